@@ -1,0 +1,226 @@
+//! Builds functions of the scalar IR.
+//!
+//! Every pass rebuilds its function through a [`Builder`], which simplifies each instruction,
+//! shares it with an equal one and hoists it out of the loops that it does not depend on. So no
+//! pass has to tidy up after itself. Only a traced closure is recorded verbatim, because the
+//! interpreter must see what the user wrote.
+
+mod control;
+mod range;
+mod rewrite;
+mod simplify;
+mod val;
+
+use std::cell::RefCell;
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use rustc_hash::FxHashMap;
+
+pub use rewrite::{Parts, Rewriter, inline, rewrite, rewrite_parts};
+pub use val::{Operand, Val};
+
+use crate::ir::{Access, Block, Func, Inst, Memory, Op, Stage, Stmt, Type, Value, prune};
+use control::Construct;
+
+/// A function under construction. It is shared, so that [`Val`] can have operators.
+pub struct Builder {
+    stage: Stage,
+    state: RefCell<State>,
+}
+
+struct State {
+    insts: PrimaryMap<Value, Inst>,
+    facts: SecondaryMap<Value, Facts>,
+    params: Vec<Value>,
+    scratch: Vec<u32>,
+    /// The blocks that are open, outermost first.
+    frames: Vec<Frame>,
+    frames_opened: u32,
+    known: FxHashMap<Inst, Value>,
+}
+
+struct Frame {
+    id: u32,
+    construct: Construct,
+    stmts: Vec<Stmt>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Facts {
+    depth: u32,
+    frame: u32,
+    /// Whether it may carry a fault, which no simplification may lose.
+    tainted: bool,
+    /// A bound on its bits, read as an unsigned number.
+    at_most: u64,
+}
+
+impl Builder {
+    /// An empty function of this stage.
+    pub fn new(stage: Stage) -> Self {
+        let state = State {
+            insts: PrimaryMap::new(),
+            facts: SecondaryMap::new(),
+            params: Vec::new(),
+            scratch: Vec::new(),
+            frames: vec![Frame { id: 0, construct: Construct::Function, stmts: Vec::new() }],
+            frames_opened: 1,
+            known: FxHashMap::default(),
+        };
+        Self { stage, state: RefCell::new(state) }
+    }
+
+    /// The function that returns `results`, without its dead code. The builder is spent.
+    pub fn finish(&self, results: &[Val]) -> Func {
+        let mut state = self.state.borrow_mut();
+        let stmts = std::mem::take(&mut state.frames[0].stmts);
+        let func = Func {
+            stage: self.stage,
+            insts: std::mem::take(&mut state.insts),
+            params: std::mem::take(&mut state.params),
+            body: Block { stmts, results: values(results) },
+            scratch: std::mem::take(&mut state.scratch),
+        };
+        if self.stage == Stage::Traced { func } else { prune(&func) }
+    }
+
+    /// The number of values so far.
+    pub fn size(&self) -> usize {
+        self.state.borrow().insts.len()
+    }
+
+    /// A handle to a value of this function.
+    pub fn val(&self, value: Value) -> Val<'_> {
+        Val { builder: self, value }
+    }
+
+    /// Adds a parameter.
+    pub fn param(&self, ty: Type) -> Val<'_> {
+        let mut state = self.state.borrow_mut();
+        let value = state.placeholder(ty, 1, false);
+        state.params.push(value);
+        self.val(value)
+    }
+
+    /// Reserves scratch space for `count` elements; `space` is `Memory::Private` or `Memory::Shared`.
+    pub fn scratch(&self, space: fn(u32) -> Memory, ty: Type, count: u32) -> Access {
+        let scratch = &mut self.state.borrow_mut().scratch;
+        let access = Access::of(space(scratch.len() as u32), ty);
+        scratch.push(count * u32::from(access.stride));
+        access
+    }
+
+    /// The constant with these bits, cut to a type of at most 64 bits.
+    pub fn bits(&self, ty: Type, bits: u64) -> Val<'_> {
+        self.op(Op::Const(bits & ty.mask()), ty, &[])
+    }
+
+    /// The constant `value`, wrapped to an integer type or rounded to a float.
+    pub fn int(&self, ty: Type, value: i128) -> Val<'_> {
+        match ty {
+            Type::F32 | Type::F64 => self.float(ty, value as f64),
+            _ => self.words(ty, |k| (value >> (64 * k).min(127)) as u64),
+        }
+    }
+
+    /// The constant whose 64-bit words, least significant first, are `word(0)`, `word(1)`...
+    pub fn words(&self, ty: Type, word: impl Fn(usize) -> u64) -> Val<'_> {
+        if ty.bits() <= 64 {
+            return self.bits(ty, word(0));
+        }
+        let words: Vec<Val> = (0..ty.words()).map(|k| self.bits(Type::U64, word(k))).collect();
+        self.op(Op::Concat, ty, &words)
+    }
+
+    /// The float nearest to `value`.
+    pub fn float(&self, ty: Type, value: f64) -> Val<'_> {
+        self.bits(ty, ty.float_bits(value))
+    }
+
+    /// The constant `true` or `false`.
+    pub fn bool(&self, value: bool) -> Val<'_> {
+        self.bits(Type::Bool, value.into())
+    }
+
+    /// Loads an element of type `ty`.
+    pub fn load<'b>(&'b self, access: Access, ty: Type, index: Val<'b>) -> Val<'b> {
+        self.op(Op::Load(access), ty, &[index])
+    }
+
+    /// Stores an element.
+    pub fn store<'b>(&'b self, access: Access, index: Val<'b>, value: Val<'b>) {
+        self.op(Op::Store(access), value.ty(), &[index, value]);
+    }
+
+    /// Applies an operation, lane by lane. Scalar operands are spread over the lanes of the others.
+    pub fn op<'b>(&'b self, op: Op, ty: Type, args: &[Val<'b>]) -> Val<'b> {
+        if self.stage > Stage::Traced
+            && let Some(simpler) = simplify::simplify(self, op, ty, args)
+        {
+            return simpler;
+        }
+        self.op_with_lanes(op, ty, args.iter().map(|arg| arg.lanes()).max().unwrap_or(1), args)
+    }
+
+    /// Applies an operation whose result has `lanes` lanes, as it is.
+    pub fn op_with_lanes<'b>(&'b self, op: Op, ty: Type, lanes: u8, args: &[Val<'b>]) -> Val<'b> {
+        let spread =
+            |(k, arg): (usize, &Val)| if op.takes_scalar(k) { arg.value } else { arg.splat(lanes).value };
+        let inst = Inst { op, ty, lanes, args: args.iter().enumerate().map(spread).collect() };
+        let is_movable = self.stage > Stage::Traced && op.is_pure();
+        self.val(self.state.borrow_mut().push(inst, is_movable))
+    }
+}
+
+impl State {
+    fn is_visible(&self, value: Value) -> bool {
+        let facts = self.facts[value];
+        self.frames.get(facts.depth as usize).is_some_and(|frame| frame.id == facts.frame)
+    }
+
+    fn push(&mut self, inst: Inst, is_movable: bool) -> Value {
+        let mut depth = self.frames.len() - 1;
+        if is_movable {
+            if let Some(&equal) = self.known.get(&inst).filter(|&&equal| self.is_visible(equal)) {
+                return equal;
+            }
+            depth = self.outermost_place(&inst);
+            self.known.insert(inst.clone(), self.insts.next_key());
+        }
+        let inherits = !matches!(inst.op, Op::Holds | Op::Observe);
+        let facts = Facts {
+            depth: depth as u32,
+            frame: self.frames[depth].id,
+            tainted: inst.op.can_fault()
+                || (inherits && inst.args.iter().any(|&arg| self.facts[arg].tainted)),
+            at_most: range::at_most(self, &inst),
+        };
+        let value = self.insts.push(inst);
+        self.facts[value] = facts;
+        self.frames[depth].stmts.push(Stmt::Let(value));
+        value
+    }
+
+    /// Just outside the outermost loop that defines no operand. Only what has no operands leaves
+    /// a branch for its own sake, since a branch is there to skip work.
+    fn outermost_place(&self, inst: &Inst) -> usize {
+        let Some(deepest) = inst.args.iter().map(|&arg| self.facts[arg].depth as usize).max() else {
+            return 0;
+        };
+        let first_loop = self.frames[deepest + 1..].iter().position(|frame| frame.construct.is_loop());
+        first_loop.map_or(self.frames.len() - 1, |offset| deepest + offset)
+    }
+
+    /// A value that the innermost block or its statement defines.
+    fn placeholder(&mut self, ty: Type, lanes: u8, tainted: bool) -> Value {
+        let value = self.insts.push(Inst { op: Op::Param, ty, lanes, args: Default::default() });
+        let depth = self.frames.len() - 1;
+        self.facts[value] =
+            Facts { depth: depth as u32, frame: self.frames[depth].id, tainted, at_most: ty.mask() };
+        value
+    }
+}
+
+fn values(vals: &[Val]) -> Vec<Value> {
+    vals.iter().map(|val| val.value).collect()
+}

@@ -1,0 +1,47 @@
+//! A bound on the bits of each integer, known at compile time. It removes the guards of shifts
+//! and lets arithmetic on small indices be done in 32 bits.
+
+use super::State;
+use crate::ir::{Inst, Op};
+
+/// A bound on the result of `inst`, read as an unsigned number. It says nothing past 64 bits.
+pub(super) fn at_most(state: &State, inst: &Inst) -> u64 {
+    let mask = inst.ty.mask();
+    if let Op::Const(bits) = inst.op {
+        return bits;
+    }
+    if inst.ty.is_float() || inst.ty.bits() > 64 {
+        return mask;
+    }
+    let operand = |k: usize| &state.insts[inst.args[k]];
+    let bound = |k: usize| state.facts[inst.args[k]].at_most;
+    let constant = |k: usize| match operand(k).op {
+        Op::Const(bits) => Some(bits),
+        _ => None,
+    };
+    let is_natural = |k: usize| {
+        let ty = operand(k).ty;
+        !ty.is_float() && ty.bits() <= 64 && bound(k) <= ty.int_range().1 as u64
+    };
+    let ones = |bound: u64| u64::MAX.checked_shr(bound.leading_zeros()).unwrap_or(0);
+    let found = match inst.op {
+        Op::AtMost(limit) => Some(bound(0).min(limit)),
+        Op::Add => bound(0).checked_add(bound(1)),
+        Op::Mul => bound(0).checked_mul(bound(1)),
+        Op::Div if is_natural(0) && is_natural(1) => Some(bound(0) / constant(1).unwrap_or(1).max(1)),
+        Op::Rem if is_natural(0) && is_natural(1) => Some(bound(0).min(bound(1).saturating_sub(1))),
+        Op::Min if is_natural(0) && is_natural(1) => Some(bound(0).min(bound(1))),
+        Op::Min | Op::Max => Some(bound(0).max(bound(1))),
+        Op::And => Some(bound(0).min(bound(1))),
+        Op::Or | Op::Xor => Some(ones(bound(0) | bound(1))),
+        Op::Shl if bound(1) < 64 => bound(0).checked_mul(1 << bound(1)),
+        Op::Shr if is_natural(0) => Some(bound(0) >> constant(1).unwrap_or(0).min(63)),
+        Op::CountOnes | Op::LeadingZeros | Op::TrailingZeros => Some(operand(0).ty.bits().into()),
+        Op::CarryOut | Op::BorrowOut => Some(1),
+        Op::Select => Some(bound(1).max(bound(2))),
+        Op::Cast if is_natural(0) => Some(bound(0)),
+        Op::InBounds(_) | Op::NonZero(_) | Op::After | Op::Observe | Op::Splat => Some(bound(0)),
+        _ => None,
+    };
+    found.map_or(mask, |bound| bound.min(mask))
+}

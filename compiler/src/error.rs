@@ -1,0 +1,83 @@
+//! The one error type of the compiler and the runtimes.
+
+use std::fmt;
+
+/// A line of the user's program.
+pub type Location = &'static std::panic::Location<'static>;
+
+/// The result of anything that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in a form that a program can match on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// Arrays that must have one shape, or one number of elements, do not.
+    ShapeMismatch,
+    /// An index lies outside its array.
+    OutOfBounds,
+    /// An integer was divided by zero.
+    DivideByZero,
+    /// A size overflows, or is not one that the operation or setting accepts.
+    InvalidSize,
+    /// The program breaks a rule of the language. The message says how to write it instead.
+    InvalidProgram,
+    /// The backend cannot run this program rightly.
+    Unsupported,
+    /// The memory could not be allocated, or would exceed the backend's budget.
+    OutOfMemory,
+    /// The backend that was asked for is not there.
+    NoDevice,
+    /// The device or its driver failed.
+    Device,
+}
+
+/// A kind, a message with the values at fault, and the user's line where there is one.
+#[derive(Debug, Clone, thiserror::Error)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug, Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    location: Option<Location>,
+}
+
+impl Error {
+    /// An error with no location yet.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, message: message.into(), location: None }))
+    }
+
+    /// A broken promise of the compiler, as opposed to a mistake of the user.
+    pub fn internal(what: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Unsupported, format!("internal error in accfuse, please report it: {what}"))
+    }
+
+    /// Blames `location`, unless a more exact one is already known.
+    pub fn at(mut self, location: Location) -> Self {
+        self.0.location.get_or_insert(location);
+        self
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The line to blame.
+    pub fn location(&self) -> Option<Location> {
+        self.0.location
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.message)?;
+        match self.0.location {
+            Some(location) => write!(f, " (at {location})"),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! The graph: a whole array program as flat, hash-consed plain data.
+//!
+//! Values are *columns*: flat runs of one scalar type. An array of tuples is several columns
+//! and a [`Shape`], so zipping, unzipping and reshaping need no node of their own. An extent is
+//! a column of one `u64`. Data enters only as parameters.
+
+mod print;
+mod verify;
+
+use std::sync::Arc;
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+pub use verify::verify;
+
+use crate::ir::{Func, Site, Type};
+use crate::{Error, ErrorKind, Location, Result};
+
+/// Names a [`Node`]. Nodes come after the nodes that they use.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(u32);
+entity_impl!(NodeId, "n");
+
+/// One of the columns that a node computes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Column {
+    /// The node.
+    pub node: NodeId,
+    /// Which of its columns.
+    pub index: u32,
+}
+
+impl NodeId {
+    /// One of this node's columns.
+    pub fn column(self, index: usize) -> Column {
+        Column { node: self, index: index as u32 }
+    }
+}
+
+/// The extent of each axis. A scalar has none.
+pub type Shape = SmallVec<[Column; 2]>;
+
+/// Columns seen as an array.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct View {
+    /// Its shape, whose element count is that of each column.
+    pub shape: Shape,
+    /// A column for each field of the element.
+    pub columns: SmallVec<[Column; 2]>,
+}
+
+/// A scalar function, and the arrays that it indexes.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Closure {
+    /// The function.
+    pub func: Arc<Func>,
+    /// For each slot of `Op::Read`, a column and the shape to index it by.
+    pub reads: Vec<(Column, Shape)>,
+}
+
+/// An operation on whole arrays.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Node {
+    /// A value that the caller passes, in the words from `word` on of the call's scalars.
+    Scalar {
+        /// Its type.
+        ty: Type,
+        /// Its first 64-bit word.
+        word: u32,
+    },
+    /// A column that the caller passes.
+    Input {
+        /// The type of its elements.
+        ty: Type,
+        /// Its place among the call's columns.
+        index: u32,
+    },
+    /// The number of elements of a shape, which must not overflow.
+    Count(Shape),
+    /// Fails unless two lists of extents are as the rule wants them. It has no columns.
+    Require(Rule, [Shape; 2]),
+    /// Computes each element from its coordinates and from the same position of `input`.
+    Map {
+        /// The shape of the result, and the function's arguments.
+        input: View,
+        /// Gives the element.
+        closure: Closure,
+    },
+    /// Combines the elements along the last axis.
+    Fold {
+        /// What is folded.
+        input: View,
+        /// Associative. Its parameters are the left element's columns, then the right one's.
+        combine: Closure,
+        /// Gives the value that enters each row first. Without one, no row is empty.
+        seed: Option<Closure>,
+    },
+    /// The same columns, which are stored and fuse with no reader.
+    Compute(View),
+}
+
+/// What a [`Node::Require`] wants.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Rule {
+    /// Two equal shapes.
+    SameShape,
+    /// Two shapes with equally many elements.
+    SameCount,
+    /// A first shape with no empty row. The second is unused.
+    NoEmptyRow,
+}
+
+impl Rule {
+    /// Applies the rule to extents whose products are known not to overflow.
+    #[inline]
+    pub fn check(self, left: &[u64], right: &[u64]) -> Result<()> {
+        let count = |extents: &[u64]| extents.iter().product::<u64>();
+        let (kind, message) = match self {
+            Rule::SameShape if left != right => {
+                (ErrorKind::ShapeMismatch, format!("the shapes {left:?} and {right:?} must be equal"))
+            }
+            Rule::SameCount if count(left) != count(right) => (
+                ErrorKind::ShapeMismatch,
+                format!(
+                    "cannot reshape {left:?}, of {} elements, to {right:?}, of {}",
+                    count(left),
+                    count(right)
+                ),
+            ),
+            Rule::NoEmptyRow if matches!(left, [rows @ .., 0] if count(rows) > 0) => (
+                ErrorKind::InvalidSize,
+                format!("a fold with no seed needs an element in each row, but the shape is {left:?}"),
+            ),
+            _ => return Ok(()),
+        };
+        Err(Error::new(kind, message))
+    }
+}
+
+impl Node {
+    /// The types of its columns, for the nodes that do not take them from their input.
+    fn own_type(&self, index: usize) -> Result<Type, Column> {
+        match self {
+            Node::Scalar { ty, .. } | Node::Input { ty, .. } => Ok(*ty),
+            Node::Count(_) | Node::Require(..) => Ok(Type::U64),
+            Node::Map { closure, .. } | Node::Fold { combine: closure, .. } => {
+                Ok(closure.func.ty(closure.func.body.results[index]))
+            }
+            Node::Compute(input) => Err(input.columns[index]),
+        }
+    }
+
+    /// The number of its columns.
+    pub fn width(&self) -> usize {
+        match self {
+            Node::Scalar { .. } | Node::Input { .. } | Node::Count(_) => 1,
+            Node::Require(..) => 0,
+            Node::Map { closure, .. } => closure.func.body.results.len(),
+            Node::Fold { input, .. } | Node::Compute(input) => input.columns.len(),
+        }
+    }
+
+    /// The array whose elements it visits.
+    pub fn input(&self) -> Option<&View> {
+        match self {
+            Node::Map { input, .. } | Node::Fold { input, .. } | Node::Compute(input) => Some(input),
+            _ => None,
+        }
+    }
+
+    /// Its closures, in the order that [`Origin::sites`] has them.
+    pub fn closures(&self) -> impl Iterator<Item = &Closure> {
+        let (first, second) = match self {
+            Node::Map { closure, .. } => (Some(closure), None),
+            Node::Fold { combine, seed, .. } => (Some(combine), seed.as_ref()),
+            _ => (None, None),
+        };
+        first.into_iter().chain(second)
+    }
+
+    /// The columns that it uses as extents.
+    pub fn extents(&self) -> impl Iterator<Item = Column> {
+        let own: &[Shape] = match self {
+            Node::Count(shape) => std::slice::from_ref(shape),
+            Node::Require(_, shapes) => shapes,
+            _ => self.input().map_or(&[], |input| std::slice::from_ref(&input.shape)),
+        };
+        let read = self.closures().flat_map(|closure| &closure.reads).map(|(_, shape)| shape);
+        own.iter().chain(read).flatten().copied()
+    }
+
+    /// The columns whose elements it uses.
+    pub fn operands(&self) -> impl Iterator<Item = Column> {
+        let read = self.closures().flat_map(|closure| &closure.reads).map(|(column, _)| column);
+        self.input().into_iter().flat_map(|input| &input.columns).chain(read).copied()
+    }
+}
+
+/// Where in the user's program a node comes from.
+#[derive(Debug, Clone)]
+pub struct Origin {
+    /// The name of the operation.
+    pub name: &'static str,
+    /// The line that called it.
+    pub location: Location,
+    /// For each of its closures, the line of each site.
+    pub sites: [Arc<[Location]>; 2],
+}
+
+impl Origin {
+    /// The line of a site in one of the node's closures.
+    pub fn site(&self, closure: usize, site: Site) -> Location {
+        self.sites[closure][site as usize]
+    }
+}
+
+/// An array program.
+#[derive(Debug, Clone, Default)]
+pub struct Graph {
+    /// The operations, in an order in which they can run.
+    pub nodes: PrimaryMap<NodeId, Node>,
+    /// The source of each node. It has no bearing on what is computed.
+    pub origins: PrimaryMap<NodeId, Origin>,
+    /// The results.
+    pub outputs: Vec<View>,
+    types: PrimaryMap<NodeId, SmallVec<[Type; 4]>>,
+}
+
+impl Graph {
+    /// The type of a column's elements.
+    pub fn ty(&self, column: Column) -> Type {
+        self.types[column.node][column.index as usize]
+    }
+}
+
+/// Builds a [`Graph`] in which no node appears twice.
+#[derive(Default)]
+pub struct GraphBuilder {
+    graph: Graph,
+    known: FxHashMap<Node, NodeId>,
+}
+
+impl GraphBuilder {
+    /// The graph so far.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// Adds `node`, or finds the equal one.
+    pub fn add(&mut self, node: Node, origin: &Origin) -> NodeId {
+        let graph = &mut self.graph;
+        *self.known.entry(node).or_insert_with_key(|node| {
+            let types =
+                (0..node.width()).map(|k| node.own_type(k).unwrap_or_else(|input| graph.ty(input))).collect();
+            graph.types.push(types);
+            graph.origins.push(origin.clone());
+            graph.nodes.push(node.clone())
+        })
+    }
+
+    /// The graph with these results.
+    pub fn finish(self, outputs: Vec<View>) -> Graph {
+        Graph { outputs, ..self.graph }
+    }
+}

@@ -1,0 +1,51 @@
+//! Prints a graph.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Closure, Column, Graph, Node, View};
+use crate::{indented, list};
+
+impl Display for Column {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self.index {
+            0 => write!(f, "{}", self.node),
+            index => write!(f, "{}.{index}", self.node),
+        }
+    }
+}
+
+impl Display for View {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        write!(f, "({})[{}]", list(&self.columns), list(&self.shape))
+    }
+}
+
+impl Display for Closure {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        for (slot, (column, shape)) in self.reads.iter().enumerate() {
+            writeln!(f, "read {slot} is {column}[{}]", list(shape))?;
+        }
+        write!(f, "{}", self.func)
+    }
+}
+
+impl Display for Graph {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        for (id, node) in &self.nodes {
+            write!(f, "{id} = ")?;
+            match node {
+                Node::Scalar { ty, word } => writeln!(f, "scalar {word}: {ty}")?,
+                Node::Input { ty, index } => writeln!(f, "input {index}: {ty}")?,
+                Node::Count(shape) => writeln!(f, "count [{}]", list(shape))?,
+                Node::Require(rule, [left, right]) => {
+                    writeln!(f, "require {rule:?} [{}] [{}]", list(left), list(right))?
+                }
+                Node::Map { input, .. } => writeln!(f, "map {input}")?,
+                Node::Fold { input, .. } => writeln!(f, "fold {input}")?,
+                Node::Compute(input) => writeln!(f, "compute {input}")?,
+            }
+            node.closures().try_for_each(|closure| f.write_str(&indented(closure)))?;
+        }
+        write!(f, "return {}", list(&self.outputs))
+    }
+}

@@ -1,0 +1,65 @@
+//! Checks the invariants of a [`Graph`]:
+//!
+//! - A node uses only columns that earlier nodes have.
+//! - Extents are `u64`s.
+//! - Each closure is a valid function whose parameters, results, coordinates and reads fit its node.
+
+use cranelift_entity::EntityRef;
+
+use super::{Closure, Column, Graph, Node, NodeId};
+use crate::ir::{self, Op, Type};
+use crate::{Error, Result};
+
+/// An internal error that names the first broken invariant, if there is one.
+pub fn verify(graph: &Graph) -> Result<()> {
+    for (id, node) in &graph.nodes {
+        node.closures().try_for_each(|closure| ir::verify(&closure.func))?;
+        if let Some(problem) = problem(graph, id, node) {
+            return Err(Error::internal(format!("{id} {problem} in\n{graph}")));
+        }
+    }
+    let end = NodeId::new(graph.nodes.len());
+    let mut results = graph.outputs.iter().flat_map(|view| view.shape.iter().chain(&view.columns));
+    match results.all(|&column| exists_before(graph, column, end)) {
+        true => Ok(()),
+        false => Err(Error::internal(format!("a result does not exist in\n{graph}"))),
+    }
+}
+
+fn exists_before(graph: &Graph, column: Column, user: NodeId) -> bool {
+    column.node < user && (column.index as usize) < graph.nodes[column.node].width()
+}
+
+fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
+    if !node.extents().chain(node.operands()).all(|column| exists_before(graph, column, id)) {
+        return Some("uses a column that does not come before it");
+    }
+    if node.extents().any(|extent| graph.ty(extent) != Type::U64) {
+        return Some("has an extent that is no u64");
+    }
+    let input = node.input()?;
+    let element: Vec<Type> = input.columns.iter().map(|&column| graph.ty(column)).collect();
+    let gives_element = |closure: &Closure| closure.func.result_types().eq(element.iter().copied());
+    let fits = match node {
+        Node::Map { closure, .. } => closure_fits(graph, closure, &element, input.shape.len()),
+        Node::Fold { combine, seed, .. } => {
+            !input.shape.is_empty()
+                && closure_fits(graph, combine, &element.repeat(2), 0)
+                && seed.iter().all(|seed| closure_fits(graph, seed, &[], 0))
+                && node.closures().all(gives_element)
+        }
+        _ => true,
+    };
+    (!fits).then_some("has a closure that does not fit it")
+}
+
+fn closure_fits(graph: &Graph, Closure { func, reads }: &Closure, params: &[Type], rank: usize) -> bool {
+    let misfit = |inst: &ir::Inst| match inst.op {
+        Op::Coord(axis) => usize::from(axis) >= rank,
+        Op::Read { slot, .. } => reads
+            .get(slot as usize)
+            .is_none_or(|(column, shape)| graph.ty(*column) != inst.ty || shape.len() != inst.args.len()),
+        _ => false,
+    };
+    func.params.iter().map(|&param| func.ty(param)).eq(params.iter().copied()) && !func.any(misfit)
+}

@@ -1,0 +1,234 @@
+//! The scalar IR: typed SSA with structured control flow.
+//!
+//! One representation serves from tracing to emission. A user's closure, the element function
+//! of a fused kernel and a scheduled, legalised kernel are all a [`Func`]; they differ in the
+//! operations that they may hold, which [`Stage`] names and [`verify`] checks.
+//!
+//! Values live in one flat arena. Only blocks nest, and never deeper than a few times
+//! [`MAX_NESTING`], so a walk may recurse over blocks but never over operands.
+
+mod eval;
+mod op;
+mod print;
+mod prune;
+mod types;
+mod verify;
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use smallvec::SmallVec;
+
+pub use eval::eval;
+pub use op::{Access, MathFn, Memory, Op, Site};
+pub use prune::prune;
+pub use types::Type;
+pub use verify::verify;
+
+/// How deep `cond` and `while_loop` may nest in one closure.
+pub const MAX_NESTING: usize = 100;
+
+/// How many operations one closure may hold.
+pub const MAX_OPERATIONS: usize = 1 << 20;
+
+/// The result of an instruction, a parameter, or a state or output of a control statement.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Value(u32);
+entity_impl!(Value, "v");
+
+/// The definition of a [`Value`].
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Inst {
+    /// What is computed.
+    pub op: Op,
+    /// The type of each lane of the result.
+    pub ty: Type,
+    /// 1 for a scalar. Only the vectoriser makes anything else.
+    pub lanes: u8,
+    /// The operands.
+    pub args: SmallVec<[Value; 4]>,
+}
+
+/// Statements in order, and the values that they hand to the enclosing construct.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Block {
+    /// What runs.
+    pub stmts: Vec<Stmt>,
+    /// What comes out.
+    pub results: Vec<Value>,
+}
+
+/// One step of a block.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Stmt {
+    /// Runs the instruction that defines this value.
+    Let(Value),
+    /// Runs one of two blocks.
+    If(Box<If>),
+    /// Runs a block repeatedly.
+    Loop(Box<Loop>),
+}
+
+/// A two-way branch.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct If {
+    /// A scalar `bool`.
+    pub test: Value,
+    /// The block for true, then the one for false.
+    pub arms: [Block; 2],
+    /// The results of the arm that ran.
+    pub outputs: Vec<Value>,
+}
+
+/// A loop that tests before each step.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Loop {
+    /// Who wrote it, and what they promise.
+    pub kind: LoopKind,
+    /// The first state.
+    pub init: Vec<Value>,
+    /// The current state, visible in `head` and `body`.
+    pub state: Vec<Value>,
+    /// Its one result says whether to go on. Its values are visible in `body`.
+    pub head: Block,
+    /// Its results are the next state.
+    pub body: Block,
+    /// The last state.
+    pub outputs: Vec<Value>,
+}
+
+/// What is known of a [`Loop`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum LoopKind {
+    /// A `while_loop`. It may never end, so it runs only if needed, and stops at a fault.
+    User,
+    /// Written by the compiler. It ends whatever its inputs are.
+    Bounded,
+    /// A bounded loop whose iterations may run side by side. The first state counts up by one
+    /// to a limit, and the others are accumulators that may be combined in any order.
+    Independent,
+}
+
+/// How far a function has come through the pipeline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Stage {
+    /// A closure, exactly as it was traced.
+    Traced,
+    /// A closure of a simplified graph.
+    Simplified,
+    /// Part of a fused kernel: reads of arrays have become checks and loads.
+    Fused,
+    /// A whole kernel, with its loops and stores.
+    Scheduled,
+    /// Faults have become ordinary data, and no operation is partial.
+    Total,
+}
+
+/// A function over scalars.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Func {
+    /// Which operations it may hold.
+    pub stage: Stage,
+    /// Every value. Operands come before their users.
+    pub insts: PrimaryMap<Value, Inst>,
+    /// Its parameters.
+    pub params: Vec<Value>,
+    /// Its statements and results.
+    pub body: Block,
+    /// The size in bytes of each [`Memory::Private`] and [`Memory::Shared`].
+    pub scratch: Vec<u32>,
+}
+
+impl Func {
+    /// The type of a value.
+    pub fn ty(&self, value: Value) -> Type {
+        self.insts[value].ty
+    }
+
+    /// The types of the results.
+    pub fn result_types(&self) -> impl ExactSizeIterator<Item = Type> + '_ {
+        self.body.results.iter().map(|&result| self.ty(result))
+    }
+
+    /// The bits of a value that is the same constant in every lane.
+    pub fn constant(&self, value: Value) -> Option<u64> {
+        let inst = &self.insts[value];
+        match inst.op {
+            Op::Const(bits) => Some(bits),
+            Op::Splat => self.constant(inst.args[0]),
+            _ => None,
+        }
+    }
+
+    /// Whether any instruction satisfies `test`.
+    pub fn any(&self, test: impl FnMut(&Inst) -> bool) -> bool {
+        self.insts.values().any(test)
+    }
+}
+
+impl std::ops::Index<Value> for Func {
+    type Output = Inst;
+
+    fn index(&self, value: Value) -> &Inst {
+        &self.insts[value]
+    }
+}
+
+impl Stmt {
+    /// The blocks directly inside.
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> {
+        let blocks = match self {
+            Stmt::Let(_) => None,
+            Stmt::If(branch) => Some([&branch.arms[0], &branch.arms[1]]),
+            Stmt::Loop(repeat) => Some([&repeat.head, &repeat.body]),
+        };
+        blocks.into_iter().flatten()
+    }
+
+    /// The values that it defines for the statements after it.
+    pub fn outputs(&self) -> &[Value] {
+        match self {
+            Stmt::Let(value) => std::slice::from_ref(value),
+            Stmt::If(branch) => &branch.outputs,
+            Stmt::Loop(repeat) => &repeat.outputs,
+        }
+    }
+
+    /// Its own operands, without those of the blocks inside.
+    pub fn operands<'a>(&'a self, func: &'a Func) -> &'a [Value] {
+        match self {
+            Stmt::Let(value) => &func[*value].args,
+            Stmt::If(branch) => std::slice::from_ref(&branch.test),
+            Stmt::Loop(repeat) => &repeat.init,
+        }
+    }
+
+    /// Whether this is a `while_loop` or holds one.
+    pub fn has_user_loop(&self) -> bool {
+        matches!(self, Stmt::Loop(repeat) if repeat.kind == LoopKind::User)
+            || self.blocks().any(Block::has_user_loop)
+    }
+}
+
+impl Block {
+    /// Calls `visit` on every statement, at any depth, in program order.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Stmt)) {
+        for stmt in &self.stmts {
+            visit(stmt);
+            stmt.blocks().for_each(|block| block.walk(visit));
+        }
+    }
+
+    /// Whether it holds a `while_loop`.
+    pub fn has_user_loop(&self) -> bool {
+        self.stmts.iter().any(Stmt::has_user_loop)
+    }
+
+    /// Whether it holds a loop of any kind.
+    pub fn has_loop(&self) -> bool {
+        self.stmts.iter().any(|stmt| matches!(stmt, Stmt::Loop(_)) || stmt.blocks().any(Block::has_loop))
+    }
+
+    /// How deep its control statements nest.
+    pub fn nesting(&self) -> usize {
+        self.stmts.iter().flat_map(Stmt::blocks).map(|block| 1 + block.nesting()).max().unwrap_or(0)
+    }
+}

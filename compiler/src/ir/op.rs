@@ -1,0 +1,300 @@
+//! The operations of the scalar IR, with their meaning.
+
+use super::{Stage, Type};
+
+/// Numbers the lines of user code that one function can blame for a fault. The lines themselves
+/// are kept beside the function, so that they stay out of cache keys.
+pub type Site = u32;
+
+/// Somewhere that a kernel loads from or stores to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Memory {
+    /// A column that nothing writes while the kernel runs.
+    Input(u32),
+    /// A column that the kernel writes.
+    Output(u32),
+    /// The record of a fault: see [`crate::status`].
+    Status,
+    /// Scratch space of one workgroup.
+    Shared(u32),
+    /// Scratch space of one invocation.
+    Private(u32),
+}
+
+/// The address `index * stride + offset` in a memory, in bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Access {
+    /// Where.
+    pub memory: Memory,
+    /// Bytes from one index to the next.
+    pub stride: u16,
+    /// Bytes into the element.
+    pub offset: u16,
+}
+
+impl Access {
+    /// Whole elements of `ty`. Columns are packed; scratch space gives each element a word at least.
+    pub fn of(memory: Memory, ty: Type) -> Self {
+        let least = if matches!(memory, Memory::Input(_) | Memory::Output(_)) { 1 } else { 4 };
+        Self { memory, stride: ty.bytes().max(least) as u16, offset: 0 }
+    }
+}
+
+/// An operation. Unless it says otherwise, its operands and its result have one type, integers
+/// wrap, and floats follow IEEE 754.
+///
+/// Arithmetic is total, so any of it may be hoisted or run in a lane that does not need it.
+/// Legalisation narrows some operations to the operands that machines agree on, as noted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// A constant of at most 64 bits, with the bits above its width zero.
+    Const(u64),
+    /// Defined by the function or by a control statement, not by an instruction.
+    Param,
+
+    /// `a + b`.
+    Add,
+    /// `a - b`.
+    Sub,
+    /// `a * b`.
+    Mul,
+    /// `a / b`. Integers round toward zero, and a divisor of 0 acts as 1.
+    /// Once legal: never 0, and never `MIN / -1`.
+    Div,
+    /// The remainder of [`Op::Div`]; Rust's `%` on floats. Not legal.
+    Rem,
+    /// `-a`.
+    Neg,
+    /// `|a|`.
+    Abs,
+    /// `b` if it is less or `a` is NaN, else `a`. Once legal: integers only.
+    Min,
+    /// `b` if it is greater or `a` is NaN, else `a`. Once legal: integers only.
+    Max,
+
+    /// `a & b`, on integers and `bool`.
+    And,
+    /// `a | b`.
+    Or,
+    /// `a ^ b`.
+    Xor,
+    /// `!a`.
+    Not,
+    /// `a << n` for any `u32` amount. Once legal: less than the width.
+    Shl,
+    /// `a >> n`, arithmetic on signed types. Amounts as for [`Op::Shl`].
+    Shr,
+    /// Rotates left by a `u32` that is less than the width.
+    Rotate,
+    /// The number of ones, as a `u32`.
+    CountOnes,
+    /// The number of leading zeros, as a `u32`.
+    LeadingZeros,
+    /// The number of trailing zeros, as a `u32`.
+    TrailingZeros,
+    /// The bytes in the opposite order.
+    SwapBytes,
+    /// The bits in the opposite order.
+    ReverseBits,
+
+    /// The upper half of the unsigned `a * b + c + d`, which cannot overflow the two halves.
+    MulAddHigh,
+    /// The lower half of the same.
+    MulAddLow,
+    /// The unsigned `a + b + c`, where `c` is 0 or 1.
+    AddCarry,
+    /// The carry out of the same, as 0 or 1.
+    CarryOut,
+    /// The unsigned `a - b - c`, where `c` is 0 or 1.
+    SubBorrow,
+    /// The borrow out of the same, as 0 or 1.
+    BorrowOut,
+
+    /// `a == b`, a `bool`.
+    Eq,
+    /// `a != b`.
+    Ne,
+    /// `a < b`.
+    Lt,
+    /// `a <= b`.
+    Le,
+    /// `if test { a } else { b }`. A fault in the other operand is no fault.
+    Select,
+    /// Rust's `as`, between numbers and from `bool`.
+    Cast,
+    /// The same bits as another type, between a float and an integer.
+    Bitcast,
+    /// A wide integer from `u64` words, least significant first. Not legal.
+    Concat,
+    /// Its operand, an unsigned integer that is promised to be at most this.
+    AtMost(u64),
+
+    /// The square root.
+    Sqrt,
+    /// `a * b + c`, rounded once, except that a GPU may round twice.
+    Fma,
+    /// Rounds toward negative infinity.
+    Floor,
+    /// Rounds toward positive infinity.
+    Ceil,
+    /// Rounds toward zero.
+    Trunc,
+    /// Rounds to the nearest integer, ties to even.
+    RoundEven,
+    /// Whether a float is NaN. Not legal.
+    IsNan,
+    /// A transcendental function. Not legal.
+    Math(MathFn),
+
+    /// The index along one axis of the element being computed.
+    Coord(u8),
+    /// The element at some coordinates of one of the arrays that a closure reads.
+    Read {
+        /// Which array.
+        slot: u32,
+        /// Who is to blame if the coordinates are out of bounds.
+        site: Site,
+    },
+    /// `(divisor, dividend)`: the divisor, with a fault if it is zero.
+    NonZero(Site),
+    /// `(index, extent)`: the index, or 0 with a fault if it is not less than the extent.
+    InBounds(Site),
+    /// `(value, other)`: the value, with the fault of `other` if that has one.
+    After,
+    /// Whether a `bool` is true and has no fault. The result has no fault.
+    Holds,
+    /// `(value, key)`: reports the value's fault, and is the value without it. Of several
+    /// reports, the one with the lowest `u32` key is shown.
+    Observe,
+
+    /// The row-major position of the element being computed.
+    Position,
+    /// The position with the last axis left out.
+    Row,
+    /// The index along the last axis.
+    Column,
+    /// A value from the host, at this 32-bit word of the kernel's arguments.
+    Argument(u32),
+
+    /// `(index)`. With more lanes than its index, it loads from consecutive indices.
+    Load(Access),
+    /// `(index, value)`. Lanes as for [`Op::Load`].
+    Store(Access),
+    /// `(index, value)`: keeps the lesser `u32`, atomically.
+    AtomicMin(Access),
+    /// `(index, value)`: flips bits of a `u32`, atomically.
+    AtomicXor(Access),
+    /// Waits for the whole workgroup, and makes its shared stores visible.
+    Barrier,
+    /// The invocation's number within its workgroup, a `u32`.
+    LocalId,
+    /// The workgroup's number within its launch, a `u32`.
+    GroupId,
+
+    /// A scalar in every lane.
+    Splat,
+    /// The lane's number times this, wrapped to the type.
+    Iota(u64),
+    /// Whether any lane of a `bool` is true.
+    Any,
+    /// One lane, as a scalar.
+    Lane(u8),
+    /// The lanes from this one on, as a vector of fewer lanes.
+    Slice(u8),
+}
+
+/// The transcendental functions, named and defined as in Rust or, for the last two, C.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum MathFn {
+    Exp,
+    Exp2,
+    ExpM1,
+    Ln,
+    Log2,
+    Log10,
+    Ln1p,
+    Pow,
+    Cbrt,
+    Hypot,
+    Sin,
+    Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Atan2,
+    Sinh,
+    Cosh,
+    Tanh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Erf,
+    Erfc,
+}
+
+impl MathFn {
+    /// The number of operands.
+    pub fn arity(self) -> usize {
+        if matches!(self, MathFn::Pow | MathFn::Hypot | MathFn::Atan2) { 2 } else { 1 }
+    }
+}
+
+impl Op {
+    /// Whether it must run even if its result is unused.
+    pub fn has_effect(self) -> bool {
+        matches!(self, Op::Store(_) | Op::AtomicMin(_) | Op::AtomicXor(_) | Op::Barrier | Op::Observe)
+    }
+
+    /// Whether its result depends on its operands alone, so that it may be shared and hoisted.
+    pub fn is_pure(self) -> bool {
+        match self {
+            Op::Load(access) => matches!(access.memory, Memory::Input(_)),
+            _ => self != Op::Param && !self.has_effect(),
+        }
+    }
+
+    /// Whether it can raise a fault of its own.
+    pub fn can_fault(self) -> bool {
+        matches!(self, Op::Read { .. } | Op::NonZero(_) | Op::InBounds(_))
+    }
+
+    /// Whether its first two operands may be swapped, on integers and `bool`.
+    pub fn commutes(self) -> bool {
+        use Op::*;
+        matches!(
+            self,
+            Add | Mul | Min | Max | And | Or | Xor | Eq | Ne | MulAddHigh | MulAddLow | AddCarry | CarryOut
+        )
+    }
+
+    /// The memory that it touches.
+    pub fn access(self) -> Option<Access> {
+        match self {
+            Op::Load(access) | Op::Store(access) | Op::AtomicMin(access) | Op::AtomicXor(access) => {
+                Some(access)
+            }
+            _ => None,
+        }
+    }
+
+    /// The first and last stage that may hold it.
+    pub fn stages(self) -> (Stage, Stage) {
+        use Op::*;
+        match self {
+            Coord(_) | Read { .. } => (Stage::Traced, Stage::Simplified),
+            NonZero(_) => (Stage::Traced, Stage::Scheduled),
+            Holds => (Stage::Simplified, Stage::Scheduled),
+            InBounds(_) | After => (Stage::Fused, Stage::Scheduled),
+            Position | Row | Column => (Stage::Fused, Stage::Fused),
+            Argument(_) | Load(_) => (Stage::Fused, Stage::Total),
+            Observe => (Stage::Scheduled, Stage::Scheduled),
+            Store(_) | Barrier | LocalId | GroupId => (Stage::Scheduled, Stage::Total),
+            AtomicMin(_) | AtomicXor(_) | Splat | Iota(_) | Any | Lane(_) | Slice(_) => {
+                (Stage::Total, Stage::Total)
+            }
+            _ => (Stage::Traced, Stage::Total),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Checks the invariants of a [`Func`]:
+//!
+//! - Every value is defined once, before its uses, in a block that encloses them.
+//! - Every operation has operands of the number, types and lanes that it takes.
+//! - Every operation belongs to the function's stage.
+//! - Tests are scalar `bool`s, and the arms of a branch and the states of a loop agree.
+
+use cranelift_entity::EntitySet;
+
+use super::{Block, Func, Inst, Memory, Op, Stmt, Type, Value};
+use crate::{Error, Result};
+
+/// An internal error that names the first broken invariant, if there is one.
+pub fn verify(func: &Func) -> Result<()> {
+    let mut verifier =
+        Verifier { func, defined: EntitySet::new(), visible: EntitySet::new(), scope: Vec::new() };
+    let outcome = verifier.define(&func.params).and_then(|()| verifier.block(&func.body));
+    outcome.map_err(|problem| Error::internal(format!("{problem} in\n{func}")))
+}
+
+struct Verifier<'a> {
+    func: &'a Func,
+    defined: EntitySet<Value>,
+    visible: EntitySet<Value>,
+    scope: Vec<Value>,
+}
+
+impl Verifier<'_> {
+    fn define(&mut self, values: &[Value]) -> Result<(), String> {
+        for &value in values {
+            if !self.defined.insert(value) {
+                return Err(format!("{value} is defined twice"));
+            }
+            self.visible.insert(value);
+            self.scope.push(value);
+        }
+        Ok(())
+    }
+
+    fn leave(&mut self, mark: usize) {
+        for value in self.scope.drain(mark..) {
+            self.visible.remove(value);
+        }
+    }
+
+    fn uses(&self, values: &[Value]) -> Result<(), String> {
+        match values.iter().find(|&&value| !self.visible.contains(value)) {
+            Some(value) => Err(format!("{value} is used where it is not defined")),
+            None => Ok(()),
+        }
+    }
+
+    fn agree(&self, left: &[Value], right: &[Value]) -> Result<(), String> {
+        let form = |&value: &Value| (self.func.ty(value), self.func[value].lanes);
+        match left.iter().map(form).eq(right.iter().map(form)) {
+            true => Ok(()),
+            false => Err(format!("{left:?} and {right:?} differ in type")),
+        }
+    }
+
+    fn test(&self, values: &[Value]) -> Result<(), String> {
+        match values {
+            &[test] if self.func.ty(test) == Type::Bool && self.func[test].lanes == 1 => Ok(()),
+            _ => Err(format!("{values:?} is no scalar test")),
+        }
+    }
+
+    fn block(&mut self, block: &Block) -> Result<(), String> {
+        for stmt in &block.stmts {
+            self.uses(stmt.operands(self.func))?;
+            let mark = self.scope.len();
+            match stmt {
+                Stmt::Let(value) => {
+                    self.inst(&self.func[*value]).map_err(|problem| format!("{value} {problem}"))?
+                }
+                Stmt::If(branch) => {
+                    self.test(&[branch.test])?;
+                    for arm in &branch.arms {
+                        self.block(arm)?;
+                        self.agree(&arm.results, &branch.outputs)?;
+                        self.leave(mark);
+                    }
+                }
+                Stmt::Loop(repeat) => {
+                    self.define(&repeat.state)?;
+                    self.block(&repeat.head)?;
+                    self.test(&repeat.head.results)?;
+                    self.block(&repeat.body)?;
+                    for values in [&repeat.init, &repeat.body.results, &repeat.outputs] {
+                        self.agree(values, &repeat.state)?;
+                    }
+                    self.leave(mark);
+                }
+            }
+            self.define(stmt.outputs())?;
+        }
+        self.uses(&block.results)
+    }
+
+    fn inst(&self, inst: &Inst) -> Result<(), &'static str> {
+        let (first, last) = inst.op.stages();
+        if !(first..=last).contains(&self.func.stage) {
+            return Err("does not belong to this stage");
+        }
+        if let Some(Memory::Shared(id) | Memory::Private(id)) = inst.op.access().map(|access| access.memory)
+            && id as usize >= self.func.scratch.len()
+        {
+            return Err("names scratch space that does not exist");
+        }
+        let types: Vec<Type> = inst.args.iter().map(|&arg| self.func.ty(arg)).collect();
+        if !well_typed(inst.op, inst.ty, &types) {
+            return Err("has the wrong operands");
+        }
+        let lanes_agree = inst.args.iter().enumerate().all(|(k, &arg)| {
+            let lanes = self.func[arg].lanes;
+            match inst.op {
+                Op::Splat => lanes == 1,
+                Op::Any => inst.lanes == 1,
+                Op::Lane(first) | Op::Slice(first) => first + inst.lanes <= lanes,
+                op => lanes == inst.lanes || (lanes == 1 && op.takes_scalar(k)),
+            }
+        });
+        if lanes_agree { Ok(()) } else { Err("mixes numbers of lanes") }
+    }
+}
+
+impl Op {
+    /// Whether operand `k` of a vector operation may be a scalar.
+    pub(crate) fn takes_scalar(self, k: usize) -> bool {
+        matches!((self, k), (Op::Load(_) | Op::Store(_) | Op::Splat, 0) | (Op::Shl | Op::Shr | Op::Rotate, 1))
+    }
+}
+
+fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
+    use Op::*;
+    let same = |count: usize| args.len() == count && args.iter().all(|&arg| arg == ty);
+    let is_number = ty != Type::Bool;
+    let is_unsigned = ty.is_int() && !ty.is_signed();
+    let is_index = |index: Type| index == Type::U32 || index == Type::U64;
+    match op {
+        Param => false,
+        Const(bits) => args.is_empty() && ty.bits() <= 64 && bits & !ty.mask() == 0,
+        Add | Sub | Mul | Div | Rem | Min | Max => same(2) && is_number,
+        Neg | Abs => same(1) && is_number,
+        And | Or | Xor => same(2) && !ty.is_float(),
+        Not => same(1) && !ty.is_float(),
+        SwapBytes | ReverseBits => same(1) && ty.is_int(),
+        Shl | Shr | Rotate => ty.is_int() && args == [ty, Type::U32],
+        CountOnes | LeadingZeros | TrailingZeros => ty == Type::U32 && matches!(args, [Type::Int { .. }]),
+        MulAddHigh | MulAddLow => same(4) && is_unsigned,
+        AddCarry | CarryOut | SubBorrow | BorrowOut => same(3) && is_unsigned,
+        Eq | Ne => ty == Type::Bool && matches!(args, [a, b] if a == b),
+        Lt | Le => ty == Type::Bool && matches!(args, [a, b] if a == b && *a != Type::Bool),
+        Select => args == [Type::Bool, ty, ty],
+        Cast => args.len() == 1 && is_number,
+        Bitcast => matches!(args, [from] if from.bits() == ty.bits() && from.is_float() != ty.is_float()),
+        Concat => ty.is_int() && args.len() == ty.words() && args.iter().all(|&arg| arg == Type::U64),
+        AtMost(_) => same(1) && is_unsigned,
+        Sqrt | Floor | Ceil | Trunc | RoundEven => same(1) && ty.is_float(),
+        Fma => same(3) && ty.is_float(),
+        Math(function) => same(function.arity()) && ty.is_float(),
+        IsNan => ty == Type::Bool && matches!(args, [Type::F32 | Type::F64]),
+        Coord(_) | Position | Row | Column => args.is_empty() && ty == Type::U64,
+        Read { .. } => args.iter().all(|&arg| arg == Type::U64),
+        NonZero(_) => same(2) && ty.is_int(),
+        InBounds(_) => same(2) && ty == Type::U64,
+        After => args.len() == 2 && args[0] == ty,
+        Holds | Any => same(1) && ty == Type::Bool,
+        Observe => args == [ty, Type::U32],
+        Argument(_) | Barrier => args.is_empty(),
+        Load(_) => matches!(args, &[index] if is_index(index)),
+        Store(_) => matches!(args, &[index, value] if is_index(index) && value == ty),
+        AtomicMin(_) | AtomicXor(_) => {
+            ty == Type::U32 && matches!(args, &[index, Type::U32] if is_index(index))
+        }
+        LocalId | GroupId => args.is_empty() && ty == Type::U32,
+        Iota(_) => args.is_empty() && ty.is_int(),
+        Splat | Lane(_) | Slice(_) => same(1),
+    }
+}

@@ -1,0 +1,1 @@
+//! Turns every operation into those that the target has.

@@ -1,0 +1,23 @@
+//! The IRs and passes of accfuse. **Internal: no part of this API is stable.** Use `accfuse`.
+
+pub mod build;
+mod error;
+pub mod fault;
+pub mod graph;
+pub mod ir;
+pub mod legalize;
+pub mod target;
+
+use std::fmt::Display;
+
+pub use error::{Error, ErrorKind, Location, Result};
+
+/// Items with commas between them.
+fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// Text with each line indented and ended.
+fn indented(text: impl Display) -> String {
+    text.to_string().lines().map(|line| format!("    {line}\n")).collect()
+}
