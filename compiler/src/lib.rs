@@ -6,6 +6,7 @@ pub mod fault;
 pub mod graph;
 pub mod ir;
 pub mod legalize;
+pub mod plan;
 pub mod target;
 
 use std::fmt::Display;
@@ -20,4 +21,8 @@ fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 /// Text with each line indented and ended.
 fn indented(text: impl Display) -> String {
     text.to_string().lines().map(|line| format!("    {line}\n")).collect()
+}
+/// Plans a graph.
+pub fn plan(_: &graph::Graph, _: &target::Target) -> plan::Plan {
+    plan::Plan { launches: vec![] }
 }

@@ -1,1 +1,77 @@
-//! x
+//! An embedded array language. Write an array program once, as a lazy graph; a compiler fuses it
+//! and runs it as vectorised, multi-threaded CPU code or as GPU shaders.
+//!
+//! ```
+//! use accfuse::prelude::*;
+//!
+//! let backend = Backend::auto()?;
+//! // One kernel, compiled once. The lengths and the scalar arrive with each call.
+//! let norm = backend.run1(|(a, x, y): (Scalar<f32>, Acc<f32>, Acc<f32>)| {
+//!     x.zip_with(&y, |x, y| a.get() * x + y).map(|v| v * v).sum()
+//! })?;
+//! let (x, y) = (vec![1.0, 2.0, 3.0], vec![0.0, 1.0, 0.0]);
+//! assert_eq!(norm.call((2.0, &x, &y))?.value()?, 65.0);
+//! assert_eq!(norm.plan().kernel_count(), 1);
+//! # Ok::<(), accfuse::Error>(())
+//! ```
+//!
+//! | Type | What it is |
+//! |---|---|
+//! | [`Array`] | Data, on the host or on a device |
+//! | [`Acc`], [`Scalar`] | An array that is described and not yet computed |
+//! | [`Exp`] | One element, as a closure sees it |
+//! | [`Backend`] | Where programs run: [`run`](Backend::run) once, or [`run1`](Backend::run1) and call often |
+//!
+//! Building a graph never fails. A mistake in it, like a fault while it runs, comes back from
+//! `run`, `run1` or `call` as an [`Error`] that names your line.
+//!
+//! Every trait here is sealed: use them as bounds in generic code.
+
+#[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
+compile_error!("accfuse needs a 64-bit little-endian host");
+
+mod acc;
+mod array;
+mod backend;
+mod elem;
+mod error;
+mod exp;
+mod shape;
+
+pub use acc::{Acc, IntoScalar, Operand, Scalar, fill, sequence, tabulate};
+#[cfg(feature = "gpu")]
+pub use accfuse_gpu::wgpu;
+pub use array::Array;
+pub use backend::{Args, Arrays, Backend, BackendBuilder, Compiled, Plan, Stats};
+pub use elem::{Bits, CastFrom, Elem, Float, Integer, Leaf, Num, Ordered, Prim};
+pub use error::{Error, ErrorKind, Result};
+pub use exp::{Exp, IntoExp, Rhs, Traced, cond, constant, lit, while_loop};
+pub use shape::{Axis, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, HostShape, IntoShape};
+
+/// What most programs use. It has no trait, `Result` or `Error`, so it cannot clash with yours.
+pub mod prelude {
+    pub use crate::{Acc, Array, Backend, Compiled, Dim0, Dim1, Dim2, Exp, Scalar};
+    pub use crate::{cond, constant, fill, lit, sequence, tabulate, while_loop};
+}
+
+mod sealed {
+    /// Keeps a trait from being implemented elsewhere, so that it can gain items later.
+    /// A trait with parameters passes them on, or another crate could supply a type of its own there.
+    pub trait Sealed<Parameters = ()> {}
+}
+
+/// Calls a macro for each size of tuple, with two type parameters and the index of each field.
+macro_rules! for_each_tuple {
+    ($apply:ident) => {
+        crate::for_each_tuple!($apply [] A0 X0 0, A1 X1 1, A2 X2 2, A3 X3 3, A4 X4 4, A5 X5 5, A6 X6 6, A7 X7 7,
+            A8 X8 8, A9 X9 9, A10 X10 10, A11 X11 11,);
+    };
+    ($apply:ident [$($done:tt)*] $A:ident $X:ident $k:tt, $($rest:tt)*) => {
+        $apply!($($done)*);
+        crate::for_each_tuple!($apply [$($done)* $A $X $k] $($rest)*);
+    };
+    ($apply:ident [$($done:tt)*]) => {
+        $apply!($($done)*);
+    };
+}
+use for_each_tuple;

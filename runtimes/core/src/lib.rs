@@ -1,1 +1,12 @@
-//! x
+//! What the backends of accfuse share: buffers, the runtime trait and the executor of plans.
+//! **Internal: no part of this API is stable.** Use `accfuse`.
+
+mod column;
+mod host;
+mod pool;
+mod runtime;
+
+pub use column::{Column, DeviceColumn};
+pub use host::{HostBuffer, HostPool};
+pub use pool::{Lease, Pool};
+pub use runtime::{Call, Counter, Counters, Executable, Input, Outputs, Runtime};

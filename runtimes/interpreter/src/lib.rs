@@ -1,1 +1,71 @@
-//! x
+//! The reference interpreter of accfuse. **Internal: no part of this API is stable.** Use `accfuse`.
+//!
+//! It evaluates the graph as it was traced, one node and one element at a time, and shares no
+//! arithmetic with the compiler. That makes it the oracle for the other backends.
+
+mod arrays;
+mod closure;
+mod datum;
+mod float;
+mod integer;
+
+use std::sync::Arc;
+
+use accfuse_compiler::Result;
+use accfuse_compiler::graph::Graph;
+use accfuse_compiler::ir::{Op, Type};
+use accfuse_compiler::plan::Plan;
+use accfuse_compiler::target::Target;
+use accfuse_runtime::{Call, Counters, Executable, HostPool, Outputs, Runtime};
+
+use datum::Datum;
+
+/// The interpreter backend.
+pub struct Interpreter {
+    pool: HostPool,
+    counters: Counters,
+}
+
+impl Interpreter {
+    /// An interpreter whose arrays stay within `memory_budget` bytes.
+    pub fn new(memory_budget: Option<u64>) -> Self {
+        Self { pool: HostPool::new(memory_budget), counters: Counters::default() }
+    }
+}
+
+impl Runtime for Interpreter {
+    fn name(&self) -> &str {
+        "interpreter"
+    }
+
+    fn counters(&self) -> &Counters {
+        &self.counters
+    }
+
+    fn prepare(self: Arc<Self>, graph: Graph) -> Result<Box<dyn Executable>> {
+        Ok(Box::new(Program { interpreter: self, graph }))
+    }
+}
+
+struct Program {
+    interpreter: Arc<Interpreter>,
+    graph: Graph,
+}
+
+impl Executable for Program {
+    fn call(&self, call: &Call) -> Result<Outputs> {
+        arrays::evaluate(&self.interpreter, &self.graph, call)
+    }
+
+    /// The interpreter follows no plan, so this is the one that a CPU would.
+    fn plan(&self) -> Arc<Plan> {
+        Arc::new(accfuse_compiler::plan(&self.graph, &Target::cpu(0)))
+    }
+}
+
+/// Applies an arithmetic operation to constants, which are little-endian bytes, and writes
+/// the result to `result`.
+pub fn apply<'a>(op: Op, ty: Type, args: impl Iterator<Item = (Type, &'a [u8])>, result: &mut [u8]) {
+    let (types, args): (Vec<Type>, Vec<Datum>) = args.map(|(ty, bytes)| (ty, Datum::read(ty, bytes))).unzip();
+    Datum::apply(op, ty, types[0], &args.iter().collect::<Vec<_>>()).write(result);
+}

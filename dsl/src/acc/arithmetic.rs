@@ -1,0 +1,131 @@
+//! Rust's operators on whole arrays.
+
+use std::ops::*;
+use std::panic::Location;
+
+use accfuse_compiler::ir::Op;
+
+use super::{Acc, Scalar};
+use crate::sealed::Sealed;
+use crate::{Axis, Bits, Dim, Dim0, Exp, Num, Ordered, Prim};
+
+/// The right side of an operator on `Acc<T, D>`: a literal, a [`Scalar`], or an array of the
+/// same shape. On the right of a `Scalar`, an array of any shape.
+///
+/// A literal is compiled into the kernel, as one in a closure is.
+pub trait Operand<T, D>: Sealed<[Acc<T, D>; 2]> {
+    /// The rank of the result.
+    type Dim: Dim;
+    #[doc(hidden)]
+    #[track_caller]
+    fn combine_with(self, left: &Acc<T, D>, f: impl FnOnce(Exp<T>, Exp<T>) -> Exp<T>) -> Acc<T, Self::Dim>;
+}
+
+macro_rules! operands {
+    ($([$($generics:tt)*] $D:ty, $Operand:ty => $Dim:ty, |$left:ident, $right:ident, $f:ident| $combined:expr;)*) => {$(
+        impl<T: Prim, $($generics)*> Sealed<[Acc<T, $D>; 2]> for $Operand {}
+
+        impl<T: Prim, $($generics)*> Operand<T, $D> for $Operand {
+            type Dim = $Dim;
+
+            fn combine_with(self, $left: &Acc<T, $D>, $f: impl FnOnce(Exp<T>, Exp<T>) -> Exp<T>) -> Acc<T, $Dim> {
+                let $right = &self;
+                $combined
+            }
+        }
+    )*};
+}
+
+operands! {
+    [D: Dim] D, T => D, |left, right, f| left.map(|x| f(x, Exp::of(*right)));
+    [D: Dim] D, Acc<T, D> => D, |left, right, f| left.zip_with(right, f);
+    [D: Dim] D, &Acc<T, D> => D, |left, right, f| left.zip_with(right, f);
+    [D: Axis] D, Scalar<T> => D, |left, right, f| left.map(|x| f(x, right.get()));
+    [D: Axis] D, &Scalar<T> => D, |left, right, f| left.map(|x| f(x, right.get()));
+    [D: Axis] Dim0, Acc<T, D> => D, |left, right, f| right.map(|x| f(left.get(), x));
+    [D: Axis] Dim0, &Acc<T, D> => D, |left, right, f| right.map(|x| f(left.get(), x));
+}
+
+macro_rules! binary {
+    ($($Trait:ident $method:ident $Assign:ident $assign:ident: $Bound:ident, $op:ident;)*) => {$(
+        binary!(@on Acc<T, D>, $Trait $method $Bound $op);
+        binary!(@on &Acc<T, D>, $Trait $method $Bound $op);
+
+        impl<T: $Bound, D: Dim, R: Operand<T, D, Dim = D>> $Assign<R> for Acc<T, D> {
+            #[track_caller]
+            fn $assign(&mut self, other: R) {
+                *self = (&*self).$method(other);
+            }
+        }
+    )*};
+    (@on $Left:ty, $Trait:ident $method:ident $Bound:ident $op:ident) => {
+        impl<T: $Bound, D: Dim, R: Operand<T, D>> $Trait<R> for $Left {
+            type Output = Acc<T, R::Dim>;
+
+            #[track_caller]
+            fn $method(self, other: R) -> Self::Output {
+                // A closure cannot pass its caller's line on by itself.
+                let caller = Location::caller();
+                other.combine_with(&self, |a, b| a.binary_at(Op::$op, b, caller)).named(stringify!($method))
+            }
+        }
+    };
+}
+
+binary! {
+    Add add AddAssign add_assign: Num, Add;
+    Sub sub SubAssign sub_assign: Num, Sub;
+    Mul mul MulAssign mul_assign: Num, Mul;
+    Div div DivAssign div_assign: Num, Div;
+    Rem rem RemAssign rem_assign: Ordered, Rem;
+    BitAnd bitand BitAndAssign bitand_assign: Bits, And;
+    BitOr bitor BitOrAssign bitor_assign: Bits, Or;
+    BitXor bitxor BitXorAssign bitxor_assign: Bits, Xor;
+}
+
+macro_rules! unary {
+    ($($Trait:ident $method:ident: $Bound:ident, $Operand:ty;)*) => {$(
+        impl<T: $Bound, D: Dim> $Trait for $Operand {
+            type Output = Acc<T, D>;
+
+            #[track_caller]
+            fn $method(self) -> Acc<T, D> {
+                self.map(Exp::$method).named(stringify!($method))
+            }
+        }
+    )*};
+}
+
+unary! {
+    Neg neg: Num, Acc<T, D>;
+    Neg neg: Num, &Acc<T, D>;
+    Not not: Bits, Acc<T, D>;
+    Not not: Bits, &Acc<T, D>;
+}
+
+macro_rules! literal_on_the_left {
+    (float: $($T:ty)*) => {$(
+        literal_on_the_left!($T, Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Rem);
+    )*};
+    (integer: $($T:ty)*) => {$(
+        literal_on_the_left!(float: $T);
+        literal_on_the_left!($T, BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);
+    )*};
+    (@on $T:ty, $Right:ty, $Trait:ident $method:ident $op:ident) => {
+        impl<D: Dim> $Trait<$Right> for $T {
+            type Output = Acc<$T, D>;
+
+            #[track_caller]
+            fn $method(self, other: $Right) -> Acc<$T, D> {
+                let caller = Location::caller();
+                other.map(|x| Exp::of(self).binary_at::<$T, $T>(Op::$op, x, caller)).named(stringify!($method))
+            }
+        }
+    };
+    ($T:ty, $($Trait:ident $method:ident $op:ident),*) => {$(
+        literal_on_the_left!(@on $T, Acc<$T, D>, $Trait $method $op);
+        literal_on_the_left!(@on $T, &Acc<$T, D>, $Trait $method $op);
+    )*};
+}
+crate::elem::for_each_native_number!(literal_on_the_left);
+literal_on_the_left!(bool, BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);

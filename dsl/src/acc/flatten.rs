@@ -1,0 +1,207 @@
+//! Recovers the sharing in a DAG of lazy nodes, and lays it out as the compiler's flat graph.
+//! The arrays and host values in it become parameters, after those of the function.
+
+use std::sync::Arc;
+
+use accfuse_compiler::graph::{self, Graph, GraphBuilder, Node, NodeId, Origin, Rule, Shape, View};
+use accfuse_compiler::ir::Type;
+use accfuse_compiler::{Error, ErrorKind, Location, Result};
+use accfuse_runtime::Column;
+use rustc_hash::FxHashMap;
+
+use super::lazy::{Lazy, Operation};
+use crate::elem::Columns;
+use crate::exp::trace::{Closure, fresh_identity};
+use crate::shape::Extents;
+
+/// The data that a graph holds on to, to be passed after the arguments of each call.
+#[derive(Default)]
+pub(crate) struct Captured {
+    pub scalars: Vec<u64>,
+    pub columns: Vec<Arc<Column>>,
+}
+
+/// The graph of one function, under construction.
+pub struct Flattener {
+    identity: u64,
+    builder: GraphBuilder,
+    origin: Origin,
+    parameters: Vec<View>,
+    words: u32,
+    inputs: u32,
+    captured: Captured,
+    views: FxHashMap<*const Lazy, View>,
+    snapshots: FxHashMap<(Vec<*const Column>, Extents), View>,
+}
+
+impl Flattener {
+    pub(crate) fn new(location: Location) -> Self {
+        Self {
+            identity: fresh_identity(),
+            builder: GraphBuilder::default(),
+            origin: Origin { name: "argument", location, sites: Default::default() },
+            parameters: Vec::new(),
+            words: 0,
+            inputs: 0,
+            captured: Captured::default(),
+            views: FxHashMap::default(),
+            snapshots: FxHashMap::default(),
+        }
+    }
+
+    /// Adds a parameter. One of rank 0 is passed as scalars, any other as extents and columns.
+    pub(crate) fn parameter(&mut self, types: &[Type], rank: usize) -> Operation {
+        let view = if rank == 0 { self.scalars(types) } else { self.array(types, rank) };
+        self.parameters.push(view);
+        Operation::Parameter { function: self.identity, index: self.parameters.len() - 1 }
+    }
+
+    /// The graph that computes `results`.
+    pub(crate) fn finish(mut self, results: &[Arc<Lazy>]) -> Result<(Graph, Captured)> {
+        // Each node is pushed once to push its dependencies, and once more to be added after them.
+        let mut stack: Vec<(&Arc<Lazy>, bool)> = results.iter().rev().map(|result| (result, false)).collect();
+        while let Some((lazy, is_ready)) = stack.pop() {
+            if is_ready {
+                let view = self.node(lazy)?;
+                self.views.insert(Arc::as_ptr(lazy), view);
+            } else if !self.views.contains_key(&Arc::as_ptr(lazy)) {
+                stack.push((lazy, true));
+                let first = stack.len();
+                stack.extend(lazy.dependencies().map(|dependency| (dependency, false)));
+                stack[first..].reverse();
+            }
+        }
+        let outputs = results.iter().map(|result| self.view(result)).collect();
+        Ok((self.builder.finish(outputs), self.captured))
+    }
+
+    fn view(&self, lazy: &Arc<Lazy>) -> View {
+        self.views[&Arc::as_ptr(lazy)].clone()
+    }
+
+    fn add(&mut self, node: Node) -> NodeId {
+        self.builder.add(node, &self.origin)
+    }
+
+    fn add_array(&mut self, shape: Shape, node: Node) -> View {
+        let (width, id) = (node.width(), self.add(node));
+        View { shape, columns: (0..width).map(|k| id.column(k)).collect() }
+    }
+
+    fn scalars(&mut self, types: &[Type]) -> View {
+        let scalar = |&ty: &Type| {
+            let word = self.words;
+            self.words += ty.words() as u32;
+            self.add(Node::Scalar { ty, word }).column(0)
+        };
+        View { shape: Shape::new(), columns: types.iter().map(scalar).collect() }
+    }
+
+    fn array(&mut self, types: &[Type], rank: usize) -> View {
+        let shape = self.scalars(&vec![Type::U64; rank]).columns;
+        let input = |&ty: &Type| {
+            self.inputs += 1;
+            self.add(Node::Input { ty, index: self.inputs - 1 }).column(0)
+        };
+        View { shape, columns: types.iter().map(input).collect() }
+    }
+
+    /// Snapshots of one array are one input, so that what reads them can be shared and fused.
+    fn snapshot(&mut self, extents: &Extents, columns: &Columns, types: &[Type]) -> View {
+        let key = (columns.iter().map(Arc::as_ptr).collect(), extents.clone());
+        if let Some(view) = self.snapshots.get(&key) {
+            return view.clone();
+        }
+        self.captured.scalars.extend(extents);
+        self.captured.columns.extend_from_slice(columns);
+        let view = self.array(types, extents.len());
+        self.snapshots.insert(key, view.clone());
+        view
+    }
+
+    /// A new shape, whose size is checked.
+    fn shape(&mut self, extents: &[Arc<Lazy>]) -> Shape {
+        let shape: Shape = extents.iter().map(|extent| self.view(extent).columns[0]).collect();
+        self.add(Node::Count(shape.clone()));
+        shape
+    }
+
+    fn require(&mut self, rule: Rule, left: &Shape, right: &Shape) {
+        if left != right {
+            self.add(Node::Require(rule, [left.clone(), right.clone()]));
+        }
+    }
+
+    fn closure(&self, closure: &Closure) -> graph::Closure {
+        let read = |(array, column): &(Arc<Lazy>, usize)| {
+            let view = self.view(array);
+            (view.columns[*column], view.shape)
+        };
+        graph::Closure { func: closure.func.clone(), reads: closure.reads.iter().map(read).collect() }
+    }
+
+    fn node(&mut self, lazy: &Lazy) -> Result<View> {
+        (self.origin.name, self.origin.location) = (lazy.name, lazy.location);
+        for (sites, closure) in self.origin.sites.iter_mut().zip(lazy.closures()) {
+            *sites = closure.sites.clone();
+        }
+        let scalar = |column| View { shape: Shape::new(), columns: [column][..].into() };
+        let mut input = lazy
+            .inputs
+            .first()
+            .map_or_else(|| View { shape: Shape::new(), columns: Shape::new() }, |first| self.view(first));
+        Ok(match &lazy.operation {
+            Operation::Invalid(error) => return Err(error.clone()),
+            Operation::Parameter { function, index } if *function == self.identity => {
+                self.parameters[*index].clone()
+            }
+            Operation::Parameter { .. } => {
+                let message = "an argument of a `run1` function was used outside that function; \
+                    return what depends on it from the function, and `call` it";
+                return Err(Error::new(ErrorKind::InvalidProgram, message).at(lazy.location));
+            }
+            Operation::Data { extents, columns, types } => self.snapshot(extents, columns, types),
+            Operation::Host { words, types } => {
+                self.captured.scalars.extend(words);
+                self.scalars(types)
+            }
+            Operation::Extent(axis) => scalar(input.shape[*axis]),
+            Operation::Len if input.shape.len() == 1 => scalar(input.shape[0]),
+            Operation::Len => scalar(self.add(Node::Count(input.shape)).column(0)),
+            Operation::Tabulate(closure) => {
+                let input = View { shape: self.shape(&lazy.inputs), columns: Shape::new() };
+                self.add_array(input.shape.clone(), Node::Map { input, closure: self.closure(closure) })
+            }
+            Operation::Map(closure) => {
+                self.add_array(input.shape.clone(), Node::Map { input, closure: self.closure(closure) })
+            }
+            Operation::Zip => {
+                for other in &lazy.inputs[1..] {
+                    let other = self.view(other);
+                    self.require(Rule::SameShape, &input.shape, &other.shape);
+                    input.columns.extend(other.columns);
+                }
+                input
+            }
+            Operation::Project(range) => {
+                View { shape: input.shape, columns: input.columns[range.clone()].into() }
+            }
+            Operation::Reshape => {
+                let shape = self.shape(&lazy.inputs[1..]);
+                self.require(Rule::SameCount, &input.shape, &shape);
+                View { shape, columns: input.columns }
+            }
+            Operation::Fold { combine, seed } => {
+                if seed.is_none() {
+                    self.require(Rule::NoEmptyRow, &input.shape, &Shape::new());
+                }
+                let (combine, seed) = (self.closure(combine), seed.as_ref().map(|seed| self.closure(seed)));
+                self.add_array(
+                    input.shape[..input.shape.len() - 1].into(),
+                    Node::Fold { input, combine, seed },
+                )
+            }
+            Operation::Compute => self.add_array(input.shape.clone(), Node::Compute(input)),
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! The untyped nodes behind [`Acc`](super::Acc). They share their inputs, and so form a DAG.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use accfuse_compiler::ir::Type;
+use accfuse_compiler::{Error, Location};
+use smallvec::SmallVec;
+
+use crate::elem::Columns;
+use crate::exp::trace::Closure;
+use crate::shape::Extents;
+
+/// An array operation that has not run.
+pub struct Lazy {
+    pub(crate) name: &'static str,
+    pub(crate) location: Location,
+    pub(crate) operation: Operation,
+    pub(crate) inputs: SmallVec<[Arc<Lazy>; 2]>,
+}
+
+pub(crate) enum Operation {
+    /// What a mistake in a closure gave.
+    Invalid(Error),
+    /// This argument of the `run1` function with this identity.
+    Parameter {
+        function: u64,
+        index: usize,
+    },
+    /// A snapshot of an array.
+    Data {
+        extents: Extents,
+        columns: Columns,
+        types: Vec<Type>,
+    },
+    /// A scalar from the host, which is passed like an argument so that it is in no cache key.
+    Host {
+        words: Vec<u64>,
+        types: Vec<Type>,
+    },
+    /// The extent of one axis of the input.
+    Extent(usize),
+    /// The number of elements of the input.
+    Len,
+    /// The inputs are the extents.
+    Tabulate(Closure),
+    Map(Closure),
+    /// The columns of all inputs, which must have one shape.
+    Zip,
+    /// Some of the input's columns.
+    Project(Range<usize>),
+    /// The first input, with the others as its extents.
+    Reshape,
+    Fold {
+        combine: Closure,
+        seed: Option<Closure>,
+    },
+    Compute,
+}
+
+impl Lazy {
+    pub(crate) fn closures(&self) -> impl Iterator<Item = &Closure> {
+        let (first, second) = match &self.operation {
+            Operation::Tabulate(closure) | Operation::Map(closure) => (Some(closure), None),
+            Operation::Fold { combine, seed } => (Some(combine), seed.as_ref()),
+            _ => (None, None),
+        };
+        first.into_iter().chain(second)
+    }
+
+    /// Its inputs, and the arrays that its closures read.
+    pub(crate) fn dependencies(&self) -> impl Iterator<Item = &Arc<Lazy>> {
+        self.inputs.iter().chain(self.closures().flat_map(|closure| &closure.reads).map(|(array, _)| array))
+    }
+
+    /// Moves its dependencies to `orphans`, so that dropping it drops no other node.
+    fn release(&mut self, orphans: &mut Vec<Arc<Lazy>>) {
+        orphans.extend(self.dependencies().cloned());
+        self.inputs.clear();
+        self.operation = Operation::Zip;
+    }
+}
+
+/// A graph may be far deeper than the stack, so it is taken apart in a loop.
+impl Drop for Lazy {
+    fn drop(&mut self) {
+        let mut orphans = Vec::new();
+        self.release(&mut orphans);
+        while let Some(orphan) = orphans.pop() {
+            if let Some(mut unshared) = Arc::into_inner(orphan) {
+                unshared.release(&mut orphans);
+            }
+        }
+    }
+}

@@ -1,0 +1,347 @@
+//! The array language: lazy arrays, and the operations that work element by element.
+
+mod arithmetic;
+pub(crate) mod flatten;
+mod fold;
+pub(crate) mod lazy;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::Arc;
+
+use accfuse_compiler::ir::Op;
+
+pub use arithmetic::Operand;
+
+use crate::elem::{push_words, types_of};
+use crate::exp::trace::{Closure, record, trace};
+use crate::exp::{assemble, terms};
+use crate::sealed::Sealed;
+use crate::{Dim, Dim0, Dim1, Elem, Integer, IntoExp, IntoShape, Traced};
+use lazy::{Lazy, Operation};
+
+/// An array that is described and not yet computed: a node of a graph.
+///
+/// Operations on it only extend the graph. A [`Backend`](crate::Backend) fuses and runs it, so
+/// the arrays in between usually never exist. A clone is the same node, computed once.
+///
+/// The operators `+ - * / % & | ^`, `-` and `!` work element by element, on arrays of one shape
+/// or with a literal or a [`Scalar`] on either side.
+///
+/// ```
+/// # use accfuse::prelude::*;
+/// let x = Array::from(vec![1.0f32, 3.0]).acc();
+/// let percentages = 100.0 * &x / x.sum();
+/// assert_eq!(Backend::auto()?.run(percentages)?.to_vec()?, [25.0, 75.0]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[must_use = "nothing is computed until a backend runs it"]
+pub struct Acc<T, D = Dim1> {
+    pub(crate) lazy: Arc<Lazy>,
+    marker: PhantomData<fn() -> (T, D)>,
+}
+
+/// A lazy array of rank 0: one value, which may differ from call to call.
+pub type Scalar<T> = Acc<T, Dim0>;
+
+/// A host value or a [`Scalar`]. Either way, another value needs no new kernel.
+pub trait IntoScalar<T>: Sealed<Scalar<T>> {
+    /// The value as a lazy array of rank 0.
+    #[track_caller]
+    fn into_scalar(self) -> Scalar<T>;
+}
+
+impl<T: Elem> Sealed<Scalar<T>> for T {}
+impl<T: Elem> Sealed<Scalar<T>> for Scalar<T> {}
+impl<T: Elem> Sealed<Scalar<T>> for &Scalar<T> {}
+
+impl<T: Elem> IntoScalar<T> for T {
+    fn into_scalar(self) -> Scalar<T> {
+        let mut words = Vec::new();
+        push_words(&self, &mut words);
+        Acc::new("scalar", Operation::Host { words, types: types_of::<T>() }, [])
+    }
+}
+
+impl<T: Elem> IntoScalar<T> for Scalar<T> {
+    fn into_scalar(self) -> Scalar<T> {
+        self
+    }
+}
+
+impl<T: Elem> IntoScalar<T> for &Scalar<T> {
+    fn into_scalar(self) -> Scalar<T> {
+        self.clone()
+    }
+}
+
+/// Traces a function of an element of type `T`, and of the coordinates of `rank` axes after it.
+#[track_caller]
+fn trace_fn<T: Elem, A: Traced, R: Traced>(
+    rank: usize,
+    f: impl FnOnce(A) -> R,
+) -> accfuse_compiler::Result<Closure> {
+    trace(Location::caller(), &types_of::<T>(), rank, |args| terms(f(assemble(Ok(args)))))
+}
+
+/// An array of this shape, with `f(index)` at each index.
+///
+/// ```
+/// # use accfuse::prelude::*;
+/// let table = tabulate((2, 3), |(row, column)| 10 * row + column);
+/// assert_eq!(Backend::auto()?.run(table)?.to_vec()?, [0, 1, 2, 10, 11, 12]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[track_caller]
+pub fn tabulate<S: IntoShape, R: Traced>(
+    shape: S,
+    f: impl FnOnce(<<S::Dim as Dim>::Index as Elem>::Exp) -> R,
+) -> Acc<R::Elem, S::Dim> {
+    let operation =
+        trace_fn::<(), _, _>(S::Dim::RANK, f).map_or_else(Operation::Invalid, Operation::Tabulate);
+    Acc::new("tabulate", operation, shape.into_extents().into_iter().map(|extent| extent.lazy))
+}
+
+/// An array of this shape, with `value` everywhere.
+///
+/// ```
+/// # use accfuse::prelude::*;
+/// assert_eq!(Backend::auto()?.run(fill(3, 7u8))?.to_vec()?, [7, 7, 7]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[track_caller]
+pub fn fill<S: IntoShape, T: Elem>(shape: S, value: impl IntoScalar<T>) -> Acc<T, S::Dim> {
+    let value = value.into_scalar();
+    tabulate(shape, |_| value.get()).named("fill")
+}
+
+/// The integers from 0 up, wrapped to `T`.
+///
+/// ```
+/// # use accfuse::prelude::*;
+/// assert_eq!(Backend::auto()?.run(sequence::<i32>(4))?.to_vec()?, [0, 1, 2, 3]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[track_caller]
+pub fn sequence<T: Integer>(len: impl IntoScalar<usize>) -> Acc<T> {
+    tabulate(len.into_scalar(), |index| index.cast::<T>()).named("sequence")
+}
+
+impl<T: Elem, D: Dim> Acc<T, D> {
+    #[track_caller]
+    pub(crate) fn new(
+        name: &'static str,
+        operation: Operation,
+        inputs: impl IntoIterator<Item = Arc<Lazy>>,
+    ) -> Self {
+        let lazy =
+            Lazy { name, location: Location::caller(), operation, inputs: inputs.into_iter().collect() };
+        Self { lazy: Arc::new(lazy), marker: PhantomData }
+    }
+
+    /// A node that was just made, under the name that plans show for it.
+    fn named(mut self, name: &'static str) -> Self {
+        Arc::get_mut(&mut self.lazy).expect("nothing shares a new node").name = name;
+        self
+    }
+
+    #[track_caller]
+    fn derive<U: Elem, E: Dim>(&self, name: &'static str, operation: Operation) -> Acc<U, E> {
+        Acc::new(name, operation, [self.lazy.clone()])
+    }
+
+    #[track_caller]
+    pub(crate) fn extent(&self, axis: usize) -> Scalar<usize> {
+        self.derive("extents", Operation::Extent(axis))
+    }
+
+    /// The number of elements, at any rank.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// assert_eq!(Backend::auto()?.run(fill((2, 3), 0u8).len())?.value()?, 6);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn len(&self) -> Scalar<usize> {
+        self.derive("len", Operation::Len)
+    }
+
+    /// The element at `index`, inside a closure. An index out of range is the fault `OutOfBounds`.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let offsets = Array::from(vec![0, 2, 2, 7]).acc();
+    /// let sizes = tabulate(offsets.len() - 1, |i| offsets.at(i + 1) - offsets.at(i));
+    /// assert_eq!(Backend::auto()?.run(sizes)?.to_vec()?, [2, 0, 5]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn at(&self, index: impl IntoExp<D::Index>) -> T::Exp {
+        self.read(index.into_exp())
+    }
+
+    #[track_caller]
+    fn read(&self, index: impl Traced) -> T::Exp {
+        assemble(record(Location::caller(), |recorder| {
+            let (coords, site) = (recorder.vals(&terms(index))?, recorder.site());
+            let read = |(column, ty)| {
+                let op = Op::Read { slot: recorder.slot(&self.lazy, column), site };
+                recorder.term(recorder.builder.op(op, ty, &coords))
+            };
+            Ok(types_of::<T>().into_iter().enumerate().map(read).collect())
+        }))
+    }
+
+    /// Applies `f` to each element.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let squares = sequence::<i32>(4).map(|x| x * x);
+    /// assert_eq!(Backend::auto()?.run(squares)?.to_vec()?, [0, 1, 4, 9]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn map<R: Traced>(&self, f: impl FnOnce(T::Exp) -> R) -> Acc<R::Elem, D> {
+        self.derive("map", trace_fn::<T, _, _>(0, f).map_or_else(Operation::Invalid, Operation::Map))
+    }
+
+    /// Pairs the elements of two arrays of one shape. Nothing is copied.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let pairs = sequence::<u8>(2).zip(&fill(2, true));
+    /// assert_eq!(Backend::auto()?.run(pairs)?.to_vec()?, [(0, true), (1, true)]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn zip<U: Elem>(&self, other: &Acc<U, D>) -> Acc<(T, U), D> {
+        Acc::new("zip", Operation::Zip, [self.lazy.clone(), other.lazy.clone()])
+    }
+
+    /// Applies `f` to the elements of two arrays. Unequal shapes are a `ShapeMismatch`.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let (x, y) = (Array::from(vec![1, 5]).acc(), Array::from(vec![4, 2]).acc());
+    /// assert_eq!(Backend::auto()?.run(x.zip_with(&y, |x, y| x.max(y)))?.to_vec()?, [4, 5]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn zip_with<U: Elem, R: Traced>(
+        &self,
+        other: &Acc<U, D>,
+        f: impl FnOnce(T::Exp, U::Exp) -> R,
+    ) -> Acc<R::Elem, D> {
+        self.zip(other).map(|(a, b)| f(a, b)).named("zip_with")
+    }
+
+    /// Applies `f` to the elements of three arrays of one shape.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let keep = Array::from(vec![true, false]).acc();
+    /// let merged = keep.zip_with3(&fill(2, 1), &fill(2, 9), |keep, a, b| keep.select(a, b));
+    /// assert_eq!(Backend::auto()?.run(merged)?.to_vec()?, [1, 9]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn zip_with3<U: Elem, V: Elem, R: Traced>(
+        &self,
+        second: &Acc<U, D>,
+        third: &Acc<V, D>,
+        f: impl FnOnce(T::Exp, U::Exp, V::Exp) -> R,
+    ) -> Acc<R::Elem, D> {
+        self.zip(second).zip(third).map(|((a, b), c)| f(a, b, c)).named("zip_with3")
+    }
+
+    /// The same elements in the same order, in another shape. Nothing is copied. A shape with
+    /// another number of elements is a `ShapeMismatch`.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let row_sums = sequence::<i32>(6).reshape((2, 3)).sum();
+    /// assert_eq!(Backend::auto()?.run(row_sums)?.to_vec()?, [3, 12]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn reshape<S: IntoShape>(&self, shape: S) -> Acc<T, S::Dim> {
+        let extents = shape.into_extents().into_iter().map(|extent| extent.lazy);
+        Acc::new("reshape", Operation::Reshape, [self.lazy.clone()].into_iter().chain(extents))
+    }
+
+    /// All elements as one vector. Nothing is copied.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// assert_eq!(Backend::auto()?.run(fill((2, 3), 0u8).flatten())?.shape(), 6);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn flatten(&self) -> Acc<T> {
+        self.reshape(self.len())
+    }
+
+    /// The same array, stored in memory before anything reads it. It is the one way to stop fusion.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let twice = Backend::auto()?.run1(|x: Acc<f32>| (x * 2.0).compute().sum())?;
+    /// assert_eq!(twice.plan().kernel_count(), 2);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn compute(&self) -> Self {
+        self.derive("compute", Operation::Compute)
+    }
+}
+
+impl<A: Elem, B: Elem, D: Dim> Acc<(A, B), D> {
+    /// The arrays of the first and of the second fields. Nothing is copied.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let (quotients, remainders) = sequence::<u32>(4).map(|x| x.quot_rem(3)).unzip();
+    /// let (quotients, remainders) = Backend::auto()?.run((quotients, remainders))?;
+    /// assert_eq!((quotients.to_vec()?, remainders.to_vec()?), (vec![0, 0, 0, 1], vec![0, 1, 2, 0]));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn unzip(&self) -> (Acc<A, D>, Acc<B, D>) {
+        let (middle, end) = (A::COLUMN_COUNT, A::COLUMN_COUNT + B::COLUMN_COUNT);
+        (
+            self.derive("unzip", Operation::Project(0..middle)),
+            self.derive("unzip", Operation::Project(middle..end)),
+        )
+    }
+}
+
+impl<T: Elem> Scalar<T> {
+    /// The value, inside a closure.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let x = Array::from(vec![1, 5, 3]).acc();
+    /// let greatest = x.maximum();
+    /// assert_eq!(Backend::auto()?.run(x.map(|x| greatest.get() - x))?.to_vec()?, [4, 0, 2]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn get(&self) -> T::Exp {
+        self.read(())
+    }
+}
+
+impl<T, D> Clone for Acc<T, D> {
+    fn clone(&self) -> Self {
+        Self { lazy: self.lazy.clone(), marker: PhantomData }
+    }
+}
+
+/// Shows the last operation only. [`Compiled::plan`](crate::Compiled::plan) shows a whole program.
+impl<T, D> fmt::Debug for Acc<T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Acc<{}>({} at {})", std::any::type_name::<T>(), self.lazy.name, self.lazy.location)
+    }
+}

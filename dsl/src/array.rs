@@ -1,0 +1,170 @@
+//! Arrays that hold data.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::Arc;
+
+use accfuse_compiler::fault::element_count;
+
+use crate::acc::lazy::Operation;
+use crate::elem::{Columns, types_of};
+use crate::shape::Extents;
+use crate::{Acc, Dim, Dim0, Dim1, Elem, Error, ErrorKind, HostShape, Prim, Result};
+
+/// An array of data, in row-major order.
+///
+/// It is a value: a clone shares the data and costs little, and a write through
+/// [`as_mut_slice`](Self::as_mut_slice) is seen by no clone. A result stays on the device that
+/// computed it until it is read. Copies on the host and on devices are made when first needed,
+/// and kept.
+///
+/// ```
+/// # use accfuse::prelude::*;
+/// let matrix = Array::from_shape_vec((2, 2), vec![1, 2, 3, 4])?;
+/// let doubled = Backend::auto()?.run(matrix.acc() * 2)?;
+/// assert_eq!(doubled.shape(), (2, 2));
+/// assert_eq!(doubled.as_slice()?, [2, 4, 6, 8]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+pub struct Array<T, D = Dim1> {
+    pub(crate) extents: Extents,
+    pub(crate) columns: Columns,
+    marker: PhantomData<fn() -> (T, D)>,
+}
+
+impl<T: Elem, D: Dim> Array<T, D> {
+    pub(crate) fn from_parts(extents: Extents, columns: Columns) -> Self {
+        Self { extents, columns, marker: PhantomData }
+    }
+
+    fn adopt(extents: Extents, elements: Vec<T>) -> Self {
+        let mut columns = Columns::new();
+        T::split_columns(elements, &mut columns);
+        Self::from_parts(extents, columns)
+    }
+
+    /// An array of this shape. A vector of primitives goes in without a copy.
+    ///
+    /// # Errors
+    /// `ShapeMismatch` if the shape has another number of elements, `InvalidSize` if it overflows.
+    #[track_caller]
+    pub fn from_shape_vec(shape: impl HostShape<Dim = D>, elements: Vec<T>) -> Result<Self> {
+        let (extents, caller) = (shape.host_extents(), Location::caller());
+        let count = element_count(&extents).map_err(|error| Error(error.at(caller)))?;
+        if count != elements.len() as u64 {
+            let message =
+                format!("the shape {extents:?} has {count} elements, but the vector has {}", elements.len());
+            return Err(Error(accfuse_compiler::Error::new(ErrorKind::ShapeMismatch, message).at(caller)));
+        }
+        Ok(Self::adopt(extents, elements))
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> D::Index {
+        D::index_from(&self.extents)
+    }
+
+    /// The number of elements, at any rank.
+    pub fn len(&self) -> usize {
+        self.extents.iter().product::<u64>() as usize
+    }
+
+    /// Whether it has no element.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// A copy of the elements. It fails as [`wait`](Self::wait) does, or for lack of memory.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        T::join_columns(&self.columns, 0..self.len())
+    }
+
+    /// The elements, fetched to the host if they are not there. It fails as [`wait`](Self::wait) does.
+    pub fn as_slice(&self) -> Result<&[T]>
+    where
+        T: Prim,
+    {
+        Ok(bytemuck::checked::cast_slice(self.columns[0].bytes().map_err(Error)?))
+    }
+
+    /// The elements, for writing. They are copied first if a clone or a graph shares them, and
+    /// any copy on a device is dropped. It fails as [`to_vec`](Self::to_vec) does.
+    pub fn as_mut_slice(&mut self) -> Result<&mut [T]>
+    where
+        T: Prim,
+    {
+        if self.unshared_elements()?.is_none() {
+            *self = Self::adopt(self.extents.clone(), self.to_vec()?);
+        }
+        Ok(self.unshared_elements()?.expect("nothing shares a fresh copy"))
+    }
+
+    fn unshared_elements(&mut self) -> Result<Option<&mut [T]>>
+    where
+        T: Prim,
+    {
+        let Some(column) = Arc::get_mut(&mut self.columns[0]) else { return Ok(None) };
+        Ok(column.host_mut().map_err(Error)?.elements_mut())
+    }
+
+    /// Blocks until the array is computed, wherever it lives.
+    ///
+    /// # Errors
+    /// On a GPU, a fault or a failure of the device that the call did not report itself.
+    pub fn wait(&self) -> Result<()> {
+        self.columns.iter().try_for_each(|column| column.wait()).map_err(Error)
+    }
+
+    /// The array as part of a graph: Accelerate's `use`. Later writes do not reach the graph.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let mut array = Array::from(vec![1, 2]);
+    /// let total = array.acc().sum();
+    /// array.as_mut_slice()?[0] = 100;
+    /// assert_eq!(Backend::auto()?.run(total)?.value()?, 3);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn acc(&self) -> Acc<T, D> {
+        let data = Operation::Data {
+            extents: self.extents.clone(),
+            columns: self.columns.clone(),
+            types: types_of::<T>(),
+        };
+        Acc::new("acc", data, [])
+    }
+}
+
+impl<T: Elem> Array<T, Dim0> {
+    /// The one element. It fails as [`wait`](Self::wait) does.
+    pub fn value(&self) -> Result<T> {
+        Ok(self.to_vec()?[0])
+    }
+}
+
+impl<T, D> Clone for Array<T, D> {
+    fn clone(&self) -> Self {
+        Self { extents: self.extents.clone(), columns: self.columns.clone(), marker: PhantomData }
+    }
+}
+
+/// Shows the type and shape only, since reading the elements may block or fail.
+impl<T, D> fmt::Debug for Array<T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Array<{}>{:?}", std::any::type_name::<T>(), self.extents)
+    }
+}
+
+impl<T: Elem> From<Vec<T>> for Array<T> {
+    fn from(elements: Vec<T>) -> Self {
+        Self::adopt(elements.len().host_extents(), elements)
+    }
+}
+
+impl<T: Elem> FromIterator<T> for Array<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(elements: I) -> Self {
+        Vec::from_iter(elements).into()
+    }
+}

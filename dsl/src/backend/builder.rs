@@ -1,0 +1,123 @@
+//! Chooses and sets up a backend.
+
+use std::sync::Arc;
+
+use accfuse_interpreter::Interpreter;
+
+use super::Backend;
+use crate::{Error, ErrorKind, Result};
+
+const OVERRIDE: &str = "ACCFUSE_BACKEND";
+
+/// Settings for a [`Backend`]. Each backend ignores the settings of the others.
+///
+/// ```
+/// # use accfuse::{ErrorKind, prelude::*};
+/// let backend = Backend::builder().threads(1).memory_budget(1 << 20).auto()?;
+/// let refusal = backend.run(fill(1 << 20, 0u64)).unwrap_err();
+/// assert_eq!(refusal.kind(), ErrorKind::OutOfMemory);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct BackendBuilder {
+    memory_budget: Option<u64>,
+    #[cfg(feature = "cpu")]
+    cpu: accfuse_cpu::Options,
+    #[cfg(feature = "gpu")]
+    gpu: accfuse_gpu::Options,
+}
+
+impl BackendBuilder {
+    /// The most bytes that the backend holds in results, temporaries, uploads and pooled buffers.
+    /// A call that needs more is `OutOfMemory`.
+    ///
+    /// The default is the machine's memory for the interpreter and the CPU. On a hardware GPU it
+    /// is whatever the driver grants.
+    pub fn memory_budget(mut self, bytes: u64) -> Self {
+        self.memory_budget = Some(bytes);
+        self
+    }
+
+    /// The number of threads that run a CPU kernel, the caller among them: from 1 to 1,024.
+    /// The default is one for each core. Results do not depend on it.
+    #[cfg(feature = "cpu")]
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.cpu.threads = Some(threads);
+        self
+    }
+
+    /// Takes the GPU adapter whose name contains `name`, in any case.
+    #[cfg(feature = "gpu")]
+    pub fn adapter(mut self, name: impl Into<String>) -> Self {
+        self.gpu.adapter = Some(name.into());
+        self
+    }
+
+    /// Lowers the size in bytes of one GPU binding, to no less than 1,024. A larger array is kept
+    /// in pieces. The default is the device's limit.
+    #[cfg(feature = "gpu")]
+    pub fn binding_limit(mut self, bytes: u64) -> Self {
+        self.gpu.binding_limit = Some(bytes);
+        self
+    }
+
+    /// Runs on your device, within the features and limits that you asked of it. Your error and
+    /// loss handlers stay in place.
+    #[cfg(feature = "gpu")]
+    pub fn device(mut self, device: crate::wgpu::Device, queue: crate::wgpu::Queue) -> Self {
+        self.gpu.device = Some((device, queue));
+        self
+    }
+
+    /// Not part of the API. Shrinks kernels, blocks and caches so that small tests take the rare paths.
+    #[doc(hidden)]
+    #[cfg(all(feature = "cpu", feature = "gpu"))]
+    pub fn __tiny_limits(mut self) -> Self {
+        (self.cpu.tiny_limits, self.gpu.tiny_limits) = (true, true);
+        self
+    }
+
+    /// [`Backend::interpreter`] with these settings.
+    pub fn interpreter(self) -> Backend {
+        Backend(Arc::new(Interpreter::new(self.memory_budget)))
+    }
+
+    /// [`Backend::cpu`] with these settings. One that is out of range is `InvalidSize`.
+    pub fn cpu(self) -> Result<Backend> {
+        #[cfg(feature = "cpu")]
+        return accfuse_cpu::open(self.cpu, self.memory_budget).map(Backend).map_err(Error);
+        #[cfg(not(feature = "cpu"))]
+        Err(Error::new(ErrorKind::NoDevice, "accfuse was built without its feature `cpu`"))
+    }
+
+    /// [`Backend::gpu`] with these settings. One that is out of range is `InvalidSize`.
+    pub fn gpu(self) -> Result<Backend> {
+        #[cfg(feature = "gpu")]
+        return accfuse_gpu::open(self.gpu, self.memory_budget).map(Backend).map_err(Error);
+        #[cfg(not(feature = "gpu"))]
+        Err(Error::new(ErrorKind::NoDevice, "accfuse was built without its feature `gpu`"))
+    }
+
+    /// [`Backend::auto`] with these settings. An adapter or device that they name counts as a hardware GPU.
+    pub fn auto(self) -> Result<Backend> {
+        match std::env::var_os(OVERRIDE).filter(|word| !word.is_empty()) {
+            None => self.fastest(),
+            Some(word) if word == "interpreter" => Ok(self.interpreter()),
+            Some(word) if word == "cpu" => self.cpu(),
+            Some(word) if word == "gpu" => self.gpu(),
+            Some(word) => {
+                let message = format!("{OVERRIDE} is {word:?}, but must be `interpreter`, `cpu` or `gpu`");
+                Err(Error::new(ErrorKind::NoDevice, message))
+            }
+        }
+    }
+
+    fn fastest(self) -> Result<Backend> {
+        #[cfg(feature = "gpu")]
+        if let Some(hardware) = accfuse_gpu::open_hardware(self.gpu.clone(), self.memory_budget) {
+            return hardware.map(Backend).map_err(Error);
+        }
+        self.cpu()
+    }
+}

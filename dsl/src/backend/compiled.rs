@@ -1,0 +1,96 @@
+//! Compiled functions and their plans.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::Arc;
+
+use accfuse_runtime::{Call, Executable, Input, Runtime};
+
+use crate::acc::flatten::{Captured, Flattener};
+use crate::{Args, Arrays, Error, Result};
+
+/// A function from the arrays `A` to the arrays `R`, compiled by [`Backend::run1`](crate::Backend::run1).
+///
+/// It takes arrays of any size, and any number of threads may call it at once.
+pub struct Compiled<A, R> {
+    program: Arc<Program>,
+    marker: PhantomData<fn(A) -> R>,
+}
+
+struct Program {
+    executable: Box<dyn Executable>,
+    captured: Captured,
+}
+
+impl<A: Arrays, R: Arrays> Compiled<A, R> {
+    #[track_caller]
+    pub(super) fn new(runtime: &Arc<dyn Runtime>, f: impl FnOnce(A) -> R) -> Result<Self> {
+        let mut flattener = Flattener::new(Location::caller());
+        let mut results = Vec::new();
+        R::push_results(f(A::parameters(&mut flattener)), &mut results);
+        let (graph, captured) = flattener.finish(&results).map_err(Error)?;
+        drop(results);
+        let executable = runtime.clone().prepare(graph).map_err(Error)?;
+        Ok(Self { program: Arc::new(Program { executable, captured }), marker: PhantomData })
+    }
+
+    /// Runs the function; [`Args`] lists what it takes. A GPU may still be at work when this
+    /// returns: reading a result waits for it.
+    ///
+    /// # Errors
+    /// Shapes that do not fit, a fault such as an index out of bounds, or a lack of memory.
+    pub fn call(&self, args: impl Args<A>) -> Result<R::Values> {
+        let Program { executable, captured } = &*self.program;
+        let mut call = Call::default();
+        args.push_arguments(&mut call)?;
+        call.scalars.extend_from_slice(&captured.scalars);
+        call.columns.extend(captured.columns.iter().map(|column| Input::Shared(Cow::Borrowed(column))));
+        let mut outputs = executable.call(&call).map_err(Error)?;
+        Ok(R::take_values(&mut outputs.extents.iter().copied(), &mut outputs.columns.drain(..)))
+    }
+
+    /// How the function is fused. The interpreter fuses nothing, and gives the plan of the CPU.
+    pub fn plan(&self) -> Plan {
+        Plan(self.program.executable.plan())
+    }
+}
+
+impl<A, R> Clone for Compiled<A, R> {
+    fn clone(&self) -> Self {
+        Self { program: self.program.clone(), marker: PhantomData }
+    }
+}
+
+impl<A, R> fmt::Debug for Compiled<A, R> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Compiled").finish_non_exhaustive()
+    }
+}
+
+/// The steps of a compiled function.
+///
+/// `{}` prints the kernels, each with the operations fused into it and the buffers that it reads
+/// and writes; `{:#}` adds their code. The text is for people, and may change.
+#[derive(Clone)]
+pub struct Plan(Arc<accfuse_compiler::plan::Plan>);
+
+impl Plan {
+    /// The number of passes over data. A fold is one, however many launches a backend makes of it.
+    pub fn kernel_count(&self) -> usize {
+        self.0.launches.len()
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,131 @@
+//! Where programs run.
+
+mod args;
+mod builder;
+mod compiled;
+
+use std::fmt;
+use std::sync::Arc;
+
+use accfuse_runtime::Runtime;
+
+pub use args::{Args, Arrays};
+pub use builder::BackendBuilder;
+pub use compiled::{Compiled, Plan};
+
+use crate::Result;
+
+/// The interpreter, the CPU or a GPU.
+///
+/// It owns its threads or device, its pool of buffers and its cache of kernels, and clones share
+/// them. Make one and keep it.
+#[derive(Clone)]
+pub struct Backend(Arc<dyn Runtime>);
+
+/// Running totals of what a [`Backend`] and its clones have done.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Kernels turned into machine code or shaders. One that is found in the cache does not count.
+    pub kernels_compiled: u64,
+    /// Kernels started. A long fold or an array in several pieces takes more than one.
+    pub kernels_launched: u64,
+    /// Bytes of arrays copied to a GPU.
+    pub bytes_uploaded: u64,
+    /// Bytes of arrays copied back from a GPU.
+    pub bytes_downloaded: u64,
+}
+
+impl Backend {
+    /// The reference: it evaluates the graph as written, element by element. It is slow.
+    pub fn interpreter() -> Self {
+        Self::builder().interpreter()
+    }
+
+    /// Native code on every core.
+    ///
+    /// # Errors
+    /// `NoDevice` if the feature `cpu` is off, or there is no code generator for this processor.
+    pub fn cpu() -> Result<Self> {
+        Self::builder().cpu()
+    }
+
+    /// The best adapter that wgpu finds, which may be a software driver.
+    ///
+    /// # Errors
+    /// `NoDevice`, saying what to install, if there is none or the feature `gpu` is off.
+    pub fn gpu() -> Result<Self> {
+        Self::builder().gpu()
+    }
+
+    /// A hardware GPU if there is one, else the CPU. The environment variable `ACCFUSE_BACKEND`
+    /// overrides that with `interpreter`, `cpu` or `gpu`.
+    ///
+    /// # Errors
+    /// `NoDevice` if the variable holds another word, or names a backend that is not there.
+    pub fn auto() -> Result<Self> {
+        Self::builder().auto()
+    }
+
+    /// Settings for a backend: threads, adapter, memory and more.
+    pub fn builder() -> BackendBuilder {
+        BackendBuilder::default()
+    }
+
+    /// `interpreter`, `cpu` or `gpu`, with details after it.
+    pub fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    /// What it has done so far.
+    pub fn stats(&self) -> Stats {
+        let counters = self.0.counters();
+        Stats {
+            kernels_compiled: counters.kernels_compiled.get(),
+            kernels_launched: counters.kernels_launched.get(),
+            bytes_uploaded: counters.bytes_uploaded.get(),
+            bytes_downloaded: counters.bytes_downloaded.get(),
+        }
+    }
+
+    /// Computes an [`Acc`](crate::Acc), or a tuple of them. A graph of the same structure with
+    /// other data or sizes is planned again, but reuses the kernels.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let x = sequence::<u32>(5);
+    /// let (least, total) = Backend::auto()?.run((x.minimum(), x.sum()))?;
+    /// assert_eq!((least.value()?, total.value()?), (0, 10));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of [`run1`](Self::run1) and of [`Compiled::call`].
+    #[track_caller]
+    pub fn run<R: Arrays>(&self, graph: R) -> Result<R::Values> {
+        self.run1(|()| graph)?.call(())
+    }
+
+    /// Compiles a function of arrays, to be called many times.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let dot = Backend::auto()?.run1(|(x, y): (Acc<i32>, Acc<i32>)| (x * y).sum())?;
+    /// assert_eq!(dot.call((&vec![1, 2], &vec![3, 4]))?.value()?, 11);
+    /// assert_eq!(dot.call((&vec![5], &vec![6]))?.value()?, 30);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `InvalidProgram` for a mistake in the graph, `Unsupported` if this backend cannot run it.
+    #[track_caller]
+    pub fn run1<A: Arrays, R: Arrays>(&self, f: impl FnOnce(A) -> R) -> Result<Compiled<A, R>> {
+        Compiled::new(&self.0, f)
+    }
+}
+
+impl fmt::Debug for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Backend").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,207 @@
+//! The types that arrays hold, and how they are laid out in columns.
+
+use std::borrow::Cow;
+use std::fmt::Debug;
+use std::ops::Range;
+use std::sync::Arc;
+
+use accfuse_compiler::ir::Type;
+use accfuse_runtime::{Column, HostBuffer, Input};
+use bytemuck::{CheckedBitPattern, NoUninit};
+use smallvec::SmallVec;
+
+use crate::sealed::Sealed;
+use crate::{Error, ErrorKind, Exp, IntoExp, Result, Traced};
+
+pub(crate) type Columns = SmallVec<[Arc<Column>; 2]>;
+
+/// A type that an array can hold: a [`Prim`], or a tuple of up to 12 elements, nested at will.
+pub trait Elem: Copy + Send + Sync + 'static + Layout {
+    /// What a closure sees: an [`Exp`] for a primitive, a tuple of those for a tuple.
+    type Exp: Traced<Elem = Self>;
+}
+
+/// An element that is not a tuple.
+pub trait Leaf: Elem {}
+
+/// An element that a closure sees as one [`Exp`], and that an array can lend as a slice.
+pub trait Prim: Leaf + Elem<Exp = Exp<Self>> + IntoExp<Self> + PartialEq + Debug + Machine {}
+
+/// `bool` and the integers, which have `&`, `|`, `^` and `!`.
+pub trait Bits: Prim {}
+
+/// The numbers, which have `+`, `-`, `*` and `/`.
+pub trait Num: Prim {}
+
+/// The integers and floats, which can be compared and cast.
+pub trait Ordered: Num + PartialOrd {}
+
+/// The integers. Their arithmetic wraps.
+pub trait Integer: Ordered + Bits {}
+
+/// `f32` and `f64`.
+pub trait Float: Ordered {
+    /// The unsigned integer of the same size.
+    type Unsigned: Integer;
+}
+
+/// The targets of [`Exp::cast`] from `T`: any integer or float, from any of those or from `bool`.
+pub trait CastFrom<T>: Prim + Sealed<fn(T)> {}
+impl<T: Ordered, U: Ordered> CastFrom<T> for U {}
+impl<U: Ordered> CastFrom<bool> for U {}
+impl<T: Ordered, U: Ordered> Sealed<fn(T)> for U {}
+impl<U: Ordered> Sealed<fn(bool)> for U {}
+
+/// How an element is spread over columns, one for each primitive in it. Other crates cannot name
+/// this trait, which seals every trait above.
+pub trait Layout: Sized {
+    #[doc(hidden)]
+    const COLUMN_COUNT: usize;
+    #[doc(hidden)]
+    fn column_types(types: &mut Vec<Type>);
+    #[doc(hidden)]
+    fn visit_fields(value: &Self, visit: &mut impl FnMut(Type, &[u8]));
+    #[doc(hidden)]
+    fn split_columns(elements: Vec<Self>, columns: &mut Columns);
+    #[doc(hidden)]
+    fn join_columns(columns: &[Arc<Column>], range: Range<usize>) -> Result<Vec<Self>>;
+    #[doc(hidden)]
+    fn lend_columns<'a>(elements: &'a [Self], inputs: &mut impl Extend<Input<'a>>);
+}
+
+/// How the compiler sees a primitive. Its bytes are the same there as in Rust.
+pub trait Machine: NoUninit + CheckedBitPattern + Send + Sync {
+    #[doc(hidden)]
+    const MACHINE_TYPE: Type;
+}
+
+pub(crate) fn types_of<T: Elem>() -> Vec<Type> {
+    let mut types = Vec::new();
+    T::column_types(&mut types);
+    types
+}
+
+/// Appends the fields of `value`, each padded to whole words.
+pub(crate) fn push_words<T: Elem>(value: &T, words: &mut impl Extend<u64>) {
+    let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    T::visit_fields(value, &mut |_, bytes| words.extend(bytes.chunks(8).map(word)));
+}
+
+/// Collects `len` elements, or says that there is no room for them.
+pub(crate) fn try_collect<T>(len: usize, fill: impl FnOnce(&mut Vec<T>)) -> Result<Vec<T>> {
+    let mut elements = Vec::new();
+    elements.try_reserve_exact(len).map_err(|_| {
+        Error::new(ErrorKind::OutOfMemory, format!("cannot allocate a vector of {len} elements"))
+    })?;
+    fill(&mut elements);
+    Ok(elements)
+}
+
+impl<T: Machine> Layout for T {
+    const COLUMN_COUNT: usize = 1;
+
+    fn column_types(types: &mut Vec<Type>) {
+        types.push(T::MACHINE_TYPE);
+    }
+
+    fn visit_fields(value: &Self, visit: &mut impl FnMut(Type, &[u8])) {
+        visit(T::MACHINE_TYPE, bytemuck::bytes_of(value));
+    }
+
+    fn split_columns(elements: Vec<Self>, columns: &mut Columns) {
+        columns.push(Column::on_host(HostBuffer::adopt(elements)));
+    }
+
+    fn join_columns(columns: &[Arc<Column>], range: Range<usize>) -> Result<Vec<Self>> {
+        let bytes =
+            &columns[0].bytes().map_err(Error)?[range.start * size_of::<T>()..range.end * size_of::<T>()];
+        try_collect(range.len(), |elements| elements.extend_from_slice(bytemuck::checked::cast_slice(bytes)))
+    }
+
+    fn lend_columns<'a>(elements: &'a [Self], inputs: &mut impl Extend<Input<'a>>) {
+        inputs.extend([Input::Borrowed(bytemuck::cast_slice(elements))]);
+    }
+}
+
+macro_rules! primitives {
+    ($($T:ty = $machine:expr, $($Trait:ident)*;)*) => {$(
+        impl Machine for $T {
+            const MACHINE_TYPE: Type = $machine;
+        }
+        impl Elem for $T {
+            type Exp = Exp<Self>;
+        }
+        impl Leaf for $T {}
+        impl Prim for $T {}
+        $(impl $Trait for $T {})*
+    )*};
+}
+
+macro_rules! integers {
+    ($($T:ty)*) => {
+        primitives!($($T = Type::Int { bits: <$T>::BITS as u16, signed: <$T>::MIN != 0 }, Bits Num Ordered Integer;)*);
+    };
+}
+
+primitives! {
+    bool = Type::Bool, Bits;
+    f32 = Type::F32, Num Ordered;
+    f64 = Type::F64, Num Ordered;
+}
+integers!(i8 i16 i32 i64 u8 u16 u32 u64 usize);
+
+impl Float for f32 {
+    type Unsigned = u32;
+}
+
+impl Float for f64 {
+    type Unsigned = u64;
+}
+
+/// Calls a macro for each number that Rust has literals of.
+macro_rules! for_each_native_number {
+    ($apply:ident) => {
+        $apply!(integer: i8 i16 i32 i64 u8 u16 u32 u64 usize);
+        $apply!(float: f32 f64);
+    };
+}
+pub(crate) use for_each_native_number;
+
+macro_rules! tuple {
+    ($($A:ident $X:ident $k:tt)*) => {
+        impl<$($A: Elem),*> Elem for ($($A,)*) {
+            type Exp = ($($A::Exp,)*);
+        }
+
+        // The empty tuple uses none of its arguments.
+        #[allow(unused, clippy::unused_unit)]
+        impl<$($A: Elem),*> Layout for ($($A,)*) {
+            const COLUMN_COUNT: usize = 0 $(+ $A::COLUMN_COUNT)*;
+
+            fn column_types(types: &mut Vec<Type>) {
+                $($A::column_types(types);)*
+            }
+
+            fn visit_fields(value: &Self, visit: &mut impl FnMut(Type, &[u8])) {
+                $($A::visit_fields(&value.$k, visit);)*
+            }
+
+            fn split_columns(elements: Vec<Self>, columns: &mut Columns) {
+                $($A::split_columns(elements.iter().map(|element| element.$k).collect(), columns);)*
+            }
+
+            fn join_columns(mut columns: &[Arc<Column>], range: Range<usize>) -> Result<Vec<Self>> {
+                let mut next = |count| columns.split_off(..count).expect("there is a column for each field");
+                let fields = ($($A::join_columns(next($A::COLUMN_COUNT), range.clone())?,)*);
+                try_collect(range.len(), |elements| elements.extend((0..range.len()).map(|i| ($(fields.$k[i],)*))))
+            }
+
+            fn lend_columns<'a>(elements: &'a [Self], inputs: &mut impl Extend<Input<'a>>) {
+                let mut columns = Columns::new();
+                Self::split_columns(elements.to_vec(), &mut columns);
+                inputs.extend(columns.into_iter().map(|column| Input::Shared(Cow::Owned(column))));
+            }
+        }
+    };
+}
+crate::for_each_tuple!(tuple);

@@ -1,0 +1,46 @@
+//! The public face of the compiler's error.
+
+use std::fmt;
+
+pub use accfuse_compiler::ErrorKind;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A mistake in a program, a fault while it ran, or a failure of the backend.
+///
+/// Its message gives the values at fault and the line to blame. The backend works afterwards,
+/// unless its device was lost.
+#[derive(Clone)]
+pub struct Error(pub(crate) accfuse_compiler::Error);
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(accfuse_compiler::Error::new(kind, message))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind()
+    }
+
+    /// The line of your code that is to blame, if one is.
+    pub fn location(&self) -> Option<&'static std::panic::Location<'static>> {
+        self.0.location()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Readable, because this is what `unwrap` and a failing `main` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,228 @@
+//! The functions of `f32` and `f64`, named as in Rust.
+
+use accfuse_compiler::ir::{MathFn, Op, Type};
+
+use super::{Exp, Rhs, lit};
+use crate::Float;
+
+macro_rules! unary {
+    ($($(#[$doc:meta])* $name:ident $op:expr;)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name(self) -> Self {
+            self.unary($op)
+        }
+    )*};
+}
+
+/// Transcendental functions are within 4 ulp of the true value on the interpreter and the CPU,
+/// over their whole domain. The manual's page on semantics has the bounds for a GPU.
+impl<T: Float> Exp<T> {
+    unary! {
+        /// The square root.
+        sqrt Op::Sqrt;
+        /// Rounds toward negative infinity.
+        floor Op::Floor;
+        /// Rounds toward positive infinity.
+        ceil Op::Ceil;
+        /// Rounds toward zero.
+        trunc Op::Trunc;
+        /// Rounds to the nearest integer, and halves to the even one.
+        round_ties_even Op::RoundEven;
+        /// `e` to this power.
+        exp Op::Math(MathFn::Exp);
+        /// 2 to this power.
+        exp2 Op::Math(MathFn::Exp2);
+        /// `exp(self) - 1`, accurate near 0.
+        exp_m1 Op::Math(MathFn::ExpM1);
+        /// The natural logarithm.
+        ln Op::Math(MathFn::Ln);
+        /// The logarithm to base 2.
+        log2 Op::Math(MathFn::Log2);
+        /// The logarithm to base 10.
+        log10 Op::Math(MathFn::Log10);
+        /// `ln(1 + self)`, accurate near 0.
+        ln_1p Op::Math(MathFn::Ln1p);
+        /// The cube root.
+        cbrt Op::Math(MathFn::Cbrt);
+        /// The sine of an angle in radians.
+        sin Op::Math(MathFn::Sin);
+        /// The cosine of an angle in radians.
+        cos Op::Math(MathFn::Cos);
+        /// The tangent of an angle in radians.
+        tan Op::Math(MathFn::Tan);
+        /// The inverse sine.
+        asin Op::Math(MathFn::Asin);
+        /// The inverse cosine.
+        acos Op::Math(MathFn::Acos);
+        /// The inverse tangent.
+        atan Op::Math(MathFn::Atan);
+        /// The hyperbolic sine.
+        sinh Op::Math(MathFn::Sinh);
+        /// The hyperbolic cosine.
+        cosh Op::Math(MathFn::Cosh);
+        /// The hyperbolic tangent.
+        tanh Op::Math(MathFn::Tanh);
+        /// The inverse hyperbolic sine.
+        asinh Op::Math(MathFn::Asinh);
+        /// The inverse hyperbolic cosine.
+        acosh Op::Math(MathFn::Acosh);
+        /// The inverse hyperbolic tangent.
+        atanh Op::Math(MathFn::Atanh);
+        /// The error function.
+        erf Op::Math(MathFn::Erf);
+        /// `1 - erf(self)`, accurate for large arguments.
+        erfc Op::Math(MathFn::Erfc);
+    }
+
+    /// This to a real power.
+    #[track_caller]
+    pub fn powf(self, exponent: impl Rhs<T>) -> Self {
+        self.binary(Op::Math(MathFn::Pow), exponent.into_rhs())
+    }
+
+    /// This to an integer power, by repeated multiplication, so its error grows with the exponent.
+    #[track_caller]
+    pub fn powi(self, exponent: impl Rhs<i32>) -> Self {
+        let exponent = exponent.into_rhs();
+        let power = self.power(exponent.abs().cast());
+        exponent.lt(0).select::<T>(power.recip(), power)
+    }
+
+    /// `ln(self) / ln(base)`.
+    #[track_caller]
+    pub fn log(self, base: impl Rhs<T>) -> Self {
+        self.ln() / base.into_rhs().ln()
+    }
+
+    /// `sqrt(self² + other²)`, with no overflow on the way.
+    #[track_caller]
+    pub fn hypot(self, other: impl Rhs<T>) -> Self {
+        self.binary(Op::Math(MathFn::Hypot), other.into_rhs())
+    }
+
+    /// The angle of the point `(x, self)`, from −π to π.
+    #[track_caller]
+    pub fn atan2(self, x: impl Rhs<T>) -> Self {
+        self.binary(Op::Math(MathFn::Atan2), x.into_rhs())
+    }
+
+    /// The sine and the cosine.
+    #[track_caller]
+    pub fn sin_cos(self) -> (Self, Self) {
+        (self.sin(), self.cos())
+    }
+
+    /// `self * factor + addend`, rounded once. A GPU may round twice.
+    #[track_caller]
+    pub fn mul_add(self, factor: impl Rhs<T>, addend: impl Rhs<T>) -> Self {
+        Self::apply(Op::Fma, &[self.term(), factor.into_rhs().term(), addend.into_rhs().term()])
+    }
+
+    /// `1 / self`.
+    #[track_caller]
+    pub fn recip(self) -> Self {
+        lit::<T>(1) / self
+    }
+
+    /// Rounds to the nearest integer, and halves away from zero.
+    #[track_caller]
+    pub fn round(self) -> Self {
+        let whole = self.trunc();
+        (self - whole).abs().ge(lit::<T>(0.5)).select::<T>(whole + lit::<T>(1).copysign(self), whole)
+    }
+
+    /// `self - trunc(self)`.
+    #[track_caller]
+    pub fn fract(self) -> Self {
+        self - self.trunc()
+    }
+
+    /// This magnitude with the sign of `sign`.
+    #[track_caller]
+    pub fn copysign(self, sign: impl Rhs<T>) -> Self {
+        let sign_bit = lit::<T>(-0.0).to_bits();
+        Self::from_bits(self.to_bits() & !sign_bit | sign.into_rhs().to_bits() & sign_bit)
+    }
+
+    /// Radians as degrees.
+    #[track_caller]
+    pub fn to_degrees(self) -> Self {
+        self * Self::by_precision(1f32.to_degrees(), 1f64.to_degrees())
+    }
+
+    /// Degrees as radians.
+    #[track_caller]
+    pub fn to_radians(self) -> Self {
+        self * Self::by_precision(1f32.to_radians(), 1f64.to_radians())
+    }
+
+    /// Its bits.
+    #[track_caller]
+    pub fn to_bits(self) -> Exp<T::Unsigned> {
+        self.unary(Op::Bitcast)
+    }
+
+    /// The float with these bits.
+    #[track_caller]
+    pub fn from_bits(bits: impl Rhs<T::Unsigned>) -> Self {
+        bits.into_rhs().unary(Op::Bitcast)
+    }
+
+    /// Whether it is NaN. On a GPU this is the one reliable test: `x.ne(x)` is not.
+    #[track_caller]
+    pub fn is_nan(self) -> Exp<bool> {
+        self.unary(Op::IsNan)
+    }
+
+    /// Whether it is an infinity.
+    #[track_caller]
+    pub fn is_infinite(self) -> Exp<bool> {
+        self.magnitude_bits().eq(lit::<T>(f64::INFINITY).to_bits())
+    }
+
+    /// Whether it is neither an infinity nor NaN.
+    #[track_caller]
+    pub fn is_finite(self) -> Exp<bool> {
+        self.magnitude_bits().lt(lit::<T>(f64::INFINITY).to_bits())
+    }
+
+    /// Whether it is finite, and neither zero nor subnormal.
+    #[track_caller]
+    pub fn is_normal(self) -> Exp<bool> {
+        self.is_finite() & self.magnitude_bits().ge(Self::least_normal().to_bits())
+    }
+
+    /// Whether it lies between zero and the least normal number.
+    #[track_caller]
+    pub fn is_subnormal(self) -> Exp<bool> {
+        let bits = self.magnitude_bits();
+        bits.ne(lit::<T::Unsigned>(0)) & bits.lt(Self::least_normal().to_bits())
+    }
+
+    /// Whether its sign bit is set, as that of `-0.0` is.
+    #[track_caller]
+    pub fn is_sign_negative(self) -> Exp<bool> {
+        self.has_sign_bit()
+    }
+
+    /// Whether its sign bit is clear.
+    #[track_caller]
+    pub fn is_sign_positive(self) -> Exp<bool> {
+        !self.has_sign_bit()
+    }
+
+    /// Floats are classified by their bits, because a GPU may assume that none is NaN or subnormal.
+    #[track_caller]
+    fn magnitude_bits(self) -> Exp<T::Unsigned> {
+        self.to_bits() & !lit::<T>(-0.0).to_bits()
+    }
+
+    fn least_normal() -> Self {
+        Self::by_precision(f32::MIN_POSITIVE, f64::MIN_POSITIVE)
+    }
+
+    fn by_precision(single: f32, double: f64) -> Self {
+        lit::<T>(if T::MACHINE_TYPE == Type::F32 { single.into() } else { double })
+    }
+}

@@ -1,0 +1,271 @@
+//! The scalar language: what closures compute with.
+
+mod control;
+mod float;
+mod integer;
+mod number;
+mod operators;
+pub(crate) mod trace;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::Location;
+
+use accfuse_compiler::ir::{Op, Type};
+
+pub use control::{cond, while_loop};
+
+use crate::sealed::Sealed;
+use crate::{Elem, Num, Prim, Scalar};
+use trace::{Mistake, Term, Variable};
+
+/// A value of type `T` inside a closure of an array operation.
+///
+/// The closure runs once, when the graph is built, and what it does to its `Exp`s is recorded.
+/// So Rust's `if`, `while` and `==` cannot see their values: use [`select`](Exp::select),
+/// [`cond`], [`while_loop`] and methods such as [`eq`](Exp::eq) and [`lt`](Exp::lt).
+///
+/// The right operand of an operator or method may be an `Exp`, a literal or a [`Scalar`].
+/// Integer arithmetic wraps, and integer division by zero is a fault. An `Exp` belongs to the
+/// closure that made it, unless it is computed from constants alone.
+///
+/// ```
+/// # use accfuse::prelude::*;
+/// let xs = Array::from(vec![-2, 7, 30]).acc();
+/// let ys = xs.map(|x| x.lt(0).select(-x, 3 * x + 1).min(50));
+/// assert_eq!(Backend::auto()?.run(ys)?.to_vec()?, [2, 22, 50]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct Exp<T> {
+    form: Form<T>,
+    /// The closure that it belongs to is recorded on this thread.
+    not_send: PhantomData<*const ()>,
+}
+
+#[derive(Clone, Copy)]
+enum Form<T> {
+    Constant(T),
+    Variable(Variable),
+}
+
+impl<T: Prim> Exp<T> {
+    pub(crate) fn of(value: T) -> Self {
+        Self { form: Form::Constant(value), not_send: PhantomData }
+    }
+
+    fn as_constant(self) -> Option<T> {
+        match self.form {
+            Form::Constant(value) => Some(value),
+            Form::Variable(_) => None,
+        }
+    }
+
+    fn term(self) -> Term {
+        match self.form {
+            Form::Constant(value) => Term::Constant(T::MACHINE_TYPE, bytemuck::bytes_of(&value).into()),
+            Form::Variable(variable) => Term::Variable(variable),
+        }
+    }
+
+    fn from_term(term: Term) -> Self {
+        match term {
+            Term::Constant(_, bytes) => Self::of(bytemuck::checked::pod_read_unaligned(&bytes)),
+            Term::Variable(variable) => Self { form: Form::Variable(variable), not_send: PhantomData },
+        }
+    }
+
+    #[track_caller]
+    fn apply(op: Op, args: &[Term]) -> Self {
+        Self::from_term(trace::apply(op, T::MACHINE_TYPE, args, Location::caller()))
+    }
+
+    #[track_caller]
+    pub(crate) fn unary<R: Prim>(self, op: Op) -> Exp<R> {
+        Exp::apply(op, &[self.term()])
+    }
+
+    #[track_caller]
+    pub(crate) fn binary<U: Prim, R: Prim>(self, op: Op, other: Exp<U>) -> Exp<R> {
+        self.binary_at(op, other, Location::caller())
+    }
+
+    pub(crate) fn binary_at<U: Prim, R: Prim>(
+        self,
+        op: Op,
+        other: Exp<U>,
+        caller: &'static Location,
+    ) -> Exp<R> {
+        let (ty, mut other) = (T::MACHINE_TYPE, other.term());
+        if ty.is_int() && matches!(op, Op::Div | Op::Rem) {
+            other = trace::non_zero(ty, other, self.term(), caller);
+        }
+        Exp::from_term(trace::apply(op, R::MACHINE_TYPE, &[self.term(), other], caller))
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Exp<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.form {
+            Form::Constant(value) => write!(f, "Exp({value:?})"),
+            Form::Variable(_) => write!(f, "Exp<{}>", std::any::type_name::<T>()),
+        }
+    }
+}
+
+/// What a closure gets and returns: an [`Exp`], or a tuple of these.
+#[diagnostic::on_unimplemented(
+    note = "a closure must return an `Exp` or a tuple of them; wrap a plain value in `constant`"
+)]
+pub trait Traced: Copy + Sealed<Term> {
+    /// The element that it stands for.
+    type Elem: Elem<Exp = Self>;
+    #[doc(hidden)]
+    fn push_terms(traced: Self, terms: &mut Vec<Term>);
+    #[doc(hidden)]
+    fn from_terms(next: &mut impl FnMut() -> Term) -> Self;
+}
+
+pub(crate) fn terms<R: Traced>(traced: R) -> Vec<Term> {
+    let mut terms = Vec::new();
+    R::push_terms(traced, &mut terms);
+    terms
+}
+
+/// The value that these terms make up, or one with the mistake in every field.
+pub(crate) fn assemble<R: Traced>(terms: Result<Vec<Term>, Term>) -> R {
+    match terms.map(Vec::into_iter) {
+        Ok(mut terms) => R::from_terms(&mut || terms.next().expect("there is a term for each field")),
+        Err(mistake) => R::from_terms(&mut || mistake.clone()),
+    }
+}
+
+impl<T: Prim> Sealed<Term> for Exp<T> {}
+
+impl<T: Prim> Traced for Exp<T> {
+    type Elem = T;
+
+    fn push_terms(traced: Self, terms: &mut Vec<Term>) {
+        terms.push(traced.term());
+    }
+
+    fn from_terms(next: &mut impl FnMut() -> Term) -> Self {
+        Self::from_term(next())
+    }
+}
+
+/// What may stand where a `T` is wanted: a literal, an [`Exp`], a [`Scalar`], or a tuple of these.
+pub trait IntoExp<T: Elem>: Sealed<Exp<T>> {
+    /// The value as a closure sees it.
+    #[track_caller]
+    fn into_exp(self) -> T::Exp;
+}
+
+/// The right operand of an operation on `Exp<T>`: a literal, an [`Exp`] or a [`Scalar`].
+pub trait Rhs<T>: Sealed<(Exp<T>,)> {
+    #[doc(hidden)]
+    #[track_caller]
+    fn into_rhs(self) -> Exp<T>;
+}
+
+macro_rules! operands {
+    ($($Trait:ident $method:ident $Seal:ty: [$($generics:tt)*] $T:ty, $Operand:ty, |$this:ident| $exp:expr;)*) => {$(
+        impl<$($generics)*> crate::sealed::Sealed<$Seal> for $Operand {}
+
+        impl<$($generics)*> crate::$Trait<$T> for $Operand {
+            fn $method(self) -> <$T as crate::Elem>::Exp {
+                let $this = self;
+                $exp
+            }
+        }
+    )*};
+}
+
+operands! {
+    IntoExp into_exp Exp<T>: [T: Prim] T, Exp<T>, |exp| exp;
+    IntoExp into_exp Exp<T>: [T: Elem] T, Scalar<T>, |scalar| scalar.get();
+    IntoExp into_exp Exp<T>: [T: Elem] T, &Scalar<T>, |scalar| scalar.get();
+    Rhs into_rhs (Exp<T>,): [T: Prim] T, T, |value| Exp::of(value);
+    Rhs into_rhs (Exp<T>,): [T: Prim] T, Exp<T>, |exp| exp;
+    Rhs into_rhs (Exp<T>,): [T: Prim] T, Scalar<T>, |scalar| scalar.get();
+    Rhs into_rhs (Exp<T>,): [T: Prim] T, &Scalar<T>, |scalar| scalar.get();
+}
+
+macro_rules! literals {
+    ($kind:ident: $($T:ty)*) => {
+        operands!($(IntoExp into_exp Exp<$T>: [] $T, $T, |value| Exp::of(value);)*);
+    };
+}
+crate::elem::for_each_native_number!(literals);
+literals!(logical: bool);
+
+macro_rules! tuple {
+    ($($A:ident $X:ident $k:tt)*) => {
+        impl<$($A: Traced),*> Sealed<Term> for ($($A,)*) {}
+
+        #[allow(unused, clippy::unused_unit)]
+        impl<$($A: Traced),*> Traced for ($($A,)*) {
+            type Elem = ($($A::Elem,)*);
+
+            fn push_terms(traced: Self, terms: &mut Vec<Term>) {
+                $($A::push_terms(traced.$k, terms);)*
+            }
+
+            fn from_terms(next: &mut impl FnMut() -> Term) -> Self {
+                ($($A::from_terms(next),)*)
+            }
+        }
+
+        impl<$($A: Elem, $X: IntoExp<$A>),*> Sealed<Exp<($($A,)*)>> for ($($X,)*) {}
+
+        #[allow(clippy::unused_unit)]
+        impl<$($A: Elem, $X: IntoExp<$A>),*> IntoExp<($($A,)*)> for ($($X,)*) {
+            fn into_exp(self) -> ($($A::Exp,)*) {
+                ($(self.$k.into_exp(),)*)
+            }
+        }
+    };
+}
+crate::for_each_tuple!(tuple);
+
+/// A host value as an [`Exp`], or as a tuple of them. It belongs to no closure and works anywhere.
+///
+/// It is compiled into the kernel. Pass a value that changes from call to call as a [`Scalar`].
+///
+/// ```
+/// # use accfuse::prelude::*;
+/// let pairs = tabulate(2, |i| (i, constant(0.5f32)));
+/// assert_eq!(Backend::auto()?.run(pairs)?.to_vec()?, [(0, 0.5), (1, 0.5)]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+pub fn constant<T: Elem>(value: T) -> T::Exp {
+    let mut terms = Vec::new();
+    T::visit_fields(&value, &mut |ty, bytes| terms.push(Term::Constant(ty, bytes.into())));
+    assemble(Ok(terms))
+}
+
+/// A number in code that is generic over its type.
+///
+/// A float is rounded to nearest. A number that `T` cannot hold, such as 0.5 or 300 for `u8`,
+/// makes the program `InvalidProgram`.
+///
+/// ```
+/// # use accfuse::{Float, prelude::*};
+/// fn halve<T: Float>(xs: &Acc<T>) -> Acc<T> {
+///     xs.map(|x| x * lit::<T>(0.5))
+/// }
+/// assert_eq!(Backend::auto()?.run(halve(&fill(1, 3.0f32)))?.to_vec()?, [1.5]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[track_caller]
+pub fn lit<T: Num>(value: impl Into<f64>) -> Exp<T> {
+    let (value, ty): (f64, Type) = (value.into(), T::MACHINE_TYPE);
+    let nearest: Exp<T> = Exp::of(value).unary(Op::Cast);
+    let fits = if ty.is_float() {
+        nearest.unary::<f64>(Op::Cast).as_constant().is_some_and(|held| held.is_finite() == value.is_finite())
+    } else {
+        let limit = 2f64.powi((ty.bits() - u32::from(ty.is_signed())) as i32);
+        value.fract() == 0.0 && value < limit && value >= if ty.is_signed() { -limit } else { 0.0 }
+    };
+    if fits { nearest } else { Exp::from_term(Mistake::Literal(value, ty).at(Location::caller())) }
+}

@@ -1,0 +1,138 @@
+//! What integers and floats have in common: comparisons, casts, signs and powers.
+
+use accfuse_compiler::ir::{LoopKind, Op};
+
+use super::control::repeat;
+use super::{Exp, Rhs, lit};
+use crate::{CastFrom, Num, Ordered, Prim};
+
+impl<T: Prim> Exp<T> {
+    /// `self == other`.
+    #[track_caller]
+    pub fn eq(self, other: impl Rhs<T>) -> Exp<bool> {
+        self.binary(Op::Eq, other.into_rhs())
+    }
+
+    /// `self != other`.
+    #[track_caller]
+    pub fn ne(self, other: impl Rhs<T>) -> Exp<bool> {
+        self.binary(Op::Ne, other.into_rhs())
+    }
+
+    /// Rust's `as`. Integers extend by their own sign, or are cut; floats are rounded to nearest
+    /// even; a float becomes an integer by rounding toward zero and saturating, with NaN as 0.
+    #[track_caller]
+    pub fn cast<U: CastFrom<T>>(self) -> Exp<U> {
+        self.unary(Op::Cast)
+    }
+}
+
+impl<T: Ordered> Exp<T> {
+    /// `self < other`.
+    #[track_caller]
+    pub fn lt(self, other: impl Rhs<T>) -> Exp<bool> {
+        self.binary(Op::Lt, other.into_rhs())
+    }
+
+    /// `self <= other`.
+    #[track_caller]
+    pub fn le(self, other: impl Rhs<T>) -> Exp<bool> {
+        self.binary(Op::Le, other.into_rhs())
+    }
+
+    /// `self > other`.
+    #[track_caller]
+    pub fn gt(self, other: impl Rhs<T>) -> Exp<bool> {
+        other.into_rhs().lt(self)
+    }
+
+    /// `self >= other`.
+    #[track_caller]
+    pub fn ge(self, other: impl Rhs<T>) -> Exp<bool> {
+        other.into_rhs().le(self)
+    }
+
+    /// The lesser of the two. A NaN is ignored, unless both are.
+    #[track_caller]
+    pub fn min(self, other: impl Rhs<T>) -> Self {
+        self.binary(Op::Min, other.into_rhs())
+    }
+
+    /// The greater of the two. A NaN is ignored, unless both are.
+    #[track_caller]
+    pub fn max(self, other: impl Rhs<T>) -> Self {
+        self.binary(Op::Max, other.into_rhs())
+    }
+
+    /// The nearest value from `least` to `greatest`; `greatest` if they cross. NaN stays NaN.
+    #[track_caller]
+    pub fn clamp(self, least: impl Rhs<T>, greatest: impl Rhs<T>) -> Self {
+        let (least, greatest) = (least.into_rhs(), greatest.into_rhs());
+        if T::MACHINE_TYPE.is_int() {
+            return self.max(least).min(greatest);
+        }
+        let raised = self.lt(least).select::<T>(least, self);
+        raised.gt(greatest).select::<T>(greatest, raised)
+    }
+
+    /// The magnitude. That of a signed integer's `MIN` is `MIN`.
+    #[track_caller]
+    pub fn abs(self) -> Self {
+        self.unary(Op::Abs)
+    }
+
+    /// −1, 0 or 1 for an integer. For a float, as in Rust: 1 with its sign, even at zero, or NaN.
+    #[track_caller]
+    pub fn signum(self) -> Self {
+        let (zero, one) = (lit::<T>(0), lit::<T>(1));
+        if T::MACHINE_TYPE.is_float() {
+            return self
+                .unary::<bool>(Op::IsNan)
+                .select::<T>(self, self.has_sign_bit().select::<T>(-one, one));
+        }
+        self.lt(zero).select::<T>(-one, self.ne(zero).cast::<T>())
+    }
+
+    /// Rust's `div_euclid`: the quotient that leaves a remainder of at least 0.
+    #[track_caller]
+    pub fn div_euclid(self, divisor: impl Rhs<T>) -> Self {
+        let (divisor, zero, one) = (divisor.into_rhs(), lit::<T>(0), lit::<T>(1));
+        let quotient =
+            if T::MACHINE_TYPE.is_float() { (self / divisor).unary(Op::Trunc) } else { self / divisor };
+        (self % divisor)
+            .lt(zero)
+            .select::<T>(divisor.gt(zero).select::<T>(quotient - one, quotient + one), quotient)
+    }
+
+    /// Rust's `rem_euclid`: the least remainder that is at least 0.
+    #[track_caller]
+    pub fn rem_euclid(self, divisor: impl Rhs<T>) -> Self {
+        let divisor = divisor.into_rhs();
+        let remainder = self % divisor;
+        remainder.lt(lit::<T>(0)).select::<T>(remainder + divisor.abs(), remainder)
+    }
+
+    /// Whether the sign bit of a float is set.
+    #[track_caller]
+    pub(super) fn has_sign_bit(self) -> Exp<bool> {
+        match T::MACHINE_TYPE.bits() {
+            32 => self.unary::<i32>(Op::Bitcast).lt(0),
+            _ => self.unary::<i64>(Op::Bitcast).lt(0),
+        }
+    }
+}
+
+impl<T: Num> Exp<T> {
+    /// Squares and multiplies, from the lowest bit of the exponent up. A constant exponent needs no loop.
+    #[track_caller]
+    pub(super) fn power(self, exponent: Exp<u32>) -> Self {
+        let step = |(product, square, bits): (Self, Self, Exp<u32>)| {
+            ((bits & 1).eq(1).select::<T>(product * square, product), square * square, bits >> 1)
+        };
+        let start = (lit::<T>(1), self, exponent);
+        match exponent.as_constant() {
+            Some(known) => (0..u32::BITS - known.leading_zeros()).fold(start, |state, _| step(state)).0,
+            None => repeat(LoopKind::Bounded, start, |(_, _, bits)| bits.ne(0), step).0,
+        }
+    }
+}

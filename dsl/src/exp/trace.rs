@@ -1,0 +1,286 @@
+//! Records what a closure does to its [`Exp`](super::Exp)s, with their types erased.
+//!
+//! The closures being traced form a stack on the thread that traces them, and nothing is left
+//! there afterwards. A mistake never panics: the first one becomes the closure's result.
+
+use std::cell::RefCell;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use accfuse_compiler::build::{Builder, Val};
+use accfuse_compiler::fault::Fault;
+use accfuse_compiler::ir::{Func, MAX_NESTING, MAX_OPERATIONS, Op, Site, Stage, Type, Value};
+use accfuse_compiler::{Error, ErrorKind, Location, Result};
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+
+use crate::acc::lazy::Lazy;
+
+thread_local! {
+    static TRACES: RefCell<Vec<Trace>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A number that no other closure or function has, with no counter to outlive them.
+pub(crate) fn fresh_identity() -> u64 {
+    RandomState::new().hash_one(())
+}
+
+/// An `Exp` of any type.
+#[derive(Clone)]
+pub enum Term {
+    Constant(Type, SmallVec<[u8; 16]>),
+    Variable(Variable),
+}
+
+/// An `Exp` that is no constant.
+#[derive(Clone, Copy, Debug)]
+pub enum Variable {
+    /// A value of the closure with this identity.
+    Traced { scope: u64, value: Value },
+    /// What a mistake gave. It is reported by the closure that uses it.
+    Invalid(Mistake, Location),
+}
+
+/// A way to misuse the scalar language.
+#[derive(Clone, Copy, Debug)]
+pub enum Mistake {
+    Escaped,
+    NestedDependence,
+    NoClosure,
+    Literal(f64, Type),
+    DivideByZero(Type, u64),
+    TooDeep,
+    TooLarge,
+    Unwound,
+}
+
+impl Mistake {
+    fn error(self) -> Error {
+        let message = match self {
+            Mistake::Escaped => "an `Exp` was used outside the closure that made it; \
+                return it from that closure, and read the result with `get` or `at`"
+                .into(),
+            Mistake::NestedDependence => "an array operation depends on a variable of an enclosing closure; \
+                give the inner array one more axis with `tabulate` and fold along it, or use `while_loop`. \
+                If the variable comes from `get`, call `get` again in the inner closure"
+                .into(),
+            Mistake::NoClosure => {
+                "`get`, `at` and `while_loop` work only inside a closure of an array operation; \
+                move the call there, or use `tabulate((), |()| ...)` to make a `Scalar`"
+                    .into()
+            }
+            Mistake::Literal(value, ty) => format!("the literal {value:?} is no value of {ty}"),
+            Mistake::DivideByZero(ty, dividend) => return Fault::DivideByZero { ty }.error([dividend, 0]),
+            Mistake::TooDeep => format!(
+                "`cond` and `while_loop` nest more than {MAX_NESTING} deep; use `select` for long chains"
+            ),
+            Mistake::TooLarge => format!(
+                "a closure has more than {MAX_OPERATIONS} operations; use `while_loop`, or several `map`s"
+            ),
+            Mistake::Unwound => "a closure of `cond` or `while_loop` panicked".into(),
+        };
+        Error::new(ErrorKind::InvalidProgram, message)
+    }
+
+    pub(crate) fn at(self, location: Location) -> Term {
+        Term::Variable(Variable::Invalid(self, location))
+    }
+}
+
+/// A traced closure.
+pub(crate) struct Closure {
+    pub func: Arc<Func>,
+    /// For each slot of `Op::Read`, an array and one of its columns.
+    pub reads: Vec<(Arc<Lazy>, usize)>,
+    pub sites: Arc<[Location]>,
+}
+
+/// A closure being traced.
+struct Trace {
+    builder: Builder,
+    /// The identity of the closure, then of each open closure of `cond` or `while_loop` in it.
+    scopes: Vec<u64>,
+    reads: IndexMap<(*const Lazy, usize), Arc<Lazy>, FxBuildHasher>,
+    sites: IndexSet<Location, FxBuildHasher>,
+    mistake: Option<(Mistake, Location)>,
+}
+
+/// The innermost trace, for one operation of the user's.
+pub(crate) struct Recorder<'t> {
+    pub builder: &'t Builder,
+    scopes: &'t mut Vec<u64>,
+    reads: &'t mut IndexMap<(*const Lazy, usize), Arc<Lazy>, FxBuildHasher>,
+    sites: &'t mut IndexSet<Location, FxBuildHasher>,
+    enclosing: &'t [Trace],
+    location: Location,
+}
+
+/// A mistake, and the line where it was made.
+pub(crate) type Blame = (Mistake, Location);
+
+impl<'t> Recorder<'t> {
+    pub fn val(&self, term: &Term) -> Result<Val<'t>, Blame> {
+        match *term {
+            Term::Constant(ty, ref bytes) => {
+                let word = |k: usize| {
+                    bytes.iter().skip(8 * k).take(8).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+                };
+                Ok(self.builder.words(ty, word))
+            }
+            Term::Variable(Variable::Invalid(mistake, location)) => Err((mistake, location)),
+            Term::Variable(Variable::Traced { scope, value }) if self.scopes.contains(&scope) => {
+                Ok(self.builder.val(value))
+            }
+            Term::Variable(Variable::Traced { scope, .. }) => {
+                let is_enclosing = self.enclosing.iter().any(|trace| trace.scopes.contains(&scope));
+                Err((if is_enclosing { Mistake::NestedDependence } else { Mistake::Escaped }, self.location))
+            }
+        }
+    }
+
+    pub fn vals(&self, terms: &[Term]) -> Result<SmallVec<[Val<'t>; 4]>, Blame> {
+        terms.iter().map(|term| self.val(term)).collect()
+    }
+
+    pub fn term(&self, val: Val) -> Term {
+        Term::Variable(Variable::Traced { scope: self.scopes[self.scopes.len() - 1], value: val.value })
+    }
+
+    pub fn terms(&self, vals: &[Val]) -> Vec<Term> {
+        vals.iter().map(|&val| self.term(val)).collect()
+    }
+
+    /// The site of the operation being recorded.
+    pub fn site(&mut self) -> Site {
+        self.sites.insert_full(self.location).0 as Site
+    }
+
+    /// The slot through which the closure reads a column.
+    pub fn slot(&mut self, array: &Arc<Lazy>, column: usize) -> u32 {
+        self.reads.insert_full((Arc::as_ptr(array), column), array.clone()).0 as u32
+    }
+
+    /// Begins a closure of `cond` or `while_loop`.
+    pub fn open_scope(&mut self) -> Result<(), Blame> {
+        self.scopes.push(fresh_identity());
+        if self.scopes.len() > MAX_NESTING + 1 { Err((Mistake::TooDeep, self.location)) } else { Ok(()) }
+    }
+
+    /// Ends it, and gives its results.
+    pub fn close_scope(&mut self, results: &[Term]) -> Result<SmallVec<[Val<'t>; 4]>, Blame> {
+        let results = self.vals(results);
+        self.scopes.pop();
+        results
+    }
+}
+
+/// Adds to the innermost closure. After a mistake nothing more is added, and this gives a term
+/// that stands for the mistake.
+pub(crate) fn record<R>(
+    location: Location,
+    add: impl FnOnce(&mut Recorder) -> Result<R, Blame>,
+) -> Result<R, Term> {
+    TRACES.with_borrow_mut(|traces| {
+        let (trace, enclosing) = traces.split_last_mut().ok_or_else(|| Mistake::NoClosure.at(location))?;
+        let Trace { builder, scopes, reads, sites, mistake } = trace;
+        let outcome = match *mistake {
+            Some(blame) => Err(blame),
+            None if builder.size() > MAX_OPERATIONS => Err((Mistake::TooLarge, location)),
+            None => add(&mut Recorder { builder, scopes, reads, sites, enclosing, location }),
+        };
+        outcome.map_err(|blame| mistake.insert(blame).0.at(blame.1))
+    })
+}
+
+/// Traces a closure that gets `params`, and after them the coordinates of `rank` axes.
+pub(crate) fn trace(
+    location: Location,
+    params: &[Type],
+    rank: usize,
+    body: impl FnOnce(Vec<Term>) -> Vec<Term>,
+) -> Result<Closure> {
+    /// Pops the trace even if the closure panics.
+    struct Unwind(usize);
+    impl Drop for Unwind {
+        fn drop(&mut self) {
+            TRACES.with_borrow_mut(|traces| traces.truncate(self.0));
+        }
+    }
+
+    let _unwind = Unwind(TRACES.with_borrow(Vec::len));
+    let (builder, scopes) = (Builder::new(Stage::Traced), vec![fresh_identity()]);
+    TRACES.with_borrow_mut(|traces| {
+        traces.push(Trace {
+            builder,
+            scopes,
+            reads: IndexMap::default(),
+            sites: IndexSet::default(),
+            mistake: None,
+        })
+    });
+    let closure = record(location, |recorder| {
+        let b = recorder.builder;
+        let coords = (0..rank).map(|axis| b.op(Op::Coord(axis as u8), Type::U64, &[]));
+        Ok(recorder.terms(&params.iter().map(|&ty| b.param(ty)).chain(coords).collect::<Vec<_>>()))
+    })
+    .map(body)
+    .and_then(|results| {
+        record(location, |recorder| {
+            Ok(Closure {
+                func: Arc::new(recorder.builder.finish(&recorder.vals(&results)?)),
+                reads: recorder.reads.drain(..).map(|((_, column), array)| (array, column)).collect(),
+                sites: recorder.sites.drain(..).collect(),
+            })
+        })
+    });
+    closure.map_err(|term| match term {
+        Term::Variable(Variable::Invalid(mistake, location)) => mistake.error().at(location),
+        _ => unreachable!("`record` fails only with a mistake"),
+    })
+}
+
+/// Applies an operation: at once if its operands are constants, so that the result is one too.
+pub(crate) fn apply(op: Op, ty: Type, args: &[Term], location: Location) -> Term {
+    let constants: Option<SmallVec<[(Type, &[u8]); 3]>> = args.iter().map(Term::as_constant).collect();
+    if let Some(constants) = constants {
+        let mut bytes = SmallVec::from_elem(0, ty.bytes() as usize);
+        accfuse_interpreter::apply(op, ty, constants.into_iter(), &mut bytes);
+        return Term::Constant(ty, bytes);
+    }
+    if TRACES.with_borrow(Vec::is_empty) {
+        let earlier = args.iter().find(|arg| matches!(arg, Term::Variable(Variable::Invalid(..))));
+        return earlier.cloned().unwrap_or_else(|| Mistake::Escaped.at(location));
+    }
+    record(location, |recorder| Ok(recorder.term(recorder.builder.op(op, ty, &recorder.vals(args)?))))
+        .unwrap_or_else(|mistake| mistake)
+}
+
+/// `divisor`, with a fault where it is zero.
+pub(crate) fn non_zero(ty: Type, divisor: Term, dividend: Term, location: Location) -> Term {
+    if divisor.as_constant().is_some_and(|(_, bytes)| bytes.iter().any(|&byte| byte != 0)) {
+        return divisor;
+    }
+    if TRACES.with_borrow(Vec::is_empty) {
+        return match (&divisor, apply(Op::Cast, Type::U64, &[dividend], location)) {
+            (Term::Constant(..), Term::Constant(_, low)) => {
+                Mistake::DivideByZero(ty, bytemuck::pod_read_unaligned(&low)).at(location)
+            }
+            _ => divisor,
+        };
+    }
+    let checked = record(location, |recorder| {
+        let op = Op::NonZero(recorder.site());
+        Ok(recorder.term(recorder.builder.op(op, ty, &recorder.vals(&[divisor, dividend])?)))
+    });
+    checked.unwrap_or_else(|mistake| mistake)
+}
+
+impl Term {
+    fn as_constant(&self) -> Option<(Type, &[u8])> {
+        match self {
+            Term::Constant(ty, bytes) => Some((*ty, bytes)),
+            Term::Variable(_) => None,
+        }
+    }
+}

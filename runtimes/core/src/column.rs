@@ -1,0 +1,90 @@
+//! The data of one field of an array, wherever it lives.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use accfuse_compiler::Result;
+use parking_lot::Mutex;
+
+use crate::HostBuffer;
+
+/// A column in the memory of a device.
+pub trait DeviceColumn: Any + Send + Sync {
+    /// Blocks until it is computed.
+    fn wait(&self) -> Result<()>;
+
+    /// Copies it to the host.
+    fn download(&self) -> Result<HostBuffer>;
+}
+
+/// An immutable column. It stays where it was made; copies elsewhere are made on demand and kept.
+pub struct Column {
+    host: OnceLock<HostBuffer>,
+    /// If there is no host copy, the first of these is the original.
+    devices: Mutex<Vec<Arc<dyn DeviceColumn>>>,
+}
+
+impl Column {
+    /// A column that was made on the host.
+    #[inline]
+    pub fn on_host(buffer: HostBuffer) -> Arc<Self> {
+        Arc::new(Self { host: buffer.into(), devices: Mutex::default() })
+    }
+
+    /// A column that was made on a device.
+    pub fn on_device(column: Arc<dyn DeviceColumn>) -> Arc<Self> {
+        Arc::new(Self { host: OnceLock::new(), devices: Mutex::new(vec![column]) })
+    }
+
+    fn original(&self) -> Arc<dyn DeviceColumn> {
+        self.devices.lock()[0].clone()
+    }
+
+    /// Blocks until it is computed.
+    #[inline]
+    pub fn wait(&self) -> Result<()> {
+        if self.host.get().is_some() { Ok(()) } else { self.original().wait() }
+    }
+
+    /// Its bytes on the host.
+    #[inline]
+    pub fn bytes(&self) -> Result<&[u8]> {
+        if let Some(buffer) = self.host.get() {
+            return Ok(buffer.bytes());
+        }
+        let downloaded = self.original().download()?;
+        Ok(self.host.get_or_init(|| downloaded).bytes())
+    }
+
+    /// Its host copy, for writing. The copies on devices are dropped, as they would go stale.
+    pub fn host_mut(&mut self) -> Result<&mut HostBuffer> {
+        self.bytes()?;
+        self.devices.get_mut().clear();
+        Ok(self.host.get_mut().expect("it was just fetched"))
+    }
+
+    /// The copy that `is_here` accepts, made by `upload` if there is none.
+    pub fn device_copy<C: DeviceColumn>(
+        &self,
+        is_here: impl Fn(&C) -> bool,
+        upload: impl FnOnce(&[u8]) -> Result<C>,
+    ) -> Result<Arc<C>> {
+        let find = |copies: &[Arc<dyn DeviceColumn>]| {
+            let mut of_kind = copies
+                .iter()
+                .filter_map(|copy| (copy.clone() as Arc<dyn Any + Send + Sync>).downcast::<C>().ok());
+            of_kind.find(|copy| is_here(copy))
+        };
+        if let Some(copy) = find(&self.devices.lock()) {
+            return Ok(copy);
+        }
+        let bytes = self.bytes()?;
+        let mut copies = self.devices.lock();
+        if let Some(copy) = find(&copies) {
+            return Ok(copy);
+        }
+        let copy = Arc::new(upload(bytes)?);
+        copies.push(copy.clone());
+        Ok(copy)
+    }
+}

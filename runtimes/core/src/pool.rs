@@ -1,0 +1,157 @@
+//! A bounded pool of buffers under a memory budget.
+//!
+//! A fresh large buffer costs several times a used one, in page faults on the host and in
+//! clearing on a GPU, so a dropped buffer waits here for the next request of about its size.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use accfuse_compiler::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
+
+const MOST_IDLE_BUFFERS: usize = 256;
+
+/// Buffers of type `B`, in use and idle, that together stay within a budget.
+pub struct Pool<B> {
+    budget: u64,
+    state: Mutex<State<B>>,
+}
+
+struct State<B> {
+    /// Buffers and their sizes, the longest idle first.
+    idle: Vec<(B, u64)>,
+    idle_bytes: u64,
+    leased_bytes: u64,
+    peak_leased_bytes: u64,
+}
+
+/// A buffer that returns to its pool when dropped.
+pub struct Lease<B> {
+    buffer: Option<B>,
+    bytes: u64,
+    pool: Arc<Pool<B>>,
+}
+
+impl<B> Pool<B> {
+    /// An empty pool that never holds more than `budget` bytes.
+    pub fn new(budget: u64) -> Arc<Self> {
+        let state = State { idle: Vec::new(), idle_bytes: 0, leased_bytes: 0, peak_leased_bytes: 0 };
+        Arc::new(Self { budget, state: Mutex::new(state) })
+    }
+
+    /// A buffer of at least `bytes`, from `create` if none is idle.
+    pub fn lease(self: &Arc<Self>, bytes: u64, create: impl FnOnce() -> Result<B>) -> Result<Lease<B>> {
+        let mut state = self.state.lock();
+        let fits = |&(_, size): &(B, u64)| size >= bytes && size - bytes <= bytes / 8;
+        if let Some(place) = state.idle.iter().rposition(fits) {
+            let (buffer, bytes) = state.idle.remove(place);
+            state.idle_bytes -= bytes;
+            state.add_leased(bytes);
+            return Ok(Lease { buffer: Some(buffer), bytes, pool: self.clone() });
+        }
+        self.admit(&state, bytes)?;
+        state.add_leased(bytes);
+        // Idle buffers may at most double what the program has ever needed at once.
+        let room = (self.budget - state.leased_bytes).min(state.peak_leased_bytes);
+        let evicted = state.evict(room);
+        drop(state);
+        drop(evicted);
+        // The lease exists before the buffer, so that a failure gives the bytes back.
+        let mut lease = Lease { buffer: None, bytes, pool: self.clone() };
+        lease.buffer = Some(create()?);
+        Ok(lease)
+    }
+
+    /// Fails if `bytes` more would exceed the budget.
+    pub fn check_room(&self, bytes: u64) -> Result<()> {
+        self.admit(&self.state.lock(), bytes)
+    }
+
+    fn admit(&self, state: &State<B>, bytes: u64) -> Result<()> {
+        if bytes <= self.budget - state.leased_bytes {
+            return Ok(());
+        }
+        let (used, budget) = (state.leased_bytes, self.budget);
+        let message =
+            format!("cannot allocate {bytes} bytes: {used} of the memory budget of {budget} are in use");
+        Err(Error::new(ErrorKind::OutOfMemory, message))
+    }
+}
+
+impl<B> State<B> {
+    fn add_leased(&mut self, bytes: u64) {
+        self.leased_bytes += bytes;
+        self.peak_leased_bytes = self.peak_leased_bytes.max(self.leased_bytes);
+    }
+
+    /// Takes out the oldest buffers until the rest fit `room`. The caller frees them unlocked.
+    fn evict(&mut self, room: u64) -> Vec<B> {
+        let mut evicted = Vec::new();
+        while self.idle_bytes > room || self.idle.len() > MOST_IDLE_BUFFERS {
+            let (buffer, bytes) = self.idle.remove(0);
+            self.idle_bytes -= bytes;
+            evicted.push(buffer);
+        }
+        evicted
+    }
+}
+
+impl<B> Drop for Lease<B> {
+    fn drop(&mut self) {
+        let mut state = self.pool.state.lock();
+        state.leased_bytes -= self.bytes;
+        if let Some(buffer) = self.buffer.take() {
+            state.idle.push((buffer, self.bytes));
+            state.idle_bytes += self.bytes;
+            let evicted = state.evict(self.pool.budget / 4);
+            drop(state);
+            drop(evicted);
+        }
+    }
+}
+
+impl<B> Deref for Lease<B> {
+    type Target = B;
+
+    fn deref(&self) -> &B {
+        self.buffer.as_ref().expect("a lease holds its buffer until it is dropped")
+    }
+}
+
+impl<B> DerefMut for Lease<B> {
+    fn deref_mut(&mut self) -> &mut B {
+        self.buffer.as_mut().expect("a lease holds its buffer until it is dropped")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dropped_buffer_serves_the_next_request_of_its_size_only() {
+        let pool = Pool::new(1 << 20);
+        drop(pool.lease(1000, || Ok("first")).unwrap());
+        assert_eq!(*pool.lease(990, || Ok("second")).unwrap(), "first");
+        assert_eq!(*pool.lease(100, || Ok("third")).unwrap(), "third");
+    }
+
+    #[test]
+    fn the_budget_counts_what_is_leased_and_nothing_that_failed() {
+        let pool = Pool::new(100);
+        let held = pool.lease(60, || Ok(())).unwrap();
+        assert_eq!(pool.lease(60, || Ok(())).err().map(|error| error.kind()), Some(ErrorKind::OutOfMemory));
+        assert!(pool.lease(40, || Err(Error::new(ErrorKind::Device, "no"))).is_err());
+        drop(held);
+        assert!(pool.lease(100, || Ok(())).is_ok());
+    }
+
+    #[test]
+    fn ever_growing_requests_leave_little_idle() {
+        let pool = Pool::new(u64::MAX);
+        for bytes in (1..2000).map(|k| k * 1000) {
+            drop(pool.lease(bytes, || Ok(())).unwrap());
+            assert!(pool.state.lock().idle_bytes <= 2 * bytes);
+        }
+    }
+}

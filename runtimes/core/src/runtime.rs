@@ -1,0 +1,100 @@
+//! What the language asks of a backend.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use accfuse_compiler::Result;
+use accfuse_compiler::graph::Graph;
+use accfuse_compiler::plan::Plan;
+use smallvec::SmallVec;
+
+use crate::Column;
+
+/// A backend. It owns every cache, pool, thread and device that it uses.
+pub trait Runtime: Send + Sync {
+    /// What it is, starting with `interpreter`, `cpu` or `gpu`.
+    fn name(&self) -> &str;
+
+    /// What it has done so far.
+    fn counters(&self) -> &Counters;
+
+    /// Compiles a program.
+    fn prepare(self: Arc<Self>, graph: Graph) -> Result<Box<dyn Executable>>;
+}
+
+/// A compiled program.
+pub trait Executable: Send + Sync {
+    /// Runs it. The extents among the scalars must be those of the columns.
+    fn call(&self, call: &Call) -> Result<Outputs>;
+
+    /// How it is fused.
+    fn plan(&self) -> Arc<Plan>;
+}
+
+/// The values of a graph's parameters.
+#[derive(Default)]
+pub struct Call<'a> {
+    /// The words of the `Node::Scalar`s.
+    pub scalars: SmallVec<[u64; 8]>,
+    /// The `Node::Input`s.
+    pub columns: SmallVec<[Input<'a>; 4]>,
+}
+
+/// A column that a caller passes.
+pub enum Input<'a> {
+    /// Part of an array.
+    Shared(Cow<'a, Arc<Column>>),
+    /// A slice, which must not be kept after the call.
+    Borrowed(&'a [u8]),
+}
+
+impl Input<'_> {
+    /// Its bytes on the host.
+    #[inline]
+    pub fn bytes(&self) -> Result<&[u8]> {
+        match self {
+            Input::Shared(column) => column.bytes(),
+            Input::Borrowed(bytes) => Ok(bytes),
+        }
+    }
+}
+
+/// The results of a graph, one after the other.
+#[derive(Default)]
+pub struct Outputs {
+    /// The extents of each.
+    pub extents: SmallVec<[u64; 4]>,
+    /// The columns of each.
+    pub columns: SmallVec<[Arc<Column>; 4]>,
+}
+
+/// Running totals of a backend's work.
+#[derive(Default)]
+pub struct Counters {
+    /// Kernels turned into machine code or pipelines.
+    pub kernels_compiled: Counter,
+    /// Kernels started.
+    pub kernels_launched: Counter,
+    /// Bytes of arrays sent to a device.
+    pub bytes_uploaded: Counter,
+    /// Bytes of arrays fetched from a device.
+    pub bytes_downloaded: Counter,
+}
+
+/// A total that any thread may add to.
+#[derive(Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    /// Adds to it.
+    #[inline]
+    pub fn add(&self, amount: u64) {
+        self.0.fetch_add(amount, Ordering::Relaxed);
+    }
+
+    /// Its value.
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,183 @@
+//! Evaluates a graph, node by node.
+
+use std::sync::Arc;
+
+use accfuse_compiler::Result;
+use accfuse_compiler::fault::{byte_count, element_count};
+use accfuse_compiler::graph::{self, Closure, Graph, Node, NodeId, View};
+use accfuse_compiler::ir::Type;
+use accfuse_runtime::{Call, Column, HostBuffer, Input, Outputs};
+use cranelift_entity::SecondaryMap;
+
+use crate::Interpreter;
+use crate::closure::{Element, Evaluator, Readable};
+use crate::datum::Datum;
+
+pub fn evaluate(interpreter: &Interpreter, graph: &Graph, call: &Call) -> Result<Outputs> {
+    let uses =
+        |node: &Node| node.operands().chain(node.extents()).map(|column| column.node).collect::<Vec<_>>();
+    let results = graph.outputs.iter().flat_map(|view| view.shape.iter().chain(&view.columns));
+    let mut uses_left = SecondaryMap::<NodeId, u32>::new();
+    for used in graph.nodes.values().flat_map(uses).chain(results.map(|column| column.node)) {
+        uses_left[used] += 1;
+    }
+
+    let mut run = Run { interpreter, graph, call, columns: SecondaryMap::new() };
+    for (id, node) in &graph.nodes {
+        run.columns[id] = run.node(id).map_err(|error| error.at(graph.origins[id].location))?;
+        for used in uses(node) {
+            uses_left[used] -= 1;
+            if uses_left[used] == 0 {
+                run.columns[used].clear();
+            }
+        }
+    }
+
+    let mut outputs = Outputs::default();
+    for view in &graph.outputs {
+        outputs.extents.extend(run.extents(&view.shape)?);
+        outputs.columns.extend(view.columns.iter().map(|&column| run.column(column).clone()));
+    }
+    Ok(outputs)
+}
+
+struct Run<'a, 'c> {
+    interpreter: &'a Interpreter,
+    graph: &'a Graph,
+    call: &'a Call<'c>,
+    columns: SecondaryMap<NodeId, Vec<Arc<Column>>>,
+}
+
+impl Run<'_, '_> {
+    fn column(&self, column: graph::Column) -> &Arc<Column> {
+        &self.columns[column.node][column.index as usize]
+    }
+
+    fn extents(&self, shape: &[graph::Column]) -> Result<Vec<u64>> {
+        shape
+            .iter()
+            .map(|&extent| Ok(Datum::read(Type::U64, self.column(extent).bytes()?).low_bits()))
+            .collect()
+    }
+
+    fn node(&self, id: NodeId) -> Result<Vec<Arc<Column>>> {
+        let copy = |bytes: &[u8]| Ok(vec![Column::on_host(self.interpreter.pool.copy(bytes)?)]);
+        match &self.graph.nodes[id] {
+            Node::Scalar { ty, word } => {
+                copy(&bytemuck::cast_slice(&self.call.scalars[*word as usize..])[..ty.bytes() as usize])
+            }
+            Node::Input { index, .. } => match &self.call.columns[*index as usize] {
+                Input::Shared(column) => Ok(vec![Arc::clone(column)]),
+                Input::Borrowed(bytes) => copy(bytes),
+            },
+            Node::Count(shape) => copy(&element_count(&self.extents(shape)?)?.to_le_bytes()),
+            Node::Require(rule, [left, right]) => {
+                rule.check(&self.extents(left)?, &self.extents(right)?).map(|()| Vec::new())
+            }
+            Node::Compute(input) => {
+                Ok(input.columns.iter().map(|&column| self.column(column).clone()).collect())
+            }
+            Node::Map { input, closure } => self.map(id, input, closure),
+            Node::Fold { input, combine, seed } => self.fold(id, input, combine, seed.as_ref()),
+        }
+    }
+
+    fn evaluator<'c>(&'c self, id: NodeId, which: usize, closure: &'c Closure) -> Result<Evaluator<'c>> {
+        let reads = closure.reads.iter().map(|(column, shape)| {
+            Ok(Readable { bytes: self.column(*column).bytes()?, extents: self.extents(shape)? })
+        });
+        Ok(Evaluator::new(&closure.func, reads.collect::<Result<_>>()?, &self.graph.origins[id].sites[which]))
+    }
+
+    /// A function from a position of `view` to the element there.
+    fn elements(&self, view: &View) -> Result<impl Fn(u64) -> Element> {
+        let columns =
+            view.columns.iter().map(|&column| Ok((self.graph.ty(column), self.column(column).bytes()?)));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        Ok(move |position| {
+            columns
+                .iter()
+                .map(|&(ty, bytes)| Datum::read(ty, &bytes[position as usize * ty.bytes() as usize..]))
+                .collect()
+        })
+    }
+
+    /// The columns of node `id`, with `element(position)` at each of `count` positions.
+    fn tabulate(
+        &self,
+        id: NodeId,
+        count: u64,
+        mut element: impl FnMut(u64) -> Result<Element>,
+    ) -> Result<Vec<Arc<Column>>> {
+        let types: Vec<Type> =
+            (0..self.graph.nodes[id].width()).map(|k| self.graph.ty(id.column(k))).collect();
+        let buffers = types.iter().map(|&ty| self.interpreter.pool.allocate(byte_count(ty, count)?));
+        let mut buffers = buffers.collect::<Result<Vec<HostBuffer>>>()?;
+        let mut cells: Vec<_> = buffers
+            .iter_mut()
+            .zip(&types)
+            .map(|(buffer, ty)| buffer.bytes_mut().chunks_mut(ty.bytes() as usize))
+            .collect();
+        self.interpreter.counters.kernels_launched.add(1);
+        for position in (0..count).take_while(|_| !types.is_empty()) {
+            for (field, cells) in element(position)?.iter().zip(&mut cells) {
+                field.write(cells.next().expect("there is a cell for each position"));
+            }
+        }
+        Ok(buffers.into_iter().map(Column::on_host).collect())
+    }
+
+    fn map(&self, id: NodeId, input: &View, closure: &Closure) -> Result<Vec<Arc<Column>>> {
+        let extents = self.extents(&input.shape)?;
+        let (element, mut function) = (self.elements(input)?, self.evaluator(id, 0, closure)?);
+        function.coords = vec![0; extents.len()];
+        self.tabulate(id, element_count(&extents)?, |position| {
+            let result = function.apply(element(position));
+            for (coord, &extent) in function.coords.iter_mut().zip(&extents).rev() {
+                *coord = if *coord + 1 == extent { 0 } else { *coord + 1 };
+                if *coord != 0 {
+                    break;
+                }
+            }
+            result
+        })
+    }
+
+    fn fold(
+        &self,
+        id: NodeId,
+        input: &View,
+        combine: &Closure,
+        seed: Option<&Closure>,
+    ) -> Result<Vec<Arc<Column>>> {
+        let extents = self.extents(&input.shape)?;
+        let (&columns, rows) = extents.split_last().expect("a fold has an axis");
+        let (element, mut combine) = (self.elements(input)?, self.evaluator(id, 0, combine)?);
+        let mut seed = seed.map(|seed| self.evaluator(id, 1, seed)).transpose()?;
+        self.tabulate(id, element_count(rows)?, |row| {
+            let seed = seed.as_mut().map(|seed| seed.apply([])).transpose()?;
+            let total = (columns > 0)
+                .then(|| pairwise(row * columns, columns, &element, &mut combine))
+                .transpose()?;
+            match (seed, total) {
+                (Some(seed), Some(total)) => combine.apply(seed.into_iter().chain(total)),
+                (seed, total) => Ok(seed.or(total).expect("a fold with no seed has no empty row")),
+            }
+        })
+    }
+}
+
+/// Combines `count` elements in order, by halves, which keeps a float sum accurate.
+fn pairwise(
+    start: u64,
+    count: u64,
+    element: &impl Fn(u64) -> Element,
+    combine: &mut Evaluator,
+) -> Result<Element> {
+    if count == 1 {
+        return Ok(element(start));
+    }
+    let left = pairwise(start, count / 2, element, combine)?;
+    let right = pairwise(start + count / 2, count - count / 2, element, combine)?;
+    combine.apply(left.into_iter().chain(right))
+}

@@ -1,0 +1,88 @@
+//! Integer operations by their definitions: compute with the numbers themselves, then wrap.
+
+use std::ops::{BitAnd, BitOr, BitXor, Not, Shl, Shr};
+
+use accfuse_compiler::ir::{Op, Type};
+use num_bigint::BigInt;
+use num_traits::{Signed, ToPrimitive};
+
+/// A number with room for any result on the types that it is used for.
+pub trait Whole:
+    Signed
+    + ToPrimitive
+    + Ord
+    + Clone
+    + From<u32>
+    + From<bool>
+    + Not<Output = Self>
+    + BitAnd<Output = Self>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
+    + Shl<u32, Output = Self>
+    + Shr<u32, Output = Self>
+{
+    /// The product, or something that wraps to the same.
+    fn times(self, other: Self) -> Self;
+
+    /// The value of `ty` that is congruent to this.
+    fn wrap(self, ty: Type) -> Self {
+        let modulus = Self::one() << ty.bits();
+        let low = self & (modulus.clone() - Self::one());
+        if ty.is_signed() && low.bit_at(ty.bits() - 1) { low - modulus } else { low }
+    }
+
+    fn bit_at(&self, index: u32) -> bool {
+        ((self.clone() >> index) & Self::one()).is_one()
+    }
+}
+
+impl Whole for i128 {
+    fn times(self, other: Self) -> Self {
+        self.wrapping_mul(other)
+    }
+}
+
+impl Whole for BigInt {
+    fn times(self, other: Self) -> Self {
+        self * other
+    }
+}
+
+/// `op` on operands of type `ty`, not yet wrapped. A unary operation ignores `b`.
+pub fn apply<N: Whole>(op: Op, ty: Type, a: N, b: N) -> N {
+    let width = ty.bits();
+    let amount = || b.to_u32().expect("amounts are u32").min(width);
+    let bits = || (0..width).map(|k| a.bit_at(k));
+    let count = |n: usize| N::from(n as u32);
+    let permuted = |source: &dyn Fn(u32) -> u32| {
+        (0..width).fold(N::zero(), |sum, k| sum | N::from(a.bit_at(source(k))) << k)
+    };
+    match op {
+        Op::Add => a + b,
+        Op::Sub => a - b,
+        Op::Mul => a.times(b),
+        Op::Div => a / b,
+        Op::Rem => a % b,
+        Op::Neg => -a,
+        Op::Abs => a.abs(),
+        Op::Min => a.min(b),
+        Op::Max => a.max(b),
+        Op::And => a & b,
+        Op::Or => a | b,
+        Op::Xor => a ^ b,
+        Op::Not => !a,
+        Op::Shl => a << amount(),
+        Op::Shr => a >> amount(),
+        Op::Rotate => permuted(&|k| (k + width - amount()) % width),
+        Op::SwapBytes => permuted(&|k| (width / 8 - 1 - k / 8) * 8 + k % 8),
+        Op::ReverseBits => permuted(&|k| width - 1 - k),
+        Op::CountOnes => count(bits().filter(|&bit| bit).count()),
+        Op::LeadingZeros => count(bits().rev().take_while(|&bit| !bit).count()),
+        Op::TrailingZeros => count(bits().take_while(|&bit| !bit).count()),
+        Op::Eq => (a == b).into(),
+        Op::Ne => (a != b).into(),
+        Op::Lt => (a < b).into(),
+        Op::Le => (a <= b).into(),
+        _ => unreachable!("{op:?} is not traced on integers"),
+    }
+}
