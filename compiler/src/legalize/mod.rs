@@ -1,1 +1,3 @@
 //! Turns every operation into those that the target has.
+
+pub mod math;
