@@ -18,6 +18,8 @@ pub fn eval(op: Op, ty: Type, args: &[(Type, u64)]) -> Option<u64> {
             }
         }
         (Op::Bitcast | Op::AtMost(_), &[(_, bits)]) => bits,
+        (Op::FloatWord(k), &[(_, bits)]) => bits >> (32 * k),
+        (Op::FloatFromWords, &[(_, low), (_, high)]) => high << 32 | low,
         (Op::Cast, &[(from, bits)]) => cast(from, ty, bits),
         (_, [(from, _), ..]) if from.is_float() => float(op, *from, args)?,
         (_, [(from, _), ..]) => integer(op, *from, args)? as u64,
