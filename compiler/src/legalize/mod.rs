@@ -1,1 +1,4 @@
 //! Turns every operation into those that the target has.
+
+pub mod division;
+pub mod limbs;
