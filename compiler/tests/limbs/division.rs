@@ -75,6 +75,41 @@ fn every_seed_of_the_reciprocal() {
     }
 }
 
+/// The reciprocal of two limbs starts from that of the high one. It has to come down by 2 once the
+/// low limb makes their product overflow by as much as the high limb.
+#[test]
+fn divisors_at_the_edge_of_a_reciprocal() {
+    let rng = &mut crate::rng();
+    let ty = Type::uint(256);
+    let lowered = Lowered::new(&[ty, ty], |_, args| vec![args[0] / args[1], args[0] % args[1]]);
+    for bits in [32, 64] {
+        for _ in 0..1000 {
+            let high = number(bits - 2, rng) + power(bits - 1);
+            let shortfall = power(2 * bits) % &high;
+            let d = &((&high << bits) + &high + shortfall - rng.random_range(0..2));
+            let n = &dividend(ty, d, rng);
+            lowered.check(&[n, d], &expected(n, d));
+        }
+    }
+}
+
+#[test]
+fn powers_of_two_need_no_multiplication() {
+    let rng = &mut crate::rng();
+    for ty in types() {
+        for d in [0, 5, 32, 63, ty.bits() - 32, ty.bits() - 1].map(|exponent| wrap(&power(exponent), ty)) {
+            let lowered = Lowered::new(&[ty], |b, args| {
+                let d = constant(b, ty, &d);
+                vec![args[0] / d, args[0] % d]
+            });
+            assert!(lowered.funcs.iter().all(|func| count(func, Op::Mul) + count(func, Op::MulAddHigh) == 0));
+            for n in &[(); 20].map(|()| sample(ty, rng)) {
+                lowered.check(&[n], &expected(n, &d));
+            }
+        }
+    }
+}
+
 #[test]
 fn constant_divisors() {
     let rng = &mut crate::rng();

@@ -34,13 +34,25 @@ struct Normalised<'b> {
     top_index: Val<'b>,
 }
 
+/// The exponent of a constant power of two with no leading zero limbs.
+fn power_of_two(d: &[Val]) -> Option<u32> {
+    let (top, lower) = d.split_last()?;
+    let bit = top.constant().filter(|bit| bit.is_power_of_two())?;
+    let are_zero = lower.iter().all(|limb| limb.constant() == Some(0));
+    are_zero.then(|| lower.len() as u32 * top.ty().bits() + bit.ilog2())
+}
+
 impl<'b> Lowering<'b> {
     /// `n / d` and `n % d`, in their length. A divisor of 0 acts as 1.
     pub(super) fn divide(&self, n: &[Val<'b>], d: &[Val<'b>]) -> Outcome<'b> {
         let (len, zero) = (n.len(), self.zero());
         let d = trimmed(d);
         let n = &n[..trimmed(n).len().max(d.len())];
-        let (quotient, remainder) = if n.len() == 1 {
+        let (quotient, remainder) = if let Some(exponent) = power_of_two(d) {
+            let quotient = self.shift_right(n, zero, self.b.bits(Type::U32, exponent.into()), len);
+            let top = d.len() - 1;
+            (quotient, [&n[..top], &[n[top] & (d[top] - 1)]].concat())
+        } else if n.len() == 1 {
             let (quotient, remainder) = division::div_rem(n[0], d[0], self.target);
             (vec![quotient], vec![remainder])
         } else if n.len() == d.len() {

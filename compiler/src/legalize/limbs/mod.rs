@@ -60,14 +60,17 @@ fn is_wide(ty: Type, target: &Target) -> bool {
     ty.is_int() && ty.bits() > target.int_bits
 }
 
+/// The type of two operands, and the limbs of both.
+type Operands = (Type, Vec<Value>);
+
 struct Lowering<'b> {
     b: &'b Builder,
     target: &'b Target,
     limb: Type,
     /// Private memory by purpose and length. No operation leaves anything there, so all share it.
     buffers: RefCell<FxHashMap<(&'static str, usize), Access>>,
-    /// The quotient and remainder for a type and the limbs of two operands.
-    divisions: RefCell<FxHashMap<(Type, Vec<Value>), [Limbs<'b>; 2]>>,
+    /// The quotient and remainder of each division so far.
+    divisions: RefCell<FxHashMap<Operands, [Limbs<'b>; 2]>>,
 }
 
 impl<'b> Lowering<'b> {
