@@ -1,0 +1,14 @@
+//! The conformance suite: what every backend must do, in every configuration.
+
+mod arrays;
+mod backends;
+mod control;
+mod faults;
+mod folds;
+mod fusion;
+mod misuse;
+mod programs;
+mod random;
+mod scalar;
+mod scale;
+mod values;

@@ -1,0 +1,77 @@
+//! Seeded random programs against the interpreter. A failure is shrunk to a small recipe.
+
+mod closure;
+mod graph;
+mod recipe;
+
+use std::cell::Cell;
+
+use accfuse::prelude::*;
+use accfuse::{Error, ErrorKind};
+use accfuse_tests::{Subject, conform, scaled, setting};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use recipe::Program;
+
+conform!(graphs, single_closures);
+
+fn graphs(t: &Subject) {
+    check_all(t, recipe::graph(!t.is_gpu()), false);
+}
+
+/// Every element of a lone closure is needed, so its faults must be reported too.
+fn single_closures(t: &Subject) {
+    check_all(t, recipe::single_closure(!t.is_gpu()), true);
+}
+
+fn check_all(t: &Subject, programs: impl Strategy<Value = Program>, must_report_faults: bool) {
+    let default = if t.is_gpu() { scaled(24, 500) } else { scaled(250, 10_000) };
+    let cases = setting("ACCFUSE_RANDOM_CASES").unwrap_or(default) as u32;
+    let rng_seed = RngSeed::Fixed(setting("ACCFUSE_RANDOM_SEED").unwrap_or(1));
+    let max_shrink_iters = if t.is_gpu() { 300 } else { 4000 };
+    let config = Config { cases, rng_seed, max_shrink_iters, failure_persistence: None, ..Config::default() };
+    let (oracle, faultless) = (Backend::interpreter(), Cell::new(0));
+    let outcome = TestRunner::new(config).run(&programs, |program| {
+        let results = graph::build(&program);
+        let expected = results.evaluate(&oracle, true).expect("the interpreter executes");
+        faultless.set(faultless.get() + u32::from(expected.is_ok()));
+        let Some(actual) = results.evaluate(&t.backend, t.executes()) else { return Ok(()) };
+        match (expected, actual) {
+            (_, Err(error)) if is_out_of_bindings(t, &program, &error) => {}
+            (Ok(expected), Ok(actual)) => {
+                for (k, (expected, actual)) in expected.iter().zip(&actual).enumerate() {
+                    prop_assert_eq!(expected.len(), actual.len(), "the length of result {}", k);
+                    let difference = expected.iter().zip(actual).enumerate().find(|(_, (e, a))| e != a);
+                    prop_assert!(
+                        difference.is_none(),
+                        "result {k}: (position, (right, found)) {difference:x?}"
+                    );
+                }
+            }
+            (Ok(_), Err(error)) => prop_assert!(false, "only the backend fails: {error:?}"),
+            (Err(fault), Ok(_)) => prop_assert!(is_fault(&fault) && !must_report_faults, "missed {fault:?}"),
+            (Err(fault), Err(error)) => {
+                let agree = fault.kind() == error.kind() || !must_report_faults;
+                prop_assert!(is_fault(&fault) && is_fault(&error) && agree, "{error:?}, not {fault:?}");
+            }
+        }
+        Ok(())
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    assert!(
+        cases < 20 || faultless.get() * 2 > cases,
+        "only {} programs had values to compare",
+        faultless.get()
+    );
+}
+
+fn is_fault(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::OutOfBounds | ErrorKind::DivideByZero)
+}
+
+/// A gather needs all pieces of its array at once, and a device may have too few bindings for that.
+fn is_out_of_bindings(t: &Subject, program: &Program, error: &Error) -> bool {
+    let is_refusal = error.kind() == ErrorKind::Unsupported && !error.to_string().contains("internal error");
+    t.is_gpu() && t.config.is_tiny && is_refusal && program.has_gather()
+}

@@ -1,0 +1,118 @@
+//! The configurations that the suite runs in.
+
+use std::sync::LazyLock;
+
+use accfuse::{Backend, BackendBuilder, Result};
+use wgpu::{Adapter, Device, DeviceDescriptor, Features, Limits, Queue};
+
+/// The family of a backend.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// The reference.
+    Interpreter,
+    /// Native code.
+    Cpu,
+    /// Shaders.
+    Gpu,
+}
+
+/// One way to set up a backend.
+#[derive(Clone, Copy)]
+pub struct Config {
+    /// Its family.
+    pub kind: Kind,
+    /// Whether its limits are shrunk. A GPU then also has no optional feature.
+    pub is_tiny: bool,
+    settings: fn(BackendBuilder) -> BackendBuilder,
+}
+
+macro_rules! configs {
+    ($d:tt $($name:ident: $kind:ident, $is_tiny:literal, $settings:expr;)*) => {
+        /// Calls a macro with the name of every configuration after its own arguments.
+        #[macro_export]
+        macro_rules! for_configs {
+            ($d apply:path, $d($d arguments:tt)*) => { $d apply!($d($d arguments)* $($name)*); };
+        }
+
+        /// The subject of each configuration, which all its tests share.
+        pub mod shared {
+            use super::*;
+            use crate::Subject;
+            $(
+                #[doc = concat!("The subject of `", stringify!($name), "`.")]
+                pub fn $name() -> &'static Subject {
+                    const CONFIG: Config = Config { kind: Kind::$kind, is_tiny: $is_tiny, settings: $settings };
+                    static SUBJECT: LazyLock<Subject> = LazyLock::new(|| Subject::open(CONFIG, |builder| builder));
+                    &SUBJECT
+                }
+            )*
+        }
+    };
+}
+
+configs! { $
+    interpreter: Interpreter, false, |builder| builder;
+    cpu: Cpu, false, |builder| builder;
+    cpu_tiny: Cpu, true, |builder| builder.threads(3).__tiny_limits();
+    gpu: Gpu, false, |builder| builder;
+    gpu_tiny: Gpu, true, |builder| builder.__tiny_limits().binding_limit(4096);
+}
+
+static ADAPTER: LazyLock<Option<Adapter>> = LazyLock::new(|| {
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle());
+    let power_preference = wgpu::PowerPreference::HighPerformance;
+    let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
+    pollster::block_on(instance.request_adapter(&options)).ok()
+});
+
+/// The best adapter of this machine, which may be a software driver.
+pub fn adapter() -> Option<&'static Adapter> {
+    ADAPTER.as_ref()
+}
+
+/// A new device with no optional feature and WebGPU's default limits. With no adapter it is one
+/// that validates and runs nothing.
+pub fn plain_device() -> (Device, Queue) {
+    let descriptor = DeviceDescriptor::default();
+    match adapter() {
+        Some(adapter) => pollster::block_on(adapter.request_device(&descriptor)).expect("a plain device"),
+        None => Device::noop(&descriptor),
+    }
+}
+
+/// A device that runs nothing, with the features of a desktop GPU so that their shaders are validated.
+fn rich_stand_in() -> (Device, Queue) {
+    Device::noop(&DeviceDescriptor {
+        required_features: Features::SHADER_F64
+            | Features::SHADER_INT64
+            | Features::SUBGROUP
+            | Features::IMMEDIATES,
+        required_limits: Limits {
+            max_immediate_size: 128,
+            max_storage_buffers_per_shader_stage: 32,
+            ..Limits::default()
+        },
+        ..Default::default()
+    })
+}
+
+impl Config {
+    /// A new backend, with the settings of `adjust` on top of the configuration's own.
+    pub fn open(self, adjust: impl FnOnce(BackendBuilder) -> BackendBuilder) -> Result<Backend> {
+        let builder = (self.settings)(Backend::builder());
+        match self.kind {
+            Kind::Interpreter => Ok(adjust(builder).interpreter()),
+            Kind::Cpu => adjust(builder).cpu(),
+            Kind::Gpu if !self.is_tiny && adapter().is_some() => adjust(builder).gpu(),
+            Kind::Gpu => {
+                let (device, queue) = if self.is_tiny { plain_device() } else { rich_stand_in() };
+                adjust(builder.device(device, queue)).gpu()
+            }
+        }
+    }
+
+    pub(crate) fn has_f64(self) -> bool {
+        let offers_f64 = |adapter: &Adapter| adapter.features().contains(Features::SHADER_F64);
+        self.kind != Kind::Gpu || !self.is_tiny && adapter().is_none_or(offers_f64)
+    }
+}

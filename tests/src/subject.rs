@@ -1,0 +1,166 @@
+//! A backend under test, and the checks that tests make of it.
+//!
+//! With no GPU adapter a subject compiles programs, which validates their shaders, and runs none.
+//! So a test either goes through the checks here, or compiles everything before it asks
+//! [`Subject::executes`].
+
+use std::any::TypeId;
+use std::cell::Cell;
+use std::fmt::Debug;
+use std::io::Write;
+use std::panic::Location;
+
+use accfuse::prelude::*;
+use accfuse::{Arrays, BackendBuilder, Dim, Elem, Error, ErrorKind};
+
+use crate::config::{Config, Kind, adapter};
+use crate::setting;
+
+/// A backend in one configuration.
+pub struct Subject {
+    /// The backend.
+    pub backend: Backend,
+    /// How it was set up.
+    pub config: Config,
+}
+
+/// The line that an error must blame.
+#[derive(Default)]
+pub struct Line(Cell<Option<&'static Location<'static>>>);
+
+impl Line {
+    /// Notes the caller's line, and passes on what was computed there.
+    #[track_caller]
+    pub fn mark<T>(&self, value: T) -> T {
+        self.0.set(Some(Location::caller()));
+        value
+    }
+
+    /// Expects `error` to be of this kind, to blame this line, and to say each of `phrases`.
+    #[track_caller]
+    pub fn expect(&self, error: &Error, kind: ErrorKind, phrases: &[&str]) {
+        let place = |at: &'static Location<'static>| (at.file(), at.line());
+        let marked = self.0.get().expect("a line is marked");
+        assert_eq!(error.kind(), kind, "{error}");
+        assert_eq!(error.location().map(place), Some(place(marked)), "{error}");
+        let message = error.to_string();
+        assert!(message.contains(&format!("{}:{}", marked.file(), marked.line())), "{message}");
+        for phrase in phrases {
+            assert!(message.contains(phrase), "{message:?} does not say {phrase:?}");
+        }
+    }
+}
+
+/// Like `assert_eq!`, but shows only the first difference.
+#[track_caller]
+pub fn assert_same<T: PartialEq + Debug>(actual: &[T], expected: &[T]) {
+    assert_eq!(actual.len(), expected.len(), "the lengths differ");
+    if let Some(k) = actual.iter().zip(expected).position(|(a, e)| a != e) {
+        panic!("element {k} of {} is {:?}, not {:?}", actual.len(), actual[k], expected[k]);
+    }
+}
+
+impl Subject {
+    pub(crate) fn open(config: Config, adjust: impl FnOnce(BackendBuilder) -> BackendBuilder) -> Self {
+        Self { backend: config.open(adjust).expect("the backend opens"), config }
+    }
+
+    /// Runs a test, and says so if it can only be compiled.
+    pub fn test(&self, test: fn(&Subject)) {
+        if !self.executes() {
+            assert_ne!(setting("ACCFUSE_REQUIRE_GPU"), Some(1), "a GPU is required, but there is no adapter");
+            let thread = std::thread::current();
+            let name = thread.name().unwrap_or_default();
+            // `eprintln!` would be captured.
+            let note = format!("skipped {name}: no GPU adapter, so its shaders are only validated\n");
+            std::io::stderr().write_all(note.as_bytes()).expect("stderr is open");
+        }
+        test(self);
+    }
+
+    /// A subject of the same configuration that shares nothing with this one.
+    pub fn fresh(&self) -> Self {
+        self.with(|builder| builder)
+    }
+
+    /// A [`fresh`](Self::fresh) subject with more settings.
+    pub fn with(&self, adjust: impl FnOnce(BackendBuilder) -> BackendBuilder) -> Self {
+        Self::open(self.config, adjust)
+    }
+
+    /// Whether its results mean anything.
+    pub fn executes(&self) -> bool {
+        !self.is_gpu() || adapter().is_some()
+    }
+
+    /// Whether it is a GPU, whose floats only roughly follow IEEE 754.
+    pub fn is_gpu(&self) -> bool {
+        self.config.kind == Kind::Gpu
+    }
+
+    /// Whether it is the interpreter, which fuses and compiles nothing.
+    pub fn is_interpreter(&self) -> bool {
+        self.config.kind == Kind::Interpreter
+    }
+
+    /// Whether it can compute with this primitive.
+    pub fn has<T: 'static>(&self) -> bool {
+        TypeId::of::<T>() != TypeId::of::<f64>() || self.config.has_f64()
+    }
+
+    /// Compiles a function.
+    #[track_caller]
+    pub fn compile<A: Arrays, R: Arrays>(&self, f: impl FnOnce(A) -> R) -> Compiled<A, R> {
+        self.backend.run1(f).unwrap()
+    }
+
+    /// Compiles a graph, and gives its values if the subject executes.
+    #[track_caller]
+    pub fn run<R: Arrays>(&self, graph: R) -> Option<R::Values> {
+        let compiled = self.compile(|()| graph);
+        if self.executes() { Some(compiled.call(()).unwrap()) } else { None }
+    }
+
+    /// The elements of a graph, if the subject executes.
+    #[track_caller]
+    pub fn elements<T: Elem, D: Dim>(&self, graph: Acc<T, D>) -> Option<Vec<T>> {
+        Some(self.run(graph)?.to_vec().unwrap())
+    }
+
+    /// The elements of a graph or its error, unless it compiles and the subject does not execute.
+    pub fn attempt<T: Elem, D: Dim>(&self, graph: Acc<T, D>) -> Option<accfuse::Result<Vec<T>>> {
+        match self.backend.run1(|()| graph) {
+            Ok(compiled) => self.executes().then(|| compiled.call(())?.to_vec()),
+            Err(error) => Some(Err(error)),
+        }
+    }
+
+    /// Expects a graph to have these elements.
+    #[track_caller]
+    pub fn check<T: Elem + PartialEq + Debug, D: Dim>(
+        &self,
+        graph: Acc<T, D>,
+        expected: impl IntoIterator<Item = T>,
+    ) {
+        if let Some(actual) = self.elements(graph) {
+            assert_same(&actual, &Vec::from_iter(expected));
+        }
+    }
+
+    /// Expects a graph to fail as [`Line::expect`] says, and the backend to work afterwards.
+    #[track_caller]
+    pub fn fails<T: Elem, D: Dim>(&self, graph: Acc<T, D>, kind: ErrorKind, line: &Line, phrases: &[&str]) {
+        match self.attempt(graph) {
+            Some(Ok(_)) => panic!("the program succeeded, but must be {kind:?}"),
+            Some(Err(error)) => line.expect(&error, kind, phrases),
+            None => {}
+        }
+        self.check_health();
+    }
+
+    /// Expects a small program that could fault not to.
+    #[track_caller]
+    pub fn check_health(&self) {
+        self.check(Array::from(vec![1, 2, 3]).acc().map(|d| 6 / d), [6, 3, 2]);
+    }
+}
