@@ -114,7 +114,7 @@ fn boolean_operators_guard_nothing(t: &Subject) {
 fn faults_in_folds_and_extents(t: &Subject) {
     let (line, xs) = (Line::default(), Array::from_iter(0..5000usize).acc());
     // Every order of combining meets the 0 as an operand.
-    t.fails(xs.fold1(|a, b| a.min(b) + line.mark(0 / a.min(b))), DivideByZero, &line, &[]);
+    t.fails(xs.fold1(|a, b| a.min(b) + line.mark(1 / a.min(b))), DivideByZero, &line, &[]);
     t.fails(xs.fold(tabulate((), |()| line.mark(xs.at(5000))), |a, b| a + b), OutOfBounds, &line, &[]);
     t.fails(xs.map(|x| line.mark(1 / (x - 4999))).reshape((50, 100)).sum(), DivideByZero, &line, &[]);
     t.fails(fill(line.mark(xs.len() / xs.minimum()), 1u8), DivideByZero, &line, &["divide 5000 "]);
