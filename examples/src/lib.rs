@@ -1,1 +1,1 @@
-//! x
+//! Example programs. Start with `cargo run --release --example tour`.

@@ -1,0 +1,70 @@
+//! Markdown tables of the rows that pass the filters, printed as they are measured.
+
+use accfuse_benches::Result;
+
+pub struct Report {
+    filters: Vec<String>,
+    /// The start of the current table, held back until it has a row.
+    heading: Option<String>,
+    rows: usize,
+    failures: usize,
+}
+
+impl Report {
+    pub fn new(filters: Vec<String>) -> Self {
+        Self { filters, heading: None, rows: 0, failures: 0 }
+    }
+
+    pub fn table(&mut self, title: &str, note: &str, columns: &[&str]) {
+        let rule = "---|".repeat(columns.len());
+        self.heading =
+            Some(format!("\n## {title}\n\n{note}\n\n| Row | {} |\n|---|{rule}", columns.join(" | ")));
+    }
+
+    /// Measures a row if a filter takes it. A failure is printed in its place, and the rest go on.
+    pub fn row(&mut self, name: &str, measure: impl FnOnce() -> Result<Vec<String>>) {
+        if !self.filters.is_empty() && !self.filters.iter().any(|filter| name.contains(filter)) {
+            return;
+        }
+        if let Some(heading) = self.heading.take() {
+            println!("{heading}");
+        }
+        let cells = measure().unwrap_or_else(|error| {
+            self.failures += 1;
+            vec![format!("**failed**: {}", error.to_string().replace('\n', " "))]
+        });
+        self.rows += 1;
+        println!("| `{name}` | {} |", cells.join(" | "));
+    }
+
+    /// A missed goal is a finding, but a row that could not be measured is an error.
+    pub fn finish(self) -> Result<()> {
+        match (self.rows, self.failures) {
+            (0, _) => Err(format!("no row's name contains any of {:?}", self.filters).into()),
+            (_, 0) => Ok(()),
+            (rows, failures) => Err(format!("{failures} of {rows} rows failed").into()),
+        }
+    }
+}
+
+pub fn time(seconds: f64) -> String {
+    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
+    let (unit, name) = units.into_iter().find(|&(unit, _)| seconds >= unit).unwrap_or((1e-9, "ns"));
+    let value = seconds / unit;
+    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
+    format!("{value:.decimals$} {name}")
+}
+
+pub fn mebibytes(bytes: f64) -> String {
+    format!("{:.1} MiB", bytes / f64::from(1 << 20))
+}
+
+pub fn verdict(met: bool) -> String {
+    if met { "yes" } else { "**no**" }.into()
+}
+
+/// The cells of a ratio, its goal, and whether that is met.
+pub fn against_goal(ratio: f64, goal: Option<f64>) -> [String; 3] {
+    let (goal, met) = goal.map(|goal| (format!("≤ {goal}"), verdict(ratio <= goal))).unwrap_or_default();
+    [format!("{ratio:.3}"), goal, met]
+}

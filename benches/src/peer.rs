@@ -1,0 +1,118 @@
+//! What makes a hand-written peer as fast as it can honestly be: this CPU's instructions, the
+//! better of one thread and all, and a reused buffer as good as the ones in our pool.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut, Range};
+
+use bytemuck::Pod;
+use memmap2::MmapMut;
+use rayon::prelude::*;
+
+use crate::Result;
+
+/// Large enough to hide the choice of a function's version, small enough to balance the threads.
+const CHUNK_BYTES: usize = 64 << 10;
+
+/// Compiles functions for each level of x86-64 and picks one at run time, so that peers suit any
+/// machine with no flags. Only code inlined into them gains: keep rayon outside and the loop inside.
+macro_rules! for_this_cpu {
+    ($($function:item)*) => {$(
+        #[multiversion::multiversion(targets(
+            "x86_64+avx512f+avx512bw+avx512cd+avx512dq+avx512vl+avx512ifma+avx512vbmi+avx512vbmi2+avx512vpopcntdq+avx2+fma+bmi1+bmi2+adx+lzcnt+popcnt",
+            "x86_64+avx512f+avx512bw+avx512cd+avx512dq+avx512vl+avx2+fma+bmi1+bmi2+adx+lzcnt+popcnt",
+            "x86_64+avx2+fma+bmi1+bmi2+adx+lzcnt+popcnt",
+            "x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt",
+            "x86_64+sse4.2+popcnt",
+        ))]
+        $function
+    )*};
+}
+pub(crate) use for_this_cpu;
+
+for_this_cpu! {
+    /// The instruction set that peers use on this machine.
+    pub fn instruction_set() -> String {
+        let name = multiversion::target::match_target! {
+            "x86_64+avx512ifma" => "AVX-512 with IFMA",
+            "x86_64+avx512f" => "AVX-512",
+            "x86_64+avx2" => "AVX2",
+            "x86_64+sse4.2" => "SSE4.2",
+            _ => "the baseline instructions",
+        };
+        name.to_owned()
+    }
+}
+
+/// How a peer spreads its work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Threads {
+    /// It stays on the calling thread.
+    One,
+    /// It uses all of rayon's.
+    All,
+}
+
+impl Threads {
+    /// Calls `kernel` on parts of `out`, each with its range of positions.
+    pub fn fill<T: Send>(self, out: &mut [T], kernel: impl Fn(Range<usize>, &mut [T]) + Sync) {
+        let chunk = CHUNK_BYTES / size_of::<T>();
+        match self {
+            Self::One => kernel(0..out.len(), out),
+            Self::All => out
+                .par_chunks_mut(chunk)
+                .enumerate()
+                .for_each(|(k, part)| kernel(k * chunk..k * chunk + part.len(), part)),
+        }
+    }
+
+    /// Adds up `kernel` over ranges that cover `len` elements of type `T`.
+    pub fn sum<T>(self, len: usize, kernel: impl Fn(Range<usize>) -> f64 + Sync) -> f64 {
+        let chunk = CHUNK_BYTES / size_of::<T>();
+        let part = |k: usize| kernel(k * chunk..len.min((k + 1) * chunk));
+        match self {
+            Self::One => (0..len.div_ceil(chunk)).map(part).sum(),
+            Self::All => (0..len.div_ceil(chunk)).into_par_iter().map(part).sum(),
+        }
+    }
+
+    /// Runs `work` on one of these threads. From outside rayon's pool, every parallel loop would
+    /// also pay for putting its caller to sleep and waking it.
+    pub(crate) fn enter<R: Send>(self, work: impl FnOnce() -> R + Send) -> R {
+        match self {
+            Self::One => work(),
+            Self::All => rayon::scope(|_| work()),
+        }
+    }
+}
+
+/// A peer's output. Unlike a `Vec`, it starts on a cache line and asks for huge pages.
+pub(crate) struct Buffer<T>(MmapMut, PhantomData<T>);
+
+impl<T: Pod> Buffer<T> {
+    pub(crate) fn new(len: usize) -> Result<Self> {
+        let memory = MmapMut::map_anon(len * size_of::<T>())?;
+        // A kernel without huge pages refuses, and then neither side has them.
+        #[cfg(target_os = "linux")]
+        memory.advise(memmap2::Advice::HugePage).ok();
+        Ok(Self(memory, PhantomData))
+    }
+
+    /// Overwrites it, so that what an earlier run left cannot pass a check.
+    pub(crate) fn scramble(&mut self) {
+        self.0.fill(0xa5);
+    }
+}
+
+impl<T: Pod> Deref for Buffer<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl<T: Pod> DerefMut for Buffer<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}

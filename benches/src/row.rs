@@ -1,0 +1,130 @@
+//! A benchmark: its description, and its two sides once they are ready to be timed.
+
+use std::fmt::Debug;
+use std::hint::black_box;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use accfuse::{Array, Backend, Dim, Prim};
+use bytemuck::Pod;
+
+use crate::Result;
+use crate::peer::{Buffer, Threads};
+use crate::timing::{Timer, timer};
+
+/// Rows that belong together.
+pub struct Suite {
+    /// Its name in filters and headings.
+    pub name: &'static str,
+    /// Lists its rows, which costs next to nothing.
+    pub rows: fn() -> Vec<Row>,
+}
+
+type Setup = Box<dyn Fn(&Backend) -> Result<Contest>>;
+
+/// One program at one size, against one peer.
+pub struct Row {
+    /// The program, such as `sequence`.
+    pub group: &'static str,
+    /// Its type and size, such as `i32/2^20`.
+    pub case: String,
+    /// What it is compared with.
+    pub peer: &'static str,
+    /// The elements that one run handles.
+    pub elements: usize,
+    /// The bytes that one run must read and write.
+    pub bytes: usize,
+    /// The most that our time on the CPU divided by the peer's should be.
+    pub goal: Option<f64>,
+    pub(crate) setup: Setup,
+}
+
+impl Row {
+    /// Makes the data, compiles the program, and checks our result against the peer's.
+    pub fn prepare(&self, backend: &Backend) -> Result<Contest> {
+        (self.setup)(backend)
+    }
+}
+
+/// The sides of a row, which have been seen to agree.
+pub struct Contest {
+    /// A `call` and a `wait`, with the inputs already on the backend.
+    pub ours: Timer,
+    /// The versions of the peer, by name. The fastest counts.
+    pub peers: Vec<(&'static str, Timer)>,
+}
+
+impl Contest {
+    /// Our `call` against a `peer` that writes `len` elements, on one thread and on all.
+    /// The first call, made here for the check, also moves the inputs to the backend.
+    pub(crate) fn checked<T: Prim + Pod, D: Dim>(
+        len: usize,
+        call: impl Fn() -> accfuse::Result<Array<T, D>> + 'static,
+        peer: impl Fn(Threads, &mut [T]) + Send + Sync + 'static,
+        agree: impl Fn(T, T) -> bool,
+    ) -> Result<Self> {
+        let versions = [("1 thread", Threads::One), ("rayon", Threads::All)];
+        let (result, mut out) = (call()?, Buffer::new(len)?);
+        for (_, threads) in versions {
+            out.scramble();
+            peer(threads, &mut out);
+            check_elements(result.as_slice()?, &out, &agree)?;
+        }
+
+        let shared = Arc::new((peer, Mutex::new(out)));
+        let peer_timer = |threads: Threads| -> Timer {
+            let shared = shared.clone();
+            Box::new(move |repeats| {
+                Ok(threads.enter(|| {
+                    let (peer, out) = &*shared;
+                    let out: &mut [T] = &mut out.lock().expect("no peer panics");
+                    let start = Instant::now();
+                    (0..repeats).for_each(|_| peer(threads, black_box(&mut *out)));
+                    start.elapsed()
+                }))
+            })
+        };
+        Ok(Self {
+            ours: timer(move || Ok(call()?.wait()?)),
+            peers: versions.map(|(name, threads)| (name, peer_timer(threads))).into(),
+        })
+    }
+}
+
+/// Fails at the first element of ours that does not agree with the peer's.
+pub fn check_elements<T: Copy + Debug>(ours: &[T], peers: &[T], agree: impl Fn(T, T) -> bool) -> Result<()> {
+    if ours.len() != peers.len() {
+        return Err(format!("we gave {} elements and the peer {}", ours.len(), peers.len()).into());
+    }
+    match ours.iter().zip(peers).position(|(&a, &b)| !agree(a, b)) {
+        Some(k) => Err(format!("element {k} is {:?}, but the peer's is {:?}", ours[k], peers[k]).into()),
+        None => Ok(()),
+    }
+}
+
+/// `2^20` for a power of two, else the digits.
+pub fn size_label(size: usize) -> String {
+    if size.is_power_of_two() { format!("2^{}", size.ilog2()) } else { size.to_string() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn against(len: usize, peer: fn(Threads, &mut [i32])) -> Result<Contest> {
+        Contest::checked(len, || Ok(Array::from(vec![7; 3])), peer, |a, b| a == b)
+    }
+
+    #[test]
+    fn sides_that_differ_are_never_timed() {
+        assert!(against(3, |_, out| out.fill(7)).is_ok());
+        assert!(against(3, |_, out| out.copy_from_slice(&[7, 7, 8])).is_err());
+        assert!(against(4, |_, out| out.fill(7)).is_err());
+        let idle_with_rayon = |threads, out: &mut [i32]| {
+            if threads == Threads::One {
+                out.fill(7)
+            }
+        };
+        assert!(against(3, idle_with_rayon).is_err());
+    }
+}
