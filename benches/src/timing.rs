@@ -45,10 +45,15 @@ fn repeats_per_sample(side: &mut Timer) -> Result<u64> {
     // The first run pays for page faults.
     side(1)?;
     let mut repeats = 1;
-    while side(repeats)? < SAMPLE / 2 {
+    loop {
+        // Not the side's own figure, which may leave out nearly all that it does.
+        let start = Instant::now();
+        side(repeats)?;
+        if start.elapsed() >= SAMPLE / 2 {
+            return Ok(repeats);
+        }
         repeats *= 2;
     }
-    Ok(repeats)
 }
 
 /// The middle of at least one sample; the greater of two middles.
