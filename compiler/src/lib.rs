@@ -1,17 +1,25 @@
 //! The IRs and passes of accfuse. **Internal: no part of this API is stable.** Use `accfuse`.
 
+pub mod analysis;
 pub mod build;
 mod error;
 pub mod fault;
 pub mod graph;
 pub mod ir;
+pub mod kernel;
 pub mod legalize;
+mod pipeline;
 pub mod plan;
+pub mod schedule;
+pub mod simplify;
+pub mod status;
 pub mod target;
+pub mod vectorize;
 
 use std::fmt::Display;
 
 pub use error::{Error, ErrorKind, Location, Result};
+pub use pipeline::lower;
 
 /// Items with commas between them.
 fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {

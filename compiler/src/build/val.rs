@@ -206,6 +206,21 @@ impl<'b> Val<'b> {
         self.builder.op(Op::AtMost(limit), self.ty(), &[self])
     }
 
+    /// [`Op::After`]: this value, with the fault of `other` if that has one.
+    pub fn after(self, other: Self) -> Self {
+        self.builder.op(Op::After, self.ty(), &[self, other])
+    }
+
+    /// Whether it has no fault.
+    pub fn is_sound(self) -> Self {
+        self.builder.op(Op::Holds, Type::Bool, &[self.builder.bool(true).after(self)])
+    }
+
+    /// [`Op::Observe`]: reports its fault under a `u32` key.
+    pub fn observe(self, key: Self) -> Self {
+        self.builder.op(Op::Observe, self.ty(), &[self, key])
+    }
+
     /// [`Op::Fma`]: `self * factor + addend`.
     pub fn mul_add(self, factor: impl Operand<'b>, addend: impl Operand<'b>) -> Self {
         self.builder.op(Op::Fma, self.ty(), &[self, self.like(factor), self.like(addend)])

@@ -102,8 +102,8 @@ pub enum LoopKind {
     User,
     /// Written by the compiler. It ends whatever its inputs are.
     Bounded,
-    /// A bounded loop whose iterations may run side by side. The first state counts up by one
-    /// to a limit, and the others are accumulators that may be combined in any order.
+    /// A bounded loop whose one state counts up by one to a limit. No iteration reads what
+    /// another writes, so they may run side by side.
     Independent,
 }
 

@@ -163,7 +163,7 @@ pub enum Op {
     NonZero(Site),
     /// `(index, extent)`: the index, or 0 with a fault if it is not less than the extent.
     InBounds(Site),
-    /// `(value, other)`: the value, with the fault of `other` if that has one.
+    /// `(value, other)`: the value, with the fault of `other` if that has one, before its own.
     After,
     /// Whether a `bool` is true and has no fault. The result has no fault.
     Holds,

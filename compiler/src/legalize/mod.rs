@@ -1,5 +1,9 @@
 //! Turns every operation into those that the target has.
 
 pub mod division;
+pub mod faults;
 pub mod limbs;
+pub mod machine;
 pub mod math;
+pub mod narrow;
+pub mod subword;

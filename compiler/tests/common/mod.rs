@@ -32,7 +32,8 @@ impl Machine<'_> {
             match stmt {
                 Stmt::Let(value) => self.values[value.index()] = self.inst(*value),
                 Stmt::If(branch) => {
-                    let results = self.block(&branch.arms[usize::from(self.values[branch.test.index()] == 0)]);
+                    let results =
+                        self.block(&branch.arms[usize::from(self.values[branch.test.index()] == 0)]);
                     self.assign(&branch.outputs, &results);
                 }
                 Stmt::Loop(repeat) => {
@@ -53,7 +54,8 @@ impl Machine<'_> {
 
     fn inst(&mut self, value: Value) -> u64 {
         let inst = &self.func[value];
-        let args: smallvec::SmallVec<[_; 4]> = inst.args.iter().map(|&arg| (self.func.ty(arg), self.values[arg.index()])).collect();
+        let args: smallvec::SmallVec<[_; 4]> =
+            inst.args.iter().map(|&arg| (self.func.ty(arg), self.values[arg.index()])).collect();
         let Some(access) = inst.op.access() else {
             return eval(inst.op, inst.ty, &args).unwrap_or_else(|| panic!("cannot evaluate {inst:?}"));
         };

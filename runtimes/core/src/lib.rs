@@ -2,11 +2,15 @@
 //! **Internal: no part of this API is stable.** Use `accfuse`.
 
 mod column;
+mod device;
+mod executor;
 mod host;
 mod pool;
 mod runtime;
 
 pub use column::{Column, DeviceColumn};
+pub use device::{Device, Pass};
+pub use executor::Executor;
 pub use host::{HostBuffer, HostPool};
 pub use pool::{Lease, Pool};
 pub use runtime::{Call, Counter, Counters, Executable, Input, Outputs, Runtime};

@@ -1,0 +1,98 @@
+//! The folds of a kernel, taken together as one fold over all their columns.
+
+use super::Kernel;
+use crate::build::{Builder, Val, inline};
+use crate::ir::{Func, Op, Type};
+
+/// One fold of a [`Kernel`]. Its functions may read inputs and arguments, but no position.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Fold {
+    /// Associative. It takes the columns of the left operand, then those of the right one.
+    pub combine: Func,
+    /// Gives the value that enters each row first. Without one, no row is empty.
+    pub seed: Option<Func>,
+}
+
+impl Fold {
+    /// The number of its columns.
+    pub fn width(&self) -> usize {
+        self.combine.body.results.len()
+    }
+
+    /// For each column of a combiner, the one commutative operation that it is, if all are such.
+    pub fn operations(combine: &Func) -> Option<Vec<Op>> {
+        let (left, right) = combine.params.split_at(combine.body.results.len());
+        let operation = |(k, &result): (usize, _)| {
+            let inst: &crate::ir::Inst = &combine[result];
+            let commutes =
+                matches!(inst.op, Op::Add | Op::Mul | Op::Min | Op::Max | Op::And | Op::Or | Op::Xor);
+            let operands = [[left[k], right[k]], [right[k], left[k]]];
+            (commutes && operands.iter().any(|operands| inst.args[..] == *operands)).then_some(inst.op)
+        };
+        combine.body.results.iter().enumerate().map(operation).collect()
+    }
+}
+
+/// The value that `op` ignores.
+fn neutral(b: &Builder, op: Op, ty: Type) -> Val<'_> {
+    let greatest = || match ty.is_signed() {
+        true => (b.int(ty.unsigned(), -1) >> 1).cast(ty),
+        false => b.int(ty, -1),
+    };
+    match op {
+        Op::Add if ty.is_float() => b.float(ty, -0.0),
+        Op::Min | Op::Max if ty.is_float() => b.float(ty, f64::NAN),
+        Op::Min => greatest(),
+        Op::Max => !greatest(),
+        Op::And => b.int(ty, -1),
+        Op::Mul => b.int(ty, 1),
+        _ => b.int(ty, 0),
+    }
+}
+
+impl Kernel {
+    /// Each fold, with the range of the folded columns that it has.
+    fn parts(&self) -> impl Iterator<Item = (&Fold, std::ops::Range<usize>)> {
+        self.folds.iter().scan(0, |end, fold| {
+            *end += fold.width();
+            Some((fold, *end - fold.width()..*end))
+        })
+    }
+
+    /// The neutral total, if every fold is known to commute. Only then may operands be reordered.
+    pub fn identity<'b>(&self, b: &'b Builder) -> Option<Vec<Val<'b>>> {
+        let mut identity = Vec::new();
+        for fold in &self.folds {
+            let columns = Fold::operations(&fold.combine)?.into_iter().zip(fold.combine.result_types());
+            identity.extend(columns.map(|(op, ty)| neutral(b, op, ty)));
+        }
+        Some(identity)
+    }
+
+    /// Whether a combiner holds a `while_loop`. It must not run on what a fault left behind.
+    pub fn combiner_loops(&self) -> bool {
+        self.folds.iter().any(|fold| fold.combine.body.has_user_loop())
+    }
+
+    /// Combines two totals, in this order.
+    pub fn combine<'b>(&self, b: &'b Builder, left: &[Val<'b>], right: &[Val<'b>]) -> Vec<Val<'b>> {
+        let combine = |(fold, range): (&Fold, std::ops::Range<usize>)| {
+            inline(b, &fold.combine, &[&left[range.clone()], &right[range]].concat(), |_, _| None)
+        };
+        self.parts().flat_map(combine).collect()
+    }
+
+    /// The results for a whole row: each seed, combined with its total unless the row is empty.
+    pub fn finish<'b>(&self, b: &'b Builder, total: &[Val<'b>], is_empty: Val<'b>) -> Vec<Val<'b>> {
+        let finish = |(fold, range): (&Fold, std::ops::Range<usize>)| {
+            let Some(seed) = &fold.seed else { return total[range].to_vec() };
+            let seed = inline(b, seed, &[], |_, _| None);
+            let combined = || inline(b, &fold.combine, &[&seed, &total[range]].concat(), |_, _| None);
+            let results = b.branch(is_empty, || seed.clone(), combined);
+            // A combiner that ignores its left operand must not hide a fault of the seed.
+            let after_seed = |result: Val<'b>| seed.iter().fold(result, |result, &seed| result.after(seed));
+            results.into_iter().map(after_seed).collect()
+        };
+        self.parts().flat_map(finish).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! A fused kernel: one pass over a grid of rows and columns, before any loop is chosen.
+//!
+//! It is plain data with no sizes and no source lines in it, so it is its own cache key.
+
+mod fold;
+mod print;
+mod variant;
+
+pub use fold::Fold;
+pub use variant::{Assumptions, SMALL, Variant};
+
+use crate::build::{Builder, Val, inline};
+use crate::fault::Fault;
+use crate::ir::{Access, Func, Memory, Op, Type};
+
+/// Computes an element at each position of a grid, stores some of its values and folds the others
+/// along the rows.
+///
+/// Its arguments are 64-bit words: the number of columns, the number of rows, then its own. A
+/// value starts a word, with zeros above it.
+///
+/// A fold cuts each row into *blocks* whose length the device chooses, and writes one total for
+/// each: block `k` of row `r` at `r * blocks + k`, where an empty row has one block. If that is
+/// the only block of its row, the total is [finished](Kernel::finish). If not, [`Kernel::partials`]
+/// runs next.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Kernel {
+    /// The type of each [`Memory::Input`]. Element 0 of an empty one may be loaded, and is any value.
+    pub inputs: Vec<Type>,
+    /// Has no parameters. It gives the stored values, then the operands of each fold.
+    /// Result `k`, or its total, goes to `Memory::Output(k)`.
+    pub element: Func,
+    /// How many of its results are stored.
+    pub stored: usize,
+    /// The folds of the other results.
+    pub folds: Vec<Fold>,
+    /// The number of its arguments, in 64-bit words.
+    pub argument_count: usize,
+    /// The arguments that are extents or counts of elements.
+    pub extents: Vec<usize>,
+    /// What the check at each site looks for.
+    pub checks: Vec<Fault>,
+}
+
+/// Where an element is in the grid, as `u64`s. What a kernel does not use is dead code.
+#[derive(Clone, Copy)]
+pub struct Place<'b> {
+    /// `row * columns + column`.
+    pub position: Val<'b>,
+    /// Its row.
+    pub row: Val<'b>,
+    /// Its column.
+    pub column: Val<'b>,
+}
+
+impl Kernel {
+    /// The argument that is the number of columns.
+    pub const COLUMNS: usize = 0;
+    /// The argument that is the number of rows.
+    pub const ROWS: usize = 1;
+
+    /// The operation that reads an argument.
+    pub fn argument(index: usize) -> Op {
+        Op::Argument(2 * index as u32)
+    }
+
+    /// The type of each [`Memory::Output`].
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = Type> + '_ {
+        self.element.result_types()
+    }
+
+    /// All its functions.
+    pub fn funcs(&self) -> impl Iterator<Item = &Func> {
+        let folds = self.folds.iter().flat_map(|fold| [&fold.combine].into_iter().chain(&fold.seed));
+        [&self.element].into_iter().chain(folds)
+    }
+
+    /// Whether its element depends on the row or the column, and not on the position alone.
+    pub fn needs_rows(&self) -> bool {
+        self.element.any(|inst| matches!(inst.op, Op::Row | Op::Column))
+    }
+
+    /// Computes the element at `place` in the middle of `b`. Its faults are not yet observed.
+    pub fn element<'b>(&self, b: &'b Builder, place: Place<'b>) -> Vec<Val<'b>> {
+        inline(b, &self.element, &[], |inst, _| match inst.op {
+            Op::Position => Some(place.position),
+            Op::Row => Some(place.row),
+            Op::Column => Some(place.column),
+            _ => None,
+        })
+    }
+
+    /// The kernel that folds the totals of this one's blocks, which are its last inputs.
+    /// It takes the same arguments, with the number of blocks for that of columns.
+    pub fn partials(&self) -> Kernel {
+        let b = Builder::new(self.element.stage);
+        let mut inputs = self.inputs.clone();
+        let load = |ty| {
+            inputs.push(ty);
+            let access = Access::of(Memory::Input(inputs.len() as u32 - 1), ty);
+            b.load(access, ty, b.op(Op::Position, Type::U64, &[]))
+        };
+        let element = b.finish(&self.outputs().skip(self.stored).map(load).collect::<Vec<_>>());
+        Kernel {
+            inputs,
+            element,
+            stored: 0,
+            folds: self.folds.clone(),
+            argument_count: self.argument_count,
+            extents: self.extents.clone(),
+            checks: self.checks.clone(),
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! To be written.
+/// To be written.
+pub fn lower(func: &crate::ir::Func, _: &crate::target::Target) -> crate::ir::Func {
+    func.clone()
+}

@@ -1,0 +1,4 @@
+//! Gives a kernel its loops and stores, for one kind of machine.
+
+pub mod cpu;
+pub mod gpu;

@@ -1,0 +1,65 @@
+//! What the executor asks of a machine that runs kernels.
+
+use std::sync::Arc;
+
+use accfuse_compiler::Result;
+use accfuse_compiler::analysis::Indices;
+use accfuse_compiler::ir::Type;
+use accfuse_compiler::kernel::{Kernel, Variant};
+use accfuse_compiler::status::Status;
+use accfuse_compiler::target::Target;
+
+use crate::{Column, Counters, HostPool, Input};
+
+/// A CPU or a GPU. [`Executor`](crate::Executor) makes a backend of it.
+pub trait Device: Sized + Send + Sync + 'static {
+    /// A compiled [`Variant`].
+    type Code: Send + Sync;
+    /// A column that is still to be written.
+    type Buffer;
+
+    /// What it is, starting with `cpu` or `gpu`.
+    fn name(&self) -> &str;
+
+    /// What the compiler needs to know of it.
+    fn target(&self) -> &Target;
+
+    /// Its totals. The device counts its own compiles, launches and transfers.
+    fn counters(&self) -> &Counters;
+
+    /// Where results on the host go.
+    fn host(&self) -> &HostPool;
+
+    /// The length of the blocks that a kernel cuts its rows into to fold them: at least 2.
+    fn block_len(&self, kernel: &Kernel) -> u64;
+
+    /// Compiles a kernel.
+    fn compile(&self, variant: &Variant) -> Result<Self::Code>;
+
+    /// A copy of a borrowed slice for the length of a call, unless kernels read it where it is.
+    fn upload(&self, ty: Type, bytes: &[u8]) -> Result<Option<Arc<Column>>>;
+
+    /// Room for `count` elements, whose size in bytes is known not to overflow.
+    fn allocate(&self, ty: Type, count: u64) -> Result<Self::Buffer>;
+
+    /// Runs a kernel over its whole grid, or at least begins to. If it faults, this gives the
+    /// record that the diagnostic code made of the fault at the lowest position.
+    fn run(&self, pass: &Pass<Self>, outputs: &mut [Self::Buffer]) -> Result<Option<Status>>;
+
+    /// A buffer that [`run`](Self::run) has filled, as a column.
+    fn seal(&self, buffer: Self::Buffer) -> Arc<Column>;
+}
+
+/// One run of a kernel. It has at least one element of an output to write.
+pub struct Pass<'a, D: Device> {
+    /// Code whose assumptions hold for these arguments.
+    pub code: &'a D::Code,
+    /// Compiles its diagnostic variant.
+    pub diagnostic: &'a dyn Fn() -> Result<Arc<D::Code>>,
+    /// The index analysis of the kernel.
+    pub indices: &'a Indices,
+    /// Its arguments, which begin with the size of the grid.
+    pub arguments: &'a [u64],
+    /// Its inputs, each as long as the arguments say.
+    pub inputs: &'a [Input<'a>],
+}
