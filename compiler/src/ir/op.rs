@@ -124,7 +124,7 @@ pub enum Op {
     Cast,
     /// The same bits as another type, between a float and an integer.
     Bitcast,
-    /// The low (0) or high (1) `u32` of an `f64`, for a target with no 64-bit integers.
+    /// The low (0) or high (1) `u32` of an `f64`, for a GPU, which may have no 64-bit integers.
     FloatWord(u8),
     /// `(low, high)`: the `f64` with these two `u32`s.
     FloatFromWords,

@@ -1,0 +1,32 @@
+//! Carries and wide products, for a machine that has neither.
+
+use super::words;
+use crate::build::Val;
+use crate::ir::Type;
+use crate::target::Target;
+
+/// The carry out of `a + b + c`. A sum has wrapped if it is less than an operand.
+pub fn carry<'b>(a: Val<'b>, b: Val<'b>, c: Val<'b>) -> Val<'b> {
+    ((a + b).lt(a) | (a + b + c).lt(a + b)).cast(a.ty())
+}
+
+/// The borrow out of `a - b - c`.
+pub fn borrow<'b>(a: Val<'b>, b: Val<'b>, c: Val<'b>) -> Val<'b> {
+    (a.lt(b) | (a - b).lt(c)).cast(a.ty())
+}
+
+/// The low and the high half of `a * b + c + d`.
+pub fn mul_add<'b>(a: Val<'b>, b: Val<'b>, c: Val<'b>, d: Val<'b>, target: &Target) -> (Val<'b>, Val<'b>) {
+    if a.ty().bits() < target.int_bits {
+        let [a, b, c, d] = [a, b, c, d].map(|x| x.cast(Type::U64));
+        return words(a * b + c + d);
+    }
+    // Long multiplication in digits of half the width. A product and two digits cannot overflow.
+    let half = a.ty().bits() / 2;
+    let low = |x: Val<'b>| x & (x.ty().mask() >> half);
+    let high = |x: Val<'b>| x >> half;
+    let first = low(a) * low(b) + low(c) + low(d);
+    let cross = high(a) * low(b) + high(first) + high(c);
+    let second = low(a) * high(b) + low(cross) + high(d);
+    (second << half | low(first), high(a) * high(b) + high(cross) + high(second))
+}
