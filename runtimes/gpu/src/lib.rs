@@ -1,6 +1,7 @@
 //! The GPU backend, not built yet.
 #![allow(missing_docs)]
 use accfuse_compiler::*;
+pub mod emit;
 pub use wgpu;
 #[derive(Debug, Clone, Default)]
 pub struct Options {

@@ -1,0 +1,115 @@
+//! Walks the blocks of a function. naga's expressions are single assignments too, but what leaves
+//! a branch or goes round a loop has to pass through a variable.
+
+use accfuse_compiler::Result;
+use accfuse_compiler::ir::{Block, Func, If, Loop, Stmt, Value};
+use cranelift_entity::SecondaryMap;
+use naga::{Statement, TypeInner};
+
+use super::Interface;
+use super::memory::Memories;
+use super::writer::{Expr, Writer, scalar};
+
+/// naga's writers of text recurse over operands until they meet a name, so no chain of operations
+/// goes longer than this without one.
+const LONGEST_CHAIN: u8 = 16;
+
+/// A translation in progress.
+pub struct Emitter<'f> {
+    pub func: &'f Func,
+    pub writer: Writer,
+    pub memories: Memories,
+    exprs: SecondaryMap<Value, Option<Expr>>,
+    /// The length of the longest chain of nameless operations that ends in each value.
+    chains: SecondaryMap<Value, u8>,
+}
+
+impl<'f> Emitter<'f> {
+    /// Declares what `func` touches.
+    pub fn new(func: &'f Func, interface: &Interface) -> Self {
+        let mut writer = Writer::default();
+        let memories = Memories::declare(&mut writer, func, interface);
+        Self { func, writer, memories, exprs: SecondaryMap::new(), chains: SecondaryMap::new() }
+    }
+
+    /// What `value` has become.
+    pub fn expr(&self, value: Value) -> Expr {
+        self.exprs[value].expect("a value is defined before it is used")
+    }
+
+    /// Appends the statements of `block` to the open block.
+    pub fn block(&mut self, block: &Block) -> Result<()> {
+        block.stmts.iter().try_for_each(|stmt| match stmt {
+            Stmt::Let(value) => self.define(*value),
+            Stmt::If(branch) => self.branch(branch),
+            Stmt::Loop(repeat) => self.repeat(repeat),
+        })
+    }
+
+    fn define(&mut self, value: Value) -> Result<()> {
+        let inst = &self.func[value];
+        if inst.op.has_effect() {
+            return self.effect(inst);
+        }
+        let expr = self.operation(inst)?;
+        self.exprs[value] = Some(expr);
+        match inst.args.iter().map(|&arg| self.chains[arg]).max().unwrap_or(0) {
+            LONGEST_CHAIN.. => self.writer.name(expr, value.to_string()),
+            chain => self.chains[value] = chain + 1,
+        }
+        Ok(())
+    }
+
+    fn branch(&mut self, branch: &If) -> Result<()> {
+        let variables = self.variables(&branch.outputs);
+        let mut arm = |arm: &Block| {
+            let outer = self.writer.swap_block(naga::Block::new());
+            self.block(arm)?;
+            self.assign(&variables, &arm.results);
+            Result::Ok(self.writer.swap_block(outer))
+        };
+        let (accept, reject) = (arm(&branch.arms[0])?, arm(&branch.arms[1])?);
+        self.writer.statement(Statement::If { condition: self.expr(branch.test), accept, reject });
+        self.read(&branch.outputs, &variables);
+        Ok(())
+    }
+
+    fn repeat(&mut self, repeat: &Loop) -> Result<()> {
+        let variables = self.variables(&repeat.state);
+        self.assign(&variables, &repeat.init);
+        let outer = self.writer.swap_block(naga::Block::new());
+        self.read(&repeat.state, &variables);
+        self.block(&repeat.head)?;
+        self.writer.statement(Statement::If {
+            condition: self.expr(repeat.head.results[0]),
+            accept: naga::Block::new(),
+            reject: naga::Block::from_vec(vec![Statement::Break]),
+        });
+        self.block(&repeat.body)?;
+        self.assign(&variables, &repeat.body.results);
+        let body = self.writer.swap_block(outer);
+        self.writer.statement(Statement::Loop { body, continuing: naga::Block::new(), break_if: None });
+        self.read(&repeat.outputs, &variables);
+        Ok(())
+    }
+
+    fn variables(&mut self, values: &[Value]) -> Vec<Expr> {
+        let declare = |&value: &Value| {
+            let ty = self.writer.ty(TypeInner::Scalar(scalar(self.func.ty(value))));
+            self.writer.local(value.to_string(), ty)
+        };
+        values.iter().map(declare).collect()
+    }
+
+    fn assign(&mut self, variables: &[Expr], values: &[Value]) {
+        for (&pointer, &value) in variables.iter().zip(values) {
+            self.writer.statement(Statement::Store { pointer, value: self.expr(value) });
+        }
+    }
+
+    fn read(&mut self, values: &[Value], variables: &[Expr]) {
+        for (&value, &pointer) in values.iter().zip(variables) {
+            self.exprs[value] = Some(self.writer.load(pointer));
+        }
+    }
+}

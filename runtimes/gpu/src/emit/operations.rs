@@ -1,0 +1,153 @@
+//! The naga form of each operation.
+
+use accfuse_compiler::ir::{Inst, Op, Type};
+use accfuse_compiler::{Error, Result};
+use naga::{
+    AtomicFunction, Barrier, BinaryOperator, BuiltIn, Expression, MathFunction, Scalar, Statement, TypeInner,
+    UnaryOperator, VectorSize,
+};
+use smallvec::SmallVec;
+
+use super::control::Emitter;
+use super::writer::{Expr, Writer, scalar, words};
+
+impl<'f> Emitter<'f> {
+    /// The value of an instruction that has no effect.
+    pub(super) fn operation(&mut self, inst: &Inst) -> Result<Expr> {
+        let args = self.operands(inst)?;
+        let (ty, from) = (inst.ty, inst.args.first().map_or(inst.ty, |&arg| self.func.ty(arg)));
+        if let Some((op, compare)) = self.negated_comparison(inst) {
+            return Ok(self.writer.binary(op, self.expr(compare.args[0]), self.expr(compare.args[1])));
+        }
+        let w = &mut self.writer;
+        if let Some(op) = operator(inst.op, from) {
+            return Ok(w.binary(op, args[0], args[1]));
+        }
+        if let Some(fun) = function(inst.op) {
+            let [arg1, arg2] = [1, 2].map(|k| args.get(k).copied());
+            return Ok(w.expr(Expression::Math { fun, arg: args[0], arg1, arg2, arg3: None }));
+        }
+        let unary = |op| Expression::Unary { op, expr: args[0] };
+        Ok(match inst.op {
+            Op::Const(bits) => w.constant(ty, bits),
+            Op::AtMost(_) => args[0],
+            Op::Neg if ty.is_int() => {
+                let zero = w.constant(ty, 0);
+                w.binary(BinaryOperator::Subtract, zero, args[0])
+            }
+            Op::Not if ty == Type::Bool => w.expr(unary(UnaryOperator::LogicalNot)),
+            Op::Not => w.expr(unary(UnaryOperator::BitwiseNot)),
+            Op::Select => w.expr(Expression::Select { condition: args[0], accept: args[1], reject: args[2] }),
+            Op::Cast => cast(w, args[0], from, ty),
+            Op::Bitcast => w.bitcast(args[0], from, ty),
+            Op::FloatWord(k) => w.split(args[0], from, k.into()),
+            Op::FloatFromWords => w.join(ty, |_, k| args[k as usize]),
+            Op::Argument(word) => self.memories.argument(w, word, ty)?,
+            Op::Load(access) => self.memories.load(w, access, ty, args[0]),
+            Op::LocalId => w.built_in("local", BuiltIn::LocalInvocationIndex, TypeInner::Scalar(Scalar::U32)),
+            Op::GroupId => group_id(w),
+            _ => return Err(illegal(inst)),
+        })
+    }
+
+    /// Runs an instruction that has an effect.
+    pub(super) fn effect(&mut self, inst: &Inst) -> Result<()> {
+        let args = self.operands(inst)?;
+        let (memories, w) = (&self.memories, &mut self.writer);
+        match inst.op {
+            Op::Store(access) => memories.store(w, access, inst.ty, args[0], args[1]),
+            Op::AtomicMin(access) => memories.update(w, access, AtomicFunction::Min, args[0], args[1]),
+            Op::AtomicXor(access) => {
+                memories.update(w, access, AtomicFunction::ExclusiveOr, args[0], args[1])
+            }
+            Op::Barrier => w.statement(Statement::ControlBarrier(Barrier::WORK_GROUP)),
+            _ => return Err(illegal(inst)),
+        }
+        Ok(())
+    }
+
+    fn operands(&self, inst: &Inst) -> Result<SmallVec<[Expr; 4]>> {
+        let is_scalar = inst.lanes == 1 && matches!(inst.ty.bits(), 1 | 32 | 64);
+        let is_word_aligned = inst.op.access().is_none_or(|access| (access.stride | access.offset) % 4 == 0);
+        match is_scalar && is_word_aligned {
+            true => Ok(inst.args.iter().map(|&arg| self.expr(arg)).collect()),
+            false => Err(illegal(inst)),
+        }
+    }
+
+    /// The builder spells `!=` and `>=` on integers as the negation of another comparison.
+    fn negated_comparison(&self, inst: &Inst) -> Option<(BinaryOperator, &'f Inst)> {
+        let func = self.func;
+        let compare = &func[*inst.args.first().filter(|_| inst.op == Op::Not)?];
+        let op = match compare.op {
+            Op::Eq => BinaryOperator::NotEqual,
+            Op::Lt => BinaryOperator::GreaterEqual,
+            _ => return None,
+        };
+        func.ty(compare.args[0]).is_int().then_some((op, compare))
+    }
+}
+
+fn illegal(inst: &Inst) -> Error {
+    Error::internal(format!("a shader has no form for {:?} on {}", inst.op, inst.ty))
+}
+
+/// The operator that is `op` on operands of type `ty`.
+fn operator(op: Op, ty: Type) -> Option<BinaryOperator> {
+    Some(match (op, ty) {
+        (Op::And, Type::Bool) => BinaryOperator::LogicalAnd,
+        (Op::Or, Type::Bool) => BinaryOperator::LogicalOr,
+        (Op::Xor, Type::Bool) | (Op::Ne, Type::Bool | Type::Int { .. }) => BinaryOperator::NotEqual,
+        (Op::Add, _) => BinaryOperator::Add,
+        (Op::Sub, _) => BinaryOperator::Subtract,
+        (Op::Mul, _) => BinaryOperator::Multiply,
+        (Op::Div, _) => BinaryOperator::Divide,
+        (Op::And, _) => BinaryOperator::And,
+        (Op::Or, _) => BinaryOperator::InclusiveOr,
+        (Op::Xor, _) => BinaryOperator::ExclusiveOr,
+        (Op::Shl, _) => BinaryOperator::ShiftLeft,
+        (Op::Shr, _) => BinaryOperator::ShiftRight,
+        (Op::Eq, _) => BinaryOperator::Equal,
+        (Op::Lt, _) => BinaryOperator::Less,
+        (Op::Le, _) => BinaryOperator::LessEqual,
+        _ => return None,
+    })
+}
+
+/// The built-in function that is `op`.
+fn function(op: Op) -> Option<MathFunction> {
+    Some(match op {
+        Op::Abs => MathFunction::Abs,
+        Op::Min => MathFunction::Min,
+        Op::Max => MathFunction::Max,
+        Op::CountOnes => MathFunction::CountOneBits,
+        Op::LeadingZeros => MathFunction::CountLeadingZeros,
+        Op::TrailingZeros => MathFunction::CountTrailingZeros,
+        Op::ReverseBits => MathFunction::ReverseBits,
+        Op::Sqrt => MathFunction::Sqrt,
+        Op::Fma => MathFunction::Fma,
+        Op::Floor => MathFunction::Floor,
+        Op::Ceil => MathFunction::Ceil,
+        Op::Trunc => MathFunction::Trunc,
+        Op::RoundEven => MathFunction::Round,
+        _ => return None,
+    })
+}
+
+fn cast(w: &mut Writer, mut expr: Expr, from: Type, to: Type) -> Expr {
+    // naga's SPIR-V extends by the sign of the result, so the width and the sign change separately.
+    let step = if from.is_int() && to.is_int() { from.with_bits(to.bits()) } else { to };
+    if step != from {
+        expr = w.expr(Expression::As { expr, target: scalar(step) });
+    }
+    w.bitcast(expr, step, to)
+}
+
+/// A launch of more workgroups than one dimension allows is folded into two.
+fn group_id(w: &mut Writer) -> Expr {
+    let group = w.built_in("group", BuiltIn::WorkGroupId, words(VectorSize::Tri));
+    let groups = w.built_in("groups", BuiltIn::NumWorkGroups, words(VectorSize::Tri));
+    let (x, y, width) = (w.member(group, 0), w.member(group, 1), w.member(groups, 0));
+    let row_start = w.binary(BinaryOperator::Multiply, y, width);
+    w.binary(BinaryOperator::Add, x, row_start)
+}
