@@ -1,5 +1,8 @@
 //! The CPU backend, not built yet.
 #![allow(missing_docs)]
+pub mod code;
+pub mod cranelift;
+
 use accfuse_compiler::*;
 #[derive(Debug, Clone, Default)]
 pub struct Options {

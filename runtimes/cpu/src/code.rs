@@ -1,0 +1,123 @@
+//! Machine code in executable memory, whichever emitter wrote it.
+
+#![allow(unsafe_code)]
+
+use accfuse_compiler::{Error, ErrorKind, Result};
+use cranelift::codegen::ir::{AbiParam, Signature, types};
+use cranelift::codegen::isa::{OwnedTargetIsa, TargetIsa};
+use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_module::{Module, ModuleError, ModuleReloc, default_libcall_names};
+use parking_lot::Mutex;
+
+/// The signature of every kernel: see [`Code::call`].
+type Entry = unsafe extern "C" fn(*const *mut u8, *const u64, *mut u32, u64, u64);
+
+/// The signature of every kernel, for Cranelift.
+pub fn signature(isa: &dyn TargetIsa) -> Signature {
+    let mut signature = Signature::new(isa.default_call_conv());
+    signature.params = vec![AbiParam::new(types::I64); 5];
+    signature
+}
+
+/// What an emitter wrote for one kernel. It starts at its first byte.
+pub struct Object {
+    /// Instructions, then constants.
+    pub bytes: Vec<u8>,
+    /// The alignment that they need.
+    pub alignment: u64,
+    /// The calls to library functions.
+    pub relocations: Vec<ModuleReloc>,
+}
+
+/// One kernel, ready to run. Dropping it frees its memory.
+pub struct Code {
+    entry: Entry,
+    _pages: Pages,
+}
+
+/// A module that frees its memory, which a bare one leaks. The lock only makes it `Sync`.
+struct Pages(Mutex<Option<JITModule>>);
+
+impl Code {
+    /// Copies `object` into executable memory. `isa` is that of this processor.
+    pub fn load(isa: &OwnedTargetIsa, object: &Object) -> Result<Self> {
+        let mut builder = JITBuilder::with_isa(isa.clone(), default_libcall_names());
+        if !object.relocations.is_empty() {
+            builder.symbols(library());
+        }
+        let mut pages = Pages(Mutex::new(None));
+        let module = pages.0.get_mut().insert(JITModule::new(builder));
+        let id = module.declare_anonymous_function(&signature(&**isa)).map_err(refusal)?;
+        module
+            .define_function_bytes(id, object.alignment, &object.bytes, &object.relocations)
+            .map_err(refusal)?;
+        module.finalize_definitions().map_err(refusal)?;
+        // SAFETY: the address is not null, and the caller of `call` answers for what is there.
+        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) };
+        Ok(Self { entry, _pages: pages })
+    }
+
+    /// Runs the kernel on its work from `start` to `end`.
+    ///
+    /// # Safety
+    ///
+    /// `columns[2 * k]` is the base of input `k` and `columns[2 * k + 1]` that of output `k`, for
+    /// each that the kernel names, and every index that it uses for this work lies in its column.
+    /// `arguments` holds every argument that it reads, and `status` a whole record. Nothing else
+    /// touches that record, or the elements that the kernel writes, until it returns.
+    #[inline]
+    pub unsafe fn call(
+        &self,
+        columns: *const *mut u8,
+        arguments: *const u64,
+        status: *mut u32,
+        start: u64,
+        end: u64,
+    ) {
+        // SAFETY: the code lives as long as `self`, and touches only what the caller vouches for.
+        unsafe { (self.entry)(columns, arguments, status, start, end) }
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        if let Some(module) = self.0.get_mut().take() {
+            // SAFETY: the only pointer into the module is in the `Code` that is being dropped,
+            // which every call borrows.
+            unsafe { module.free_memory() }
+        }
+    }
+}
+
+fn refusal(error: ModuleError) -> Error {
+    let kind = match error {
+        ModuleError::Allocation { .. } => ErrorKind::OutOfMemory,
+        _ => ErrorKind::Device,
+    };
+    Error::new(kind, format!("the system gave no executable memory for a kernel: {error}"))
+}
+
+/// What Cranelift calls on a processor that lacks the instruction. A process need not export
+/// the C library's functions, so they are named here.
+fn library() -> impl IntoIterator<Item = (&'static str, *const u8)> {
+    macro_rules! functions {
+        ($($name:ident = $float:ident::$method:ident($($arg:ident),*);)*) => {[$({
+            extern "C" fn $name($($arg: $float),*) -> $float {
+                $float::$method($($arg),*)
+            }
+            (stringify!($name), $name as *const u8)
+        }),*]};
+    }
+    functions! {
+        fmaf = f32::mul_add(a, b, c);
+        fma = f64::mul_add(a, b, c);
+        floorf = f32::floor(x);
+        floor = f64::floor(x);
+        ceilf = f32::ceil(x);
+        ceil = f64::ceil(x);
+        truncf = f32::trunc(x);
+        trunc = f64::trunc(x);
+        nearbyintf = f32::round_ties_even(x);
+        nearbyint = f64::round_ties_even(x);
+    }
+}

@@ -1,0 +1,239 @@
+//! Walks a kernel: its values, branches and loops.
+
+use accfuse_compiler::Result;
+use accfuse_compiler::ir::{Block, Func, If, Loop, Op, Stmt, Type, Value};
+use cranelift::codegen::ir::{self as clif, BlockArg, InstBuilder, UserFuncName};
+use cranelift::codegen::isa::TargetIsa;
+use cranelift::frontend::{FunctionBuilder, FunctionBuilderContext};
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::mask::Masks;
+use super::memory::Memories;
+use super::scalar::{self, Carry};
+use super::vector::{has_few_constants, registers, vector_of};
+use crate::code::signature;
+
+/// The registers that hold one value.
+pub type Regs = SmallVec<[clif::Value; 4]>;
+
+/// The most instructions in the head of a loop that is tested at its end instead.
+const SHORT_HEAD: usize = 4;
+
+/// A translation in progress.
+pub struct Emitter<'a> {
+    pub func: &'a Func,
+    pub b: FunctionBuilder<'a>,
+    pub memories: Memories,
+    pub masks: Masks,
+    /// Empty for a constant that each use makes anew.
+    pub regs: SecondaryMap<Value, Regs>,
+    /// Whether vector constants are made once, at the start.
+    pub keeps_constants: bool,
+}
+
+/// `func` in Cranelift's IR.
+pub fn translate(func: &Func, isa: &dyn TargetIsa) -> Result<clif::Function> {
+    let mut function = clif::Function::with_name_signature(UserFuncName::default(), signature(isa));
+    let mut context = FunctionBuilderContext::new();
+    let mut b = FunctionBuilder::new(&mut function, &mut context);
+    let entry = b.create_block();
+    b.append_block_params_for_function_params(entry);
+    b.switch_to_block(entry);
+    let params = b.block_params(entry).to_vec();
+    let memories = Memories::new(&mut b, func, [params[0], params[1], params[2]]);
+    let mut emitter = Emitter {
+        func,
+        b,
+        memories,
+        masks: Masks::new(func, isa),
+        regs: SecondaryMap::with_capacity(func.insts.len()),
+        keeps_constants: has_few_constants(func),
+    };
+    for (&param, &reg) in func.params.iter().zip(&params[3..]) {
+        emitter.regs[param] = smallvec![reg];
+    }
+    emitter.block(&func.body)?;
+    emitter.b.ins().return_(&[]);
+    emitter.b.seal_all_blocks();
+    emitter.b.finalize(isa.frontend_config());
+    Ok(function)
+}
+
+impl Emitter<'_> {
+    /// The register of a scalar. A constant is made anew for each use: that is cheaper than a
+    /// register held throughout, and keeps the allocator's time linear.
+    pub fn scalar(&mut self, value: Value) -> clif::Value {
+        match self.func[value].op {
+            Op::Const(bits) => scalar::constant(&mut self.b, self.func.ty(value), bits),
+            _ => self.regs[value][0],
+        }
+    }
+
+    fn block(&mut self, block: &Block) -> Result<()> {
+        let twins = twins(self.func, block);
+        for stmt in &block.stmts {
+            match stmt {
+                Stmt::Let(value) => match twins.get(value) {
+                    None => self.regs[*value] = self.inst(*value)?,
+                    Some(&[low, high]) if *value == low.min(high) => {
+                        [self.regs[low], self.regs[high]] = self.halves(*value)?;
+                    }
+                    Some(_) => {}
+                },
+                Stmt::If(branch) => self.branch(branch)?,
+                Stmt::Loop(repeat) => self.repeat(repeat)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn inst(&mut self, value: Value) -> Result<Regs> {
+        let inst = &self.func[value];
+        Ok(match inst.op {
+            Op::Const(_) => Regs::new(),
+            Op::Argument(word) => smallvec![self.argument(word, inst.ty)],
+            op if op.access().is_some() => self.access(inst)?,
+            _ if inst.lanes > 1 || inst.args.first().is_some_and(|&arg| self.func[arg].lanes > 1) => {
+                self.vector_inst(value)?
+            }
+            _ => {
+                let (inst, negated) = scalar::fold_negation(self.func, inst);
+                let args: Regs = inst.args.iter().map(|&arg| self.scalar(arg)).collect();
+                smallvec![scalar::apply(&mut self.b, self.func, inst, negated, &args)?]
+            }
+        })
+    }
+
+    /// The low and high half of the operation that `value` is one half of.
+    fn halves(&mut self, value: Value) -> Result<[Regs; 2]> {
+        let inst = &self.func[value];
+        if inst.lanes > 1 {
+            return self.by_lane(inst, |this, args| Ok(scalar::halves(&mut this.b, this.func, inst, args)));
+        }
+        let args: Regs = inst.args.iter().map(|&arg| self.scalar(arg)).collect();
+        Ok(scalar::halves(&mut self.b, self.func, inst, &args).map(|half| smallvec![half]))
+    }
+
+    /// The type of the registers of a value.
+    pub fn register_type(&self, value: Value) -> clif::Type {
+        match (self.func[value].lanes, self.func.ty(value)) {
+            (1, ty) => scalar::type_of(ty),
+            (_, Type::Bool) => vector_of(Type::uint(8 * self.lane_bytes(value))),
+            (_, ty) => vector_of(ty),
+        }
+    }
+
+    fn register_count(&self, value: Value) -> usize {
+        registers(self.func[value].lanes, self.lane_bytes(value))
+    }
+
+    /// A block with parameters for `values`.
+    fn block_for(&mut self, values: &[Value]) -> clif::Block {
+        let block = self.b.create_block();
+        for &value in values {
+            for _ in 0..self.register_count(value) {
+                self.b.append_block_param(block, self.register_type(value));
+            }
+        }
+        block
+    }
+
+    /// Goes on in `block`, whose parameters are `values`.
+    fn enter(&mut self, block: clif::Block, values: &[Value]) {
+        self.b.switch_to_block(block);
+        let params = self.b.block_params(block).to_vec();
+        self.bind(values, &params);
+    }
+
+    fn bind(&mut self, values: &[Value], regs: &[clif::Value]) {
+        let mut regs = regs.iter().copied();
+        for &value in values {
+            self.regs[value] = regs.by_ref().take(self.register_count(value)).collect();
+        }
+        self.masks.forget_resized();
+    }
+
+    /// The registers of `values`, in the form of the parameters `like`.
+    fn pass(&mut self, values: &[Value], like: &[Value]) -> Vec<clif::Value> {
+        values.iter().zip(like).flat_map(|(&value, &like)| self.read(value, self.lane_bytes(like))).collect()
+    }
+
+    fn jump(&mut self, to: clif::Block, values: &[Value], like: &[Value]) {
+        let args = block_args(&self.pass(values, like));
+        self.b.ins().jump(to, &args);
+    }
+
+    fn branch(&mut self, branch: &If) -> Result<()> {
+        let (starts, after) = ([(); 2].map(|()| self.b.create_block()), self.block_for(&branch.outputs));
+        let test = self.scalar(branch.test);
+        self.b.ins().brif(test, starts[0], &[], starts[1], &[]);
+        for (arm, start) in branch.arms.iter().zip(starts) {
+            let reports =
+                |stmt: &Stmt| matches!(stmt, Stmt::Let(v) if matches!(self.func[*v].op, Op::AtomicMin(_)));
+            if arm.stmts.last().is_some_and(reports) {
+                self.b.set_cold_block(start);
+            }
+            self.enter(start, &[]);
+            self.block(arm)?;
+            self.jump(after, &arm.results, &branch.outputs);
+        }
+        self.enter(after, &branch.outputs);
+        Ok(())
+    }
+
+    fn repeat(&mut self, repeat: &Loop) -> Result<()> {
+        let is_pure = |stmt: &Stmt| matches!(stmt, Stmt::Let(value) if self.func[*value].op.is_pure());
+        let (top, after) = (self.block_for(&repeat.state), self.block_for(&repeat.outputs));
+        if repeat.head.stmts.len() <= SHORT_HEAD && repeat.head.stmts.iter().all(is_pure) {
+            // One branch a step instead of two. Cranelift drops what the body does not use of the head.
+            self.test(repeat, &repeat.init, top, after)?;
+            self.enter(top, &repeat.state);
+            self.block(&repeat.head)?;
+            self.block(&repeat.body)?;
+            self.test(repeat, &repeat.body.results, top, after)?;
+        } else {
+            self.jump(top, &repeat.init, &repeat.state);
+            self.enter(top, &repeat.state);
+            self.block(&repeat.head)?;
+            let (test, body) = (self.scalar(repeat.head.results[0]), self.b.create_block());
+            let last = block_args(self.b.block_params(top));
+            self.b.ins().brif(test, body, &[], after, &last);
+            self.enter(body, &[]);
+            self.block(&repeat.body)?;
+            self.jump(top, &repeat.body.results, &repeat.state);
+        }
+        self.enter(after, &repeat.outputs);
+        Ok(())
+    }
+
+    /// Runs the head of a loop on `state`, which then goes to `top` or `after`.
+    fn test(&mut self, repeat: &Loop, state: &[Value], top: clif::Block, after: clif::Block) -> Result<()> {
+        let state = self.pass(state, &repeat.state);
+        self.bind(&repeat.state, &state);
+        self.block(&repeat.head)?;
+        let (test, args) = (self.scalar(repeat.head.results[0]), block_args(&state));
+        self.b.ins().brif(test, top, &args, after, &args);
+        Ok(())
+    }
+}
+
+fn block_args(regs: &[clif::Value]) -> Vec<BlockArg> {
+    regs.iter().copied().map(BlockArg::Value).collect()
+}
+
+/// The low and high half of each operation that has both in `block`, under either.
+fn twins(func: &Func, block: &Block) -> FxHashMap<Value, [Value; 2]> {
+    let (mut single, mut twins) = (FxHashMap::default(), FxHashMap::default());
+    for &value in block.stmts.iter().flat_map(Stmt::outputs) {
+        let Some((carry, half)) = Carry::of(func[value].op) else { continue };
+        if let Some(other) = single.remove(&(carry, 1 - half, &func[value].args)) {
+            let pair = if half == 0 { [value, other] } else { [other, value] };
+            twins.extend(pair.map(|half| (half, pair)));
+        } else {
+            single.insert((carry, half, &func[value].args), value);
+        }
+    }
+    twins
+}

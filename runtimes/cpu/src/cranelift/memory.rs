@@ -1,0 +1,242 @@
+//! Addresses, loads and stores.
+
+use accfuse_compiler::ir::{Access, Func, Inst, Memory, Op, Type, Value};
+use accfuse_compiler::{Error, Result};
+use cranelift::codegen::ir::types::I64;
+use cranelift::codegen::ir::{self as clif, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind};
+use cranelift::frontend::FunctionBuilder;
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
+
+use super::function::{Emitter, Regs};
+use super::scalar::{bitcast, type_of};
+use super::vector::{BYTES, shuffle, vector_of};
+
+/// Every access is in bounds, and aligned only as its element is.
+const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
+
+/// Where each memory of a kernel starts.
+pub struct Memories {
+    arguments: clif::Value,
+    bases: FxHashMap<Memory, Base>,
+}
+
+#[derive(Clone, Copy)]
+enum Base {
+    Pointer(clif::Value),
+    Stack(clif::StackSlot),
+}
+
+/// A register plus a number of bytes.
+#[derive(Clone, Copy)]
+struct Address(clif::Value, i32);
+
+impl Address {
+    fn plus(self, bytes: i32) -> Self {
+        Self(self.0, self.1 + bytes)
+    }
+}
+
+impl Memories {
+    /// Finds the memories that `func` touches, from the kernel's three pointers.
+    pub fn new(b: &mut FunctionBuilder, func: &Func, [columns, arguments, status]: [clif::Value; 3]) -> Self {
+        let mut bases = FxHashMap::default();
+        for Access { memory, .. } in func.insts.values().filter_map(|inst| inst.op.access()) {
+            bases.entry(memory).or_insert_with(|| match memory {
+                Memory::Input(k) => Base::Pointer(b.ins().load(I64, FLAGS, columns, 16 * k as i32)),
+                Memory::Output(k) => Base::Pointer(b.ins().load(I64, FLAGS, columns, 16 * k as i32 + 8)),
+                Memory::Status => Base::Pointer(status),
+                Memory::Private(id) | Memory::Shared(id) => {
+                    let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, func.scratch[id as usize], 4);
+                    Base::Stack(b.create_sized_stack_slot(slot))
+                }
+            });
+        }
+        Self { arguments, bases }
+    }
+}
+
+impl Emitter<'_> {
+    /// [`Op::Argument`].
+    pub fn argument(&mut self, word: u32, ty: Type) -> clif::Value {
+        self.b.ins().load(type_of(ty), FLAGS, self.memories.arguments, 4 * word as i32)
+    }
+
+    /// An operation that touches memory.
+    pub fn access(&mut self, inst: &Inst) -> Result<Regs> {
+        let access = inst.op.access().expect("it touches memory");
+        if inst.lanes > 1 {
+            return self.vector_access(inst, access);
+        }
+        let address = self.address(access, inst.args[0]);
+        let value = inst.args.get(1).map(|&value| self.scalar(value));
+        Ok(self.touch(inst, address, value)?.map_or_else(Regs::new, |loaded| smallvec![loaded]))
+    }
+
+    fn vector_access(&mut self, inst: &Inst, access: Access) -> Result<Regs> {
+        let (ty, index) = (inst.ty, inst.args[0]);
+        let stored = inst.args.get(1).map(|&value| self.stored_form(value));
+        let progression = self.progression(access, index);
+        let is_plain = matches!(inst.op, Op::Load(_) | Op::Store(_));
+        let loaded = match (progression, &stored) {
+            (Some((first, step)), None) if step == ty.bytes() as i32 => self.load_run(first, ty, inst.lanes),
+            (Some((first, step)), None) if step == -(ty.bytes() as i32) => {
+                self.load_reversed(first.plus(step * i32::from(inst.lanes - 1)), ty, inst.lanes)
+            }
+            (Some((first, step)), Some(regs)) if is_plain && step == ty.bytes() as i32 => {
+                self.store_run(first, regs, u32::from(inst.lanes) * ty.bytes());
+                Regs::new()
+            }
+            _ => {
+                let (mut loaded, count) = (Regs::new(), (BYTES / ty.bytes()) as u8);
+                for k in 0..inst.lanes {
+                    let address = match progression {
+                        Some((first, step)) => first.plus(step * i32::from(k)),
+                        None => {
+                            let index = self.lane(index, k);
+                            self.element(access, Some(index))
+                        }
+                    };
+                    let extract =
+                        |regs: &Regs| self.b.ins().extractlane(regs[usize::from(k / count)], k % count);
+                    let value = stored.as_ref().map(extract);
+                    if let Some(lane) = self.touch(inst, address, value)? {
+                        self.push_lane(&mut loaded, ty, k, lane);
+                    }
+                }
+                loaded
+            }
+        };
+        Ok(if ty == Type::Bool {
+            loaded.into_iter().map(|bytes| self.b.ins().ineg(bytes)).collect()
+        } else {
+            loaded
+        })
+    }
+
+    /// A vector as it is in memory, where `true` is 1 and not all ones.
+    fn stored_form(&mut self, value: Value) -> Regs {
+        match self.func.ty(value) {
+            Type::Bool => self.read(value, 1).into_iter().map(|mask| self.b.ins().ineg(mask)).collect(),
+            _ => self.vector(value),
+        }
+    }
+
+    /// The address of the first lane and the bytes to the next, if the lanes are evenly spaced.
+    fn progression(&mut self, access: Access, index: Value) -> Option<(Address, i32)> {
+        let func = self.func;
+        let step = |iota: Value| match func[iota].op {
+            Op::Iota(step) if func.ty(iota) == Type::U64 => {
+                (step as i64).checked_mul(access.stride.into()).filter(|bytes| bytes.unsigned_abs() < 1 << 20)
+            }
+            _ => None,
+        };
+        let (first, step) = match func[index].args[..] {
+            _ if func[index].lanes == 1 => (Some(index), access.stride.into()),
+            [base, iota] if func[index].op == Op::Add && func[base].op == Op::Splat => {
+                (Some(func[base].args[0]), step(iota)?)
+            }
+            _ => (None, step(index)?),
+        };
+        let first = match first {
+            Some(first) => self.address(access, first),
+            None => self.element(access, None),
+        };
+        Some((first, step as i32))
+    }
+
+    /// Loads consecutive elements, and no byte past them.
+    fn load_run(&mut self, Address(base, offset): Address, ty: Type, lanes: u8) -> Regs {
+        let bytes = u32::from(lanes) * ty.bytes();
+        if bytes < BYTES {
+            let whole = Type::uint(8 * bytes);
+            let bits = self.b.ins().load(type_of(whole), FLAGS, base, offset);
+            let reg = self.b.ins().scalar_to_vector(vector_of(whole), bits);
+            return smallvec![bitcast(&mut self.b, vector_of(ty), reg)];
+        }
+        let load = |start: u32| self.b.ins().load(vector_of(ty), FLAGS, base, offset + start as i32);
+        (0..bytes).step_by(BYTES as usize).map(load).collect()
+    }
+
+    fn load_reversed(&mut self, last: Address, ty: Type, lanes: u8) -> Regs {
+        // Lanes and their sizes are powers of two, so flipping these bits of a byte's place reverses the lanes.
+        let flip = (u32::from(lanes) * ty.bytes()).min(BYTES) - ty.bytes();
+        let regs = self.load_run(last, ty, lanes);
+        regs.into_iter()
+            .rev()
+            .map(|reg| shuffle(&mut self.b, vector_of(ty), [reg; 2], |k| k ^ flip))
+            .collect()
+    }
+
+    fn store_run(&mut self, Address(base, offset): Address, regs: &[clif::Value], bytes: u32) {
+        for (k, mut reg) in regs.iter().copied().enumerate() {
+            if bytes < BYTES {
+                let whole = bitcast(&mut self.b, vector_of(Type::uint(8 * bytes)), reg);
+                reg = self.b.ins().extractlane(whole, 0);
+            }
+            self.b.ins().store(FLAGS, reg, base, offset + (BYTES * k as u32) as i32);
+        }
+    }
+
+    /// Does `inst` to one element.
+    fn touch(
+        &mut self,
+        inst: &Inst,
+        Address(base, offset): Address,
+        value: Option<clif::Value>,
+    ) -> Result<Option<clif::Value>> {
+        let value = match (inst.op, value) {
+            (Op::Load(_), None) => return Ok(Some(self.b.ins().load(type_of(inst.ty), FLAGS, base, offset))),
+            (Op::Store(_), Some(value)) => value,
+            // Each task has a record of its own.
+            (Op::AtomicMin(Access { memory: Memory::Status, .. }), Some(value)) => {
+                let old = self.b.ins().load(type_of(inst.ty), FLAGS, base, offset);
+                self.b.ins().umin(old, value)
+            }
+            (op, _) => return Err(Error::internal(format!("{op:?} reached Cranelift"))),
+        };
+        self.b.ins().store(FLAGS, value, base, offset);
+        Ok(None)
+    }
+
+    /// The address of a scalar index, with its constant term in the displacement.
+    fn address(&mut self, access: Access, mut index: Value) -> Address {
+        let func = self.func;
+        while let Op::AtMost(_) = func[index].op {
+            index = func[index].args[0];
+        }
+        // Far enough below the limit of a displacement to leave room for the offset and the lanes.
+        let bytes = |term: Value| {
+            let bytes = (func.constant(term)? as i64).checked_mul(access.stride.into())?;
+            (bytes.unsigned_abs() < 1 << 30).then_some(bytes as i32)
+        };
+        let (varying, displacement) = match (bytes(index), func[index].op, &func[index].args[..]) {
+            (Some(bytes), ..) => (None, bytes),
+            (_, Op::Add, &[rest, term]) if func.ty(index) == Type::U64 && bytes(term).is_some() => {
+                (Some(rest), bytes(term).unwrap_or(0))
+            }
+            _ => (Some(index), 0),
+        };
+        let varying = varying.map(|index| self.scalar(index));
+        self.element(access, varying).plus(displacement)
+    }
+
+    /// The address of element `index`, or of the first.
+    fn element(&mut self, access: Access, index: Option<clif::Value>) -> Address {
+        let b = &mut self.b;
+        let base = match self.memories.bases[&access.memory] {
+            Base::Pointer(pointer) => pointer,
+            Base::Stack(slot) => b.ins().stack_addr(I64, slot, 0),
+        };
+        let Some(mut index) = index else { return Address(base, access.offset.into()) };
+        if b.func.dfg.value_type(index) != I64 {
+            index = b.ins().uextend(I64, index);
+        }
+        let bytes = match access.stride {
+            1 => index,
+            stride if stride.is_power_of_two() => b.ins().ishl_imm_u(index, i64::from(stride.ilog2())),
+            stride => b.ins().imul_imm_u(index, i64::from(stride)),
+        };
+        Address(b.ins().iadd(base, bytes), access.offset.into())
+    }
+}
