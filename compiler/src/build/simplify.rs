@@ -132,7 +132,8 @@ fn integer_identity<'b>(op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
         (Op::Neg | Op::Not, _) if x.op() == op => x.arg(0),
         (Op::Abs, _) if !ty.is_signed() || x.is_natural() => x,
         (Op::Ne, &[_, y]) => !x.equals(y),
-        (Op::Le, &[_, y]) => !y.lt(x),
+        // The order of the operands decides between their faults.
+        (Op::Le, &[_, y]) if !(x.is_tainted() && y.is_tainted()) => !y.lt(x),
         (Op::Eq, &[_, y]) if x.ty() == Type::Bool => !(x ^ y),
         (Op::Min, &[_, y]) if x.is_natural() && y.is_natural() && x.at_most() <= y.constant()? => x,
         (Op::MulAddLow, &[_, y, c, d]) if is(y, 0) => c.add_carry(d, 0).0,
