@@ -1,32 +1,115 @@
 //! Index analysis: what can be said of a kernel's indices once its arguments are known.
+//!
+//! A check that is proved here becomes an unchecked load, so memory safety rests on this module.
+
+mod extract;
+mod formulas;
+mod interval;
 
 use std::ops::Range;
 
-use crate::kernel::{Assumptions, Kernel};
+use crate::ir::{Op, Site, Type};
+use crate::kernel::{Assumptions, Kernel, SMALL};
+use extract::{Check, Extract, Load};
+use formulas::{Formulas, Intervals};
+use interval::Interval;
 
 /// The index arithmetic of one kernel, ready to be evaluated on intervals before each launch.
-pub struct Indices(usize, usize);
+pub struct Indices {
+    /// In the order of their sites.
+    checks: Vec<Check>,
+    check_formulas: Formulas,
+    loads: Vec<Load>,
+    load_formulas: Formulas,
+    extents: Vec<usize>,
+    input_count: usize,
+}
 
 impl Indices {
     /// Extracts it.
     pub fn of(kernel: &Kernel) -> Self {
-        Self(kernel.checks.len(), kernel.inputs.len())
+        let mut extract = Extract::default();
+        kernel.funcs().enumerate().for_each(|(k, func)| extract.add(func, k == 0));
+        let Extract { formulas, mut checks, mut loads } = extract;
+        checks.sort_by_key(|check| check.site);
+        Self {
+            check_formulas: formulas.slice(checks.iter_mut().flat_map(|check| &mut check.args)),
+            load_formulas: formulas.slice(loads.iter_mut().map(|load| &mut load.index)),
+            checks,
+            loads,
+            extents: kernel.extents.clone(),
+            input_count: kernel.inputs.len(),
+        }
     }
 
     /// What nearly every launch is expected to satisfy: it is small, and fails no check that
     /// depends on positions and arguments alone and that nothing guards.
     pub fn expected(&self) -> Assumptions {
-        Assumptions { is_small: false, unproved: (0..self.0 as u32).collect() }
+        self.assume(true, |check| check.is_likely)
     }
 
     /// What holds for a launch over the whole grid with these arguments.
-    pub fn prove(&self, _arguments: &[u64]) -> Assumptions {
-        self.expected()
+    ///
+    /// An empty grid observes no fault of its element, but may still run the loads that were
+    /// hoisted out of its loops. So it proves a division, and an index that is in bounds or is 0.
+    #[inline]
+    pub fn prove(&self, arguments: &[u64]) -> Assumptions {
+        let (columns, rows) = (arguments[Kernel::COLUMNS], arguments[Kernel::ROWS]);
+        let size = rows.saturating_mul(columns);
+        let is_small =
+            size.max(rows).max(columns) <= SMALL && self.extents.iter().all(|&k| arguments[k] <= SMALL);
+        match self.checks.is_empty() {
+            true => Assumptions { is_small, unproved: Default::default() },
+            false => self.prove_checks(arguments, is_small, [size, rows, columns]),
+        }
+    }
+
+    fn prove_checks(&self, arguments: &[u64], is_small: bool, counts: [u64; 3]) -> Assumptions {
+        let mut intervals = Intervals::new();
+        let grid = counts.map(|count| from_to(0, count.saturating_sub(1)));
+        self.check_formulas.evaluate(arguments, grid, &mut intervals);
+        self.assume(is_small, |check| {
+            let [a, b] = check.args.map(|arg| intervals[arg as usize]);
+            let is_harmless = || matches!(check.op, Op::NonZero(_)) || a == Interval::exactly(0);
+            Interval::passes(check.op, check.ty, a, b)
+                || (counts[0] == 0 && check.is_in_element && is_harmless())
+        })
+    }
+
+    fn assume(&self, is_small: bool, is_proved: impl Fn(&Check) -> bool) -> Assumptions {
+        let mut unproved = smallvec::SmallVec::<[Site; 4]>::new();
+        for check in &self.checks {
+            if unproved.last() != Some(&check.site) && !is_proved(check) {
+                unproved.push(check.site);
+            }
+        }
+        Assumptions { is_small, unproved }
     }
 
     /// For each input, a range that holds every index loaded for these positions, by the element
     /// or by a fold's functions. It is empty for an input that nothing loads, and may end past the input's end.
-    pub fn reach(&self, _arguments: &[u64], _positions: Range<u64>) -> Vec<Range<u64>> {
-        vec![0..u64::MAX; self.1]
+    pub fn reach(&self, arguments: &[u64], positions: Range<u64>) -> Vec<Range<u64>> {
+        let columns = arguments[Kernel::COLUMNS].max(1);
+        let (first, last) = (positions.start, positions.end.saturating_sub(1).max(positions.start));
+        let is_one_row = first / columns == last / columns;
+        let grid = [
+            from_to(first, last),
+            from_to(first / columns, last / columns),
+            if is_one_row { from_to(first % columns, last % columns) } else { from_to(0, columns - 1) },
+        ];
+        let mut intervals = Intervals::new();
+        self.load_formulas.evaluate(arguments, grid, &mut intervals);
+        let mut ranges = vec![0..0; self.input_count];
+        for load in self.loads.iter().filter(|load| !(load.is_in_element && positions.is_empty())) {
+            let (least, greatest) = intervals[load.index as usize].bounds(Type::U64);
+            let (start, end) = (least as u64, (greatest as u64).saturating_add(1));
+            let range = &mut ranges[load.input];
+            *range = if range.end == 0 { start..end } else { range.start.min(start)..range.end.max(end) };
+        }
+        ranges
     }
+}
+
+fn from_to(first: u64, last: u64) -> Interval {
+    Interval::between(Type::U64, (first.into(), last.into()))
 }

@@ -1,0 +1,177 @@
+//! Finds the checks and loads of a kernel, and the formulas of their operands.
+//!
+//! Control flow is ignored, since a load may be hoisted or run in a lane that does not need it.
+//! The term of an integer past 64 bits is a `u64` that is 0 whenever the integer is.
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+
+use super::formulas::{Formula, Formulas, Term};
+use super::interval::Interval;
+use crate::ir::{Func, Inst, Memory, Op, Site, Stmt, Type, Value};
+
+/// An [`Op::InBounds`] or an [`Op::NonZero`].
+pub(super) struct Check {
+    pub site: Site,
+    pub op: Op,
+    pub ty: Type,
+    pub args: [Term; 2],
+    pub is_in_element: bool,
+    /// Whether a typical launch proves it.
+    pub is_likely: bool,
+}
+
+/// A load from an input.
+pub(super) struct Load {
+    pub input: usize,
+    pub index: Term,
+    pub is_in_element: bool,
+}
+
+/// What was found in some functions.
+#[derive(Default)]
+pub(super) struct Extract {
+    pub formulas: Formulas,
+    pub checks: Vec<Check>,
+    pub loads: Vec<Load>,
+}
+
+impl Extract {
+    /// Adds what `func` holds.
+    pub fn add(&mut self, func: &Func, is_in_element: bool) {
+        let mut terms = SecondaryMap::<Value, Term>::new();
+        let (is_free, is_unguarded) = (free_of_data(func), unguarded(func));
+        // The output of a branch is a `select`, and the arena has it after its arms.
+        let mut choices = SecondaryMap::<Value, Option<[Value; 3]>>::new();
+        func.body.walk(&mut |stmt| {
+            if let Stmt::If(branch) = stmt {
+                for (k, &output) in branch.outputs.iter().enumerate() {
+                    choices[output] =
+                        Some([branch.test, branch.arms[0].results[k], branch.arms[1].results[k]]);
+                }
+            }
+        });
+        for (value, inst) in &func.insts {
+            let args: Vec<Term> = inst.args.iter().map(|&arg| terms[arg]).collect();
+            terms[value] = match choices[value] {
+                Some(choice) => self.apply(Op::Select, inst.ty, Type::Bool, &choice.map(|arg| terms[arg])),
+                None => self.term(inst, inst.args.first().map_or(inst.ty, |&arg| func.ty(arg)), &args),
+            };
+            match inst.op {
+                Op::NonZero(site) | Op::InBounds(site) => {
+                    let count = if inst.op == Op::NonZero(site) { 1 } else { 2 };
+                    let (op, ty, args) = (inst.op, term_type(inst.ty), [args[0], args[count - 1]]);
+                    let is_likely = match args.map(|arg| self.formulas.known(arg)) {
+                        [Some(a), Some(b)] => Interval::passes(op, ty, a, b),
+                        _ => {
+                            is_unguarded.contains(value) && inst.args[..count].iter().all(|&arg| is_free[arg])
+                        }
+                    };
+                    self.checks.push(Check { site, op, ty, args, is_in_element, is_likely });
+                }
+                Op::Load(access) => {
+                    if let Memory::Input(input) = access.memory {
+                        let index = self.apply(Op::Cast, Type::U64, func.ty(inst.args[0]), &args);
+                        self.loads.push(Load { input: input as usize, index, is_in_element });
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn known(&mut self, interval: Interval) -> Term {
+        self.formulas.push(Formula::Known(interval))
+    }
+
+    fn apply(&mut self, op: Op, ty: Type, from: Type, args: &[Term]) -> Term {
+        let args = [0, 1, 2].map(|k| args[k.min(args.len() - 1)]);
+        self.formulas.push(Formula::Apply { op, ty: term_type(ty), from, args })
+    }
+
+    fn greatest(&mut self, words: &[Term]) -> Term {
+        words[1..]
+            .iter()
+            .fold(words[0], |most, &word| self.apply(Op::Max, Type::U64, Type::U64, &[most, word]))
+    }
+
+    /// The term of an instruction whose first operand has type `from`.
+    fn term(&mut self, inst: &Inst, from: Type, args: &[Term]) -> Term {
+        let (op, ty) = (inst.op, inst.ty);
+        let is_plain = |ty: Type| term_type(ty) == ty;
+        match op {
+            Op::NonZero(_) | Op::After => args[0],
+            _ if ty.is_float() => self.known(Interval::any(term_type(ty))),
+            Op::Const(bits) => self.known(Interval::exactly(bits)),
+            Op::Position => self.formulas.push(Formula::Grid(0)),
+            Op::Row => self.formulas.push(Formula::Grid(1)),
+            Op::Column => self.formulas.push(Formula::Grid(2)),
+            Op::Argument(first) => {
+                let word = |k| self.formulas.push(Formula::Argument(first + 2 * k, word_type(ty, k)));
+                let words: Vec<Term> = (0..ty.words() as u32).map(word).collect();
+                self.greatest(&words)
+            }
+            Op::Concat => {
+                let word = |(k, &arg)| self.apply(Op::Cast, word_type(ty, k), Type::U64, &[arg]);
+                let words: Vec<Term> = (0..).zip(args).map(word).collect();
+                self.greatest(&words)
+            }
+            Op::CountOnes | Op::LeadingZeros | Op::TrailingZeros => {
+                self.known(Interval::between(ty, (0, from.bits().into())))
+            }
+            Op::Select => self.apply(op, ty, from, args),
+            Op::Cast if is_plain(from) => self.apply(op, ty, from, args),
+            _ if is_plain(ty) && is_plain(from) && op.access().is_none() && !args.is_empty() => {
+                self.apply(op, ty, from, args)
+            }
+            _ => self.known(Interval::any(term_type(ty))),
+        }
+    }
+}
+
+/// The type of the term that stands for a value.
+fn term_type(ty: Type) -> Type {
+    if ty.is_float() || ty.bits() > 64 { Type::U64 } else { ty }
+}
+
+/// The part of a 64-bit word that a value of `ty` fills.
+fn word_type(ty: Type, word: u32) -> Type {
+    Type::uint((ty.bits() - 64 * word).min(64))
+}
+
+/// Whether each value is bounded by positions and arguments, whatever is loaded.
+fn free_of_data(func: &Func) -> SecondaryMap<Value, bool> {
+    let mut is_free = SecondaryMap::new();
+    for (value, inst) in &func.insts {
+        let mut args = inst.args.iter().map(|&arg| is_free[arg]);
+        is_free[value] = match inst.op {
+            Op::Param | Op::Load(_) => false,
+            Op::NonZero(_) | Op::After => is_free[inst.args[0]],
+            Op::Rem | Op::InBounds(_) => is_free[inst.args[1]],
+            Op::And | Op::Min => args.any(|is_free| is_free),
+            _ => args.all(|is_free| is_free),
+        };
+    }
+    is_free
+}
+
+/// The values that the results need whichever arms are chosen. A check among them fails only
+/// in a program that is wrong.
+fn unguarded(func: &Func) -> EntitySet<Value> {
+    let mut needed = EntitySet::new();
+    needed.extend(func.body.results.iter().copied());
+    let mut stmts: Vec<&Stmt> = func.body.stmts.iter().collect();
+    while let Some(stmt) = stmts.pop() {
+        if stmt.outputs().iter().any(|&output| needed.contains(output)) {
+            match stmt {
+                Stmt::Let(value) if func[*value].op == Op::Select => needed.extend([func[*value].args[0]]),
+                Stmt::Loop(repeat) => {
+                    needed
+                        .extend(stmt.blocks().flat_map(|block| &block.results).chain(&repeat.init).copied());
+                    stmts.extend(stmt.blocks().flat_map(|block| &block.stmts));
+                }
+                _ => needed.extend(stmt.operands(func).iter().copied()),
+            }
+        }
+    }
+    needed
+}

@@ -1,0 +1,88 @@
+//! Straight-line arithmetic on intervals, which is all that is left of a kernel's functions when
+//! their indices are evaluated for a launch.
+
+use smallvec::SmallVec;
+
+use super::interval::Interval;
+use crate::ir::{Op, Type};
+
+/// The place of a [`Formula`] in its list.
+pub(super) type Term = u32;
+
+/// How to find an interval.
+#[derive(Clone, Copy)]
+pub(super) enum Formula {
+    /// It is the same in every launch.
+    Known(Interval),
+    /// That of the positions (0), the rows (1) or the columns (2).
+    Grid(u8),
+    /// The argument at a 32-bit word.
+    Argument(u32, Type),
+    /// An operation on earlier terms, the first of type `from`. The last is repeated to make three.
+    Apply { op: Op, ty: Type, from: Type, args: [Term; 3] },
+}
+
+/// The interval of each term. The checks of a typical kernel need no allocation.
+pub(super) type Intervals = SmallVec<[Interval; 64]>;
+
+/// Formulas, each after its operands.
+#[derive(Default)]
+pub(super) struct Formulas(Vec<Formula>);
+
+impl Formulas {
+    /// Adds a formula, and evaluates it at once if no launch can change it.
+    pub fn push(&mut self, mut formula: Formula) -> Term {
+        if let Formula::Apply { op, ty, from, args } = formula
+            && let [Some(a), Some(b), Some(c)] = args.map(|arg| self.known(arg))
+        {
+            formula = Formula::Known(Interval::apply(op, ty, from, [a, b, c]));
+        }
+        self.0.push(formula);
+        self.0.len() as Term - 1
+    }
+
+    /// The interval of a term that no launch can change.
+    pub fn known(&self, term: Term) -> Option<Interval> {
+        match self.0[term as usize] {
+            Formula::Known(interval) => Some(interval),
+            _ => None,
+        }
+    }
+
+    /// Only the formulas that `roots` need. The roots are renumbered to match.
+    pub fn slice<'a>(&self, roots: impl Iterator<Item = &'a mut Term>) -> Self {
+        let roots: Vec<&mut Term> = roots.collect();
+        let mut is_needed = vec![false; self.0.len()];
+        roots.iter().for_each(|root| is_needed[**root as usize] = true);
+        for (k, formula) in self.0.iter().enumerate().rev() {
+            if let (true, Formula::Apply { args, .. }) = (is_needed[k], formula) {
+                args.iter().for_each(|&arg| is_needed[arg as usize] = true);
+            }
+        }
+        let (mut slice, mut renumbered) = (Self::default(), vec![0; self.0.len()]);
+        for (k, mut formula) in self.0.iter().copied().enumerate().filter(|&(k, _)| is_needed[k]) {
+            if let Formula::Apply { args, .. } = &mut formula {
+                *args = args.map(|arg| renumbered[arg as usize]);
+            }
+            renumbered[k] = slice.push(formula);
+        }
+        roots.into_iter().for_each(|root| *root = renumbered[*root as usize]);
+        slice
+    }
+
+    /// Appends the interval of each term to an empty list, which is too large to be worth returning.
+    pub fn evaluate(&self, arguments: &[u64], grid: [Interval; 3], intervals: &mut Intervals) {
+        for formula in &self.0 {
+            intervals.push(match *formula {
+                Formula::Known(interval) => interval,
+                Formula::Grid(which) => grid[usize::from(which)],
+                Formula::Argument(word, ty) => {
+                    Interval::exactly(arguments[word as usize / 2] >> (32 * (word % 2)) & ty.mask())
+                }
+                Formula::Apply { op, ty, from, args } => {
+                    Interval::apply(op, ty, from, args.map(|arg| intervals[arg as usize]))
+                }
+            });
+        }
+    }
+}
