@@ -38,7 +38,8 @@ impl Machine<'_> {
                 }
                 Stmt::Loop(repeat) => {
                     let mut state = self.read(&repeat.init);
-                    loop {
+                    for step in 0.. {
+                        assert!(step < 1 << 20, "a loop does not end in {}", self.func);
                         self.assign(&repeat.state, &state);
                         if self.block(&repeat.head) == [0] {
                             break;
