@@ -1,5 +1,0 @@
-//! To be written.
-/// To be written.
-pub fn lower(func: &crate::ir::Func, _: &crate::target::Target) -> crate::ir::Func {
-    func.clone()
-}
