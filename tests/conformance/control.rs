@@ -73,6 +73,10 @@ fn unchosen_faults_are_no_faults(t: &Subject) {
     let quotients = || (0..67).map(|i| [0, 12, 6][i % 3]);
     t.check(ds.map(|d| d.eq(0).select(0, 12 / d)), quotients());
     t.check(ds.map(|d| d.lt(0).select(d / 0, d.eq(0).select(0, 12 / d))), quotients());
+    t.check(
+        ds.map(|d| (12 / d).cast::<f32>().powi(d).round().cast::<i32>()),
+        (0..67).map(|i| [1, 12, 36][i % 3]),
+    );
     let computed_before = ds.map(|d| {
         let quotient = 12 / d;
         cond(d.eq(0), || d, || quotient)

@@ -103,6 +103,9 @@ fn chosen_arms_and_conditions_fault(t: &Subject) {
     fails(ds.map(|d| cond(d.gt(5), || d, || line.mark(9 / d))));
     fails(ds.map(|d| line.mark(9 / d).gt(0).select(1, 2)));
     fails(ds.map(|d| cond(line.mark(9 / d).gt(0), || d, || -d)));
+    // Of two faults, that of the first operand is shown.
+    fails(ds.map(|d| line.mark(9 / d).le(8 / d).cast()));
+    fails(ds.map(|d| while_loop(d, |k| k.eq(0), |k| line.mark(9 / k)) + 8 / d));
 }
 
 fn boolean_operators_guard_nothing(t: &Subject) {

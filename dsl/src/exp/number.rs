@@ -132,7 +132,11 @@ impl<T: Num> Exp<T> {
         let start = (lit::<T>(1), self, exponent);
         match exponent.as_constant() {
             Some(known) => (0..u32::BITS - known.leading_zeros()).fold(start, |state, _| step(state)).0,
-            None => repeat(LoopKind::Bounded, start, |(_, _, bits)| bits.ne(0), step).0,
+            // As with a constant 0, the base is then not needed and its fault is no fault.
+            None => {
+                let product = repeat(LoopKind::Bounded, start, |(_, _, bits)| bits.ne(0), step).0;
+                exponent.eq(0).select::<T>(start.0, product)
+            }
         }
     }
 }

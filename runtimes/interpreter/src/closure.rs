@@ -67,10 +67,9 @@ impl<'a> Evaluator<'a> {
         values.iter().zip(data).for_each(|(value, datum)| self.values[value.index()] = datum);
     }
 
-    /// What keeps these from all being values: a fault, or else a loop to wait for.
+    /// The first of these that is no value: a fault, or a loop to wait for, which may yet be one.
     fn obstacle(&self, values: &[Value]) -> Option<Datum> {
-        let obstacles = values.iter().map(|&value| self.get(value)).filter(|datum| !datum.is_value());
-        obstacles.min_by_key(|datum| matches!(datum, Datum::Waiting(_))).cloned()
+        values.iter().map(|&value| self.get(value)).find(|datum| !datum.is_value()).cloned()
     }
 
     /// The results of a block, running the loops that they need. The block's own values begin at
