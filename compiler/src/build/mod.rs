@@ -147,6 +147,13 @@ impl Builder {
         self.op(Op::Load(access), ty, &[index])
     }
 
+    /// Loads `lanes` elements right here, even if their index is known earlier. Those after the
+    /// first may be in bounds only under the tests that lead here.
+    pub fn load_in_place<'b>(&'b self, access: Access, ty: Type, lanes: u8, index: Val<'b>) -> Val<'b> {
+        let inst = Inst { op: Op::Load(access), ty, lanes, args: [index.value].into_iter().collect() };
+        self.val(self.state.borrow_mut().push(inst, false))
+    }
+
     /// Stores an element.
     pub fn store<'b>(&'b self, access: Access, index: Val<'b>, value: Val<'b>) {
         self.op(Op::Store(access), value.ty(), &[index, value]);

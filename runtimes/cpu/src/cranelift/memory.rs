@@ -133,7 +133,7 @@ impl Emitter<'_> {
         };
         let (first, step) = match func[index].args[..] {
             _ if func[index].lanes == 1 => (Some(index), access.stride.into()),
-            [base, iota] if func[index].op == Op::Add && func[base].op == Op::Splat => {
+            [base, iota] | [iota, base] if func[index].op == Op::Add && func[base].op == Op::Splat => {
                 (Some(func[base].args[0]), step(iota)?)
             }
             _ => (None, step(index)?),
