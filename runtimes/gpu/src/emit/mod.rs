@@ -6,6 +6,8 @@
 mod control;
 mod memory;
 mod operations;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use accfuse_compiler::Result;
