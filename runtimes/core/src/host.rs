@@ -80,19 +80,21 @@ impl HostBuffer {
     }
 }
 
+/// The bytes that the process can have. The system promises more, and would kill it for using them.
+pub fn machine_memory() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+}
+
 /// Where a backend gets its host memory.
 #[derive(Clone)]
 pub struct HostPool(Arc<Pool<Block>>);
 
 impl HostPool {
-    /// A pool within `budget` bytes, or else within the memory that the process can have.
-    /// The system promises more than that, and would kill the process for using it.
+    /// A pool within `budget` bytes, or else within the [machine's memory](machine_memory).
     pub fn new(budget: Option<u64>) -> Self {
-        Self(Pool::new(budget.unwrap_or_else(|| {
-            let mut system = sysinfo::System::new();
-            system.refresh_memory();
-            system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
-        })))
+        Self(Pool::new(budget.unwrap_or_else(machine_memory)))
     }
 
     /// `len` bytes of no particular value.

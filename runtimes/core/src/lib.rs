@@ -11,6 +11,6 @@ mod runtime;
 pub use column::{Column, DeviceColumn};
 pub use device::{Device, Pass};
 pub use executor::Executor;
-pub use host::{HostBuffer, HostPool};
+pub use host::{HostBuffer, HostPool, machine_memory};
 pub use pool::{Lease, Pool};
 pub use runtime::{Call, Counter, Counters, Executable, Input, Outputs, Runtime};

@@ -62,6 +62,12 @@ impl<B> Pool<B> {
         Ok(lease)
     }
 
+    /// Frees every idle buffer, for when memory runs out before the budget does.
+    pub fn free_idle(&self) {
+        let evicted = self.state.lock().evict(0);
+        drop(evicted);
+    }
+
     /// Fails if `bytes` more would exceed the budget.
     pub fn check_room(&self, bytes: u64) -> Result<()> {
         self.admit(&self.state.lock(), bytes)
