@@ -1,20 +1,62 @@
-//! The GPU backend, not built yet.
-#![allow(missing_docs)]
-use accfuse_compiler::*;
+//! The GPU backend of accfuse: kernels as naga modules, run by wgpu.
+//! **Internal: no part of this API is stable.** Use `accfuse`.
+
+mod adapter;
+mod code;
+mod column;
+mod context;
+mod device;
+pub mod emit;
+mod launch;
+mod limits;
+
+use std::sync::Arc;
+
+use accfuse_compiler::{Error, ErrorKind, Result};
+use accfuse_runtime::{Executor, Runtime};
 pub use wgpu;
+
+use device::GpuDevice;
+use limits::Limits;
+
+const LEAST_BINDING_LIMIT: u64 = 1024;
+
+/// The settings of the backend.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
+    /// Part of the name of the adapter to take, in any case. The default is the best there is.
     pub adapter: Option<String>,
+    /// The most bytes in one binding, if that is fewer than the device allows.
     pub binding_limit: Option<u64>,
+    /// A device to run on, instead of opening one.
     pub device: Option<(wgpu::Device, wgpu::Queue)>,
+    /// Shrinks workgroups, kernels, dispatches and caches, so that small tests take the rare paths.
     pub tiny_limits: bool,
 }
-pub fn open(_: Options, _: Option<u64>) -> Result<std::sync::Arc<dyn accfuse_runtime::Runtime>> {
-    Err(Error::new(ErrorKind::NoDevice, "not built yet"))
+
+/// Opens the backend, which may be on a software driver. It holds at most `budget` bytes of arrays.
+pub fn open(options: Options, budget: Option<u64>) -> Result<Arc<dyn Runtime>> {
+    if let Some(bytes) = options.binding_limit.filter(|&bytes| bytes < LEAST_BINDING_LIMIT) {
+        let message = format!("the binding limit is {bytes} bytes, but must be at least {LEAST_BINDING_LIMIT}");
+        return Err(Error::new(ErrorKind::InvalidSize, message));
+    }
+    let (device, queue) = match &options.device {
+        Some(adopted) => adopted.clone(),
+        None => adapter::open(&adapter::choose(options.adapter.as_deref())?)?,
+    };
+    let limits = Limits::of(&device, &options)?;
+    let cached_kernels = limits.cached_kernels;
+    Ok(Executor::new(GpuDevice::new(device, queue, limits, budget), cached_kernels))
 }
-pub fn open_hardware(
-    _: Options,
-    _: Option<u64>,
-) -> Option<Result<std::sync::Arc<dyn accfuse_runtime::Runtime>>> {
-    None
+
+/// Like [`open`], if there is a hardware GPU or the options name an adapter or a device.
+pub fn open_hardware(mut options: Options, budget: Option<u64>) -> Option<Result<Arc<dyn Runtime>>> {
+    if options.adapter.is_none() && options.device.is_none() {
+        let best = adapter::choose(None).ok().filter(|best| !adapter::is_software(&best.get_info()))?;
+        match adapter::open(&best) {
+            Ok(opened) => options.device = Some(opened),
+            Err(error) => return Some(Err(error)),
+        }
+    }
+    Some(open(options, budget))
 }

@@ -1,1 +1,102 @@
-//! To be written.
+//! Schedules a kernel for a GPU.
+//!
+//! The work of a kernel is a sequence of *units*: its elements or, if it folds, the blocks of its
+//! rows. A [`Dispatch`] runs a range of units, and binds the pieces of each column that they touch.
+//!
+//! The shader is first written as if every column were one binding (`map`, `fold`), and then
+//! given a [`Layout`] (`pieces`). The host cuts a launch into dispatches (`dispatch`) and chooses
+//! their layouts (`bindings`). A kernel whose single units are too scattered for that runs in
+//! [loose steps](Schedule::loosened).
+
+mod bindings;
+mod canary;
+mod dispatch;
+mod fold;
+mod frame;
+mod loose;
+mod map;
+mod pieces;
+mod tiling;
+
+pub use bindings::{Binding, Part};
+pub use dispatch::{Dispatch, Launch};
+pub use loose::Step;
+pub use pieces::Layout;
+pub use tiling::block_len;
+
+use crate::Result;
+use crate::build::Builder;
+use crate::ir::{Func, Memory, Stage, Type};
+use crate::kernel::{Kernel, Variant};
+use crate::target::{Gpu, Target};
+use frame::Frame;
+use tiling::Tiling;
+
+/// How one variant of a kernel runs on one GPU. Its *columns* are its inputs, then its outputs.
+pub struct Schedule {
+    variant: Variant,
+    /// The variant's kernel, specialised.
+    kernel: Kernel,
+    target: Target,
+    tiling: Tiling,
+    /// Whether anything loads from each input.
+    is_loaded: Vec<bool>,
+}
+
+impl Schedule {
+    /// Schedules a variant for a target that is a GPU.
+    pub fn new(variant: &Variant, target: &Target) -> Self {
+        let kernel = variant.specialised();
+        let tiling = Tiling::new(&kernel, block_len(&variant.kernel, target), limits(target));
+        let mut is_loaded = vec![false; kernel.inputs.len()];
+        for inst in kernel.funcs().flat_map(|func| func.insts.values()) {
+            if let Some(Memory::Input(input)) = inst.op.access().map(|access| access.memory) {
+                is_loaded[input as usize] = true;
+            }
+        }
+        Self { variant: variant.clone(), kernel, target: target.clone(), tiling, is_loaded }
+    }
+
+    /// The number of invocations in a workgroup.
+    pub fn workgroup_size(&self) -> u32 {
+        self.tiling.workgroup_size
+    }
+
+    /// The length of [`Dispatch::arguments`] under a layout.
+    pub fn argument_words(&self, layout: &Layout) -> u32 {
+        self.first_own_word() + frame::OWN_WORDS + layout.argument_words()
+    }
+
+    /// The shader for a layout, ready to be emitted. Its inputs and outputs are numbered as
+    /// [`Dispatch::bindings`] are.
+    pub fn lower(&self, layout: &Layout) -> Result<Func> {
+        let b = Builder::new(Stage::Scheduled);
+        let frame = Frame { b: &b, schedule: self };
+        if self.kernel.folds.is_empty() { map::build(frame) } else { fold::build(frame) }
+        let scheduled = pieces::lower(&b.finish(&[]), self, layout);
+        let lowered = crate::lower(&scheduled, self.variant.reporting, &self.target)?;
+        Ok(canary::guard(lowered, &scheduled, self))
+    }
+
+    fn gpu(&self) -> &Gpu {
+        limits(&self.target)
+    }
+
+    fn first_own_word(&self) -> u32 {
+        2 * self.kernel.argument_count as u32
+    }
+
+    /// The type of each column.
+    pub fn column_types(&self) -> impl Iterator<Item = Type> {
+        self.kernel.inputs.iter().copied().chain(self.kernel.outputs())
+    }
+}
+
+fn limits(target: &Target) -> &Gpu {
+    target.gpu().expect("the target is a GPU")
+}
+
+/// How many elements share a 32-bit word of a column.
+fn per_word(ty: Type) -> u32 {
+    (4 / ty.bytes()).max(1)
+}

@@ -1,0 +1,36 @@
+//! Detects a driver that cut a loop short.
+//!
+//! Mesa's software driver gives all the loops of an invocation one budget of iterations. Once it is
+//! spent, each loop ends after one iteration, whatever its test says. So a last loop of known
+//! length tells whether any before it was cut.
+
+use super::frame::{Frame, Own};
+use super::{Schedule, tiling};
+use crate::build::{Builder, inline};
+use crate::ir::{Access, Func, LoopKind, Memory, Stmt, Type};
+use crate::status::EXHAUSTED;
+
+/// The iterations of the last loop.
+pub(super) const LEN: u32 = 3;
+
+/// `lowered` with the last loop, unless its only loops are the schedule's own, which are short.
+pub(super) fn guard(lowered: Func, scheduled: &Func, schedule: &Schedule) -> Func {
+    let may_run_long = tiling::has_loop(&schedule.kernel) || loop_count(&lowered) > loop_count(scheduled);
+    if !(schedule.gpu().has_loop_budget && may_run_long) {
+        return lowered;
+    }
+    let b = Builder::continuing(&lowered, lowered.stage);
+    inline(&b, &lowered, &[], |_, _| None);
+    let len = Frame { b: &b, schedule }.own(Own::CanaryLen);
+    let counted = b.count(LoopKind::Bounded, len.like(0)..len, &[len.like(0)], |_, count| vec![count[0] + 1]);
+    b.when(counted[0].differs(len), || {
+        b.store(Access::of(Memory::Status, Type::U32), len.like(EXHAUSTED), len);
+    });
+    b.finish(&[])
+}
+
+fn loop_count(func: &Func) -> usize {
+    let mut count = 0;
+    func.body.walk(&mut |stmt| count += usize::from(matches!(stmt, Stmt::Loop(_))));
+    count
+}

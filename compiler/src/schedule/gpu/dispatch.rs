@@ -1,0 +1,168 @@
+//! Cuts a launch into dispatches that each fit the device's bindings.
+//!
+//! The first cuts follow the edges of the pieces, so a kernel that reads where it writes binds one
+//! piece of each column. A range that reaches more than can be bound is halved until it fits.
+
+use std::ops::Range;
+
+use super::bindings::{Arrangement, Binding};
+use super::frame::{OWN_WORDS, Own};
+use super::{Layout, Schedule, canary, fold};
+use crate::analysis::Indices;
+use crate::kernel::Kernel;
+
+/// Offsets within a dispatch are `u32`s, and the keys of its elements leave the top bit free.
+const MOST_POSITIONS: u64 = 1 << 30;
+
+/// More halvings than this mean that the reads have no locality, and would take a dispatch each.
+const MOST_HALVINGS: usize = 1 << 18;
+
+/// One run of a kernel over its whole grid.
+pub struct Launch<'a> {
+    /// The index analysis of the kernel.
+    pub indices: &'a Indices,
+    /// Its arguments.
+    pub arguments: &'a [u64],
+    /// The number of elements in each of its columns.
+    pub lens: &'a [u64],
+    /// The most workgroups along one dimension of a dispatch.
+    pub most_groups: u32,
+}
+
+/// One run of a shader over some of the units. Those with lower positions come first.
+#[derive(Debug, Clone)]
+pub struct Dispatch {
+    /// Which shader.
+    pub layout: Layout,
+    /// Its storage buffers.
+    pub bindings: Vec<Binding>,
+    /// Its arguments.
+    pub arguments: Vec<u32>,
+    /// Its workgroups, along two dimensions.
+    pub groups: [u32; 2],
+}
+
+impl Schedule {
+    /// The dispatches of a launch, or `None` if its reads are too scattered to be bound.
+    pub fn dispatches(&self, launch: &Launch) -> Option<Vec<Dispatch>> {
+        let grid = Grid::new(self, launch);
+        let (mut dispatches, mut pending, mut halvings) = (Vec::new(), Vec::new(), 0);
+        let (mut start, run) = (0, u64::from(self.tiling.run));
+        while start < grid.units {
+            let end = pending.pop().unwrap_or_else(|| grid.next_cut(start));
+            if let Some(arrangement) = self.arrange(&grid.ranges(start..end)) {
+                dispatches.push(grid.dispatch(start..end, arrangement));
+                start = end;
+            } else if end - start > run && halvings < MOST_HALVINGS {
+                pending.extend([end, start + ((end - start) / 2).next_multiple_of(run)]);
+                halvings += 1;
+            } else {
+                return None;
+            }
+        }
+        Some(dispatches)
+    }
+}
+
+/// The units of a launch.
+struct Grid<'a> {
+    schedule: &'a Schedule,
+    launch: &'a Launch<'a>,
+    units: u64,
+    columns: u64,
+    /// The positions in a full unit.
+    unit_len: u64,
+    units_per_row: u64,
+    /// The invocations that share a block.
+    lanes: u32,
+    units_per_group: u64,
+}
+
+impl<'a> Grid<'a> {
+    fn new(schedule: &'a Schedule, launch: &'a Launch) -> Self {
+        let (columns, tiling) = (launch.arguments[Kernel::COLUMNS], &schedule.tiling);
+        let (unit_len, units_per_row, lanes, units_per_group) = if schedule.kernel.folds.is_empty() {
+            (1, columns, 1, tiling.tile())
+        } else {
+            let lanes = tiling.lanes(columns.min(tiling.block_len));
+            (tiling.block_len, columns.div_ceil(tiling.block_len).max(1), lanes, tiling.workgroup_size / lanes)
+        };
+        let (units, units_per_group) = (launch.arguments[Kernel::ROWS] * units_per_row, units_per_group.into());
+        Self { schedule, launch, units, columns, unit_len, units_per_row, lanes, units_per_group }
+    }
+
+    /// The first position of a unit.
+    fn position(&self, unit: u64) -> u64 {
+        unit / self.units_per_row * self.columns + unit % self.units_per_row * self.unit_len
+    }
+
+    fn unit_at(&self, position: u64) -> u64 {
+        position / self.columns * self.units_per_row + position % self.columns / self.unit_len
+    }
+
+    fn holds_totals(&self, column: usize) -> bool {
+        column >= self.schedule.kernel.inputs.len() + self.schedule.kernel.stored
+    }
+
+    /// The end of the longest dispatch from `start` that keeps to one piece of each aligned column.
+    fn next_cut(&self, start: u64) -> u64 {
+        let schedule = self.schedule;
+        let mut most = u64::from(self.launch.most_groups).pow(2).saturating_mul(self.units_per_group);
+        most = most.min(MOST_POSITIONS / self.unit_len.min(self.columns).max(1));
+        if !schedule.kernel.folds.is_empty() {
+            // Half, because the last workgroups may be idle ones.
+            most = most.min((fold::MOST_INVOCATIONS / 2 / self.lanes).into());
+        }
+        let mut end = self.units.min(start + most);
+        for (column, (ty, &len)) in schedule.column_types().zip(self.launch.lens).enumerate() {
+            let piece_len = schedule.gpu().piece_len(ty);
+            let next_edge = |index: u64| (index + 1).next_multiple_of(piece_len);
+            if self.holds_totals(column) {
+                end = end.min(next_edge(start));
+            } else if self.columns > 0 && next_edge(self.position(start)) < len {
+                end = end.min(self.unit_at(next_edge(self.position(start))));
+            }
+        }
+        // A block may lie across an edge, and so may a run if elements are huge.
+        let run = u64::from(schedule.tiling.run);
+        self.units.min(end.max(start + 1).next_multiple_of(run))
+    }
+
+    /// The elements of each column that these units touch, or else its first.
+    fn ranges(&self, units: Range<u64>) -> Vec<Range<u64>> {
+        let (schedule, Launch { indices, arguments, lens, .. }) = (self.schedule, self.launch);
+        let positions = self.position(units.start)..self.position(units.end);
+        let inputs = || schedule.kernel.inputs.iter().zip(*lens);
+        let needs_analysis = lens.len() > schedule.target.max_columns
+            || schedule.column_types().zip(*lens).any(|(ty, &len)| len > schedule.gpu().piece_len(ty));
+        let mut ranges = match needs_analysis {
+            true => indices.reach(arguments, positions.clone()),
+            false => inputs().map(|(_, &len)| 0..len).collect(),
+        };
+        let written = |column| if self.holds_totals(column) { units.clone() } else { positions.clone() };
+        ranges.extend((ranges.len()..lens.len()).map(written));
+        for (range, &len) in ranges.iter_mut().zip(*lens) {
+            *range = if range.start < range.end.min(len) { range.start..range.end.min(len) } else { 0..1 };
+        }
+        ranges
+    }
+
+    fn dispatch(&self, units: Range<u64>, arrangement: Arrangement) -> Dispatch {
+        let (count, halves) = (units.end - units.start, |word: u64| [word as u32, (word >> 32) as u32]);
+        let mut own = [0; OWN_WORDS as usize];
+        own[Own::First as usize..][..2].copy_from_slice(&halves(units.start));
+        own[Own::Count as usize] = count as u32;
+        own[Own::Origin as usize] = self.position(units.start) as u32;
+        own[Own::LaneBits as usize] = self.lanes.ilog2();
+        own[Own::CanaryLen as usize] = canary::LEN;
+        let of_kernel = self.launch.arguments[..self.schedule.kernel.argument_count].iter().copied();
+        let groups = count.div_ceil(self.units_per_group) as u32;
+        let layers = groups.div_ceil(self.launch.most_groups);
+        Dispatch {
+            layout: arrangement.layout,
+            bindings: arrangement.bindings,
+            arguments: of_kernel.flat_map(halves).chain(own).chain(arrangement.arguments).collect(),
+            groups: [groups.div_ceil(layers), layers],
+        }
+    }
+}

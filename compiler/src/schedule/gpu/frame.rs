@@ -1,0 +1,86 @@
+//! What the shaders of maps and folds share: the arguments of a dispatch, and their index type.
+
+use super::Schedule;
+use crate::build::{Builder, Val};
+use crate::ir::{Access, Memory, Op, Type};
+use crate::kernel::Place;
+
+/// The 32-bit arguments that follow the kernel's own. Those of a layout come after them.
+#[derive(Clone, Copy)]
+pub(super) enum Own {
+    /// The first unit of the dispatch, in two words.
+    First = 0,
+    /// The number of its units.
+    Count = 2,
+    /// The low word of its first position.
+    Origin = 3,
+    /// The binary logarithm of the number of invocations that share a block.
+    LaneBits = 4,
+    /// The length of the canary's loop, which no driver must know beforehand.
+    CanaryLen = 5,
+}
+
+pub(super) const OWN_WORDS: u32 = 6;
+
+/// A shader under construction.
+#[derive(Clone, Copy)]
+pub(super) struct Frame<'b> {
+    pub b: &'b Builder,
+    pub schedule: &'b Schedule,
+}
+
+impl<'b> Frame<'b> {
+    pub fn own(self, word: Own) -> Val<'b> {
+        self.argument(word, Type::U32)
+    }
+
+    /// The first unit, as an index.
+    pub fn first(self) -> Val<'b> {
+        self.argument(Own::First, self.index_type())
+    }
+
+    fn argument(self, word: Own, ty: Type) -> Val<'b> {
+        self.b.op(Op::Argument(self.schedule.first_own_word() + word as u32), ty, &[])
+    }
+
+    /// An extent of the grid, as an index.
+    pub fn extent(self, argument: usize) -> Val<'b> {
+        self.index(self.schedule.variant.extent(self.b, argument))
+    }
+
+    /// A number in the type that holds any unit or position.
+    pub fn index(self, number: Val<'b>) -> Val<'b> {
+        number.cast(self.index_type())
+    }
+
+    fn index_type(self) -> Type {
+        if self.schedule.variant.assumptions.is_small { Type::U32 } else { Type::U64 }
+    }
+
+    pub fn local_id(self) -> Val<'b> {
+        let last = self.schedule.workgroup_size() - 1;
+        self.b.op(Op::LocalId, Type::U32, &[]).assume_at_most(last.into())
+    }
+
+    pub fn group_id(self) -> Val<'b> {
+        self.b.op(Op::GroupId, Type::U32, &[])
+    }
+
+    /// The element at these indices, with its faults not yet observed.
+    pub fn element(self, position: Val<'b>, row: Val<'b>, column: Val<'b>) -> Vec<Val<'b>> {
+        let widen = |index: Val<'b>| index.cast(Type::U64).assume_at_most(self.schedule.variant.most());
+        let place = Place { position: widen(position), row: widen(row), column: widen(column) };
+        self.schedule.kernel.element(self.b, place)
+    }
+
+    /// Reports the faults of `values`.
+    pub fn observe(self, values: &[Val<'b>], key: Val<'b>) -> Vec<Val<'b>> {
+        let can_fault = self.schedule.variant.can_fault();
+        values.iter().map(|&value| if can_fault { value.observe(key) } else { value }).collect()
+    }
+
+    /// Stores one element of an output.
+    pub fn store(self, output: usize, index: Val<'b>, value: Val<'b>) {
+        self.b.store(Access::of(Memory::Output(output as u32), value.ty()), index, value);
+    }
+}

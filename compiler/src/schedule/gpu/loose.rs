@@ -1,0 +1,86 @@
+//! The way out for a kernel of which even one unit reaches more than can be bound.
+//!
+//! A unit may be too wide in three ways: it is a block of a fold, it is a word of narrow elements,
+//! or it loads from one input at places far apart. So the elements are computed apart from the
+//! fold, one to a unit, and each load gets an input of its own. A unit then touches one element of
+//! each column, unless the data say which.
+
+use std::sync::Arc;
+
+use cranelift_entity::EntitySet;
+
+use super::Schedule;
+use crate::analysis::Indices;
+use crate::build::rewrite;
+use crate::ir::{Access, Func, Memory, Op, Type};
+use crate::kernel::{Kernel, Variant};
+
+/// One of the kernels that together do the work of another, with the same arguments.
+pub struct Step {
+    /// How it runs.
+    pub schedule: Schedule,
+    /// Its index analysis.
+    pub indices: Indices,
+    /// For each of its columns, a column of the original kernel or, counting on from those, one
+    /// of its [operands](Schedule::operand_types).
+    pub columns: Vec<usize>,
+}
+
+impl Schedule {
+    /// The types of the temporary columns that loose steps need, each with an element for every position.
+    pub fn operand_types(&self) -> impl Iterator<Item = Type> {
+        self.kernel.outputs().skip(self.kernel.stored)
+    }
+
+    /// Steps that do the same work with the narrowest units.
+    pub fn loosened(&self) -> Vec<Step> {
+        let kernel = &*self.variant.kernel;
+        let inputs = 0..kernel.inputs.len();
+        let stored = inputs.end..inputs.end + kernel.stored;
+        let totals = stored.end..inputs.end + kernel.outputs().len();
+        let operands = totals.end..totals.end + totals.len();
+        let map = Kernel { stored: kernel.outputs().len(), folds: Vec::new(), ..kernel.clone() };
+        let mut steps = vec![self.step(map, inputs.clone().collect(), stored.chain(operands.clone()))];
+        if !kernel.folds.is_empty() {
+            steps.push(self.step(kernel.partials(), inputs.chain(operands).collect(), totals));
+        }
+        steps
+    }
+
+    fn step(&self, mut kernel: Kernel, mut columns: Vec<usize>, outputs: impl Iterator<Item = usize>) -> Step {
+        let folds = kernel.folds.iter_mut().flat_map(|fold| [&mut fold.combine].into_iter().chain(&mut fold.seed));
+        for func in [&mut kernel.element].into_iter().chain(folds) {
+            *func = separate_loads(func, |input| {
+                columns.push(columns[input]);
+                kernel.inputs.push(kernel.inputs[input]);
+                columns.len() - 1
+            });
+        }
+        columns.extend(outputs);
+        let indices = Indices::of(&kernel);
+        let mut schedule = Schedule::new(&Variant { kernel: Arc::new(kernel), ..self.variant.clone() }, &self.target);
+        schedule.tiling.block_len = self.tiling.block_len;
+        if schedule.tiling.run > 1 {
+            (schedule.tiling.run, schedule.tiling.repeats, schedule.tiling.is_unrolled) = (1, 1, false);
+        }
+        Step { schedule, indices, columns }
+    }
+}
+
+/// Makes each load read a `duplicate` of its input. Those that depend on data may reach all of it,
+/// so they go on sharing its bindings.
+fn separate_loads(func: &Func, mut duplicate: impl FnMut(usize) -> usize) -> Func {
+    let mut depends_on_data = EntitySet::new();
+    for (value, inst) in &func.insts {
+        if matches!(inst.op, Op::Load(_) | Op::Param) || inst.args.iter().any(|&arg| depends_on_data.contains(arg)) {
+            depends_on_data.insert(value);
+        }
+    }
+    rewrite(func, func.stage, |b, inst, args| match inst.op {
+        Op::Load(access @ Access { memory: Memory::Input(input), .. }) if !depends_on_data.contains(inst.args[0]) => {
+            let memory = Memory::Input(duplicate(input as usize) as u32);
+            Some(b.load(Access { memory, ..access }, inst.ty, args[0]))
+        }
+        _ => None,
+    })
+}

@@ -1,0 +1,105 @@
+//! The shader of a kernel that folds nothing.
+//!
+//! A workgroup takes a tile of consecutive elements. Neighbouring invocations take neighbouring
+//! runs of it, each long enough to fill a word of every output, so stores need no atomics.
+
+use super::frame::{Frame, Own};
+use super::per_word;
+use crate::build::Val;
+use crate::ir::{Access, Memory, Type};
+use crate::kernel::Kernel;
+
+pub(super) fn build(frame: Frame) {
+    let (b, tiling) = (frame.b, &frame.schedule.tiling);
+    let tile_start = frame.group_id() * tiling.tile();
+    let map = Map { frame, start: tile_start + frame.local_id() * tiling.run };
+    if tiling.is_unrolled {
+        let is_full = (tile_start + tiling.tile()).le(frame.own(Own::Count));
+        b.branch(is_full, || map.unrolled(), || map.rolled());
+    } else {
+        map.rolled();
+    }
+}
+
+struct Map<'b> {
+    frame: Frame<'b>,
+    /// The offset in the dispatch of the invocation's first element.
+    start: Val<'b>,
+}
+
+impl<'b> Map<'b> {
+    /// Computes every element before it stores any, so that all the loads are in flight together.
+    fn unrolled(&self) -> Vec<Val<'b>> {
+        let steps = || (0..self.len()).map(|step| self.start.like(step));
+        let elements: Vec<_> = steps().map(|step| self.element(step)).collect();
+        let mut words = self.no_words();
+        for (step, values) in steps().zip(elements) {
+            words = self.store(step, &values, &words);
+        }
+        Vec::new()
+    }
+
+    /// Has one copy of the element, and stops at the end of the dispatch.
+    fn rolled(&self) -> Vec<Val<'b>> {
+        let (b, zero) = (self.frame.b, self.start.like(0));
+        let exists = |step: Val<'b>| step.lt(self.len()) & self.offset(step).lt(self.frame.own(Own::Count));
+        if self.len() == 1 {
+            b.when(exists(zero), || _ = self.store(zero, &self.element(zero), &self.no_words()));
+        } else {
+            let advance = |state: &[Val<'b>]| {
+                let words = self.store(state[0], &self.element(state[0]), &state[1..]);
+                [vec![state[0] + 1], words].concat()
+            };
+            b.repeat(&[vec![zero], self.no_words()].concat(), |state| exists(state[0]), advance);
+        }
+        Vec::new()
+    }
+
+    /// The number of the invocation's elements.
+    fn len(&self) -> u32 {
+        self.frame.schedule.tiling.run * self.frame.schedule.tiling.repeats
+    }
+
+    fn offset(&self, step: Val<'b>) -> Val<'b> {
+        let tiling = &self.frame.schedule.tiling;
+        let (repeat, within) = (step >> tiling.run.ilog2(), step & (tiling.run - 1));
+        self.start + (repeat * (tiling.workgroup_size * tiling.run) + within)
+    }
+
+    fn position(&self, step: Val<'b>) -> Val<'b> {
+        // A dispatch starts on a run. Saying so tells the driver which byte of a word each load wants.
+        let first = self.frame.first() & -i64::from(self.frame.schedule.tiling.run);
+        first + self.frame.index(self.offset(step))
+    }
+
+    fn element(&self, step: Val<'b>) -> Vec<Val<'b>> {
+        let (position, columns) = (self.position(step), self.frame.extent(Kernel::COLUMNS));
+        let row = position / columns;
+        self.frame.observe(&self.frame.element(position, row, position - row * columns), self.offset(step))
+    }
+
+    fn no_words(&self) -> Vec<Val<'b>> {
+        vec![self.start.like(0); self.frame.schedule.kernel.stored]
+    }
+
+    /// Stores one element. `words` are, for each output, its word so far; they are given back updated.
+    fn store(&self, step: Val<'b>, values: &[Val<'b>], words: &[Val<'b>]) -> Vec<Val<'b>> {
+        let (b, position) = (self.frame.b, self.position(step));
+        let store = |(output, (&value, &word)): (usize, (&Val<'b>, &Val<'b>))| {
+            let (count, bits) = (per_word(value.ty()), 8 * value.ty().bytes());
+            if count == 1 || self.frame.schedule.tiling.run == 1 {
+                self.frame.store(output, position, value);
+                return word;
+            }
+            let place = step & (count - 1);
+            let field = value.cast(Type::uint(bits)).cast(Type::U32) << (place * bits);
+            let word = place.equals(0).select(field, word | field);
+            // A loop may end within a word, so it stores after every element.
+            if place.constant().is_none_or(|place| place + 1 == count.into()) {
+                b.store(Access::of(Memory::Output(output as u32), Type::U32), position >> count.ilog2(), word);
+            }
+            word
+        };
+        values.iter().zip(words).enumerate().map(store).collect()
+    }
+}

@@ -1,0 +1,116 @@
+//! How much work an invocation and a workgroup take on.
+
+use super::{limits, per_word};
+use crate::ir::{Func, Inst, Op};
+use crate::kernel::Kernel;
+use crate::target::{Gpu, Target};
+
+/// Loads in flight that an invocation needs for a GPU to reach its memory's bandwidth.
+const LOADS_IN_FLIGHT: u32 = 4;
+
+/// The size, in machine operations, to which a body is unrolled.
+const UNROLLED_SIZE: usize = 256;
+
+/// Neighbouring invocations whose loads a GPU merges.
+const WARP: u64 = 32;
+
+/// The sizes that a schedule has chosen.
+pub(super) struct Tiling {
+    pub workgroup_size: u32,
+    /// In a map, the consecutive elements that one invocation takes, so that it owns whole words.
+    pub run: u32,
+    /// In a map, the runs of an invocation. In a fold, the elements in one step of its loop.
+    pub repeats: u32,
+    /// Whether the body is small enough to be copied for each of those elements.
+    pub is_unrolled: bool,
+    pub block_len: u64,
+    /// The elements of a full block that one invocation folds.
+    depth: u64,
+    /// Whether one invocation folds a block alone.
+    is_serial: bool,
+}
+
+impl Tiling {
+    pub fn new(kernel: &Kernel, block_len: u64, gpu: &Gpu) -> Self {
+        let is_map = kernel.folds.is_empty();
+        let run = if is_map { kernel.outputs().map(per_word).max().unwrap_or(1) } else { 1 };
+        let copies = if has_loop(kernel) { 1 } else { copies(kernel) };
+        let repeats = (copies / run).clamp(1, LOADS_IN_FLIGHT);
+        Self {
+            workgroup_size: workgroup_size(kernel, gpu),
+            run,
+            repeats,
+            is_unrolled: (2..=copies).contains(&(run * repeats)),
+            block_len,
+            depth: depth(kernel),
+            is_serial: kernel.combiner_loops(),
+        }
+    }
+
+    /// The elements of a map that one workgroup takes.
+    pub fn tile(&self) -> u32 {
+        self.workgroup_size * self.run * self.repeats
+    }
+
+    /// How many invocations share each block, given the longest: a power of two. A step of their
+    /// tree costs several elements, so there are only as many as coalescing and depth call for.
+    pub fn lanes(&self, longest: u64) -> u32 {
+        if self.is_serial {
+            return 1;
+        }
+        let coalesced = floor_power(longest / u64::from(LOADS_IN_FLIGHT)).min(WARP);
+        let shallow = longest.div_ceil(self.depth).next_power_of_two();
+        coalesced.max(shallow).min(self.workgroup_size.into()) as u32
+    }
+}
+
+/// The length of the blocks that a kernel folds on a GPU: a power of two, and at least 2.
+pub fn block_len(kernel: &Kernel, target: &Target) -> u64 {
+    let gpu = limits(target);
+    let wanted = match kernel.combiner_loops() {
+        true => 16,
+        false => u64::from(workgroup_size(kernel, gpu)) * depth(kernel),
+    };
+    // One binding can then hold a block of all the columns together, so any number can be packed.
+    let columns = kernel.inputs.iter().copied().chain(kernel.outputs());
+    let position_bytes: u64 = columns.map(|ty| u64::from(ty.bytes())).sum();
+    wanted.min(floor_power(gpu.binding_bytes / position_bytes.max(1))).max(2)
+}
+
+/// Whether a function of the kernel holds a loop, before any operation is expanded into one.
+pub(super) fn has_loop(kernel: &Kernel) -> bool {
+    kernel.funcs().any(|func| func.body.has_loop())
+}
+
+/// Elements that loop outweigh the tree, and may share a driver's budget of iterations.
+fn depth(kernel: &Kernel) -> u64 {
+    if has_loop(kernel) { 4 } else { 32 }
+}
+
+/// As many invocations as can each put a total in shared memory.
+fn workgroup_size(kernel: &Kernel, gpu: &Gpu) -> u32 {
+    let total_bytes: u32 = kernel.outputs().skip(kernel.stored).map(|ty| ty.bytes().max(4)).sum();
+    let fitting = floor_power((gpu.shared_bytes / total_bytes.max(1)).into());
+    gpu.workgroup_size.min(fitting as u32)
+}
+
+fn copies(kernel: &Kernel) -> u32 {
+    let size = |func: &Func| func.insts.values().map(weight).sum::<usize>();
+    floor_power((UNROLLED_SIZE / kernel.funcs().map(size).sum::<usize>().max(1)) as u64) as u32
+}
+
+/// About how many machine operations an instruction becomes.
+fn weight(inst: &Inst) -> usize {
+    let words = inst.ty.bytes().div_ceil(4) as usize;
+    match inst.op {
+        Op::Const(_) | Op::Param | Op::Argument(_) | Op::AtMost(_) | Op::After | Op::Position => 0,
+        Op::Math(_) => 64 * words,
+        Op::Div | Op::Rem => 16 * words * words,
+        Op::Mul => words * words,
+        _ => words,
+    }
+}
+
+fn floor_power(count: u64) -> u64 {
+    1 << count.max(1).ilog2()
+}

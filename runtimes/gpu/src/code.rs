@@ -1,0 +1,125 @@
+//! A compiled kernel: its schedule, and a pipeline for each layout that it has lately needed.
+
+use std::borrow::Cow;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, OnceLock};
+
+use accfuse_compiler::ir::{Memory, Type};
+use accfuse_compiler::kernel::Variant;
+use accfuse_compiler::schedule::gpu::{Layout, Schedule, Step};
+use accfuse_compiler::{Error, ErrorKind, Result};
+use lru::LruCache;
+use parking_lot::Mutex;
+use wgpu::{BindGroupLayout, BindGroupLayoutEntry, BufferBindingType};
+
+use crate::context::Context;
+use crate::emit::{self, Interface};
+
+const CACHED_LAYOUTS: NonZeroUsize = NonZeroUsize::new(32).unwrap();
+
+/// A variant of a kernel, ready to run.
+pub struct Code {
+    pub schedule: Schedule,
+    steps: OnceLock<Vec<Step>>,
+    pipelines: Mutex<LruCache<(Shader, Layout), Arc<Pipeline>>>,
+}
+
+/// Which schedule of a [`Code`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Shader {
+    /// The kernel as it is.
+    Whole,
+    /// One of its loose steps.
+    Step(usize),
+}
+
+/// A shader for one layout.
+pub struct Pipeline {
+    pub compute: wgpu::ComputePipeline,
+    pub group_layout: BindGroupLayout,
+    /// What each storage buffer is.
+    pub bindings: Vec<Memory>,
+    /// If not, the arguments are in a uniform buffer after those.
+    pub has_immediates: bool,
+}
+
+impl Code {
+    /// Schedules a variant and compiles its common layout.
+    pub fn new(context: &Context, variant: &Variant) -> Result<Self> {
+        let target = &context.limits.target;
+        if !target.has_f64 && variant.kernel.funcs().any(|func| func.any(|inst| inst.ty == Type::F64)) {
+            let message = "this GPU device has no f64 (the wgpu feature SHADER_F64): use f32, or the CPU";
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        let pipelines = Mutex::new(LruCache::new(CACHED_LAYOUTS));
+        let code = Self { schedule: Schedule::new(variant, target), steps: OnceLock::new(), pipelines };
+        let layout = code.schedule.common_layout().ok_or_else(|| {
+            Error::new(ErrorKind::Unsupported, "one element of each array of a kernel is more than the GPU can bind")
+        })?;
+        code.pipeline(context, Shader::Whole, &layout)?;
+        Ok(code)
+    }
+
+    /// The steps that take over when the kernel cannot be bound as it is.
+    pub fn steps(&self) -> &[Step] {
+        self.steps.get_or_init(|| self.schedule.loosened())
+    }
+
+    /// The pipeline for a layout, compiled if need be.
+    pub fn pipeline(&self, context: &Context, shader: Shader, layout: &Layout) -> Result<Arc<Pipeline>> {
+        let key = (shader, layout.clone());
+        if let Some(pipeline) = self.pipelines.lock().get(&key) {
+            return Ok(pipeline.clone());
+        }
+        let schedule = match shader {
+            Shader::Whole => &self.schedule,
+            Shader::Step(number) => &self.steps()[number].schedule,
+        };
+        // Unlocked, so that other threads can launch meanwhile.
+        let pipeline = Arc::new(Pipeline::new(context, schedule, layout)?);
+        self.pipelines.lock().put(key, pipeline.clone());
+        Ok(pipeline)
+    }
+}
+
+impl Pipeline {
+    fn new(context: &Context, schedule: &Schedule, layout: &Layout) -> Result<Self> {
+        let (device, argument_words) = (&context.device, schedule.argument_words(layout));
+        let has_immediates = 4 * argument_words <= context.limits.immediate_bytes;
+        let interface = Interface { workgroup_size: schedule.workgroup_size(), argument_words, has_immediates };
+        let emit::Shader { module, bindings } = emit::module(&schedule.lower(layout)?, &interface)?;
+        let storage = |memory: &Memory| BufferBindingType::Storage { read_only: matches!(memory, Memory::Input(_)) };
+        let buffers = bindings.iter().map(storage).chain((!has_immediates).then_some(BufferBindingType::Uniform));
+        let entries: Vec<_> = buffers.zip(0..).map(entry).collect();
+        let (compute, group_layout) = context.catching(|| {
+            let label = Some("accfuse");
+            // wgpu's checks stay on, so that no mistake of the compiler can reach foreign memory.
+            // Where the hardware checks bounds itself, they add no code for buffers.
+            let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
+            let module = device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
+            let group_layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+            let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+                label,
+                bind_group_layouts: &[Some(&group_layout)],
+                immediate_size: if has_immediates { 4 * argument_words } else { 0 },
+            });
+            let compute = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label,
+                layout: Some(&layout),
+                module: &module,
+                entry_point: Some("main"),
+                // A schedule loads only what it has stored.
+                compilation_options: wgpu::PipelineCompilationOptions { constants: &[], zero_initialize_workgroup_memory: false },
+                cache: None,
+            });
+            Ok((compute, group_layout))
+        })?;
+        context.counters.kernels_compiled.add(1);
+        Ok(Self { compute, group_layout, bindings, has_immediates })
+    }
+}
+
+fn entry((ty, binding): (BufferBindingType, u32)) -> BindGroupLayoutEntry {
+    let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
+    BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
+}

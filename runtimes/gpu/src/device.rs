@@ -1,0 +1,84 @@
+//! The GPU as the executor sees it.
+
+use std::sync::Arc;
+
+use accfuse_compiler::Result;
+use accfuse_compiler::ir::Type;
+use accfuse_compiler::kernel::{Kernel, Variant};
+use accfuse_compiler::schedule::gpu::block_len;
+use accfuse_compiler::status::Status;
+use accfuse_compiler::target::Target;
+use accfuse_runtime::{Column, Counters, Device, HostPool, Pass};
+use smallvec::SmallVec;
+
+use crate::adapter::is_software;
+use crate::code::Code;
+use crate::column::GpuColumn;
+use crate::context::Context;
+use crate::launch::Runner;
+use crate::limits::Limits;
+
+/// One wgpu device.
+pub struct GpuDevice {
+    name: String,
+    context: Arc<Context>,
+}
+
+impl GpuDevice {
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue, limits: Limits, budget: Option<u64>) -> Self {
+        let info = device.adapter_info();
+        let note = if is_software(&info) { ", software" } else { "" };
+        let name = format!("gpu ({}, {:?}{note})", info.name, info.backend);
+        Self { name, context: Arc::new(Context::new(device, queue, limits, budget)) }
+    }
+}
+
+impl Device for GpuDevice {
+    type Code = Code;
+    type Buffer = GpuColumn;
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn target(&self) -> &Target {
+        &self.context.limits.target
+    }
+
+    fn counters(&self) -> &Counters {
+        &self.context.counters
+    }
+
+    fn host(&self) -> &HostPool {
+        &self.context.host
+    }
+
+    fn block_len(&self, kernel: &Kernel) -> u64 {
+        block_len(kernel, self.target())
+    }
+
+    fn compile(&self, variant: &Variant) -> Result<Code> {
+        Code::new(&self.context, variant)
+    }
+
+    fn upload(&self, ty: Type, bytes: &[u8]) -> Result<Option<Arc<Column>>> {
+        Ok(Some(self.seal(GpuColumn::upload(&self.context, ty, bytes)?)))
+    }
+
+    fn allocate(&self, ty: Type, count: u64) -> Result<GpuColumn> {
+        GpuColumn::allocate(&self.context, ty, count)
+    }
+
+    fn run(&self, pass: &Pass<Self>, outputs: &mut [GpuColumn]) -> Result<Option<Status>> {
+        let typed = pass.code.schedule.column_types().zip(pass.inputs);
+        let inputs: SmallVec<[_; 4]> = typed.map(|(ty, input)| GpuColumn::of(&self.context, ty, input)).collect::<Result<_>>()?;
+        let mut runner = Runner::new(&self.context, pass);
+        let fault = runner.run(&inputs.iter().map(Arc::as_ref).chain(&*outputs).collect::<SmallVec<[_; 8]>>())?;
+        outputs.iter_mut().for_each(|output| output.ready.clone_from(&runner.pending));
+        Ok(fault)
+    }
+
+    fn seal(&self, buffer: GpuColumn) -> Arc<Column> {
+        Column::on_device(Arc::new(buffer))
+    }
+}

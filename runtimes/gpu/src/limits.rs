@@ -1,0 +1,77 @@
+//! What a device can do, in the terms of the compiler.
+
+use accfuse_compiler::target::{Gpu, Machine, Target};
+use accfuse_compiler::{Error, ErrorKind, Result};
+use wgpu::Features;
+
+use crate::Options;
+
+/// Buffers are multiples of this, the widest access of a shader.
+pub const BUFFER_ALIGNMENT: u64 = 16;
+
+/// Some drivers allow a million, which no kernel should be fused up to.
+const MOST_BINDINGS: u32 = 128;
+
+/// The status, a pack of inputs and a pack of outputs.
+const LEAST_BINDINGS: u32 = 3;
+
+/// The limits that the backend keeps to.
+pub struct Limits {
+    pub target: Target,
+    /// The most workgroups along one dimension of a dispatch.
+    pub most_groups: u32,
+    /// The most bytes of arguments that need no buffer.
+    pub immediate_bytes: u32,
+    /// The most bytes that one copy to or from the host moves.
+    pub transfer_bytes: u64,
+    pub cached_kernels: usize,
+}
+
+impl Limits {
+    pub fn of(device: &wgpu::Device, options: &Options) -> Result<Self> {
+        let (info, features, limits) = (device.adapter_info(), device.features(), device.limits());
+        // One buffer may be needed for the arguments.
+        let buffers = limits.max_buffers_and_acceleration_structures_per_shader_stage;
+        let bindings = (limits.max_storage_buffers_per_shader_stage.min(MOST_BINDINGS))
+            .min(buffers.min(limits.max_bindings_per_bind_group).saturating_sub(1));
+        let invocations = limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
+        let binding_bytes = (limits.max_storage_buffer_binding_size.min(limits.max_buffer_size))
+            .min(options.binding_limit.unwrap_or(u64::MAX))
+            .min(1 << 31);
+        let most_groups = limits.max_compute_workgroups_per_dimension;
+        if bindings < LEAST_BINDINGS || binding_bytes < crate::LEAST_BINDING_LIMIT || invocations.min(most_groups) == 0 {
+            let message = format!(
+                "the device on {:?} allows too little: ask it for compute shaders with {LEAST_BINDINGS} storage buffers",
+                info.name
+            );
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        let size = |tiny: u32, usual: u32| if options.tiny_limits { tiny } else { usual };
+        let gpu = Gpu {
+            workgroup_size: 1 << invocations.min(size(16, 256)).ilog2(),
+            shared_bytes: limits.max_compute_workgroup_storage_size.min(size(256, u32::MAX)),
+            binding_bytes: binding_bytes / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT,
+            has_loop_budget: [&info.name, &info.driver].iter().any(|name| name.contains("llvmpipe")),
+        };
+        let target = Target {
+            machine: Machine::Gpu(gpu),
+            int_bits: if features.contains(Features::SHADER_INT64) { 64 } else { 32 },
+            limb_bits: 32,
+            has_f64: features.contains(Features::SHADER_F64),
+            // One binding is kept for the status.
+            max_columns: bindings as usize - 1,
+            max_kernel_size: size(40, 1000) as usize,
+        };
+        Ok(Self {
+            target,
+            most_groups: most_groups.min(size(24, 65_535)),
+            immediate_bytes: if features.contains(Features::IMMEDIATES) { limits.max_immediate_size } else { 0 },
+            transfer_bytes: limits.max_buffer_size.min(size(1 << 14, 1 << 24).into()) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT,
+            cached_kernels: size(8, 512) as usize,
+        })
+    }
+
+    pub fn gpu(&self) -> &Gpu {
+        self.target.gpu().expect("it was made as a GPU")
+    }
+}
