@@ -9,7 +9,8 @@ conform! {
     every_division_checks_its_divisor, index_out_of_bounds, each_axis_is_checked, lowest_position_is_reported,
     the_site_at_fault_is_blamed, chosen_arms_and_conditions_fault, boolean_operators_guard_nothing,
     faults_in_folds_and_extents, a_fault_reaches_what_is_computed_from_it, shapes_must_match,
-    empty_rows_need_a_seed, sizes_that_overflow, sizes_that_cannot_be_allocated, doubles_need_their_feature,
+    a_fold_blames_the_cause_of_its_faults, empty_rows_need_a_seed, sizes_that_overflow,
+    sizes_that_cannot_be_allocated, doubles_need_their_feature,
 }
 
 fn division_by_zero<T: Whole>(t: &Subject) {
@@ -119,6 +120,15 @@ fn faults_in_folds_and_extents(t: &Subject) {
     t.fails(xs.map(|x| line.mark(1 / (x - 4999))).reshape((50, 100)).sum(), DivideByZero, &line, &[]);
     t.fails(fill(line.mark(xs.len() / xs.minimum()), 1u8), DivideByZero, &line, &["divide 5000 "]);
     t.fails(fill(line.mark(xs.len() / fill((), 0usize)), 1u8), DivideByZero, &line, &["divide 5000 "]);
+}
+
+/// What stands in for an operand that faulted must neither be blamed nor keep a combiner looping.
+fn a_fold_blames_the_cause_of_its_faults(t: &Subject) {
+    let (line, table) = (Line::default(), Array::from(vec![0u32, 2, 2]).acc());
+    let twos = tabulate(999, |i| line.mark(table.at(i.eq(500).select(3, i % 2 + 1))));
+    t.fails(twos.fold1(|a, b| (a * a / a).max(b * b / b)), OutOfBounds, &line, &["index 3 "]);
+    let climb = |x: Exp<u32>| while_loop(x, |x| x.lt(8), |x| x * 2);
+    t.fails(twos.fold1(|a, b| climb(a).max(climb(b))), OutOfBounds, &line, &["index 3 "]);
 }
 
 fn a_fault_reaches_what_is_computed_from_it(t: &Subject) {

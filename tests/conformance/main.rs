@@ -7,6 +7,7 @@ mod faults;
 mod folds;
 mod fusion;
 mod misuse;
+mod pieces;
 mod programs;
 mod random;
 mod scalar;

@@ -66,7 +66,8 @@ impl Schedule {
 
     fn try_arrange(&self, ranges: &[Range<u64>], packs: bool) -> Option<Arrangement> {
         let (capacity, most) = (self.gpu().binding_bytes, self.target.max_columns);
-        let mut found = Arrangement { layout: Layout(Vec::new()), bindings: Vec::new(), arguments: Vec::new() };
+        let mut found =
+            Arrangement { layout: Layout(Vec::new()), bindings: Vec::new(), arguments: Vec::new() };
         for (column, (ty, range)) in self.column_types().zip(ranges).enumerate() {
             let piece_len = self.gpu().piece_len(ty);
             let pieces = match self.is_loaded.get(column) {
@@ -117,7 +118,8 @@ impl Arrangement {
             let offset = last.end().next_multiple_of(size);
             (offset + part.end() <= capacity).then_some((number, offset))
         };
-        let (binding, offset) = self.bindings.iter().enumerate().find_map(room).unwrap_or((self.bindings.len(), 0));
+        let (binding, offset) =
+            self.bindings.iter().enumerate().find_map(room).unwrap_or((self.bindings.len(), 0));
         part.offset = offset;
         self.arguments.push((offset / size).wrapping_sub(part.bytes.start / size) as u32);
         self.layout.0.push(Window::Packed(binding as u32));

@@ -85,9 +85,15 @@ impl<'a> Grid<'a> {
             (1, columns, 1, tiling.tile())
         } else {
             let lanes = tiling.lanes(columns.min(tiling.block_len));
-            (tiling.block_len, columns.div_ceil(tiling.block_len).max(1), lanes, tiling.workgroup_size / lanes)
+            (
+                tiling.block_len,
+                columns.div_ceil(tiling.block_len).max(1),
+                lanes,
+                tiling.workgroup_size / lanes,
+            )
         };
-        let (units, units_per_group) = (launch.arguments[Kernel::ROWS] * units_per_row, units_per_group.into());
+        let (units, units_per_group) =
+            (launch.arguments[Kernel::ROWS] * units_per_row, units_per_group.into());
         Self { schedule, launch, units, columns, unit_len, units_per_row, lanes, units_per_group }
     }
 

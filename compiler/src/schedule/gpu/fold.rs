@@ -70,7 +70,8 @@ impl<'b> Lane<'b> {
     /// The total of the lane's own elements, and whether it may be combined further.
     fn fold_share(&self) -> (Vec<Val<'b>>, Val<'b>) {
         let (b, tiling) = (self.frame.b, &self.frame.schedule.tiling);
-        let total = self.identity.clone().unwrap_or_else(|| self.total_types().map(|ty| b.int(ty, 0)).collect());
+        let total =
+            self.identity.clone().unwrap_or_else(|| self.total_types().map(|ty| b.int(ty, 0)).collect());
         let mut state = [vec![self.begin(), b.bool(true)], total].concat();
         if tiling.is_unrolled {
             state = self.fold_steps(&state, tiling.repeats);
@@ -109,12 +110,19 @@ impl<'b> Lane<'b> {
     }
 
     /// Stores an element and adds it to `carried`: whether all is sound, then the total.
-    fn take(&self, offset: Val<'b>, values: &[Val<'b>], is_first: Val<'b>, carried: &[Val<'b>]) -> Vec<Val<'b>> {
+    fn take(
+        &self,
+        offset: Val<'b>,
+        values: &[Val<'b>],
+        is_first: Val<'b>,
+        carried: &[Val<'b>],
+    ) -> Vec<Val<'b>> {
         let (b, position) = (self.frame.b, self.position(offset));
         let observed = self.frame.observe(values, position.cast(Type::U32) - self.frame.own(Own::Origin));
         let (stored, operands) = observed.split_at(self.kernel.stored);
         stored.iter().enumerate().for_each(|(output, &value)| self.frame.store(output, position, value));
-        let is_sound = if self.kernel.combiner_loops() { carried[0] & self.are_sound(values) } else { b.bool(true) };
+        let is_sound =
+            if self.kernel.combiner_loops() { carried[0] & self.are_sound(values) } else { b.bool(true) };
         let combined = || {
             let total = self.kernel.combine(b, &carried[1..], operands);
             [vec![self.are_sound(&total)], self.frame.observe(&total, self.key(offset.like(0)))].concat()

@@ -47,8 +47,14 @@ impl Schedule {
         steps
     }
 
-    fn step(&self, mut kernel: Kernel, mut columns: Vec<usize>, outputs: impl Iterator<Item = usize>) -> Step {
-        let folds = kernel.folds.iter_mut().flat_map(|fold| [&mut fold.combine].into_iter().chain(&mut fold.seed));
+    fn step(
+        &self,
+        mut kernel: Kernel,
+        mut columns: Vec<usize>,
+        outputs: impl Iterator<Item = usize>,
+    ) -> Step {
+        let folds =
+            kernel.folds.iter_mut().flat_map(|fold| [&mut fold.combine].into_iter().chain(&mut fold.seed));
         for func in [&mut kernel.element].into_iter().chain(folds) {
             *func = separate_loads(func, |input| {
                 columns.push(columns[input]);
@@ -58,7 +64,8 @@ impl Schedule {
         }
         columns.extend(outputs);
         let indices = Indices::of(&kernel);
-        let mut schedule = Schedule::new(&Variant { kernel: Arc::new(kernel), ..self.variant.clone() }, &self.target);
+        let mut schedule =
+            Schedule::new(&Variant { kernel: Arc::new(kernel), ..self.variant.clone() }, &self.target);
         schedule.tiling.block_len = self.tiling.block_len;
         if schedule.tiling.run > 1 {
             (schedule.tiling.run, schedule.tiling.repeats, schedule.tiling.is_unrolled) = (1, 1, false);
@@ -72,12 +79,16 @@ impl Schedule {
 fn separate_loads(func: &Func, mut duplicate: impl FnMut(usize) -> usize) -> Func {
     let mut depends_on_data = EntitySet::new();
     for (value, inst) in &func.insts {
-        if matches!(inst.op, Op::Load(_) | Op::Param) || inst.args.iter().any(|&arg| depends_on_data.contains(arg)) {
+        if matches!(inst.op, Op::Load(_) | Op::Param)
+            || inst.args.iter().any(|&arg| depends_on_data.contains(arg))
+        {
             depends_on_data.insert(value);
         }
     }
     rewrite(func, func.stage, |b, inst, args| match inst.op {
-        Op::Load(access @ Access { memory: Memory::Input(input), .. }) if !depends_on_data.contains(inst.args[0]) => {
+        Op::Load(access @ Access { memory: Memory::Input(input), .. })
+            if !depends_on_data.contains(inst.args[0]) =>
+        {
             let memory = Memory::Input(duplicate(input as usize) as u32);
             Some(b.load(Access { memory, ..access }, inst.ty, args[0]))
         }

@@ -96,7 +96,11 @@ impl<'b> Map<'b> {
             let word = place.equals(0).select(field, word | field);
             // A loop may end within a word, so it stores after every element.
             if place.constant().is_none_or(|place| place + 1 == count.into()) {
-                b.store(Access::of(Memory::Output(output as u32), Type::U32), position >> count.ilog2(), word);
+                b.store(
+                    Access::of(Memory::Output(output as u32), Type::U32),
+                    position >> count.ilog2(),
+                    word,
+                );
             }
             word
         };

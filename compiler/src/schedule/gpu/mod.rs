@@ -72,7 +72,11 @@ impl Schedule {
     pub fn lower(&self, layout: &Layout) -> Result<Func> {
         let b = Builder::new(Stage::Scheduled);
         let frame = Frame { b: &b, schedule: self };
-        if self.kernel.folds.is_empty() { map::build(frame) } else { fold::build(frame) }
+        if self.kernel.folds.is_empty() {
+            map::build(frame)
+        } else {
+            fold::build(frame)
+        }
         let scheduled = pieces::lower(&b.finish(&[]), self, layout);
         let lowered = crate::lower(&scheduled, self.variant.reporting, &self.target)?;
         Ok(canary::guard(lowered, &scheduled, self))

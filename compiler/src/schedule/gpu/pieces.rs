@@ -77,10 +77,19 @@ pub(super) fn lower(func: &Func, schedule: &Schedule, layout: &Layout) -> Func {
 }
 
 /// The arm for `key`, by binary search. A key that is not among `keys` gets any arm.
-fn switch<'b>(b: &'b Builder, key: Val<'b>, keys: Range<u32>, arm: &dyn Fn(u32) -> Vec<Val<'b>>) -> Vec<Val<'b>> {
+fn switch<'b>(
+    b: &'b Builder,
+    key: Val<'b>,
+    keys: Range<u32>,
+    arm: &dyn Fn(u32) -> Vec<Val<'b>>,
+) -> Vec<Val<'b>> {
     if keys.len() < 2 {
         return arm(keys.start);
     }
     let middle = keys.start.midpoint(keys.end);
-    b.branch(key.lt(middle), || switch(b, key, keys.start..middle, arm), || switch(b, key, middle..keys.end, arm))
+    b.branch(
+        key.lt(middle),
+        || switch(b, key, keys.start..middle, arm),
+        || switch(b, key, middle..keys.end, arm),
+    )
 }
