@@ -54,7 +54,10 @@ impl Code {
         let pipelines = Mutex::new(LruCache::new(CACHED_LAYOUTS));
         let code = Self { schedule: Schedule::new(variant, target), steps: OnceLock::new(), pipelines };
         let layout = code.schedule.common_layout().ok_or_else(|| {
-            Error::new(ErrorKind::Unsupported, "one element of each array of a kernel is more than the GPU can bind")
+            Error::new(
+                ErrorKind::Unsupported,
+                "one element of each array of a kernel is more than the GPU can bind",
+            )
         })?;
         code.pipeline(context, Shader::Whole, &layout)?;
         Ok(code)
@@ -86,10 +89,13 @@ impl Pipeline {
     fn new(context: &Context, schedule: &Schedule, layout: &Layout) -> Result<Self> {
         let (device, argument_words) = (&context.device, schedule.argument_words(layout));
         let has_immediates = 4 * argument_words <= context.limits.immediate_bytes;
-        let interface = Interface { workgroup_size: schedule.workgroup_size(), argument_words, has_immediates };
+        let interface =
+            Interface { workgroup_size: schedule.workgroup_size(), argument_words, has_immediates };
         let emit::Shader { module, bindings } = emit::module(&schedule.lower(layout)?, &interface)?;
-        let storage = |memory: &Memory| BufferBindingType::Storage { read_only: matches!(memory, Memory::Input(_)) };
-        let buffers = bindings.iter().map(storage).chain((!has_immediates).then_some(BufferBindingType::Uniform));
+        let storage =
+            |memory: &Memory| BufferBindingType::Storage { read_only: matches!(memory, Memory::Input(_)) };
+        let buffers =
+            bindings.iter().map(storage).chain((!has_immediates).then_some(BufferBindingType::Uniform));
         let entries: Vec<_> = buffers.zip(0..).map(entry).collect();
         let (compute, group_layout) = context.catching(|| {
             let label = Some("accfuse");
@@ -97,7 +103,8 @@ impl Pipeline {
             // Where the hardware checks bounds itself, they add no code for buffers.
             let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
             let module = device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
-            let group_layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+            let group_layout = device
+                .create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
             let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
                 label,
                 bind_group_layouts: &[Some(&group_layout)],
@@ -109,7 +116,10 @@ impl Pipeline {
                 module: &module,
                 entry_point: Some("main"),
                 // A schedule loads only what it has stored.
-                compilation_options: wgpu::PipelineCompilationOptions { constants: &[], zero_initialize_workgroup_memory: false },
+                compilation_options: wgpu::PipelineCompilationOptions {
+                    constants: &[],
+                    zero_initialize_workgroup_memory: false,
+                },
                 cache: None,
             });
             Ok((compute, group_layout))

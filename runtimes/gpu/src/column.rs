@@ -77,7 +77,12 @@ impl GpuColumn {
         let piece_bytes = piece_bytes(&self.context, self.ty);
         (bytes.start / piece_bytes..bytes.end.div_ceil(piece_bytes)).map(move |k| {
             let (start, end) = (bytes.start.max(k * piece_bytes), bytes.end.min((k + 1) * piece_bytes));
-            Span { piece: self.piece(k as usize), within: start % piece_bytes, after: start - bytes.start, len: end - start }
+            Span {
+                piece: self.piece(k as usize),
+                within: start % piece_bytes,
+                after: start - bytes.start,
+                len: end - start,
+            }
         })
     }
 }

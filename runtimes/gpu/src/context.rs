@@ -69,7 +69,9 @@ impl Context {
         let errors = [memory, internal, validation].map(|scope| pollster::block_on(scope.pop()));
         match errors.into_iter().flatten().next() {
             None => outcome,
-            Some(wgpu::Error::OutOfMemory { .. }) => Err(Error::new(ErrorKind::OutOfMemory, "the GPU is out of memory")),
+            Some(wgpu::Error::OutOfMemory { .. }) => {
+                Err(Error::new(ErrorKind::OutOfMemory, "the GPU is out of memory"))
+            }
             Some(error) => Err(failure(error)),
         }
     }
@@ -87,7 +89,8 @@ impl Context {
 
     /// A small buffer that will hold `words` in the next submission.
     pub fn record(&self, words: &[u32]) -> Result<Lease<Buffer>> {
-        let usage = BufferUsages::STORAGE | BufferUsages::UNIFORM | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let usage =
+            BufferUsages::STORAGE | BufferUsages::UNIFORM | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let record = self.lease(&self.records, (size_of_val(words) as u64).next_power_of_two(), usage)?;
         self.write(&record, 0, bytemuck::cast_slice(words))?;
         Ok(record)
@@ -95,7 +98,8 @@ impl Context {
 
     fn lease(&self, pool: &Arc<Pool<Buffer>>, bytes: u64, usage: BufferUsages) -> Result<Lease<Buffer>> {
         let size = bytes.next_multiple_of(BUFFER_ALIGNMENT);
-        let descriptor = wgpu::BufferDescriptor { label: Some("accfuse"), size, usage, mapped_at_creation: false };
+        let descriptor =
+            wgpu::BufferDescriptor { label: Some("accfuse"), size, usage, mapped_at_creation: false };
         let create = || self.catching(|| Ok(self.device.create_buffer(&descriptor)));
         pool.lease(size, || match create() {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => self.free_idle().and_then(|()| create()),

@@ -71,9 +71,11 @@ impl Device for GpuDevice {
 
     fn run(&self, pass: &Pass<Self>, outputs: &mut [GpuColumn]) -> Result<Option<Status>> {
         let typed = pass.code.schedule.column_types().zip(pass.inputs);
-        let inputs: SmallVec<[_; 4]> = typed.map(|(ty, input)| GpuColumn::of(&self.context, ty, input)).collect::<Result<_>>()?;
+        let inputs: SmallVec<[_; 4]> =
+            typed.map(|(ty, input)| GpuColumn::of(&self.context, ty, input)).collect::<Result<_>>()?;
         let mut runner = Runner::new(&self.context, pass);
-        let fault = runner.run(&inputs.iter().map(Arc::as_ref).chain(&*outputs).collect::<SmallVec<[_; 8]>>())?;
+        let fault =
+            runner.run(&inputs.iter().map(Arc::as_ref).chain(&*outputs).collect::<SmallVec<[_; 8]>>())?;
         outputs.iter_mut().for_each(|output| output.ready.clone_from(&runner.pending));
         Ok(fault)
     }

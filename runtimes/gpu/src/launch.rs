@@ -58,7 +58,8 @@ impl<'a> Runner<'a> {
         let all: Vec<&GpuColumn> = columns.iter().copied().chain(&operands).collect();
         for (number, step) in code.steps().iter().enumerate() {
             let columns: Vec<&GpuColumn> = step.columns.iter().map(|&column| all[column]).collect();
-            let dispatches = self.cut(&step.schedule, &step.indices, &columns).ok_or_else(|| self.scattered())?;
+            let dispatches =
+                self.cut(&step.schedule, &step.indices, &columns).ok_or_else(|| self.scattered())?;
             if let Some(fault) = self.run_all(Shader::Step(number), &dispatches, &columns)? {
                 return Ok(Some(fault));
             }
@@ -77,12 +78,18 @@ impl<'a> Runner<'a> {
         Error::new(ErrorKind::Unsupported, message)
     }
 
-    fn run_all(&mut self, shader: Shader, dispatches: &[Dispatch], columns: &[&GpuColumn]) -> Result<Option<Status>> {
+    fn run_all(
+        &mut self,
+        shader: Shader,
+        dispatches: &[Dispatch],
+        columns: &[&GpuColumn],
+    ) -> Result<Option<Status>> {
         for dispatch in dispatches {
             let pipeline = self.pass.code.pipeline(self.context, shader, &dispatch.layout)?;
             let status = self.run_one(&pipeline, dispatch, columns, Status::CLEAN)?;
             if status.has_fault() {
-                let diagnostic = (self.pass.diagnostic)()?.pipeline(self.context, shader, &dispatch.layout)?;
+                let diagnostic =
+                    (self.pass.diagnostic)()?.pipeline(self.context, shader, &dispatch.layout)?;
                 return self.run_one(&diagnostic, dispatch, columns, status).map(Some);
             }
         }
@@ -90,15 +97,26 @@ impl<'a> Runner<'a> {
     }
 
     /// Gives `status` as the shader leaves it.
-    fn run_one(&mut self, pipeline: &Pipeline, dispatch: &Dispatch, columns: &[&GpuColumn], mut status: Status) -> Result<Status> {
+    fn run_one(
+        &mut self,
+        pipeline: &Pipeline,
+        dispatch: &Dispatch,
+        columns: &[&GpuColumn],
+        mut status: Status,
+    ) -> Result<Status> {
         let context = self.context;
-        let pack = |binding: &Binding| parts(binding).last().map(|last| context.storage(last.end())).transpose();
+        let pack =
+            |binding: &Binding| parts(binding).last().map(|last| context.storage(last.end())).transpose();
         let work = Work {
             pipeline,
             dispatch,
             columns,
             packs: dispatch.bindings.iter().map(pack).collect::<Result<_>>()?,
-            status: pipeline.bindings.contains(&Memory::Status).then(|| context.record(&status.0)).transpose()?,
+            status: pipeline
+                .bindings
+                .contains(&Memory::Status)
+                .then(|| context.record(&status.0))
+                .transpose()?,
             arguments: (!pipeline.has_immediates).then(|| context.record(&dispatch.arguments)).transpose()?,
         };
         context.counters.kernels_launched.add(1);
@@ -142,7 +160,13 @@ impl Work<'_> {
     fn encode(&self, device: &wgpu::Device, encoder: &mut CommandEncoder) {
         for (pack, part) in self.packed().filter(|(_, part)| part.is_read) {
             for span in self.columns[part.column].spans(part.bytes.clone()) {
-                encoder.copy_buffer_to_buffer(span.piece, span.within, pack, part.offset + span.after, span.len);
+                encoder.copy_buffer_to_buffer(
+                    span.piece,
+                    span.within,
+                    pack,
+                    part.offset + span.after,
+                    span.len,
+                );
             }
         }
         let mut pass = encoder.begin_compute_pass(&Default::default());
@@ -155,7 +179,13 @@ impl Work<'_> {
         drop(pass);
         for (pack, part) in self.packed().filter(|(_, part)| part.is_written) {
             for span in self.columns[part.column].spans(part.bytes.clone()) {
-                encoder.copy_buffer_to_buffer(pack, part.offset + span.after, span.piece, span.within, span.len);
+                encoder.copy_buffer_to_buffer(
+                    pack,
+                    part.offset + span.after,
+                    span.piece,
+                    span.within,
+                    span.len,
+                );
             }
         }
     }
@@ -163,7 +193,9 @@ impl Work<'_> {
     /// Each part of each pack.
     fn packed(&self) -> impl Iterator<Item = (&Buffer, &Part)> {
         let packs = self.packs.iter().zip(&self.dispatch.bindings);
-        packs.flat_map(|(pack, binding)| parts(binding).iter().filter_map(|part| Some((pack.as_deref()?, part))))
+        packs.flat_map(|(pack, binding)| {
+            parts(binding).iter().filter_map(|part| Some((pack.as_deref()?, part)))
+        })
     }
 
     fn bind_group(&self, device: &wgpu::Device) -> wgpu::BindGroup {

@@ -37,7 +37,8 @@ pub struct Options {
 /// Opens the backend, which may be on a software driver. It holds at most `budget` bytes of arrays.
 pub fn open(options: Options, budget: Option<u64>) -> Result<Arc<dyn Runtime>> {
     if let Some(bytes) = options.binding_limit.filter(|&bytes| bytes < LEAST_BINDING_LIMIT) {
-        let message = format!("the binding limit is {bytes} bytes, but must be at least {LEAST_BINDING_LIMIT}");
+        let message =
+            format!("the binding limit is {bytes} bytes, but must be at least {LEAST_BINDING_LIMIT}");
         return Err(Error::new(ErrorKind::InvalidSize, message));
     }
     let (device, queue) = match &options.device {

@@ -34,12 +34,16 @@ impl Limits {
         let buffers = limits.max_buffers_and_acceleration_structures_per_shader_stage;
         let bindings = (limits.max_storage_buffers_per_shader_stage.min(MOST_BINDINGS))
             .min(buffers.min(limits.max_bindings_per_bind_group).saturating_sub(1));
-        let invocations = limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
+        let invocations =
+            limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
         let binding_bytes = (limits.max_storage_buffer_binding_size.min(limits.max_buffer_size))
             .min(options.binding_limit.unwrap_or(u64::MAX))
             .min(1 << 31);
         let most_groups = limits.max_compute_workgroups_per_dimension;
-        if bindings < LEAST_BINDINGS || binding_bytes < crate::LEAST_BINDING_LIMIT || invocations.min(most_groups) == 0 {
+        if bindings < LEAST_BINDINGS
+            || binding_bytes < crate::LEAST_BINDING_LIMIT
+            || invocations.min(most_groups) == 0
+        {
             let message = format!(
                 "the device on {:?} allows too little: ask it for compute shaders with {LEAST_BINDINGS} storage buffers",
                 info.name
@@ -65,8 +69,13 @@ impl Limits {
         Ok(Self {
             target,
             most_groups: most_groups.min(size(24, 65_535)),
-            immediate_bytes: if features.contains(Features::IMMEDIATES) { limits.max_immediate_size } else { 0 },
-            transfer_bytes: limits.max_buffer_size.min(size(1 << 14, 1 << 24).into()) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT,
+            immediate_bytes: if features.contains(Features::IMMEDIATES) {
+                limits.max_immediate_size
+            } else {
+                0
+            },
+            transfer_bytes: limits.max_buffer_size.min(size(1 << 14, 1 << 24).into()) / BUFFER_ALIGNMENT
+                * BUFFER_ALIGNMENT,
             cached_kernels: size(8, 512) as usize,
         })
     }
