@@ -4,6 +4,7 @@ pub mod analysis;
 pub mod build;
 mod error;
 pub mod fault;
+mod fuse;
 pub mod graph;
 pub mod ir;
 pub mod kernel;
@@ -19,7 +20,7 @@ pub mod vectorize;
 use std::fmt::Display;
 
 pub use error::{Error, ErrorKind, Location, Result};
-pub use pipeline::lower;
+pub use pipeline::{lower, plan};
 
 /// Items with commas between them.
 fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
@@ -29,8 +30,4 @@ fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 /// Text with each line indented and ended.
 fn indented(text: impl Display) -> String {
     text.to_string().lines().map(|line| format!("    {line}\n")).collect()
-}
-/// Plans a graph.
-pub fn plan(_: &graph::Graph, _: &target::Target) -> plan::Plan {
-    plan::Plan { launches: vec![] }
 }

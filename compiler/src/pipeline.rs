@@ -1,10 +1,28 @@
 //! The passes, in the order in which they run.
 
+use std::sync::Arc;
+
+use crate::fuse::{Clustering, Facts};
+use crate::graph::{self, Graph, Node};
+use crate::plan::{self, Plan};
 use crate::ir::{self, Func};
 use crate::legalize::{division, faults, limbs, machine, math, narrow, subword};
 use crate::status::Reporting;
 use crate::target::Target;
-use crate::{Result, vectorize};
+use crate::{Result, simplify, vectorize};
+
+/// Fuses a graph as it was traced, and puts its kernels in order.
+pub fn plan(mut graph: Graph, target: &Target) -> Result<Plan> {
+    verified(&graph, graph::verify)?;
+    for closure in graph.nodes.values_mut().flat_map(Node::closures_mut) {
+        closure.func = Arc::new(simplify::closure(&closure.func));
+    }
+    verified(&graph, graph::verify)?;
+    let facts = Facts::of(&graph);
+    let plan = plan::assemble(&facts, &Clustering::of(&facts, target));
+    verified(&plan, plan::verify)?;
+    Ok(plan)
+}
 
 /// Turns a scheduled kernel into one that an emitter can translate operation by operation.
 pub fn lower(scheduled: &Func, reporting: Reporting, target: &Target) -> Result<Func> {
@@ -17,13 +35,17 @@ pub fn lower(scheduled: &Func, reporting: Reporting, target: &Target) -> Result<
         machine::lower,
         vectorize::run,
     ];
-    let total = checked(faults::lower(scheduled, reporting))?;
-    passes.iter().try_fold(total, |func, pass| checked(pass(&func, target)))
+    verified(scheduled, ir::verify)?;
+    let mut func = faults::lower(scheduled, reporting);
+    for pass in passes {
+        verified(&func, ir::verify)?;
+        func = pass(&func, target);
+    }
+    verified(&func, ir::verify)?;
+    Ok(func)
 }
 
-fn checked(func: Func) -> Result<Func> {
-    if cfg!(debug_assertions) {
-        ir::verify(&func)?;
-    }
-    Ok(func)
+/// Tests run with debug assertions, and so check the result of every pass.
+fn verified<T>(ir: &T, verify: fn(&T) -> Result<()>) -> Result<()> {
+    if cfg!(debug_assertions) { verify(ir) } else { Ok(()) }
 }

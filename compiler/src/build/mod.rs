@@ -110,6 +110,11 @@ impl Builder {
         access
     }
 
+    /// Reserves private space whose elements lie side by side, as in a vector. It is for CPUs only.
+    pub fn packed_scratch(&self, ty: Type, count: u32) -> Access {
+        Access { stride: ty.bytes() as u16, ..self.scratch(Memory::Private, ty, count) }
+    }
+
     /// The constant with these bits, cut to a type of at most 64 bits.
     pub fn bits(&self, ty: Type, bits: u64) -> Val<'_> {
         self.op(Op::Const(bits & ty.mask()), ty, &[])

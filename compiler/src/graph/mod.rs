@@ -180,6 +180,16 @@ impl Node {
         first.into_iter().chain(second)
     }
 
+    /// Its closures, to be replaced by equivalent ones.
+    pub(crate) fn closures_mut(&mut self) -> impl Iterator<Item = &mut Closure> {
+        let (first, second) = match self {
+            Node::Map { closure, .. } => (Some(closure), None),
+            Node::Fold { combine, seed, .. } => (Some(combine), seed.as_mut()),
+            _ => (None, None),
+        };
+        first.into_iter().chain(second)
+    }
+
     /// The columns that it uses as extents.
     pub fn extents(&self) -> impl Iterator<Item = Column> {
         let own: &[Shape] = match self {

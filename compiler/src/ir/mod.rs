@@ -7,6 +7,7 @@
 //! Values live in one flat arena. Only blocks nest, and never deeper than a few times
 //! [`MAX_NESTING`], so a walk may recurse over blocks but never over operands.
 
+mod cost;
 mod eval;
 mod op;
 mod print;

@@ -75,6 +75,11 @@ impl Kernel {
         [&self.element].into_iter().chain(folds)
     }
 
+    /// About how many machine operations it runs for each position, if its loops are long.
+    pub fn cost(&self) -> usize {
+        self.funcs().map(Func::cost).sum()
+    }
+
     /// Whether its element depends on the row or the column, and not on the position alone.
     pub fn needs_rows(&self) -> bool {
         self.element.any(|inst| matches!(inst.op, Op::Row | Op::Column))

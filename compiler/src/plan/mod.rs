@@ -1,11 +1,103 @@
-//! The plan.
-/// A plan.
+//! The plan: fused kernels in order, between the host's steps and the ends of buffers' lives.
+//!
+//! It has no sizes in it. Extents and scalar arguments are in *registers*, 64-bit words on the host.
+
+mod assemble;
+mod host;
+mod print;
+mod verify;
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+pub(crate) use assemble::assemble;
+pub(crate) use host::Host;
+pub use verify::verify;
+
+use crate::Location;
+use crate::graph::Rule;
+use crate::ir::{Op, Type};
+use crate::kernel::Kernel;
+
+/// Numbers a word on the host.
+pub type Register = usize;
+
+/// Numbers a column that a kernel writes.
+pub type Buffer = usize;
+
+/// The registers of a shape's extents.
+pub type Extents = SmallVec<[Register; 2]>;
+
+/// How to run a graph.
+#[derive(Debug, Clone, Default)]
 pub struct Plan {
-    /** Kernels. */
-    pub launches: Vec<()>,
+    /// The first value of each register. A call's scalars replace the first of them.
+    pub registers: Vec<u64>,
+    /// The type of each of a call's columns.
+    pub inputs: Vec<Type>,
+    /// The type of each buffer, and the line to blame if it cannot be allocated.
+    pub buffers: Vec<(Type, Location)>,
+    /// What to do, each with the line to blame if it fails.
+    pub steps: Vec<(Step, Location)>,
+    /// The kernels that the steps launch.
+    pub launches: Vec<Launch>,
+    /// The extents of the results, one after the other.
+    pub extents: Vec<Register>,
+    /// Their columns.
+    pub columns: Vec<Source>,
 }
-impl std::fmt::Display for Plan {
-    fn fmt(&self, _: &mut std::fmt::Formatter) -> std::fmt::Result {
-        Ok(())
-    }
+
+/// Where a column is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// Among the call's columns.
+    Input(usize),
+    /// In a buffer.
+    Buffer(Buffer),
+    /// In the registers from this one on. It has one element, and no kernel has it as an input.
+    Scalar(Type, Register),
+}
+
+/// One step of a plan.
+#[derive(Debug, Clone)]
+pub enum Step {
+    /// Puts the number of elements of a shape in a register, unless that overflows.
+    Count(Extents, Register),
+    /// Applies a rule to two shapes.
+    Require(Rule, [Extents; 2]),
+    /// Shape arithmetic: `ir::eval`, or `Op::NonZero`.
+    Eval {
+        /// The operation.
+        op: Op,
+        /// Its type.
+        ty: Type,
+        /// Its operands.
+        args: SmallVec<[(Type, Register); 2]>,
+        /// Where its result goes.
+        result: Register,
+    },
+    /// Waits for a column of one `u64`, and puts that in a register.
+    ReadBack(Source, Register),
+    /// Runs one of the launches.
+    Launch(usize),
+    /// Frees a buffer that nothing reads any more.
+    Release(Buffer),
+}
+
+/// A kernel with its operands.
+#[derive(Debug, Clone)]
+pub struct Launch {
+    /// What runs.
+    pub kernel: Arc<Kernel>,
+    /// Each of its arguments.
+    pub arguments: Vec<Register>,
+    /// Each of its inputs.
+    pub inputs: Vec<Source>,
+    /// Each of its outputs.
+    pub outputs: Vec<Buffer>,
+    /// The line of each of its checks.
+    pub sites: Vec<Location>,
+    /// The name and line of each operation that is fused into it.
+    pub operations: Vec<(&'static str, Location)>,
 }

@@ -1,1 +1,165 @@
-//! To be written.
+//! The loops of a kernel on a CPU.
+//!
+//! The function takes a range of *units*, so that threads can share the work in any way without
+//! changing a result. A unit is a position, or for a fold one block of one row. Faults are keyed
+//! by their distance from the first position of the range, which so must hold fewer than 2^32.
+
+use std::ops::Range;
+
+use crate::build::{Builder, Val};
+use crate::ir::{Access, Func, LoopKind, Memory, Op, Stage, Type};
+use crate::kernel::{Kernel, Place, Variant};
+use crate::target::{Machine, Target};
+
+/// The most accumulators that a fold keeps for each column.
+const MOST_STRANDS: u32 = 64;
+
+/// The function of `(start, end)` that runs those units, with folds in blocks of `block_len`.
+pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> Func {
+    let (b, kernel) = (&Builder::new(Stage::Scheduled), &variant.specialised());
+    let units = b.param(Type::U64)..b.param(Type::U64);
+    let columns = variant.extent(b, Kernel::COLUMNS);
+    let loops = Loops { b, kernel, most: variant.most(), columns, origin: units.start };
+    if !kernel.folds.is_empty() {
+        loops.fold(units, block_len, strands(kernel, target));
+    } else if kernel.needs_rows() {
+        loops.map_by_rows(units);
+    } else {
+        loops.each(units, |position| _ = loops.visit(b.int(Type::U64, 0), position));
+    }
+    b.finish(&[])
+}
+
+/// How many accumulators hide the latency of a combiner without spilling: a few registers' worth.
+fn strands(kernel: &Kernel, target: &Target) -> u32 {
+    let Machine::Cpu { vector_bits } = target.machine else { unreachable!("the target is a CPU") };
+    let insts = kernel.element.insts.values();
+    let data = insts.filter(|inst| inst.ty != Type::U64 || matches!(inst.op, Op::Load(_))).map(|inst| inst.ty);
+    let widest = data.chain(kernel.outputs()).map(Type::bytes).max().unwrap_or(1) * 8;
+    let is_heavy = kernel.outputs().len() > 2 || kernel.element.any(|inst| matches!(inst.op, Op::Math(_)));
+    let registers = if is_heavy { 2 } else { 4 };
+    if widest > 64 { 1 } else { (registers * vector_bits / widest).clamp(1, MOST_STRANDS) }
+}
+
+#[derive(Clone, Copy)]
+struct Loops<'b> {
+    b: &'b Builder,
+    kernel: &'b Kernel,
+    most: u64,
+    columns: Val<'b>,
+    /// The position whose key is 0.
+    origin: Val<'b>,
+}
+
+impl<'b> Loops<'b> {
+    fn each(self, range: Range<Val<'b>>, effects: impl FnOnce(Val<'b>)) {
+        self.b.count(LoopKind::Independent, range, &[], |index, _| {
+            effects(index);
+            Vec::new()
+        });
+    }
+
+    fn key(self, row: Val<'b>, column: Val<'b>) -> Val<'b> {
+        (row * self.columns - self.origin + column).cast(Type::U32)
+    }
+
+    fn observe(self, values: &[Val<'b>], row: Val<'b>, column: Val<'b>) -> Vec<Val<'b>> {
+        values.iter().map(|value| value.observe(self.key(row, column))).collect()
+    }
+
+    fn store(self, first_output: usize, index: Val<'b>, values: &[Val<'b>]) {
+        for (output, &value) in (first_output as u32..).zip(values) {
+            self.b.store(Access::of(Memory::Output(output), value.ty()), index, value);
+        }
+    }
+
+    /// Computes an element and stores what is to be stored. Gives the operands of the folds, and
+    /// whether they are free of faults.
+    fn visit(self, row: Val<'b>, column: Val<'b>) -> (Vec<Val<'b>>, Val<'b>) {
+        let [position, row, column] = [row * self.columns + column, row, column].map(|x| x.assume_at_most(self.most));
+        let element = self.kernel.element(self.b, Place { position, row, column });
+        let mut values = self.observe(&element, row, column);
+        let operands = values.split_off(self.kernel.stored);
+        self.store(0, position, &values);
+        (operands, self.are_sound(&element))
+    }
+
+    fn are_sound(self, values: &[Val<'b>]) -> Val<'b> {
+        values.iter().fold(self.b.bool(true), |sound, value| sound & value.is_sound())
+    }
+
+    fn map_by_rows(self, Range { start, end }: Range<Val<'b>>) {
+        let is_left = |state: &[Val<'b>]| (state[0] * self.columns).lt(end);
+        self.b.repeat(&[start / self.columns, start % self.columns], is_left, |state| {
+            let (row, first) = (state[0], state[1]);
+            self.each(first..self.columns.min(end - row * self.columns), |column| _ = self.visit(row, column));
+            vec![row + 1, row.like(0)]
+        });
+    }
+
+    fn fold(mut self, units: Range<Val<'b>>, block_len: u64, strands: u32) {
+        let (b, kernel, columns) = (self.b, self.kernel, self.columns);
+        let blocks = ((columns + (block_len - 1)) / block_len).max(1);
+        let (row, first) = (units.start / blocks, units.start % blocks * block_len);
+        self.origin = row * columns + first;
+        b.count(LoopKind::Bounded, units, &[row, first], |unit, state| {
+            let (row, first) = (state[0], state[1]);
+            let block = first..columns.min(first + block_len);
+            let (total, is_usable) = match kernel.identity(b) {
+                Some(identity) => (self.fold_in_strands(row, block.clone(), &identity, strands), b.bool(true)),
+                None => self.fold_in_order(row, block.clone()),
+            };
+            let finished = || self.observe(&kernel.finish(b, &total, columns.equals(0)), row, block.end);
+            self.store(kernel.stored, unit, &b.branch(blocks.equals(1) & is_usable, finished, || total.clone()));
+            let ends_row = block.end.equals(columns);
+            vec![row + ends_row.cast(Type::U64), (!ends_row).select(block.end, 0)]
+        });
+    }
+
+    /// Strand `k` folds every `strands`-th element from the `k`-th on, so the strands are lanes.
+    fn fold_in_strands(self, row: Val<'b>, block: Range<Val<'b>>, identity: &[Val<'b>], strands: u32) -> Vec<Val<'b>> {
+        let (b, kernel) = (self.b, self.kernel);
+        let absorb = |column, total: &[Val<'b>]| kernel.combine(b, total, &self.visit(row, column).0);
+        if strands == 1 {
+            return b.count(LoopKind::Bounded, block, identity, absorb);
+        }
+        let up_to = |end: u32| row.like(0)..row.like(end);
+        let rest = block.end - (block.end - block.start) % strands;
+        let whole_rounds = || {
+            let cells: Vec<Access> = identity.iter().map(|x| b.packed_scratch(x.ty(), strands)).collect();
+            let get = |k| Vec::from_iter(cells.iter().zip(identity).map(|(&cell, x)| b.load(cell, x.ty(), k)));
+            let put = |k, total: &[Val<'b>]| cells.iter().zip(total).for_each(|(&cell, &x)| b.store(cell, k, x));
+            self.each(up_to(strands), |strand| {
+                let step = |state: &[Val<'b>]| [vec![state[0] + strands], absorb(state[0] + strand, &state[1..])].concat();
+                put(strand, &b.repeat(&[&[block.start], identity].concat(), |state| state[0].lt(rest), step)[1..]);
+            });
+            for half in (0..strands.ilog2()).rev().map(|k| 1 << k) {
+                self.each(up_to(half), |k| put(k, &kernel.combine(b, &get(k), &get(k + half))));
+            }
+            get(row.like(0))
+        };
+        let total = b.branch(block.start.lt(rest), whole_rounds, || identity.to_vec());
+        b.count(LoopKind::Bounded, rest..block.end, &total, absorb)
+    }
+
+    /// Also gives whether the total may be handed to the combiner.
+    fn fold_in_order(self, row: Val<'b>, block: Range<Val<'b>>) -> (Vec<Val<'b>>, Val<'b>) {
+        let (b, kernel, first) = (self.b, self.kernel, block.start);
+        // Only a loop can be led astray by the value that stands in for a fault.
+        let usable = |is_sound| if kernel.combiner_loops() { is_sound } else { b.bool(true) };
+        let totals = kernel.outputs().skip(kernel.stored).map(|ty| b.int(ty, 0));
+        let init: Vec<Val> = totals.chain([b.bool(true)]).collect();
+        let mut last = b.count(LoopKind::Bounded, block, &init, |column, state| {
+            let (total, was_sound) = (&state[..state.len() - 1], state[state.len() - 1]);
+            let (operands, is_sound) = self.visit(row, column);
+            let is_sound = usable(was_sound & is_sound);
+            let combined = || {
+                let total = kernel.combine(b, total, &operands);
+                [self.observe(&total, row, column), vec![usable(self.are_sound(&total))]].concat()
+            };
+            b.branch(column.differs(first) & is_sound, combined, || [&operands[..], &[is_sound]].concat())
+        });
+        let is_sound = last.pop().expect("the flag is the last state");
+        (last, usable(is_sound))
+    }
+}

@@ -50,6 +50,15 @@ pub enum Input<'a> {
 }
 
 impl Input<'_> {
+    /// The same column, for a shorter time.
+    #[inline]
+    pub fn reborrow(&self) -> Input<'_> {
+        match self {
+            Input::Shared(column) => Input::Shared(Cow::Borrowed(column)),
+            Input::Borrowed(bytes) => Input::Borrowed(bytes),
+        }
+    }
+
     /// Its bytes on the host.
     #[inline]
     pub fn bytes(&self) -> Result<&[u8]> {

@@ -59,7 +59,8 @@ impl Executable for Program {
 
     /// The interpreter follows no plan, so this is the one that a CPU would.
     fn plan(&self) -> Arc<Plan> {
-        Arc::new(accfuse_compiler::plan(&self.graph, &Target::cpu(0)))
+        let plan = accfuse_compiler::plan(self.graph.clone(), &Target::cpu(0));
+        Arc::new(plan.expect("only a verifier fails, and only in a debug build"))
     }
 }
 

@@ -1,23 +1,65 @@
-//! To be written.
-use crate::*;
-use accfuse_compiler::{Result, graph::Graph};
+//! The one executor: it plans a graph, has a [`Device`] compile its kernels, and walks the plan.
+
+mod cache;
+mod launch;
+mod walk;
+
 use std::sync::Arc;
+
+use accfuse_compiler::Result;
+use accfuse_compiler::graph::Graph;
+use accfuse_compiler::plan::Plan;
+
+use crate::{Call, Counters, Device, Executable, Outputs, Runtime};
+use cache::Cache;
+use launch::Launcher;
+
 /// A backend that runs plans on a device.
-pub struct Executor<D: Device>(D);
+pub struct Executor<D: Device> {
+    device: D,
+    cache: Cache<D>,
+}
+
 impl<D: Device> Executor<D> {
     /// A backend that keeps the code of up to `cached_kernels` kernels that no function holds on to.
-    pub fn new(device: D, _cached_kernels: usize) -> Arc<Self> {
-        Arc::new(Self(device))
+    pub fn new(device: D, cached_kernels: usize) -> Arc<Self> {
+        Arc::new(Self { device, cache: Cache::new(cached_kernels) })
     }
 }
+
 impl<D: Device> Runtime for Executor<D> {
     fn name(&self) -> &str {
-        self.0.name()
+        self.device.name()
     }
+
     fn counters(&self) -> &Counters {
-        self.0.counters()
+        self.device.counters()
     }
-    fn prepare(self: Arc<Self>, _: Graph) -> Result<Box<dyn Executable>> {
-        unimplemented!()
+
+    fn prepare(self: Arc<Self>, graph: Graph) -> Result<Box<dyn Executable>> {
+        let plan = accfuse_compiler::plan(graph, self.device.target())?;
+        let launchers = plan.launches.iter().map(|launch| {
+            let blamed = plan.buffers[launch.outputs[0]].1;
+            Launcher::new(&self, &launch.kernel).map_err(|error| error.at(blamed))
+        });
+        let launchers = launchers.collect::<Result<_>>()?;
+        Ok(Box::new(Program { executor: self, plan: Arc::new(plan), launchers }))
+    }
+}
+
+struct Program<D: Device> {
+    executor: Arc<Executor<D>>,
+    plan: Arc<Plan>,
+    /// One for each launch of the plan.
+    launchers: Vec<Launcher<D>>,
+}
+
+impl<D: Device> Executable for Program<D> {
+    fn call(&self, call: &Call) -> Result<Outputs> {
+        walk::walk(self, call)
+    }
+
+    fn plan(&self) -> Arc<Plan> {
+        self.plan.clone()
     }
 }

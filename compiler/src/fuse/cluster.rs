@@ -1,0 +1,306 @@
+//! Groups nodes into kernels, greedily, in one sweep from the results back to the arguments.
+//!
+//! When a node's turn comes all its consumers are placed, so it knows every context in which its
+//! elements are wanted. Each cluster has a *level*, and higher levels run first. Stored data only
+//! ever flows to a lower level, which rules out cycles without a search for them.
+
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Facts;
+use crate::graph::{Column, Node, NodeId, Shape};
+use crate::kernel::Fold;
+use crate::target::Target;
+
+/// What a load is taken to cost, in operations.
+const LOAD_COST: usize = 4;
+/// The most that an element may cost to be computed again rather than stored and loaded.
+const CHEAP: usize = 24;
+/// How deep reads of inlined arrays may nest, and how deep the branches of such an array may.
+const MOST_DEPTH: (u8, usize) = (12, 4);
+/// How many clusters of its shape a node asks to take it in, the newest first.
+const SIBLINGS_TRIED: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct ClusterId(u32);
+entity_impl!(ClusterId);
+
+/// The nodes of one kernel.
+pub(crate) struct Cluster {
+    /// The shape that it runs over.
+    pub shape: Shape,
+    /// The nodes whose results it writes, in the graph's order.
+    pub members: Vec<NodeId>,
+    level: usize,
+    size: usize,
+    /// What it reads and writes, if nothing more is fused into it.
+    columns: FxHashSet<Column>,
+    /// Whether its folds commute, once it has one. Those that do are vectorised, so kinds do not mix.
+    commutes: Option<bool>,
+    /// Whether another cluster's level rests on this one's.
+    is_pinned: bool,
+}
+
+/// Where each node of a graph is computed.
+pub(crate) struct Clustering {
+    /// In the order in which they run.
+    pub clusters: Vec<Cluster>,
+    /// The nodes that are computed wherever they are read.
+    pub inlined: EntitySet<NodeId>,
+    /// The columns that are written to memory.
+    pub stored: FxHashSet<Column>,
+}
+
+/// A place in a kernel where an element is wanted.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Context {
+    cluster: ClusterId,
+    /// Numbers the index expressions; 0 is the kernel's own position.
+    index: u32,
+    /// The number of reads by index that lead here.
+    depth: u8,
+    /// Whether one element may be wanted here many times.
+    is_repeated: bool,
+}
+
+impl Context {
+    fn own(cluster: ClusterId) -> Self {
+        Self { cluster, index: 0, depth: 0, is_repeated: false }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Use {
+    column: Column,
+    context: Context,
+    /// Whether it comes through a `Compute`.
+    must_load: bool,
+}
+
+impl Use {
+    /// Whether `cluster` could hand the element over as it stores it.
+    fn is_served_by(&self, cluster: ClusterId) -> bool {
+        !self.must_load && self.context == Context::own(cluster)
+    }
+}
+
+#[derive(Clone, Default)]
+struct Demand {
+    uses: Vec<Use>,
+    /// The lowest level at which its value reaches the host in time.
+    floor: usize,
+}
+
+struct Sweep<'a> {
+    facts: &'a Facts<'a>,
+    target: &'a Target,
+    /// The cost of an element if every map that leads to it is inlined.
+    cones: SecondaryMap<NodeId, usize>,
+    demands: SecondaryMap<NodeId, Demand>,
+    clusters: PrimaryMap<ClusterId, Cluster>,
+    by_shape: FxHashMap<Shape, Vec<ClusterId>>,
+    top_level: usize,
+    /// The clusters before this one wait for a value that is read back, and keep their level.
+    first_movable: usize,
+    indices: u32,
+    inlined: EntitySet<NodeId>,
+    stored: FxHashSet<Column>,
+}
+
+impl Clustering {
+    pub fn of(facts: &Facts, target: &Target) -> Self {
+        let graph = facts.graph;
+        let results = graph.outputs.iter().flat_map(|view| &view.columns);
+        let mut sweep = Sweep {
+            facts,
+            target,
+            cones: cones(facts),
+            demands: SecondaryMap::new(),
+            clusters: PrimaryMap::new(),
+            by_shape: FxHashMap::default(),
+            top_level: 0,
+            first_movable: 0,
+            indices: 0,
+            inlined: EntitySet::new(),
+            stored: results.map(|&column| facts.original(column)).collect(),
+        };
+        for (id, node) in graph.nodes.iter().rev() {
+            if matches!(node, Node::Map { .. } | Node::Fold { .. }) && !facts.is_on_host(id) {
+                sweep.place(id);
+            }
+            node.extents().for_each(|extent| sweep.read_back(facts.original(extent)));
+        }
+        let mut clusters: Vec<Cluster> = sweep.clusters.into_iter().map(|(_, cluster)| cluster).collect();
+        clusters.iter_mut().for_each(|cluster| cluster.members.reverse());
+        clusters.sort_by_key(|cluster| cluster.level);
+        clusters.reverse();
+        Self { clusters, inlined: sweep.inlined, stored: sweep.stored }
+    }
+}
+
+fn cones(facts: &Facts) -> SecondaryMap<NodeId, usize> {
+    let mut cones = SecondaryMap::<NodeId, usize>::new();
+    for (id, summary) in &facts.summaries {
+        let lists = summary.gathers.iter().map(|gather| &gather.columns).chain([&summary.aligned]);
+        let operands = lists.flat_map(|columns| {
+            let cones = &cones;
+            columns.iter().enumerate().map(move |(k, column)| match facts.graph.nodes[column.node] {
+                _ if facts.is_on_host(column.node) => 0,
+                Node::Map { .. } if k > 0 && columns[k - 1].node == column.node => 0,
+                Node::Map { .. } => cones[column.node],
+                _ => LOAD_COST,
+            })
+        });
+        cones[id] = operands.fold(summary.cost, usize::saturating_add);
+    }
+    cones
+}
+
+impl Sweep<'_> {
+    /// An extent from the device must reach the host, and be checked, before any later node runs.
+    fn read_back(&mut self, extent: Column) {
+        if !self.facts.is_on_host(extent.node) {
+            self.stored.insert(extent);
+            self.demands[extent.node].floor = self.top_level + 1;
+            self.first_movable = self.clusters.len();
+        }
+    }
+
+    fn place(&mut self, id: NodeId) {
+        let node = &self.facts.graph.nodes[id];
+        let demand = std::mem::take(&mut self.demands[id]);
+        let is_result = (0..node.width()).any(|k| self.stored.contains(&id.column(k)));
+        if !is_result && demand.uses.is_empty() {
+            return;
+        }
+        let mut contexts: Vec<Context> = demand.uses.iter().map(|used| used.context).collect();
+        contexts.sort_unstable();
+        contexts.dedup();
+        let is_map = matches!(node, Node::Map { .. });
+        let may_vanish = is_map && !is_result && !demand.uses.iter().any(|used| used.must_load);
+        if may_vanish && self.is_worth_inlining(id, &contexts) {
+            self.inlined.insert(id);
+            contexts.iter().for_each(|&context| self.add(id, context, false));
+            return;
+        }
+
+        let fused = self.consumer_to_join(id, &demand).filter(|_| is_map);
+        let cluster = fused.unwrap_or_else(|| self.sibling_or_new(id, &demand));
+        for used in demand.uses.iter().filter(|used| !used.is_served_by(cluster)) {
+            self.stored.insert(used.column);
+            self.clusters[used.context.cluster].is_pinned = true;
+        }
+        if let Node::Fold { combine, .. } = node {
+            self.clusters[cluster].commutes = Some(Fold::operations(&combine.func).is_some());
+        }
+        self.clusters[cluster].members.push(id);
+        self.add(id, Context::own(cluster), true);
+    }
+
+    fn is_worth_inlining(&self, id: NodeId, contexts: &[Context]) -> bool {
+        let summary = &self.facts.summaries[id];
+        let repeats_nothing = matches!(contexts, [context] if !context.is_repeated);
+        // A failed read computes element 0 in its place, which an empty array's loop might never finish.
+        let may_be_indexed = !summary.has_user_loop && summary.nesting <= MOST_DEPTH.1;
+        let is_allowed = |context: &Context| context.depth == 0 || may_be_indexed && context.depth <= MOST_DEPTH.0;
+        let fits = |same: &[Context]| self.fits(id, same[0].cluster, same.len(), false);
+        (repeats_nothing || self.cones[id] <= CHEAP)
+            && contexts.iter().all(is_allowed)
+            && contexts.chunk_by(|a, b| a.cluster == b.cluster).all(fits)
+    }
+
+    /// The first of its consumers to run, if that can store it in passing.
+    fn consumer_to_join(&self, id: NodeId, demand: &Demand) -> Option<ClusterId> {
+        let level = |used: &Use| self.clusters[used.context.cluster].level;
+        let first = demand.uses.iter().max_by_key(|used| level(used))?;
+        let cluster = first.context.cluster;
+        let is_in_time = demand.uses.iter().all(|used| used.is_served_by(cluster) || level(used) < level(first));
+        (is_in_time && demand.floor <= level(first) && self.fits(id, cluster, 1, true)).then_some(cluster)
+    }
+
+    fn sibling_or_new(&mut self, id: NodeId, demand: &Demand) -> ClusterId {
+        let node = &self.facts.graph.nodes[id];
+        let after_uses = demand.uses.iter().map(|used| self.clusters[used.context.cluster].level + 1);
+        let level = after_uses.fold(demand.floor, usize::max);
+        let commutes = match node {
+            Node::Fold { combine, .. } => Fold::operations(&combine.func).is_some(),
+            _ => true,
+        };
+        let suits = |&candidate: &ClusterId| {
+            let cluster = &self.clusters[candidate];
+            let may_rise = || {
+                !cluster.is_pinned
+                    && candidate.0 as usize >= self.first_movable
+                    && demand.uses.iter().all(|used| used.context.cluster != candidate)
+            };
+            cluster.commutes.unwrap_or(true) == commutes
+                && (cluster.level >= level || may_rise())
+                && self.fits(id, candidate, 1, true)
+        };
+        let shape = &node.input().expect("maps and folds have an input").shape;
+        let key = self.facts.canonical(shape);
+        let candidates = self.by_shape.get(&key).into_iter().flatten().rev().take(SIBLINGS_TRIED);
+        let sibling = candidates.copied().filter(suits).min_by_key(|&c| self.clusters[c].level.abs_diff(level));
+        let cluster = sibling.unwrap_or_else(|| {
+            self.by_shape.entry(key).or_default().push(self.clusters.next_key());
+            self.clusters.push(Cluster {
+                shape: shape.clone(),
+                members: Vec::new(),
+                level,
+                size: 0,
+                columns: FxHashSet::default(),
+                commutes: None,
+                is_pinned: false,
+            })
+        });
+        self.clusters[cluster].level = self.clusters[cluster].level.max(level);
+        self.top_level = self.top_level.max(level);
+        cluster
+    }
+
+    /// The columns in memory that a node reads, if none of them is inlined.
+    fn loads(&self, id: NodeId) -> impl Iterator<Item = Column> {
+        let operands = self.facts.summaries[id].operands().map(|column| self.facts.original(column));
+        operands.filter(|column| !self.facts.is_on_host(column.node))
+    }
+
+    /// Whether a cluster stays within the target's limits with so many copies of a node.
+    fn fits(&self, id: NodeId, cluster: ClusterId, copies: usize, is_member: bool) -> bool {
+        let cluster = &self.clusters[cluster];
+        let own = (0..self.facts.graph.nodes[id].width()).map(|k| id.column(k));
+        let is_new = |column: &Column| !cluster.columns.contains(column);
+        let mut added: Vec<Column> = self.loads(id).chain(own.clone().filter(|_| is_member)).filter(is_new).collect();
+        added.sort_unstable();
+        added.dedup();
+        let removed = own.filter(|column| !is_member && !is_new(column)).count();
+        let before = cluster.columns.len();
+        cluster.size + copies * self.facts.summaries[id].size <= self.target.max_kernel_size
+            && before + added.len() - removed <= self.target.max_columns.max(before)
+    }
+
+    /// Puts a copy of a node in a context, and tells its operands where they are wanted.
+    fn add(&mut self, id: NodeId, context: Context, is_member: bool) {
+        let facts = self.facts;
+        let summary = &facts.summaries[id];
+        let loads: Vec<Column> = self.loads(id).collect();
+        let cluster = &mut self.clusters[context.cluster];
+        cluster.size += summary.size;
+        cluster.columns.extend(loads);
+        for column in (0..facts.graph.nodes[id].width()).map(|k| id.column(k)) {
+            let _ = if is_member { cluster.columns.insert(column) } else { cluster.columns.remove(&column) };
+        }
+
+        let mut want = |columns: &[Column], context| {
+            for &named in columns {
+                let column = facts.original(named);
+                self.demands[column.node].uses.push(Use { column, context, must_load: column != named });
+            }
+        };
+        want(&summary.aligned, context);
+        for gather in &summary.gathers {
+            self.indices += 1;
+            let is_repeated = context.is_repeated || !gather.is_injective;
+            want(&gather.columns, Context { index: self.indices, depth: context.depth + 1, is_repeated, ..context });
+        }
+    }
+}

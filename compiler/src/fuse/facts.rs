@@ -1,0 +1,142 @@
+//! What is known of a graph before anything is fused: which nodes the host evaluates, which
+//! columns stand for others, and which extents are equal.
+
+use cranelift_entity::{EntitySet, PrimaryMap};
+use rustc_hash::FxHashMap;
+
+use super::summary::Summary;
+use crate::graph::{Column, Graph, Node, NodeId, Rule, Shape};
+use crate::ir::{Func, Op, Stmt, eval};
+
+pub(crate) struct Facts<'g> {
+    pub graph: &'g Graph,
+    pub(super) summaries: PrimaryMap<NodeId, Summary>,
+    /// The column that each column of a `Compute` is.
+    originals: FxHashMap<Column, Column>,
+    on_host: EntitySet<NodeId>,
+    /// The host's nodes that wait for a value from the device.
+    late: EntitySet<NodeId>,
+    /// For an extent that must equal an earlier one, the earliest such.
+    equals: FxHashMap<Column, Column>,
+}
+
+impl<'g> Facts<'g> {
+    pub fn of(graph: &'g Graph) -> Self {
+        let mut facts = Self {
+            graph,
+            summaries: graph.nodes.values().map(Summary::of).collect(),
+            originals: FxHashMap::default(),
+            on_host: EntitySet::new(),
+            late: EntitySet::new(),
+            equals: FxHashMap::default(),
+        };
+        for (id, node) in &graph.nodes {
+            if let Node::Compute(input) = node {
+                for (k, &column) in input.columns.iter().enumerate() {
+                    facts.originals.insert(id.column(k), facts.original(column));
+                }
+            }
+        }
+        facts.find_host_nodes();
+        facts.find_equal_extents();
+        facts
+    }
+
+    /// The column that holds the data, past any `Compute`.
+    pub fn original(&self, column: Column) -> Column {
+        self.originals.get(&column).copied().unwrap_or(column)
+    }
+
+    /// Whether the host evaluates a node: scalar arguments and shape arithmetic.
+    pub fn is_on_host(&self, node: NodeId) -> bool {
+        self.on_host.contains(node)
+    }
+
+    /// Whether a node of the host has to wait for a kernel.
+    pub fn is_late(&self, node: NodeId) -> bool {
+        self.late.contains(node)
+    }
+
+    /// A name for a shape that equal shapes share, where that is checked before any kernel runs.
+    pub fn canonical(&self, shape: &[Column]) -> Shape {
+        shape.iter().map(|&extent| self.original(extent)).map(|e| *self.equals.get(&e).unwrap_or(&e)).collect()
+    }
+
+    /// Whether an extent is known before any kernel runs.
+    fn is_early(&self, extent: Column) -> bool {
+        let node = self.original(extent).node;
+        self.is_on_host(node) && !self.is_late(node)
+    }
+
+    fn find_host_nodes(&mut self) {
+        let nodes = &self.graph.nodes;
+        for (id, node) in nodes {
+            let is_evaluable = match node {
+                Node::Scalar { .. } | Node::Count(_) | Node::Require(..) => true,
+                Node::Map { input, closure } => {
+                    let is_known = |column| self.is_on_host(self.original(column).node);
+                    input.shape.is_empty() && is_arithmetic(&closure.func) && node.operands().all(is_known)
+                }
+                _ => false,
+            };
+            if is_evaluable {
+                self.on_host.insert(id);
+                if !node.extents().chain(node.operands()).all(|column| self.is_early(column)) {
+                    self.late.insert(id);
+                }
+            }
+        }
+        // Only what an extent needs is shape arithmetic. The rest is the device's work.
+        let mut needed = EntitySet::<NodeId>::new();
+        for (id, node) in nodes.iter().rev() {
+            if matches!(node, Node::Map { .. }) && !needed.contains(id) {
+                self.on_host.remove(id);
+            }
+            let operands = node.operands().filter(|_| self.is_on_host(id));
+            needed.extend(node.extents().chain(operands).map(|column| self.original(column).node));
+        }
+    }
+
+    fn find_equal_extents(&mut self) {
+        fn root(parents: &mut FxHashMap<Column, Column>, mut extent: Column) -> Column {
+            while let Some(&parent) = parents.get(&extent) {
+                let grandparent = *parents.get(&parent).unwrap_or(&parent);
+                parents.insert(extent, grandparent);
+                extent = grandparent;
+            }
+            extent
+        }
+        let mut parents = FxHashMap::default();
+        for (id, node) in &self.graph.nodes {
+            if let Node::Require(Rule::SameShape, [left, right]) = node
+                && !self.is_late(id)
+            {
+                for (&a, &b) in left.iter().zip(right) {
+                    let (a, b) = (root(&mut parents, self.original(a)), root(&mut parents, self.original(b)));
+                    if a != b {
+                        parents.insert(a.max(b), a.min(b));
+                    }
+                }
+            }
+        }
+        let extents: Vec<Column> = parents.keys().copied().collect();
+        self.equals = extents.into_iter().map(|extent| (extent, root(&mut parents, extent))).collect();
+    }
+}
+
+/// Whether the host can run a closure from top to bottom, and stop at the first fault.
+fn is_arithmetic(func: &Func) -> bool {
+    let may_hide_a_fault =
+        func.any(|inst| inst.op == Op::Select) && func.any(|inst| matches!(inst.op, Op::NonZero(_)));
+    let is_plain = |stmt: &Stmt| {
+        let Stmt::Let(value) = *stmt else { return false };
+        let inst = &func[value];
+        let args: Vec<_> = inst.args.iter().map(|&arg| (func.ty(arg), 0)).collect();
+        match inst.op {
+            Op::Read { .. } => args.is_empty(),
+            Op::NonZero(_) => true,
+            op => eval(op, inst.ty, &args).is_some(),
+        }
+    };
+    !may_hide_a_fault && !func.any(|inst| inst.ty.bits() > 64) && func.body.stmts.iter().all(is_plain)
+}

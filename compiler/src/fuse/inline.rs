@@ -1,0 +1,260 @@
+//! Writes the nodes of a cluster, and those inlined into them, as one kernel.
+//!
+//! A read by index becomes a check of each coordinate and then either a load or the producer's
+//! own code, at the coordinates that were checked.
+
+use cranelift_entity::EntitySet;
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+use super::{Cluster, Clustering, Facts};
+use crate::Location;
+use crate::build::{Builder, Val, inline};
+use crate::fault::Fault;
+use crate::graph::{Closure, Column, Node, NodeId, Shape};
+use crate::ir::{Access, Func, Memory, Op, Site, Stage, Type, Value};
+use crate::kernel::{Fold, Kernel};
+use crate::plan::{Host, Register};
+
+/// What a kernel's inputs, outputs, arguments and sites stand for.
+pub(crate) struct Operands {
+    pub inputs: IndexSet<Column, FxBuildHasher>,
+    pub outputs: Vec<Column>,
+    pub arguments: Vec<Register>,
+    /// The line of each check, by its node, closure, site in that closure and kind.
+    pub sites: IndexMap<(NodeId, usize, Site, Fault), Location, FxBuildHasher>,
+    /// Every node that it computes.
+    pub nodes: Vec<NodeId>,
+}
+
+/// What the functions of one kernel share.
+struct Fuser<'a, 'g> {
+    facts: &'a Facts<'g>,
+    inlined: &'a EntitySet<NodeId>,
+    host: &'a mut Host,
+    operands: Operands,
+    argument_of: FxHashMap<Register, usize>,
+    extents: Vec<usize>,
+}
+
+/// One of those functions, under construction.
+struct Body<'b, 'f, 'a, 'g> {
+    b: &'b Builder,
+    fuser: &'f mut Fuser<'a, 'g>,
+    /// The element of a node at a position.
+    elements: FxHashMap<(NodeId, Value), Vec<Val<'b>>>,
+}
+
+/// A place in an array, with its coordinates in one shape.
+struct Index<'b> {
+    position: Val<'b>,
+    shape: Shape,
+    coords: Coords<'b>,
+}
+
+type Coords<'b> = SmallVec<[Val<'b>; 3]>;
+
+/// The kernel of a cluster. `host` gains the steps for the sizes that it needs.
+pub(crate) fn fuse(facts: &Facts, clustering: &Clustering, cluster: &Cluster, host: &mut Host) -> (Kernel, Operands) {
+    let (rows, columns) = cluster.shape.split_at(cluster.shape.len().saturating_sub(1));
+    let arguments = vec![host.count(facts, columns), host.count(facts, rows)];
+    let mut fuser = Fuser {
+        facts,
+        inlined: &clustering.inlined,
+        host,
+        argument_of: arguments.iter().copied().zip(0..).collect(),
+        operands: Operands {
+            inputs: IndexSet::default(),
+            outputs: Vec::new(),
+            arguments,
+            sites: IndexMap::default(),
+            nodes: Vec::new(),
+        },
+        extents: vec![Kernel::COLUMNS, Kernel::ROWS],
+    };
+
+    let b = Builder::new(Stage::Fused);
+    let mut body = Body { b: &b, fuser: &mut fuser, elements: FxHashMap::default() };
+    let index = body.own_index(&cluster.shape);
+    let (mut stores, mut folded, mut folds) = (Vec::new(), Vec::new(), Vec::new());
+    for &id in &cluster.members {
+        if let Node::Fold { input, combine, seed } = &facts.graph.nodes[id] {
+            let operands = input.columns.iter().enumerate();
+            folded.extend(operands.map(|(k, &column)| (id.column(k), body.element(column, &index))));
+            let combine = body.fuser.function(id, 0, combine);
+            folds.push(Fold { combine, seed: seed.as_ref().map(|seed| body.fuser.function(id, 1, seed)) });
+            body.fuser.operands.nodes.push(id);
+        } else {
+            body.compute(id, &index);
+            let values = body.elements[&(id, index.position.value)].iter().enumerate();
+            let columns = values.map(|(k, &value)| (id.column(k), value));
+            stores.extend(columns.filter(|(column, _)| clustering.stored.contains(column)));
+        }
+    }
+    let stored = stores.len();
+    let (outputs, results): (_, Vec<Val>) = stores.into_iter().chain(folded).unzip();
+
+    let Fuser { mut operands, mut extents, .. } = fuser;
+    operands.outputs = outputs;
+    operands.nodes.sort_unstable();
+    operands.nodes.dedup();
+    extents.sort_unstable();
+    extents.dedup();
+    let kernel = Kernel {
+        inputs: operands.inputs.iter().map(|&column| facts.graph.ty(column)).collect(),
+        element: b.finish(&results),
+        stored,
+        folds,
+        argument_count: operands.arguments.len(),
+        extents,
+        checks: operands.sites.keys().map(|key| key.3).collect(),
+    };
+    (kernel, operands)
+}
+
+impl Fuser<'_, '_> {
+    /// A closure of a fold, as a function of its own.
+    fn function(&mut self, id: NodeId, which: usize, closure: &Closure) -> Func {
+        let b = Builder::new(Stage::Fused);
+        let params: Vec<Val> = closure.func.params.iter().map(|&param| b.param(closure.func.ty(param))).collect();
+        let mut body = Body { b: &b, fuser: self, elements: FxHashMap::default() };
+        b.finish(&body.apply(id, which, closure, &params, &[]))
+    }
+
+    /// The first of the arguments that hold a value from the host.
+    fn argument(&mut self, register: Register, ty: Type) -> usize {
+        let arguments = &mut self.operands.arguments;
+        *self.argument_of.entry(register).or_insert_with(|| {
+            arguments.extend(register..register + ty.words());
+            arguments.len() - ty.words()
+        })
+    }
+
+    fn site(&mut self, id: NodeId, which: usize, site: Site, fault: Fault) -> Site {
+        let location = self.facts.graph.origins[id].site(which, site);
+        self.operands.sites.insert_full((id, which, site, fault), location).0 as Site
+    }
+}
+
+impl<'b> Body<'b, '_, '_, '_> {
+    /// The number of elements of a shape, which may be a single extent.
+    fn count(&mut self, shape: &[Column]) -> Val<'b> {
+        let register = self.fuser.host.count(self.fuser.facts, shape);
+        let argument = self.fuser.argument(register, Type::U64);
+        self.fuser.extents.push(argument);
+        self.b.op(Kernel::argument(argument), Type::U64, &[])
+    }
+
+    fn own_index(&mut self, shape: &[Column]) -> Index<'b> {
+        let [position, row, column] = [Op::Position, Op::Row, Op::Column].map(|op| self.b.op(op, Type::U64, &[]));
+        let coords = match shape {
+            [] | [_] => self.coordinates(position, shape),
+            [rows @ .., _] => self.coordinates(row, rows).into_iter().chain([column]).collect(),
+        };
+        Index { position, shape: self.fuser.facts.canonical(shape), coords }
+    }
+
+    fn coordinates(&mut self, mut position: Val<'b>, shape: &[Column]) -> Coords<'b> {
+        let mut coords: Coords = shape.iter().map(|_| position).collect();
+        for axis in (1..shape.len()).rev() {
+            let extent = self.count(&shape[axis..=axis]);
+            (coords[axis], position) = (position % extent, position / extent);
+            coords[axis - 1] = position;
+        }
+        coords
+    }
+
+    fn known(&self, id: NodeId, index: &Index<'b>) -> Option<&[Val<'b>]> {
+        let values = self.elements.get(&(id, index.position.value))?;
+        values.iter().all(|value| value.is_visible()).then_some(values)
+    }
+
+    fn element(&mut self, column: Column, index: &Index<'b>) -> Val<'b> {
+        let facts = self.fuser.facts;
+        let (column, ty) = (facts.original(column), facts.graph.ty(column));
+        // An extent that was read back is worth more as an argument, which index analysis can use.
+        let is_scalar = facts.is_on_host(column.node) || index.shape.is_empty();
+        if let Some(register) = self.fuser.host.register(column).filter(|_| is_scalar) {
+            return self.b.op(Kernel::argument(self.fuser.argument(register, ty)), ty, &[]);
+        }
+        if self.fuser.inlined.contains(column.node) {
+            self.compute(column.node, index);
+        }
+        if let Some(values) = self.known(column.node, index) {
+            return values[column.index as usize];
+        }
+        let input = self.fuser.operands.inputs.insert_full(column).0;
+        self.b.load(Access::of(Memory::Input(input as u32), ty), ty, index.position)
+    }
+
+    /// Computes a map's element. A chain of maps may be long, so it is walked with a stack.
+    fn compute(&mut self, last: NodeId, index: &Index<'b>) {
+        let facts = self.fuser.facts;
+        let mut stack = vec![last];
+        while let Some(&id) = stack.last() {
+            if self.known(id, index).is_some() {
+                stack.pop();
+                continue;
+            }
+            let (aligned, waiting) = (&facts.summaries[id].aligned, stack.len());
+            let producers = aligned.iter().rev().map(|column| column.node);
+            stack.extend(producers.filter(|&p| self.fuser.inlined.contains(p) && self.known(p, index).is_none()));
+            if stack.len() > waiting {
+                continue;
+            }
+            let Node::Map { input, closure } = &facts.graph.nodes[id] else { unreachable!("only maps are inlined") };
+            let b = self.b;
+            let arg = |column: &Column| match aligned.contains(column) {
+                true => self.element(*column, index),
+                false => b.int(facts.graph.ty(*column), 0),
+            };
+            let args: Vec<Val> = input.columns.iter().map(arg).collect();
+            let has_coords = closure.func.any(|inst| matches!(inst.op, Op::Coord(_)));
+            let coords = match has_coords && facts.canonical(&input.shape) != index.shape {
+                true => self.coordinates(index.position, &input.shape),
+                false => index.coords.clone(),
+            };
+            let values = self.apply(id, 0, closure, &args, &coords);
+            self.elements.insert((id, index.position.value), values);
+            self.fuser.operands.nodes.push(id);
+        }
+    }
+
+    fn apply(&mut self, id: NodeId, which: usize, closure: &Closure, args: &[Val<'b>], coords: &[Val<'b>]) -> Vec<Val<'b>> {
+        let b = self.b;
+        inline(b, &closure.func, args, |inst, args| match inst.op {
+            Op::Coord(axis) => Some(coords[usize::from(axis)]),
+            Op::NonZero(site) => {
+                let site = self.fuser.site(id, which, site, Fault::DivideByZero { ty: inst.ty });
+                Some(b.op(Op::NonZero(site), inst.ty, args))
+            }
+            Op::Read { slot, site } => {
+                let (column, shape) = &closure.reads[slot as usize];
+                let index = self.checked(args, shape, (id, which, site));
+                Some(self.element(*column, &index).after(index.position))
+            }
+            _ => None,
+        })
+    }
+
+    fn checked(&mut self, coords: &[Val<'b>], shape: &[Column], blame: (NodeId, usize, Site)) -> Index<'b> {
+        let b = self.b;
+        let mut check = |index: Val<'b>, axis: usize, extents: &[Column]| {
+            let site = self.fuser.site(blame.0, blame.1, blame.2, Fault::OutOfBounds { axis: axis as u8 });
+            let extent = self.count(extents);
+            (b.op(Op::InBounds(site), Type::U64, &[index, extent]), extent)
+        };
+        let (mut position, mut checked) = (b.int(Type::U64, 0), Coords::new());
+        for (axis, &coord) in coords.iter().enumerate() {
+            let (coord, extent) = check(coord, axis, &shape[axis..=axis]);
+            position = position * extent + coord;
+            checked.push(coord);
+        }
+        if shape.len() > 1 {
+            // Where one extent is 0, the other coordinates pass and still point past the data.
+            position = check(position, shape.len(), shape).0;
+        }
+        Index { position, shape: self.fuser.facts.canonical(shape), coords: checked }
+    }
+}

@@ -1,0 +1,33 @@
+//! A rough measure of a function, for choices that must be made before it is legalised.
+
+use super::{Func, Inst, Op};
+
+/// What loops of unknown length are taken to cost.
+const LOOP_COST: usize = 1000;
+
+impl Func {
+    /// About how many machine operations its code has: at least one.
+    pub fn size(&self) -> usize {
+        1 + self.insts.values().map(|inst| weight(self, inst)).sum::<usize>()
+    }
+
+    /// About how many of them it runs.
+    pub fn cost(&self) -> usize {
+        self.size() + if self.body.has_loop() { LOOP_COST } else { 0 }
+    }
+}
+
+fn weight(func: &Func, inst: &Inst) -> usize {
+    let limbs = inst.args.first().map_or(inst.ty, |&arg| func.ty(arg)).words().max(inst.ty.words());
+    match inst.op {
+        Op::Const(_) | Op::Param | Op::Coord(_) | Op::Concat => 0,
+        Op::Math(_) => 40,
+        Op::Rem if inst.ty.is_float() => 60,
+        Op::Div | Op::Rem if limbs > 1 => 20 * limbs * limbs.min(8),
+        Op::Div | Op::Rem if inst.ty.is_int() && func.constant(inst.args[1]).is_some() => 4,
+        Op::Div | Op::Rem | Op::Sqrt => 10,
+        Op::Mul | Op::MulAddLow | Op::MulAddHigh => limbs * limbs.min(8),
+        _ => limbs,
+    }
+}
+

@@ -1,0 +1,77 @@
+//! Puts kernels and the host's steps in order, and frees each buffer after its last reader.
+
+use std::sync::Arc;
+
+use super::{Host, Launch, Plan, Source, Step};
+use crate::fuse::{Cluster, Clustering, Facts, Operands, fuse};
+use crate::graph::NodeId;
+
+/// The plan of a clustered graph. The host checks every shape as early as it can.
+pub(crate) fn assemble(facts: &Facts, clustering: &Clustering) -> Plan {
+    let mut host = Host::new(facts);
+    let on_host = facts.graph.nodes.keys().filter(|&id| facts.is_on_host(id));
+    let (late, early): (Vec<NodeId>, Vec<NodeId>) = on_host.partition(|&id| facts.is_late(id));
+    let mut waiting = early.into_iter().chain(late).peekable();
+    for cluster in clustering.clusters.iter().map(Some).chain([None]) {
+        while let Some(id) = waiting.next_if(|&id| host.can_evaluate(facts, id)) {
+            host.evaluate(facts, id);
+        }
+        if let Some(cluster) = cluster {
+            launch(facts, clustering, cluster, &mut host);
+        }
+    }
+    for view in &facts.graph.outputs {
+        let extents = host.extents(facts, &view.shape);
+        host.plan.extents.extend(extents);
+        for column in view.columns.iter().map(|&column| facts.original(column)) {
+            let scalar = || Source::Scalar(facts.graph.ty(column), host.register(column).expect("it is the host's"));
+            host.plan.columns.push(host.sources.get(&column).copied().unwrap_or_else(scalar));
+        }
+    }
+    release_buffers(&mut host.plan);
+    host.plan
+}
+
+fn launch(facts: &Facts, clustering: &Clustering, cluster: &Cluster, host: &mut Host) {
+    let origins = &facts.graph.origins;
+    host.location = origins[cluster.members[cluster.members.len() - 1]].location;
+    let (kernel, Operands { inputs, outputs, arguments, sites, nodes }) = fuse(facts, clustering, cluster, host);
+    let first = host.plan.buffers.len();
+    for &column in &outputs {
+        host.sources.insert(column, Source::Buffer(host.plan.buffers.len()));
+        host.plan.buffers.push((facts.graph.ty(column), origins[column.node].location));
+    }
+    host.push(Step::Launch(host.plan.launches.len()));
+    host.plan.launches.push(Launch {
+        kernel: Arc::new(kernel),
+        arguments,
+        inputs: inputs.iter().map(|column| host.sources[column]).collect(),
+        outputs: (first..first + outputs.len()).collect(),
+        sites: sites.into_values().collect(),
+        operations: nodes.into_iter().map(|id| (origins[id].name, origins[id].location)).collect(),
+    });
+}
+
+fn release_buffers(plan: &mut Plan) {
+    let mut is_needed_later = vec![false; plan.buffers.len()];
+    let mut is_last_use = |source: Source| match source {
+        Source::Buffer(buffer) => (!std::mem::replace(&mut is_needed_later[buffer], true)).then_some(buffer),
+        _ => None,
+    };
+    plan.columns.iter().for_each(|&result| _ = is_last_use(result));
+    let mut reversed = Vec::new();
+    for (step, location) in plan.steps.drain(..).rev() {
+        let touched = match step {
+            Step::ReadBack(source, _) => vec![source],
+            Step::Launch(k) => {
+                let Launch { inputs, outputs, .. } = &plan.launches[k];
+                inputs.iter().copied().chain(outputs.iter().map(|&buffer| Source::Buffer(buffer))).collect()
+            }
+            _ => Vec::new(),
+        };
+        let ended = touched.into_iter().filter_map(&mut is_last_use);
+        reversed.extend(ended.map(|buffer| (Step::Release(buffer), location)));
+        reversed.push((step, location));
+    }
+    plan.steps.extend(reversed.into_iter().rev());
+}

@@ -1,0 +1,70 @@
+//! Prints a plan: its kernels, and with `{:#}` also their code and the host's steps.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Launch, Plan, Register, Source, Step};
+use crate::{indented, list};
+
+/// How many operations of a kernel are named, unless all detail is asked for.
+const OPERATIONS_SHOWN: usize = 12;
+
+impl Display for Source {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self {
+            Source::Input(index) => write!(f, "input {index}"),
+            Source::Buffer(buffer) => write!(f, "buffer {buffer}"),
+            Source::Scalar(_, register) => write!(f, "scalar r{register}"),
+        }
+    }
+}
+
+fn registers(registers: impl IntoIterator<Item = Register>) -> String {
+    list(registers.into_iter().map(|register| format!("r{register}")))
+}
+
+impl Display for Plan {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        for (step, _) in &self.steps {
+            match step {
+                Step::Launch(k) => self.print_launch(f, *k)?,
+                Step::ReadBack(source, register) => writeln!(f, "read back {source} as r{register}")?,
+                Step::Release(buffer) => writeln!(f, "release buffer {buffer}")?,
+                _ if !f.alternate() => {}
+                Step::Count(shape, result) => writeln!(f, "r{result} = count [{}]", registers(shape.clone()))?,
+                Step::Require(rule, shapes) => {
+                    let [left, right] = shapes.clone().map(registers);
+                    writeln!(f, "require {rule:?} [{left}] [{right}]")?
+                }
+                Step::Eval { op, args, result, .. } => {
+                    writeln!(f, "r{result} = {op:?} {}", registers(args.iter().map(|arg| arg.1)))?
+                }
+            }
+        }
+        write!(f, "return {}", list(&self.columns))
+    }
+}
+
+impl Plan {
+    fn print_launch(&self, f: &mut Formatter, k: usize) -> fmt::Result {
+        let Launch { kernel, arguments, inputs, outputs, operations, .. } = &self.launches[k];
+        writeln!(f, "kernel {k}")?;
+        let shown = if f.alternate() { operations.len() } else { OPERATIONS_SHOWN };
+        for (name, location) in operations.iter().take(shown) {
+            writeln!(f, "    {name} at {location}")?;
+        }
+        if operations.len() > shown {
+            writeln!(f, "    and {} more operations", operations.len() - shown)?;
+        }
+        if !inputs.is_empty() {
+            let typed = inputs.iter().zip(&kernel.inputs).map(|(source, ty)| format!("{source}: {ty}"));
+            writeln!(f, "    reads {}", list(typed))?;
+        }
+        let typed = outputs.iter().map(|&buffer| format!("buffer {buffer}: {}", self.buffers[buffer].0));
+        writeln!(f, "    writes {}", list(typed))?;
+        if f.alternate() {
+            writeln!(f, "    takes {}", registers(arguments.iter().copied()))?;
+            f.write_str(&indented(kernel))?;
+        }
+        Ok(())
+    }
+}

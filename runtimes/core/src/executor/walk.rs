@@ -1,0 +1,118 @@
+//! One call of a program: the steps of its plan, in order.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use accfuse_compiler::fault::{Fault, element_count};
+use accfuse_compiler::ir::{Op, eval};
+use accfuse_compiler::plan::{Register, Source, Step};
+use accfuse_compiler::{Error, Result};
+use smallvec::{SmallVec, smallvec};
+
+use super::Program;
+use super::launch::Context;
+use crate::{Call, Column, Device, Input, Outputs};
+
+struct Walk<'a, D: Device> {
+    program: &'a Program<D>,
+    call: &'a Call<'a>,
+    registers: SmallVec<[u64; 16]>,
+    buffers: SmallVec<[Option<Arc<Column>>; 4]>,
+    /// The device's copy of each borrowed input that a kernel has read.
+    uploads: SmallVec<[Option<Arc<Column>>; 4]>,
+}
+
+pub(super) fn walk<D: Device>(program: &Program<D>, call: &Call) -> Result<Outputs> {
+    let plan = &*program.plan;
+    let mut registers = SmallVec::from_slice(&plan.registers);
+    registers[..call.scalars.len()].copy_from_slice(&call.scalars);
+    let (buffers, uploads) = (smallvec![None; plan.buffers.len()], smallvec![None; plan.inputs.len()]);
+    let mut walk = Walk { program, call, registers, buffers, uploads };
+    for (step, location) in &plan.steps {
+        walk.step(step).map_err(|error| error.at(location))?;
+    }
+    let mut outputs = Outputs { extents: walk.values(&plan.extents), columns: SmallVec::new() };
+    for &source in &plan.columns {
+        outputs.columns.push(walk.result(source)?);
+    }
+    Ok(outputs)
+}
+
+impl<D: Device> Walk<'_, D> {
+    #[inline]
+    fn values<const N: usize>(&self, registers: &[Register]) -> SmallVec<[u64; N]> {
+        registers.iter().map(|&register| self.registers[register]).collect()
+    }
+
+    #[inline]
+    fn step(&mut self, step: &Step) -> Result<()> {
+        match *step {
+            Step::Count(ref shape, result) => self.registers[result] = element_count(&self.values::<6>(shape))?,
+            Step::Require(rule, [ref left, ref right]) => rule.check(&self.values::<6>(left), &self.values::<6>(right))?,
+            Step::Eval { op, ty, ref args, result } => {
+                let args: SmallVec<[_; 4]> = args.iter().map(|&(ty, arg)| (ty, self.registers[arg])).collect();
+                self.registers[result] = match (op, &args[..]) {
+                    (Op::NonZero(_), &[(_, 0), (_, dividend)]) => {
+                        return Err(Fault::DivideByZero { ty }.error([ty.int_value(dividend) as u64, 0]));
+                    }
+                    (Op::NonZero(_), &[(_, divisor), _]) => divisor,
+                    _ => eval(op, ty, &args).ok_or_else(|| Error::internal("a shape cannot be evaluated"))?,
+                };
+            }
+            Step::ReadBack(source, result) => {
+                // A column of another length was reshaped to a scalar, which a later step refuses.
+                let extent = bytemuck::try_pod_read_unaligned(self.input(source).bytes()?).unwrap_or(0);
+                self.registers[result] = extent;
+            }
+            Step::Launch(k) => self.launch(k)?,
+            Step::Release(buffer) => self.buffers[buffer] = None,
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn input(&self, source: Source) -> Input<'_> {
+        match source {
+            Source::Input(index) => match &self.uploads[index] {
+                Some(upload) => Input::Shared(Cow::Borrowed(upload)),
+                None => self.call.columns[index].reborrow(),
+            },
+            Source::Buffer(buffer) => {
+                Input::Shared(Cow::Borrowed(self.buffers[buffer].as_ref().expect("the buffer is live")))
+            }
+            Source::Scalar(ty, register) => {
+                Input::Borrowed(&bytemuck::cast_slice(&self.registers[register..])[..ty.bytes() as usize])
+            }
+        }
+    }
+
+    #[inline]
+    fn launch(&mut self, k: usize) -> Result<()> {
+        let Program { executor, plan, launchers } = self.program;
+        let launch = &plan.launches[k];
+        for &source in &launch.inputs {
+            if let Source::Input(index) = source
+                && let Input::Borrowed(bytes) = self.call.columns[index]
+                && self.uploads[index].is_none()
+            {
+                self.uploads[index] = executor.device.upload(plan.inputs[index], bytes)?;
+            }
+        }
+        let inputs: SmallVec<[Input; 6]> = launch.inputs.iter().map(|&source| self.input(source)).collect();
+        let context = Context { executor, plan, launch };
+        let outputs = launchers[k].run(&context, &mut self.values::<12>(&launch.arguments), &inputs)?;
+        drop(inputs);
+        for (&buffer, column) in launch.outputs.iter().zip(outputs) {
+            self.buffers[buffer] = Some(column);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn result(&self, source: Source) -> Result<Arc<Column>> {
+        match self.input(source) {
+            Input::Shared(column) => Ok(column.into_owned()),
+            Input::Borrowed(bytes) => Ok(Column::on_host(self.program.executor.device.host().copy(bytes)?)),
+        }
+    }
+}

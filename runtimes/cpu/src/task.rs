@@ -1,0 +1,67 @@
+//! Calls compiled code on the memory of a pass. All that makes such a call sound is here.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use accfuse_compiler::Result;
+use accfuse_compiler::kernel::Kernel;
+use accfuse_compiler::status::Status;
+use accfuse_runtime::{HostBuffer, Pass};
+use smallvec::{SmallVec, smallvec};
+
+use crate::Cpu;
+use crate::code::Code;
+use crate::threads::{Threads, Work};
+
+/// What a failed read of an empty input loads instead: room for the widest element.
+#[repr(align(64))]
+struct Zeros([u8; 1024]);
+static ZEROS: Zeros = Zeros([0; 1024]);
+
+/// Keys of faults are `u32`s that count positions from the start of a range.
+const MOST_POSITIONS: u64 = 1 << 30;
+
+/// The addresses of inputs and outputs, in turn.
+#[derive(Clone)]
+struct Columns(SmallVec<[*mut u8; 12]>);
+
+// SAFETY: threads share the inputs only to read them, and write the outputs at disjoint units.
+unsafe impl Send for Columns {}
+// SAFETY: as above.
+unsafe impl Sync for Columns {}
+
+/// Runs a pass, and diagnoses its first fault.
+#[inline]
+pub(crate) fn run(threads: &Threads, pass: &Pass<Cpu>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
+    let mut columns = Columns(smallvec![std::ptr::null_mut(); 2 * pass.inputs.len().max(outputs.len())]);
+    for (k, input) in pass.inputs.iter().enumerate() {
+        let bytes = input.bytes()?;
+        columns.0[2 * k] = if bytes.is_empty() { &ZEROS.0 } else { bytes }.as_ptr().cast_mut();
+    }
+    for (k, output) in outputs.iter_mut().enumerate() {
+        columns.0[2 * k + 1] = output.bytes_mut().as_mut_ptr();
+    }
+
+    let (rows, row_len) = (pass.arguments[Kernel::ROWS], pass.arguments[Kernel::COLUMNS]);
+    let (units, unit_len) = match pass.code.block_len {
+        Some(block_len) => (rows * row_len.div_ceil(block_len).max(1), row_len.clamp(1, block_len)),
+        None => (rows * row_len, 1),
+    };
+    let work = Work { units, unit_cost: unit_len * pass.code.cost, most_units: MOST_POSITIONS / unit_len };
+
+    let call = |code: &Code, columns: &Columns, arguments: &[u64], units: Range<u64>, mut status: Status| {
+        // SAFETY: the executor has checked the shapes, sized the outputs by these arguments, and
+        // picked code whose assumptions they satisfy. The units are within the grid. `Threads::run`
+        // hands each to one thread, and none after it has returned, so the memory is still borrowed.
+        unsafe { code.call(columns.0.as_ptr(), arguments.as_ptr(), status.0.as_mut_ptr(), units.start, units.end) };
+        if status.has_fault() { Err(status) } else { Ok(()) }
+    };
+    let here = |units| call(&pass.code.code, &columns, pass.arguments, units, Status::CLEAN);
+    let elsewhere = || {
+        let (code, columns, arguments) = (Arc::clone(&pass.code.code), columns.clone(), pass.arguments.to_vec());
+        move |units| call(&code, &columns, &arguments, units, Status::CLEAN)
+    };
+    let Err((units, status)) = threads.run(work, here, elsewhere) else { return Ok(None) };
+    Ok(call(&(pass.diagnostic)()?.code, &columns, pass.arguments, units, status).err())
+}
