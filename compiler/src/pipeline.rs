@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use crate::fuse::{Clustering, Facts};
 use crate::graph::{self, Graph, Node};
-use crate::plan::{self, Plan};
 use crate::ir::{self, Func};
 use crate::legalize::{division, faults, limbs, machine, math, narrow, subword};
+use crate::plan::{self, Plan};
 use crate::status::Reporting;
 use crate::target::Target;
 use crate::{Result, simplify, vectorize};

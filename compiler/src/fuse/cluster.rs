@@ -202,7 +202,8 @@ impl Sweep<'_> {
         let repeats_nothing = matches!(contexts, [context] if !context.is_repeated);
         // A failed read computes element 0 in its place, which an empty array's loop might never finish.
         let may_be_indexed = !summary.has_user_loop && summary.nesting <= MOST_DEPTH.1;
-        let is_allowed = |context: &Context| context.depth == 0 || may_be_indexed && context.depth <= MOST_DEPTH.0;
+        let is_allowed =
+            |context: &Context| context.depth == 0 || may_be_indexed && context.depth <= MOST_DEPTH.0;
         let fits = |same: &[Context]| self.fits(id, same[0].cluster, same.len(), false);
         (repeats_nothing || self.cones[id] <= CHEAP)
             && contexts.iter().all(is_allowed)
@@ -214,7 +215,8 @@ impl Sweep<'_> {
         let level = |used: &Use| self.clusters[used.context.cluster].level;
         let first = demand.uses.iter().max_by_key(|used| level(used))?;
         let cluster = first.context.cluster;
-        let is_in_time = demand.uses.iter().all(|used| used.is_served_by(cluster) || level(used) < level(first));
+        let is_in_time =
+            demand.uses.iter().all(|used| used.is_served_by(cluster) || level(used) < level(first));
         (is_in_time && demand.floor <= level(first) && self.fits(id, cluster, 1, true)).then_some(cluster)
     }
 
@@ -240,7 +242,8 @@ impl Sweep<'_> {
         let shape = &node.input().expect("maps and folds have an input").shape;
         let key = self.facts.canonical(shape);
         let candidates = self.by_shape.get(&key).into_iter().flatten().rev().take(SIBLINGS_TRIED);
-        let sibling = candidates.copied().filter(suits).min_by_key(|&c| self.clusters[c].level.abs_diff(level));
+        let sibling =
+            candidates.copied().filter(suits).min_by_key(|&c| self.clusters[c].level.abs_diff(level));
         let cluster = sibling.unwrap_or_else(|| {
             self.by_shape.entry(key).or_default().push(self.clusters.next_key());
             self.clusters.push(Cluster {
@@ -269,7 +272,8 @@ impl Sweep<'_> {
         let cluster = &self.clusters[cluster];
         let own = (0..self.facts.graph.nodes[id].width()).map(|k| id.column(k));
         let is_new = |column: &Column| !cluster.columns.contains(column);
-        let mut added: Vec<Column> = self.loads(id).chain(own.clone().filter(|_| is_member)).filter(is_new).collect();
+        let mut added: Vec<Column> =
+            self.loads(id).chain(own.clone().filter(|_| is_member)).filter(is_new).collect();
         added.sort_unstable();
         added.dedup();
         let removed = own.filter(|column| !is_member && !is_new(column)).count();
@@ -300,7 +304,10 @@ impl Sweep<'_> {
         for gather in &summary.gathers {
             self.indices += 1;
             let is_repeated = context.is_repeated || !gather.is_injective;
-            want(&gather.columns, Context { index: self.indices, depth: context.depth + 1, is_repeated, ..context });
+            want(
+                &gather.columns,
+                Context { index: self.indices, depth: context.depth + 1, is_repeated, ..context },
+            );
         }
     }
 }

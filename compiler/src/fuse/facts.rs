@@ -59,7 +59,11 @@ impl<'g> Facts<'g> {
 
     /// A name for a shape that equal shapes share, where that is checked before any kernel runs.
     pub fn canonical(&self, shape: &[Column]) -> Shape {
-        shape.iter().map(|&extent| self.original(extent)).map(|e| *self.equals.get(&e).unwrap_or(&e)).collect()
+        shape
+            .iter()
+            .map(|&extent| self.original(extent))
+            .map(|e| *self.equals.get(&e).unwrap_or(&e))
+            .collect()
     }
 
     /// Whether an extent is known before any kernel runs.

@@ -56,7 +56,12 @@ struct Index<'b> {
 type Coords<'b> = SmallVec<[Val<'b>; 3]>;
 
 /// The kernel of a cluster. `host` gains the steps for the sizes that it needs.
-pub(crate) fn fuse(facts: &Facts, clustering: &Clustering, cluster: &Cluster, host: &mut Host) -> (Kernel, Operands) {
+pub(crate) fn fuse(
+    facts: &Facts,
+    clustering: &Clustering,
+    cluster: &Cluster,
+    host: &mut Host,
+) -> (Kernel, Operands) {
     let (rows, columns) = cluster.shape.split_at(cluster.shape.len().saturating_sub(1));
     let arguments = vec![host.count(facts, columns), host.count(facts, rows)];
     let mut fuser = Fuser {
@@ -117,7 +122,8 @@ impl Fuser<'_, '_> {
     /// A closure of a fold, as a function of its own.
     fn function(&mut self, id: NodeId, which: usize, closure: &Closure) -> Func {
         let b = Builder::new(Stage::Fused);
-        let params: Vec<Val> = closure.func.params.iter().map(|&param| b.param(closure.func.ty(param))).collect();
+        let params: Vec<Val> =
+            closure.func.params.iter().map(|&param| b.param(closure.func.ty(param))).collect();
         let mut body = Body { b: &b, fuser: self, elements: FxHashMap::default() };
         b.finish(&body.apply(id, which, closure, &params, &[]))
     }
@@ -147,7 +153,8 @@ impl<'b> Body<'b, '_, '_, '_> {
     }
 
     fn own_index(&mut self, shape: &[Column]) -> Index<'b> {
-        let [position, row, column] = [Op::Position, Op::Row, Op::Column].map(|op| self.b.op(op, Type::U64, &[]));
+        let [position, row, column] =
+            [Op::Position, Op::Row, Op::Column].map(|op| self.b.op(op, Type::U64, &[]));
         let coords = match shape {
             [] | [_] => self.coordinates(position, shape),
             [rows @ .., _] => self.coordinates(row, rows).into_iter().chain([column]).collect(),
@@ -199,11 +206,15 @@ impl<'b> Body<'b, '_, '_, '_> {
             }
             let (aligned, waiting) = (&facts.summaries[id].aligned, stack.len());
             let producers = aligned.iter().rev().map(|column| column.node);
-            stack.extend(producers.filter(|&p| self.fuser.inlined.contains(p) && self.known(p, index).is_none()));
+            stack.extend(
+                producers.filter(|&p| self.fuser.inlined.contains(p) && self.known(p, index).is_none()),
+            );
             if stack.len() > waiting {
                 continue;
             }
-            let Node::Map { input, closure } = &facts.graph.nodes[id] else { unreachable!("only maps are inlined") };
+            let Node::Map { input, closure } = &facts.graph.nodes[id] else {
+                unreachable!("only maps are inlined")
+            };
             let b = self.b;
             let arg = |column: &Column| match aligned.contains(column) {
                 true => self.element(*column, index),
@@ -221,7 +232,14 @@ impl<'b> Body<'b, '_, '_, '_> {
         }
     }
 
-    fn apply(&mut self, id: NodeId, which: usize, closure: &Closure, args: &[Val<'b>], coords: &[Val<'b>]) -> Vec<Val<'b>> {
+    fn apply(
+        &mut self,
+        id: NodeId,
+        which: usize,
+        closure: &Closure,
+        args: &[Val<'b>],
+        coords: &[Val<'b>],
+    ) -> Vec<Val<'b>> {
         let b = self.b;
         inline(b, &closure.func, args, |inst, args| match inst.op {
             Op::Coord(axis) => Some(coords[usize::from(axis)]),

@@ -48,7 +48,8 @@ impl Summary {
             Node::Map { input, closure } => {
                 let used = used_values(&closure.func);
                 let params = closure.func.params.iter().zip(&input.columns);
-                summary.aligned = params.filter(|(param, _)| used.contains(**param)).map(|(_, c)| *c).collect();
+                summary.aligned =
+                    params.filter(|(param, _)| used.contains(**param)).map(|(_, c)| *c).collect();
                 summary.add(closure, Some(input.shape.len()));
             }
             Node::Fold { input, .. } => {
@@ -77,7 +78,8 @@ impl Summary {
         let mut gathers = IndexMap::<_, Gather, FxBuildHasher>::default();
         for (value, inst) in &func.insts {
             let Op::Read { slot, site } = inst.op else { continue };
-            let follows = |axis| inst.args.iter().any(|&arg| dependences[arg] == Dependence::Axis(axis as u8));
+            let follows =
+                |axis| inst.args.iter().any(|&arg| dependences[arg] == Dependence::Axis(axis as u8));
             let is_injective = !looped.contains(value) && rank.is_some_and(|rank| (0..rank).all(follows));
             let (column, shape) = &closure.reads[slot as usize];
             // The checks of two sites are not shared, so neither is what is computed from them.
@@ -94,7 +96,9 @@ fn used_values(func: &Func) -> EntitySet<Value> {
     let mut used = EntitySet::new();
     used.extend(func.body.results.iter().copied());
     func.body.walk(&mut |stmt| {
-        used.extend(stmt.operands(func).iter().chain(stmt.blocks().flat_map(|block| &block.results)).copied());
+        used.extend(
+            stmt.operands(func).iter().chain(stmt.blocks().flat_map(|block| &block.results)).copied(),
+        );
     });
     used
 }

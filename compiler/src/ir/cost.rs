@@ -30,4 +30,3 @@ fn weight(func: &Func, inst: &Inst) -> usize {
         _ => limbs,
     }
 }
-

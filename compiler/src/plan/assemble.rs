@@ -24,7 +24,8 @@ pub(crate) fn assemble(facts: &Facts, clustering: &Clustering) -> Plan {
         let extents = host.extents(facts, &view.shape);
         host.plan.extents.extend(extents);
         for column in view.columns.iter().map(|&column| facts.original(column)) {
-            let scalar = || Source::Scalar(facts.graph.ty(column), host.register(column).expect("it is the host's"));
+            let scalar =
+                || Source::Scalar(facts.graph.ty(column), host.register(column).expect("it is the host's"));
             host.plan.columns.push(host.sources.get(&column).copied().unwrap_or_else(scalar));
         }
     }
@@ -35,7 +36,8 @@ pub(crate) fn assemble(facts: &Facts, clustering: &Clustering) -> Plan {
 fn launch(facts: &Facts, clustering: &Clustering, cluster: &Cluster, host: &mut Host) {
     let origins = &facts.graph.origins;
     host.location = origins[cluster.members[cluster.members.len() - 1]].location;
-    let (kernel, Operands { inputs, outputs, arguments, sites, nodes }) = fuse(facts, clustering, cluster, host);
+    let (kernel, Operands { inputs, outputs, arguments, sites, nodes }) =
+        fuse(facts, clustering, cluster, host);
     let first = host.plan.buffers.len();
     for &column in &outputs {
         host.sources.insert(column, Source::Buffer(host.plan.buffers.len()));

@@ -22,7 +22,8 @@ pub(crate) struct Host {
 impl Host {
     /// A plan with the graph's parameters and no steps.
     pub(super) fn new(facts: &Facts) -> Self {
-        let (mut plan, mut sources, mut registers) = (Plan::default(), FxHashMap::default(), FxHashMap::default());
+        let (mut plan, mut sources, mut registers) =
+            (Plan::default(), FxHashMap::default(), FxHashMap::default());
         for (id, node) in &facts.graph.nodes {
             match *node {
                 Node::Scalar { ty, word } => {
@@ -37,7 +38,13 @@ impl Host {
                 _ => {}
             }
         }
-        Self { plan, location: std::panic::Location::caller(), sources, registers, counts: FxHashMap::default() }
+        Self {
+            plan,
+            location: std::panic::Location::caller(),
+            sources,
+            registers,
+            counts: FxHashMap::default(),
+        }
     }
 
     pub(super) fn push(&mut self, step: Step) {

@@ -30,7 +30,9 @@ impl Display for Plan {
                 Step::ReadBack(source, register) => writeln!(f, "read back {source} as r{register}")?,
                 Step::Release(buffer) => writeln!(f, "release buffer {buffer}")?,
                 _ if !f.alternate() => {}
-                Step::Count(shape, result) => writeln!(f, "r{result} = count [{}]", registers(shape.clone()))?,
+                Step::Count(shape, result) => {
+                    writeln!(f, "r{result} = count [{}]", registers(shape.clone()))?
+                }
                 Step::Require(rule, shapes) => {
                     let [left, right] = shapes.clone().map(registers);
                     writeln!(f, "require {rule:?} [{left}] [{right}]")?

@@ -65,7 +65,9 @@ impl State<'_> {
     fn ty(&self, source: Source) -> Option<Type> {
         match source {
             Source::Input(index) => self.plan.inputs.get(index).copied(),
-            Source::Buffer(buffer) => (self.lives[buffer] == Life::Written).then(|| self.plan.buffers[buffer].0),
+            Source::Buffer(buffer) => {
+                (self.lives[buffer] == Life::Written).then(|| self.plan.buffers[buffer].0)
+            }
             Source::Scalar(ty, register) => self.are_set(&[register]).then_some(ty),
         }
     }
@@ -84,7 +86,10 @@ impl State<'_> {
             Step::Launch(k) => {
                 let launch = &self.plan.launches[*k];
                 self.fits(launch)
-                    && launch.outputs.iter().all(|&buffer| self.advance(buffer, Life::Unwritten, Life::Written))
+                    && launch
+                        .outputs
+                        .iter()
+                        .all(|&buffer| self.advance(buffer, Life::Unwritten, Life::Written))
             }
         };
         result(step).into_iter().for_each(|register| self.is_set[register] = true);

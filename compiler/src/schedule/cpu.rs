@@ -34,7 +34,8 @@ pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> Func {
 fn strands(kernel: &Kernel, target: &Target) -> u32 {
     let Machine::Cpu { vector_bits } = target.machine else { unreachable!("the target is a CPU") };
     let insts = kernel.element.insts.values();
-    let data = insts.filter(|inst| inst.ty != Type::U64 || matches!(inst.op, Op::Load(_))).map(|inst| inst.ty);
+    let data =
+        insts.filter(|inst| inst.ty != Type::U64 || matches!(inst.op, Op::Load(_))).map(|inst| inst.ty);
     let widest = data.chain(kernel.outputs()).map(Type::bytes).max().unwrap_or(1) * 8;
     let is_heavy = kernel.outputs().len() > 2 || kernel.element.any(|inst| matches!(inst.op, Op::Math(_)));
     let registers = if is_heavy { 2 } else { 4 };
@@ -76,7 +77,8 @@ impl<'b> Loops<'b> {
     /// Computes an element and stores what is to be stored. Gives the operands of the folds, and
     /// whether they are free of faults.
     fn visit(self, row: Val<'b>, column: Val<'b>) -> (Vec<Val<'b>>, Val<'b>) {
-        let [position, row, column] = [row * self.columns + column, row, column].map(|x| x.assume_at_most(self.most));
+        let [position, row, column] =
+            [row * self.columns + column, row, column].map(|x| x.assume_at_most(self.most));
         let element = self.kernel.element(self.b, Place { position, row, column });
         let mut values = self.observe(&element, row, column);
         let operands = values.split_off(self.kernel.stored);
@@ -92,7 +94,9 @@ impl<'b> Loops<'b> {
         let is_left = |state: &[Val<'b>]| (state[0] * self.columns).lt(end);
         self.b.repeat(&[start / self.columns, start % self.columns], is_left, |state| {
             let (row, first) = (state[0], state[1]);
-            self.each(first..self.columns.min(end - row * self.columns), |column| _ = self.visit(row, column));
+            self.each(first..self.columns.min(end - row * self.columns), |column| {
+                _ = self.visit(row, column)
+            });
             vec![row + 1, row.like(0)]
         });
     }
@@ -106,18 +110,30 @@ impl<'b> Loops<'b> {
             let (row, first) = (state[0], state[1]);
             let block = first..columns.min(first + block_len);
             let (total, is_usable) = match kernel.identity(b) {
-                Some(identity) => (self.fold_in_strands(row, block.clone(), &identity, strands), b.bool(true)),
+                Some(identity) => {
+                    (self.fold_in_strands(row, block.clone(), &identity, strands), b.bool(true))
+                }
                 None => self.fold_in_order(row, block.clone()),
             };
             let finished = || self.observe(&kernel.finish(b, &total, columns.equals(0)), row, block.end);
-            self.store(kernel.stored, unit, &b.branch(blocks.equals(1) & is_usable, finished, || total.clone()));
+            self.store(
+                kernel.stored,
+                unit,
+                &b.branch(blocks.equals(1) & is_usable, finished, || total.clone()),
+            );
             let ends_row = block.end.equals(columns);
             vec![row + ends_row.cast(Type::U64), (!ends_row).select(block.end, 0)]
         });
     }
 
     /// Strand `k` folds every `strands`-th element from the `k`-th on, so the strands are lanes.
-    fn fold_in_strands(self, row: Val<'b>, block: Range<Val<'b>>, identity: &[Val<'b>], strands: u32) -> Vec<Val<'b>> {
+    fn fold_in_strands(
+        self,
+        row: Val<'b>,
+        block: Range<Val<'b>>,
+        identity: &[Val<'b>],
+        strands: u32,
+    ) -> Vec<Val<'b>> {
         let (b, kernel) = (self.b, self.kernel);
         let absorb = |column, total: &[Val<'b>]| kernel.combine(b, total, &self.visit(row, column).0);
         if strands == 1 {
@@ -127,11 +143,18 @@ impl<'b> Loops<'b> {
         let rest = block.end - (block.end - block.start) % strands;
         let whole_rounds = || {
             let cells: Vec<Access> = identity.iter().map(|x| b.packed_scratch(x.ty(), strands)).collect();
-            let get = |k| Vec::from_iter(cells.iter().zip(identity).map(|(&cell, x)| b.load(cell, x.ty(), k)));
-            let put = |k, total: &[Val<'b>]| cells.iter().zip(total).for_each(|(&cell, &x)| b.store(cell, k, x));
+            let get =
+                |k| Vec::from_iter(cells.iter().zip(identity).map(|(&cell, x)| b.load(cell, x.ty(), k)));
+            let put =
+                |k, total: &[Val<'b>]| cells.iter().zip(total).for_each(|(&cell, &x)| b.store(cell, k, x));
             self.each(up_to(strands), |strand| {
-                let step = |state: &[Val<'b>]| [vec![state[0] + strands], absorb(state[0] + strand, &state[1..])].concat();
-                put(strand, &b.repeat(&[&[block.start], identity].concat(), |state| state[0].lt(rest), step)[1..]);
+                let step = |state: &[Val<'b>]| {
+                    [vec![state[0] + strands], absorb(state[0] + strand, &state[1..])].concat()
+                };
+                put(
+                    strand,
+                    &b.repeat(&[&[block.start], identity].concat(), |state| state[0].lt(rest), step)[1..],
+                );
             });
             for half in (0..strands.ilog2()).rev().map(|k| 1 << k) {
                 self.each(up_to(half), |k| put(k, &kernel.combine(b, &get(k), &get(k + half))));

@@ -42,7 +42,10 @@ pub fn open(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Runt
         (target.max_columns, target.max_kernel_size, block_len, cached_kernels) = (5, 24, 75, 4);
     }
     let cpu = Cpu {
-        name: format!("cpu (Cranelift, 128-bit vectors, {threads} thread{})", if threads == 1 { "" } else { "s" }),
+        name: format!(
+            "cpu (Cranelift, 128-bit vectors, {threads} thread{})",
+            if threads == 1 { "" } else { "s" }
+        ),
         target,
         block_len,
         cranelift: Cranelift::host()?,

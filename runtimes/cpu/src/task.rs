@@ -54,12 +54,15 @@ pub(crate) fn run(threads: &Threads, pass: &Pass<Cpu>, outputs: &mut [HostBuffer
         // SAFETY: the executor has checked the shapes, sized the outputs by these arguments, and
         // picked code whose assumptions they satisfy. The units are within the grid. `Threads::run`
         // hands each to one thread, and none after it has returned, so the memory is still borrowed.
-        unsafe { code.call(columns.0.as_ptr(), arguments.as_ptr(), status.0.as_mut_ptr(), units.start, units.end) };
+        unsafe {
+            code.call(columns.0.as_ptr(), arguments.as_ptr(), status.0.as_mut_ptr(), units.start, units.end)
+        };
         if status.has_fault() { Err(status) } else { Ok(()) }
     };
     let here = |units| call(&pass.code.code, &columns, pass.arguments, units, Status::CLEAN);
     let elsewhere = || {
-        let (code, columns, arguments) = (Arc::clone(&pass.code.code), columns.clone(), pass.arguments.to_vec());
+        let (code, columns, arguments) =
+            (Arc::clone(&pass.code.code), columns.clone(), pass.arguments.to_vec());
         move |units| call(&code, &columns, &arguments, units, Status::CLEAN)
     };
     let Err((units, status)) = threads.run(work, here, elsewhere) else { return Ok(None) };

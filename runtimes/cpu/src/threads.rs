@@ -44,7 +44,8 @@ pub(crate) type Outcome<E> = Result<(), (Range<u64>, E)>;
 
 impl Threads {
     pub fn new(count: usize, is_eager: bool) -> Result<Self> {
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(count - 1).thread_name(|k| format!("accfuse-{k}"));
+        let builder =
+            rayon::ThreadPoolBuilder::new().num_threads(count - 1).thread_name(|k| format!("accfuse-{k}"));
         let helpers = (count > 1).then(|| builder.build()).transpose().map_err(|error| {
             Error::new(ErrorKind::OutOfMemory, format!("cannot start {count} threads: {error}"))
         })?;
@@ -72,9 +73,11 @@ impl Threads {
             run(done..end)?;
             (done, len) = (end, 4 * len);
             let unit_seconds = start.elapsed().as_secs_f64() / done as f64;
-            let is_long = self.is_eager || unit_seconds * (work.units - done) as f64 > WORTH_SHARING.as_secs_f64();
+            let is_long =
+                self.is_eager || unit_seconds * (work.units - done) as f64 > WORTH_SHARING.as_secs_f64();
             if let Some(helpers) = self.helpers.as_ref().filter(|_| is_long && work.units - done > 1) {
-                let units_in = |time: Duration| round((time.as_secs_f64() / unit_seconds) as u64).min(work.most_units);
+                let units_in =
+                    |time: Duration| round((time.as_secs_f64() / unit_seconds) as u64).min(work.most_units);
                 let least = if self.is_eager { 1 } else { units_in(STEP_TIME.start) };
                 return self.share(helpers, done..work.units, least..units_in(STEP_TIME.end), elsewhere());
             }

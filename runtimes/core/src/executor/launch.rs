@@ -58,7 +58,8 @@ impl<D: Device> Launcher<D> {
         let Some(partials) = &self.partials else { return Ok(outputs) };
         let mut blocks = self.whole.blocks(arguments);
         while blocks > 1 {
-            let totals = outputs.drain(self.whole.kernel.stored..).map(|total| Input::Shared(Cow::Owned(total)));
+            let totals =
+                outputs.drain(self.whole.kernel.stored..).map(|total| Input::Shared(Cow::Owned(total)));
             let inputs: SmallVec<[Input; 6]> = inputs.iter().map(Input::reborrow).chain(totals).collect();
             arguments[Kernel::COLUMNS] = blocks;
             outputs.extend(partials.run(context, arguments, &inputs)?);
@@ -90,7 +91,8 @@ impl<D: Device> Stage<D> {
 
         let mut outputs = SmallVec::<[D::Buffer; 4]>::new();
         for (k, &buffer) in launch.outputs[launch.kernel.stored - kernel.stored..].iter().enumerate() {
-            let ((ty, location), count) = (plan.buffers[buffer], if k < kernel.stored { positions } else { totals });
+            let ((ty, location), count) =
+                (plan.buffers[buffer], if k < kernel.stored { positions } else { totals });
             let buffer = byte_count(ty, count).and_then(|_| device.allocate(ty, count));
             outputs.push(buffer.map_err(|error| error.at(location))?);
         }
@@ -104,7 +106,8 @@ impl<D: Device> Stage<D> {
             let diagnostic = &|| compile(executor, &self.kernel, assumptions, Reporting::Diagnostic);
             let pass = Pass { code: &**code, diagnostic, indices: &self.indices, arguments, inputs };
             if let Some(status) = device.run(&pass, &mut outputs)? {
-                let (site, values) = status.diagnosis().ok_or_else(|| Error::internal("a fault did not recur"))?;
+                let (site, values) =
+                    status.diagnosis().ok_or_else(|| Error::internal("a fault did not recur"))?;
                 return Err(kernel.checks[site as usize].error(values).at(launch.sites[site as usize]));
             }
         }

@@ -13,9 +13,9 @@ use super::Program;
 use super::launch::Context;
 use crate::{Call, Column, Device, Input, Outputs};
 
-struct Walk<'a, D: Device> {
+struct Walk<'a, 'c, D: Device> {
     program: &'a Program<D>,
-    call: &'a Call<'a>,
+    call: &'a Call<'c>,
     registers: SmallVec<[u64; 16]>,
     buffers: SmallVec<[Option<Arc<Column>>; 4]>,
     /// The device's copy of each borrowed input that a kernel has read.
@@ -38,7 +38,7 @@ pub(super) fn walk<D: Device>(program: &Program<D>, call: &Call) -> Result<Outpu
     Ok(outputs)
 }
 
-impl<D: Device> Walk<'_, D> {
+impl<D: Device> Walk<'_, '_, D> {
     #[inline]
     fn values<const N: usize>(&self, registers: &[Register]) -> SmallVec<[u64; N]> {
         registers.iter().map(|&register| self.registers[register]).collect()
@@ -47,10 +47,15 @@ impl<D: Device> Walk<'_, D> {
     #[inline]
     fn step(&mut self, step: &Step) -> Result<()> {
         match *step {
-            Step::Count(ref shape, result) => self.registers[result] = element_count(&self.values::<6>(shape))?,
-            Step::Require(rule, [ref left, ref right]) => rule.check(&self.values::<6>(left), &self.values::<6>(right))?,
+            Step::Count(ref shape, result) => {
+                self.registers[result] = element_count(&self.values::<6>(shape))?
+            }
+            Step::Require(rule, [ref left, ref right]) => {
+                rule.check(&self.values::<6>(left), &self.values::<6>(right))?
+            }
             Step::Eval { op, ty, ref args, result } => {
-                let args: SmallVec<[_; 4]> = args.iter().map(|&(ty, arg)| (ty, self.registers[arg])).collect();
+                let args: SmallVec<[_; 4]> =
+                    args.iter().map(|&(ty, arg)| (ty, self.registers[arg])).collect();
                 self.registers[result] = match (op, &args[..]) {
                     (Op::NonZero(_), &[(_, 0), (_, dividend)]) => {
                         return Err(Fault::DivideByZero { ty }.error([ty.int_value(dividend) as u64, 0]));

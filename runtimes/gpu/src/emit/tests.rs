@@ -43,10 +43,14 @@ fn only_what_is_touched_is_bound() {
 
 #[test]
 fn an_element_is_loaded_in_as_few_accesses_as_its_alignment_allows() {
-    for (ty, stride, cell) in
-        [(Type::U64, 8, "u64"), (Type::U64, 12, "u32"), (Type::U32, 8, "vec2<u32>"), (Type::U32, 32, "vec4<u32>")]
-    {
-        let func = kernel(|b, index| b.load(Access { memory: Memory::Input(0), stride, offset: 0 }, ty, index));
+    for (ty, stride, cell) in [
+        (Type::U64, 8, "u64"),
+        (Type::U64, 12, "u32"),
+        (Type::U32, 8, "vec2<u32>"),
+        (Type::U32, 32, "vec4<u32>"),
+    ] {
+        let func =
+            kernel(|b, index| b.load(Access { memory: Memory::Input(0), stride, offset: 0 }, ty, index));
         let text = text(&func, Capabilities::SHADER_INT64);
         assert!(text.contains(&format!(": array<{cell}>;\n@group(0) @binding(1)")), "{text}");
     }
@@ -75,7 +79,9 @@ fn control_flow_may_nest_deeper_than_any_closure() {
         match depth {
             0 => x * x,
             _ if depth % 2 == 0 => b.branch(x.lt(9), || vec![nest(x + 1, depth - 1)], || vec![x])[0],
-            _ => b.count(LoopKind::Bounded, x.like(0)..x, &[x], |_, state| vec![nest(state[0], depth - 1)])[0],
+            _ => {
+                b.count(LoopKind::Bounded, x.like(0)..x, &[x], |_, state| vec![nest(state[0], depth - 1)])[0]
+            }
         }
     }
     let func = kernel(|_, index| nest(index, 3 * MAX_NESTING));
