@@ -128,7 +128,7 @@ fn a_fault_ends_its_loop(t: &Subject) {
     let (line, table) = (Line::default(), Array::from(vec![1u64, 2, 3]).acc());
     let search = sequence::<usize>(9).map(|i| while_loop(i, |i| line.mark(table.at(i)).ne(77), |i| i + 1));
     t.fails(search, ErrorKind::OutOfBounds, &line, &["index 3 "]);
-    let in_the_state = table.map(|x| while_loop(x, |x| x.ne(77), |x| line.mark(5 / (x - 1)) & 1));
+    let in_the_state = table.map(|x| while_loop(x, |x| x.ne(77), |x| line.mark(5 / (x - 1)).min(1)));
     t.fails(in_the_state, ErrorKind::DivideByZero, &line, &["divide 5 "]);
     let from_outside = fill(9, 1u64).compute().map(|x| {
         let stride = line.mark(6 / (x - 1));

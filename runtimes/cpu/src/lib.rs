@@ -37,9 +37,11 @@ pub fn open(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Runt
         let message = format!("a backend has from 1 to {MOST_THREADS} threads, not {threads}");
         return Err(Error::new(ErrorKind::InvalidSize, message));
     }
-    let (mut target, mut block_len, mut cached_kernels) = (Target::cpu(128), 1 << 14, 1024);
+    let cranelift = Cranelift::host()?;
+    let (mut target, mut block_len, mut cached_kernels) =
+        (Target::cpu(cranelift.vector_bits()), 1 << 14, 1024);
     if options.tiny_limits {
-        (target.max_columns, target.max_kernel_size, block_len, cached_kernels) = (5, 24, 75, 4);
+        (target.max_columns, target.max_kernel_size, block_len, cached_kernels) = (5, 24, 64, 4);
     }
     let cpu = Cpu {
         name: format!(
@@ -48,7 +50,7 @@ pub fn open(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Runt
         ),
         target,
         block_len,
-        cranelift: Cranelift::host()?,
+        cranelift,
         threads: Threads::new(threads, options.tiny_limits)?,
         pool: HostPool::new(memory_budget),
         counters: Counters::default(),

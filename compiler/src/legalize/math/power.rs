@@ -9,6 +9,8 @@ use crate::build::Val;
 impl<'b> Format<'b> {
     pub fn pow(self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
         let (high, low) = self.precise_ln(x.abs());
+        // Regrouped, a huge `y` could overflow before it meets a factor of zero.
+        let (high, low) = (self.pin(high), self.pin(low));
         let (k, r) = self.reduce_product(y, high, y * low);
         let (exponent, factor) = (y * high, self.small_exp(r));
         // The exponent is infinite or NaN whenever `x` is zero or either operand is not finite.

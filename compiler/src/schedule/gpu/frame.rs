@@ -18,9 +18,11 @@ pub(super) enum Own {
     LaneBits = 4,
     /// The length of the canary's loop, which no driver must know beforehand.
     CanaryLen = 5,
+    /// A zero that no driver can know to be one.
+    Zero = 6,
 }
 
-pub(super) const OWN_WORDS: u32 = 6;
+pub(super) const OWN_WORDS: u32 = 7;
 
 /// A shader under construction.
 #[derive(Clone, Copy)]

@@ -15,6 +15,7 @@ mod fold;
 mod frame;
 mod loose;
 mod map;
+mod opaque;
 mod pieces;
 mod tiling;
 
@@ -77,7 +78,7 @@ impl Schedule {
         } else {
             fold::build(frame)
         }
-        let scheduled = pieces::lower(&b.finish(&[]), self, layout);
+        let scheduled = pieces::lower(&opaque::lower(&b.finish(&[]), self), self, layout);
         let lowered = crate::lower(&scheduled, self.variant.reporting, &self.target)?;
         Ok(canary::guard(lowered, &scheduled, self))
     }

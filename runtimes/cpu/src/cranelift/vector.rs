@@ -171,6 +171,8 @@ impl Emitter<'_> {
     pub fn push_lane(&mut self, regs: &mut Regs, ty: Type, k: u8, lane: clif::Value) {
         match (k % (BYTES / ty.bytes()) as u8, regs.last_mut()) {
             (place @ 1.., Some(last)) => *last = self.b.ins().insertlane(*last, lane, place),
+            // The x86 back end has no `scalar_to_vector` of a byte.
+            _ if ty.bytes() == 1 => regs.push(self.b.ins().splat(vector_of(ty), lane)),
             _ => regs.push(self.b.ins().scalar_to_vector(vector_of(ty), lane)),
         }
     }
