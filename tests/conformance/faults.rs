@@ -10,7 +10,7 @@ conform! {
     the_site_at_fault_is_blamed, chosen_arms_and_conditions_fault, boolean_operators_guard_nothing,
     faults_in_folds_and_extents, a_fault_reaches_what_is_computed_from_it, shapes_must_match,
     a_fold_blames_the_cause_of_its_faults, empty_rows_need_a_seed, sizes_that_overflow,
-    sizes_that_cannot_be_allocated, doubles_need_their_feature,
+    sizes_that_cannot_be_allocated, doubles_need_their_feature, coordinates_fault_before_their_read,
 }
 
 fn division_by_zero<T: Whole>(t: &Subject) {
@@ -67,6 +67,15 @@ fn each_axis_is_checked(t: &Subject) {
         &line,
         &["index 4 ", "axis 0", "extent is 4"],
     );
+}
+
+fn coordinates_fault_before_their_read(t: &Subject) {
+    let (line, data) = (Line::default(), Array::from_shape_vec((2, 2, 2), vec![0; 8]).unwrap().acc());
+    for cube in [data, fill((2, 2, 2), 0)] {
+        let fails = |graph: Acc<i32>| t.fails(graph, DivideByZero, &line, &["divide 7 "]);
+        fails(tabulate(3, |i| cube.at((i + 5, i + 5, line.mark(7 / i)))));
+        fails(tabulate(3, |i| cube.at((i + 5, line.mark(7 / i), 8 / i))));
+    }
 }
 
 fn lowest_position_is_reported(t: &Subject) {

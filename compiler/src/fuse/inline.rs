@@ -250,7 +250,10 @@ impl<'b> Body<'b, '_, '_, '_> {
             Op::Read { slot, site } => {
                 let (column, shape) = &closure.reads[slot as usize];
                 let index = self.checked(args, shape, (id, which, site));
-                Some(self.element(*column, &index).after(index.position))
+                // The checks are made axis by axis, but a fault in any coordinate comes before them all.
+                let coords = if args.len() > 1 { args } else { &[] };
+                let causes = [index.position].into_iter().chain(coords.iter().rev().copied());
+                Some(causes.fold(self.element(*column, &index), Val::after))
             }
             _ => None,
         })
