@@ -1,12 +1,18 @@
-//! Compiled code is freed. This measures the resident set, so it has a process to itself.
+//! Code, buffers and devices are freed. This measures the resident set, so it has a process to itself.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use accfuse::prelude::*;
 use accfuse_tests::{Subject, conform, scaled};
 use sysinfo::{ProcessesToUpdate, System};
 
-conform!(dropped_kernels_are_freed);
+conform!(dropped_kernels_are_freed, dropped_backends_are_freed);
+
+/// Keeps the other tests from running.
+fn alone() -> MutexGuard<'static, ()> {
+    static ALONE: Mutex<()> = Mutex::new(());
+    ALONE.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 fn resident_bytes() -> u64 {
     let (mut system, pid) = (System::new(), sysinfo::get_current_pid().unwrap());
@@ -15,9 +21,7 @@ fn resident_bytes() -> u64 {
 }
 
 fn dropped_kernels_are_freed(t: &Subject) {
-    static ALONE: Mutex<()> = Mutex::new(());
-    let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
-
+    let _alone = alone();
     // A quick run cannot fill a GPU's cache of the usual size, so only the tiny one is measured.
     let quick = match (t.is_gpu(), t.config.is_tiny) {
         (true, false) => return t.check_health(),
@@ -35,4 +39,25 @@ fn dropped_kernels_are_freed(t: &Subject) {
     // Leaked machine code takes at least a page of 4 KiB for each kernel, and a pipeline far more.
     let allowance = (2 << 20) + u64::from(count / 2) * 1024;
     assert!(after <= before + allowance, "{} more kernels took {} more bytes", count / 2, after - before);
+}
+
+/// Neither an array that was an input nor a small result may hold on to what a backend used.
+fn dropped_backends_are_freed(t: &Subject) {
+    const BYTES: usize = 16 << 20;
+    if t.is_interpreter() || t.config.is_tiny || !t.executes() {
+        return t.check_health();
+    }
+    let _alone = alone();
+    let (xs, mut sums) = (Array::from(vec![1u32; BYTES / 4]), Vec::new());
+    let mut resident_after = |backends: usize| {
+        for _ in 0..backends {
+            let sum = t.fresh().backend.run((xs.acc() * 4).compute().sum()).unwrap();
+            assert_eq!(sum.value().unwrap(), BYTES as u32);
+            // A result on a GPU needs its device.
+            sums.extend((!t.is_gpu()).then_some(sum));
+        }
+        resident_bytes()
+    };
+    let (before, after) = (resident_after(2), resident_after(6));
+    assert!(after <= before + 3 * BYTES as u64, "6 more backends took {} more bytes", after - before);
 }

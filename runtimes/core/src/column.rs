@@ -15,6 +15,9 @@ pub trait DeviceColumn: Any + Send + Sync {
 
     /// Copies it to the host.
     fn download(&self) -> Result<HostBuffer>;
+
+    /// Whether its backend is gone, so that no kernel will read it again.
+    fn is_stranded(&self) -> bool;
 }
 
 /// An immutable column. It stays where it was made; copies elsewhere are made on demand and kept.
@@ -36,24 +39,32 @@ impl Column {
         Arc::new(Self { host: OnceLock::new(), devices: Mutex::new(vec![column]) })
     }
 
-    fn original(&self) -> Arc<dyn DeviceColumn> {
-        self.devices.lock()[0].clone()
+    /// Where the data is, unless it has reached the host.
+    fn original(&self) -> Option<Arc<dyn DeviceColumn>> {
+        let devices = self.devices.lock();
+        self.host.get().is_none().then(|| devices[0].clone())
     }
 
     /// Blocks until it is computed.
     #[inline]
     pub fn wait(&self) -> Result<()> {
-        if self.host.get().is_some() { Ok(()) } else { self.original().wait() }
+        if self.host.get().is_some() {
+            Ok(())
+        } else {
+            self.original().map_or(Ok(()), |column| column.wait())
+        }
     }
 
     /// Its bytes on the host.
     #[inline]
     pub fn bytes(&self) -> Result<&[u8]> {
-        if let Some(buffer) = self.host.get() {
-            return Ok(buffer.bytes());
+        if self.host.get().is_none()
+            && let Some(original) = self.original()
+        {
+            // Another thread may have been faster, with the same bytes.
+            let _ = self.host.set(original.download()?);
         }
-        let downloaded = self.original().download()?;
-        Ok(self.host.get_or_init(|| downloaded).bytes())
+        Ok(self.host.get().expect("it was just fetched").bytes())
     }
 
     /// Its host copy, for writing. The copies on devices are dropped, as they would go stale.
@@ -83,6 +94,8 @@ impl Column {
         if let Some(copy) = find(&copies) {
             return Ok(copy);
         }
+        // The host has the data, and each of these would keep a whole device open.
+        copies.retain(|copy| !copy.is_stranded());
         let copy = Arc::new(upload(bytes)?);
         copies.push(copy.clone());
         Ok(copy)

@@ -88,7 +88,6 @@ pub fn machine_memory() -> u64 {
 }
 
 /// Where a backend gets its host memory.
-#[derive(Clone)]
 pub struct HostPool(Arc<Pool<Block>>);
 
 impl HostPool {
@@ -114,6 +113,17 @@ impl HostPool {
         let mut buffer = self.allocate(bytes.len())?;
         buffer.bytes_mut().copy_from_slice(bytes);
         Ok(buffer)
+    }
+
+    /// Keeps no idle memory from now on. Dropping the pool does so too.
+    pub fn close(&self) {
+        self.0.close();
+    }
+}
+
+impl Drop for HostPool {
+    fn drop(&mut self) {
+        self.close();
     }
 }
 

@@ -23,6 +23,7 @@ struct State<B> {
     idle_bytes: u64,
     leased_bytes: u64,
     peak_leased_bytes: u64,
+    is_closed: bool,
 }
 
 /// A buffer that returns to its pool when dropped.
@@ -35,7 +36,13 @@ pub struct Lease<B> {
 impl<B> Pool<B> {
     /// An empty pool that never holds more than `budget` bytes.
     pub fn new(budget: u64) -> Arc<Self> {
-        let state = State { idle: Vec::new(), idle_bytes: 0, leased_bytes: 0, peak_leased_bytes: 0 };
+        let state = State {
+            idle: Vec::new(),
+            idle_bytes: 0,
+            leased_bytes: 0,
+            peak_leased_bytes: 0,
+            is_closed: false,
+        };
         Arc::new(Self { budget, state: Mutex::new(state) })
     }
 
@@ -66,6 +73,17 @@ impl<B> Pool<B> {
     pub fn free_idle(&self) {
         let evicted = self.state.lock().evict(0);
         drop(evicted);
+    }
+
+    /// Keeps no idle buffer from now on, since a lease may outlive all who could use one.
+    pub fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.free_idle();
+    }
+
+    /// Whether it was [closed](Self::close).
+    pub fn is_closed(&self) -> bool {
+        self.state.lock().is_closed
     }
 
     /// Fails if `bytes` more would exceed the budget.
@@ -109,7 +127,8 @@ impl<B> Drop for Lease<B> {
         if let Some(buffer) = self.buffer.take() {
             state.idle.push((buffer, self.bytes));
             state.idle_bytes += self.bytes;
-            let evicted = state.evict(self.pool.budget / 4);
+            let room = if state.is_closed { 0 } else { self.pool.budget / 4 };
+            let evicted = state.evict(room);
             drop(state);
             drop(evicted);
         }
@@ -150,6 +169,18 @@ mod tests {
         assert!(pool.lease(40, || Err(Error::new(ErrorKind::Device, "no"))).is_err());
         drop(held);
         assert!(pool.lease(100, || Ok(())).is_ok());
+    }
+
+    #[test]
+    fn a_closed_pool_keeps_nothing() {
+        let (pool, buffer) = (Pool::new(1 << 20), Arc::new(()));
+        let [idle, held] = [10, 1000].map(|bytes| pool.lease(bytes, || Ok(buffer.clone())).unwrap());
+        drop(idle);
+        assert_eq!(Arc::strong_count(&buffer), 3);
+        pool.close();
+        assert_eq!(Arc::strong_count(&buffer), 2);
+        drop(held);
+        assert_eq!(Arc::strong_count(&buffer), 1);
     }
 
     #[test]

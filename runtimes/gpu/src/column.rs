@@ -122,4 +122,8 @@ impl DeviceColumn for GpuColumn {
         context.counters.bytes_downloaded.add(bytes);
         Ok(copy)
     }
+
+    fn is_stranded(&self) -> bool {
+        self.context.is_closed()
+    }
 }

@@ -113,6 +113,17 @@ impl Context {
         self.wait(None)
     }
 
+    /// Marks the end of the backend. Its columns can still be read, but nothing is pooled for them.
+    pub fn close(&self) {
+        [&self.storage, &self.records, &self.readable].into_iter().for_each(|pool| pool.close());
+        self.host.close();
+    }
+
+    /// Whether the backend is gone.
+    pub fn is_closed(&self) -> bool {
+        self.storage.is_closed()
+    }
+
     /// Writes whole words to a buffer, before the commands of the next submission.
     pub fn write(&self, buffer: &Buffer, offset: u64, bytes: &[u8]) -> Result<()> {
         self.catching(|| {

@@ -33,6 +33,12 @@ impl GpuDevice {
     }
 }
 
+impl Drop for GpuDevice {
+    fn drop(&mut self) {
+        self.context.close();
+    }
+}
+
 impl Device for GpuDevice {
     type Code = Code;
     type Buffer = GpuColumn;
