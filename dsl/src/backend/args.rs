@@ -53,7 +53,7 @@ impl<T: Elem, D: Dim> Arrays for Acc<T, D> {
 /// | Parameter | Argument |
 /// |---|---|
 /// | `Acc<T, D>` | `&Array<T, D>` or `Array<T, D>`, whose copy on a GPU is kept for the next call |
-/// | `Acc<T>` | also `&[T]` or `&Vec<T>`, which a GPU uploads for each call and nothing keeps |
+/// | `Acc<T>` | also `&[T]`, `&[T; N]` or `&Vec<T>`, which a GPU uploads for each call and nothing keeps |
 /// | `Scalar<T>` | also a `T` that is no tuple |
 /// | a tuple | a tuple of arguments |
 pub trait Args<A>: Sealed<[A; 1]> {
@@ -113,6 +113,7 @@ arguments! {
     [T: Elem, D: Dim] Acc<T, D>: &Array<T, D>, |array, call| push_array(Cow::Borrowed(array), call);
     [T: Elem, D: Dim] Acc<T, D>: Array<T, D>, |array, call| push_array(Cow::<Self>::Owned(array), call);
     [T: Elem] Acc<T>: &[T], |elements, call| push_slice(elements, call);
+    [T: Elem, const N: usize] Acc<T>: &[T; N], |elements, call| push_slice(elements, call);
     [T: Elem] Acc<T>: &Vec<T>, |elements, call| push_slice(elements, call);
     [T: Leaf] Scalar<T>: T, |value, call| push_scalar(value, call);
 }
