@@ -30,6 +30,10 @@ pub enum ErrorKind {
     NoDevice,
     /// The device or its driver failed.
     Device,
+    /// Text that should be a number is empty or malformed.
+    InvalidNumber,
+    /// A number does not fit the type that it is parsed as or converted to.
+    OutOfRange,
 }
 
 /// A kind, a message with the values at fault, and the user's line where there is one.

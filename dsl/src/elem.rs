@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use accfuse_compiler::ir::Type;
 use accfuse_runtime::{Column, HostBuffer, Input};
-use bytemuck::{CheckedBitPattern, NoUninit};
+use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 use smallvec::SmallVec;
 
 use crate::sealed::Sealed;
@@ -36,8 +36,11 @@ pub trait Num: Prim {}
 /// The integers and floats, which can be compared and cast.
 pub trait Ordered: Num + PartialOrd {}
 
-/// The integers. Their arithmetic wraps.
-pub trait Integer: Ordered + Bits {}
+/// The integers, Rust's own and the [wide](crate::BigWord) ones. Their arithmetic wraps.
+pub trait Integer: Ordered + Bits + Pod {
+    /// The unsigned integer of the same width.
+    type Unsigned: Integer;
+}
 
 /// `f32` and `f64`.
 pub trait Float: Ordered {
@@ -124,31 +127,33 @@ impl<T: Machine> Layout for T {
 }
 
 macro_rules! primitives {
-    ($($T:ty = $machine:expr, $($Trait:ident)*;)*) => {$(
-        impl Machine for $T {
-            const MACHINE_TYPE: Type = $machine;
-        }
-        impl Elem for $T {
-            type Exp = Exp<Self>;
-        }
-        impl Leaf for $T {}
-        impl Prim for $T {}
-        $(impl $Trait for $T {})*
-    )*};
-}
-
-macro_rules! integers {
-    ($($T:ty)*) => {
-        primitives!($($T = Type::Int { bits: <$T>::BITS as u16, signed: <$T>::MIN != 0 }, Bits Num Ordered Integer;)*);
+    ($generics:tt $T:ty = $machine:expr, $($Trait:ident)*) => {
+        primitives!(@impl $generics $T: $crate::elem::Machine { const MACHINE_TYPE: Type = $machine; });
+        primitives!(@impl $generics $T: $crate::Elem { type Exp = $crate::Exp<Self>; });
+        primitives!(@impl $generics $T: $crate::Leaf {});
+        primitives!(@impl $generics $T: $crate::Prim {});
+        $(primitives!(@impl $generics $T: $crate::$Trait {});)*
+    };
+    (@impl [$($generics:tt)*] $T:ty: $Trait:path { $($items:tt)* }) => {
+        impl<$($generics)*> $Trait for $T { $($items)* }
     };
 }
+pub(crate) use primitives;
 
-primitives! {
-    bool = Type::Bool, Bits;
-    f32 = Type::F32, Num Ordered;
-    f64 = Type::F64, Num Ordered;
+macro_rules! integers {
+    ($($Unsigned:ty: $($T:ty)*;)*) => {$($(
+        primitives!([] $T = Type::Int { bits: <$T>::BITS as u16, signed: <$T>::MIN != 0 }, Bits Num Ordered);
+
+        impl Integer for $T {
+            type Unsigned = $Unsigned;
+        }
+    )*)*};
 }
-integers!(i8 i16 i32 i64 u8 u16 u32 u64 usize);
+
+primitives!([] bool = Type::Bool, Bits);
+primitives!([] f32 = Type::F32, Num Ordered);
+primitives!([] f64 = Type::F64, Num Ordered);
+integers!(u8: u8 i8; u16: u16 i16; u32: u32 i32; u64: u64 i64; u128: u128 i128; usize: usize;);
 
 impl Float for f32 {
     type Unsigned = u32;
@@ -161,7 +166,7 @@ impl Float for f64 {
 /// Calls a macro for each number that Rust has literals of.
 macro_rules! for_each_native_number {
     ($apply:ident) => {
-        $apply!(integer: i8 i16 i32 i64 u8 u16 u32 u64 usize);
+        $apply!(integer: i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 usize);
         $apply!(float: f32 f64);
     };
 }

@@ -20,6 +20,7 @@
 //! | [`Array`] | Data, on the host or on a device |
 //! | [`Acc`], [`Scalar`] | An array that is described and not yet computed |
 //! | [`Exp`] | One element, as a closure sees it |
+//! | [`BigWord`], [`BigInt`] | Integers of up to 4,096 bits, which are elements like `u32` or `i128` |
 //! | [`Backend`] | Where programs run: [`run`](Backend::run) once, or [`run1`](Backend::run1) and call often |
 //!
 //! Building a graph never fails. A mistake in it, like a fault while it runs, comes back from
@@ -37,6 +38,7 @@ mod elem;
 mod error;
 mod exp;
 mod shape;
+mod wide;
 
 pub use acc::{Acc, IntoScalar, Operand, Scalar, fill, sequence, tabulate};
 #[cfg(feature = "gpu")]
@@ -47,10 +49,13 @@ pub use elem::{Bits, CastFrom, Elem, Float, Integer, Leaf, Num, Ordered, Prim};
 pub use error::{Error, ErrorKind, Result};
 pub use exp::{Exp, IntoExp, Rhs, Traced, cond, constant, lit, while_loop};
 pub use shape::{Axis, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, HostShape, IntoShape};
+pub use wide::{BigInt, Int96, Int128, Int160, Int192, Int224, Int256, Int512};
+pub use wide::{BigWord, Word96, Word128, Word160, Word192, Word224, Word256, Word512};
 
 /// What most programs use. It has no trait, `Result` or `Error`, so it cannot clash with yours.
 pub mod prelude {
     pub use crate::{Acc, Array, Backend, Compiled, Dim0, Dim1, Dim2, Exp, Scalar};
+    pub use crate::{BigInt, BigWord, Int128, Int256, Word128, Word256};
     pub use crate::{cond, constant, fill, lit, sequence, tabulate, while_loop};
 }
 

@@ -7,7 +7,7 @@ use accfuse_compiler::ir::Op;
 
 use super::{Acc, Scalar};
 use crate::sealed::Sealed;
-use crate::{Axis, Bits, Dim, Dim0, Exp, Num, Ordered, Prim};
+use crate::{Axis, BigInt, BigWord, Bits, Dim, Dim0, Exp, Num, Ordered, Prim, Rhs};
 
 /// The right side of an operator on `Acc<T, D>`: a literal, a [`Scalar`], or an array of the
 /// same shape. On the right of a `Scalar`, an array of any shape.
@@ -104,28 +104,57 @@ unary! {
 }
 
 macro_rules! literal_on_the_left {
-    (float: $($T:ty)*) => {$(
-        literal_on_the_left!($T, Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Rem);
+    ($kind:ident: $($T:ty)*) => {$(
+        literal_on_the_left!($kind [] $T, $T);
     )*};
-    (integer: $($T:ty)*) => {$(
-        literal_on_the_left!(float: $T);
-        literal_on_the_left!($T, BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);
-    )*};
-    (@on $T:ty, $Right:ty, $Trait:ident $method:ident $op:ident) => {
-        impl<D: Dim> $Trait<$Right> for $T {
+    (float $generics:tt $T:ty, $Left:ty) => {
+        literal_on_the_left!($generics $T, $Left: Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Rem);
+    };
+    (logical $generics:tt $T:ty, $Left:ty) => {
+        literal_on_the_left!($generics $T, $Left: BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);
+    };
+    (integer $generics:tt $T:ty, $Left:ty) => {
+        literal_on_the_left!(float $generics $T, $Left);
+        literal_on_the_left!(logical $generics $T, $Left);
+    };
+    (@on [$($generics:tt)*] $T:ty, $Left:ty, $Right:ty, $Trait:ident $method:ident $op:ident) => {
+        impl<D: Dim, $($generics)*> $Trait<$Right> for $Left {
             type Output = Acc<$T, D>;
 
             #[track_caller]
             fn $method(self, other: $Right) -> Acc<$T, D> {
-                let caller = Location::caller();
-                other.map(|x| Exp::of(self).binary_at::<$T, $T>(Op::$op, x, caller)).named(stringify!($method))
+                let (left, caller) = (Rhs::<$T>::into_rhs(self), Location::caller());
+                other.map(|x| left.binary_at::<$T, $T>(Op::$op, x, caller)).named(stringify!($method))
             }
         }
     };
-    ($T:ty, $($Trait:ident $method:ident $op:ident),*) => {$(
-        literal_on_the_left!(@on $T, Acc<$T, D>, $Trait $method $op);
-        literal_on_the_left!(@on $T, &Acc<$T, D>, $Trait $method $op);
+    ($generics:tt $T:ty, $Left:ty: $($Trait:ident $method:ident $op:ident),*) => {$(
+        literal_on_the_left!(@on $generics $T, $Left, Acc<$T, D>, $Trait $method $op);
+        literal_on_the_left!(@on $generics $T, $Left, &Acc<$T, D>, $Trait $method $op);
     )*};
 }
 crate::elem::for_each_native_number!(literal_on_the_left);
-literal_on_the_left!(bool, BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);
+literal_on_the_left!(logical: bool);
+
+macro_rules! wide_literals {
+    ($Wide:ident, $Literal:ident) => {
+        literal_on_the_left!(integer [const N: usize] $Wide<N>, $Wide<N>);
+        literal_on_the_left!(integer [const N: usize] $Wide<N>, $Literal);
+
+        impl<D: Dim, const N: usize> Sealed<[Acc<$Wide<N>, D>; 2]> for $Literal {}
+
+        impl<D: Dim, const N: usize> Operand<$Wide<N>, D> for $Literal {
+            type Dim = D;
+
+            fn combine_with(
+                self,
+                left: &Acc<$Wide<N>, D>,
+                f: impl FnOnce(Exp<$Wide<N>>, Exp<$Wide<N>>) -> Exp<$Wide<N>>,
+            ) -> Acc<$Wide<N>, D> {
+                let right = self.into_rhs();
+                left.map(|x| f(x, right))
+            }
+        }
+    };
+}
+crate::wide::for_each_wide!(wide_literals);

@@ -23,8 +23,13 @@ impl Exp<bool> {
     /// ```
     #[track_caller]
     pub fn select<T: Elem>(self, yes: impl IntoExp<T>, no: impl IntoExp<T>) -> T::Exp {
-        let (yes, no, caller) = (terms(yes.into_exp()), terms(no.into_exp()), Location::caller());
-        let fields = types_of::<T>().into_iter().zip(yes).zip(no);
+        self.choose(yes.into_exp(), no.into_exp())
+    }
+
+    #[track_caller]
+    pub(super) fn choose<R: Traced>(self, yes: R, no: R) -> R {
+        let (yes, no, caller) = (terms(yes), terms(no), Location::caller());
+        let fields = types_of::<R::Elem>().into_iter().zip(yes).zip(no);
         assemble(Ok(fields
             .map(|((ty, yes), no)| apply(Op::Select, ty, &[self.term(), yes, no], caller))
             .collect()))

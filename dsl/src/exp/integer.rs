@@ -1,11 +1,16 @@
 //! The operations of integers, at every width.
 
+use std::panic::Location;
+
 use accfuse_compiler::ir::Op;
 
-use super::{Exp, Rhs, lit};
+use super::{Exp, Rhs, lit, trace};
 use crate::Integer;
 
 impl<T: Integer> Exp<T> {
+    pub(super) const WIDTH: u32 = T::MACHINE_TYPE.bits();
+    pub(super) const IS_SIGNED: bool = T::MACHINE_TYPE.is_signed();
+
     /// `(self / divisor, self % divisor)`: rounded toward zero. `MIN` by −1 is `(MIN, 0)`.
     #[track_caller]
     pub fn quot_rem(self, divisor: impl Rhs<T>) -> (Self, Self) {
@@ -19,7 +24,7 @@ impl<T: Integer> Exp<T> {
     pub fn div_mod_floor(self, divisor: impl Rhs<T>) -> (Self, Self) {
         let (divisor, zero) = (divisor.into_rhs(), lit::<T>(0));
         let (quotient, remainder) = self.quot_rem(divisor);
-        if !T::MACHINE_TYPE.is_signed() {
+        if !Self::IS_SIGNED {
             return (quotient, remainder);
         }
         let rounded_up = remainder.ne(zero) & (remainder ^ divisor).lt(zero);
@@ -38,6 +43,25 @@ impl<T: Integer> Exp<T> {
         self.div_mod_floor(divisor).1
     }
 
+    /// `divisor`, with a fault where it is 0.
+    #[track_caller]
+    pub(super) fn non_zero(self, divisor: Self) -> Self {
+        Self::from_term(trace::non_zero(T::MACHINE_TYPE, divisor.term(), self.term(), Location::caller()))
+    }
+
+    /// `self` to a power. It wraps, and 0 to the power 0 is 1.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let powers = sequence::<u32>(3).map(|n| constant(10u128).pow(n * 15));
+    /// assert_eq!(Backend::auto()?.run(powers)?.to_vec()?, [0, 15, 30].map(|n| 10u128.pow(n)));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn pow(self, exponent: impl Rhs<u32>) -> Self {
+        self.power(exponent.into_rhs())
+    }
+
     /// Shifts left by `amount`, or right if that is negative.
     ///
     /// As with `<<` and `>>`, the amount is not masked: at or past the width the result is 0,
@@ -52,7 +76,7 @@ impl<T: Integer> Exp<T> {
     /// Rotates left by `amount` modulo the width, so a negative amount goes right.
     #[track_caller]
     pub fn rotate(self, amount: impl Rhs<i32>) -> Self {
-        let (amount, width) = (amount.into_rhs(), T::MACHINE_TYPE.bits());
+        let (amount, width) = (amount.into_rhs(), Self::WIDTH);
         let left = if width.is_power_of_two() {
             amount.cast::<u32>()
         } else {
@@ -101,5 +125,17 @@ impl<T: Integer> Exp<T> {
     #[track_caller]
     pub fn trailing_zeros(self) -> Exp<u32> {
         self.unary(Op::TrailingZeros)
+    }
+
+    /// The bytes in the opposite order.
+    #[track_caller]
+    pub fn swap_bytes(self) -> Self {
+        if Self::WIDTH == 8 { self } else { self.unary(Op::SwapBytes) }
+    }
+
+    /// The bits in the opposite order.
+    #[track_caller]
+    pub fn reverse_bits(self) -> Self {
+        self.unary(Op::ReverseBits)
     }
 }

@@ -3,8 +3,11 @@
 mod control;
 mod float;
 mod integer;
+mod modular;
 mod number;
 mod operators;
+mod overflow;
+mod power;
 pub(crate) mod trace;
 
 use std::fmt;
@@ -16,7 +19,8 @@ use accfuse_compiler::ir::{Op, Type};
 pub use control::{cond, while_loop};
 
 use crate::sealed::Sealed;
-use crate::{Elem, Num, Prim, Scalar};
+use crate::wide::resize;
+use crate::{BigInt, BigWord, Elem, Integer, Num, Prim, Scalar};
 use trace::{Mistake, Term, Variable};
 
 /// A value of type `T` inside a closure of an array operation.
@@ -54,7 +58,7 @@ impl<T: Prim> Exp<T> {
         Self { form: Form::Constant(value), not_send: PhantomData }
     }
 
-    fn as_constant(self) -> Option<T> {
+    pub(crate) fn as_constant(self) -> Option<T> {
         match self.form {
             Form::Constant(value) => Some(value),
             Form::Variable(_) => None,
@@ -162,6 +166,9 @@ pub trait IntoExp<T: Elem>: Sealed<Exp<T>> {
 }
 
 /// The right operand of an operation on `Exp<T>`: a literal, an [`Exp`] or a [`Scalar`].
+///
+/// A `u128` stands for a [`BigWord`] and an `i128` for a [`BigInt`]. One that the type cannot hold
+/// makes the program `InvalidProgram`.
 pub trait Rhs<T>: Sealed<(Exp<T>,)> {
     #[doc(hidden)]
     #[track_caller]
@@ -198,6 +205,31 @@ macro_rules! literals {
 }
 crate::elem::for_each_native_number!(literals);
 literals!(logical: bool);
+
+macro_rules! wide_literals {
+    ($Wide:ident, $Literal:ident) => {
+        operands! {
+            IntoExp into_exp Exp<$Wide<N>>: [const N: usize] $Wide<N>, $Wide<N>, |value| Exp::of(value);
+            Rhs into_rhs (Exp<$Wide<N>>,): [const N: usize] $Wide<N>, $Literal, |value| {
+                Exp::of_literal(value, Location::caller())
+            };
+        }
+    };
+}
+crate::wide::for_each_wide!(wide_literals);
+
+impl<T: Integer> Exp<T> {
+    /// A literal of another integer type, or a mistake if `T` cannot hold it.
+    pub(crate) fn of_literal<L: Integer>(literal: L, caller: &'static Location) -> Self {
+        match resize(literal) {
+            (value, true) => Self::of(value),
+            (_, false) => {
+                let nearest = Exp::of(literal).cast().as_constant().expect("it is cast from a constant");
+                Self::from_term(Mistake::Literal(nearest, T::MACHINE_TYPE).at(caller))
+            }
+        }
+    }
+}
 
 macro_rules! tuple {
     ($($A:ident $X:ident $k:tt)*) => {

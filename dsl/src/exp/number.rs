@@ -1,10 +1,9 @@
-//! What integers and floats have in common: comparisons, casts, signs and powers.
+//! What integers and floats have in common: comparisons, casts and signs.
 
-use accfuse_compiler::ir::{LoopKind, Op};
+use accfuse_compiler::ir::Op;
 
-use super::control::repeat;
 use super::{Exp, Rhs, lit};
-use crate::{CastFrom, Num, Ordered, Prim};
+use crate::{CastFrom, Ordered, Prim};
 
 impl<T: Prim> Exp<T> {
     /// `self == other`.
@@ -118,25 +117,6 @@ impl<T: Ordered> Exp<T> {
         match T::MACHINE_TYPE.bits() {
             32 => self.unary::<i32>(Op::Bitcast).lt(0),
             _ => self.unary::<i64>(Op::Bitcast).lt(0),
-        }
-    }
-}
-
-impl<T: Num> Exp<T> {
-    /// Squares and multiplies, from the lowest bit of the exponent up. A constant exponent needs no loop.
-    #[track_caller]
-    pub(super) fn power(self, exponent: Exp<u32>) -> Self {
-        let step = |(product, square, bits): (Self, Self, Exp<u32>)| {
-            ((bits & 1).eq(1).select::<T>(product * square, product), square * square, bits >> 1)
-        };
-        let start = (lit::<T>(1), self, exponent);
-        match exponent.as_constant() {
-            Some(known) => (0..u32::BITS - known.leading_zeros()).fold(start, |state, _| step(state)).0,
-            // As with a constant 0, the base is then not needed and its fault is no fault.
-            None => {
-                let product = repeat(LoopKind::Bounded, start, |(_, _, bits)| bits.ne(0), step).0;
-                exponent.eq(0).select::<T>(start.0, product)
-            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::*;
 use accfuse_compiler::ir::Op;
 
 use super::{Exp, IntoExp, Rhs};
-use crate::{Bits, Integer, Num, Ordered};
+use crate::{BigInt, BigWord, Bits, Integer, Num, Ordered};
 
 macro_rules! binary {
     ($($Trait:ident $method:ident $Assign:ident $assign:ident: $Bound:ident, $Right:path, $convert:ident, $op:ident;)*) => {$(
@@ -79,3 +79,25 @@ macro_rules! literal_on_the_left {
 }
 crate::elem::for_each_native_number!(literal_on_the_left);
 literal_on_the_left!(bool, bool: BitAnd bitand, BitOr bitor, BitXor bitxor);
+
+macro_rules! wide_on_the_left {
+    ($Wide:ident, $Literal:ident) => {
+        wide_on_the_left!($Wide<N>, $Wide<N>, u32: Shl shl, Shr shr);
+        wide_on_the_left!(@arithmetic $Wide<N>, $Wide<N>);
+        wide_on_the_left!(@arithmetic $Wide<N>, $Literal);
+    };
+    (@arithmetic $T:ty, $Left:ty) => {
+        wide_on_the_left!($T, $Left, $T: Add add, Sub sub, Mul mul, Div div, Rem rem, BitAnd bitand, BitOr bitor, BitXor bitxor);
+    };
+    ($T:ty, $Left:ty, $Right:ty: $($Trait:ident $method:ident),*) => {$(
+        impl<const N: usize> $Trait<Exp<$Right>> for $Left {
+            type Output = Exp<$T>;
+
+            #[track_caller]
+            fn $method(self, other: Exp<$Right>) -> Exp<$T> {
+                Rhs::<$T>::into_rhs(self).$method(other)
+            }
+        }
+    )*};
+}
+crate::wide::for_each_wide!(wide_on_the_left);

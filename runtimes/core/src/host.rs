@@ -16,6 +16,7 @@ pub struct HostBuffer(Owner);
 
 enum Owner {
     Adopted(Box<dyn Elements>),
+    Realigned { words: Vec<u128>, len: usize },
     Leased { block: Lease<Block>, len: usize },
 }
 
@@ -41,8 +42,18 @@ impl<T: NoUninit + Send + Sync> Elements for Vec<T> {
 
 impl HostBuffer {
     /// Takes over a vector's memory, without a copy.
+    ///
+    /// A column may be read as any type of its size, such as four `u32`s as a `u128`. The usual
+    /// allocators align it for that; if this one has not, it is copied.
     pub fn adopt<T: NoUninit + Send + Sync>(elements: Vec<T>) -> Self {
-        Self(Owner::Adopted(Box::new(elements)))
+        let alignment = if matches!(size_of::<T>(), 8 | 16) { size_of::<T>() } else { 1 };
+        if elements.as_ptr().addr().is_multiple_of(alignment) {
+            return Self(Owner::Adopted(Box::new(elements)));
+        }
+        let len = elements.bytes().len();
+        let mut words = vec![0; len.div_ceil(size_of::<u128>())];
+        bytemuck::cast_slice_mut(&mut words)[..len].copy_from_slice(elements.bytes());
+        Self(Owner::Realigned { words, len })
     }
 
     /// The bytes.
@@ -50,6 +61,7 @@ impl HostBuffer {
     pub fn bytes(&self) -> &[u8] {
         match &self.0 {
             Owner::Adopted(elements) => elements.bytes(),
+            Owner::Realigned { words, len } => &bytemuck::cast_slice(words)[..*len],
             Owner::Leased { block, len } => match &**block {
                 Block::Heap(lines) => &bytemuck::cast_slice(lines)[..*len],
                 Block::Mapped(pages) => &pages[..*len],
@@ -65,6 +77,7 @@ impl HostBuffer {
                 let elements: &mut dyn std::any::Any = &mut **elements;
                 return elements.downcast_mut::<Vec<T>>().map(Vec::as_mut_slice);
             }
+            Owner::Realigned { words, len } => &mut bytemuck::cast_slice_mut(words)[..*len],
             Owner::Leased { block, len } => match &mut **block {
                 Block::Heap(lines) => &mut bytemuck::cast_slice_mut(lines)[..*len],
                 Block::Mapped(pages) => &mut pages[..*len],

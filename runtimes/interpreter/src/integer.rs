@@ -46,6 +46,10 @@ impl Whole for BigInt {
     fn times(self, other: Self) -> Self {
         self * other
     }
+
+    fn bit_at(&self, index: u32) -> bool {
+        self.bit(index.into())
+    }
 }
 
 /// `op` on operands of type `ty`, not yet wrapped. A unary operation ignores `b`.

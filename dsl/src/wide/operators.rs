@@ -1,0 +1,105 @@
+//! Rust's operators on wide values on the host.
+
+use std::array;
+use std::iter::{Product, Sum};
+use std::ops::*;
+
+use super::{BigInt, BigWord};
+
+/// Each operator on values and on references, and its assignment.
+macro_rules! binary {
+    ($Wide:ident: $($Trait:ident $method:ident $Assign:ident $assign:ident $Right:ty, |$a:ident, $b:ident| $result:expr;)*) => {$(
+        binary!(@on $Wide, $Trait $method $Wide<N>, $Right, |$a, $b| $result);
+        binary!(@on $Wide, $Trait $method $Wide<N>, &$Right, |a, b| a.$method(*b));
+        binary!(@on $Wide, $Trait $method &$Wide<N>, $Right, |a, b| (*a).$method(b));
+        binary!(@on $Wide, $Trait $method &$Wide<N>, &$Right, |a, b| (*a).$method(*b));
+        binary!(@assign $Wide, $method $Assign $assign $Right);
+        binary!(@assign $Wide, $method $Assign $assign &$Right);
+    )*};
+    (@on $Wide:ident, $Trait:ident $method:ident $Left:ty, $Right:ty, |$a:ident, $b:ident| $result:expr) => {
+        impl<const N: usize> $Trait<$Right> for $Left {
+            type Output = $Wide<N>;
+
+            fn $method(self, $b: $Right) -> $Wide<N> {
+                let $a = self;
+                $result
+            }
+        }
+    };
+    (@assign $Wide:ident, $method:ident $Assign:ident $assign:ident $Right:ty) => {
+        impl<const N: usize> $Assign<$Right> for $Wide<N> {
+            fn $assign(&mut self, other: $Right) {
+                *self = (*self).$method(other);
+            }
+        }
+    };
+}
+
+macro_rules! unary {
+    ($Wide:ident: $Trait:ident $method:ident, |$a:ident| $result:expr) => {
+        impl<const N: usize> $Trait for $Wide<N> {
+            type Output = Self;
+
+            fn $method(self) -> Self {
+                let $a = self;
+                $result
+            }
+        }
+
+        impl<const N: usize> $Trait for &$Wide<N> {
+            type Output = $Wide<N>;
+
+            fn $method(self) -> $Wide<N> {
+                (*self).$method()
+            }
+        }
+    };
+}
+
+macro_rules! totals {
+    ($Wide:ident: $($Trait:ident $method:ident $start:ident $operator:ident;)*) => {$(
+        impl<const N: usize> $Trait for $Wide<N> {
+            fn $method<I: Iterator<Item = Self>>(terms: I) -> Self {
+                terms.fold(Self::$start, Self::$operator)
+            }
+        }
+
+        impl<'a, const N: usize> $Trait<&'a Self> for $Wide<N> {
+            fn $method<I: Iterator<Item = &'a Self>>(terms: I) -> Self {
+                terms.copied().$method()
+            }
+        }
+    )*};
+}
+
+macro_rules! operators {
+    ($Wide:ident, $Literal:ident) => {
+        binary! {
+            $Wide:
+            Add add AddAssign add_assign $Wide<N>, |a, b| a.wrapping_add(b);
+            Sub sub SubAssign sub_assign $Wide<N>, |a, b| a.wrapping_sub(b);
+            Mul mul MulAssign mul_assign $Wide<N>, |a, b| a.wrapping_mul(b);
+            Div div DivAssign div_assign $Wide<N>, |a, b| a.wrapping_div(b);
+            Rem rem RemAssign rem_assign $Wide<N>, |a, b| a.wrapping_rem(b);
+            BitAnd bitand BitAndAssign bitand_assign $Wide<N>, |a, b| $Wide(array::from_fn(|k| a.0[k] & b.0[k]));
+            BitOr bitor BitOrAssign bitor_assign $Wide<N>, |a, b| $Wide(array::from_fn(|k| a.0[k] | b.0[k]));
+            BitXor bitxor BitXorAssign bitxor_assign $Wide<N>, |a, b| $Wide(array::from_fn(|k| a.0[k] ^ b.0[k]));
+            Shl shl ShlAssign shl_assign u32, |a, amount| a.unbounded_shl(amount);
+            Shr shr ShrAssign shr_assign u32, |a, amount| a.unbounded_shr(amount);
+            // `num-traits` asks for these.
+            Shl shl ShlAssign shl_assign usize, |a, amount| a << u32::try_from(amount).unwrap_or(u32::MAX);
+            Shr shr ShrAssign shr_assign usize, |a, amount| a >> u32::try_from(amount).unwrap_or(u32::MAX);
+            // A bare literal has this type. A negative amount is past the width.
+            Shl shl ShlAssign shl_assign i32, |a, amount| a << amount.cast_unsigned();
+            Shr shr ShrAssign shr_assign i32, |a, amount| a >> amount.cast_unsigned();
+        }
+        unary!($Wide: Not not, |a| $Wide(a.0.map(u32::not)));
+        totals! {
+            $Wide:
+            Sum sum ZERO wrapping_add;
+            Product product ONE wrapping_mul;
+        }
+    };
+}
+super::for_each_wide!(operators);
+unary!(BigInt: Neg neg, |a| a.wrapping_neg());
