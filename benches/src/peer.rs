@@ -1,5 +1,5 @@
-//! What makes a hand-written peer as fast as it can honestly be: this CPU's instructions, the
-//! better of one thread and all, and a reused buffer as good as the ones in our pool.
+//! What makes a hand-written peer as fast as it can honestly be: the better of one thread and
+//! all, and a reused buffer as good as the ones in our pool. [`crate::isa`] gives it this CPU's instructions.
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
@@ -13,35 +13,8 @@ use crate::Result;
 /// Large enough to hide the choice of a function's version, small enough to balance the threads.
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// Compiles functions for each level of x86-64 and picks one at run time, so that peers suit any
-/// machine with no flags. Only code inlined into them gains: keep rayon outside and the loop inside.
-macro_rules! for_this_cpu {
-    ($($function:item)*) => {$(
-        #[multiversion::multiversion(targets(
-            "x86_64+avx512f+avx512bw+avx512cd+avx512dq+avx512vl+avx512ifma+avx512vbmi+avx512vbmi2+avx512vpopcntdq+avx2+fma+bmi1+bmi2+adx+lzcnt+popcnt",
-            "x86_64+avx512f+avx512bw+avx512cd+avx512dq+avx512vl+avx2+fma+bmi1+bmi2+adx+lzcnt+popcnt",
-            "x86_64+avx2+fma+bmi1+bmi2+adx+lzcnt+popcnt",
-            "x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt",
-            "x86_64+sse4.2+popcnt",
-        ))]
-        $function
-    )*};
-}
-pub(crate) use for_this_cpu;
-
-for_this_cpu! {
-    /// The instruction set that peers use on this machine.
-    pub fn instruction_set() -> String {
-        let name = multiversion::target::match_target! {
-            "x86_64+avx512ifma" => "AVX-512 with IFMA",
-            "x86_64+avx512f" => "AVX-512",
-            "x86_64+avx2" => "AVX2",
-            "x86_64+sse4.2" => "SSE4.2",
-            _ => "the baseline instructions",
-        };
-        name.to_owned()
-    }
-}
+/// Computes a part of an output. It is called once a chunk, so all kernels can share rayon's code.
+type Kernel<'a, T> = dyn Fn(Range<usize>, &mut [T]) + Sync + 'a;
 
 /// How a peer spreads its work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -55,7 +28,12 @@ pub enum Threads {
 impl Threads {
     /// Calls `kernel` on parts of `out`, each with its range of positions.
     pub fn fill<T: Send>(self, out: &mut [T], kernel: impl Fn(Range<usize>, &mut [T]) + Sync) {
-        let chunk = CHUNK_BYTES / size_of::<T>();
+        self.fill_from(size_of::<T>(), out, &kernel);
+    }
+
+    /// As [`fill`](Self::fill), in parts that suit inputs with elements of `input_bytes`.
+    pub fn fill_from<T: Send>(self, input_bytes: usize, out: &mut [T], kernel: &Kernel<T>) {
+        let chunk = CHUNK_BYTES / input_bytes;
         match self {
             Self::One => kernel(0..out.len(), out),
             Self::All => out

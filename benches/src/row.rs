@@ -18,9 +18,25 @@ pub struct Suite {
     pub name: &'static str,
     /// Lists its rows, which costs next to nothing.
     pub rows: fn() -> Vec<Row>,
+    /// The goals that sets of its rows have together.
+    pub means: &'static [Mean],
 }
 
-type Setup = Box<dyn Fn(&Backend) -> Result<Contest>>;
+/// A goal for the geometric mean of the ratios of some rows.
+pub struct Mean {
+    /// Says which rows.
+    pub name: &'static str,
+    /// Whether a row counts.
+    pub includes: fn(&Row) -> bool,
+    /// The most that it should be.
+    pub goal: f64,
+}
+
+/// Prepares a program for a number of elements.
+pub(crate) type Setup = Box<dyn Fn(&Backend, usize) -> Result<Contest>>;
+
+/// Writes a peer's whole output.
+type Peer<T> = Box<dyn Fn(Threads, &mut [T]) + Send + Sync>;
 
 /// One program at one size, against one peer.
 pub struct Row {
@@ -42,7 +58,7 @@ pub struct Row {
 impl Row {
     /// Makes the data, compiles the program, and checks our result against the peer's.
     pub fn prepare(&self, backend: &Backend) -> Result<Contest> {
-        (self.setup)(backend)
+        (self.setup)(backend, self.elements)
     }
 }
 
@@ -63,12 +79,23 @@ impl Contest {
         peer: impl Fn(Threads, &mut [T]) + Send + Sync + 'static,
         agree: impl Fn(T, T) -> bool,
     ) -> Result<Self> {
+        let (result, ours) = (call()?, timer(move || Ok(call()?.wait()?)));
+        Self::judged(len, ours, Box::new(peer), &|out| check_elements(result.as_slice()?, out, &agree))
+    }
+
+    /// As [`checked`](Self::checked), where `judge` compares the peer's output with a result of ours.
+    pub(crate) fn judged<T: Pod + Send>(
+        len: usize,
+        ours: Timer,
+        peer: Peer<T>,
+        judge: &dyn Fn(&[T]) -> Result<()>,
+    ) -> Result<Self> {
         let versions = [("1 thread", Threads::One), ("rayon", Threads::All)];
-        let (result, mut out) = (call()?, Buffer::new(len)?);
+        let mut out = Buffer::new(len)?;
         for (_, threads) in versions {
             out.scramble();
             peer(threads, &mut out);
-            check_elements(result.as_slice()?, &out, &agree)?;
+            judge(&out)?;
         }
 
         let shared = Arc::new((peer, Mutex::new(out)));
@@ -84,10 +111,7 @@ impl Contest {
                 }))
             })
         };
-        Ok(Self {
-            ours: timer(move || Ok(call()?.wait()?)),
-            peers: versions.map(|(name, threads)| (name, peer_timer(threads))).into(),
-        })
+        Ok(Self { ours, peers: versions.map(|(name, threads)| (name, peer_timer(threads))).into() })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Runs a suite under criterion, as `group/side/case`, where a side is a backend or a peer.
+//! Runs a suite under criterion, as `side/group/case`, where a side is a backend or a peer.
 
 use std::time::Duration;
 
@@ -42,10 +42,10 @@ fn fastest_peer(row: &Row, checker: &Backend) -> Result<Timer> {
 
 /// Prepares a side only if criterion's filter takes it, and then once for all its samples.
 fn bench(criterion: &mut Criterion, row: &Row, side: &str, prepare: impl Fn() -> Result<Timer>) {
-    let mut group = criterion.benchmark_group(row.group);
+    let mut group = criterion.benchmark_group(side);
     group.sampling_mode(SamplingMode::Flat).throughput(Throughput::Bytes(row.bytes as u64));
     let mut timer = None;
-    group.bench_function(BenchmarkId::new(side, &row.case), |bencher| {
+    group.bench_function(BenchmarkId::new(row.group, &row.case), |bencher| {
         let timer = timer.get_or_insert_with(|| prepare().expect("the row must pass its check"));
         bencher.iter_custom(|repeats| timer(repeats).expect("a row that passed its check runs again"));
     });

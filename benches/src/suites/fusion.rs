@@ -4,11 +4,12 @@ use accfuse::{Acc, Backend, Scalar};
 use ndarray::{ArrayView1, ArrayViewMut1, Zip};
 
 use super::{host, random};
-use crate::peer::{Threads, for_this_cpu};
+use crate::isa::for_this_cpu;
+use crate::peer::Threads;
 use crate::{Contest, Result, Row, Suite, size_label};
 
 /// saxpy, a dot product and a chain of five maps. Only the size that streams from memory has goals.
-pub const SUITE: Suite = Suite { name: "fusion", rows };
+pub const SUITE: Suite = Suite { name: "fusion", rows, means: &[] };
 
 const STREAMING: usize = 1 << 24;
 /// Four vectors of AVX-512 or eight of AVX2, which hides the latency of an addition.
@@ -23,7 +24,7 @@ fn rows() -> Vec<Row> {
             elements: n,
             bytes: arrays * n * size_of::<f32>(),
             goal: (n == STREAMING).then_some(goal),
-            setup: Box::new(move |backend| setup(backend, n)),
+            setup: Box::new(setup),
         })
     };
     let rows = [

@@ -1,5 +1,6 @@
 //! The suites. A new one is a module here and a line in [`ALL`].
 
+pub mod compute;
 pub mod fusion;
 pub mod tabulate;
 
@@ -11,7 +12,7 @@ use rand::{Rng, SeedableRng};
 use crate::Suite;
 
 /// Every suite, in the scoreboard's order.
-pub const ALL: &[Suite] = &[tabulate::SUITE, fusion::SUITE];
+pub const ALL: &[Suite] = &[tabulate::SUITE, fusion::SUITE, compute::SUITE];
 
 /// The same random elements for the same seed: any integer, or floats from 0 to 1.
 pub fn random<T: Elem>(len: usize, seed: u64) -> Array<T>
@@ -33,16 +34,17 @@ mod tests {
 
     use crate::backends::most_elements;
 
+    /// More than one of a peer's chunks at 128 bits, with a tail.
+    const SMALL: usize = 4099;
+
     #[test]
-    fn the_small_rows_of_every_suite_agree_with_their_peers() {
-        let backend = Backend::interpreter();
-        for suite in super::ALL {
-            let mut rows = (suite.rows)();
-            rows.retain(|row| row.elements <= most_elements(&backend));
-            assert!(!rows.is_empty(), "{} has no small row", suite.name);
-            for row in rows {
-                if let Err(error) = row.prepare(&backend) {
-                    panic!("{}/{}: {error}", row.group, row.case);
+    fn the_rows_of_every_suite_agree_with_their_peers() {
+        let most = most_elements(&Backend::interpreter());
+        for backend in [Backend::interpreter(), Backend::cpu().unwrap()] {
+            for row in super::ALL.iter().flat_map(|suite| (suite.rows)()) {
+                let len = if row.elements <= most { row.elements } else { SMALL };
+                if let Err(error) = (row.setup)(&backend, len) {
+                    panic!("{}/{} on {}: {error}", row.group, row.case, backend.name());
                 }
             }
         }

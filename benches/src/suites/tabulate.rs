@@ -4,15 +4,16 @@ use std::any::type_name;
 
 use accfuse::{Acc, Backend, Integer, Scalar, sequence, tabulate};
 use bytemuck::Pod;
-use num_traits::{AsPrimitive, WrappingAdd, WrappingSub};
+use num_traits::{AsPrimitive, One, WrappingAdd, WrappingSub};
 use rand::distr::{Distribution, StandardUniform};
 
 use super::{host, random};
-use crate::peer::{Threads, for_this_cpu};
+use crate::isa::for_this_cpu;
+use crate::peer::Threads;
 use crate::{Contest, Result, Row, Suite, size_label};
 
 /// Both programs, on four widths of integer and at four sizes.
-pub const SUITE: Suite = Suite { name: "tabulate", rows };
+pub const SUITE: Suite = Suite { name: "tabulate", rows, means: &[] };
 
 const SIZES_AND_GOALS: [(usize, f64); 4] =
     [(1 << 16, 1.25), (1 << 20, 1.05), (1 << 24, 1.05), (1 << 28, 1.05)];
@@ -26,7 +27,7 @@ fn rows() -> Vec<Row> {
     rows
 }
 
-fn rows_of<T: Integer + Pod + WrappingAdd + WrappingSub>() -> Vec<Row>
+fn rows_of<T: Integer + Pod + One + WrappingAdd + WrappingSub>() -> Vec<Row>
 where
     usize: AsPrimitive<T>,
     StandardUniform: Distribution<T>,
@@ -39,14 +40,14 @@ where
             elements: n,
             bytes: arrays * n * size_of::<T>(),
             goal: Some(goal),
-            setup: Box::new(move |backend| setup(backend, n)),
+            setup: Box::new(setup),
         };
         [row("sequence", 1, sequence_contest::<T>), row("seg_size", 2, seg_size_contest::<T>)]
     };
     SIZES_AND_GOALS.into_iter().flat_map(at_size).collect()
 }
 
-fn sequence_contest<T: Integer + Pod + WrappingAdd>(backend: &Backend, n: usize) -> Result<Contest>
+fn sequence_contest<T: Integer + Pod + One + WrappingAdd>(backend: &Backend, n: usize) -> Result<Contest>
 where
     usize: AsPrimitive<T>,
 {
@@ -73,14 +74,11 @@ where
 
 for_this_cpu! {
     // The counter has the element's width, so no lanes are narrowed.
-    fn count_from<T: Copy + WrappingAdd + 'static>(first: T, out: &mut [T])
-    where
-        usize: AsPrimitive<T>,
-    {
+    fn count_from<T: Copy + One + WrappingAdd>(first: T, out: &mut [T]) {
         let mut next = first;
         for element in out {
             *element = next;
-            next = next.wrapping_add(&1usize.as_());
+            next = next.wrapping_add(&T::one());
         }
     }
 

@@ -9,8 +9,9 @@ mod report;
 use std::process::ExitCode;
 
 use accfuse::Backend;
+use accfuse_benches::Result;
 use accfuse_benches::backends::if_present;
-use accfuse_benches::{Result, peer};
+use accfuse_benches::isa::Isa;
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
 use report::Report;
@@ -72,7 +73,7 @@ fn print_machine(backend: &Backend, gpu: Option<&Backend>) {
     println!("# Scoreboard\n");
     println!("- CPU: {}", system.cpus().first().map_or("unknown", |cpu| cpu.brand().trim()));
     println!("- Backend: {}", backend.name());
-    let (instructions, threads) = (peer::instruction_set(), rayon::current_num_threads());
+    let (instructions, threads) = (Isa::of_peers().name(), rayon::current_num_threads());
     println!("- Peers: {instructions}, the better of 1 thread and rayon on {threads}");
     println!("- GPU: {}", gpu.map_or("none", Backend::name));
     if cfg!(debug_assertions) {

@@ -37,6 +37,11 @@ impl Report {
         println!("| `{name}` | {} |", cells.join(" | "));
     }
 
+    /// Prints what follows from the rows above, whatever the filters are.
+    pub fn summary(&self, name: &str, cells: &[String]) {
+        println!("| **{name}** | {} |", cells.join(" | "));
+    }
+
     /// A missed goal is a finding, but a row that could not be measured is an error.
     pub fn finish(self) -> Result<()> {
         match (self.rows, self.failures) {
