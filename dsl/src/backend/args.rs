@@ -54,7 +54,7 @@ impl<T: Elem, D: Dim> Arrays for Acc<T, D> {
 /// |---|---|
 /// | `Acc<T, D>` | `&Array<T, D>` or `Array<T, D>`, whose copy on a GPU is kept for the next call |
 /// | `Acc<T>` | also `&[T]`, `&[T; N]` or `&Vec<T>`, which a GPU uploads for each call and nothing keeps |
-/// | `Scalar<T>` | also a `T` that is no tuple |
+/// | `Scalar<T>` | also a `T` that is no tuple. An `Array` of rank 0 is read on the host first |
 /// | a tuple | a tuple of arguments |
 pub trait Args<A>: Sealed<[A; 1]> {
     #[doc(hidden)]

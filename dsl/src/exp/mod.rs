@@ -40,6 +40,23 @@ use trace::{Mistake, Term, Variable};
 /// assert_eq!(Backend::auto()?.run(ys)?.to_vec()?, [2, 22, 50]);
 /// # Ok::<(), accfuse::Error>(())
 /// ```
+///
+/// What has no meaning does not compile: Rust's `==`, bit operations on floats, a cast to `bool`,
+/// or sending an `Exp` to another thread.
+///
+/// ```compile_fail,E0369
+/// accfuse::constant(1u32) == accfuse::constant(2u32);
+/// ```
+/// ```compile_fail,E0369
+/// accfuse::constant(1f32) & accfuse::constant(2f32);
+/// ```
+/// ```compile_fail,E0277
+/// accfuse::constant(1u32).cast::<bool>();
+/// ```
+/// ```compile_fail,E0277
+/// let one = accfuse::constant(1u32);
+/// std::thread::spawn(move || _ = one + 1);
+/// ```
 #[derive(Clone, Copy)]
 pub struct Exp<T> {
     form: Form<T>,

@@ -273,6 +273,15 @@ impl Scope<'_> {
             }
             Index::Wrapped(a) => self.get(a).to::<usize>() % len.max(1),
             Index::Unchecked(a) => return array.at(self.get(a).to::<usize>() & 31),
+            Index::Cell { divisor, coords: (r, c), is_wrapped } => {
+                let (shape, r, c) =
+                    (array.grid(divisor), self.get(r).to::<usize>(), self.get(c).to::<usize>());
+                if !is_wrapped {
+                    return array.cell(shape, (r & 7, c & 7));
+                }
+                let cell = array.cell(shape, (r % shape.0.max(1), c % shape.1.max(1)));
+                return Value::select(constant(len > 0), cell, self.get(0));
+            }
         };
         Value::select(index.lt(len), array.at(index), self.get(0))
     }

@@ -57,6 +57,17 @@ impl Column {
         with_stored_type!(self.ty, T => T::erase(self.typed::<T>().at(index)))
     }
 
+    /// A shape of rank 2 for its elements.
+    pub fn grid(&self, divisor: usize) -> (usize, usize) {
+        let divisors: Vec<_> = (1..=self.len).filter(|&d| self.len.is_multiple_of(d)).collect();
+        let columns = if self.len == 0 { 0 } else { *pick(&divisors, divisor) };
+        (self.len.checked_div(columns).unwrap_or(divisor), columns)
+    }
+
+    pub fn cell(&self, shape: (usize, usize), index: (Exp<usize>, Exp<usize>)) -> Value {
+        with_stored_type!(self.ty, T => T::erase(self.typed::<T>().reshape(shape).at(index)))
+    }
+
     pub fn total(&self) -> Value {
         Value::U32(self.converted::<u32>().sum().get())
     }
@@ -138,9 +149,7 @@ fn step(arrays: &[Column], step: &Step) -> Column {
         }
         Step::Fold { array, divisor, combiner, seed } => {
             let a = pick(arrays, array);
-            let divisors: Vec<_> = (1..=a.len).filter(|&d| a.len.is_multiple_of(d)).collect();
-            let columns = if a.len == 0 { 0 } else { *pick(&divisors, divisor) };
-            let rows = a.len.checked_div(columns).unwrap_or(divisor);
+            let (rows, columns) = a.grid(divisor);
             let seed = seed.or((columns == 0).then_some(0));
             macro_rules! fold_as {
                 ($T:ty, $ty:expr) => {

@@ -20,7 +20,7 @@ fn graphs(t: &Subject) {
     check_all(t, recipe::graph(!t.is_gpu()), false);
 }
 
-/// Every element of a lone closure is needed, so its faults must be reported too.
+/// Every element of a lone closure is needed, so its first fault must be reported, word for word.
 fn single_closures(t: &Subject) {
     check_all(t, recipe::single_closure(!t.is_gpu()), true);
 }
@@ -52,7 +52,7 @@ fn check_all(t: &Subject, programs: impl Strategy<Value = Program>, must_report_
             (Ok(_), Err(error)) => prop_assert!(false, "only the backend fails: {error:?}"),
             (Err(fault), Ok(_)) => prop_assert!(is_fault(&fault) && !must_report_faults, "missed {fault:?}"),
             (Err(fault), Err(error)) => {
-                let agree = fault.kind() == error.kind() || !must_report_faults;
+                let agree = fault.to_string() == error.to_string() || !must_report_faults;
                 prop_assert!(is_fault(&fault) && is_fault(&error) && agree, "{error:?}, not {fault:?}");
             }
         }

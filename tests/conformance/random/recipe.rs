@@ -40,6 +40,9 @@ pub enum Index {
     Wrapped(Back),
     /// The low bits of a value, which may be out of range.
     Unchecked(Back),
+    /// A row and a column, in rows whose length is one of the divisors of the array's. Each is a
+    /// value modulo its extent, or else the low bits of one.
+    Cell { divisor: usize, coords: (Back, Back), is_wrapped: bool },
 }
 
 #[derive(Debug, Clone)]
@@ -141,6 +144,8 @@ fn code(has_floats: bool, reads_totals: bool, max_len: usize) -> impl Strategy<V
             .prop_map(|(stride, offset, is_reversed)| Index::Affine { stride, offset, is_reversed }),
         4 => recent().prop_map(Index::Wrapped),
         1 => recent().prop_map(Index::Unchecked),
+        4 => (back(), (back(), recent()), prop::bool::weighted(0.7))
+            .prop_map(|(divisor, coords, is_wrapped)| Index::Cell { divisor, coords, is_wrapped }),
     ];
     let simple = prop_oneof![
         12 => (select(Operator::ALL), recent(), back()).prop_map(|(op, a, b)| Apply(op, a, b)),
