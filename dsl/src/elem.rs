@@ -100,6 +100,13 @@ pub(crate) fn try_collect<T>(len: usize, fill: impl FnOnce(&mut Vec<T>)) -> Resu
     Ok(elements)
 }
 
+// With one impl for all primitives, a closure knows that it has an `Exp` while the type of a
+// literal, as in `vec![1, 2]`, is still open.
+#[diagnostic::do_not_recommend]
+impl<T: Machine> Elem for T {
+    type Exp = Exp<T>;
+}
+
 impl<T: Machine> Layout for T {
     const COLUMN_COUNT: usize = 1;
 
@@ -129,7 +136,6 @@ impl<T: Machine> Layout for T {
 macro_rules! primitives {
     ($generics:tt $T:ty = $machine:expr, $($Trait:ident)*) => {
         primitives!(@impl $generics $T: $crate::elem::Machine { const MACHINE_TYPE: Type = $machine; });
-        primitives!(@impl $generics $T: $crate::Elem { type Exp = $crate::Exp<Self>; });
         primitives!(@impl $generics $T: $crate::Leaf {});
         primitives!(@impl $generics $T: $crate::Prim {});
         $(primitives!(@impl $generics $T: $crate::$Trait {});)*

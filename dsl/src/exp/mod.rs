@@ -18,6 +18,7 @@ use accfuse_compiler::ir::{Op, Type};
 
 pub use control::{cond, while_loop};
 
+use crate::elem::Machine;
 use crate::sealed::Sealed;
 use crate::wide::resize;
 use crate::{BigInt, BigWord, Elem, Integer, Num, Prim, Scalar};
@@ -70,7 +71,7 @@ enum Form<T> {
     Variable(Variable),
 }
 
-impl<T: Prim> Exp<T> {
+impl<T: Machine> Exp<T> {
     pub(crate) fn of(value: T) -> Self {
         Self { form: Form::Constant(value), not_send: PhantomData }
     }
@@ -161,9 +162,9 @@ pub(crate) fn assemble<R: Traced>(terms: Result<Vec<Term>, Term>) -> R {
     }
 }
 
-impl<T: Prim> Sealed<Term> for Exp<T> {}
+impl<T: Machine> Sealed<Term> for Exp<T> {}
 
-impl<T: Prim> Traced for Exp<T> {
+impl<T: Machine> Traced for Exp<T> {
     type Elem = T;
 
     fn push_terms(traced: Self, terms: &mut Vec<Term>) {
