@@ -43,6 +43,8 @@ pub struct Gpu {
     pub binding_bytes: u64,
     /// Whether its driver silently cuts loops short once they have run for long.
     pub has_loop_budget: bool,
+    /// Whether its driver may truncate and round an `f64` with only the precision of an `f32`.
+    pub misrounds_f64: bool,
 }
 
 impl Gpu {

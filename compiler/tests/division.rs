@@ -9,8 +9,13 @@ use accfuse_compiler::target::{Gpu, Machine, Target};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 fn targets() -> [Target; 2] {
-    let gpu =
-        Gpu { workgroup_size: 64, shared_bytes: 1 << 14, binding_bytes: 1 << 27, has_loop_budget: false };
+    let gpu = Gpu {
+        workgroup_size: 64,
+        shared_bytes: 1 << 14,
+        binding_bytes: 1 << 27,
+        has_loop_budget: false,
+        misrounds_f64: false,
+    };
     [Target::cpu(0), Target { machine: Machine::Gpu(gpu), limb_bits: 32, ..Target::cpu(0) }]
 }
 

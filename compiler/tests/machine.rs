@@ -33,6 +33,7 @@ fn is_legal(func: &Func, inst: &Inst, target: &Target) -> bool {
         _ if inst.ty.is_int() && !(32..=target.int_bits).contains(&inst.ty.bits()) => false,
         MulAddHigh | MulAddLow | AddCarry | CarryOut | SubBorrow | BorrowOut | Rotate | SwapBytes => false,
         CountOnes | LeadingZeros | TrailingZeros | ReverseBits => from == Type::U32,
+        Trunc | RoundEven => from == Type::F32,
         Ne | Neg | Abs => !from.is_float(),
         Cast => !(from.is_int() && from.bits() == 64 && inst.ty.is_float()),
         _ => true,
@@ -152,7 +153,7 @@ fn carries_and_wide_products_keep_their_meaning() {
 fn float_operations_keep_their_meaning() {
     use Op::*;
     for ty in FLOATS {
-        [Neg, Abs].into_iter().for_each(|op| check(op, ty, &[ty]));
+        [Neg, Abs, Trunc, RoundEven].into_iter().for_each(|op| check(op, ty, &[ty]));
         [Min, Max].into_iter().for_each(|op| check(op, ty, &[ty; 2]));
         [Eq, Ne, Lt, Le].into_iter().for_each(|op| check(op, Type::Bool, &[ty; 2]));
         check(IsNan, Type::Bool, &[ty]);

@@ -52,8 +52,13 @@ fn cpu() -> Target {
 }
 
 fn gpu() -> Target {
-    let limits =
-        Gpu { workgroup_size: 256, shared_bytes: 1 << 14, binding_bytes: 1 << 27, has_loop_budget: false };
+    let limits = Gpu {
+        workgroup_size: 256,
+        shared_bytes: 1 << 14,
+        binding_bytes: 1 << 27,
+        has_loop_budget: false,
+        misrounds_f64: false,
+    };
     Target { machine: Machine::Gpu(limits), ..cpu() }
 }
 

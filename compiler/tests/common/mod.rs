@@ -7,8 +7,13 @@ use cranelift_entity::EntityRef;
 /// A CPU, a GPU with 64-bit integers, and one without.
 #[allow(dead_code, reason = "not every test lowers for several targets")]
 pub fn targets() -> [Target; 3] {
-    let limits =
-        Gpu { workgroup_size: 64, shared_bytes: 1 << 14, binding_bytes: 1 << 27, has_loop_budget: true };
+    let limits = Gpu {
+        workgroup_size: 64,
+        shared_bytes: 1 << 14,
+        binding_bytes: 1 << 27,
+        has_loop_budget: true,
+        misrounds_f64: true,
+    };
     let gpu = Target { machine: Kind::Gpu(limits), limb_bits: 32, ..Target::cpu(0) };
     [Target::cpu(0), gpu.clone(), Target { int_bits: 32, ..gpu }]
 }

@@ -51,11 +51,14 @@ impl Limits {
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         let size = |tiny: u32, usual: u32| if options.tiny_limits { tiny } else { usual };
+        let is_lavapipe = [&info.name, &info.driver].iter().any(|name| name.contains("llvmpipe"));
         let gpu = Gpu {
             workgroup_size: 1 << invocations.min(size(16, 256)).ilog2(),
             shared_bytes: limits.max_compute_workgroup_storage_size.min(size(256, u32::MAX)),
             binding_bytes: binding_bytes / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT,
-            has_loop_budget: [&info.name, &info.driver].iter().any(|name| name.contains("llvmpipe")),
+            has_loop_budget: is_lavapipe,
+            // On processors without AVX-512.
+            misrounds_f64: is_lavapipe,
         };
         let target = Target {
             machine: Machine::Gpu(gpu),

@@ -118,7 +118,9 @@ fn check_unary<T: Real>(t: &Subject, operations: Vec<Operation<T, T>>) {
     // Where `exp` and `erfc` overflow or vanish, in each precision.
     let thresholds = [9.0, 26.0, 88.7, 89.4, 103.0, 127.9, 709.7, 710.4, 745.0, 1023.9];
     let mut lefts = samples(600, 3);
-    lefts.extend(thresholds.into_iter().flat_map(|x| [x, -x]).map(T::nearest));
+    // Ties, and fractions that only an `f64` can hold.
+    let fractions = [2.5, 3.5, 1.500_000_01, 33_554_432.75, 1e15 + 0.5, 1e15 + 1.5];
+    lefts.extend(thresholds.into_iter().chain(fractions).flat_map(|x| [x, -x]).map(T::nearest));
     if t.has::<T>() {
         Table { operations, lefts, rights: vec![T::zero()] }.check_variables(t);
     }

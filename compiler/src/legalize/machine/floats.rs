@@ -1,4 +1,4 @@
-//! NaNs, signs and casts. A GPU's driver may assume that there is no NaN and no negative zero,
+//! NaNs, signs, rounding and casts. A GPU's driver may assume that there is no NaN and no negative zero,
 //! so there they are found in the bits.
 
 use super::{SIGN, words};
@@ -29,6 +29,19 @@ pub fn with_top_word<'b>(x: Val<'b>, change: impl Fn(Val<'b>) -> Val<'b>) -> Val
         Type::F32 => top.bitcast(Type::F32),
         ty => x.builder.op(Op::FloatFromWords, ty, &[word(x, 0), top]),
     }
+}
+
+/// [`Op::Trunc`] or [`Op::RoundEven`], from [`Op::Floor`] alone.
+pub fn round_by_floor(op: Op, x: Val) -> Val {
+    let size = with_top_word(x, |top| top & !SIGN);
+    let mut whole = size.floor();
+    if op == Op::RoundEven {
+        // The difference is exact, or else NaN, which rounds nothing up.
+        let (fraction, half) = (size - whole, whole * 0.5);
+        let is_odd = half.floor().lt(half);
+        whole = (fraction.gt(0.5) | fraction.equals(0.5) & is_odd).select(whole + 1.0, whole);
+    }
+    with_top_word(whole, |top| top | top_word(x) & SIGN)
 }
 
 /// [`Op::IsNan`].

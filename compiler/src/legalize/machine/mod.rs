@@ -12,6 +12,7 @@
 //! - there are no carries, no wide multiplications, no [`Op::Rotate`] and no [`Op::SwapBytes`];
 //! - bits are counted and reversed in `u32`s only;
 //! - floats have no [`Op::Ne`], [`Op::Neg`] or [`Op::Abs`], and are cast from 32-bit integers only;
+//! - an `f64` has no [`Op::Trunc`] or [`Op::RoundEven`], if the driver gets those wrong;
 //! - the cast of a float that is out of range may give any value.
 
 mod bits;
@@ -79,6 +80,9 @@ fn gpu_rule<'b>(inst: &Inst, args: &[Val<'b>], target: &Target) -> Option<Val<'b
         Op::Ne if is_float && x == args[1] => floats::is_nan(x, target),
         // A shader's own `!=` is false for NaN.
         Op::Ne if is_float => !x.equals(args[1]),
+        Op::Trunc | Op::RoundEven if ty == Type::F64 && target.gpu()?.misrounds_f64 => {
+            floats::round_by_floor(inst.op, x)
+        }
         Op::Cast if is_float && ty.is_int() => floats::saturate(x, ty, target),
         _ => return None,
     })

@@ -16,7 +16,8 @@ impl<'b> Format<'b> {
     /// `k` and `r` for the exponent `a * b + small`, which has more bits than a float holds.
     pub fn reduce_product(self, a: Val<'b>, b: Val<'b>, small: Val<'b>) -> (Val<'b>, Val<'b>) {
         let ln_2 = tables::LN_2.of(self.ty);
-        let k = (a.mul_add(b, small) * LOG2_E).round_even();
+        // Regrouped, a huge `a` could overflow before it meets a factor of zero.
+        let k = (self.pin(a.mul_add(b, small)) * LOG2_E).round_even();
         (k, self.cancelling_mul_add(a, b, k * -ln_2[0]) + k.mul_add(-ln_2[1], small))
     }
 

@@ -37,7 +37,7 @@ fn only_what_is_touched_is_bound() {
     let expected = [Memory::Input(2), Memory::Input(7), Memory::Output(0), Memory::Status];
     assert_eq!(module(&func, &INTERFACE).unwrap().bindings, expected);
     let text = text(&func, Capabilities::empty());
-    assert!(text.contains("@binding(4) \nvar<uniform> arguments"), "{text}");
+    assert!(text.contains("@binding(4)\nvar<uniform> arguments"), "{text}");
     assert!(text.contains("status: array<atomic<u32>>"), "{text}");
 }
 
