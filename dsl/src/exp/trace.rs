@@ -242,7 +242,7 @@ pub(crate) fn trace(
 
 /// Applies an operation: at once if its operands are constants, so that the result is one too.
 pub(crate) fn apply(op: Op, ty: Type, args: &[Term], location: Location) -> Term {
-    let constants: Option<SmallVec<[(Type, &[u8]); 3]>> = args.iter().map(Term::as_constant).collect();
+    let constants: Option<SmallVec<[_; 3]>> = args.iter().map(Term::as_constant).collect();
     if let Some(constants) = constants {
         let mut bytes = SmallVec::from_elem(0, ty.bytes() as usize);
         accfuse_interpreter::apply(op, ty, constants.into_iter(), &mut bytes);

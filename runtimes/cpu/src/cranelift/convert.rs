@@ -78,7 +78,8 @@ fn spread(
 ) -> Regs {
     let part = |k: usize| {
         let (reg, ty) = (regs[k / 2], b.func.dfg.value_type(regs[0]));
-        let half = if k % 2 == 0 { reg } else { shuffle(b, ty, [reg; 2], |byte| byte | (BYTES / 2)) };
+        let half =
+            if k.is_multiple_of(2) { reg } else { shuffle(b, ty, [reg; 2], |byte| byte | (BYTES / 2)) };
         convert(b, half)
     };
     (0..registers(lanes, 8)).map(part).collect()

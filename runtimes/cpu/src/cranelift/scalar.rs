@@ -206,10 +206,10 @@ impl Carry {
         let is_wider = ty != type_of(inst.ty);
         let extend = |b: &mut FunctionBuilder, x: Value| if is_wider { b.ins().uextend(ty, x) } else { x };
         let mut total = extend(b, args[0]);
-        for k in 1..args.len() {
+        for (k, &arg) in args.iter().enumerate().skip(1) {
             let is_factor = self == Carry::MulAdd && k == 1;
             if is_factor || func.constant(inst.args[k]) != Some(0) {
-                let operand = extend(b, args[k]);
+                let operand = extend(b, arg);
                 total = match self {
                     _ if is_factor => b.ins().imul(total, operand),
                     Carry::Sub => b.ins().isub(total, operand),

@@ -78,7 +78,7 @@ fn control_flow_may_nest_deeper_than_any_closure() {
         let b = x.builder;
         match depth {
             0 => x * x,
-            _ if depth % 2 == 0 => b.branch(x.lt(9), || vec![nest(x + 1, depth - 1)], || vec![x])[0],
+            _ if depth.is_multiple_of(2) => b.branch(x.lt(9), || vec![nest(x + 1, depth - 1)], || vec![x])[0],
             _ => {
                 b.count(LoopKind::Bounded, x.like(0)..x, &[x], |_, state| vec![nest(state[0], depth - 1)])[0]
             }
