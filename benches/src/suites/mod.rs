@@ -1,5 +1,6 @@
 //! The suites. A new one is a module here and a line in [`ALL`].
 
+pub mod bignum;
 pub mod compute;
 pub mod fusion;
 pub mod tabulate;
@@ -12,7 +13,7 @@ use rand::{Rng, SeedableRng};
 use crate::Suite;
 
 /// Every suite, in the scoreboard's order.
-pub const ALL: &[Suite] = &[tabulate::SUITE, fusion::SUITE, compute::SUITE];
+pub const ALL: &[Suite] = &[tabulate::SUITE, bignum::SUITE, fusion::SUITE, compute::SUITE];
 
 /// The same random elements for the same seed: any integer, or floats from 0 to 1.
 pub fn random<T: Elem>(len: usize, seed: u64) -> Array<T>
