@@ -2,9 +2,9 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use accfuse::ErrorKind::{DivideByZero, InvalidProgram};
+use accfuse::ErrorKind::{DivideByZero, InvalidProgram, Unsupported};
 use accfuse::prelude::*;
-use accfuse_tests::{Line, Subject, conform};
+use accfuse_tests::{Line, Subject, assert_same, conform};
 
 conform! {
     a_variable_outside_its_closure, an_array_that_depends_on_an_enclosing_closure, an_argument_outside_its_function,
@@ -12,6 +12,8 @@ conform! {
 }
 
 const MAX_NESTING: u32 = 100;
+/// What even a software GPU driver runs.
+const SURE_NESTING: u32 = 64;
 const MAX_OPERATIONS: usize = 1 << 20;
 
 fn a_variable_outside_its_closure(t: &Subject) {
@@ -87,17 +89,31 @@ fn a_closure_that_panics(t: &Subject) {
     t.fails(half_built, InvalidProgram, &line, &["panicked"]);
 }
 
-/// The least of `x` and `depth`, by that many nested branches.
+/// Climbs to the least of `x` and `depth` by nested branches. Each has a division, so that no
+/// compiler turns it into a `select`.
 fn staircase(x: Exp<u32>, level: u32, depth: u32, line: &Line) -> Exp<u32> {
     if level == depth {
-        return constant(depth);
+        return x;
     }
-    line.mark(cond(x.eq(level), || x, || staircase(x, level + 1, depth, line)))
+    line.mark(cond(x.eq(level), || 700 / (x + 1), || staircase(x, level + 1, depth, line) + 1))
 }
 
 fn nesting_has_a_limit(t: &Subject) {
     let (line, xs) = (Line::default(), sequence::<u32>(111));
-    t.check(xs.map(|x| staircase(x, 0, MAX_NESTING, &line)), (0..111).map(|x| x.min(MAX_NESTING)));
+    for depth in [SURE_NESTING, 74, 80, MAX_NESTING] {
+        let expected = (0..111).map(|x| if x < depth { 700 / (x + 1) + x } else { x + depth });
+        match t.attempt(xs.map(|x| staircase(x, 0, depth, &line))) {
+            Some(Ok(values)) => assert_same(&values, &Vec::from_iter(expected)),
+            Some(Err(error)) => {
+                let may_refuse = t.is_gpu() && depth > SURE_NESTING;
+                assert!(
+                    may_refuse && error.kind() == Unsupported && error.to_string().contains("nest"),
+                    "{error:?}"
+                );
+            }
+            None => {}
+        }
+    }
     t.fails(xs.map(|x| staircase(x, 0, MAX_NESTING + 1, &line)), InvalidProgram, &line, &["100 deep"]);
 }
 

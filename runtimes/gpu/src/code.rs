@@ -91,7 +91,16 @@ impl Pipeline {
         let has_immediates = 4 * argument_words <= context.limits.immediate_bytes;
         let interface =
             Interface { workgroup_size: schedule.workgroup_size(), argument_words, has_immediates };
-        let emit::Shader { module, bindings } = emit::module(&schedule.lower(layout)?, &interface)?;
+        let (func, most_nesting) = (schedule.lower(layout)?, context.limits.most_nesting);
+        if func.body.nesting() > most_nesting {
+            let message = format!(
+                "the branches and loops of a kernel nest {} deep, but this GPU driver runs only {most_nesting} \
+                 rightly: use `select` for long chains, or the CPU",
+                func.body.nesting()
+            );
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        let emit::Shader { module, bindings } = emit::module(&func, &interface)?;
         let storage =
             |memory: &Memory| BufferBindingType::Storage { read_only: matches!(memory, Memory::Input(_)) };
         let buffers =

@@ -15,6 +15,10 @@ const MOST_BINDINGS: u32 = 128;
 /// The status, a pack of inputs and a pack of outputs.
 const LEAST_BINDINGS: u32 = 3;
 
+/// lavapipe runs both arms of a branch that lies within 80 others. A few are left for those that
+/// wgpu and the driver add.
+const LAVAPIPE_NESTING: usize = 76;
+
 /// The limits that the backend keeps to.
 pub struct Limits {
     pub target: Target,
@@ -24,6 +28,8 @@ pub struct Limits {
     pub immediate_bytes: u32,
     /// The most bytes that one copy to or from the host moves.
     pub transfer_bytes: u64,
+    /// How deep the branches and loops of a shader may nest.
+    pub most_nesting: usize,
     pub cached_kernels: usize,
 }
 
@@ -79,6 +85,7 @@ impl Limits {
             },
             transfer_bytes: limits.max_buffer_size.min(size(1 << 14, 1 << 24).into()) / BUFFER_ALIGNMENT
                 * BUFFER_ALIGNMENT,
+            most_nesting: if is_lavapipe { LAVAPIPE_NESTING } else { usize::MAX },
             cached_kernels: size(8, 512) as usize,
         })
     }
