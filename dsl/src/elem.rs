@@ -16,6 +16,7 @@ use crate::{Error, ErrorKind, Exp, IntoExp, Result, Traced};
 pub(crate) type Columns = SmallVec<[Arc<Column>; 2]>;
 
 /// A type that an array can hold: a [`Prim`], or a tuple of up to 12 elements, nested at will.
+#[diagnostic::on_unimplemented(note = "an element is a `bool`, an integer, a float, or a tuple of elements")]
 pub trait Elem: Copy + Send + Sync + 'static + Layout {
     /// What a closure sees: an [`Exp`] for a primitive, a tuple of those for a tuple.
     type Exp: Traced<Elem = Self>;
