@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::fuse::{Clustering, Facts};
 use crate::graph::{self, Graph, Node};
-use crate::ir::{self, Func};
+use crate::ir::{self, Func, Op};
 use crate::legalize::{division, faults, limbs, machine, math, narrow, subword};
 use crate::plan::{self, Plan};
 use crate::status::Reporting;
@@ -37,11 +37,17 @@ pub fn lower(scheduled: &Func, reporting: Reporting, target: &Target) -> Result<
     ];
     verified(scheduled, ir::verify)?;
     let mut func = faults::lower(scheduled, reporting);
+    let mut has_digits = false;
     for pass in passes {
         verified(&func, ir::verify)?;
+        has_digits = target.has_ifma && func.any(|inst| matches!(inst.op, Op::MulAdd52(_)));
         func = pass(&func, target);
     }
     verified(&func, ir::verify)?;
+    // Digits of 52 bits pay only in vectors, and whether there will be any is known only now.
+    if has_digits && !func.any(|inst| matches!(inst.op, Op::MulAdd52(_))) {
+        return lower(scheduled, reporting, &Target { has_ifma: false, ..target.clone() });
+    }
     Ok(func)
 }
 

@@ -11,6 +11,8 @@ pub struct Target {
     pub int_bits: u32,
     /// The width of the limbs that wider integers are made of: 32 or 64.
     pub limb_bits: u32,
+    /// Whether to multiply many limbs in digits of 52 bits, which only vectors do fast.
+    pub has_ifma: bool,
     /// Whether it has `f64`.
     pub has_f64: bool,
     /// The most columns that one kernel may read and write together.
@@ -23,13 +25,52 @@ pub struct Target {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Machine {
     /// Threads that each run a range of the work, with vector lanes inside.
-    Cpu {
-        /// The width of a vector register; 0 for none.
-        vector_bits: u32,
-    },
+    Cpu(Isa),
     /// Workgroups of invocations that address memory by 32-bit words. They have no integers
     /// below 32 bits, no carries and no high multiply, and their floats only roughly follow IEEE 754.
     Gpu(Gpu),
+}
+
+/// The instructions of a CPU. Each set has those before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Isa {
+    /// No vectors.
+    Scalar,
+    /// SSE4.1 or NEON, as far as Cranelift has them.
+    Baseline,
+    /// x86-64-v3.
+    Avx2,
+    /// x86-64-v4.
+    Avx512,
+    /// AVX-512 with IFMA, VBMI and VPOPCNTDQ, as from Ice Lake and Zen 4 on.
+    Avx512Ifma,
+}
+
+impl Isa {
+    /// The size of a vector register; 0 for none.
+    pub fn vector_bytes(self) -> u32 {
+        match self {
+            Isa::Scalar => 0,
+            Isa::Baseline => 16,
+            Isa::Avx2 => 32,
+            Isa::Avx512 | Isa::Avx512Ifma => 64,
+        }
+    }
+
+    /// The number of vector registers.
+    pub fn registers(self) -> u32 {
+        if self >= Isa::Avx512 { 32 } else { 16 }
+    }
+
+    /// Whether it loads and stores consecutive elements of `ty` under a mask.
+    pub fn can_mask(self, ty: Type) -> bool {
+        self >= Isa::Avx512 || self == Isa::Avx2 && ty.bits() >= 32
+    }
+
+    /// Whether one instruction loads elements of `ty` from unrelated multiples of `stride` bytes.
+    pub fn can_gather(self, ty: Type, stride: u16) -> bool {
+        self >= Isa::Avx2 && ty.bits() >= 32 && matches!(stride, 4 | 8)
+    }
 }
 
 /// The limits of a GPU.
@@ -53,12 +94,13 @@ impl Gpu {
 }
 
 impl Target {
-    /// A 64-bit CPU with vectors of this width.
-    pub fn cpu(vector_bits: u32) -> Self {
+    /// A 64-bit CPU with these instructions.
+    pub fn cpu(isa: Isa) -> Self {
         Self {
-            machine: Machine::Cpu { vector_bits },
+            machine: Machine::Cpu(isa),
             int_bits: 64,
             limb_bits: 64,
+            has_ifma: isa >= Isa::Avx512Ifma,
             has_f64: true,
             // More streams than this defeat the prefetchers and spill every address.
             max_columns: 32,
@@ -70,7 +112,15 @@ impl Target {
     pub fn gpu(&self) -> Option<&Gpu> {
         match &self.machine {
             Machine::Gpu(gpu) => Some(gpu),
-            Machine::Cpu { .. } => None,
+            Machine::Cpu(_) => None,
+        }
+    }
+
+    /// Its instructions. An invocation on a GPU has no vectors.
+    pub fn isa(&self) -> Isa {
+        match self.machine {
+            Machine::Cpu(isa) => isa,
+            Machine::Gpu(_) => Isa::Scalar,
         }
     }
 }

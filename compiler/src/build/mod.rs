@@ -159,6 +159,12 @@ impl Builder {
         self.val(self.state.borrow_mut().push(inst, false))
     }
 
+    /// Loads consecutive elements, in the lanes of `mask` alone.
+    pub fn load_masked<'b>(&'b self, access: Access, ty: Type, index: Val<'b>, mask: Val<'b>) -> Val<'b> {
+        let inst = Inst { op: Op::Load(access), ty, lanes: mask.lanes(), args: values(&[index, mask]).into() };
+        self.val(self.state.borrow_mut().push(inst, false))
+    }
+
     /// Stores an element.
     pub fn store<'b>(&'b self, access: Access, index: Val<'b>, value: Val<'b>) {
         self.op(Op::Store(access), value.ty(), &[index, value]);

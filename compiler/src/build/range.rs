@@ -28,6 +28,7 @@ pub(super) fn at_most(state: &State, inst: &Inst) -> u64 {
         Op::AtMost(limit) => Some(bound(0).min(limit)),
         Op::Add => bound(0).checked_add(bound(1)),
         Op::Mul => bound(0).checked_mul(bound(1)),
+        Op::MulWords => Some(bound(0).min(u32::MAX.into()) * bound(1).min(u32::MAX.into())),
         Op::Div if is_natural(0) && is_natural(1) => Some(bound(0) / constant(1).unwrap_or(1).max(1)),
         Op::Rem if is_natural(0) && is_natural(1) => Some(bound(0).min(bound(1).saturating_sub(1))),
         Op::Min if is_natural(0) && is_natural(1) => Some(bound(0).min(bound(1))),

@@ -138,6 +138,7 @@ fn integer_identity<'b>(op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
         (Op::Min, &[_, y]) if x.is_natural() && y.is_natural() && x.at_most() <= y.constant()? => x,
         (Op::MulAddLow, &[_, y, c, d]) if is(y, 0) => c.add_carry(d, 0).0,
         (Op::MulAddHigh, &[_, y, c, d]) if is(y, 0) => c.add_carry(d, 0).1,
+        (Op::MulAdd52(_), &[_, y, c]) if is(x, 0) || is(y, 0) => c,
         (Op::AddCarry | Op::SubBorrow, &[_, y, c]) if is(y, 0) && is(c, 0) => x,
         _ => return None,
     })
@@ -149,7 +150,7 @@ fn absorption<'b>(b: &'b Builder, op: Op, ty: Type, args: &[Val<'b>]) -> Option<
     let complementary = |y: Val| (x.op() == Op::Not && x.arg(0) == y) || (y.op() == Op::Not && y.arg(0) == x);
     let naturals = |y: Val| x.is_natural() && y.is_natural();
     let value = match (op, args) {
-        (Op::Mul | Op::And, &[_, y]) if is(y, 0) => 0,
+        (Op::Mul | Op::MulWords | Op::And, &[_, y]) if is(x, 0) || is(y, 0) => 0,
         (Op::Or, &[_, y]) if is_ones(y) => -1,
         (Op::And, &[_, y]) if complementary(y) => 0,
         (Op::Or, &[_, y]) if complementary(y) => -1,

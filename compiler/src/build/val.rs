@@ -110,6 +110,11 @@ impl<'b> Val<'b> {
         }
     }
 
+    /// Its bits, if it is the same constant in every lane.
+    pub fn splatted(self) -> Option<u64> {
+        if self.op() == Op::Splat { self.arg(0) } else { self }.constant()
+    }
+
     /// A bound on its bits, read as an unsigned number. It says nothing of types past 64 bits.
     pub fn at_most(self) -> u64 {
         self.builder.state.borrow().facts[self.value].at_most

@@ -19,7 +19,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use smallvec::SmallVec;
 
 pub use eval::eval;
-pub use op::{Access, MathFn, Memory, Op, Site};
+pub use op::{Access, MathFn, Memory, Op, Shuffle, Site};
 pub use prune::prune;
 pub use types::Type;
 pub use verify::verify;
@@ -157,6 +157,11 @@ impl Func {
             Op::Splat => self.constant(inst.args[0]),
             _ => None,
         }
+    }
+
+    /// The most lanes that any value has.
+    pub fn lanes(&self) -> u8 {
+        self.insts.values().map(|inst| inst.lanes).max().unwrap_or(1)
     }
 
     /// Whether any instruction satisfies `test`.

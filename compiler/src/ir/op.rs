@@ -110,6 +110,11 @@ pub enum Op {
     /// The borrow out of the same, as 0 or 1.
     BorrowOut,
 
+    /// The product of the low 32 bits of two `u64`s.
+    MulWords,
+    /// `(a, b, c)`: `c` plus the low (0) or high (1) 52 bits of the product of the low 52 of `a` and `b`.
+    MulAdd52(u8),
+
     /// `a == b`, a `bool`.
     Eq,
     /// `a != b`.
@@ -181,8 +186,9 @@ pub enum Op {
     Argument(u32),
 
     /// `(index)`. With more lanes than its index, it loads from consecutive indices.
+    /// A mask may follow: lanes where it is false touch no memory, and are 0.
     Load(Access),
-    /// `(index, value)`. Lanes as for [`Op::Load`].
+    /// `(index, value)`. Lanes and masks as for [`Op::Load`].
     Store(Access),
     /// `(index, value)`: keeps the lesser `u32`, atomically.
     AtomicMin(Access),
@@ -205,6 +211,27 @@ pub enum Op {
     Lane(u8),
     /// The lanes from this one on, as a vector of fewer lanes.
     Slice(u8),
+    /// Lanes from two vectors.
+    Shuffle(Shuffle),
+}
+
+/// One half, the first (0) or the second (1), of a permutation of two vectors laid end to end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Shuffle {
+    /// A lane from each in turn.
+    Zip(u8),
+    /// The even lanes, then the odd ones.
+    Unzip(u8),
+}
+
+impl Shuffle {
+    /// Where a lane of the result comes from, counting through both operands of `lanes` each.
+    pub fn source(self, lane: u32, lanes: u32) -> u32 {
+        match self {
+            Shuffle::Zip(half) => lane % 2 * lanes + (u32::from(half) * lanes + lane) / 2,
+            Shuffle::Unzip(half) => 2 * lane + u32::from(half),
+        }
+    }
 }
 
 /// The transcendental functions, named and defined as in Rust or, for the last two, C.
@@ -295,7 +322,7 @@ impl Op {
             Argument(_) | Load(_) => (Stage::Fused, Stage::Total),
             Observe => (Stage::Scheduled, Stage::Scheduled),
             Store(_) | Barrier | LocalId | GroupId => (Stage::Scheduled, Stage::Total),
-            AtomicMin(_) | AtomicXor(_) | Splat | Iota(_) | Any | Lane(_) | Slice(_) => {
+            AtomicMin(_) | AtomicXor(_) | Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) | MulWords | MulAdd52(_) => {
                 (Stage::Total, Stage::Total)
             }
             _ => (Stage::Traced, Stage::Total),

@@ -170,13 +170,16 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         Holds | Any => same(1) && ty == Type::Bool,
         Observe => args == [ty, Type::U32],
         Argument(_) | Barrier => args.is_empty(),
-        Load(_) => matches!(args, &[index] if is_index(index)),
-        Store(_) => matches!(args, &[index, value] if is_index(index) && value == ty),
+        Load(_) => matches!(args, &[index] | &[index, Type::Bool] if is_index(index)),
+        Store(_) => matches!(args, &[index, value] | &[index, value, Type::Bool] if is_index(index) && value == ty),
         AtomicMin(_) | AtomicXor(_) => {
             ty == Type::U32 && matches!(args, &[index, Type::U32] if is_index(index))
         }
         LocalId | GroupId => args.is_empty() && ty == Type::U32,
         Iota(_) => args.is_empty() && ty.is_int(),
+        Shuffle(_) => same(2) && is_number,
+        MulWords => same(2) && ty == Type::U64,
+        MulAdd52(half) => half < 2 && same(3) && ty == Type::U64,
         Splat | Lane(_) | Slice(_) => same(1),
     }
 }

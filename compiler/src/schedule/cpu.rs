@@ -9,10 +9,29 @@ use std::ops::Range;
 use crate::build::{Builder, Val};
 use crate::ir::{Access, Func, LoopKind, Memory, Op, Stage, Type};
 use crate::kernel::{Kernel, Place, Variant};
-use crate::target::{Machine, Target};
+use crate::target::{Isa, Target};
 
 /// The most accumulators that a fold keeps for each column.
 const MOST_STRANDS: u32 = 64;
+
+/// Blocks shorter than this are folded faster in order than by a tree of strands.
+const SHORT_BLOCK: u32 = 24;
+
+/// Which emitter translates a kernel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Emitter {
+    /// It runs anything anywhere, and picks better instructions for plain scalar code.
+    Cranelift,
+    /// It has full-width vectors, and keeps carries in the flags.
+    X86,
+}
+
+/// The emitter that makes the faster code of a legal kernel. The vectoriser has weighed the costs
+/// of vectors already, so any that it kept are worth having.
+pub fn emitter(lowered: &Func, isa: Isa) -> Emitter {
+    let has_carries = lowered.any(|inst| matches!(inst.op, Op::MulAddHigh | Op::CarryOut | Op::BorrowOut));
+    if isa >= Isa::Avx2 && (lowered.lanes() > 1 || has_carries) { Emitter::X86 } else { Emitter::Cranelift }
+}
 
 /// The function of `(start, end)` that runs those units, with folds in blocks of `block_len`.
 pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> Func {
@@ -32,7 +51,7 @@ pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> Func {
 
 /// How many accumulators hide the latency of a combiner without spilling: a few registers' worth.
 fn strands(kernel: &Kernel, target: &Target) -> u32 {
-    let Machine::Cpu { vector_bits } = target.machine else { unreachable!("the target is a CPU") };
+    let vector_bits = 8 * target.isa().vector_bytes();
     let insts = kernel.element.insts.values();
     let data =
         insts.filter(|inst| inst.ty != Type::U64 || matches!(inst.op, Op::Load(_))).map(|inst| inst.ty);
@@ -140,8 +159,10 @@ impl<'b> Loops<'b> {
             return b.count(LoopKind::Bounded, block, identity, absorb);
         }
         let up_to = |end: u32| row.like(0)..row.like(end);
-        let rest = block.end - (block.end - block.start) % strands;
-        let whole_rounds = || {
+        let len = block.end - block.start;
+        let left_over = len & (strands - 1);
+        let rest = block.end - left_over;
+        let in_strands = || {
             let cells: Vec<Access> = identity.iter().map(|x| b.packed_scratch(x.ty(), strands)).collect();
             let get =
                 |k| Vec::from_iter(cells.iter().zip(identity).map(|(&cell, x)| b.load(cell, x.ty(), k)));
@@ -156,13 +177,13 @@ impl<'b> Loops<'b> {
                     &b.repeat(&[&[block.start], identity].concat(), |state| state[0].lt(rest), step)[1..],
                 );
             });
+            self.each(row.like(0)..left_over, |strand| put(strand, &absorb(rest + strand, &get(strand))));
             for half in (0..strands.ilog2()).rev().map(|k| 1 << k) {
                 self.each(up_to(half), |k| put(k, &kernel.combine(b, &get(k), &get(k + half))));
             }
             get(row.like(0))
         };
-        let total = b.branch(block.start.lt(rest), whole_rounds, || identity.to_vec());
-        b.count(LoopKind::Bounded, rest..block.end, &total, absorb)
+        b.branch(len.lt(SHORT_BLOCK), || b.count(LoopKind::Bounded, block.clone(), identity, absorb), in_strands)
     }
 
     /// Also gives whether the total may be handed to the combiner.

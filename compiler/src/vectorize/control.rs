@@ -12,6 +12,9 @@ impl<'b> Widener<'_, 'b, '_> {
     /// Copies a block, and gives its results in the form of `outputs`.
     pub fn block(&mut self, block: &Block, outputs: &[Value]) -> Vec<Val<'b>> {
         for stmt in &block.stmts {
+            if !matches!(stmt, Stmt::Let(_)) {
+                self.finish_stores();
+            }
             match stmt {
                 Stmt::Let(value) => self.inst(*value),
                 Stmt::If(branch) => {
@@ -26,6 +29,7 @@ impl<'b> Widener<'_, 'b, '_> {
                 }
             }
         }
+        self.finish_stores();
         self.pass(&block.results, outputs)
     }
 
@@ -61,9 +65,9 @@ impl<'b> Widener<'_, 'b, '_> {
 
     /// Copies a block for the lanes of `running`.
     fn masked(&mut self, running: Val<'b>, block: &Block, outputs: &[Value]) -> Vec<Val<'b>> {
-        let outer = self.running.replace(running);
+        let outer = (self.running.replace(running), std::mem::replace(&mut self.is_divergent, true));
         let results = self.block(block, outputs);
-        self.running = outer;
+        (self.running, self.is_divergent) = outer;
         results
     }
 

@@ -1,54 +1,90 @@
 //! Chooses how many lanes a loop gets, from rough counts of machine instructions.
 
-use rustc_hash::FxHashSet;
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::MAX_LANES;
+use super::expand::Unit;
+use super::memory::Pattern;
 use super::shape::{Shape, Shapes};
-use crate::ir::{Block, Inst, Op, Stmt, Type, Value};
+use super::usage::Usage;
+use crate::build::{Builder, Val};
+use crate::ir::{Block, Func, Inst, Op, Stage, Stmt, Type, Value};
+use crate::target::Isa;
 
-/// What the vector unit of a machine is like.
-pub struct Costs {
-    register_bytes: u32,
-    registers: u32,
-    /// Whether it gathers, and shifts each lane by its own amount.
-    has_lane_operands: bool,
-    /// Whether it multiplies and converts 64-bit integers.
-    has_long_arithmetic: bool,
+/// The cost of each kind of vector operation so far. It is found by expanding one.
+#[derive(Default)]
+pub struct Costs(RefCell<FxHashMap<Operation, f32>>);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Operation {
+    op: Op,
+    ty: Type,
+    lanes: u8,
+    operands: SmallVec<[(Type, Operand); 4]>,
+}
+
+/// As much of an operand as its operation's cost depends on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Operand {
+    Zero,
+    Constant,
+    Uniform,
+    /// Varying, and below 2^32.
+    Word,
+    Varying,
 }
 
 impl Costs {
-    /// SSE or NEON at 128 bits, AVX2 at 256 and AVX-512 beyond.
-    pub fn of(vector_bits: u32) -> Self {
-        Self {
-            register_bytes: vector_bits / 8,
-            registers: if vector_bits >= 512 { 32 } else { 16 },
-            has_lane_operands: vector_bits >= 256,
-            has_long_arithmetic: vector_bits >= 512,
-        }
-    }
-
-    /// The instructions for each register of an operation from `from` to `ty`, unless it goes lane by lane.
-    fn per_register(&self, op: Op, from: Type, ty: Type) -> Option<f32> {
-        let is_long = |ty: Type| ty.is_int() && ty.bits() == 64 && !self.has_long_arithmetic;
-        Some(match op {
-            Op::Mul if is_long(ty) => 5.0,
-            Op::Mul if ty.bits() == 8 => 6.0,
-            Op::Min | Op::Max | Op::Abs | Op::Lt | Op::Le if is_long(from) => 3.0,
-            Op::Rotate => 3.0,
-            Op::CarryOut | Op::BorrowOut => 5.0,
-            Op::Cast if (is_long(from) && ty.is_float()) || (from.is_float() && is_long(ty)) => return None,
-            Op::Cast if from.is_float() && ty.is_int() => 6.0,
-            Op::Cast if from.bytes() == ty.bytes() && from.is_int() && ty.is_int() => 0.0,
-            Op::Div if ty.is_int() => return None,
-            Op::MulAddHigh | Op::MulAddLow | Op::ReverseBits => return None,
-            Op::CountOnes | Op::LeadingZeros | Op::TrailingZeros => return None,
-            _ => scalar_cost(op, from, ty),
+    fn of(&self, operation: Operation, isa: Isa) -> f32 {
+        *self.0.borrow_mut().entry(operation).or_insert_with_key(|&Operation { op, ty, lanes, ref operands }| {
+            let b = Builder::new(Stage::Total);
+            let operand = |&(ty, operand): &(Type, Operand)| match operand {
+                Operand::Zero => b.int(ty, 0),
+                Operand::Constant => b.int(ty, 3),
+                Operand::Uniform => b.param(ty),
+                Operand::Word => b.param(Type::U32).cast(ty).splat(lanes),
+                Operand::Varying => b.param(ty).splat(lanes),
+            };
+            let func = b.finish(&[Unit(isa).apply(op, ty, &operands.iter().map(operand).collect::<Vec<Val>>())]);
+            let vectors = func.insts.values().filter(|inst| inst.lanes > 1 && inst.op != Op::Splat);
+            vectors.map(|inst| native_cost(&func, inst, isa)).sum()
         })
     }
+}
 
-    fn registers_for(&self, ty: Type, lanes: u8) -> f32 {
-        (ty.bytes() * u32::from(lanes)).div_ceil(self.register_bytes) as f32
-    }
+/// The cost of a vector instruction that is left to the emitter.
+fn native_cost(func: &Func, inst: &Inst, isa: Isa) -> f32 {
+    let (op, ty, from) = (inst.op, inst.ty, func.ty(inst.args[0]));
+    let is_long = |ty: Type| ty.is_int() && ty.bits() == 64 && isa < Isa::Avx512;
+    let by_lane = || {
+        let moved = inst.args.iter().filter(|&&arg| func[arg].lanes > 1 && func.constant(arg).is_none());
+        f32::from(inst.lanes) * (scalar_cost(op, from, ty) + MOVE * (moved.count() + 1) as f32)
+    };
+    let per_register = match op {
+        Op::Div if ty.is_int() => return by_lane(),
+        Op::Cast if (is_long(from) && ty.is_float()) || (from.is_float() && is_long(ty)) => return by_lane(),
+        Op::Cast if from.is_int() && ty.is_int() => f32::from(from.bytes() != ty.bytes()),
+        Op::Cast if isa > Isa::Baseline => 1.0,
+        Op::MulAddHigh if isa > Isa::Baseline => 5.0,
+        Op::Min | Op::Max | Op::Abs | Op::Select if isa > Isa::Baseline => 1.0,
+        _ if isa > Isa::Baseline => scalar_cost(op, from, ty),
+        Op::Shl | Op::Shr | Op::Rotate if func[inst.args[1]].lanes > 1 => return by_lane(),
+        Op::MulAddHigh | Op::MulAddLow | Op::ReverseBits => return by_lane(),
+        Op::CountOnes | Op::LeadingZeros | Op::TrailingZeros => return by_lane(),
+        Op::Mul if is_long(ty) || ty.bits() == 8 => 5.0,
+        Op::Min | Op::Max | Op::Abs | Op::Lt | Op::Le if is_long(from) => 3.0,
+        Op::Rotate => 3.0,
+        _ => scalar_cost(op, from, ty),
+    };
+    let widest = [from, ty].into_iter().filter(|&ty| ty != Type::Bool).max_by_key(|ty| ty.bytes());
+    per_register * registers(isa, widest.unwrap_or(Type::U32), inst.lanes)
+}
+
+fn registers(isa: Isa, ty: Type, lanes: u8) -> f32 {
+    (ty.bytes() * u32::from(lanes)).div_ceil(isa.vector_bytes()) as f32
 }
 
 /// The registers of its widest type that a loop is unrolled to. That hides the latency of a chain
@@ -56,6 +92,8 @@ impl Costs {
 const UNROLLING: u32 = 4;
 /// The size beyond which a body is unrolled less.
 const LARGE: f32 = 1500.0;
+/// The size from which a body runs under a mask throughout, rather than be compiled twice.
+const MASKED: f32 = 600.0;
 /// The size beyond which a body is not vectorised.
 const HUGE: f32 = 20_000.0;
 /// A guess at the steps of an inner loop.
@@ -73,31 +111,67 @@ fn scalar_cost(op: Op, from: Type, ty: Type) -> f32 {
         Op::Cast if from.is_float() && ty.is_int() => 5.0,
         Op::Cast if ty.is_int() && ty.bits() <= from.bits() => 0.0,
         Op::ReverseBits => 16.0,
+        Op::MulAdd52(_) => 1.5,
         Op::Min | Op::Max | Op::Abs | Op::Select if ty.is_int() => 1.5,
         _ => 1.0,
     }
 }
 
-/// The number of lanes for a loop with this body, unless it is better left scalar. `whole` is its
-/// length, if one vector can take it.
-pub fn lanes(shapes: &Shapes, body: &Block, whole: Option<u8>) -> Option<u8> {
+/// The lanes of the loops that take the place of one, in order.
+pub struct Steps {
+    /// It runs while every lane has an iteration.
+    pub full: Option<u8>,
+    /// It runs all the rest. Without it, the original loop does.
+    pub masked: Option<u8>,
+}
+
+/// How to run a loop with this body, unless it is better left scalar. `length` is its number of
+/// iterations, if that is a constant, and `most` a bound on it.
+pub fn steps(shapes: &Shapes, body: &Block, length: Option<u64>, most: u64) -> Option<Steps> {
     let estimate = |lanes| Estimate { shapes, lanes }.block(body, false);
-    if let Some(length) = whole {
-        return Some(length).filter(|&lanes| estimate(lanes).size <= HUGE);
-    }
-    let (costs, usage) = (&shapes.context.costs, Usage::of(shapes, body));
+    let (isa, usage) = (shapes.context.isa, Usage::of(shapes, body));
+    let bytes = isa.vector_bytes();
     // A few spills cost less than waiting on one chain, and many less than half-empty registers.
-    let fitting = |registers: u32| registers * costs.register_bytes / usage.most_live.max(1);
-    let least = (costs.register_bytes / usage.narrowest).min(fitting(2 * costs.registers));
-    let least = least.max(costs.register_bytes / usage.widest);
-    let most = (UNROLLING * costs.register_bytes / usage.widest).min(fitting(costs.registers * 5 / 4));
-    let mut lanes = 1 << most.max(least).clamp(2, MAX_LANES.into()).ilog2();
-    while u32::from(lanes) >= 2 * least.max(2) && estimate(lanes).size > LARGE {
+    let fitting = |registers: u32| registers * bytes / usage.most_live.max(1);
+    let single = (bytes / usage.widest).clamp(2, MAX_LANES.into());
+    let least = (bytes / usage.narrowest).min(fitting(2 * isa.registers())).max(single);
+    let wanted = (UNROLLING * bytes / usage.widest).min(fitting(isa.registers() * 5 / 4));
+    let mut lanes = 1 << wanted.max(least).min(MAX_LANES.into()).ilog2();
+    while u32::from(lanes) >= 2 * least && estimate(lanes).size > LARGE {
         lanes /= 2;
     }
+    if let Some(length) = length.filter(|&length| length.is_power_of_two() && length <= MAX_LANES.into()) {
+        let whole = estimate(length as u8).size <= LARGE;
+        lanes = if whole { length as u8 } else { lanes.min(length as u8) };
+        if whole {
+            return Some(Steps { full: Some(lanes), masked: None });
+        }
+    }
     let (vector, scalar) = (estimate(lanes), estimate(1));
-    let pays = vector.time + 2.0 < (scalar.time + 2.0) * f32::from(lanes);
-    (pays && vector.size <= HUGE).then_some(lanes)
+    if vector.time + 2.0 >= (scalar.time + 2.0) * f32::from(lanes) || vector.size > HUGE {
+        return None;
+    }
+    let is_even = length.is_some_and(|length| length % u64::from(lanes) == 0);
+    Some(match can_mask(shapes, body) && !is_even {
+        false => Steps { full: Some(lanes), masked: None },
+        true if vector.size > MASKED => Steps { full: None, masked: Some(lanes) },
+        true => Steps { full: (most > MAX_LANES.into()).then_some(lanes), masked: Some(single as u8) },
+    })
+}
+
+/// Whether the lanes past the end of a loop can be kept from memory.
+fn can_mask(shapes: &Shapes, body: &Block) -> bool {
+    let (func, isa) = (shapes.context.func, shapes.context.isa);
+    let mut can_mask = isa > Isa::Baseline;
+    body.walk(&mut |stmt| {
+        if let Stmt::Let(value) = *stmt
+            && matches!(func[value].op, Op::Load(_) | Op::Store(_))
+            && shapes.is_varying(value)
+        {
+            can_mask &= isa.can_mask(func.ty(value)) || Pattern::of(shapes, &func[value]) == Pattern::Scattered;
+        }
+    });
+    can_mask
 }
 
 /// Whether the arm of a divergent branch is to run only if some lane takes it. One with an effect
@@ -111,7 +185,7 @@ pub fn is_worth_skipping(shapes: &Shapes, arm: &Block) -> bool {
 }
 
 /// Whether an arm reports a fault, and so hardly ever runs.
-fn is_cold(shapes: &Shapes, arm: &Block) -> bool {
+pub fn is_cold(shapes: &Shapes, arm: &Block) -> bool {
     matches!(arm.stmts.last(), Some(Stmt::Let(value)) if matches!(shapes.context.func[*value].op, Op::AtomicMin(_)))
 }
 
@@ -173,7 +247,7 @@ impl Estimate<'_> {
 
     fn registers(&self, ty: Type) -> f32 {
         // A mask is as wide as the numbers that it came from, which is most often a word.
-        self.shapes.context.costs.registers_for(if ty == Type::Bool { Type::U32 } else { ty }, self.lanes)
+        registers(self.shapes.context.isa, if ty == Type::Bool { Type::U32 } else { ty }, self.lanes)
     }
 
     fn selects(&self, values: &[Value]) -> f32 {
@@ -190,102 +264,42 @@ impl Estimate<'_> {
         if inst.op.access().is_some() {
             return self.access(inst, is_masked);
         }
-        let (from, ty) =
-            (shapes.lanes.operand_type(shapes, value, 0), shapes.lanes.result_type(shapes, value));
-        let registers = match (from, ty) {
-            (Type::Bool, _) => self.registers(ty),
-            (_, Type::Bool) => self.registers(from),
-            _ => self.registers(from).max(self.registers(ty)),
+        let operand = |(k, &arg): (usize, &Value)| {
+            let ty = shapes.lanes.operand_type(shapes, value, k);
+            let operand = match func.constant(arg) {
+                Some(0) => Operand::Zero,
+                Some(_) => Operand::Constant,
+                None if shapes.shape(arg) == Shape::UNIFORM => Operand::Uniform,
+                None if ty.is_int() && ty.bits() == 64 && shapes.bound(arg) <= u32::MAX.into() => Operand::Word,
+                None => Operand::Varying,
+            };
+            (ty, operand)
         };
-        let differing = inst.args.iter().filter(|&&arg| shapes.shape(arg) != Shape::UNIFORM).count();
+        let ty = shapes.lanes.result_type(shapes, value);
+        let operands = inst.args.iter().enumerate().map(operand).collect();
+        let own = costs.of(Operation { op: inst.op, ty, lanes: self.lanes, operands }, shapes.context.isa);
         let stepping = inst.args.iter().filter(|&&arg| matches!(shapes.shape(arg), Shape::Step(1..))).count();
-        let shifts_apart = matches!(inst.op, Op::Shl | Op::Shr | Op::Rotate)
-            && shapes.shape(inst.args[1]) != Shape::UNIFORM
-            && !(costs.has_lane_operands && ty.bits() >= 32);
-        let own = match costs.per_register(inst.op, from, ty).filter(|_| !shifts_apart) {
-            Some(cost) => cost * registers,
-            None => f32::from(self.lanes) * (scalar + MOVE * (differing + 1) as f32),
-        };
-        own + stepping as f32 * (registers + 2.0)
+        // The two halves of a product or a sum share most of their work.
+        let share = if matches!(inst.op, Op::MulAddLow | Op::AddCarry | Op::SubBorrow) { 0.3 } else { 1.0 };
+        own * share + stepping as f32 * (self.registers(ty) + 2.0)
     }
 
     fn access(&self, inst: &Inst, is_masked: bool) -> f32 {
-        let costs = &self.shapes.context.costs;
-        let is_packed = inst.op.access().is_some_and(|access| u32::from(access.stride) == inst.ty.bytes());
-        let (lanes, registers) = (f32::from(self.lanes), costs.registers_for(inst.ty, self.lanes));
-        let is_load = matches!(inst.op, Op::Load(_));
-        match self.shapes.shape(inst.args[0]) {
+        let isa = self.shapes.context.isa;
+        let (lanes, registers) = (f32::from(self.lanes), registers(isa, inst.ty, self.lanes));
+        let (is_load, stride) = (matches!(inst.op, Op::Load(_)), inst.op.access().map_or(0, |access| access.stride));
+        let shuffle = if isa == Isa::Avx2 { 2.0 } else { 1.0 };
+        match Pattern::of(self.shapes, inst) {
             _ if matches!(inst.op, Op::AtomicMin(_)) => 3.0 * registers + 8.0,
+            Pattern::Consecutive if is_load || !is_masked || isa.can_mask(inst.ty) => registers,
             _ if is_masked && !is_load => lanes * (3.0 + 2.0 * MOVE),
-            Shape::Step(1) if is_packed => registers,
-            Shape::Step(u64::MAX) if is_packed && is_load => 2.0 * registers,
-            Shape::Step(_) => lanes * MOVE,
-            Shape::Varying if is_load && costs.has_lane_operands && inst.ty.bits() >= 32 => lanes * MOVE,
-            Shape::Varying => lanes * 2.0 * MOVE,
+            Pattern::Field { count, .. } => registers * (1.0 + shuffle * count.ilog2() as f32),
+            Pattern::Spaced(step) => registers * (step as f32 + shuffle * (step - 1) as f32),
+            _ if is_load && self.shapes.shape(inst.args[0]) == Shape::Step(u64::MAX) => 2.0 * registers,
+            _ if is_load && isa.can_gather(inst.ty, stride) => lanes * MOVE,
+            _ if self.shapes.is_varying(inst.args[0]) => lanes * 2.0 * MOVE,
+            _ => lanes * MOVE,
         }
     }
 }
 
-/// The bytes that one lane of a body takes in registers.
-struct Usage<'s> {
-    shapes: &'s Shapes<'s>,
-    narrowest: u32,
-    widest: u32,
-    /// The most that its vectors take at once.
-    most_live: u32,
-    live: FxHashSet<Value>,
-    live_bytes: u32,
-}
-
-impl<'s> Usage<'s> {
-    fn of(shapes: &'s Shapes, body: &Block) -> Self {
-        let mut this =
-            Self { shapes, narrowest: 8, widest: 1, most_live: 0, live: FxHashSet::default(), live_bytes: 0 };
-        this.stmts(body);
-        this.narrowest = this.narrowest.min(this.widest);
-        this
-    }
-
-    fn bytes(&self, value: Value) -> u32 {
-        self.shapes.lanes.result_type(self.shapes, value).bytes()
-    }
-
-    fn uses(&mut self, values: &[Value]) {
-        for &value in values {
-            if self.shapes.is_varying(value) && self.live.insert(value) {
-                self.live_bytes += self.bytes(value);
-            }
-        }
-        self.most_live = self.most_live.max(self.live_bytes);
-    }
-
-    fn defines(&mut self, values: &[Value]) {
-        for &value in values.iter().filter(|&&value| self.shapes.is_varying(value)) {
-            let (inst, bytes) = (&self.shapes.context.func[value], self.bytes(value));
-            // A `bool` is a byte only in memory.
-            if inst.ty != Type::Bool || inst.op.access().is_some() {
-                (self.narrowest, self.widest) = (self.narrowest.min(bytes), self.widest.max(bytes));
-            }
-            if self.live.remove(&value) {
-                self.live_bytes -= bytes;
-            }
-        }
-    }
-
-    /// Walks backward, so that a value is live from its last use to its definition.
-    fn stmts(&mut self, block: &Block) {
-        let shapes = self.shapes;
-        for stmt in block.stmts.iter().rev() {
-            self.defines(stmt.outputs());
-            let blocks: Vec<&Block> = stmt.blocks().filter(|inner| !is_cold(shapes, inner)).collect();
-            for inner in blocks.into_iter().rev() {
-                self.uses(&inner.results);
-                self.stmts(inner);
-            }
-            if let Stmt::Loop(repeat) = stmt {
-                self.defines(&repeat.state);
-            }
-            self.uses(stmt.operands(shapes.context.func));
-        }
-    }
-}

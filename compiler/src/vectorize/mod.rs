@@ -1,26 +1,30 @@
 //! Runs the iterations of an independent loop side by side, one in each lane of a vector.
 //!
-//! A main loop takes many iterations a step, and the original loop takes the rest. A loop whose
-//! length is a small constant is taken whole. Vectors may be longer than the machine's: an emitter
+//! A main loop takes many iterations a step. The rest run under a mask where the machine has masks,
+//! and else in the original loop. A loop whose length is a small constant is taken whole. Vectors may be longer than the machine's: an emitter
 //! spreads one over several registers, which is all the unrolling that there is.
 //!
 //! - `shape` finds how each value differs from lane to lane.
 //! - `narrow` finds the narrowest lanes that each can be computed in.
-//! - `cost` chooses the number of lanes, and holds all that depends on the machine.
-//! - `widen` and `control` build the instructions and the control flow.
+//! - `cost` and `usage` choose the number of lanes.
+//! - `widen`, `memory` and `control` build the instructions, the accesses and the control flow.
+//! - `expand` spells out the operations that a vector unit lacks.
 
 mod control;
 mod cost;
+mod expand;
+mod memory;
 mod narrow;
 mod shape;
+mod usage;
 mod widen;
 
 use cranelift_entity::SecondaryMap;
 
 use crate::build::{Builder, Rewriter, Val};
 use crate::ir::{Block, Func, Loop, LoopKind, Op, Stmt, Value};
-use crate::target::{Machine, Target};
-use cost::Costs;
+use crate::target::{Isa, Target};
+use cost::{Costs, Steps};
 use shape::Shapes;
 use widen::Widener;
 
@@ -28,13 +32,16 @@ use widen::Widener;
 const MAX_LANES: u8 = 64;
 
 /// The most statements in a loop that is vectorised, which at least doubles the time to compile it.
-const MAX_STATEMENTS: usize = 3000;
+const MAX_STATEMENTS: usize = 6000;
 
 /// `func` with its innermost independent loops vectorised, where that pays on `target`.
 pub fn run(func: &Func, target: &Target) -> Func {
-    let Machine::Cpu { vector_bits: vector_bits @ 1.. } = target.machine else { return func.clone() };
+    let isa = target.isa();
+    if isa == Isa::Scalar {
+        return func.clone();
+    }
     let b = Builder::continuing(func, func.stage);
-    let context = Context { func, costs: Costs::of(vector_bits), bounds: bounds(func) };
+    let context = Context { func, isa, costs: Costs::default(), bounds: bounds(func) };
     let mut rewriter = rewriter(&b, func);
     let shapes = Shapes::uniform(&context);
     let results = Widener::new(&mut rewriter, &shapes, 1).block(&func.body, &func.body.results);
@@ -44,6 +51,7 @@ pub fn run(func: &Func, target: &Target) -> Func {
 /// What is known of the whole function.
 struct Context<'f> {
     func: &'f Func,
+    isa: Isa,
     costs: Costs,
     /// A bound on the bits of each value.
     bounds: SecondaryMap<Value, u64>,
@@ -82,10 +90,9 @@ impl<'f> Counted<'f> {
         })
     }
 
-    /// The number of iterations, if it is a constant that one vector can take.
-    fn whole_length(&self, func: &Func) -> Option<u8> {
-        let length = func.constant(self.limit)?.checked_sub(func.constant(self.start)?)?;
-        (length.is_power_of_two() && length <= MAX_LANES.into()).then_some(length as u8)
+    /// The number of iterations, if it is a constant.
+    fn length(&self, func: &Func) -> Option<u64> {
+        func.constant(self.limit)?.checked_sub(func.constant(self.start)?)
     }
 }
 
@@ -98,28 +105,37 @@ fn vectorize<'b>(
 ) -> Option<(Val<'b>, bool)> {
     let (b, counted) = (rewriter.builder, Counted::of(context.func, repeat)?);
     let (start, limit) = (rewriter.val(counted.start), rewriter.val(counted.limit));
-    let whole = counted.whole_length(context.func);
-    let (shapes, lanes) = if whole == Some(1) {
-        (Shapes::uniform(context), 1)
+    let length = counted.length(context.func);
+    let (shapes, steps) = if length == Some(1) {
+        (Shapes::uniform(context), Steps { full: Some(1), masked: None })
     } else {
         let shapes = Shapes::of(context, &counted)?;
-        let lanes = cost::lanes(&shapes, counted.body, whole)?;
-        (shapes, lanes)
+        let steps = cost::steps(&shapes, counted.body, length, context.bounds[counted.limit])?;
+        (shapes, steps)
     };
-    let mut step = |counter| {
+    let mut step = |counter: Val<'b>, lanes: u8, present: Option<Val<'b>>| {
         rewriter.define_each(&[counted.counter, counted.test], &[counter, b.bool(true)]);
-        Widener::new(rewriter, &shapes, lanes).block(counted.body, &[]);
+        let mut widener = Widener::new(rewriter, &shapes, lanes);
+        present.inspect(|&count| widener.keep_to_first(count));
+        widener.block(counted.body, &[]);
+        vec![counter + u32::from(lanes)]
     };
-    if whole == Some(lanes) {
-        step(start);
-        return Some((limit, true));
+    let mut next = start;
+    if let Some(lanes) = steps.full {
+        next = start + ((limit.max(start) - start) & -i32::from(lanes));
+        if length == Some(lanes.into()) {
+            step(start, lanes, None);
+        } else {
+            b.repeat(&[start], |counter| counter[0].lt(next), |counter| step(counter[0], lanes, None));
+        }
+        if length.is_some_and(|length| length % u64::from(lanes) == 0) {
+            return Some((next, true));
+        }
     }
-    let end = start + ((limit.max(start) - start) & -i32::from(lanes));
-    let next = |counter: &[Val<'b>]| {
-        step(counter[0]);
-        vec![counter[0] + u32::from(lanes)]
-    };
-    Some((b.repeat(&[start], |counter| counter[0].lt(end), next)[0], false))
+    let Some(lanes) = steps.masked else { return Some((next, false)) };
+    let masked = |counter: &[Val<'b>]| step(counter[0], lanes, Some((limit - counter[0]).min(u32::from(lanes))));
+    b.repeat(&[next], |counter| counter[0].lt(limit), masked);
+    Some((limit.max(start), true))
 }
 
 /// A copy of `func` that has its parameters.

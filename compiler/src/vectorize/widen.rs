@@ -2,9 +2,11 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::expand::Unit;
+use super::memory::Fields;
 use super::shape::{Shape, Shapes};
 use crate::build::{Builder, Rewriter, Val};
-use crate::ir::{Access, Op, Type, Value};
+use crate::ir::{Op, Type, Value};
 
 /// Copies a loop's body for several iterations at once. With one lane, it copies scalar code.
 pub struct Widener<'w, 'b, 'f> {
@@ -15,16 +17,42 @@ pub struct Widener<'w, 'b, 'f> {
     pub lanes: u8,
     /// The lanes that are running, unless all are. Wherever there is an effect or a loop, one is.
     pub running: Option<Val<'b>>,
+    /// How many lanes stand for iterations, unless all do. It is at least 1.
+    pub present: Option<Val<'b>>,
+    /// Whether some of those may not be running.
+    pub is_divergent: bool,
+    pub fields: Fields<'b>,
 }
 
 impl<'w, 'b, 'f> Widener<'w, 'b, 'f> {
     /// Starts with every lane running.
     pub fn new(rewriter: &'w mut Rewriter<'b, 'f>, shapes: &'w Shapes, lanes: u8) -> Self {
-        Self { b: rewriter.builder, rewriter, shapes, lanes, running: None }
+        Self { b: rewriter.builder, rewriter, shapes, lanes, running: None, present: None, is_divergent: false, fields: Fields::default() }
+    }
+
+    /// Runs only the first `count` lanes.
+    pub fn keep_to_first(&mut self, count: Val<'b>) {
+        self.present = Some(count.cast(Type::U64));
+        self.running = Some(self.first_lanes(count, Type::sint(8 * self.mask_bytes())));
+    }
+
+    /// The size of the lanes that fill one register.
+    fn mask_bytes(&self) -> u32 {
+        (self.shapes.context.isa.vector_bytes() / u32::from(self.lanes)).clamp(1, 8)
+    }
+
+    /// The mask of the first `count` lanes, which is at most all, laid out to suit lanes of `ty`.
+    pub fn first_lanes(&self, count: Val<'b>, ty: Type) -> Val<'b> {
+        let ty = Type::sint(8 * ty.bytes());
+        self.stepping(self.b.int(ty, 0), 1).lt(count.cast(ty))
+    }
+
+    fn unit(&self) -> Unit {
+        Unit(self.shapes.context.isa)
     }
 
     /// The lanes of `value`, cast to `ty`. A scalar stands for itself in every lane.
-    fn operand(&self, value: Value, ty: Type) -> Val<'b> {
+    pub fn operand(&self, value: Value, ty: Type) -> Val<'b> {
         let held = self.rewriter.val(value);
         let held = if held.ty() == ty { held } else { held.cast(ty) };
         match self.shapes.shape(value) {
@@ -52,8 +80,9 @@ impl<'w, 'b, 'f> Widener<'w, 'b, 'f> {
             (Op::Load(access), false) => {
                 self.b.load_in_place(access, inst.ty, 1, self.rewriter.val(inst.args[0]))
             }
-            (_, false) => self.rewriter.copy(value),
-            (Op::Load(access), true) => self.b.load_in_place(access, inst.ty, self.lanes, self.index(value)),
+            (op, false) if inst.args.is_empty() || op.has_effect() => self.rewriter.copy(value),
+            (op, false) => self.unit().apply(op, inst.ty, &self.rewriter.flatten::<SmallVec<[Val; 4]>>(&inst.args)),
+            (Op::Load(access), true) => self.load(access, value),
             (Op::Store(access), true) => return self.store(access, value),
             (Op::AtomicMin(_), true) => return self.lower(value),
             (_, true) => self.arithmetic(value),
@@ -66,56 +95,23 @@ impl<'w, 'b, 'f> Widener<'w, 'b, 'f> {
         let ty = shapes.lanes.result_type(shapes, value);
         let operand = |(k, &arg)| self.operand(arg, shapes.lanes.operand_type(shapes, value, k));
         let args: SmallVec<[Val; 4]> = inst.args.iter().enumerate().map(operand).collect();
-        let top = |bits: Val<'b>| bits >> (ty.bits() - 1);
         match (inst.op, &args[..]) {
             (Op::AtMost(_), &[x]) => x,
             (Op::Mul, &[x, y]) if ty.is_int() => {
                 match (shapes.shape(inst.args[0]), shapes.shape(inst.args[1])) {
                     (Shape::Step(step), Shape::UNIFORM) => self.scaled(inst.args[0], step, y),
                     (Shape::UNIFORM, Shape::Step(step)) => self.scaled(inst.args[1], step, x),
-                    _ => y
-                        .constant()
-                        .filter(|factor| factor.is_power_of_two())
-                        .map_or_else(|| x * y, |k| x << k.ilog2()),
+                    _ => self.unit().times(x, y),
                 }
             }
-            // Vectors have no carry flag. What leaves the top bit follows from the top bits of the
-            // operands and of the result.
-            (Op::AddCarry, &[x, y, carry]) => x + y + carry,
-            (Op::CarryOut, &[x, y, carry]) => top((x & y) | ((x | y) & !(x + y + carry))),
-            (Op::SubBorrow, &[x, y, borrow]) => x - y - borrow,
-            (Op::BorrowOut, &[x, y, borrow]) => top((!x & y) | (!(x ^ y) & (x - y - borrow))),
-            (op, args) => self.b.op(op, ty, args),
+            (op, args) => self.unit().apply(op, ty, args),
         }
     }
 
     /// A value that steps evenly, times a scalar. The vector product usually leaves the loop.
     fn scaled(&self, value: Value, step: u64, factor: Val<'b>) -> Val<'b> {
-        self.rewriter.val(value).cast(factor.ty()) * factor + self.stepping(factor.like(0), step) * factor
-    }
-
-    /// The index of an access: a scalar if its lanes are consecutive, else a vector.
-    fn index(&self, access: Value) -> Val<'b> {
-        let index = self.rewriter.func[access].args[0];
-        let first = self.rewriter.val(index);
-        match self.shapes.shape(index) {
-            Shape::Step(1) => first,
-            Shape::Step(_) => self.vector(index),
-            Shape::Varying => {
-                self.operand(index, self.shapes.lanes.operand_type(self.shapes, access, 0)).splat(self.lanes)
-            }
-        }
-    }
-
-    fn store(&self, access: Access, store: Value) {
-        let (index, value) = (self.index(store), self.vector(self.rewriter.func[store].args[1]));
-        let Some(running) = self.running else { return self.b.store(access, index, value) };
-        for k in 0..self.lanes {
-            self.b.when(part(running, k, 1), || {
-                let index = if index.lanes() == 1 { index + u32::from(k) } else { part(index, k, 1) };
-                self.b.store(access, index, part(value, k, 1));
-            });
-        }
+        let steps = self.unit().times(self.stepping(factor.like(0), step), factor);
+        self.rewriter.val(value).cast(factor.ty()) * factor + steps
     }
 
     /// [`Op::AtomicMin`], once, with the least of the running lanes.
@@ -132,7 +128,7 @@ impl<'w, 'b, 'f> Widener<'w, 'b, 'f> {
 }
 
 /// `count` lanes of `vector`, from `first` on.
-fn part(vector: Val, first: u8, count: u8) -> Val {
+pub fn part(vector: Val, first: u8, count: u8) -> Val {
     let op = if count == 1 { Op::Lane(first) } else { Op::Slice(first) };
     if vector.lanes() == 1 { vector } else { vector.builder.op_with_lanes(op, vector.ty(), count, &[vector]) }
 }

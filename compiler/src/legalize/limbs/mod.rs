@@ -13,6 +13,7 @@ mod digit;
 mod divide;
 mod float;
 mod multiply;
+pub(super) mod radix52;
 
 use std::cell::RefCell;
 

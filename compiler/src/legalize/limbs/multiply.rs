@@ -1,7 +1,7 @@
 //! Schoolbook multiplication: straight-line for few limbs, and loops over blocks for many.
 
 use super::arith::{resized, trimmed};
-use super::{Limbs, Lowering};
+use super::{Limbs, Lowering, radix52};
 use crate::build::Val;
 
 /// The most products of limbs in a multiplication without loops: enough for twelve limbs.
@@ -42,7 +42,9 @@ impl<'b> Lowering<'b> {
         let (x, y) = (trimmed(x), trimmed(y));
         let (long, short) = if x.len() >= y.len() { (x, y) } else { (y, x) };
         let products: usize = (0..short.len()).map(|row| long.len().min(len - row)).sum();
-        if products <= MAX_UNROLLED_PRODUCTS || short.len() <= 2 {
+        if self.target.has_ifma && short.len() > 2 && products <= MAX_UNROLLED_PRODUCTS {
+            radix52::multiply(long, short, len)
+        } else if products <= MAX_UNROLLED_PRODUCTS || short.len() <= 2 {
             mul_add(long, short, &[], &[], len)
         } else {
             resized(&self.multiply_blocks(long, short, len.min(x.len() + y.len())), len, self.zero())

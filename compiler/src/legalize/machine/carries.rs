@@ -21,12 +21,18 @@ pub fn mul_add<'b>(a: Val<'b>, b: Val<'b>, c: Val<'b>, d: Val<'b>, target: &Targ
         let [a, b, c, d] = [a, b, c, d].map(|x| x.cast(Type::U64));
         return words(a * b + c + d);
     }
-    // Long multiplication in digits of half the width. A product and two digits cannot overflow.
+    let low = |x: Val<'b>| x & (x.ty().mask() >> (x.ty().bits() / 2));
+    long_mul_add([a, b, c, d], |x, y| low(x) * low(y))
+}
+
+/// The same by long multiplication in digits of half the width, where `times` multiplies the low
+/// digits of two numbers. A product and two digits cannot overflow.
+pub fn long_mul_add<'b>([a, b, c, d]: [Val<'b>; 4], times: impl Fn(Val<'b>, Val<'b>) -> Val<'b>) -> (Val<'b>, Val<'b>) {
     let half = a.ty().bits() / 2;
     let low = |x: Val<'b>| x & (x.ty().mask() >> half);
     let high = |x: Val<'b>| x >> half;
-    let first = low(a) * low(b) + low(c) + low(d);
-    let cross = high(a) * low(b) + high(first) + high(c);
-    let second = low(a) * high(b) + low(cross) + high(d);
-    (second << half | low(first), high(a) * high(b) + high(cross) + high(second))
+    let first = times(a, b) + low(c) + low(d);
+    let cross = times(high(a), b) + high(first) + high(c);
+    let second = times(a, high(b)) + low(cross) + high(d);
+    (second << half | low(first), times(high(a), high(b)) + high(cross) + high(second))
 }

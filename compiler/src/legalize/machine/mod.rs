@@ -21,6 +21,7 @@ mod guards;
 
 use rustc_hash::FxHashSet;
 
+pub(crate) use carries::long_mul_add;
 pub(super) use floats::saturate_narrow;
 
 use crate::build::{Val, rewrite};

@@ -1,0 +1,241 @@
+//! Spells out the operations that a CPU has no instruction for, from those that it has.
+//!
+//! Cranelift knows how to do nearly all of them, so little is expanded for the baseline. From AVX2
+//! on, what is left is one instruction for each register, with two exceptions that go lane by
+//! lane: dividing 64-bit integers, and under AVX2 converting them to and from floats. A float that
+//! is out of range may then be cast to any integer.
+
+use crate::build::Val;
+use crate::ir::{Op, Type};
+use crate::legalize::machine::long_mul_add;
+use crate::target::Isa;
+
+/// The instructions of a CPU.
+#[derive(Clone, Copy)]
+pub struct Unit(pub Isa);
+
+impl Unit {
+    /// `op` on scalars or vectors.
+    pub fn apply<'b>(self, op: Op, ty: Type, args: &[Val<'b>]) -> Val<'b> {
+        let (is_vector, is_wide) = (args.iter().any(|arg| arg.lanes() > 1), self.0 > Isa::Baseline);
+        let expanded = match (is_vector, is_wide) {
+            (false, false) => None,
+            (false, true) => self.of_any(op, ty, args).or_else(|| of_scalars(op, ty, args)),
+            (true, false) => self.carries(op, args),
+            (true, true) => (self.of_any(op, ty, args))
+                .or_else(|| self.carries(op, args))
+                .or_else(|| self.products(op, ty, args))
+                .or_else(|| self.comparisons(op, ty, args))
+                .or_else(|| self.shifts(op, ty, args))
+                .or_else(|| self.counts(op, args[0])),
+        };
+        expanded.unwrap_or_else(|| args[0].builder.op(op, ty, args))
+    }
+
+    /// The product of two integers.
+    pub fn times<'b>(self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
+        match y.constant().filter(|factor| factor.is_power_of_two()) {
+            Some(factor) => self.apply(Op::Shl, x.ty(), &[x, x.builder.int(Type::U32, factor.ilog2().into())]),
+            None => self.apply(Op::Mul, x.ty(), &[x, y]),
+        }
+    }
+
+    /// `op`, computed in a wider type.
+    fn by_way_of<'b>(self, wider: Type, op: Op, ty: Type, args: &[Val<'b>]) -> Val<'b> {
+        let widen = |(k, &arg): (usize, &Val<'b>)| if op.takes_scalar(k) { arg } else { arg.cast(wider) };
+        self.apply(op, wider, &args.iter().enumerate().map(widen).collect::<Vec<_>>()).cast(ty)
+    }
+
+    fn of_any<'b>(self, op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
+        let (x, from) = (args[0], args[0].ty());
+        Some(match op {
+            Op::Cast if from.is_float() && ty.is_int() => {
+                let (least, greatest) = ty.int_range();
+                let bounded = x.ge((greatest + 1) as f64).select(x.builder.int(ty, greatest), self.truncate(x, ty));
+                let is_above_least = x.gt(least as f64);
+                match ty.is_signed() {
+                    true => is_above_least.select(bounded, x.equals(x).select(bounded.like(least), 0)),
+                    false => is_above_least.select(bounded, 0),
+                }
+            }
+            Op::Cast if from.is_int() && ty.is_float() => self.float_of(x, ty),
+            Op::ReverseBits => {
+                let swap = |bits: Val<'b>, distance: u32| {
+                    let lower = u64::MAX / ((1 << distance) + 1);
+                    (bits & lower) << distance | (bits >> distance) & lower
+                };
+                let bytes = x.cast(ty.unsigned()).swap_bytes().cast(Type::uint(ty.bits().max(16)));
+                [1, 2, 4].into_iter().fold(bytes, swap).cast(ty)
+            }
+            _ => return None,
+        })
+    }
+
+    /// A float that is in the range of `ty`, rounded toward zero. AVX2 has only signed conversions.
+    fn truncate(self, x: Val, ty: Type) -> Val {
+        if ty.is_signed() || self.0 >= Isa::Avx512 {
+            return x.cast(ty);
+        }
+        let top_bit = 1u64 << (ty.bits() - 1);
+        let is_low = x.lt(top_bit as f64);
+        let rest = is_low.select(x, x - top_bit as f64).cast(ty.signed()).cast(ty);
+        is_low.select(rest, rest ^ top_bit)
+    }
+
+    fn float_of(self, x: Val, ty: Type) -> Val {
+        let (from, signed) = (x.ty(), x.ty().signed());
+        if from.bits() < 32 {
+            return x.cast(Type::I32).cast(ty);
+        }
+        if from.is_signed() || self.0 >= Isa::Avx512 {
+            return x.cast(ty);
+        }
+        if from.bits() < ty.bits() {
+            return (x ^ (1u32 << 31)).cast(signed).cast(ty) + (1u32 << 31);
+        }
+        // Half of a large number rounds as the whole does, if it keeps a trace of the lowest bit.
+        let is_large = x.cast(signed).lt(0);
+        let converted = is_large.select(x >> 1 | x & 1, x).cast(signed).cast(ty);
+        is_large.select(converted + converted, converted)
+    }
+
+    /// Vectors have no carry flag.
+    fn carries<'b>(self, op: Op, args: &[Val<'b>]) -> Option<Val<'b>> {
+        let &[x, y, c] = args else { return None };
+        let top = |bits| self.apply(Op::Shr, x.ty(), &[bits, x.builder.int(Type::U32, (x.ty().bits() - 1).into())]);
+        let compares = self.0 >= Isa::Avx512 && c.constant() == Some(0);
+        Some(match op {
+            Op::AddCarry => x + y + c,
+            Op::SubBorrow => x - y - c,
+            Op::CarryOut if compares => (x + y).lt(x).cast(x.ty()),
+            Op::BorrowOut if compares => x.lt(y).cast(x.ty()),
+            // What leaves the top bit follows from the top bits of the operands and of the result.
+            Op::CarryOut => top((x & y) | ((x | y) & !(x + y + c))),
+            Op::BorrowOut => top((!x & y) | (!(x ^ y) & (x - y - c))),
+            _ => return None,
+        })
+    }
+
+    fn products<'b>(self, op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
+        let words = |x: Val<'b>, y: Val<'b>| {
+            if x.lanes().max(y.lanes()) == 1 {
+                return (x.cast(Type::U64) & u32::MAX) * (y.cast(Type::U64) & u32::MAX);
+            }
+            let is_masked = |x: Val| x.op() == Op::And && x.arg(1).splatted() == Some(u32::MAX.into());
+            let operands = [x, y].map(|x| if is_masked(x) { x.arg(0) } else { x }.cast(Type::U64));
+            x.builder.op(Op::MulWords, Type::U64, &operands)
+        };
+        let is_word = |x: Val| x.at_most() <= u32::MAX.into();
+        Some(match (op, args) {
+            _ if !ty.is_int() => return None,
+            (Op::Mul, _) if ty.bits() == 8 => self.by_way_of(Type::uint(16), op, ty, args),
+            (Op::Mul, &[x, y]) if ty.bits() == 64 && is_word(x) && is_word(y) => words(x, y).cast(ty),
+            (Op::Mul, &[x, y]) if ty.bits() == 64 && self.0 < Isa::Avx512 => {
+                let [x, y] = [x, y].map(|x| x.cast(Type::U64));
+                (words(x, y) + ((words(x >> 32, y) + words(x, y >> 32)) << 32)).cast(ty)
+            }
+            (Op::MulAddLow, &[x, y, c, d]) if ty.bits() == 64 => long_mul_add([x, y, c, d], words).0,
+            (Op::MulAddHigh, &[x, y, c, d]) if ty.bits() == 64 => long_mul_add([x, y, c, d], words).1,
+            (Op::MulAddLow, &[x, y, c, d]) => self.times(x, y) + c + d,
+            (Op::MulAddHigh, &[_, _, c, d]) if ty.bits() == 32 && [c, d].iter().all(|x| x.constant() == Some(0)) => {
+                return None;
+            }
+            (Op::MulAddHigh, _) => {
+                let double = Type::uint(2 * ty.bits());
+                let [x, y, c, d] = [0, 1, 2, 3].map(|k| args[k].cast(double));
+                ((self.times(x, y) + c + d) >> ty.bits()).cast(ty)
+            }
+            // A float with twice the bits is never rounded across a whole number.
+            (Op::Div, &[x, y]) if ty.bits() <= 32 => {
+                let (float, whole) = if ty.bits() == 32 { (Type::F64, ty) } else { (Type::F32, Type::I32) };
+                self.truncate(self.float_of(x, float) / self.float_of(y, float), whole).cast(ty)
+            }
+            _ => return None,
+        })
+    }
+
+    /// AVX2 compares only signed integers, and has no 64-bit minimum.
+    fn comparisons<'b>(self, op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
+        let (x, from) = (args[0], args[0].ty());
+        if self.0 >= Isa::Avx512 || !from.is_int() {
+            return None;
+        }
+        let less = |x, y| self.apply(Op::Lt, Type::Bool, &[x, y]);
+        Some(match (op, args) {
+            (Op::Lt | Op::Le, &[_, y]) if !from.is_signed() => {
+                let flipped = [x, y].map(|x| (x ^ (1u64 << (from.bits() - 1))).cast(from.signed()));
+                x.builder.op(op, ty, &flipped)
+            }
+            (Op::Min, &[_, y]) if ty.bits() == 64 => less(y, x).select(y, x),
+            (Op::Max, &[_, y]) if ty.bits() == 64 => less(x, y).select(y, x),
+            (Op::Abs, _) if ty == Type::I64 => x.lt(0).select(-x, x),
+            _ => return None,
+        })
+    }
+
+    fn shifts<'b>(self, op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
+        let &[x, amount] = args else { return None };
+        let (has_all, top) = (self.0 >= Isa::Avx512, ty.bits() - 1);
+        let shifted = |op, x: Val<'b>, amount| self.apply(op, x.ty(), &[x, amount]);
+        Some(match op {
+            Op::Rotate if !has_all || ty.bits() < 32 => {
+                let bits = x.cast(ty.unsigned());
+                (shifted(Op::Shl, bits, amount) | shifted(Op::Shr, bits, -amount & top)).cast(ty)
+            }
+            Op::Shl | Op::Shr if ty.bits() < 32 && amount.lanes() > 1 && !has_all => {
+                self.by_way_of(ty.with_bits(32), op, ty, args)
+            }
+            Op::Shl | Op::Shr if ty.bits() == 8 => self.by_way_of(ty.with_bits(16), op, ty, args),
+            Op::Shr if ty == Type::I64 && !has_all => {
+                let sign = x.lt(0).select(x.like(-1), 0);
+                if amount.constant() == Some(63) { sign } else { ((x ^ sign).cast(Type::U64) >> amount).cast(ty) ^ sign }
+            }
+            _ => return None,
+        })
+    }
+
+    fn counts(self, op: Op, x: Val) -> Option<Val> {
+        if !matches!(op, Op::CountOnes | Op::LeadingZeros | Op::TrailingZeros) {
+            return None;
+        }
+        let (bits, x) = (x.ty().bits(), x.cast(x.ty().unsigned()));
+        let word = x.cast(Type::uint(bits.max(32)));
+        let (width, count) = (word.ty().bits(), |op, x| self.apply(op, Type::U32, &[x]));
+        Some(match op {
+            Op::CountOnes if self.0 >= Isa::Avx512Ifma => word.count_ones(),
+            Op::CountOnes => {
+                let pairs = word - ((word >> 1) & (u64::MAX / 3));
+                let nibbles = (pairs & (u64::MAX / 5)) + ((pairs >> 2) & (u64::MAX / 5));
+                let bytes = (nibbles + (nibbles >> 4)) & (u64::MAX / 17);
+                let halves = (3..bits.ilog2()).map(|k| 1u32 << k);
+                halves.fold(bytes, |sums, distance| sums + (sums >> distance)).cast(Type::U32) & 127
+            }
+            Op::LeadingZeros if self.0 >= Isa::Avx512 => word.leading_zeros() - (width - bits),
+            Op::LeadingZeros => {
+                let smeared = (0..bits.ilog2()).fold(word, |ones, k| ones | ones >> (1u32 << k));
+                -count(Op::CountOnes, smeared) + bits
+            }
+            _ if self.0 == Isa::Avx512 => -count(Op::LeadingZeros, !x & (x - 1)) + bits,
+            _ => count(Op::CountOnes, !x & (x - 1)),
+        })
+    }
+}
+
+/// Scalar carries and wide products have 64 bits, and there is no scalar IFMA.
+fn of_scalars<'b>(op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
+    let long = |k: usize| args[k].cast(Type::U64);
+    let (total, is_high) = match op {
+        Op::MulAdd52(half) => {
+            let digit = |x: Val<'b>| x & ((1u64 << 52) - 1);
+            let (low, high) = digit(args[0]).wide_mul_add(digit(args[1]), 0, 0);
+            return Some(args[2] + if half == 0 { digit(low) } else { high << 12 | low >> 52 });
+        }
+        _ if ty.bits() == 64 => return None,
+        Op::MulAddLow | Op::MulAddHigh => (long(0) * long(1) + long(2) + long(3), op == Op::MulAddHigh),
+        Op::AddCarry | Op::CarryOut => (long(0) + long(1) + long(2), op == Op::CarryOut),
+        Op::SubBorrow => (long(0) - long(1) - long(2), false),
+        Op::BorrowOut => ((long(0) - long(1) - long(2)) >> 63, false),
+        _ => return None,
+    };
+    Some(if is_high { total >> ty.bits() } else { total }.cast(ty))
+}
