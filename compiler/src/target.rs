@@ -1,5 +1,7 @@
 //! What the compiler needs to know of the machine that it compiles for.
 
+use std::fmt;
+
 use crate::ir::Type;
 
 /// A description of a machine.
@@ -70,6 +72,18 @@ impl Isa {
     /// Whether one instruction loads elements of `ty` from unrelated multiples of `stride` bytes.
     pub fn can_gather(self, ty: Type, stride: u16) -> bool {
         self >= Isa::Avx2 && ty.bits() >= 32 && matches!(stride, 4 | 8)
+    }
+}
+
+impl fmt::Display for Isa {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Isa::Scalar => "no vectors",
+            Isa::Baseline => "128-bit vectors",
+            Isa::Avx2 => "AVX2",
+            Isa::Avx512 => "AVX-512",
+            Isa::Avx512Ifma => "AVX-512 with IFMA",
+        })
     }
 }
 

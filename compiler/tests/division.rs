@@ -5,13 +5,13 @@ mod common;
 use accfuse_compiler::build::{Builder, Val};
 use accfuse_compiler::ir::{Block, Func, LoopKind, Op, Stage, Stmt, Type, verify};
 use accfuse_compiler::legalize::division;
-use accfuse_compiler::target::{Gpu, Machine, Target};
+use accfuse_compiler::target::{Isa, Gpu, Machine, Target};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 fn targets() -> [Target; 2] {
     let gpu =
         Gpu { workgroup_size: 64, shared_bytes: 1 << 14, binding_bytes: 1 << 27, has_loop_budget: false };
-    [Target::cpu(0), Target { machine: Machine::Gpu(gpu), limb_bits: 32, ..Target::cpu(0) }]
+    [Target::cpu(Isa::Scalar), Target { machine: Machine::Gpu(gpu), limb_bits: 32, ..Target::cpu(Isa::Scalar) }]
 }
 
 fn types(bits: u32) -> [Type; 2] {
@@ -88,7 +88,7 @@ fn constant_divisors_need_no_division() {
 fn invariant_divisors_leave_no_division_in_the_loop() {
     let rng = &mut SmallRng::seed_from_u64(2);
     for ty in [8, 16, 32, 64].into_iter().flat_map(types) {
-        let func = lowered(&Target::cpu(0), |b| {
+        let func = lowered(&Target::cpu(Isa::Scalar), |b| {
             let (n, d) = (b.param(ty), b.param(ty));
             let once = b.int(Type::U32, 0)..b.int(Type::U32, 1);
             b.count(LoopKind::Bounded, once, &[n, n], |_, state| vec![state[0] / d, state[1] % d])
@@ -106,7 +106,7 @@ fn invariant_divisors_leave_no_division_in_the_loop() {
 #[test]
 fn powers_of_two_need_no_multiplication() {
     for ty in types(64) {
-        let func = lowered(&Target::cpu(0), |b| {
+        let func = lowered(&Target::cpu(Isa::Scalar), |b| {
             let n = b.param(ty);
             vec![n / 16, n % 16]
         });
@@ -128,7 +128,7 @@ fn small_operands_are_divided_in_32_bits() {
 
 #[test]
 fn results_keep_their_bounds() {
-    let func = lowered(&Target::cpu(0), |b| {
+    let func = lowered(&Target::cpu(Isa::Scalar), |b| {
         let n = b.param(Type::U64);
         vec![n / 10, n % 10]
     });

@@ -6,7 +6,7 @@ use accfuse_compiler::build::{Builder, Val};
 use accfuse_compiler::ir::{Access, Func, LoopKind, Memory, Op, Stage, Type, verify};
 use accfuse_compiler::kernel::SMALL;
 use accfuse_compiler::legalize::narrow;
-use accfuse_compiler::target::Target;
+use accfuse_compiler::target::{Isa, Target};
 use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 
 const LIMITS: [u64; 7] = [3, 65_535, SMALL, SMALL + 1, u32::MAX as u64, 1 << 32, u64::MAX];
@@ -95,7 +95,7 @@ fn a_gpu_indexes_in_32_bits() {
 
 #[test]
 fn a_cpu_keeps_affine_indices_whole() {
-    let func = gather(&Target::cpu(256), |i, n| n - 1 - i * 2);
+    let func = gather(&Target::cpu(Isa::Avx2), |i, n| n - 1 - i * 2);
     assert!(
         !func.any(|inst| matches!(inst.op, Op::Add | Op::Sub | Op::Mul) && inst.ty == Type::U32),
         "{func}"

@@ -44,7 +44,7 @@ pub use acc::{Acc, IntoScalar, Operand, Scalar, fill, sequence, tabulate};
 #[cfg(feature = "gpu")]
 pub use accfuse_gpu::wgpu;
 pub use array::Array;
-pub use backend::{Args, Arrays, Backend, BackendBuilder, Compiled, Plan, Stats};
+pub use backend::{Args, Arrays, Backend, BackendBuilder, Compiled, InstructionSet, Plan, Stats};
 pub use elem::{Bits, CastFrom, Elem, Float, Integer, Leaf, Num, Ordered, Prim};
 pub use error::{Error, ErrorKind, Result};
 pub use exp::{Exp, IntoExp, Rhs, Traced, cond, constant, lit, while_loop};

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use accfuse::{Backend, BackendBuilder, Result};
+use accfuse::{Backend, BackendBuilder, InstructionSet, Result};
 use wgpu::{Adapter, Device, DeviceDescriptor, Features, Limits, Queue};
 
 /// The family of a backend.
@@ -53,9 +53,23 @@ macro_rules! configs {
 configs! { $
     interpreter: Interpreter, false, |builder| builder;
     cpu: Cpu, false, |builder| builder;
+    cpu_baseline: Cpu, false, |builder| capped(builder, InstructionSet::Baseline);
+    cpu_avx2: Cpu, false, |builder| capped(builder, InstructionSet::Avx2);
+    cpu_avx512: Cpu, false, |builder| capped(builder, InstructionSet::Avx512);
     cpu_tiny: Cpu, true, |builder| builder.threads(3).__tiny_limits();
     gpu: Gpu, false, |builder| builder;
     gpu_tiny: Gpu, true, |builder| builder.__tiny_limits().binding_limit(4096);
+}
+
+/// A processor that lacks `set` runs its best once more, and says so.
+fn capped(builder: BackendBuilder, set: InstructionSet) -> BackendBuilder {
+    match Backend::builder().instruction_set(set).threads(1).cpu() {
+        Ok(_) => builder.instruction_set(set),
+        Err(error) => {
+            crate::subject::note(&format!("skipped the cap {set:?}: {error}"));
+            builder
+        }
+    }
 }
 
 static ADAPTER: LazyLock<Option<Adapter>> = LazyLock::new(|| {

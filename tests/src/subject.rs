@@ -60,6 +60,11 @@ pub fn assert_same<T: PartialEq + Debug>(actual: &[T], expected: &[T]) {
     }
 }
 
+/// Prints a line that the test runner does not capture, as it would that of `eprintln!`.
+pub(crate) fn note(line: &str) {
+    std::io::stderr().write_all(format!("{line}\n").as_bytes()).expect("stderr is open");
+}
+
 impl Subject {
     pub(crate) fn open(config: Config, adjust: impl FnOnce(BackendBuilder) -> BackendBuilder) -> Self {
         Self { backend: config.open(adjust).expect("the backend opens"), config }
@@ -71,9 +76,7 @@ impl Subject {
             assert_ne!(setting("ACCFUSE_REQUIRE_GPU"), Some(1), "a GPU is required, but there is no adapter");
             let thread = std::thread::current();
             let name = thread.name().unwrap_or_default();
-            // `eprintln!` would be captured.
-            let note = format!("skipped {name}: no GPU adapter, so its shaders are only validated\n");
-            std::io::stderr().write_all(note.as_bytes()).expect("stderr is open");
+            note(&format!("skipped {name}: no GPU adapter, so its shaders are only validated"));
         }
         test(self);
     }

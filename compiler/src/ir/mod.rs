@@ -233,6 +233,11 @@ impl Block {
         self.stmts.iter().any(|stmt| matches!(stmt, Stmt::Loop(_)) || stmt.blocks().any(Block::has_loop))
     }
 
+    /// Whether it is an arm that reports a fault, and so hardly ever runs.
+    pub fn reports_fault(&self, func: &Func) -> bool {
+        matches!(self.stmts.last(), Some(Stmt::Let(value)) if matches!(func[*value].op, Op::AtomicMin(_)))
+    }
+
     /// How deep its control statements nest.
     pub fn nesting(&self) -> usize {
         self.stmts.iter().flat_map(Stmt::blocks).map(|block| 1 + block.nesting()).max().unwrap_or(0)

@@ -24,9 +24,16 @@ fn registers(registers: impl IntoIterator<Item = Register>) -> String {
 
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        self.print(f, &[])
+    }
+}
+
+impl Plan {
+    /// Prints it, with what a backend says of the code of each kernel.
+    pub fn print(&self, f: &mut Formatter, emitters: &[String]) -> fmt::Result {
         for (step, _) in &self.steps {
             match step {
-                Step::Launch(k) => self.print_launch(f, *k)?,
+                Step::Launch(k) => self.print_launch(f, *k, emitters.get(*k))?,
                 Step::ReadBack(source, register) => writeln!(f, "read back {source} as r{register}")?,
                 Step::Release(buffer) => writeln!(f, "release buffer {buffer}")?,
                 _ if !f.alternate() => {}
@@ -44,12 +51,10 @@ impl Display for Plan {
         }
         write!(f, "return {}", list(&self.columns))
     }
-}
 
-impl Plan {
-    fn print_launch(&self, f: &mut Formatter, k: usize) -> fmt::Result {
+    fn print_launch(&self, f: &mut Formatter, k: usize, emitter: Option<&String>) -> fmt::Result {
         let Launch { kernel, arguments, inputs, outputs, operations, .. } = &self.launches[k];
-        writeln!(f, "kernel {k}")?;
+        writeln!(f, "kernel {k}{}", emitter.map_or(String::new(), |emitter| format!(" ({emitter})")))?;
         let shown = if f.alternate() { operations.len() } else { OPERATIONS_SHOWN };
         for (name, location) in operations.iter().take(shown) {
             writeln!(f, "    {name} at {location}")?;

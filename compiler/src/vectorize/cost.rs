@@ -184,11 +184,6 @@ pub fn is_worth_skipping(shapes: &Shapes, arm: &Block) -> bool {
     has_effect || arm.has_loop() || Estimate { shapes, lanes: 1 }.block(arm, false).time > CHEAP_ARM
 }
 
-/// Whether an arm reports a fault, and so hardly ever runs.
-pub fn is_cold(shapes: &Shapes, arm: &Block) -> bool {
-    matches!(arm.stmts.last(), Some(Stmt::Let(value)) if matches!(shapes.context.func[*value].op, Op::AtomicMin(_)))
-}
-
 /// Instructions that run, and instructions that are compiled.
 #[derive(Clone, Copy, Default)]
 struct Cost {
@@ -219,7 +214,7 @@ impl Estimate<'_> {
                 Stmt::If(branch) => {
                     let diverges = diverges(branch.test);
                     for arm in &branch.arms {
-                        let share = if is_cold(self.shapes, arm) {
+                        let share = if arm.reports_fault(self.shapes.context.func) {
                             0.0
                         } else if diverges {
                             1.0

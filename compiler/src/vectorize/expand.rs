@@ -59,6 +59,12 @@ impl Unit {
                 }
             }
             Op::Cast if from.is_int() && ty.is_float() => self.float_of(x, ty),
+            Op::FloatWord(k) => (x.to_bits() >> (32 * u32::from(k))).cast(ty),
+            Op::FloatFromWords => (args[1].cast(Type::U64) << 32 | x.cast(Type::U64)).bitcast(ty),
+            Op::Rotate if ty.bits() < 32 || !self.rotates(x, args[1]) => {
+                let shifted = |op, amount| self.apply(op, ty.unsigned(), &[x.cast(ty.unsigned()), amount]);
+                (shifted(Op::Shl, args[1]) | shifted(Op::Shr, -args[1] & (ty.bits() - 1))).cast(ty)
+            }
             Op::ReverseBits => {
                 let swap = |bits: Val<'b>, distance: u32| {
                     let lower = u64::MAX / ((1 << distance) + 1);
@@ -69,6 +75,11 @@ impl Unit {
             }
             _ => return None,
         })
+    }
+
+    /// A scalar rotates by a variable amount only from one particular register.
+    fn rotates(self, x: Val, amount: Val) -> bool {
+        if x.lanes().max(amount.lanes()) > 1 { self.0 >= Isa::Avx512 } else { amount.constant().is_some() }
     }
 
     /// A float that is in the range of `ty`, rounded toward zero. AVX2 has only signed conversions.
@@ -175,13 +186,8 @@ impl Unit {
 
     fn shifts<'b>(self, op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
         let &[x, amount] = args else { return None };
-        let (has_all, top) = (self.0 >= Isa::Avx512, ty.bits() - 1);
-        let shifted = |op, x: Val<'b>, amount| self.apply(op, x.ty(), &[x, amount]);
+        let has_all = self.0 >= Isa::Avx512;
         Some(match op {
-            Op::Rotate if !has_all || ty.bits() < 32 => {
-                let bits = x.cast(ty.unsigned());
-                (shifted(Op::Shl, bits, amount) | shifted(Op::Shr, bits, -amount & top)).cast(ty)
-            }
             Op::Shl | Op::Shr if ty.bits() < 32 && amount.lanes() > 1 && !has_all => {
                 self.by_way_of(ty.with_bits(32), op, ty, args)
             }

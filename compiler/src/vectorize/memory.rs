@@ -165,7 +165,7 @@ impl<'b> Widener<'_, 'b, '_> {
     fn scatter(&self, store: Value) {
         let inst = &self.rewriter.func[store];
         let (index, value) = (self.index(store), self.vector(inst.args[1]));
-        let Some(running) = self.running else { return _ = self.b.op(inst.op, inst.ty, &[index, value]) };
+        let Some(running) = self.running else { self.b.op(inst.op, inst.ty, &[index, value]); return; };
         for k in 0..self.lanes {
             self.b.when(part(running, k, 1), || _ = self.b.op(inst.op, inst.ty, &[part(index, k, 1), part(value, k, 1)]));
         }

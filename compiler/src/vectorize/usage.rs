@@ -2,7 +2,6 @@
 
 use rustc_hash::FxHashSet;
 
-use super::cost::is_cold;
 use super::shape::Shapes;
 use crate::ir::{Block, Stmt, Type, Value};
 
@@ -57,7 +56,7 @@ impl<'s> Usage<'s> {
         let shapes = self.shapes;
         for stmt in block.stmts.iter().rev() {
             self.defines(stmt.outputs());
-            let blocks: Vec<&Block> = stmt.blocks().filter(|inner| !is_cold(shapes, inner)).collect();
+            let blocks: Vec<&Block> = stmt.blocks().filter(|inner| !inner.reports_fault(shapes.context.func)).collect();
             for inner in blocks.into_iter().rev() {
                 self.uses(&inner.results);
                 self.stmts(inner);

@@ -1,7 +1,7 @@
 //! Runs a function whose values fit 64 bits, so that a pass can be tested with no backend.
 
 use accfuse_compiler::ir::{Block, Func, Memory, Op, Stmt, Value, eval};
-use accfuse_compiler::target::{Gpu, Machine as Kind, Target};
+use accfuse_compiler::target::{Isa, Gpu, Machine as Kind, Target};
 use cranelift_entity::EntityRef;
 
 /// A CPU, a GPU with 64-bit integers, and one without.
@@ -9,8 +9,8 @@ use cranelift_entity::EntityRef;
 pub fn targets() -> [Target; 3] {
     let limits =
         Gpu { workgroup_size: 64, shared_bytes: 1 << 14, binding_bytes: 1 << 27, has_loop_budget: true };
-    let gpu = Target { machine: Kind::Gpu(limits), limb_bits: 32, ..Target::cpu(0) };
-    [Target::cpu(0), gpu.clone(), Target { int_bits: 32, ..gpu }]
+    let gpu = Target { machine: Kind::Gpu(limits), limb_bits: 32, ..Target::cpu(Isa::Scalar) };
+    [Target::cpu(Isa::Scalar), gpu.clone(), Target { int_bits: 32, ..gpu }]
 }
 
 /// The bits of the results of `func`, given those of its parameters.

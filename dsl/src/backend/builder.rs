@@ -9,6 +9,20 @@ use crate::{Error, ErrorKind, Result};
 
 const OVERRIDE: &str = "ACCFUSE_BACKEND";
 
+/// The instructions that CPU kernels may use. Element-wise results are the same with each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum InstructionSet {
+    /// Vectors of 128 bits at most, emitted by Cranelift: x86-64-v2, or any other architecture.
+    Baseline,
+    /// x86-64-v3: AVX2, FMA, BMI1 and BMI2.
+    Avx2,
+    /// x86-64-v4: AVX-512 F, VL, BW, DQ and CD.
+    Avx512,
+    /// AVX-512 with IFMA, VBMI and VPOPCNTDQ, as from Ice Lake and Zen 4 on.
+    Avx512Ifma,
+}
+
 /// Settings for a [`Backend`]. Each backend ignores the settings of the others.
 ///
 /// ```
@@ -44,6 +58,30 @@ impl BackendBuilder {
     #[cfg(feature = "cpu")]
     pub fn threads(mut self, threads: usize) -> Self {
         self.cpu.threads = Some(threads);
+        self
+    }
+
+    /// Keeps CPU kernels to this instruction set. The default is the best that the processor has.
+    ///
+    /// The variable `ACCFUSE_ISA` does the same with `baseline`, `avx2`, `avx512` or `avx512ifma`,
+    /// and the lower of the two holds. Naming a set that the processor lacks is `NoDevice`.
+    ///
+    /// ```
+    /// # use accfuse::{InstructionSet, prelude::*};
+    /// let cpu = Backend::builder().instruction_set(InstructionSet::Baseline).cpu()?;
+    /// let double = cpu.run1(|xs: Acc<u32>| xs * 2)?;
+    /// assert!(double.plan().to_string().contains("Cranelift"));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[cfg(feature = "cpu")]
+    pub fn instruction_set(mut self, set: InstructionSet) -> Self {
+        use accfuse_compiler::target::Isa;
+        self.cpu.isa = Some(match set {
+            InstructionSet::Baseline => Isa::Baseline,
+            InstructionSet::Avx2 => Isa::Avx2,
+            InstructionSet::Avx512 => Isa::Avx512,
+            InstructionSet::Avx512Ifma => Isa::Avx512Ifma,
+        });
         self
     }
 

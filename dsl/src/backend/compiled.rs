@@ -53,7 +53,21 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
 
     /// How the function is fused. The interpreter fuses nothing, and gives the plan of the CPU.
     pub fn plan(&self) -> Plan {
-        Plan(self.program.executable.plan())
+        let executable = &self.program.executable;
+        Plan { steps: executable.plan(), emitters: executable.emitters() }
+    }
+
+    /// The code of each kernel: assembly on the CPU, and WGSL on a GPU. The text is for people, and
+    /// may change. The interpreter has no code, so there this is `Unsupported`.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let square = Backend::cpu()?.run1(|xs: Acc<f32>| xs.map(|x| x * x))?;
+    /// assert!(square.assembly()?.contains("mul"));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    pub fn assembly(&self) -> Result<String> {
+        self.program.executable.assembly().map_err(Error)
     }
 }
 
@@ -71,21 +85,21 @@ impl<A, R> fmt::Debug for Compiled<A, R> {
 
 /// The steps of a compiled function.
 ///
-/// `{}` prints the kernels, each with the operations fused into it and the buffers that it reads
-/// and writes; `{:#}` adds their code. The text is for people, and may change.
+/// `{}` prints the kernels, each with its emitter and lanes, the operations fused into it, and the
+/// buffers that it reads and writes; `{:#}` adds their code. The text is for people, and may change.
 #[derive(Clone)]
-pub struct Plan(Arc<accfuse_compiler::plan::Plan>);
+pub struct Plan { steps: Arc<accfuse_compiler::plan::Plan>, emitters: Vec<String> }
 
 impl Plan {
     /// The number of passes over data. A fold is one, however many launches a backend makes of it.
     pub fn kernel_count(&self) -> usize {
-        self.0.launches.len()
+        self.steps.launches.len()
     }
 }
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.fmt(f)
+        self.steps.print(f, &self.emitters)
     }
 }
 

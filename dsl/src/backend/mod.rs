@@ -10,7 +10,7 @@ use std::sync::Arc;
 use accfuse_runtime::Runtime;
 
 pub use args::{Args, Arrays};
-pub use builder::BackendBuilder;
+pub use builder::{BackendBuilder, InstructionSet};
 pub use compiled::{Compiled, Plan};
 
 use crate::Result;

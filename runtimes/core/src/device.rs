@@ -36,6 +36,12 @@ pub trait Device: Sized + Send + Sync + 'static {
     /// Compiles a kernel.
     fn compile(&self, variant: &Variant) -> Result<Self::Code>;
 
+    /// What emitted some code and how wide that is, in a few words.
+    fn describe(&self, code: &Self::Code) -> String;
+
+    /// The text of what [`compile`](Self::compile) makes of a kernel.
+    fn assembly(&self, variant: &Variant) -> Result<String>;
+
     /// A copy of a borrowed slice for the length of a call, unless kernels read it where it is.
     fn upload(&self, ty: Type, bytes: &[u8]) -> Result<Option<Arc<Column>>>;
 

@@ -30,6 +30,12 @@ pub trait Executable: Send + Sync {
 
     /// How it is fused.
     fn plan(&self) -> Arc<Plan>;
+
+    /// For each kernel, what emitted its code and how wide that is.
+    fn emitters(&self) -> Vec<String>;
+
+    /// The text of the code of its kernels.
+    fn assembly(&self) -> Result<String>;
 }
 
 /// The values of a graph's parameters.

@@ -2,27 +2,45 @@
 
 #![allow(unsafe_code)]
 
+use std::ops::Range;
+
 use accfuse_compiler::{Error, ErrorKind, Result};
 use cranelift::codegen::ir::{AbiParam, Signature, types};
-use cranelift::codegen::isa::{OwnedTargetIsa, TargetIsa};
+use cranelift::codegen::isa::{CallConv, OwnedTargetIsa, TargetIsa};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, ModuleError, ModuleReloc, default_libcall_names};
 use parking_lot::Mutex;
 
-/// The signature of every kernel: see [`Code::call`].
-type Entry = unsafe extern "C" fn(*const *mut u8, *const u64, *mut u32, u64, u64);
+/// The most stack that a kernel may take: half of what Rust gives a thread.
+pub const MAX_FRAME_BYTES: u32 = 1 << 20;
+
+/// The signature of every kernel: see [`Code::call`]. On x86-64 it is the same on every system.
+#[cfg(target_arch = "x86_64")]
+type Entry = unsafe extern "sysv64" fn(*const *mut u8, *const u64, *mut u32, u64, u64, Streaming);
+#[cfg(not(target_arch = "x86_64"))]
+type Entry = unsafe extern "C" fn(*const *mut u8, *const u64, *mut u32, u64, u64, Streaming);
 
 /// The signature of every kernel, for Cranelift.
 pub fn signature(isa: &dyn TargetIsa) -> Signature {
-    let mut signature = Signature::new(isa.default_call_conv());
-    signature.params = vec![AbiParam::new(types::I64); 5];
+    let mut signature = Signature::new(if isa.name() == "x64" { CallConv::SystemV } else { isa.default_call_conv() });
+    signature.params = vec![AbiParam::new(types::I64); 6];
     signature
 }
 
-/// What an emitter wrote for one kernel. It starts at its first byte.
+/// Which stores to outputs go past the cache: those whose address has none of these bits.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u64)]
+pub enum Streaming {
+    Never = u64::MAX,
+    WholeLines = 63,
+}
+
+/// What an emitter wrote for one kernel.
 pub struct Object {
-    /// Instructions, then constants.
+    /// Instructions and constants.
     pub bytes: Vec<u8>,
+    /// Where the first instruction is.
+    pub entry: usize,
     /// The alignment that they need.
     pub alignment: u64,
     /// The calls to library functions.
@@ -52,12 +70,13 @@ impl Code {
             .define_function_bytes(id, object.alignment, &object.bytes, &object.relocations)
             .map_err(refusal)?;
         module.finalize_definitions().map_err(refusal)?;
+        let entry = module.get_finalized_function(id).wrapping_add(object.entry);
         // SAFETY: the address is not null, and the caller of `call` answers for what is there.
-        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) };
+        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(entry) };
         Ok(Self { entry, _pages: pages })
     }
 
-    /// Runs the kernel on its work from `start` to `end`.
+    /// Runs the kernel on a range of its work.
     ///
     /// # Safety
     ///
@@ -71,11 +90,17 @@ impl Code {
         columns: *const *mut u8,
         arguments: *const u64,
         status: *mut u32,
-        start: u64,
-        end: u64,
+        work: Range<u64>,
+        streaming: Streaming,
     ) {
         // SAFETY: the code lives as long as `self`, and touches only what the caller vouches for.
-        unsafe { (self.entry)(columns, arguments, status, start, end) }
+        unsafe { (self.entry)(columns, arguments, status, work.start, work.end, streaming) }
+        // Streaming stores are not ordered with the store that tells another thread of them.
+        #[cfg(target_arch = "x86_64")]
+        if streaming != Streaming::Never {
+            // SAFETY: every x86-64 processor has SSE.
+            unsafe { std::arch::x86_64::_mm_sfence() }
+        }
     }
 }
 
@@ -87,6 +112,12 @@ impl Drop for Pages {
             unsafe { module.free_memory() }
         }
     }
+}
+
+/// The error for a kernel that needs more than [`MAX_FRAME_BYTES`].
+pub fn frame_too_large() -> Error {
+    let message = "a closure keeps more values at once than a thread's stack holds; split it into several";
+    Error::new(ErrorKind::Unsupported, message)
 }
 
 fn refusal(error: ModuleError) -> Error {

@@ -2,29 +2,39 @@
 
 mod code;
 mod cranelift;
+mod patterns;
+mod processor;
 mod task;
 mod threads;
+mod x86;
 
 use std::sync::Arc;
 
-use accfuse_compiler::ir::Type;
+use accfuse_compiler::ir::{Func, Type};
 use accfuse_compiler::kernel::{Kernel, Variant};
+use accfuse_compiler::schedule::cpu::{self as schedule, Emitter};
 use accfuse_compiler::status::Status;
-use accfuse_compiler::target::Target;
-use accfuse_compiler::{Error, ErrorKind, Result, lower, schedule};
+use accfuse_compiler::target::{Isa, Target};
+use accfuse_compiler::{Error, ErrorKind, Result, lower};
 use accfuse_runtime::{Column, Counters, Device, Executor, HostBuffer, HostPool, Pass, Runtime};
 
 use crate::cranelift::Cranelift;
 use code::Code;
 use threads::Threads;
+use x86::X86;
 
 const MOST_THREADS: usize = 1024;
+
+/// A kernel that reads and writes this much stores past the cache, which would keep little of it.
+const STREAMED_BYTES: usize = 64 << 20;
 
 /// The settings of a CPU backend.
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     /// How many threads run a kernel, the caller among them.
     pub threads: Option<usize>,
+    /// The most that kernels may use.
+    pub isa: Option<Isa>,
     /// Shrinks kernels, blocks, tasks and the cache, so that small tests take the rare paths.
     pub tiny_limits: bool,
 }
@@ -37,17 +47,19 @@ pub fn open(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Runt
         let message = format!("a backend has from 1 to {MOST_THREADS} threads, not {threads}");
         return Err(Error::new(ErrorKind::InvalidSize, message));
     }
-    let cranelift = Cranelift::host()?;
-    let (mut target, mut block_len, mut cached_kernels) =
-        (Target::cpu(cranelift.vector_bits()), 1 << 14, 1024);
+    let isa = processor::instruction_set(options.isa)?;
+    let cranelift = Cranelift::host(isa)?;
+    let isa = if cranelift.has_vectors() { isa } else { Isa::Scalar };
+    let (mut target, mut block_len, mut cached_kernels) = (Target::cpu(isa), 1 << 14, 1024);
+    let mut streamed_bytes = STREAMED_BYTES;
     if options.tiny_limits {
         (target.max_columns, target.max_kernel_size, block_len, cached_kernels) = (5, 24, 64, 4);
+        streamed_bytes = 1024;
     }
     let cpu = Cpu {
-        name: format!(
-            "cpu (Cranelift, 128-bit vectors, {threads} thread{})",
-            if threads == 1 { "" } else { "s" }
-        ),
+        name: format!("cpu ({isa}, {threads} thread{})", if threads == 1 { "" } else { "s" }),
+        streamed_bytes,
+        x86: (isa >= Isa::Avx2).then(|| X86::new(isa, processor::has_adx() && !options.tiny_limits)),
         target,
         block_len,
         cranelift,
@@ -62,7 +74,9 @@ struct Cpu {
     name: String,
     target: Target,
     block_len: u64,
+    streamed_bytes: usize,
     cranelift: Cranelift,
+    x86: Option<X86>,
     threads: Threads,
     pool: HostPool,
     counters: Counters,
@@ -75,6 +89,18 @@ struct Compiled {
     block_len: Option<u64>,
     /// About how many operations a position takes.
     cost: u64,
+    emitter: Emitter,
+    lanes: u8,
+}
+
+impl Cpu {
+    /// The legal form of a kernel, and the x86 emitter if that is to translate it.
+    fn lower(&self, variant: &Variant) -> Result<(Func, Option<&X86>)> {
+        let scheduled = schedule::schedule(variant, self.block_len, &self.target);
+        let func = lower(&scheduled, variant.reporting, &self.target)?;
+        let x86 = self.x86.as_ref().filter(|_| schedule::emitter(&func, self.target.isa()) == Emitter::X86);
+        Ok((func, x86))
+    }
 }
 
 impl Device for Cpu {
@@ -102,11 +128,30 @@ impl Device for Cpu {
     }
 
     fn compile(&self, variant: &Variant) -> Result<Compiled> {
-        let scheduled = schedule::cpu::schedule(variant, self.block_len, &self.target);
-        let code = self.cranelift.compile(&lower(&scheduled, variant.reporting, &self.target)?)?;
+        let (func, x86) = self.lower(variant)?;
+        let (object, emitter) = match x86 {
+            Some(x86) => (x86.translate(&func)?, Emitter::X86),
+            None => (self.cranelift.translate(&func)?, Emitter::Cranelift),
+        };
+        let code = Arc::new(self.cranelift.load(&object)?);
         self.counters.kernels_compiled.add(1);
         let block_len = (!variant.kernel.folds.is_empty()).then_some(self.block_len);
-        Ok(Compiled { code: Arc::new(code), block_len, cost: variant.kernel.cost() as u64 })
+        Ok(Compiled { code, block_len, cost: variant.kernel.cost() as u64, emitter, lanes: func.lanes() })
+    }
+
+    fn describe(&self, &Compiled { emitter, lanes, .. }: &Compiled) -> String {
+        let lanes = format!("{lanes} lane{}", if lanes == 1 { "" } else { "s" });
+        match emitter {
+            Emitter::Cranelift => format!("Cranelift, {lanes}"),
+            Emitter::X86 => format!("x86 emitter, {}, {lanes}", self.target.isa()),
+        }
+    }
+
+    fn assembly(&self, variant: &Variant) -> Result<String> {
+        match self.lower(variant)? {
+            (func, Some(x86)) => x86.assembly(&func),
+            (func, None) => self.cranelift.assembly(&func),
+        }
     }
 
     fn upload(&self, _: Type, _: &[u8]) -> Result<Option<Arc<Column>>> {
@@ -121,7 +166,7 @@ impl Device for Cpu {
     #[inline]
     fn run(&self, pass: &Pass<Self>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
         self.counters.kernels_launched.add(1);
-        task::run(&self.threads, pass, outputs)
+        task::run(self, pass, outputs)
     }
 
     #[inline]

@@ -11,8 +11,8 @@ use accfuse_runtime::{HostBuffer, Pass};
 use smallvec::{SmallVec, smallvec};
 
 use crate::Cpu;
-use crate::code::Code;
-use crate::threads::{Threads, Work};
+use crate::code::{Code, Streaming};
+use crate::threads::Work;
 
 /// What a failed read of an empty input loads instead: room for the widest element.
 #[repr(align(64))]
@@ -33,15 +33,20 @@ unsafe impl Sync for Columns {}
 
 /// Runs a pass, and diagnoses its first fault.
 #[inline]
-pub(crate) fn run(threads: &Threads, pass: &Pass<Cpu>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
+pub(crate) fn run(cpu: &Cpu, pass: &Pass<Cpu>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
     let mut columns = Columns(smallvec![std::ptr::null_mut(); 2 * pass.inputs.len().max(outputs.len())]);
+    let mut touched = 0;
     for (k, input) in pass.inputs.iter().enumerate() {
         let bytes = input.bytes()?;
+        touched += bytes.len();
         columns.0[2 * k] = if bytes.is_empty() { &ZEROS.0 } else { bytes }.as_ptr().cast_mut();
     }
     for (k, output) in outputs.iter_mut().enumerate() {
-        columns.0[2 * k + 1] = output.bytes_mut().as_mut_ptr();
+        let bytes = output.bytes_mut();
+        touched += bytes.len();
+        columns.0[2 * k + 1] = bytes.as_mut_ptr();
     }
+    let streaming = if touched >= cpu.streamed_bytes { Streaming::WholeLines } else { Streaming::Never };
 
     let (rows, row_len) = (pass.arguments[Kernel::ROWS], pass.arguments[Kernel::COLUMNS]);
     let (units, unit_len) = match pass.code.block_len {
@@ -50,12 +55,12 @@ pub(crate) fn run(threads: &Threads, pass: &Pass<Cpu>, outputs: &mut [HostBuffer
     };
     let work = Work { units, unit_cost: unit_len * pass.code.cost, most_units: MOST_POSITIONS / unit_len };
 
-    let call = |code: &Code, columns: &Columns, arguments: &[u64], units: Range<u64>, mut status: Status| {
+    let call = move |code: &Code, columns: &Columns, arguments: &[u64], units: Range<u64>, mut status: Status| {
         // SAFETY: the executor has checked the shapes, sized the outputs by these arguments, and
         // picked code whose assumptions they satisfy. The units are within the grid. `Threads::run`
         // hands each to one thread, and none after it has returned, so the memory is still borrowed.
         unsafe {
-            code.call(columns.0.as_ptr(), arguments.as_ptr(), status.0.as_mut_ptr(), units.start, units.end)
+            code.call(columns.0.as_ptr(), arguments.as_ptr(), status.0.as_mut_ptr(), units, streaming)
         };
         if status.has_fault() { Err(status) } else { Ok(()) }
     };
@@ -65,6 +70,6 @@ pub(crate) fn run(threads: &Threads, pass: &Pass<Cpu>, outputs: &mut [HostBuffer
             (Arc::clone(&pass.code.code), columns.clone(), pass.arguments.to_vec());
         move |units| call(&code, &columns, &arguments, units, Status::CLEAN)
     };
-    let Err((units, status)) = threads.run(work, here, elsewhere) else { return Ok(None) };
+    let Err((units, status)) = cpu.threads.run(work, here, elsewhere) else { return Ok(None) };
     Ok(call(&(pass.diagnostic)()?.code, &columns, pass.arguments, units, status).err())
 }

@@ -9,6 +9,8 @@ use accfuse_compiler::kernel::Variant;
 use accfuse_compiler::schedule::gpu::{Layout, Schedule, Step};
 use accfuse_compiler::{Error, ErrorKind, Result};
 use lru::LruCache;
+use naga::back::wgsl;
+use naga::valid::{Capabilities, ValidationFlags, Validator};
 use parking_lot::Mutex;
 use wgpu::{BindGroupLayout, BindGroupLayoutEntry, BufferBindingType};
 
@@ -53,14 +55,17 @@ impl Code {
         }
         let pipelines = Mutex::new(LruCache::new(CACHED_LAYOUTS));
         let code = Self { schedule: Schedule::new(variant, target), steps: OnceLock::new(), pipelines };
-        let layout = code.schedule.common_layout().ok_or_else(|| {
-            Error::new(
-                ErrorKind::Unsupported,
-                "one element of each array of a kernel is more than the GPU can bind",
-            )
-        })?;
-        code.pipeline(context, Shader::Whole, &layout)?;
+        code.pipeline(context, Shader::Whole, &common_layout(&code.schedule)?)?;
         Ok(code)
+    }
+
+    /// The shader of a variant's common layout, as text.
+    pub fn wgsl(context: &Context, variant: &Variant) -> Result<String> {
+        let schedule = Schedule::new(variant, &context.limits.target);
+        let layout = common_layout(&schedule)?;
+        let module = emit::module(&schedule.lower(&layout)?, &interface(context, &schedule, &layout))?.module;
+        let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
+        wgsl::write_string(&module, &info.map_err(Error::internal)?, wgsl::WriterFlags::empty()).map_err(Error::internal)
     }
 
     /// The steps that take over when the kernel cannot be bound as it is.
@@ -87,10 +92,8 @@ impl Code {
 
 impl Pipeline {
     fn new(context: &Context, schedule: &Schedule, layout: &Layout) -> Result<Self> {
-        let (device, argument_words) = (&context.device, schedule.argument_words(layout));
-        let has_immediates = 4 * argument_words <= context.limits.immediate_bytes;
-        let interface =
-            Interface { workgroup_size: schedule.workgroup_size(), argument_words, has_immediates };
+        let (device, interface) = (&context.device, interface(context, schedule, layout));
+        let Interface { argument_words, has_immediates, .. } = interface;
         let emit::Shader { module, bindings } = emit::module(&schedule.lower(layout)?, &interface)?;
         let storage =
             |memory: &Memory| BufferBindingType::Storage { read_only: matches!(memory, Memory::Input(_)) };
@@ -127,6 +130,17 @@ impl Pipeline {
         context.counters.kernels_compiled.add(1);
         Ok(Self { compute, group_layout, bindings, has_immediates })
     }
+}
+
+fn common_layout(schedule: &Schedule) -> Result<Layout> {
+    let message = "one element of each array of a kernel is more than the GPU can bind";
+    schedule.common_layout().ok_or_else(|| Error::new(ErrorKind::Unsupported, message))
+}
+
+fn interface(context: &Context, schedule: &Schedule, layout: &Layout) -> Interface {
+    let argument_words = schedule.argument_words(layout);
+    let has_immediates = 4 * argument_words <= context.limits.immediate_bytes;
+    Interface { workgroup_size: schedule.workgroup_size(), argument_words, has_immediates }
 }
 
 fn entry((ty, binding): (BufferBindingType, u32)) -> BindGroupLayoutEntry {

@@ -61,6 +61,14 @@ impl Device for GpuDevice {
         Code::new(&self.context, variant)
     }
 
+    fn describe(&self, code: &Code) -> String {
+        format!("naga, workgroups of {}", code.schedule.workgroup_size())
+    }
+
+    fn assembly(&self, variant: &Variant) -> Result<String> {
+        Code::wgsl(&self.context, variant)
+    }
+
     fn upload(&self, ty: Type, bytes: &[u8]) -> Result<Option<Arc<Column>>> {
         Ok(Some(self.seal(GpuColumn::upload(&self.context, ty, bytes)?)))
     }

@@ -11,11 +11,11 @@ mod integer;
 
 use std::sync::Arc;
 
-use accfuse_compiler::Result;
+use accfuse_compiler::{Error, ErrorKind, Result};
 use accfuse_compiler::graph::Graph;
 use accfuse_compiler::ir::{Op, Type};
 use accfuse_compiler::plan::Plan;
-use accfuse_compiler::target::Target;
+use accfuse_compiler::target::{Isa, Target};
 use accfuse_runtime::{Call, Counters, Executable, HostPool, Outputs, Runtime};
 
 use datum::Datum;
@@ -59,8 +59,16 @@ impl Executable for Program {
 
     /// The interpreter follows no plan, so this is the one that a CPU would.
     fn plan(&self) -> Arc<Plan> {
-        let plan = accfuse_compiler::plan(self.graph.clone(), &Target::cpu(0));
+        let plan = accfuse_compiler::plan(self.graph.clone(), &Target::cpu(Isa::Scalar));
         Arc::new(plan.expect("only a verifier fails, and only in a debug build"))
+    }
+
+    fn emitters(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn assembly(&self) -> Result<String> {
+        Err(Error::new(ErrorKind::Unsupported, "the interpreter emits no code: compile for the CPU or a GPU"))
     }
 }
 

@@ -52,6 +52,17 @@ impl<D: Device> Launcher<D> {
         Ok(Self { whole: Stage::new(executor, kernel.clone())?, partials: partials.transpose()? })
     }
 
+    /// The variant that a usual call runs.
+    pub fn variant(&self) -> Variant {
+        let (kernel, assumptions) = (self.whole.kernel.clone(), self.whole.expected.0.clone());
+        Variant { kernel, assumptions, reporting: Reporting::Fast }
+    }
+
+    /// Its code.
+    pub fn code(&self) -> &D::Code {
+        &self.whole.expected.1
+    }
+
     #[inline]
     pub fn run(&self, context: &Context<D>, arguments: &mut [u64], inputs: &[Input]) -> Result<Columns> {
         let mut outputs = self.whole.run(context, arguments, inputs)?;

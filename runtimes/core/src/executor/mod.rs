@@ -62,4 +62,16 @@ impl<D: Device> Executable for Program<D> {
     fn plan(&self) -> Arc<Plan> {
         self.plan.clone()
     }
+
+    fn emitters(&self) -> Vec<String> {
+        self.launchers.iter().map(|launcher| self.executor.device.describe(launcher.code())).collect()
+    }
+
+    fn assembly(&self) -> Result<String> {
+        let listing = |(k, launcher): (usize, &Launcher<D>)| {
+            let device = &self.executor.device;
+            Ok(format!("// kernel {k} ({})\n{}", device.describe(launcher.code()), device.assembly(&launcher.variant())?))
+        };
+        Ok(self.launchers.iter().enumerate().map(listing).collect::<Result<Vec<_>>>()?.join("\n"))
+    }
 }

@@ -6,14 +6,14 @@ use cranelift::codegen::ir::{self as clif, BlockArg, InstBuilder, UserFuncName};
 use cranelift::codegen::isa::TargetIsa;
 use cranelift::frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::mask::Masks;
 use super::memory::Memories;
-use super::scalar::{self, Carry};
+use super::scalar;
 use super::vector::{has_few_constants, registers, vector_of};
 use crate::code::signature;
+use crate::patterns::{fold_negation, twins};
 
 /// The registers that hold one value.
 pub type Regs = SmallVec<[clif::Value; 4]>;
@@ -99,7 +99,7 @@ impl Emitter<'_> {
                 self.vector_inst(value)?
             }
             _ => {
-                let (inst, negated) = scalar::fold_negation(self.func, inst);
+                let (inst, negated) = fold_negation(self.func, inst);
                 let args: Regs = inst.args.iter().map(|&arg| self.scalar(arg)).collect();
                 smallvec![scalar::apply(&mut self.b, self.func, inst, negated, &args)?]
             }
@@ -170,9 +170,7 @@ impl Emitter<'_> {
         let test = self.scalar(branch.test);
         self.b.ins().brif(test, starts[0], &[], starts[1], &[]);
         for (arm, start) in branch.arms.iter().zip(starts) {
-            let reports =
-                |stmt: &Stmt| matches!(stmt, Stmt::Let(v) if matches!(self.func[*v].op, Op::AtomicMin(_)));
-            if arm.stmts.last().is_some_and(reports) {
+            if arm.reports_fault(self.func) {
                 self.b.set_cold_block(start);
             }
             self.enter(start, &[]);
@@ -221,19 +219,4 @@ impl Emitter<'_> {
 
 fn block_args(regs: &[clif::Value]) -> Vec<BlockArg> {
     regs.iter().copied().map(BlockArg::Value).collect()
-}
-
-/// The low and high half of each operation that has both in `block`, under either.
-fn twins(func: &Func, block: &Block) -> FxHashMap<Value, [Value; 2]> {
-    let (mut single, mut twins) = (FxHashMap::default(), FxHashMap::default());
-    for &value in block.stmts.iter().flat_map(Stmt::outputs) {
-        let Some((carry, half)) = Carry::of(func[value].op) else { continue };
-        if let Some(other) = single.remove(&(carry, 1 - half, &func[value].args)) {
-            let pair = if half == 0 { [value, other] } else { [other, value] };
-            twins.extend(pair.map(|half| (half, pair)));
-        } else {
-            single.insert((carry, half, &func[value].args), value);
-        }
-    }
-    twins
 }

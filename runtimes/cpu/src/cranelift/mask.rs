@@ -1,9 +1,8 @@
 //! Vectors of `bool`.
 //!
-//! A mask's lanes are all ones or all zeros, and as wide as the numbers that were compared, so
-//! that it selects among numbers of that width as it is. It is resized where another is wanted.
+//! A mask's lanes are all ones or all zeros, and as wide as [`lane_bytes`] says.
 
-use accfuse_compiler::ir::{Func, Inst, Op, Stmt, Type, Value};
+use accfuse_compiler::ir::{Func, Inst, Op, Type, Value};
 use cranelift::codegen::ir::types::{I8X16, I32};
 use cranelift::codegen::ir::{self as clif, InstBuilder, condcodes::IntCC};
 use cranelift::codegen::isa::TargetIsa;
@@ -13,12 +12,12 @@ use smallvec::smallvec;
 
 use super::convert::{Lanes, resize};
 use super::function::{Emitter, Regs};
-use super::scalar::{arithmetic, bitcast, compare, fold_negation, is_comparison};
+use super::scalar::{arithmetic, bitcast, compare};
 use super::vector::{BYTES, registers, vector_of};
+use crate::patterns::{fold_negation, is_comparison, lane_bytes};
 
 /// The layout of a kernel's masks.
 pub struct Masks {
-    /// The bytes in a lane; 0 where any number is as good.
     widths: SecondaryMap<Value, u32>,
     /// The masks that the current block has resized.
     resized: FxHashMap<(Value, u32), Regs>,
@@ -26,35 +25,8 @@ pub struct Masks {
 }
 
 impl Masks {
-    /// Chooses the width of each mask. Any choice is right; this one saves resizing.
     pub fn new(func: &Func, isa: &dyn TargetIsa) -> Self {
-        let mut widths = SecondaryMap::new();
-        let is_mask = |value: Value| func.ty(value) == Type::Bool && func[value].lanes > 1;
-        let mut derive = |mask: Value, sources: &[Value]| {
-            if is_mask(mask) {
-                let width =
-                    |&source: &Value| if is_mask(source) { widths[source] } else { func.ty(source).bytes() };
-                widths[mask] = match func[mask].op {
-                    Op::Splat => 0,
-                    Op::Load(_) => 1,
-                    _ => sources.iter().map(width).filter(|&width| width > 0).min().unwrap_or(0),
-                };
-            }
-        };
-        // Widths flow back along loops and out of branches, which come before what they hold.
-        for _ in 0..3 {
-            func.body.walk(&mut |stmt| match stmt {
-                Stmt::Let(value) => derive(*value, &func[*value].args),
-                Stmt::If(branch) => (branch.outputs.iter().enumerate()).for_each(|(k, &output)| {
-                    derive(output, &branch.arms.each_ref().map(|arm| arm.results[k]))
-                }),
-                Stmt::Loop(repeat) => repeat.state.iter().enumerate().for_each(|(k, &state)| {
-                    derive(state, &[repeat.init[k], repeat.body.results[k]]);
-                    derive(repeat.outputs[k], &[state]);
-                }),
-            });
-        }
-        Self { widths, resized: FxHashMap::default(), has_blend: isa.has_blendv_lowering(I8X16) }
+        Self { widths: lane_bytes(func), resized: FxHashMap::default(), has_blend: isa.has_blendv_lowering(I8X16) }
     }
 
     /// To be called where registers that were made earlier may no longer be there.
@@ -66,11 +38,7 @@ impl Masks {
 impl Emitter<'_> {
     /// The bytes that each lane of a value takes in its registers.
     pub fn lane_bytes(&self, value: Value) -> u32 {
-        match (self.func.ty(value), self.masks.widths[value]) {
-            (Type::Bool, 0) => 4,
-            (Type::Bool, width) => width,
-            (ty, _) => ty.bytes(),
-        }
+        self.masks.widths[value]
     }
 
     /// The registers of any value; for a mask, with lanes of `bytes`.

@@ -11,6 +11,7 @@ use smallvec::smallvec;
 use super::function::{Emitter, Regs};
 use super::scalar::{bitcast, type_of};
 use super::vector::{BYTES, shuffle, vector_of};
+use crate::patterns::Progression;
 
 /// Every access is in bounds, and aligned only as its element is.
 const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
@@ -68,7 +69,7 @@ impl Emitter<'_> {
         if inst.lanes > 1 {
             return self.vector_access(inst, access);
         }
-        let address = self.address(access, inst.args[0]);
+        let (address, _) = self.progression(access, inst.args[0]).expect("one lane is evenly spaced");
         let value = inst.args.get(1).map(|&value| self.scalar(value));
         Ok(self.touch(inst, address, value)?.map_or_else(Regs::new, |loaded| smallvec![loaded]))
     }
@@ -124,25 +125,9 @@ impl Emitter<'_> {
 
     /// The address of the first lane and the bytes to the next, if the lanes are evenly spaced.
     fn progression(&mut self, access: Access, index: Value) -> Option<(Address, i32)> {
-        let func = self.func;
-        let step = |iota: Value| match func[iota].op {
-            Op::Iota(step) if func.ty(iota) == Type::U64 => {
-                (step as i64).checked_mul(access.stride.into()).filter(|bytes| bytes.unsigned_abs() < 1 << 20)
-            }
-            _ => None,
-        };
-        let (first, step) = match func[index].args[..] {
-            _ if func[index].lanes == 1 => (Some(index), access.stride.into()),
-            [base, iota] | [iota, base] if func[index].op == Op::Add && func[base].op == Op::Splat => {
-                (Some(func[base].args[0]), step(iota)?)
-            }
-            _ => (None, step(index)?),
-        };
-        let first = match first {
-            Some(first) => self.address(access, first),
-            None => self.element(access, None),
-        };
-        Some((first, step as i32))
+        let Progression { index, offset, step } = Progression::of(self.func, access, index)?;
+        let index = index.map(|index| self.scalar(index));
+        Some((self.element(Access { offset: 0, ..access }, index).plus(offset), step))
     }
 
     /// Loads consecutive elements, and no byte past them.
@@ -197,28 +182,6 @@ impl Emitter<'_> {
         };
         self.b.ins().store(FLAGS, value, base, offset);
         Ok(None)
-    }
-
-    /// The address of a scalar index, with its constant term in the displacement.
-    fn address(&mut self, access: Access, mut index: Value) -> Address {
-        let func = self.func;
-        while let Op::AtMost(_) = func[index].op {
-            index = func[index].args[0];
-        }
-        // Far enough below the limit of a displacement to leave room for the offset and the lanes.
-        let bytes = |term: Value| {
-            let bytes = (func.constant(term)? as i64).checked_mul(access.stride.into())?;
-            (bytes.unsigned_abs() < 1 << 30).then_some(bytes as i32)
-        };
-        let (varying, displacement) = match (bytes(index), func[index].op, &func[index].args[..]) {
-            (Some(bytes), ..) => (None, bytes),
-            (_, Op::Add, &[rest, term]) if func.ty(index) == Type::U64 && bytes(term).is_some() => {
-                (Some(rest), bytes(term).unwrap_or(0))
-            }
-            _ => (Some(index), 0),
-        };
-        let varying = varying.map(|index| self.scalar(index));
-        self.element(access, varying).plus(displacement)
     }
 
     /// The address of element `index`, or of the first.

@@ -11,6 +11,7 @@ mod scalar;
 mod vector;
 
 use accfuse_compiler::ir::Func;
+use accfuse_compiler::target::Isa;
 use accfuse_compiler::{Error, ErrorKind, Result};
 use cranelift::codegen::control::ControlPlane;
 use cranelift::codegen::isa::{self, OwnedTargetIsa};
@@ -18,10 +19,7 @@ use cranelift::codegen::settings::{self, Configurable};
 use cranelift::codegen::{CodegenError, Context};
 use cranelift_module::{FuncId, ModuleReloc};
 
-use crate::code::{Code, Object};
-
-/// The most stack that a kernel may take: half of what Rust gives a thread.
-const MAX_FRAME_BYTES: u32 = 1 << 20;
+use crate::code::{Code, MAX_FRAME_BYTES, Object, frame_too_large};
 
 /// A code generator for one kind of processor.
 pub struct Cranelift {
@@ -29,9 +27,18 @@ pub struct Cranelift {
 }
 
 impl Cranelift {
-    /// The generator for this processor, with all its features.
-    pub fn host() -> Result<Self> {
-        Self::new(cranelift_native::builder().map_err(unknown_processor)?)
+    /// The generator for this processor, with those of its features that `cap` has.
+    pub fn host(cap: Isa) -> Result<Self> {
+        let mut processor = cranelift_native::builder().map_err(unknown_processor)?;
+        let needs = |feature: &str| match feature {
+            "has_avx" | "has_avx2" | "has_fma" | "has_bmi1" | "has_bmi2" | "has_lzcnt" => Isa::Avx2,
+            "has_avx512f" | "has_avx512vl" | "has_avx512dq" => Isa::Avx512,
+            _ if feature.starts_with("has_avx") => Isa::Avx512Ifma,
+            _ => Isa::Scalar,
+        };
+        let ruled_out: Vec<&str> = processor.iter().map(|flag| flag.name).filter(|name| needs(name) > cap).collect();
+        ruled_out.into_iter().try_for_each(|name| processor.set(name, "false")).map_err(Error::internal)?;
+        Self::new(processor)
     }
 
     /// The generator for the processor that `processor` describes.
@@ -49,17 +56,11 @@ impl Cranelift {
         Ok(Self { isa: processor.finish(settings::Flags::new(flags)).map_err(unknown_processor)? })
     }
 
-    /// The width of the vectors that it can translate: 128, or 0 on a processor with too few
-    /// vector instructions.
-    pub fn vector_bits(&self) -> u32 {
+    /// Whether the processor has the vector instructions of [`Isa::Baseline`].
+    pub fn has_vectors(&self) -> bool {
         let has =
             |name| self.isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true));
-        if self.isa.name() == "aarch64" || (has("has_ssse3") && has("has_sse41")) { 128 } else { 0 }
-    }
-
-    /// Translates and loads a legal kernel whose parameters are the start and end of its work.
-    pub fn compile(&self, func: &Func) -> Result<Code> {
-        self.load(&self.translate(func)?)
+        self.isa.name() == "aarch64" || (has("has_ssse3") && has("has_sse41"))
     }
 
     /// Loads machine code for this processor.
@@ -67,20 +68,32 @@ impl Cranelift {
         Code::load(&self.isa, object)
     }
 
-    /// The machine code of a legal kernel.
-    pub fn translate(&self, func: &Func) -> Result<Object> {
+    fn compile(&self, func: &Func, wants_text: bool) -> Result<Context> {
         let mut context = Context::for_function(function::translate(func, &*self.isa)?);
+        context.set_disasm(wants_text);
         context.compile(&*self.isa, &mut ControlPlane::default()).map_err(|error| match error.inner {
-            CodegenError::ImplLimitExceeded | CodegenError::CodeTooLarge => too_large(),
+            CodegenError::ImplLimitExceeded | CodegenError::CodeTooLarge => frame_too_large(),
             other => Error::internal(format!("{other:?} in\n{func}")),
         })?;
+        Ok(context)
+    }
+
+    /// The text of the machine code of a legal kernel.
+    pub fn assembly(&self, func: &Func) -> Result<String> {
+        Ok(self.compile(func, true)?.take_compiled_code().and_then(|code| code.vcode).expect("it was asked for"))
+    }
+
+    /// The machine code of a legal kernel whose parameters are the start and end of its work.
+    pub fn translate(&self, func: &Func) -> Result<Object> {
+        let context = self.compile(func, false)?;
         let buffer = &context.compiled_code().expect("it was just compiled").buffer;
         if buffer.frame_layout().is_some_and(|frame| frame.frame_to_fp_offset > MAX_FRAME_BYTES) {
-            return Err(too_large());
+            return Err(frame_too_large());
         }
         let relocation = |reloc| ModuleReloc::from_mach_reloc(reloc, &context.func, FuncId::from_u32(0));
         Ok(Object {
             bytes: buffer.data().to_vec(),
+            entry: 0,
             alignment: buffer.alignment.into(),
             relocations: buffer.relocs().iter().map(relocation).collect(),
         })
@@ -89,11 +102,4 @@ impl Cranelift {
 
 fn unknown_processor(why: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::NoDevice, format!("Cranelift cannot generate code for this processor: {why}"))
-}
-
-fn too_large() -> Error {
-    Error::new(
-        ErrorKind::Unsupported,
-        "a closure keeps more values at once than a thread's stack holds; split it into several",
-    )
 }

@@ -8,6 +8,8 @@ use cranelift::codegen::ir::types::{F32, F64, I32, I64};
 use cranelift::codegen::ir::{self as clif, Endianness, InstBuilder, MemFlagsData, Value};
 use cranelift::frontend::FunctionBuilder;
 
+use crate::patterns::{Carry, is_comparison};
+
 /// The type of a register. A `bool` is a byte that holds 0 or 1.
 pub fn type_of(ty: Type) -> clif::Type {
     match ty {
@@ -32,19 +34,6 @@ pub fn bitcast(b: &mut FunctionBuilder, ty: clif::Type, x: Value) -> Value {
         true => x,
         false => b.ins().bitcast(ty, MemFlagsData::new().with_endianness(Endianness::Little), x),
     }
-}
-
-/// The comparison that `inst` negates, and true; or else `inst` and false.
-pub fn fold_negation<'f>(func: &'f Func, inst: &'f Inst) -> (&'f Inst, bool) {
-    match inst.args.first().map(|&arg| &func[arg]) {
-        Some(inner) if inst.op == Op::Not && is_comparison(inner.op) => (inner, true),
-        _ => (inst, false),
-    }
-}
-
-/// Whether `op` makes a `bool` of two numbers.
-pub fn is_comparison(op: Op) -> bool {
-    matches!(op, Op::Eq | Op::Ne | Op::Lt | Op::Le)
 }
 
 /// The comparison `op` of two values of type `ty`, or its negation.
@@ -172,28 +161,7 @@ fn cast(b: &mut FunctionBuilder, from: Type, to: Type, x: Value) -> Value {
     }
 }
 
-/// An operation whose result is twice as wide as its operands.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Carry {
-    MulAdd,
-    Add,
-    Sub,
-}
-
 impl Carry {
-    /// What `op` is a half of, and which: 0 is the low one.
-    pub fn of(op: Op) -> Option<(Self, usize)> {
-        Some(match op {
-            Op::MulAddLow => (Carry::MulAdd, 0),
-            Op::MulAddHigh => (Carry::MulAdd, 1),
-            Op::AddCarry => (Carry::Add, 0),
-            Op::CarryOut => (Carry::Add, 1),
-            Op::SubBorrow => (Carry::Sub, 0),
-            Op::BorrowOut => (Carry::Sub, 1),
-            _ => return None,
-        })
-    }
-
     /// The result, computed in `ty`.
     fn apply(
         self,

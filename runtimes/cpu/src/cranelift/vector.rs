@@ -125,6 +125,22 @@ impl Emitter<'_> {
             (Op::SwapBytes, _) => self.each(inst, |b, args| {
                 Some(shuffle(b, vector_of(ty), [args[0]; 2], |k| k ^ (ty.bytes() - 1)))
             })?,
+            (Op::Shuffle(order), &[x, y]) => {
+                let both = [self.vector(x), self.vector(y)].concat();
+                let (lanes, bytes) = (u32::from(inst.lanes), ty.bytes());
+                let held = lanes.min(BYTES / bytes);
+                // The lanes of each register come from those of its first and of its last lane.
+                let part = |k: u32| {
+                    let source = |lane: u32| order.source(k * held + lane % held, lanes);
+                    let regs = [source(0) / held, source(held - 1) / held];
+                    let byte = |b: u32| {
+                        let lane = source(b / bytes);
+                        u32::from(lane / held != regs[0]) * BYTES + lane % held * bytes + b % bytes
+                    };
+                    shuffle(&mut self.b, vector_of(ty), regs.map(|reg| both[reg as usize]), byte)
+                };
+                (0..lanes / held).map(part).collect()
+            }
             (Op::Shl | Op::Shr | Op::Rotate, &[x, amount]) => {
                 let (amount, regs) = (self.uniform(amount)?, self.vector(x));
                 regs.into_iter().map(|x| shift(&mut self.b, op, ty, x, amount)).collect::<Option<_>>()?
