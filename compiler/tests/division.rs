@@ -5,13 +5,16 @@ mod common;
 use accfuse_compiler::build::{Builder, Val};
 use accfuse_compiler::ir::{Block, Func, LoopKind, Op, Stage, Stmt, Type, verify};
 use accfuse_compiler::legalize::division;
-use accfuse_compiler::target::{Isa, Gpu, Machine, Target};
+use accfuse_compiler::target::{Gpu, Isa, Machine, Target};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 fn targets() -> [Target; 2] {
     let gpu =
         Gpu { workgroup_size: 64, shared_bytes: 1 << 14, binding_bytes: 1 << 27, has_loop_budget: false };
-    [Target::cpu(Isa::Scalar), Target { machine: Machine::Gpu(gpu), limb_bits: 32, ..Target::cpu(Isa::Scalar) }]
+    [
+        Target::cpu(Isa::Scalar),
+        Target { machine: Machine::Gpu(gpu), limb_bits: 32, ..Target::cpu(Isa::Scalar) },
+    ]
 }
 
 fn types(bits: u32) -> [Type; 2] {

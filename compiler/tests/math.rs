@@ -7,7 +7,7 @@ use std::f64::consts::{FRAC_PI_2, LN_2, SQRT_2};
 use accfuse_compiler::build::{Builder, Val, rewrite};
 use accfuse_compiler::ir::{Func, MathFn, Op, Stage, Stmt, Type, verify};
 use accfuse_compiler::legalize::math::lower;
-use accfuse_compiler::target::{Isa, Gpu, Machine, Target};
+use accfuse_compiler::target::{Gpu, Isa, Machine, Target};
 use common::run;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};

@@ -161,7 +161,8 @@ impl Builder {
 
     /// Loads consecutive elements, in the lanes of `mask` alone.
     pub fn load_masked<'b>(&'b self, access: Access, ty: Type, index: Val<'b>, mask: Val<'b>) -> Val<'b> {
-        let inst = Inst { op: Op::Load(access), ty, lanes: mask.lanes(), args: values(&[index, mask]).into() };
+        let inst =
+            Inst { op: Op::Load(access), ty, lanes: mask.lanes(), args: values(&[index, mask]).into() };
         self.val(self.state.borrow_mut().push(inst, false))
     }
 

@@ -171,7 +171,9 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         Observe => args == [ty, Type::U32],
         Argument(_) | Barrier => args.is_empty(),
         Load(_) => matches!(args, &[index] | &[index, Type::Bool] if is_index(index)),
-        Store(_) => matches!(args, &[index, value] | &[index, value, Type::Bool] if is_index(index) && value == ty),
+        Store(_) => {
+            matches!(args, &[index, value] | &[index, value, Type::Bool] if is_index(index) && value == ty)
+        }
         AtomicMin(_) | AtomicXor(_) => {
             ty == Type::U32 && matches!(args, &[index, Type::U32] if is_index(index))
         }

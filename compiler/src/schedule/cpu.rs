@@ -183,7 +183,11 @@ impl<'b> Loops<'b> {
             }
             get(row.like(0))
         };
-        b.branch(len.lt(SHORT_BLOCK), || b.count(LoopKind::Bounded, block.clone(), identity, absorb), in_strands)
+        b.branch(
+            len.lt(SHORT_BLOCK),
+            || b.count(LoopKind::Bounded, block.clone(), identity, absorb),
+            in_strands,
+        )
     }
 
     /// Also gives whether the total may be handed to the combiner.

@@ -39,19 +39,22 @@ enum Operand {
 
 impl Costs {
     fn of(&self, operation: Operation, isa: Isa) -> f32 {
-        *self.0.borrow_mut().entry(operation).or_insert_with_key(|&Operation { op, ty, lanes, ref operands }| {
-            let b = Builder::new(Stage::Total);
-            let operand = |&(ty, operand): &(Type, Operand)| match operand {
-                Operand::Zero => b.int(ty, 0),
-                Operand::Constant => b.int(ty, 3),
-                Operand::Uniform => b.param(ty),
-                Operand::Word => b.param(Type::U32).cast(ty).splat(lanes),
-                Operand::Varying => b.param(ty).splat(lanes),
-            };
-            let func = b.finish(&[Unit(isa).apply(op, ty, &operands.iter().map(operand).collect::<Vec<Val>>())]);
-            let vectors = func.insts.values().filter(|inst| inst.lanes > 1 && inst.op != Op::Splat);
-            vectors.map(|inst| native_cost(&func, inst, isa)).sum()
-        })
+        *self.0.borrow_mut().entry(operation).or_insert_with_key(
+            |&Operation { op, ty, lanes, ref operands }| {
+                let b = Builder::new(Stage::Total);
+                let operand = |&(ty, operand): &(Type, Operand)| match operand {
+                    Operand::Zero => b.int(ty, 0),
+                    Operand::Constant => b.int(ty, 3),
+                    Operand::Uniform => b.param(ty),
+                    Operand::Word => b.param(Type::U32).cast(ty).splat(lanes),
+                    Operand::Varying => b.param(ty).splat(lanes),
+                };
+                let func =
+                    b.finish(&[Unit(isa).apply(op, ty, &operands.iter().map(operand).collect::<Vec<Val>>())]);
+                let vectors = func.insts.values().filter(|inst| inst.lanes > 1 && inst.op != Op::Splat);
+                vectors.map(|inst| native_cost(&func, inst, isa)).sum()
+            },
+        )
     }
 }
 
@@ -168,7 +171,8 @@ fn can_mask(shapes: &Shapes, body: &Block) -> bool {
             && matches!(func[value].op, Op::Load(_) | Op::Store(_))
             && shapes.is_varying(value)
         {
-            can_mask &= isa.can_mask(func.ty(value)) || Pattern::of(shapes, &func[value]) == Pattern::Scattered;
+            can_mask &=
+                isa.can_mask(func.ty(value)) || Pattern::of(shapes, &func[value]) == Pattern::Scattered;
         }
     });
     can_mask
@@ -265,7 +269,9 @@ impl Estimate<'_> {
                 Some(0) => Operand::Zero,
                 Some(_) => Operand::Constant,
                 None if shapes.shape(arg) == Shape::UNIFORM => Operand::Uniform,
-                None if ty.is_int() && ty.bits() == 64 && shapes.bound(arg) <= u32::MAX.into() => Operand::Word,
+                None if ty.is_int() && ty.bits() == 64 && shapes.bound(arg) <= u32::MAX.into() => {
+                    Operand::Word
+                }
                 None => Operand::Varying,
             };
             (ty, operand)
@@ -282,7 +288,8 @@ impl Estimate<'_> {
     fn access(&self, inst: &Inst, is_masked: bool) -> f32 {
         let isa = self.shapes.context.isa;
         let (lanes, registers) = (f32::from(self.lanes), registers(isa, inst.ty, self.lanes));
-        let (is_load, stride) = (matches!(inst.op, Op::Load(_)), inst.op.access().map_or(0, |access| access.stride));
+        let (is_load, stride) =
+            (matches!(inst.op, Op::Load(_)), inst.op.access().map_or(0, |access| access.stride));
         let shuffle = if isa == Isa::Avx2 { 2.0 } else { 1.0 };
         match Pattern::of(self.shapes, inst) {
             _ if matches!(inst.op, Op::AtomicMin(_)) => 3.0 * registers + 8.0,
@@ -297,4 +304,3 @@ impl Estimate<'_> {
         }
     }
 }
-

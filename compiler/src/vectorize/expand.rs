@@ -35,7 +35,9 @@ impl Unit {
     /// The product of two integers.
     pub fn times<'b>(self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
         match y.constant().filter(|factor| factor.is_power_of_two()) {
-            Some(factor) => self.apply(Op::Shl, x.ty(), &[x, x.builder.int(Type::U32, factor.ilog2().into())]),
+            Some(factor) => {
+                self.apply(Op::Shl, x.ty(), &[x, x.builder.int(Type::U32, factor.ilog2().into())])
+            }
             None => self.apply(Op::Mul, x.ty(), &[x, y]),
         }
     }
@@ -51,7 +53,8 @@ impl Unit {
         Some(match op {
             Op::Cast if from.is_float() && ty.is_int() => {
                 let (least, greatest) = ty.int_range();
-                let bounded = x.ge((greatest + 1) as f64).select(x.builder.int(ty, greatest), self.truncate(x, ty));
+                let bounded =
+                    x.ge((greatest + 1) as f64).select(x.builder.int(ty, greatest), self.truncate(x, ty));
                 let is_above_least = x.gt(least as f64);
                 match ty.is_signed() {
                     true => is_above_least.select(bounded, x.equals(x).select(bounded.like(least), 0)),
@@ -113,7 +116,8 @@ impl Unit {
     /// Vectors have no carry flag.
     fn carries<'b>(self, op: Op, args: &[Val<'b>]) -> Option<Val<'b>> {
         let &[x, y, c] = args else { return None };
-        let top = |bits| self.apply(Op::Shr, x.ty(), &[bits, x.builder.int(Type::U32, (x.ty().bits() - 1).into())]);
+        let top =
+            |bits| self.apply(Op::Shr, x.ty(), &[bits, x.builder.int(Type::U32, (x.ty().bits() - 1).into())]);
         let compares = self.0 >= Isa::Avx512 && c.constant() == Some(0);
         Some(match op {
             Op::AddCarry => x + y + c,
@@ -148,7 +152,9 @@ impl Unit {
             (Op::MulAddLow, &[x, y, c, d]) if ty.bits() == 64 => long_mul_add([x, y, c, d], words).0,
             (Op::MulAddHigh, &[x, y, c, d]) if ty.bits() == 64 => long_mul_add([x, y, c, d], words).1,
             (Op::MulAddLow, &[x, y, c, d]) => self.times(x, y) + c + d,
-            (Op::MulAddHigh, &[_, _, c, d]) if ty.bits() == 32 && [c, d].iter().all(|x| x.constant() == Some(0)) => {
+            (Op::MulAddHigh, &[_, _, c, d])
+                if ty.bits() == 32 && [c, d].iter().all(|x| x.constant() == Some(0)) =>
+            {
                 return None;
             }
             (Op::MulAddHigh, _) => {
@@ -194,7 +200,11 @@ impl Unit {
             Op::Shl | Op::Shr if ty.bits() == 8 => self.by_way_of(ty.with_bits(16), op, ty, args),
             Op::Shr if ty == Type::I64 && !has_all => {
                 let sign = x.lt(0).select(x.like(-1), 0);
-                if amount.constant() == Some(63) { sign } else { ((x ^ sign).cast(Type::U64) >> amount).cast(ty) ^ sign }
+                if amount.constant() == Some(63) {
+                    sign
+                } else {
+                    ((x ^ sign).cast(Type::U64) >> amount).cast(ty) ^ sign
+                }
             }
             _ => return None,
         })

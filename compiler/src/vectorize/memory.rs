@@ -31,7 +31,8 @@ impl Pattern {
     pub fn of(shapes: &Shapes, inst: &Inst) -> Self {
         let Access { memory, stride, offset } = inst.op.access().expect("it touches memory");
         let (stride, offset, size) = (u32::from(stride), u32::from(offset), inst.ty.bytes());
-        let is_sorted = |count: u32| count.is_power_of_two() && count <= MOST_INTERLEAVED && inst.ty != Type::Bool;
+        let is_sorted =
+            |count: u32| count.is_power_of_two() && count <= MOST_INTERLEAVED && inst.ty != Type::Bool;
         let is_input = matches!(memory, Memory::Input(_));
         let is_whole = is_input || matches!(inst.op, Op::Store(_));
         match shapes.shape(inst.args[0]) {
@@ -68,7 +69,9 @@ impl<'b> Widener<'_, 'b, '_> {
         let present = self.present.unwrap_or(self.b.int(Type::U64, lanes.into()));
         match Pattern::of(self.shapes, inst) {
             Pattern::Consecutive => self.load_run(access, ty, first, present, 1)[0],
-            Pattern::Spaced(step) => unzip(self.load_run(access, ty, first, (present - 1) * step + 1, step))[0],
+            Pattern::Spaced(step) => {
+                unzip(self.load_run(access, ty, first, (present - 1) * step + 1, step))[0]
+            }
             Pattern::Field { field, count } => {
                 let key = (access.memory, first.value, ty);
                 if !self.fields.loaded.get(&key).is_some_and(|fields| fields[0].is_visible()) {
@@ -125,7 +128,8 @@ impl<'b> Widener<'_, 'b, '_> {
         let can_mask = self.shapes.context.isa.can_mask(ty);
         let pattern = Pattern::of(self.shapes, &func[store]);
         let continues = |&earlier: &Value| {
-            let next = func[earlier].op.access().map(|at| Access { offset: at.offset + ty.bytes() as u16, ..at });
+            let next =
+                func[earlier].op.access().map(|at| Access { offset: at.offset + ty.bytes() as u16, ..at });
             next == Some(access) && func[earlier].args[0] == func[store].args[0] && func.ty(earlier) == ty
         };
         if !self.fields.stores.last().is_some_and(continues) {
@@ -136,7 +140,9 @@ impl<'b> Widener<'_, 'b, '_> {
             (Pattern::Consecutive, Some(running)) if can_mask => {
                 self.b.op(Op::Store(access), ty, &[first, self.vector(func[store].args[1]), running]);
             }
-            (Pattern::Field { field, count }, _) if !self.is_divergent && field as usize == self.fields.stores.len() => {
+            (Pattern::Field { field, count }, _)
+                if !self.is_divergent && field as usize == self.fields.stores.len() =>
+            {
                 self.fields.stores.push(store);
                 if field + 1 == count {
                     self.store_elements(access, ty, first);
@@ -165,9 +171,14 @@ impl<'b> Widener<'_, 'b, '_> {
     fn scatter(&self, store: Value) {
         let inst = &self.rewriter.func[store];
         let (index, value) = (self.index(store), self.vector(inst.args[1]));
-        let Some(running) = self.running else { self.b.op(inst.op, inst.ty, &[index, value]); return; };
+        let Some(running) = self.running else {
+            self.b.op(inst.op, inst.ty, &[index, value]);
+            return;
+        };
         for k in 0..self.lanes {
-            self.b.when(part(running, k, 1), || _ = self.b.op(inst.op, inst.ty, &[part(index, k, 1), part(value, k, 1)]));
+            self.b.when(part(running, k, 1), || {
+                _ = self.b.op(inst.op, inst.ty, &[part(index, k, 1), part(value, k, 1)])
+            });
         }
     }
 }

@@ -133,7 +133,8 @@ fn vectorize<'b>(
         }
     }
     let Some(lanes) = steps.masked else { return Some((next, false)) };
-    let masked = |counter: &[Val<'b>]| step(counter[0], lanes, Some((limit - counter[0]).min(u32::from(lanes))));
+    let masked =
+        |counter: &[Val<'b>]| step(counter[0], lanes, Some((limit - counter[0]).min(u32::from(lanes))));
     b.repeat(&[next], |counter| counter[0].lt(limit), masked);
     Some((limit.max(start), true))
 }

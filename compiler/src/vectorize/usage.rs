@@ -56,7 +56,8 @@ impl<'s> Usage<'s> {
         let shapes = self.shapes;
         for stmt in block.stmts.iter().rev() {
             self.defines(stmt.outputs());
-            let blocks: Vec<&Block> = stmt.blocks().filter(|inner| !inner.reports_fault(shapes.context.func)).collect();
+            let blocks: Vec<&Block> =
+                stmt.blocks().filter(|inner| !inner.reports_fault(shapes.context.func)).collect();
             for inner in blocks.into_iter().rev() {
                 self.uses(&inner.results);
                 self.stmts(inner);

@@ -27,7 +27,16 @@ pub struct Widener<'w, 'b, 'f> {
 impl<'w, 'b, 'f> Widener<'w, 'b, 'f> {
     /// Starts with every lane running.
     pub fn new(rewriter: &'w mut Rewriter<'b, 'f>, shapes: &'w Shapes, lanes: u8) -> Self {
-        Self { b: rewriter.builder, rewriter, shapes, lanes, running: None, present: None, is_divergent: false, fields: Fields::default() }
+        Self {
+            b: rewriter.builder,
+            rewriter,
+            shapes,
+            lanes,
+            running: None,
+            present: None,
+            is_divergent: false,
+            fields: Fields::default(),
+        }
     }
 
     /// Runs only the first `count` lanes.
@@ -81,7 +90,9 @@ impl<'w, 'b, 'f> Widener<'w, 'b, 'f> {
                 self.b.load_in_place(access, inst.ty, 1, self.rewriter.val(inst.args[0]))
             }
             (op, false) if inst.args.is_empty() || op.has_effect() => self.rewriter.copy(value),
-            (op, false) => self.unit().apply(op, inst.ty, &self.rewriter.flatten::<SmallVec<[Val; 4]>>(&inst.args)),
+            (op, false) => {
+                self.unit().apply(op, inst.ty, &self.rewriter.flatten::<SmallVec<[Val; 4]>>(&inst.args))
+            }
             (Op::Load(access), true) => self.load(access, value),
             (Op::Store(access), true) => return self.store(access, value),
             (Op::AtomicMin(_), true) => return self.lower(value),

@@ -1,7 +1,7 @@
 //! Runs a function whose values fit 64 bits, so that a pass can be tested with no backend.
 
 use accfuse_compiler::ir::{Block, Func, Memory, Op, Stmt, Value, eval};
-use accfuse_compiler::target::{Isa, Gpu, Machine as Kind, Target};
+use accfuse_compiler::target::{Gpu, Isa, Machine as Kind, Target};
 use cranelift_entity::EntityRef;
 
 /// A CPU, a GPU with 64-bit integers, and one without.

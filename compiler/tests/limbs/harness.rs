@@ -3,7 +3,7 @@
 use accfuse_compiler::build::{Builder, Val};
 use accfuse_compiler::ir::{Func, Stage, Type, verify};
 use accfuse_compiler::legalize::limbs;
-use accfuse_compiler::target::{Isa, Gpu, Machine, Target};
+use accfuse_compiler::target::{Gpu, Isa, Machine, Target};
 use num_bigint::BigInt;
 use num_traits::ToPrimitive;
 use rand::{Rng, rngs::SmallRng, seq::IndexedRandom};

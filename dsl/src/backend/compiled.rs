@@ -88,7 +88,10 @@ impl<A, R> fmt::Debug for Compiled<A, R> {
 /// `{}` prints the kernels, each with its emitter and lanes, the operations fused into it, and the
 /// buffers that it reads and writes; `{:#}` adds their code. The text is for people, and may change.
 #[derive(Clone)]
-pub struct Plan { steps: Arc<accfuse_compiler::plan::Plan>, emitters: Vec<String> }
+pub struct Plan {
+    steps: Arc<accfuse_compiler::plan::Plan>,
+    emitters: Vec<String>,
+}
 
 impl Plan {
     /// The number of passes over data. A fold is one, however many launches a backend makes of it.

@@ -22,7 +22,8 @@ type Entry = unsafe extern "C" fn(*const *mut u8, *const u64, *mut u32, u64, u64
 
 /// The signature of every kernel, for Cranelift.
 pub fn signature(isa: &dyn TargetIsa) -> Signature {
-    let mut signature = Signature::new(if isa.name() == "x64" { CallConv::SystemV } else { isa.default_call_conv() });
+    let mut signature =
+        Signature::new(if isa.name() == "x64" { CallConv::SystemV } else { isa.default_call_conv() });
     signature.params = vec![AbiParam::new(types::I64); 6];
     signature
 }

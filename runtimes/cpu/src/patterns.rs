@@ -63,13 +63,18 @@ pub fn lane_bytes(func: &Func) -> SecondaryMap<Value, u32> {
     // 0 where any width is as good.
     let mut widths = SecondaryMap::with_capacity(func.insts.len());
     let is_mask = |value: Value| func.ty(value) == Type::Bool && func[value].lanes > 1;
-    func.insts.keys().filter(|&value| !is_mask(value)).for_each(|value| widths[value] = func.ty(value).bytes());
+    func.insts
+        .keys()
+        .filter(|&value| !is_mask(value))
+        .for_each(|value| widths[value] = func.ty(value).bytes());
     let mut derive = |mask: Value, sources: &[Value]| {
         if is_mask(mask) {
             widths[mask] = match func[mask].op {
                 Op::Splat => 0,
                 Op::Load(_) => 1,
-                _ => sources.iter().map(|&source| widths[source]).filter(|&width| width > 0).min().unwrap_or(0),
+                _ => {
+                    sources.iter().map(|&source| widths[source]).filter(|&width| width > 0).min().unwrap_or(0)
+                }
             };
         }
     };

@@ -5,8 +5,12 @@ use accfuse_compiler::{Error, ErrorKind, Result};
 
 const CAP: &str = "ACCFUSE_ISA";
 
-const WORDS: [(&str, Isa); 4] =
-    [("baseline", Isa::Baseline), ("avx2", Isa::Avx2), ("avx512", Isa::Avx512), ("avx512ifma", Isa::Avx512Ifma)];
+const WORDS: [(&str, Isa); 4] = [
+    ("baseline", Isa::Baseline),
+    ("avx2", Isa::Avx2),
+    ("avx512", Isa::Avx512),
+    ("avx512ifma", Isa::Avx512Ifma),
+];
 
 /// Whether this processor has a feature of x86-64, and the system supports it.
 macro_rules! has {
@@ -39,7 +43,8 @@ pub fn has_adx() -> bool {
 pub fn instruction_set(cap: Option<Isa>) -> Result<Isa> {
     let setting = std::env::var_os(CAP).filter(|word| !word.is_empty()).map(|word| {
         WORDS.into_iter().find_map(|(known, isa)| (word == known).then_some(isa)).ok_or_else(|| {
-            let message = format!("{CAP} is {word:?}, but must be `baseline`, `avx2`, `avx512` or `avx512ifma`");
+            let message =
+                format!("{CAP} is {word:?}, but must be `baseline`, `avx2`, `avx512` or `avx512ifma`");
             Error::new(ErrorKind::NoDevice, message)
         })
     });
@@ -48,12 +53,18 @@ pub fn instruction_set(cap: Option<Isa>) -> Result<Isa> {
 
 fn choose(features: &[(Isa, &str, bool)], caps: [(Option<Isa>, &str); 2]) -> Result<Isa> {
     let missing = |isa: Isa| -> Vec<&str> {
-        features.iter().filter(|&&(level, _, is_there)| level <= isa && !is_there).map(|entry| entry.1).collect()
+        features
+            .iter()
+            .filter(|&&(level, _, is_there)| level <= isa && !is_there)
+            .map(|entry| entry.1)
+            .collect()
     };
-    let mut chosen = WORDS.iter().map(|word| word.1).rfind(|&isa| missing(isa).is_empty()).unwrap_or(Isa::Baseline);
+    let mut chosen =
+        WORDS.iter().map(|word| word.1).rfind(|&isa| missing(isa).is_empty()).unwrap_or(Isa::Baseline);
     for (cap, who) in caps.into_iter().filter_map(|(cap, who)| Some((cap?, who))) {
         if !missing(cap).is_empty() {
-            let message = format!("{who} asks for {cap}, but this processor lacks {}", missing(cap).join(", "));
+            let message =
+                format!("{who} asks for {cap}, but this processor lacks {}", missing(cap).join(", "));
             return Err(Error::new(ErrorKind::NoDevice, message));
         }
         chosen = chosen.min(cap);
@@ -78,7 +89,8 @@ mod tests {
 
     #[test]
     fn a_missing_set_is_refused_by_name() {
-        let error = choose(&SKYLAKE, [(Some(Isa::Avx2), "the builder"), (Some(Isa::Avx512Ifma), CAP)]).unwrap_err();
+        let error =
+            choose(&SKYLAKE, [(Some(Isa::Avx2), "the builder"), (Some(Isa::Avx512Ifma), CAP)]).unwrap_err();
         let expected = "ACCFUSE_ISA asks for AVX-512 with IFMA, but this processor lacks avx512ifma";
         assert!(error.to_string().contains(expected), "{error}");
     }

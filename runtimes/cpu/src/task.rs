@@ -55,15 +55,16 @@ pub(crate) fn run(cpu: &Cpu, pass: &Pass<Cpu>, outputs: &mut [HostBuffer]) -> Re
     };
     let work = Work { units, unit_cost: unit_len * pass.code.cost, most_units: MOST_POSITIONS / unit_len };
 
-    let call = move |code: &Code, columns: &Columns, arguments: &[u64], units: Range<u64>, mut status: Status| {
-        // SAFETY: the executor has checked the shapes, sized the outputs by these arguments, and
-        // picked code whose assumptions they satisfy. The units are within the grid. `Threads::run`
-        // hands each to one thread, and none after it has returned, so the memory is still borrowed.
-        unsafe {
-            code.call(columns.0.as_ptr(), arguments.as_ptr(), status.0.as_mut_ptr(), units, streaming)
+    let call =
+        move |code: &Code, columns: &Columns, arguments: &[u64], units: Range<u64>, mut status: Status| {
+            // SAFETY: the executor has checked the shapes, sized the outputs by these arguments, and
+            // picked code whose assumptions they satisfy. The units are within the grid. `Threads::run`
+            // hands each to one thread, and none after it has returned, so the memory is still borrowed.
+            unsafe {
+                code.call(columns.0.as_ptr(), arguments.as_ptr(), status.0.as_mut_ptr(), units, streaming)
+            };
+            if status.has_fault() { Err(status) } else { Ok(()) }
         };
-        if status.has_fault() { Err(status) } else { Ok(()) }
-    };
     let here = |units| call(&pass.code.code, &columns, pass.arguments, units, Status::CLEAN);
     let elsewhere = || {
         let (code, columns, arguments) =

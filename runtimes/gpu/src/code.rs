@@ -65,7 +65,8 @@ impl Code {
         let layout = common_layout(&schedule)?;
         let module = emit::module(&schedule.lower(&layout)?, &interface(context, &schedule, &layout))?.module;
         let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
-        wgsl::write_string(&module, &info.map_err(Error::internal)?, wgsl::WriterFlags::empty()).map_err(Error::internal)
+        wgsl::write_string(&module, &info.map_err(Error::internal)?, wgsl::WriterFlags::empty())
+            .map_err(Error::internal)
     }
 
     /// The steps that take over when the kernel cannot be bound as it is.

@@ -11,11 +11,11 @@ mod integer;
 
 use std::sync::Arc;
 
-use accfuse_compiler::{Error, ErrorKind, Result};
 use accfuse_compiler::graph::Graph;
 use accfuse_compiler::ir::{Op, Type};
 use accfuse_compiler::plan::Plan;
 use accfuse_compiler::target::{Isa, Target};
+use accfuse_compiler::{Error, ErrorKind, Result};
 use accfuse_runtime::{Call, Counters, Executable, HostPool, Outputs, Runtime};
 
 use datum::Datum;

@@ -27,7 +27,10 @@ pub fn mul_add<'b>(a: Val<'b>, b: Val<'b>, c: Val<'b>, d: Val<'b>, target: &Targ
 
 /// The same by long multiplication in digits of half the width, where `times` multiplies the low
 /// digits of two numbers. A product and two digits cannot overflow.
-pub fn long_mul_add<'b>([a, b, c, d]: [Val<'b>; 4], times: impl Fn(Val<'b>, Val<'b>) -> Val<'b>) -> (Val<'b>, Val<'b>) {
+pub fn long_mul_add<'b>(
+    [a, b, c, d]: [Val<'b>; 4],
+    times: impl Fn(Val<'b>, Val<'b>) -> Val<'b>,
+) -> (Val<'b>, Val<'b>) {
     let half = a.ty().bits() / 2;
     let low = |x: Val<'b>| x & (x.ty().mask() >> half);
     let high = |x: Val<'b>| x >> half;

@@ -70,7 +70,11 @@ impl<D: Device> Executable for Program<D> {
     fn assembly(&self) -> Result<String> {
         let listing = |(k, launcher): (usize, &Launcher<D>)| {
             let device = &self.executor.device;
-            Ok(format!("// kernel {k} ({})\n{}", device.describe(launcher.code()), device.assembly(&launcher.variant())?))
+            Ok(format!(
+                "// kernel {k} ({})\n{}",
+                device.describe(launcher.code()),
+                device.assembly(&launcher.variant())?
+            ))
         };
         Ok(self.launchers.iter().enumerate().map(listing).collect::<Result<Vec<_>>>()?.join("\n"))
     }

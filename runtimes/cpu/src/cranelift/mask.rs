@@ -26,7 +26,11 @@ pub struct Masks {
 
 impl Masks {
     pub fn new(func: &Func, isa: &dyn TargetIsa) -> Self {
-        Self { widths: lane_bytes(func), resized: FxHashMap::default(), has_blend: isa.has_blendv_lowering(I8X16) }
+        Self {
+            widths: lane_bytes(func),
+            resized: FxHashMap::default(),
+            has_blend: isa.has_blendv_lowering(I8X16),
+        }
     }
 
     /// To be called where registers that were made earlier may no longer be there.

@@ -36,7 +36,8 @@ impl Cranelift {
             _ if feature.starts_with("has_avx") => Isa::Avx512Ifma,
             _ => Isa::Scalar,
         };
-        let ruled_out: Vec<&str> = processor.iter().map(|flag| flag.name).filter(|name| needs(name) > cap).collect();
+        let ruled_out: Vec<&str> =
+            processor.iter().map(|flag| flag.name).filter(|name| needs(name) > cap).collect();
         ruled_out.into_iter().try_for_each(|name| processor.set(name, "false")).map_err(Error::internal)?;
         Self::new(processor)
     }
@@ -80,7 +81,11 @@ impl Cranelift {
 
     /// The text of the machine code of a legal kernel.
     pub fn assembly(&self, func: &Func) -> Result<String> {
-        Ok(self.compile(func, true)?.take_compiled_code().and_then(|code| code.vcode).expect("it was asked for"))
+        Ok(self
+            .compile(func, true)?
+            .take_compiled_code()
+            .and_then(|code| code.vcode)
+            .expect("it was asked for"))
     }
 
     /// The machine code of a legal kernel whose parameters are the start and end of its work.

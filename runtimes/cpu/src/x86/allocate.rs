@@ -48,7 +48,10 @@ fn operands(inst: &Inst, list: &mut Vec<Operand>) {
             Arg::Out(reg) => list.push(Operand::reg_def(reg.vreg)),
             Arg::EarlyOut(reg) => list.push(Operand::reg_def_at_start(reg.vreg)),
             Arg::Update(old, new) => {
-                list.extend([Operand::reg_use(old.vreg), Operand::reg_reuse_def(new.vreg, list.len() - first)]);
+                list.extend([
+                    Operand::reg_use(old.vreg),
+                    Operand::reg_reuse_def(new.vreg, list.len() - first),
+                ]);
             }
             Arg::ImpliedIn(reg, number) => list.push(Operand::reg_fixed_use(reg.vreg, general(number))),
             Arg::ImpliedOut(reg, number) => list.push(Operand::reg_fixed_def(reg.vreg, general(number))),
@@ -69,7 +72,8 @@ pub fn prune(program: &mut Program) {
             operands(inst, &mut list);
             let has_effect = !matches!(inst.opcode, Opcode::Plain(_) | Opcode::Gather(_))
                 || matches!(inst.args.first(), Some(Arg::At(_)));
-            let is_needed = |operand: &Operand| operand.kind() == OperandKind::Def && is_read[operand.vreg().vreg()];
+            let is_needed =
+                |operand: &Operand| operand.kind() == OperandKind::Def && is_read[operand.vreg().vreg()];
             if has_effect || inst.flags.1 & needed_flags != 0 || list.iter().any(is_needed) {
                 needed_flags = needed_flags & !inst.flags.1 | inst.flags.0;
                 list.iter().for_each(|operand| is_read[operand.vreg().vreg()] = true);
@@ -87,8 +91,17 @@ impl<'p> Graph<'p> {
         let (insts, operands, ranges, successors) = Default::default();
         let (vector_bytes, predecessors) = (isa.vector_bytes() as usize, vec![Vec::new(); numbers.len()]);
         let operand_starts = vec![0];
-        let mut graph =
-            Self { program, vector_bytes, insts, operands, operand_starts, ranges, numbers, successors, predecessors };
+        let mut graph = Self {
+            program,
+            vector_bytes,
+            insts,
+            operands,
+            operand_starts,
+            ranges,
+            numbers,
+            successors,
+            predecessors,
+        };
         for label in &program.order {
             let (block, start) = (&program.blocks[label.0], graph.insts.len());
             for inst in program.insts[block.insts.clone()].iter().flatten() {
@@ -96,7 +109,9 @@ impl<'p> Graph<'p> {
                 self::operands(inst, &mut graph.operands);
                 graph.operand_starts.push(graph.operands.len());
             }
-            graph.ranges.push(InstRange::new(regalloc2::Inst::new(start), regalloc2::Inst::new(graph.insts.len())));
+            graph
+                .ranges
+                .push(InstRange::new(regalloc2::Inst::new(start), regalloc2::Inst::new(graph.insts.len())));
             let successors: Vec<Block> = block.successors.iter().map(|to| graph.numbers[to.0]).collect();
             successors.iter().for_each(|to| graph.predecessors[to.index()].push(graph.numbers[label.0]));
             graph.successors.push(successors);
@@ -123,7 +138,8 @@ impl<'p> Graph<'p> {
             scratch_by_class: [None, None, Some(PReg::new(0, RegClass::Vector))],
             fixed_stack_slots: Vec::new(),
         };
-        let options = regalloc2::RegallocOptions { validate_ssa: cfg!(debug_assertions), ..Default::default() };
+        let options =
+            regalloc2::RegallocOptions { validate_ssa: cfg!(debug_assertions), ..Default::default() };
         regalloc2::run(self, &machine, &options).map_err(Error::internal)
     }
 

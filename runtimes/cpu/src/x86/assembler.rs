@@ -61,7 +61,12 @@ impl<'a> Assembler<'a> {
     }
 
     /// Appends an instruction.
-    pub fn emit(&mut self, mnemonic: Mnemonic, args: impl IntoIterator<Item = Arg>, masking: Option<Masking>) {
+    pub fn emit(
+        &mut self,
+        mnemonic: Mnemonic,
+        args: impl IntoIterator<Item = Arg>,
+        masking: Option<Masking>,
+    ) {
         let mut args: SmallVec<[Arg; 4]> = args.into_iter().collect();
         let forms = self.forms;
         let find = |args: &[Arg]| {
@@ -71,7 +76,8 @@ impl<'a> Assembler<'a> {
         // An instruction that has no encoding at all is left for the encoder to report.
         let mut form = find(&args);
         while form.is_none()
-            && let Some(Arg::In(place)) = args.iter_mut().find(|arg| matches!(arg, Arg::In(at) if !at.is_reg()))
+            && let Some(Arg::In(place)) =
+                args.iter_mut().find(|arg| matches!(arg, Arg::In(at) if !at.is_reg()))
         {
             *place = self.reg(*place).into();
             form = find(&args);
@@ -105,7 +111,13 @@ impl<'a> Assembler<'a> {
         self.def_masked(mnemonic, kind, sources, None)
     }
 
-    pub fn def_masked(&mut self, mnemonic: Mnemonic, kind: Kind, sources: &[Place], masking: Option<Masking>) -> Reg {
+    pub fn def_masked(
+        &mut self,
+        mnemonic: Mnemonic,
+        kind: Kind,
+        sources: &[Place],
+        masking: Option<Masking>,
+    ) -> Reg {
         let result = self.fresh(kind);
         self.emit(mnemonic, inputs(Arg::Out(result), sources), masking);
         result
@@ -122,11 +134,22 @@ impl<'a> Assembler<'a> {
     }
 
     /// An instruction that overwrites its first operand.
-    pub fn update(&mut self, mnemonic: Mnemonic, target: impl Into<Place>, sources: &[Place]) -> Reg {
+    pub fn update(
+        &mut self,
+        mnemonic: Mnemonic,
+        target: impl std::convert::Into<Place>,
+        sources: &[Place],
+    ) -> Reg {
         self.update_masked(mnemonic, target.into(), sources, None)
     }
 
-    pub fn update_masked(&mut self, mnemonic: Mnemonic, target: Place, sources: &[Place], masking: Option<Masking>) -> Reg {
+    pub fn update_masked(
+        &mut self,
+        mnemonic: Mnemonic,
+        target: Place,
+        sources: &[Place],
+        masking: Option<Masking>,
+    ) -> Reg {
         let old = self.reg(target);
         let new = self.fresh(old.kind);
         self.emit(mnemonic, inputs(Arg::Update(old, new), sources), masking);
@@ -233,7 +256,9 @@ fn inputs(first: Arg, sources: &[Place]) -> impl Iterator<Item = Arg> {
 /// The shape of an operand that the instruction names.
 fn shape(arg: &Arg) -> Option<Shape> {
     Some(match *arg {
-        Arg::In(Place::Reg(reg)) | Arg::Out(reg) | Arg::EarlyOut(reg) | Arg::Update(reg, _) => Shape::Reg(reg.kind),
+        Arg::In(Place::Reg(reg)) | Arg::Out(reg) | Arg::EarlyOut(reg) | Arg::Update(reg, _) => {
+            Shape::Reg(reg.kind)
+        }
         Arg::InAnywhere(reg) => Shape::Spilled(reg.kind),
         Arg::In(Place::Mem(mem, _)) | Arg::At(mem) => Shape::Mem(mem.bytes),
         Arg::In(Place::Imm(value, _)) => Shape::Imm(value),

@@ -46,14 +46,20 @@ impl Emitter<'_> {
         let args = &self.func[value].args;
         let users = halves.iter().flatten().count() as u32;
         let continued = match self.asm.held.clone() {
-            Some(Held::Carries { value: carry, product, chains, closing }) if self.uses.count(carry) == users => {
+            Some(Held::Carries { value: carry, product, chains, closing })
+                if self.uses.count(carry) == users =>
+            {
                 (2..4).find(|&k| args[k] == carry).map(|k| (k, product, chains, closing))
             }
             _ => None,
         };
         let mut addends = [args[3], args[2]].map(|addend| self.scalar(addend));
         let is_continued = |high: &Value| {
-            self.has_adx && self.uses.last(*high).is_some_and(|user| matches!(self.func[user].op, Op::MulAddLow | Op::MulAddHigh))
+            self.has_adx
+                && self
+                    .uses
+                    .last(*high)
+                    .is_some_and(|user| matches!(self.func[user].op, Op::MulAddLow | Op::MulAddHigh))
         };
         let mut chains = match continued {
             Some((k, product, chains, closing)) => {
@@ -76,7 +82,8 @@ impl Emitter<'_> {
             }
         }
         let (start, zero) = (self.asm.program.insts.len(), self.asm.reg(ZERO).into());
-        let high = (0..2).filter(|&k| chains[k]).fold(product, |high, k| self.asm.update(CHAINS[k], high, &[zero]));
+        let high =
+            (0..2).filter(|&k| chains[k]).fold(product, |high, k| self.asm.update(CHAINS[k], high, &[zero]));
         let closing = start..self.asm.program.insts.len();
         self.asm.held = halves[1].map(|value| Held::Carries { value, product, chains, closing });
         [low, high]
@@ -94,12 +101,18 @@ impl Emitter<'_> {
     /// One factor must be in `rdx`, and a row of products has one in common.
     fn multiply(&mut self, value: Value) -> [Reg; 2] {
         let args = &self.func[value].args;
-        let [other, common] = if self.factor == Some(args[0]) { [args[1], args[0]] } else { [args[0], args[1]] };
+        let [other, common] =
+            if self.factor == Some(args[0]) { [args[1], args[0]] } else { [args[0], args[1]] };
         self.factor = Some(common);
         let [other, common] = [other, common].map(|factor| self.scalar(factor));
-        let common = if common.is_reg() { self.asm.reg(common) } else { self.asm.shared(Mov, WORD, &[common]) };
+        let common =
+            if common.is_reg() { self.asm.reg(common) } else { self.asm.shared(Mov, WORD, &[common]) };
         let [low, high] = [(); 2].map(|()| self.asm.fresh(WORD));
-        self.asm.emit(Mulx, [Arg::Out(high), Arg::Out(low), Arg::In(other), Arg::ImpliedIn(common, RDX)], None);
+        self.asm.emit(
+            Mulx,
+            [Arg::Out(high), Arg::Out(low), Arg::In(other), Arg::ImpliedIn(common, RDX)],
+            None,
+        );
         [low, high]
     }
 }

@@ -68,9 +68,7 @@ pub fn encode(program: &Program, isa: Isa, forms: &Forms) -> Result<Object> {
     encoder.prologue(&saved, frame)?;
 
     let steps = |label: Label| places.block_insts_and_edits(&graph, graph.numbers[label.0]);
-    let only_jumps = |label: Label| {
-        matches!(steps(label).next(), Some(InstOrEdit::Inst(inst)) if graph.insts[inst.index()].opcode == Opcode::Jump)
-    };
+    let only_jumps = |label: Label| matches!(steps(label).next(), Some(InstOrEdit::Inst(inst)) if graph.insts[inst.index()].opcode == Opcode::Jump);
     let target = |mut label: Label| {
         while only_jumps(label) {
             label = program.blocks[label.0].successors[0];
@@ -90,13 +88,17 @@ pub fn encode(program: &Program, isa: Isa, forms: &Forms) -> Result<Object> {
         for step in steps(label) {
             match step {
                 InstOrEdit::Edit(&Edit::Move { from, to }) => encoder.copy(from, to)?,
-                InstOrEdit::Inst(inst) => encoder.inst(graph.insts[inst.index()], places.inst_allocs(inst))?,
+                InstOrEdit::Inst(inst) => {
+                    encoder.inst(graph.insts[inst.index()], places.inst_allocs(inst))?
+                }
             }
         }
         let last = graph.block_insns(graph.numbers[label.0]).last();
         let mut targets: SmallVec<[Label; 2]> = block.successors.iter().map(|&to| target(to)).collect();
         if let Opcode::Branch(mut cond) = graph.insts[last.index()].opcode {
-            if Some(targets[0]) == next || program.blocks[targets[0].0].is_cold < program.blocks[targets[1].0].is_cold {
+            if Some(targets[0]) == next
+                || program.blocks[targets[0].0].is_cold < program.blocks[targets[1].0].is_cold
+            {
                 cond = cond.negated();
                 targets.swap(0, 1);
             }
@@ -119,8 +121,12 @@ pub fn encode(program: &Program, isa: Isa, forms: &Forms) -> Result<Object> {
 /// The registers that the kernel uses and must preserve.
 fn saved_registers(places: &Output) -> Vec<Operand> {
     let moved = places.edits.iter().map(|(_, Edit::Move { to, .. })| to);
-    let used: regalloc2::PRegSet =
-        places.allocs.iter().chain(moved).filter_map(|place| place.as_reg()).fold(Default::default(), |set, reg| set.with(reg));
+    let used: regalloc2::PRegSet = places
+        .allocs
+        .iter()
+        .chain(moved)
+        .filter_map(|place| place.as_reg())
+        .fold(Default::default(), |set, reg| set.with(reg));
     let saved = CALLEE_SAVED.into_iter().filter(|&number| used.contains(PReg::new(number, RegClass::Int)));
     saved.map(|number| Operand::Reg(Kind::General(8), number)).collect()
 }
@@ -181,7 +187,10 @@ impl Encoder<'_> {
     fn operand(&self, kind: Kind, place: Allocation) -> Operand {
         match place.as_reg() {
             Some(reg) => Operand::Reg(kind, reg.hw_enc()),
-            None => Operand::Mem(Shape::Spilled(kind), Address::on_stack(self.spill_start + place.index() * SLOT_BYTES)),
+            None => Operand::Mem(
+                Shape::Spilled(kind),
+                Address::on_stack(self.spill_start + place.index() * SLOT_BYTES),
+            ),
         }
     }
 
@@ -237,14 +246,20 @@ impl Encoder<'_> {
         self.write_masked(mnemonic, operands, None)
     }
 
-    fn write_masked(&mut self, mnemonic: Mnemonic, operands: &[Operand], masking: Option<(usize, bool)>) -> Result<()> {
+    fn write_masked(
+        &mut self,
+        mnemonic: Mnemonic,
+        operands: &[Operand],
+        masking: Option<(usize, bool)>,
+    ) -> Result<()> {
         let shape = |operand: &Operand| match *operand {
             Operand::Reg(kind, _) => Shape::Reg(kind),
             Operand::Mem(shape, _) => shape,
             Operand::Imm(value) => Shape::Imm(value),
         };
         let shapes: SmallVec<[Shape; 5]> = operands.iter().map(shape).collect();
-        let needs_evex = masking.is_some() || operands.iter().any(|operand| matches!(operand, Operand::Reg(_, 16..)));
+        let needs_evex =
+            masking.is_some() || operands.iter().any(|operand| matches!(operand, Operand::Reg(_, 16..)));
         let form = (self.forms.find(mnemonic, &shapes, needs_evex))
             .ok_or_else(|| Error::internal(format!("{:?} has no {mnemonic:?} of {operands:?}", self.isa)))?;
         let mut instruction = Instruction::with(form.code);
@@ -290,7 +305,9 @@ fn memory(mem: Mem, next: &mut impl FnMut() -> Allocation) -> Operand {
         Base::Frame => (Register::RSP, LINE as i64),
         Base::Pool => (Register::RIP, 0),
     };
-    let (index, scale) = mem.index.map_or((Register::None, 1), |(index, scale)| (register(index.kind, number(next())), scale));
-    let shape = if index.is_vector_register() { Shape::Gathered(index.size() as u32) } else { Shape::Mem(mem.bytes) };
+    let (index, scale) =
+        mem.index.map_or((Register::None, 1), |(index, scale)| (register(index.kind, number(next())), scale));
+    let shape =
+        if index.is_vector_register() { Shape::Gathered(index.size() as u32) } else { Shape::Mem(mem.bytes) };
     Operand::Mem(shape, Address { base, index, scale, offset: start + i64::from(mem.offset) })
 }

@@ -51,7 +51,8 @@ impl Forms {
                 });
             }
         }
-        let immediate_bits = |form: &Form| form.slots.iter().filter_map(|&slot| Some(immediate(slot)?.1)).max();
+        let immediate_bits =
+            |form: &Form| form.slots.iter().filter_map(|&slot| Some(immediate(slot)?.1)).max();
         forms.values_mut().for_each(|forms| forms.sort_by_key(|form| (form.is_evex, immediate_bits(form))));
         Self(forms)
     }
@@ -120,9 +121,10 @@ fn register(slot: Slot) -> Option<(Kind, bool)> {
         ymm_or_mem | ymm_reg | ymm_rm | ymm_vvvv | ymm_is4 => Kind::Vector(32),
         zmm_or_mem | zmm_reg | zmm_rm | zmm_vvvv => Kind::Vector(64),
         k_or_mem | k_reg | k_rm | k_vvvv => Kind::Mask,
-        _ => return None,
+        _ => return Option::None,
     };
-    let or_memory = [r8_or_mem, r16_or_mem, r32_or_mem, r64_or_mem, xmm_or_mem, ymm_or_mem, zmm_or_mem, k_or_mem];
+    let or_memory =
+        [r8_or_mem, r16_or_mem, r32_or_mem, r64_or_mem, xmm_or_mem, ymm_or_mem, zmm_or_mem, k_or_mem];
     Some((kind, or_memory.contains(&slot)))
 }
 

@@ -37,12 +37,25 @@ pub struct Emitter<'a> {
 
 pub fn translate<'a>(func: &'a Func, mut asm: Assembler<'a>, has_adx: bool) -> Result<Program> {
     let params = PARAMETERS.map(|_| asm.fresh(Kind::General(8)));
-    asm.pseudo(Opcode::Entry, params.into_iter().zip(PARAMETERS).map(|(reg, number)| Arg::ImpliedOut(reg, number)));
+    asm.pseudo(
+        Opcode::Entry,
+        params.into_iter().zip(PARAMETERS).map(|(reg, number)| Arg::ImpliedOut(reg, number)),
+    );
     let [columns, arguments, status, start, end, streaming] = params;
     let memories = Memories::new(&mut asm, func, [columns, arguments, status, streaming]);
-    let (uses, lane_bytes, places) = (Uses::of(func), lane_bytes(func), SecondaryMap::with_capacity(func.insts.len()));
-    let mut emitter =
-        Emitter { func, asm, has_adx, uses, memories, lane_bytes, places, resized: FxHashMap::default(), factor: None };
+    let (uses, lane_bytes, places) =
+        (Uses::of(func), lane_bytes(func), SecondaryMap::with_capacity(func.insts.len()));
+    let mut emitter = Emitter {
+        func,
+        asm,
+        has_adx,
+        uses,
+        memories,
+        lane_bytes,
+        places,
+        resized: FxHashMap::default(),
+        factor: None,
+    };
     emitter.bind(&func.params, &[start, end]);
     emitter.block(&func.body)?;
     Ok(emitter.asm.finish())
@@ -64,7 +77,9 @@ impl Emitter<'_> {
         let Inst { op, ty, .. } = self.func[value];
         match op {
             Op::Const(_) if ty.is_float() => self.vector(value)[0],
-            Op::Const(bits) => Place::Imm(ty.int_value(bits) as i64, Kind::General(8)).low(general(ty).bytes()),
+            Op::Const(bits) => {
+                Place::Imm(ty.int_value(bits) as i64, Kind::General(8)).low(general(ty).bytes())
+            }
             _ => self.places[value][0],
         }
     }

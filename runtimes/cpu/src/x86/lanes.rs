@@ -3,8 +3,8 @@
 //! A vector fills as many registers as it needs, which unrolls its loop, or else the low end of
 //! the least that holds it. What is in the rest of that register is anything.
 
-use iced_x86::Mnemonic::{self, *};
 use accfuse_compiler::target::Isa;
+use iced_x86::Mnemonic::{self, *};
 use smallvec::smallvec;
 
 use super::assembler::Assembler;
@@ -46,7 +46,8 @@ impl Assembler<'_> {
             let join = |pair: &[Place]| match len {
                 ..16 => self.def(sized(len, LOW_PAIRS), XMM, pair).into(),
                 _ => {
-                    let insert = if len == 32 { Vinserti64x4 } else { self.either(Vinserti128, Vinserti32x4) };
+                    let insert =
+                        if len == 32 { Vinserti64x4 } else { self.either(Vinserti128, Vinserti32x4) };
                     let low = self.reg(pair[0]).resized(2 * len);
                     Place::from(self.def(insert, low.kind, &[low.into(), pair[1], imm(1)]))
                 }
@@ -67,7 +68,12 @@ impl Assembler<'_> {
             }
             _ => {
                 let chunk = self.extract(vector, start & !15, 16);
-                self.def(sized(bytes, [Vpextrb, Vpextrw, Vpextrd, Vpextrq]), kind, &[chunk, imm(start % 16 / bytes)]).into()
+                self.def(
+                    sized(bytes, [Vpextrb, Vpextrw, Vpextrd, Vpextrq]),
+                    kind,
+                    &[chunk, imm(start % 16 / bytes)],
+                )
+                .into()
             }
         }
     }
@@ -90,7 +96,12 @@ impl Assembler<'_> {
     }
 
     /// The vector whose lane `k` is `lane(k)`, in a general register or in memory.
-    pub fn assemble(&mut self, lanes: u8, bytes: u32, mut lane: impl FnMut(&mut Self, u8) -> Place) -> Places {
+    pub fn assemble(
+        &mut self,
+        lanes: u8,
+        bytes: u32,
+        mut lane: impl FnMut(&mut Self, u8) -> Place,
+    ) -> Places {
         let mut chunks = Places::new();
         for k in 0..lanes {
             let (scalar, place) = (lane(self, k), u32::from(k) % (16 / bytes));
@@ -120,10 +131,12 @@ impl Assembler<'_> {
 
     /// The register whose lane `k` is lane `source(k)` of the two in `pair`, if one instruction makes it.
     fn pick(&mut self, pair: [Place; 2], bytes: u32, source: impl Fn(u32) -> u32) -> Option<Place> {
-        (self.isa >= if bytes == 1 { Isa::Avx512Ifma } else { Isa::Avx512 } && pair[0].kind() != XMM).then(|| {
-            let pattern = self.constant(pair[0].kind(), bytes, |k| source(k).into());
-            self.update(sized(bytes, [Vpermi2b, Vpermi2w, Vpermi2d, Vpermi2q]), pattern, &pair).into()
-        })
+        (self.isa >= if bytes == 1 { Isa::Avx512Ifma } else { Isa::Avx512 } && pair[0].kind() != XMM).then(
+            || {
+                let pattern = self.constant(pair[0].kind(), bytes, |k| source(k).into());
+                self.update(sized(bytes, [Vpermi2b, Vpermi2w, Vpermi2d, Vpermi2q]), pattern, &pair).into()
+            },
+        )
     }
 
     /// The register whose 8-byte lane `k` is lane `source(k)` of `x`.
@@ -162,7 +175,8 @@ impl Assembler<'_> {
             4 => self.def(Vshufps, kind, &[pair[0], pair[1], imm([0x88, 0xdd][half as usize])]),
             _ => {
                 let (shift, pack) = if bytes == 1 { (Vpsrlw, Vpackuswb) } else { (Vpsrld, Vpackusdw) };
-                let (and, low) = (self.either(Vpand, Vpandd), self.constant(kind, 2 * bytes, |_| (1 << (8 * bytes)) - 1));
+                let (and, low) =
+                    (self.either(Vpand, Vpandd), self.constant(kind, 2 * bytes, |_| (1 << (8 * bytes)) - 1));
                 let (keep, operand) = if half == 0 { (and, low) } else { (shift, imm(8 * bytes)) };
                 let kept = pair.map(|x| self.shared(keep, kind, &[x, operand]).into());
                 self.def(pack, kind, &kept)
@@ -205,8 +219,12 @@ impl Assembler<'_> {
             std::cmp::Ordering::Less if is_signed => {
                 by_one(self, pair([Vpmovsxbw, Vpmovsxbd, Vpmovsxbq, Vpmovsxwd, Vpmovsxwq, Vpmovsxdq]))
             }
-            std::cmp::Ordering::Less => by_one(self, pair([Vpmovzxbw, Vpmovzxbd, Vpmovzxbq, Vpmovzxwd, Vpmovzxwq, Vpmovzxdq])),
-            _ if vector.len() == 1 && self.has_avx512() => by_one(self, pair([Vpmovwb, Vpmovdb, Vpmovqb, Vpmovdw, Vpmovqw, Vpmovqd])),
+            std::cmp::Ordering::Less => {
+                by_one(self, pair([Vpmovzxbw, Vpmovzxbd, Vpmovzxbq, Vpmovzxwd, Vpmovzxwq, Vpmovzxdq]))
+            }
+            _ if vector.len() == 1 && self.has_avx512() => {
+                by_one(self, pair([Vpmovwb, Vpmovdb, Vpmovqb, Vpmovdw, Vpmovqw, Vpmovqd]))
+            }
             _ => {
                 let halved = match vector[..] {
                     [x] => {

@@ -125,7 +125,7 @@ impl From<Reg> for Place {
 }
 
 /// An immediate that is part of an instruction: a count, a lane, a predicate.
-pub fn imm(value: impl Into<i64>) -> Place {
+pub fn imm(value: impl std::convert::Into<i64>) -> Place {
     Place::Imm(value.into(), Kind::General(4))
 }
 

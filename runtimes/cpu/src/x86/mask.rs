@@ -51,7 +51,9 @@ impl Emitter<'_> {
     fn uniform_mask(&mut self, holds: Value, lanes: u8, bytes: u32) -> Places {
         let ((kind, count), word) = (self.asm.layout(lanes, bytes), Kind::General(8));
         let bits = match self.func.constant(holds) {
-            Some(bit) if !self.asm.has_avx512() => return self.repeated(bit.wrapping_neg(), 8, (kind, count)),
+            Some(bit) if !self.asm.has_avx512() => {
+                return self.repeated(bit.wrapping_neg(), 8, (kind, count));
+            }
             Some(bit) => Place::Imm(-(bit as i64), word),
             None => {
                 let bit = self.scalar(holds);
@@ -59,7 +61,11 @@ impl Emitter<'_> {
                 self.asm.update(Neg, bit, &[]).into()
             }
         };
-        let mask = if self.asm.has_avx512() { self.asm.def(Kmovq, Kind::Mask, &[bits]).into() } else { self.broadcast(bits, 8, kind) };
+        let mask = if self.asm.has_avx512() {
+            self.asm.def(Kmovq, Kind::Mask, &[bits]).into()
+        } else {
+            self.broadcast(bits, 8, kind)
+        };
         smallvec![mask; count]
     }
 
@@ -70,7 +76,7 @@ impl Emitter<'_> {
         let compares = |inst: &Inst| is_comparison(inst.op) && func.ty(inst.args[0]) != Type::Bool;
         let [and, and_not, or, xor] =
             if has_avx512 { [Kandq, Kandnq, Korq, Kxorq] } else { [Vpand, Vpandn, Vpor, Vpxor] };
-        let mut apply = |this: &mut Self, mnemonic, args: [Value; 2]| {
+        let apply = |this: &mut Self, mnemonic, args: [Value; 2]| {
             let operands = args.map(|arg| this.mask(arg, bytes));
             this.each(mnemonic, &operands, &[])
         };
@@ -80,12 +86,14 @@ impl Emitter<'_> {
             (Op::And, &[x, y]) => {
                 // A comparison can itself be masked.
                 let fuses = |&(_, arg): &(Value, Value)| {
-                    let is_alike = compares(fold_negation(func, &func[arg]).0) && self.lane_bytes[arg] == bytes;
+                    let is_alike =
+                        compares(fold_negation(func, &func[arg]).0) && self.lane_bytes[arg] == bytes;
                     has_avx512 && is_alike && self.uses.is_single(arg)
                 };
                 let mut orders = [(x.min(y), x.max(y)), (x.max(y), x.min(y))].into_iter();
                 if let Some((under, comparison)) = orders.clone().find(fuses) {
-                    let ((comparison, negated), under) = (fold_negation(func, &func[comparison]), self.mask(under, bytes));
+                    let ((comparison, negated), under) =
+                        (fold_negation(func, &func[comparison]), self.mask(under, bytes));
                     return Ok(self.compare(comparison, negated, Some(under)));
                 }
                 match orders.find(|&(arg, _)| func[arg].op == Op::Not) {
@@ -164,7 +172,8 @@ impl Emitter<'_> {
         let masks: Vec<Reg> = self.mask(test, bytes).into_iter().map(|mask| self.asm.reg(mask)).collect();
         let is_zero = |arm: Value| func.constant(arm) == Some(0);
         // The mask of a bitwise instruction has a bit for 4 bytes at least.
-        let last_step = plain(func[yes].op, *ty, true).filter(|_| has_avx512 && bytes >= 4 && self.uses.is_single(yes));
+        let last_step =
+            plain(func[yes].op, *ty, true).filter(|_| has_avx512 && bytes >= 4 && self.uses.is_single(yes));
         if let Some(mnemonic) = last_step.filter(|_| is_zero(no) || self.dies(no, value)) {
             let (operands, kept) = (self.operands(&func[yes]), self.vector(no));
             let part = |k: usize| {
@@ -181,9 +190,18 @@ impl Emitter<'_> {
             let (asm, mask, arms) = (&mut self.asm, masks[k], [noes[k], yeses[k]]);
             Place::Reg(match has_avx512 {
                 _ if is_zero(no) => asm.only_where(mask, arms[1], bytes),
-                true => asm.def_masked(sized(bytes, [Vpblendmb, Vpblendmw, Vpblendmd, Vpblendmq]), kind, &arms, merging(mask)),
+                true => asm.def_masked(
+                    sized(bytes, [Vpblendmb, Vpblendmw, Vpblendmd, Vpblendmq]),
+                    kind,
+                    &arms,
+                    merging(mask),
+                ),
                 false if is_zero(yes) => asm.def(Vpandn, kind, &[mask.into(), arms[0]]),
-                false => asm.def(sized(bytes, [Vpblendvb, Vpblendvb, Vblendvps, Vblendvpd]), kind, &[arms[0], arms[1], mask.into()]),
+                false => asm.def(
+                    sized(bytes, [Vpblendvb, Vpblendvb, Vblendvps, Vblendvpd]),
+                    kind,
+                    &[arms[0], arms[1], mask.into()],
+                ),
             })
         };
         (0..count).map(part).collect()
@@ -252,14 +270,18 @@ impl Assembler<'_> {
 
     /// Sets the flags, and gives the condition under which any of the `lanes` is true.
     pub fn any(&mut self, masks: &[Place], lanes: u8, bytes: u32) -> Cond {
-        let (kind, lanes, mut masks) = (masks[0].kind(), u32::from(lanes) / masks.len() as u32, Places::from(masks));
+        let (kind, lanes, mut masks) =
+            (masks[0].kind(), u32::from(lanes) / masks.len() as u32, Places::from(masks));
         let tests_pair = kind == Kind::Mask && lanes >= 8;
         while masks.len() > 1 + usize::from(tests_pair) {
             let or = self.either(Vpor, Korq);
             masks = masks.chunks(2).map(|pair| self.def(or, kind, pair).into()).collect();
         }
         if tests_pair {
-            self.test(sized(lanes / 8, [Kortestb, Kortestw, Kortestd, Kortestq]), [masks[0], masks[masks.len() - 1]]);
+            self.test(
+                sized(lanes / 8, [Kortestb, Kortestw, Kortestd, Kortestq]),
+                [masks[0], masks[masks.len() - 1]],
+            );
         } else {
             let (bits, stride) = self.mask_bits(masks[0], bytes);
             self.test(Test, [bits.resized(4).into(), imm((1i64 << (lanes * stride)) - 1)]);
@@ -273,8 +295,10 @@ impl Assembler<'_> {
         }
         let (wanted, own_lanes) = (self.layout(lanes, to).1, u32::from(lanes) / masks.len() as u32);
         while masks.len() > wanted {
-            let join = [Kunpckbw, Kunpckwd, Kunpckdq][(usize::from(lanes) / masks.len() / 8).ilog2() as usize];
-            masks = masks.chunks(2).map(|pair| self.def(join, Kind::Mask, &[pair[1], pair[0]]).into()).collect();
+            let join =
+                [Kunpckbw, Kunpckwd, Kunpckdq][(usize::from(lanes) / masks.len() / 8).ilog2() as usize];
+            masks =
+                masks.chunks(2).map(|pair| self.def(join, Kind::Mask, &[pair[1], pair[0]]).into()).collect();
         }
         let parts = (wanted / masks.len()) as u32;
         let mut part = |mask: Place, k: u32| match k {

@@ -41,7 +41,8 @@ impl Memories {
                 Memory::Status => Mem::at(Base::Reg(status), 0, 0),
                 Memory::Private(id) | Memory::Shared(id) => {
                     let offset = asm.program.frame_bytes;
-                    asm.program.frame_bytes = offset.saturating_add(func.scratch[id as usize].next_multiple_of(LINE));
+                    asm.program.frame_bytes =
+                        offset.saturating_add(func.scratch[id as usize].next_multiple_of(LINE));
                     Mem::at(Base::Frame, offset as i32, 0)
                 }
             };
@@ -71,14 +72,22 @@ impl Emitter<'_> {
     pub fn access(&mut self, value: Value) -> Result<Places> {
         let inst = &self.func[value];
         let (access, bytes) = (inst.op.access().expect("it touches memory"), inst.ty.bytes());
-        let first = Progression::of(self.func, access, inst.args[0]).map(|Progression { index, offset, step }| {
-            let index = index.map(|index| self.scalar(index));
-            (self.asm.element(self.memories.starts[&access.memory], index, access.stride).part(offset, bytes), step)
-        });
+        let first =
+            Progression::of(self.func, access, inst.args[0]).map(|Progression { index, offset, step }| {
+                let index = index.map(|index| self.scalar(index));
+                (
+                    self.asm
+                        .element(self.memories.starts[&access.memory], index, access.stride)
+                        .part(offset, bytes),
+                    step,
+                )
+            });
         // An input never changes, so its load may wait for the instruction that wants it.
         let may_wait = inst.op.is_pure() && self.uses.is_local(value);
         match (inst.op, first) {
-            (Op::Load(_), Some((mem, _))) if inst.lanes == 1 => return Ok(smallvec![self.load_scalar(mem, inst.ty, may_wait)]),
+            (Op::Load(_), Some((mem, _))) if inst.lanes == 1 => {
+                return Ok(smallvec![self.load_scalar(mem, inst.ty, may_wait)]);
+            }
             (Op::Load(_), _) => {
                 let loaded = self.load(inst, access, first, may_wait && self.uses.is_single(value));
                 let as_mask = |x| if inst.ty == Type::Bool { self.asm.mask_of_bytes(x) } else { x };
@@ -126,7 +135,9 @@ impl Emitter<'_> {
                     Place::Reg(match masks.as_ref().map(|masks| masks[k]) {
                         None if may_wait && mem.bytes >= 16 => return whole,
                         None => self.asm.reg(Place::Mem(mem, kind)),
-                        Some(mask) if mask.kind == Kind::Mask => self.asm.def_masked(sized(bytes, MOVES), kind, &[whole], zeroing(mask)),
+                        Some(mask) if mask.kind == Kind::Mask => {
+                            self.asm.def_masked(sized(bytes, MOVES), kind, &[whole], zeroing(mask))
+                        }
                         Some(mask) => self.asm.def(Vpmaskmovd, kind, &[mask.into(), whole]),
                     })
                 };
@@ -135,14 +146,21 @@ impl Emitter<'_> {
             Some((first, step)) if step == -(bytes as i32) => {
                 let (kind, run) = self.run(first.part(step * i32::from(lanes - 1), 0), inst);
                 // Sizes are powers of two, so flipping these bits of a byte's place reverses the lanes.
-                run.into_iter().rev().map(|mem| self.asm.flip_bytes(Place::Mem(mem, kind), mem.bytes - bytes)).collect()
+                run.into_iter()
+                    .rev()
+                    .map(|mem| self.asm.flip_bytes(Place::Mem(mem, kind), mem.bytes - bytes))
+                    .collect()
             }
-            Some((first, step)) => self.asm.assemble(lanes, bytes, |_, k| scalar(first.part(step * i32::from(k), 0))),
+            Some((first, step)) => {
+                self.asm.assemble(lanes, bytes, |_, k| scalar(first.part(step * i32::from(k), 0)))
+            }
             None => {
                 let (index_bytes, indices) = (self.func.ty(inst.args[0]).bytes(), self.vector(inst.args[0]));
                 let start = start.part(access.offset.into(), bytes);
                 // A register that is not full has lanes that are no indices.
-                if self.asm.isa.can_gather(inst.ty, access.stride) && u32::from(lanes) * bytes.max(index_bytes) >= 16 {
+                if self.asm.isa.can_gather(inst.ty, access.stride)
+                    && u32::from(lanes) * bytes.max(index_bytes) >= 16
+                {
                     return self.asm.gather(start, access.stride, &indices, lanes, [index_bytes, bytes]);
                 }
                 self.asm.assemble(lanes, bytes, |asm, k| {
@@ -160,10 +178,11 @@ impl Emitter<'_> {
         let Some((first, _)) = first.filter(|&(_, step)| step == bytes as i32) else {
             let start = self.memories.starts[&access.memory].part(access.offset.into(), bytes);
             for k in 0..inst.lanes {
-                let mem = first.map(|(first, step)| first.part(step * i32::from(k), bytes)).unwrap_or_else(|| {
-                    let index = self.lane(inst.args[0], k);
-                    self.asm.element(start, Some(index), access.stride)
-                });
+                let mem =
+                    first.map(|(first, step)| first.part(step * i32::from(k), bytes)).unwrap_or_else(|| {
+                        let index = self.lane(inst.args[0], k);
+                        self.asm.element(start, Some(index), access.stride)
+                    });
                 let lane = self.asm.lane(&stored, k, bytes);
                 self.asm.store_exactly(mem, lane);
             }
@@ -175,7 +194,9 @@ impl Emitter<'_> {
         if let Some(masks) = self.access_masks(inst, 2) {
             for ((mem, x), mask) in parts().zip(masks) {
                 match mask.kind {
-                    Kind::Mask => self.asm.store(sized(bytes, MOVES), mem.part(0, kind.bytes()), &[x], merging(mask)),
+                    Kind::Mask => {
+                        self.asm.store(sized(bytes, MOVES), mem.part(0, kind.bytes()), &[x], merging(mask))
+                    }
                     _ => self.asm.store(Vpmaskmovd, mem.part(0, kind.bytes()), &[mask.into(), x], None),
                 }
             }
@@ -183,7 +204,8 @@ impl Emitter<'_> {
             let asm = &mut self.asm;
             let address = asm.address_of(first, WORD);
             asm.test(Test, [address.into(), self.memories.streaming.into()]);
-            let ([streamed, cached], after, was_cold) = (asm.branch(Cond::Equal), asm.label(&[]), asm.is_cold);
+            let ([streamed, cached], after, was_cold) =
+                (asm.branch(Cond::Equal), asm.label(&[]), asm.is_cold);
             // Where memory sets the pace, two more jumps cost nothing.
             asm.is_cold = true;
             asm.enter(streamed);
@@ -234,8 +256,12 @@ impl Assembler<'_> {
         };
         self.convert(indices, lanes, sizes, |asm, kind, indices| {
             let mem = Mem { index: Some((asm.reg(indices), stride.into())), ..start };
-            let (result, mask) = (asm.fresh(kind), asm.fresh(if asm.has_avx512() { Kind::Mask } else { kind }));
-            asm.pseudo(Opcode::Gather(mnemonic), [Arg::EarlyOut(result), Arg::In(Place::Mem(mem, kind)), Arg::EarlyOut(mask)]);
+            let (result, mask) =
+                (asm.fresh(kind), asm.fresh(if asm.has_avx512() { Kind::Mask } else { kind }));
+            asm.pseudo(
+                Opcode::Gather(mnemonic),
+                [Arg::EarlyOut(result), Arg::In(Place::Mem(mem, kind)), Arg::EarlyOut(mask)],
+            );
             result
         })
     }

@@ -60,7 +60,8 @@ impl X86 {
         options.set_space_after_operand_separator(true);
         options.set_branch_leading_zeros(false);
         options.set_show_branch_size(false);
-        let instructions = Decoder::with_ip(64, &bytes[entry..], entry as u64, DecoderOptions::NONE).into_iter();
+        let instructions =
+            Decoder::with_ip(64, &bytes[entry..], entry as u64, DecoderOptions::NONE).into_iter();
         for instruction in instructions.filter(|instruction| instruction.code() != iced_x86::Code::Int3) {
             _ = write!(text, "{:6X}h  ", instruction.ip());
             formatter.format(&instruction, &mut text);

@@ -43,7 +43,8 @@ impl Emitter<'_> {
             (Op::Select, &[test, yes, no]) => {
                 let cond = self.condition(test);
                 let overwrites_yes = self.dies(yes, value) && !self.dies(no, value);
-                let (cond, moved, kept) = if overwrites_yes { (cond.negated(), no, yes) } else { (cond, yes, no) };
+                let (cond, moved, kept) =
+                    if overwrites_yes { (cond.negated(), no, yes) } else { (cond, yes, no) };
                 let [moved, kept] = [moved, kept].map(|arm| self.scalar(arm));
                 self.asm.update(cond.cmov(), kept, &[moved]).into()
             }
@@ -80,7 +81,9 @@ impl Emitter<'_> {
     pub fn extended(&mut self, x: Place, ty: Type) -> Place {
         match ty.bytes() {
             4.. => x,
-            bytes => self.asm.def(if ty.is_signed() { Movsx } else { Movzx }, general(ty), &[x.low(bytes)]).into(),
+            bytes => {
+                self.asm.def(if ty.is_signed() { Movsx } else { Movzx }, general(ty), &[x.low(bytes)]).into()
+            }
         }
     }
 
@@ -115,10 +118,13 @@ impl Emitter<'_> {
                 let bits = bits(self);
                 let count = self.asm.def(if op == Op::CountOnes { Popcnt } else { Lzcnt }, kind, &[bits]);
                 let is_right = op == Op::CountOnes || spare == 0;
-                return Some(if is_right { count } else { self.asm.update(Sub, count, &[imm(spare)]) }.into());
+                return Some(
+                    if is_right { count } else { self.asm.update(Sub, count, &[imm(spare)]) }.into(),
+                );
             }
             Op::TrailingZeros => {
-                let ended = if spare == 0 { x } else { self.asm.update(Or, x, &[imm(1 << ty.bits())]).into() };
+                let ended =
+                    if spare == 0 { x } else { self.asm.update(Or, x, &[imm(1 << ty.bits())]).into() };
                 return Some(self.asm.def(Tzcnt, kind, &[ended]).into());
             }
             _ => return None,
@@ -132,15 +138,23 @@ impl Emitter<'_> {
         let from = |base: Reg| Mem::at(Base::Reg(base.resized(8)), 0, 0);
         Some(match (op, x, y) {
             // An address is a sum that leaves its operands and the flags alone.
-            (Op::Add, Place::Reg(x), Place::Reg(y)) => asm.address_of(Mem { index: Some((y.resized(8), 1)), ..from(x) }, kind),
-            (Op::Add, Place::Reg(x), Place::Imm(y, _)) if i32::try_from(y).is_ok() => asm.address_of(from(x).part(y as i32, 0), kind),
+            (Op::Add, Place::Reg(x), Place::Reg(y)) => {
+                asm.address_of(Mem { index: Some((y.resized(8), 1)), ..from(x) }, kind)
+            }
+            (Op::Add, Place::Reg(x), Place::Imm(y, _)) if i32::try_from(y).is_ok() => {
+                asm.address_of(from(x).part(y as i32, 0), kind)
+            }
             (Op::Add, ..) => asm.update(Add, x, &[y]),
             (Op::Sub, ..) => asm.update(Sub, x, &[y]),
-            (Op::And, _, Place::Imm(0xffff_ffff, _)) => asm.def(Mov, Kind::General(4), &[x.low(4)]).resized(8),
+            (Op::And, _, Place::Imm(0xffff_ffff, _)) => {
+                asm.def(Mov, Kind::General(4), &[x.low(4)]).resized(8)
+            }
             (Op::And, ..) => asm.update(And, x, &[y]),
             (Op::Or, ..) => asm.update(Or, x, &[y]),
             (Op::Xor, ..) => asm.update(Xor, x, &[y]),
-            (Op::Mul, _, Place::Imm(factor, _)) if i32::try_from(factor).is_ok() => asm.def(Imul, kind, &[x, y]),
+            (Op::Mul, _, Place::Imm(factor, _)) if i32::try_from(factor).is_ok() => {
+                asm.def(Imul, kind, &[x, y])
+            }
             (Op::Mul, ..) => asm.update(Imul, x, &[y]),
             (Op::Shl, _, Place::Imm(..)) => asm.update(Shl, x, &[y]),
             (Op::Shr, _, Place::Imm(..)) => asm.update(signed(Sar, Shr), x, &[y]),
@@ -175,7 +189,9 @@ impl Emitter<'_> {
         let cond = match self.asm.held {
             Some(Held::Condition(held, cond)) if held == value => cond,
             _ if is_cheap && is_comparison(inst.op) => self.evaluate(value),
-            _ if is_cheap && inst.op == Op::Not && inst.ty == Type::Bool => self.condition(inst.args[0]).negated(),
+            _ if is_cheap && inst.op == Op::Not && inst.ty == Type::Bool => {
+                self.condition(inst.args[0]).negated()
+            }
             _ => {
                 let place = self.scalar(value);
                 let reg = self.asm.reg(place).into();
@@ -205,8 +221,11 @@ impl Emitter<'_> {
         let is_swapped = self.func.constant(args[0]).is_some();
         let [x, y] = [args[0], args[1]].map(|arg| self.scalar(arg));
         self.asm.test(Cmp, if is_swapped { [y, x] } else { [x, y] });
-        let [less, at_most] =
-            if from.is_signed() { [Cond::Less, Cond::LessOrEqual] } else { [Cond::Below, Cond::BelowOrEqual] };
+        let [less, at_most] = if from.is_signed() {
+            [Cond::Less, Cond::LessOrEqual]
+        } else {
+            [Cond::Below, Cond::BelowOrEqual]
+        };
         match (op, is_swapped) {
             (Op::Eq, _) => Cond::Equal,
             (Op::Ne, _) => Cond::NotEqual,

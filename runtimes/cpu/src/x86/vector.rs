@@ -16,7 +16,8 @@ const OPERAND_TABLES: [u8; 3] = [0xf0, 0xcc, 0xaa];
 pub fn plain(op: Op, ty: Type, has_avx512: bool) -> Option<Mnemonic> {
     let float = |[single, double]: [Mnemonic; 2]| if ty == Type::F32 { single } else { double };
     let int = |mnemonics| sized(ty.bytes(), mnemonics);
-    let logic = |avx2, avx512: [Mnemonic; 2]| if has_avx512 { avx512[usize::from(ty.bits() == 64)] } else { avx2 };
+    let logic =
+        |avx2, avx512: [Mnemonic; 2]| if has_avx512 { avx512[usize::from(ty.bits() == 64)] } else { avx2 };
     let mnemonic = match (op, ty.is_float()) {
         (Op::Add, true) => float([Vaddps, Vaddpd]),
         (Op::Sub, true) => float([Vsubps, Vsubpd]),
@@ -48,7 +49,9 @@ impl Emitter<'_> {
         let (Inst { op, ty, .. }, (kind, count)) = (&self.func[value], self.registers(value));
         if let Op::Iota(step) = *op {
             let first = |k: usize| k as u64 * u64::from(kind.bytes() / ty.bytes());
-            let part = |k| self.asm.constant(kind, ty.bytes(), |lane| (first(k) + u64::from(lane)).wrapping_mul(step));
+            let part = |k| {
+                self.asm.constant(kind, ty.bytes(), |lane| (first(k) + u64::from(lane)).wrapping_mul(step))
+            };
             return (0..count).map(part).collect();
         }
         match self.func.constant(value) {
@@ -66,7 +69,8 @@ impl Emitter<'_> {
     /// `mnemonic` on each register of `operands`, and then `more`.
     pub fn each(&mut self, mnemonic: Mnemonic, operands: &[Places], more: &[Place]) -> Places {
         let part = |k: usize| {
-            let sources: Places = operands.iter().map(|operand| operand[k]).chain(more.iter().copied()).collect();
+            let sources: Places =
+                operands.iter().map(|operand| operand[k]).chain(more.iter().copied()).collect();
             self.asm.def(mnemonic, sources[0].kind(), &sources).into()
         };
         (0..operands[0].len()).map(part).collect()
@@ -124,8 +128,12 @@ impl Emitter<'_> {
             }
             (Op::RoundEven | Op::Floor | Op::Ceil | Op::Trunc, &[x]) => {
                 const QUIETLY: i64 = 8;
-                let mode = [Op::RoundEven, Op::Floor, Op::Ceil, Op::Trunc].iter().take_while(|&&other| other != op).count();
-                let [avx2, avx512] = if ty == Type::F32 { [Vroundps, Vrndscaleps] } else { [Vroundpd, Vrndscalepd] };
+                let mode = [Op::RoundEven, Op::Floor, Op::Ceil, Op::Trunc]
+                    .iter()
+                    .take_while(|&&other| other != op)
+                    .count();
+                let [avx2, avx512] =
+                    if ty == Type::F32 { [Vroundps, Vrndscaleps] } else { [Vroundpd, Vrndscalepd] };
                 let x = self.vector(x);
                 self.each(self.asm.either(avx2, avx512), &[x], &[imm(mode as i64 | QUIETLY)])
             }
@@ -144,10 +152,14 @@ impl Emitter<'_> {
                 self.resized.insert((value, from), counts.clone());
                 self.asm.resize(counts, inst.lanes, [from, 4], false)
             }
-            (Op::SwapBytes, &[x]) => self.loaded(x).into_iter().map(|x| self.asm.flip_bytes(x, bytes - 1)).collect(),
+            (Op::SwapBytes, &[x]) => {
+                self.loaded(x).into_iter().map(|x| self.asm.flip_bytes(x, bytes - 1)).collect()
+            }
             (Op::Lane(first) | Op::Slice(first), &[x]) if first % inst.lanes == 0 => {
                 let (x, len) = (self.loaded(x), layout.0.bytes().min(u32::from(inst.lanes) * bytes));
-                (0..layout.1 as u32).map(|k| self.asm.extract(&x, u32::from(first) * bytes + k * len, len)).collect()
+                (0..layout.1 as u32)
+                    .map(|k| self.asm.extract(&x, u32::from(first) * bytes + k * len, len))
+                    .collect()
             }
             (Op::Shuffle(shuffle), &[x, y]) => {
                 let pair = [x, y].map(|vector| self.vector(vector));
@@ -172,7 +184,9 @@ impl Emitter<'_> {
         if matches!(x, Place::Reg(_) | Place::Imm(..)) && x.kind() != XMM && !self.asm.has_avx512() {
             x = self.asm.vector_of(x).into();
         }
-        self.asm.shared(sized(bytes, [Vpbroadcastb, Vpbroadcastw, Vpbroadcastd, Vpbroadcastq]), kind, &[x]).into()
+        self.asm
+            .shared(sized(bytes, [Vpbroadcastb, Vpbroadcastw, Vpbroadcastd, Vpbroadcastq]), kind, &[x])
+            .into()
     }
 
     /// Lane `k` of a vector of integers, extended with zeros.
@@ -185,7 +199,8 @@ impl Emitter<'_> {
     fn logic(&mut self, value: Value) -> Option<Places> {
         let func = self.func;
         let is_logic = |value: Value| matches!(func[value].op, Op::And | Op::Or | Op::Xor | Op::Not);
-        let is_inner = |value: Value| is_logic(value) && (self.uses.is_single(value) || func[value].op == Op::Not);
+        let is_inner =
+            |value: Value| is_logic(value) && (self.uses.is_single(value) || func[value].op == Op::Not);
         if !is_logic(value) {
             return None;
         }
@@ -197,7 +212,8 @@ impl Emitter<'_> {
         }
         let (mut inner, mut leaves) = (vec![value], func[value].args.to_vec());
         let opened = |leaves: &[Value], leaf: Value| {
-            let mut opened: Vec<Value> = leaves.iter().chain(&func[leaf].args).copied().filter(|&x| x != leaf).collect();
+            let mut opened: Vec<Value> =
+                leaves.iter().chain(&func[leaf].args).copied().filter(|&x| x != leaf).collect();
             opened.sort();
             opened.dedup();
             (is_inner(leaf) && opened.len() <= 3).then_some((leaf, opened))
@@ -216,7 +232,9 @@ impl Emitter<'_> {
         let mut tables: Vec<(Value, u8)> = leaves.iter().copied().zip(OPERAND_TABLES).collect();
         inner.sort();
         for value in inner {
-            let table = |k: usize| tables.iter().find(|entry| entry.0 == func[value].args[k]).map_or(0, |entry| entry.1);
+            let table = |k: usize| {
+                tables.iter().find(|entry| entry.0 == func[value].args[k]).map_or(0, |entry| entry.1)
+            };
             let own = match func[value].op {
                 Op::And => table(0) & table(1),
                 Op::Or => table(0) | table(1),
@@ -248,7 +266,11 @@ impl Emitter<'_> {
             [Vfmadd231ps, Vfmsub231ps, Vfnmadd231ps, Vfnmsub231ps],
             [Vfmadd231pd, Vfmsub231pd, Vfnmadd231pd, Vfnmsub231pd],
         ];
-        self.each_in_place(forms[usize::from(inst.ty == Type::F64)][2 * (x_sign ^ y_sign) + z_sign], operands, &[])
+        self.each_in_place(
+            forms[usize::from(inst.ty == Type::F64)][2 * (x_sign ^ y_sign) + z_sign],
+            operands,
+            &[],
+        )
     }
 
     /// The multiplier takes the even 32-bit lanes, so the odd ones are moved there for a second go.
@@ -266,7 +288,11 @@ impl Emitter<'_> {
         }
         let lanes = evens[0].kind().bytes() / 4;
         let pattern = self.asm.constant(evens[0].kind(), 4, |k| (k % 2 * lanes + (k | 1)).into());
-        evens.into_iter().zip(odds).map(|(even, odd)| self.asm.update(Vpermi2d, pattern, &[even, odd]).into()).collect()
+        evens
+            .into_iter()
+            .zip(odds)
+            .map(|(even, odd)| self.asm.update(Vpermi2d, pattern, &[even, odd]).into())
+            .collect()
     }
 
     fn divide(&mut self, operands: [Value; 2], inst: &Inst) -> Places {
@@ -282,7 +308,9 @@ impl Emitter<'_> {
         let (amount, bytes, x) = (args[1], ty.bytes(), self.vector(args[0]));
         let [by_one, by_lane] = match op {
             Op::Shl => [[INVALID, Vpsllw, Vpslld, Vpsllq], [INVALID, Vpsllvw, Vpsllvd, Vpsllvq]],
-            Op::Shr if ty.is_signed() => [[INVALID, Vpsraw, Vpsrad, Vpsraq], [INVALID, Vpsravw, Vpsravd, Vpsravq]],
+            Op::Shr if ty.is_signed() => {
+                [[INVALID, Vpsraw, Vpsrad, Vpsraq], [INVALID, Vpsravw, Vpsravd, Vpsravq]]
+            }
             Op::Shr => [[INVALID, Vpsrlw, Vpsrld, Vpsrlq], [INVALID, Vpsrlvw, Vpsrlvd, Vpsrlvq]],
             _ => [[INVALID, INVALID, Vprold, Vprolq], [INVALID, INVALID, Vprolvd, Vprolvq]],
         }
@@ -324,9 +352,11 @@ impl Emitter<'_> {
                 let places = (0..count).map(|k| usize::from(half) * count + k);
                 places.map(|place| asm.zip([x[place / 2], y[place / 2]], bytes, place as u32 % 2)).collect()
             }
-            Shuffle::Unzip(half) => {
-                [x, y].concat().chunks(2).map(|pair| asm.unzip([pair[0], pair[1]], bytes, half.into())).collect()
-            }
+            Shuffle::Unzip(half) => [x, y]
+                .concat()
+                .chunks(2)
+                .map(|pair| asm.unzip([pair[0], pair[1]], bytes, half.into()))
+                .collect(),
         }
     }
 }
