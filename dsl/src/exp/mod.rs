@@ -18,6 +18,7 @@ use accfuse_compiler::ir::{Op, Type};
 
 pub use control::{cond, while_loop};
 
+use crate::elem::Machine;
 use crate::sealed::Sealed;
 use crate::wide::resize;
 use crate::{BigInt, BigWord, Elem, Integer, Num, Prim, Scalar};
@@ -40,6 +41,23 @@ use trace::{Mistake, Term, Variable};
 /// assert_eq!(Backend::auto()?.run(ys)?.to_vec()?, [2, 22, 50]);
 /// # Ok::<(), accfuse::Error>(())
 /// ```
+///
+/// What has no meaning does not compile: Rust's `==`, bit operations on floats, a cast to `bool`,
+/// or sending an `Exp` to another thread.
+///
+/// ```compile_fail,E0369
+/// accfuse::constant(1u32) == accfuse::constant(2u32);
+/// ```
+/// ```compile_fail,E0369
+/// accfuse::constant(1f32) & accfuse::constant(2f32);
+/// ```
+/// ```compile_fail,E0277
+/// accfuse::constant(1u32).cast::<bool>();
+/// ```
+/// ```compile_fail,E0277
+/// let one = accfuse::constant(1u32);
+/// std::thread::spawn(move || _ = one + 1);
+/// ```
 #[derive(Clone, Copy)]
 pub struct Exp<T> {
     form: Form<T>,
@@ -53,7 +71,7 @@ enum Form<T> {
     Variable(Variable),
 }
 
-impl<T: Prim> Exp<T> {
+impl<T: Machine> Exp<T> {
     pub(crate) fn of(value: T) -> Self {
         Self { form: Form::Constant(value), not_send: PhantomData }
     }
@@ -144,9 +162,9 @@ pub(crate) fn assemble<R: Traced>(terms: Result<Vec<Term>, Term>) -> R {
     }
 }
 
-impl<T: Prim> Sealed<Term> for Exp<T> {}
+impl<T: Machine> Sealed<Term> for Exp<T> {}
 
-impl<T: Prim> Traced for Exp<T> {
+impl<T: Machine> Traced for Exp<T> {
     type Elem = T;
 
     fn push_terms(traced: Self, terms: &mut Vec<Term>) {
