@@ -5,7 +5,7 @@ mod common;
 use accfuse_compiler::build::{Builder, Val};
 use accfuse_compiler::ir::{Block, Func, LoopKind, Op, Stage, Stmt, Type, verify};
 use accfuse_compiler::legalize::division;
-use accfuse_compiler::target::{Gpu, Machine, Target};
+use accfuse_compiler::target::{Gpu, Isa, Machine, Target};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 fn targets() -> [Target; 2] {
@@ -16,7 +16,10 @@ fn targets() -> [Target; 2] {
         has_loop_budget: false,
         misrounds_f64: false,
     };
-    [Target::cpu(0), Target { machine: Machine::Gpu(gpu), limb_bits: 32, ..Target::cpu(0) }]
+    [
+        Target::cpu(Isa::Scalar),
+        Target { machine: Machine::Gpu(gpu), limb_bits: 32, ..Target::cpu(Isa::Scalar) },
+    ]
 }
 
 fn types(bits: u32) -> [Type; 2] {
@@ -93,7 +96,7 @@ fn constant_divisors_need_no_division() {
 fn invariant_divisors_leave_no_division_in_the_loop() {
     let rng = &mut SmallRng::seed_from_u64(2);
     for ty in [8, 16, 32, 64].into_iter().flat_map(types) {
-        let func = lowered(&Target::cpu(0), |b| {
+        let func = lowered(&Target::cpu(Isa::Scalar), |b| {
             let (n, d) = (b.param(ty), b.param(ty));
             let once = b.int(Type::U32, 0)..b.int(Type::U32, 1);
             b.count(LoopKind::Bounded, once, &[n, n], |_, state| vec![state[0] / d, state[1] % d])
@@ -111,7 +114,7 @@ fn invariant_divisors_leave_no_division_in_the_loop() {
 #[test]
 fn powers_of_two_need_no_multiplication() {
     for ty in types(64) {
-        let func = lowered(&Target::cpu(0), |b| {
+        let func = lowered(&Target::cpu(Isa::Scalar), |b| {
             let n = b.param(ty);
             vec![n / 16, n % 16]
         });
@@ -133,7 +136,7 @@ fn small_operands_are_divided_in_32_bits() {
 
 #[test]
 fn results_keep_their_bounds() {
-    let func = lowered(&Target::cpu(0), |b| {
+    let func = lowered(&Target::cpu(Isa::Scalar), |b| {
         let n = b.param(Type::U64);
         vec![n / 10, n % 10]
     });

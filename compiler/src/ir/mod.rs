@@ -19,7 +19,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use smallvec::SmallVec;
 
 pub use eval::eval;
-pub use op::{Access, MathFn, Memory, Op, Site};
+pub use op::{Access, MathFn, Memory, Op, Shuffle, Site};
 pub use prune::prune;
 pub use types::Type;
 pub use verify::verify;
@@ -159,6 +159,11 @@ impl Func {
         }
     }
 
+    /// The most lanes that any value has.
+    pub fn lanes(&self) -> u8 {
+        self.insts.values().map(|inst| inst.lanes).max().unwrap_or(1)
+    }
+
     /// Whether any instruction satisfies `test`.
     pub fn any(&self, test: impl FnMut(&Inst) -> bool) -> bool {
         self.insts.values().any(test)
@@ -226,6 +231,11 @@ impl Block {
     /// Whether it holds a loop of any kind.
     pub fn has_loop(&self) -> bool {
         self.stmts.iter().any(|stmt| matches!(stmt, Stmt::Loop(_)) || stmt.blocks().any(Block::has_loop))
+    }
+
+    /// Whether it is an arm that reports a fault, and so hardly ever runs.
+    pub fn reports_fault(&self, func: &Func) -> bool {
+        matches!(self.stmts.last(), Some(Stmt::Let(value)) if matches!(func[*value].op, Op::AtomicMin(_)))
     }
 
     /// How deep its control statements nest.

@@ -1,7 +1,7 @@
 //! Runs a function whose values fit 64 bits, so that a pass can be tested with no backend.
 
 use accfuse_compiler::ir::{Block, Func, Memory, Op, Stmt, Value, eval};
-use accfuse_compiler::target::{Gpu, Machine as Kind, Target};
+use accfuse_compiler::target::{Gpu, Isa, Machine as Kind, Target};
 use cranelift_entity::EntityRef;
 
 /// A CPU, a GPU with 64-bit integers, and one without.
@@ -14,8 +14,8 @@ pub fn targets() -> [Target; 3] {
         has_loop_budget: true,
         misrounds_f64: true,
     };
-    let gpu = Target { machine: Kind::Gpu(limits), limb_bits: 32, ..Target::cpu(0) };
-    [Target::cpu(0), gpu.clone(), Target { int_bits: 32, ..gpu }]
+    let gpu = Target { machine: Kind::Gpu(limits), limb_bits: 32, ..Target::cpu(Isa::Scalar) };
+    [Target::cpu(Isa::Scalar), gpu.clone(), Target { int_bits: 32, ..gpu }]
 }
 
 /// The bits of the results of `func`, given those of its parameters.

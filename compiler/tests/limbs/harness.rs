@@ -3,7 +3,7 @@
 use accfuse_compiler::build::{Builder, Val};
 use accfuse_compiler::ir::{Func, Stage, Type, verify};
 use accfuse_compiler::legalize::limbs;
-use accfuse_compiler::target::{Gpu, Machine, Target};
+use accfuse_compiler::target::{Gpu, Isa, Machine, Target};
 use num_bigint::BigInt;
 use num_traits::ToPrimitive;
 use rand::{Rng, rngs::SmallRng, seq::IndexedRandom};
@@ -19,8 +19,8 @@ pub fn targets() -> [Target; 3] {
         has_loop_budget: true,
         misrounds_f64: true,
     };
-    let gpu = Target { machine: Machine::Gpu(limits), limb_bits: 32, ..Target::cpu(0) };
-    [Target::cpu(0), gpu.clone(), Target { int_bits: 32, ..gpu }]
+    let gpu = Target { machine: Machine::Gpu(limits), limb_bits: 32, ..Target::cpu(Isa::Scalar) };
+    [Target::cpu(Isa::Scalar), gpu.clone(), Target { int_bits: 32, ..gpu }]
 }
 
 pub fn types() -> impl Iterator<Item = Type> {
