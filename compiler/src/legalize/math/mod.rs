@@ -6,7 +6,7 @@
 //!
 //! Under IEEE 754 every function is within 4 ulp, and the remainder is exact. A GPU's driver may
 //! regroup sums and round `mul_add` twice, so the steps that depend on neither happening go through
-//! [`Format::pin`] and [`Format::cancelling_mul_add`].
+//! `Format::pin` and `Format::cancelling_mul_add`.
 
 mod arc;
 mod erf;

@@ -97,7 +97,7 @@ pub fn encode(program: &Program, isa: Isa, forms: &Forms) -> Result<Object> {
         let mut targets: SmallVec<[Label; 2]> = block.successors.iter().map(|&to| target(to)).collect();
         if let Opcode::Branch(mut cond) = graph.insts[last.index()].opcode {
             if Some(targets[0]) == next
-                || program.blocks[targets[0].0].is_cold < program.blocks[targets[1].0].is_cold
+                || !program.blocks[targets[0].0].is_cold && program.blocks[targets[1].0].is_cold
             {
                 cond = cond.negated();
                 targets.swap(0, 1);

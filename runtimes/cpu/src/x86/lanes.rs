@@ -119,7 +119,7 @@ impl Assembler<'_> {
         let kind = x.kind();
         let within_chunks = if kind == XMM || !flip.is_multiple_of(4) { flip % 16 } else { 0 };
         if within_chunks != 0 {
-            let pattern = self.constant(kind, 1, |k| (k % 16 ^ within_chunks).into());
+            let pattern = self.constant(kind, 1, |k| ((k % 16) ^ within_chunks).into());
             x = self.def(Vpshufb, kind, &[x, pattern]).into();
         }
         if flip != within_chunks {
