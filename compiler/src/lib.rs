@@ -1,9 +1,11 @@
 //! The IRs and passes of accfuse. **Internal: no part of this API is stable.** Use `accfuse`.
 
 pub mod analysis;
+mod arithmetic;
 pub mod build;
 mod error;
 pub mod fault;
+pub mod field;
 mod fuse;
 pub mod graph;
 pub mod ir;

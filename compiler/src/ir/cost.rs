@@ -1,6 +1,7 @@
 //! A rough measure of a function, for choices that must be made before it is legalised.
 
 use super::{Func, Inst, Op};
+use crate::field::Modular;
 
 /// What loops of unknown length are taken to cost.
 const LOOP_COST: usize = 1000;
@@ -13,7 +14,8 @@ impl Func {
 
     /// About how many of them it runs.
     pub fn cost(&self) -> usize {
-        self.size() + if self.body.has_loop() { LOOP_COST } else { 0 }
+        let has_loop = self.body.has_loop() || self.any(|inst| matches!(inst.op, Op::Modular(Modular::Inverse, _)));
+        self.size() + if has_loop { LOOP_COST } else { 0 }
     }
 }
 
@@ -22,6 +24,9 @@ fn weight(func: &Func, inst: &Inst) -> usize {
     match inst.op {
         Op::Const(_) | Op::Param | Op::Coord(_) | Op::Concat => 0,
         Op::Math(_) => 40,
+        Op::Modular(Modular::Add | Modular::Sub, _) => 3 * limbs,
+        Op::Modular(Modular::Inverse, _) => 12 * limbs * limbs,
+        Op::Modular(..) => 8 + 4 * limbs * limbs,
         Op::Rem if inst.ty.is_float() => 60,
         Op::Div | Op::Rem if limbs > 1 => 20 * limbs * limbs.min(8),
         Op::Div | Op::Rem if inst.ty.is_int() && func.constant(inst.args[1]).is_some() => 4,

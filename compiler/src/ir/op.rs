@@ -1,6 +1,7 @@
 //! The operations of the scalar IR, with their meaning.
 
 use super::{Stage, Type};
+use crate::field::{Modular, Prime};
 
 /// Numbers the lines of user code that one function can blame for a fault. The lines themselves
 /// are kept beside the function, so that they stay out of cache keys.
@@ -114,6 +115,9 @@ pub enum Op {
     MulWords,
     /// `(a, b, c)`: `c` plus the low (0) or high (1) 52 bits of the product of the low 52 of `a` and `b`.
     MulAdd52(u8),
+
+    /// Arithmetic on the stored elements of a prime field. Not legal.
+    Modular(Modular, &'static Prime),
 
     /// `a == b`, a `bool`.
     Eq,

@@ -23,12 +23,12 @@ pub(super) fn sign_fill<'b>(x: &[Val<'b>], is_signed: bool) -> Val<'b> {
 }
 
 /// `yes` if `test` holds, else `no`.
-pub(super) fn choose<'b>(test: Val<'b>, yes: &[Val<'b>], no: &[Val<'b>]) -> Limbs<'b> {
+pub(crate) fn choose<'b>(test: Val<'b>, yes: &[Val<'b>], no: &[Val<'b>]) -> Limbs<'b> {
     zip(yes, no).map(|(&yes, &no)| test.select(yes, no)).collect()
 }
 
 /// `x + y + carry`, and the carry out.
-pub(super) fn add<'b>(x: &[Val<'b>], y: &[Val<'b>], mut carry: Val<'b>) -> (Limbs<'b>, Val<'b>) {
+pub(crate) fn add<'b>(x: &[Val<'b>], y: &[Val<'b>], mut carry: Val<'b>) -> (Limbs<'b>, Val<'b>) {
     let step = |(&x, &y): (&Val<'b>, &Val<'b>)| {
         let most: u128 = [x, y, carry].iter().map(|term| u128::from(term.at_most())).sum();
         let sum;
@@ -41,7 +41,7 @@ pub(super) fn add<'b>(x: &[Val<'b>], y: &[Val<'b>], mut carry: Val<'b>) -> (Limb
 }
 
 /// `x - y - borrow`, and the borrow out.
-pub(super) fn sub<'b>(x: &[Val<'b>], y: &[Val<'b>], mut borrow: Val<'b>) -> (Limbs<'b>, Val<'b>) {
+pub(crate) fn sub<'b>(x: &[Val<'b>], y: &[Val<'b>], mut borrow: Val<'b>) -> (Limbs<'b>, Val<'b>) {
     let step = |(&x, &y): (&Val<'b>, &Val<'b>)| {
         let difference;
         (difference, borrow) = x.sub_borrow(y, borrow);

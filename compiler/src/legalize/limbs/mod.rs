@@ -6,14 +6,14 @@
 //!
 //! Everything here is total, so it may be hoisted or run in a lane that does not need it.
 
-mod arith;
+pub(crate) mod arith;
 mod bits;
 mod buffer;
 mod digit;
 mod divide;
 mod float;
 mod multiply;
-pub(super) mod radix52;
+pub(crate) mod radix52;
 
 use std::cell::RefCell;
 

@@ -16,9 +16,9 @@ pub fn mul_add<'b>(half: u8, x: Val<'b>, y: Val<'b>, sum: Val<'b>) -> Val<'b> {
     x.builder.op(Op::MulAdd52(half), Type::U64, &[x, y, sum])
 }
 
-/// The bits of `x`, whose parts have `width` bits each, from bit `start` on: 64 of them, or a digit's.
-fn window<'b>(x: &[Val<'b>], width: u32, start: u32, wanted: u32) -> Val<'b> {
-    let placed = (0..).step_by(width as usize).zip(x).filter_map(|(place, &part): (u32, _)| {
+/// The bits of `x << shift` from bit `start` on: 64 of them, or a digit's. The parts of `x` have `width` bits each.
+pub fn window<'b>(x: &[Val<'b>], width: u32, shift: u32, start: u32, wanted: u32) -> Val<'b> {
+    let placed = (shift..).step_by(width as usize).zip(x).filter_map(|(place, &part): (u32, _)| {
         let overlaps = place < start + wanted && start < place + width;
         overlaps.then(|| if place < start { part >> (start - place) } else { part << (place - start) })
     });
@@ -27,7 +27,7 @@ fn window<'b>(x: &[Val<'b>], width: u32, start: u32, wanted: u32) -> Val<'b> {
 
 /// The digits of 64-bit limbs, each with stray bits above it.
 pub fn digits<'b>(x: &[Val<'b>]) -> Limbs<'b> {
-    (0..64 * x.len() as u32).step_by(BITS as usize).map(|start| window(x, 64, start, BITS)).collect()
+    (0..64 * x.len() as u32).step_by(BITS as usize).map(|start| window(x, 64, 0, start, BITS)).collect()
 }
 
 /// The low `len` 64-bit limbs of a number whose digits may have overflowed.
@@ -39,7 +39,7 @@ pub fn limbs<'b>(columns: &[Val<'b>], len: usize) -> Limbs<'b> {
         total & MASK
     };
     let digits: Limbs = columns.iter().map(settle).collect();
-    (0..len as u32).map(|k| window(&digits, BITS, 64 * k, 64)).collect()
+    (0..len as u32).map(|k| window(&digits, BITS, 0, 64 * k, 64)).collect()
 }
 
 /// The low `count` columns of the product of two numbers in digits.

@@ -1,0 +1,118 @@
+//! Sums and products of field elements and complex numbers, in machine words.
+//!
+//! Between being unpacked and packed again, a number is in whatever form is fastest, and is reduced
+//! only when the next operation needs that. An element-wise operation packs at once, and a transform
+//! only after its last butterfly.
+
+mod digits;
+mod goldilocks;
+mod limbs;
+mod small;
+
+use num_bigint::BigUint;
+use smallvec::{SmallVec, smallvec};
+
+use crate::build::Val;
+use crate::field::Prime;
+use crate::ir::Type;
+use crate::target::Target;
+
+/// The words of a number.
+pub type Words<'b> = SmallVec<[Val<'b>; 5]>;
+
+/// An unpacked number.
+#[derive(Clone)]
+pub struct Number<'b> {
+    /// Its words.
+    pub words: Words<'b>,
+    /// A residue is less than this many times its modulus.
+    pub bound: u32,
+}
+
+impl<'b> Number<'b> {
+    fn of(word: Val<'b>, bound: u32) -> Self {
+        Self { words: smallvec![word], bound }
+    }
+}
+
+/// What a transform does to its elements.
+pub trait Arithmetic {
+    /// The type and the count of the words of a number.
+    fn words(&self) -> (Type, usize);
+
+    /// The number that a stored element stands for.
+    fn unpack<'b>(&self, stored: Val<'b>) -> Number<'b>;
+
+    /// The stored form of a number.
+    fn pack<'b>(&self, x: &Number<'b>) -> Val<'b>;
+
+    /// `x + y`.
+    fn add<'b>(&self, x: &Number<'b>, y: &Number<'b>) -> Number<'b>;
+
+    /// `x - y`.
+    fn sub<'b>(&self, x: &Number<'b>, y: &Number<'b>) -> Number<'b>;
+
+    /// `x` times a factor that the host has prepared. The result's bound does not depend on `x`.
+    fn scale<'b>(&self, x: &Number<'b>, factor: &[Val<'b>]) -> Number<'b>;
+}
+
+/// The arithmetic of a prime field.
+pub trait Residues: Arithmetic {
+    /// The words that [`Arithmetic::scale`] takes for a factor below the modulus.
+    fn prepare(&self, factor: &BigUint) -> Vec<u64>;
+
+    /// The stored form of the product of two stored elements. `y` need not be below the modulus.
+    fn multiply<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b>;
+
+    /// `x` times a factor below the modulus, and whether that came out negated.
+    fn times<'b>(&self, x: &Number<'b>, factor: &BigUint) -> (Number<'b>, bool) {
+        (by_constant(self, x, factor), false)
+    }
+}
+
+fn by_constant<'b>(field: &(impl Residues + ?Sized), x: &Number<'b>, factor: &BigUint) -> Number<'b> {
+    field.scale(x, &field.prepare(factor).into_iter().map(|word| x.words[0].like(word)).collect::<Words>())
+}
+
+/// The arithmetic that multiplies fastest on `target`.
+pub fn for_products(prime: &Prime, target: &Target) -> Box<dyn Residues> {
+    if target.has_ifma && prime.ty().bits() > 64 {
+        return Box::new(digits::Digits::new(prime));
+    }
+    for_sums(prime, target)
+}
+
+/// The arithmetic that has the least to unpack.
+pub fn for_sums(prime: &Prime, target: &Target) -> Box<dyn Residues> {
+    match prime.modulus {
+        _ if prime.is_goldilocks() => Box::new(goldilocks::Goldilocks),
+        &[modulus] if modulus < 1 << 31 => Box::new(small::Small { modulus }),
+        _ => Box::new(limbs::Limbs::new(prime, target)),
+    }
+}
+
+/// The inverse of an odd number modulo 2^64. Each of Newton's steps doubles the bits that are right.
+fn word_inverse(odd: u64) -> u64 {
+    (0..6).fold(1, |inverse: u64, _| inverse.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(inverse))))
+}
+
+/// The low `count` digits of `bits` each.
+fn digits_of(number: &BigUint, bits: u32, count: usize) -> Vec<u64> {
+    let low = |number: BigUint| number.iter_u64_digits().next().unwrap_or(0) & (u64::MAX >> (64 - bits));
+    (0..count as u32).map(|k| low(number >> (bits * k))).collect()
+}
+
+/// The limbs of type `limb` of an integer.
+fn split(x: Val, limb: Type) -> Words {
+    (0..x.ty().bits()).step_by(limb.bits() as usize).map(|start| (x >> start).cast(limb)).collect()
+}
+
+/// The integer of type `ty` with these limbs.
+fn join<'b>(limbs: &[Val<'b>], ty: Type) -> Val<'b> {
+    let word = |limbs: &[Val<'b>]| match *limbs {
+        [low, high] => high.cast(Type::U64) << 32 | low.cast(Type::U64),
+        _ => limbs[0].cast(Type::U64),
+    };
+    let words: Words = limbs.chunks(8 / limbs[0].ty().bytes() as usize).map(word).collect();
+    if let [word] = words[..] { word.cast(ty) } else { limbs[0].builder.op(crate::ir::Op::Concat, ty, &words) }
+}

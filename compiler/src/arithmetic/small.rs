@@ -1,0 +1,65 @@
+//! Primes below 2^31, in one 32-bit word that has room for twice the modulus.
+
+use num_bigint::BigUint;
+
+use super::{Arithmetic, Number, Residues, digits_of, word_inverse};
+use crate::build::Val;
+use crate::ir::Type;
+
+pub struct Small {
+    pub modulus: u32,
+}
+
+impl Small {
+    /// Where taking the modulus away wraps, it gives more than was there.
+    fn reduced<'b>(&self, x: &Number<'b>) -> Val<'b> {
+        let word = x.words[0];
+        if x.bound == 1 { word } else { word.min(word - self.modulus) }
+    }
+}
+
+fn high<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
+    x.wide_mul_add(y, 0, 0).1
+}
+
+impl Arithmetic for Small {
+    fn words(&self) -> (Type, usize) {
+        (Type::U32, 1)
+    }
+
+    fn unpack<'b>(&self, stored: Val<'b>) -> Number<'b> {
+        Number::of(stored, 1)
+    }
+
+    fn pack<'b>(&self, x: &Number<'b>) -> Val<'b> {
+        self.reduced(x)
+    }
+
+    fn add<'b>(&self, x: &Number<'b>, y: &Number<'b>) -> Number<'b> {
+        Number::of(self.reduced(x) + self.reduced(y), 2)
+    }
+
+    fn sub<'b>(&self, x: &Number<'b>, y: &Number<'b>) -> Number<'b> {
+        Number::of(self.reduced(x) - self.reduced(y) + self.modulus, 2)
+    }
+
+    /// Shoup's product: the prepared quotient gives the true one, or one less, for any `x`.
+    fn scale<'b>(&self, x: &Number<'b>, factor: &[Val<'b>]) -> Number<'b> {
+        let x = x.words[0];
+        Number::of(x * factor[0] - high(x, factor[1]) * self.modulus, 2)
+    }
+}
+
+impl Residues for Small {
+    fn prepare(&self, factor: &BigUint) -> Vec<u64> {
+        let factor = digits_of(factor, 32, 1)[0];
+        vec![factor, (factor << 32) / u64::from(self.modulus)]
+    }
+
+    /// Montgomery's product: a multiple of the modulus with the same low word is taken away.
+    fn multiply<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
+        let multiple = x * y * word_inverse(self.modulus.into());
+        let difference = high(x, y) - high(multiple, x.like(self.modulus));
+        difference.min(difference + self.modulus)
+    }
+}
