@@ -1,0 +1,106 @@
+//! The threads beside the caller.
+//!
+//! Waking one takes tens of microseconds, and handing work to one that is awake less than one. Calls
+//! mostly come in runs, so after a job a helper stays awake for a moment.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use accfuse_compiler::{Error, ErrorKind, Result};
+use parking_lot::Mutex;
+
+use super::job::Job;
+
+/// How long a helper waits for the next job: about as long as it would take to wake it again.
+const LINGER: Duration = Duration::from_micros(100);
+
+/// A job, whatever its type.
+pub trait Shared: Send + Sync {
+    fn help(&self, worker: usize);
+}
+
+impl<E: Send, F: Fn(Range<u64>) -> Result<(), E> + Send + Sync> Shared for Job<E, F> {
+    fn help(&self, worker: usize) {
+        self.work(worker);
+    }
+}
+
+pub struct Helpers {
+    pool: rayon::ThreadPool,
+    desks: Vec<Arc<Desk>>,
+    created: Instant,
+    /// The nanoseconds from then to the last offer.
+    last_offer: AtomicU64,
+}
+
+/// Where one helper finds its next job.
+#[derive(Default)]
+#[repr(align(64))]
+struct Desk {
+    /// Whether there is one. It is for spinning on, and decides nothing.
+    has_job: AtomicBool,
+    inbox: Mutex<Inbox>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    job: Option<Arc<dyn Shared>>,
+    is_awake: bool,
+}
+
+impl Helpers {
+    pub fn new(count: usize) -> Result<Self> {
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(count).thread_name(|k| format!("accfuse-{k}"));
+        let pool = builder.build().map_err(|error| {
+            Error::new(ErrorKind::OutOfMemory, format!("cannot start {} threads: {error}", count + 1))
+        })?;
+        let desks = (0..count).map(|_| Arc::default()).collect();
+        Ok(Self { pool, desks, created: Instant::now(), last_offer: AtomicU64::new(0) })
+    }
+
+    pub fn count(&self) -> usize {
+        self.desks.len()
+    }
+
+    /// Offers a job to `wanted` helpers. Those that sleep are woken if it is long, or is one of a run.
+    pub fn offer(&self, job: Arc<dyn Shared>, wanted: usize, now: Instant, is_long: bool) {
+        let now = now.duration_since(self.created).as_nanos() as u64;
+        let since_last = now.abs_diff(self.last_offer.swap(now, Ordering::Relaxed));
+        let wakes = is_long || u128::from(since_last) < LINGER.as_nanos();
+        for (worker, desk) in (1..=wanted).zip(&self.desks) {
+            let mut inbox = desk.inbox.lock();
+            if inbox.is_awake || wakes {
+                let was_awake = std::mem::replace(&mut *inbox, Inbox { job: Some(job.clone()), is_awake: true }).is_awake;
+                drop(inbox);
+                desk.has_job.store(true, Ordering::Relaxed);
+                if !was_awake {
+                    let desk = desk.clone();
+                    self.pool.spawn(move || desk.serve(worker));
+                }
+            }
+        }
+    }
+}
+
+impl Desk {
+    fn serve(&self, worker: usize) {
+        loop {
+            let since = Instant::now();
+            while !self.has_job.load(Ordering::Relaxed) && since.elapsed() < LINGER {
+                std::hint::spin_loop();
+            }
+            self.has_job.store(false, Ordering::Relaxed);
+            let mut inbox = self.inbox.lock();
+            inbox.is_awake = inbox.job.is_some() || since.elapsed() < LINGER;
+            let (job, is_awake) = (inbox.job.take(), inbox.is_awake);
+            drop(inbox);
+            match job {
+                Some(job) => job.help(worker),
+                None if is_awake => {}
+                None => return,
+            }
+        }
+    }
+}
