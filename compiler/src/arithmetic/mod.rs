@@ -114,5 +114,9 @@ fn join<'b>(limbs: &[Val<'b>], ty: Type) -> Val<'b> {
         _ => limbs[0].cast(Type::U64),
     };
     let words: Words = limbs.chunks(8 / limbs[0].ty().bytes() as usize).map(word).collect();
-    if let [word] = words[..] { word.cast(ty) } else { limbs[0].builder.op(crate::ir::Op::Concat, ty, &words) }
+    if let [word] = words[..] {
+        word.cast(ty)
+    } else {
+        limbs[0].builder.op(crate::ir::Op::Concat, ty, &words)
+    }
 }

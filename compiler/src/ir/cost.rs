@@ -14,7 +14,8 @@ impl Func {
 
     /// About how many of them it runs.
     pub fn cost(&self) -> usize {
-        let has_loop = self.body.has_loop() || self.any(|inst| matches!(inst.op, Op::Modular(Modular::Inverse, _)));
+        let has_loop =
+            self.body.has_loop() || self.any(|inst| matches!(inst.op, Op::Modular(Modular::Inverse, _)));
         self.size() + if has_loop { LOOP_COST } else { 0 }
     }
 }

@@ -101,6 +101,13 @@ impl Unit {
         if from.bits() < 32 {
             return x.cast(Type::I32).cast(ty);
         }
+        if from.bits() == 64 && ty == Type::F64 && x.lanes() > 1 && self.0 < Isa::Avx512 {
+            // Each half becomes the low bits of a float, and only their sum is inexact.
+            let (bits, bias) = (x.cast(Type::U64), if from.is_signed() { 1u64 << 31 } else { 0 });
+            let high = ((bits >> 32) ^ (2f64.powi(84).to_bits() | bias)).bitcast(ty);
+            let low = (bits & u32::MAX | 2f64.powi(52).to_bits()).bitcast(ty);
+            return (high - (2f64.powi(84) + (bias << 32) as f64 + 2f64.powi(52))) + low;
+        }
         if from.is_signed() || self.0 >= Isa::Avx512 {
             return x.cast(ty);
         }

@@ -20,7 +20,7 @@ use accfuse_runtime::{Column, Counters, Device, Executor, HostBuffer, HostPool, 
 
 use crate::cranelift::Cranelift;
 use code::Code;
-use threads::Threads;
+use threads::{Pace, Threads};
 use x86::X86;
 
 const MOST_THREADS: usize = 1024;
@@ -89,6 +89,8 @@ struct Compiled {
     block_len: Option<u64>,
     /// About how many operations a position takes.
     cost: u64,
+    /// None if a loop makes it depend on the data.
+    pace: Option<Pace>,
     emitter: Emitter,
     lanes: u8,
 }
@@ -136,7 +138,15 @@ impl Device for Cpu {
         let code = Arc::new(self.cranelift.load(&object)?);
         self.counters.kernels_compiled.add(1);
         let block_len = (!variant.kernel.folds.is_empty()).then_some(self.block_len);
-        Ok(Compiled { code, block_len, cost: variant.kernel.cost() as u64, emitter, lanes: func.lanes() })
+        let pace = (!func.body.has_user_loop()).then(Pace::default);
+        Ok(Compiled {
+            pace,
+            code,
+            block_len,
+            cost: variant.kernel.cost() as u64,
+            emitter,
+            lanes: func.lanes(),
+        })
     }
 
     fn describe(&self, &Compiled { emitter, lanes, .. }: &Compiled) -> String {

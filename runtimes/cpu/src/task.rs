@@ -53,7 +53,12 @@ pub(crate) fn run(cpu: &Cpu, pass: &Pass<Cpu>, outputs: &mut [HostBuffer]) -> Re
         Some(block_len) => (rows * row_len.div_ceil(block_len).max(1), row_len.clamp(1, block_len)),
         None => (rows * row_len, 1),
     };
-    let work = Work { units, unit_cost: unit_len * pass.code.cost, most_units: MOST_POSITIONS / unit_len };
+    let work = Work {
+        units,
+        unit_cost: unit_len * pass.code.cost,
+        most_units: MOST_POSITIONS / unit_len,
+        pace: pass.code.pace.as_ref(),
+    };
 
     let call =
         move |code: &Code, columns: &Columns, arguments: &[u64], units: Range<u64>, mut status: Status| {

@@ -8,10 +8,11 @@ use super::arith::{add, is_zero, resized, trimmed};
 use super::bits::{leading, nudge_left, nudge_right};
 use super::buffer::Buffer;
 use super::digit::{self, Digit, reciprocal, reciprocal_of_pair, sub_product};
-use super::{Limbs, Lowering};
+use super::{Limbs, Lowering, estimate};
 use crate::build::Val;
 use crate::ir::Type;
 use crate::legalize::division;
+use crate::target::Isa;
 
 /// The most products of limbs in a division without loops, on a CPU: enough for eight limbs.
 const MAX_UNROLLED_PRODUCTS: usize = 120;
@@ -97,6 +98,11 @@ impl<'b> Lowering<'b> {
     }
 
     fn divide_long(&self, n: &[Val<'b>], d: &[Val<'b>]) -> Outcome<'b> {
+        // The reciprocal of a divisor that does not vary leaves the loop, and then long division is faster.
+        let varies = !d.iter().all(|limb| limb.constant().is_some() || limb.is_loop_invariant());
+        if self.target.isa() >= Isa::Avx2 && varies && n.len() <= estimate::MOST_LIMBS {
+            return estimate::divide(n, d);
+        }
         let mut top = leading(d, 3);
         top.limbs[2] = top.limbs[2].max(1);
         let spare = top.limbs[2].leading_zeros() & (self.limb.bits() - 1);

@@ -11,6 +11,7 @@ mod bits;
 mod buffer;
 mod digit;
 mod divide;
+mod estimate;
 mod float;
 mod multiply;
 pub(crate) mod radix52;

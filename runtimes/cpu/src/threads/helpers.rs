@@ -52,7 +52,8 @@ struct Inbox {
 
 impl Helpers {
     pub fn new(count: usize) -> Result<Self> {
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(count).thread_name(|k| format!("accfuse-{k}"));
+        let builder =
+            rayon::ThreadPoolBuilder::new().num_threads(count).thread_name(|k| format!("accfuse-{k}"));
         let pool = builder.build().map_err(|error| {
             Error::new(ErrorKind::OutOfMemory, format!("cannot start {} threads: {error}", count + 1))
         })?;
@@ -72,7 +73,8 @@ impl Helpers {
         for (worker, desk) in (1..=wanted).zip(&self.desks) {
             let mut inbox = desk.inbox.lock();
             if inbox.is_awake || wakes {
-                let was_awake = std::mem::replace(&mut *inbox, Inbox { job: Some(job.clone()), is_awake: true }).is_awake;
+                let was_awake =
+                    std::mem::replace(&mut *inbox, Inbox { job: Some(job.clone()), is_awake: true }).is_awake;
                 drop(inbox);
                 desk.has_job.store(true, Ordering::Relaxed);
                 if !was_awake {

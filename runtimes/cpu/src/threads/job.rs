@@ -68,7 +68,9 @@ impl<E, F: Fn(Range<u64>) -> Result<(), E>> Job<E, F> {
 
     fn drain(&self, part: &Part) -> u64 {
         // Steps shrink toward the end, where a long one would keep the other threads waiting.
-        let end_of = |start: u64| part.end.min(start + round((part.end - start) / 2).clamp(self.step_len.start, self.step_len.end));
+        let end_of = |start: u64| {
+            part.end.min(start + round((part.end - start) / 2).clamp(self.step_len.start, self.step_len.end))
+        };
         let claim = |start| (start < part.end).then(|| end_of(start));
         let mut settled = 0;
         while let Ok(start) = part.next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim) {

@@ -60,7 +60,9 @@ impl Work<'_> {
     /// Notes that `units` of it have run since `start`, and gives the seconds of each.
     fn time(&self, start: Instant, units: u64) -> f32 {
         let unit_seconds = start.elapsed().as_secs_f32() / units as f32;
-        self.pace.inspect(|pace| pace.0.store((unit_seconds / self.unit_cost as f32).to_bits(), Ordering::Relaxed));
+        self.pace.inspect(|pace| {
+            pace.0.store((unit_seconds / self.unit_cost as f32).to_bits(), Ordering::Relaxed)
+        });
         unit_seconds
     }
 }
@@ -90,7 +92,8 @@ impl Threads {
         }
         let Some(helpers) = &self.helpers else { return alone(0) };
         let is_short = |unit_seconds: f32, done: u64| {
-            work.units - done < 2 || !self.is_eager && unit_seconds * ((work.units - done) as f32) < WORTH_SHARING
+            work.units - done < 2
+                || !self.is_eager && unit_seconds * ((work.units - done) as f32) < WORTH_SHARING
         };
         let (done, unit_seconds) = match work.unit_seconds() {
             Some(unit_seconds) if is_short(unit_seconds, 0) => return alone(0),
@@ -125,7 +128,12 @@ impl Threads {
         let least = if self.is_eager { 1 } else { units_in(STEP_TIME.start) };
         let workers = (len / least).clamp(2, helpers.count() as u64 + 1) as usize;
         let job = Arc::new(Job::new(step, units, workers, least..units_in(STEP_TIME.end)));
-        helpers.offer(job.clone(), workers - 1, start, self.is_eager || unit_seconds * len as f32 > WORTH_WAKING);
+        helpers.offer(
+            job.clone(),
+            workers - 1,
+            start,
+            self.is_eager || unit_seconds * len as f32 > WORTH_WAKING,
+        );
         let own = job.work(0);
         if own > 0 {
             work.time(start, own);
