@@ -5,6 +5,10 @@ use std::fmt;
 use num_bigint::BigUint;
 
 use crate::ir::Type;
+use crate::{Error, ErrorKind, Result};
+
+/// The bases of Miller and Rabin's test. They prove any prime below 2^78.
+const WITNESSES: [u32; 12] = [2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37];
 
 /// A prime field. An element is stored as an unsigned integer below the modulus, in the same form
 /// on every backend: `x * R` for the element `x`, where `R` is `2^`[`radix_bits`](Self::radix_bits).
@@ -37,6 +41,41 @@ impl Prime {
         BigUint::from_slice(self.modulus)
     }
 
+    /// The stored form of the element that `number` is congruent to.
+    pub fn stored(&self, number: &BigUint) -> BigUint {
+        (number << self.radix_bits()) % self.order()
+    }
+
+    /// Whether a number that is no multiple of the modulus has a root of the prime `degree`.
+    pub fn has_root(&self, number: &BigUint, degree: u32) -> bool {
+        let units = self.order() - 1u32;
+        &units % degree != BigUint::ZERO || number.modpow(&(units / degree), &self.order()) == 1u32.into()
+    }
+
+    /// An error if the odd modulus is composite, or if the generator gives no root of unity of order `2^s`.
+    pub fn check(&self) -> Result<()> {
+        let (order, generator) = (self.order(), BigUint::from(self.generator));
+        let problem = if !WITNESSES.iter().all(|&witness| self.looks_prime_to(witness.into())) {
+            format!("the modulus {order} of a field is not prime")
+        } else if &generator % &order == BigUint::ZERO || self.has_root(&generator, 2) {
+            format!(
+                "{generator} is no generator modulo {order}: it is a square, so some roots of unity are not its powers"
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::InvalidProgram, problem))
+    }
+
+    fn looks_prime_to(&self, witness: BigUint) -> bool {
+        let (order, twos) = (self.order(), self.two_adicity());
+        let minus_one = &order - 1u32;
+        let first = witness.modpow(&(&minus_one >> twos), &order);
+        let is_trivial = witness % &order == BigUint::ZERO || first == 1u32.into();
+        let squares = std::iter::successors(Some(first), |power| Some(power * power % &order));
+        is_trivial || squares.take(twos as usize).any(|power| power == minus_one)
+    }
+
     /// The `s` of the longest transform, `2^s`.
     pub fn two_adicity(&self) -> u32 {
         (self.order() - 1u32).trailing_zeros().unwrap_or(0) as u32
@@ -58,6 +97,8 @@ pub enum Modular {
     Sub,
     /// `a * b`.
     Mul,
+    /// `a * b + c * d + ...`, with this many terms, from 1 to 4. It may reduce only once.
+    Dot(u8),
     /// `1 / a`, and 0 for 0.
     Inverse,
     /// The element that any integer of the stored width is congruent to.
@@ -69,6 +110,10 @@ pub enum Modular {
 impl Modular {
     /// The number of operands.
     pub fn arity(self) -> usize {
-        if matches!(self, Modular::Add | Modular::Sub | Modular::Mul) { 2 } else { 1 }
+        match self {
+            Modular::Add | Modular::Sub | Modular::Mul => 2,
+            Modular::Dot(terms) => 2 * usize::from(terms),
+            Modular::Inverse | Modular::FromInteger | Modular::ToInteger => 1,
+        }
     }
 }

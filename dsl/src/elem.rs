@@ -5,11 +5,14 @@ use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
 
-use accfuse_compiler::ir::Type;
+use accfuse_compiler::Location;
+use accfuse_compiler::field::Prime;
+use accfuse_compiler::ir::{Op, Type};
 use accfuse_runtime::{Column, HostBuffer, Input};
 use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 use smallvec::SmallVec;
 
+use crate::exp::trace::{self, Term};
 use crate::sealed::Sealed;
 use crate::{Error, ErrorKind, Exp, IntoExp, Result, Traced};
 
@@ -31,10 +34,29 @@ pub trait Prim: Leaf + Elem<Exp = Exp<Self>> + IntoExp<Self> + PartialEq + Debug
 pub trait Bits: Prim {}
 
 /// The numbers, which have `+`, `-`, `*` and `/`.
-pub trait Num: Prim {}
+pub trait Num: Prim {
+    /// What [`Exp::pow`] takes: `u64` in a field, and else `u32`.
+    type Exponent: Integer;
+}
+
+/// The elements that have a Fourier transform: those of a [`Field`](crate::Field), and complex floats.
+pub trait Fft: Num {
+    /// The base field, unless this is complex.
+    #[doc(hidden)]
+    const PRIME: Option<&'static Prime> = None;
+
+    /// Checks the parameters of a field, as any program that computes in it does.
+    ///
+    /// # Errors
+    /// `InvalidProgram` if the modulus is composite, the generator is a square, or the
+    /// polynomial of an extension has a factor.
+    fn check_parameters() -> Result<()> {
+        Ok(())
+    }
+}
 
 /// The integers and floats, which can be compared and cast.
-pub trait Ordered: Num + PartialOrd {}
+pub trait Ordered: Num<Exponent = u32> + PartialOrd {}
 
 /// The integers, Rust's own and the [wide](crate::BigWord) ones. Their arithmetic wraps.
 pub trait Integer: Ordered + Bits + Pod {
@@ -43,12 +65,13 @@ pub trait Integer: Ordered + Bits + Pod {
 }
 
 /// `f32` and `f64`.
-pub trait Float: Ordered {
+pub trait Float: Ordered + Pod {
     /// The unsigned integer of the same size.
     type Unsigned: Integer;
 }
 
-/// The targets of [`Exp::cast`] from `T`: any integer or float, from any of those or from `bool`.
+/// The targets of [`Exp::cast`] from `T`: any integer or float, from any of those or from `bool`;
+/// an element of a field, from an integer or `bool`; and an integer, from an element of a prime field.
 pub trait CastFrom<T>: Prim + Sealed<fn(T)> {}
 impl<T: Ordered, U: Ordered> CastFrom<T> for U {}
 impl<U: Ordered> CastFrom<bool> for U {}
@@ -73,9 +96,35 @@ pub trait Layout: Sized {
 }
 
 /// How the compiler sees a primitive. Its bytes are the same there as in Rust.
+///
+/// The methods suit a type whose arithmetic is that of its machine type.
 pub trait Machine: NoUninit + CheckedBitPattern + Send + Sync {
     #[doc(hidden)]
     const MACHINE_TYPE: Type;
+
+    /// Records an operation whose first operand has this type.
+    #[doc(hidden)]
+    fn operate(op: Op, result: Type, args: &[Term], caller: Location) -> Term {
+        trace::operate(op, Self::MACHINE_TYPE, result, args, caller)
+    }
+
+    /// The integer, float or `bool` that a cast starts from.
+    #[doc(hidden)]
+    fn cast_to_number(term: Term, _caller: Location) -> (Type, Term) {
+        (Self::MACHINE_TYPE, term)
+    }
+
+    /// The cast of such a number to this type.
+    #[doc(hidden)]
+    fn cast_from_number(_ty: Type, number: Term, caller: Location) -> Term {
+        trace::apply(Op::Cast, Self::MACHINE_TYPE, &[number], caller)
+    }
+
+    /// [`lit`](crate::lit).
+    #[doc(hidden)]
+    fn literal(value: f64, caller: Location) -> Term {
+        trace::literal(value, Self::MACHINE_TYPE, caller)
+    }
 }
 
 pub(crate) fn types_of<T: Elem>() -> Vec<Type> {
@@ -138,7 +187,13 @@ macro_rules! primitives {
         primitives!(@impl $generics $T: $crate::elem::Machine { const MACHINE_TYPE: Type = $machine; });
         primitives!(@impl $generics $T: $crate::Leaf {});
         primitives!(@impl $generics $T: $crate::Prim {});
-        $(primitives!(@impl $generics $T: $crate::$Trait {});)*
+        $(primitives!(@marker $generics $T: $Trait);)*
+    };
+    (@marker $generics:tt $T:ty: Num) => {
+        primitives!(@impl $generics $T: $crate::Num { type Exponent = u32; });
+    };
+    (@marker $generics:tt $T:ty: $Trait:ident) => {
+        primitives!(@impl $generics $T: $crate::$Trait {});
     };
     (@impl [$($generics:tt)*] $T:ty: $Trait:path { $($items:tt)* }) => {
         impl<$($generics)*> $Trait for $T { $($items)* }
@@ -177,6 +232,17 @@ macro_rules! for_each_native_number {
     };
 }
 pub(crate) use for_each_native_number;
+
+/// Calls a macro for each kind of [`Fft`] element: its generics, its type, and that of a literal for it.
+macro_rules! for_each_fft_literal {
+    ($apply:ident $($first:ident)?) => {
+        $apply!($($first)? [F: $crate::Field] F, u64);
+        $apply!($($first)? [P: $crate::FieldParameters] $crate::Fp<P>, $crate::Fp<P>);
+        $apply!($($first)? [E: $crate::ExtensionParameters<N>, const N: usize] $crate::Extension<E, N>, $crate::Extension<E, N>);
+        $apply!($($first)? [T: $crate::Float] $crate::Complex<T>, $crate::Complex<T>);
+    };
+}
+pub(crate) use for_each_fft_literal;
 
 macro_rules! tuple {
     ($($A:ident $X:ident $k:tt)*) => {

@@ -21,12 +21,14 @@
 //! | [`Acc`], [`Scalar`] | An array that is described and not yet computed |
 //! | [`Exp`] | One element, as a closure sees it |
 //! | [`BigWord`], [`BigInt`] | Integers of up to 4,096 bits, which are elements like `u32` or `i128` |
+//! | [`Fp`], [`Extension`], [`Complex`] | Elements of prime fields and their extensions, and complex numbers |
 //! | [`Backend`] | Where programs run: [`run`](Backend::run) once, or [`run1`](Backend::run1) and call often |
 //!
 //! Building a graph never fails. A mistake in it, like a fault while it runs, comes back from
 //! `run`, `run1` or `call` as an [`Error`] that names your line.
 //!
-//! Every trait here is sealed: use them as bounds in generic code.
+//! The traits that describe a field are yours to implement. All others are sealed: use them as
+//! bounds in generic code.
 
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
 compile_error!("accfuse needs a 64-bit little-endian host");
@@ -34,9 +36,11 @@ compile_error!("accfuse needs a 64-bit little-endian host");
 mod acc;
 mod array;
 mod backend;
+mod complex;
 mod elem;
 mod error;
 mod exp;
+mod field;
 mod shape;
 mod wide;
 
@@ -45,16 +49,23 @@ pub use acc::{Acc, IntoScalar, Operand, Scalar, fill, sequence, tabulate};
 pub use accfuse_gpu::wgpu;
 pub use array::Array;
 pub use backend::{Args, Arrays, Backend, BackendBuilder, Compiled, InstructionSet, Plan, Stats};
-pub use elem::{Bits, CastFrom, Elem, Float, Integer, Leaf, Num, Ordered, Prim};
+pub use elem::{Bits, CastFrom, Elem, Fft, Float, Integer, Leaf, Num, Ordered, Prim};
 pub use error::{Error, ErrorKind, Result};
 pub use exp::{Exp, IntoExp, Rhs, Traced, cond, constant, lit, while_loop};
+pub use field::{
+    BabyBear, BabyBear4, Bls12381Fr, Bn254Fr, Goldilocks, Goldilocks2, Goldilocks3, RiscZeroBabyBear4,
+    Stark252,
+};
+pub use field::{Extension, ExtensionParameters, Field, FieldParameters, Fp, parameters};
+pub use num_complex::Complex;
 pub use shape::{Axis, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, HostShape, IntoShape};
 pub use wide::{BigInt, Int96, Int128, Int160, Int192, Int224, Int256, Int512};
 pub use wide::{BigWord, Word96, Word128, Word160, Word192, Word224, Word256, Word512};
 
 /// What most programs use. It has no trait, `Result` or `Error`, so it cannot clash with yours.
 pub mod prelude {
-    pub use crate::{Acc, Array, Backend, Compiled, Dim0, Dim1, Dim2, Exp, Scalar};
+    pub use crate::{Acc, Array, Backend, Compiled, Complex, Dim0, Dim1, Dim2, Exp, Scalar};
+    pub use crate::{BabyBear, Bls12381Fr, Bn254Fr, Goldilocks, Stark252};
     pub use crate::{BigInt, BigWord, Int128, Int256, Word128, Word256};
     pub use crate::{cond, constant, fill, lit, sequence, tabulate, while_loop};
 }

@@ -100,7 +100,7 @@ impl Extract {
         let is_plain = |ty: Type| term_type(ty) == ty;
         match op {
             Op::NonZero(_) | Op::After => args[0],
-            _ if ty.is_float() => self.known(Interval::any(term_type(ty))),
+            _ if ty.is_float() || ty.is_record() => self.known(Interval::any(term_type(ty))),
             Op::Const(bits) => self.known(Interval::exactly(bits)),
             Op::Position => self.formulas.push(Formula::Grid(0)),
             Op::Row => self.formulas.push(Formula::Grid(1)),
@@ -130,7 +130,7 @@ impl Extract {
 
 /// The type of the term that stands for a value.
 fn term_type(ty: Type) -> Type {
-    if ty.is_float() || ty.bits() > 64 { Type::U64 } else { ty }
+    if ty.is_float() || ty.is_record() || ty.bits() > 64 { Type::U64 } else { ty }
 }
 
 /// The part of a 64-bit word that a value of `ty` fills.

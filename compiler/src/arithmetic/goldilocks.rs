@@ -94,7 +94,9 @@ impl Residues for Goldilocks {
     fn times<'b>(&self, x: &Number<'b>, factor: &BigUint) -> (Number<'b>, bool) {
         let doubled = |&power: &u64| Some((2 * u128::from(power) % u128::from(MODULUS)) as u64);
         let wanted = digits_of(factor, 64, 1)[0];
-        let Some(exponent) = std::iter::successors(Some(1), doubled).take(192).position(|power| power == wanted) else {
+        let Some(exponent) =
+            std::iter::successors(Some(1), doubled).take(192).position(|power| power == wanted)
+        else {
             return (by_constant(self, x, factor), false);
         };
         let (word, is_negated) = (x.words[0], exponent >= 96);

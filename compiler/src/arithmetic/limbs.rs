@@ -27,7 +27,13 @@ impl Limbs {
         let (stored, order) = (prime.ty(), prime.order());
         let bits = if stored.bits().is_multiple_of(target.limb_bits) { target.limb_bits } else { 32 };
         let modulus = digits_of(&order, bits, (stored.bits() / bits) as usize);
-        Self { stored, limb: Type::uint(bits), has_spare_bit: order.bits() < stored.bits().into(), order, modulus }
+        Self {
+            stored,
+            limb: Type::uint(bits),
+            has_spare_bit: order.bits() < stored.bits().into(),
+            order,
+            modulus,
+        }
     }
 
     fn modulus<'b>(&self, like: Val<'b>) -> Words<'b> {

@@ -64,6 +64,12 @@ pub trait Residues: Arithmetic {
     /// The stored form of the product of two stored elements. `y` need not be below the modulus.
     fn multiply<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b>;
 
+    /// [`Modular::Dot`](crate::field::Modular::Dot) of stored elements.
+    fn dot<'b>(&self, factors: &[Val<'b>]) -> Val<'b> {
+        let products = factors.chunks(2).map(|pair| self.unpack(self.multiply(pair[0], pair[1])));
+        self.pack(&products.reduce(|sum, product| self.add(&sum, &product)).expect("there is a term"))
+    }
+
     /// `x` times a factor below the modulus, and whether that came out negated.
     fn times<'b>(&self, x: &Number<'b>, factor: &BigUint) -> (Number<'b>, bool) {
         (by_constant(self, x, factor), false)
@@ -114,5 +120,9 @@ fn join<'b>(limbs: &[Val<'b>], ty: Type) -> Val<'b> {
         _ => limbs[0].cast(Type::U64),
     };
     let words: Words = limbs.chunks(8 / limbs[0].ty().bytes() as usize).map(word).collect();
-    if let [word] = words[..] { word.cast(ty) } else { limbs[0].builder.op(crate::ir::Op::Concat, ty, &words) }
+    if let [word] = words[..] {
+        word.cast(ty)
+    } else {
+        limbs[0].builder.op(crate::ir::Op::Concat, ty, &words)
+    }
 }

@@ -62,4 +62,14 @@ impl Residues for Small {
         let difference = high(x, y) - high(multiple, x.like(self.modulus));
         difference.min(difference + self.modulus)
     }
+
+    /// Four products fit 64 bits, and the high word of their sum is below twice the modulus.
+    fn dot<'b>(&self, factors: &[Val<'b>]) -> Val<'b> {
+        let products = factors.chunks(2).map(|pair| pair[0].cast(Type::U64) * pair[1].cast(Type::U64));
+        let sum = products.reduce(|sum, product| sum + product).expect("there is a term");
+        let top = Number::of((sum >> 32).cast(Type::U32), factors.len().div_ceil(4) as u32);
+        let multiple = sum.cast(Type::U32) * word_inverse(self.modulus.into());
+        let difference = self.reduced(&top) - high(multiple, multiple.like(self.modulus));
+        difference.min(difference + self.modulus)
+    }
 }

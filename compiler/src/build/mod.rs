@@ -120,21 +120,44 @@ impl Builder {
         self.op(Op::Const(bits & ty.mask()), ty, &[])
     }
 
-    /// The constant `value`, wrapped to an integer type or rounded to a float.
+    /// The constant `value`, wrapped to an integer type or rounded to a float. A record has it
+    /// in its first part, and zeros in the others.
     pub fn int(&self, ty: Type, value: i128) -> Val<'_> {
         match ty {
             Type::F32 | Type::F64 => self.float(ty, value as f64),
+            Type::Record { count, .. } => self.compose(&Vec::from_iter(
+                (0..count).map(|k| self.int(ty.part(), if k == 0 { value } else { 0 })),
+            )),
             _ => self.words(ty, |k| (value >> (64 * k).min(127)) as u64),
         }
     }
 
     /// The constant whose 64-bit words, least significant first, are `word(0)`, `word(1)`...
     pub fn words(&self, ty: Type, word: impl Fn(usize) -> u64) -> Val<'_> {
+        if ty.is_record() {
+            let limbs: Vec<u64> =
+                (0..ty.bits() as usize / 32).map(|k| word(k / 2) >> (32 * (k % 2)) & 0xffff_ffff).collect();
+            let part = |limbs: &[u64]| {
+                self.plain_words(ty.part(), |k| {
+                    limbs[2 * k] | limbs.get(2 * k + 1).map_or(0, |high| high << 32)
+                })
+            };
+            return self.compose(&Vec::from_iter(limbs.chunks(ty.part().bits() as usize / 32).map(part)));
+        }
+        self.plain_words(ty, word)
+    }
+
+    fn plain_words(&self, ty: Type, word: impl Fn(usize) -> u64) -> Val<'_> {
         if ty.bits() <= 64 {
             return self.bits(ty, word(0));
         }
         let words: Vec<Val> = (0..ty.words()).map(|k| self.bits(Type::U64, word(k))).collect();
         self.op(Op::Concat, ty, &words)
+    }
+
+    /// The record with these parts.
+    pub fn compose<'b>(&'b self, parts: &[Val<'b>]) -> Val<'b> {
+        self.op(Op::Compose, Type::record(parts[0].ty(), parts.len()), parts)
     }
 
     /// The float nearest to `value`.

@@ -54,6 +54,10 @@ fn conversion<'b>(op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
             };
             (cuts_the_middle || keeps_its_value).then(|| source.cast(ty))
         }
+        (Op::Part(k), Op::Compose) => {
+            let is_faultless = |other: u8| other == k || !x.arg(other.into()).is_tainted();
+            (0..x.ty().part_count()).all(is_faultless).then(|| x.arg(k.into()))
+        }
         (Op::AtMost(limit), _) if x.at_most() <= limit => Some(x),
         _ => None,
     }

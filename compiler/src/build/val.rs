@@ -191,6 +191,11 @@ impl<'b> Val<'b> {
         self.builder.op(Op::Select, yes.ty(), &[self, yes, yes.like(no)])
     }
 
+    /// [`Op::Part`].
+    pub fn part(self, k: u8) -> Self {
+        self.builder.op(Op::Part(k), self.ty().part(), &[self])
+    }
+
     /// [`Op::Cast`].
     pub fn cast(self, ty: Type) -> Self {
         self.builder.op(Op::Cast, ty, &[self])

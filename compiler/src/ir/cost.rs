@@ -14,7 +14,8 @@ impl Func {
 
     /// About how many of them it runs.
     pub fn cost(&self) -> usize {
-        let has_loop = self.body.has_loop() || self.any(|inst| matches!(inst.op, Op::Modular(Modular::Inverse, _)));
+        let has_loop =
+            self.body.has_loop() || self.any(|inst| matches!(inst.op, Op::Modular(Modular::Inverse, _)));
         self.size() + if has_loop { LOOP_COST } else { 0 }
     }
 }
@@ -22,10 +23,11 @@ impl Func {
 fn weight(func: &Func, inst: &Inst) -> usize {
     let limbs = inst.args.first().map_or(inst.ty, |&arg| func.ty(arg)).words().max(inst.ty.words());
     match inst.op {
-        Op::Const(_) | Op::Param | Op::Coord(_) | Op::Concat => 0,
+        Op::Const(_) | Op::Param | Op::Coord(_) | Op::Concat | Op::Part(_) | Op::Compose => 0,
         Op::Math(_) => 40,
         Op::Modular(Modular::Add | Modular::Sub, _) => 3 * limbs,
         Op::Modular(Modular::Inverse, _) => 12 * limbs * limbs,
+        Op::Modular(Modular::Dot(terms), _) => 8 + 4 * limbs * limbs * usize::from(terms),
         Op::Modular(..) => 8 + 4 * limbs * limbs,
         Op::Rem if inst.ty.is_float() => 60,
         Op::Div | Op::Rem if limbs > 1 => 20 * limbs * limbs.min(8),

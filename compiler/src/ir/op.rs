@@ -119,6 +119,11 @@ pub enum Op {
     /// Arithmetic on the stored elements of a prime field. Not legal.
     Modular(Modular, &'static Prime),
 
+    /// One part of a record. Not legal.
+    Part(u8),
+    /// The record with these parts. A fault in one is a fault of the whole. Not legal.
+    Compose,
+
     /// `a == b`, a `bool`.
     Eq,
     /// `a != b`.

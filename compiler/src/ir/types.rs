@@ -18,6 +18,16 @@ pub enum Type {
     F32,
     /// IEEE 754 binary64.
     F64,
+    /// Several parts of one type, side by side in memory: a complex number, or an element of an
+    /// extension field. It is chosen, moved and taken apart, and has no arithmetic. Not legal.
+    Record {
+        /// The width of a part, a multiple of 32.
+        bits: u16,
+        /// Whether the parts are floats. If not, they are unsigned integers.
+        is_float: bool,
+        /// The number of parts.
+        count: u8,
+    },
 }
 
 impl Type {
@@ -40,6 +50,31 @@ impl Type {
         Type::Int { bits: bits as u16, signed: true }
     }
 
+    /// A record of `count` unsigned integers or floats.
+    pub const fn record(part: Type, count: usize) -> Type {
+        Type::Record { bits: part.bits() as u16, is_float: part.is_float(), count: count as u8 }
+    }
+
+    /// The type of each part of a record. Any other type is its own one part.
+    pub const fn part(self) -> Type {
+        match self {
+            Type::Record { bits, is_float: false, .. } => Type::uint(bits as u32),
+            Type::Record { bits: 32, .. } => Type::F32,
+            Type::Record { .. } => Type::F64,
+            _ => self,
+        }
+    }
+
+    /// The number of its [parts](Self::part).
+    pub const fn part_count(self) -> u8 {
+        if let Type::Record { count, .. } = self { count } else { 1 }
+    }
+
+    /// Whether this is a record.
+    pub const fn is_record(self) -> bool {
+        matches!(self, Type::Record { .. })
+    }
+
     /// The number of bits that carry the value.
     pub const fn bits(self) -> u32 {
         match self {
@@ -47,6 +82,7 @@ impl Type {
             Type::Int { bits, .. } => bits as u32,
             Type::F32 => 32,
             Type::F64 => 64,
+            Type::Record { bits, count, .. } => bits as u32 * count as u32,
         }
     }
 
@@ -124,6 +160,7 @@ impl fmt::Display for Type {
             Type::Bool => f.write_str("bool"),
             Type::Int { bits, signed } => write!(f, "{}{bits}", if *signed { 'i' } else { 'u' }),
             Type::F32 | Type::F64 => write!(f, "f{}", self.bits()),
+            Type::Record { count, .. } => write!(f, "[{}; {count}]", self.part()),
         }
     }
 }

@@ -137,7 +137,16 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
     let is_number = ty != Type::Bool;
     let is_unsigned = ty.is_int() && !ty.is_signed();
     let is_index = |index: Type| index == Type::U32 || index == Type::U64;
+    let takes_records = matches!(
+        op,
+        Part(_) | Compose | Select | Read { .. } | After | Observe | Argument(_) | Load(_) | Store(_)
+    );
     match op {
+        _ if !takes_records && args.iter().chain([&ty]).any(|ty| ty.is_record()) => false,
+        Part(k) => {
+            matches!(args, [whole] if whole.is_record() && whole.part() == ty && k < whole.part_count())
+        }
+        Compose => ty.is_record() && args == vec![ty.part(); ty.part_count().into()],
         Param => false,
         Const(bits) => args.is_empty() && ty.bits() <= 64 && bits & !ty.mask() == 0,
         Add | Sub | Mul | Div | Rem | Min | Max => same(2) && is_number,

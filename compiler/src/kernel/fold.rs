@@ -2,7 +2,8 @@
 
 use super::Kernel;
 use crate::build::{Builder, Val, inline};
-use crate::ir::{Func, Op, Type};
+use crate::field::Modular;
+use crate::ir::{Func, Op, Type, Value};
 
 /// One fold of a [`Kernel`]. Its functions may read inputs and arguments, but no position.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -20,17 +21,36 @@ impl Fold {
     }
 
     /// For each column of a combiner, the one commutative operation that it is, if all are such.
+    /// That of a record is applied to each part.
     pub fn operations(combine: &Func) -> Option<Vec<Op>> {
         let (left, right) = combine.params.split_at(combine.body.results.len());
-        let operation = |(k, &result): (usize, _)| {
-            let inst: &crate::ir::Inst = &combine[result];
-            let commutes =
-                matches!(inst.op, Op::Add | Op::Mul | Op::Min | Op::Max | Op::And | Op::Or | Op::Xor);
-            let operands = [[left[k], right[k]], [right[k], left[k]]];
-            (commutes && operands.iter().any(|operands| inst.args[..] == *operands)).then_some(inst.op)
+        let operation = |(k, &result): (usize, &Value)| {
+            if combine[result].op != Op::Compose {
+                return commutative(combine, result, Some, [left[k], right[k]]);
+            }
+            let mut ops = (0..).zip(&combine[result].args).map(|(part, &value)| {
+                let whole = |arg: Value| (combine[arg].op == Op::Part(part)).then(|| combine[arg].args[0]);
+                commutative(combine, value, whole, [left[k], right[k]])
+            });
+            let first = ops.next()??;
+            ops.all(|op| op == Some(first)).then_some(first)
         };
         combine.body.results.iter().enumerate().map(operation).collect()
     }
+}
+
+/// The operation of `value`, if it commutes and the `source` of its operands is `[a, b]` in some order.
+fn commutative(
+    func: &Func,
+    value: Value,
+    source: impl Fn(Value) -> Option<Value>,
+    [a, b]: [Value; 2],
+) -> Option<Op> {
+    use Op::{Add, And, Max, Min, Mul, Or, Xor};
+    let (op, args) = (func[value].op, &func[value].args);
+    let commutes =
+        matches!(op, Add | Mul | Min | Max | And | Or | Xor | Op::Modular(Modular::Add | Modular::Mul, _));
+    (commutes && [[a, b], [b, a]].contains(&[source(args[0])?, source(args[1])?])).then_some(op)
 }
 
 /// The value that `op` ignores.
@@ -40,6 +60,11 @@ fn neutral(b: &Builder, op: Op, ty: Type) -> Val<'_> {
         false => b.int(ty, -1),
     };
     match op {
+        _ if ty.is_record() => b.compose(&vec![neutral(b, op, ty.part()); ty.part_count().into()]),
+        Op::Modular(Modular::Mul, prime) => {
+            let one = prime.stored(&1u32.into()).to_u64_digits();
+            b.words(ty, |k| one.get(k).copied().unwrap_or(0))
+        }
         Op::Add if ty.is_float() => b.float(ty, -0.0),
         Op::Min | Op::Max if ty.is_float() => b.float(ty, f64::NAN),
         Op::Min => greatest(),

@@ -7,4 +7,5 @@ pub mod machine;
 pub mod math;
 pub mod modular;
 pub mod narrow;
+pub mod records;
 pub mod subword;

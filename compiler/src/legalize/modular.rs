@@ -17,12 +17,14 @@ pub fn lower(func: &Func, target: &Target) -> Func {
     let mut fields = FxHashMap::default();
     rewrite(func, func.stage, |_, inst, args| {
         let Op::Modular(op, prime) = inst.op else { return None };
-        let (sums, products) = fields.entry(prime).or_insert_with(|| (for_sums(prime, target), for_products(prime, target)));
+        let (sums, products) =
+            fields.entry(prime).or_insert_with(|| (for_sums(prime, target), for_products(prime, target)));
         let (x, radix) = (args[0], BigUint::from(1u32) << prime.radix_bits());
         Some(match op {
             Modular::Add => sums.pack(&sums.add(&sums.unpack(x), &sums.unpack(args[1]))),
             Modular::Sub => sums.pack(&sums.sub(&sums.unpack(x), &sums.unpack(args[1]))),
             Modular::Mul => products.multiply(x, args[1]),
+            Modular::Dot(_) => products.dot(args),
             Modular::Inverse => inverse(x, prime, &**products),
             Modular::FromInteger => products.multiply(constant(x, &(radix.pow(2) % prime.order())), x),
             Modular::ToInteger if prime.radix_bits() == 0 => x,
@@ -42,7 +44,9 @@ fn inverse<'b>(x: Val<'b>, prime: &Prime, field: &dyn Residues) -> Val<'b> {
     let steps = b.int(Type::U32, 1)..b.int(Type::U32, bits.into());
     b.count(LoopKind::Bounded, steps, &[x], |step, power| {
         let place = step.like(bits - 1) - step;
-        let word = (0u32..).zip(&words).fold(step.like(0), |found, (k, &word)| (place >> 5).equals(k).select(step.like(word), found));
+        let word = (0u32..)
+            .zip(&words)
+            .fold(step.like(0), |found, (k, &word)| (place >> 5).equals(k).select(step.like(word), found));
         let square = field.multiply(power[0], power[0]);
         b.branch((word >> (place & 31) & 1).differs(0), || vec![field.multiply(square, x)], || vec![square])
     })[0]

@@ -7,7 +7,7 @@ use accfuse_compiler::ir::Op;
 
 use super::{Acc, Scalar};
 use crate::sealed::Sealed;
-use crate::{Axis, BigInt, BigWord, Bits, Dim, Dim0, Exp, Num, Ordered, Prim, Rhs};
+use crate::{Axis, BigInt, BigWord, Bits, Dim, Dim0, Exp, Field, Num, Ordered, Prim, Rhs};
 
 /// The right side of an operator on `Acc<T, D>`: a literal, a [`Scalar`], or an array of the
 /// same shape. On the right of a `Scalar`, an array of any shape.
@@ -107,8 +107,12 @@ macro_rules! literal_on_the_left {
     ($kind:ident: $($T:ty)*) => {$(
         literal_on_the_left!($kind [] $T, $T);
     )*};
+    (number $generics:tt $T:ty, $Left:ty) => {
+        literal_on_the_left!($generics $T, $Left: Add add Add, Sub sub Sub, Mul mul Mul, Div div Div);
+    };
     (float $generics:tt $T:ty, $Left:ty) => {
-        literal_on_the_left!($generics $T, $Left: Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Rem);
+        literal_on_the_left!(number $generics $T, $Left);
+        literal_on_the_left!($generics $T, $Left: Rem rem Rem);
     };
     (logical $generics:tt $T:ty, $Left:ty) => {
         literal_on_the_left!($generics $T, $Left: BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);
@@ -135,6 +139,17 @@ macro_rules! literal_on_the_left {
 }
 crate::elem::for_each_native_number!(literal_on_the_left);
 literal_on_the_left!(logical: bool);
+crate::elem::for_each_fft_literal!(literal_on_the_left number);
+
+impl<F: Field, D: Dim> Sealed<[Acc<F, D>; 2]> for u64 {}
+
+impl<F: Field, D: Dim> Operand<F, D> for u64 {
+    type Dim = D;
+
+    fn combine_with(self, left: &Acc<F, D>, f: impl FnOnce(Exp<F>, Exp<F>) -> Exp<F>) -> Acc<F, D> {
+        F::from(self).combine_with(left, f)
+    }
+}
 
 macro_rules! wide_literals {
     ($Wide:ident, $Literal:ident) => {

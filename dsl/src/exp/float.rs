@@ -85,7 +85,7 @@ impl<T: Float> Exp<T> {
     #[track_caller]
     pub fn powi(self, exponent: impl Rhs<i32>) -> Self {
         let exponent = exponent.into_rhs();
-        let power = self.power(exponent.abs().cast());
+        let power = self.pow(exponent.abs().cast::<u32>());
         exponent.lt(0).select::<T>(power.recip(), power)
     }
 

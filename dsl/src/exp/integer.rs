@@ -49,19 +49,6 @@ impl<T: Integer> Exp<T> {
         Self::from_term(trace::non_zero(T::MACHINE_TYPE, divisor.term(), self.term(), Location::caller()))
     }
 
-    /// `self` to a power. It wraps, and 0 to the power 0 is 1.
-    ///
-    /// ```
-    /// # use accfuse::prelude::*;
-    /// let powers = sequence::<u32>(3).map(|n| constant(10u128).pow(n * 15));
-    /// assert_eq!(Backend::auto()?.run(powers)?.to_vec()?, [0, 15, 30].map(|n| 10u128.pow(n)));
-    /// # Ok::<(), accfuse::Error>(())
-    /// ```
-    #[track_caller]
-    pub fn pow(self, exponent: impl Rhs<u32>) -> Self {
-        self.power(exponent.into_rhs())
-    }
-
     /// Shifts left by `amount`, or right if that is negative.
     ///
     /// As with `<<` and `>>`, the amount is not masked: at or past the width the result is 0,

@@ -14,14 +14,17 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
 
-use accfuse_compiler::ir::{Op, Type};
+use accfuse_compiler::ir::Op;
 
 pub use control::{cond, while_loop};
 
 use crate::elem::Machine;
 use crate::sealed::Sealed;
 use crate::wide::resize;
-use crate::{BigInt, BigWord, Elem, Integer, Num, Prim, Scalar};
+use crate::{
+    BigInt, BigWord, Complex, Elem, Extension, ExtensionParameters, Field, FieldParameters, Float, Fp,
+    Integer, Num, Prim, Scalar,
+};
 use trace::{Mistake, Term, Variable};
 
 /// A value of type `T` inside a closure of an array operation.
@@ -83,14 +86,14 @@ impl<T: Machine> Exp<T> {
         }
     }
 
-    fn term(self) -> Term {
+    pub(crate) fn term(self) -> Term {
         match self.form {
             Form::Constant(value) => Term::Constant(T::MACHINE_TYPE, bytemuck::bytes_of(&value).into()),
             Form::Variable(variable) => Term::Variable(variable),
         }
     }
 
-    fn from_term(term: Term) -> Self {
+    pub(crate) fn from_term(term: Term) -> Self {
         match term {
             Term::Constant(_, bytes) => Self::of(bytemuck::checked::pod_read_unaligned(&bytes)),
             Term::Variable(variable) => Self { form: Form::Variable(variable), not_send: PhantomData },
@@ -104,7 +107,7 @@ impl<T: Machine> Exp<T> {
 
     #[track_caller]
     pub(crate) fn unary<R: Prim>(self, op: Op) -> Exp<R> {
-        Exp::apply(op, &[self.term()])
+        Exp::from_term(T::operate(op, R::MACHINE_TYPE, &[self.term()], Location::caller()))
     }
 
     #[track_caller]
@@ -118,11 +121,17 @@ impl<T: Machine> Exp<T> {
         other: Exp<U>,
         caller: &'static Location,
     ) -> Exp<R> {
-        let (ty, mut other) = (T::MACHINE_TYPE, other.term());
-        if ty.is_int() && matches!(op, Op::Div | Op::Rem) {
-            other = trace::non_zero(ty, other, self.term(), caller);
-        }
-        Exp::from_term(trace::apply(op, R::MACHINE_TYPE, &[self.term(), other], caller))
+        Exp::from_term(T::operate(op, R::MACHINE_TYPE, &[self.term(), other.term()], caller))
+    }
+
+    /// A part of a record.
+    pub(crate) fn part<P: Machine>(self, k: usize, caller: &'static Location) -> Exp<P> {
+        Exp::from_term(trace::apply(Op::Part(k as u8), P::MACHINE_TYPE, &[self.term()], caller))
+    }
+
+    /// The record with these parts.
+    pub(crate) fn compose<P: Machine, const N: usize>(parts: [Exp<P>; N], caller: &'static Location) -> Self {
+        Self::from_term(trace::apply(Op::Compose, T::MACHINE_TYPE, &parts.map(Exp::term), caller))
     }
 }
 
@@ -186,7 +195,7 @@ pub trait IntoExp<T: Elem>: Sealed<Exp<T>> {
 /// The right operand of an operation on `Exp<T>`: a literal, an [`Exp`] or a [`Scalar`].
 ///
 /// A `u128` stands for a [`BigWord`] and an `i128` for a [`BigInt`]. One that the type cannot hold
-/// makes the program `InvalidProgram`.
+/// makes the program `InvalidProgram`. A `u64` stands for the element of a [`Field`] that it is congruent to.
 pub trait Rhs<T>: Sealed<(Exp<T>,)> {
     #[doc(hidden)]
     #[track_caller]
@@ -214,6 +223,11 @@ operands! {
     Rhs into_rhs (Exp<T>,): [T: Prim] T, Exp<T>, |exp| exp;
     Rhs into_rhs (Exp<T>,): [T: Prim] T, Scalar<T>, |scalar| scalar.get();
     Rhs into_rhs (Exp<T>,): [T: Prim] T, &Scalar<T>, |scalar| scalar.get();
+    Rhs into_rhs (Exp<F>,): [F: Field] F, u64, |value| Exp::of(F::from(value));
+    IntoExp into_exp Exp<Fp<P>>: [P: FieldParameters] Fp<P>, Fp<P>, |value| Exp::of(value);
+    IntoExp into_exp Exp<Extension<E, D>>: [E: ExtensionParameters<D>, const D: usize] Extension<E, D>, Extension<E, D>, |value| Exp::of(value);
+    IntoExp into_exp Exp<Complex<T>>: [T: Float] Complex<T>, Complex<T>, |value| Exp::of(value);
+    IntoExp into_exp Exp<Complex<i16>>: [] Complex<i16>, Complex<i16>, |value| Exp::of(value);
 }
 
 macro_rules! literals {
@@ -297,7 +311,7 @@ pub fn constant<T: Elem>(value: T) -> T::Exp {
 /// A number in code that is generic over its type.
 ///
 /// A float is rounded to nearest. A number that `T` cannot hold, such as 0.5 or 300 for `u8`,
-/// makes the program `InvalidProgram`.
+/// makes the program `InvalidProgram`. A field takes whole numbers, and reduces them.
 ///
 /// ```
 /// # use accfuse::{Float, prelude::*};
@@ -309,13 +323,5 @@ pub fn constant<T: Elem>(value: T) -> T::Exp {
 /// ```
 #[track_caller]
 pub fn lit<T: Num>(value: impl Into<f64>) -> Exp<T> {
-    let (value, ty): (f64, Type) = (value.into(), T::MACHINE_TYPE);
-    let nearest: Exp<T> = Exp::of(value).unary(Op::Cast);
-    let fits = if ty.is_float() {
-        nearest.unary::<f64>(Op::Cast).as_constant().is_some_and(|held| held.is_finite() == value.is_finite())
-    } else {
-        let limit = 2f64.powi((ty.bits() - u32::from(ty.is_signed())) as i32);
-        value.fract() == 0.0 && value < limit && value >= if ty.is_signed() { -limit } else { 0.0 }
-    };
-    if fits { nearest } else { Exp::from_term(Mistake::Literal(value, ty).at(Location::caller())) }
+    Exp::from_term(T::literal(value.into(), Location::caller()))
 }

@@ -1,5 +1,7 @@
 //! What integers and floats have in common: comparisons, casts and signs.
 
+use std::panic::Location;
+
 use accfuse_compiler::ir::Op;
 
 use super::{Exp, Rhs, lit};
@@ -20,9 +22,13 @@ impl<T: Prim> Exp<T> {
 
     /// Rust's `as`. Integers extend by their own sign, or are cut; floats are rounded to nearest
     /// even; a float becomes an integer by rounding toward zero and saturating, with NaN as 0.
+    ///
+    /// An integer becomes the element of a field that it is congruent to. An element of a prime
+    /// field is cast as the integer below the modulus that it stands for.
     #[track_caller]
     pub fn cast<U: CastFrom<T>>(self) -> Exp<U> {
-        self.unary(Op::Cast)
+        let (ty, number) = T::cast_to_number(self.term(), Location::caller());
+        Exp::from_term(U::cast_from_number(ty, number, Location::caller()))
     }
 }
 

@@ -101,3 +101,23 @@ macro_rules! wide_on_the_left {
     )*};
 }
 crate::wide::for_each_wide!(wide_on_the_left);
+
+macro_rules! number_on_the_left {
+    ($generics:tt $T:ty, $Left:ty) => {
+        number_on_the_left!($generics $T, $Left: Add add);
+        number_on_the_left!($generics $T, $Left: Sub sub);
+        number_on_the_left!($generics $T, $Left: Mul mul);
+        number_on_the_left!($generics $T, $Left: Div div);
+    };
+    ([$($generics:tt)*] $T:ty, $Left:ty: $Trait:ident $method:ident) => {
+        impl<$($generics)*> $Trait<Exp<$T>> for $Left {
+            type Output = Exp<$T>;
+
+            #[track_caller]
+            fn $method(self, other: Exp<$T>) -> Exp<$T> {
+                Rhs::<$T>::into_rhs(self).$method(other)
+            }
+        }
+    };
+}
+crate::elem::for_each_fft_literal!(number_on_the_left);

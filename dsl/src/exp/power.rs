@@ -3,7 +3,7 @@
 use accfuse_compiler::ir::LoopKind;
 
 use super::control::repeat;
-use super::{Exp, Traced, lit};
+use super::{Exp, Rhs, Traced, lit};
 use crate::{Integer, Num};
 
 /// A constant exponent needs no loop while its bits times the words of the base are at most this.
@@ -45,9 +45,17 @@ pub(super) fn square_and_multiply<S: Traced, E: Integer>(
 }
 
 impl<T: Num> Exp<T> {
+    /// `self` to a power. An integer wraps, and 0 to the power 0 is 1.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let powers = sequence::<u32>(3).map(|n| constant(10u128).pow(n * 15));
+    /// assert_eq!(Backend::auto()?.run(powers)?.to_vec()?, [0, 15, 30].map(|n| 10u128.pow(n)));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
     #[track_caller]
-    pub(super) fn power(self, exponent: Exp<u32>) -> Self {
-        square_and_multiply(lit::<T>(1), self, exponent, self.unrolled_bits(), |a, b| a * b)
+    pub fn pow(self, exponent: impl Rhs<T::Exponent>) -> Self {
+        square_and_multiply(lit::<T>(1), self, exponent.into_rhs(), self.unrolled_bits(), |a, b| a * b)
     }
 
     /// The longest exponent that gives a power of this with no loop. There is no limit for a

@@ -3,6 +3,7 @@
 //! The closures being traced form a stack on the thread that traces them, and nothing is left
 //! there afterwards. A mistake never panics: the first one becomes the closure's result.
 
+use std::any::TypeId;
 use std::cell::RefCell;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
@@ -49,6 +50,9 @@ pub enum Mistake {
     NestedDependence,
     NoClosure,
     Literal(f64, Type),
+    Fraction(f64),
+    /// A field's parameters fail this check.
+    Parameters(fn() -> crate::Result<()>),
     DivideByZero(Type, u64),
     TooDeep,
     TooLarge,
@@ -71,6 +75,12 @@ impl Mistake {
                     .into()
             }
             Mistake::Literal(value, ty) => format!("the literal {value:?} is no value of {ty}"),
+            Mistake::Fraction(value) => {
+                format!(
+                    "the literal {value:?} is no element of a field: it must be whole, and less than 2^64 in size"
+                )
+            }
+            Mistake::Parameters(check) => return check().expect_err("it has failed before").0,
             Mistake::DivideByZero(ty, dividend) => return Fault::DivideByZero { ty }.error([dividend, 0]),
             Mistake::TooDeep => format!(
                 "`cond` and `while_loop` nest more than {MAX_NESTING} deep; use `select` for long chains"
@@ -103,6 +113,8 @@ struct Trace {
     scopes: Vec<u64>,
     reads: IndexMap<(*const Lazy, usize), Arc<Lazy>, FxBuildHasher>,
     sites: IndexSet<Location, FxBuildHasher>,
+    /// The fields whose parameters were checked.
+    fields: Vec<TypeId>,
     mistake: Option<(Mistake, Location)>,
 }
 
@@ -183,7 +195,7 @@ pub(crate) fn record<R>(
 ) -> Result<R, Term> {
     TRACES.with_borrow_mut(|traces| {
         let (trace, enclosing) = traces.split_last_mut().ok_or_else(|| Mistake::NoClosure.at(location))?;
-        let Trace { builder, scopes, reads, sites, mistake } = trace;
+        let Trace { builder, scopes, reads, sites, mistake, .. } = trace;
         let outcome = match *mistake {
             Some(blame) => Err(blame),
             None if builder.size() > MAX_OPERATIONS => Err((Mistake::TooLarge, location)),
@@ -216,6 +228,7 @@ pub(crate) fn trace(
             scopes,
             reads: IndexMap::default(),
             sites: IndexSet::default(),
+            fields: Vec::new(),
             mistake: None,
         })
     });
@@ -254,6 +267,43 @@ pub(crate) fn apply(op: Op, ty: Type, args: &[Term], location: Location) -> Term
     }
     record(location, |recorder| Ok(recorder.term(recorder.builder.op(op, ty, &recorder.vals(args)?))))
         .unwrap_or_else(|mistake| mistake)
+}
+
+/// [`apply`] on operands of type `from`, with a fault where an integer is divided by zero.
+pub(crate) fn operate(op: Op, from: Type, ty: Type, args: &[Term], location: Location) -> Term {
+    match args {
+        [dividend, divisor] if from.is_int() && matches!(op, Op::Div | Op::Rem) => {
+            let divisor = non_zero(from, divisor.clone(), dividend.clone(), location);
+            apply(op, ty, &[dividend.clone(), divisor], location)
+        }
+        _ => apply(op, ty, args, location),
+    }
+}
+
+/// The integer or the nearest float of type `ty`, or a mistake if that cannot hold `value`.
+pub(crate) fn literal(value: f64, ty: Type, location: Location) -> Term {
+    let fits = if ty.is_float() {
+        ty.float_value(ty.float_bits(value)).is_finite() == value.is_finite()
+    } else {
+        let limit = 2f64.powi((ty.bits() - u32::from(ty.is_signed())) as i32);
+        value.fract() == 0.0 && value < limit && value >= if ty.is_signed() { -limit } else { 0.0 }
+    };
+    if !fits {
+        return Mistake::Literal(value, ty).at(location);
+    }
+    apply(Op::Cast, ty, &[Term::Constant(Type::F64, value.to_le_bytes()[..].into())], location)
+}
+
+/// Makes the innermost closure invalid if the parameters of a field cannot work. It checks once for each closure.
+pub(crate) fn require_field(field: TypeId, check: fn() -> crate::Result<()>, location: Location) {
+    TRACES.with_borrow_mut(|traces| {
+        if let Some(trace) = traces.last_mut().filter(|trace| !trace.fields.contains(&field)) {
+            trace.fields.push(field);
+            if check().is_err() {
+                trace.mistake.get_or_insert((Mistake::Parameters(check), location));
+            }
+        }
+    });
 }
 
 /// `divisor`, with a fault where it is zero.

@@ -3,7 +3,7 @@
 mod arithmetic;
 mod convert;
 mod operators;
-mod text;
+pub(crate) mod text;
 mod traits;
 
 use std::cmp::Ordering;

@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, Result};
 const MAX_QUOTED: usize = 80;
 
 /// The start of a text, in quotes.
-struct Quoted<'a>(&'a str);
+pub(crate) struct Quoted<'a>(pub &'a str);
 
 impl Debug for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -25,7 +25,7 @@ impl Debug for Quoted<'_> {
 }
 
 /// Whether a number is negative, and its digits with no zeros in front.
-fn split(text: &str, radix: u32, is_signed: bool) -> Result<(bool, &str)> {
+pub(crate) fn split(text: &str, radix: u32, is_signed: bool) -> Result<(bool, &str)> {
     let invalid = |problem: String| Err(Error::new(ErrorKind::InvalidNumber, problem));
     if !(2..=36).contains(&radix) {
         return invalid(format!("the radix {radix} is not from 2 to 36"));

@@ -4,13 +4,17 @@
 //! So is the result of a loop that has not run: a loop runs only once its result is found to
 //! matter, and then whatever waited for it is evaluated again.
 
+use std::collections::HashMap;
+
 use accfuse_compiler::fault::Fault;
+use accfuse_compiler::field::Prime;
 use accfuse_compiler::ir::{Block, Func, Inst, Loop, Op, Stmt, Value};
 use accfuse_compiler::{Location, Result};
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
 
 use crate::datum::Datum;
+use crate::field::Field;
 
 /// The fields of one element.
 pub type Element = SmallVec<[Datum; 2]>;
@@ -26,6 +30,7 @@ pub struct Evaluator<'a> {
     func: &'a Func,
     reads: Vec<Readable<'a>>,
     sites: &'a [Location],
+    fields: HashMap<&'static Prime, Field>,
     values: Vec<Datum>,
     /// The loops that must run, by their first output.
     wanted: Vec<Value>,
@@ -35,7 +40,14 @@ pub struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     pub fn new(func: &'a Func, reads: Vec<Readable<'a>>, sites: &'a [Location]) -> Self {
+        let mut fields = HashMap::new();
+        for inst in func.insts.values() {
+            if let Op::Modular(_, prime) = inst.op {
+                fields.entry(prime).or_insert_with(|| Field::new(prime));
+            }
+        }
         Self {
+            fields,
             func,
             reads,
             sites,
@@ -158,6 +170,7 @@ impl<'a> Evaluator<'a> {
                 }
                 Datum::read(inst.ty, &array.bytes[position as usize * inst.ty.bytes() as usize..])
             }
+            Op::Modular(op, prime) => Datum::modular(op, &self.fields[prime], inst.ty, &args),
             op => Datum::apply(op, inst.ty, self.func.ty(inst.args[0]), &args),
         }
     }

@@ -3,10 +3,12 @@
 use std::rc::Rc;
 
 use accfuse_compiler::Error;
+use accfuse_compiler::field::Modular;
 use accfuse_compiler::ir::{Op, Type, Value};
 use num_bigint::BigInt;
 use num_traits::{FromPrimitive, ToPrimitive};
 
+use crate::field::Field;
 use crate::integer::Whole;
 use crate::{float, integer};
 
@@ -19,6 +21,8 @@ pub enum Datum {
     Wide(Rc<BigInt>),
     F32(f32),
     F64(f64),
+    /// The parts of a record, which are all values.
+    Record(Rc<[Datum]>),
     /// It is reported if it reaches a result.
     Fault(Error),
     /// It depends on the loop with this first output, which runs only if this reaches a result.
@@ -29,6 +33,10 @@ impl Datum {
     /// The value whose little-endian bytes begin `bytes`.
     pub fn read(ty: Type, bytes: &[u8]) -> Self {
         let bytes = &bytes[..ty.bytes() as usize];
+        if ty.is_record() {
+            let parts = bytes.chunks(ty.part().bytes() as usize);
+            return Datum::Record(parts.map(|bytes| Self::read(ty.part(), bytes)).collect());
+        }
         if ty.bits() > 64 {
             return Self::integer(ty, BigInt::from_signed_bytes_le(bytes));
         }
@@ -53,6 +61,10 @@ impl Datum {
                 bytes.fill(0);
                 bytes[..digits.len()].copy_from_slice(&digits);
             }
+            Datum::Record(parts) => {
+                let size = bytes.len() / parts.len();
+                parts.iter().zip(bytes.chunks_mut(size)).for_each(|(part, bytes)| part.write(bytes));
+            }
             _ => bytes.copy_from_slice(&self.low_bits().to_le_bytes()[..bytes.len()]),
         }
     }
@@ -64,7 +76,7 @@ impl Datum {
             Datum::Wide(_) => self.big().wrap(Type::U64).to_u64().expect("it was wrapped"),
             Datum::F32(value) => value.to_bits().into(),
             Datum::F64(value) => value.to_bits(),
-            Datum::Fault(_) | Datum::Waiting(_) => unreachable!("only values have bits"),
+            Datum::Record(_) | Datum::Fault(_) | Datum::Waiting(_) => unreachable!("only numbers have bits"),
         }
     }
 
@@ -128,11 +140,22 @@ impl Datum {
         }
     }
 
+    /// Arithmetic on the stored elements of a field, which have type `ty`.
+    pub fn modular(op: Modular, field: &Field, ty: Type, args: &[&Datum]) -> Self {
+        Self::integer(ty, field.apply(op, &Vec::from_iter(args.iter().map(|arg| arg.big()))))
+    }
+
     /// Arithmetic on values. `from` is the type of the first operand and `ty` that of the result.
     pub fn apply(op: Op, ty: Type, from: Type, args: &[&Datum]) -> Self {
         let arg = |k: usize| args[k.min(args.len() - 1)];
         match (op, from) {
             (Op::Select, _) => args[if args[0].is_zero() { 2 } else { 1 }].clone(),
+            (Op::Part(k), _) => {
+                let Datum::Record(parts) = args[0] else { unreachable!("the operand is a record") };
+                parts[usize::from(k)].clone()
+            }
+            (Op::Compose, _) => Datum::Record(args.iter().copied().cloned().collect()),
+            (Op::Modular(op, prime), _) => Self::modular(op, &Field::new(prime), ty, args),
             (Op::Cast, _) => args[0].cast(ty),
             (Op::Bitcast, _) => Self::from_bits(ty, args[0].low_bits()),
             (Op::Concat, _) => Self::integer(

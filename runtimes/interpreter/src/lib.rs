@@ -6,6 +6,7 @@
 mod arrays;
 mod closure;
 mod datum;
+mod field;
 mod float;
 mod integer;
 

@@ -24,6 +24,7 @@ pub fn scalar(ty: Type) -> Scalar {
         Type::Bool => ScalarKind::Bool,
         Type::Int { signed: true, .. } => ScalarKind::Sint,
         Type::Int { signed: false, .. } => ScalarKind::Uint,
+        Type::Record { .. } => unreachable!("a record is not legal"),
         Type::F32 | Type::F64 => ScalarKind::Float,
     };
     Scalar { kind, width: ty.bytes() as u8 }
@@ -135,7 +136,7 @@ impl Writer {
             Type::U64 => Literal::U64(bits),
             Type::I64 => Literal::I64(bits as i64),
             Type::I32 => Literal::I32(bits as i32),
-            Type::Int { .. } => Literal::U32(bits as u32),
+            _ => Literal::U32(bits as u32),
         };
         self.expr(Expression::Literal(literal))
     }

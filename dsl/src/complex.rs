@@ -1,0 +1,118 @@
+//! Complex numbers as elements. Their arithmetic follows the formulas of `num-complex`.
+
+use std::panic::Location;
+
+use accfuse_compiler::ir::{Op, Type};
+
+use crate::elem::{Machine, primitives};
+use crate::exp::trace::{Term, apply};
+use crate::{Complex, Exp, Fft, Float, IntoExp, Leaf, Num, Prim, Rhs, lit};
+
+// One word, so that a vector or a GPU's word holds whole numbers.
+primitives!([] Complex<i16> = Type::U32,);
+
+impl<T: Float> Leaf for Complex<T> {}
+impl<T: Float> Prim for Complex<T> {}
+impl<T: Float> Fft for Complex<T> {}
+
+impl<T: Float> Num for Complex<T> {
+    type Exponent = u32;
+}
+
+impl<T: Float> Machine for Complex<T> {
+    const MACHINE_TYPE: Type = Type::record(T::MACHINE_TYPE, 2);
+
+    fn operate(op: Op, _: Type, args: &[Term], caller: &'static Location) -> Term {
+        let parts = |term: &Term| [0, 1].map(|k| Exp::<Self>::from_term(term.clone()).part::<T>(k, caller));
+        let ([a, b], [c, d]) = (parts(&args[0]), parts(&args[args.len() - 1]));
+        let result = match op {
+            Op::Add => [a + c, b + d],
+            Op::Sub => [a - c, b - d],
+            Op::Neg => [-a, -b],
+            Op::Mul => [a * c - b * d, a * d + b * c],
+            Op::Div => [a * c + b * d, b * c - a * d].map(|part| part / (c * c + d * d)),
+            Op::Eq => return (a.eq(c) & b.eq(d)).term(),
+            Op::Ne => return (a.ne(c) | b.ne(d)).term(),
+            _ => unreachable!("complex numbers have no {op:?}"),
+        };
+        Exp::<Self>::compose(result, caller).term()
+    }
+
+    fn literal(value: f64, caller: &'static Location) -> Term {
+        Exp::<Self>::compose([Exp::from_term(T::literal(value, caller)), lit::<T>(0)], caller).term()
+    }
+}
+
+/// The parts of a `Complex<f32>`, `Complex<f64>` or `Complex<i16>`.
+impl<T: Prim> Exp<Complex<T>>
+where
+    Complex<T>: Prim,
+{
+    /// The number `re + im·i`.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let xs = Array::from(vec![3.0f32]).acc();
+    /// let squares = xs.map(|x| Exp::<Complex<f32>>::new(x, 1.0).pow(2));
+    /// assert_eq!(Backend::auto()?.run(squares)?.to_vec()?, [Complex::new(8.0, 6.0)]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn new(re: impl IntoExp<T>, im: impl IntoExp<T>) -> Self {
+        let (parts, caller) = ([re.into_exp(), im.into_exp()], Location::caller());
+        if T::MACHINE_TYPE.is_float() {
+            return Self::compose(parts, caller);
+        }
+        let [low, high] = parts.map(|part| {
+            Exp::<u16>::from_term(apply(Op::Cast, Type::uint(16), &[part.term()], caller)).cast::<u32>()
+        });
+        Self::from_term((low | high << 16).term())
+    }
+
+    /// The real part.
+    #[track_caller]
+    pub fn re(self) -> Exp<T> {
+        self.component(0)
+    }
+
+    /// The imaginary part.
+    #[track_caller]
+    pub fn im(self) -> Exp<T> {
+        self.component(1)
+    }
+
+    #[track_caller]
+    fn component(self, k: usize) -> Exp<T> {
+        if T::MACHINE_TYPE.is_float() {
+            return self.part(k, Location::caller());
+        }
+        (Exp::<u32>::from_term(self.term()) >> (16 * k as u32)).unary(Op::Cast)
+    }
+}
+
+impl<T: Float> Exp<Complex<T>> {
+    /// The conjugate, `re - im·i`.
+    #[track_caller]
+    pub fn conj(self) -> Self {
+        Self::new(self.re(), -self.im())
+    }
+
+    /// This times a real number.
+    #[track_caller]
+    pub fn scale(self, factor: impl Rhs<T>) -> Self {
+        let factor = factor.into_rhs();
+        Self::new(self.re() * factor, self.im() * factor)
+    }
+
+    /// The square of the magnitude.
+    #[track_caller]
+    pub fn norm_sqr(self) -> Exp<T> {
+        self.re() * self.re() + self.im() * self.im()
+    }
+
+    /// The magnitude, with no overflow on the way.
+    #[track_caller]
+    pub fn norm(self) -> Exp<T> {
+        self.re().hypot(self.im())
+    }
+}

@@ -1,0 +1,175 @@
+//! The elements of prime fields, on the host.
+
+use std::fmt::{self, Display};
+use std::hash::Hash;
+use std::str::FromStr;
+
+use accfuse_compiler::field::Prime;
+use num_bigint::BigUint;
+
+use super::bytes::{narrow, widen};
+use super::montgomery::{Modulus, Words, parse_modulus, words_of};
+use crate::wide::text::{Quoted, split};
+use crate::{Error, ErrorKind, Integer, Result};
+
+/// What defines a prime field. Implement it on a type of your own, and use [`Fp`] of that.
+///
+/// ```
+/// # use accfuse::{FieldParameters, Fp, prelude::*};
+/// enum KoalaBear {}
+/// impl FieldParameters for KoalaBear {
+///     type Word = u32;
+///     const MODULUS: &str = "2130706433";
+///     const GENERATOR: u64 = 3;
+/// }
+/// let factorial = tabulate(20, |i| i.cast::<Fp<KoalaBear>>() + 1).product();
+/// assert_eq!(Backend::auto()?.run(factorial)?.value()?, Fp::new(2_432_902_008_176_640_000));
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+///
+/// A composite modulus or a generator that is a square makes any program that computes in the
+/// field `InvalidProgram`. A modulus that is malformed, is even or does not suit its word does not compile:
+///
+/// ```compile_fail,E0080
+/// # use accfuse::{FieldParameters, Fp};
+/// enum Even {}
+/// impl FieldParameters for Even {
+///     type Word = u32;
+///     const MODULUS: &str = "65536";
+///     const GENERATOR: u64 = 3;
+/// }
+/// let one = Fp::<Even>::ONE;
+/// ```
+pub trait FieldParameters: 'static {
+    /// The narrowest of `u32`, `u64` and the [`BigWord`](crate::BigWord)s of up to 768 bits that holds the modulus.
+    type Word: Integer<Unsigned = Self::Word> + Eq + Hash + Display;
+    /// An odd prime, in decimal, or in hexadecimal after `0x`.
+    const MODULUS: &str;
+    /// A generator of the multiplicative group. The roots of unity are its powers.
+    const GENERATOR: u64;
+    /// Spares each closure the test of primality.
+    #[doc(hidden)]
+    const IS_KNOWN_TO_WORK: bool = false;
+}
+
+/// An element of the prime field that `P` describes: see [`Field`](super::Field).
+///
+/// It is compared, printed and parsed as the integer below the modulus that it stands for. Its
+/// bytes are a `P::Word` in a stored form, the same on every backend: that integer for
+/// [`Goldilocks`](super::Goldilocks), and else Montgomery's form with `R = 2^width`. `bytemuck` can
+/// make a value whose bytes are not below the modulus; arithmetic on that gives unspecified results.
+///
+/// ```
+/// # use accfuse::prelude::*;
+/// let halves = Array::from(vec![BabyBear::new(1), "10".parse()?]).acc() / 2;
+/// assert_eq!(format!("{:?}", Backend::auto()?.run(halves)?.to_vec()?), "[1006632961, 5]");
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[repr(transparent)]
+pub struct Fp<P: FieldParameters>(pub(super) P::Word);
+
+impl<P: FieldParameters> Fp<P> {
+    const LIMB_COUNT: usize = size_of::<P::Word>() / 4;
+    const LIMBS: &[u32] = &parse_modulus(P::MODULUS, Self::LIMB_COUNT);
+    pub(super) const DESCRIPTION: &Prime =
+        &Prime { modulus: Self::LIMBS.split_at(Self::LIMB_COUNT).0, generator: P::GENERATOR };
+    const ARITHMETIC: &Modulus = &Modulus::new(Self::DESCRIPTION);
+
+    /// The prime.
+    pub const MODULUS: P::Word = narrow(Self::ARITHMETIC.words);
+    /// 0.
+    pub const ZERO: Self = Self::new(0);
+    /// 1.
+    pub const ONE: Self = Self::new(1);
+    /// The generator of the multiplicative group.
+    pub const GENERATOR: Self = Self::new(P::GENERATOR);
+
+    /// The element that `value` is congruent to.
+    #[inline]
+    pub const fn new(value: u64) -> Self {
+        Self::of(Self::ARITHMETIC.stored(&words_of(value)))
+    }
+
+    /// The element that an integer of the field's own width is congruent to.
+    #[inline]
+    pub const fn from_integer(value: P::Word) -> Self {
+        Self::of(Self::ARITHMETIC.stored(&widen(value)))
+    }
+
+    /// The integer below the modulus that it stands for.
+    #[inline]
+    pub const fn to_integer(self) -> P::Word {
+        narrow(Self::ARITHMETIC.mul(&widen(self.0), &words_of(1)))
+    }
+
+    /// The root of unity that a transform of length `order` uses: `GENERATOR^((MODULUS - 1) / order)`.
+    /// There is none unless `order` is a power of two that divides `MODULUS - 1`.
+    pub fn root_of_unity(order: u64) -> Option<Self> {
+        let exists = order.is_power_of_two() && order.ilog2() <= Self::DESCRIPTION.two_adicity();
+        exists.then(|| {
+            super::power(Self::GENERATOR, &((Self::DESCRIPTION.order() - 1u32) / order).to_u64_digits())
+        })
+    }
+
+    /// `1 / self`, and 0 for 0.
+    pub fn inv(self) -> Self {
+        super::power(self, &Self::ARITHMETIC.combine(&Self::ARITHMETIC.words, &words_of(2), true).0)
+    }
+
+    #[inline(always)]
+    const fn of(stored: Words) -> Self {
+        Self(narrow(stored))
+    }
+
+    /// The element that a signed number is congruent to.
+    pub(super) const fn signed(size: u64, is_negative: bool) -> Self {
+        if is_negative { Self::ZERO.minus(Self::new(size)) } else { Self::new(size) }
+    }
+
+    pub(super) fn big(self) -> BigUint {
+        BigUint::from_bytes_le(bytemuck::bytes_of(&self.to_integer()))
+    }
+
+    #[inline]
+    pub(super) const fn plus(self, other: Self) -> Self {
+        Self::of(Self::ARITHMETIC.add(&widen(self.0), &widen(other.0)))
+    }
+
+    #[inline]
+    pub(super) const fn minus(self, other: Self) -> Self {
+        Self::of(Self::ARITHMETIC.sub(&widen(self.0), &widen(other.0)))
+    }
+
+    #[inline]
+    pub(super) const fn times(self, other: Self) -> Self {
+        Self::of(Self::ARITHMETIC.mul(&widen(self.0), &widen(other.0)))
+    }
+}
+
+impl<P: FieldParameters> From<u64> for Fp<P> {
+    #[inline]
+    fn from(value: u64) -> Self {
+        Self::new(value)
+    }
+}
+
+impl<P: FieldParameters> Display for Fp<P> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.to_integer().fmt(f)
+    }
+}
+
+/// In decimal. Malformed text is `InvalidNumber`, and a number from the modulus on is `OutOfRange`.
+impl<P: FieldParameters> FromStr for Fp<P> {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (digits, modulus) = (split(text, 10, false)?.1, Self::MODULUS.to_string());
+        if (digits.len(), digits) >= (modulus.len(), &modulus) {
+            let message = format!("{:?} is out of range for the field modulo {modulus}", Quoted(text));
+            return Err(Error::new(ErrorKind::OutOfRange, message));
+        }
+        let ten = Self::new(10);
+        Ok(digits.bytes().fold(Self::ZERO, |high, digit| high * ten + Self::new((digit - b'0').into())))
+    }
+}
