@@ -95,7 +95,16 @@ impl Pipeline {
     fn new(context: &Context, schedule: &Schedule, layout: &Layout) -> Result<Self> {
         let (device, interface) = (&context.device, interface(context, schedule, layout));
         let Interface { argument_words, has_immediates, .. } = interface;
-        let emit::Shader { module, bindings } = emit::module(&schedule.lower(layout)?, &interface)?;
+        let (func, most_nesting) = (schedule.lower(layout)?, context.limits.most_nesting);
+        if func.body.nesting() > most_nesting {
+            let message = format!(
+                "the branches and loops of a kernel nest {} deep, but this GPU driver runs only {most_nesting} \
+                 rightly: use `select` for long chains, or the CPU",
+                func.body.nesting()
+            );
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        let emit::Shader { module, bindings } = emit::module(&func, &interface)?;
         let storage =
             |memory: &Memory| BufferBindingType::Storage { read_only: matches!(memory, Memory::Input(_)) };
         let buffers =
