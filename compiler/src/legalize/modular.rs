@@ -24,6 +24,7 @@ pub fn lower(func: &Func, target: &Target) -> Func {
             Modular::Add => sums.pack(&sums.add(&sums.unpack(x), &sums.unpack(args[1]))),
             Modular::Sub => sums.pack(&sums.sub(&sums.unpack(x), &sums.unpack(args[1]))),
             Modular::Mul => products.multiply(x, args[1]),
+            Modular::Dot(_) => products.dot(args),
             Modular::Inverse => inverse(x, prime, &**products),
             Modular::FromInteger => products.multiply(constant(x, &(radix.pow(2) % prime.order())), x),
             Modular::ToInteger if prime.radix_bits() == 0 => x,
