@@ -1,0 +1,98 @@
+//! Where a transform gets its elements and leaves its results.
+
+use crate::arithmetic::{Arithmetic, Number};
+use crate::build::{Val, inline};
+use crate::ir::{Access, Memory, Op, Type};
+use crate::kernel::{Kernel, Variant};
+
+/// Unpacked numbers in memory, whose words are a `plane` apart.
+#[derive(Clone, Copy)]
+pub struct Area<'b> {
+    pub access: Access,
+    pub word: Type,
+    pub words: usize,
+    pub start: Val<'b>,
+    pub plane: u64,
+}
+
+impl<'b> Area<'b> {
+    /// The constant is added last, where it becomes part of the address.
+    fn places(self, index: Val<'b>, further: u64) -> impl Iterator<Item = Val<'b>> {
+        (0..self.words as u64).map(move |k| self.start + index + (further + k * self.plane))
+    }
+
+    pub fn load(self, index: Val<'b>, further: u64, bound: u32) -> Number<'b> {
+        Number { words: self.places(index, further).map(|place| index.builder.load(self.access, self.word, place)).collect(), bound }
+    }
+
+    pub fn store(self, index: Val<'b>, further: u64, number: &Number<'b>) {
+        self.places(index, further).zip(&number.words).for_each(|(place, &word)| index.builder.store(self.access, place, word));
+    }
+}
+
+/// The rows of an array, in the order of a transform.
+pub trait End<'b> {
+    /// The length of a row. A longer transform reads zeros past it, and writes nothing there.
+    fn len(&self) -> u64;
+
+    fn load(&self, row: Val<'b>, index: Val<'b>) -> Number<'b>;
+
+    fn store(&self, row: Val<'b>, index: Val<'b>, number: &Number<'b>);
+}
+
+/// The kernel before a transform, which computes its elements, or the one after it, which has
+/// them for its first input.
+pub struct Neighbour<'a, 'b> {
+    pub variant: &'a Variant,
+    pub arithmetic: &'a dyn Arithmetic,
+    pub len: u64,
+    pub is_reversed: bool,
+    /// Where its arguments and inputs start among those of the routine.
+    pub first_argument: usize,
+    pub first_input: usize,
+    /// The row of the array that the routine counts from, as a `u64`.
+    pub first_row: Val<'b>,
+}
+
+impl<'b> Neighbour<'_, 'b> {
+    /// The kernel's results, and their position.
+    fn apply(&self, row: Val<'b>, mut index: Val<'b>, transformed: Option<Val<'b>>) -> (Vec<Val<'b>>, Val<'b>) {
+        let (b, most) = (row.builder, self.variant.most());
+        if self.is_reversed {
+            index = index.reverse_bits() >> (index.ty().bits() - self.len.ilog2());
+        }
+        let row = (self.first_row + row.cast(Type::U64)).assume_at_most(most / self.len);
+        let column = index.cast(Type::U64).assume_at_most(self.len - 1);
+        let position = (row * self.len + column).assume_at_most(most);
+        let results = inline(b, &self.variant.specialised().element, &[], |inst, args| match inst.op {
+            Op::Position => Some(position),
+            Op::Row => Some(row),
+            Op::Column => Some(column),
+            op if op == Kernel::argument(Kernel::COLUMNS) => Some(b.bits(inst.ty, self.len)),
+            Op::Argument(word) => Some(b.op(Op::Argument(word + 2 * self.first_argument as u32), inst.ty, &[])),
+            Op::Load(access @ Access { memory: Memory::Input(input), .. }) => transformed.filter(|_| input == 0).or_else(|| {
+                let memory = Memory::Input(self.first_input as u32 + input - u32::from(transformed.is_some()));
+                Some(b.load(Access { memory, ..access }, inst.ty, args[0]))
+            }),
+            _ => None,
+        });
+        (results, position)
+    }
+}
+
+impl<'b> End<'b> for Neighbour<'_, 'b> {
+    fn len(&self) -> u64 {
+        self.len
+    }
+
+    fn load(&self, row: Val<'b>, index: Val<'b>) -> Number<'b> {
+        self.arithmetic.unpack(self.apply(row, index, None).0[0])
+    }
+
+    fn store(&self, row: Val<'b>, index: Val<'b>, number: &Number<'b>) {
+        let (results, position) = self.apply(row, index, Some(self.arithmetic.pack(number)));
+        for (output, result) in (0..).zip(results) {
+            row.builder.store(Access::of(Memory::Output(output), result.ty()), position, result);
+        }
+    }
+}

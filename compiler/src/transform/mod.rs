@@ -1,0 +1,99 @@
+//! Fourier transforms over prime fields and complex numbers, generated for one length and one machine.
+//!
+//! A transform is a few *passes* in Stockham's order, so nothing is ever sorted afterwards. A pass
+//! cuts its array into columns, and takes a *tile* of neighbouring ones through all the stages of a
+//! short transform in scratch space. Vector lanes run across the columns, so they never meet. The
+//! first pass reads from the kernel before the transform, and the last writes to the kernel after it.
+//!
+//! - `layout` factors the length into passes and stages.
+//! - `roots` has the roots of unity on the host, and `butterfly` the transform of one stage.
+//! - `pass` builds a pass, and `ends` its first loads and last stores.
+//! - `chirp` is Bluestein's way with lengths that have a large prime factor.
+//! - `recipe` puts passes together as routines.
+
+mod butterfly;
+mod chirp;
+mod ends;
+mod layout;
+mod pass;
+mod recipe;
+mod roots;
+
+use std::fmt;
+
+use num_bigint::BigUint;
+
+pub use recipe::{Recipe, Request, Step};
+
+use crate::field::Prime;
+use crate::{Error, ErrorKind, Result};
+
+/// A transform along the last axis, of any length that its domain allows.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Transform {
+    /// What is transformed.
+    pub domain: Domain,
+    /// If so it uses the inverse root, and divides by the length.
+    pub is_inverse: bool,
+    /// Whether its input, and whether its output, is in bit-reversed order. Only a field's may be.
+    pub is_reversed: [bool; 2],
+}
+
+/// The elements of a [`Transform`], and their roots of unity.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Domain {
+    /// Records of two floats. The root for the length `n` is `exp(-2πi / n)`.
+    Complex,
+    /// The root for each power of two is a power of `root`.
+    Field {
+        /// The field.
+        prime: &'static Prime,
+        /// An integer below the modulus.
+        root: BigUint,
+        /// The binary logarithm of its order.
+        order_bits: u32,
+    },
+}
+
+impl Domain {
+    /// A prime field with this root of unity, or else with the one that follows from its generator.
+    pub fn field(prime: &'static Prime, root: Option<BigUint>) -> Result<Self> {
+        let (order, most) = (prime.order(), prime.two_adicity());
+        let root = root.unwrap_or_else(|| BigUint::from(prime.generator).modpow(&(&order >> most), &order));
+        let squares = std::iter::successors(Some(root.clone()), |power| Some(power * power % &order));
+        match squares.take(most as usize + 1).position(|power| power == BigUint::from(1u32)) {
+            Some(order_bits) => Ok(Self::Field { prime, root, order_bits: order_bits as u32 }),
+            None => {
+                let message = format!("the root {root} has the wrong order for a transform: it is no power of two");
+                Err(Error::new(ErrorKind::InvalidProgram, message))
+            }
+        }
+    }
+}
+
+impl Transform {
+    /// Fails unless it can take rows of this length.
+    #[inline]
+    pub fn check(&self, len: u64) -> Result<()> {
+        let Domain::Field { prime, ref root, order_bits } = self.domain else { return Ok(()) };
+        let problem = match len {
+            0 => return Ok(()),
+            _ if !len.is_power_of_two() => "it is no power of two".into(),
+            _ if len.ilog2() <= order_bits => return Ok(()),
+            _ if len.ilog2() > prime.two_adicity() => format!("its longest is 2^{}", prime.two_adicity()),
+            _ => format!("the root {root} has the order 2^{order_bits}, which is too low"),
+        };
+        Err(Error::new(ErrorKind::InvalidSize, format!("a field cannot transform a length of {len}: {problem}")))
+    }
+}
+
+impl fmt::Display for Transform {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} transform", if self.is_inverse { "inverse" } else { "forward" })?;
+        if let Domain::Field { prime, .. } = self.domain {
+            write!(f, " {prime:?}")?;
+        }
+        let sides = ["from", "to"].into_iter().zip(self.is_reversed).filter(|side| side.1);
+        sides.into_iter().try_for_each(|(side, _)| write!(f, ", {side} bit-reversed order"))
+    }
+}

@@ -1,0 +1,127 @@
+//! The roots of unity of one transform, and the table in which a routine finds them.
+
+use num_bigint::BigUint;
+
+use super::Domain;
+use crate::arithmetic::complex::{Complex, unit};
+use crate::arithmetic::{Arithmetic, Number, Residues, for_transforms};
+use crate::build::Val;
+use crate::ir::{Access, Memory, Type};
+use crate::target::Target;
+
+/// The powers of a root of order `len`, with the arithmetic that multiplies by them.
+pub struct Roots {
+    pub len: u64,
+    kind: Kind,
+}
+
+enum Kind {
+    Complex { arithmetic: Complex, is_inverse: bool },
+    Field { arithmetic: Box<dyn Residues>, order: BigUint, low: Vec<BigUint>, high: Vec<BigUint>, inverse_len: BigUint },
+}
+
+impl Roots {
+    pub fn new(domain: &Domain, ty: Type, len: u64, is_inverse: bool, target: &Target) -> Self {
+        let Domain::Field { prime, root, order_bits } = domain else {
+            return Self { len, kind: Kind::Complex { arithmetic: Complex::new(ty.part(), target), is_inverse } };
+        };
+        let order = prime.order();
+        let exponent = BigUint::from(if is_inverse { len - 1 } else { 1 }) << (order_bits - len.ilog2());
+        let (root, count) = (root.modpow(&exponent, &order), 1 << len.ilog2().div_ceil(2));
+        let powers = |base: BigUint| {
+            Vec::from_iter(std::iter::successors(Some(1u32.into()), |power| Some(power * &base % &order)).take(count))
+        };
+        let (high, low) = (powers(root.modpow(&count.into(), &order)), powers(root));
+        let inverse_len = &order - (&order - 1u32) / len;
+        Self { len, kind: Kind::Field { arithmetic: for_transforms(prime, target), order, low, high, inverse_len } }
+    }
+
+    pub fn arithmetic(&self) -> &dyn Arithmetic {
+        match &self.kind {
+            Kind::Complex { arithmetic, .. } => arithmetic,
+            Kind::Field { arithmetic, .. } => &**arithmetic,
+        }
+    }
+
+    fn complex(&self, exponent: u64, is_inverse: bool) -> [f64; 2] {
+        unit(if is_inverse { exponent } else { self.len - exponent % self.len }, self.len)
+    }
+
+    fn residue(&self, exponent: u64) -> BigUint {
+        let Kind::Field { order, low, high, .. } = &self.kind else { unreachable!("it is a field") };
+        let exponent = (exponent % self.len) as usize;
+        &low[exponent % low.len()] * &high[exponent / low.len()] % order
+    }
+
+    /// A power of the root, perhaps divided by the length, as [`Arithmetic::scale`] takes it.
+    pub fn factor(&self, exponent: u64, is_divided: bool) -> Vec<u64> {
+        match &self.kind {
+            Kind::Complex { arithmetic, is_inverse } => {
+                let divisor = if is_divided { self.len as f64 } else { 1.0 };
+                arithmetic.prepare(self.complex(exponent, *is_inverse).map(|part| part / divisor))
+            }
+            Kind::Field { arithmetic, order, inverse_len, .. } if is_divided => {
+                arithmetic.prepare(&(self.residue(exponent) * inverse_len % order))
+            }
+            Kind::Field { arithmetic, .. } => arithmetic.prepare(&self.residue(exponent)),
+        }
+    }
+
+    /// `x` times a power of the root, and whether that came out negated.
+    pub fn times<'b>(&self, x: &Number<'b>, exponent: u64) -> (Number<'b>, bool) {
+        match &self.kind {
+            _ if exponent == 0 => (x.clone(), false),
+            Kind::Complex { arithmetic, is_inverse } => (arithmetic.times(x, self.complex(exponent, *is_inverse)), false),
+            Kind::Field { arithmetic, .. } => arithmetic.times(x, &self.residue(exponent)),
+        }
+    }
+
+    /// The transform of an odd number of terms, which only complex numbers have.
+    pub fn odd_transform<'b>(&self, terms: &[Number<'b>]) -> Vec<Number<'b>> {
+        let Kind::Complex { arithmetic, is_inverse } = &self.kind else { unreachable!("its lengths are powers of two") };
+        arithmetic.odd_transform(terms, |k| self.complex(k as u64 * (self.len / terms.len() as u64), *is_inverse))
+    }
+}
+
+/// All the factors of a recipe, which are the first input of its routines.
+pub struct Table {
+    pub word: Type,
+    pub bytes: Vec<u8>,
+}
+
+/// Some factors of a [`Table`], in *rows*. A row has each word of one factor for each lane.
+#[derive(Clone, Copy)]
+pub struct Factors {
+    word: Type,
+    start: u64,
+    words: u64,
+    lanes: u64,
+}
+
+impl Table {
+    pub const INPUT: u32 = 0;
+
+    /// Adds `factor(row, lane)` for each.
+    pub fn add(&mut self, rows: u64, lanes: u64, factor: impl Fn(u64, u64) -> Vec<u64>) -> Factors {
+        let size = self.word.bytes() as usize;
+        self.bytes.resize(self.bytes.len().next_multiple_of(64), 0);
+        let mut added = Factors { word: self.word, start: (self.bytes.len() / size) as u64, words: 0, lanes };
+        for row in 0..rows {
+            let factors: Vec<Vec<u64>> = (0..lanes).map(|lane| factor(row, lane)).collect();
+            added.words = factors[0].len() as u64;
+            for k in 0..factors[0].len() {
+                factors.iter().for_each(|factor| self.bytes.extend(&factor[k].to_le_bytes()[..size]));
+            }
+        }
+        added
+    }
+}
+
+impl Factors {
+    /// The factor of one lane, in the row `further` after `row`.
+    pub fn load<'b>(self, row: Val<'b>, further: u64, lane: Val<'b>) -> Vec<Val<'b>> {
+        let (access, first) = (Access::of(Memory::Input(Table::INPUT), self.word), row * (self.words * self.lanes) + lane);
+        let word = |k: u64| row.builder.load(access, self.word, first + (self.start + (further * self.words + k) * self.lanes));
+        (0..self.words).map(word).collect()
+    }
+}
