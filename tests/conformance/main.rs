@@ -4,6 +4,7 @@ mod arrays;
 mod backends;
 mod control;
 mod faults;
+mod fields;
 mod folds;
 mod fusion;
 mod misuse;

@@ -1,0 +1,9 @@
+//! Prime fields, their extensions, and complex numbers, as elements.
+
+mod arithmetic;
+mod complex;
+mod golden;
+mod host;
+mod language;
+mod oracle;
+mod parameters;
