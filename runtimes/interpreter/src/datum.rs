@@ -1,6 +1,7 @@
 //! The values of the interpreter, and conversions between them.
 
 use std::rc::Rc;
+use std::str::FromStr;
 
 use accfuse_compiler::Error;
 use accfuse_compiler::ir::{Op, Type, Value};
@@ -103,7 +104,7 @@ impl Datum {
     fn double(&self) -> f64 {
         match self {
             Datum::Int(value) => *value as f64,
-            Datum::Wide(value) => value.to_f64().expect("it saturates to infinity"),
+            Datum::Wide(value) => nearest(value),
             Datum::F32(value) => (*value).into(),
             _ => f64::from_bits(self.low_bits()),
         }
@@ -112,7 +113,7 @@ impl Datum {
     fn single(&self) -> f32 {
         match self {
             Datum::Int(value) => *value as f32,
-            Datum::Wide(value) => value.to_f32().expect("it saturates to infinity"),
+            Datum::Wide(value) => nearest(value),
             Datum::F32(value) => *value,
             _ => self.double() as f32,
         }
@@ -148,6 +149,12 @@ impl Datum {
             _ => Datum::Int(integer::apply(op, from, arg(0).small(), arg(1).small()).wrap(ty)),
         }
     }
+}
+
+/// The nearest float, by way of text. `num-bigint`'s own conversion overlooks some of the low bits
+/// that break a tie.
+fn nearest<F: FromStr>(value: &BigInt) -> F {
+    value.to_string().parse().ok().expect("any integer parses, if only as infinity")
 }
 
 /// A float rounded toward zero and clamped to an integer type; 0 for NaN.
