@@ -4,7 +4,7 @@
 
 use std::{env, fs, io, path::Path};
 
-const PROGRAMS: [&str; 1] = ["core"];
+const PROGRAMS: [&str; 2] = ["core", "wide"];
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=programs");

@@ -13,3 +13,4 @@ mod random;
 mod scalar;
 mod scale;
 mod values;
+mod wide;

@@ -29,3 +29,4 @@ macro_rules! on_backends {
 }
 
 on_backends!(core_language = core: interpreter cpu gpu);
+on_backends!(wide_integers = wide: interpreter cpu gpu);

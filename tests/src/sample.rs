@@ -1,6 +1,6 @@
 //! The element types, and the values that each is tested on.
 
-use accfuse::{Float, Integer, Prim};
+use accfuse::{Float, Int160, Integer, Prim};
 use num_bigint::BigInt;
 use num_traits::{AsPrimitive, Euclid, ToPrimitive};
 use rand::rngs::SmallRng;
@@ -123,6 +123,18 @@ macro_rules! integers {
     )*};
 }
 for_types!(integers, integers,);
+
+impl Sample for Int160 {
+    fn edges() -> Vec<Self> {
+        let powers = [0u32, 1, 32, 64, 96, 128, 159].map(|k| Self::ONE << k);
+        powers.into_iter().flat_map(|power| [power - Self::ONE, power, -power]).collect()
+    }
+
+    fn random(rng: &mut SmallRng) -> Self {
+        let dropped = if rng.random() { 0 } else { rng.random_range(0..Self::BITS) };
+        Self::from_limbs(rng.random()) >> dropped
+    }
+}
 
 macro_rules! floats {
     ($($T:ident)*) => {$(

@@ -1,7 +1,7 @@
 //! Traces the scalar code of a recipe.
 
 use accfuse::prelude::*;
-use accfuse::{Float, Integer, Prim};
+use accfuse::{Float, Int160, Integer, Prim, Word96};
 
 use super::graph::Column;
 use super::recipe::{Back, Division, Index, Instruction, Operator, Type};
@@ -59,7 +59,8 @@ macro_rules! values {
         })*
     };
 }
-values!($ U32 u32, I32 i32, U8 u8, I8 i8, U16 u16, I16 i16, U64 u64, I64 i64, Usize usize, F32 f32, F64 f64);
+values!($ U32 u32, I32 i32, U8 u8, I8 i8, U16 u16, I16 i16, U64 u64, I64 i64, Usize usize,
+    U96 Word96, U128 u128, I160 Int160, F32 f32, F64 f64);
 
 impl Dynamic for bool {
     fn erase(exp: Exp<Self>) -> Value {
@@ -92,7 +93,7 @@ impl Value {
 /// Evaluates the expression for the class of a value, with the value's `Exp` bound to a name.
 macro_rules! by_class {
     ($value:expr, $x:ident => $integer:expr, $float:expr, $truth:expr) => {
-        by_class!(@ $value, $x, $integer, [U32 I32 U8 I8 U16 I16 U64 I64 Usize], $float, [F32 F64], $truth)
+        by_class!(@ $value, $x, $integer, [U32 I32 U8 I8 U16 I16 U64 I64 Usize U96 U128 I160], $float, [F32 F64], $truth)
     };
     (@ $value:expr, $x:ident, $integer:expr, [$($I:ident)*], $float:expr, [$($F:ident)*], $truth:expr) => {
         match $value {
@@ -106,7 +107,7 @@ macro_rules! by_class {
 fn on_integers<T: Dynamic + Integer>(op: Operator, a: Exp<T>, other: Value) -> Value {
     use Operator::*;
     // Amounts fall on both sides of every width.
-    let (b, amount) = (other.to::<T>(), other.to::<i32>() % 70);
+    let (b, amount) = (other.to::<T>(), other.to::<i32>() % (8 * size_of::<T>().max(8) as i32 + 6));
     let index = amount.abs().cast::<u32>();
     T::erase(match op {
         Add => a + b,

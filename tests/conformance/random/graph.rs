@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use accfuse::prelude::*;
-use accfuse::{Integer, Result};
+use accfuse::{Int160, Integer, Result};
 use accfuse_tests::{Sample, noise};
 
 use super::closure::{Dynamic, Scope, Value, pick};
@@ -13,7 +13,7 @@ use super::recipe::{Combiner, Program, Step, Type};
 macro_rules! with_stored_type {
     ($ty:expr, $T:ident => $body:expr) => {
         with_stored_type!(@ $ty, $T, $body, Bool => bool, U8 | I8 => u8, U16 | I16 => i16, U32 | I32 => u32,
-            U64 | I64 | Usize => i64, F32 | F64 => f32)
+            U64 | I64 | Usize => i64, U96 | U128 | I160 => Int160, F32 | F64 => f32)
     };
     (@ $ty:expr, $T:ident, $body:expr, $($($Variant:ident)|* => $Stored:ty),*) => {
         match $ty {
@@ -72,19 +72,20 @@ impl Column {
         Value::U32(self.converted::<u32>().sum().get())
     }
 
-    /// The same array in one of three slots of a tuple, which gives every program one result type.
+    /// The same array in one of four slots of a tuple, which gives every program one result type.
     fn result(&self) -> Slots {
-        let mut slots = (empty(), empty(), empty());
+        let mut slots = (empty(), empty(), empty(), empty());
         match self.ty {
             Type::Bool | Type::U8 | Type::I8 => slots.0 = self.converted(),
             Type::F32 | Type::F64 => slots.2 = self.converted(),
+            Type::U96 | Type::U128 | Type::I160 => slots.3 = self.converted(),
             _ => slots.1 = self.converted(),
         }
         slots
     }
 }
 
-type Slots = (Acc<u8>, Acc<i64>, Acc<f32>);
+type Slots = (Acc<u8>, Acc<i64>, Acc<f32>, Acc<Int160>);
 
 fn empty<T: Dynamic>() -> Acc<T> {
     Array::from(Vec::new()).acc()
@@ -162,6 +163,7 @@ fn step(arrays: &[Column], step: &Step) -> Column {
                 Type::U16 | Type::I16 => fold_as!(i16, Type::I16),
                 Type::U32 | Type::I32 | Type::F32 | Type::F64 => fold_as!(u32, Type::U32),
                 Type::U64 | Type::I64 | Type::Usize => fold_as!(i64, Type::I64),
+                Type::U96 | Type::U128 | Type::I160 => fold_as!(Int160, Type::I160),
             }
         }
     }
@@ -189,10 +191,12 @@ impl Results {
             Ok(compiled) => compiled,
             Err(error) => return Some(Err(error)),
         };
-        let bits = |(bytes, words, floats): (Array<u8>, Array<i64>, Array<f32>)| {
+        let bits = |(bytes, words, floats, wide): (Array<u8>, Array<i64>, Array<f32>, Array<Int160>)| {
             let floats =
                 floats.to_vec()?.into_iter().map(|x| if x.is_nan() { -1 } else { x.to_bits().into() });
-            Ok(bytes.to_vec()?.into_iter().map(i64::from).chain(words.to_vec()?).chain(floats).collect())
+            let limbs = wide.to_vec()?.into_iter().flat_map(Int160::to_limbs).map(i64::from);
+            let bytes = bytes.to_vec()?.into_iter().map(i64::from);
+            Ok(bytes.chain(words.to_vec()?).chain(floats).chain(limbs).collect())
         };
         executes.then(|| <[_; 3]>::from(compiled.call(())?).into_iter().map(bits).collect())
     }

@@ -23,7 +23,7 @@ macro_rules! choices {
 
 choices! {
     /// The floats come last.
-    Type: U32 I32 U8 I8 U16 I16 U64 I64 Usize Bool F32 F64;
+    Type: U32 I32 U8 I8 U16 I16 U64 I64 Usize U96 U128 I160 Bool F32 F64;
     Operator: Add Sub Mul And Or Xor Min Max Eq Ne Lt Le Gt Ge Neg Not Abs Signum Clamp Shl Shr Shift Rotate
         SetBit ClearBit ComplementBit TestBit CountOnes LeadingZeros TrailingZeros;
     Division: Quot Rem DivFloor ModFloor DivEuclid RemEuclid;
