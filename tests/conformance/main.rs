@@ -14,3 +14,4 @@ mod random;
 mod scalar;
 mod scale;
 mod values;
+mod wide;
