@@ -53,6 +53,8 @@ pub(super) struct Modulus {
     clearing: u64,
     /// `R·2^(64·len)`, whose product with an integer is its stored form.
     entry: Words,
+    /// `2^(128·len)`, whose product with a product undoes its division.
+    square: Words,
 }
 
 /// `a * b + c + d`, as its low and high word.
@@ -75,13 +77,20 @@ impl Modulus {
             inverse = inverse.wrapping_mul(2u64.wrapping_sub(inverse.wrapping_mul(words[0])));
         }
         let (len, radix_bits) = (k.div_ceil(2), prime.radix_bits());
+        let zero = words_of(0);
         let mut modulus =
-            Self { words, len, radix_bits, clearing: inverse.wrapping_neg(), entry: words_of(1) };
-        let mut doublings = radix_bits + 64 * len as u32;
-        while doublings > 0 {
-            (modulus.entry, doublings) = (modulus.add(&modulus.entry, &modulus.entry), doublings - 1);
-        }
+            Self { words, len, radix_bits, clearing: inverse.wrapping_neg(), entry: zero, square: zero };
+        let word_bits = 64 * len as u32;
+        modulus.entry = modulus.doubled(words_of(1), radix_bits + word_bits);
+        modulus.square = modulus.doubled(modulus.entry, word_bits - radix_bits);
         modulus
+    }
+
+    const fn doubled(&self, mut x: Words, mut times: u32) -> Words {
+        while times > 0 {
+            (x, times) = (self.add(&x, &x), times - 1);
+        }
+        x
     }
 
     /// The wrapped `x + y` and its carry, or `x - y` and its borrow.
@@ -144,7 +153,7 @@ impl Modulus {
     #[inline(always)]
     pub const fn mul(&self, x: &Words, y: &Words) -> Words {
         if self.radix_bits == 0 {
-            return self.stored(&self.product(x, y));
+            return self.product(&self.square, &self.product(x, y));
         }
         let (mut shifted, mut k) = (*y, 0);
         while !self.radix_bits.is_multiple_of(64) && k < self.len {

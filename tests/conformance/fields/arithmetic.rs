@@ -42,7 +42,8 @@ fn check<F: Defined>(t: &Subject, graph: Acc<F>, expected: &[Element]) {
 
 /// The results of the operations of [`operators`], in its order.
 fn definitions(o: &Oracle, lefts: &[Element], rights: &[Element]) -> [Vec<Element>; 5] {
-    let each = |f: &dyn Fn(&Element, &Element) -> Element| lefts.iter().zip(rights).map(|(a, b)| f(a, b)).collect();
+    let each =
+        |f: &dyn Fn(&Element, &Element) -> Element| lefts.iter().zip(rights).map(|(a, b)| f(a, b)).collect();
     [
         each(&|a, b| o.add(a, b)),
         each(&|a, b| o.sub(a, b)),
@@ -58,17 +59,30 @@ fn operators<F: Defined>(t: &Subject) {
     let [lefts, rights] = o.operands();
     let expected = definitions(&o, &lefts, &rights);
     let (lefts, rights) = (F::all_of(&lefts), F::all_of(&rights));
-    let traced: [fn(Exp<F>, Exp<F>) -> Exp<F>; 5] =
-        [|a, b| a + b, |a, b| a - b, |a, b| a.eq(b).select::<F>(lit::<F>(2), -a), |a, b| a * b, |a, _| a.inv()];
-    let on_host: [fn(F, F) -> F; 5] =
-        [|a, b| a + b, |a, b| a - b, |a, b| if a == b { F::from(2) } else { -a }, |a, b| a * b, |a, _| a.inv()];
+    let traced: [fn(Exp<F>, Exp<F>) -> Exp<F>; 5] = [
+        |a, b| a + b,
+        |a, b| a - b,
+        |a, b| a.eq(b).select::<F>(lit::<F>(2), -a),
+        |a, b| a * b,
+        |a, _| a.inv(),
+    ];
+    let on_host: [fn(F, F) -> F; 5] = [
+        |a, b| a + b,
+        |a, b| a - b,
+        |a, b| if a == b { F::from(2) } else { -a },
+        |a, b| a * b,
+        |a, _| a.inv(),
+    ];
     for k in 0..expected.len() {
         let start = lefts.len() - expected[k].len();
         let (lefts, rights) = (&lefts[start..], &rights[start..]);
         let [a, b] = [lefts, rights].map(|operands| Array::from(operands.to_vec()).acc());
         check(t, a.zip_with(&b, traced[k]), &expected[k]);
         if t.is_interpreter() {
-            expect((0..lefts.len()).map(|j| on_host[k](lefts[j], rights[j]).to_string()).collect(), &expected[k]);
+            expect(
+                (0..lefts.len()).map(|j| on_host[k](lefts[j], rights[j]).to_string()).collect(),
+                &expected[k],
+            );
         }
     }
 }
@@ -76,15 +90,22 @@ fn operators<F: Defined>(t: &Subject) {
 /// Rows that are empty, short and of several blocks, with a scalar argument for a seed.
 fn folds<F: Defined>(t: &Subject) {
     let o = F::oracle();
-    let compiled = t.compile(|(seed, rows): (Scalar<F>, Acc<F, Dim2>)| (rows.fold(seed, |a, b| b + a), rows.product()));
+    let compiled =
+        t.compile(|(seed, rows): (Scalar<F>, Acc<F, Dim2>)| (rows.fold(seed, |a, b| b + a), rows.product()));
     for len in [0, 1, 7, 2051].into_iter().filter(|_| t.executes()) {
         let (elements, seed) = (o.random(2 * len, 3), o.random(1, 4).remove(0));
         assert!(!elements.iter().any(|element| o.is_zero(element)));
         let rows = Array::from_shape_vec((2, len), F::all_of(&elements)).unwrap();
         let (sums, products) = compiled.call((F::of(&seed), rows)).unwrap();
         let rows = [&elements[..len], &elements[len..]];
-        expect(texts(&sums.to_vec().unwrap()), &rows.map(|row| row.iter().fold(seed.clone(), |a, b| o.add(&a, b))));
-        expect(texts(&products.to_vec().unwrap()), &rows.map(|row| row.iter().fold(o.number(1), |a, b| o.mul(&a, b))));
+        expect(
+            texts(&sums.to_vec().unwrap()),
+            &rows.map(|row| row.iter().fold(seed.clone(), |a, b| o.add(&a, b))),
+        );
+        expect(
+            texts(&products.to_vec().unwrap()),
+            &rows.map(|row| row.iter().fold(o.number(1), |a, b| o.mul(&a, b))),
+        );
     }
 }
 
@@ -101,5 +122,9 @@ fn casts_and_powers<F: Defined + accfuse::CastFrom<i8> + accfuse::CastFrom<Int96
     let base = o.random(1, 6).remove(0);
     check(t, map(&|x| constant(F::of(&base)).pow(x)), &each(&|x| o.pow(&base, x)));
     let expected = |x| o.mul(&o.pow(&o.add(&o.number(x), &base), 7), &o.inv(&o.sub(&o.number(3), &base)));
-    check(t, map(&|x| (x.cast::<F>() + F::of(&base)).pow(7) / (3 - constant(F::of(&base)))), &each(&expected));
+    check(
+        t,
+        map(&|x| (x.cast::<F>() + F::of(&base)).pow(7) / (3 - constant(F::of(&base)))),
+        &each(&expected),
+    );
 }

@@ -53,14 +53,22 @@ fn random<F: Golden<D>, const D: usize>(count: usize, seed: u64) -> (Vec<[u64; D
     (numbers, elements)
 }
 
-fn compare<F: Golden<D>, const D: usize>(actual: Array<F>, count: usize, expected: &dyn Fn(usize) -> [u64; D]) {
+fn compare<F: Golden<D>, const D: usize>(
+    actual: Array<F>,
+    count: usize,
+    expected: &dyn Fn(usize) -> [u64; D],
+) {
     assert_eq!(actual.len(), count);
     for (k, element) in actual.as_slice().unwrap().iter().enumerate() {
         assert_eq!(element.numbers(), expected(k), "element {k} of {count}");
     }
 }
 
-fn unary<F: Golden<D>, const D: usize>(t: &Subject, traced: fn(Exp<F>) -> Exp<F>, host: fn([u64; D]) -> [u64; D]) {
+fn unary<F: Golden<D>, const D: usize>(
+    t: &Subject,
+    traced: fn(Exp<F>) -> Exp<F>,
+    host: fn([u64; D]) -> [u64; D],
+) {
     let compiled = t.compile(|xs: Acc<F>| xs.map(traced));
     for count in counts(t) {
         let (numbers, xs) = random::<F, D>(count, 1);

@@ -50,7 +50,10 @@ fn the_named_extensions_have_their_polynomials() {
 #[test]
 fn the_bytes_are_the_stored_form() {
     assert_eq!(bytemuck::cast::<_, u64>(Goldilocks::new(5)), 5);
-    assert_eq!(bytemuck::cast::<_, [u32; 4]>(BabyBear4::from(5)), [((5u64 << 32) % 2_013_265_921) as u32, 0, 0, 0]);
+    assert_eq!(
+        bytemuck::cast::<_, [u32; 4]>(BabyBear4::from(5)),
+        [((5u64 << 32) % 2_013_265_921) as u32, 0, 0, 0]
+    );
     // The modulus is `2^96 - 17`.
     assert_eq!(bytemuck::cast::<_, [u32; 3]>(P96::new(5)), [5 * 17, 0, 0]);
 }
@@ -81,7 +84,13 @@ fn division_by_zero_panics_on_the_host() {
 fn text_is_canonical() {
     assert_eq!(format!("{:>11} {:?}", -BabyBear::ONE, Goldilocks2::from(7)), " 2013265920 [7, 0]");
     assert_eq!("+002013265920".parse::<BabyBear>().unwrap(), -BabyBear::ONE);
-    let bad = [("", InvalidNumber), ("-1", InvalidNumber), ("0x1", InvalidNumber), ("2013265921", OutOfRange), ("10000000000", OutOfRange)];
+    let bad = [
+        ("", InvalidNumber),
+        ("-1", InvalidNumber),
+        ("0x1", InvalidNumber),
+        ("2013265921", OutOfRange),
+        ("10000000000", OutOfRange),
+    ];
     for (text, kind) in bad {
         assert_eq!(text.parse::<BabyBear>().unwrap_err().kind(), kind, "{text:?}");
     }

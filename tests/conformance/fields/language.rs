@@ -18,17 +18,26 @@ const P: u64 = 2_013_265_921;
 fn casts_to_integers_give_the_canonical_value(t: &Subject) {
     let xs = Array::from(vec![0, 300, P - 1, P + 5]).acc();
     let narrow = xs.map(|x| x.cast::<BabyBear>()).compute();
-    t.check(narrow.map(|x| (x.cast::<i64>(), x.cast::<u8>())), [(0, 0), (300, 44), (P as i64 - 1, 0), (5, 5)]);
+    t.check(
+        narrow.map(|x| (x.cast::<i64>(), x.cast::<u8>())),
+        [(0, 0), (300, 44), (P as i64 - 1, 0), (5, 5)],
+    );
     let wide = xs.map(|x| -x.cast::<Stark252>()).compute();
     let p = (Word256::ONE << 251) + (Word256::from(17) << 192) + Word256::ONE;
-    t.check(wide.map(|x| x.cast::<Word256>()), [0, 300, P - 1, P + 5].map(|x| (p - Word256::from(u128::from(x))) % p));
+    t.check(
+        wide.map(|x| x.cast::<Word256>()),
+        [0, 300, P - 1, P + 5].map(|x| (p - Word256::from(u128::from(x))) % p),
+    );
     t.check(xs.map(|x| x.gt(0).cast::<Goldilocks>().cast::<u128>()), [0, 1, 1, 1]);
 }
 
 fn literals_are_reduced(t: &Subject) {
     let xs = Array::from(vec![BabyBear::new(5)]).acc();
     let number = |x: Exp<BabyBear>| x.cast::<u64>();
-    t.check(xs.map(|x| (number(x + (P + 1)), number(3 - x), number(x * lit::<BabyBear>(-2)))), [(6, P - 2, P - 10)]);
+    t.check(
+        xs.map(|x| (number(x + (P + 1)), number(3 - x), number(x * lit::<BabyBear>(-2)))),
+        [(6, P - 2, P - 10)],
+    );
     t.check((20 / (BabyBear::ONE + &xs * 2 - 1)).map(number), [2]);
     for value in [0.5, 1e20, f64::NAN] {
         let line = Line::default();
@@ -56,7 +65,8 @@ fn extensions_have_coefficients(t: &Subject) {
 fn extensions_pass_through_control_flow(t: &Subject) {
     let powers = tabulate(35, |n| {
         let start = (lit::<BabyBear4>(1), constant(0usize));
-        let power = while_loop(start, |(_, k)| k.lt(n), |(power, k)| (power * quartic([0, 1, 0, 0]), k + 1)).0;
+        let power =
+            while_loop(start, |(_, k)| k.lt(n), |(power, k)| (power * quartic([0, 1, 0, 0]), k + 1)).0;
         cond((n % 3).eq(0), || power + power, || power)
     });
     let expected = |n: u32| {
