@@ -17,6 +17,7 @@ pub mod schedule;
 pub mod simplify;
 pub mod status;
 pub mod target;
+pub mod transform;
 pub mod vectorize;
 
 use std::fmt::Display;

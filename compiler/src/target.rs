@@ -19,6 +19,8 @@ pub struct Target {
     pub has_f64: bool,
     /// The most columns that one kernel may read and write together.
     pub max_columns: usize,
+    /// The bytes that one core can count on finding in its own cache.
+    pub cache_bytes: u64,
     /// The most operations that fusion puts in one kernel.
     pub max_kernel_size: usize,
 }
@@ -103,6 +105,11 @@ pub struct Gpu {
 }
 
 impl Gpu {
+    /// The number of pieces of a column. An empty one has room for an element.
+    pub fn pieces(&self, ty: Type, len: u64) -> u64 {
+        len.div_ceil(self.piece_len(ty)).max(1)
+    }
+
     /// The number of elements in each piece of a column but the last: a power of two.
     pub fn piece_len(&self, ty: Type) -> u64 {
         1 << (self.binding_bytes / u64::from(ty.bytes())).max(1).ilog2()
@@ -120,6 +127,7 @@ impl Target {
             has_f64: true,
             // More streams than this defeat the prefetchers and spill every address.
             max_columns: 32,
+            cache_bytes: 256 << 10,
             max_kernel_size: 2000,
         }
     }

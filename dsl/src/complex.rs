@@ -13,7 +13,9 @@ primitives!([] Complex<i16> = Type::U32,);
 
 impl<T: Float> Leaf for Complex<T> {}
 impl<T: Float> Prim for Complex<T> {}
-impl<T: Float> Fft for Complex<T> {}
+impl<T: Float> Fft for Complex<T> {
+    type Coefficient = Self;
+}
 
 impl<T: Float> Num for Complex<T> {
     type Exponent = u32;

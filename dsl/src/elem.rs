@@ -42,6 +42,9 @@ pub trait Num: Prim {
 
 /// The elements that have a Fourier transform: those of a [`Field`](crate::Field), and complex floats.
 pub trait Fft: Num {
+    /// What is transformed: the coefficients of an extension, and else the elements themselves.
+    #[doc(hidden)]
+    type Coefficient: Prim;
     /// The base field, unless this is complex.
     #[doc(hidden)]
     const PRIME: Option<&'static Prime> = None;

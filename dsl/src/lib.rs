@@ -44,7 +44,7 @@ mod field;
 mod shape;
 mod wide;
 
-pub use acc::{Acc, IntoScalar, Operand, Scalar, fill, sequence, tabulate};
+pub use acc::{Acc, FftOptions, IntoScalar, Operand, Scalar, fill, sequence, tabulate};
 #[cfg(feature = "gpu")]
 pub use accfuse_gpu::wgpu;
 pub use array::Array;

@@ -1,7 +1,7 @@
-//! Wide primes in digits of 52 bits, for AVX-512 IFMA.
+//! Wide primes in digits that are shorter than their 64-bit words, for vectors, which have no carry flag.
 //!
-//! A digit is a signed 64-bit word that has not given up its carry, so a sum is one addition for
-//! each. The whole is never negative, and has room for at least 32 times the modulus.
+//! A digit keeps its carry until it is to be multiplied, so a sum is one addition for each. The whole
+//! is never negative, and has room for at least 32 times the modulus.
 
 use std::iter::zip;
 
@@ -10,64 +10,137 @@ use num_bigint::BigUint;
 use super::{Arithmetic, Number, Residues, Words, by_constant, digits_of, join, split, word_inverse};
 use crate::build::Val;
 use crate::field::Prime;
-use crate::ir::Type;
-use crate::legalize::limbs::radix52::{self, BITS, MASK, mul_add};
+use crate::ir::{Op, Type};
+use crate::legalize::limbs::radix52::{self, mul_add, window};
+use crate::target::Isa;
 
-/// The greatest bound. It also keeps each digit far from overflowing.
+/// The greatest bound.
 const MOST: u32 = 32;
+
+/// What multiplies two digits.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Multiplier {
+    /// IFMA gives each half of a product of 52-bit digits. Between products, a digit may be negative.
+    Fused,
+    /// Dozens of whole products of 29-bit digits add up in a word. AVX2 has no signed shift, so only
+    /// the top digit may be negative. The others are at most `2^bound - 1` times a full one.
+    Words,
+}
 
 pub struct Digits {
     stored: Type,
+    multiplier: Multiplier,
+    /// The width of a digit.
+    bits: u32,
     order: BigUint,
     modulus: Vec<u64>,
 }
 
-/// Each digit with the carry of those below, and with its own still above it.
-fn carried<'b>(digits: &[Val<'b>]) -> Words<'b> {
-    let step = |carry: &mut Val<'b>, &digit: &Val<'b>| {
-        let total = digit + *carry;
-        *carry = (total.cast(Type::I64) >> BITS).cast(Type::U64);
-        Some(total)
-    };
-    digits.iter().scan(digits[0].like(0), step).collect()
-}
-
 impl Digits {
-    pub fn new(prime: &Prime) -> Self {
+    pub fn new(prime: &Prime, multiplier: Multiplier) -> Self {
         let (stored, order) = (prime.ty(), prime.order());
-        let count = stored.bits().max(order.bits() as u32 + MOST.ilog2()).div_ceil(BITS);
-        Self { stored, modulus: digits_of(&order, BITS, count as usize), order }
+        let bits = if multiplier == Multiplier::Fused { radix52::BITS } else { 29 };
+        let count = stored.bits().max(order.bits() as u32 + MOST.ilog2()).div_ceil(bits);
+        Self { stored, multiplier, bits, modulus: digits_of(&order, bits, count as usize), order }
     }
 
-    fn bits(&self) -> u32 {
-        BITS * self.modulus.len() as u32
+    fn mask(&self) -> u64 {
+        (1 << self.bits) - 1
     }
 
-    /// The digits of `stored << shift`, with stray bits above each.
+    fn total_bits(&self) -> u32 {
+        self.bits * self.modulus.len() as u32
+    }
+
+    /// The digits of `stored << shift`.
     fn digits<'b>(&self, stored: Val<'b>, shift: u32) -> Words<'b> {
         let limbs = split(stored, Type::U64);
-        (0..self.modulus.len() as u32).map(|k| radix52::window(&limbs, 64, shift, k * BITS, BITS)).collect()
+        (0..self.modulus.len() as u32).map(|k| window(&limbs, 64, shift, k * self.bits, self.bits)).collect()
+    }
+
+    /// Each digit with the carry of those below, and with its own still above it.
+    fn carried<'b>(&self, digits: &[Val<'b>]) -> Words<'b> {
+        let ty = if self.multiplier == Multiplier::Fused { Type::I64 } else { Type::U64 };
+        let step = |carry: &mut Val<'b>, &digit: &Val<'b>| {
+            let total = digit + *carry;
+            *carry = (total.cast(ty) >> self.bits).cast(Type::U64);
+            Some(total)
+        };
+        digits.iter().scan(digits[0].like(0), step).collect()
+    }
+
+    fn masked<'b>(&self, digits: &[Val<'b>]) -> Words<'b> {
+        digits.iter().map(|&digit| digit & self.mask()).collect()
+    }
+
+    /// Digits as the multiplier takes them. IFMA ignores what is above each.
+    fn operand<'b>(&self, digits: &[Val<'b>]) -> Words<'b> {
+        if self.multiplier == Multiplier::Fused { digits.into() } else { self.masked(digits) }
+    }
+
+    /// The digits of `number`, each having borrowed enough from the next to have one of this bound taken away.
+    fn margin(&self, number: &BigUint, bound: u32) -> Vec<u64> {
+        let mut digits = digits_of(number, self.bits, self.modulus.len());
+        for k in (1..digits.len()).filter(|_| self.multiplier == Multiplier::Words) {
+            digits[k - 1] = digits[k - 1].wrapping_add(((1 << bound) - 1) << self.bits);
+            digits[k] = digits[k].wrapping_sub((1 << bound) - 1);
+        }
+        digits
+    }
+
+    /// The digit whose product with the modulus clears the low digit of `column`. It has stray bits above it.
+    fn clearing<'b>(&self, column: Val<'b>) -> Val<'b> {
+        let factor = word_inverse(self.modulus[0]).wrapping_neg() & self.mask();
+        match self.multiplier {
+            _ if factor == self.mask() => -column,
+            Multiplier::Fused => mul_add(0, column, column.like(factor), column.like(0)),
+            Multiplier::Words => column.binary(Op::MulWords, factor),
+        }
     }
 
     /// Montgomery's product, which is below twice the modulus if `x` is below it.
     fn product<'b>(&self, x: &[Val<'b>], y: &[Val<'b>]) -> Number<'b> {
+        let words = if self.multiplier == Multiplier::Fused { self.by_rows(x, y) } else { self.by_columns(x, y) };
+        Number { words, bound: 2 }
+    }
+
+    fn by_rows<'b>(&self, x: &[Val<'b>], y: &[Val<'b>]) -> Words<'b> {
         let count = self.modulus.len();
         let mut columns = radix52::columns(x, y, 2 * count);
-        let zero = x[0].like(0);
         for k in 0..count {
-            let clearing = match word_inverse(self.modulus[0]) & MASK {
-                1 => -columns[k],
-                inverse => mul_add(0, columns[k], zero.like(inverse.wrapping_neg() & MASK), zero),
-            };
+            let clearing = self.clearing(columns[k]);
             for (place, &digit) in (k..).zip(&self.modulus) {
                 for half in 0..1 + u8::from(digit > 1) {
                     let column = &mut columns[place + usize::from(half)];
-                    *column = mul_add(half, clearing, zero.like(digit), *column);
+                    *column = mul_add(half, clearing, clearing.like(digit), *column);
                 }
             }
-            columns[k + 1] = columns[k + 1] + (columns[k] >> BITS);
+            columns[k + 1] = columns[k + 1] + (columns[k] >> self.bits);
         }
-        Number { words: columns[count..].into(), bound: 2 }
+        columns[count..].into()
+    }
+
+    /// One column at a time takes few registers. What a column waits for is added last.
+    fn by_columns<'b>(&self, x: &[Val<'b>], y: &[Val<'b>]) -> Words<'b> {
+        let (count, zero) = (self.modulus.len(), x[0].like(0));
+        let times = |x: Val<'b>, y: Val<'b>| if y.constant() == Some(1) { x } else { x.binary(Op::MulWords, y) };
+        let (mut clearings, mut result, mut carry) = (Words::new(), Words::new(), zero);
+        for k in 0..2 * count {
+            let rows = (k + 1).saturating_sub(count)..count.min(k + 1);
+            let mut column = rows.clone().fold(zero, |sum, row| sum + times(y[row], x[k - row]));
+            for row in rows.filter(|&row| row < k) {
+                column = column + times(clearings[row], zero.like(self.modulus[k - row]));
+            }
+            column = column + carry;
+            if k >= count {
+                result.push(column & self.mask());
+                carry = column >> self.bits;
+            } else {
+                clearings.push(self.clearing(column) & self.mask());
+                carry = (column + times(clearings[k], zero.like(self.modulus[0]))) >> self.bits;
+            }
+        }
+        result
     }
 
     fn within<'b>(&self, x: &Number<'b>, bound: u32) -> Number<'b> {
@@ -87,16 +160,16 @@ impl Arithmetic for Digits {
     }
 
     fn unpack<'b>(&self, stored: Val<'b>) -> Number<'b> {
-        Number { words: self.digits(stored, 0).into_iter().map(|digit| digit & MASK).collect(), bound: 1 }
+        Number { words: self.masked(&self.digits(stored, 0)), bound: 1 }
     }
 
     fn pack<'b>(&self, x: &Number<'b>) -> Val<'b> {
-        let x = self.within(x, 2).words;
-        let less: Words = zip(&x, &self.modulus).map(|(&x, &modulus)| x - modulus).collect();
-        let is_below = carried(&less)[x.len() - 1].cast(Type::I64).lt(0);
-        let reduced: Words = zip(x, less).map(|(x, less)| is_below.select(x, less)).collect();
-        let digits: Words = carried(&reduced).into_iter().map(|digit| digit & MASK).collect();
-        join(&radix52::limbs(&digits, self.stored.words()), self.stored)
+        let (x, margin) = (self.within(x, 2).words, self.margin(&BigUint::ZERO, 1));
+        let less: Words = (0..x.len()).map(|k| x[k] + margin[k].wrapping_sub(self.modulus[k])).collect();
+        let [x, less] = [x, less].map(|digits| self.carried(&digits));
+        let is_below = less[x.len() - 1].cast(Type::I64).lt(0);
+        let digits = self.masked(&zip(x, less).map(|(x, less)| is_below.select(x, less)).collect::<Words>());
+        join(&Words::from_iter((0..self.stored.words() as u32).map(|k| window(&digits, self.bits, 0, 64 * k, 64))), self.stored)
     }
 
     fn add<'b>(&self, x: &Number<'b>, y: &Number<'b>) -> Number<'b> {
@@ -106,23 +179,28 @@ impl Arithmetic for Digits {
 
     fn sub<'b>(&self, x: &Number<'b>, y: &Number<'b>) -> Number<'b> {
         let [x, y] = self.summable(x, y);
-        let margin = digits_of(&(&self.order * y.bound), BITS, self.modulus.len());
+        let margin = self.margin(&(&self.order * y.bound), y.bound);
         let words = zip(x.words, y.words).zip(margin).map(|((x, y), margin)| x - y + margin).collect();
         Number { words, bound: x.bound + y.bound }
     }
 
     fn scale<'b>(&self, x: &Number<'b>, factor: &[Val<'b>]) -> Number<'b> {
-        self.product(factor, &carried(&x.words))
+        self.product(factor, &self.operand(&self.carried(&x.words)))
+    }
+
+    fn is_for_vectors(&self, _: Isa) -> bool {
+        true
     }
 }
 
 impl Residues for Digits {
     fn prepare(&self, factor: &BigUint) -> Vec<u64> {
-        digits_of(&((factor << self.bits()) % &self.order), BITS, self.modulus.len())
+        digits_of(&((factor << self.total_bits()) % &self.order), self.bits, self.modulus.len())
     }
 
     /// The digits divide by more than the stored form's `R`, which the shift makes up for.
     fn multiply<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
-        self.pack(&self.product(&self.digits(x, 0), &self.digits(y, self.bits() - self.stored.bits())))
+        let [x, y] = [(x, 0), (y, self.total_bits() - self.stored.bits())].map(|(x, shift)| self.operand(&self.digits(x, shift)));
+        self.pack(&self.product(&x, &y))
     }
 }

@@ -8,6 +8,7 @@ use num_bigint::BigUint;
 use super::{Arithmetic, Number, Residues, by_constant, digits_of, word_inverse};
 use crate::build::Val;
 use crate::ir::Type;
+use crate::target::Isa;
 
 const MODULUS: u64 = 0xffff_ffff_0000_0001;
 /// `2^64`, modulo the prime.
@@ -77,6 +78,10 @@ impl Arithmetic for Goldilocks {
     fn scale<'b>(&self, x: &Number<'b>, factor: &[Val<'b>]) -> Number<'b> {
         let x = x.words[0];
         Number::of(minus(x.wide_mul_add(factor[0], 0, 0).1, high_of_multiple(x * factor[1])), 1)
+    }
+
+    fn is_for_vectors(&self, isa: Isa) -> bool {
+        isa >= Isa::Avx2
     }
 }
 

@@ -11,7 +11,7 @@ use crate::build::Val;
 use crate::field::Prime;
 use crate::ir::Type;
 use crate::legalize::limbs::arith::{add, choose, sub};
-use crate::target::Target;
+use crate::target::{Isa, Target};
 
 pub struct Limbs {
     stored: Type,
@@ -103,6 +103,10 @@ impl Arithmetic for Limbs {
 
     fn scale<'b>(&self, x: &Number<'b>, factor: &[Val<'b>]) -> Number<'b> {
         self.product(factor, &x.words)
+    }
+
+    fn is_for_vectors(&self, _: Isa) -> bool {
+        false
     }
 }
 

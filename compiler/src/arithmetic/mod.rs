@@ -4,6 +4,7 @@
 //! only when the next operation needs that. An element-wise operation packs at once, and a transform
 //! only after its last butterfly.
 
+pub mod complex;
 mod digits;
 mod goldilocks;
 mod limbs;
@@ -15,7 +16,8 @@ use smallvec::{SmallVec, smallvec};
 use crate::build::Val;
 use crate::field::Prime;
 use crate::ir::Type;
-use crate::target::Target;
+use crate::target::{Isa, Target};
+use digits::{Digits, Multiplier};
 
 /// The words of a number.
 pub type Words<'b> = SmallVec<[Val<'b>; 5]>;
@@ -54,6 +56,9 @@ pub trait Arithmetic {
 
     /// `x` times a factor that the host has prepared. The result's bound does not depend on `x`.
     fn scale<'b>(&self, x: &Number<'b>, factor: &[Val<'b>]) -> Number<'b>;
+
+    /// Whether it is faster in the vectors of `isa` than in scalars.
+    fn is_for_vectors(&self, isa: Isa) -> bool;
 }
 
 /// The arithmetic of a prime field.
@@ -83,9 +88,18 @@ fn by_constant<'b>(field: &(impl Residues + ?Sized), x: &Number<'b>, factor: &Bi
 /// The arithmetic that multiplies fastest on `target`.
 pub fn for_products(prime: &Prime, target: &Target) -> Box<dyn Residues> {
     if target.has_ifma && prime.ty().bits() > 64 {
-        return Box::new(digits::Digits::new(prime));
+        return Box::new(Digits::new(prime, Multiplier::Fused));
     }
     for_sums(prime, target)
+}
+
+/// The arithmetic that runs butterflies fastest, which may take long to unpack.
+pub fn for_transforms(prime: &Prime, target: &Target) -> Box<dyn Residues> {
+    // The code of a product grows with the square of its digits.
+    if target.isa() >= Isa::Avx2 && !target.has_ifma && (65..=256).contains(&prime.ty().bits()) {
+        return Box::new(Digits::new(prime, Multiplier::Words));
+    }
+    for_products(prime, target)
 }
 
 /// The arithmetic that has the least to unpack.
@@ -104,8 +118,10 @@ fn word_inverse(odd: u64) -> u64 {
 
 /// The low `count` digits of `bits` each.
 fn digits_of(number: &BigUint, bits: u32, count: usize) -> Vec<u64> {
-    let low = |number: BigUint| number.iter_u64_digits().next().unwrap_or(0) & (u64::MAX >> (64 - bits));
-    (0..count as u32).map(|k| low(number >> (bits * k))).collect()
+    let words: SmallVec<[u64; 13]> = number.iter_u64_digits().collect();
+    let word = |k: u32| u128::from(words.get(k as usize).copied().unwrap_or(0));
+    let digit = |start: u32| ((word(start / 64 + 1) << 64 | word(start / 64)) >> (start % 64)) as u64;
+    (0..count as u32).map(|k| digit(bits * k) & (u64::MAX >> (64 - bits))).collect()
 }
 
 /// The limbs of type `limb` of an integer.

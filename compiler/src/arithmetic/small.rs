@@ -5,6 +5,7 @@ use num_bigint::BigUint;
 use super::{Arithmetic, Number, Residues, digits_of, word_inverse};
 use crate::build::Val;
 use crate::ir::Type;
+use crate::target::Isa;
 
 pub struct Small {
     pub modulus: u32,
@@ -47,6 +48,10 @@ impl Arithmetic for Small {
     fn scale<'b>(&self, x: &Number<'b>, factor: &[Val<'b>]) -> Number<'b> {
         let x = x.words[0];
         Number::of(x * factor[0] - high(x, factor[1]) * self.modulus, 2)
+    }
+
+    fn is_for_vectors(&self, isa: Isa) -> bool {
+        isa >= Isa::Avx2
     }
 }
 

@@ -31,6 +31,10 @@ pub(crate) struct Cluster {
     pub shape: Shape,
     /// The nodes whose results it writes, in the graph's order.
     pub members: Vec<NodeId>,
+    /// Whether its one member is a transform, so that it computes the elements of that.
+    pub is_source: bool,
+    /// The transform that nothing else reads, and that it reads at its own position alone.
+    pub transformed: Option<NodeId>,
     level: usize,
     size: usize,
     /// What it reads and writes, if nothing more is fused into it.
@@ -125,7 +129,7 @@ impl Clustering {
             stored: results.map(|&column| facts.original(column)).collect(),
         };
         for (id, node) in graph.nodes.iter().rev() {
-            if matches!(node, Node::Map { .. } | Node::Fold { .. }) && !facts.is_on_host(id) {
+            if matches!(node, Node::Map { .. } | Node::Fold { .. } | Node::Transform(..)) && !facts.is_on_host(id) {
                 sweep.place(id);
             }
             node.extents().for_each(|extent| sweep.read_back(facts.original(extent)));
@@ -186,6 +190,9 @@ impl Sweep<'_> {
 
         let fused = self.consumer_to_join(id, &demand).filter(|_| is_map);
         let cluster = fused.unwrap_or_else(|| self.sibling_or_new(id, &demand));
+        if self.clusters[cluster].is_source && !is_result {
+            self.join_sink(id, &demand);
+        }
         for used in demand.uses.iter().filter(|used| !used.is_served_by(cluster)) {
             self.stored.insert(used.column);
             self.clusters[used.context.cluster].is_pinned = true;
@@ -195,6 +202,17 @@ impl Sweep<'_> {
         }
         self.clusters[cluster].members.push(id);
         self.add(id, Context::own(cluster), true);
+    }
+
+    /// Lets the one consumer of a transform take the results from its last pass.
+    fn join_sink(&mut self, id: NodeId, demand: &Demand) {
+        let (consumer, facts) = (demand.uses[0].context.cluster, self.facts);
+        let (sink, input) = (&mut self.clusters[consumer], facts.graph.nodes[id].input().expect("it is a transform"));
+        let is_free = !sink.is_source && sink.transformed.is_none() && sink.commutes.is_none();
+        let is_alike = facts.canonical(&sink.shape) == facts.canonical(&input.shape);
+        if is_free && is_alike && demand.uses.iter().all(|used| used.is_served_by(consumer)) {
+            sink.transformed = Some(id);
+        }
     }
 
     fn is_worth_inlining(&self, id: NodeId, contexts: &[Context]) -> bool {
@@ -217,7 +235,7 @@ impl Sweep<'_> {
         let cluster = first.context.cluster;
         let is_in_time =
             demand.uses.iter().all(|used| used.is_served_by(cluster) || level(used) < level(first));
-        (is_in_time && demand.floor <= level(first) && self.fits(id, cluster, 1, true)).then_some(cluster)
+        (is_in_time && !self.clusters[cluster].is_source && demand.floor <= level(first) && self.fits(id, cluster, 1, true)).then_some(cluster)
     }
 
     fn sibling_or_new(&mut self, id: NodeId, demand: &Demand) -> ClusterId {
@@ -228,6 +246,7 @@ impl Sweep<'_> {
             Node::Fold { combine, .. } => Fold::operations(&combine.func).is_some(),
             _ => true,
         };
+        let is_source = matches!(node, Node::Transform(..));
         let suits = |&candidate: &ClusterId| {
             let cluster = &self.clusters[candidate];
             let may_rise = || {
@@ -235,20 +254,23 @@ impl Sweep<'_> {
                     && candidate.0 as usize >= self.first_movable
                     && demand.uses.iter().all(|used| used.context.cluster != candidate)
             };
-            cluster.commutes.unwrap_or(true) == commutes
+            let takes_kind = cluster.transformed.is_none() || matches!(node, Node::Map { .. });
+            !is_source && takes_kind && cluster.commutes.unwrap_or(true) == commutes
                 && (cluster.level >= level || may_rise())
                 && self.fits(id, candidate, 1, true)
         };
-        let shape = &node.input().expect("maps and folds have an input").shape;
+        let shape = &node.input().expect("what is placed has an input").shape;
         let key = self.facts.canonical(shape);
         let candidates = self.by_shape.get(&key).into_iter().flatten().rev().take(SIBLINGS_TRIED);
         let sibling =
             candidates.copied().filter(suits).min_by_key(|&c| self.clusters[c].level.abs_diff(level));
         let cluster = sibling.unwrap_or_else(|| {
-            self.by_shape.entry(key).or_default().push(self.clusters.next_key());
+            self.by_shape.entry(key).or_default().extend((!is_source).then_some(self.clusters.next_key()));
             self.clusters.push(Cluster {
                 shape: shape.clone(),
                 members: Vec::new(),
+                is_source,
+                transformed: None,
                 level,
                 size: 0,
                 columns: FxHashSet::default(),

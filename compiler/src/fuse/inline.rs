@@ -70,7 +70,7 @@ pub(crate) fn fuse(
         host,
         argument_of: arguments.iter().copied().zip(0..).collect(),
         operands: Operands {
-            inputs: IndexSet::default(),
+            inputs: cluster.transformed.map(|id| id.column(0)).into_iter().collect(),
             outputs: Vec::new(),
             arguments,
             sites: IndexMap::default(),
@@ -89,6 +89,9 @@ pub(crate) fn fuse(
             folded.extend(operands.map(|(k, &column)| (id.column(k), body.element(column, &index))));
             let combine = body.fuser.function(id, 0, combine);
             folds.push(Fold { combine, seed: seed.as_ref().map(|seed| body.fuser.function(id, 1, seed)) });
+            body.fuser.operands.nodes.push(id);
+        } else if let Node::Transform(input, _) = &facts.graph.nodes[id] {
+            stores.push((id.column(0), body.element(input.columns[0], &index)));
             body.fuser.operands.nodes.push(id);
         } else {
             body.compute(id, &index);

@@ -52,7 +52,7 @@ impl Summary {
                     params.filter(|(param, _)| used.contains(**param)).map(|(_, c)| *c).collect();
                 summary.add(closure, Some(input.shape.len()));
             }
-            Node::Fold { input, .. } => {
+            Node::Fold { input, .. } | Node::Transform(input, _) => {
                 summary.aligned.clone_from(&input.columns);
                 node.closures().for_each(|closure| summary.add(closure, None));
             }

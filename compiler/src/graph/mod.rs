@@ -16,6 +16,7 @@ use smallvec::SmallVec;
 pub use verify::verify;
 
 use crate::ir::{Func, Site, Type};
+use crate::transform::Transform;
 use crate::{Error, ErrorKind, Location, Result};
 
 /// Names a [`Node`]. Nodes come after the nodes that they use.
@@ -97,6 +98,8 @@ pub enum Node {
         /// Gives the value that enters each row first. Without one, no row is empty.
         seed: Option<Closure>,
     },
+    /// The Fourier transform of each row of one column.
+    Transform(View, Transform),
     /// The same columns, which are stored and fuse with no reader.
     Compute(View),
 }
@@ -110,6 +113,17 @@ pub enum Rule {
     SameCount,
     /// A first shape with no empty row. The second is unused.
     NoEmptyRow,
+    /// A first extent that is not 0. The second shape has the numbers that the message shows.
+    Holds(&'static Condition),
+}
+
+/// Something that an array operation asks of its arguments.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Condition {
+    /// The kind of the error.
+    pub kind: ErrorKind,
+    /// Its message, with a `{}` for each number.
+    pub message: &'static str,
 }
 
 impl Rule {
@@ -133,6 +147,9 @@ impl Rule {
                 ErrorKind::InvalidSize,
                 format!("a fold with no seed needs an element in each row, but the shape is {left:?}"),
             ),
+            Rule::Holds(&Condition { kind, message }) if left == [0] => {
+                (kind, right.iter().fold(message.into(), |message: String, number| message.replacen("{}", &number.to_string(), 1)))
+            }
             _ => return Ok(()),
         };
         Err(Error::new(kind, message))
@@ -148,7 +165,7 @@ impl Node {
             Node::Map { closure, .. } | Node::Fold { combine: closure, .. } => {
                 Ok(closure.func.ty(closure.func.body.results[index]))
             }
-            Node::Compute(input) => Err(input.columns[index]),
+            Node::Transform(input, _) | Node::Compute(input) => Err(input.columns[index]),
         }
     }
 
@@ -158,14 +175,14 @@ impl Node {
             Node::Scalar { .. } | Node::Input { .. } | Node::Count(_) => 1,
             Node::Require(..) => 0,
             Node::Map { closure, .. } => closure.func.body.results.len(),
-            Node::Fold { input, .. } | Node::Compute(input) => input.columns.len(),
+            Node::Fold { input, .. } | Node::Transform(input, _) | Node::Compute(input) => input.columns.len(),
         }
     }
 
     /// The array whose elements it visits.
     pub fn input(&self) -> Option<&View> {
         match self {
-            Node::Map { input, .. } | Node::Fold { input, .. } | Node::Compute(input) => Some(input),
+            Node::Map { input, .. } | Node::Fold { input, .. } | Node::Transform(input, _) | Node::Compute(input) => Some(input),
             _ => None,
         }
     }

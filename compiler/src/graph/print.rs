@@ -42,6 +42,7 @@ impl Display for Graph {
                 }
                 Node::Map { input, .. } => writeln!(f, "map {input}")?,
                 Node::Fold { input, .. } => writeln!(f, "fold {input}")?,
+                Node::Transform(input, transform) => writeln!(f, "{transform} of {input}")?,
                 Node::Compute(input) => writeln!(f, "compute {input}")?,
             }
             node.closures().try_for_each(|closure| f.write_str(&indented(closure)))?;

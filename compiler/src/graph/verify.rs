@@ -48,9 +48,10 @@ fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
                 && seed.iter().all(|seed| closure_fits(graph, seed, &[], 0))
                 && node.closures().all(gives_element)
         }
+        Node::Transform(..) => !input.shape.is_empty() && element.len() == 1,
         _ => true,
     };
-    (!fits).then_some("has a closure that does not fit it")
+    (!fits).then_some("has a closure or an input that does not fit it")
 }
 
 fn closure_fits(graph: &Graph, Closure { func, reads }: &Closure, params: &[Type], rank: usize) -> bool {

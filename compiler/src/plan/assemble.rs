@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use super::{Host, Launch, Plan, Source, Step};
+use rustc_hash::FxHashMap;
+
+use super::{Host, Launch, Plan, Source, Step, Transformed};
 use crate::fuse::{Cluster, Clustering, Facts, Operands, fuse};
-use crate::graph::NodeId;
+use crate::graph::{Node, NodeId};
+use crate::kernel::Kernel;
 
 /// The plan of a clustered graph. The host checks every shape as early as it can.
 pub(crate) fn assemble(facts: &Facts, clustering: &Clustering) -> Plan {
@@ -12,12 +15,16 @@ pub(crate) fn assemble(facts: &Facts, clustering: &Clustering) -> Plan {
     let on_host = facts.graph.nodes.keys().filter(|&id| facts.is_on_host(id));
     let (late, early): (Vec<NodeId>, Vec<NodeId>) = on_host.partition(|&id| facts.is_late(id));
     let mut waiting = early.into_iter().chain(late).peekable();
+    let sunk = clustering.clusters.iter().filter_map(|cluster| cluster.transformed);
+    let mut waiting_for_sink = sunk.map(|id| (id, None)).collect();
     for cluster in clustering.clusters.iter().map(Some).chain([None]) {
         while let Some(id) = waiting.next_if(|&id| host.can_evaluate(facts, id)) {
             host.evaluate(facts, id);
         }
         if let Some(cluster) = cluster {
-            launch(facts, clustering, cluster, &mut host);
+            let Some(launch) = launch(facts, clustering, cluster, &mut host, &mut waiting_for_sink) else { continue };
+            host.push(Step::Launch(host.plan.launches.len()));
+            host.plan.launches.push(launch);
         }
     }
     for view in &facts.graph.outputs {
@@ -33,7 +40,14 @@ pub(crate) fn assemble(facts: &Facts, clustering: &Clustering) -> Plan {
     host.plan
 }
 
-fn launch(facts: &Facts, clustering: &Clustering, cluster: &Cluster, host: &mut Host) {
+/// The launch of a cluster, unless it is a transform that runs with its consumer.
+fn launch(
+    facts: &Facts,
+    clustering: &Clustering,
+    cluster: &Cluster,
+    host: &mut Host,
+    waiting_for_sink: &mut FxHashMap<NodeId, Option<Box<Transformed>>>,
+) -> Option<Launch> {
     let origins = &facts.graph.origins;
     host.location = origins[cluster.members[cluster.members.len() - 1]].location;
     let (kernel, Operands { inputs, outputs, arguments, sites, nodes }) =
@@ -43,15 +57,27 @@ fn launch(facts: &Facts, clustering: &Clustering, cluster: &Cluster, host: &mut 
         host.sources.insert(column, Source::Buffer(host.plan.buffers.len()));
         host.plan.buffers.push((facts.graph.ty(column), origins[column.node].location));
     }
-    host.push(Step::Launch(host.plan.launches.len()));
-    host.plan.launches.push(Launch {
+    let own = Launch {
         kernel: Arc::new(kernel),
         arguments,
         inputs: inputs.iter().map(|column| host.sources[column]).collect(),
         outputs: (first..first + outputs.len()).collect(),
         sites: sites.into_values().collect(),
         operations: nodes.into_iter().map(|id| (origins[id].name, origins[id].location)).collect(),
-    });
+        transformed: cluster.transformed.and_then(|id| waiting_for_sink.remove(&id)?),
+    };
+    let id = cluster.members[0];
+    let Node::Transform(_, transform) = &facts.graph.nodes[id] else { return Some(own) };
+    let (arguments, buffer) = (own.arguments[..2].to_vec(), host.plan.buffers[first]);
+    let transformed = Some(Box::new(Transformed { transform: transform.clone(), source: own }));
+    if let Some(waiting) = waiting_for_sink.get_mut(&id) {
+        *waiting = transformed;
+        return None;
+    }
+    host.sources.insert(id.column(0), Source::Buffer(first + 1));
+    host.plan.buffers.push(buffer);
+    let (kernel, inputs, outputs) = (Arc::new(Kernel::copy(buffer.0)), vec![Source::Buffer(first)], vec![first + 1]);
+    Some(Launch { kernel, arguments, inputs, outputs, sites: Vec::new(), operations: Vec::new(), transformed })
 }
 
 fn release_buffers(plan: &mut Plan) {
@@ -66,8 +92,8 @@ fn release_buffers(plan: &mut Plan) {
         let touched = match step {
             Step::ReadBack(source, _) => vec![source],
             Step::Launch(k) => {
-                let Launch { inputs, outputs, .. } = &plan.launches[k];
-                inputs.iter().copied().chain(outputs.iter().map(|&buffer| Source::Buffer(buffer))).collect()
+                let outputs = plan.launches[k].outputs.iter().map(|&buffer| Source::Buffer(buffer));
+                plan.launches[k].parts().flat_map(|part| part.inputs.iter().copied()).chain(outputs).collect()
             }
             _ => Vec::new(),
         };

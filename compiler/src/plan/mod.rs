@@ -19,6 +19,7 @@ use crate::Location;
 use crate::graph::Rule;
 use crate::ir::{Op, Type};
 use crate::kernel::Kernel;
+use crate::transform::Transform;
 
 /// Numbers a word on the host.
 pub type Register = usize;
@@ -100,4 +101,23 @@ pub struct Launch {
     pub sites: Vec<Location>,
     /// The name and line of each operation that is fused into it.
     pub operations: Vec<(&'static str, Location)>,
+    /// What computes its first input, if that is a transform.
+    pub transformed: Option<Box<Transformed>>,
+}
+
+/// A transform, with the kernel that computes its elements. The one output of that kernel, once
+/// transformed, is the first input of the next. Where the kernels join its passes, that is never stored.
+#[derive(Debug, Clone)]
+pub struct Transformed {
+    /// The transform.
+    pub transform: Transform,
+    /// The kernel.
+    pub source: Launch,
+}
+
+impl Launch {
+    /// The launch that computes the elements of its transform, if it has one, and then itself.
+    pub fn parts(&self) -> impl Iterator<Item = &Launch> {
+        self.transformed.iter().map(|transformed| &transformed.source).chain([self])
+    }
 }

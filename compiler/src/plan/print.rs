@@ -53,8 +53,16 @@ impl Plan {
     }
 
     fn print_launch(&self, f: &mut Formatter, k: usize, emitter: Option<&String>) -> fmt::Result {
-        let Launch { kernel, arguments, inputs, outputs, operations, .. } = &self.launches[k];
         writeln!(f, "kernel {k}{}", emitter.map_or(String::new(), |emitter| format!(" ({emitter})")))?;
+        if let Some(transformed) = &self.launches[k].transformed {
+            self.print_part(f, &transformed.source)?;
+            writeln!(f, "    {}, fused with what comes before and after", transformed.transform)?;
+        }
+        self.print_part(f, &self.launches[k])
+    }
+
+    fn print_part(&self, f: &mut Formatter, launch: &Launch) -> fmt::Result {
+        let Launch { kernel, arguments, inputs, outputs, operations, .. } = launch;
         let shown = if f.alternate() { operations.len() } else { OPERATIONS_SHOWN };
         for (name, location) in operations.iter().take(shown) {
             writeln!(f, "    {name} at {location}")?;

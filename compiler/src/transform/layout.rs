@@ -6,9 +6,6 @@ use crate::target::{Isa, Target};
 /// The greatest prime that has a butterfly. The work of one grows with its square.
 const GREATEST_PRIME: u64 = 13;
 
-/// The most bytes in one vector's width of a tile on a CPU: a part of the second-level cache.
-const COLUMN_BYTES: u64 = 256 << 10;
-
 /// The prime factors of a number, least first. The last may be any number that has no butterfly.
 pub fn prime_factors(mut number: u64) -> Vec<u64> {
     let mut factors = Vec::new();
@@ -80,7 +77,7 @@ impl Layout {
             }
             None => {
                 let lanes = if arithmetic.is_for_vectors(isa) { (isa.vector_bytes() / word.bytes()).max(1).into() } else { 1 };
-                (lanes, COLUMN_BYTES.min(target.cache_bytes) / bytes / lanes)
+                (lanes, target.cache_bytes / bytes / lanes)
             }
         };
         let primes = prime_factors(len);

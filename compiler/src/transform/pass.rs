@@ -15,10 +15,6 @@ use crate::ir::Access;
 use crate::schedule::routine::Team;
 use crate::target::Target;
 
-/// Up to this size the first pass has a table of all its twiddles. Beyond it, a second
-/// multiplication is cheaper than the loads.
-const WHOLE_TABLE_BYTES: u64 = 256 << 10;
-
 /// A tile takes runs of this many bytes from the array, so as not to waste what the cache fetches.
 const RUN_BYTES: u64 = 256;
 const TILE_BYTES: u64 = 128 << 10;
@@ -68,7 +64,8 @@ pub fn passes<'r>(roots: &'r Roots, layout: &Layout, divides: bool, table: &mut 
             0 if last == 0 => Role::Only(divides.then(|| table.add(1, 1, |_, _| roots.factor(0, true)))),
             0 => {
                 let whole_bytes = roots.len * u64::from(word.bytes()) * roots.factor(0, false).len() as u64;
-                let is_whole = whole_bytes <= WHOLE_TABLE_BYTES.min(target.cache_bytes);
+                // A second multiplication is cheaper than loading a table that the cache cannot keep.
+                let is_whole = whole_bytes <= target.cache_bytes;
                 let period = if is_whole { block_count } else { 1 << (block_count / lanes).max(1).isqrt().ilog2() };
                 let near = table.add(period * len, lanes, |row, lane| roots.factor(row % len * (row / len * lanes + lane), divides));
                 let far = (period < block_count).then(|| {

@@ -3,6 +3,8 @@
 //! Each pass is a routine of its own, so that threads can share one row. Where a row fits a CPU's
 //! cache and there are rows enough, one routine takes a row through them all.
 
+use std::fmt;
+
 use super::Transform;
 use super::chirp::{Chirp, Scaled, padded_len};
 use super::ends::{Area, End, Neighbour};
@@ -52,6 +54,13 @@ pub struct Recipe<R = Routine> {
     pub batch_rows: u64,
     /// The last one writes the outputs of the sink.
     pub steps: Vec<Step<R>>,
+    layout: Layout,
+}
+
+impl<R> fmt::Display for Recipe<R> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} lanes, with the radices {:?}", self.layout.lanes, self.layout.passes)
+    }
 }
 
 /// One routine of a [`Recipe`].
@@ -110,13 +119,13 @@ impl Recipe {
         };
         let batch_bytes = target.gpu().map_or(BATCH_BYTES[0].min(16 * target.cache_bytes), |gpu| BATCH_BYTES[1].min(gpu.binding_bytes / 2));
         let batch_rows = if steps.len() == 1 { 1 << 30 } else { (batch_bytes / row_bytes).max(1) };
-        Ok((Self { word: table.word, batch_rows, steps }, table.bytes))
+        Ok((Self { word: table.word, batch_rows, steps, layout }, table.bytes))
     }
 
     /// The same, with each routine compiled.
     pub fn compile<R>(self, compile: impl Fn(Routine) -> Result<R>) -> Result<Recipe<R>> {
         let step = |Step { routine, units, rows, row_words }| Ok(Step { routine: compile(routine)?, units, rows, row_words });
-        Ok(Recipe { word: self.word, batch_rows: self.batch_rows, steps: self.steps.into_iter().map(step).collect::<Result<_>>()? })
+        Ok(Recipe { layout: self.layout, word: self.word, batch_rows: self.batch_rows, steps: self.steps.into_iter().map(step).collect::<Result<_>>()? })
     }
 }
 

@@ -253,6 +253,7 @@ fn of_scalars<'b>(op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
             let (low, high) = digit(args[0]).wide_mul_add(digit(args[1]), 0, 0);
             return Some(args[2] + if half == 0 { digit(low) } else { high << 12 | low >> 52 });
         }
+        Op::MulWords => return Some((args[0] & u32::MAX) * (args[1] & u32::MAX)),
         _ if ty.bits() == 64 => return None,
         Op::MulAddLow | Op::MulAddHigh => (long(0) * long(1) + long(2) + long(3), op == Op::MulAddHigh),
         Op::AddCarry | Op::CarryOut => (long(0) + long(1) + long(2), op == Op::CarryOut),

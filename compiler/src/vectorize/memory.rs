@@ -34,7 +34,8 @@ impl Pattern {
         let is_sorted =
             |count: u32| count.is_power_of_two() && count <= MOST_INTERLEAVED && inst.ty != Type::Bool;
         let is_input = matches!(memory, Memory::Input(_));
-        let is_whole = is_input || matches!(inst.op, Op::Store(_));
+        // Another thread may be writing the other fields of an output.
+        let is_whole = !matches!((inst.op, memory), (Op::Load(_), Memory::Output(_)));
         match shapes.shape(inst.args[0]) {
             Shape::Step(1) if stride == size => Pattern::Consecutive,
             Shape::Step(1) if is_whole && stride % size == 0 && offset % size == 0 && offset < stride => {
@@ -125,6 +126,7 @@ impl<'b> Widener<'_, 'b, '_> {
     pub fn store(&mut self, access: Access, store: Value) {
         let func = self.rewriter.func;
         let (ty, first) = (func.ty(store), self.rewriter.val(func[store].args[0]));
+        self.fields.loaded.retain(|key, _| key.0 != access.memory);
         let can_mask = self.shapes.context.isa.can_mask(ty);
         let pattern = Pattern::of(self.shapes, &func[store]);
         let continues = |&earlier: &Value| {

@@ -166,8 +166,8 @@ impl Flattener {
                 self.scalars(types)
             }
             Operation::Extent(axis) => scalar(input.shape[*axis]),
-            Operation::Len if input.shape.len() == 1 => scalar(input.shape[0]),
-            Operation::Len => scalar(self.add(Node::Count(input.shape)).column(0)),
+            Operation::Count(1) => scalar(input.shape[0]),
+            Operation::Count(axes) => scalar(self.add(Node::Count(input.shape[..*axes].into())).column(0)),
             Operation::Tabulate(closure) => {
                 let input = View { shape: self.shape(&lazy.inputs), columns: Shape::new() };
                 self.add_array(input.shape.clone(), Node::Map { input, closure: self.closure(closure) })
@@ -200,6 +200,13 @@ impl Flattener {
                     input.shape[..input.shape.len() - 1].into(),
                     Node::Fold { input, combine, seed },
                 )
+            }
+            Operation::Transform(transform) => self.add_array(input.shape.clone(), Node::Transform(input, transform.clone())),
+            Operation::Require(rule) => {
+                let mut extents = lazy.inputs[1..].iter().map(|extent| self.view(extent).columns[0]);
+                let shapes = [extents.by_ref().take(1).collect(), extents.collect()];
+                self.add(Node::Require(*rule, shapes));
+                input
             }
             Operation::Compute => self.add_array(input.shape.clone(), Node::Compute(input)),
         })

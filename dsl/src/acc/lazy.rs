@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use accfuse_compiler::graph::Rule;
 use accfuse_compiler::ir::Type;
+use accfuse_compiler::transform::Transform;
 use accfuse_compiler::{Error, Location};
 use smallvec::SmallVec;
 
@@ -40,8 +42,8 @@ pub(crate) enum Operation {
     },
     /// The extent of one axis of the input.
     Extent(usize),
-    /// The number of elements of the input.
-    Len,
+    /// The product of this many of the input's first extents.
+    Count(usize),
     /// The inputs are the extents.
     Tabulate(Closure),
     Map(Closure),
@@ -55,6 +57,9 @@ pub(crate) enum Operation {
         combine: Closure,
         seed: Option<Closure>,
     },
+    Transform(Transform),
+    /// The first input, if the rule holds of the second and the rest, which are extents.
+    Require(Rule),
     Compute,
 }
 

@@ -1,9 +1,11 @@
 //! The array language: lazy arrays, and the operations that work element by element.
 
 mod arithmetic;
+mod fft;
 pub(crate) mod flatten;
 mod fold;
 pub(crate) mod lazy;
+mod rows;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -13,6 +15,7 @@ use std::sync::Arc;
 use accfuse_compiler::ir::Op;
 
 pub use arithmetic::Operand;
+pub use fft::FftOptions;
 
 use crate::elem::{push_words, types_of};
 use crate::exp::trace::{Closure, record, trace};
@@ -165,7 +168,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn len(&self) -> Scalar<usize> {
-        self.derive("len", Operation::Len)
+        self.derive("len", Operation::Count(D::RANK))
     }
 
     /// The element at `index`, inside a closure. An index out of range is the fault `OutOfBounds`.

@@ -127,6 +127,7 @@ impl<P: FieldParameters> Machine for Fp<P> {
 }
 
 impl<P: FieldParameters> Fft for Fp<P> {
+    type Coefficient = Self;
     const PRIME: Option<&Prime> = Some(Self::DESCRIPTION);
 
     fn check_parameters() -> Result<()> {
@@ -221,6 +222,7 @@ impl<E: ExtensionParameters<D>, const D: usize> Machine for Extension<E, D> {
 }
 
 impl<E: ExtensionParameters<D>, const D: usize> Fft for Extension<E, D> {
+    type Coefficient = Fp<E::Base>;
     const PRIME: Option<&Prime> = Fp::<E::Base>::PRIME;
 
     fn check_parameters() -> Result<()> {

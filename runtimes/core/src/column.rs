@@ -13,6 +13,9 @@ pub trait DeviceColumn: Any + Send + Sync {
     /// Blocks until it is computed.
     fn wait(&self) -> Result<()>;
 
+    /// The number of its bytes.
+    fn size(&self) -> u64;
+
     /// Copies it to the host.
     fn download(&self) -> Result<HostBuffer>;
 
@@ -43,6 +46,11 @@ impl Column {
     fn original(&self) -> Option<Arc<dyn DeviceColumn>> {
         let devices = self.devices.lock();
         self.host.get().is_none().then(|| devices[0].clone())
+    }
+
+    /// The number of its bytes.
+    pub fn size(&self) -> u64 {
+        self.original().map_or_else(|| self.host.get().map_or(0, |host| host.bytes().len() as u64), |column| column.size())
     }
 
     /// Blocks until it is computed.

@@ -6,6 +6,7 @@ use accfuse_compiler::Result;
 use accfuse_compiler::analysis::Indices;
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::{Kernel, Variant};
+use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::Status;
 use accfuse_compiler::target::Target;
 
@@ -15,6 +16,8 @@ use crate::{Column, Counters, HostPool, Input};
 pub trait Device: Sized + Send + Sync + 'static {
     /// A compiled [`Variant`].
     type Code: Send + Sync;
+    /// A compiled [`Routine`].
+    type Routine: Send + Sync;
     /// A column that is still to be written.
     type Buffer;
 
@@ -51,6 +54,15 @@ pub trait Device: Sized + Send + Sync + 'static {
     /// Runs a kernel over its whole grid, or at least begins to. If it faults, this gives the
     /// record that the diagnostic code made of the fault at the lowest position.
     fn run(&self, pass: &Pass<Self>, outputs: &mut [Self::Buffer]) -> Result<Option<Status>>;
+
+    /// Compiles a routine.
+    fn compile_routine(&self, routine: Routine) -> Result<Self::Routine>;
+
+    /// The text of the code of a routine.
+    fn routine_assembly(&self, routine: Routine) -> Result<String>;
+
+    /// Runs a routine, or at least begins to. Its columns are as long as its maker meant for these arguments.
+    fn run_routine(&self, code: &Self::Routine, arguments: &[u64], inputs: &[Input], outputs: &mut [Self::Buffer]) -> Result<()>;
 
     /// A buffer that [`run`](Self::run) has filled, as a column.
     fn seal(&self, buffer: Self::Buffer) -> Arc<Column>;

@@ -65,6 +65,14 @@ impl Input<'_> {
         }
     }
 
+    /// The number of its bytes.
+    pub fn size(&self) -> u64 {
+        match self {
+            Input::Shared(column) => column.size(),
+            Input::Borrowed(bytes) => bytes.len() as u64,
+        }
+    }
+
     /// Its bytes on the host.
     #[inline]
     pub fn bytes(&self) -> Result<&[u8]> {

@@ -13,10 +13,11 @@ use std::sync::Arc;
 use accfuse_compiler::ir::{Func, Type};
 use accfuse_compiler::kernel::{Kernel, Variant};
 use accfuse_compiler::schedule::cpu::{self as schedule, Emitter};
-use accfuse_compiler::status::Status;
+use accfuse_compiler::status::{Reporting, Status};
+use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::target::{Isa, Target};
 use accfuse_compiler::{Error, ErrorKind, Result, lower};
-use accfuse_runtime::{Column, Counters, Device, Executor, HostBuffer, HostPool, Pass, Runtime};
+use accfuse_runtime::{Column, Counters, Device, Executor, HostBuffer, HostPool, Input, Pass, Runtime};
 
 use crate::cranelift::Cranelift;
 use code::Code;
@@ -54,7 +55,7 @@ pub fn open(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Runt
     let mut streamed_bytes = STREAMED_BYTES;
     if options.tiny_limits {
         (target.max_columns, target.max_kernel_size, block_len, cached_kernels) = (5, 24, 64, 4);
-        streamed_bytes = 1024;
+        (streamed_bytes, target.cache_bytes) = (1024, 2048);
     }
     let cpu = Cpu {
         name: format!("cpu ({isa}, {threads} thread{})", if threads == 1 { "" } else { "s" }),
@@ -82,12 +83,12 @@ struct Cpu {
     counters: Counters,
 }
 
-/// A compiled kernel.
+/// A compiled kernel or routine.
 struct Compiled {
     code: Arc<Code>,
     /// The length of its blocks, if it folds.
     block_len: Option<u64>,
-    /// About how many operations a position takes.
+    /// About how many operations a position or a unit takes.
     cost: u64,
     /// None if a loop makes it depend on the data.
     pace: Option<Pace>,
@@ -96,17 +97,33 @@ struct Compiled {
 }
 
 impl Cpu {
-    /// The legal form of a kernel, and the x86 emitter if that is to translate it.
-    fn lower(&self, variant: &Variant) -> Result<(Func, Option<&X86>)> {
-        let scheduled = schedule::schedule(variant, self.block_len, &self.target);
-        let func = lower(&scheduled, variant.reporting, &self.target)?;
-        let x86 = self.x86.as_ref().filter(|_| schedule::emitter(&func, self.target.isa()) == Emitter::X86);
-        Ok((func, x86))
+    fn schedule(&self, variant: &Variant) -> Result<Func> {
+        lower(&schedule::schedule(variant, self.block_len, &self.target), variant.reporting, &self.target)
+    }
+
+    /// The x86 emitter, if that is to translate a legal function.
+    fn x86_for(&self, func: &Func) -> Option<&X86> {
+        self.x86.as_ref().filter(|_| schedule::emitter(func, self.target.isa()) == Emitter::X86)
+    }
+
+    fn emit(&self, func: &Func, cost: u64, block_len: Option<u64>) -> Result<Compiled> {
+        let (object, emitter) = match self.x86_for(func) {
+            Some(x86) => (x86.translate(func)?, Emitter::X86),
+            None => (self.cranelift.translate(func)?, Emitter::Cranelift),
+        };
+        let (code, pace) = (Arc::new(self.cranelift.load(&object)?), (!func.body.has_user_loop()).then(Pace::default));
+        self.counters.kernels_compiled.add(1);
+        Ok(Compiled { code, block_len, cost, pace, emitter, lanes: func.lanes() })
+    }
+
+    fn listing(&self, func: &Func) -> Result<String> {
+        self.x86_for(func).map_or_else(|| self.cranelift.assembly(func), |x86| x86.assembly(func))
     }
 }
 
 impl Device for Cpu {
     type Code = Compiled;
+    type Routine = Compiled;
     type Buffer = HostBuffer;
 
     fn name(&self) -> &str {
@@ -130,23 +147,12 @@ impl Device for Cpu {
     }
 
     fn compile(&self, variant: &Variant) -> Result<Compiled> {
-        let (func, x86) = self.lower(variant)?;
-        let (object, emitter) = match x86 {
-            Some(x86) => (x86.translate(&func)?, Emitter::X86),
-            None => (self.cranelift.translate(&func)?, Emitter::Cranelift),
-        };
-        let code = Arc::new(self.cranelift.load(&object)?);
-        self.counters.kernels_compiled.add(1);
         let block_len = (!variant.kernel.folds.is_empty()).then_some(self.block_len);
-        let pace = (!func.body.has_user_loop()).then(Pace::default);
-        Ok(Compiled {
-            pace,
-            code,
-            block_len,
-            cost: variant.kernel.cost() as u64,
-            emitter,
-            lanes: func.lanes(),
-        })
+        self.emit(&self.schedule(variant)?, variant.kernel.cost() as u64, block_len)
+    }
+
+    fn compile_routine(&self, routine: Routine) -> Result<Compiled> {
+        self.emit(&lower(&routine.func, Reporting::Fast, &self.target)?, routine.unit_cost, None)
     }
 
     fn describe(&self, &Compiled { emitter, lanes, .. }: &Compiled) -> String {
@@ -158,10 +164,11 @@ impl Device for Cpu {
     }
 
     fn assembly(&self, variant: &Variant) -> Result<String> {
-        match self.lower(variant)? {
-            (func, Some(x86)) => x86.assembly(&func),
-            (func, None) => self.cranelift.assembly(&func),
-        }
+        self.listing(&self.schedule(variant)?)
+    }
+
+    fn routine_assembly(&self, routine: Routine) -> Result<String> {
+        self.listing(&lower(&routine.func, Reporting::Fast, &self.target)?)
     }
 
     fn upload(&self, _: Type, _: &[u8]) -> Result<Option<Arc<Column>>> {
@@ -177,6 +184,11 @@ impl Device for Cpu {
     fn run(&self, pass: &Pass<Self>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
         self.counters.kernels_launched.add(1);
         task::run(self, pass, outputs)
+    }
+
+    fn run_routine(&self, code: &Compiled, arguments: &[u64], inputs: &[Input], outputs: &mut [HostBuffer]) -> Result<()> {
+        self.counters.kernels_launched.add(1);
+        task::run_routine(self, code, arguments, inputs, outputs)
     }
 
     #[inline]

@@ -4,15 +4,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use accfuse_compiler::Result;
+use accfuse_compiler::{Error, Result};
+use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::kernel::Kernel;
 use accfuse_compiler::status::Status;
-use accfuse_runtime::{HostBuffer, Pass};
+use accfuse_runtime::{HostBuffer, Input, Pass};
 use smallvec::{SmallVec, smallvec};
 
-use crate::Cpu;
+use crate::{Compiled, Cpu};
 use crate::code::{Code, Streaming};
-use crate::threads::Work;
+use crate::threads::{Outcome, Work};
 
 /// What a failed read of an empty input loads instead: room for the widest element.
 #[repr(align(64))]
@@ -22,60 +23,83 @@ static ZEROS: Zeros = Zeros([0; 1024]);
 /// Keys of faults are `u32`s that count positions from the start of a range.
 const MOST_POSITIONS: u64 = 1 << 30;
 
-/// The addresses of inputs and outputs, in turn.
+/// The memory that code runs on. It is made only from what the executor has sized for that code
+/// and these arguments, and is used only while that is borrowed.
 #[derive(Clone)]
-struct Columns(SmallVec<[*mut u8; 12]>);
+struct Task {
+    /// The addresses of inputs and outputs, in turn.
+    columns: SmallVec<[*mut u8; 12]>,
+    /// The bytes of the inputs, and of the outputs.
+    sizes: [usize; 2],
+    streaming: Streaming,
+}
 
 // SAFETY: threads share the inputs only to read them, and write the outputs at disjoint units.
-unsafe impl Send for Columns {}
+unsafe impl Send for Task {}
 // SAFETY: as above.
-unsafe impl Sync for Columns {}
+unsafe impl Sync for Task {}
+
+impl Task {
+    #[inline]
+    fn new(inputs: &[Input], outputs: &mut [HostBuffer]) -> Result<Self> {
+        let (mut columns, mut sizes) = (smallvec![std::ptr::null_mut(); 2 * inputs.len().max(outputs.len())], [0; 2]);
+        for (k, input) in inputs.iter().enumerate() {
+            let bytes = input.bytes()?;
+            sizes[0] += bytes.len();
+            columns[2 * k] = if bytes.is_empty() { &ZEROS.0 } else { bytes }.as_ptr().cast_mut();
+        }
+        for (k, output) in outputs.iter_mut().enumerate() {
+            let bytes = output.bytes_mut();
+            sizes[1] += bytes.len();
+            columns[2 * k + 1] = bytes.as_mut_ptr();
+        }
+        Ok(Self { columns, sizes, streaming: Streaming::Never })
+    }
+
+    /// Lets stores go past a cache that would keep little of them.
+    #[inline]
+    fn stream_if(&mut self, is_large: bool) {
+        self.streaming = if is_large { Streaming::WholeLines } else { Streaming::Never };
+    }
+
+    #[inline]
+    fn call(&self, code: &Code, arguments: &[u64], units: Range<u64>, mut status: Status) -> Result<(), Status> {
+        // SAFETY: the executor has checked the shapes, sized the outputs by these arguments, and
+        // picked code whose assumptions they satisfy. The units are within the work. `Threads::run`
+        // hands each to one thread, and none after it has returned, so the memory is still borrowed.
+        unsafe { code.call(self.columns.as_ptr(), arguments.as_ptr(), status.0.as_mut_ptr(), units, self.streaming) };
+        if status.has_fault() { Err(status) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn run(&self, cpu: &Cpu, compiled: &Compiled, arguments: &[u64], units: u64, unit_len: u64) -> Outcome<Status> {
+        let (unit_cost, pace) = (unit_len * compiled.cost, compiled.pace.as_ref());
+        let elsewhere = || {
+            let (task, code, arguments) = (self.clone(), Arc::clone(&compiled.code), SmallVec::<[u64; 16]>::from(arguments));
+            move |units| task.call(&code, &arguments, units, Status::CLEAN)
+        };
+        let work = Work { units, unit_cost, most_units: MOST_POSITIONS / unit_len, pace };
+        cpu.threads.run(work, |units| self.call(&compiled.code, arguments, units, Status::CLEAN), elsewhere)
+    }
+}
 
 /// Runs a pass, and diagnoses its first fault.
 #[inline]
 pub(crate) fn run(cpu: &Cpu, pass: &Pass<Cpu>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
-    let mut columns = Columns(smallvec![std::ptr::null_mut(); 2 * pass.inputs.len().max(outputs.len())]);
-    let mut touched = 0;
-    for (k, input) in pass.inputs.iter().enumerate() {
-        let bytes = input.bytes()?;
-        touched += bytes.len();
-        columns.0[2 * k] = if bytes.is_empty() { &ZEROS.0 } else { bytes }.as_ptr().cast_mut();
-    }
-    for (k, output) in outputs.iter_mut().enumerate() {
-        let bytes = output.bytes_mut();
-        touched += bytes.len();
-        columns.0[2 * k + 1] = bytes.as_mut_ptr();
-    }
-    let streaming = if touched >= cpu.streamed_bytes { Streaming::WholeLines } else { Streaming::Never };
-
+    let mut task = Task::new(pass.inputs, outputs)?;
+    task.stream_if(task.sizes[0] + task.sizes[1] >= cpu.streamed_bytes);
     let (rows, row_len) = (pass.arguments[Kernel::ROWS], pass.arguments[Kernel::COLUMNS]);
     let (units, unit_len) = match pass.code.block_len {
         Some(block_len) => (rows * row_len.div_ceil(block_len).max(1), row_len.clamp(1, block_len)),
         None => (rows * row_len, 1),
     };
-    let work = Work {
-        units,
-        unit_cost: unit_len * pass.code.cost,
-        most_units: MOST_POSITIONS / unit_len,
-        pace: pass.code.pace.as_ref(),
-    };
+    let Err((units, status)) = task.run(cpu, pass.code, pass.arguments, units, unit_len) else { return Ok(None) };
+    Ok(task.call(&(pass.diagnostic)()?.code, pass.arguments, units, status).err())
+}
 
-    let call =
-        move |code: &Code, columns: &Columns, arguments: &[u64], units: Range<u64>, mut status: Status| {
-            // SAFETY: the executor has checked the shapes, sized the outputs by these arguments, and
-            // picked code whose assumptions they satisfy. The units are within the grid. `Threads::run`
-            // hands each to one thread, and none after it has returned, so the memory is still borrowed.
-            unsafe {
-                code.call(columns.0.as_ptr(), arguments.as_ptr(), status.0.as_mut_ptr(), units, streaming)
-            };
-            if status.has_fault() { Err(status) } else { Ok(()) }
-        };
-    let here = |units| call(&pass.code.code, &columns, pass.arguments, units, Status::CLEAN);
-    let elsewhere = || {
-        let (code, columns, arguments) =
-            (Arc::clone(&pass.code.code), columns.clone(), pass.arguments.to_vec());
-        move |units| call(&code, &columns, &arguments, units, Status::CLEAN)
-    };
-    let Err((units, status)) = cpu.threads.run(work, here, elsewhere) else { return Ok(None) };
-    Ok(call(&(pass.diagnostic)()?.code, &columns, pass.arguments, units, status).err())
+pub(crate) fn run_routine(cpu: &Cpu, code: &Compiled, arguments: &[u64], inputs: &[Input], outputs: &mut [HostBuffer]) -> Result<()> {
+    let mut task = Task::new(inputs, outputs)?;
+    // It may take only a batch of its inputs, and then its next step wants the outputs from the cache.
+    task.stream_if(2 * task.sizes[1] >= cpu.streamed_bytes);
+    task.run(cpu, code, arguments, arguments[Routine::UNITS], 1).map_err(|_| Error::internal("a routine has faulted"))
 }

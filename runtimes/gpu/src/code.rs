@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
 
-use accfuse_compiler::ir::{Memory, Type};
+use accfuse_compiler::ir::{Func, Memory, Type};
 use accfuse_compiler::kernel::Variant;
 use accfuse_compiler::schedule::gpu::{Layout, Schedule, Step};
 use accfuse_compiler::{Error, ErrorKind, Result};
@@ -63,10 +63,7 @@ impl Code {
     pub fn wgsl(context: &Context, variant: &Variant) -> Result<String> {
         let schedule = Schedule::new(variant, &context.limits.target);
         let layout = common_layout(&schedule)?;
-        let module = emit::module(&schedule.lower(&layout)?, &interface(context, &schedule, &layout))?.module;
-        let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
-        wgsl::write_string(&module, &info.map_err(Error::internal)?, wgsl::WriterFlags::empty())
-            .map_err(Error::internal)
+        wgsl(&schedule.lower(&layout)?, &interface(context, &schedule, &layout))
     }
 
     /// The steps that take over when the kernel cannot be bound as it is.
@@ -85,17 +82,16 @@ impl Code {
             Shader::Step(number) => &self.steps()[number].schedule,
         };
         // Unlocked, so that other threads can launch meanwhile.
-        let pipeline = Arc::new(Pipeline::new(context, schedule, layout)?);
+        let pipeline = Arc::new(Pipeline::new(context, &schedule.lower(layout)?, interface(context, schedule, layout))?);
         self.pipelines.lock().put(key, pipeline.clone());
         Ok(pipeline)
     }
 }
 
 impl Pipeline {
-    fn new(context: &Context, schedule: &Schedule, layout: &Layout) -> Result<Self> {
-        let (device, interface) = (&context.device, interface(context, schedule, layout));
+    pub fn new(context: &Context, func: &Func, interface: Interface) -> Result<Self> {
+        let (device, most_nesting) = (&context.device, context.limits.most_nesting);
         let Interface { argument_words, has_immediates, .. } = interface;
-        let (func, most_nesting) = (schedule.lower(layout)?, context.limits.most_nesting);
         if func.body.nesting() > most_nesting {
             let message = format!(
                 "the branches and loops of a kernel nest {} deep, but this GPU driver runs only {most_nesting} \
@@ -104,7 +100,7 @@ impl Pipeline {
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        let emit::Shader { module, bindings } = emit::module(&func, &interface)?;
+        let emit::Shader { module, bindings } = emit::module(func, &interface)?;
         let storage =
             |memory: &Memory| BufferBindingType::Storage { read_only: matches!(memory, Memory::Input(_)) };
         let buffers =
@@ -142,15 +138,20 @@ impl Pipeline {
     }
 }
 
+/// A legal function as the text of a shader.
+pub fn wgsl(func: &Func, interface: &Interface) -> Result<String> {
+    let module = emit::module(func, interface)?.module;
+    let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
+    wgsl::write_string(&module, &info.map_err(Error::internal)?, wgsl::WriterFlags::empty()).map_err(Error::internal)
+}
+
 fn common_layout(schedule: &Schedule) -> Result<Layout> {
     let message = "one element of each array of a kernel is more than the GPU can bind";
     schedule.common_layout().ok_or_else(|| Error::new(ErrorKind::Unsupported, message))
 }
 
 fn interface(context: &Context, schedule: &Schedule, layout: &Layout) -> Interface {
-    let argument_words = schedule.argument_words(layout);
-    let has_immediates = 4 * argument_words <= context.limits.immediate_bytes;
-    Interface { workgroup_size: schedule.workgroup_size(), argument_words, has_immediates }
+    context.limits.interface(schedule.workgroup_size(), schedule.argument_words(layout))
 }
 
 fn entry((ty, binding): (BufferBindingType, u32)) -> BindGroupLayoutEntry {

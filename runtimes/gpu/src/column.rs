@@ -106,8 +106,12 @@ impl DeviceColumn for GpuColumn {
         if self.ready.is_some() { self.context.wait(self.ready.clone()) } else { Ok(()) }
     }
 
+    fn size(&self) -> u64 {
+        self.len * u64::from(self.ty.bytes())
+    }
+
     fn download(&self) -> Result<HostBuffer> {
-        let (context, bytes) = (&self.context, self.len * u64::from(self.ty.bytes()));
+        let (context, bytes) = (&self.context, self.size());
         let mut copy = context.host.allocate(bytes as usize)?;
         let mut start = 0;
         for chunk in copy.bytes_mut().chunks_mut(context.limits.transfer_bytes as usize) {

@@ -6,9 +6,10 @@ use accfuse_compiler::Result;
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::{Kernel, Variant};
 use accfuse_compiler::schedule::gpu::block_len;
+use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::Status;
 use accfuse_compiler::target::Target;
-use accfuse_runtime::{Column, Counters, Device, HostPool, Pass};
+use accfuse_runtime::{Column, Counters, Device, HostPool, Input, Pass};
 use smallvec::SmallVec;
 
 use crate::adapter::is_software;
@@ -17,6 +18,7 @@ use crate::column::GpuColumn;
 use crate::context::Context;
 use crate::launch::Runner;
 use crate::limits::Limits;
+use crate::routine::RoutineCode;
 
 /// One wgpu device.
 pub struct GpuDevice {
@@ -41,6 +43,7 @@ impl Drop for GpuDevice {
 
 impl Device for GpuDevice {
     type Code = Code;
+    type Routine = RoutineCode;
     type Buffer = GpuColumn;
 
     fn name(&self) -> &str {
@@ -92,6 +95,18 @@ impl Device for GpuDevice {
             runner.run(&inputs.iter().map(Arc::as_ref).chain(&*outputs).collect::<SmallVec<[_; 8]>>())?;
         outputs.iter_mut().for_each(|output| output.ready.clone_from(&runner.pending));
         Ok(fault)
+    }
+
+    fn compile_routine(&self, routine: Routine) -> Result<RoutineCode> {
+        Ok(RoutineCode::new(&self.context, routine))
+    }
+
+    fn routine_assembly(&self, routine: Routine) -> Result<String> {
+        RoutineCode::new(&self.context, routine).wgsl(&self.context)
+    }
+
+    fn run_routine(&self, code: &RoutineCode, arguments: &[u64], inputs: &[Input], outputs: &mut [GpuColumn]) -> Result<()> {
+        code.run(&self.context, arguments, inputs, outputs)
     }
 
     fn seal(&self, buffer: GpuColumn) -> Arc<Column> {

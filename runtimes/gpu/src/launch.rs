@@ -105,21 +105,7 @@ impl<'a> Runner<'a> {
         mut status: Status,
     ) -> Result<Status> {
         let context = self.context;
-        let pack =
-            |binding: &Binding| parts(binding).last().map(|last| context.storage(last.end())).transpose();
-        let work = Work {
-            pipeline,
-            dispatch,
-            columns,
-            packs: dispatch.bindings.iter().map(pack).collect::<Result<_>>()?,
-            status: pipeline
-                .bindings
-                .contains(&Memory::Status)
-                .then(|| context.record(&status.0))
-                .transpose()?,
-            arguments: (!pipeline.has_immediates).then(|| context.record(&dispatch.arguments)).transpose()?,
-        };
-        context.counters.kernels_launched.add(1);
+        let work = Work::new(context, pipeline, dispatch, columns, &status)?;
         let Some(record) = &work.status else {
             self.pending = Some(context.submit(|encoder| work.encode(&context.device, encoder))?);
             return Ok(status);
@@ -146,7 +132,7 @@ fn parts(binding: &Binding) -> &[Part] {
 }
 
 /// A dispatch with its buffers.
-struct Work<'a> {
+pub struct Work<'a> {
     pipeline: &'a Pipeline,
     dispatch: &'a Dispatch,
     columns: &'a [&'a GpuColumn],
@@ -156,8 +142,28 @@ struct Work<'a> {
     arguments: Option<Lease<Buffer>>,
 }
 
-impl Work<'_> {
-    fn encode(&self, device: &wgpu::Device, encoder: &mut CommandEncoder) {
+impl<'a> Work<'a> {
+    pub fn new(
+        context: &Context,
+        pipeline: &'a Pipeline,
+        dispatch: &'a Dispatch,
+        columns: &'a [&'a GpuColumn],
+        status: &Status,
+    ) -> Result<Self> {
+        let pack = |binding: &Binding| parts(binding).last().map(|last| context.storage(last.end())).transpose();
+        let work = Self {
+            pipeline,
+            dispatch,
+            columns,
+            packs: dispatch.bindings.iter().map(pack).collect::<Result<_>>()?,
+            status: pipeline.bindings.contains(&Memory::Status).then(|| context.record(&status.0)).transpose()?,
+            arguments: (!pipeline.has_immediates).then(|| context.record(&dispatch.arguments)).transpose()?,
+        };
+        context.counters.kernels_launched.add(1);
+        Ok(work)
+    }
+
+    pub fn encode(&self, device: &wgpu::Device, encoder: &mut CommandEncoder) {
         for (pack, part) in self.packed().filter(|(_, part)| part.is_read) {
             for span in self.columns[part.column].spans(part.bytes.clone()) {
                 encoder.copy_buffer_to_buffer(

@@ -9,6 +9,7 @@ mod device;
 pub mod emit;
 mod launch;
 mod limits;
+mod routine;
 
 use std::sync::Arc;
 

@@ -5,6 +5,7 @@ use accfuse_compiler::{Error, ErrorKind, Result};
 use wgpu::Features;
 
 use crate::Options;
+use crate::emit::Interface;
 
 /// Buffers are multiples of this, the widest access of a shader.
 pub const BUFFER_ALIGNMENT: u64 = 16;
@@ -74,6 +75,7 @@ impl Limits {
             has_f64: features.contains(Features::SHADER_F64),
             // One binding is kept for the status.
             max_columns: bindings as usize - 1,
+            cache_bytes: size(512, 256 << 10).into(),
             max_kernel_size: size(40, 1000) as usize,
         };
         Ok(Self {
@@ -89,6 +91,11 @@ impl Limits {
             most_nesting: if is_lavapipe { LAVAPIPE_NESTING } else { usize::MAX },
             cached_kernels: size(8, 512) as usize,
         })
+    }
+
+    /// How a shader takes this many words of arguments.
+    pub fn interface(&self, workgroup_size: u32, argument_words: u32) -> Interface {
+        Interface { workgroup_size, argument_words, has_immediates: 4 * argument_words <= self.immediate_bytes }
     }
 
     pub fn gpu(&self) -> &Gpu {

@@ -6,6 +6,7 @@ use accfuse_compiler::Result;
 use accfuse_compiler::fault::{byte_count, element_count};
 use accfuse_compiler::graph::{self, Closure, Graph, Node, NodeId, View};
 use accfuse_compiler::ir::Type;
+use accfuse_compiler::transform::Transform;
 use accfuse_runtime::{Call, Column, HostBuffer, Input, Outputs};
 use cranelift_entity::SecondaryMap;
 
@@ -77,9 +78,22 @@ impl Run<'_, '_> {
             Node::Compute(input) => {
                 Ok(input.columns.iter().map(|&column| self.column(column).clone()).collect())
             }
+            Node::Transform(input, transform) => self.transform(input, transform),
             Node::Map { input, closure } => self.map(id, input, closure),
             Node::Fold { input, combine, seed } => self.fold(id, input, combine, seed.as_ref()),
         }
+    }
+
+    fn transform(&self, input: &View, transform: &Transform) -> Result<Vec<Arc<Column>>> {
+        let (ty, bytes) = (self.graph.ty(input.columns[0]), self.column(input.columns[0]).bytes()?);
+        let len = *self.extents(&input.shape)?.last().expect("a transform has an axis");
+        transform.check(len)?;
+        let (mut output, row_bytes) = (self.interpreter.pool.allocate(bytes.len())?, (len as usize).saturating_mul(ty.bytes() as usize).max(1));
+        self.interpreter.counters.kernels_launched.add(1);
+        for (input, output) in bytes.chunks(row_bytes).zip(output.bytes_mut().chunks_mut(row_bytes)) {
+            crate::transform::row(transform, ty, input, output);
+        }
+        Ok(vec![Column::on_host(output)])
     }
 
     fn evaluator<'c>(&'c self, id: NodeId, which: usize, closure: &'c Closure) -> Result<Evaluator<'c>> {

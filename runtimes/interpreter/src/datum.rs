@@ -104,7 +104,7 @@ impl Datum {
         *value
     }
 
-    fn integer(ty: Type, value: BigInt) -> Self {
+    pub fn integer(ty: Type, value: BigInt) -> Self {
         let value = value.wrap(ty);
         if ty.bits() > 64 {
             Datum::Wide(Rc::new(value))

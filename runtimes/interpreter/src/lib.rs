@@ -9,6 +9,7 @@ mod datum;
 mod field;
 mod float;
 mod integer;
+mod transform;
 
 use std::sync::Arc;
 

@@ -17,12 +17,14 @@ mod loose;
 mod map;
 mod opaque;
 mod pieces;
+mod routine;
 mod tiling;
 
 pub use bindings::{Binding, Part};
 pub use dispatch::{Dispatch, Launch};
 pub use loose::Step;
 pub use pieces::Layout;
+pub use routine::RoutineSchedule;
 pub use tiling::block_len;
 
 use crate::Result;
@@ -78,7 +80,9 @@ impl Schedule {
         } else {
             fold::build(frame)
         }
-        let scheduled = pieces::lower(&opaque::lower(&b.finish(&[]), self), self, layout);
+        let (types, first_word) = (self.column_types().collect(), self.first_own_word() + frame::OWN_WORDS);
+        let columns = pieces::Columns { gpu: self.gpu(), types, inputs: self.kernel.inputs.len(), first_word };
+        let scheduled = pieces::lower(&opaque::lower(&b.finish(&[]), self), &columns, layout);
         let lowered = crate::lower(&scheduled, self.variant.reporting, &self.target)?;
         Ok(canary::guard(lowered, &scheduled, self))
     }

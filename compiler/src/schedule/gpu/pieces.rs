@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use super::Schedule;
-use super::frame::OWN_WORDS;
 use crate::build::{Builder, Val, rewrite};
 use crate::ir::{Access, Func, Memory, Op, Type};
+use crate::target::Gpu;
 
 /// Where a shader finds each column. What changes from one dispatch to the next, such as which
 /// pieces are bound, is left to arguments, so that few layouts serve all sizes.
@@ -33,10 +32,19 @@ impl Layout {
     }
 }
 
-pub(super) fn lower(func: &Func, schedule: &Schedule, layout: &Layout) -> Func {
-    let mut next_word = schedule.first_own_word() + OWN_WORDS;
+/// The columns of a shader: its inputs, then its outputs.
+pub(super) struct Columns<'a> {
+    pub gpu: &'a Gpu,
+    pub types: Vec<Type>,
+    pub inputs: usize,
+    /// Where the arguments of the layout start.
+    pub first_word: u32,
+}
+
+pub(super) fn lower(func: &Func, &Columns { gpu, ref types, inputs, first_word }: &Columns, layout: &Layout) -> Func {
+    let mut next_word = first_word;
     let mut columns = Vec::new();
-    for (window, ty) in layout.0.iter().zip(schedule.column_types()) {
+    for (window, &ty) in layout.0.iter().zip(types) {
         columns.push((window, ty, next_word));
         next_word += u32::from(window.has_argument());
     }
@@ -44,7 +52,7 @@ pub(super) fn lower(func: &Func, schedule: &Schedule, layout: &Layout) -> Func {
         let access = inst.op.access()?;
         let (column, memory): (_, fn(u32) -> Memory) = match access.memory {
             Memory::Input(input) => (input as usize, Memory::Input),
-            Memory::Output(output) => (schedule.kernel.inputs.len() + output as usize, Memory::Output),
+            Memory::Output(output) => (inputs + output as usize, Memory::Output),
             _ => return None,
         };
         let (window, ty, word) = columns[column];
@@ -65,7 +73,7 @@ pub(super) fn lower(func: &Func, schedule: &Schedule, layout: &Layout) -> Func {
         let loaded = match window {
             Window::Packed(binding) => touch(*binding, ((low << word_bits) + argument) >> word_bits),
             Window::Pieces(bindings) => {
-                let piece_bits = schedule.gpu().piece_len(ty).ilog2() - word_bits;
+                let piece_bits = gpu.piece_len(ty).ilog2() - word_bits;
                 let binding = (index >> piece_bits).cast(Type::U32) - argument + bindings.start;
                 let within = low & ((1u32 << piece_bits) - 1);
                 switch(b, binding, bindings.clone(), &|binding| touch(binding, within))

@@ -5,18 +5,24 @@ use std::sync::Arc;
 
 use accfuse_compiler::Result;
 use accfuse_compiler::kernel::Variant;
+use accfuse_compiler::transform::Request;
 use lru::LruCache;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
+use super::transform::Prepared;
 use crate::Device;
 
 /// How many operations the cached kernels may have on average, since a kernel can have a million.
 const OPERATIONS_PER_KERNEL: usize = 1024;
 
+/// How many bytes of twiddles the cached transforms may have on average.
+const TABLE_BYTES_PER_KERNEL: u64 = 32 << 10;
+
 pub(super) struct Cache<D: Device> {
     capacity: usize,
     entries: Mutex<Entries<D::Code>>,
+    transforms: Mutex<LruCache<Request, Arc<Prepared<D>>, FxBuildHasher>>,
 }
 
 struct Entries<Code> {
@@ -32,7 +38,24 @@ impl<D: Device> Cache<D> {
     pub fn new(capacity: usize) -> Self {
         let capacity = capacity.max(1);
         let codes = LruCache::with_hasher(NonZeroUsize::MIN.saturating_add(capacity), FxBuildHasher);
-        Self { capacity, entries: Mutex::new(Entries { codes, operations: 0 }) }
+        // A transform has as much code as a dozen kernels.
+        let transforms = LruCache::with_hasher(NonZeroUsize::MIN.saturating_add(capacity / 12), FxBuildHasher);
+        Self { capacity, entries: Mutex::new(Entries { codes, operations: 0 }), transforms: transforms.into() }
+    }
+
+    /// The code and the twiddles of a transform.
+    pub fn transform(&self, device: &D, request: Request) -> Result<Arc<Prepared<D>>> {
+        if let Some(prepared) = self.transforms.lock().get(&request) {
+            return Ok(prepared.clone());
+        }
+        let prepared = Arc::new(Prepared::new(device, &request)?);
+        let mut transforms = self.transforms.lock();
+        transforms.put(request, prepared.clone());
+        let mut bytes: u64 = transforms.iter().map(|(_, prepared)| prepared.table.size()).sum();
+        while transforms.len() > 1 && bytes > self.capacity as u64 * TABLE_BYTES_PER_KERNEL {
+            bytes -= transforms.pop_lru().map_or(0, |(_, oldest)| oldest.table.size());
+        }
+        Ok(prepared)
     }
 
     /// The code of a variant. It is compiled unlocked, so that other threads' calls go on.

@@ -58,6 +58,11 @@ impl<D: Device> Launcher<D> {
         Variant { kernel, assumptions, reporting: Reporting::Fast }
     }
 
+    /// What holds for a launch with these arguments.
+    pub fn prove(&self, arguments: &[u64]) -> Assumptions {
+        self.whole.indices.prove(arguments)
+    }
+
     /// Its code.
     pub fn code(&self) -> &D::Code {
         &self.whole.expected.1

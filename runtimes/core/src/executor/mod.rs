@@ -2,17 +2,19 @@
 
 mod cache;
 mod launch;
+mod transform;
 mod walk;
 
 use std::sync::Arc;
 
-use accfuse_compiler::Result;
+use accfuse_compiler::{Error, Result};
 use accfuse_compiler::graph::Graph;
 use accfuse_compiler::plan::Plan;
 
 use crate::{Call, Counters, Device, Executable, Outputs, Runtime};
 use cache::Cache;
 use launch::Launcher;
+use transform::Transformer;
 
 /// A backend that runs plans on a device.
 pub struct Executor<D: Device> {
@@ -40,7 +42,9 @@ impl<D: Device> Runtime for Executor<D> {
         let plan = accfuse_compiler::plan(graph, self.device.target())?;
         let launchers = plan.launches.iter().map(|launch| {
             let blamed = plan.buffers[launch.outputs[0]].1;
-            Launcher::new(&self, &launch.kernel).map_err(|error| error.at(blamed))
+            let transformer = launch.transformed.as_ref().map(|transformed| Transformer::new(&self, transformed, &launch.kernel));
+            let both = || Ok((Launcher::new(&self, &launch.kernel)?, transformer.transpose()?));
+            both().map_err(|error: Error| error.at(blamed))
         });
         let launchers = launchers.collect::<Result<_>>()?;
         Ok(Box::new(Program { executor: self, plan: Arc::new(plan), launchers }))
@@ -51,7 +55,7 @@ struct Program<D: Device> {
     executor: Arc<Executor<D>>,
     plan: Arc<Plan>,
     /// One for each launch of the plan.
-    launchers: Vec<Launcher<D>>,
+    launchers: Vec<(Launcher<D>, Option<Transformer<D>>)>,
 }
 
 impl<D: Device> Executable for Program<D> {
@@ -64,18 +68,23 @@ impl<D: Device> Executable for Program<D> {
     }
 
     fn emitters(&self) -> Vec<String> {
-        self.launchers.iter().map(|launcher| self.executor.device.describe(launcher.code())).collect()
+        let device = &self.executor.device;
+        let describe = |(launcher, transformer): &(Launcher<D>, Option<Transformer<D>>)| match transformer {
+            Some(transformer) => transformer.describe(),
+            None => device.describe(launcher.code()),
+        };
+        self.launchers.iter().map(describe).collect()
     }
 
     fn assembly(&self) -> Result<String> {
-        let listing = |(k, launcher): (usize, &Launcher<D>)| {
-            let device = &self.executor.device;
-            Ok(format!(
-                "// kernel {k} ({})\n{}",
-                device.describe(launcher.code()),
-                device.assembly(&launcher.variant())?
-            ))
+        let (device, emitters) = (&self.executor.device, self.emitters());
+        let listing = |k: usize| {
+            let code = match &self.launchers[k] {
+                (_, Some(transformer)) => transformer.assembly(device)?,
+                (launcher, None) => device.assembly(&launcher.variant())?,
+            };
+            Ok(format!("// kernel {k} ({})\n{code}", emitters[k]))
         };
-        Ok(self.launchers.iter().enumerate().map(listing).collect::<Result<Vec<_>>>()?.join("\n"))
+        Ok((0..self.launchers.len()).map(listing).collect::<Result<Vec<_>>>()?.join("\n"))
     }
 }

@@ -26,16 +26,16 @@ const BATCH_ROWS: u64 = 32;
 
 /// A transform of one length, ready to run.
 pub(super) struct Prepared<D: Device> {
+    request: Request,
     recipe: Recipe<D::Routine>,
-    table: Arc<Column>,
-    pub table_bytes: usize,
+    pub table: Arc<Column>,
 }
 
 impl<D: Device> Prepared<D> {
     pub fn new(device: &D, request: &Request) -> Result<Self> {
         let (recipe, table) = Recipe::new(request, device.target())?;
         let recipe = recipe.compile(|routine| device.compile_routine(routine))?;
-        Ok(Self { recipe, table: Column::on_host(device.host().copy(&table)?), table_bytes: table.len() })
+        Ok(Self { request: request.clone(), recipe, table: Column::on_host(device.host().copy(&table)?) })
     }
 }
 
@@ -68,6 +68,20 @@ impl<D: Device> Transformer<D> {
             kernel.folds.is_empty() && kernel.cost() <= MOST_JOINED_COST && !(is_gpu && kernel.outputs().any(|ty| ty.bytes() < 4))
         });
         Ok(Self { source: Launcher::new(executor, &transformed.source.kernel)?, may_join, latest: Mutex::new(None) })
+    }
+
+    pub fn describe(&self) -> String {
+        match &*self.latest.lock() {
+            Some((choice, prepared)) => format!("last run at a length of {}, in {}", choice.len, prepared.recipe),
+            None => "compiled for each length at its first call".into(),
+        }
+    }
+
+    /// The code of the latest call.
+    pub fn assembly(&self, device: &D) -> Result<String> {
+        let Some((_, prepared)) = self.latest.lock().clone() else { return Ok(String::new()) };
+        let steps = Recipe::new(&prepared.request, device.target())?.0.compile(|routine| device.routine_assembly(routine))?.steps;
+        Ok(Vec::from_iter(steps.into_iter().map(|step| step.routine)).join("\n"))
     }
 
     /// The outputs of the sink, whose inputs lack the first.
@@ -128,14 +142,14 @@ impl<D: Device> Transformer<D> {
 fn fits_bindings<D: Device>(context: &Context<D>, positions: u64, operands: [&Operands; 2]) -> bool {
     let (target, launch) = (context.executor.device.target(), context.launch);
     let Some(gpu) = target.gpu() else { return true };
-    let inputs = operands.iter().flat_map(|operands| &operands.1).map(|input| (2 * input.len() as u64).div_ceil(gpu.binding_bytes).max(1));
+    let inputs = operands.iter().flat_map(|operands| &operands.1).map(|input| (2 * input.size()).div_ceil(gpu.binding_bytes).max(1));
     let outputs = launch.kernel.outputs().map(|ty| gpu.pieces(ty, positions));
     inputs.chain(outputs).sum::<u64>() + Recipe::OWN_INPUTS as u64 <= target.max_columns as u64
 }
 
 impl<D: Device> Prepared<D> {
     fn run(&self, device: &D, [before, after]: [&Operands; 2], types: impl Iterator<Item = Type>) -> Result<Columns> {
-        let (Recipe { word, batch_rows, steps }, rows) = (&self.recipe, before.0[Kernel::ROWS]);
+        let (Recipe { word, batch_rows, steps, .. }, rows) = (&self.recipe, before.0[Kernel::ROWS]);
         let allocate = |ty, count| byte_count(ty, count).and_then(|_| device.allocate(ty, count));
         let outputs = types.map(|ty| allocate(ty, rows * before.0[Kernel::COLUMNS]));
         let mut outputs = outputs.collect::<Result<SmallVec<[D::Buffer; 4]>>>()?;

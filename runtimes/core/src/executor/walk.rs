@@ -95,7 +95,7 @@ impl<D: Device> Walk<'_, '_, D> {
     fn launch(&mut self, k: usize) -> Result<()> {
         let Program { executor, plan, launchers } = self.program;
         let launch = &plan.launches[k];
-        for &source in &launch.inputs {
+        for &source in launch.parts().flat_map(|part| &part.inputs) {
             if let Source::Input(index) = source
                 && let Input::Borrowed(bytes) = self.call.columns[index]
                 && self.uploads[index].is_none()
@@ -103,10 +103,15 @@ impl<D: Device> Walk<'_, '_, D> {
                 self.uploads[index] = executor.device.upload(plan.inputs[index], bytes)?;
             }
         }
-        let inputs: SmallVec<[Input; 6]> = launch.inputs.iter().map(|&source| self.input(source)).collect();
-        let context = Context { executor, plan, launch };
-        let outputs = launchers[k].run(&context, &mut self.values::<12>(&launch.arguments), &inputs)?;
-        drop(inputs);
+        let inputs = |sources: &[Source]| sources.iter().map(|&source| self.input(source)).collect::<SmallVec<[Input; 6]>>();
+        let (context, arguments) = (Context { executor, plan, launch }, &mut self.values::<12>(&launch.arguments));
+        let outputs = match (&launchers[k], &launch.transformed) {
+            ((sink, Some(transformer)), Some(transformed)) => {
+                let before = (&mut self.values::<12>(&transformed.source.arguments)[..], inputs(&transformed.source.inputs));
+                transformer.run(&context, sink, [before, (arguments, inputs(&launch.inputs[1..]))])?
+            }
+            ((launcher, _), _) => launcher.run(&context, arguments, &inputs(&launch.inputs))?,
+        };
         for (&buffer, column) in launch.outputs.iter().zip(outputs) {
             self.buffers[buffer] = Some(column);
         }

@@ -27,7 +27,7 @@ pub struct Emitter<'a> {
     pub uses: Uses,
     pub memories: Memories,
     pub lane_bytes: SecondaryMap<Value, u32>,
-    /// Empty for a constant, which each use makes anew.
+    /// Empty for a constant or a broadcast from memory, which is made where it is used.
     pub places: SecondaryMap<Value, Places>,
     /// The vectors that the current block has given lanes of another size.
     pub resized: FxHashMap<(Value, u32), Places>,

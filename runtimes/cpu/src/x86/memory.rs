@@ -63,7 +63,7 @@ impl Emitter<'_> {
         let place = Place::Mem(mem, if ty.is_float() { XMM } else { general(ty) });
         match ty.bytes() {
             ..4 => self.extended(place, ty),
-            _ if may_wait && ty.is_int() => place,
+            _ if may_wait => place,
             _ => self.asm.reg(place).into(),
         }
     }

@@ -56,6 +56,7 @@ impl Emitter<'_> {
         }
         match self.func.constant(value) {
             Some(bits) => self.repeated(bits, ty.bytes(), (kind, count)),
+            None if self.places[value].is_empty() => smallvec![self.splat(self.func[value].args[0], kind); count],
             None => self.places[value].clone(),
         }
     }
@@ -104,6 +105,8 @@ impl Emitter<'_> {
             return Ok(self.each(mnemonic, &operands, &[]));
         }
         Ok(match (op, &inst.args[..]) {
+            // It waits for its first use, so as not to hold a register until then.
+            (Op::Splat, &[x]) if self.uses.is_local(value) && !self.places[x][0].is_reg() => Places::new(),
             (Op::Splat, &[x]) => smallvec![self.splat(x, layout.0); layout.1],
             (Op::Select, _) => self.select(value),
             (Op::Cast, &[x]) => self.convert(x, ty),

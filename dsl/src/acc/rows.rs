@@ -1,0 +1,76 @@
+//! What operations along the last axis share, whatever the rank.
+
+use std::panic::Location;
+
+use accfuse_compiler::graph::{Condition, Rule};
+
+use super::lazy::Operation;
+use crate::elem::types_of;
+use crate::exp::trace::trace;
+use crate::exp::{assemble, terms};
+use crate::{Acc, Axis, Dim, Dim2, Elem, Exp, Scalar, Traced};
+
+impl<T: Elem, D: Dim> Acc<T, D> {
+    /// The same array, in a program that fails unless `holds`. The message shows `values`.
+    #[track_caller]
+    pub(crate) fn require(&self, condition: &'static Condition, holds: &Scalar<bool>, values: &[&Scalar<usize>]) -> Self {
+        let flag = holds.map(|holds| holds.cast::<usize>());
+        let inputs = [&self.lazy, &flag.lazy].into_iter().chain(values.iter().map(|value| &value.lazy));
+        Acc::new("require", Operation::Require(Rule::Holds(condition)), inputs.cloned())
+    }
+
+    /// The same elements with these extents.
+    #[track_caller]
+    pub(crate) fn with_extents<E: Dim>(&self, extents: Vec<Scalar<usize>>) -> Acc<T, E> {
+        Acc::new("reshape", Operation::Reshape, [self.lazy.clone()].into_iter().chain(extents.into_iter().map(|extent| extent.lazy)))
+    }
+
+    /// The extent of each axis.
+    #[track_caller]
+    pub(crate) fn extent_list(&self) -> Vec<Scalar<usize>> {
+        let mut extents = Vec::new();
+        for axis in 0..D::RANK {
+            extents.push(self.extent(axis));
+        }
+        extents
+    }
+
+    /// The same elements in the shape of `model`.
+    #[track_caller]
+    pub(crate) fn reshape_like<U: Elem, E: Dim>(&self, model: &Acc<U, E>) -> Acc<T, E> {
+        self.with_extents(model.extent_list())
+    }
+}
+
+impl<T: Elem, D: Axis> Acc<T, D> {
+    /// The extent of the last axis.
+    #[track_caller]
+    pub(crate) fn row_len(&self) -> Scalar<usize> {
+        self.extent(D::RANK - 1)
+    }
+
+    /// The same rows, along one axis.
+    #[track_caller]
+    pub(crate) fn rows(&self) -> Acc<T, Dim2> {
+        self.with_extents(vec![self.derive("len", Operation::Count(D::RANK - 1)), self.row_len()])
+    }
+
+    /// These rows, along the leading axes of `model`.
+    #[track_caller]
+    pub(crate) fn with_rows_of<U: Elem, E: Axis>(&self, model: &Acc<U, E>) -> Acc<T, E> {
+        let mut extents = model.extent_list();
+        extents[E::RANK - 1] = self.row_len();
+        self.with_extents(extents)
+    }
+
+    /// Applies `f` to each element and its place in its row.
+    #[track_caller]
+    pub(crate) fn map_by_column<R: Traced>(&self, f: impl FnOnce(T::Exp, Exp<usize>) -> R) -> Acc<R::Elem, D> {
+        let closure = trace(Location::caller(), &types_of::<T>(), D::RANK, |mut args| {
+            let column = args.split_off(args.len() - 1);
+            args.truncate(T::COLUMN_COUNT);
+            terms(f(assemble(Ok(args)), assemble(Ok(column))))
+        });
+        self.derive("map", closure.map_or_else(Operation::Invalid, Operation::Map))
+    }
+}

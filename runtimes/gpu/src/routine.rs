@@ -1,0 +1,66 @@
+//! Runs routines, each as one dispatch.
+
+use std::sync::Arc;
+
+use accfuse_compiler::Result;
+use accfuse_compiler::schedule::gpu::{Dispatch, Layout, RoutineSchedule};
+use accfuse_compiler::schedule::routine::Routine;
+use accfuse_compiler::status::Status;
+use accfuse_runtime::Input;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use crate::code::{Pipeline, wgsl};
+use crate::column::GpuColumn;
+use crate::context::Context;
+use crate::emit::Interface;
+use crate::launch::Work;
+
+/// A routine, with a pipeline for each of the last two layouts: that of full batches, and that of the rest.
+pub struct RoutineCode {
+    schedule: RoutineSchedule,
+    pipelines: Mutex<Vec<(Layout, Arc<Pipeline>)>>,
+}
+
+impl RoutineCode {
+    pub fn new(context: &Context, routine: Routine) -> Self {
+        Self { schedule: RoutineSchedule::new(routine, &context.limits.target), pipelines: Mutex::default() }
+    }
+
+    fn interface(&self, context: &Context, dispatch: &Dispatch) -> Interface {
+        context.limits.interface(self.schedule.routine.team_size, dispatch.arguments.len() as u32)
+    }
+
+    /// The shader for columns of one piece each, as text.
+    pub fn wgsl(&self, context: &Context) -> Result<String> {
+        let Routine { inputs, outputs, argument_count, .. } = &self.schedule.routine;
+        let dispatch = self.schedule.dispatch(&vec![1; *argument_count], &vec![1; inputs.len() + outputs.len()], 1)?;
+        wgsl(&self.schedule.lower(&dispatch.layout)?, &self.interface(context, &dispatch))
+    }
+
+    fn pipeline(&self, context: &Context, dispatch: &Dispatch) -> Result<Arc<Pipeline>> {
+        if let Some((_, pipeline)) = self.pipelines.lock().iter().find(|known| known.0 == dispatch.layout) {
+            return Ok(pipeline.clone());
+        }
+        let pipeline = Arc::new(Pipeline::new(context, &self.schedule.lower(&dispatch.layout)?, self.interface(context, dispatch))?);
+        let mut pipelines = self.pipelines.lock();
+        pipelines.truncate(1);
+        pipelines.insert(0, (dispatch.layout.clone(), pipeline.clone()));
+        Ok(pipeline)
+    }
+
+    pub fn run(&self, context: &Arc<Context>, arguments: &[u64], inputs: &[Input], outputs: &mut [GpuColumn]) -> Result<()> {
+        let typed = self.schedule.routine.inputs.iter().zip(inputs);
+        let inputs: SmallVec<[_; 6]> = typed.map(|(&ty, input)| GpuColumn::of(context, ty, input)).collect::<Result<_>>()?;
+        let columns: SmallVec<[&GpuColumn; 8]> = inputs.iter().map(Arc::as_ref).chain(&*outputs).collect();
+        let lens: SmallVec<[u64; 8]> = columns.iter().map(|column| column.len()).collect();
+        let dispatch = self.schedule.dispatch(arguments, &lens, context.limits.most_groups)?;
+        let pipeline = self.pipeline(context, &dispatch)?;
+        let work = Work::new(context, &pipeline, &dispatch, &columns, &Status::CLEAN)?;
+        let submission = context.submit(|encoder| work.encode(&context.device, encoder))?;
+        drop(work);
+        drop(columns);
+        outputs.iter_mut().for_each(|output| output.ready = Some(submission.clone()));
+        Ok(())
+    }
+}
