@@ -103,6 +103,17 @@ impl Isa {
         best.map_or(Self::Portable, |(level, _)| level)
     }
 
+    /// Whether the build has the vectors of [`of_peers`](Self::of_peers), no narrower and no wider.
+    /// Libraries such as Plonky3 and arkworks choose their instructions when they are compiled.
+    pub fn suits_libraries() -> bool {
+        let built = match (cfg!(target_feature = "avx512f"), cfg!(target_feature = "avx2")) {
+            (true, _) => Self::Avx512,
+            (_, true) => Self::Avx2,
+            _ => Self::Sse4,
+        };
+        built == Self::of_peers().clamp(Self::Sse4, Self::Avx512)
+    }
+
     /// Its name in a sentence.
     pub fn name(self) -> &'static str {
         match self {

@@ -90,6 +90,15 @@ impl Contest {
         peer: Peer<T>,
         judge: &dyn Fn(&[T]) -> Result<()>,
     ) -> Result<Self> {
+        Ok(Self { ours, peers: Self::peers(len, peer, judge)? })
+    }
+
+    /// A peer on one thread and on all, once `judge` has passed the output of each.
+    pub(crate) fn peers<T: Pod + Send>(
+        len: usize,
+        peer: Peer<T>,
+        judge: &dyn Fn(&[T]) -> Result<()>,
+    ) -> Result<Vec<(&'static str, Timer)>> {
         let versions = [("1 thread", Threads::One), ("rayon", Threads::All)];
         let mut out = Buffer::new(len)?;
         for (_, threads) in versions {
@@ -111,7 +120,7 @@ impl Contest {
                 }))
             })
         };
-        Ok(Self { ours, peers: versions.map(|(name, threads)| (name, peer_timer(threads))).into() })
+        Ok(versions.map(|(name, threads)| (name, peer_timer(threads))).into())
     }
 }
 

@@ -76,6 +76,12 @@ fn print_machine(backend: &Backend, gpu: Option<&Backend>) {
     let (instructions, threads) = (Isa::of_peers().name(), rayon::current_num_threads());
     println!("- Peers: {instructions}, the better of 1 thread and rayon on {threads}");
     println!("- GPU: {}", gpu.map_or("none", Backend::name));
+    if !Isa::suits_libraries() {
+        println!(
+            "- **Plonky3 and arkworks were not built for {instructions}: ratios against them mean nothing.** \
+            Build with `RUSTFLAGS=\"-C target-cpu=native\"`, or with the `target-cpu` of the cap in `ACCFUSE_ISA`."
+        );
+    }
     if cfg!(debug_assertions) {
         println!("- **Built without `--release`: these timings mean nothing.**");
     }

@@ -1,0 +1,69 @@
+//! Plonky3's loops, on the very memory that we read: both sides store `BabyBear` in Montgomery's form.
+
+use std::ops::{Add, Mul, Neg, Sub};
+
+use p3_baby_bear::BabyBear;
+use p3_field::extension::BinomialExtensionField;
+use p3_field::{ExtensionField, Field, PackedFieldExtension, PackedValue, PrimeCharacteristicRing};
+
+type Packed = <BabyBear as Field>::Packing;
+type Quartic = BinomialExtensionField<BabyBear, 4>;
+type PackedQuartic = <Quartic as ExtensionField<BabyBear>>::ExtensionPacking;
+
+/// Writes the results for two operands, all as stored words. A unary operation ignores the second.
+pub type Loop = fn(&[u32], &[u32], &mut [u32]);
+
+/// A type of Plonky3's that is `repr(transparent)` over `u32`s, and whose safety needs no more of them.
+trait Words: Field {}
+impl Words for BabyBear {}
+impl Words for Quartic {}
+
+#[allow(unsafe_code)]
+fn view<'a, F: Words>(xs: &'a [u32], ys: &'a [u32], out: &'a mut [u32]) -> (&'a [F], &'a [F], &'a mut [F]) {
+    // SAFETY: Any `u32`s are a `Words`, and it has no padding to leave in them.
+    unsafe { (xs.align_to().1, ys.align_to().1, out.align_to_mut().1) }
+}
+
+/// An operation that works word by word, in the extension too.
+fn packed(
+    (xs, ys, out): (&[BabyBear], &[BabyBear], &mut [BabyBear]),
+    on_vectors: impl Fn(Packed, Packed) -> Packed,
+    on_scalars: impl Fn(BabyBear, BabyBear) -> BabyBear,
+) {
+    let [(xs, last_xs), (ys, last_ys)] = [xs, ys].map(Packed::pack_slice_with_suffix);
+    let (out, last_out) = Packed::pack_slice_with_suffix_mut(out);
+    each((xs, ys, out), on_vectors);
+    each((last_xs, last_ys, last_out), on_scalars);
+}
+
+fn each<T: Copy>((xs, ys, out): (&[T], &[T], &mut [T]), f: impl Fn(T, T) -> T) {
+    for ((result, &x), &y) in out.iter_mut().zip(xs).zip(ys) {
+        *result = f(x, y);
+    }
+}
+
+pub const ADD: Loop = |xs, ys, out| packed(view(xs, ys, out), Add::add, Add::add);
+pub const SUBTRACT: Loop = |xs, ys, out| packed(view(xs, ys, out), Sub::sub, Sub::sub);
+pub const MULTIPLY: Loop = |xs, ys, out| packed(view(xs, ys, out), Mul::mul, Mul::mul);
+pub const NEGATE: Loop = |xs, ys, out| packed(view(xs, ys, out), |x, _| x.neg(), |x, _| x.neg());
+pub const INVERT: Loop = |xs, ys, out| each(view(xs, ys, out), invert::<BabyBear>);
+pub const INVERT_QUARTIC: Loop = |xs, ys, out| each(view(xs, ys, out), invert::<Quartic>);
+
+/// With the coefficients of one element in the lanes of a vector.
+pub const MULTIPLY_QUARTIC: Loop = |xs, ys, out| each(view(xs, ys, out), Quartic::mul);
+
+/// With an element in each lane.
+pub const MULTIPLY_PACKED_QUARTICS: Loop = |xs, ys, out| {
+    let (xs, ys, out) = view::<Quartic>(xs, ys, out);
+    let mut results = out.chunks_exact_mut(Packed::WIDTH);
+    let (mut xs, mut ys) = (xs.chunks_exact(Packed::WIDTH), ys.chunks_exact(Packed::WIDTH));
+    let pack = <PackedQuartic as PackedFieldExtension<BabyBear, Quartic>>::from_ext_slice;
+    for ((result, x), y) in results.by_ref().zip(&mut xs).zip(&mut ys) {
+        PackedFieldExtension::<BabyBear, Quartic>::to_ext_slice(&(pack(x) * pack(y)), result);
+    }
+    each((xs.remainder(), ys.remainder(), results.into_remainder()), Quartic::mul);
+};
+
+fn invert<F: Field>(x: F, _: F) -> F {
+    x.try_inverse().unwrap_or(<F as PrimeCharacteristicRing>::ZERO)
+}
