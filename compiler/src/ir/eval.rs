@@ -52,6 +52,10 @@ fn integer(op: Op, ty: Type, args: &[(Type, u64)]) -> Option<i128> {
         Op::Sub | Op::SubBorrow => a - b - c,
         Op::Mul | Op::MulAddLow => a.wrapping_mul(b).wrapping_add(c + d),
         Op::MulAddHigh => (a.wrapping_mul(b).wrapping_add(c + d) as u128 >> width) as i128,
+        Op::MulAdd52(half) => {
+            let digit = |x: i128| x & ((1 << 52) - 1);
+            c + digit((digit(a) * digit(b)) >> (52 * half))
+        }
         Op::CarryOut => (a + b + c) >> width,
         Op::BorrowOut => (a < b + c).into(),
         Op::Div => a / divisor,

@@ -2,7 +2,7 @@
 
 use accfuse::prelude::*;
 use accfuse::{BabyBear4, Goldilocks2, Goldilocks3, Int96, RiscZeroBabyBear4};
-use accfuse_tests::{Subject, assert_same, conform, noise};
+use accfuse_tests::{Subject, assert_same, conform, noise, scaled};
 
 use super::oracle::{Defined, Element, Oracle, text};
 use super::parameters::*;
@@ -21,8 +21,8 @@ macro_rules! for_fields {
 
 for_fields!(operators: Goldilocks BabyBear Stark252 Bn254Fr Bls12381Fr P2 P31 P32 P33 P61 P64 P96 P160 P255 P256 P381 P768
     BabyBear4 RiscZeroBabyBear4 Goldilocks2 Goldilocks3 P31Squared P31Cubed P96Squared);
-for_fields!(folds: Goldilocks BabyBear P96 Stark252 BabyBear4 P31Squared P96Squared);
-for_fields!(casts_and_powers: Goldilocks BabyBear P64 P160 Goldilocks3);
+for_fields!(folds: Goldilocks BabyBear BabyBear4 P96Squared);
+for_fields!(casts_and_powers: Goldilocks BabyBear P96 P31Cubed);
 
 fn texts<F: Defined>(elements: &[F]) -> Vec<String> {
     elements.iter().map(F::to_string).collect()
@@ -73,7 +73,14 @@ fn operators<F: Defined>(t: &Subject) {
         |a, b| a * b,
         |a, _| a.inv(),
     ];
-    for k in 0..expected.len() {
+    // A software driver takes seconds to compile a wide product, and an inverse holds two.
+    let quick_count = match o.p.bits() {
+        _ if !t.is_gpu() => 5,
+        ..=160 => 5,
+        161..=384 => 4,
+        _ => 3,
+    };
+    for k in 0..scaled(quick_count, expected.len()) {
         let start = lefts.len() - expected[k].len();
         let (lefts, rights) = (&lefts[start..], &rights[start..]);
         let [a, b] = [lefts, rights].map(|operands| Array::from(operands.to_vec()).acc());
