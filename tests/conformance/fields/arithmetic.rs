@@ -24,6 +24,8 @@ for_fields!(operators: Goldilocks BabyBear Stark252 Bn254Fr Bls12381Fr P2 P31 P3
 for_fields!(folds: Goldilocks BabyBear BabyBear4 P96Squared);
 for_fields!(casts_and_powers: Goldilocks BabyBear P96 P31Cubed);
 
+type Binary<T> = fn(T, T) -> T;
+
 fn texts<F: Defined>(elements: &[F]) -> Vec<String> {
     elements.iter().map(F::to_string).collect()
 }
@@ -59,14 +61,14 @@ fn operators<F: Defined>(t: &Subject) {
     let [lefts, rights] = o.operands();
     let expected = definitions(&o, &lefts, &rights);
     let (lefts, rights) = (F::all_of(&lefts), F::all_of(&rights));
-    let traced: [fn(Exp<F>, Exp<F>) -> Exp<F>; 5] = [
+    let traced: [Binary<Exp<F>>; 5] = [
         |a, b| a + b,
         |a, b| a - b,
         |a, b| a.eq(b).select::<F>(lit::<F>(2), -a),
         |a, b| a * b,
         |a, _| a.inv(),
     ];
-    let on_host: [fn(F, F) -> F; 5] = [
+    let on_host: [Binary<F>; 5] = [
         |a, b| a + b,
         |a, b| a - b,
         |a, b| if a == b { F::from(2) } else { -a },
