@@ -87,14 +87,14 @@ impl<T: Integer> Exp<T> {
     #[track_caller]
     pub fn overflowing_shl(self, amount: impl Rhs<u32>) -> (Self, Exp<bool>) {
         let amount = amount.into_rhs();
-        (self << amount % Self::WIDTH, amount.ge(Self::WIDTH))
+        (self << (amount % Self::WIDTH), amount.ge(Self::WIDTH))
     }
 
     /// As in Rust: shifts right by `amount` modulo the width, and tells whether `amount` is at or past it.
     #[track_caller]
     pub fn overflowing_shr(self, amount: impl Rhs<u32>) -> (Self, Exp<bool>) {
         let amount = amount.into_rhs();
-        (self >> amount % Self::WIDTH, amount.ge(Self::WIDTH))
+        (self >> (amount % Self::WIDTH), amount.ge(Self::WIDTH))
     }
 
     /// `(sum, true)`, or `(0, false)` on overflow. Every `checked_` method gives Rust's `Option` so.

@@ -86,9 +86,9 @@ macro_rules! family {
 
         family!(@widths $Wide, doc(hidden), $x32, $x64, $x128, exact: 1);
         family!(@widths $Wide, doc(hidden), $x64, $x32, $x128, exact: 2);
-        family!(@widths $Wide, doc = "", $x64, $x32, $x128, exact: 3);
-        family!(@widths $Wide, doc = "", $x128, $x32, $x64, exact: 4);
-        family!(@widths $Wide, doc = "", $x128, $x32, $x64, fallible: 8);
+        family!(@widths $Wide, doc = "Keeps the value.", $x64, $x32, $x128, exact: 3);
+        family!(@widths $Wide, doc = "Keeps the value.", $x128, $x32, $x64, exact: 4);
+        family!(@widths $Wide, doc = "Keeps the value.", $x128, $x32, $x64, fallible: 8);
         family!(@widths $Wide, doc(hidden), $x128, $x32, $x64, fallible: 5 6 7 9 10 11 12 13 14 15 16
             17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32 33 34 35 36 37 38 39 40 41 42 43 44 45 46 47 48
             49 50 51 52 53 54 55 56 57 58 59 60 61 62 63 64 65 66 67 68 69 70 71 72 73 74 75 76 77 78 79 80

@@ -1,7 +1,7 @@
 //! Wide integers as the elements of folds, gathers and loops, in large programs, and in faults.
 
 use accfuse::prelude::*;
-use accfuse::{ErrorKind, Int160, Word96, Word512};
+use accfuse::{ErrorKind, Int160, Word96};
 use accfuse_tests::{Line, Subject, assert_same, conform, scaled};
 use num_bigint::BigInt as Number;
 
@@ -131,15 +131,16 @@ fn modular_faults(t: &Subject) {
     t.fails(too_large, ErrorKind::InvalidProgram, &line, &["no value of u96"]);
 }
 
-/// It takes more iterations than a software driver allows.
+/// It may take more iterations than a software driver allows.
 fn a_long_exponent_is_right_or_refused(t: &Subject) {
-    let (modulus, exponent) = (power(512) - 569, power(512) / 3);
-    let bases = [2.into(), power(511) / 7];
-    let [e, m] = [&exponent, &modulus].map(Word512::wrap);
-    let powers = Array::from_iter(bases.iter().map(Word512::wrap)).acc().map(|x| x.pow_mod(e, m));
+    type Word640 = BigWord<20>;
+    let (modulus, exponent) = (power(640) - 305, power(640) / 3);
+    let bases = [2.into(), power(639) / 7];
+    let [e, m] = [&exponent, &modulus].map(Word640::wrap);
+    let powers = Array::from_iter(bases.iter().map(Word640::wrap)).acc().map(|x| x.pow_mod(e, m));
     match t.attempt(powers) {
         Some(Ok(powers)) => {
-            assert_same(&powers, &bases.map(|x| Word512::wrap(&x.modpow(&exponent, &modulus))))
+            assert_same(&powers, &bases.map(|x| Word640::wrap(&x.modpow(&exponent, &modulus))))
         }
         Some(Err(error)) => {
             assert!(

@@ -42,8 +42,10 @@ impl Variant {
 /// Computes the variant with a number, from elements and a scalar.
 type Kernel = Box<dyn Fn(u32, &[Operands], &BigInt) -> accfuse::Result<Vec<[BigInt; 2]>>>;
 
+type Parameters<T> = (Scalar<u32>, Acc<(T, T, T)>, Scalar<T>);
+
 fn compile<T: Word>(t: &Subject, variants: &[Variant]) -> Kernel {
-    let compiled = t.compile(|(number, elements, scalar): (Scalar<u32>, Acc<(T, T, T)>, Scalar<T>)| {
+    let compiled = t.compile(|(number, elements, scalar): Parameters<T>| {
         elements.map(|(a, b, c)| {
             let operand = |variant: &Variant, k: usize| match &variant.forms[k] {
                 Form::Element => [a, b, c][k],
