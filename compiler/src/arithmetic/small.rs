@@ -2,7 +2,7 @@
 
 use num_bigint::BigUint;
 
-use super::{Arithmetic, Number, Residues, digits_of, word_inverse};
+use super::{Arithmetic, Number, Residues, by_constant, digits_of, word_inverse};
 use crate::build::Val;
 use crate::ir::Type;
 
@@ -57,7 +57,13 @@ impl Residues for Small {
     }
 
     /// Montgomery's product: a multiple of the modulus with the same low word is taken away.
+    /// Shoup's is shorter where `y` is a constant.
     fn multiply<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
+        if let Some(stored) = y.constant() {
+            let modulus = BigUint::from(self.modulus);
+            let radix_inverse = BigUint::from(1u64 << 32).modinv(&modulus).expect("the modulus is odd");
+            return self.pack(&by_constant(self, &self.unpack(x), &(radix_inverse * stored % modulus)));
+        }
         let multiple = x * y * word_inverse(self.modulus.into());
         let difference = high(x, y) - high(multiple, x.like(self.modulus));
         difference.min(difference + self.modulus)
