@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Host, Launch, Plan, Source, Step, Transformed};
 use crate::fuse::{Cluster, Clustering, Facts, Operands, fuse};
 use crate::graph::{Node, NodeId};
+use crate::ir::{Memory, Op};
 use crate::kernel::Kernel;
 
 /// The plan of a clustered graph. The host checks every shape as early as it can.
@@ -69,7 +70,7 @@ fn launch(
     let id = cluster.members[0];
     let Node::Transform(_, transform) = &facts.graph.nodes[id] else { return Some(own) };
     let (arguments, buffer) = (own.arguments[..2].to_vec(), host.plan.buffers[first]);
-    let transformed = Some(Box::new(Transformed { transform: transform.clone(), source: own }));
+    let transformed = Some(Box::new(Transformed { transform: transform.clone(), source: own, spent: None }));
     if let Some(waiting) = waiting_for_sink.get_mut(&id) {
         *waiting = transformed;
         return None;
@@ -81,25 +82,39 @@ fn launch(
 }
 
 fn release_buffers(plan: &mut Plan) {
-    let mut is_needed_later = vec![false; plan.buffers.len()];
-    let mut is_last_use = |source: Source| match source {
-        Source::Buffer(buffer) => (!std::mem::replace(&mut is_needed_later[buffer], true)).then_some(buffer),
-        _ => None,
-    };
-    plan.columns.iter().for_each(|&result| _ = is_last_use(result));
+    let mut needed_later = FxHashSet::from_iter(plan.columns.iter().copied());
     let mut reversed = Vec::new();
     for (step, location) in plan.steps.drain(..).rev() {
         let touched = match step {
             Step::ReadBack(source, _) => vec![source],
             Step::Launch(k) => {
-                let outputs = plan.launches[k].outputs.iter().map(|&buffer| Source::Buffer(buffer));
-                plan.launches[k].parts().flat_map(|part| part.inputs.iter().copied()).chain(outputs).collect()
+                let launch = &mut plan.launches[k];
+                find_spent(launch, &needed_later);
+                let outputs = launch.outputs.iter().map(|&buffer| Source::Buffer(buffer));
+                launch.parts().flat_map(|part| part.inputs.iter().copied()).chain(outputs).collect()
             }
             _ => Vec::new(),
         };
-        let ended = touched.into_iter().filter_map(&mut is_last_use);
+        let ended = touched.into_iter().filter(|&source| needed_later.insert(source)).filter_map(|source| match source {
+            Source::Buffer(buffer) => Some(buffer),
+            _ => None,
+        });
         reversed.extend(ended.map(|buffer| (Step::Release(buffer), location)));
         reversed.push((step, location));
     }
     plan.steps.extend(reversed.into_iter().rev());
+}
+
+/// A transform reads all of a row before it writes any, so an input that is read at its own position can make way.
+fn find_spent(launch: &mut Launch, needed_later: &FxHashSet<Source>) {
+    let Some(Transformed { source, spent, .. }) = launch.transformed.as_deref_mut() else { return };
+    let element = &source.kernel.element;
+    let is_aligned = |input: usize| {
+        let mut loads = element.insts.values().filter(|inst| inst.op.access().is_some_and(|at| at.memory == Memory::Input(input as u32)));
+        loads.clone().next().is_some() && loads.all(|load| element[load.args[0]].op == Op::Position)
+    };
+    *spent = (0..source.inputs.len()).find(|&k| {
+        let is_free = !needed_later.contains(&source.inputs[k]) && !launch.inputs.contains(&source.inputs[k]);
+        is_free && launch.kernel.outputs().next() == Some(source.kernel.inputs[k]) && is_aligned(k)
+    });
 }

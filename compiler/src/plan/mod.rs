@@ -50,7 +50,7 @@ pub struct Plan {
 }
 
 /// Where a column is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Source {
     /// Among the call's columns.
     Input(usize),
@@ -113,6 +113,8 @@ pub struct Transformed {
     pub transform: Transform,
     /// The kernel.
     pub source: Launch,
+    /// An input of the source that nothing needs afterwards, and that the first output may overwrite.
+    pub spent: Option<usize>,
 }
 
 impl Launch {

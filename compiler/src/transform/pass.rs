@@ -219,7 +219,7 @@ impl<'b> Tile<'_, 'b> {
 
     /// A stage that calls `visit(block, k, lane, row, index)` for each element that is in the array.
     fn runs(&self, end: &dyn End<'b>, visit: impl FnOnce(Area<'b>, Val<'b>, Val<'b>, [Val<'b>; 2])) {
-        let (Work { team, row, rows_left, .. }, Pass { lanes, len, blocks, stride, .. }) = (self.work, *self.pass);
+        let (Work { team, row, rows_left, .. }, &Pass { lanes, len, blocks, stride, .. }) = (self.work, self.pass);
         if matches!(self.pass.role, Role::Only(_)) {
             let area = self.area(team.index(0));
             // Neighbouring invocations are to touch neighbouring elements.
@@ -283,7 +283,7 @@ impl<'b> Tile<'_, 'b> {
     /// Joins transforms of `span` terms to ones of `radix` times as many, in place.
     fn stage(&self, stage: usize, block: Val<'b>, [from, to]: [Side<'_, 'b>; 2]) -> u32 {
         let (pass, team, area) = (self.pass, self.work.team, self.area(block));
-        let (Pass { roots, lanes, len, stride, .. }, arithmetic) = (*pass, pass.roots.arithmetic());
+        let (&Pass { roots, lanes, len, stride, .. }, arithmetic) = (pass, pass.roots.arithmetic());
         let (radix, span) = (pass.radices[stage], pass.radices[..stage].iter().product::<u64>());
         let ((number, column), vector, zero) = (self.place(block), pass.vector_words(), team.index(0));
         let mut bound = 0;
@@ -319,7 +319,7 @@ impl<'b> Tile<'_, 'b> {
 
     /// Result `k + further` of a column, times the twiddle that the next pass needs.
     fn twiddled(&self, result: Number<'b>, block: Val<'b>, k: Val<'b>, further: u64, lane: Val<'b>) -> Number<'b> {
-        let (Pass { len, stride, .. }, arithmetic) = (*self.pass, self.pass.roots.arithmetic());
+        let (&Pass { len, stride, .. }, arithmetic) = (self.pass, self.pass.roots.arithmetic());
         let ((number, column), zero) = (self.place(block), k.like(0));
         match self.pass.role {
             Role::First { near, period, far } => {

@@ -47,7 +47,7 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
         args.push_arguments(&mut call)?;
         call.scalars.extend_from_slice(&captured.scalars);
         call.columns.extend(captured.columns.iter().map(|column| Input::Shared(Cow::Borrowed(column))));
-        let mut outputs = executable.call(&call).map_err(Error)?;
+        let mut outputs = executable.call(&mut call).map_err(Error)?;
         Ok(R::take_values(&mut outputs.extents.iter().copied(), &mut outputs.columns.drain(..)))
     }
 

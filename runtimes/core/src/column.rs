@@ -82,6 +82,14 @@ impl Column {
         Ok(self.host.get_mut().expect("it was just fetched"))
     }
 
+    /// Takes its memory on the host, if it is there, and leaves it empty.
+    pub fn take_host(&mut self) -> Option<HostBuffer> {
+        let empty = HostBuffer::adopt(Vec::<u8>::new());
+        let taken = std::mem::replace(self.host.get_mut()?, empty);
+        self.devices.get_mut().clear();
+        Some(taken)
+    }
+
     /// The copy that `is_here` accepts, made by `upload` if there is none.
     pub fn device_copy<C: DeviceColumn>(
         &self,

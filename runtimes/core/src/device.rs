@@ -61,8 +61,11 @@ pub trait Device: Sized + Send + Sync + 'static {
     /// The text of the code of a routine.
     fn routine_assembly(&self, routine: Routine) -> Result<String>;
 
-    /// Runs a routine, or at least begins to. Its columns are as long as its maker meant for these arguments.
-    fn run_routine(&self, code: &Self::Routine, arguments: &[u64], inputs: &[Input], outputs: &mut [Self::Buffer]) -> Result<()>;
+    /// Runs a routine, or at least begins to.
+    fn run_routine(&self, code: &Self::Routine, run: Run<Self>) -> Result<()>;
+
+    /// The memory of a column, to be overwritten, if a routine here can read and write the same.
+    fn reclaim(&self, column: &mut Column) -> Option<Self::Buffer>;
 
     /// A buffer that [`run`](Self::run) has filled, as a column.
     fn seal(&self, buffer: Self::Buffer) -> Arc<Column>;
@@ -80,4 +83,18 @@ pub struct Pass<'a, D: Device> {
     pub arguments: &'a [u64],
     /// Its inputs, each as long as the arguments say.
     pub inputs: &'a [Input<'a>],
+}
+
+/// One run of a routine. Its columns are as long as the routine's maker meant for these arguments.
+pub struct Run<'a, D: Device> {
+    /// Its arguments.
+    pub arguments: &'a [u64],
+    /// Its inputs.
+    pub inputs: &'a [Input<'a>],
+    /// The outputs of the last routine of a chain.
+    pub outputs: &'a mut [D::Buffer],
+    /// An input whose memory was [reclaimed](Device::reclaim) as the first of those.
+    pub overwritten: Option<usize>,
+    /// The one output of any other routine.
+    pub between: Option<&'a mut D::Buffer>,
 }

@@ -32,11 +32,17 @@ struct CacheLine([u8; 64]);
 
 trait Elements: std::any::Any + Send + Sync {
     fn bytes(&self) -> &[u8];
+
+    fn start(&mut self) -> *mut u8;
 }
 
 impl<T: NoUninit + Send + Sync> Elements for Vec<T> {
     fn bytes(&self) -> &[u8] {
         bytemuck::cast_slice(self)
+    }
+
+    fn start(&mut self) -> *mut u8 {
+        self.as_mut_ptr().cast()
     }
 }
 
@@ -84,6 +90,15 @@ impl HostBuffer {
             },
         };
         bytemuck::checked::try_cast_slice_mut(bytes).ok()
+    }
+
+    /// Where its bytes start, for code that writes elements of the machine type that it has.
+    #[inline]
+    pub fn start(&mut self) -> *mut u8 {
+        match &mut self.0 {
+            Owner::Adopted(elements) => elements.start(),
+            _ => self.bytes_mut().as_mut_ptr(),
+        }
     }
 
     /// The bytes of a buffer from a [`HostPool`], for writing.

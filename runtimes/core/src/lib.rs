@@ -9,7 +9,7 @@ mod pool;
 mod runtime;
 
 pub use column::{Column, DeviceColumn};
-pub use device::{Device, Pass};
+pub use device::{Device, Pass, Run};
 pub use executor::Executor;
 pub use host::{HostBuffer, HostPool, machine_memory};
 pub use pool::{Lease, Pool};

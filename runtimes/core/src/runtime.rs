@@ -25,8 +25,9 @@ pub trait Runtime: Send + Sync {
 
 /// A compiled program.
 pub trait Executable: Send + Sync {
-    /// Runs it. The extents among the scalars must be those of the columns.
-    fn call(&self, call: &Call) -> Result<Outputs>;
+    /// Runs it. The extents among the scalars must be those of the columns. It may take a
+    /// column that the call owns.
+    fn call(&self, call: &mut Call) -> Result<Outputs>;
 
     /// How it is fused.
     fn plan(&self) -> Arc<Plan>;

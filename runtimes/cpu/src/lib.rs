@@ -17,7 +17,7 @@ use accfuse_compiler::status::{Reporting, Status};
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::target::{Isa, Target};
 use accfuse_compiler::{Error, ErrorKind, Result, lower};
-use accfuse_runtime::{Column, Counters, Device, Executor, HostBuffer, HostPool, Input, Pass, Runtime};
+use accfuse_runtime::{Column, Counters, Device, Executor, HostBuffer, HostPool, Pass, Run, Runtime};
 
 use crate::cranelift::Cranelift;
 use code::Code;
@@ -186,9 +186,13 @@ impl Device for Cpu {
         task::run(self, pass, outputs)
     }
 
-    fn run_routine(&self, code: &Compiled, arguments: &[u64], inputs: &[Input], outputs: &mut [HostBuffer]) -> Result<()> {
+    fn run_routine(&self, code: &Compiled, run: Run<Self>) -> Result<()> {
         self.counters.kernels_launched.add(1);
-        task::run_routine(self, code, arguments, inputs, outputs)
+        task::run_routine(self, code, run)
+    }
+
+    fn reclaim(&self, column: &mut Column) -> Option<HostBuffer> {
+        column.take_host()
     }
 
     #[inline]

@@ -8,7 +8,7 @@ use accfuse_compiler::{Error, Result};
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::kernel::Kernel;
 use accfuse_compiler::status::Status;
-use accfuse_runtime::{HostBuffer, Input, Pass};
+use accfuse_runtime::{HostBuffer, Input, Pass, Run};
 use smallvec::{SmallVec, smallvec};
 
 use crate::{Compiled, Cpu};
@@ -49,9 +49,8 @@ impl Task {
             columns[2 * k] = if bytes.is_empty() { &ZEROS.0 } else { bytes }.as_ptr().cast_mut();
         }
         for (k, output) in outputs.iter_mut().enumerate() {
-            let bytes = output.bytes_mut();
-            sizes[1] += bytes.len();
-            columns[2 * k + 1] = bytes.as_mut_ptr();
+            sizes[1] += output.bytes().len();
+            columns[2 * k + 1] = output.start();
         }
         Ok(Self { columns, sizes, streaming: Streaming::Never })
     }
@@ -97,9 +96,15 @@ pub(crate) fn run(cpu: &Cpu, pass: &Pass<Cpu>, outputs: &mut [HostBuffer]) -> Re
     Ok(task.call(&(pass.diagnostic)()?.code, pass.arguments, units, status).err())
 }
 
-pub(crate) fn run_routine(cpu: &Cpu, code: &Compiled, arguments: &[u64], inputs: &[Input], outputs: &mut [HostBuffer]) -> Result<()> {
+pub(crate) fn run_routine(cpu: &Cpu, code: &Compiled, run: Run<Cpu>) -> Result<()> {
+    let Run { arguments, inputs, outputs, overwritten, between } = run;
+    let (is_last, first_output) = (between.is_none(), outputs[0].start());
+    let outputs = between.map_or(outputs, std::slice::from_mut);
     let mut task = Task::new(inputs, outputs)?;
-    // It may take only a batch of its inputs, and then its next step wants the outputs from the cache.
-    task.stream_if(2 * task.sizes[1] >= cpu.streamed_bytes);
+    if let Some(input) = overwritten {
+        task.columns[2 * input] = if is_last { task.columns[1] } else { first_output };
+    }
+    // What it has just read is in the cache anyway, and so should be what the next routine reads.
+    task.stream_if(is_last && overwritten.is_none() && 2 * task.sizes[1] >= cpu.streamed_bytes);
     task.run(cpu, code, arguments, arguments[Routine::UNITS], 1).map_err(|_| Error::internal("a routine has faulted"))
 }

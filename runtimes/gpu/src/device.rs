@@ -9,7 +9,7 @@ use accfuse_compiler::schedule::gpu::block_len;
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::Status;
 use accfuse_compiler::target::Target;
-use accfuse_runtime::{Column, Counters, Device, HostPool, Input, Pass};
+use accfuse_runtime::{Column, Counters, Device, HostPool, Pass, Run};
 use smallvec::SmallVec;
 
 use crate::adapter::is_software;
@@ -105,8 +105,13 @@ impl Device for GpuDevice {
         RoutineCode::new(&self.context, routine).wgsl(&self.context)
     }
 
-    fn run_routine(&self, code: &RoutineCode, arguments: &[u64], inputs: &[Input], outputs: &mut [GpuColumn]) -> Result<()> {
-        code.run(&self.context, arguments, inputs, outputs)
+    fn run_routine(&self, code: &RoutineCode, Run { arguments, inputs, outputs, between, .. }: Run<Self>) -> Result<()> {
+        code.run(&self.context, arguments, inputs, between.map_or(outputs, std::slice::from_mut))
+    }
+
+    /// wgpu does not let a dispatch bind one buffer for reading and for writing.
+    fn reclaim(&self, _: &mut Column) -> Option<GpuColumn> {
+        None
     }
 
     fn seal(&self, buffer: GpuColumn) -> Arc<Column> {

@@ -55,7 +55,7 @@ struct Program {
 }
 
 impl Executable for Program {
-    fn call(&self, call: &Call) -> Result<Outputs> {
+    fn call(&self, call: &mut Call) -> Result<Outputs> {
         arrays::evaluate(&self.interpreter, &self.graph, call)
     }
 

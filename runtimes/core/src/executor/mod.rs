@@ -59,7 +59,7 @@ struct Program<D: Device> {
 }
 
 impl<D: Device> Executable for Program<D> {
-    fn call(&self, call: &Call) -> Result<Outputs> {
+    fn call(&self, call: &mut Call) -> Result<Outputs> {
         walk::walk(self, call)
     }
 

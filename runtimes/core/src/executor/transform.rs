@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 
 use super::Executor;
 use super::launch::{Columns, Context, Launcher};
-use crate::{Column, Device, Input};
+use crate::{Column, Device, Input, Run};
 
 /// The most operations in a kernel that joins a pass. Beside more, its own pass over memory costs little.
 const MOST_JOINED_COST: usize = 256;
@@ -87,7 +87,7 @@ impl<D: Device> Transformer<D> {
     /// The outputs of the sink, whose inputs lack the first.
     pub fn run(&self, context: &Context<D>, sink: &Launcher<D>, [mut before, mut after]: [Operands; 2]) -> Result<Columns> {
         let Context { executor, plan, launch } = *context;
-        let Transformed { transform, source } = &**launch.transformed.as_ref().expect("it has a transform");
+        let Transformed { transform, source, spent } = &**launch.transformed.as_ref().expect("it has a transform");
         let ((ty, location), grid) = (plan.buffers[source.outputs[0]], [before.0[Kernel::COLUMNS], before.0[Kernel::ROWS]]);
         let [len, rows] = grid;
         transform.check(len).map_err(|error| error.at(location))?;
@@ -99,7 +99,9 @@ impl<D: Device> Transformer<D> {
         }
         let mut copies = [grid; 2];
         let [first, second] = &mut copies;
+        let mut spent = *spent;
         if !joins[0] && !source.kernel.is_copy() {
+            spent = (launch.kernel.outputs().next() == Some(ty)).then_some(0);
             let computed = self.source.run(&Context { launch: source, ..*context }, before.0, &before.1)?;
             before = (first, computed.into_iter().map(|column| Input::Shared(Cow::Owned(column))).collect());
         }
@@ -108,9 +110,9 @@ impl<D: Device> Transformer<D> {
             let prepared = self.prepared(context, ty, Choice { len, is_batch: rows >= BATCH_ROWS, is_small, joins });
             let prepared = prepared.map_err(|error| error.at(location))?;
             if joins[1] {
-                return prepared.run(&executor.device, [&before, &after], launch.kernel.outputs());
+                return prepared.run(&executor.device, &mut before, &after, launch.kernel.outputs(), spent);
             }
-            let results = prepared.run(&executor.device, [&before, &(second, SmallVec::new())], [ty].into_iter())?;
+            let results = prepared.run(&executor.device, &mut before, &(second, SmallVec::new()), [ty].into_iter(), spent.filter(|_| launch.kernel.outputs().next() == Some(ty)))?;
             before.1 = results.into_iter().map(|column| Input::Shared(Cow::Owned(column))).collect();
         }
         let inputs: SmallVec<[Input; 6]> = before.1.iter().chain(&after.1).map(Input::reborrow).collect();
@@ -124,7 +126,7 @@ impl<D: Device> Transformer<D> {
         if let Some((_, prepared)) = self.latest.lock().as_ref().filter(|latest| latest.0 == choice) {
             return Ok(prepared.clone());
         }
-        let Transformed { transform, source } = &**context.launch.transformed.as_ref().expect("it has a transform");
+        let Transformed { transform, source, .. } = &**context.launch.transformed.as_ref().expect("it has a transform");
         let variant = |kernel: &Arc<Kernel>, joins: bool| Variant {
             kernel: if joins || kernel.is_copy() { kernel.clone() } else { Arc::new(Kernel::copy(ty)) },
             assumptions: Assumptions { is_small: choice.is_small, unproved: SmallVec::new() },
@@ -148,28 +150,29 @@ fn fits_bindings<D: Device>(context: &Context<D>, positions: u64, operands: [&Op
 }
 
 impl<D: Device> Prepared<D> {
-    fn run(&self, device: &D, [before, after]: [&Operands; 2], types: impl Iterator<Item = Type>) -> Result<Columns> {
+    /// The first output takes the memory of the input `spent`, if nothing else holds that.
+    fn run(&self, device: &D, before: &mut Operands, after: &Operands, types: impl Iterator<Item = Type>, spent: Option<usize>) -> Result<Columns> {
         let (Recipe { word, batch_rows, steps, .. }, rows) = (&self.recipe, before.0[Kernel::ROWS]);
+        let reclaimed = spent.and_then(|k| match &mut before.1[k] {
+            Input::Shared(Cow::Owned(column)) => device.reclaim(Arc::get_mut(column)?),
+            _ => None,
+        });
+        let overwritten = spent.filter(|_| reclaimed.is_some()).map(|k| Recipe::OWN_INPUTS + k);
         let allocate = |ty, count| byte_count(ty, count).and_then(|_| device.allocate(ty, count));
-        let outputs = types.map(|ty| allocate(ty, rows * before.0[Kernel::COLUMNS]));
-        let mut outputs = outputs.collect::<Result<SmallVec<[D::Buffer; 4]>>>()?;
+        let fresh = types.skip(reclaimed.iter().len()).map(|ty| allocate(ty, rows * before.0[Kernel::COLUMNS]));
+        let mut outputs = reclaimed.into_iter().map(Ok).chain(fresh).collect::<Result<SmallVec<[D::Buffer; 4]>>>()?;
         let mut arguments: SmallVec<[u64; 24]> = [0; Recipe::OWN_ARGUMENTS].iter().chain(&*before.0).chain(&*after.0).copied().collect();
         let table = || Input::Shared(Cow::Borrowed(&self.table));
-        let others = before.1.iter().chain(&after.1).map(Input::reborrow);
+        let others = before.1.iter().map(Input::reborrow).chain(after.1.iter().map(Input::reborrow));
         let mut inputs: SmallVec<[Input; 8]> = [table(), table()].into_iter().chain(others).collect();
         for first in (0..rows).step_by(*batch_rows as usize) {
             let count = (rows - first).min(*batch_rows);
             for (k, step) in steps.iter().enumerate() {
                 arguments[..Recipe::OWN_ARGUMENTS].copy_from_slice(&step.own_arguments(first, count));
-                if k + 1 == steps.len() {
-                    device.run_routine(&step.routine, &arguments, &inputs, &mut outputs)?;
-                    inputs[1] = table();
-                } else {
-                    let mut between = [allocate(*word, count * step.row_words)?];
-                    device.run_routine(&step.routine, &arguments, &inputs, &mut between)?;
-                    let [between] = between;
-                    inputs[1] = Input::Shared(Cow::Owned(device.seal(between)));
-                }
+                let mut between = (k + 1 < steps.len()).then(|| allocate(*word, count * step.row_words)).transpose()?;
+                let run = Run { arguments: &arguments, inputs: &inputs, outputs: &mut outputs, overwritten, between: between.as_mut() };
+                device.run_routine(&step.routine, run)?;
+                inputs[1] = between.map_or_else(table, |between| Input::Shared(Cow::Owned(device.seal(between))));
             }
         }
         Ok(outputs.into_iter().map(|buffer| device.seal(buffer)).collect())

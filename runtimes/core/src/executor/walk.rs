@@ -15,14 +15,14 @@ use crate::{Call, Column, Device, Input, Outputs};
 
 struct Walk<'a, 'c, D: Device> {
     program: &'a Program<D>,
-    call: &'a Call<'c>,
+    call: &'a mut Call<'c>,
     registers: SmallVec<[u64; 16]>,
     buffers: SmallVec<[Option<Arc<Column>>; 4]>,
     /// The device's copy of each borrowed input that a kernel has read.
     uploads: SmallVec<[Option<Arc<Column>>; 4]>,
 }
 
-pub(super) fn walk<D: Device>(program: &Program<D>, call: &Call) -> Result<Outputs> {
+pub(super) fn walk<D: Device>(program: &Program<D>, call: &mut Call) -> Result<Outputs> {
     let plan = &*program.plan;
     let mut registers = SmallVec::from_slice(&plan.registers);
     registers[..call.scalars.len()].copy_from_slice(&call.scalars);
@@ -91,6 +91,21 @@ impl<D: Device> Walk<'_, '_, D> {
         }
     }
 
+    /// The column of a buffer, or of an argument that the caller has given up.
+    fn take(&mut self, source: Source) -> Option<Arc<Column>> {
+        match source {
+            Source::Buffer(buffer) => self.buffers[buffer].take(),
+            Source::Input(index) => match std::mem::replace(&mut self.call.columns[index], Input::Borrowed(&[])) {
+                Input::Shared(Cow::Owned(column)) => Some(column),
+                lent => {
+                    self.call.columns[index] = lent;
+                    None
+                }
+            },
+            Source::Scalar(..) => None,
+        }
+    }
+
     #[inline]
     fn launch(&mut self, k: usize) -> Result<()> {
         let Program { executor, plan, launchers } = self.program;
@@ -103,11 +118,17 @@ impl<D: Device> Walk<'_, '_, D> {
                 self.uploads[index] = executor.device.upload(plan.inputs[index], bytes)?;
             }
         }
+        let spent = launch.transformed.as_ref().and_then(|transformed| transformed.spent.map(|k| transformed.source.inputs[k]));
+        let mut given_up = spent.and_then(|source| self.take(source));
         let inputs = |sources: &[Source]| sources.iter().map(|&source| self.input(source)).collect::<SmallVec<[Input; 6]>>();
         let (context, arguments) = (Context { executor, plan, launch }, &mut self.values::<12>(&launch.arguments));
         let outputs = match (&launchers[k], &launch.transformed) {
             ((sink, Some(transformer)), Some(transformed)) => {
-                let before = (&mut self.values::<12>(&transformed.source.arguments)[..], inputs(&transformed.source.inputs));
+                let input = |&source| match given_up.take_if(|_| Some(source) == spent) {
+                    Some(column) => Input::Shared(Cow::Owned(column)),
+                    None => self.input(source),
+                };
+                let before = (&mut self.values::<12>(&transformed.source.arguments)[..], transformed.source.inputs.iter().map(input).collect());
                 transformer.run(&context, sink, [before, (arguments, inputs(&launch.inputs[1..]))])?
             }
             ((launcher, _), _) => launcher.run(&context, arguments, &inputs(&launch.inputs))?,

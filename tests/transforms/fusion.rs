@@ -1,0 +1,83 @@
+//! Transforms with the operations around them.
+
+use accfuse::ErrorKind;
+use accfuse::prelude::*;
+use accfuse_tests::{Line, Subject, conform};
+
+use crate::fields::elements;
+
+conform!(maps_join_the_outer_passes, convolution, a_slice_is_like_a_copy, neighbours_that_run_apart);
+conform!(faults_on_either_side, an_input_that_is_given_up);
+
+fn by_definition(x: &[BabyBear]) -> Vec<BabyBear> {
+    let root = BabyBear::root_of_unity(x.len() as u64).unwrap();
+    let value = |k| x.iter().rev().fold(BabyBear::ZERO, |sum, &coefficient| sum * accfuse::Field::pow(root, k) + coefficient);
+    (0..x.len() as u64).map(value).collect()
+}
+
+fn maps_join_the_outer_passes(t: &Subject) {
+    let program = t.compile(|(x, y, a): (Acc<BabyBear>, Acc<BabyBear>, Scalar<BabyBear>)| {
+        let values = (&x * &y + &a).fft();
+        (&values * &a - &y, values.map(|value| value.cast::<u64>()))
+    });
+    assert!(t.config.is_tiny || program.plan().kernel_count() == 1, "{}", program.plan());
+    let (x, a) = (elements::<BabyBear>(256), BabyBear::new(5));
+    let y: Vec<BabyBear> = x.iter().rev().copied().collect();
+    let launched = t.backend.stats().kernels_launched;
+    let (scaled, integers) = program.call((&x, &y, a)).unwrap();
+    assert!(t.backend.stats().kernels_launched > launched);
+    if t.executes() {
+        let values = by_definition(&Vec::from_iter(x.iter().zip(&y).map(|(&x, &y)| x * y + a)));
+        assert_eq!(scaled.to_vec().unwrap(), Vec::from_iter(values.iter().zip(&y).map(|(&value, &y)| value * a - y)));
+        assert_eq!(integers.to_vec().unwrap(), Vec::from_iter(values.iter().map(|value| u64::from(value.to_integer()))));
+    }
+}
+
+fn convolution(t: &Subject) {
+    let (len, t) = (16, t.fresh());
+    let program = t.compile(|(x, y): (Acc<BabyBear>, Acc<BabyBear>)| (x.fft() * y.fft()).ifft());
+    assert_eq!(program.plan().kernel_count(), 3, "{}", program.plan());
+    let all = elements::<BabyBear>(2 * len);
+    let (x, y) = all.split_at(len);
+    let product = program.call((x, y)).unwrap().to_vec().unwrap();
+    if t.executes() {
+        assert_eq!(product, Vec::from_iter((0..len).map(|k| (0..len).map(|j| x[j] * y[(len + k - j) % len]).sum::<BabyBear>())));
+    }
+    assert!(t.is_interpreter() || t.config.is_tiny || t.backend.stats().kernels_launched == 3);
+}
+
+fn a_slice_is_like_a_copy(t: &Subject) {
+    let x = elements::<BabyBear>(300);
+    let whole = Array::from(x.clone()).acc();
+    t.check(tabulate(256, |j| whole.at(j + 3)).fft(), by_definition(&x[3..259]));
+}
+
+fn neighbours_that_run_apart(t: &Subject) {
+    let x = elements::<BabyBear>(128);
+    let (whole, values) = (Array::from(x.clone()).acc(), by_definition(&x));
+    t.check(whole.fft().sum(), [values.iter().copied().sum()]);
+    t.check(whole.fft().map(|value| value.cast::<u8>()), values.iter().map(|value| value.to_integer() as u8));
+    t.check(whole.map(|x| x.inv()).fft().ifft().map(|x| x.inv()), x.clone());
+    let places: Array<usize> = (0..128).map(|j| j * 5 % 128).collect();
+    t.check(places.acc().map(|j| whole.at(j)).fft(), by_definition(&Vec::from_iter((0..128).map(|j| x[j * 5 % 128]))));
+}
+
+fn faults_on_either_side(t: &Subject) {
+    let (line, x) = (Line::default(), Array::from(elements::<BabyBear>(64)).acc());
+    t.fails(tabulate(64, |j| line.mark(x.at(j + 2))).fft(), ErrorKind::OutOfBounds, &line, &["64"]);
+    let spike = fill(64, BabyBear::ONE).fft();
+    t.fails(spike.map(|value| line.mark(constant(BabyBear::ONE) / value)), ErrorKind::DivideByZero, &line, &[]);
+}
+
+fn an_input_that_is_given_up(t: &Subject) {
+    let program = t.compile(|x: Acc<BabyBear, Dim2>| x.fft());
+    for (rows, len) in [(3, 4), (2, 256), (1, 1 << 15)].into_iter().take(if t.is_interpreter() || t.is_gpu() { 2 } else { 3 }) {
+        let array = || Array::from_shape_vec((rows, len), elements::<BabyBear>(rows * len)).unwrap();
+        let (kept, given) = (array(), array());
+        let (place, expected) = (given.as_slice().unwrap().as_ptr(), program.call(kept.clone()).unwrap());
+        let result = program.call(given).unwrap();
+        assert!(kept.to_vec().unwrap() == array().to_vec().unwrap(), "a shared input has changed");
+        assert!(!t.executes() || result.to_vec().unwrap() == expected.to_vec().unwrap());
+        assert!(t.is_interpreter() || t.is_gpu() || result.as_slice().unwrap().as_ptr() == place);
+    }
+}

@@ -1,0 +1,5 @@
+//! The conformance tests of Fourier transforms. Expected values come from the definition, summed on the host.
+
+mod complex;
+mod fields;
+mod fusion;
