@@ -1,0 +1,83 @@
+//! No lane of a CPU kernel touches memory outside its arrays: each of these lies against a page
+//! that cannot be touched, so a stray access ends the process.
+
+#![cfg(unix)]
+
+mod pages;
+
+use std::fmt::Debug;
+
+use accfuse::Prim;
+use accfuse::prelude::*;
+use accfuse_tests::Subject;
+use accfuse_tests::config::shared;
+use bytemuck::Pod;
+
+use pages::{Fenced, Guarded};
+
+#[global_allocator]
+static ALLOCATOR: Guarded = Guarded;
+
+/// Two of the widest loops, and every tail after them. The starts then have every alignment.
+const LONGEST: usize = 3 * 64 + 1;
+
+fn at_each_cap(test: impl Fn(&Subject)) {
+    for subject in [shared::cpu_baseline(), shared::cpu_avx2(), shared::cpu_avx512(), shared::cpu()] {
+        test(&subject.fresh());
+    }
+}
+
+/// Runs `program` on inputs of each length, with the guard after them and before them.
+fn check<T: Prim + Pod, U: Prim + Pod + Debug>(
+    lens: impl Iterator<Item = usize> + Clone,
+    element: fn(usize) -> T,
+    program: impl Fn(Acc<T>) -> Acc<U>,
+    expected: impl Fn(&[T]) -> Vec<U>,
+) {
+    at_each_cap(|t| {
+        let compiled = t.compile(&program);
+        for len in lens.clone() {
+            let elements: Vec<T> = (0..len).map(element).collect();
+            for input in [Fenced::ending_at_a_guard(&elements), Fenced::starting_at_a_guard(&elements)] {
+                let result = compiled.call(input.elements()).unwrap();
+                assert_eq!(result.as_slice().unwrap(), expected(&elements), "{len} elements on {}", t.backend.name());
+                // Results only grow, so the rest of a pooled buffer is as it was allocated.
+                assert!(pages::rest_of_line(&result).iter().all(|&byte| byte == 0), "a store went past {len} elements");
+            }
+        }
+    });
+}
+
+macro_rules! widths {
+    ($($name:ident: $T:ty),*) => {$(
+        #[test]
+        fn $name() {
+            let (all, element) = (0..=LONGEST, |k: usize| (k % 100) as $T);
+            check(all.clone(), element, |x| !x, |x| x.iter().map(|x| !x).collect());
+            check(all.clone(), element, |x| x.map(|x| x.cast::<f64>() + 0.1), |x| x.iter().map(|&x| x as f64 + 0.1).collect());
+            check(all.clone(), element, |x| x.map(|x| !x.cast::<u8>()), |x| x.iter().map(|&x| !(x as u8)).collect());
+            check(all.clone(), element, |x| x.sum().reshape(1), |x| vec![x.iter().fold(0, |sum: $T, &x| sum.wrapping_add(x))]);
+            let backward = |x: Acc<$T>| tabulate(x.len(), |k| !x.at(x.len().get() - 1 - k));
+            check(all.clone(), element, backward, |x| x.iter().rev().map(|x| !x).collect());
+            let spaced = |x: Acc<$T>| tabulate((x.len() + 1) / 2, |k| !x.at(2 * k));
+            check(all.clone(), element, spaced, |x| x.iter().step_by(2).map(|x| !x).collect());
+            let gathered = |x: Acc<$T>| x.map(|k| !x.at(k.cast::<usize>() * 7 % x.len().get()));
+            check(all, element, gathered, |x| x.iter().map(|&k| !x[k as usize * 7 % x.len()]).collect());
+        }
+    )*};
+}
+widths!(bytes: u8, halves: u16, words: u32, longs: u64, two_limbs: u128);
+
+#[test]
+fn odd_limbs() {
+    let not = |x: &[BigWord<3>]| x.iter().map(|&x| !x).collect();
+    check(0..=LONGEST, |k| BigWord::<3>::try_from(k as u128).unwrap(), |x| !x, not);
+}
+
+#[test]
+fn transforms() {
+    // The transform of an impulse is flat, to within its rounding.
+    let impulse = |k: usize| Complex::new(if k == 0 { 1.0f32 } else { 0.0 }, 0.0);
+    let rounded = |x: Acc<Complex<f32>>| x.fft().map(|z| (z.re() + 0.5).cast::<i32>());
+    check([2, 7, 17, 60, 135, 1000].into_iter(), impulse, rounded, |x| vec![1; x.len()]);
+}
