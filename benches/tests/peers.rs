@@ -21,7 +21,8 @@ struct Bls12381;
 /// The four jobs take turns. A peer is made only if its result is the same as ours.
 fn check<T: Element, R>(quick_bits: usize, peers: fn(Job, usize, &[T], &[T]) -> Result<R>) {
     let is_long = std::env::var("ACCFUSE_LONG_TESTS").is_ok_and(|setting| setting == "1");
-    let (backend, jobs) = (Backend::cpu().unwrap(), [Job::Forward, Job::CosetInverse, Job::Inverse, Job::CosetForward]);
+    let (backend, jobs) =
+        (Backend::cpu().unwrap(), [Job::Forward, Job::CosetInverse, Job::Inverse, Job::CosetForward]);
     for (bits, job) in (0..=if is_long { 20 } else { quick_bits }).zip(jobs.into_iter().cycle()) {
         let input = Array::from_shape_vec((1, 1 << bits), T::random(1 << bits)).unwrap();
         let ours = backend.run(T::transform(job, &input.acc())).unwrap();

@@ -36,7 +36,9 @@ impl Part for f64 {
 
 pub fn signal<T: Part>(len: usize) -> Vec<Complex<T>> {
     let mut rng = SmallRng::seed_from_u64(len as u64);
-    (0..len).map(|_| Complex::new(T::of(rng.random_range(-1.0..1.0)), T::of(rng.random_range(-1.0..1.0)))).collect()
+    (0..len)
+        .map(|_| Complex::new(T::of(rng.random_range(-1.0..1.0)), T::of(rng.random_range(-1.0..1.0))))
+        .collect()
 }
 
 fn widened<T: Part>(z: Complex<T>) -> Complex<f64> {
@@ -47,14 +49,17 @@ fn widened<T: Part>(z: Complex<T>) -> Complex<f64> {
 fn roots(len: usize) -> Vec<Complex<f64>> {
     let root = |k: usize| {
         let quarters = (4 * k + len / 2) / len;
-        Complex::cis(-FRAC_PI_2 * (((4 * k) as f64 - (quarters * len) as f64) / len as f64)) * Complex::new(0.0, -1.0).powu(quarters as u32)
+        Complex::cis(-FRAC_PI_2 * (((4 * k) as f64 - (quarters * len) as f64) / len as f64))
+            * Complex::new(0.0, -1.0).powu(quarters as u32)
     };
     (0..len).map(root).collect()
 }
 
 /// A sum with Kahan's compensation, so that its error does not grow with its length.
 fn sum(terms: impl Iterator<Item = Complex<f64>>) -> Complex<f64> {
-    let step = |(total, lost): (Complex<f64>, Complex<f64>), term| (total + (term + lost), (term + lost) - (total + (term + lost) - total));
+    let step = |(total, lost): (Complex<f64>, Complex<f64>), term| {
+        (total + (term + lost), (term + lost) - (total + (term + lost) - total))
+    };
     terms.fold(Default::default(), step).0
 }
 
@@ -63,7 +68,9 @@ fn sum(terms: impl Iterator<Item = Complex<f64>>) -> Complex<f64> {
 fn check_row<T: Part>(x: &[Complex<T>], y: &[Complex<T>], is_inverse: bool) {
     let (len, roots) = (x.len(), roots(x.len()));
     let (mut error, mut size) = (0.0, 0.0);
-    for k in (0..len.min(if len <= 300 { 300 } else { 24 })).map(|k| if len <= 300 { k } else { k * 7919 * 104_729 % len }) {
+    for k in (0..len.min(if len <= 300 { 300 } else { 24 }))
+        .map(|k| if len <= 300 { k } else { k * 7919 * 104_729 % len })
+    {
         let turn = if is_inverse { len - k } else { k };
         let total = sum((0..len).map(|j| widened(x[j]) * roots[j * turn % len]));
         let expected = if is_inverse { total / len as f64 } else { total };
@@ -76,10 +83,15 @@ fn check_row<T: Part>(x: &[Complex<T>], y: &[Complex<T>], is_inverse: bool) {
 
 /// The lengths are forward and inverse in turn.
 fn check_lengths<T: Part>(t: &Subject, rows: usize, lens: impl IntoIterator<Item = usize>) {
-    let programs = [t.compile(|x: Acc<Complex<T>, Dim2>| x.fft()), t.compile(|x: Acc<Complex<T>, Dim2>| x.ifft())];
+    let programs =
+        [t.compile(|x: Acc<Complex<T>, Dim2>| x.fft()), t.compile(|x: Acc<Complex<T>, Dim2>| x.ifft())];
     for (k, len) in lens.into_iter().enumerate() {
         let x = signal::<T>(rows * len);
-        let y = programs[k % 2].call(Array::from_shape_vec((rows, len), x.clone()).unwrap()).unwrap().to_vec().unwrap();
+        let y = programs[k % 2]
+            .call(Array::from_shape_vec((rows, len), x.clone()).unwrap())
+            .unwrap()
+            .to_vec()
+            .unwrap();
         for row in [0, rows / 2, rows - 1][..rows.min(3)].iter().filter(|_| t.executes()) {
             check_row(&x[row * len..][..len], &y[row * len..][..len], k % 2 == 1);
         }
@@ -101,7 +113,10 @@ fn rows_are_apart(t: &Subject) {
         check_lengths::<f32>(t, 37, [256, 19, 360]);
     }
     let [one, zero] = [1.0f32, 0.0].map(|re| Complex::new(re, 0.0));
-    t.check(Array::from_shape_vec((2, 2), vec![one, zero, zero, zero]).unwrap().acc().fft(), [one, one, zero, zero]);
+    t.check(
+        Array::from_shape_vec((2, 2), vec![one, zero, zero, zero]).unwrap().acc().fft(),
+        [one, one, zero, zero],
+    );
 }
 
 fn the_shortest_rows(t: &Subject) {
@@ -119,7 +134,8 @@ fn every_length_to_300_meets_the_bound() {
 
 #[test]
 fn long_rows_meet_the_bound() {
-    let lens = [1 << 16, 65_537, 100_000, 3 * 5 * 7 * 11 * 13, scaled(1 << 18, 1 << 24), scaled(10_007, 1_000_003)];
+    let lens =
+        [1 << 16, 65_537, 100_000, 3 * 5 * 7 * 11 * 13, scaled(1 << 18, 1 << 24), scaled(10_007, 1_000_003)];
     for t in [shared::cpu(), shared::cpu_tiny()] {
         check_lengths::<f32>(t, 1, lens);
     }

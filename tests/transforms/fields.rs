@@ -10,7 +10,8 @@ conform!(both_orders, low_degree_extension, bad_arguments);
 /// Elements all over the field, and at its edges.
 pub fn elements<F: Field>(len: usize) -> Vec<F> {
     let next = |x: &F| Some(*x * *x * F::from(0x9e37_79b9_7f4a_7c15) + F::from(12_345));
-    let mut elements: Vec<F> = std::iter::successors(Some(F::from(len as u64).inv() - F::from(3)), next).take(len).collect();
+    let mut elements: Vec<F> =
+        std::iter::successors(Some(F::from(len as u64).inv() - F::from(3)), next).take(len).collect();
     elements.iter_mut().skip(1).step_by(3).take(len / 8).for_each(|x| *x = -F::ONE);
     elements
 }
@@ -28,12 +29,23 @@ fn reversed(k: usize, len: usize) -> usize {
 }
 
 /// Checks some values of the first and last row, and that the inverse restores every coefficient.
-fn check<P: FieldParameters, F: Field<Base = Fp<P>>>(t: &Subject, shapes: &[(usize, usize)], elements: fn(usize) -> Vec<F>) {
+fn check<P: FieldParameters, F: Field<Base = Fp<P>>>(
+    t: &Subject,
+    shapes: &[(usize, usize)],
+    elements: fn(usize) -> Vec<F>,
+) {
     let program = t.compile(|x: Acc<F, Dim2>| (x.fft(), x.fft().ifft()));
-    let most_bytes = if t.is_gpu() && t.config.is_tiny { 2048 } else if t.is_interpreter() { 1 << 15 } else { usize::MAX };
+    let most_bytes = if t.is_gpu() && t.config.is_tiny {
+        2048
+    } else if t.is_interpreter() {
+        1 << 15
+    } else {
+        usize::MAX
+    };
     for &(rows, len) in shapes.iter().filter(|(rows, len)| rows * len * size_of::<F>() <= most_bytes) {
         let x = elements(rows * len);
-        let (values, restored) = program.call(&Array::from_shape_vec((rows, len), x.clone()).unwrap()).unwrap();
+        let (values, restored) =
+            program.call(&Array::from_shape_vec((rows, len), x.clone()).unwrap()).unwrap();
         if t.executes() {
             let values = values.to_vec().unwrap();
             for (row, k) in (0..len.min(12)).map(|k| (k % 2 * (rows - 1), k * 7919 % len)) {
@@ -46,11 +58,19 @@ fn check<P: FieldParameters, F: Field<Base = Fp<P>>>(t: &Subject, shapes: &[(usi
 }
 
 fn goldilocks(t: &Subject) {
-    check::<_, Goldilocks>(t, &[(3, 2), (19, 4), (1, 16), (2, 128), (33, 512), (1, scaled(1 << 16, 1 << 24))], elements);
+    check::<_, Goldilocks>(
+        t,
+        &[(3, 2), (19, 4), (1, 16), (2, 128), (33, 512), (1, scaled(1 << 16, 1 << 24))],
+        elements,
+    );
 }
 
 fn baby_bear(t: &Subject) {
-    check::<_, BabyBear>(t, &[(1, 1), (21, 8), (3, 64), (1, 512), (33, 256), (3, scaled(1 << 17, 1 << 25))], elements);
+    check::<_, BabyBear>(
+        t,
+        &[(1, 1), (21, 8), (3, 64), (1, 512), (33, 256), (3, scaled(1 << 17, 1 << 25))],
+        elements,
+    );
 }
 
 fn stark(t: &Subject) {
@@ -66,8 +86,12 @@ fn other_fields(t: &Subject) {
 }
 
 fn extensions(t: &Subject) {
-    check::<parameters::BabyBear, _>(t, &[(3, 32)], |len| elements(4 * len).as_chunks().0.iter().copied().map(BabyBear4::new).collect());
-    check::<parameters::Goldilocks, _>(t, &[(2, 8)], |len| elements(3 * len).as_chunks().0.iter().copied().map(Goldilocks3::new).collect());
+    check::<parameters::BabyBear, _>(t, &[(3, 32)], |len| {
+        elements(4 * len).as_chunks().0.iter().copied().map(BabyBear4::new).collect()
+    });
+    check::<parameters::Goldilocks, _>(t, &[(2, 8)], |len| {
+        elements(3 * len).as_chunks().0.iter().copied().map(Goldilocks3::new).collect()
+    });
 }
 
 fn check_values(t: &Subject) {
@@ -89,19 +113,25 @@ fn unit_vector_on_a_coset(t: &Subject) {
         let unit: Vec<BabyBear> = (0..len).map(|j| BabyBear::new((j == 1).into())).collect();
         let (natural, bit_reversed) = program.call((&unit, offset)).unwrap();
         if t.executes() {
-            let points: Vec<BabyBear> = std::iter::successors(Some(offset), |&point| Some(point * root(len))).take(len).collect();
+            let points: Vec<BabyBear> =
+                std::iter::successors(Some(offset), |&point| Some(point * root(len))).take(len).collect();
             assert!(natural.to_vec().unwrap() == points, "length {len}");
-            assert!(bit_reversed.to_vec().unwrap() == Vec::from_iter((0..len).map(|k| points[reversed(k, len)])), "length {len}");
+            assert!(
+                bit_reversed.to_vec().unwrap() == Vec::from_iter((0..len).map(|k| points[reversed(k, len)])),
+                "length {len}"
+            );
         }
     }
 }
 
 fn both_orders(t: &Subject) {
     let (len, offset, other_root) = (128, Goldilocks::new(7), Goldilocks::new(7277203076849721926));
-    let options = FftOptions::new().root(other_root).coset(offset).bit_reversed_coefficients().bit_reversed_values();
+    let options =
+        FftOptions::new().root(other_root).coset(offset).bit_reversed_coefficients().bit_reversed_values();
     let x = elements::<Goldilocks>(len);
     let natural: Vec<_> = (0..len).map(|j| x[reversed(j, len)]).collect();
-    let values: Vec<_> = (0..len).map(|k| value(&natural, offset * other_root.pow((reversed(k, len) as u64) << 25))).collect();
+    let values: Vec<_> =
+        (0..len).map(|k| value(&natural, offset * other_root.pow((reversed(k, len) as u64) << 25))).collect();
     t.check(Array::from(x.clone()).acc().fft_with(&options), values.clone());
     t.check(Array::from(values).acc().ifft_with(&options), x);
 }
@@ -109,7 +139,9 @@ fn both_orders(t: &Subject) {
 fn low_degree_extension(t: &Subject) {
     let (x, offset) = (elements::<BabyBear>(2 * 16), BabyBear::new(31));
     let on = |offset: BabyBear, len: usize| -> Vec<BabyBear> {
-        x.chunks(16).flat_map(|row| (0..len).map(move |k| value(row, offset * root(len).pow(k as u64)))).collect()
+        x.chunks(16)
+            .flat_map(|row| (0..len).map(move |k| value(row, offset * root(len).pow(k as u64))))
+            .collect()
     };
     let trace = Array::from_shape_vec((2, 16), on(BabyBear::ONE, 16)).unwrap().acc();
     t.check(trace.low_degree_extension(4, offset), on(offset, 64));
@@ -122,8 +154,18 @@ fn bad_arguments(t: &Subject) {
     t.fails(line.mark(ones(12).fft()), InvalidSize, &line, &["12", "no power of two"]);
     t.fails(line.mark(fill((0, 1 << 28), BabyBear::ONE).ifft()), InvalidSize, &line, &["268435456", "2^27"]);
     t.fails(line.mark(ones(16).fft_with(&with_root(root(8)))), InvalidSize, &line, &["root", "2^3"]);
-    t.fails(line.mark(ones(16).fft_with(&with_root(BabyBear::new(31)))), InvalidProgram, &line, &["31", "wrong order"]);
+    t.fails(
+        line.mark(ones(16).fft_with(&with_root(BabyBear::new(31)))),
+        InvalidProgram,
+        &line,
+        &["31", "wrong order"],
+    );
     t.fails(line.mark(ones(16).coset_fft(BabyBear::ZERO)), InvalidProgram, &line, &["offset", "zero"]);
-    t.fails(line.mark(fill(4, Stark252::ONE).coset_ifft(Stark252::ZERO)), InvalidProgram, &line, &["offset", "zero"]);
+    t.fails(
+        line.mark(fill(4, Stark252::ONE).coset_ifft(Stark252::ZERO)),
+        InvalidProgram,
+        &line,
+        &["offset", "zero"],
+    );
     t.fails(line.mark(ones(16).low_degree_extension(3, BabyBear::ONE)), InvalidSize, &line, &["blowup of 3"]);
 }

@@ -11,7 +11,11 @@ conform!(faults_on_either_side, an_input_that_is_given_up);
 
 fn by_definition(x: &[BabyBear]) -> Vec<BabyBear> {
     let root = BabyBear::root_of_unity(x.len() as u64).unwrap();
-    let value = |k| x.iter().rev().fold(BabyBear::ZERO, |sum, &coefficient| sum * accfuse::Field::pow(root, k) + coefficient);
+    let value = |k| {
+        x.iter()
+            .rev()
+            .fold(BabyBear::ZERO, |sum, &coefficient| sum * accfuse::Field::pow(root, k) + coefficient)
+    };
     (0..x.len() as u64).map(value).collect()
 }
 
@@ -28,8 +32,14 @@ fn maps_join_the_outer_passes(t: &Subject) {
     assert!(t.backend.stats().kernels_launched > launched);
     if t.executes() {
         let values = by_definition(&Vec::from_iter(x.iter().zip(&y).map(|(&x, &y)| x * y + a)));
-        assert_eq!(scaled.to_vec().unwrap(), Vec::from_iter(values.iter().zip(&y).map(|(&value, &y)| value * a - y)));
-        assert_eq!(integers.to_vec().unwrap(), Vec::from_iter(values.iter().map(|value| u64::from(value.to_integer()))));
+        assert_eq!(
+            scaled.to_vec().unwrap(),
+            Vec::from_iter(values.iter().zip(&y).map(|(&value, &y)| value * a - y))
+        );
+        assert_eq!(
+            integers.to_vec().unwrap(),
+            Vec::from_iter(values.iter().map(|value| u64::from(value.to_integer())))
+        );
     }
 }
 
@@ -41,7 +51,12 @@ fn convolution(t: &Subject) {
     let (x, y) = all.split_at(len);
     let product = program.call((x, y)).unwrap().to_vec().unwrap();
     if t.executes() {
-        assert_eq!(product, Vec::from_iter((0..len).map(|k| (0..len).map(|j| x[j] * y[(len + k - j) % len]).sum::<BabyBear>())));
+        assert_eq!(
+            product,
+            Vec::from_iter(
+                (0..len).map(|k| (0..len).map(|j| x[j] * y[(len + k - j) % len]).sum::<BabyBear>())
+            )
+        );
     }
     assert!(t.is_interpreter() || t.config.is_tiny || t.backend.stats().kernels_launched == 3);
 }
@@ -59,19 +74,30 @@ fn neighbours_that_run_apart(t: &Subject) {
     t.check(whole.fft().map(|value| value.cast::<u8>()), values.iter().map(|value| value.to_integer() as u8));
     t.check(whole.map(|x| x.inv()).fft().ifft().map(|x| x.inv()), x.clone());
     let places: Array<usize> = (0..128).map(|j| j * 5 % 128).collect();
-    t.check(places.acc().map(|j| whole.at(j)).fft(), by_definition(&Vec::from_iter((0..128).map(|j| x[j * 5 % 128]))));
+    t.check(
+        places.acc().map(|j| whole.at(j)).fft(),
+        by_definition(&Vec::from_iter((0..128).map(|j| x[j * 5 % 128]))),
+    );
 }
 
 fn faults_on_either_side(t: &Subject) {
     let (line, x) = (Line::default(), Array::from(elements::<BabyBear>(64)).acc());
     t.fails(tabulate(64, |j| line.mark(x.at(j + 2))).fft(), ErrorKind::OutOfBounds, &line, &["64"]);
     let spike = fill(64, BabyBear::ONE).fft();
-    t.fails(spike.map(|value| line.mark(constant(BabyBear::ONE) / value)), ErrorKind::DivideByZero, &line, &[]);
+    t.fails(
+        spike.map(|value| line.mark(constant(BabyBear::ONE) / value)),
+        ErrorKind::DivideByZero,
+        &line,
+        &[],
+    );
 }
 
 fn an_input_that_is_given_up(t: &Subject) {
     let program = t.compile(|x: Acc<BabyBear, Dim2>| x.fft());
-    for (rows, len) in [(3, 4), (2, 256), (1, 1 << 15)].into_iter().take(if t.is_interpreter() || t.is_gpu() { 2 } else { 3 }) {
+    for (rows, len) in [(3, 4), (2, 256), (1, 1 << 15)]
+        .into_iter()
+        .take(if t.is_interpreter() || t.is_gpu() { 2 } else { 3 })
+    {
         let array = || Array::from_shape_vec((rows, len), elements::<BabyBear>(rows * len)).unwrap();
         let (kept, given) = (array(), array());
         let (place, expected) = (given.as_slice().unwrap().as_ptr(), program.call(kept.clone()).unwrap());

@@ -15,7 +15,8 @@ use rand::{Rng, SeedableRng};
 use crate::Suite;
 
 /// Every suite, in the scoreboard's order.
-pub const ALL: &[Suite] = &[tabulate::SUITE, bignum::SUITE, field::SUITE, fft::SUITE, fusion::SUITE, compute::SUITE];
+pub const ALL: &[Suite] =
+    &[tabulate::SUITE, bignum::SUITE, field::SUITE, fft::SUITE, fusion::SUITE, compute::SUITE];
 
 /// The same random elements for the same seed: any integer, or floats from 0 to 1.
 pub fn random<T: Elem>(len: usize, seed: u64) -> Array<T>

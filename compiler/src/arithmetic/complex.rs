@@ -60,7 +60,11 @@ impl Complex {
 
     /// The transform of an odd number of terms, with the roots `root(0)`, `root(1)`...
     /// Opposite terms have conjugate roots, so their sum and difference need only real factors.
-    pub fn odd_transform<'b>(&self, terms: &[Number<'b>], root: impl Fn(usize) -> [f64; 2]) -> Vec<Number<'b>> {
+    pub fn odd_transform<'b>(
+        &self,
+        terms: &[Number<'b>],
+        root: impl Fn(usize) -> [f64; 2],
+    ) -> Vec<Number<'b>> {
         let (len, opposite) = (terms.len(), |k: usize| &terms[terms.len() - k]);
         let sums: Vec<Number> = (1..=len / 2).map(|k| self.add(&terms[k], opposite(k))).collect();
         let differences: Vec<Number> = (1..=len / 2).map(|k| self.sub(&terms[k], opposite(k))).collect();

@@ -100,7 +100,8 @@ impl Digits {
 
     /// Montgomery's product, which is below twice the modulus if `x` is below it.
     fn product<'b>(&self, x: &[Val<'b>], y: &[Val<'b>]) -> Number<'b> {
-        let words = if self.multiplier == Multiplier::Fused { self.by_rows(x, y) } else { self.by_columns(x, y) };
+        let words =
+            if self.multiplier == Multiplier::Fused { self.by_rows(x, y) } else { self.by_columns(x, y) };
         Number { words, bound: 2 }
     }
 
@@ -123,7 +124,8 @@ impl Digits {
     /// One column at a time takes few registers. What a column waits for is added last.
     fn by_columns<'b>(&self, x: &[Val<'b>], y: &[Val<'b>]) -> Words<'b> {
         let (count, zero) = (self.modulus.len(), x[0].like(0));
-        let times = |x: Val<'b>, y: Val<'b>| if y.constant() == Some(1) { x } else { x.binary(Op::MulWords, y) };
+        let times =
+            |x: Val<'b>, y: Val<'b>| if y.constant() == Some(1) { x } else { x.binary(Op::MulWords, y) };
         let (mut clearings, mut result, mut carry) = (Words::new(), Words::new(), zero);
         for k in 0..2 * count {
             let rows = (k + 1).saturating_sub(count)..count.min(k + 1);
@@ -143,8 +145,26 @@ impl Digits {
         result
     }
 
+    /// `x`, reduced to below twice the modulus if it may be past `bound`.
     fn within<'b>(&self, x: &Number<'b>, bound: u32) -> Number<'b> {
-        if x.bound <= bound { x.clone() } else { by_constant(self, x, &BigUint::from(1u32)) }
+        let top = self.modulus.len() - 1;
+        if x.bound <= bound {
+            return x.clone();
+        }
+        let Some(spare) = (self.modulus[top] >> 12).checked_ilog2() else {
+            return by_constant(self, x, &BigUint::from(1u32));
+        };
+        // The leading 13 bits of the modulus give the quotient, or one less.
+        let digits = self.carried(&x.words);
+        let quotient =
+            (digits[top] >> spare).binary(Op::MulWords, (1 << 32) / ((self.modulus[top] >> spare) + 1)) >> 32;
+        // Adding the complement of the modulus keeps digits from being negative, and overflows the top one.
+        let complement =
+            digits_of(&((BigUint::from(1u32) << self.total_bits()) - &self.order), self.bits, top + 1);
+        let sums: Words = zip(&x.words, complement)
+            .map(|(&digit, other)| digit + quotient.assume_at_most(MOST.into()) * other)
+            .collect();
+        Number { words: self.masked(&self.carried(&sums)), bound: 2 }
     }
 
     /// The operands of a sum, reduced if that could outgrow the digits.
@@ -169,7 +189,12 @@ impl Arithmetic for Digits {
         let [x, less] = [x, less].map(|digits| self.carried(&digits));
         let is_below = less[x.len() - 1].cast(Type::I64).lt(0);
         let digits = self.masked(&zip(x, less).map(|(x, less)| is_below.select(x, less)).collect::<Words>());
-        join(&Words::from_iter((0..self.stored.words() as u32).map(|k| window(&digits, self.bits, 0, 64 * k, 64))), self.stored)
+        join(
+            &Words::from_iter(
+                (0..self.stored.words() as u32).map(|k| window(&digits, self.bits, 0, 64 * k, 64)),
+            ),
+            self.stored,
+        )
     }
 
     fn add<'b>(&self, x: &Number<'b>, y: &Number<'b>) -> Number<'b> {
@@ -200,7 +225,8 @@ impl Residues for Digits {
 
     /// The digits divide by more than the stored form's `R`, which the shift makes up for.
     fn multiply<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
-        let [x, y] = [(x, 0), (y, self.total_bits() - self.stored.bits())].map(|(x, shift)| self.operand(&self.digits(x, shift)));
+        let [x, y] = [(x, 0), (y, self.total_bits() - self.stored.bits())]
+            .map(|(x, shift)| self.operand(&self.digits(x, shift)));
         self.pack(&self.product(&x, &y))
     }
 }

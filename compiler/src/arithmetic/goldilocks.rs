@@ -1,56 +1,69 @@
 //! The prime `2^64 - 2^32 + 1`. Modulo it, `2^64` is `2^32 - 1` and `2^96` is `-1`, so products
 //! reduce by additions, and every root of unity up to order 64 is a power of two.
 //!
-//! A number with the bound 2 is any `u64`.
+//! A number with the bound 2 is any `u64`. AVX2 compares only signed words, so there a number is
+//! kept *biased*: with its top bit flipped, which sums and differences leave as it is.
 
 use num_bigint::BigUint;
 
-use super::{Arithmetic, Number, Residues, by_constant, digits_of, word_inverse};
+use super::{Arithmetic, Number, Residues, by_constant, digits_of};
 use crate::build::Val;
-use crate::ir::Type;
+use crate::ir::{Op, Type};
 use crate::target::Isa;
 
 const MODULUS: u64 = 0xffff_ffff_0000_0001;
 /// `2^64`, modulo the prime.
 const WRAP: u64 = 0xffff_ffff;
 
-pub struct Goldilocks;
-
-fn reduced<'b>(x: &Number<'b>) -> Val<'b> {
-    let word = x.words[0];
-    if x.bound == 1 { word } else { word.min(word + WRAP) }
+pub struct Goldilocks {
+    isa: Isa,
+    bias: u64,
 }
 
-/// With `y` below the modulus, making up for a wrap cannot wrap again.
-fn plus<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
-    let sum = x + y;
-    sum.lt(y).select(sum + WRAP, sum)
-}
-
-/// Likewise. The result is below the modulus if `x` is.
-fn minus<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
-    let difference = x - y;
-    x.lt(y).select(difference + MODULUS, difference)
-}
-
-/// The low word of `x`, times `2^64`: less than the modulus.
+/// The low half of `x`, times `2^64`: less than the modulus.
 fn wrapped(x: Val) -> Val {
     (x & WRAP) * WRAP
 }
 
-/// The high word of `multiple * MODULUS`.
-fn high_of_multiple(multiple: Val) -> Val {
-    let estimate = multiple - (multiple >> 32);
-    multiple.lt(multiple << 32).select(estimate - 1, estimate)
-}
-
-/// `x * 2^-shift`, below the modulus, for a shift from 1 to 64.
-fn halved(x: Val, shift: u32) -> Val {
-    if shift <= 32 {
-        return minus(x >> shift, wrapped(x << (32 - shift)));
+impl Goldilocks {
+    pub fn new(isa: Isa) -> Self {
+        Self { isa, bias: u64::from(isa == Isa::Avx2) << 63 }
     }
-    let low = x << (64 - shift);
-    minus(x >> shift, high_of_multiple(low + (low << 32)))
+
+    fn less<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
+        if self.bias == 0 { x.lt(y) } else { x.cast(Type::I64).lt(y.cast(Type::I64)) }
+    }
+
+    /// The plain word below the modulus.
+    fn reduced<'b>(&self, x: &Number<'b>) -> Val<'b> {
+        let (word, plain) = (x.words[0], x.words[0] ^ self.bias);
+        match (x.bound, self.bias) {
+            (1, _) => plain,
+            (_, 0) => plain.min(plain + WRAP),
+            _ => self.less(word.like((MODULUS - 1) ^ self.bias), word).select(plain + WRAP, plain),
+        }
+    }
+
+    /// With `y` plain and below the modulus, making up for a wrap cannot wrap again.
+    fn plus<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
+        let sum = x + y;
+        self.less(sum, x).select(sum + WRAP, sum)
+    }
+
+    /// Likewise. The result is below the modulus if `x` is.
+    fn minus<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
+        let difference = x - y;
+        self.less(x, difference).select(difference + MODULUS, difference)
+    }
+
+    /// Montgomery's reduction: a number of two words, divided by `2^64`. The low word comes as the
+    /// low halves of `lower` and `upper`, and the high one is below the modulus.
+    fn divided<'b>(&self, [lower, upper]: [Val<'b>; 2], high: Val<'b>) -> Number<'b> {
+        // These are the halves of the quotient whose multiple of the modulus has that low word.
+        let (first, second) = (lower & WRAP, (lower + upper) & WRAP);
+        let multiple = wrapped(second) + first;
+        Number::of(self.minus(high ^ self.bias, second.lt(first).select(multiple - 1, multiple)), 1)
+    }
 }
 
 impl Arithmetic for Goldilocks {
@@ -59,25 +72,33 @@ impl Arithmetic for Goldilocks {
     }
 
     fn unpack<'b>(&self, stored: Val<'b>) -> Number<'b> {
-        Number::of(stored, 1)
+        Number::of(stored ^ self.bias, 1)
     }
 
     fn pack<'b>(&self, x: &Number<'b>) -> Val<'b> {
-        reduced(x)
+        self.reduced(x)
     }
 
     fn add<'b>(&self, x: &Number<'b>, y: &Number<'b>) -> Number<'b> {
-        Number::of(plus(x.words[0], reduced(y)), 2)
+        Number::of(self.plus(x.words[0], self.reduced(y)), 2)
     }
 
     fn sub<'b>(&self, x: &Number<'b>, y: &Number<'b>) -> Number<'b> {
-        Number::of(minus(x.words[0], reduced(y)), x.bound)
+        Number::of(self.minus(x.words[0], self.reduced(y)), x.bound)
     }
 
-    /// Montgomery's product. The factor comes with its quotient by the modulus, which spares the low word.
     fn scale<'b>(&self, x: &Number<'b>, factor: &[Val<'b>]) -> Number<'b> {
-        let x = x.words[0];
-        Number::of(minus(x.wide_mul_add(factor[0], 0, 0).1, high_of_multiple(x * factor[1])), 1)
+        let x = x.words[0] ^ self.bias;
+        if !self.is_for_vectors(self.isa) {
+            let (low, high) = x.wide_mul_add(factor[0], 0, 0);
+            return self.divided([low, low >> 32], high);
+        }
+        // A vector multiplies halves, and the reduction wants them too.
+        let times = |x: Val<'b>, half: usize| x.binary(Op::MulWords, factor[half]);
+        let lowest = times(x, 0);
+        let across = times(x >> 32, 0) + (lowest >> 32);
+        let middle = times(x, 1) + (across & WRAP);
+        self.divided([lowest, middle], times(x >> 32, 1) + (across >> 32) + (middle >> 32))
     }
 
     fn is_for_vectors(&self, isa: Isa) -> bool {
@@ -88,12 +109,12 @@ impl Arithmetic for Goldilocks {
 impl Residues for Goldilocks {
     fn prepare(&self, factor: &BigUint) -> Vec<u64> {
         let factor = ((u128::from(digits_of(factor, 64, 1)[0]) << 64) % u128::from(MODULUS)) as u64;
-        vec![factor, factor.wrapping_mul(word_inverse(MODULUS))]
+        if self.is_for_vectors(self.isa) { vec![factor, factor >> 32] } else { vec![factor] }
     }
 
     fn multiply<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
         let (low, high) = x.wide_mul_add(y, 0, 0);
-        reduced(&Number::of(plus(minus(low, high >> 32), wrapped(high)), 2))
+        self.reduced(&Number::of(self.plus(self.minus(low ^ self.bias, high >> 32), wrapped(high)), 2))
     }
 
     fn times<'b>(&self, x: &Number<'b>, factor: &BigUint) -> (Number<'b>, bool) {
@@ -104,11 +125,20 @@ impl Residues for Goldilocks {
         else {
             return (by_constant(self, x, factor), false);
         };
-        let (word, is_negated) = (x.words[0], exponent >= 96);
+        let (word, is_negated) = (x.words[0] ^ self.bias, exponent >= 96);
+        // From 32 on, it is shorter to divide by the power that is left to make `-1`.
         match exponent as u32 % 96 {
             0 => (x.clone(), is_negated),
-            shift @ ..32 => (Number::of(plus(word << shift, wrapped(word >> (64 - shift))), 2), is_negated),
-            shift => (Number::of(halved(word, 96 - shift), 1), !is_negated),
+            up @ ..32 => {
+                (Number::of(self.plus(word << up ^ self.bias, wrapped(word >> (64 - up))), 2), is_negated)
+            }
+            up @ ..64 => {
+                (self.divided([word << (up - 32), word >> (64 - up)], word >> (96 - up)), !is_negated)
+            }
+            up => (
+                Number::of(self.minus(word >> (96 - up) ^ self.bias, wrapped(word << (up - 64))), 1),
+                !is_negated,
+            ),
         }
     }
 }

@@ -105,7 +105,7 @@ pub fn for_transforms(prime: &Prime, target: &Target) -> Box<dyn Residues> {
 /// The arithmetic that has the least to unpack.
 pub fn for_sums(prime: &Prime, target: &Target) -> Box<dyn Residues> {
     match prime.modulus {
-        _ if prime.is_goldilocks() => Box::new(goldilocks::Goldilocks),
+        _ if prime.is_goldilocks() => Box::new(goldilocks::Goldilocks::new(target.isa())),
         &[modulus] if modulus < 1 << 31 => Box::new(small::Small { modulus }),
         _ => Box::new(limbs::Limbs::new(prime, target)),
     }

@@ -129,7 +129,9 @@ impl Clustering {
             stored: results.map(|&column| facts.original(column)).collect(),
         };
         for (id, node) in graph.nodes.iter().rev() {
-            if matches!(node, Node::Map { .. } | Node::Fold { .. } | Node::Transform(..)) && !facts.is_on_host(id) {
+            if matches!(node, Node::Map { .. } | Node::Fold { .. } | Node::Transform(..))
+                && !facts.is_on_host(id)
+            {
                 sweep.place(id);
             }
             node.extents().for_each(|extent| sweep.read_back(facts.original(extent)));
@@ -207,7 +209,8 @@ impl Sweep<'_> {
     /// Lets the one consumer of a transform take the results from its last pass.
     fn join_sink(&mut self, id: NodeId, demand: &Demand) {
         let (consumer, facts) = (demand.uses[0].context.cluster, self.facts);
-        let (sink, input) = (&mut self.clusters[consumer], facts.graph.nodes[id].input().expect("it is a transform"));
+        let (sink, input) =
+            (&mut self.clusters[consumer], facts.graph.nodes[id].input().expect("it is a transform"));
         let is_free = !sink.is_source && sink.transformed.is_none() && sink.commutes.is_none();
         let is_alike = facts.canonical(&sink.shape) == facts.canonical(&input.shape);
         if is_free && is_alike && demand.uses.iter().all(|used| used.is_served_by(consumer)) {
@@ -235,7 +238,11 @@ impl Sweep<'_> {
         let cluster = first.context.cluster;
         let is_in_time =
             demand.uses.iter().all(|used| used.is_served_by(cluster) || level(used) < level(first));
-        (is_in_time && !self.clusters[cluster].is_source && demand.floor <= level(first) && self.fits(id, cluster, 1, true)).then_some(cluster)
+        (is_in_time
+            && !self.clusters[cluster].is_source
+            && demand.floor <= level(first)
+            && self.fits(id, cluster, 1, true))
+        .then_some(cluster)
     }
 
     fn sibling_or_new(&mut self, id: NodeId, demand: &Demand) -> ClusterId {
@@ -255,7 +262,9 @@ impl Sweep<'_> {
                     && demand.uses.iter().all(|used| used.context.cluster != candidate)
             };
             let takes_kind = cluster.transformed.is_none() || matches!(node, Node::Map { .. });
-            !is_source && takes_kind && cluster.commutes.unwrap_or(true) == commutes
+            !is_source
+                && takes_kind
+                && cluster.commutes.unwrap_or(true) == commutes
                 && (cluster.level >= level || may_rise())
                 && self.fits(id, candidate, 1, true)
         };

@@ -147,9 +147,12 @@ impl Rule {
                 ErrorKind::InvalidSize,
                 format!("a fold with no seed needs an element in each row, but the shape is {left:?}"),
             ),
-            Rule::Holds(&Condition { kind, message }) if left == [0] => {
-                (kind, right.iter().fold(message.into(), |message: String, number| message.replacen("{}", &number.to_string(), 1)))
-            }
+            Rule::Holds(&Condition { kind, message }) if left == [0] => (
+                kind,
+                right.iter().fold(message.into(), |message: String, number| {
+                    message.replacen("{}", &number.to_string(), 1)
+                }),
+            ),
             _ => return Ok(()),
         };
         Err(Error::new(kind, message))
@@ -175,14 +178,19 @@ impl Node {
             Node::Scalar { .. } | Node::Input { .. } | Node::Count(_) => 1,
             Node::Require(..) => 0,
             Node::Map { closure, .. } => closure.func.body.results.len(),
-            Node::Fold { input, .. } | Node::Transform(input, _) | Node::Compute(input) => input.columns.len(),
+            Node::Fold { input, .. } | Node::Transform(input, _) | Node::Compute(input) => {
+                input.columns.len()
+            }
         }
     }
 
     /// The array whose elements it visits.
     pub fn input(&self) -> Option<&View> {
         match self {
-            Node::Map { input, .. } | Node::Fold { input, .. } | Node::Transform(input, _) | Node::Compute(input) => Some(input),
+            Node::Map { input, .. }
+            | Node::Fold { input, .. }
+            | Node::Transform(input, _)
+            | Node::Compute(input) => Some(input),
             _ => None,
         }
     }

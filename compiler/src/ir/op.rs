@@ -330,8 +330,12 @@ impl Op {
             Position | Row | Column => (Stage::Fused, Stage::Fused),
             Argument(_) | Load(_) => (Stage::Fused, Stage::Total),
             Observe => (Stage::Scheduled, Stage::Scheduled),
-            Store(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_) => (Stage::Scheduled, Stage::Total),
-            AtomicMin(_) | AtomicXor(_) | Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) => (Stage::Total, Stage::Total),
+            Store(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_) => {
+                (Stage::Scheduled, Stage::Total)
+            }
+            AtomicMin(_) | AtomicXor(_) | Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) => {
+                (Stage::Total, Stage::Total)
+            }
             _ => (Stage::Traced, Stage::Total),
         }
     }

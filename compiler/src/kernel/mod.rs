@@ -67,15 +67,28 @@ impl Kernel {
     /// The kernel that stores its one input as it is.
     pub fn copy(ty: Type) -> Self {
         let b = Builder::new(Stage::Fused);
-        let element = b.finish(&[b.load(Access::of(Memory::Input(0), ty), ty, b.op(Op::Position, Type::U64, &[]))]);
+        let element =
+            b.finish(&[b.load(Access::of(Memory::Input(0), ty), ty, b.op(Op::Position, Type::U64, &[]))]);
         let extents = vec![Self::COLUMNS, Self::ROWS];
-        Self { inputs: vec![ty], element, stored: 1, folds: Vec::new(), argument_count: 2, extents, checks: Vec::new() }
+        Self {
+            inputs: vec![ty],
+            element,
+            stored: 1,
+            folds: Vec::new(),
+            argument_count: 2,
+            extents,
+            checks: Vec::new(),
+        }
     }
 
     /// Whether it does just what [`copy`](Self::copy) does.
     pub fn is_copy(&self) -> bool {
         let is_plain = |inst: &Inst| matches!(inst.op, Op::Position | Op::Load(_));
-        self.inputs.len() == 1 && self.stored == 1 && self.folds.is_empty() && self.element.insts.len() == 2 && self.element.insts.values().all(is_plain)
+        self.inputs.len() == 1
+            && self.stored == 1
+            && self.folds.is_empty()
+            && self.element.insts.len() == 2
+            && self.element.insts.values().all(is_plain)
     }
 
     /// The type of each [`Memory::Output`].

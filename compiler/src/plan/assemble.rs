@@ -23,7 +23,9 @@ pub(crate) fn assemble(facts: &Facts, clustering: &Clustering) -> Plan {
             host.evaluate(facts, id);
         }
         if let Some(cluster) = cluster {
-            let Some(launch) = launch(facts, clustering, cluster, &mut host, &mut waiting_for_sink) else { continue };
+            let Some(launch) = launch(facts, clustering, cluster, &mut host, &mut waiting_for_sink) else {
+                continue;
+            };
             host.push(Step::Launch(host.plan.launches.len()));
             host.plan.launches.push(launch);
         }
@@ -77,8 +79,17 @@ fn launch(
     }
     host.sources.insert(id.column(0), Source::Buffer(first + 1));
     host.plan.buffers.push(buffer);
-    let (kernel, inputs, outputs) = (Arc::new(Kernel::copy(buffer.0)), vec![Source::Buffer(first)], vec![first + 1]);
-    Some(Launch { kernel, arguments, inputs, outputs, sites: Vec::new(), operations: Vec::new(), transformed })
+    let (kernel, inputs, outputs) =
+        (Arc::new(Kernel::copy(buffer.0)), vec![Source::Buffer(first)], vec![first + 1]);
+    Some(Launch {
+        kernel,
+        arguments,
+        inputs,
+        outputs,
+        sites: Vec::new(),
+        operations: Vec::new(),
+        transformed,
+    })
 }
 
 fn release_buffers(plan: &mut Plan) {
@@ -95,10 +106,13 @@ fn release_buffers(plan: &mut Plan) {
             }
             _ => Vec::new(),
         };
-        let ended = touched.into_iter().filter(|&source| needed_later.insert(source)).filter_map(|source| match source {
-            Source::Buffer(buffer) => Some(buffer),
-            _ => None,
-        });
+        let ended =
+            touched.into_iter().filter(|&source| needed_later.insert(source)).filter_map(
+                |source| match source {
+                    Source::Buffer(buffer) => Some(buffer),
+                    _ => None,
+                },
+            );
         reversed.extend(ended.map(|buffer| (Step::Release(buffer), location)));
         reversed.push((step, location));
     }
@@ -110,7 +124,10 @@ fn find_spent(launch: &mut Launch, needed_later: &FxHashSet<Source>) {
     let Some(Transformed { source, spent, .. }) = launch.transformed.as_deref_mut() else { return };
     let element = &source.kernel.element;
     let is_aligned = |input: usize| {
-        let mut loads = element.insts.values().filter(|inst| inst.op.access().is_some_and(|at| at.memory == Memory::Input(input as u32)));
+        let mut loads = element
+            .insts
+            .values()
+            .filter(|inst| inst.op.access().is_some_and(|at| at.memory == Memory::Input(input as u32)));
         loads.clone().next().is_some() && loads.all(|load| element[load.args[0]].op == Op::Position)
     };
     *spent = (0..source.inputs.len()).find(|&k| {

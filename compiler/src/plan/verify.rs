@@ -19,7 +19,11 @@ enum Life {
 
 /// An internal error that names the first broken invariant, if there is one.
 pub fn verify(plan: &Plan) -> Result<()> {
-    plan.launches.iter().flat_map(Launch::parts).flat_map(|launch| launch.kernel.funcs()).try_for_each(ir::verify)?;
+    plan.launches
+        .iter()
+        .flat_map(Launch::parts)
+        .flat_map(|launch| launch.kernel.funcs())
+        .try_for_each(ir::verify)?;
     let mut is_set = vec![true; plan.registers.len()];
     plan.steps.iter().filter_map(|(step, _)| result(step)).for_each(|register| is_set[register] = false);
     let mut state = State { plan, is_set, lives: vec![Life::Unwritten; plan.buffers.len()] };
@@ -84,7 +88,11 @@ impl State<'_> {
             Step::ReadBack(source, _) => self.ty(*source) == Some(Type::U64),
             Step::Release(buffer) => self.advance(*buffer, Life::Written, Life::Released),
             Step::Launch(k) => self.plan.launches[*k].parts().all(|launch| {
-                self.fits(launch) && launch.outputs.iter().all(|&buffer| self.advance(buffer, Life::Unwritten, Life::Written))
+                self.fits(launch)
+                    && launch
+                        .outputs
+                        .iter()
+                        .all(|&buffer| self.advance(buffer, Life::Unwritten, Life::Written))
             }),
         };
         result(step).into_iter().for_each(|register| self.is_set[register] = true);

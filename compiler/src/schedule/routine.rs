@@ -8,7 +8,7 @@ use crate::ir::{Access, Func, LoopKind, Memory, Op, Stage, Type};
 use crate::kernel::Kernel;
 use crate::target::Target;
 
-/// A function of a range of units. It has no faults, and its units write apart from each other.
+/// A function of a range of units. It has no faults, and no unit reads what another writes.
 pub struct Routine {
     /// On a CPU, its parameters are the start and end of the range.
     pub func: Func,
@@ -30,7 +30,8 @@ impl Routine {
 
     /// Whether anything loads from this input.
     pub fn loads(&self, input: usize) -> bool {
-        self.func.any(|inst| inst.op.access().is_some_and(|access| access.memory == Memory::Input(input as u32)))
+        self.func
+            .any(|inst| inst.op.access().is_some_and(|access| access.memory == Memory::Input(input as u32)))
     }
 }
 
@@ -90,7 +91,7 @@ impl<'b> Team<'b> {
     }
 
     /// A stage: `step(i, lane)` for each `i` below `count` and each of `lanes` lanes, in any order.
-    pub fn each(self, count: u64, lanes: u64, step: impl FnOnce(Val<'b>, Val<'b>)) {
+    pub fn each(self, count: u64, lanes: u64, step: impl FnMut(Val<'b>, Val<'b>)) {
         self.each_within(count, lanes, |_| self.index(lanes), step);
     }
 
@@ -100,18 +101,25 @@ impl<'b> Team<'b> {
         count: u64,
         lanes: u64,
         present: impl FnOnce(Val<'b>) -> Val<'b>,
-        step: impl FnOnce(Val<'b>, Val<'b>),
+        mut step: impl FnMut(Val<'b>, Val<'b>),
     ) {
         let (b, zero) = (self.b, self.index(0));
         let Some(size) = self.workgroup else {
             return self.in_turn(zero..self.index(count), |i| {
-                b.count(LoopKind::Independent, zero..present(i).min(lanes), &[], |lane, _| {
-                    step(i, lane);
-                    Vec::new()
-                });
+                let present = present(i);
+                let mut up_to = |end: Val<'b>| {
+                    b.count(LoopKind::Independent, zero..end, &[], |lane, _| {
+                        step(i, lane);
+                        Vec::new()
+                    });
+                };
+                // Masks are slow on some processors, and most runs need none.
+                b.when(present.ge(lanes), || up_to(self.index(lanes)));
+                b.when(present.lt(lanes), || up_to(present.min(lanes)));
             });
         };
-        let (own, total) = (b.op(Op::LocalId, Type::U32, &[]).assume_at_most((size - 1).into()), count * lanes);
+        let (own, total) =
+            (b.op(Op::LocalId, Type::U32, &[]).assume_at_most((size - 1).into()), count * lanes);
         let rounds = total.div_ceil(size.into());
         self.in_turn(zero..self.index(rounds), |round| {
             let task = round.assume_at_most(rounds - 1) * size + own;

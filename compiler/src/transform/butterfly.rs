@@ -9,9 +9,11 @@ use crate::arithmetic::Number;
 pub fn butterfly<'b>(roots: &Roots, radix: u64, term: &dyn Fn(u64) -> Number<'b>) -> Vec<Number<'b>> {
     let Some(&prime) = prime_factors(radix).first() else { return vec![term(0)] };
     let (len, arithmetic) = (radix / prime, roots.arithmetic());
-    let parts: Vec<Vec<Number>> = (0..prime).map(|j| butterfly(roots, len, &|k| term(j + prime * k))).collect();
+    let parts: Vec<Vec<Number>> =
+        (0..prime).map(|j| butterfly(roots, len, &|k| term(j + prime * k))).collect();
     let combine = |k: u64| {
-        let turned = (0..).zip(&parts).map(|(j, part)| roots.times(&part[k as usize], j * k * (roots.len / radix)));
+        let turned =
+            (0..).zip(&parts).map(|(j, part)| roots.times(&part[k as usize], j * k * (roots.len / radix)));
         let (terms, negated): (Vec<Number>, Vec<bool>) = turned.unzip();
         let [x, y] = &terms[..] else { return roots.odd_transform(&terms) };
         let (sum, difference) = (arithmetic.add(x, y), arithmetic.sub(x, y));

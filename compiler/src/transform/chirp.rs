@@ -29,13 +29,15 @@ impl Chirp {
             let [cos, sin] = unit((u128::from(j).pow(2) % u128::from(2 * len)) as u64, 2 * len);
             [cos, sign * sin]
         };
-        let chirp = (0..padded).map(|j| j.min(padded - j)).map(|j| if j < len { turn(j, -sign) } else { [0.0; 2] });
+        let chirp =
+            (0..padded).map(|j| j.min(padded - j)).map(|j| if j < len { turn(j, -sign) } else { [0.0; 2] });
         let roots: Vec<[f64; 2]> = (0..padded / 2).map(|k| unit(padded - k, padded)).collect();
         let spectrum = spectrum(&chirp.collect::<Vec<_>>(), &roots);
         let divisor = padded as f64 * if is_inverse { len as f64 } else { 1.0 };
         Self {
             inverse: table.add(1, len, |_, j| complex.prepare(turn(j, sign))),
-            spectrum: table.add(1, padded, |_, k| complex.prepare(spectrum[k as usize].map(|part| part / divisor))),
+            spectrum: table
+                .add(1, padded, |_, k| complex.prepare(spectrum[k as usize].map(|part| part / divisor))),
         }
     }
 }
@@ -45,11 +47,13 @@ fn spectrum(terms: &[[f64; 2]], roots: &[[f64; 2]]) -> Vec<[f64; 2]> {
     if terms.len() == 1 {
         return terms.to_vec();
     }
-    let [evens, odds] = [0, 1].map(|first| spectrum(&Vec::from_iter(terms[first..].iter().copied().step_by(2)), roots));
+    let [evens, odds] =
+        [0, 1].map(|first| spectrum(&Vec::from_iter(terms[first..].iter().copied().step_by(2)), roots));
     let half = |sign: f64| {
         let twiddles = roots.iter().step_by(roots.len() / evens.len());
-        (evens.iter().zip(&odds).zip(twiddles))
-            .map(move |((x, y), w)| [x[0] + sign * (y[0] * w[0] - y[1] * w[1]), x[1] + sign * (y[0] * w[1] + y[1] * w[0])])
+        (evens.iter().zip(&odds).zip(twiddles)).map(move |((x, y), w)| {
+            [x[0] + sign * (y[0] * w[0] - y[1] * w[1]), x[1] + sign * (y[0] * w[1] + y[1] * w[0])]
+        })
     };
     half(1.0).chain(half(-1.0)).collect()
 }
@@ -71,7 +75,11 @@ impl<'b> End<'b> for Scaled<'_, 'b> {
     }
 
     fn store(&self, row: Val<'b>, index: Val<'b>, number: &Number<'b>) {
-        self.end.store(row, index, &self.arithmetic.scale(number, &self.factors.load(index.like(0), 0, index)));
+        self.end.store(
+            row,
+            index,
+            &self.arithmetic.scale(number, &self.factors.load(index.like(0), 0, index)),
+        );
     }
 }
 

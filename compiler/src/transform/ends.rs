@@ -22,11 +22,19 @@ impl<'b> Area<'b> {
     }
 
     pub fn load(self, index: Val<'b>, further: u64, bound: u32) -> Number<'b> {
-        Number { words: self.places(index, further).map(|place| index.builder.load(self.access, self.word, place)).collect(), bound }
+        Number {
+            words: self
+                .places(index, further)
+                .map(|place| index.builder.load(self.access, self.word, place))
+                .collect(),
+            bound,
+        }
     }
 
     pub fn store(self, index: Val<'b>, further: u64, number: &Number<'b>) {
-        self.places(index, further).zip(&number.words).for_each(|(place, &word)| index.builder.store(self.access, place, word));
+        self.places(index, further)
+            .zip(&number.words)
+            .for_each(|(place, &word)| index.builder.store(self.access, place, word));
     }
 }
 
@@ -56,7 +64,12 @@ pub struct Neighbour<'a, 'b> {
 
 impl<'b> Neighbour<'_, 'b> {
     /// The kernel's results, and their position.
-    fn apply(&self, row: Val<'b>, mut index: Val<'b>, transformed: Option<Val<'b>>) -> (Vec<Val<'b>>, Val<'b>) {
+    fn apply(
+        &self,
+        row: Val<'b>,
+        mut index: Val<'b>,
+        transformed: Option<Val<'b>>,
+    ) -> (Vec<Val<'b>>, Val<'b>) {
         let (b, most) = (row.builder, self.variant.most());
         if self.is_reversed {
             index = index.reverse_bits() >> (index.ty().bits() - self.len.ilog2());
@@ -69,11 +82,16 @@ impl<'b> Neighbour<'_, 'b> {
             Op::Row => Some(row),
             Op::Column => Some(column),
             op if op == Kernel::argument(Kernel::COLUMNS) => Some(b.bits(inst.ty, self.len)),
-            Op::Argument(word) => Some(b.op(Op::Argument(word + 2 * self.first_argument as u32), inst.ty, &[])),
-            Op::Load(access @ Access { memory: Memory::Input(input), .. }) => transformed.filter(|_| input == 0).or_else(|| {
-                let memory = Memory::Input(self.first_input as u32 + input - u32::from(transformed.is_some()));
-                Some(b.load(Access { memory, ..access }, inst.ty, args[0]))
-            }),
+            Op::Argument(word) => {
+                Some(b.op(Op::Argument(word + 2 * self.first_argument as u32), inst.ty, &[]))
+            }
+            Op::Load(access @ Access { memory: Memory::Input(input), .. }) => {
+                transformed.filter(|_| input == 0).or_else(|| {
+                    let memory =
+                        Memory::Input(self.first_input as u32 + input - u32::from(transformed.is_some()));
+                    Some(b.load(Access { memory, ..access }, inst.ty, args[0]))
+                })
+            }
             _ => None,
         });
         (results, position)

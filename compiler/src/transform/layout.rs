@@ -37,7 +37,11 @@ fn deal(factors: &[u64], count: usize) -> Vec<Vec<u64>> {
     let (mut groups, mut factors) = (vec![Vec::new(); count], factors.to_vec());
     factors.sort_unstable();
     for factor in factors.into_iter().rev() {
-        groups.iter_mut().min_by_key(|group| group.iter().product::<u64>()).expect("there is a group").push(factor);
+        groups
+            .iter_mut()
+            .min_by_key(|group| group.iter().product::<u64>())
+            .expect("there is a group")
+            .push(factor);
     }
     groups
 }
@@ -70,18 +74,27 @@ impl Layout {
             Some(gpu) => {
                 let elements = u64::from(gpu.shared_bytes).min(32 << 10) / bytes;
                 if len <= elements && least_passes == 1 {
-                    return Self { lanes: 1 << (elements.min(2048) / len).max(1).ilog2(), passes: vec![radices] };
+                    return Self {
+                        lanes: 1 << (elements.min(2048) / len).max(1).ilog2(),
+                        passes: vec![radices],
+                    };
                 }
                 let lanes = 1 << (64 / bytes).clamp(4, 16).min(elements / 16).max(1).ilog2();
                 (lanes, elements / lanes)
             }
             None => {
-                let lanes = if arithmetic.is_for_vectors(isa) { (isa.vector_bytes() / word.bytes()).max(1).into() } else { 1 };
+                let lanes = if arithmetic.is_for_vectors(isa) {
+                    (isa.vector_bytes() / word.bytes()).max(1).into()
+                } else {
+                    1
+                };
                 (lanes, target.cache_bytes / bytes / lanes)
             }
         };
         let primes = prime_factors(len);
-        if least_passes == 1 && (len < (lanes * lanes / 2).max(16) && target.gpu().is_none() || primes.len() < 2) {
+        if least_passes == 1
+            && (len < (lanes * lanes / 2).max(16) && target.gpu().is_none() || primes.len() < 2)
+        {
             return Self { lanes, passes: vec![radices] };
         }
         let product = |group: &Vec<u64>| group.iter().product::<u64>();

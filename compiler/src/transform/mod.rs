@@ -64,7 +64,8 @@ impl Domain {
         match squares.take(most as usize + 1).position(|power| power == BigUint::from(1u32)) {
             Some(order_bits) => Ok(Self::Field { prime, root, order_bits: order_bits as u32 }),
             None => {
-                let message = format!("the root {root} has the wrong order for a transform: it is no power of two");
+                let message =
+                    format!("the root {root} has the wrong order for a transform: it is no power of two");
                 Err(Error::new(ErrorKind::InvalidProgram, message))
             }
         }
@@ -83,7 +84,10 @@ impl Transform {
             _ if len.ilog2() > prime.two_adicity() => format!("its longest is 2^{}", prime.two_adicity()),
             _ => format!("the root {root} has the order 2^{order_bits}, which is too low"),
         };
-        Err(Error::new(ErrorKind::InvalidSize, format!("a field cannot transform a length of {len}: {problem}")))
+        Err(Error::new(
+            ErrorKind::InvalidSize,
+            format!("a field cannot transform a length of {len}: {problem}"),
+        ))
     }
 }
 

@@ -3,7 +3,8 @@
 //! The first pass sees a row of the array as a matrix with `len` rows, transforms its columns, and
 //! leaves `len` shorter transforms to be done. It writes them side by side, a *strip* of one for
 //! each lane, so that the later passes do to whole vectors what a scalar transform does to numbers.
-//! A *block* is the columns of one vector, and a tile is a few blocks.
+//! A *block* is the columns of one vector, and a tile is a few blocks. Where the lanes do not divide
+//! a count, the last block or strip overlaps the one before, and both write the same.
 
 use super::butterfly::butterfly;
 use super::ends::{Area, End};
@@ -18,6 +19,7 @@ use crate::target::Target;
 /// A tile takes runs of this many bytes from the array, so as not to waste what the cache fetches.
 const RUN_BYTES: u64 = 256;
 const TILE_BYTES: u64 = 128 << 10;
+const SWEPT_BYTES: u64 = 64 << 10;
 
 /// A pass, with its factors.
 pub struct Pass<'r> {
@@ -40,7 +42,11 @@ enum Role {
     /// Its columns are rows of the batch. An inverse has `1 / len` for a factor.
     Only(Option<Factors>),
     /// A twiddle is `near` by the block's place among `period`, times `far` by the rest of its number.
-    First { near: Factors, period: u64, far: Option<Factors> },
+    First {
+        near: Factors,
+        period: u64,
+        far: Option<Factors>,
+    },
     Middle(Factors),
     Last,
 }
@@ -53,8 +59,15 @@ pub enum Side<'e, 'b> {
 }
 
 /// The passes of a transform. `divides` if its results are to be divided by its length.
-pub fn passes<'r>(roots: &'r Roots, layout: &Layout, divides: bool, table: &mut Table, target: &Target) -> Vec<Pass<'r>> {
-    let (lanes, lens) = (layout.lanes, Vec::from_iter(layout.passes.iter().map(|radices| radices.iter().product::<u64>())));
+pub fn passes<'r>(
+    roots: &'r Roots,
+    layout: &Layout,
+    (divides, is_batch): (bool, bool),
+    table: &mut Table,
+    target: &Target,
+) -> Vec<Pass<'r>> {
+    let (lanes, lens) =
+        (layout.lanes, Vec::from_iter(layout.passes.iter().map(|radices| radices.iter().product::<u64>())));
     let (word, words) = roots.arithmetic().words();
     let (vector_bytes, last) = (u64::from(word.bytes()) * words as u64 * lanes, lens.len() - 1);
     let pass = |(number, radices): (usize, &Vec<u64>)| {
@@ -66,30 +79,63 @@ pub fn passes<'r>(roots: &'r Roots, layout: &Layout, divides: bool, table: &mut 
                 let whole_bytes = roots.len * u64::from(word.bytes()) * roots.factor(0, false).len() as u64;
                 // A second multiplication is cheaper than loading a table that the cache cannot keep.
                 let is_whole = whole_bytes <= target.cache_bytes;
-                let period = if is_whole { block_count } else { 1 << (block_count / lanes).max(1).isqrt().ilog2() };
-                let near = table.add(period * len, lanes, |row, lane| roots.factor(row % len * (row / len * lanes + lane), divides));
+                let is_ragged = !(roots.len / len).is_multiple_of(lanes);
+                let period = if is_whole {
+                    block_count
+                } else if is_ragged {
+                    1
+                } else {
+                    1 << (block_count / lanes).max(1).isqrt().ilog2()
+                };
+                let column = |block: u64| (block * lanes).min((roots.len / len).saturating_sub(lanes));
+                let near = table.add(period * len, lanes, |row, lane| {
+                    roots.factor(row % len * (column(row / len) + lane), divides)
+                });
                 let far = (period < block_count).then(|| {
-                    table.add(block_count.div_ceil(period) * len, 1, |row, _| roots.factor(row % len * (row / len * period * lanes), false))
+                    table.add(block_count.div_ceil(period) * len, 1, |row, _| {
+                        roots.factor(row % len * column(row / len * period), false)
+                    })
                 });
                 Role::First { near, period, far }
             }
             _ if number == last => Role::Last,
             _ => {
                 let step = lens[0] * stride;
-                Role::Middle(table.add(roots.len / step, 1, |row, _| roots.factor(row % len * (row / len) * step, false)))
+                Role::Middle(
+                    table.add(roots.len / step, 1, |row, _| {
+                        roots.factor(row % len * (row / len) * step, false)
+                    }),
+                )
             }
         };
         let mut span = radices[0];
         let stage = |&radix: &u64| {
             let (rows, step) = (span * (radix - 1), roots.len / (span * radix));
             span *= radix;
-            table.add(rows, 1, |row, _| roots.factor(row / (radix - 1) * (row % (radix - 1) + 1) * step, false))
+            table.add(rows, 1, |row, _| {
+                roots.factor(row / (radix - 1) * (row % (radix - 1) + 1) * step, false)
+            })
         };
         let stage_factors = radices[1..].iter().map(stage).collect();
         let has_runs = target.gpu().is_none() && matches!(role, Role::First { .. } | Role::Last);
-        let most_blocks = if has_runs { (RUN_BYTES / vector_bytes).min(TILE_BYTES / (vector_bytes * len)).min(block_count / 4) } else { 1 };
+        let most_blocks = match has_runs {
+            // A row that is read in one sweep is prefetched.
+            true if is_batch && vector_bytes * len * block_count <= SWEPT_BYTES => block_count,
+            true => (RUN_BYTES / vector_bytes).min(TILE_BYTES / (vector_bytes * len)).min(block_count / 4),
+            false => 1,
+        };
         let blocks = (1..=most_blocks).rfind(|&blocks| block_count.is_multiple_of(blocks)).unwrap_or(1);
-        Pass { roots, lanes, radices: radices.clone(), len, first_len: lens[0], stride, blocks, stage_factors, role }
+        Pass {
+            roots,
+            lanes,
+            radices: radices.clone(),
+            len,
+            first_len: lens[0],
+            stride,
+            blocks,
+            stage_factors,
+            role,
+        }
     };
     layout.passes.iter().enumerate().map(pass).collect()
 }
@@ -104,6 +150,12 @@ fn reversed<'b>(mut number: Val<'b>, radices: impl Iterator<Item = u64>) -> Val<
 }
 
 impl Pass<'_> {
+    /// The first of `count` things that the lanes of a block or strip have.
+    fn first_lane<'b>(&self, number: Val<'b>, count: u64) -> Val<'b> {
+        let first = number * self.lanes;
+        if count.is_multiple_of(self.lanes) { first } else { first.min(count.saturating_sub(self.lanes)) }
+    }
+
     /// The length of a strip, and the columns of the first pass.
     fn strip_len(&self) -> u64 {
         self.roots.len / self.first_len
@@ -119,7 +171,7 @@ impl Pass<'_> {
 
     /// The words from one strip to the next. A spare vector keeps them from sharing sets of the cache.
     fn strip_words(&self) -> u64 {
-        self.strip_len().next_multiple_of(self.lanes) * self.vector_words() + self.lanes
+        self.strip_len().max(self.lanes) * self.vector_words() + self.lanes
     }
 
     /// The words that the strips of one row take.
@@ -154,8 +206,11 @@ impl Pass<'_> {
 
     /// The words from one plane of a tile to the next, likewise. A plane has one word of each number of a block.
     fn plane(&self, team: Team) -> u64 {
-        (self.len.next_multiple_of(if matches!(self.role, Role::First { .. }) && !team.is_workgroup() { self.lanes } else { 1 })
-            + u64::from(!team.is_workgroup()) * (64 / (self.lanes * 4)).max(1))
+        (self.len.max(if matches!(self.role, Role::First { .. }) && !team.is_workgroup() {
+            self.lanes
+        } else {
+            1
+        }) + u64::from(!team.is_workgroup()) * (64 / (self.lanes * 4)).max(1))
             * self.lanes
     }
 
@@ -213,35 +268,49 @@ impl<'b> Tile<'_, 'b> {
     /// The number of a block among all of the first pass, or else that of its strip; and its column in that.
     fn place(&self, block: Val<'b>) -> (Val<'b>, Val<'b>) {
         let Pass { blocks, len, .. } = *self.pass;
-        let columns = if matches!(self.pass.role, Role::First { .. }) { 1 } else { self.pass.strip_len() / len }.max(1);
+        let columns =
+            if matches!(self.pass.role, Role::First { .. }) { 1 } else { self.pass.strip_len() / len }.max(1);
         (self.work.number / columns * blocks + block, self.work.number % columns)
     }
 
     /// A stage that calls `visit(block, k, lane, row, index)` for each element that is in the array.
-    fn runs(&self, end: &dyn End<'b>, visit: impl FnOnce(Area<'b>, Val<'b>, Val<'b>, [Val<'b>; 2])) {
-        let (Work { team, row, rows_left, .. }, &Pass { lanes, len, blocks, stride, .. }) = (self.work, self.pass);
+    fn runs(&self, end: &dyn End<'b>, mut visit: impl FnMut(Area<'b>, Val<'b>, Val<'b>, [Val<'b>; 2])) {
+        let (Work { team, row, rows_left, .. }, &Pass { lanes, len, blocks, stride, .. }) =
+            (self.work, self.pass);
         if matches!(self.pass.role, Role::Only(_)) {
             let area = self.area(team.index(0));
             // Neighbouring invocations are to touch neighbouring elements.
             return match team.is_workgroup() {
-                true => team.each_within(lanes, len, |lane| lane.lt(rows_left).select(team.index(len), 0), |lane, k| {
-                    visit(area, k, lane, [row + lane, k]);
-                }),
-                false => team.each_within(len, lanes, |_| rows_left, |k, lane| visit(area, k, lane, [row + lane, k])),
+                true => team.each_within(
+                    lanes,
+                    len,
+                    |lane| lane.lt(rows_left).select(team.index(len), 0),
+                    |lane, k| {
+                        visit(area, k, lane, [row + lane, k]);
+                    },
+                ),
+                false => team.each_within(
+                    len,
+                    lanes,
+                    |_| rows_left,
+                    |k, lane| visit(area, k, lane, [row + lane, k]),
+                ),
             };
         }
-        let pitch = if matches!(self.pass.role, Role::Last) { self.pass.first_len } else { self.pass.strip_len() };
+        let pitch =
+            if matches!(self.pass.role, Role::Last) { self.pass.first_len } else { self.pass.strip_len() };
         let start = |run: Val<'b>| {
             let (number, column) = self.place(run % blocks);
-            (number * lanes, (run / blocks * stride + column) * pitch + number * lanes)
+            (run / blocks * stride + column) * pitch + self.pass.first_lane(number, pitch)
         };
-        let present = |run: Val<'b>| {
-            let ((within, start), room) = (start(run), |limit: u64, start: Val<'b>| start.like(limit) - start.min(limit));
-            let in_pitch = if pitch.is_multiple_of(lanes) { team.index(lanes) } else { room(pitch, within) };
-            if end.len() < self.pass.roots.len { in_pitch.min(room(end.len(), start)) } else { in_pitch }
+        let present = |run: Val<'b>| match team.index(pitch.min(lanes)) {
+            most if end.len() < self.pass.roots.len => {
+                most.min(most.like(end.len()) - start(run).min(end.len()))
+            }
+            most => most,
         };
         team.each_within(len * blocks, lanes, present, |run, lane| {
-            visit(self.area(run % blocks), run / blocks, lane, [row, start(run).1 + lane]);
+            visit(self.area(run % blocks), run / blocks, lane, [row, start(run) + lane]);
         });
     }
 
@@ -250,12 +319,17 @@ impl<'b> Tile<'_, 'b> {
         let (Work { team, scratch, rows_left, .. }, pass) = (self.work, self.pass);
         let has_gaps = match pass.role {
             Role::Only(_) => rows_left.lt(pass.lanes),
-            _ => team.b.bool(source.len() < pass.roots.len || [pass.len, pass.strip_len()].iter().any(|len| len % pass.lanes != 0)),
+            _ => team.b.bool(
+                source.len() < pass.roots.len
+                    || [pass.len, pass.strip_len()].iter().any(|&len| len < pass.lanes),
+            ),
         };
         // Zeros pad a short input, and keep subnormal leftovers from slowing the idle lanes.
         team.b.when(has_gaps, || {
             let zero = team.b.bits(pass.roots.arithmetic().words().0, 0);
-            team.each(pass.scratch_words(team) / pass.lanes, pass.lanes, |k, lane| team.b.store(scratch, k * pass.lanes + lane, zero));
+            team.each(pass.scratch_words(team) / pass.lanes, pass.lanes, |k, lane| {
+                team.b.store(scratch, k * pass.lanes + lane, zero)
+            });
         });
         let mut bound = 0;
         self.runs(source, |area, k, lane, [row, index]| {
@@ -294,7 +368,11 @@ impl<'b> Tile<'_, 'b> {
                 (0, Side::Strips(strips)) => {
                     let columns = pass.strip_len() / len;
                     let element = reversed(group, pass.radices[1..].iter().copied()) * columns + column;
-                    self.strip(strips, number).load(element * vector + lane, k * (len / radix) * columns * vector, self.bound)
+                    self.strip(strips, number).load(
+                        element * vector + lane,
+                        k * (len / radix) * columns * vector,
+                        self.bound,
+                    )
                 }
                 _ if stage == 0 || k == 0 => area.load(first, k * span * lanes, self.bound),
                 _ => {
@@ -303,11 +381,16 @@ impl<'b> Tile<'_, 'b> {
                 }
             };
             for (k, result) in (0..).step_by(span as usize).zip(butterfly(roots, radix, &term)) {
-                let result = if span * radix == len { self.twiddled(result, block, within, k, lane) } else { result };
+                let result =
+                    if span * radix == len { self.twiddled(result, block, within, k, lane) } else { result };
                 match (&pass.role, to) {
                     (Role::Middle(_), Side::Strips(strips)) if span * radix == len => {
                         let element = column % stride + (column / stride * len + within) * stride;
-                        self.strip(strips, number).store(element * vector + lane, k * stride * vector, &result);
+                        self.strip(strips, number).store(
+                            element * vector + lane,
+                            k * stride * vector,
+                            &result,
+                        );
                     }
                     _ => area.store(first, k * lanes, &result),
                 }
@@ -318,15 +401,26 @@ impl<'b> Tile<'_, 'b> {
     }
 
     /// Result `k + further` of a column, times the twiddle that the next pass needs.
-    fn twiddled(&self, result: Number<'b>, block: Val<'b>, k: Val<'b>, further: u64, lane: Val<'b>) -> Number<'b> {
+    fn twiddled(
+        &self,
+        result: Number<'b>,
+        block: Val<'b>,
+        k: Val<'b>,
+        further: u64,
+        lane: Val<'b>,
+    ) -> Number<'b> {
         let (&Pass { len, stride, .. }, arithmetic) = (self.pass, self.pass.roots.arithmetic());
         let ((number, column), zero) = (self.place(block), k.like(0));
         match self.pass.role {
             Role::First { near, period, far } => {
                 let result = arithmetic.scale(&result, &near.load(number % period * len + k, further, lane));
-                far.map_or(result.clone(), |far| arithmetic.scale(&result, &far.load(number / period * len + k, further, zero)))
+                far.map_or(result.clone(), |far| {
+                    arithmetic.scale(&result, &far.load(number / period * len + k, further, zero))
+                })
             }
-            Role::Middle(factors) => arithmetic.scale(&result, &factors.load(column / stride * len + k, further, zero)),
+            Role::Middle(factors) => {
+                arithmetic.scale(&result, &factors.load(column / stride * len + k, further, zero))
+            }
             Role::Only(_) | Role::Last => result,
         }
     }
@@ -335,14 +429,19 @@ impl<'b> Tile<'_, 'b> {
     fn transpose(&self, block: Val<'b>, strips: Area<'b>) {
         let (pass, team, area) = (self.pass, self.work.team, self.area(block));
         let (b, lanes, words, vector) = (team.b, pass.lanes, area.words as u64, pass.vector_words());
-        let first = self.place(block).0 * (lanes * vector);
-        let target = |task: Val<'b>, lane| self.strip(strips, task / words).start + first + task % words * lanes + lane;
+        let (first, row) =
+            (pass.first_lane(self.place(block).0, pass.strip_len()) * vector, |task: Val<'b>| {
+                pass.first_lane(task / words, pass.len)
+            });
+        let target = |task: Val<'b>, lane| {
+            self.strip(strips, task / words).start + first + task % words * lanes + lane
+        };
         let plane = |task: Val<'b>| area.start + task % words * area.plane;
         if team.is_workgroup() {
-            let present = |task: Val<'b>| team.index(pass.len) - task / lanes / words * lanes;
+            let present = |_| team.index(pass.len);
             return team.each_within(pass.strips() * words * lanes, lanes, present, |task, lane| {
                 let (task, column) = (task / lanes, task % lanes);
-                let word = b.load(area.access, area.word, plane(task) + (task / words * lanes + lane) * lanes + column);
+                let word = b.load(area.access, area.word, plane(task) + (row(task) + lane) * lanes + column);
                 b.store(strips.access, target(task, lane) + column * vector, word);
             });
         }
@@ -350,8 +449,9 @@ impl<'b> Tile<'_, 'b> {
         team.each(pass.strips() * words, lanes, |task, lane| {
             for column in 0..lanes {
                 let size = area.access.stride;
-                let field = Access { stride: size * lanes as u16, offset: size * column as u16, ..area.access };
-                let word = b.load(field, area.word, plane(task) / lanes + task / words * lanes + lane);
+                let field =
+                    Access { stride: size * lanes as u16, offset: size * column as u16, ..area.access };
+                let word = b.load(field, area.word, plane(task) / lanes + row(task) + lane);
                 b.store(strips.access, target(task, lane) + column * vector, word);
             }
         });

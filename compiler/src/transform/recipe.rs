@@ -98,14 +98,26 @@ impl Recipe {
         let inner_len = if is_direct { *len } else { padded_len(*len) };
         // A GPU counts the words of a row in 32 bits, and unpacked they are at most three times as many.
         if inner_len > if target.gpu().is_some() { (1 << 32) / u64::from(ty.bytes()) } else { MOST_LEN } {
-            return Err(Error::new(ErrorKind::Unsupported, format!("a row of {len} elements is too long for this backend to transform")));
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                format!("a row of {len} elements is too long for this backend to transform"),
+            ));
         }
         let directions: &[bool] = if is_direct { &[*is_inverse] } else { &[false, true] };
-        let roots: Vec<Roots> = directions.iter().map(|&is_inverse| Roots::new(domain, ty, inner_len, is_inverse, target)).collect();
+        let roots: Vec<Roots> = directions
+            .iter()
+            .map(|&is_inverse| Roots::new(domain, ty, inner_len, is_inverse, target))
+            .collect();
         let layout = Layout::new(inner_len, roots.len(), roots[0].arithmetic(), target);
         let mut table = Table { word: roots[0].arithmetic().words().0, bytes: Vec::new() };
-        let passes = roots.iter().flat_map(|roots| passes(roots, &layout, is_direct && *is_inverse, &mut table, target)).collect();
-        let chirp = (!is_direct).then(|| Chirp::new(*len, *is_inverse, &Complex::new(ty.part(), target), &mut table));
+        let passes = roots
+            .iter()
+            .flat_map(|roots| {
+                passes(roots, &layout, (is_direct && *is_inverse, request.is_batch), &mut table, target)
+            })
+            .collect();
+        let chirp =
+            (!is_direct).then(|| Chirp::new(*len, *is_inverse, &Complex::new(ty.part(), target), &mut table));
         let chain = Chain { request, target, roots: &roots[0], passes, sweep: layout.passes.len(), chirp };
 
         let (count, row_words) = (chain.passes.len(), chain.passes[0].row_words());
@@ -117,15 +129,24 @@ impl Recipe {
             true => vec![chain.step(0..count, &mut bound)],
             false => (0..count).map(|k| chain.step(k..k + 1, &mut bound)).collect(),
         };
-        let batch_bytes = target.gpu().map_or(BATCH_BYTES[0].min(16 * target.cache_bytes), |gpu| BATCH_BYTES[1].min(gpu.binding_bytes / 2));
+        let batch_bytes = target.gpu().map_or(BATCH_BYTES[0].min(16 * target.cache_bytes), |gpu| {
+            BATCH_BYTES[1].min(gpu.binding_bytes / 2)
+        });
         let batch_rows = if steps.len() == 1 { 1 << 30 } else { (batch_bytes / row_bytes).max(1) };
         Ok((Self { word: table.word, batch_rows, steps, layout }, table.bytes))
     }
 
     /// The same, with each routine compiled.
     pub fn compile<R>(self, compile: impl Fn(Routine) -> Result<R>) -> Result<Recipe<R>> {
-        let step = |Step { routine, units, rows, row_words }| Ok(Step { routine: compile(routine)?, units, rows, row_words });
-        Ok(Recipe { layout: self.layout, word: self.word, batch_rows: self.batch_rows, steps: self.steps.into_iter().map(step).collect::<Result<_>>()? })
+        let step = |Step { routine, units, rows, row_words }| {
+            Ok(Step { routine: compile(routine)?, units, rows, row_words })
+        };
+        Ok(Recipe {
+            layout: self.layout,
+            word: self.word,
+            batch_rows: self.batch_rows,
+            steps: self.steps.into_iter().map(step).collect::<Result<_>>()?,
+        })
     }
 }
 
@@ -144,28 +165,50 @@ impl Chain<'_> {
     /// The step that runs these passes. `bound` is that of the numbers between steps.
     fn step(&self, range: std::ops::Range<usize>, bound: &mut u32) -> Step<Routine> {
         let (Request { source, sink, .. }, passes) = (self.request, &self.passes[range.clone()]);
-        let ((word, words), row_words, rows) = (self.roots.arithmetic().words(), passes[0].row_words(), passes[0].rows_per_tile());
+        let ((word, words), row_words, rows) =
+            (self.roots.arithmetic().words(), passes[0].row_words(), passes[0].rows_per_tile());
         let units = if passes.len() == 1 { passes[0].tiles() } else { 1 };
-        let (func, team_size) = Team::build(self.target, passes[0].width().min(1 << 16) as u32, |team, unit| {
-            let (row, zero) = (unit / units * rows, team.index(0));
-            let scratch = team.scratch(word, passes.iter().map(|pass| pass.scratch_words(team)).max().unwrap_or(0));
-            let work = Work { team, scratch, row, rows_left: team.argument(Recipe::ROWS) - row, number: unit % units };
-            let area = |access, start| Area { access, word, words, start, plane: self.roots.len };
-            if let [_] = passes {
-                let sides = [Memory::Input(Recipe::CARRIED), Memory::Output(0)];
-                *bound = self.run(range.start, work, sides.map(|memory| area(Access::of(memory, word), row * row_words)), *bound);
-                return;
-            }
-            let between: Vec<Area> = (1..passes.len().min(3)).map(|_| area(team.scratch(word, row_words), zero)).collect();
-            for k in range.clone() {
-                let areas = [k + 1, k].map(|k| between[k % between.len()]);
-                team.in_turn(zero..team.index(self.passes[k].tiles()), |number| *bound = self.run(k, Work { number, ..work }, areas, *bound));
-            }
-        });
+        let (func, team_size) =
+            Team::build(self.target, passes[0].width().min(1 << 16) as u32, |team, unit| {
+                let (row, zero) = (unit / units * rows, team.index(0));
+                let scratch =
+                    team.scratch(word, passes.iter().map(|pass| pass.scratch_words(team)).max().unwrap_or(0));
+                let work = Work {
+                    team,
+                    scratch,
+                    row,
+                    rows_left: team.argument(Recipe::ROWS) - row,
+                    number: unit % units,
+                };
+                let area = |access, start| Area { access, word, words, start, plane: self.roots.len };
+                if let [_] = passes {
+                    let sides = [Memory::Input(Recipe::CARRIED), Memory::Output(0)];
+                    *bound = self.run(
+                        range.start,
+                        work,
+                        sides.map(|memory| area(Access::of(memory, word), row * row_words)),
+                        *bound,
+                    );
+                    return;
+                }
+                let between: Vec<Area> =
+                    (1..passes.len().min(3)).map(|_| area(team.scratch(word, row_words), zero)).collect();
+                for k in range.clone() {
+                    let areas = [k + 1, k].map(|k| between[k % between.len()]);
+                    team.in_turn(zero..team.index(self.passes[k].tiles()), |number| {
+                        *bound = self.run(k, Work { number, ..work }, areas, *bound)
+                    });
+                }
+            });
         let routine = Routine {
             func,
-            inputs: [&[word; Recipe::OWN_INPUTS], &source.kernel.inputs[..], &sink.kernel.inputs[1..]].concat(),
-            outputs: if range.end == self.passes.len() { sink.kernel.outputs().collect() } else { vec![word] },
+            inputs: [&[word; Recipe::OWN_INPUTS], &source.kernel.inputs[..], &sink.kernel.inputs[1..]]
+                .concat(),
+            outputs: if range.end == self.passes.len() {
+                sink.kernel.outputs().collect()
+            } else {
+                vec![word]
+            },
             argument_count: Recipe::OWN_ARGUMENTS + source.kernel.argument_count + sink.kernel.argument_count,
             team_size,
             unit_cost: passes.iter().map(|pass| pass.cost() * pass.tiles() / units).sum(),
@@ -175,7 +218,8 @@ impl Chain<'_> {
 
     /// Runs a tile of pass `k`, which reads and writes these areas unless it is at an end of the chain.
     fn run<'b>(&self, k: usize, work: Work<'b>, [from, to]: [Area<'b>; 2], bound: u32) -> u32 {
-        let (Request { transform, len, source, sink, .. }, arithmetic) = (self.request, self.roots.arithmetic());
+        let (Request { transform, len, source, sink, .. }, arithmetic) =
+            (self.request, self.roots.arithmetic());
         let first_row: Val = work.team.b.op(Kernel::argument(Recipe::FIRST_ROW), Type::U64, &[]);
         let neighbour = |variant, side: usize| Neighbour {
             variant,
@@ -187,11 +231,13 @@ impl Chain<'_> {
             first_row,
         };
         let (source, sink, is_last) = (neighbour(source, 0), neighbour(sink, 1), k + 1 == self.passes.len());
-        let ends: [&dyn End<'b>; 2] = [if k == 0 { &source } else { &from }, if is_last { &sink } else { &to }];
+        let ends: [&dyn End<'b>; 2] =
+            [if k == 0 { &source } else { &from }, if is_last { &sink } else { &to }];
         let factors = self.chirp.as_ref().map_or([None; 2], |chirp| {
             [(k == 0).then_some(chirp.inverse), Some(if is_last { chirp.inverse } else { chirp.spectrum })]
         });
-        let scaled = [0, 1].map(|side| factors[side].map(|factors| Scaled { end: ends[side], arithmetic, factors }));
+        let scaled =
+            [0, 1].map(|side| factors[side].map(|factors| Scaled { end: ends[side], arithmetic, factors }));
         let side = |side: usize| match (k + side).is_multiple_of(self.sweep) {
             true => Side::End(scaled[side].as_ref().map_or(ends[side], |scaled| scaled)),
             false => Side::Strips([from, to][side]),

@@ -16,24 +16,41 @@ pub struct Roots {
 }
 
 enum Kind {
-    Complex { arithmetic: Complex, is_inverse: bool },
-    Field { arithmetic: Box<dyn Residues>, order: BigUint, low: Vec<BigUint>, high: Vec<BigUint>, inverse_len: BigUint },
+    Complex {
+        arithmetic: Complex,
+        is_inverse: bool,
+    },
+    Field {
+        arithmetic: Box<dyn Residues>,
+        order: BigUint,
+        low: Vec<BigUint>,
+        high: Vec<BigUint>,
+        inverse_len: BigUint,
+    },
 }
 
 impl Roots {
     pub fn new(domain: &Domain, ty: Type, len: u64, is_inverse: bool, target: &Target) -> Self {
         let Domain::Field { prime, root, order_bits } = domain else {
-            return Self { len, kind: Kind::Complex { arithmetic: Complex::new(ty.part(), target), is_inverse } };
+            return Self {
+                len,
+                kind: Kind::Complex { arithmetic: Complex::new(ty.part(), target), is_inverse },
+            };
         };
         let order = prime.order();
         let exponent = BigUint::from(if is_inverse { len - 1 } else { 1 }) << (order_bits - len.ilog2());
         let (root, count) = (root.modpow(&exponent, &order), 1 << len.ilog2().div_ceil(2));
         let powers = |base: BigUint| {
-            Vec::from_iter(std::iter::successors(Some(1u32.into()), |power| Some(power * &base % &order)).take(count))
+            Vec::from_iter(
+                std::iter::successors(Some(1u32.into()), |power| Some(power * &base % &order)).take(count),
+            )
         };
         let (high, low) = (powers(root.modpow(&count.into(), &order)), powers(root));
         let inverse_len = &order - (&order - 1u32) / len;
-        Self { len, kind: Kind::Field { arithmetic: for_transforms(prime, target), order, low, high, inverse_len } }
+        Self {
+            len,
+            kind: Kind::Field { arithmetic: for_transforms(prime, target), order, low, high, inverse_len },
+        }
     }
 
     pub fn arithmetic(&self) -> &dyn Arithmetic {
@@ -71,15 +88,20 @@ impl Roots {
     pub fn times<'b>(&self, x: &Number<'b>, exponent: u64) -> (Number<'b>, bool) {
         match &self.kind {
             _ if exponent == 0 => (x.clone(), false),
-            Kind::Complex { arithmetic, is_inverse } => (arithmetic.times(x, self.complex(exponent, *is_inverse)), false),
+            Kind::Complex { arithmetic, is_inverse } => {
+                (arithmetic.times(x, self.complex(exponent, *is_inverse)), false)
+            }
             Kind::Field { arithmetic, .. } => arithmetic.times(x, &self.residue(exponent)),
         }
     }
 
     /// The transform of an odd number of terms, which only complex numbers have.
     pub fn odd_transform<'b>(&self, terms: &[Number<'b>]) -> Vec<Number<'b>> {
-        let Kind::Complex { arithmetic, is_inverse } = &self.kind else { unreachable!("its lengths are powers of two") };
-        arithmetic.odd_transform(terms, |k| self.complex(k as u64 * (self.len / terms.len() as u64), *is_inverse))
+        let Kind::Complex { arithmetic, is_inverse } = &self.kind else {
+            unreachable!("its lengths are powers of two")
+        };
+        arithmetic
+            .odd_transform(terms, |k| self.complex(k as u64 * (self.len / terms.len() as u64), *is_inverse))
     }
 }
 
@@ -120,8 +142,15 @@ impl Table {
 impl Factors {
     /// The factor of one lane, in the row `further` after `row`.
     pub fn load<'b>(self, row: Val<'b>, further: u64, lane: Val<'b>) -> Vec<Val<'b>> {
-        let (access, first) = (Access::of(Memory::Input(Table::INPUT), self.word), row * (self.words * self.lanes) + lane);
-        let word = |k: u64| row.builder.load(access, self.word, first + (self.start + (further * self.words + k) * self.lanes));
+        let (access, first) =
+            (Access::of(Memory::Input(Table::INPUT), self.word), row * (self.words * self.lanes) + lane);
+        let word = |k: u64| {
+            row.builder.load(
+                access,
+                self.word,
+                first + (self.start + (further * self.words + k) * self.lanes),
+            )
+        };
         (0..self.words).map(word).collect()
     }
 }

@@ -181,13 +181,23 @@ impl Unit {
     /// AVX2 compares only signed integers, and has no 64-bit minimum.
     fn comparisons<'b>(self, op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
         let (x, from) = (args[0], args[0].ty());
+        // A blend costs more than keeping the addend from the other lanes.
+        if let (Op::Select, &[test, yes, no]) = (op, args)
+            && self.0 < Isa::Avx512
+            && ty.is_int()
+            && yes.op() == Op::Add
+            && yes.arg(0) == no
+        {
+            return Some(no + test.select(yes.arg(1), 0));
+        }
         if self.0 >= Isa::Avx512 || !from.is_int() {
             return None;
         }
         let less = |x, y| self.apply(Op::Lt, Type::Bool, &[x, y]);
         Some(match (op, args) {
             (Op::Lt | Op::Le, &[_, y]) if !from.is_signed() => {
-                let flipped = [x, y].map(|x| (x ^ (1u64 << (from.bits() - 1))).cast(from.signed()));
+                let top = (x.at_most() | y.at_most()) & 1 << (from.bits() - 1);
+                let flipped = [x, y].map(|x| (x ^ top).cast(from.signed()));
                 x.builder.op(op, ty, &flipped)
             }
             (Op::Min, &[_, y]) if ty.bits() == 64 => less(y, x).select(y, x),

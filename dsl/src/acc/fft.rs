@@ -115,8 +115,11 @@ impl<T: Fft, D: Axis> Acc<T, D> {
         let (height, len) = rows.extents();
         let apart = tabulate((&height * degree, &len), |(row, j)| {
             let whole = [rows.at((row / degree, j)).term()];
-            let part = |k: usize| Exp::from_term(apply(Op::Part(k as u8), T::Coefficient::MACHINE_TYPE, &whole, caller));
-            (1..degree).fold(part(0), |other, k| (row % degree).eq(k).select::<T::Coefficient>(part(k), other))
+            let part = |k: usize| {
+                Exp::from_term(apply(Op::Part(k as u8), T::Coefficient::MACHINE_TYPE, &whole, caller))
+            };
+            (1..degree)
+                .fold(part(0), |other, k| (row % degree).eq(k).select::<T::Coefficient>(part(k), other))
         });
         let transformed: Acc<T::Coefficient, Dim2> = apart.derive(name, operation);
         let together = tabulate((height, len), |(row, j)| {
@@ -209,12 +212,24 @@ impl<F: Field, D: Axis> Acc<F, D> {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     #[track_caller]
-    pub fn low_degree_extension(&self, blowup: impl IntoScalar<usize>, offset: impl IntoScalar<F::Base>) -> Self {
-        static BLOWUP: Condition =
-            Condition { kind: ErrorKind::InvalidSize, message: "a blowup of {} is no power of two, or makes a row of {} too long" };
+    pub fn low_degree_extension(
+        &self,
+        blowup: impl IntoScalar<usize>,
+        offset: impl IntoScalar<F::Base>,
+    ) -> Self {
+        static BLOWUP: Condition = Condition {
+            kind: ErrorKind::InvalidSize,
+            message: "a blowup of {} is no power of two, or makes a row of {} too long",
+        };
         let (blowup, len) = (blowup.into_scalar(), self.row_len());
-        let fits = blowup.zip_with(&len, |blowup, len| blowup.count_ones().eq(1) & blowup.trailing_zeros().lt(len.leading_zeros()));
-        let scaled = self.ifft().require(&BLOWUP, &fits, &[&blowup, &len]).times_powers(&offset.into_scalar(), |offset| offset, false).rows();
+        let fits = blowup.zip_with(&len, |blowup, len| {
+            blowup.count_ones().eq(1) & blowup.trailing_zeros().lt(len.leading_zeros())
+        });
+        let scaled = self
+            .ifft()
+            .require(&BLOWUP, &fits, &[&blowup, &len])
+            .times_powers(&offset.into_scalar(), |offset| offset, false)
+            .rows();
         let padded_len = &len * blowup;
         let padded = tabulate((scaled.extents().0, &padded_len), |(row, j)| {
             j.lt(&len).select::<F>(scaled.at((row, j.min(len.get() - 1))), constant(F::ZERO))
@@ -224,14 +239,24 @@ impl<F: Field, D: Axis> Acc<F, D> {
 
     /// Each element times `base(offset)` to the power of its place in its row.
     #[track_caller]
-    fn times_powers(&self, offset: &Scalar<F::Base>, base: impl FnOnce(Exp<F::Base>) -> Exp<F::Base>, is_reversed: bool) -> Self {
+    fn times_powers(
+        &self,
+        offset: &Scalar<F::Base>,
+        base: impl FnOnce(Exp<F::Base>) -> Exp<F::Base>,
+        is_reversed: bool,
+    ) -> Self {
         let (len, is_non_zero) = (self.row_len(), offset.map(|offset| offset.ne(F::Base::ZERO)));
         let base = offset.require(&NON_ZERO_OFFSET, &is_non_zero, &[]).map(base).compute();
         // A power is the product of two from short tables, which are the two halves of one array.
         let side = len.map(|len| constant(1usize) << ((constant(64u32) - (len | 1).leading_zeros()) / 2));
         let count = len.zip_with(&side, |len, side| (len + side - 1) / side);
-        let factors = tabulate(&side + &count, |k| base.get().pow(k.lt(&side).select::<usize>(k, (k - &side) * &side).cast::<u64>())).compute();
-        let powers = tabulate((count, &side), |(high, low)| factors.at(high + &side) * factors.at(low)).compute().flatten();
+        let factors = tabulate(&side + &count, |k| {
+            base.get().pow(k.lt(&side).select::<usize>(k, (k - &side) * &side).cast::<u64>())
+        })
+        .compute();
+        let powers = tabulate((count, &side), |(high, low)| factors.at(high + &side) * factors.at(low))
+            .compute()
+            .flatten();
         self.map_by_column(|x, j| {
             let reversed = || (j.reverse_bits() >> (len.get().leading_zeros() + 1)).min(len.get() - 1);
             x.scale(powers.at(if is_reversed { reversed() } else { j }))

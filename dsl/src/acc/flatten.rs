@@ -201,7 +201,9 @@ impl Flattener {
                     Node::Fold { input, combine, seed },
                 )
             }
-            Operation::Transform(transform) => self.add_array(input.shape.clone(), Node::Transform(input, transform.clone())),
+            Operation::Transform(transform) => {
+                self.add_array(input.shape.clone(), Node::Transform(input, transform.clone()))
+            }
             Operation::Require(rule) => {
                 let mut extents = lazy.inputs[1..].iter().map(|extent| self.view(extent).columns[0]);
                 let shapes = [extents.by_ref().take(1).collect(), extents.collect()];

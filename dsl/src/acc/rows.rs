@@ -13,7 +13,12 @@ use crate::{Acc, Axis, Dim, Dim2, Elem, Exp, Scalar, Traced};
 impl<T: Elem, D: Dim> Acc<T, D> {
     /// The same array, in a program that fails unless `holds`. The message shows `values`.
     #[track_caller]
-    pub(crate) fn require(&self, condition: &'static Condition, holds: &Scalar<bool>, values: &[&Scalar<usize>]) -> Self {
+    pub(crate) fn require(
+        &self,
+        condition: &'static Condition,
+        holds: &Scalar<bool>,
+        values: &[&Scalar<usize>],
+    ) -> Self {
         let flag = holds.map(|holds| holds.cast::<usize>());
         let inputs = [&self.lazy, &flag.lazy].into_iter().chain(values.iter().map(|value| &value.lazy));
         Acc::new("require", Operation::Require(Rule::Holds(condition)), inputs.cloned())
@@ -22,7 +27,11 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     /// The same elements with these extents.
     #[track_caller]
     pub(crate) fn with_extents<E: Dim>(&self, extents: Vec<Scalar<usize>>) -> Acc<T, E> {
-        Acc::new("reshape", Operation::Reshape, [self.lazy.clone()].into_iter().chain(extents.into_iter().map(|extent| extent.lazy)))
+        Acc::new(
+            "reshape",
+            Operation::Reshape,
+            [self.lazy.clone()].into_iter().chain(extents.into_iter().map(|extent| extent.lazy)),
+        )
     }
 
     /// The extent of each axis.
@@ -65,7 +74,10 @@ impl<T: Elem, D: Axis> Acc<T, D> {
 
     /// Applies `f` to each element and its place in its row.
     #[track_caller]
-    pub(crate) fn map_by_column<R: Traced>(&self, f: impl FnOnce(T::Exp, Exp<usize>) -> R) -> Acc<R::Elem, D> {
+    pub(crate) fn map_by_column<R: Traced>(
+        &self,
+        f: impl FnOnce(T::Exp, Exp<usize>) -> R,
+    ) -> Acc<R::Elem, D> {
         let closure = trace(Location::caller(), &types_of::<T>(), D::RANK, |mut args| {
             let column = args.split_off(args.len() - 1);
             args.truncate(T::COLUMN_COUNT);

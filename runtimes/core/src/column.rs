@@ -50,7 +50,10 @@ impl Column {
 
     /// The number of its bytes.
     pub fn size(&self) -> u64 {
-        self.original().map_or_else(|| self.host.get().map_or(0, |host| host.bytes().len() as u64), |column| column.size())
+        self.original().map_or_else(
+            || self.host.get().map_or(0, |host| host.bytes().len() as u64),
+            |column| column.size(),
+        )
     }
 
     /// Blocks until it is computed.

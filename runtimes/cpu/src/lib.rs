@@ -13,8 +13,8 @@ use std::sync::Arc;
 use accfuse_compiler::ir::{Func, Type};
 use accfuse_compiler::kernel::{Kernel, Variant};
 use accfuse_compiler::schedule::cpu::{self as schedule, Emitter};
-use accfuse_compiler::status::{Reporting, Status};
 use accfuse_compiler::schedule::routine::Routine;
+use accfuse_compiler::status::{Reporting, Status};
 use accfuse_compiler::target::{Isa, Target};
 use accfuse_compiler::{Error, ErrorKind, Result, lower};
 use accfuse_runtime::{Column, Counters, Device, Executor, HostBuffer, HostPool, Pass, Run, Runtime};
@@ -111,7 +111,8 @@ impl Cpu {
             Some(x86) => (x86.translate(func)?, Emitter::X86),
             None => (self.cranelift.translate(func)?, Emitter::Cranelift),
         };
-        let (code, pace) = (Arc::new(self.cranelift.load(&object)?), (!func.body.has_user_loop()).then(Pace::default));
+        let (code, pace) =
+            (Arc::new(self.cranelift.load(&object)?), (!func.body.has_user_loop()).then(Pace::default));
         self.counters.kernels_compiled.add(1);
         Ok(Compiled { code, block_len, cost, pace, emitter, lanes: func.lanes() })
     }
@@ -192,6 +193,8 @@ impl Device for Cpu {
     }
 
     fn reclaim(&self, column: &mut Column) -> Option<HostBuffer> {
+        if emu::on() {
+            return None;
         column.take_host()
     }
 

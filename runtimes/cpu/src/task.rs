@@ -4,16 +4,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use accfuse_compiler::{Error, Result};
-use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::kernel::Kernel;
+use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::Status;
+use accfuse_compiler::{Error, Result};
 use accfuse_runtime::{HostBuffer, Input, Pass, Run};
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Compiled, Cpu};
 use crate::code::{Code, Streaming};
 use crate::threads::{Outcome, Work};
+use crate::{Compiled, Cpu};
 
 /// What a failed read of an empty input loads instead: room for the widest element.
 #[repr(align(64))]
@@ -42,7 +42,8 @@ unsafe impl Sync for Task {}
 impl Task {
     #[inline]
     fn new(inputs: &[Input], outputs: &mut [HostBuffer]) -> Result<Self> {
-        let (mut columns, mut sizes) = (smallvec![std::ptr::null_mut(); 2 * inputs.len().max(outputs.len())], [0; 2]);
+        let (mut columns, mut sizes) =
+            (smallvec![std::ptr::null_mut(); 2 * inputs.len().max(outputs.len())], [0; 2]);
         for (k, input) in inputs.iter().enumerate() {
             let bytes = input.bytes()?;
             sizes[0] += bytes.len();
@@ -62,19 +63,35 @@ impl Task {
     }
 
     #[inline]
-    fn call(&self, code: &Code, arguments: &[u64], units: Range<u64>, mut status: Status) -> Result<(), Status> {
+    fn call(
+        &self,
+        code: &Code,
+        arguments: &[u64],
+        units: Range<u64>,
+        mut status: Status,
+    ) -> Result<(), Status> {
         // SAFETY: the executor has checked the shapes, sized the outputs by these arguments, and
         // picked code whose assumptions they satisfy. The units are within the work. `Threads::run`
         // hands each to one thread, and none after it has returned, so the memory is still borrowed.
-        unsafe { code.call(self.columns.as_ptr(), arguments.as_ptr(), status.0.as_mut_ptr(), units, self.streaming) };
+        unsafe {
+            code.call(self.columns.as_ptr(), arguments.as_ptr(), status.0.as_mut_ptr(), units, self.streaming)
+        };
         if status.has_fault() { Err(status) } else { Ok(()) }
     }
 
     #[inline]
-    fn run(&self, cpu: &Cpu, compiled: &Compiled, arguments: &[u64], units: u64, unit_len: u64) -> Outcome<Status> {
+    fn run(
+        &self,
+        cpu: &Cpu,
+        compiled: &Compiled,
+        arguments: &[u64],
+        units: u64,
+        unit_len: u64,
+    ) -> Outcome<Status> {
         let (unit_cost, pace) = (unit_len * compiled.cost, compiled.pace.as_ref());
         let elsewhere = || {
-            let (task, code, arguments) = (self.clone(), Arc::clone(&compiled.code), SmallVec::<[u64; 16]>::from(arguments));
+            let (task, code, arguments) =
+                (self.clone(), Arc::clone(&compiled.code), SmallVec::<[u64; 16]>::from(arguments));
             move |units| task.call(&code, &arguments, units, Status::CLEAN)
         };
         let work = Work { units, unit_cost, most_units: MOST_POSITIONS / unit_len, pace };
@@ -86,13 +103,17 @@ impl Task {
 #[inline]
 pub(crate) fn run(cpu: &Cpu, pass: &Pass<Cpu>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
     let mut task = Task::new(pass.inputs, outputs)?;
+    if crate::emu::on() {
+        crate::emu::note(pass.inputs, outputs, pass.arguments);
     task.stream_if(task.sizes[0] + task.sizes[1] >= cpu.streamed_bytes);
     let (rows, row_len) = (pass.arguments[Kernel::ROWS], pass.arguments[Kernel::COLUMNS]);
     let (units, unit_len) = match pass.code.block_len {
         Some(block_len) => (rows * row_len.div_ceil(block_len).max(1), row_len.clamp(1, block_len)),
         None => (rows * row_len, 1),
     };
-    let Err((units, status)) = task.run(cpu, pass.code, pass.arguments, units, unit_len) else { return Ok(None) };
+    let Err((units, status)) = task.run(cpu, pass.code, pass.arguments, units, unit_len) else {
+        return Ok(None);
+    };
     Ok(task.call(&(pass.diagnostic)()?.code, pass.arguments, units, status).err())
 }
 
@@ -101,10 +122,13 @@ pub(crate) fn run_routine(cpu: &Cpu, code: &Compiled, run: Run<Cpu>) -> Result<(
     let (is_last, first_output) = (between.is_none(), outputs[0].start());
     let outputs = between.map_or(outputs, std::slice::from_mut);
     let mut task = Task::new(inputs, outputs)?;
+    if crate::emu::on() {
+        crate::emu::note(inputs, outputs, arguments);
     if let Some(input) = overwritten {
         task.columns[2 * input] = if is_last { task.columns[1] } else { first_output };
     }
     // What it has just read is in the cache anyway, and so should be what the next routine reads.
     task.stream_if(is_last && overwritten.is_none() && 2 * task.sizes[1] >= cpu.streamed_bytes);
-    task.run(cpu, code, arguments, arguments[Routine::UNITS], 1).map_err(|_| Error::internal("a routine has faulted"))
+    task.run(cpu, code, arguments, arguments[Routine::UNITS], 1)
+        .map_err(|_| Error::internal("a routine has faulted"))
 }

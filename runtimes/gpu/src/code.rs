@@ -82,7 +82,8 @@ impl Code {
             Shader::Step(number) => &self.steps()[number].schedule,
         };
         // Unlocked, so that other threads can launch meanwhile.
-        let pipeline = Arc::new(Pipeline::new(context, &schedule.lower(layout)?, interface(context, schedule, layout))?);
+        let pipeline =
+            Arc::new(Pipeline::new(context, &schedule.lower(layout)?, interface(context, schedule, layout))?);
         self.pipelines.lock().put(key, pipeline.clone());
         Ok(pipeline)
     }
@@ -142,7 +143,8 @@ impl Pipeline {
 pub fn wgsl(func: &Func, interface: &Interface) -> Result<String> {
     let module = emit::module(func, interface)?.module;
     let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
-    wgsl::write_string(&module, &info.map_err(Error::internal)?, wgsl::WriterFlags::empty()).map_err(Error::internal)
+    wgsl::write_string(&module, &info.map_err(Error::internal)?, wgsl::WriterFlags::empty())
+        .map_err(Error::internal)
 }
 
 fn common_layout(schedule: &Schedule) -> Result<Layout> {

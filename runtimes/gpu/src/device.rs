@@ -105,7 +105,11 @@ impl Device for GpuDevice {
         RoutineCode::new(&self.context, routine).wgsl(&self.context)
     }
 
-    fn run_routine(&self, code: &RoutineCode, Run { arguments, inputs, outputs, between, .. }: Run<Self>) -> Result<()> {
+    fn run_routine(
+        &self,
+        code: &RoutineCode,
+        Run { arguments, inputs, outputs, between, .. }: Run<Self>,
+    ) -> Result<()> {
         code.run(&self.context, arguments, inputs, between.map_or(outputs, std::slice::from_mut))
     }
 

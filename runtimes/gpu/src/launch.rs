@@ -150,13 +150,18 @@ impl<'a> Work<'a> {
         columns: &'a [&'a GpuColumn],
         status: &Status,
     ) -> Result<Self> {
-        let pack = |binding: &Binding| parts(binding).last().map(|last| context.storage(last.end())).transpose();
+        let pack =
+            |binding: &Binding| parts(binding).last().map(|last| context.storage(last.end())).transpose();
         let work = Self {
             pipeline,
             dispatch,
             columns,
             packs: dispatch.bindings.iter().map(pack).collect::<Result<_>>()?,
-            status: pipeline.bindings.contains(&Memory::Status).then(|| context.record(&status.0)).transpose()?,
+            status: pipeline
+                .bindings
+                .contains(&Memory::Status)
+                .then(|| context.record(&status.0))
+                .transpose()?,
             arguments: (!pipeline.has_immediates).then(|| context.record(&dispatch.arguments)).transpose()?,
         };
         context.counters.kernels_launched.add(1);

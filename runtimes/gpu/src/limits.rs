@@ -95,7 +95,11 @@ impl Limits {
 
     /// How a shader takes this many words of arguments.
     pub fn interface(&self, workgroup_size: u32, argument_words: u32) -> Interface {
-        Interface { workgroup_size, argument_words, has_immediates: 4 * argument_words <= self.immediate_bytes }
+        Interface {
+            workgroup_size,
+            argument_words,
+            has_immediates: 4 * argument_words <= self.immediate_bytes,
+        }
     }
 
     pub fn gpu(&self) -> &Gpu {

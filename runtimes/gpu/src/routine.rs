@@ -34,7 +34,8 @@ impl RoutineCode {
     /// The shader for columns of one piece each, as text.
     pub fn wgsl(&self, context: &Context) -> Result<String> {
         let Routine { inputs, outputs, argument_count, .. } = &self.schedule.routine;
-        let dispatch = self.schedule.dispatch(&vec![1; *argument_count], &vec![1; inputs.len() + outputs.len()], 1)?;
+        let dispatch =
+            self.schedule.dispatch(&vec![1; *argument_count], &vec![1; inputs.len() + outputs.len()], 1)?;
         wgsl(&self.schedule.lower(&dispatch.layout)?, &self.interface(context, &dispatch))
     }
 
@@ -42,16 +43,27 @@ impl RoutineCode {
         if let Some((_, pipeline)) = self.pipelines.lock().iter().find(|known| known.0 == dispatch.layout) {
             return Ok(pipeline.clone());
         }
-        let pipeline = Arc::new(Pipeline::new(context, &self.schedule.lower(&dispatch.layout)?, self.interface(context, dispatch))?);
+        let pipeline = Arc::new(Pipeline::new(
+            context,
+            &self.schedule.lower(&dispatch.layout)?,
+            self.interface(context, dispatch),
+        )?);
         let mut pipelines = self.pipelines.lock();
         pipelines.truncate(1);
         pipelines.insert(0, (dispatch.layout.clone(), pipeline.clone()));
         Ok(pipeline)
     }
 
-    pub fn run(&self, context: &Arc<Context>, arguments: &[u64], inputs: &[Input], outputs: &mut [GpuColumn]) -> Result<()> {
+    pub fn run(
+        &self,
+        context: &Arc<Context>,
+        arguments: &[u64],
+        inputs: &[Input],
+        outputs: &mut [GpuColumn],
+    ) -> Result<()> {
         let typed = self.schedule.routine.inputs.iter().zip(inputs);
-        let inputs: SmallVec<[_; 6]> = typed.map(|(&ty, input)| GpuColumn::of(context, ty, input)).collect::<Result<_>>()?;
+        let inputs: SmallVec<[_; 6]> =
+            typed.map(|(&ty, input)| GpuColumn::of(context, ty, input)).collect::<Result<_>>()?;
         let columns: SmallVec<[&GpuColumn; 8]> = inputs.iter().map(Arc::as_ref).chain(&*outputs).collect();
         let lens: SmallVec<[u64; 8]> = columns.iter().map(|column| column.len()).collect();
         let dispatch = self.schedule.dispatch(arguments, &lens, context.limits.most_groups)?;

@@ -88,7 +88,10 @@ impl Run<'_, '_> {
         let (ty, bytes) = (self.graph.ty(input.columns[0]), self.column(input.columns[0]).bytes()?);
         let len = *self.extents(&input.shape)?.last().expect("a transform has an axis");
         transform.check(len)?;
-        let (mut output, row_bytes) = (self.interpreter.pool.allocate(bytes.len())?, (len as usize).saturating_mul(ty.bytes() as usize).max(1));
+        let (mut output, row_bytes) = (
+            self.interpreter.pool.allocate(bytes.len())?,
+            (len as usize).saturating_mul(ty.bytes() as usize).max(1),
+        );
         self.interpreter.counters.kernels_launched.add(1);
         for (input, output) in bytes.chunks(row_bytes).zip(output.bytes_mut().chunks_mut(row_bytes)) {
             crate::transform::row(transform, ty, input, output);

@@ -21,9 +21,13 @@ pub fn row(transform: &Transform, ty: Type, input: &[u8], output: &mut [u8]) {
     let exponent = |k: usize| if transform.is_inverse { (len - k) % len } else { k };
     match &transform.domain {
         Domain::Complex => {
-            let read = |bytes: &[u8]| [0, size / 2].map(|start| part.float_value(Datum::read(part, &bytes[start..]).low_bits()));
+            let read = |bytes: &[u8]| {
+                [0, size / 2].map(|start| part.float_value(Datum::read(part, &bytes[start..]).low_bits()))
+            };
             let roots: Vec<[f64; 2]> = (0..len).map(|k| clockwise(exponent(k), len)).collect();
-            let mul_add = |[a, b]: &[f64; 2], [c, d]: &[f64; 2], [e, f]: [f64; 2]| [e + (a * c - b * d), f + (a * d + b * c)];
+            let mul_add = |[a, b]: &[f64; 2], [c, d]: &[f64; 2], [e, f]: [f64; 2]| {
+                [e + (a * c - b * d), f + (a * d + b * c)]
+            };
             let results = dft(&Vec::from_iter(elements.map(read)), &roots, &mul_add);
             let divisor = if transform.is_inverse { len as f64 } else { 1.0 };
             for (cell, result) in output.chunks_mut(size / 2).zip(results.as_flattened()) {
@@ -33,13 +37,20 @@ pub fn row(transform: &Transform, ty: Type, input: &[u8], output: &mut [u8]) {
         Domain::Field { prime, root, order_bits } => {
             let (field, order) = (Field::new(prime), BigInt::from(prime.order()));
             let root = BigInt::from(root.clone()).modpow(&((BigInt::from(1) << *order_bits) / len), &order);
-            let powers: Vec<BigInt> = std::iter::successors(Some(1.into()), |power| Some(power * &root % &order)).take(len).collect();
+            let powers: Vec<BigInt> =
+                std::iter::successors(Some(1.into()), |power| Some(power * &root % &order))
+                    .take(len)
+                    .collect();
             let roots: Vec<BigInt> = (0..len).map(|k| powers[exponent(k)].clone()).collect();
-            let terms = elements.map(|bytes| field.number(&BigInt::from_bytes_le(num_bigint::Sign::Plus, bytes)));
+            let terms =
+                elements.map(|bytes| field.number(&BigInt::from_bytes_le(num_bigint::Sign::Plus, bytes)));
             let results = dft(&Vec::from_iter(terms), &roots, &|x, y, z| (x * y + z) % &order);
-            let scale = BigInt::from(if transform.is_inverse { len } else { 1 }).modinv(&order).expect("the modulus is odd");
+            let scale = BigInt::from(if transform.is_inverse { len } else { 1 })
+                .modinv(&order)
+                .expect("the modulus is odd");
             for (k, result) in results.into_iter().enumerate() {
-                Datum::integer(ty, field.stored(result * &scale)).write(&mut output[place(k, 1) * size..][..size]);
+                Datum::integer(ty, field.stored(result * &scale))
+                    .write(&mut output[place(k, 1) * size..][..size]);
             }
         }
     }
@@ -48,7 +59,8 @@ pub fn row(transform: &Transform, ty: Type, input: &[u8], output: &mut [u8]) {
 /// `exp(-2πi k / len)`, from the angle in the first eighth of the circle that mirrors it.
 fn clockwise(k: usize, len: usize) -> [f64; 2] {
     let (eighth, rest) = (8 * k / len, 8 * k % len);
-    let (sin, cos) = libm::sincos(TAU / 8.0 * (if eighth % 2 == 0 { rest } else { len - rest } as f64 / len as f64));
+    let (sin, cos) =
+        libm::sincos(TAU / 8.0 * (if eighth % 2 == 0 { rest } else { len - rest } as f64 / len as f64));
     let [x, y] = if matches!(eighth, 1 | 2 | 5 | 6) { [sin, cos] } else { [cos, sin] };
     [if (2..6).contains(&eighth) { -x } else { x }, if eighth < 4 { -y } else { y }]
 }
@@ -57,12 +69,17 @@ fn clockwise(k: usize, len: usize) -> [f64; 2] {
 fn dft<T: Clone + Default>(terms: &[T], roots: &[T], mul_add: &impl Fn(&T, &T, T) -> T) -> Vec<T> {
     let len = terms.len();
     let Some(radix) = (2..=len).find(|&radix| len.is_multiple_of(radix)) else { return terms.to_vec() };
-    let part = |first: usize| dft(&Vec::from_iter(terms[first..].iter().step_by(radix).cloned()), roots, mul_add);
+    let part =
+        |first: usize| dft(&Vec::from_iter(terms[first..].iter().step_by(radix).cloned()), roots, mul_add);
     let parts: Vec<Vec<T>> = (0..radix).map(part).collect();
     let result = |k: usize| {
-        let term = |j: usize, sum| mul_add(&parts[j][k % (len / radix)], &roots[j * k % len * (roots.len() / len)], sum);
+        let term = |j: usize, sum| {
+            mul_add(&parts[j][k % (len / radix)], &roots[j * k % len * (roots.len() / len)], sum)
+        };
         // Short runs keep the error of a long sum of floats low.
-        let runs = (0..radix).step_by(16).map(|start| (start..radix.min(start + 16)).fold(T::default(), |sum, j| term(j, sum)));
+        let runs = (0..radix)
+            .step_by(16)
+            .map(|start| (start..radix.min(start + 16)).fold(T::default(), |sum, j| term(j, sum)));
         runs.reduce(|sum, run| mul_add(&run, &roots[0], sum)).unwrap_or_default()
     };
     (0..len).map(result).collect()

@@ -29,7 +29,11 @@ pub fn peers<P: FieldParameters<Word: Pod>, F: PrimeField>(
     let [input, expected] = [input, expected].map(|rows| Vec::from_iter(rows[..len].iter().map(theirs)));
     let subgroup = Radix2EvaluationDomain::<F>::new(len).ok_or("arkworks has no such domain")?;
     let is_coset = matches!(job, Job::CosetForward | Job::CosetInverse);
-    let domain = if is_coset { subgroup.get_coset(F::GENERATOR).ok_or("arkworks has no such coset")? } else { subgroup };
+    let domain = if is_coset {
+        subgroup.get_coset(F::GENERATOR).ok_or("arkworks has no such coset")?
+    } else {
+        subgroup
+    };
     let step = move |values: &mut Vec<F>| match job {
         Job::Inverse | Job::CosetInverse => domain.ifft_in_place(values),
         _ => domain.fft_in_place(values),

@@ -78,7 +78,13 @@ macro_rules! complex_elements {
 }
 complex_elements!(f32 f64);
 
-fn row<T: Element>(name: &str, job: Job, (rows, len): (usize, usize), (peer, peers): (&'static str, Peers<T>), goal: f64) -> Row {
+fn row<T: Element>(
+    name: &str,
+    job: Job,
+    (rows, len): (usize, usize),
+    (peer, peers): (&'static str, Peers<T>),
+    goal: f64,
+) -> Row {
     // RustFFT alone picks its instructions at run time.
     let is_fair = peer == "rustfft" || Isa::suits_libraries();
     Row {
@@ -89,7 +95,11 @@ fn row<T: Element>(name: &str, job: Job, (rows, len): (usize, usize), (peer, pee
             Job::CosetInverse => "coset_inverse",
             Job::Convolution => "convolution",
         },
-        case: format!("{name}/{}{}", if rows == 1 { String::new() } else { format!("{rows}x") }, size_label(len)),
+        case: format!(
+            "{name}/{}{}",
+            if rows == 1 { String::new() } else { format!("{rows}x") },
+            size_label(len)
+        ),
         peer: if is_fair { peer } else { "a library built for another CPU" },
         elements: rows * len,
         bytes: rows * len * size_of::<T>() * if job == Job::Convolution { 3 } else { 2 },
@@ -106,7 +116,13 @@ fn rows() -> Vec<Row> {
     for job in [Job::Forward, Job::Inverse, Job::CosetForward, Job::CosetInverse] {
         for len in [2048, 4096, 32768, 262_144] {
             rows.push(row::<Goldilocks>("Goldilocks", job, (1, len), ("plonky3", plonky3::goldilocks), 0.5));
-            rows.push(row::<Stark252>("Stark252", job, (1, len), ("arkworks", arkworks::peers::<_, arkworks::Stark252>), 0.4));
+            rows.push(row::<Stark252>(
+                "Stark252",
+                job,
+                (1, len),
+                ("arkworks", arkworks::peers::<_, arkworks::Stark252>),
+                0.4,
+            ));
         }
     }
     for (job, goal) in [(Job::Forward, 1.0), (Job::Convolution, 0.8)] {
@@ -114,7 +130,8 @@ fn rows() -> Vec<Row> {
         rows.push(row::<BabyBear>("BabyBear", job, (256, 16384), ("plonky3", plonky3::baby_bear), goal));
     }
     rows.push(row::<BabyBear>("BabyBear", Job::Forward, (50, 1 << 21), ("plonky3", plonky3::baby_bear), 1.0));
-    let lens = [1024, 4096, 262_144, 1000, 1009].map(|len: usize| (Job::Forward, len, if len.is_power_of_two() { 1.1 } else { 1.5 }));
+    let lens = [1024, 4096, 262_144, 1000, 1009]
+        .map(|len: usize| (Job::Forward, len, if len.is_power_of_two() { 1.1 } else { 1.5 }));
     for (job, len, goal) in lens.into_iter().chain([(Job::Convolution, 4096, 0.8)]) {
         rows.push(row::<Complex<f32>>("f32", job, (POINTS / len, len), ("rustfft", rustfft::peers), goal));
         rows.push(row::<Complex<f64>>("f64", job, (POINTS / len, len), ("rustfft", rustfft::peers), goal));
@@ -124,11 +141,17 @@ fn rows() -> Vec<Row> {
 }
 
 /// Each side gives up its array to the next transform, so both work in place.
-fn contest<T: Element>(backend: &Backend, job: Job, shape: (usize, usize), peers: Peers<T>) -> Result<Contest> {
+fn contest<T: Element>(
+    backend: &Backend,
+    job: Job,
+    shape: (usize, usize),
+    peers: Peers<T>,
+) -> Result<Contest> {
     let input = T::random(shape.0 * shape.1);
     let array = || Array::from_shape_vec(shape, input.clone());
     let call: Box<dyn Fn(Array<T, Dim2>) -> accfuse::Result<Array<T, Dim2>>> = if job == Job::Convolution {
-        let (program, y) = (backend.run1(|(x, y): (Acc<T, Dim2>, Acc<T, Dim2>)| (x.fft() * y.fft()).ifft())?, array()?);
+        let (program, y) =
+            (backend.run1(|(x, y): (Acc<T, Dim2>, Acc<T, Dim2>)| (x.fft() * y.fft()).ifft())?, array()?);
         Box::new(move |x| program.call((x, &y)))
     } else {
         let program = backend.run1(|x: Acc<T, Dim2>| T::transform(job, &x))?;
@@ -138,7 +161,10 @@ fn contest<T: Element>(backend: &Backend, job: Job, shape: (usize, usize), peers
     let first = array()?;
     let result = call(first.clone())?;
     let (peers, mut latest) = (peers(job, shape.1, &input, result.as_slice()?)?, Some(result));
-    let ours = timer(move || { let next = call(latest.take().expect("the last call put it back"))?; Ok(latest.insert(next).wait()?) });
+    let ours = timer(move || {
+        let next = call(latest.take().expect("the last call put it back"))?;
+        Ok(latest.insert(next).wait()?)
+    });
     Ok(Contest { ours, peers })
 }
 
@@ -150,7 +176,8 @@ fn on_pools<S: Clone + Send + 'static>(
     judge: &dyn Fn(&S) -> Result<()>,
 ) -> Result<Vec<(&'static str, Timer)>> {
     let version = |(name, threads)| -> Result<(&'static str, Timer)> {
-        let (pool, mut state, step) = (rayon::ThreadPoolBuilder::new().num_threads(threads).build()?, start.clone(), step.clone());
+        let (pool, mut state, step) =
+            (rayon::ThreadPoolBuilder::new().num_threads(threads).build()?, start.clone(), step.clone());
         pool.install(|| step(&mut state));
         judge(&state)?;
         let timed = move |repeats| {

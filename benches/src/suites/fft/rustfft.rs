@@ -13,10 +13,19 @@ use crate::isa::for_this_cpu;
 use crate::timing::Timer;
 
 /// The peer on one thread and on all.
-pub fn peers<T: FftNum + Float>(job: Job, len: usize, input: &[Complex<T>], expected: &[Complex<T>]) -> Result<Vec<(&'static str, Timer)>> {
+pub fn peers<T: FftNum + Float>(
+    job: Job,
+    len: usize,
+    input: &[Complex<T>],
+    expected: &[Complex<T>],
+) -> Result<Vec<(&'static str, Timer)>> {
     let mut planner = FftPlanner::new();
-    let (forward, inverse, other) = (planner.plan_fft_forward(len), planner.plan_fft_inverse(len), Arc::new(input.to_vec()));
-    let (scratch_len, scale) = (forward.get_inplace_scratch_len().max(inverse.get_inplace_scratch_len()), T::from(len).map(T::recip));
+    let (forward, inverse, other) =
+        (planner.plan_fft_forward(len), planner.plan_fft_inverse(len), Arc::new(input.to_vec()));
+    let (scratch_len, scale) = (
+        forward.get_inplace_scratch_len().max(inverse.get_inplace_scratch_len()),
+        T::from(len).map(T::recip),
+    );
     let step = move |values: &mut Vec<Complex<T>>| {
         let buffers = || (vec![Complex::new(T::zero(), T::zero()); scratch_len], other[..len].to_vec());
         let rows = values.par_chunks_mut(len).zip(other.par_chunks(len));
@@ -34,9 +43,14 @@ pub fn peers<T: FftNum + Float>(job: Job, len: usize, input: &[Complex<T>], expe
     };
     let judge = |values: &Vec<Complex<T>>| {
         let size = |z: Complex<T>| z.norm_sqr().to_f64().unwrap_or(f64::NAN);
-        let error = values.iter().zip(expected).map(|(&a, &b)| size(a - b)).sum::<f64>() / values.iter().copied().map(size).sum::<f64>();
+        let error = values.iter().zip(expected).map(|(&a, &b)| size(a - b)).sum::<f64>()
+            / values.iter().copied().map(size).sum::<f64>();
         let bound = 4.0 * T::epsilon().to_f64().unwrap_or(0.0) * (len as f64).log2();
-        if error.sqrt() <= bound { Ok(()) } else { Err(format!("the sides differ by {:e} of their size", error.sqrt()).into()) }
+        if error.sqrt() <= bound {
+            Ok(())
+        } else {
+            Err(format!("the sides differ by {:e} of their size", error.sqrt()).into())
+        }
     };
     on_pools(["1 thread", "rayon"], &input.to_vec(), step, &judge)
 }

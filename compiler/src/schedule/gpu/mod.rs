@@ -81,7 +81,8 @@ impl Schedule {
             fold::build(frame)
         }
         let (types, first_word) = (self.column_types().collect(), self.first_own_word() + frame::OWN_WORDS);
-        let columns = pieces::Columns { gpu: self.gpu(), types, inputs: self.kernel.inputs.len(), first_word };
+        let columns =
+            pieces::Columns { gpu: self.gpu(), types, inputs: self.kernel.inputs.len(), first_word };
         let scheduled = pieces::lower(&opaque::lower(&b.finish(&[]), self), &columns, layout);
         let lowered = crate::lower(&scheduled, self.variant.reporting, &self.target)?;
         Ok(canary::guard(lowered, &scheduled, self))

@@ -41,7 +41,11 @@ pub(super) struct Columns<'a> {
     pub first_word: u32,
 }
 
-pub(super) fn lower(func: &Func, &Columns { gpu, ref types, inputs, first_word }: &Columns, layout: &Layout) -> Func {
+pub(super) fn lower(
+    func: &Func,
+    &Columns { gpu, ref types, inputs, first_word }: &Columns,
+    layout: &Layout,
+) -> Func {
     let mut next_word = first_word;
     let mut columns = Vec::new();
     for (window, &ty) in layout.0.iter().zip(types) {

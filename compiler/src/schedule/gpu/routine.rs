@@ -37,10 +37,12 @@ impl RoutineSchedule {
     /// The one dispatch of a run on columns of these lengths.
     pub fn dispatch(&self, arguments: &[u64], lens: &[u64], most_groups: u32) -> Result<Dispatch> {
         let (gpu, types) = (limits(&self.target), self.routine.inputs.iter().chain(&self.routine.outputs));
-        let mut words: Vec<u32> = arguments.iter().flat_map(|&word| [word as u32, (word >> 32) as u32]).collect();
+        let mut words: Vec<u32> =
+            arguments.iter().flat_map(|&word| [word as u32, (word >> 32) as u32]).collect();
         let (mut bindings, mut windows) = (Vec::new(), SmallVec::<[Window; 8]>::new());
         for (column, (&ty, &len)) in types.zip(lens).enumerate() {
-            let (first, pieces) = (bindings.len() as u32, if self.is_used[column] { gpu.pieces(ty, len) } else { 0 });
+            let (first, pieces) =
+                (bindings.len() as u32, if self.is_used[column] { gpu.pieces(ty, len) } else { 0 });
             bindings.extend((0..pieces as usize).map(|piece| Binding::Piece { column, piece }));
             windows.push(Window::Pieces(first..bindings.len() as u32));
             words.extend((pieces > 1).then_some(0));
@@ -57,6 +59,11 @@ impl RoutineSchedule {
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         let layers = (groups as u32).div_ceil(most_groups);
-        Ok(Dispatch { layout: Layout(windows.into_vec()), bindings, arguments: words, groups: [(groups as u32).div_ceil(layers), layers] })
+        Ok(Dispatch {
+            layout: Layout(windows.into_vec()),
+            bindings,
+            arguments: words,
+            groups: [(groups as u32).div_ceil(layers), layers],
+        })
     }
 }

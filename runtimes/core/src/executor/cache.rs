@@ -39,8 +39,13 @@ impl<D: Device> Cache<D> {
         let capacity = capacity.max(1);
         let codes = LruCache::with_hasher(NonZeroUsize::MIN.saturating_add(capacity), FxBuildHasher);
         // A transform has as much code as a dozen kernels.
-        let transforms = LruCache::with_hasher(NonZeroUsize::MIN.saturating_add(capacity / 12), FxBuildHasher);
-        Self { capacity, entries: Mutex::new(Entries { codes, operations: 0 }), transforms: transforms.into() }
+        let transforms =
+            LruCache::with_hasher(NonZeroUsize::MIN.saturating_add(capacity / 12), FxBuildHasher);
+        Self {
+            capacity,
+            entries: Mutex::new(Entries { codes, operations: 0 }),
+            transforms: transforms.into(),
+        }
     }
 
     /// The code and the twiddles of a transform.

@@ -7,9 +7,9 @@ mod walk;
 
 use std::sync::Arc;
 
-use accfuse_compiler::{Error, Result};
 use accfuse_compiler::graph::Graph;
 use accfuse_compiler::plan::Plan;
+use accfuse_compiler::{Error, Result};
 
 use crate::{Call, Counters, Device, Executable, Outputs, Runtime};
 use cache::Cache;
@@ -42,7 +42,10 @@ impl<D: Device> Runtime for Executor<D> {
         let plan = accfuse_compiler::plan(graph, self.device.target())?;
         let launchers = plan.launches.iter().map(|launch| {
             let blamed = plan.buffers[launch.outputs[0]].1;
-            let transformer = launch.transformed.as_ref().map(|transformed| Transformer::new(&self, transformed, &launch.kernel));
+            let transformer = launch
+                .transformed
+                .as_ref()
+                .map(|transformed| Transformer::new(&self, transformed, &launch.kernel));
             let both = || Ok((Launcher::new(&self, &launch.kernel)?, transformer.transpose()?));
             both().map_err(|error: Error| error.at(blamed))
         });

@@ -65,14 +65,22 @@ impl<D: Device> Transformer<D> {
         let is_gpu = executor.device.target().gpu().is_some();
         // On a GPU, elements that share a word are written by one invocation.
         let may_join = [&transformed.source.kernel, sink].map(|kernel| {
-            kernel.folds.is_empty() && kernel.cost() <= MOST_JOINED_COST && !(is_gpu && kernel.outputs().any(|ty| ty.bytes() < 4))
+            kernel.folds.is_empty()
+                && kernel.cost() <= MOST_JOINED_COST
+                && !(is_gpu && kernel.outputs().any(|ty| ty.bytes() < 4))
         });
-        Ok(Self { source: Launcher::new(executor, &transformed.source.kernel)?, may_join, latest: Mutex::new(None) })
+        Ok(Self {
+            source: Launcher::new(executor, &transformed.source.kernel)?,
+            may_join,
+            latest: Mutex::new(None),
+        })
     }
 
     pub fn describe(&self) -> String {
         match &*self.latest.lock() {
-            Some((choice, prepared)) => format!("last run at a length of {}, in {}", choice.len, prepared.recipe),
+            Some((choice, prepared)) => {
+                format!("last run at a length of {}, in {}", choice.len, prepared.recipe)
+            }
             None => "compiled for each length at its first call".into(),
         }
     }
@@ -80,15 +88,25 @@ impl<D: Device> Transformer<D> {
     /// The code of the latest call.
     pub fn assembly(&self, device: &D) -> Result<String> {
         let Some((_, prepared)) = self.latest.lock().clone() else { return Ok(String::new()) };
-        let steps = Recipe::new(&prepared.request, device.target())?.0.compile(|routine| device.routine_assembly(routine))?.steps;
+        let steps = Recipe::new(&prepared.request, device.target())?
+            .0
+            .compile(|routine| device.routine_assembly(routine))?
+            .steps;
         Ok(Vec::from_iter(steps.into_iter().map(|step| step.routine)).join("\n"))
     }
 
     /// The outputs of the sink, whose inputs lack the first.
-    pub fn run(&self, context: &Context<D>, sink: &Launcher<D>, [mut before, mut after]: [Operands; 2]) -> Result<Columns> {
+    pub fn run(
+        &self,
+        context: &Context<D>,
+        sink: &Launcher<D>,
+        [mut before, mut after]: [Operands; 2],
+    ) -> Result<Columns> {
         let Context { executor, plan, launch } = *context;
-        let Transformed { transform, source, spent } = &**launch.transformed.as_ref().expect("it has a transform");
-        let ((ty, location), grid) = (plan.buffers[source.outputs[0]], [before.0[Kernel::COLUMNS], before.0[Kernel::ROWS]]);
+        let Transformed { transform, source, spent } =
+            &**launch.transformed.as_ref().expect("it has a transform");
+        let ((ty, location), grid) =
+            (plan.buffers[source.outputs[0]], [before.0[Kernel::COLUMNS], before.0[Kernel::ROWS]]);
         let [len, rows] = grid;
         transform.check(len).map_err(|error| error.at(location))?;
         let proved = [self.source.prove(before.0), sink.prove(after.0)];
@@ -107,12 +125,19 @@ impl<D: Device> Transformer<D> {
         }
         if is_needed {
             let is_small = rows * len <= SMALL && (0..2).all(|k| !joins[k] || proved[k].is_small);
-            let prepared = self.prepared(context, ty, Choice { len, is_batch: rows >= BATCH_ROWS, is_small, joins });
+            let prepared =
+                self.prepared(context, ty, Choice { len, is_batch: rows >= BATCH_ROWS, is_small, joins });
             let prepared = prepared.map_err(|error| error.at(location))?;
             if joins[1] {
                 return prepared.run(&executor.device, &mut before, &after, launch.kernel.outputs(), spent);
             }
-            let results = prepared.run(&executor.device, &mut before, &(second, SmallVec::new()), [ty].into_iter(), spent.filter(|_| launch.kernel.outputs().next() == Some(ty)))?;
+            let results = prepared.run(
+                &executor.device,
+                &mut before,
+                &(second, SmallVec::new()),
+                [ty].into_iter(),
+                spent.filter(|_| launch.kernel.outputs().next() == Some(ty)),
+            )?;
             before.1 = results.into_iter().map(|column| Input::Shared(Cow::Owned(column))).collect();
         }
         let inputs: SmallVec<[Input; 6]> = before.1.iter().chain(&after.1).map(Input::reborrow).collect();
@@ -126,14 +151,22 @@ impl<D: Device> Transformer<D> {
         if let Some((_, prepared)) = self.latest.lock().as_ref().filter(|latest| latest.0 == choice) {
             return Ok(prepared.clone());
         }
-        let Transformed { transform, source, .. } = &**context.launch.transformed.as_ref().expect("it has a transform");
+        let Transformed { transform, source, .. } =
+            &**context.launch.transformed.as_ref().expect("it has a transform");
         let variant = |kernel: &Arc<Kernel>, joins: bool| Variant {
             kernel: if joins || kernel.is_copy() { kernel.clone() } else { Arc::new(Kernel::copy(ty)) },
             assumptions: Assumptions { is_small: choice.is_small, unproved: SmallVec::new() },
             reporting: Reporting::Fast,
         };
-        let (source, sink) = (variant(&source.kernel, choice.joins[0]), variant(&context.launch.kernel, choice.joins[1]));
-        let request = Request { transform: transform.clone(), len: choice.len, is_batch: choice.is_batch, source, sink };
+        let (source, sink) =
+            (variant(&source.kernel, choice.joins[0]), variant(&context.launch.kernel, choice.joins[1]));
+        let request = Request {
+            transform: transform.clone(),
+            len: choice.len,
+            is_batch: choice.is_batch,
+            source,
+            sink,
+        };
         let prepared = context.executor.cache.transform(&context.executor.device, request)?;
         *self.latest.lock() = Some((choice, prepared.clone()));
         Ok(prepared)
@@ -144,14 +177,24 @@ impl<D: Device> Transformer<D> {
 fn fits_bindings<D: Device>(context: &Context<D>, positions: u64, operands: [&Operands; 2]) -> bool {
     let (target, launch) = (context.executor.device.target(), context.launch);
     let Some(gpu) = target.gpu() else { return true };
-    let inputs = operands.iter().flat_map(|operands| &operands.1).map(|input| (2 * input.size()).div_ceil(gpu.binding_bytes).max(1));
+    let inputs = operands
+        .iter()
+        .flat_map(|operands| &operands.1)
+        .map(|input| (2 * input.size()).div_ceil(gpu.binding_bytes).max(1));
     let outputs = launch.kernel.outputs().map(|ty| gpu.pieces(ty, positions));
     inputs.chain(outputs).sum::<u64>() + Recipe::OWN_INPUTS as u64 <= target.max_columns as u64
 }
 
 impl<D: Device> Prepared<D> {
     /// The first output takes the memory of the input `spent`, if nothing else holds that.
-    fn run(&self, device: &D, before: &mut Operands, after: &Operands, types: impl Iterator<Item = Type>, spent: Option<usize>) -> Result<Columns> {
+    fn run(
+        &self,
+        device: &D,
+        before: &mut Operands,
+        after: &Operands,
+        types: impl Iterator<Item = Type>,
+        spent: Option<usize>,
+    ) -> Result<Columns> {
         let (Recipe { word, batch_rows, steps, .. }, rows) = (&self.recipe, before.0[Kernel::ROWS]);
         let reclaimed = spent.and_then(|k| match &mut before.1[k] {
             Input::Shared(Cow::Owned(column)) => device.reclaim(Arc::get_mut(column)?),
@@ -159,9 +202,12 @@ impl<D: Device> Prepared<D> {
         });
         let overwritten = spent.filter(|_| reclaimed.is_some()).map(|k| Recipe::OWN_INPUTS + k);
         let allocate = |ty, count| byte_count(ty, count).and_then(|_| device.allocate(ty, count));
-        let fresh = types.skip(reclaimed.iter().len()).map(|ty| allocate(ty, rows * before.0[Kernel::COLUMNS]));
-        let mut outputs = reclaimed.into_iter().map(Ok).chain(fresh).collect::<Result<SmallVec<[D::Buffer; 4]>>>()?;
-        let mut arguments: SmallVec<[u64; 24]> = [0; Recipe::OWN_ARGUMENTS].iter().chain(&*before.0).chain(&*after.0).copied().collect();
+        let fresh =
+            types.skip(reclaimed.iter().len()).map(|ty| allocate(ty, rows * before.0[Kernel::COLUMNS]));
+        let mut outputs =
+            reclaimed.into_iter().map(Ok).chain(fresh).collect::<Result<SmallVec<[D::Buffer; 4]>>>()?;
+        let mut arguments: SmallVec<[u64; 24]> =
+            [0; Recipe::OWN_ARGUMENTS].iter().chain(&*before.0).chain(&*after.0).copied().collect();
         let table = || Input::Shared(Cow::Borrowed(&self.table));
         let others = before.1.iter().map(Input::reborrow).chain(after.1.iter().map(Input::reborrow));
         let mut inputs: SmallVec<[Input; 8]> = [table(), table()].into_iter().chain(others).collect();
@@ -169,10 +215,18 @@ impl<D: Device> Prepared<D> {
             let count = (rows - first).min(*batch_rows);
             for (k, step) in steps.iter().enumerate() {
                 arguments[..Recipe::OWN_ARGUMENTS].copy_from_slice(&step.own_arguments(first, count));
-                let mut between = (k + 1 < steps.len()).then(|| allocate(*word, count * step.row_words)).transpose()?;
-                let run = Run { arguments: &arguments, inputs: &inputs, outputs: &mut outputs, overwritten, between: between.as_mut() };
+                let mut between =
+                    (k + 1 < steps.len()).then(|| allocate(*word, count * step.row_words)).transpose()?;
+                let run = Run {
+                    arguments: &arguments,
+                    inputs: &inputs,
+                    outputs: &mut outputs,
+                    overwritten,
+                    between: between.as_mut(),
+                };
                 device.run_routine(&step.routine, run)?;
-                inputs[1] = between.map_or_else(table, |between| Input::Shared(Cow::Owned(device.seal(between))));
+                inputs[1] =
+                    between.map_or_else(table, |between| Input::Shared(Cow::Owned(device.seal(between))));
             }
         }
         Ok(outputs.into_iter().map(|buffer| device.seal(buffer)).collect())

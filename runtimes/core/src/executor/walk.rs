@@ -95,13 +95,15 @@ impl<D: Device> Walk<'_, '_, D> {
     fn take(&mut self, source: Source) -> Option<Arc<Column>> {
         match source {
             Source::Buffer(buffer) => self.buffers[buffer].take(),
-            Source::Input(index) => match std::mem::replace(&mut self.call.columns[index], Input::Borrowed(&[])) {
-                Input::Shared(Cow::Owned(column)) => Some(column),
-                lent => {
-                    self.call.columns[index] = lent;
-                    None
+            Source::Input(index) => {
+                match std::mem::replace(&mut self.call.columns[index], Input::Borrowed(&[])) {
+                    Input::Shared(Cow::Owned(column)) => Some(column),
+                    lent => {
+                        self.call.columns[index] = lent;
+                        None
+                    }
                 }
-            },
+            }
             Source::Scalar(..) => None,
         }
     }
@@ -118,17 +120,26 @@ impl<D: Device> Walk<'_, '_, D> {
                 self.uploads[index] = executor.device.upload(plan.inputs[index], bytes)?;
             }
         }
-        let spent = launch.transformed.as_ref().and_then(|transformed| transformed.spent.map(|k| transformed.source.inputs[k]));
+        let spent = launch
+            .transformed
+            .as_ref()
+            .and_then(|transformed| transformed.spent.map(|k| transformed.source.inputs[k]));
         let mut given_up = spent.and_then(|source| self.take(source));
-        let inputs = |sources: &[Source]| sources.iter().map(|&source| self.input(source)).collect::<SmallVec<[Input; 6]>>();
-        let (context, arguments) = (Context { executor, plan, launch }, &mut self.values::<12>(&launch.arguments));
+        let inputs = |sources: &[Source]| {
+            sources.iter().map(|&source| self.input(source)).collect::<SmallVec<[Input; 6]>>()
+        };
+        let (context, arguments) =
+            (Context { executor, plan, launch }, &mut self.values::<12>(&launch.arguments));
         let outputs = match (&launchers[k], &launch.transformed) {
             ((sink, Some(transformer)), Some(transformed)) => {
                 let input = |&source| match given_up.take_if(|_| Some(source) == spent) {
                     Some(column) => Input::Shared(Cow::Owned(column)),
                     None => self.input(source),
                 };
-                let before = (&mut self.values::<12>(&transformed.source.arguments)[..], transformed.source.inputs.iter().map(input).collect());
+                let before = (
+                    &mut self.values::<12>(&transformed.source.arguments)[..],
+                    transformed.source.inputs.iter().map(input).collect(),
+                );
                 transformer.run(&context, sink, [before, (arguments, inputs(&launch.inputs[1..]))])?
             }
             ((launcher, _), _) => launcher.run(&context, arguments, &inputs(&launch.inputs))?,

@@ -31,6 +31,8 @@ pub struct Emitter<'a> {
     pub places: SecondaryMap<Value, Places>,
     /// The vectors that the current block has given lanes of another size.
     pub resized: FxHashMap<(Value, u32), Places>,
+    /// The results of shuffles, with their lanes as they are after some rounds.
+    pub disordered: FxHashMap<Value, (u32, Places)>,
     /// The factor that `rdx` was last given.
     pub factor: Option<Value>,
 }
@@ -54,6 +56,7 @@ pub fn translate<'a>(func: &'a Func, mut asm: Assembler<'a>, has_adx: bool) -> R
         lane_bytes,
         places,
         resized: FxHashMap::default(),
+        disordered: FxHashMap::default(),
         factor: None,
     };
     emitter.bind(&func.params, &[start, end]);

@@ -158,19 +158,28 @@ impl Assembler<'_> {
         let kind = pair[0].kind();
         let (lanes, chunks) = (kind.bytes() / bytes, kind.bytes() / 16);
         self.pick(pair, bytes, |k| k % 2 * lanes + (half * lanes + k) / 2).unwrap_or_else(|| {
-            // The unpacking instructions stay within chunks of 16 bytes.
             let pair = pair.map(|x| self.permute_words(x, |k| k % 2 * chunks + k / 2));
-            self.def(sized(bytes, if half == 0 { LOW_PAIRS } else { HIGH_PAIRS }), kind, &pair).into()
+            self.zip_chunks(pair, bytes, half)
         })
+    }
+
+    /// The same within each chunk of 16 bytes.
+    pub fn zip_chunks(&mut self, pair: [Place; 2], bytes: u32, half: u32) -> Place {
+        self.def(sized(bytes, if half == 0 { LOW_PAIRS } else { HIGH_PAIRS }), pair[0].kind(), &pair).into()
     }
 
     /// The even (0) or odd (1) lanes of `pair`.
     pub fn unzip(&mut self, pair: [Place; 2], bytes: u32, half: u32) -> Place {
+        self.pick(pair, bytes, |k| 2 * k + half).unwrap_or_else(|| {
+            let (within_chunks, chunks) = (self.unzip_chunks(pair, bytes, half), pair[0].kind().bytes() / 16);
+            self.permute_words(within_chunks, |k| k % chunks * 2 + k / chunks)
+        })
+    }
+
+    /// The same within each chunk of 16 bytes.
+    pub fn unzip_chunks(&mut self, pair: [Place; 2], bytes: u32, half: u32) -> Place {
         let kind = pair[0].kind();
-        if let Some(picked) = self.pick(pair, bytes, |k| 2 * k + half) {
-            return picked;
-        }
-        let within_chunks = match bytes {
+        Place::Reg(match bytes {
             8 => self.def(if half == 0 { Vpunpcklqdq } else { Vpunpckhqdq }, kind, &pair),
             4 => self.def(Vshufps, kind, &[pair[0], pair[1], imm([0x88, 0xdd][half as usize])]),
             _ => {
@@ -181,9 +190,7 @@ impl Assembler<'_> {
                 let kept = pair.map(|x| self.shared(keep, kind, &[x, operand]).into());
                 self.def(pack, kind, &kept)
             }
-        };
-        let chunks = kind.bytes() / 16;
-        self.permute_words(within_chunks.into(), |k| k % chunks * 2 + k / chunks)
+        })
     }
 
     /// `convert` of each run of lanes that fills no more than a register, before or after.

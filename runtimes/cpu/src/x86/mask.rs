@@ -170,6 +170,9 @@ impl Emitter<'_> {
             (test, yes, no) = (func[test].args[0], no, yes);
         }
         let masks: Vec<Reg> = self.mask(test, bytes).into_iter().map(|mask| self.asm.reg(mask)).collect();
+        if !has_avx512 && [yes, no].map(|arm| func.constant(arm)) == [Some(ty.mask()), Some(0)] {
+            return masks.into_iter().map(Place::Reg).collect();
+        }
         let is_zero = |arm: Value| func.constant(arm) == Some(0);
         // The mask of a bitwise instruction has a bit for 4 bytes at least.
         let last_step =

@@ -2,7 +2,7 @@
 //! holds no algorithms: the vectoriser has spelt out what these instruction sets lack.
 //!
 //! - `function` walks a kernel, with `uses` to say what can be folded into its user.
-//! - `scalar`, `carry`, `vector`, `convert`, `mask` and `memory` translate the operations.
+//! - `scalar`, `carry`, `vector`, `convert`, `shuffle`, `mask` and `memory` translate the operations.
 //! - `lanes` moves data within and between registers.
 //! - `assembler` collects the instructions of `machine`, in the encodings that `forms` has.
 //! - `allocate` and `encode` make bytes of them.
@@ -19,6 +19,7 @@ mod machine;
 mod mask;
 mod memory;
 mod scalar;
+mod shuffle;
 mod uses;
 mod vector;
 

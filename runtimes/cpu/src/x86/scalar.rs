@@ -152,6 +152,9 @@ impl Emitter<'_> {
             (Op::And, ..) => asm.update(And, x, &[y]),
             (Op::Or, ..) => asm.update(Or, x, &[y]),
             (Op::Xor, ..) => asm.update(Xor, x, &[y]),
+            (Op::Mul, _, Place::Imm(factor @ 1.., _)) if factor.count_ones() == 1 => {
+                asm.update(Shl, x, &[imm(factor.ilog2())])
+            }
             (Op::Mul, _, Place::Imm(factor, _)) if i32::try_from(factor).is_ok() => {
                 asm.def(Imul, kind, &[x, y])
             }

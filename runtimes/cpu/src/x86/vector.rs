@@ -1,7 +1,7 @@
 //! Numbers in vector registers: those with several lanes, and all floats.
 
 use accfuse_compiler::Result;
-use accfuse_compiler::ir::{Inst, Op, Shuffle, Type, Value};
+use accfuse_compiler::ir::{Inst, Op, Type, Value};
 use iced_x86::Mnemonic::{self, *};
 use smallvec::{SmallVec, smallvec};
 
@@ -56,7 +56,9 @@ impl Emitter<'_> {
         }
         match self.func.constant(value) {
             Some(bits) => self.repeated(bits, ty.bytes(), (kind, count)),
-            None if self.places[value].is_empty() => smallvec![self.splat(self.func[value].args[0], kind); count],
+            None if self.places[value].is_empty() => {
+                smallvec![self.splat(self.func[value].args[0], kind); count]
+            }
             None => self.places[value].clone(),
         }
     }
@@ -164,10 +166,7 @@ impl Emitter<'_> {
                     .map(|k| self.asm.extract(&x, u32::from(first) * bytes + k * len, len))
                     .collect()
             }
-            (Op::Shuffle(shuffle), &[x, y]) => {
-                let pair = [x, y].map(|vector| self.vector(vector));
-                self.shuffle(shuffle, pair, inst)
-            }
+            (Op::Shuffle(shuffle), _) => self.shuffle(value, shuffle),
             _ => return Err(illegal(inst)),
         })
     }
@@ -337,29 +336,5 @@ impl Emitter<'_> {
         }
         let amount = self.asm.vector_of(amount.into()).into();
         self.each(by_one, &[x], &[amount])
-    }
-
-    fn shuffle(&mut self, shuffle: Shuffle, [x, y]: [Places; 2], inst: &Inst) -> Places {
-        let (asm, bytes, count) = (&mut self.asm, inst.ty.bytes(), x.len());
-        let total = u32::from(inst.lanes) * bytes;
-        match shuffle {
-            Shuffle::Zip(half) if total < 16 => {
-                let both = asm.zip([x[0], y[0]], bytes, 0);
-                smallvec![asm.extract(&[both], u32::from(half) * total, total)]
-            }
-            Shuffle::Unzip(half) if total < 16 => {
-                let both = asm.concatenate(smallvec![x[0], y[0]], total)[0];
-                smallvec![asm.unzip([both; 2], bytes, half.into())]
-            }
-            Shuffle::Zip(half) => {
-                let places = (0..count).map(|k| usize::from(half) * count + k);
-                places.map(|place| asm.zip([x[place / 2], y[place / 2]], bytes, place as u32 % 2)).collect()
-            }
-            Shuffle::Unzip(half) => [x, y]
-                .concat()
-                .chunks(2)
-                .map(|pair| asm.unzip([pair[0], pair[1]], bytes, half.into()))
-                .collect(),
-        }
     }
 }
