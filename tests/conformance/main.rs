@@ -7,6 +7,7 @@ mod faults;
 mod fields;
 mod folds;
 mod fusion;
+mod instruction_sets;
 mod misuse;
 mod pieces;
 mod programs;

@@ -53,7 +53,7 @@ macro_rules! configs {
 configs! { $
     interpreter: Interpreter, false, |builder| builder;
     cpu: Cpu, false, |builder| builder;
-    cpu_baseline: Cpu, false, |builder| capped(builder, InstructionSet::Baseline);
+    cpu_baseline: Cpu, false, |builder| capped(builder, InstructionSet::Baseline).__also_compile_for("aarch64-unknown-linux-gnu");
     cpu_avx2: Cpu, false, |builder| capped(builder, InstructionSet::Avx2);
     cpu_avx512: Cpu, false, |builder| capped(builder, InstructionSet::Avx512);
     cpu_tiny: Cpu, true, |builder| builder.threads(3).__tiny_limits();

@@ -133,13 +133,17 @@ impl Digits {
             for row in rows.filter(|&row| row < k) {
                 column = column + times(clearings[row], zero.like(self.modulus[k - row]));
             }
-            column = column + carry;
             if k >= count {
-                result.push(column & self.mask());
-                carry = column >> self.bits;
+                result.push((column + carry) & self.mask());
+                carry = (column + carry) >> self.bits;
+            } else if self.modulus[0] == 1 {
+                // Clearing the low digit is then rounding up, which the next column need not wait for.
+                let rounded = column + self.mask() + carry;
+                clearings.push(!rounded & self.mask());
+                carry = rounded >> self.bits;
             } else {
-                clearings.push(self.clearing(column) & self.mask());
-                carry = (column + times(clearings[k], zero.like(self.modulus[0]))) >> self.bits;
+                clearings.push(self.clearing(column + carry) & self.mask());
+                carry = (column + carry + times(clearings[k], zero.like(self.modulus[0]))) >> self.bits;
             }
         }
         result

@@ -125,12 +125,13 @@ impl Unit {
         let &[x, y, c] = args else { return None };
         let top =
             |bits| self.apply(Op::Shr, x.ty(), &[bits, x.builder.int(Type::U32, (x.ty().bits() - 1).into())]);
-        let compares = self.0 >= Isa::Avx512 && c.constant() == Some(0);
+        let compares = self.0 >= Isa::Avx2 && c.constant() == Some(0);
+        let less = |x, y| self.apply(Op::Lt, Type::Bool, &[x, y]).cast(c.ty());
         Some(match op {
             Op::AddCarry => x + y + c,
             Op::SubBorrow => x - y - c,
-            Op::CarryOut if compares => (x + y).lt(x).cast(x.ty()),
-            Op::BorrowOut if compares => x.lt(y).cast(x.ty()),
+            Op::CarryOut if compares => less(x + y, x),
+            Op::BorrowOut if compares => less(x, y),
             // What leaves the top bit follows from the top bits of the operands and of the result.
             Op::CarryOut => top((x & y) | ((x | y) & !(x + y + c))),
             Op::BorrowOut => top((!x & y) | (!(x ^ y) & (x - y - c))),

@@ -116,6 +116,14 @@ impl BackendBuilder {
         self
     }
 
+    /// Not part of the API. Has Cranelift compile each kernel for this target too, and discards the code.
+    #[doc(hidden)]
+    #[cfg(feature = "cpu")]
+    pub fn __also_compile_for(mut self, triple: &'static str) -> Self {
+        self.cpu.also_for = Some(triple);
+        self
+    }
+
     /// [`Backend::interpreter`] with these settings.
     pub fn interpreter(self) -> Backend {
         Backend(Arc::new(Interpreter::new(self.memory_budget)))

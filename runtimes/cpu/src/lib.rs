@@ -38,6 +38,8 @@ pub struct Options {
     pub isa: Option<Isa>,
     /// Shrinks kernels, blocks, tasks and the cache, so that small tests take the rare paths.
     pub tiny_limits: bool,
+    /// Another architecture that Cranelift is to compile every kernel for as well, for tests.
+    pub also_for: Option<&'static str>,
 }
 
 /// A CPU backend whose arrays stay within `memory_budget` bytes.
@@ -60,6 +62,7 @@ pub fn open(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Runt
     let cpu = Cpu {
         name: format!("cpu ({isa}, {threads} thread{})", if threads == 1 { "" } else { "s" }),
         streamed_bytes,
+        foreign: options.also_for.map(Cranelift::foreign).transpose()?,
         x86: (isa >= Isa::Avx2).then(|| X86::new(isa, processor::has_adx() && !options.tiny_limits)),
         target,
         block_len,
@@ -78,6 +81,7 @@ struct Cpu {
     streamed_bytes: usize,
     cranelift: Cranelift,
     x86: Option<X86>,
+    foreign: Option<Cranelift>,
     threads: Threads,
     pool: HostPool,
     counters: Counters,
@@ -107,6 +111,7 @@ impl Cpu {
     }
 
     fn emit(&self, func: &Func, cost: u64, block_len: Option<u64>) -> Result<Compiled> {
+        self.foreign.as_ref().map(|foreign| foreign.translate(func)).transpose()?;
         let (object, emitter) = match self.x86_for(func) {
             Some(x86) => (x86.translate(func)?, Emitter::X86),
             None => (self.cranelift.translate(func)?, Emitter::Cranelift),

@@ -56,12 +56,18 @@ impl<'b> Lowering<'b> {
         } else if n.len() == 1 {
             let (quotient, remainder) = division::div_rem(n[0], d[0], self.target);
             (vec![quotient], vec![remainder])
-        } else if n.len() == d.len() {
+        } else if n.len() == d.len() && !(n.len() == 2 && self.estimates(n, d)) {
             self.divide_alike(n, d)
         } else {
             self.divide_long(n, d)
         };
         (resized(&quotient, len, zero), resized(&remainder, len, zero))
+    }
+
+    /// The reciprocal of a divisor that does not vary leaves the loop, and then long division is faster.
+    fn estimates(&self, n: &[Val<'b>], d: &[Val<'b>]) -> bool {
+        let varies = !d.iter().all(|limb| limb.constant().is_some() || limb.is_loop_invariant());
+        self.target.isa() >= Isa::Avx2 && varies && n.len() <= estimate::MOST_LIMBS
     }
 
     /// A branch between two ways to divide, whose outcomes are padded to these lengths.
@@ -98,9 +104,7 @@ impl<'b> Lowering<'b> {
     }
 
     fn divide_long(&self, n: &[Val<'b>], d: &[Val<'b>]) -> Outcome<'b> {
-        // The reciprocal of a divisor that does not vary leaves the loop, and then long division is faster.
-        let varies = !d.iter().all(|limb| limb.constant().is_some() || limb.is_loop_invariant());
-        if self.target.isa() >= Isa::Avx2 && varies && n.len() <= estimate::MOST_LIMBS {
+        if self.estimates(n, d) {
             return estimate::divide(n, d);
         }
         let mut top = leading(d, 3);

@@ -35,18 +35,26 @@ pub(super) fn divide<'b>(n: &[Val<'b>], d: &[Val<'b>]) -> (Limbs<'b>, Limbs<'b>)
     let mut d = d.to_vec();
     d[0] = d[0] | super::arith::is_zero(&d).cast(Type::U64);
     let reciprocal = zero.builder.float(Type::F64, CAUTION) / approximately(&d);
-    let (mut rest, mut digits) = (n.to_vec(), Vec::new());
     // After the step at `place`, the rest is less than 1.5 times `d << place`.
-    for place in (0..64 * n.len() as u32).step_by(STEP as usize).rev() {
-        let digit = whole_part(approximately(&rest) * (reciprocal * 0.5f64.powi(place as i32)));
+    let step = |rest: &mut [Val<'b>], place: u32| {
+        let digit = whole_part(approximately(rest) * (reciprocal * 0.5f64.powi(place as i32)));
         let upper = &mut rest[place as usize / 64..];
         let product = mul_add(&d, &[digit], &[], &[], upper.len());
-        let placed: Limbs =
-            (0..upper.len() as u32).map(|k| radix52::window(&product, 64, place % 64, 64 * k, 64)).collect();
+        let placed: Limbs = (0..upper.len() as u32).map(|k| radix52::window(&product, 64, place % 64, 64 * k, 64)).collect();
         let left = sub(upper, &placed, zero).0;
         upper.copy_from_slice(&left);
-        digits.push(digit);
-    }
+        digit
+    };
+    let upper_places = (STEP..64 * n.len() as u32).step_by(STEP as usize).rev();
+    let upper_steps = || {
+        let mut rest = n.to_vec();
+        let digits: Limbs = upper_places.clone().map(|place| step(&mut rest, place)).collect();
+        [rest, digits].concat()
+    };
+    let is_long = (approximately(n) * reciprocal).ge(2f64.powi(STEP as i32));
+    let mut rest = zero.builder.branch(is_long, upper_steps, || [n, &vec![zero; upper_places.len()]].concat());
+    let mut digits = rest.split_off(n.len());
+    digits.push(step(&mut rest, 0));
     rest.truncate(d.len() + 1);
     let (less, borrow) = sub(&rest, &super::arith::resized(&d, rest.len(), zero), zero);
     let mut carry = borrow ^ 1;

@@ -42,8 +42,12 @@ impl Cranelift {
         Self::new(processor)
     }
 
-    /// The generator for the processor that `processor` describes.
-    pub fn new(processor: isa::Builder) -> Result<Self> {
+    /// The generator for a target triple whose back end is built in. Its code cannot be loaded.
+    pub fn foreign(triple: &str) -> Result<Self> {
+        Self::new(isa::lookup_by_name(triple).map_err(unknown_processor)?)
+    }
+
+    fn new(processor: isa::Builder) -> Result<Self> {
         let mut flags = settings::builder();
         for (name, value) in [
             ("opt_level", "none"),
