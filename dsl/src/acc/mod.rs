@@ -5,7 +5,9 @@ mod fft;
 pub(crate) mod flatten;
 mod fold;
 pub(crate) mod lazy;
+mod rearrange;
 mod rows;
+mod spectra;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -18,7 +20,7 @@ pub use arithmetic::Operand;
 pub use fft::FftOptions;
 
 use crate::elem::{push_words, types_of};
-use crate::exp::trace::{Closure, record, trace};
+use crate::exp::trace::{Closure, Term, record, trace};
 use crate::exp::{assemble, terms};
 use crate::sealed::Sealed;
 use crate::{Dim, Dim0, Dim1, Elem, Integer, IntoExp, IntoShape, Traced};
@@ -187,8 +189,13 @@ impl<T: Elem, D: Dim> Acc<T, D> {
 
     #[track_caller]
     fn read(&self, index: impl Traced) -> T::Exp {
-        assemble(record(Location::caller(), |recorder| {
-            let (coords, site) = (recorder.vals(&terms(index))?, recorder.site());
+        self.read_for(Location::caller(), &terms(index))
+    }
+
+    /// The element at these coordinates. A fault blames `caller`.
+    fn read_for(&self, caller: &'static Location, coords: &[Term]) -> T::Exp {
+        assemble(record(caller, |recorder| {
+            let (coords, site) = (recorder.vals(coords)?, recorder.site());
             let read = |(column, ty)| {
                 let op = Op::Read { slot: recorder.slot(&self.lazy, column), site };
                 recorder.term(recorder.builder.op(op, ty, &coords))

@@ -27,7 +27,7 @@ impl Exp<bool> {
     }
 
     #[track_caller]
-    pub(super) fn choose<R: Traced>(self, yes: R, no: R) -> R {
+    pub(crate) fn choose<R: Traced>(self, yes: R, no: R) -> R {
         let (yes, no, caller) = (terms(yes), terms(no), Location::caller());
         let fields = types_of::<R::Elem>().into_iter().zip(yes).zip(no);
         assemble(Ok(fields
