@@ -4,7 +4,7 @@
 
 use std::{env, fs, io, path::Path};
 
-const PROGRAMS: [&str; 2] = ["core", "wide"];
+const PROGRAMS: [&str; 3] = ["core", "transforms", "wide"];
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=programs");

@@ -13,6 +13,7 @@ pub mod kernel;
 pub mod legalize;
 mod pipeline;
 pub mod plan;
+pub mod q15;
 pub mod schedule;
 pub mod simplify;
 pub mod status;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::fuse::{Clustering, Facts};
 use crate::graph::{self, Graph, Node};
 use crate::ir::{self, Func, Op};
-use crate::legalize::{division, faults, limbs, machine, math, modular, narrow, records, subword};
+use crate::legalize::{division, faults, limbs, machine, math, modular, narrow, pairs, records, subword};
 use crate::plan::{self, Plan};
 use crate::status::Reporting;
 use crate::target::Target;
@@ -26,9 +26,10 @@ pub fn plan(mut graph: Graph, target: &Target) -> Result<Plan> {
 
 /// Turns a scheduled kernel into one that an emitter can translate operation by operation.
 pub fn lower(scheduled: &Func, reporting: Reporting, target: &Target) -> Result<Func> {
-    let passes: [fn(&Func, &Target) -> Func; 9] = [
+    let passes: [fn(&Func, &Target) -> Func; 10] = [
         records::lower,
         modular::lower,
+        pairs::lower,
         narrow::lower,
         math::lower,
         division::lower,

@@ -29,4 +29,5 @@ macro_rules! on_backends {
 }
 
 on_backends!(core_language = core: interpreter cpu gpu);
+on_backends!(fourier_transforms = transforms: interpreter cpu gpu);
 on_backends!(wide_integers = wide: interpreter cpu gpu);

@@ -3,3 +3,7 @@
 mod complex;
 mod fields;
 mod fusion;
+mod q15;
+mod rearrange;
+mod scans;
+mod spectra;

@@ -1,5 +1,6 @@
 //! The suites. A new one is a module here and a line in [`ALL`].
 
+pub mod bfly4;
 pub mod bignum;
 pub mod compute;
 pub mod fft;
@@ -16,7 +17,7 @@ use crate::Suite;
 
 /// Every suite, in the scoreboard's order.
 pub const ALL: &[Suite] =
-    &[tabulate::SUITE, bignum::SUITE, field::SUITE, fft::SUITE, fusion::SUITE, compute::SUITE];
+    &[tabulate::SUITE, bignum::SUITE, field::SUITE, fft::SUITE, bfly4::SUITE, fusion::SUITE, compute::SUITE];
 
 /// The same random elements for the same seed: any integer, or floats from 0 to 1.
 pub fn random<T: Elem>(len: usize, seed: u64) -> Array<T>

@@ -31,7 +31,7 @@ pub(crate) struct Cluster {
     pub shape: Shape,
     /// The nodes whose results it writes, in the graph's order.
     pub members: Vec<NodeId>,
-    /// Whether its one member is a transform, so that it computes the elements of that.
+    /// Whether its one member takes whole rows, so that it computes the elements of that.
     pub is_source: bool,
     /// The transform that nothing else reads, and that it reads at its own position alone.
     pub transformed: Option<NodeId>,
@@ -129,7 +129,7 @@ impl Clustering {
             stored: results.map(|&column| facts.original(column)).collect(),
         };
         for (id, node) in graph.nodes.iter().rev() {
-            if matches!(node, Node::Map { .. } | Node::Fold { .. } | Node::Transform(..))
+            if (matches!(node, Node::Map { .. } | Node::Fold { .. }) || node.takes_whole_rows())
                 && !facts.is_on_host(id)
             {
                 sweep.place(id);
@@ -192,7 +192,7 @@ impl Sweep<'_> {
 
         let fused = self.consumer_to_join(id, &demand).filter(|_| is_map);
         let cluster = fused.unwrap_or_else(|| self.sibling_or_new(id, &demand));
-        if self.clusters[cluster].is_source && !is_result {
+        if matches!(node, Node::Transform(..)) && !is_result {
             self.join_sink(id, &demand);
         }
         for used in demand.uses.iter().filter(|used| !used.is_served_by(cluster)) {
@@ -203,7 +203,8 @@ impl Sweep<'_> {
             self.clusters[cluster].commutes = Some(Fold::operations(&combine.func).is_some());
         }
         self.clusters[cluster].members.push(id);
-        self.add(id, Context::own(cluster), true);
+        // A scan goes over its elements twice.
+        self.add(id, Context { is_repeated: matches!(node, Node::Scan(..)), ..Context::own(cluster) }, true);
     }
 
     /// Lets the one consumer of a transform take the results from its last pass.
@@ -253,7 +254,7 @@ impl Sweep<'_> {
             Node::Fold { combine, .. } => Fold::operations(&combine.func).is_some(),
             _ => true,
         };
-        let is_source = matches!(node, Node::Transform(..));
+        let is_source = node.takes_whole_rows();
         let suits = |&candidate: &ClusterId| {
             let cluster = &self.clusters[candidate];
             let may_rise = || {

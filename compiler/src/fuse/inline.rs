@@ -84,14 +84,20 @@ pub(crate) fn fuse(
     let index = body.own_index(&cluster.shape);
     let (mut stores, mut folded, mut folds) = (Vec::new(), Vec::new(), Vec::new());
     for &id in &cluster.members {
-        if let Node::Fold { input, combine, seed } = &facts.graph.nodes[id] {
+        let node = &facts.graph.nodes[id];
+        if let Node::Fold { input, combine, .. } | Node::Scan(input, combine) = node {
             let operands = input.columns.iter().enumerate();
             folded.extend(operands.map(|(k, &column)| (id.column(k), body.element(column, &index))));
             let combine = body.fuser.function(id, 0, combine);
-            folds.push(Fold { combine, seed: seed.as_ref().map(|seed| body.fuser.function(id, 1, seed)) });
+            folds.push(Fold { combine, seed: node.closures().nth(1).map(|seed| body.fuser.function(id, 1, seed)) });
             body.fuser.operands.nodes.push(id);
-        } else if let Node::Transform(input, _) = &facts.graph.nodes[id] {
+        } else if let Node::Transform(input, _) | Node::Radix4(input, _) = node {
             stores.push((id.column(0), body.element(input.columns[0], &index)));
+            if let Some(twiddles) = node.twiddles() {
+                body.fuser.operands.inputs.insert(facts.original(twiddles.table));
+                let sizes = body.fuser.host.extents(facts, &twiddles.sizes);
+                body.fuser.operands.arguments.extend(sizes);
+            }
             body.fuser.operands.nodes.push(id);
         } else {
             body.compute(id, &index);
@@ -114,6 +120,7 @@ pub(crate) fn fuse(
         element: b.finish(&results),
         stored,
         folds,
+        scan: None,
         argument_count: operands.arguments.len(),
         extents,
         checks: operands.sites.keys().map(|key| key.3).collect(),

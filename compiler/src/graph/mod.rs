@@ -98,10 +98,23 @@ pub enum Node {
         /// Gives the value that enters each row first. Without one, no row is empty.
         seed: Option<Closure>,
     },
+    /// Combines the elements of each row up to each one. The closure is as that of a fold.
+    Scan(View, Closure),
+    /// One pass of `bfly4` over each row of one column or, with no table, all those of `fft_q15`.
+    Radix4(View, Option<Twiddles>),
     /// The Fourier transform of each row of one column.
     Transform(View, Transform),
     /// The same columns, which are stored and fuse with no reader.
     Compute(View),
+}
+
+/// The table of a [`Node::Radix4`], and how it is read.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Twiddles {
+    /// A column of a [`Node::Compute`] that the host does not evaluate.
+    pub table: Column,
+    /// Three extents: the number of samples, the stride, and the length of the table.
+    pub sizes: Shape,
 }
 
 /// What a [`Node::Require`] wants.
@@ -168,7 +181,7 @@ impl Node {
             Node::Map { closure, .. } | Node::Fold { combine: closure, .. } => {
                 Ok(closure.func.ty(closure.func.body.results[index]))
             }
-            Node::Transform(input, _) | Node::Compute(input) => Err(input.columns[index]),
+            Node::Scan(input, _) | Node::Radix4(input, _) | Node::Transform(input, _) | Node::Compute(input) => Err(input.columns[index]),
         }
     }
 
@@ -178,7 +191,7 @@ impl Node {
             Node::Scalar { .. } | Node::Input { .. } | Node::Count(_) => 1,
             Node::Require(..) => 0,
             Node::Map { closure, .. } => closure.func.body.results.len(),
-            Node::Fold { input, .. } | Node::Transform(input, _) | Node::Compute(input) => {
+            Node::Fold { input, .. } | Node::Scan(input, _) | Node::Radix4(input, _) | Node::Transform(input, _) | Node::Compute(input) => {
                 input.columns.len()
             }
         }
@@ -198,7 +211,7 @@ impl Node {
     /// Its closures, in the order that [`Origin::sites`] has them.
     pub fn closures(&self) -> impl Iterator<Item = &Closure> {
         let (first, second) = match self {
-            Node::Map { closure, .. } => (Some(closure), None),
+            Node::Map { closure, .. } | Node::Scan(_, closure) => (Some(closure), None),
             Node::Fold { combine, seed, .. } => (Some(combine), seed.as_ref()),
             _ => (None, None),
         };
@@ -208,7 +221,7 @@ impl Node {
     /// Its closures, to be replaced by equivalent ones.
     pub(crate) fn closures_mut(&mut self) -> impl Iterator<Item = &mut Closure> {
         let (first, second) = match self {
-            Node::Map { closure, .. } => (Some(closure), None),
+            Node::Map { closure, .. } | Node::Scan(_, closure) => (Some(closure), None),
             Node::Fold { combine, seed, .. } => (Some(combine), seed.as_mut()),
             _ => (None, None),
         };
@@ -223,13 +236,24 @@ impl Node {
             _ => self.input().map_or(&[], |input| std::slice::from_ref(&input.shape)),
         };
         let read = self.closures().flat_map(|closure| &closure.reads).map(|(_, shape)| shape);
-        own.iter().chain(read).flatten().copied()
+        own.iter().chain(read).chain(self.twiddles().map(|twiddles| &twiddles.sizes)).flatten().copied()
     }
 
     /// The columns whose elements it uses.
     pub fn operands(&self) -> impl Iterator<Item = Column> {
         let read = self.closures().flat_map(|closure| &closure.reads).map(|(column, _)| column);
-        self.input().into_iter().flat_map(|input| &input.columns).chain(read).copied()
+        let table = self.twiddles().map(|twiddles| &twiddles.table);
+        self.input().into_iter().flat_map(|input| &input.columns).chain(read).chain(table).copied()
+    }
+
+    /// Its table of twiddles, if it is given one.
+    pub fn twiddles(&self) -> Option<&Twiddles> {
+        if let Node::Radix4(_, twiddles) = self { twiddles.as_ref() } else { None }
+    }
+
+    /// Whether it takes whole rows of its input, so that its kernel can compute nothing else.
+    pub fn takes_whole_rows(&self) -> bool {
+        matches!(self, Node::Scan(..) | Node::Radix4(..) | Node::Transform(..))
     }
 }
 

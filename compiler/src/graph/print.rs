@@ -42,6 +42,11 @@ impl Display for Graph {
                 }
                 Node::Map { input, .. } => writeln!(f, "map {input}")?,
                 Node::Fold { input, .. } => writeln!(f, "fold {input}")?,
+                Node::Scan(input, _) => writeln!(f, "scan {input}")?,
+                Node::Radix4(input, None) => writeln!(f, "fft_q15 of {input}")?,
+                Node::Radix4(input, Some(twiddles)) => {
+                    writeln!(f, "bfly4 of {input} with {}[{}]", twiddles.table, list(&twiddles.sizes))?
+                }
                 Node::Transform(input, transform) => writeln!(f, "{transform} of {input}")?,
                 Node::Compute(input) => writeln!(f, "compute {input}")?,
             }

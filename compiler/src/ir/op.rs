@@ -115,6 +115,8 @@ pub enum Op {
     MulWords,
     /// `(a, b, c)`: `c` plus the low (0) or high (1) 52 bits of the product of the low 52 of `a` and `b`.
     MulAdd52(u8),
+    /// Arithmetic on `u32`s that each hold two `i16`s. Once legal: only vectors, from AVX2 on.
+    Pairs(PairOp),
 
     /// Arithmetic on the stored elements of a prime field. Not legal.
     Modular(Modular, &'static Prime),
@@ -224,6 +226,21 @@ pub enum Op {
     Shuffle(Shuffle),
 }
 
+/// An operation on two pairs of `i16`s. All but the last work on each half alone, and wrap.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum PairOp {
+    /// `a + b`.
+    Add,
+    /// `a - b`.
+    Sub,
+    /// `a * b`.
+    Mul,
+    /// `(a * b + 2^14) >> 15`.
+    MulRounded,
+    /// The sum of both products, in 32 bits.
+    Dot,
+}
+
 /// One half, the first (0) or the second (1), of a permutation of two vectors laid end to end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Shuffle {
@@ -330,7 +347,7 @@ impl Op {
             Position | Row | Column => (Stage::Fused, Stage::Fused),
             Argument(_) | Load(_) => (Stage::Fused, Stage::Total),
             Observe => (Stage::Scheduled, Stage::Scheduled),
-            Store(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_) => {
+            Store(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_) | Pairs(_) => {
                 (Stage::Scheduled, Stage::Total)
             }
             AtomicMin(_) | AtomicXor(_) | Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) => {

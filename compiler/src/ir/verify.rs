@@ -190,6 +190,7 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         Iota(_) => args.is_empty() && ty.is_int(),
         Shuffle(_) => same(2) && is_number,
         Modular(op, prime) => same(op.arity()) && ty == prime.ty(),
+        Pairs(_) => same(2) && ty == Type::U32,
         MulWords => same(2) && ty == Type::U64,
         MulAdd52(half) => half < 2 && same(3) && ty == Type::U64,
         Splat | Lane(_) | Slice(_) => same(1),

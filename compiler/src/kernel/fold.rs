@@ -84,8 +84,11 @@ impl Kernel {
         })
     }
 
-    /// The neutral total, if every fold is known to commute. Only then may operands be reordered.
+    /// The neutral total, if every fold is known to commute and only its end is wanted. Only then may operands be reordered.
     pub fn identity<'b>(&self, b: &'b Builder) -> Option<Vec<Val<'b>>> {
+        if self.is_running() {
+            return None;
+        }
         let mut identity = Vec::new();
         for fold in &self.folds {
             let columns = Fold::operations(&fold.combine)?.into_iter().zip(fold.combine.result_types());

@@ -3,10 +3,13 @@
 //! It is plain data with no sizes and no source lines in it, so it is its own cache key.
 
 mod fold;
+mod locality;
 mod print;
+mod scan;
 mod variant;
 
 pub use fold::Fold;
+pub use scan::Scan;
 pub use variant::{Assumptions, SMALL, Variant};
 
 use crate::build::{Builder, Val, inline};
@@ -34,6 +37,8 @@ pub struct Kernel {
     pub stored: usize,
     /// The folds of the other results.
     pub folds: Vec<Fold>,
+    /// Its part in a scan, if it has one.
+    pub scan: Option<Scan>,
     /// The number of its arguments, in 64-bit words.
     pub argument_count: usize,
     /// The arguments that are extents or counts of elements.
@@ -74,7 +79,7 @@ impl Kernel {
             inputs: vec![ty],
             element,
             stored: 1,
-            folds: Vec::new(),
+            folds: Vec::new(), scan: None,
             argument_count: 2,
             extents,
             checks: Vec::new(),
@@ -83,9 +88,13 @@ impl Kernel {
 
     /// Whether it does just what [`copy`](Self::copy) does.
     pub fn is_copy(&self) -> bool {
-        let is_plain = |inst: &Inst| matches!(inst.op, Op::Position | Op::Load(_));
-        self.inputs.len() == 1
-            && self.stored == 1
+        self.inputs.len() == 1 && self.gives_first_input()
+    }
+
+    /// Whether it just stores its first input, whatever others it has.
+    pub fn gives_first_input(&self) -> bool {
+        let is_plain = |inst: &Inst| matches!(inst.op, Op::Position | Op::Load(Access { memory: Memory::Input(0), .. }));
+        self.stored == 1
             && self.folds.is_empty()
             && self.element.insts.len() == 2
             && self.element.insts.values().all(is_plain)
@@ -125,6 +134,11 @@ impl Kernel {
     /// The kernel that folds the totals of this one's blocks, which are its last inputs.
     /// It takes the same arguments, with the number of blocks for that of columns.
     pub fn partials(&self) -> Kernel {
+        self.reloading(self.stored)
+    }
+
+    /// The kernel that has this one's results from `first` on, and loads them from its last inputs.
+    pub fn reloading(&self, first: usize) -> Kernel {
         let b = Builder::new(self.element.stage);
         let mut inputs = self.inputs.clone();
         let load = |ty| {
@@ -132,12 +146,13 @@ impl Kernel {
             let access = Access::of(Memory::Input(inputs.len() as u32 - 1), ty);
             b.load(access, ty, b.op(Op::Position, Type::U64, &[]))
         };
-        let element = b.finish(&self.outputs().skip(self.stored).map(load).collect::<Vec<_>>());
+        let element = b.finish(&self.outputs().skip(first).map(load).collect::<Vec<_>>());
         Kernel {
             inputs,
             element,
-            stored: 0,
+            stored: self.stored - first,
             folds: self.folds.clone(),
+            scan: self.scan,
             argument_count: self.argument_count,
             extents: self.extents.clone(),
             checks: self.checks.clone(),

@@ -7,5 +7,6 @@ pub mod machine;
 pub mod math;
 pub mod modular;
 pub mod narrow;
+pub mod pairs;
 pub mod records;
 pub mod subword;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Host, Launch, Plan, Source, Step, Transformed};
+use super::{Host, Launch, Plan, Source, Step, Transformed, Usage};
 use crate::fuse::{Cluster, Clustering, Facts, Operands, fuse};
 use crate::graph::{Node, NodeId};
 use crate::ir::{Memory, Op};
@@ -60,7 +60,16 @@ fn launch(
         host.sources.insert(column, Source::Buffer(host.plan.buffers.len()));
         host.plan.buffers.push((facts.graph.ty(column), origins[column.node].location));
     }
+    let id = cluster.members[0];
+    let usage = match &facts.graph.nodes[id] {
+        Node::Scan(..) => Usage::Scan,
+        Node::Radix4(_, twiddles) => {
+            Usage::Radix4(twiddles.as_ref().and_then(|twiddles| inputs.get_index_of(&facts.original(twiddles.table))))
+        }
+        _ => Usage::Plain,
+    };
     let own = Launch {
+        usage,
         kernel: Arc::new(kernel),
         arguments,
         inputs: inputs.iter().map(|column| host.sources[column]).collect(),
@@ -69,7 +78,6 @@ fn launch(
         operations: nodes.into_iter().map(|id| (origins[id].name, origins[id].location)).collect(),
         transformed: cluster.transformed.and_then(|id| waiting_for_sink.remove(&id)?),
     };
-    let id = cluster.members[0];
     let Node::Transform(_, transform) = &facts.graph.nodes[id] else { return Some(own) };
     let (arguments, buffer) = (own.arguments[..2].to_vec(), host.plan.buffers[first]);
     let transformed = Some(Box::new(Transformed { transform: transform.clone(), source: own, spent: None }));
@@ -87,7 +95,7 @@ fn launch(
         inputs,
         outputs,
         sites: Vec::new(),
-        operations: Vec::new(),
+        operations: Vec::new(), usage,
         transformed,
     })
 }

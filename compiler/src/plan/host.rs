@@ -78,7 +78,8 @@ impl Host {
         })
     }
 
-    pub(super) fn extents(&mut self, facts: &Facts, shape: &[Column]) -> Extents {
+    /// The register of each extent.
+    pub fn extents(&mut self, facts: &Facts, shape: &[Column]) -> Extents {
         shape.iter().map(|&extent| self.fetch(facts, extent)).collect()
     }
 

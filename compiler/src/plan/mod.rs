@@ -103,6 +103,20 @@ pub struct Launch {
     pub operations: Vec<(&'static str, Location)>,
     /// What computes its first input, if that is a transform.
     pub transformed: Option<Box<Transformed>>,
+    /// What becomes of the kernel's results.
+    pub usage: Usage,
+}
+
+/// What a launch does with the results of its kernel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Usage {
+    /// They are its outputs.
+    Plain,
+    /// The kernel is one fold, and the outputs have its total up to each position.
+    Scan,
+    /// The one result goes through the passes of `fft_q15` or, given the input that is its table,
+    /// that of `bfly4`. The last arguments are then the [sizes](crate::graph::Twiddles::sizes).
+    Radix4(Option<usize>),
 }
 
 /// A transform, with the kernel that computes its elements. The one output of that kernel, once

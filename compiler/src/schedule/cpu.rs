@@ -17,6 +17,13 @@ const MOST_STRANDS: u32 = 64;
 /// Blocks shorter than this are folded faster in order than by a tree of strands.
 const SHORT_BLOCK: u32 = 24;
 
+/// The rows that are exchanged with columns in registers at once.
+const SHUFFLED_ROWS: u32 = 16;
+/// The columns of a tile.
+const TILE_WIDTH: u32 = 64;
+/// A column of a tile has this many bytes, or as many as its shuffled rows need.
+const TILE_HEIGHT_BYTES: u32 = 256;
+
 /// Which emitter translates a kernel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Emitter {
@@ -41,6 +48,8 @@ pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> Func {
     let loops = Loops { b, kernel, most: variant.most(), columns, origin: units.start };
     if !kernel.folds.is_empty() {
         loops.fold(units, block_len, strands(kernel, target));
+    } else if kernel.is_worth_tiling() {
+        loops.map_by_tiles(units, variant.extent(b, Kernel::ROWS));
     } else if kernel.needs_rows() {
         loops.map_by_rows(units);
     } else {
@@ -93,15 +102,22 @@ impl<'b> Loops<'b> {
         }
     }
 
+    fn place(self, row: Val<'b>, column: Val<'b>) -> Place<'b> {
+        let [position, row, column] =
+            [row * self.columns + column, row, column].map(|x| x.assume_at_most(self.most));
+        Place { position, row, column }
+    }
+
     /// Computes an element and stores what is to be stored. Gives the operands of the folds, and
     /// whether they are free of faults.
     fn visit(self, row: Val<'b>, column: Val<'b>) -> (Vec<Val<'b>>, Val<'b>) {
-        let [position, row, column] =
-            [row * self.columns + column, row, column].map(|x| x.assume_at_most(self.most));
-        let element = self.kernel.element(self.b, Place { position, row, column });
+        let place @ Place { position, row, column } = self.place(row, column);
+        let element = self.kernel.element(self.b, place);
         let mut values = self.observe(&element, row, column);
         let operands = values.split_off(self.kernel.stored);
-        self.store(0, position, &values);
+        if !self.kernel.is_running() {
+            self.store(0, position, &values);
+        }
         (operands, self.are_sound(&element))
     }
 
@@ -109,14 +125,68 @@ impl<'b> Loops<'b> {
         values.iter().fold(self.b.bool(true), |sound, value| sound & value.is_sound())
     }
 
-    fn map_by_rows(self, Range { start, end }: Range<Val<'b>>) {
+    /// Calls `effects` with each row that has some of these positions, and their columns.
+    fn by_rows(self, Range { start, end }: Range<Val<'b>>, effects: impl FnOnce(Val<'b>, Range<Val<'b>>)) {
         let is_left = |state: &[Val<'b>]| (state[0] * self.columns).lt(end);
         self.b.repeat(&[start / self.columns, start % self.columns], is_left, |state| {
             let (row, first) = (state[0], state[1]);
-            self.each(first..self.columns.min(end - row * self.columns), |column| {
-                _ = self.visit(row, column)
-            });
+            effects(row, first..self.columns.min(end - row * self.columns));
             vec![row + 1, row.like(0)]
+        });
+    }
+
+    fn map_by_rows(self, positions: Range<Val<'b>>) {
+        self.by_rows(positions, |row, columns| self.each(columns, |column| _ = self.visit(row, column)));
+    }
+
+    /// The rows form *bands* as high as a tile, whose units go down each column in turn. A range
+    /// has the columns that begin in it. The rows below the last band are run as in any map.
+    fn map_by_tiles(self, Range { start, end }: Range<Val<'b>>, rows: Val<'b>) {
+        let groups = (TILE_HEIGHT_BYTES / SHUFFLED_ROWS / self.kernel.stored_bytes().next_power_of_two()).clamp(1, 4);
+        let height = groups * SHUFFLED_ROWS;
+        let banded = rows / height * height * self.columns;
+        let [first, last] = [start, end].map(|unit| (unit.min(banded) + (height - 1)) / height);
+        self.by_rows(first..last, |band, columns| {
+            self.b.repeat(&[columns.start], |left| left[0].lt(columns.end), |left| {
+                self.tile(band * height, left[0], (columns.end - left[0]).min(TILE_WIDTH), groups);
+                vec![left[0] + TILE_WIDTH]
+            });
+        });
+        self.map_by_rows(start.max(banded)..end.max(banded));
+    }
+
+    /// Computes a tile down its columns, where the loads are neighbours, and stores it along its rows.
+    fn tile(self, top: Val<'b>, left: Val<'b>, width: Val<'b>, groups: u32) {
+        let (b, zero) = (self.b, top.like(0));
+        let in_turn = |end: Val<'b>, effects: &dyn Fn(Val<'b>)| {
+            b.count(LoopKind::Bounded, zero..end, &[], |index, _| {
+                effects(index);
+                Vec::new()
+            })
+        };
+        let cells = groups * TILE_WIDTH * SHUFFLED_ROWS;
+        let tiles = Vec::from_iter(self.kernel.outputs().map(|ty| (b.packed_scratch(ty, cells), ty)));
+        in_turn(width, &|column| {
+            in_turn(zero.like(groups), &|group| {
+                self.each(zero..zero.like(SHUFFLED_ROWS), |row| {
+                    let values = self.kernel.element(b, self.place(top + group * SHUFFLED_ROWS + row, left + column));
+                    let cell = (group * TILE_WIDTH + column) * SHUFFLED_ROWS + row;
+                    tiles.iter().zip(values).for_each(|(&(tile, _), value)| b.store(tile, cell, value));
+                });
+            });
+        });
+        // Seen as the fields of a record, the rows of a column are sorted out in registers.
+        in_turn(zero.like(groups), &|group| {
+            self.each(zero..width, |column| {
+                for row in 0..SHUFFLED_ROWS {
+                    let load = |&(tile, ty): &(Access, Type)| {
+                        let field = Access { stride: tile.stride * SHUFFLED_ROWS as u16, offset: tile.stride * row as u16, ..tile };
+                        b.load(field, ty, group * TILE_WIDTH + column)
+                    };
+                    let position = self.place(top + group * SHUFFLED_ROWS + row, left + column).position;
+                    self.store(0, position, &Vec::from_iter(tiles.iter().map(load)));
+                }
+            });
         });
     }
 
@@ -195,8 +265,12 @@ impl<'b> Loops<'b> {
         let (b, kernel, first) = (self.b, self.kernel, block.start);
         // Only a loop can be led astray by the value that stands in for a fault.
         let usable = |is_sound| if kernel.combiner_loops() { is_sound } else { b.bool(true) };
-        let totals = kernel.outputs().skip(kernel.stored).map(|ty| b.int(ty, 0));
-        let init: Vec<Val> = totals.chain([b.bool(true)]).collect();
+        // Nothing is combined with the operands of the leading column.
+        let (mut init, leading) = match kernel.is_running() {
+            true => (kernel.element(b, self.place(row, first))[..kernel.stored].to_vec(), first.like(0)),
+            false => (kernel.outputs().skip(kernel.stored).map(|ty| b.int(ty, 0)).collect(), first),
+        };
+        init.push(b.bool(true));
         let mut last = b.count(LoopKind::Bounded, block, &init, |column, state| {
             let (total, was_sound) = (&state[..state.len() - 1], state[state.len() - 1]);
             let (operands, is_sound) = self.visit(row, column);
@@ -205,7 +279,11 @@ impl<'b> Loops<'b> {
                 let total = kernel.combine(b, total, &operands);
                 [self.observe(&total, row, column), vec![usable(self.are_sound(&total))]].concat()
             };
-            b.branch(column.differs(first) & is_sound, combined, || [&operands[..], &[is_sound]].concat())
+            let next = b.branch(column.differs(leading) & is_sound, combined, || [&operands[..], &[is_sound]].concat());
+            if kernel.is_running() {
+                self.store(0, self.place(row, column).position, &next[..kernel.stored]);
+            }
+            next
         });
         let is_sound = last.pop().expect("the flag is the last state");
         (last, usable(is_sound))

@@ -8,6 +8,7 @@
 use crate::build::Val;
 use crate::ir::{Op, Type};
 use crate::legalize::machine::long_mul_add;
+use crate::legalize::pairs;
 use crate::target::Isa;
 
 /// The instructions of a CPU.
@@ -20,7 +21,7 @@ impl Unit {
         let (is_vector, is_wide) = (args.iter().any(|arg| arg.lanes() > 1), self.0 > Isa::Baseline);
         let expanded = match (is_vector, is_wide) {
             (false, false) => None,
-            (false, true) => self.of_any(op, ty, args).or_else(|| of_scalars(op, ty, args)),
+            (false, true) => self.of_any(op, ty, args).or_else(|| of_scalars(op, ty, args)).or_else(|| pairs::expand(op, args)),
             (true, false) => self.carries(op, args),
             (true, true) => (self.of_any(op, ty, args))
                 .or_else(|| self.carries(op, args))

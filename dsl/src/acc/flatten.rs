@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use accfuse_compiler::graph::{self, Graph, GraphBuilder, Node, NodeId, Origin, Rule, Shape, View};
+use accfuse_compiler::graph::{self, Graph, GraphBuilder, Node, NodeId, Origin, Rule, Shape, Twiddles, View};
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::{Error, ErrorKind, Location, Result};
 use accfuse_runtime::Column;
@@ -200,6 +200,15 @@ impl Flattener {
                     input.shape[..input.shape.len() - 1].into(),
                     Node::Fold { input, combine, seed },
                 )
+            }
+            Operation::Scan(combine) => self.add_array(input.shape.clone(), Node::Scan(input, self.closure(combine))),
+            Operation::Radix4 => {
+                let twiddles = lazy.inputs.get(1).map(|table| {
+                    let View { shape, columns } = self.view(table);
+                    let sizes = lazy.inputs[2..].iter().map(|size| self.view(size).columns[0]).chain(shape).collect();
+                    Twiddles { table: columns[0], sizes }
+                });
+                self.add_array(input.shape.clone(), Node::Radix4(input, twiddles))
             }
             Operation::Transform(transform) => {
                 self.add_array(input.shape.clone(), Node::Transform(input, transform.clone()))

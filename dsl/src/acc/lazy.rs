@@ -57,6 +57,9 @@ pub(crate) enum Operation {
         combine: Closure,
         seed: Option<Closure>,
     },
+    Scan(Closure),
+    /// `fft_q15` of the one input, or `bfly4` of the first with a table, a number of samples and a stride.
+    Radix4,
     Transform(Transform),
     /// The first input, if the rule holds of the second and the rest, which are extents.
     Require(Rule),
@@ -66,7 +69,7 @@ pub(crate) enum Operation {
 impl Lazy {
     pub(crate) fn closures(&self) -> impl Iterator<Item = &Closure> {
         let (first, second) = match &self.operation {
-            Operation::Tabulate(closure) | Operation::Map(closure) => (Some(closure), None),
+            Operation::Tabulate(closure) | Operation::Map(closure) | Operation::Scan(closure) => (Some(closure), None),
             Operation::Fold { combine, seed } => (Some(combine), seed.as_ref()),
             _ => (None, None),
         };

@@ -5,8 +5,10 @@ mod fft;
 pub(crate) mod flatten;
 mod fold;
 pub(crate) mod lazy;
+mod q15;
 mod rearrange;
 mod rows;
+mod scan;
 mod spectra;
 
 use std::fmt;

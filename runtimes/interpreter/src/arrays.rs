@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use accfuse_compiler::Result;
 use accfuse_compiler::fault::{byte_count, element_count};
-use accfuse_compiler::graph::{self, Closure, Graph, Node, NodeId, View};
+use accfuse_compiler::graph::{self, Closure, Graph, Node, NodeId, Twiddles, View};
 use accfuse_compiler::ir::Type;
+use accfuse_compiler::q15::Pass;
 use accfuse_compiler::transform::Transform;
 use accfuse_runtime::{Call, Column, HostBuffer, Input, Outputs};
 use cranelift_entity::SecondaryMap;
@@ -13,6 +14,7 @@ use cranelift_entity::SecondaryMap;
 use crate::Interpreter;
 use crate::closure::{Element, Evaluator, Readable};
 use crate::datum::Datum;
+use crate::q15;
 
 pub fn evaluate(interpreter: &Interpreter, graph: &Graph, call: &Call) -> Result<Outputs> {
     let uses =
@@ -79,6 +81,8 @@ impl Run<'_, '_> {
                 Ok(input.columns.iter().map(|&column| self.column(column).clone()).collect())
             }
             Node::Transform(input, transform) => self.transform(input, transform),
+            Node::Radix4(input, twiddles) => copy(bytemuck::cast_slice(&self.radix_4(input, twiddles.as_ref())?)),
+            Node::Scan(input, combine) => self.scan(id, input, combine),
             Node::Map { input, closure } => self.map(id, input, closure),
             Node::Fold { input, combine, seed } => self.fold(id, input, combine, seed.as_ref()),
         }
@@ -97,6 +101,43 @@ impl Run<'_, '_> {
             crate::transform::row(transform, ty, input, output);
         }
         Ok(vec![Column::on_host(output)])
+    }
+
+    fn radix_4(&self, input: &View, twiddles: Option<&Twiddles>) -> Result<Vec<q15::Number>> {
+        let numbers = |column| -> Result<Vec<q15::Number>> {
+            Ok(self.column(column).bytes()?.chunks(4).map(bytemuck::pod_read_unaligned).collect())
+        };
+        let (mut values, len) = (numbers(input.columns[0])?, *self.extents(&input.shape)?.last().expect("it has an axis"));
+        self.interpreter.counters.kernels_launched.add(1);
+        if let Some(Twiddles { table, sizes }) = twiddles {
+            let sizes: [u64; 3] = self.extents(sizes)?.try_into().expect("there are three");
+            Pass::checked(len, sizes)?;
+            q15::pass(&mut values, sizes[0] as usize, sizes[1] as usize, &numbers(*table)?);
+        } else if Pass::of_transform(len)?.next().is_some() && !values.is_empty() {
+            q15::transform(&mut values, len as usize);
+        }
+        Ok(values)
+    }
+
+    /// A result joins the totals of runs whose lengths are falling powers of two, which keeps a float sum accurate.
+    fn scan(&self, id: NodeId, input: &View, combine: &Closure) -> Result<Vec<Arc<Column>>> {
+        let extents = self.extents(&input.shape)?;
+        let (element, mut combine) = (self.elements(input)?, self.evaluator(id, 0, combine)?);
+        // The total of each run, and that of the row up to its end.
+        let mut runs: Vec<(Element, Element)> = Vec::new();
+        self.tabulate(id, element_count(&extents)?, |position| {
+            let (column, mut run) = (position % extents[extents.len() - 1], element(position));
+            runs.truncate(column.count_ones() as usize);
+            for (earlier, _) in runs.drain(runs.len() - column.trailing_ones() as usize..).rev() {
+                run = combine.apply(earlier.into_iter().chain(run))?;
+            }
+            let total = match runs.last() {
+                Some((_, before)) => combine.apply(before.iter().chain(&run).cloned())?,
+                None => run.clone(),
+            };
+            runs.push((run, total.clone()));
+            Ok(total)
+        })
     }
 
     fn evaluator<'c>(&'c self, id: NodeId, which: usize, closure: &'c Closure) -> Result<Evaluator<'c>> {

@@ -9,6 +9,7 @@ mod datum;
 mod field;
 mod float;
 mod integer;
+mod q15;
 mod transform;
 
 use std::sync::Arc;

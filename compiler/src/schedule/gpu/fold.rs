@@ -4,6 +4,9 @@
 //! finds right for the length of the rows. Each folds its share, and a tree in shared memory joins
 //! the totals. The order depends on the shape alone, so floats give the same bits on every run.
 //!
+//! In a scan, the lanes instead find the total of all that comes before each share, and fold the
+//! shares again from there, storing as they go.
+//!
 //! A fault leaves a harmless value behind, on which a combiner may fault in turn. So the keys
 //! rank faults by cause: elements by position, then the combiner by its height in the tree.
 
@@ -20,8 +23,14 @@ const SEED_HEIGHT: u32 = 30;
 
 pub(super) fn build(frame: Frame) {
     let lane = Lane::new(frame);
-    let (total, is_sound) = lane.fold_share();
     let shares_blocks = frame.schedule.workgroup_size() > 1 && !frame.schedule.kernel.combiner_loops();
+    if lane.kernel.is_running() {
+        let carry = lane.carry();
+        let prefix = if shares_blocks { lane.prefix(&lane.fold_share().0, &carry) } else { carry };
+        Lane { prefix: Some(prefix), ..lane }.fold_share();
+        return;
+    }
+    let (total, is_sound) = lane.fold_share();
     let total = if shares_blocks { lane.join(&total) } else { total };
     frame.b.when(lane.has_block & lane.number.equals(0) & is_sound, || lane.write(&total));
 }
@@ -33,6 +42,8 @@ struct Lane<'b> {
     /// If there is one, lanes take turns at the elements, so that their loads coalesce.
     /// If not, each takes a contiguous share, and has no total until it has an element.
     identity: Option<Vec<Val<'b>>>,
+    /// While it stores the results of a scan, the total of its row before its share, if any is before.
+    prefix: Option<Vec<Val<'b>>>,
     number: Val<'b>,
     lanes: Val<'b>,
     has_block: Val<'b>,
@@ -60,7 +71,7 @@ impl<'b> Lane<'b> {
         let identity = kernel.identity(b);
         let spacing = if identity.is_some() { len.like(1) } else { (len + lanes - 1) >> lane_bits };
         let number = frame.local_id() & (lanes - 1);
-        Self { frame, kernel, identity, number, lanes, has_block, unit, row, first_column, len, spacing }
+        Self { frame, kernel, identity, prefix: None, number, lanes, has_block, unit, row, first_column, len, spacing }
     }
 
     fn begin(&self) -> Val<'b> {
@@ -70,8 +81,7 @@ impl<'b> Lane<'b> {
     /// The total of the lane's own elements, and whether it may be combined further.
     fn fold_share(&self) -> (Vec<Val<'b>>, Val<'b>) {
         let (b, tiling) = (self.frame.b, &self.frame.schedule.tiling);
-        let total =
-            self.identity.clone().unwrap_or_else(|| self.total_types().map(|ty| b.int(ty, 0)).collect());
+        let total = self.prefix.clone().or(self.identity.clone()).unwrap_or_else(|| self.zeros());
         let mut state = [vec![self.begin(), b.bool(true)], total].concat();
         if tiling.is_unrolled {
             state = self.fold_steps(&state, tiling.repeats);
@@ -93,7 +103,11 @@ impl<'b> Lane<'b> {
             let elements: Vec<_> = offsets.map(|offset| (offset, self.element(offset))).collect();
             let mut carried = state[1..].to_vec();
             for (k, (offset, values)) in elements.into_iter().enumerate() {
-                let is_first = if k == 0 { offset.equals(self.begin()) } else { self.frame.b.bool(false) };
+                let is_first = match self.prefix {
+                    _ if k > 0 => self.frame.b.bool(false),
+                    Some(_) => offset.equals(0) & self.first_column.equals(0),
+                    None => offset.equals(self.begin()),
+                };
                 carried = self.take(offset, &values, is_first, &carried);
             }
             [vec![state[0] + stride * count], carried].concat()
@@ -120,7 +134,12 @@ impl<'b> Lane<'b> {
         let (b, position) = (self.frame.b, self.position(offset));
         let observed = self.frame.observe(values, position.cast(Type::U32) - self.frame.own(Own::Origin));
         let (stored, operands) = observed.split_at(self.kernel.stored);
-        stored.iter().enumerate().for_each(|(output, &value)| self.frame.store(output, position, value));
+        let store = |values: &[Val<'b>]| {
+            values.iter().enumerate().for_each(|(output, &value)| self.frame.store(output, position, value));
+        };
+        if !self.kernel.is_running() {
+            store(stored);
+        }
         let is_sound =
             if self.kernel.combiner_loops() { carried[0] & self.are_sound(values) } else { b.bool(true) };
         let combined = || {
@@ -128,7 +147,49 @@ impl<'b> Lane<'b> {
             [vec![self.are_sound(&total)], self.frame.observe(&total, self.key(offset.like(0)))].concat()
         };
         let combines = if self.identity.is_some() { b.bool(true) } else { is_sound & !is_first };
-        b.branch(combines, combined, || [&[is_sound], operands].concat())
+        let next = b.branch(combines, combined, || [&[is_sound], operands].concat());
+        if self.prefix.is_some() {
+            store(&next[1..]);
+        }
+        next
+    }
+
+    fn zeros(&self) -> Vec<Val<'b>> {
+        self.total_types().map(|ty| self.frame.b.int(ty, 0)).collect()
+    }
+
+    /// The total of the blocks before this one in its row, if there are any.
+    fn carry(&self) -> Vec<Val<'b>> {
+        let load = || self.element(self.len.like(0))[..self.kernel.stored].to_vec();
+        self.frame.b.branch(self.has_block & self.first_column.differs(0), load, || self.zeros())
+    }
+
+    /// The total of the carry and of the lanes before this one, by Hillis and Steele's scan.
+    fn prefix(&self, total: &[Val<'b>], carry: &[Val<'b>]) -> Vec<Val<'b>> {
+        let (b, local_id, size) = (self.frame.b, self.frame.local_id(), self.frame.schedule.workgroup_size());
+        let places: Vec<_> = self.total_types().map(|ty| (b.scratch(Memory::Shared, ty, size), ty)).collect();
+        let from_the_left = |total: &[Val<'b>], distance: Val<'b>| {
+            places.iter().zip(total).for_each(|(&(place, _), &value)| b.store(place, local_id, value));
+            b.op(Op::Barrier, Type::Bool, &[]);
+            let source = local_id - distance.min(self.number);
+            let left = Vec::from_iter(places.iter().map(|&(place, ty)| b.load(place, ty, source)));
+            b.op(Op::Barrier, Type::Bool, &[]);
+            left
+        };
+        let joined = |has_left: Val<'b>, left: &[Val<'b>], total: &[Val<'b>], height| {
+            let combined = || self.frame.observe(&self.kernel.combine(b, left, total), self.key(height));
+            b.branch(has_left & self.begin().lt(self.len), combined, || total.to_vec())
+        };
+        let step = |state: &[Val<'b>]| {
+            let (level, total) = (state[0], &state[1..]);
+            let distance = level.like(1) << (level & 31);
+            [vec![level + 1], joined(self.number.ge(distance), &from_the_left(total, distance), total, level + 2)].concat()
+        };
+        let (is_first, one) = (self.number.equals(0), local_id.like(1));
+        let total = joined(is_first & self.first_column.differs(0), carry, total, one);
+        let goes_on = |state: &[Val<'b>]| state[0].lt(self.frame.own(Own::LaneBits));
+        let inclusive = b.repeat(&[vec![local_id.like(0)], total].concat(), goes_on, step).split_off(1);
+        carry.iter().zip(from_the_left(&inclusive, one)).map(|(&carry, left)| is_first.select(carry, left)).collect()
     }
 
     /// A user's loop may never end on what a fault left behind. Other combiners do no harm there.

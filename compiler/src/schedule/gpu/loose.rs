@@ -29,20 +29,25 @@ pub struct Step {
 impl Schedule {
     /// The types of the temporary columns that loose steps need, each with an element for every position.
     pub fn operand_types(&self) -> impl Iterator<Item = Type> {
-        self.kernel.outputs().skip(self.kernel.stored)
+        self.kernel.outputs().skip(self.final_results())
+    }
+
+    /// How many results of the element go to their outputs as they are.
+    fn final_results(&self) -> usize {
+        if self.kernel.is_running() { 0 } else { self.kernel.stored }
     }
 
     /// Steps that do the same work with the narrowest units.
     pub fn loosened(&self) -> Vec<Step> {
         let kernel = &*self.variant.kernel;
         let inputs = 0..kernel.inputs.len();
-        let stored = inputs.end..inputs.end + kernel.stored;
+        let stored = inputs.end..inputs.end + self.final_results();
         let totals = stored.end..inputs.end + kernel.outputs().len();
         let operands = totals.end..totals.end + totals.len();
-        let map = Kernel { stored: kernel.outputs().len(), folds: Vec::new(), ..kernel.clone() };
+        let map = Kernel { stored: kernel.outputs().len(), folds: Vec::new(), scan: None, ..kernel.clone() };
         let mut steps = vec![self.step(map, inputs.clone().collect(), stored.chain(operands.clone()))];
         if !kernel.folds.is_empty() {
-            steps.push(self.step(kernel.partials(), inputs.chain(operands).collect(), totals));
+            steps.push(self.step(kernel.reloading(self.final_results()), inputs.chain(operands).collect(), totals));
         }
         steps
     }

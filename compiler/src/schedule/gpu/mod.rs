@@ -19,6 +19,7 @@ mod opaque;
 mod pieces;
 mod routine;
 mod tiling;
+mod transpose;
 
 pub use bindings::{Binding, Part};
 pub use dispatch::{Dispatch, Launch};
@@ -75,7 +76,9 @@ impl Schedule {
     pub fn lower(&self, layout: &Layout) -> Result<Func> {
         let b = Builder::new(Stage::Scheduled);
         let frame = Frame { b: &b, schedule: self };
-        if self.kernel.folds.is_empty() {
+        if let Some(side) = self.tiling.side {
+            transpose::build(frame, side)
+        } else if self.kernel.folds.is_empty() {
             map::build(frame)
         } else {
             fold::build(frame)

@@ -23,6 +23,8 @@ pub(super) struct Tiling {
     pub repeats: u32,
     /// Whether the body is small enough to be copied for each of those elements.
     pub is_unrolled: bool,
+    /// In a map that transposes, the side of a workgroup's square tile.
+    pub side: Option<u32>,
     pub block_len: u64,
     /// The elements of a full block that one invocation folds.
     depth: u64,
@@ -35,11 +37,13 @@ impl Tiling {
         let is_map = kernel.folds.is_empty();
         let run = if is_map { kernel.outputs().map(per_word).max().unwrap_or(1) } else { 1 };
         let copies = if has_loop(kernel) { 1 } else { copies(kernel) };
-        let repeats = (copies / run).clamp(1, LOADS_IN_FLIGHT);
+        let side = (run == 1 && kernel.is_worth_tiling()).then(|| side(kernel, gpu)).flatten();
+        let repeats = side.map_or((copies / run).clamp(1, LOADS_IN_FLIGHT), |side| side * side / gpu.workgroup_size);
         Self {
             workgroup_size: workgroup_size(kernel, gpu),
             run,
             repeats,
+            side,
             is_unrolled: (2..=copies).contains(&(run * repeats)),
             block_len,
             depth: depth(kernel),
@@ -74,7 +78,17 @@ pub fn block_len(kernel: &Kernel, target: &Target) -> u64 {
     // One binding can then hold a block of all the columns together, so any number can be packed.
     let columns = kernel.inputs.iter().copied().chain(kernel.outputs());
     let position_bytes: u64 = columns.map(|ty| u64::from(ty.bytes())).sum();
-    wanted.min(floor_power(gpu.binding_bytes / position_bytes.max(1))).max(2)
+    let fitting = floor_power(gpu.binding_bytes / position_bytes.max(1));
+    // In loose steps, a scan loads its carries and its operands from columns of their own.
+    let most = kernel.scan.map_or(fitting, |scan| scan.block_len.min(fitting >> u32::from(scan.is_running)));
+    wanted.min(most).max(2)
+}
+
+/// The side of the largest tile that suits a workgroup and its shared memory.
+fn side(kernel: &Kernel, gpu: &Gpu) -> Option<u32> {
+    let most = floor_power((gpu.workgroup_size * LOADS_IN_FLIGHT).isqrt().into()) as u32;
+    let fits = |side: &u32| side * side >= gpu.workgroup_size && side * (side + 1) * kernel.stored_bytes() <= gpu.shared_bytes;
+    [most, most / 2].into_iter().find(fits)
 }
 
 /// Whether a function of the kernel holds a loop, before any operation is expanded into one.
@@ -82,9 +96,10 @@ pub(super) fn has_loop(kernel: &Kernel) -> bool {
     kernel.funcs().any(|func| func.body.has_loop())
 }
 
-/// Elements that loop outweigh the tree, and may share a driver's budget of iterations.
+/// Elements that loop outweigh the tree, and may share a driver's budget of iterations. The
+/// invocations of a scan take contiguous shares, whose loads coalesce only if those are short.
 fn depth(kernel: &Kernel) -> u64 {
-    if has_loop(kernel) { 4 } else { 32 }
+    if has_loop(kernel) || kernel.scan.is_some() { 4 } else { 32 }
 }
 
 /// As many invocations as can each put a total in shared memory.

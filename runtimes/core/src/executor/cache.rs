@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use accfuse_compiler::Result;
 use accfuse_compiler::kernel::Variant;
+use accfuse_compiler::q15::Pass;
 use accfuse_compiler::transform::Request;
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -23,6 +24,7 @@ pub(super) struct Cache<D: Device> {
     capacity: usize,
     entries: Mutex<Entries<D::Code>>,
     transforms: Mutex<LruCache<Request, Arc<Prepared<D>>, FxBuildHasher>>,
+    passes: Mutex<LruCache<Pass, Arc<D::Routine>, FxBuildHasher>>,
 }
 
 struct Entries<Code> {
@@ -41,8 +43,8 @@ impl<D: Device> Cache<D> {
         // A transform has as much code as a dozen kernels.
         let transforms =
             LruCache::with_hasher(NonZeroUsize::MIN.saturating_add(capacity / 12), FxBuildHasher);
-        Self {
-            capacity,
+        let passes = LruCache::with_hasher(NonZeroUsize::MIN.saturating_add(capacity / 4), FxBuildHasher).into();
+        Self { capacity, passes,
             entries: Mutex::new(Entries { codes, operations: 0 }),
             transforms: transforms.into(),
         }
@@ -61,6 +63,16 @@ impl<D: Device> Cache<D> {
             bytes -= transforms.pop_lru().map_or(0, |(_, oldest)| oldest.table.size());
         }
         Ok(prepared)
+    }
+
+    /// The code of a fixed-point pass.
+    pub fn pass(&self, device: &D, pass: Pass) -> Result<Arc<D::Routine>> {
+        if let Some(code) = self.passes.lock().get(&pass) {
+            return Ok(code.clone());
+        }
+        let code = Arc::new(device.compile_routine(pass.routine(device.target()))?);
+        self.passes.lock().put(pass, code.clone());
+        Ok(code)
     }
 
     /// The code of a variant. It is compiled unlocked, so that other threads' calls go on.

@@ -27,7 +27,8 @@ pub(super) struct Launcher<D: Device> {
     partials: Option<Stage<D>>,
 }
 
-struct Stage<D: Device> {
+/// One kernel.
+pub(super) struct Stage<D: Device> {
     kernel: Arc<Kernel>,
     indices: Indices,
     block_len: u64,
@@ -52,20 +53,14 @@ impl<D: Device> Launcher<D> {
         Ok(Self { whole: Stage::new(executor, kernel.clone())?, partials: partials.transpose()? })
     }
 
-    /// The variant that a usual call runs.
-    pub fn variant(&self) -> Variant {
-        let (kernel, assumptions) = (self.whole.kernel.clone(), self.whole.expected.0.clone());
-        Variant { kernel, assumptions, reporting: Reporting::Fast }
+    /// The variant that a usual call runs, and its code.
+    pub fn main(&self) -> (Variant, &D::Code) {
+        self.whole.usual()
     }
 
     /// What holds for a launch with these arguments.
     pub fn prove(&self, arguments: &[u64]) -> Assumptions {
         self.whole.indices.prove(arguments)
-    }
-
-    /// Its code.
-    pub fn code(&self) -> &D::Code {
-        &self.whole.expected.1
     }
 
     #[inline]
@@ -86,7 +81,7 @@ impl<D: Device> Launcher<D> {
 }
 
 impl<D: Device> Stage<D> {
-    fn new(executor: &Executor<D>, kernel: Arc<Kernel>) -> Result<Self> {
+    pub fn new(executor: &Executor<D>, kernel: Arc<Kernel>) -> Result<Self> {
         let indices = Indices::of(&kernel);
         let assumptions = indices.expected();
         let code = compile(executor, &kernel, &assumptions, Reporting::Fast)?;
@@ -94,19 +89,26 @@ impl<D: Device> Stage<D> {
         Ok(Self { kernel, indices, block_len, expected: (assumptions, code), unexpected: Mutex::new(None) })
     }
 
-    fn blocks(&self, arguments: &[u64]) -> u64 {
+    pub fn usual(&self) -> (Variant, &D::Code) {
+        let (assumptions, code) = &self.expected;
+        (Variant { kernel: self.kernel.clone(), assumptions: assumptions.clone(), reporting: Reporting::Fast }, code)
+    }
+
+    pub fn blocks(&self, arguments: &[u64]) -> u64 {
         arguments[Kernel::COLUMNS].div_ceil(self.block_len).max(1)
     }
 
     #[inline]
-    fn run(&self, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {
+    pub fn run(&self, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {
         let Context { executor, plan, launch } = *context;
         let (device, kernel, rows) = (&executor.device, &*self.kernel, arguments[Kernel::ROWS]);
         let positions = rows * arguments[Kernel::COLUMNS];
         let totals = if kernel.folds.is_empty() { 0 } else { rows * self.blocks(arguments) };
 
         let mut outputs = SmallVec::<[D::Buffer; 4]>::new();
-        for (k, &buffer) in launch.outputs[launch.kernel.stored - kernel.stored..].iter().enumerate() {
+        // A scan has a total for each of its results.
+        let buffers = launch.outputs[launch.kernel.stored.saturating_sub(kernel.stored)..].iter().cycle();
+        for (k, &buffer) in buffers.take(kernel.outputs().len()).enumerate() {
             let ((ty, location), count) =
                 (plan.buffers[buffer], if k < kernel.stored { positions } else { totals });
             let buffer = byte_count(ty, count).and_then(|_| device.allocate(ty, count));

@@ -2,18 +2,22 @@
 
 mod cache;
 mod launch;
+mod q15;
+mod scan;
 mod transform;
 mod walk;
 
 use std::sync::Arc;
 
 use accfuse_compiler::graph::Graph;
-use accfuse_compiler::plan::Plan;
-use accfuse_compiler::{Error, Result};
+use accfuse_compiler::plan::{Launch, Plan, Usage};
+use accfuse_compiler::Result;
 
 use crate::{Call, Counters, Device, Executable, Outputs, Runtime};
 use cache::Cache;
 use launch::Launcher;
+use q15::Radix4;
+use scan::Scanner;
 use transform::Transformer;
 
 /// A backend that runs plans on a device.
@@ -40,17 +44,11 @@ impl<D: Device> Runtime for Executor<D> {
 
     fn prepare(self: Arc<Self>, graph: Graph) -> Result<Box<dyn Executable>> {
         let plan = accfuse_compiler::plan(graph, self.device.target())?;
-        let launchers = plan.launches.iter().map(|launch| {
-            let blamed = plan.buffers[launch.outputs[0]].1;
-            let transformer = launch
-                .transformed
-                .as_ref()
-                .map(|transformed| Transformer::new(&self, transformed, &launch.kernel));
-            let both = || Ok((Launcher::new(&self, &launch.kernel)?, transformer.transpose()?));
-            both().map_err(|error: Error| error.at(blamed))
-        });
-        let launchers = launchers.collect::<Result<_>>()?;
-        Ok(Box::new(Program { executor: self, plan: Arc::new(plan), launchers }))
+        let runner = |launch: &Launch| {
+            Runner::new(&self, launch).map_err(|error| error.at(plan.buffers[launch.outputs[0]].1))
+        };
+        let runners = plan.launches.iter().map(runner).collect::<Result<_>>()?;
+        Ok(Box::new(Program { executor: self, plan: Arc::new(plan), runners }))
     }
 }
 
@@ -58,7 +56,29 @@ struct Program<D: Device> {
     executor: Arc<Executor<D>>,
     plan: Arc<Plan>,
     /// One for each launch of the plan.
-    launchers: Vec<(Launcher<D>, Option<Transformer<D>>)>,
+    runners: Vec<Runner<D>>,
+}
+
+/// A launch that is ready to run.
+enum Runner<D: Device> {
+    Kernel(Launcher<D>),
+    /// A transform and its sink.
+    Transform(Box<Transformer<D>>, Launcher<D>),
+    Scan(Box<Scanner<D>>),
+    Radix4(Radix4<D>),
+}
+
+impl<D: Device> Runner<D> {
+    fn new(executor: &Executor<D>, Launch { kernel, transformed, usage, .. }: &Launch) -> Result<Self> {
+        Ok(match (*usage, transformed) {
+            (Usage::Plain, None) => Self::Kernel(Launcher::new(executor, kernel)?),
+            (Usage::Plain, Some(transformed)) => {
+                Self::Transform(Transformer::new(executor, transformed, kernel)?.into(), Launcher::new(executor, kernel)?)
+            }
+            (Usage::Scan, _) => Self::Scan(Scanner::new(executor, kernel)?.into()),
+            (Usage::Radix4(twiddles), _) => Self::Radix4(Radix4::new(executor, kernel, twiddles)?),
+        })
+    }
 }
 
 impl<D: Device> Executable for Program<D> {
@@ -72,22 +92,26 @@ impl<D: Device> Executable for Program<D> {
 
     fn emitters(&self) -> Vec<String> {
         let device = &self.executor.device;
-        let describe = |(launcher, transformer): &(Launcher<D>, Option<Transformer<D>>)| match transformer {
-            Some(transformer) => transformer.describe(),
-            None => device.describe(launcher.code()),
+        let describe = |runner: &Runner<D>| match runner {
+            Runner::Kernel(launcher) => device.describe(launcher.main().1),
+            Runner::Transform(transformer, _) => transformer.describe(),
+            Runner::Scan(scanner) => device.describe(scanner.main().1),
+            Runner::Radix4(_) => "compiled for each number of samples at its first call".into(),
         };
-        self.launchers.iter().map(describe).collect()
+        self.runners.iter().map(describe).collect()
     }
 
     fn assembly(&self) -> Result<String> {
         let (device, emitters) = (&self.executor.device, self.emitters());
         let listing = |k: usize| {
-            let code = match &self.launchers[k] {
-                (_, Some(transformer)) => transformer.assembly(device)?,
-                (launcher, None) => device.assembly(&launcher.variant())?,
+            let code = match &self.runners[k] {
+                Runner::Kernel(launcher) => device.assembly(&launcher.main().0)?,
+                Runner::Transform(transformer, _) => transformer.assembly(device)?,
+                Runner::Scan(scanner) => device.assembly(&scanner.main().0)?,
+                Runner::Radix4(passes) => passes.assembly(device)?,
             };
             Ok(format!("// kernel {k} ({})\n{code}", emitters[k]))
         };
-        Ok((0..self.launchers.len()).map(listing).collect::<Result<Vec<_>>>()?.join("\n"))
+        Ok((0..self.runners.len()).map(listing).collect::<Result<Vec<_>>>()?.join("\n"))
     }
 }

@@ -9,7 +9,7 @@ use accfuse_compiler::plan::{Register, Source, Step};
 use accfuse_compiler::{Error, Result};
 use smallvec::{SmallVec, smallvec};
 
-use super::Program;
+use super::{Program, Runner};
 use super::launch::Context;
 use crate::{Call, Column, Device, Input, Outputs};
 
@@ -110,7 +110,7 @@ impl<D: Device> Walk<'_, '_, D> {
 
     #[inline]
     fn launch(&mut self, k: usize) -> Result<()> {
-        let Program { executor, plan, launchers } = self.program;
+        let Program { executor, plan, runners } = self.program;
         let launch = &plan.launches[k];
         for &source in launch.parts().flat_map(|part| &part.inputs) {
             if let Source::Input(index) = source
@@ -130,8 +130,12 @@ impl<D: Device> Walk<'_, '_, D> {
         };
         let (context, arguments) =
             (Context { executor, plan, launch }, &mut self.values::<12>(&launch.arguments));
-        let outputs = match (&launchers[k], &launch.transformed) {
-            ((sink, Some(transformer)), Some(transformed)) => {
+        let outputs = match &runners[k] {
+            Runner::Kernel(launcher) => launcher.run(&context, arguments, &inputs(&launch.inputs))?,
+            Runner::Scan(scanner) => scanner.run(&context, arguments, &inputs(&launch.inputs))?,
+            Runner::Radix4(passes) => passes.run(&context, arguments, &inputs(&launch.inputs))?,
+            Runner::Transform(transformer, sink) => {
+                let transformed = launch.transformed.as_ref().expect("it has a transform");
                 let input = |&source| match given_up.take_if(|_| Some(source) == spent) {
                     Some(column) => Input::Shared(Cow::Owned(column)),
                     None => self.input(source),
@@ -142,7 +146,6 @@ impl<D: Device> Walk<'_, '_, D> {
                 );
                 transformer.run(&context, sink, [before, (arguments, inputs(&launch.inputs[1..]))])?
             }
-            ((launcher, _), _) => launcher.run(&context, arguments, &inputs(&launch.inputs))?,
         };
         for (&buffer, column) in launch.outputs.iter().zip(outputs) {
             self.buffers[buffer] = Some(column);

@@ -1,7 +1,7 @@
 //! Numbers in vector registers: those with several lanes, and all floats.
 
 use accfuse_compiler::Result;
-use accfuse_compiler::ir::{Inst, Op, Type, Value};
+use accfuse_compiler::ir::{Inst, Op, PairOp, Type, Value};
 use iced_x86::Mnemonic::{self, *};
 use smallvec::{SmallVec, smallvec};
 
@@ -29,6 +29,11 @@ pub fn plain(op: Op, ty: Type, has_avx512: bool) -> Option<Mnemonic> {
         (Op::Sub, _) => int([Vpsubb, Vpsubw, Vpsubd, Vpsubq]),
         (Op::Mul, _) => int([INVALID, Vpmullw, Vpmulld, Vpmullq]),
         (Op::MulWords, _) => Vpmuludq,
+        (Op::Pairs(PairOp::Add), _) => Vpaddw,
+        (Op::Pairs(PairOp::Sub), _) => Vpsubw,
+        (Op::Pairs(PairOp::Mul), _) => Vpmullw,
+        (Op::Pairs(PairOp::MulRounded), _) => Vpmulhrsw,
+        (Op::Pairs(PairOp::Dot), _) => Vpmaddwd,
         (Op::Abs, _) if ty.is_signed() => int([Vpabsb, Vpabsw, Vpabsd, Vpabsq]),
         (Op::Min, _) if ty.is_signed() => int([Vpminsb, Vpminsw, Vpminsd, Vpminsq]),
         (Op::Max, _) if ty.is_signed() => int([Vpmaxsb, Vpmaxsw, Vpmaxsd, Vpmaxsq]),

@@ -1,0 +1,51 @@
+//! Finds the kernels that transpose, which are better run in tiles than row by row.
+
+use cranelift_entity::SecondaryMap;
+
+use super::Kernel;
+use crate::ir::{Op, Value};
+
+/// The most bytes of results for each position that a tile holds.
+const MOST_TILED_BYTES: u32 = 32;
+
+/// How far an index usually moves when a coordinate grows by one.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Stride {
+    #[default]
+    Zero,
+    Near,
+    Far,
+}
+
+impl Kernel {
+    /// Whether it is a plain map that loads what lies side by side in memory for successive rows,
+    /// and not for successive columns. Its proved checks must be gone: a tile keeps no order among faults.
+    pub fn is_worth_tiling(&self) -> bool {
+        let (func, mut strides) = (&self.element, SecondaryMap::<Value, [Stride; 2]>::new());
+        let mut transposes = false;
+        for (value, inst) in &func.insts {
+            let along = |axis: usize| {
+                let greatest = inst.args.iter().map(|&arg| strides[arg][axis]).max().unwrap_or_default();
+                match inst.op {
+                    Op::Row => [Stride::Near, Stride::Zero][axis],
+                    Op::Column => [Stride::Zero, Stride::Near][axis],
+                    Op::Position => [Stride::Far, Stride::Near][axis],
+                    Op::Param => Stride::Far,
+                    Op::Div if greatest == Stride::Near => Stride::Zero,
+                    Op::Add | Op::Sub | Op::Rem | Op::Min | Op::Max | Op::AtMost(_) | Op::Cast => greatest,
+                    _ if greatest == Stride::Zero => greatest,
+                    _ => Stride::Far,
+                }
+            };
+            transposes |= matches!(inst.op, Op::Load(_)) && strides[inst.args[0]] == [Stride::Near, Stride::Far];
+            strides[value] = [along(0), along(1)];
+        }
+        let is_plain = self.folds.is_empty() && !func.body.has_loop() && !func.any(|inst| inst.op.can_fault());
+        transposes && is_plain && self.stored_bytes() <= MOST_TILED_BYTES
+    }
+
+    /// The bytes that it stores for each position.
+    pub fn stored_bytes(&self) -> u32 {
+        self.outputs().take(self.stored).map(|ty| ty.bytes()).sum()
+    }
+}

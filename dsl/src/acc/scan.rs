@@ -1,0 +1,89 @@
+//! Scans along the last axis, and the batch inversion that is made of two.
+
+use super::lazy::Operation;
+use super::trace_fn;
+use crate::{Acc, Axis, Elem, Field, IntoExp, constant, tabulate};
+
+impl<T: Elem, D: Axis> Acc<T, D> {
+    /// The total of each row up to each of its elements: `[a, f(a, b), f(f(a, b), c)]`.
+    ///
+    /// `f` must be associative, and need not commute. Floats are combined in blocks; a backend gives
+    /// the same bits on every run and for any number of threads.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let x = Array::from(vec![3, 1, 4, 0]).acc();
+    /// assert_eq!(Backend::auto()?.run(x.scanl1(|a, b| a.min(b)))?.to_vec()?, [3, 1, 1, 0]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn scanl1(&self, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
+        let combine = trace_fn::<(T, T), _, _>(0, |(a, b)| f(a, b));
+        self.derive("scan", combine.map_or_else(Operation::Invalid, Operation::Scan))
+    }
+
+    /// [`scanl1`](Self::scanl1) with `seed` in front of each row, which so grows by one element.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let sizes = Array::from(vec![2, 0, 5]).acc();
+    /// assert_eq!(Backend::auto()?.run(sizes.scanl(0, |a, b| a + b))?.to_vec()?, [0, 2, 2, 7]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn scanl(&self, seed: impl IntoExp<T>, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
+        let len = self.row_len();
+        let seeded = self.remake_rows("scan", &len + 1, |j, row| j.eq(0).choose(seed.into_exp(), row(j.max(1) - 1)));
+        seeded.scanl1(f)
+    }
+
+    /// The total of each row from each of its elements on: `[f(a, f(b, c)), f(b, c), c]`.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// assert_eq!(Backend::auto()?.run(sequence::<i32>(4).scanr1(|a, b| a + b))?.to_vec()?, [6, 6, 5, 3]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn scanr1(&self, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
+        self.reverse().scanl1(|later, earlier| f(earlier, later)).reverse()
+    }
+
+    /// [`scanr1`](Self::scanr1) with `seed` behind each row, which so grows by one element.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// assert_eq!(Backend::auto()?.run(sequence::<i32>(3).scanr(10, |a, b| a + b))?.to_vec()?, [13, 13, 12, 10]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn scanr(&self, seed: impl IntoExp<T>, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
+        self.reverse().scanl(seed, |later, earlier| f(earlier, later)).reverse()
+    }
+}
+
+impl<F: Field, D: Axis> Acc<F, D> {
+    /// The [inverse](crate::Exp::inv) of each element, for a few products each and one inversion in
+    /// all. Zeros stay zero.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let x = sequence::<u64>(4).map(|k| k.cast::<Goldilocks>());
+    /// let products = Backend::auto()?.run(x.batch_inv() * &x)?;
+    /// assert_eq!(products.to_vec()?, [0, 1, 1, 1].map(Goldilocks::new));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn batch_inv(&self) -> Self {
+        let (elements, len) = (self.flatten(), self.len());
+        let factors = elements.map(|x| x.eq(F::ZERO).select::<F>(constant(F::ONE), x));
+        let before = factors.scanl(constant(F::ONE), |a, b| a * b);
+        // The inverse of the whole product, times all the factors but one, is the inverse of that one.
+        let whole = tabulate((), |()| before.at(&len).inv());
+        let after = factors.reverse().scanl(&whole, |a, b| a * b);
+        let inverses = elements.map_by_column(|x, j| {
+            x.eq(F::ZERO).select::<F>(x, before.at(j) * after.at(len.get() - 1 - j))
+        });
+        inverses.named("batch_inv").reshape_like(self)
+    }
+}

@@ -1,0 +1,91 @@
+//! Runs the radix-4 passes of `bfly4` and `fft_q15` on what a kernel computes.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use accfuse_compiler::Result;
+use accfuse_compiler::ir::Type;
+use accfuse_compiler::kernel::Kernel;
+use accfuse_compiler::q15::{self, Pass};
+use parking_lot::Mutex;
+
+use super::Executor;
+use super::launch::{Columns, Context, Launcher};
+use crate::{Column, Device, Input, Run};
+
+pub(super) struct Radix4<D: Device> {
+    /// None if the elements are the first input as it is.
+    source: Option<Launcher<D>>,
+    /// The input that is the table of `bfly4`.
+    twiddles: Option<usize>,
+    /// The table of `fft_q15`, and the length of row that it is for.
+    table: Mutex<Option<(u64, Arc<Column>)>>,
+    /// The last pass that ran, which spares a call the backend's cache.
+    latest: Mutex<Option<(Pass, Arc<D::Routine>)>>,
+}
+
+impl<D: Device> Radix4<D> {
+    pub fn new(executor: &Executor<D>, kernel: &Arc<Kernel>, twiddles: Option<usize>) -> Result<Self> {
+        let source = (!kernel.gives_first_input()).then(|| Launcher::new(executor, kernel)).transpose()?;
+        Ok(Self { source, twiddles, table: Mutex::new(None), latest: Mutex::new(None) })
+    }
+
+    /// The code of the last pass that ran.
+    pub fn assembly(&self, device: &D) -> Result<String> {
+        let pass = self.latest.lock().as_ref().map(|latest| latest.0);
+        pass.map_or(Ok(String::new()), |pass| device.routine_assembly(pass.routine(device.target())))
+    }
+
+    pub fn run(&self, context: &Context<D>, arguments: &mut [u64], inputs: &[Input]) -> Result<Columns> {
+        let (executor, len) = (context.executor, arguments[Kernel::COLUMNS]);
+        let (device, count) = (&executor.device, len * arguments[Kernel::ROWS]);
+        let mut values = match &self.source {
+            Some(source) => Input::Shared(Cow::Owned(source.run(context, arguments, inputs)?.remove(0))),
+            None => inputs[0].reborrow(),
+        };
+        if let Some(twiddles) = self.twiddles {
+            let sizes: [u64; 3] = *arguments.last_chunk().expect("its last arguments are its sizes");
+            let pass = (Pass::checked(len, sizes)?, sizes[1]);
+            return Ok([self.apply(executor, pass, count, [values, inputs[twiddles].reborrow()])?].into_iter().collect());
+        }
+        for pass in Pass::of_transform(len)?.filter(|_| count > 0) {
+            let table = Input::Shared(Cow::Owned(self.table(device, len)?));
+            values = Input::Shared(Cow::Owned(self.apply(executor, pass, count, [values, table])?));
+        }
+        let result = match values {
+            Input::Shared(column) => column.into_owned(),
+            Input::Borrowed(bytes) => Column::on_host(device.host().copy(bytes)?),
+        };
+        Ok([result].into_iter().collect())
+    }
+
+    fn table(&self, device: &D, len: u64) -> Result<Arc<Column>> {
+        if let Some((_, table)) = self.table.lock().as_ref().filter(|table| table.0 == len) {
+            return Ok(table.clone());
+        }
+        let mut table = device.host().allocate(3 * len as usize)?;
+        for (bytes, twiddle) in table.bytes_mut().chunks_mut(4).zip(q15::table(len)) {
+            bytes.copy_from_slice(bytemuck::bytes_of(&twiddle));
+        }
+        Ok(self.table.lock().insert((len, Column::on_host(table))).1.clone())
+    }
+
+    fn apply(&self, executor: &Executor<D>, (pass, stride): (Pass, u64), count: u64, inputs: [Input; 2]) -> Result<Arc<Column>> {
+        let device = &executor.device;
+        let mut outputs = [device.allocate(Type::U32, count)?];
+        if count > 0 {
+            let arguments = &pass.arguments(count, stride, device.target())?;
+            let latest = self.latest.lock().clone().filter(|latest| latest.0 == pass);
+            let code = match latest {
+                Some((_, code)) => code,
+                None => {
+                    let code = executor.cache.pass(device, pass)?;
+                    self.latest.lock().insert((pass, code)).1.clone()
+                }
+            };
+            device.run_routine(&code, Run { arguments, inputs: &inputs, outputs: &mut outputs, overwritten: None, between: None })?;
+        }
+        let [output] = outputs;
+        Ok(device.seal(output))
+    }
+}

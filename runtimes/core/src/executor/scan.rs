@@ -1,0 +1,76 @@
+//! Runs a scan: see [`accfuse_compiler::kernel::Scan`].
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use accfuse_compiler::Result;
+use accfuse_compiler::kernel::{Kernel, Variant};
+use smallvec::SmallVec;
+
+use super::Executor;
+use super::launch::{Columns, Context, Stage};
+use crate::{Device, Input};
+
+/// Longer than the block of any device.
+const UNLIMITED_BLOCK: u64 = 1 << 30;
+
+/// A scan that is ready to run.
+pub(super) struct Scanner<D: Device> {
+    elements: Level<D>,
+    totals: Level<D>,
+}
+
+/// The two kernels that scan one kind of element.
+struct Level<D: Device> {
+    totalling: Stage<D>,
+    running: Stage<D>,
+}
+
+impl<D: Device> Level<D> {
+    fn new(executor: &Executor<D>, fold: &Kernel) -> Result<Self> {
+        let block_len = executor.device.block_len(&fold.running(UNLIMITED_BLOCK));
+        let stage = |kernel| Stage::new(executor, Arc::new(kernel));
+        Ok(Self { totalling: stage(fold.totalling(block_len))?, running: stage(fold.running(block_len))? })
+    }
+}
+
+impl<D: Device> Scanner<D> {
+    pub fn new(executor: &Executor<D>, fold: &Kernel) -> Result<Self> {
+        // The totals follow the inputs that the combiner may read.
+        Ok(Self { elements: Level::new(executor, fold)?, totals: Level::new(executor, &fold.partials())? })
+    }
+
+    /// The variant that stores the results of a usual call, and its code.
+    pub fn main(&self) -> (Variant, &D::Code) {
+        self.elements.running.usual()
+    }
+
+    pub fn run(&self, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {
+        self.run_level(&self.elements, context, arguments, inputs)
+    }
+
+    /// It recurses once for each power of the length of a block.
+    fn run_level(&self, level: &Level<D>, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {
+        let (device, kernel) = (&context.executor.device, &context.launch.kernel);
+        let empties = || kernel.outputs().map(|ty| Ok(device.seal(device.allocate(ty, 0)?))).collect::<Result<Columns>>();
+        if arguments[Kernel::COLUMNS] == 0 || arguments[Kernel::ROWS] == 0 {
+            return empties();
+        }
+        let blocks = level.running.blocks(arguments);
+        let carries = if blocks == 1 {
+            empties()?
+        } else {
+            let totals = level.totalling.run(context, arguments, inputs)?;
+            let mut arguments = SmallVec::<[u64; 12]>::from_slice(arguments);
+            arguments[Kernel::COLUMNS] = blocks;
+            self.run_level(&self.totals, context, &arguments, &followed_by(&inputs[..kernel.inputs.len()], totals))?
+        };
+        let mut outputs = level.running.run(context, arguments, &followed_by(inputs, carries))?;
+        outputs.truncate(kernel.outputs().len());
+        Ok(outputs)
+    }
+}
+
+fn followed_by<'i>(inputs: &'i [Input], columns: Columns) -> SmallVec<[Input<'i>; 6]> {
+    inputs.iter().map(Input::reborrow).chain(columns.into_iter().map(|column| Input::Shared(Cow::Owned(column)))).collect()
+}
