@@ -50,7 +50,7 @@ fn seeds_and_directions(t: &Subject) {
 }
 
 fn narrow_and_wide_elements(t: &Subject) {
-    let (bytes, wide) = (noise::<u8>(2051, 4), noise::<u128>(2051, 5));
+    let (bytes, wide) = (noise::<u8>(2051, 4), Vec::from_iter(noise::<u64>(2051, 5).into_iter().map(|x| u128::from(x).pow(2))));
     let x = Array::from(bytes.clone()).acc();
     t.check(x.scanl1(|a, b| a + b), running(bytes.clone(), u8::wrapping_add));
     t.check(x.map(|x| x.gt(99)).scanl1(|a, b| a ^ b), running(bytes.iter().map(|&x| x > 99), |a, b| a ^ b));

@@ -202,7 +202,7 @@ impl Node {
         match self {
             Node::Map { input, .. }
             | Node::Fold { input, .. }
-            | Node::Transform(input, _)
+            | Node::Scan(input, _) | Node::Radix4(input, _) | Node::Transform(input, _)
             | Node::Compute(input) => Some(input),
             _ => None,
         }
