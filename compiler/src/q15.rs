@@ -55,7 +55,10 @@ impl Pass {
             return Err(Error::new(ErrorKind::InvalidSize, message));
         }
         Ok((0..len.max(1).ilog2() / 2).map(move |k| {
-            (Self { samples: 1 << (2 * k), reordered_len: (k == 0 && len > 4).then_some(len) }, len >> (2 * k + 2))
+            (
+                Self { samples: 1 << (2 * k), reordered_len: (k == 0 && len > 4).then_some(len) },
+                len >> (2 * k + 2),
+            )
         }))
     }
 
@@ -94,31 +97,45 @@ impl Pass {
 
     fn by_invocation<'b>(self, team: Team<'b>, unit: Val<'b>, size: u64) {
         let left = team.argument(Self::BLOCKS) * self.samples - unit * size;
-        team.each_within(1, size, |_| left, |_, lane| {
-            let number = unit * size + lane;
-            let (block, place) = (number / self.samples, number % self.samples);
-            self.run(block, place, [1, 2, 3].map(|q| Twiddle::of(twiddle(team, place * q))));
-        });
+        team.each_within(
+            1,
+            size,
+            |_| left,
+            |_, lane| {
+                let number = unit * size + lane;
+                let (block, place) = (number / self.samples, number % self.samples);
+                self.run(block, place, [1, 2, 3].map(|q| Twiddle::of(twiddle(team, place * q))));
+            },
+        );
     }
 
     /// A block is a record, whose fields are sorted out in registers.
     fn across_blocks<'b>(self, team: Team<'b>, unit: Val<'b>) {
         let (b, samples, first) = (team.b, self.samples, unit * self.unit_blocks());
         let field = |memory, k: u64| Access { memory, stride: 16 * samples as u16, offset: 4 * k as u16 };
-        team.each_within(1, self.unit_blocks(), |_| team.argument(Self::BLOCKS) - first, |_, lane| {
-            let block = first + lane;
-            let term = |place: u64, q: u64| match self.reordered_len {
-                Some(_) => self.load(block, team.index(place), q),
-                None => b.load(field(Memory::Input(0), place + q * samples), Type::U32, block),
-            };
-            let results = Vec::from_iter((0..samples).map(|place| {
-                let twiddles = [1, 2, 3].map(|q| Twiddle::of(twiddle(team, team.index(place * q))));
-                butterfly([0, 1, 2, 3].map(|q| term(place, q)), twiddles)
-            }));
-            for k in 0..4 * samples {
-                b.store(field(Memory::Output(0), k), block, results[(k % samples) as usize][(k / samples) as usize]);
-            }
-        });
+        team.each_within(
+            1,
+            self.unit_blocks(),
+            |_| team.argument(Self::BLOCKS) - first,
+            |_, lane| {
+                let block = first + lane;
+                let term = |place: u64, q: u64| match self.reordered_len {
+                    Some(_) => self.load(block, team.index(place), q),
+                    None => b.load(field(Memory::Input(0), place + q * samples), Type::U32, block),
+                };
+                let results = Vec::from_iter((0..samples).map(|place| {
+                    let twiddles = [1, 2, 3].map(|q| Twiddle::of(twiddle(team, team.index(place * q))));
+                    butterfly([0, 1, 2, 3].map(|q| term(place, q)), twiddles)
+                }));
+                for k in 0..4 * samples {
+                    b.store(
+                        field(Memory::Output(0), k),
+                        block,
+                        results[(k % samples) as usize][(k / samples) as usize],
+                    );
+                }
+            },
+        );
     }
 
     /// The twiddles of some places are laid side by side once, for many blocks.
@@ -126,19 +143,29 @@ impl Pass {
         let (b, places) = (team.b, self.places());
         let parts = self.samples.div_ceil(places);
         let (first_block, first_place) = (unit / parts * self.unit_blocks(), unit % parts * places);
-        let present = |_| team.index(self.samples) - if self.samples.is_multiple_of(places) { team.index(0) } else { first_place };
+        let present = |_| {
+            team.index(self.samples)
+                - if self.samples.is_multiple_of(places) { team.index(0) } else { first_place }
+        };
         let scratch = team.scratch(Type::U32, 6 * places);
         team.each_within(3, places, present, |k, lane| {
             let Twiddle { straight, crossed } = Twiddle::of(twiddle(team, (first_place + lane) * (k + 1)));
             b.store(scratch, k * (2 * places) + lane, straight);
             b.store(scratch, k * (2 * places) + lane + places, crossed);
         });
-        team.in_turn(first_block..team.argument(Self::BLOCKS).min(first_block + self.unit_blocks()), |block| {
-            team.each_within(1, places, present, |_, lane| {
-                let load = |row: u64| b.load(scratch, Type::U32, lane + row * places);
-                self.run(block, first_place + lane, [0, 2, 4].map(|row| Twiddle { straight: load(row), crossed: load(row + 1) }));
-            });
-        });
+        team.in_turn(
+            first_block..team.argument(Self::BLOCKS).min(first_block + self.unit_blocks()),
+            |block| {
+                team.each_within(1, places, present, |_, lane| {
+                    let load = |row: u64| b.load(scratch, Type::U32, lane + row * places);
+                    self.run(
+                        block,
+                        first_place + lane,
+                        [0, 2, 4].map(|row| Twiddle { straight: load(row), crossed: load(row + 1) }),
+                    );
+                });
+            },
+        );
     }
 
     fn load<'b>(self, block: Val<'b>, place: Val<'b>, quarter: u64) -> Val<'b> {
@@ -146,7 +173,8 @@ impl Pass {
             None => block * (4 * self.samples) + place + quarter * self.samples,
             Some(len) => {
                 let (digits, within) = (len.ilog2() / 2 - 1, block % (len / 4));
-                let reversed = (0..digits).fold(block.like(0), |reversed, k| reversed << 2 | (within >> (2 * k)) & 3);
+                let reversed =
+                    (0..digits).fold(block.like(0), |reversed, k| reversed << 2 | (within >> (2 * k)) & 3);
                 (block - within) * 4 + reversed + quarter * (len / 4)
             }
         };
@@ -155,7 +183,8 @@ impl Pass {
 
     fn run<'b>(self, block: Val<'b>, place: Val<'b>, twiddles: [Twiddle<'b>; 3]) {
         let first = block * (4 * self.samples) + place;
-        for (k, result) in (0u64..).zip(butterfly([0, 1, 2, 3].map(|q| self.load(block, place, q)), twiddles)) {
+        for (k, result) in (0u64..).zip(butterfly([0, 1, 2, 3].map(|q| self.load(block, place, q)), twiddles))
+        {
             block.builder.store(Access::of(Memory::Output(0), Type::U32), first + k * self.samples, result);
         }
     }
@@ -188,7 +217,8 @@ impl<'b> Twiddle<'b> {
     /// It is `x` that is conjugated, because a twiddle's part may be -32768, which has no negative.
     fn times(self, x: Val<'b>) -> Val<'b> {
         let rounded = |x: Val<'b>, y| x.binary(Op::Pairs(PairOp::Dot), y) + (1 << 14);
-        (rounded(conjugate(x), self.straight) >> 15) & 0xffff | (rounded(x, self.crossed) << 1) & 0xffff_0000u32
+        (rounded(conjugate(x), self.straight) >> 15) & 0xffff
+            | (rounded(x, self.crossed) << 1) & 0xffff_0000u32
     }
 }
 
@@ -202,6 +232,7 @@ fn butterfly<'b>(terms: [Val<'b>; 4], twiddles: [Twiddle<'b>; 3]) -> [Val<'b>; 4
     let radix_2 = |x: Val<'b>, y| [PairOp::Add, PairOp::Sub].map(|op| x.binary(Op::Pairs(op), y));
     let ([even_sum, even_difference], [odd_sum, odd_difference]) = (radix_2(scaled[0], c), radix_2(b, d));
     let times_minus_i = conjugate(odd_difference.rotate(16));
-    let ([first, third], [second, fourth]) = (radix_2(even_sum, odd_sum), radix_2(even_difference, times_minus_i));
+    let ([first, third], [second, fourth]) =
+        (radix_2(even_sum, odd_sum), radix_2(even_difference, times_minus_i));
     [first, second, third, fourth]
 }

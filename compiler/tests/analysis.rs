@@ -30,7 +30,16 @@ fn kernel(build: impl for<'b> FnOnce(&'b Builder, [Val<'b>; 3]) -> Vec<Val<'b>>)
     let element =
         b.finish(&build(&b, [Op::Position, Op::Row, Op::Column].map(|op| b.op(op, Type::U64, &[]))));
     let (inputs, stored) = (vec![BYTE; 3], element.body.results.len());
-    Kernel { inputs, element, stored, folds: vec![], scan: None, argument_count: 5, extents: vec![2], checks: vec![] }
+    Kernel {
+        inputs,
+        element,
+        stored,
+        folds: vec![],
+        scan: None,
+        argument_count: 5,
+        extents: vec![2],
+        checks: vec![],
+    }
 }
 
 type Index = for<'b> fn(Val<'b>, Val<'b>) -> Val<'b>;

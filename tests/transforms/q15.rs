@@ -4,7 +4,13 @@ use accfuse::ErrorKind;
 use accfuse::prelude::*;
 use accfuse_tests::{Line, Subject, conform, noise};
 
-conform!(recorded_vectors, any_number_of_samples, computed_operands, the_shortest_rows, bad_sizes_are_refused);
+conform!(
+    recorded_vectors,
+    any_number_of_samples,
+    computed_operands,
+    the_shortest_rows,
+    bad_sizes_are_refused
+);
 
 type Number = Complex<i16>;
 
@@ -19,9 +25,11 @@ fn recorded_vectors(t: &Subject) {
         let rows = if t.config.is_tiny { 1 } else { 3 };
         let x = Array::from_shape_vec((rows, input.len()), input.repeat(rows)).unwrap().acc();
         let actual = match Vec::from_iter(case[0].split(' '))[..] {
-            ["bfly4", samples, stride] => {
-                x.bfly4(samples.parse::<usize>().unwrap(), stride.parse::<usize>().unwrap(), &Array::from(twiddles).acc())
-            }
+            ["bfly4", samples, stride] => x.bfly4(
+                samples.parse::<usize>().unwrap(),
+                stride.parse::<usize>().unwrap(),
+                &Array::from(twiddles).acc(),
+            ),
             ["fft_q15"] => x.fft_q15(),
             _ => panic!("{} is no case", case[0]),
         };
@@ -31,7 +39,8 @@ fn recorded_vectors(t: &Subject) {
 
 /// Random numbers, with many extremes among their parts.
 fn numbers(len: usize, seed: u64) -> Vec<Number> {
-    let part = |bits: u32| [i16::MIN, i16::MAX].get(bits as usize % 5).copied().unwrap_or((bits >> 16) as i16);
+    let part =
+        |bits: u32| [i16::MIN, i16::MAX].get(bits as usize % 5).copied().unwrap_or((bits >> 16) as i16);
     noise::<u32>(2 * len, seed).chunks(2).map(|bits| Number::new(part(bits[0]), part(bits[1]))).collect()
 }
 
@@ -84,7 +93,12 @@ fn bad_sizes_are_refused(t: &Subject) {
     t.fails(line.mark(x.bfly4(4, 1, &x)), ErrorKind::InvalidSize, &line, &["24 values", "4 × 4"]);
     t.fails(line.mark(x.bfly4(0, 1, &x)), ErrorKind::InvalidSize, &line, &["4 × 0"]);
     t.fails(line.mark(x.bfly4(1 << 62, 1, &x)), ErrorKind::InvalidSize, &line, &["24 values"]);
-    t.fails(line.mark(x.bfly4(3, 4, &x)), ErrorKind::OutOfBounds, &line, &["24 twiddles is too short", "need 25"]);
+    t.fails(
+        line.mark(x.bfly4(3, 4, &x)),
+        ErrorKind::OutOfBounds,
+        &line,
+        &["24 twiddles is too short", "need 25"],
+    );
     t.fails(line.mark(x.bfly4(3, usize::MAX, &x)), ErrorKind::OutOfBounds, &line, &["too short"]);
     t.fails(line.mark(x.slice(0, 8).fft_q15()), ErrorKind::InvalidSize, &line, &["power of 4, not 8"]);
 }

@@ -15,7 +15,9 @@ fn matrix(rows: usize, columns: usize) -> (Acc<i32, Dim2>, Vec<Vec<i32>>) {
 
 fn slices_of_rows(t: &Subject) {
     let (x, rows) = matrix(3, 101);
-    for (start, end, step) in [(0, 101, 1), (3, 100, 2), (5, 5, 1), (101, 101, 3), (1, 99, 7), (2, 9, usize::MAX)] {
+    for (start, end, step) in
+        [(0, 101, 1), (3, 100, 2), (5, 5, 1), (101, 101, 3), (1, 99, 7), (2, 9, usize::MAX)]
+    {
         let picked = || rows.iter().map(|row| row[start..end].iter().copied().step_by(step));
         t.check(x.slice(start, end).step_by(step), picked().flatten());
         t.check(x.slice(start, end).step_by(step).reverse(), picked().flat_map(Iterator::rev));
@@ -38,7 +40,10 @@ fn gathers(t: &Subject) {
     let (x, rows) = matrix(7, 11);
     let places = Vec::from_iter((0..90usize).map(|k| (k * 3 % 7, k * k % 11)));
     t.check(x.gather(&Array::from(places.clone()).acc()), places.iter().map(|&(i, j)| rows[i][j]));
-    t.check(x.flatten().gather(&tabulate((2, 2), |(i, j)| 11 * i + j)), [0, 1].map(|i| [rows[i][0], rows[i][1]]).concat());
+    t.check(
+        x.flatten().gather(&tabulate((2, 2), |(i, j)| 11 * i + j)),
+        [0, 1].map(|i| [rows[i][0], rows[i][1]]).concat(),
+    );
 }
 
 fn permutations(t: &Subject) {
@@ -47,7 +52,8 @@ fn permutations(t: &Subject) {
     for axes in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
         let ([a, b, c], strides) = (axes.map(|axis| extents[axis]), axes.map(|axis| [350, 5, 1][axis]));
         let Some(actual) = t.run(x.permute_axes(axes.into())) else { continue };
-        let element = |k: usize| (k / (b * c) * strides[0] + k / c % b * strides[1] + k % c * strides[2]) as u32;
+        let element =
+            |k: usize| (k / (b * c) * strides[0] + k / c % b * strides[1] + k % c * strides[2]) as u32;
         assert_eq!((actual.shape(), actual.to_vec().unwrap()), ((a, b, c), (0..1050).map(element).collect()));
     }
 }
@@ -55,7 +61,8 @@ fn permutations(t: &Subject) {
 fn check_transposes<T: Elem + PartialEq + std::fmt::Debug>(t: &Subject, element: fn(usize) -> T) {
     let program = t.compile(|x: Acc<T, Dim2>| x.transpose());
     let shapes = [(0, 3), (3, 0), (1, 70), (70, 1), (5, 64), (64, 64), (67, 131), (130, 33), (300, 517)];
-    for (rows, columns) in shapes.into_iter().take(if t.config.is_tiny || t.is_interpreter() { 8 } else { 9 }) {
+    for (rows, columns) in shapes.into_iter().take(if t.config.is_tiny || t.is_interpreter() { 8 } else { 9 })
+    {
         let x = Array::from_shape_vec((rows, columns), (0..rows * columns).map(element).collect()).unwrap();
         let actual = program.call(&x).unwrap();
         let expected = Vec::from_iter((0..rows * columns).map(|k| element(k % rows * columns + k / rows)));

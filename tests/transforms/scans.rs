@@ -24,9 +24,11 @@ fn shapes(t: &Subject) -> Vec<(usize, usize)> {
 /// Affine maps compose associatively and do not commute.
 fn order_is_kept_across_blocks(t: &Subject) {
     let program = t.compile(|x: Acc<(u32, u32), Dim2>| x.scanl1(|(a, b), (c, d)| (a * c, b * c + d)));
-    let compose = |(a, b): (u32, u32), (c, d): (u32, u32)| (a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d));
+    let compose =
+        |(a, b): (u32, u32), (c, d): (u32, u32)| (a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d));
     for (rows, len) in shapes(t) {
-        let maps = Vec::from_iter(noise::<u32>(rows * len, 1).into_iter().map(|a| a | 1).zip(noise(rows * len, 2)));
+        let maps =
+            Vec::from_iter(noise::<u32>(rows * len, 1).into_iter().map(|a| a | 1).zip(noise(rows * len, 2)));
         let actual = program.call(&Array::from_shape_vec((rows, len), maps.clone()).unwrap()).unwrap();
         let expected = Vec::from_iter(maps.chunks(len.max(1)).flat_map(|row| running(row.to_vec(), compose)));
         assert_eq!(actual.shape(), (rows, len));
@@ -39,10 +41,14 @@ fn order_is_kept_across_blocks(t: &Subject) {
 fn seeds_and_directions(t: &Subject) {
     for len in [0, 1, 1500] {
         let values = noise::<i32>(2 * len, 3);
-        let (x, rows) = (Array::from_shape_vec((2, len), values.clone()).unwrap().acc(), [&values[..len], &values[len..]]);
+        let (x, rows) = (
+            Array::from_shape_vec((2, len), values.clone()).unwrap().acc(),
+            [&values[..len], &values[len..]],
+        );
         let sums = rows.map(|row| running([&[5], row].concat(), i32::wrapping_add));
         t.check(x.scanl(5, |a, b| a + b), sums.concat());
-        let from_the_right = |row: &[i32]| running(row.iter().rev().copied(), i32::wrapping_add).into_iter().rev();
+        let from_the_right =
+            |row: &[i32]| running(row.iter().rev().copied(), i32::wrapping_add).into_iter().rev();
         t.check(x.scanr(5, |a, b| a + b), rows.iter().flat_map(|&row| from_the_right(&[row, &[5]].concat())));
         t.check(x.scanr1(|_, last| last), rows.iter().flat_map(|row| row.iter().map(|_| row[len - 1])));
         t.check(x.scanr(5, |first, _| first), rows.map(|row| [row, &[5]].concat()).concat());
@@ -50,7 +56,10 @@ fn seeds_and_directions(t: &Subject) {
 }
 
 fn narrow_and_wide_elements(t: &Subject) {
-    let (bytes, wide) = (noise::<u8>(2051, 4), Vec::from_iter(noise::<u64>(2051, 5).into_iter().map(|x| u128::from(x).pow(2))));
+    let (bytes, wide) = (
+        noise::<u8>(2051, 4),
+        Vec::from_iter(noise::<u64>(2051, 5).into_iter().map(|x| u128::from(x).pow(2))),
+    );
     let x = Array::from(bytes.clone()).acc();
     t.check(x.scanl1(|a, b| a + b), running(bytes.clone(), u8::wrapping_add));
     t.check(x.map(|x| x.gt(99)).scanl1(|a, b| a ^ b), running(bytes.iter().map(|&x| x > 99), |a, b| a ^ b));

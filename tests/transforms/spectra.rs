@@ -34,7 +34,11 @@ fn assert_close<T: Part>(t: &Subject, actual: &[Complex<f64>], expected: &[Compl
     let error: f64 = actual.iter().zip(expected).map(|(a, e)| (a - e).norm_sqr()).sum();
     let size: f64 = expected.iter().map(Complex::norm_sqr).sum();
     let bound = T::EPSILON * (len.max(4) as f64).log2() * if t.is_gpu() { 4.0 } else { 2.0 };
-    assert!(error.sqrt() <= bound * size.sqrt(), "an error of {} at a length of {len}", (error / size).sqrt());
+    assert!(
+        error.sqrt() <= bound * size.sqrt(),
+        "an error of {} at a length of {len}",
+        (error / size).sqrt()
+    );
 }
 
 fn real_rows<T: Part>(t: &Subject) {

@@ -41,33 +41,46 @@ fn rows() -> Vec<Row> {
         goal: (blocks > 1).then_some(0.25),
         setup: Box::new(move |backend, len| contest(backend, len.div_ceil(4 * samples), size, samples)),
     };
-    let passes = [256, 1024].map(|size: usize| (0..size.ilog2() / 2).rev().map(move |k| (size, 1 << (2 * k))));
+    let passes =
+        [256, 1024].map(|size: usize| (0..size.ilog2() / 2).rev().map(move |k| (size, 1 << (2 * k))));
     let passes = Vec::from_iter(passes.into_iter().flatten());
-    [BATCH, 1].iter().flat_map(|&blocks| passes.iter().map(move |&(size, samples)| row(blocks, size, samples))).collect()
+    [BATCH, 1]
+        .iter()
+        .flat_map(|&blocks| passes.iter().map(move |&(size, samples)| row(blocks, size, samples)))
+        .collect()
 }
 
 fn contest(backend: &Backend, blocks: usize, size: usize, samples: usize) -> Result<Contest> {
     let (len, stride) = (blocks * 4 * samples, size / (4 * samples));
     let numbers = |len, seed| -> Array<Number> {
-        host(&random::<u32>(len, seed)).iter().map(|&bits| Number::new(bits as i16, (bits >> 16) as i16)).collect()
+        host(&random::<u32>(len, seed))
+            .iter()
+            .map(|&bits| Number::new(bits as i16, (bits >> 16) as i16))
+            .collect()
     };
     let (input, twiddles) = (numbers(len, 1), numbers(size, 2));
-    let program = backend.run1(|(x, samples, stride, twiddles): (Acc<Number>, Scalar<usize>, Scalar<usize>, Acc<Number>)| {
-        x.bfly4(samples, stride, &twiddles)
-    })?;
+    let program = backend.run1(
+        |(x, samples, stride, twiddles): (Acc<Number>, Scalar<usize>, Scalar<usize>, Acc<Number>)| {
+            x.bfly4(samples, stride, &twiddles)
+        },
+    )?;
     let (result, mut peers) = (program.call((&input, samples, stride, &twiddles))?, Vec::new());
     let ours: &[Parts] = bytemuck::cast_slice(result.as_slice()?);
     for (names, version) in VERSIONS {
         let (input, twiddles) = (input.clone(), twiddles.clone());
         // The parts that threads take are powers of two, and longer than a block.
         let peer = move |threads: Threads, out: &mut [Parts]| {
-            let [input, twiddles]: [&[Parts]; 2] = [&input, &twiddles].map(|array| bytemuck::cast_slice(host(array)));
+            let [input, twiddles]: [&[Parts]; 2] =
+                [&input, &twiddles].map(|array| bytemuck::cast_slice(host(array)));
             threads.fill(out, |part, out| version(out, &input[part], black_box(samples), stride, twiddles));
         };
         let timers = Contest::peers(len, Box::new(peer), &|out| check_elements(ours, out, |a, b| a == b))?;
         peers.extend(names.into_iter().zip(timers).map(|(name, (_, timer))| (name, timer)));
     }
-    Ok(Contest { ours: timer(move || Ok(program.call((&input, samples, stride, &twiddles))?.wait()?)), peers })
+    Ok(Contest {
+        ours: timer(move || Ok(program.call((&input, samples, stride, &twiddles))?.wait()?)),
+        peers,
+    })
 }
 
 #[inline(always)]
@@ -81,12 +94,24 @@ fn butterfly(terms: [Parts; 4], twiddles: [Parts; 3]) -> [Parts; 4] {
     let (a, b, c, d) = (scaled(0), turned(1), turned(2), turned(3));
     let (even_sum, even_difference) = ([a[0] + c[0], a[1] + c[1]], [a[0] - c[0], a[1] - c[1]]);
     let (odd_sum, odd_turned) = ([b[0] + d[0], b[1] + d[1]], [b[1] - d[1], d[0] - b[0]]);
-    let sum = |x: [i32; 2], y: [i32; 2], sign: i32| [(x[0] + sign * y[0]) as i16, (x[1] + sign * y[1]) as i16];
-    [sum(even_sum, odd_sum, 1), sum(even_difference, odd_turned, 1), sum(even_sum, odd_sum, -1), sum(even_difference, odd_turned, -1)]
+    let sum =
+        |x: [i32; 2], y: [i32; 2], sign: i32| [(x[0] + sign * y[0]) as i16, (x[1] + sign * y[1]) as i16];
+    [
+        sum(even_sum, odd_sum, 1),
+        sum(even_difference, odd_turned, 1),
+        sum(even_sum, odd_sum, -1),
+        sum(even_difference, odd_turned, -1),
+    ]
 }
 
 #[inline(always)]
-fn unrolled<const COPIES: usize>(out: &mut [Parts], input: &[Parts], samples: usize, stride: usize, twiddles: &[Parts]) {
+fn unrolled<const COPIES: usize>(
+    out: &mut [Parts],
+    input: &[Parts],
+    samples: usize,
+    stride: usize,
+    twiddles: &[Parts],
+) {
     for (out, x) in out.chunks_exact_mut(4 * samples).zip(input.chunks_exact(4 * samples)) {
         let mut j = 0;
         while j + COPIES <= samples {
@@ -104,7 +129,8 @@ fn unrolled<const COPIES: usize>(out: &mut [Parts], input: &[Parts], samples: us
 #[inline(always)]
 fn one_place(out: &mut [Parts], x: &[Parts], j: usize, [samples, stride]: [usize; 2], twiddles: &[Parts]) {
     let terms = [x[j], x[j + samples], x[j + 2 * samples], x[j + 3 * samples]];
-    let results = butterfly(terms, [twiddles[j * stride], twiddles[2 * j * stride], twiddles[3 * j * stride]]);
+    let results =
+        butterfly(terms, [twiddles[j * stride], twiddles[2 * j * stride], twiddles[3 * j * stride]]);
     [out[j], out[j + samples], out[j + 2 * samples], out[j + 3 * samples]] = results;
 }
 

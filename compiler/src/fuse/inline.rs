@@ -89,7 +89,10 @@ pub(crate) fn fuse(
             let operands = input.columns.iter().enumerate();
             folded.extend(operands.map(|(k, &column)| (id.column(k), body.element(column, &index))));
             let combine = body.fuser.function(id, 0, combine);
-            folds.push(Fold { combine, seed: node.closures().nth(1).map(|seed| body.fuser.function(id, 1, seed)) });
+            folds.push(Fold {
+                combine,
+                seed: node.closures().nth(1).map(|seed| body.fuser.function(id, 1, seed)),
+            });
             body.fuser.operands.nodes.push(id);
         } else if let Node::Transform(input, _) | Node::Radix4(input, _) = node {
             stores.push((id.column(0), body.element(input.columns[0], &index)));

@@ -52,7 +52,10 @@ impl Summary {
                     params.filter(|(param, _)| used.contains(**param)).map(|(_, c)| *c).collect();
                 summary.add(closure, Some(input.shape.len()));
             }
-            Node::Fold { input, .. } | Node::Scan(input, _) | Node::Radix4(input, _) | Node::Transform(input, _) => {
+            Node::Fold { input, .. }
+            | Node::Scan(input, _)
+            | Node::Radix4(input, _)
+            | Node::Transform(input, _) => {
                 summary.aligned.clone_from(&input.columns);
                 summary.aligned.extend(node.twiddles().map(|twiddles| twiddles.table));
                 node.closures().for_each(|closure| summary.add(closure, None));

@@ -181,7 +181,10 @@ impl Node {
             Node::Map { closure, .. } | Node::Fold { combine: closure, .. } => {
                 Ok(closure.func.ty(closure.func.body.results[index]))
             }
-            Node::Scan(input, _) | Node::Radix4(input, _) | Node::Transform(input, _) | Node::Compute(input) => Err(input.columns[index]),
+            Node::Scan(input, _)
+            | Node::Radix4(input, _)
+            | Node::Transform(input, _)
+            | Node::Compute(input) => Err(input.columns[index]),
         }
     }
 
@@ -191,9 +194,11 @@ impl Node {
             Node::Scalar { .. } | Node::Input { .. } | Node::Count(_) => 1,
             Node::Require(..) => 0,
             Node::Map { closure, .. } => closure.func.body.results.len(),
-            Node::Fold { input, .. } | Node::Scan(input, _) | Node::Radix4(input, _) | Node::Transform(input, _) | Node::Compute(input) => {
-                input.columns.len()
-            }
+            Node::Fold { input, .. }
+            | Node::Scan(input, _)
+            | Node::Radix4(input, _)
+            | Node::Transform(input, _)
+            | Node::Compute(input) => input.columns.len(),
         }
     }
 
@@ -202,7 +207,9 @@ impl Node {
         match self {
             Node::Map { input, .. }
             | Node::Fold { input, .. }
-            | Node::Scan(input, _) | Node::Radix4(input, _) | Node::Transform(input, _)
+            | Node::Scan(input, _)
+            | Node::Radix4(input, _)
+            | Node::Transform(input, _)
             | Node::Compute(input) => Some(input),
             _ => None,
         }

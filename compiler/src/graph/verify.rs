@@ -49,9 +49,13 @@ fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
                 && node.closures().all(gives_element)
         }
         Node::Scan(_, combine) => {
-            !input.shape.is_empty() && closure_fits(graph, combine, &element.repeat(2), 0) && gives_element(combine)
+            !input.shape.is_empty()
+                && closure_fits(graph, combine, &element.repeat(2), 0)
+                && gives_element(combine)
         }
-        Node::Radix4(..) => !input.shape.is_empty() && node.operands().all(|column| graph.ty(column) == Type::U32),
+        Node::Radix4(..) => {
+            !input.shape.is_empty() && node.operands().all(|column| graph.ty(column) == Type::U32)
+        }
         Node::Transform(..) => !input.shape.is_empty() && element.len() == 1,
         _ => true,
     };

@@ -37,10 +37,12 @@ impl Kernel {
                     _ => Stride::Far,
                 }
             };
-            transposes |= matches!(inst.op, Op::Load(_)) && strides[inst.args[0]] == [Stride::Near, Stride::Far];
+            transposes |=
+                matches!(inst.op, Op::Load(_)) && strides[inst.args[0]] == [Stride::Near, Stride::Far];
             strides[value] = [along(0), along(1)];
         }
-        let is_plain = self.folds.is_empty() && !func.body.has_loop() && !func.any(|inst| inst.op.can_fault());
+        let is_plain =
+            self.folds.is_empty() && !func.body.has_loop() && !func.any(|inst| inst.op.can_fault());
         transposes && is_plain && self.stored_bytes() <= MOST_TILED_BYTES
     }
 

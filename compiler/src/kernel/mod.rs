@@ -79,7 +79,8 @@ impl Kernel {
             inputs: vec![ty],
             element,
             stored: 1,
-            folds: Vec::new(), scan: None,
+            folds: Vec::new(),
+            scan: None,
             argument_count: 2,
             extents,
             checks: Vec::new(),
@@ -93,7 +94,8 @@ impl Kernel {
 
     /// Whether it just stores its first input, whatever others it has.
     pub fn gives_first_input(&self) -> bool {
-        let is_plain = |inst: &Inst| matches!(inst.op, Op::Position | Op::Load(Access { memory: Memory::Input(0), .. }));
+        let is_plain =
+            |inst: &Inst| matches!(inst.op, Op::Position | Op::Load(Access { memory: Memory::Input(0), .. }));
         self.stored == 1
             && self.folds.is_empty()
             && self.element.insts.len() == 2

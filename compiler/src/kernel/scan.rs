@@ -33,7 +33,8 @@ impl Kernel {
     /// totals of the blocks, which may be empty if each row is one block.
     pub fn running(&self, block_len: u64) -> Kernel {
         let (b, mut inputs) = (Builder::new(self.element.stage), self.inputs.clone());
-        let [columns, row, column] = [Self::argument(Self::COLUMNS), Op::Row, Op::Column].map(|op| b.op(op, Type::U64, &[]));
+        let [columns, row, column] =
+            [Self::argument(Self::COLUMNS), Op::Row, Op::Column].map(|op| b.op(op, Type::U64, &[]));
         let pitch = columns.gt(block_len).select((columns + (block_len - 1)) >> block_len.ilog2(), 0);
         let previous = row * pitch + ((column >> block_len.ilog2()).max(1) - 1);
         let carry = |ty| {

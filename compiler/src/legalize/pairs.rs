@@ -20,8 +20,12 @@ pub(crate) fn expand<'b>(op: Op, args: &[Val<'b>]) -> Option<Val<'b>> {
         PairOp::Add => [x + y, (x >> 16) + (y >> 16)],
         PairOp::Sub => [x - y, (x >> 16) - (y >> 16)],
         PairOp::Mul => [x * y, (x >> 16) * (y >> 16)],
-        PairOp::MulRounded => [0, 1].map(|k| ((signed(x)[k] * signed(y)[k] + (1 << 14)) >> 15).cast(Type::U32)),
-        PairOp::Dot => return Some((signed(x)[0] * signed(y)[0] + signed(x)[1] * signed(y)[1]).cast(Type::U32)),
+        PairOp::MulRounded => {
+            [0, 1].map(|k| ((signed(x)[k] * signed(y)[k] + (1 << 14)) >> 15).cast(Type::U32))
+        }
+        PairOp::Dot => {
+            return Some((signed(x)[0] * signed(y)[0] + signed(x)[1] * signed(y)[1]).cast(Type::U32));
+        }
     };
     Some(low & 0xffff | high << 16)
 }

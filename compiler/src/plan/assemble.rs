@@ -63,9 +63,9 @@ fn launch(
     let id = cluster.members[0];
     let usage = match &facts.graph.nodes[id] {
         Node::Scan(..) => Usage::Scan,
-        Node::Radix4(_, twiddles) => {
-            Usage::Radix4(twiddles.as_ref().and_then(|twiddles| inputs.get_index_of(&facts.original(twiddles.table))))
-        }
+        Node::Radix4(_, twiddles) => Usage::Radix4(
+            twiddles.as_ref().and_then(|twiddles| inputs.get_index_of(&facts.original(twiddles.table))),
+        ),
         _ => Usage::Plain,
     };
     let own = Launch {
@@ -95,7 +95,8 @@ fn launch(
         inputs,
         outputs,
         sites: Vec::new(),
-        operations: Vec::new(), usage,
+        operations: Vec::new(),
+        usage,
         transformed,
     })
 }

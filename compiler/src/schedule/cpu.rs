@@ -142,15 +142,20 @@ impl<'b> Loops<'b> {
     /// The rows form *bands* as high as a tile, whose units go down each column in turn. A range
     /// has the columns that begin in it. The rows below the last band are run as in any map.
     fn map_by_tiles(self, Range { start, end }: Range<Val<'b>>, rows: Val<'b>) {
-        let groups = (TILE_HEIGHT_BYTES / SHUFFLED_ROWS / self.kernel.stored_bytes().next_power_of_two()).clamp(1, 4);
+        let groups =
+            (TILE_HEIGHT_BYTES / SHUFFLED_ROWS / self.kernel.stored_bytes().next_power_of_two()).clamp(1, 4);
         let height = groups * SHUFFLED_ROWS;
         let banded = rows / height * height * self.columns;
         let [first, last] = [start, end].map(|unit| (unit.min(banded) + (height - 1)) / height);
         self.by_rows(first..last, |band, columns| {
-            self.b.repeat(&[columns.start], |left| left[0].lt(columns.end), |left| {
-                self.tile(band * height, left[0], (columns.end - left[0]).min(TILE_WIDTH), groups);
-                vec![left[0] + TILE_WIDTH]
-            });
+            self.b.repeat(
+                &[columns.start],
+                |left| left[0].lt(columns.end),
+                |left| {
+                    self.tile(band * height, left[0], (columns.end - left[0]).min(TILE_WIDTH), groups);
+                    vec![left[0] + TILE_WIDTH]
+                },
+            );
         });
         self.map_by_rows(start.max(banded)..end.max(banded));
     }
@@ -169,7 +174,8 @@ impl<'b> Loops<'b> {
         in_turn(width, &|column| {
             in_turn(zero.like(groups), &|group| {
                 self.each(zero..zero.like(SHUFFLED_ROWS), |row| {
-                    let values = self.kernel.element(b, self.place(top + group * SHUFFLED_ROWS + row, left + column));
+                    let values =
+                        self.kernel.element(b, self.place(top + group * SHUFFLED_ROWS + row, left + column));
                     let cell = (group * TILE_WIDTH + column) * SHUFFLED_ROWS + row;
                     tiles.iter().zip(values).for_each(|(&(tile, _), value)| b.store(tile, cell, value));
                 });
@@ -180,7 +186,11 @@ impl<'b> Loops<'b> {
             self.each(zero..width, |column| {
                 for row in 0..SHUFFLED_ROWS {
                     let load = |&(tile, ty): &(Access, Type)| {
-                        let field = Access { stride: tile.stride * SHUFFLED_ROWS as u16, offset: tile.stride * row as u16, ..tile };
+                        let field = Access {
+                            stride: tile.stride * SHUFFLED_ROWS as u16,
+                            offset: tile.stride * row as u16,
+                            ..tile
+                        };
                         b.load(field, ty, group * TILE_WIDTH + column)
                     };
                     let position = self.place(top + group * SHUFFLED_ROWS + row, left + column).position;
@@ -279,7 +289,9 @@ impl<'b> Loops<'b> {
                 let total = kernel.combine(b, total, &operands);
                 [self.observe(&total, row, column), vec![usable(self.are_sound(&total))]].concat()
             };
-            let next = b.branch(column.differs(leading) & is_sound, combined, || [&operands[..], &[is_sound]].concat());
+            let next = b.branch(column.differs(leading) & is_sound, combined, || {
+                [&operands[..], &[is_sound]].concat()
+            });
             if kernel.is_running() {
                 self.store(0, self.place(row, column).position, &next[..kernel.stored]);
             }

@@ -21,7 +21,10 @@ impl Unit {
         let (is_vector, is_wide) = (args.iter().any(|arg| arg.lanes() > 1), self.0 > Isa::Baseline);
         let expanded = match (is_vector, is_wide) {
             (false, false) => None,
-            (false, true) => self.of_any(op, ty, args).or_else(|| of_scalars(op, ty, args)).or_else(|| pairs::expand(op, args)),
+            (false, true) => self
+                .of_any(op, ty, args)
+                .or_else(|| of_scalars(op, ty, args))
+                .or_else(|| pairs::expand(op, args)),
             (true, false) => self.carries(op, args),
             (true, true) => (self.of_any(op, ty, args))
                 .or_else(|| self.carries(op, args))

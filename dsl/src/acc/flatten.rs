@@ -201,11 +201,14 @@ impl Flattener {
                     Node::Fold { input, combine, seed },
                 )
             }
-            Operation::Scan(combine) => self.add_array(input.shape.clone(), Node::Scan(input, self.closure(combine))),
+            Operation::Scan(combine) => {
+                self.add_array(input.shape.clone(), Node::Scan(input, self.closure(combine)))
+            }
             Operation::Radix4 => {
                 let twiddles = lazy.inputs.get(1).map(|table| {
                     let View { shape, columns } = self.view(table);
-                    let sizes = lazy.inputs[2..].iter().map(|size| self.view(size).columns[0]).chain(shape).collect();
+                    let sizes =
+                        lazy.inputs[2..].iter().map(|size| self.view(size).columns[0]).chain(shape).collect();
                     Twiddles { table: columns[0], sizes }
                 });
                 self.add_array(input.shape.clone(), Node::Radix4(input, twiddles))

@@ -69,7 +69,9 @@ pub(crate) enum Operation {
 impl Lazy {
     pub(crate) fn closures(&self) -> impl Iterator<Item = &Closure> {
         let (first, second) = match &self.operation {
-            Operation::Tabulate(closure) | Operation::Map(closure) | Operation::Scan(closure) => (Some(closure), None),
+            Operation::Tabulate(closure) | Operation::Map(closure) | Operation::Scan(closure) => {
+                (Some(closure), None)
+            }
             Operation::Fold { combine, seed } => (Some(combine), seed.as_ref()),
             _ => (None, None),
         };

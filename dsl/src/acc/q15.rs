@@ -20,7 +20,12 @@ impl<D: Axis> Acc<Complex<i16>, D> {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     #[track_caller]
-    pub fn bfly4(&self, samples: impl IntoScalar<usize>, stride: impl IntoScalar<usize>, twiddles: &Acc<Complex<i16>>) -> Self {
+    pub fn bfly4(
+        &self,
+        samples: impl IntoScalar<usize>,
+        stride: impl IntoScalar<usize>,
+        twiddles: &Acc<Complex<i16>>,
+    ) -> Self {
         // A table is read from memory, which a reshaped scalar is not in.
         let table = match twiddles.lazy.operation {
             Operation::Parameter { .. } | Operation::Data { .. } => twiddles.compute(),

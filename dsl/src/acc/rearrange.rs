@@ -2,13 +2,13 @@
 
 use std::panic::Location;
 
-use accfuse_compiler::graph::Condition;
 use accfuse_compiler::Error;
+use accfuse_compiler::graph::Condition;
 
 use super::lazy::Operation;
 use crate::elem::push_words;
-use crate::exp::trace::trace;
 use crate::exp::terms;
+use crate::exp::trace::trace;
 use crate::{Acc, Axis, Dim, Dim2, Elem, ErrorKind, Exp, IntoScalar, Scalar, Traced, constant};
 
 impl<T: Elem, D: Dim> Acc<T, D> {
@@ -28,18 +28,34 @@ impl<T: Elem, D: Dim> Acc<T, D> {
 
     /// An array with these extents, with `f(coordinates)` at each index.
     #[track_caller]
-    fn from_coordinates(name: &'static str, extents: Vec<Scalar<usize>>, f: impl FnOnce(Vec<Exp<usize>>) -> T::Exp) -> Self {
-        let closure = trace(Location::caller(), &[], D::RANK, |args| terms(f(args.into_iter().map(Exp::from_term).collect())));
-        Acc::new(name, closure.map_or_else(Operation::Invalid, Operation::Tabulate), extents.into_iter().map(|extent| extent.lazy))
+    fn from_coordinates(
+        name: &'static str,
+        extents: Vec<Scalar<usize>>,
+        f: impl FnOnce(Vec<Exp<usize>>) -> T::Exp,
+    ) -> Self {
+        let closure = trace(Location::caller(), &[], D::RANK, |args| {
+            terms(f(args.into_iter().map(Exp::from_term).collect()))
+        });
+        Acc::new(
+            name,
+            closure.map_or_else(Operation::Invalid, Operation::Tabulate),
+            extents.into_iter().map(|extent| extent.lazy),
+        )
     }
 
     fn at_coordinates(&self, coordinates: &[Exp<usize>]) -> T::Exp {
-        self.read_for(Location::caller(), &Vec::from_iter(coordinates.iter().map(|coordinate| coordinate.term())))
+        self.read_for(
+            Location::caller(),
+            &Vec::from_iter(coordinates.iter().map(|coordinate| coordinate.term())),
+        )
     }
 
     #[track_caller]
     fn refused<U: Elem>(&self, name: &'static str, message: String) -> Acc<U, D> {
-        self.derive(name, Operation::Invalid(Error::new(ErrorKind::InvalidProgram, message).at(Location::caller())))
+        self.derive(
+            name,
+            Operation::Invalid(Error::new(ErrorKind::InvalidProgram, message).at(Location::caller())),
+        )
     }
 }
 
@@ -71,8 +87,10 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn slice(&self, start: impl IntoScalar<usize>, end: impl IntoScalar<usize>) -> Self {
-        static WITHIN: Condition =
-            Condition { kind: ErrorKind::OutOfBounds, message: "the slice {}..{} is not within an axis whose extent is {}" };
+        static WITHIN: Condition = Condition {
+            kind: ErrorKind::OutOfBounds,
+            message: "the slice {}..{} is not within an axis whose extent is {}",
+        };
         let (start, end, len) = (start.into_scalar(), end.into_scalar(), self.row_len());
         let is_within = start.zip_with3(&end, &len, |start, end, len| start.le(end) & end.le(len));
         let kept = (&end - &start).require(&WITHIN, &is_within, &[&start, &end, &len]);
@@ -88,7 +106,8 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn step_by(&self, step: impl IntoScalar<usize>) -> Self {
-        static ADVANCES: Condition = Condition { kind: ErrorKind::InvalidSize, message: "a step must not be 0" };
+        static ADVANCES: Condition =
+            Condition { kind: ErrorKind::InvalidSize, message: "a step must not be 0" };
         let step = step.into_scalar();
         let step = step.require(&ADVANCES, &step.map(|step| step.ne(0)), &[]);
         let kept = self.row_len().zip_with(&step, |len, step| len / step + (len % step).min(1));
@@ -116,10 +135,18 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     #[track_caller]
-    pub fn pad(&self, before: impl IntoScalar<usize>, after: impl IntoScalar<usize>, value: impl IntoScalar<T>) -> Self {
-        static FITS: Condition =
-            Condition { kind: ErrorKind::InvalidSize, message: "padding of {} and {} makes an axis of {} too long" };
-        let (before, after, len, value) = (before.into_scalar(), after.into_scalar(), self.row_len(), value.into_scalar());
+    pub fn pad(
+        &self,
+        before: impl IntoScalar<usize>,
+        after: impl IntoScalar<usize>,
+        value: impl IntoScalar<T>,
+    ) -> Self {
+        static FITS: Condition = Condition {
+            kind: ErrorKind::InvalidSize,
+            message: "padding of {} and {} makes an axis of {} too long",
+        };
+        let (before, after, len, value) =
+            (before.into_scalar(), after.into_scalar(), self.row_len(), value.into_scalar());
         let fits = before.zip_with3(&after, &len, |before, after, len| {
             let room = constant(isize::MAX as usize) - len;
             before.le(room) & after.le(room - before)
@@ -153,12 +180,19 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     fn permuted(&self, name: &'static str, axes: &[usize]) -> Self {
         let places = (0..D::RANK).map(|axis| axes.iter().position(|&named| named == axis));
         let Some(places) = places.collect::<Option<Vec<usize>>>() else {
-            return self.refused(name, format!("the axes {axes:?} must name each axis from 0 to {} once", D::RANK - 1));
+            return self.refused(
+                name,
+                format!("the axes {axes:?} must name each axis from 0 to {} once", D::RANK - 1),
+            );
         };
         let extents = self.extent_list();
-        Self::from_coordinates(name, axes.iter().map(|&axis| extents[axis].clone()).collect(), |coordinates| {
-            self.at_coordinates(&Vec::from_iter(places.iter().map(|&place| coordinates[place])))
-        })
+        Self::from_coordinates(
+            name,
+            axes.iter().map(|&axis| extents[axis].clone()).collect(),
+            |coordinates| {
+                self.at_coordinates(&Vec::from_iter(places.iter().map(|&place| coordinates[place])))
+            },
+        )
     }
 
     /// Has `f`, which works along the last axis, work along `axis`: the two change places before

@@ -33,7 +33,8 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     #[track_caller]
     pub fn scanl(&self, seed: impl IntoExp<T>, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
         let len = self.row_len();
-        let seeded = self.remake_rows("scan", &len + 1, |j, row| j.eq(0).choose(seed.into_exp(), row(j.max(1) - 1)));
+        let seeded =
+            self.remake_rows("scan", &len + 1, |j, row| j.eq(0).choose(seed.into_exp(), row(j.max(1) - 1)));
         seeded.scanl1(f)
     }
 
@@ -81,9 +82,8 @@ impl<F: Field, D: Axis> Acc<F, D> {
         // The inverse of the whole product, times all the factors but one, is the inverse of that one.
         let whole = tabulate((), |()| before.at(&len).inv());
         let after = factors.reverse().scanl(&whole, |a, b| a * b);
-        let inverses = elements.map_by_column(|x, j| {
-            x.eq(F::ZERO).select::<F>(x, before.at(j) * after.at(len.get() - 1 - j))
-        });
+        let inverses = elements
+            .map_by_column(|x, j| x.eq(F::ZERO).select::<F>(x, before.at(j) * after.at(len.get() - 1 - j)));
         inverses.named("batch_inv").reshape_like(self)
     }
 }

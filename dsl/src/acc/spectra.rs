@@ -43,7 +43,11 @@ impl RealRow {
 }
 
 /// Parts the spectra of the even and of the odd samples, and joins them with a twiddle.
-fn rejoin<T: Float>(own: Exp<Complex<T>>, mirrored: Exp<Complex<T>>, twiddle: Exp<Complex<T>>) -> Exp<Complex<T>> {
+fn rejoin<T: Float>(
+    own: Exp<Complex<T>>,
+    mirrored: Exp<Complex<T>>,
+    twiddle: Exp<Complex<T>>,
+) -> Exp<Complex<T>> {
     (own + mirrored.conj() + twiddle * (own - mirrored.conj())).scale(lit::<T>(0.5))
 }
 
@@ -87,11 +91,14 @@ impl<T: Float, D: Axis> Acc<Complex<T>, D> {
     /// ```
     #[track_caller]
     pub fn irfft(&self, len: impl IntoScalar<usize>) -> Acc<T, D> {
-        static MATCHES: Condition =
-            Condition { kind: ErrorKind::ShapeMismatch, message: "the spectrum of {} real numbers has {} values, not {}" };
+        static MATCHES: Condition = Condition {
+            kind: ErrorKind::ShapeMismatch,
+            message: "the spectrum of {} real numbers has {} values, not {}",
+        };
         let (len, given) = (len.into_scalar(), self.row_len());
         let wanted = RealRow(len.clone()).spectrum_len();
-        let real = RealRow(len.require(&MATCHES, &wanted.zip_with(&given, Exp::eq), &[&len, &wanted, &given]));
+        let real =
+            RealRow(len.require(&MATCHES, &wanted.zip_with(&given, Exp::eq), &[&len, &wanted, &given]));
         let (packed_len, twiddles) = (real.packed_len(), real.twiddles::<T>());
         let packed = self.remake_rows("irfft", packed_len.clone(), |k, row| {
             let last = given.get() - 1;

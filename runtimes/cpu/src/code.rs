@@ -74,10 +74,6 @@ impl Code {
         let entry = module.get_finalized_function(id).wrapping_add(object.entry);
         // SAFETY: the address is not null, and the caller of `call` answers for what is there.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(entry) };
-        if crate::emu::on() && object.relocations.is_empty() {
-            return Ok(Self { entry, _pages: pages, copy: (object.bytes.clone(), object.entry) });
-        #[cfg(all())]
-        return Ok(Self { entry, _pages: pages, copy: Default::default() });
         Ok(Self { entry, _pages: pages })
     }
 
@@ -98,22 +94,6 @@ impl Code {
         work: Range<u64>,
         streaming: Streaming,
     ) {
-        if !self.copy.0.is_empty() {
-            return crate::emu::CALL.with_borrow(|(c, a)| {
-                crate::emu::call(
-                    &self.copy,
-                    c,
-                    a,
-                    unsafe {
-                        std::slice::from_raw_parts_mut(
-                            status.cast(),
-                            size_of::<accfuse_compiler::status::Status>(),
-                        )
-                    },
-                    work,
-                    streaming as u64,
-                )
-            });
         // SAFETY: the code lives as long as `self`, and touches only what the caller vouches for.
         unsafe { (self.entry)(columns, arguments, status, work.start, work.end, streaming) }
         // Streaming stores are not ordered with the store that tells another thread of them.

@@ -193,8 +193,6 @@ impl Device for Cpu {
     }
 
     fn reclaim(&self, column: &mut Column) -> Option<HostBuffer> {
-        if emu::on() {
-            return None;
         column.take_host()
     }
 

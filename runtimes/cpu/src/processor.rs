@@ -41,8 +41,6 @@ pub fn has_adx() -> bool {
 
 /// The best instruction set that neither `cap` nor the environment rules out.
 pub fn instruction_set(cap: Option<Isa>) -> Result<Isa> {
-    if crate::emu::on() {
-        return Ok(cap.unwrap_or(Isa::Avx512Ifma));
     let setting = std::env::var_os(CAP).filter(|word| !word.is_empty()).map(|word| {
         WORDS.into_iter().find_map(|(known, isa)| (word == known).then_some(isa)).ok_or_else(|| {
             let message =

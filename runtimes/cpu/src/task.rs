@@ -103,8 +103,6 @@ impl Task {
 #[inline]
 pub(crate) fn run(cpu: &Cpu, pass: &Pass<Cpu>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
     let mut task = Task::new(pass.inputs, outputs)?;
-    if crate::emu::on() {
-        crate::emu::note(pass.inputs, outputs, pass.arguments);
     task.stream_if(task.sizes[0] + task.sizes[1] >= cpu.streamed_bytes);
     let (rows, row_len) = (pass.arguments[Kernel::ROWS], pass.arguments[Kernel::COLUMNS]);
     let (units, unit_len) = match pass.code.block_len {
@@ -122,8 +120,6 @@ pub(crate) fn run_routine(cpu: &Cpu, code: &Compiled, run: Run<Cpu>) -> Result<(
     let (is_last, first_output) = (between.is_none(), outputs[0].start());
     let outputs = between.map_or(outputs, std::slice::from_mut);
     let mut task = Task::new(inputs, outputs)?;
-    if crate::emu::on() {
-        crate::emu::note(inputs, outputs, arguments);
     if let Some(input) = overwritten {
         task.columns[2 * input] = if is_last { task.columns[1] } else { first_output };
     }

@@ -81,7 +81,9 @@ impl Run<'_, '_> {
                 Ok(input.columns.iter().map(|&column| self.column(column).clone()).collect())
             }
             Node::Transform(input, transform) => self.transform(input, transform),
-            Node::Radix4(input, twiddles) => copy(bytemuck::cast_slice(&self.radix_4(input, twiddles.as_ref())?)),
+            Node::Radix4(input, twiddles) => {
+                copy(bytemuck::cast_slice(&self.radix_4(input, twiddles.as_ref())?))
+            }
             Node::Scan(input, combine) => self.scan(id, input, combine),
             Node::Map { input, closure } => self.map(id, input, closure),
             Node::Fold { input, combine, seed } => self.fold(id, input, combine, seed.as_ref()),
@@ -107,7 +109,8 @@ impl Run<'_, '_> {
         let numbers = |column| -> Result<Vec<q15::Number>> {
             Ok(self.column(column).bytes()?.chunks(4).map(bytemuck::pod_read_unaligned).collect())
         };
-        let (mut values, len) = (numbers(input.columns[0])?, *self.extents(&input.shape)?.last().expect("it has an axis"));
+        let (mut values, len) =
+            (numbers(input.columns[0])?, *self.extents(&input.shape)?.last().expect("it has an axis"));
         self.interpreter.counters.kernels_launched.add(1);
         if let Some(Twiddles { table, sizes }) = twiddles {
             let sizes: [u64; 3] = self.extents(sizes)?.try_into().expect("there are three");

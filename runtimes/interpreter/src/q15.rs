@@ -20,7 +20,8 @@ pub fn pass(values: &mut [Number], samples: usize, stride: usize, twiddles: &[Nu
             });
             for k in 0..4 {
                 let turned = (0..4).map(|q| (0..q * k % 4).fold(terms[q], |[re, im], _| [im, -re]));
-                block[j + k * samples] = turned.fold([0, 0], |[a, b], [c, d]| [a + c, b + d]).map(|part| part as i16);
+                block[j + k * samples] =
+                    turned.fold([0, 0], |[a, b], [c, d]| [a + c, b + d]).map(|part| part as i16);
             }
         }
     }
@@ -39,7 +40,8 @@ pub fn transform(values: &mut [Number], len: usize) {
     }
     let angles = (0..len).map(|k| -2.0 * PI * k as f64 / len as f64);
     let parts = angles.map(|angle| [libm::cos(angle), libm::sin(angle)]);
-    let twiddles = Vec::from_iter(parts.map(|parts| parts.map(|part| libm::floor(0.5 + 32767.0 * part) as i16)));
+    let twiddles =
+        Vec::from_iter(parts.map(|parts| parts.map(|part| libm::floor(0.5 + 32767.0 * part) as i16)));
     for samples in (0..digits).map(|k| 1 << (2 * k)) {
         pass(values, samples, len / (4 * samples), &twiddles);
     }

@@ -71,7 +71,20 @@ impl<'b> Lane<'b> {
         let identity = kernel.identity(b);
         let spacing = if identity.is_some() { len.like(1) } else { (len + lanes - 1) >> lane_bits };
         let number = frame.local_id() & (lanes - 1);
-        Self { frame, kernel, identity, prefix: None, number, lanes, has_block, unit, row, first_column, len, spacing }
+        Self {
+            frame,
+            kernel,
+            identity,
+            prefix: None,
+            number,
+            lanes,
+            has_block,
+            unit,
+            row,
+            first_column,
+            len,
+            spacing,
+        }
     }
 
     fn begin(&self) -> Val<'b> {
@@ -183,13 +196,21 @@ impl<'b> Lane<'b> {
         let step = |state: &[Val<'b>]| {
             let (level, total) = (state[0], &state[1..]);
             let distance = level.like(1) << (level & 31);
-            [vec![level + 1], joined(self.number.ge(distance), &from_the_left(total, distance), total, level + 2)].concat()
+            [
+                vec![level + 1],
+                joined(self.number.ge(distance), &from_the_left(total, distance), total, level + 2),
+            ]
+            .concat()
         };
         let (is_first, one) = (self.number.equals(0), local_id.like(1));
         let total = joined(is_first & self.first_column.differs(0), carry, total, one);
         let goes_on = |state: &[Val<'b>]| state[0].lt(self.frame.own(Own::LaneBits));
         let inclusive = b.repeat(&[vec![local_id.like(0)], total].concat(), goes_on, step).split_off(1);
-        carry.iter().zip(from_the_left(&inclusive, one)).map(|(&carry, left)| is_first.select(carry, left)).collect()
+        carry
+            .iter()
+            .zip(from_the_left(&inclusive, one))
+            .map(|(&carry, left)| is_first.select(carry, left))
+            .collect()
     }
 
     /// A user's loop may never end on what a fault left behind. Other combiners do no harm there.

@@ -47,7 +47,11 @@ impl Schedule {
         let map = Kernel { stored: kernel.outputs().len(), folds: Vec::new(), scan: None, ..kernel.clone() };
         let mut steps = vec![self.step(map, inputs.clone().collect(), stored.chain(operands.clone()))];
         if !kernel.folds.is_empty() {
-            steps.push(self.step(kernel.reloading(self.final_results()), inputs.chain(operands).collect(), totals));
+            steps.push(self.step(
+                kernel.reloading(self.final_results()),
+                inputs.chain(operands).collect(),
+                totals,
+            ));
         }
         steps
     }

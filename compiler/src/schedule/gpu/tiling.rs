@@ -38,7 +38,8 @@ impl Tiling {
         let run = if is_map { kernel.outputs().map(per_word).max().unwrap_or(1) } else { 1 };
         let copies = if has_loop(kernel) { 1 } else { copies(kernel) };
         let side = (run == 1 && kernel.is_worth_tiling()).then(|| side(kernel, gpu)).flatten();
-        let repeats = side.map_or((copies / run).clamp(1, LOADS_IN_FLIGHT), |side| side * side / gpu.workgroup_size);
+        let repeats =
+            side.map_or((copies / run).clamp(1, LOADS_IN_FLIGHT), |side| side * side / gpu.workgroup_size);
         Self {
             workgroup_size: workgroup_size(kernel, gpu),
             run,
@@ -87,7 +88,9 @@ pub fn block_len(kernel: &Kernel, target: &Target) -> u64 {
 /// The side of the largest tile that suits a workgroup and its shared memory.
 fn side(kernel: &Kernel, gpu: &Gpu) -> Option<u32> {
     let most = floor_power((gpu.workgroup_size * LOADS_IN_FLIGHT).isqrt().into()) as u32;
-    let fits = |side: &u32| side * side >= gpu.workgroup_size && side * (side + 1) * kernel.stored_bytes() <= gpu.shared_bytes;
+    let fits = |side: &u32| {
+        side * side >= gpu.workgroup_size && side * (side + 1) * kernel.stored_bytes() <= gpu.shared_bytes
+    };
     [most, most / 2].into_iter().find(fits)
 }
 

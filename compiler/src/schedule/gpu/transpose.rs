@@ -38,16 +38,24 @@ pub(super) fn build<'b>(frame: Frame<'b>, side: u32) {
     };
     // A spare cell after each column keeps the cells of a row in different banks.
     let cell = |number: Val<'b>| number + number / side;
-    let tiles = Vec::from_iter(frame.schedule.kernel.outputs().map(|ty| (b.scratch(Memory::Shared, ty, side * (side + 1)), ty)));
+    let tiles = Vec::from_iter(
+        frame.schedule.kernel.outputs().map(|ty| (b.scratch(Memory::Shared, ty, side * (side + 1)), ty)),
+    );
     let compute = |number| {
         let at = place(number);
-        tiles.iter().zip(frame.element(at[0], at[1], at[2])).for_each(|(&(tile, _), value)| b.store(tile, cell(number), value));
+        tiles
+            .iter()
+            .zip(frame.element(at[0], at[1], at[2]))
+            .for_each(|(&(tile, _), value)| b.store(tile, cell(number), value));
     };
     each(&compute, &|number| number);
     b.op(Op::Barrier, Type::Bool, &[]);
     let store = |number| {
         let position = place(number)[0];
-        tiles.iter().enumerate().for_each(|(output, &(tile, ty))| frame.store(output, position, b.load(tile, ty, cell(number))));
+        tiles
+            .iter()
+            .enumerate()
+            .for_each(|(output, &(tile, ty))| frame.store(output, position, b.load(tile, ty, cell(number))));
     };
     each(&store, &|number| start.lt(banded).select(number % side * side + number / side, number));
 }

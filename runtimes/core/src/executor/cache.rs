@@ -43,8 +43,11 @@ impl<D: Device> Cache<D> {
         // A transform has as much code as a dozen kernels.
         let transforms =
             LruCache::with_hasher(NonZeroUsize::MIN.saturating_add(capacity / 12), FxBuildHasher);
-        let passes = LruCache::with_hasher(NonZeroUsize::MIN.saturating_add(capacity / 4), FxBuildHasher).into();
-        Self { capacity, passes,
+        let passes =
+            LruCache::with_hasher(NonZeroUsize::MIN.saturating_add(capacity / 4), FxBuildHasher).into();
+        Self {
+            capacity,
+            passes,
             entries: Mutex::new(Entries { codes, operations: 0 }),
             transforms: transforms.into(),
         }

@@ -91,7 +91,14 @@ impl<D: Device> Stage<D> {
 
     pub fn usual(&self) -> (Variant, &D::Code) {
         let (assumptions, code) = &self.expected;
-        (Variant { kernel: self.kernel.clone(), assumptions: assumptions.clone(), reporting: Reporting::Fast }, code)
+        (
+            Variant {
+                kernel: self.kernel.clone(),
+                assumptions: assumptions.clone(),
+                reporting: Reporting::Fast,
+            },
+            code,
+        )
     }
 
     pub fn blocks(&self, arguments: &[u64]) -> u64 {

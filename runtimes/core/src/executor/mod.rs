@@ -9,9 +9,9 @@ mod walk;
 
 use std::sync::Arc;
 
+use accfuse_compiler::Result;
 use accfuse_compiler::graph::Graph;
 use accfuse_compiler::plan::{Launch, Plan, Usage};
-use accfuse_compiler::Result;
 
 use crate::{Call, Counters, Device, Executable, Outputs, Runtime};
 use cache::Cache;
@@ -72,9 +72,10 @@ impl<D: Device> Runner<D> {
     fn new(executor: &Executor<D>, Launch { kernel, transformed, usage, .. }: &Launch) -> Result<Self> {
         Ok(match (*usage, transformed) {
             (Usage::Plain, None) => Self::Kernel(Launcher::new(executor, kernel)?),
-            (Usage::Plain, Some(transformed)) => {
-                Self::Transform(Transformer::new(executor, transformed, kernel)?.into(), Launcher::new(executor, kernel)?)
-            }
+            (Usage::Plain, Some(transformed)) => Self::Transform(
+                Transformer::new(executor, transformed, kernel)?.into(),
+                Launcher::new(executor, kernel)?,
+            ),
             (Usage::Scan, _) => Self::Scan(Scanner::new(executor, kernel)?.into()),
             (Usage::Radix4(twiddles), _) => Self::Radix4(Radix4::new(executor, kernel, twiddles)?),
         })

@@ -46,7 +46,9 @@ impl<D: Device> Radix4<D> {
         if let Some(twiddles) = self.twiddles {
             let sizes: [u64; 3] = *arguments.last_chunk().expect("its last arguments are its sizes");
             let pass = (Pass::checked(len, sizes)?, sizes[1]);
-            return Ok([self.apply(executor, pass, count, [values, inputs[twiddles].reborrow()])?].into_iter().collect());
+            return Ok([self.apply(executor, pass, count, [values, inputs[twiddles].reborrow()])?]
+                .into_iter()
+                .collect());
         }
         for pass in Pass::of_transform(len)?.filter(|_| count > 0) {
             let table = Input::Shared(Cow::Owned(self.table(device, len)?));
@@ -70,7 +72,13 @@ impl<D: Device> Radix4<D> {
         Ok(self.table.lock().insert((len, Column::on_host(table))).1.clone())
     }
 
-    fn apply(&self, executor: &Executor<D>, (pass, stride): (Pass, u64), count: u64, inputs: [Input; 2]) -> Result<Arc<Column>> {
+    fn apply(
+        &self,
+        executor: &Executor<D>,
+        (pass, stride): (Pass, u64),
+        count: u64,
+        inputs: [Input; 2],
+    ) -> Result<Arc<Column>> {
         let device = &executor.device;
         let mut outputs = [device.allocate(Type::U32, count)?];
         if count > 0 {
@@ -83,7 +91,10 @@ impl<D: Device> Radix4<D> {
                     self.latest.lock().insert((pass, code)).1.clone()
                 }
             };
-            device.run_routine(&code, Run { arguments, inputs: &inputs, outputs: &mut outputs, overwritten: None, between: None })?;
+            device.run_routine(
+                &code,
+                Run { arguments, inputs: &inputs, outputs: &mut outputs, overwritten: None, between: None },
+            )?;
         }
         let [output] = outputs;
         Ok(device.seal(output))

@@ -50,9 +50,17 @@ impl<D: Device> Scanner<D> {
     }
 
     /// It recurses once for each power of the length of a block.
-    fn run_level(&self, level: &Level<D>, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {
+    fn run_level(
+        &self,
+        level: &Level<D>,
+        context: &Context<D>,
+        arguments: &[u64],
+        inputs: &[Input],
+    ) -> Result<Columns> {
         let (device, kernel) = (&context.executor.device, &context.launch.kernel);
-        let empties = || kernel.outputs().map(|ty| Ok(device.seal(device.allocate(ty, 0)?))).collect::<Result<Columns>>();
+        let empties = || {
+            kernel.outputs().map(|ty| Ok(device.seal(device.allocate(ty, 0)?))).collect::<Result<Columns>>()
+        };
         if arguments[Kernel::COLUMNS] == 0 || arguments[Kernel::ROWS] == 0 {
             return empties();
         }
@@ -63,7 +71,12 @@ impl<D: Device> Scanner<D> {
             let totals = level.totalling.run(context, arguments, inputs)?;
             let mut arguments = SmallVec::<[u64; 12]>::from_slice(arguments);
             arguments[Kernel::COLUMNS] = blocks;
-            self.run_level(&self.totals, context, &arguments, &followed_by(&inputs[..kernel.inputs.len()], totals))?
+            self.run_level(
+                &self.totals,
+                context,
+                &arguments,
+                &followed_by(&inputs[..kernel.inputs.len()], totals),
+            )?
         };
         let mut outputs = level.running.run(context, arguments, &followed_by(inputs, carries))?;
         outputs.truncate(kernel.outputs().len());
@@ -72,5 +85,9 @@ impl<D: Device> Scanner<D> {
 }
 
 fn followed_by<'i>(inputs: &'i [Input], columns: Columns) -> SmallVec<[Input<'i>; 6]> {
-    inputs.iter().map(Input::reborrow).chain(columns.into_iter().map(|column| Input::Shared(Cow::Owned(column)))).collect()
+    inputs
+        .iter()
+        .map(Input::reborrow)
+        .chain(columns.into_iter().map(|column| Input::Shared(Cow::Owned(column))))
+        .collect()
 }

@@ -9,8 +9,8 @@ use accfuse_compiler::plan::{Register, Source, Step};
 use accfuse_compiler::{Error, Result};
 use smallvec::{SmallVec, smallvec};
 
-use super::{Program, Runner};
 use super::launch::Context;
+use super::{Program, Runner};
 use crate::{Call, Column, Device, Input, Outputs};
 
 struct Walk<'a, 'c, D: Device> {

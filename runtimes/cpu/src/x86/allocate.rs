@@ -120,10 +120,6 @@ impl<'p> Graph<'p> {
     }
 
     pub fn allocate(&self, isa: Isa) -> Result<Output> {
-        let isa = if crate::emu::on() && self.insts.iter().any(|i| matches!(i.opcode, Opcode::Gather(_))) {
-            Isa::Avx2
-        } else {
-            isa
         let set = |class, numbers: &mut dyn Iterator<Item = usize>| {
             numbers.fold(PRegSet::empty(), |set, number| set.with(PReg::new(number, class)))
         };
