@@ -4,6 +4,8 @@
 //! changing a result. A unit is a position, or for a fold one block of one row. Faults are keyed
 //! by their distance from the first position of the range, which so must hold fewer than 2^32.
 
+mod tiles;
+
 use std::ops::Range;
 
 use crate::build::{Builder, Val};
@@ -17,12 +19,8 @@ const MOST_STRANDS: u32 = 64;
 /// Blocks shorter than this are folded faster in order than by a tree of strands.
 const SHORT_BLOCK: u32 = 24;
 
-/// The rows that are exchanged with columns in registers at once.
-const SHUFFLED_ROWS: u32 = 16;
-/// The columns of a tile.
-const TILE_WIDTH: u32 = 64;
-/// A column of a tile has this many bytes, or as many as its shuffled rows need.
-const TILE_HEIGHT_BYTES: u32 = 256;
+/// Up to this cost, a scan has a copy of its step for the start of a row, to keep a branch out of its loop.
+const PEELED_COST: usize = 64;
 
 /// Which emitter translates a kernel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -139,67 +137,6 @@ impl<'b> Loops<'b> {
         self.by_rows(positions, |row, columns| self.each(columns, |column| _ = self.visit(row, column)));
     }
 
-    /// The rows form *bands* as high as a tile, whose units go down each column in turn. A range
-    /// has the columns that begin in it. The rows below the last band are run as in any map.
-    fn map_by_tiles(self, Range { start, end }: Range<Val<'b>>, rows: Val<'b>) {
-        let groups =
-            (TILE_HEIGHT_BYTES / SHUFFLED_ROWS / self.kernel.stored_bytes().next_power_of_two()).clamp(1, 4);
-        let height = groups * SHUFFLED_ROWS;
-        let banded = rows / height * height * self.columns;
-        let [first, last] = [start, end].map(|unit| (unit.min(banded) + (height - 1)) / height);
-        self.by_rows(first..last, |band, columns| {
-            self.b.repeat(
-                &[columns.start],
-                |left| left[0].lt(columns.end),
-                |left| {
-                    self.tile(band * height, left[0], (columns.end - left[0]).min(TILE_WIDTH), groups);
-                    vec![left[0] + TILE_WIDTH]
-                },
-            );
-        });
-        self.map_by_rows(start.max(banded)..end.max(banded));
-    }
-
-    /// Computes a tile down its columns, where the loads are neighbours, and stores it along its rows.
-    fn tile(self, top: Val<'b>, left: Val<'b>, width: Val<'b>, groups: u32) {
-        let (b, zero) = (self.b, top.like(0));
-        let in_turn = |end: Val<'b>, effects: &dyn Fn(Val<'b>)| {
-            b.count(LoopKind::Bounded, zero..end, &[], |index, _| {
-                effects(index);
-                Vec::new()
-            })
-        };
-        let cells = groups * TILE_WIDTH * SHUFFLED_ROWS;
-        let tiles = Vec::from_iter(self.kernel.outputs().map(|ty| (b.packed_scratch(ty, cells), ty)));
-        in_turn(width, &|column| {
-            in_turn(zero.like(groups), &|group| {
-                self.each(zero..zero.like(SHUFFLED_ROWS), |row| {
-                    let values =
-                        self.kernel.element(b, self.place(top + group * SHUFFLED_ROWS + row, left + column));
-                    let cell = (group * TILE_WIDTH + column) * SHUFFLED_ROWS + row;
-                    tiles.iter().zip(values).for_each(|(&(tile, _), value)| b.store(tile, cell, value));
-                });
-            });
-        });
-        // Seen as the fields of a record, the rows of a column are sorted out in registers.
-        in_turn(zero.like(groups), &|group| {
-            self.each(zero..width, |column| {
-                for row in 0..SHUFFLED_ROWS {
-                    let load = |&(tile, ty): &(Access, Type)| {
-                        let field = Access {
-                            stride: tile.stride * SHUFFLED_ROWS as u16,
-                            offset: tile.stride * row as u16,
-                            ..tile
-                        };
-                        b.load(field, ty, group * TILE_WIDTH + column)
-                    };
-                    let position = self.place(top + group * SHUFFLED_ROWS + row, left + column).position;
-                    self.store(0, position, &Vec::from_iter(tiles.iter().map(load)));
-                }
-            });
-        });
-    }
-
     fn fold(mut self, units: Range<Val<'b>>, block_len: u64, strands: u32) {
         let (b, kernel, columns) = (self.b, self.kernel, self.columns);
         let blocks = ((columns + (block_len - 1)) / block_len).max(1);
@@ -281,7 +218,7 @@ impl<'b> Loops<'b> {
             false => (kernel.outputs().skip(kernel.stored).map(|ty| b.int(ty, 0)).collect(), first),
         };
         init.push(b.bool(true));
-        let mut last = b.count(LoopKind::Bounded, block, &init, |column, state| {
+        let step = |column, is_leading: Val<'b>, state: &[Val<'b>]| {
             let (total, was_sound) = (&state[..state.len() - 1], state[state.len() - 1]);
             let (operands, is_sound) = self.visit(row, column);
             let is_sound = usable(was_sound & is_sound);
@@ -289,14 +226,22 @@ impl<'b> Loops<'b> {
                 let total = kernel.combine(b, total, &operands);
                 [self.observe(&total, row, column), vec![usable(self.are_sound(&total))]].concat()
             };
-            let next = b.branch(column.differs(leading) & is_sound, combined, || {
-                [&operands[..], &[is_sound]].concat()
-            });
+            let next = b.branch(!is_leading & is_sound, combined, || [&operands[..], &[is_sound]].concat());
             if kernel.is_running() {
                 self.store(0, self.place(row, column).position, &next[..kernel.stored]);
             }
             next
-        });
+        };
+        let mut last = if kernel.is_running() && kernel.cost() <= PEELED_COST {
+            let init = b.branch(first.equals(0), || step(first, b.bool(true), &init), || init.clone());
+            b.count(LoopKind::Bounded, first.max(1)..block.end, &init, |column, state| {
+                step(column, b.bool(false), state)
+            })
+        } else {
+            b.count(LoopKind::Bounded, block, &init, |column, state| {
+                step(column, column.equals(leading), state)
+            })
+        };
         let is_sound = last.pop().expect("the flag is the last state");
         (last, usable(is_sound))
     }

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use accfuse_compiler::graph::Condition;
 
-use crate::{Acc, Axis, Complex, ErrorKind, Exp, Fft, Float, IntoScalar, Scalar, lit, tabulate};
+use crate::{Acc, Axis, Complex, ErrorKind, Exp, Fft, Float, IntoScalar, Scalar, cond, lit, tabulate};
 
 /// A row of real numbers. One of even length is transformed as half as many complex numbers, and
 /// one of odd length as it is.
@@ -66,9 +66,9 @@ impl<T: Float, D: Axis> Acc<T, D> {
         let real = RealRow(self.row_len());
         let (len, twiddles) = (real.packed_len(), real.twiddles::<T>());
         let packed = self.remake_rows("rfft", len.clone(), |j, row| {
-            let first = j << real.packing();
-            let second = row(first + real.packing().cast::<usize>());
-            Exp::<Complex<T>>::new(row(first), real.is_even().select::<T>(second, lit::<T>(0)))
+            // Constant strides keep the loads contiguous. For an even length, both arms are within the row.
+            let (re, im) = cond(real.is_even(), || (row(2 * j), row(2 * j + 1)), || (row(j), lit::<T>(0)));
+            Exp::<Complex<T>>::new(re, im)
         });
         packed.fft().remake_rows("rfft", real.spectrum_len(), |k, row| {
             let cyclic = |k: Exp<usize>| row(k.lt(&len).select::<usize>(k, 0).min(len.get() - 1));
