@@ -66,8 +66,10 @@ impl Pass {
     pub fn arguments(self, count: u64, stride: u64, target: &Target) -> Result<[u64; 3]> {
         let blocks = count / 4 / self.samples;
         let units = match target.gpu() {
-            Some(_) if count > u32::MAX.into() => {
-                let message = format!("a radix-4 pass on a GPU takes fewer than 2^32 values, not {count}");
+            Some(_) if count.max(3 * (self.samples - 1) * stride) > u32::MAX.into() => {
+                let message = format!(
+                    "a radix-4 pass on a GPU cannot index {count} values at a stride of {stride} in 32 bits"
+                );
                 return Err(Error::new(ErrorKind::Unsupported, message));
             }
             Some(gpu) => (count / 4).div_ceil(gpu.workgroup_size.into()),

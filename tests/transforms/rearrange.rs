@@ -73,9 +73,20 @@ fn check_transposes<T: Elem + PartialEq + std::fmt::Debug>(t: &Subject, element:
 
 fn transposes_around_a_tile(t: &Subject) {
     check_transposes(t, |k| k as u32);
+    check_transposes(t, |k| (k as i16, BigWord::<3>::from_limbs([k as u32, 7, !k as u32])));
     check_transposes(t, |k| ((k % 251) as u8, k % 7 == 0));
     check_transposes(t, |k| (k as u64 * 0x1_0000_0001, Complex::new(k as f32, 0.5)));
     check_transposes(t, |k| (k as u128) << 70 | 5);
+}
+
+#[test]
+fn a_gpu_transposes_through_workgroup_memory() {
+    let t = accfuse_tests::config::shared::gpu();
+    let has_barrier = |f: fn(Acc<u32, Dim2>) -> Acc<u32, Dim2>| {
+        t.compile(f).assembly().unwrap().contains("workgroupBarrier")
+    };
+    assert!(has_barrier(|x| x.transpose() + 1));
+    assert!(!has_barrier(|x| x.step_by(3)));
 }
 
 fn index_maps_fuse(t: &Subject) {

@@ -29,11 +29,11 @@ fn by_definition(x: &[Complex<f64>], extents: &[usize]) -> Vec<Complex<f64>> {
 }
 
 #[track_caller]
-fn assert_close<T: Part>(t: &Subject, actual: &[Complex<f64>], expected: &[Complex<f64>], len: usize) {
+fn assert_close<T: Part>(actual: &[Complex<f64>], expected: &[Complex<f64>], len: usize) {
     assert_eq!(actual.len(), expected.len());
     let error: f64 = actual.iter().zip(expected).map(|(a, e)| (a - e).norm_sqr()).sum();
     let size: f64 = expected.iter().map(Complex::norm_sqr).sum();
-    let bound = T::EPSILON * (len.max(4) as f64).log2() * if t.is_gpu() { 4.0 } else { 2.0 };
+    let bound = T::EPSILON * (len.max(4) as f64).log2() * 2.0;
     assert!(
         error.sqrt() <= bound * size.sqrt(),
         "an error of {} at a length of {len}",
@@ -53,13 +53,13 @@ fn real_rows<T: Part>(t: &Subject) {
         let rows = [&x[..len], &x[len..]].map(|row| by_definition(&as_complex(row), &[len])[..kept].to_vec());
         let mut spectrum = forward.call(&Array::from_shape_vec((2, len), x.clone()).unwrap()).unwrap();
         assert_eq!(spectrum.shape(), (2, kept));
-        assert_close::<T>(t, &widened(spectrum.to_vec().unwrap()), &rows.concat(), len);
+        assert_close::<T>(&widened(spectrum.to_vec().unwrap()), &rows.concat(), len);
         for row in spectrum.as_mut_slice().unwrap().chunks_mut(kept.max(1)) {
             row[0].im = T::of(3.0);
             row[if len % 2 == 0 { kept - 1 } else { 0 }].im = T::of(-2.0);
         }
         let restored = inverse.call((&spectrum, len)).unwrap().to_vec().unwrap();
-        assert_close::<T>(t, &as_complex(&restored), &as_complex(&x), len * len);
+        assert_close::<T>(&as_complex(&restored), &as_complex(&x), len * len);
     }
 }
 
@@ -73,10 +73,10 @@ fn several_axes(t: &Subject) {
         return;
     };
     let expected = Vec::from_iter(wide.chunks(64).flat_map(|plane| by_definition(plane, &[16, 4])));
-    assert_close::<f32>(t, &widened(planes.to_vec().unwrap()), &expected, 64);
-    assert_close::<f32>(t, &widened(restored_planes.to_vec().unwrap()), &wide, 64);
-    assert_close::<f32>(t, &widened(volume.to_vec().unwrap()), &by_definition(&wide[..24], &[2, 3, 4]), 24);
-    assert_close::<f32>(t, &widened(restored_volume.to_vec().unwrap()), &wide[..24], 24);
+    assert_close::<f32>(&widened(planes.to_vec().unwrap()), &expected, 64);
+    assert_close::<f32>(&widened(restored_planes.to_vec().unwrap()), &wide, 64);
+    assert_close::<f32>(&widened(volume.to_vec().unwrap()), &by_definition(&wide[..24], &[2, 3, 4]), 24);
+    assert_close::<f32>(&widened(restored_volume.to_vec().unwrap()), &wide[..24], 24);
 }
 
 fn a_spectrum_of_another_length_is_refused(t: &Subject) {

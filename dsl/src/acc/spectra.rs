@@ -1,54 +1,13 @@
 //! Transforms of real numbers, and over several axes. Both are made of [`Acc::fft`].
 
-use std::f64::consts::TAU;
-
 use accfuse_compiler::graph::Condition;
 
-use crate::{Acc, Axis, Complex, ErrorKind, Exp, Fft, Float, IntoScalar, Scalar, cond, lit, tabulate};
+use crate::{Acc, Axis, Complex, ErrorKind, Exp, Fft, Float, IntoScalar, Scalar, lit};
 
-/// A row of real numbers. One of even length is transformed as half as many complex numbers, and
-/// one of odd length as it is.
-struct RealRow(Scalar<usize>);
-
-impl RealRow {
-    fn is_even(&self) -> Exp<bool> {
-        (self.0.get() & 1).eq(0)
-    }
-
-    /// The base-2 logarithm of the real numbers in each complex one.
-    fn packing(&self) -> Exp<u32> {
-        self.is_even().cast()
-    }
-
-    #[track_caller]
-    fn packed_len(&self) -> Scalar<usize> {
-        self.0.map(|len| len >> self.packing())
-    }
-
-    #[track_caller]
-    fn spectrum_len(&self) -> Scalar<usize> {
-        self.0.map(|len| ((len >> 1) + 1).min(len))
-    }
-
-    /// `-i · ω^k` for each frequency. Angles are taken from the nearer end, which makes both ends exact.
-    #[track_caller]
-    fn twiddles<T: Float>(&self) -> Acc<Complex<T>> {
-        let twiddle = |k: Exp<usize>| {
-            let mirrored = (self.0.get() >> 1) - k;
-            let angle = k.min(mirrored).cast::<T>() / self.0.get().cast::<T>() * lit::<T>(TAU);
-            Exp::<Complex<T>>::new(-angle.sin(), k.le(mirrored).select::<T>(-angle.cos(), angle.cos()))
-        };
-        tabulate(self.spectrum_len(), twiddle).compute()
-    }
-}
-
-/// Parts the spectra of the even and of the odd samples, and joins them with a twiddle.
-fn rejoin<T: Float>(
-    own: Exp<Complex<T>>,
-    mirrored: Exp<Complex<T>>,
-    twiddle: Exp<Complex<T>>,
-) -> Exp<Complex<T>> {
-    (own + mirrored.conj() + twiddle * (own - mirrored.conj())).scale(lit::<T>(0.5))
+/// The number of values that determine the spectrum of `len` real numbers.
+#[track_caller]
+fn spectrum_len(len: &Scalar<usize>) -> Scalar<usize> {
+    len.map(|len| ((len >> 1) + 1).min(len))
 }
 
 impl<T: Float, D: Axis> Acc<T, D> {
@@ -63,18 +22,8 @@ impl<T: Float, D: Axis> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn rfft(&self) -> Acc<Complex<T>, D> {
-        let real = RealRow(self.row_len());
-        let (len, twiddles) = (real.packed_len(), real.twiddles::<T>());
-        let packed = self.remake_rows("rfft", len.clone(), |j, row| {
-            // Constant strides keep the loads contiguous. For an even length, both arms are within the row.
-            let (re, im) = cond(real.is_even(), || (row(2 * j), row(2 * j + 1)), || (row(j), lit::<T>(0)));
-            Exp::<Complex<T>>::new(re, im)
-        });
-        packed.fft().remake_rows("rfft", real.spectrum_len(), |k, row| {
-            let cyclic = |k: Exp<usize>| row(k.lt(&len).select::<usize>(k, 0).min(len.get() - 1));
-            let own = cyclic(k);
-            real.is_even().choose(rejoin(own, cyclic(len.get() - k), twiddles.at(k)), own)
-        })
+        let spectrum = self.map(|x| Exp::<Complex<T>>::new(x, lit::<T>(0))).named("rfft").fft();
+        spectrum.slice(0, spectrum_len(&self.row_len()))
     }
 }
 
@@ -96,23 +45,15 @@ impl<T: Float, D: Axis> Acc<Complex<T>, D> {
             message: "the spectrum of {} real numbers has {} values, not {}",
         };
         let (len, given) = (len.into_scalar(), self.row_len());
-        let wanted = RealRow(len.clone()).spectrum_len();
-        let real =
-            RealRow(len.require(&MATCHES, &wanted.zip_with(&given, Exp::eq), &[&len, &wanted, &given]));
-        let (packed_len, twiddles) = (real.packed_len(), real.twiddles::<T>());
-        let packed = self.remake_rows("irfft", packed_len.clone(), |k, row| {
-            let last = given.get() - 1;
-            let [own, mirrored] = [k, packed_len.get() - k].map(|place| {
-                let value = row(place.min(last));
-                Exp::<Complex<T>>::new(value.re(), k.eq(0).select::<T>(lit::<T>(0), value.im()))
-            });
-            let whole = k.le(last).choose(own, mirrored.conj());
-            real.is_even().choose(rejoin(own, mirrored, twiddles.at(k.min(last)).conj()), whole)
+        let wanted = spectrum_len(&len);
+        let len = len.require(&MATCHES, &wanted.zip_with(&given, Exp::eq), &[&len, &wanted, &given]);
+        let whole = self.remake_rows("irfft", len.clone(), |k, row| {
+            let mirrored = len.get() - k;
+            let value = row(k.min(mirrored).min(given.get() - 1));
+            let im = k.lt(mirrored).choose(value.im(), -value.im());
+            Exp::<Complex<T>>::new(value.re(), (k.eq(0) | k.eq(mirrored)).choose(lit::<T>(0), im))
         });
-        packed.ifft().remake_rows("irfft", real.0.clone(), |j, row| {
-            let pair = row(j >> real.packing());
-            (real.is_even() & (j & 1).eq(1)).choose(pair.im(), pair.re())
-        })
+        whole.ifft().map(|value| value.re()).named("irfft")
     }
 }
 
