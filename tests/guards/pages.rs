@@ -16,8 +16,18 @@ const LINE: usize = 64;
 fn map(len: usize) -> *mut u8 {
     // SAFETY: the mapping is new, and only pages within it are opened.
     unsafe {
-        let whole = libc::mmap(std::ptr::null_mut(), len + 2 * PAGE, libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_ANON, -1, 0);
-        assert!(whole != libc::MAP_FAILED && libc::mprotect(whole.add(PAGE), len, libc::PROT_READ | libc::PROT_WRITE) == 0);
+        let whole = libc::mmap(
+            std::ptr::null_mut(),
+            len + 2 * PAGE,
+            libc::PROT_NONE,
+            libc::MAP_PRIVATE | libc::MAP_ANON,
+            -1,
+            0,
+        );
+        assert!(
+            whole != libc::MAP_FAILED
+                && libc::mprotect(whole.add(PAGE), len, libc::PROT_READ | libc::PROT_WRITE) == 0
+        );
         whole.add(PAGE).cast()
     }
 }
@@ -44,7 +54,13 @@ unsafe impl GlobalAlloc for Guarded {
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         let (size, len) = (layout.pad_to_align().size(), layout.size().next_multiple_of(PAGE));
         // SAFETY: this undoes `alloc` of the same layout.
-        unsafe { if layout.align() == LINE { unmap(block.sub(len - size), len) } else { System.dealloc(block, layout) } }
+        unsafe {
+            if layout.align() == LINE {
+                unmap(block.sub(len - size), len)
+            } else {
+                System.dealloc(block, layout)
+            }
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use std::panic::Location;
 use accfuse::prelude::*;
 use accfuse::{Arrays, BackendBuilder, Dim, Elem, Error, ErrorKind};
 
-use crate::config::{Config, Kind, adapter};
+use crate::config::{Config, Kind, adapter, shared};
 use crate::setting;
 
 /// A backend in one configuration.
@@ -61,7 +61,7 @@ pub fn assert_same<T: PartialEq + Debug>(actual: &[T], expected: &[T]) {
 }
 
 /// Prints a line that the test runner does not capture, as it would that of `eprintln!`.
-pub(crate) fn note(line: &str) {
+fn note(line: &str) {
     std::io::stderr().write_all(format!("{line}\n").as_bytes()).expect("stderr is open");
 }
 
@@ -70,12 +70,18 @@ impl Subject {
         Self { backend: config.open(adjust).expect("the backend opens"), config }
     }
 
-    /// Runs a test, and says so if it can only be compiled.
+    /// Runs a test, and says so if it can only be compiled, or would only repeat that of `cpu`.
     pub fn test(&self, test: fn(&Subject)) {
+        let thread = std::thread::current();
+        let name = thread.name().unwrap_or_default();
+        if self.config.name.starts_with("cpu_avx") && self.backend.name() == shared::cpu().backend.name() {
+            return note(&format!(
+                "skipped {name}: on this processor the cap leaves {}",
+                self.backend.name()
+            ));
+        }
         if !self.executes() {
             assert_ne!(setting("ACCFUSE_REQUIRE_GPU"), Some(1), "a GPU is required, but there is no adapter");
-            let thread = std::thread::current();
-            let name = thread.name().unwrap_or_default();
             note(&format!("skipped {name}: no GPU adapter, so its shaders are only validated"));
         }
         test(self);

@@ -4,6 +4,8 @@
 //! changing a result. A unit is a position, or for a fold one block of one row. Faults are keyed
 //! by their distance from the first position of the range, which so must hold fewer than 2^32.
 
+mod tiles;
+
 use std::ops::Range;
 
 use crate::build::{Builder, Val};
@@ -16,6 +18,9 @@ const MOST_STRANDS: u32 = 64;
 
 /// Blocks shorter than this are folded faster in order than by a tree of strands.
 const SHORT_BLOCK: u32 = 24;
+
+/// Up to this cost, a scan has a copy of its step for the start of a row, to keep a branch out of its loop.
+const PEELED_COST: usize = 64;
 
 /// Which emitter translates a kernel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,6 +46,8 @@ pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> Func {
     let loops = Loops { b, kernel, most: variant.most(), columns, origin: units.start };
     if !kernel.folds.is_empty() {
         loops.fold(units, block_len, strands(kernel, target));
+    } else if kernel.is_worth_tiling() {
+        loops.map_by_tiles(units, variant.extent(b, Kernel::ROWS));
     } else if kernel.needs_rows() {
         loops.map_by_rows(units);
     } else {
@@ -93,15 +100,22 @@ impl<'b> Loops<'b> {
         }
     }
 
+    fn place(self, row: Val<'b>, column: Val<'b>) -> Place<'b> {
+        let [position, row, column] =
+            [row * self.columns + column, row, column].map(|x| x.assume_at_most(self.most));
+        Place { position, row, column }
+    }
+
     /// Computes an element and stores what is to be stored. Gives the operands of the folds, and
     /// whether they are free of faults.
     fn visit(self, row: Val<'b>, column: Val<'b>) -> (Vec<Val<'b>>, Val<'b>) {
-        let [position, row, column] =
-            [row * self.columns + column, row, column].map(|x| x.assume_at_most(self.most));
-        let element = self.kernel.element(self.b, Place { position, row, column });
+        let place @ Place { position, row, column } = self.place(row, column);
+        let element = self.kernel.element(self.b, place);
         let mut values = self.observe(&element, row, column);
         let operands = values.split_off(self.kernel.stored);
-        self.store(0, position, &values);
+        if !self.kernel.is_running() {
+            self.store(0, position, &values);
+        }
         (operands, self.are_sound(&element))
     }
 
@@ -109,15 +123,18 @@ impl<'b> Loops<'b> {
         values.iter().fold(self.b.bool(true), |sound, value| sound & value.is_sound())
     }
 
-    fn map_by_rows(self, Range { start, end }: Range<Val<'b>>) {
+    /// Calls `effects` with each row that has some of these positions, and their columns.
+    fn by_rows(self, Range { start, end }: Range<Val<'b>>, effects: impl FnOnce(Val<'b>, Range<Val<'b>>)) {
         let is_left = |state: &[Val<'b>]| (state[0] * self.columns).lt(end);
         self.b.repeat(&[start / self.columns, start % self.columns], is_left, |state| {
             let (row, first) = (state[0], state[1]);
-            self.each(first..self.columns.min(end - row * self.columns), |column| {
-                _ = self.visit(row, column)
-            });
+            effects(row, first..self.columns.min(end - row * self.columns));
             vec![row + 1, row.like(0)]
         });
+    }
+
+    fn map_by_rows(self, positions: Range<Val<'b>>) {
+        self.by_rows(positions, |row, columns| self.each(columns, |column| _ = self.visit(row, column)));
     }
 
     fn fold(mut self, units: Range<Val<'b>>, block_len: u64, strands: u32) {
@@ -195,9 +212,13 @@ impl<'b> Loops<'b> {
         let (b, kernel, first) = (self.b, self.kernel, block.start);
         // Only a loop can be led astray by the value that stands in for a fault.
         let usable = |is_sound| if kernel.combiner_loops() { is_sound } else { b.bool(true) };
-        let totals = kernel.outputs().skip(kernel.stored).map(|ty| b.int(ty, 0));
-        let init: Vec<Val> = totals.chain([b.bool(true)]).collect();
-        let mut last = b.count(LoopKind::Bounded, block, &init, |column, state| {
+        // Nothing is combined with the operands of the leading column.
+        let (mut init, leading) = match kernel.is_running() {
+            true => (kernel.element(b, self.place(row, first))[..kernel.stored].to_vec(), first.like(0)),
+            false => (kernel.outputs().skip(kernel.stored).map(|ty| b.int(ty, 0)).collect(), first),
+        };
+        init.push(b.bool(true));
+        let step = |column, is_leading: Val<'b>, state: &[Val<'b>]| {
             let (total, was_sound) = (&state[..state.len() - 1], state[state.len() - 1]);
             let (operands, is_sound) = self.visit(row, column);
             let is_sound = usable(was_sound & is_sound);
@@ -205,8 +226,22 @@ impl<'b> Loops<'b> {
                 let total = kernel.combine(b, total, &operands);
                 [self.observe(&total, row, column), vec![usable(self.are_sound(&total))]].concat()
             };
-            b.branch(column.differs(first) & is_sound, combined, || [&operands[..], &[is_sound]].concat())
-        });
+            let next = b.branch(!is_leading & is_sound, combined, || [&operands[..], &[is_sound]].concat());
+            if kernel.is_running() {
+                self.store(0, self.place(row, column).position, &next[..kernel.stored]);
+            }
+            next
+        };
+        let mut last = if kernel.is_running() && kernel.cost() <= PEELED_COST {
+            let init = b.branch(first.equals(0), || step(first, b.bool(true), &init), || init.clone());
+            b.count(LoopKind::Bounded, first.max(1)..block.end, &init, |column, state| {
+                step(column, b.bool(false), state)
+            })
+        } else {
+            b.count(LoopKind::Bounded, block, &init, |column, state| {
+                step(column, column.equals(leading), state)
+            })
+        };
         let is_sound = last.pop().expect("the flag is the last state");
         (last, usable(is_sound))
     }

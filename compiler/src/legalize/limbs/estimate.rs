@@ -40,7 +40,8 @@ pub(super) fn divide<'b>(n: &[Val<'b>], d: &[Val<'b>]) -> (Limbs<'b>, Limbs<'b>)
         let digit = whole_part(approximately(rest) * (reciprocal * 0.5f64.powi(place as i32)));
         let upper = &mut rest[place as usize / 64..];
         let product = mul_add(&d, &[digit], &[], &[], upper.len());
-        let placed: Limbs = (0..upper.len() as u32).map(|k| radix52::window(&product, 64, place % 64, 64 * k, 64)).collect();
+        let placed: Limbs =
+            (0..upper.len() as u32).map(|k| radix52::window(&product, 64, place % 64, 64 * k, 64)).collect();
         let left = sub(upper, &placed, zero).0;
         upper.copy_from_slice(&left);
         digit
@@ -52,7 +53,8 @@ pub(super) fn divide<'b>(n: &[Val<'b>], d: &[Val<'b>]) -> (Limbs<'b>, Limbs<'b>)
         [rest, digits].concat()
     };
     let is_long = (approximately(n) * reciprocal).ge(2f64.powi(STEP as i32));
-    let mut rest = zero.builder.branch(is_long, upper_steps, || [n, &vec![zero; upper_places.len()]].concat());
+    let mut rest =
+        zero.builder.branch(is_long, upper_steps, || [n, &vec![zero; upper_places.len()]].concat());
     let mut digits = rest.split_off(n.len());
     digits.push(step(&mut rest, 0));
     rest.truncate(d.len() + 1);

@@ -1,0 +1,115 @@
+//! Transforms of real numbers, and over several axes. Both are made of [`Acc::fft`].
+
+use accfuse_compiler::graph::Condition;
+
+use crate::{Acc, Axis, Complex, ErrorKind, Exp, Fft, Float, IntoScalar, Scalar, lit};
+
+/// The number of values that determine the spectrum of `len` real numbers.
+#[track_caller]
+fn spectrum_len(len: &Scalar<usize>) -> Scalar<usize> {
+    len.map(|len| ((len >> 1) + 1).min(len))
+}
+
+impl<T: Float, D: Axis> Acc<T, D> {
+    /// The first `n / 2 + 1` values of the [`fft`](Acc::fft) of each row of `n` real numbers. The
+    /// others are their conjugates. An empty row stays empty.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let spectrum = Backend::auto()?.run(fill(4, 1.0f32).rfft())?.to_vec()?;
+    /// assert_eq!(spectrum, [4.0, 0.0, 0.0].map(|re| Complex::new(re, 0.0)));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn rfft(&self) -> Acc<Complex<T>, D> {
+        let spectrum = self.map(|x| Exp::<Complex<T>>::new(x, lit::<T>(0))).named("rfft").fft();
+        spectrum.slice(0, spectrum_len(&self.row_len()))
+    }
+}
+
+impl<T: Float, D: Axis> Acc<Complex<T>, D> {
+    /// The inverse of [`rfft`](Acc::rfft), which gives rows of `len` real numbers. A row of another
+    /// length than `rfft` makes of those is a `ShapeMismatch`. It ignores the imaginary parts that
+    /// `rfft` leaves 0: that of the first value and, for an even `len`, that of the last.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let spectrum = Array::from(vec![Complex::new(3.0f32, 0.0), Complex::new(-1.0, 0.0)]).acc();
+    /// assert_eq!(Backend::auto()?.run(spectrum.irfft(2))?.to_vec()?, [1.0, 2.0]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn irfft(&self, len: impl IntoScalar<usize>) -> Acc<T, D> {
+        static MATCHES: Condition = Condition {
+            kind: ErrorKind::ShapeMismatch,
+            message: "the spectrum of {} real numbers has {} values, not {}",
+        };
+        let (len, given) = (len.into_scalar(), self.row_len());
+        let wanted = spectrum_len(&len);
+        let len = len.require(&MATCHES, &wanted.zip_with(&given, Exp::eq), &[&len, &wanted, &given]);
+        let whole = self.remake_rows("irfft", len.clone(), |k, row| {
+            let mirrored = len.get() - k;
+            let value = row(k.min(mirrored).min(given.get() - 1));
+            let im = k.lt(mirrored).choose(value.im(), -value.im());
+            Exp::<Complex<T>>::new(value.re(), (k.eq(0) | k.eq(mirrored)).choose(lit::<T>(0), im))
+        });
+        whole.ifft().map(|value| value.re()).named("irfft")
+    }
+}
+
+impl<T: Fft, D: Axis<Smaller: Axis>> Acc<T, D> {
+    /// The [`fft`](Self::fft) over the last two axes.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let spectrum = tabulate((2, 2), |(i, j)| (2 * i + j).cast::<BabyBear>()).fft2();
+    /// let [six, two, four] = [6, 2, 4].map(BabyBear::new);
+    /// assert_eq!(Backend::auto()?.run(spectrum)?.to_vec()?, [six, -two, -four, BabyBear::new(0)]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn fft2(&self) -> Self {
+        self.fft().with_last(D::RANK - 2).fft().with_last(D::RANK - 2)
+    }
+
+    /// The inverse of [`fft2`](Self::fft2).
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let spike = fill((2, 2), Complex::new(1.0f32, 0.0)).ifft2().map(|z| z.re());
+    /// assert_eq!(Backend::auto()?.run(spike)?.to_vec()?, [1.0, 0.0, 0.0, 0.0]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn ifft2(&self) -> Self {
+        self.ifft().with_last(D::RANK - 2).ifft().with_last(D::RANK - 2)
+    }
+}
+
+impl<T: Fft, D: Axis<Smaller: Axis<Smaller: Axis>>> Acc<T, D> {
+    /// The [`fft`](Self::fft) over the last three axes.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let spectrum = Backend::auto()?.run(fill((2, 4, 2), BabyBear::new(1)).fft3())?.to_vec()?;
+    /// assert_eq!(spectrum[..2], [16, 0].map(BabyBear::new));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn fft3(&self) -> Self {
+        self.fft2().with_last(D::RANK - 3).fft().with_last(D::RANK - 3)
+    }
+
+    /// The inverse of [`fft3`](Self::fft3).
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let spike = Backend::auto()?.run(fill((2, 4, 2), BabyBear::new(1)).ifft3())?.to_vec()?;
+    /// assert_eq!(spike[..2], [1, 0].map(BabyBear::new));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn ifft3(&self) -> Self {
+        self.ifft2().with_last(D::RANK - 3).ifft().with_last(D::RANK - 3)
+    }
+}
