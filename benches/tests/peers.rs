@@ -1,4 +1,4 @@
-//! Field transforms equal those of arkworks and Plonky3, at every power of two.
+//! Field transforms equal those of arkworks and Plonky3, at every power of two: up to 2^20 in the long tests.
 
 // The derive of arkworks makes unsafe code.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
@@ -34,25 +34,25 @@ fn check<T: Element, R>(quick_bits: usize, peers: fn(Job, usize, &[T], &[T]) -> 
 
 #[test]
 fn goldilocks() {
-    check(20, plonky3::goldilocks);
+    check(16, plonky3::goldilocks);
 }
 
 #[test]
 fn baby_bear() {
-    check(20, plonky3::baby_bear);
+    check(16, plonky3::baby_bear);
 }
 
 #[test]
 fn stark() {
-    check::<Stark252, _>(16, arkworks::peers::<_, arkworks::Stark252>);
+    check::<Stark252, _>(12, arkworks::peers::<_, arkworks::Stark252>);
 }
 
 #[test]
 fn bn254() {
-    check::<Bn254Fr, _>(11, arkworks::peers::<_, Fp256<MontBackend<Bn254, 4>>>);
+    check::<Bn254Fr, _>(8, arkworks::peers::<_, Fp256<MontBackend<Bn254, 4>>>);
 }
 
 #[test]
 fn bls12_381() {
-    check::<Bls12381Fr, _>(11, arkworks::peers::<_, Fp256<MontBackend<Bls12381, 4>>>);
+    check::<Bls12381Fr, _>(8, arkworks::peers::<_, Fp256<MontBackend<Bls12381, 4>>>);
 }

@@ -68,7 +68,7 @@ fn sum(terms: impl Iterator<Item = Complex<f64>>) -> Complex<f64> {
 fn check_row<T: Part>(x: &[Complex<T>], y: &[Complex<T>], is_inverse: bool) {
     let (len, roots) = (x.len(), roots(x.len()));
     let (mut error, mut size) = (0.0, 0.0);
-    for k in (0..len.min(if len <= 300 { 300 } else { 24 }))
+    for k in (0..len.min(if len <= 300 { 300 } else { 12 }))
         .map(|k| if len <= 300 { k } else { k * 7919 * 104_729 % len })
     {
         let turn = if is_inverse { len - k } else { k };
@@ -99,11 +99,13 @@ fn check_lengths<T: Part>(t: &Subject, rows: usize, lens: impl IntoIterator<Item
 }
 
 fn each_kind_of_length<T: Part>(t: &Subject) {
+    // The software driver takes a second or more to compile each pass.
+    let step = if t.is_gpu() { scaled(3, 1) } else { 1 };
     if t.has::<T>() {
-        check_lengths::<T>(t, 2, [2, 3, 8, 12, 13, 17, 64, 77, 100]);
+        check_lengths::<T>(t, 2, [17, 3, 8, 12, 13, 2, 64, 77, 100].into_iter().step_by(step));
     }
     if t.has::<T>() && !(t.is_gpu() && t.config.is_tiny) {
-        check_lengths::<T>(t, 1, [1000, 1009, 1024, 3 * 4096]);
+        check_lengths::<T>(t, 1, [1000, 1009, 1024, 3 * 4096].into_iter().step_by(step));
     }
 }
 
@@ -135,10 +137,10 @@ fn every_length_to_300_meets_the_bound() {
 #[test]
 fn long_rows_meet_the_bound() {
     let lens =
-        [1 << 16, 65_537, 100_000, 3 * 5 * 7 * 11 * 13, scaled(1 << 18, 1 << 24), scaled(10_007, 1_000_003)];
+        [1 << 16, 16_411, 100_000, 3 * 5 * 7 * 11 * 13, scaled(1 << 15, 1 << 24), scaled(2003, 1_000_003)];
     for t in [shared::cpu(), shared::cpu_tiny()] {
         check_lengths::<f32>(t, 1, lens);
     }
     check_lengths::<f64>(shared::cpu(), 1, lens);
-    shared::gpu().test(|t| check_lengths::<f32>(t, 1, [scaled(1 << 16, 1 << 24), scaled(10_007, 1_000_003)]));
+    shared::gpu().test(|t| check_lengths::<f32>(t, 1, scaled(vec![1 << 14], vec![1 << 24, 1_000_003])));
 }

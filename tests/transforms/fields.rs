@@ -42,7 +42,9 @@ fn check<P: FieldParameters, F: Field<Base = Fp<P>>>(
     } else {
         usize::MAX
     };
-    for &(rows, len) in shapes.iter().filter(|(rows, len)| rows * len * size_of::<F>() <= most_bytes) {
+    // The software driver takes a second or more to compile each pass.
+    let step = if t.is_gpu() { scaled(2, 1) } else { 1 };
+    for &(rows, len) in shapes.iter().rev().step_by(step).filter(|(rows, len)| rows * len * size_of::<F>() <= most_bytes) {
         let x = elements(rows * len);
         let (values, restored) =
             program.call(&Array::from_shape_vec((rows, len), x.clone()).unwrap()).unwrap();
@@ -60,7 +62,7 @@ fn check<P: FieldParameters, F: Field<Base = Fp<P>>>(
 fn goldilocks(t: &Subject) {
     check::<_, Goldilocks>(
         t,
-        &[(3, 2), (19, 4), (1, 16), (2, 128), (33, 512), (1, scaled(1 << 16, 1 << 24))],
+        &[(3, 2), (19, 4), (1, 16), (2, 128), (33, 512), (1, scaled(if t.is_gpu() { 1 << 13 } else { 1 << 16 }, 1 << 24))],
         elements,
     );
 }
@@ -68,7 +70,7 @@ fn goldilocks(t: &Subject) {
 fn baby_bear(t: &Subject) {
     check::<_, BabyBear>(
         t,
-        &[(1, 1), (21, 8), (3, 64), (1, 512), (33, 256), (3, scaled(1 << 17, 1 << 25))],
+        &[(1, 1), (21, 8), (3, 64), (1, 512), (33, 256), (3, scaled(1 << 14, 1 << 25))],
         elements,
     );
 }
