@@ -29,7 +29,7 @@ fn order_is_kept_across_blocks(t: &Subject) {
     for (rows, len) in shapes(t) {
         let maps =
             Vec::from_iter(noise::<u32>(rows * len, 1).into_iter().map(|a| a | 1).zip(noise(rows * len, 2)));
-        let actual = program.call(&Array::from_shape_vec((rows, len), maps.clone()).unwrap()).unwrap();
+        let actual = program.call(Array::from_shape_vec((rows, len), maps.clone()).unwrap()).unwrap();
         let expected = Vec::from_iter(maps.chunks(len.max(1)).flat_map(|row| running(row.to_vec(), compose)));
         assert_eq!(actual.shape(), (rows, len));
         if t.executes() {

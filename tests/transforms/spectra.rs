@@ -51,7 +51,7 @@ fn real_rows<T: Part>(t: &Subject) {
         let (x, kept) = (Vec::from_iter(signal::<T>(2 * len).iter().map(|z| z.re)), (len / 2 + 1).min(len));
         let as_complex = |x: &[T]| widened(x.iter().map(|&re| Complex::new(re, T::of(0.0))));
         let rows = [&x[..len], &x[len..]].map(|row| by_definition(&as_complex(row), &[len])[..kept].to_vec());
-        let mut spectrum = forward.call(&Array::from_shape_vec((2, len), x.clone()).unwrap()).unwrap();
+        let mut spectrum = forward.call(Array::from_shape_vec((2, len), x.clone()).unwrap()).unwrap();
         assert_eq!(spectrum.shape(), (2, kept));
         assert_close::<T>(&widened(spectrum.to_vec().unwrap()), &rows.concat(), len);
         for row in spectrum.as_mut_slice().unwrap().chunks_mut(kept.max(1)) {
