@@ -40,9 +40,17 @@ fn check<T: Prim + Pod, U: Prim + Pod + Debug>(
             let elements: Vec<T> = (0..len).map(element).collect();
             for input in [Fenced::ending_at_a_guard(&elements), Fenced::starting_at_a_guard(&elements)] {
                 let result = compiled.call(input.elements()).unwrap();
-                assert_eq!(result.as_slice().unwrap(), expected(&elements), "{len} elements on {}", t.backend.name());
+                assert_eq!(
+                    result.as_slice().unwrap(),
+                    expected(&elements),
+                    "{len} elements on {}",
+                    t.backend.name()
+                );
                 // Results only grow, so the rest of a pooled buffer is as it was allocated.
-                assert!(pages::rest_of_line(&result).iter().all(|&byte| byte == 0), "a store went past {len} elements");
+                assert!(
+                    pages::rest_of_line(&result).iter().all(|&byte| byte == 0),
+                    "a store went past {len} elements"
+                );
             }
         }
     });

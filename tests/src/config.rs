@@ -19,6 +19,8 @@ pub enum Kind {
 /// One way to set up a backend.
 #[derive(Clone, Copy)]
 pub struct Config {
+    /// Its name among the tests.
+    pub name: &'static str,
     /// Its family.
     pub kind: Kind,
     /// Whether its limits are shrunk. A GPU then also has no optional feature.
@@ -41,7 +43,7 @@ macro_rules! configs {
             $(
                 #[doc = concat!("The subject of `", stringify!($name), "`.")]
                 pub fn $name() -> &'static Subject {
-                    const CONFIG: Config = Config { kind: Kind::$kind, is_tiny: $is_tiny, settings: $settings };
+                    const CONFIG: Config = Config { name: stringify!($name), kind: Kind::$kind, is_tiny: $is_tiny, settings: $settings };
                     static SUBJECT: LazyLock<Subject> = LazyLock::new(|| Subject::open(CONFIG, |builder| builder));
                     &SUBJECT
                 }
@@ -53,7 +55,7 @@ macro_rules! configs {
 configs! { $
     interpreter: Interpreter, false, |builder| builder;
     cpu: Cpu, false, |builder| builder;
-    cpu_baseline: Cpu, false, |builder| capped(builder, InstructionSet::Baseline);
+    cpu_baseline: Cpu, false, |builder| capped(builder, InstructionSet::Baseline).__also_compile_for("aarch64-unknown-linux-gnu");
     cpu_avx2: Cpu, false, |builder| capped(builder, InstructionSet::Avx2);
     cpu_avx512: Cpu, false, |builder| capped(builder, InstructionSet::Avx512);
     cpu_tiny: Cpu, true, |builder| builder.threads(3).__tiny_limits();
@@ -61,15 +63,10 @@ configs! { $
     gpu_tiny: Gpu, true, |builder| builder.__tiny_limits().binding_limit(4096);
 }
 
-/// A processor that lacks `set` runs its best once more, and says so.
+/// A processor that lacks `set` has its best instead.
 fn capped(builder: BackendBuilder, set: InstructionSet) -> BackendBuilder {
-    match Backend::builder().instruction_set(set).threads(1).cpu() {
-        Ok(_) => builder.instruction_set(set),
-        Err(error) => {
-            crate::subject::note(&format!("skipped the cap {set:?}: {error}"));
-            builder
-        }
-    }
+    let is_there = Backend::builder().instruction_set(set).threads(1).cpu().is_ok();
+    if is_there { builder.instruction_set(set) } else { builder }
 }
 
 static ADAPTER: LazyLock<Option<Adapter>> = LazyLock::new(|| {
