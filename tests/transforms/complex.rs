@@ -2,8 +2,8 @@
 
 use std::f64::consts::FRAC_PI_2;
 
-use accfuse::Float;
 use accfuse::prelude::*;
+use accfuse::{ErrorKind, Float};
 use accfuse_tests::config::shared;
 use accfuse_tests::{Subject, conform, scaled};
 use rand::rngs::SmallRng;
@@ -124,6 +124,15 @@ fn the_shortest_rows(t: &Subject) {
     t.check(Array::from_shape_vec((5, 1), x.clone()).unwrap().acc().ifft(), x.clone());
     t.check(fill((3, 0), x[0]).fft(), []);
     t.check(fill((0, 7), x[0]).fft(), []);
+}
+
+#[test]
+fn a_row_past_the_memory_is_refused_before_its_table_is_made() {
+    let cpu = Backend::builder().memory_budget(1 << 30).cpu().unwrap();
+    let refusal = |len: usize| cpu.run(fill(len, Complex::new(1.0f32, 0.0)).fft()).unwrap_err().kind();
+    assert_eq!(refusal((1 << 31) - 1), ErrorKind::OutOfMemory);
+    assert_eq!(refusal(3usize.pow(20)), ErrorKind::OutOfMemory);
+    assert_eq!(refusal((1 << 32) - 5), ErrorKind::Unsupported);
 }
 
 #[test]

@@ -9,6 +9,9 @@ use crate::arithmetic::complex::{Complex, unit};
 use crate::arithmetic::{Arithmetic, Number};
 use crate::build::Val;
 
+/// The bytes that making a [`Chirp`] holds at once, for each term of the convolution.
+pub const WORK_BYTES: u64 = 56;
+
 /// The factors of one transform.
 pub struct Chirp {
     /// `w^(j²/2)`.

@@ -6,7 +6,7 @@
 use std::fmt;
 
 use super::Transform;
-use super::chirp::{Chirp, Scaled, padded_len};
+use super::chirp::{Chirp, Scaled, WORK_BYTES, padded_len};
 use super::ends::{Area, End, Neighbour};
 use super::layout::{Layout, is_smooth};
 use super::pass::{Pass, Side, Work, passes};
@@ -41,6 +41,27 @@ pub struct Request {
     pub source: Variant,
     /// The kernel that has the results for its first input. It has no faults and no folds.
     pub sink: Variant,
+}
+
+impl Request {
+    /// The length that its passes transform.
+    fn inner_len(&self, target: &Target) -> Result<u64> {
+        let (len, bytes) = (self.len, u64::from(self.sink.kernel.inputs[0].bytes()));
+        // A GPU counts the words of a row in 32 bits, and unpacked they are at most three times as many.
+        let most = if target.gpu().is_some() { (1 << 32) / bytes } else { MOST_LEN };
+        let inner_len = if len > most || is_smooth(len) { len } else { padded_len(len) };
+        if inner_len > most {
+            let message = format!("a row of {len} elements is too long for this backend to transform");
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        Ok(inner_len)
+    }
+
+    /// About the most memory that making the table of a long row takes on the host.
+    pub fn table_work_bytes(&self, target: &Target) -> Result<u64> {
+        let bytes = if is_smooth(self.len) { self.sink.kernel.inputs[0].bytes().into() } else { WORK_BYTES };
+        Ok(self.inner_len(target)? * bytes)
+    }
 }
 
 /// How to run a transform: the steps in order, for each batch of rows in turn.
@@ -95,14 +116,7 @@ impl Recipe {
     pub fn new(request: &Request, target: &Target) -> Result<(Self, Vec<u8>)> {
         let Request { transform: Transform { domain, is_inverse, .. }, len, .. } = request;
         let (ty, is_direct) = (request.sink.kernel.inputs[0], is_smooth(*len));
-        let inner_len = if is_direct { *len } else { padded_len(*len) };
-        // A GPU counts the words of a row in 32 bits, and unpacked they are at most three times as many.
-        if inner_len > if target.gpu().is_some() { (1 << 32) / u64::from(ty.bytes()) } else { MOST_LEN } {
-            return Err(Error::new(
-                ErrorKind::Unsupported,
-                format!("a row of {len} elements is too long for this backend to transform"),
-            ));
-        }
+        let inner_len = request.inner_len(target)?;
         let directions: &[bool] = if is_direct { &[*is_inverse] } else { &[false, true] };
         let roots: Vec<Roots> = directions
             .iter()

@@ -136,6 +136,11 @@ impl HostPool {
         Ok(HostBuffer(Owner::Leased { block, len }))
     }
 
+    /// Fails if `bytes` more would exceed the budget.
+    pub fn check_room(&self, bytes: u64) -> Result<()> {
+        self.0.check_room(bytes)
+    }
+
     /// A copy of `bytes`.
     pub fn copy(&self, bytes: &[u8]) -> Result<HostBuffer> {
         let mut buffer = self.allocate(bytes.len())?;

@@ -23,6 +23,8 @@ use crate::{Column, Device, Input, Run};
 const MOST_JOINED_COST: usize = 256;
 /// From this many rows on, threads take whole ones.
 const BATCH_ROWS: u64 = 32;
+/// Making a table may take this much memory beside the budget, as compiling does.
+const UNCOUNTED_BYTES: u64 = 64 << 20;
 
 /// A transform of one length, ready to run.
 pub(super) struct Prepared<D: Device> {
@@ -33,6 +35,11 @@ pub(super) struct Prepared<D: Device> {
 
 impl<D: Device> Prepared<D> {
     pub fn new(device: &D, request: &Request) -> Result<Self> {
+        // The table is made outside the pool, where running out of memory would end the process.
+        let work_bytes = request.table_work_bytes(device.target())?;
+        if work_bytes > UNCOUNTED_BYTES {
+            device.host().check_room(work_bytes)?;
+        }
         let (recipe, table) = Recipe::new(request, device.target())?;
         let recipe = recipe.compile(|routine| device.compile_routine(routine))?;
         Ok(Self { request: request.clone(), recipe, table: Column::on_host(device.host().copy(&table)?) })
