@@ -174,9 +174,9 @@ impl Emitter<'_> {
             return masks.into_iter().map(Place::Reg).collect();
         }
         let is_zero = |arm: Value| func.constant(arm) == Some(0);
-        // The mask of a bitwise instruction has a bit for 4 bytes at least.
-        let last_step =
-            plain(func[yes].op, *ty, true).filter(|_| has_avx512 && bytes >= 4 && self.uses.is_single(yes));
+        // The mask of a bitwise instruction has a bit for 4 bytes at least, and that of pairs one for each half.
+        let is_maskable = has_avx512 && bytes >= 4 && !matches!(func[yes].op, Op::Pairs(_));
+        let last_step = plain(func[yes].op, *ty, true).filter(|_| is_maskable && self.uses.is_single(yes));
         if let Some(mnemonic) = last_step.filter(|_| is_zero(no) || self.dies(no, value)) {
             let (operands, kept) = (self.operands(&func[yes]), self.vector(no));
             let part = |k: usize| {
