@@ -43,8 +43,10 @@ fn check<P: FieldParameters, F: Field<Base = Fp<P>>>(
         usize::MAX
     };
     // The software driver takes a second or more to compile each pass.
-    let step = if t.is_gpu() { scaled(2, 1) } else { 1 };
-    for &(rows, len) in shapes.iter().rev().step_by(step).filter(|(rows, len)| rows * len * size_of::<F>() <= most_bytes) {
+    let (step, element_bytes) = (if t.is_gpu() { scaled(2, 1) } else { 1 }, size_of::<F>());
+    for &(rows, len) in
+        shapes.iter().rev().step_by(step).filter(|(rows, len)| rows * len * element_bytes <= most_bytes)
+    {
         let x = elements(rows * len);
         let (values, restored) =
             program.call(&Array::from_shape_vec((rows, len), x.clone()).unwrap()).unwrap();
@@ -62,7 +64,14 @@ fn check<P: FieldParameters, F: Field<Base = Fp<P>>>(
 fn goldilocks(t: &Subject) {
     check::<_, Goldilocks>(
         t,
-        &[(3, 2), (19, 4), (1, 16), (2, 128), (33, 512), (1, scaled(if t.is_gpu() { 1 << 13 } else { 1 << 16 }, 1 << 24))],
+        &[
+            (3, 2),
+            (19, 4),
+            (1, 16),
+            (2, 128),
+            (33, 512),
+            (1, scaled(if t.is_gpu() { 1 << 13 } else { 1 << 16 }, 1 << 24)),
+        ],
         elements,
     );
 }

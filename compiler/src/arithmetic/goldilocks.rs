@@ -126,7 +126,8 @@ impl Residues for Goldilocks {
             return (by_constant(self, x, factor), false);
         };
         let (word, is_negated) = (x.words[0] ^ self.bias, exponent >= 96);
-        // From 32 on, it is shorter to divide by the power that is left to make `-1`.
+        // From 32 on, it is shorter to divide by the power that is left to make `-1`. The exponent
+        // of a root whose order is a power of two is a multiple of 3, so no shift is by 64.
         match exponent as u32 % 96 {
             0 => (x.clone(), is_negated),
             up @ ..32 => {

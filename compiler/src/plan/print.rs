@@ -56,7 +56,11 @@ impl Plan {
         writeln!(f, "kernel {k}{}", emitter.map_or(String::new(), |emitter| format!(" ({emitter})")))?;
         if let Some(transformed) = &self.launches[k].transformed {
             self.print_part(f, &transformed.source)?;
-            writeln!(f, "    {}, fused with what comes before and after", transformed.transform)?;
+            writeln!(
+                f,
+                "    {}, whose buffer is stored only if a neighbour cannot join its passes",
+                transformed.transform
+            )?;
         }
         self.print_part(f, &self.launches[k])
     }

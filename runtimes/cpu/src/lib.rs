@@ -26,7 +26,7 @@ use x86::X86;
 
 const MOST_THREADS: usize = 1024;
 
-/// A kernel that reads and writes this much stores past the cache, which would keep little of it.
+/// A kernel that reads and writes more than this stores past the cache, which would keep little of it.
 const STREAMED_BYTES: usize = 64 << 20;
 
 /// The settings of a CPU backend.

@@ -103,7 +103,7 @@ impl Task {
 #[inline]
 pub(crate) fn run(cpu: &Cpu, pass: &Pass<Cpu>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
     let mut task = Task::new(pass.inputs, outputs)?;
-    task.stream_if(task.sizes[0] + task.sizes[1] >= cpu.streamed_bytes);
+    task.stream_if(task.sizes[0] + task.sizes[1] > cpu.streamed_bytes);
     let (rows, row_len) = (pass.arguments[Kernel::ROWS], pass.arguments[Kernel::COLUMNS]);
     let (units, unit_len) = match pass.code.block_len {
         Some(block_len) => (rows * row_len.div_ceil(block_len).max(1), row_len.clamp(1, block_len)),

@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
-use accfuse::Backend;
+use accfuse::{Acc, Array, Backend, Goldilocks, Stark252};
 use accfuse_benches::backends::most_elements;
+use accfuse_benches::suites::fft::Element;
 use accfuse_benches::suites::fusion::{close, saxpy};
 use accfuse_benches::suites::random;
 use accfuse_benches::timing::{median, median_seconds, timer};
@@ -27,6 +28,8 @@ pub fn print(report: &mut Report, host: Host, backend: &Backend) {
     let within = |seconds, goal| vec![time(seconds), format!("≤ {}", time(goal)), verdict(seconds <= goal)];
     report.row("figures/call/saxpy/16", || Ok(within(small_call(backend)?, 1e-6)));
     report.row("figures/compile/saxpy", || Ok(within(compile_saxpy(host)?, 2e-3)));
+    report.row("figures/compile/fft/Goldilocks/2^18", || Ok(within(compile_fft::<Goldilocks>(host)?, 0.1)));
+    report.row("figures/compile/fft/Stark252/2^18", || Ok(within(compile_fft::<Stark252>(host)?, 0.1)));
 
     let n = CHAIN_ELEMENTS.min(most_elements(backend));
     report.row(&format!("figures/memory/chain/{}", size_label(n)), || {
@@ -81,4 +84,18 @@ fn compile_saxpy(host: Host) -> Result<f64> {
         Ok(start.elapsed().as_secs_f64())
     };
     Ok(median((0..COMPILATIONS).map(once).collect::<Result<_>>()?))
+}
+
+/// A transform is compiled by its first call, so this is the time of that, less the time of the second.
+fn compile_fft<T: Element>(host: Host) -> Result<f64> {
+    let x = Array::from(T::random(1 << 18));
+    let once = |_| {
+        let (backend, start) = (host.open()?, Instant::now());
+        let program = backend.run1(|x: Acc<T>| x.fft())?;
+        program.call(&x)?.wait()?;
+        let first = start.elapsed();
+        program.call(&x)?.wait()?;
+        Ok(2.0 * first.as_secs_f64() - start.elapsed().as_secs_f64())
+    };
+    Ok(median((0..5).map(once).collect::<Result<_>>()?))
 }

@@ -35,6 +35,9 @@ pub enum Job {
 /// The versions of a peer, once each has given `expected` for rows of `len` elements.
 type Peers<T> = fn(job: Job, len: usize, input: &[T], expected: &[T]) -> Result<Vec<(&'static str, Timer)>>;
 
+/// A compiled job.
+type Call<T> = Box<dyn Fn(Array<T, Dim2>) -> accfuse::Result<Array<T, Dim2>>>;
+
 /// An element with a transform.
 pub trait Element: Fft {
     /// Seeded random elements.
@@ -149,7 +152,7 @@ fn contest<T: Element>(
 ) -> Result<Contest> {
     let input = T::random(shape.0 * shape.1);
     let array = || Array::from_shape_vec(shape, input.clone());
-    let call: Box<dyn Fn(Array<T, Dim2>) -> accfuse::Result<Array<T, Dim2>>> = if job == Job::Convolution {
+    let call: Call<T> = if job == Job::Convolution {
         let (program, y) =
             (backend.run1(|(x, y): (Acc<T, Dim2>, Acc<T, Dim2>)| (x.fft() * y.fft()).ifft())?, array()?);
         Box::new(move |x| program.call((x, &y)))

@@ -56,7 +56,7 @@ impl<'b> Lowering<'b> {
         } else if n.len() == 1 {
             let (quotient, remainder) = division::div_rem(n[0], d[0], self.target);
             (vec![quotient], vec![remainder])
-        } else if n.len() == d.len() && !(n.len() == 2 && self.estimates(n, d)) {
+        } else if n.len() == d.len() {
             self.divide_alike(n, d)
         } else {
             self.divide_long(n, d)

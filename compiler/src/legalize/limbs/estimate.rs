@@ -3,14 +3,14 @@
 //! Long division takes a different way for each length of divisor, and lanes that diverge run all
 //! of them. A float has the leading bits of a number wherever they are, so this way is the same for all.
 
-use super::arith::{choose, sub};
+use super::arith::{choose, is_zero, resized, sub};
 use super::multiply::mul_add;
 use super::{Limbs, radix52};
 use crate::build::Val;
 use crate::ir::Type;
 
-/// The most limbs for which this is the faster way. The bound on the error holds up to there.
-pub(super) const MOST_LIMBS: usize = 8;
+/// The most limbs for which this is the faster way. The bound on the error holds up to eight.
+pub(super) const MOST_LIMBS: usize = 2;
 
 /// The bits of the quotient that one step finds.
 const STEP: u32 = 44;
@@ -33,7 +33,7 @@ fn whole_part(x: Val) -> Val {
 pub(super) fn divide<'b>(n: &[Val<'b>], d: &[Val<'b>]) -> (Limbs<'b>, Limbs<'b>) {
     let zero = n[0].like(0);
     let mut d = d.to_vec();
-    d[0] = d[0] | super::arith::is_zero(&d).cast(Type::U64);
+    d[0] = d[0] | is_zero(&d).cast(Type::U64);
     let reciprocal = zero.builder.float(Type::F64, CAUTION) / approximately(&d);
     // After the step at `place`, the rest is less than 1.5 times `d << place`.
     let step = |rest: &mut [Val<'b>], place: u32| {
@@ -46,19 +46,10 @@ pub(super) fn divide<'b>(n: &[Val<'b>], d: &[Val<'b>]) -> (Limbs<'b>, Limbs<'b>)
         upper.copy_from_slice(&left);
         digit
     };
-    let upper_places = (STEP..64 * n.len() as u32).step_by(STEP as usize).rev();
-    let upper_steps = || {
-        let mut rest = n.to_vec();
-        let digits: Limbs = upper_places.clone().map(|place| step(&mut rest, place)).collect();
-        [rest, digits].concat()
-    };
-    let is_long = (approximately(n) * reciprocal).ge(2f64.powi(STEP as i32));
-    let mut rest =
-        zero.builder.branch(is_long, upper_steps, || [n, &vec![zero; upper_places.len()]].concat());
-    let mut digits = rest.split_off(n.len());
-    digits.push(step(&mut rest, 0));
+    let (mut rest, places) = (n.to_vec(), (0..64 * n.len() as u32).step_by(STEP as usize).rev());
+    let digits: Limbs = places.map(|place| step(&mut rest, place)).collect();
     rest.truncate(d.len() + 1);
-    let (less, borrow) = sub(&rest, &super::arith::resized(&d, rest.len(), zero), zero);
+    let (less, borrow) = sub(&rest, &resized(&d, rest.len(), zero), zero);
     let mut carry = borrow ^ 1;
     let settle = |digit: Val<'b>| {
         let total = digit + carry;

@@ -107,7 +107,7 @@ impl Assembler<'_> {
             |k: u32| if is_back { place(k) } else { (0..8).find(|&lane| place(lane) == k).unwrap_or(0) };
         if bytes == 8 || rounds == 1 {
             return self
-                .shared(Vpermq, YMM, &[x, imm((0..4).map(|k| source(2 * k) / 2 << (2 * k)).sum::<u32>())])
+                .shared(Vpermq, YMM, &[x, imm((0..4).map(|k| (source(2 * k) / 2) << (2 * k)).sum::<u32>())])
                 .into();
         }
         let pattern = self.constant(YMM, 4, |k| source(k).into());
