@@ -7,8 +7,10 @@ use accfuse_tests::{is_child, run_in_child};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
+type Binary<T> = fn(Exp<T>, Exp<T>) -> Exp<T>;
+
 /// The functions whose results no standard fixes to the last bit.
-fn functions<T: Float>() -> [fn(Exp<T>, Exp<T>) -> Exp<T>; 12] {
+fn functions<T: Float>() -> [Binary<T>; 12] {
     [
         |x, y| x.exp() + y.exp_m1(),
         |x, y| x.exp2() - y.ln_1p(),

@@ -49,7 +49,7 @@ fn check<P: FieldParameters, F: Field<Base = Fp<P>>>(
     {
         let x = elements(rows * len);
         let (values, restored) =
-            program.call(&Array::from_shape_vec((rows, len), x.clone()).unwrap()).unwrap();
+            program.call(Array::from_shape_vec((rows, len), x.clone()).unwrap()).unwrap();
         if t.executes() {
             let values = values.to_vec().unwrap();
             for (row, k) in (0..len.min(12)).map(|k| (k % 2 * (rows - 1), k * 7919 % len)) {

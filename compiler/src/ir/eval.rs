@@ -18,6 +18,7 @@ pub fn eval(op: Op, ty: Type, args: &[(Type, u64)]) -> Option<u64> {
             }
         }
         (Op::Bitcast | Op::AtMost(_), &[(_, bits)]) => bits,
+        (Op::MulWords, &[(_, x), (_, y)]) => u64::from(x as u32) * u64::from(y as u32),
         (Op::FloatWord(k), &[(_, bits)]) => bits >> (32 * k),
         (Op::FloatFromWords, &[(_, low), (_, high)]) => high << 32 | low,
         (Op::Cast, &[(from, bits)]) => cast(from, ty, bits),
