@@ -7,7 +7,7 @@
 //!
 //! - `layout` factors the length into passes and stages.
 //! - `roots` has the roots of unity on the host, and `butterfly` the transform of one stage.
-//! - `pass` builds a pass, and `ends` its first loads and last stores.
+//! - `pass` sizes a pass, `tile` builds its code, and `ends` its first loads and last stores.
 //! - `chirp` is Bluestein's way with lengths that have a large prime factor.
 //! - `recipe` puts passes together as routines.
 
@@ -18,6 +18,7 @@ mod layout;
 mod pass;
 mod recipe;
 mod roots;
+mod tile;
 
 use std::fmt;
 
