@@ -9,7 +9,7 @@ use crate::legalize::{division, faults, limbs, machine, math, modular, narrow, p
 use crate::plan::{self, Plan};
 use crate::status::Reporting;
 use crate::target::Target;
-use crate::{Result, simplify, vectorize};
+use crate::{Result, simplify, transform, vectorize};
 
 /// Fuses a graph as it was traced, and puts its kernels in order.
 pub fn plan(mut graph: Graph, target: &Target) -> Result<Plan> {
@@ -17,6 +17,7 @@ pub fn plan(mut graph: Graph, target: &Target) -> Result<Plan> {
     for closure in graph.nodes.values_mut().flat_map(Node::closures_mut) {
         closure.func = Arc::new(simplify::closure(&closure.func));
     }
+    transform::cancel_reversals(&mut graph);
     verified(&graph, graph::verify)?;
     let facts = Facts::of(&graph);
     let plan = plan::assemble(&facts, &Clustering::of(&facts, target));

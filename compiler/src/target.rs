@@ -15,6 +15,8 @@ pub struct Target {
     pub limb_bits: u32,
     /// Whether to multiply many limbs in digits of 52 bits, which only vectors do fast.
     pub has_ifma: bool,
+    /// Whether it divides two limbs by one about as fast as a reciprocal could.
+    pub has_fast_divide: bool,
     /// Whether it has `f64`.
     pub has_f64: bool,
     /// The most columns that one kernel may read and write together.
@@ -124,6 +126,7 @@ impl Target {
             int_bits: 64,
             limb_bits: 64,
             has_ifma: isa >= Isa::Avx512Ifma,
+            has_fast_divide: false,
             has_f64: true,
             // More streams than this defeat the prefetchers and spill every address.
             max_columns: 32,

@@ -1,13 +1,14 @@
 //! Transforms with the operations around them.
 
-use accfuse::ErrorKind;
 use accfuse::prelude::*;
+use accfuse::{ErrorKind, FftOptions};
 use accfuse_tests::{Line, Subject, conform};
 
 use crate::fields::elements;
 
 conform!(maps_join_the_outer_passes, convolution, a_slice_is_like_a_copy, neighbours_that_run_apart);
-conform!(faults_on_either_side, an_input_that_is_given_up);
+conform!(faults_on_either_side, an_input_that_is_given_up, a_result_is_overwritten_where_it_is);
+conform!(reversals_cancel_where_nothing_sees_them, the_powers_of_an_offset_are_kept_until_it_changes);
 
 fn by_definition(x: &[BabyBear]) -> Vec<BabyBear> {
     let root = BabyBear::root_of_unity(x.len() as u64).unwrap();
@@ -106,4 +107,54 @@ fn an_input_that_is_given_up(t: &Subject) {
         assert!(!t.executes() || result.to_vec().unwrap() == expected.to_vec().unwrap());
         assert!(t.is_interpreter() || t.is_gpu() || result.as_slice().unwrap().as_ptr() == place);
     }
+}
+
+/// The budget has no room for a second array.
+fn a_result_is_overwritten_where_it_is(t: &Subject) {
+    if t.is_interpreter() {
+        return;
+    }
+    for (rows, len) in [(256, 4), (4, 256)] {
+        let t = t.with(|builder| builder.memory_budget(if t.config.is_tiny { 1 << 20 } else { 8000 }));
+        let make = t.compile(|()| tabulate((rows, len), |(row, j)| (row * j).cast::<BabyBear>()));
+        let program = t.compile(|x: Acc<BabyBear, Dim2>| x.fft());
+        let values = program.call(make.call(()).unwrap()).unwrap().to_vec().unwrap();
+        let row =
+            |row: usize| by_definition(&Vec::from_iter((0..len).map(|j| BabyBear::new((row * j) as u64))));
+        assert!(!t.executes() || values == Vec::from_iter((0..rows).flat_map(row)));
+    }
+}
+
+fn reversals_cancel_where_nothing_sees_them(t: &Subject) {
+    let (options, x) = (&FftOptions::new().bit_reversed_values(), elements::<BabyBear>(16));
+    let is_reversed =
+        |graph: &Acc<BabyBear>| t.compile(|()| graph.clone()).plan().to_string().contains("bit-reversed");
+    let values = Array::from(x.clone()).acc().fft_with(options);
+    let square = (&values * &values * BabyBear::new(3)).ifft_with(options);
+    assert!(!is_reversed(&square));
+    let term = |k: usize, j: usize| x[j] * x[(16 + k - j) % 16] * BabyBear::new(3);
+    t.check(square, (0..16).map(|k| (0..16).map(|j| term(k, j)).sum()));
+
+    // Each of these depends on the order, and keeps the values with an even number.
+    let is_even = tabulate(16, |k| k.lt(8).cast::<BabyBear>());
+    let halves = Vec::from_iter((0..8).map(|j| x[j] + x[j + 8]));
+    for mask in [is_even.clone(), t.run(is_even).map_or(values.clone(), |mask| mask.acc())] {
+        t.check((&values * mask).ifft_with(options) * BabyBear::new(2), halves.repeat(2));
+    }
+    let rows = values.reshape((2, 8)).ifft_with(options).flatten();
+    assert!(is_reversed(&rows) && is_reversed(&(values.ifft_with(options) + &values)));
+    t.check(rows.slice(0, 8), halves);
+}
+
+fn the_powers_of_an_offset_are_kept_until_it_changes(t: &Subject) {
+    let t = t.fresh();
+    let program = t.compile(|(x, offset): (Acc<BabyBear>, Scalar<BabyBear>)| x.coset_fft(offset));
+    let launches = [(8, 3), (8, 3), (8, 5), (16, 5), (8, 3)].map(|(len, offset)| {
+        let (x, offset, before) = (elements::<BabyBear>(len), BabyBear::new(offset), t.backend.stats());
+        let values = program.call((&x, offset)).unwrap().to_vec().unwrap();
+        let scaled = Vec::from_iter((0..).zip(x).map(|(j, x)| x * accfuse::Field::pow(offset, j)));
+        assert!(!t.executes() || values == by_definition(&scaled));
+        t.backend.stats().kernels_launched - before.kernels_launched
+    });
+    assert!(t.is_interpreter() || launches[1] < launches[0], "{launches:?}");
 }

@@ -233,4 +233,11 @@ impl Residues for Digits {
             .map(|(x, shift)| self.operand(&self.digits(x, shift)));
         self.pack(&self.product(&x, &y))
     }
+
+    /// The product is below twice the modulus as long as `x` is below `R`.
+    fn by_element<'b>(&self, x: &Number<'b>, y: Val<'b>) -> Number<'b> {
+        let room = ((BigUint::from(1u32) << self.stored.bits()) / &self.order).try_into().unwrap_or(MOST);
+        let x = if room < 2 && x.bound > 1 { self.unpack(self.pack(x)) } else { self.within(x, room) };
+        self.scale(&x, &self.operand(&self.digits(y, self.total_bits() - self.stored.bits())))
+    }
 }

@@ -104,6 +104,10 @@ impl Arithmetic for Goldilocks {
     fn is_for_vectors(&self, isa: Isa) -> bool {
         isa >= Isa::Avx2
     }
+
+    fn has_cheap_roots(&self) -> bool {
+        true
+    }
 }
 
 impl Residues for Goldilocks {
@@ -113,8 +117,12 @@ impl Residues for Goldilocks {
     }
 
     fn multiply<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
-        let (low, high) = x.wide_mul_add(y, 0, 0);
-        self.reduced(&Number::of(self.plus(self.minus(low ^ self.bias, high >> 32), wrapped(high)), 2))
+        self.reduced(&self.by_element(&self.unpack(x), y))
+    }
+
+    fn by_element<'b>(&self, x: &Number<'b>, y: Val<'b>) -> Number<'b> {
+        let (low, high) = (x.words[0] ^ self.bias).wide_mul_add(y, 0, 0);
+        Number::of(self.plus(self.minus(low ^ self.bias, high >> 32), wrapped(high)), 2)
     }
 
     fn times<'b>(&self, x: &Number<'b>, factor: &BigUint) -> (Number<'b>, bool) {

@@ -59,6 +59,11 @@ pub trait Arithmetic {
 
     /// Whether it is faster in the vectors of `isa` than in scalars.
     fn is_for_vectors(&self, isa: Isa) -> bool;
+
+    /// Whether the roots of low order multiply so cheaply that a long butterfly is worth its spills.
+    fn has_cheap_roots(&self) -> bool {
+        false
+    }
 }
 
 /// The arithmetic of a prime field.
@@ -68,6 +73,11 @@ pub trait Residues: Arithmetic {
 
     /// The stored form of the product of two stored elements. `y` need not be below the modulus.
     fn multiply<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b>;
+
+    /// `x` times a stored element.
+    fn by_element<'b>(&self, x: &Number<'b>, y: Val<'b>) -> Number<'b> {
+        self.unpack(self.multiply(self.pack(x), y))
+    }
 
     /// [`Modular::Dot`](crate::field::Modular::Dot) of stored elements.
     fn dot<'b>(&self, factors: &[Val<'b>]) -> Val<'b> {

@@ -5,7 +5,7 @@ use cranelift_entity::{EntitySet, PrimaryMap};
 use rustc_hash::FxHashMap;
 
 use super::summary::Summary;
-use crate::graph::{Column, Graph, Node, NodeId, Rule, Shape};
+use crate::graph::{Column, Graph, Lifetime, Node, NodeId, Rule, Shape};
 use crate::ir::{Func, Op, Stmt, eval};
 
 pub(crate) struct Facts<'g> {
@@ -13,6 +13,8 @@ pub(crate) struct Facts<'g> {
     pub(super) summaries: PrimaryMap<NodeId, Summary>,
     /// The column that each column of a `Compute` is.
     originals: FxHashMap<Column, Column>,
+    /// The nodes whose results are worth keeping from call to call.
+    pub tables: EntitySet<NodeId>,
     on_host: EntitySet<NodeId>,
     /// The host's nodes that wait for a value from the device.
     late: EntitySet<NodeId>,
@@ -26,13 +28,17 @@ impl<'g> Facts<'g> {
             graph,
             summaries: graph.nodes.values().map(Summary::of).collect(),
             originals: FxHashMap::default(),
+            tables: EntitySet::new(),
             on_host: EntitySet::new(),
             late: EntitySet::new(),
             equals: FxHashMap::default(),
         };
         for (id, node) in &graph.nodes {
-            if let Node::Compute(input) = node {
+            if let Node::Compute(input, lifetime) = node {
                 for (k, &column) in input.columns.iter().enumerate() {
+                    facts
+                        .tables
+                        .extend((*lifetime == Lifetime::Program).then_some(facts.original(column).node));
                     facts.originals.insert(id.column(k), facts.original(column));
                 }
             }

@@ -105,7 +105,16 @@ pub enum Node {
     /// The Fourier transform of each row of one column.
     Transform(View, Transform),
     /// The same columns, which are stored and fuse with no reader.
-    Compute(View),
+    Compute(View, Lifetime),
+}
+
+/// How long the columns of a [`Node::Compute`] are worth keeping.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Lifetime {
+    /// Until their last reader has run.
+    Call,
+    /// They are a table, such as twiddles, that the next call is likely to need again.
+    Program,
 }
 
 /// The table of a [`Node::Radix4`], and how it is read.
@@ -184,7 +193,7 @@ impl Node {
             Node::Scan(input, _)
             | Node::Radix4(input, _)
             | Node::Transform(input, _)
-            | Node::Compute(input) => Err(input.columns[index]),
+            | Node::Compute(input, _) => Err(input.columns[index]),
         }
     }
 
@@ -198,7 +207,7 @@ impl Node {
             | Node::Scan(input, _)
             | Node::Radix4(input, _)
             | Node::Transform(input, _)
-            | Node::Compute(input) => input.columns.len(),
+            | Node::Compute(input, _) => input.columns.len(),
         }
     }
 
@@ -210,7 +219,7 @@ impl Node {
             | Node::Scan(input, _)
             | Node::Radix4(input, _)
             | Node::Transform(input, _)
-            | Node::Compute(input) => Some(input),
+            | Node::Compute(input, _) => Some(input),
             _ => None,
         }
     }

@@ -48,7 +48,7 @@ impl Display for Graph {
                     writeln!(f, "bfly4 of {input} with {}[{}]", twiddles.table, list(&twiddles.sizes))?
                 }
                 Node::Transform(input, transform) => writeln!(f, "{transform} of {input}")?,
-                Node::Compute(input) => writeln!(f, "compute {input}")?,
+                Node::Compute(input, _) => writeln!(f, "compute {input}")?,
             }
             node.closures().try_for_each(|closure| f.write_str(&indented(closure)))?;
         }

@@ -19,6 +19,9 @@ pub fn eval(op: Op, ty: Type, args: &[(Type, u64)]) -> Option<u64> {
         }
         (Op::Bitcast | Op::AtMost(_), &[(_, bits)]) => bits,
         (Op::MulWords, &[(_, x), (_, y)]) => u64::from(x as u32) * u64::from(y as u32),
+        (Op::DivWide, &[(_, high), (_, low), (_, d)]) => {
+            (u128::from(high) << 64 | u128::from(low)).checked_div(d.into())? as u64
+        }
         (Op::FloatWord(k), &[(_, bits)]) => bits >> (32 * k),
         (Op::FloatFromWords, &[(_, low), (_, high)]) => high << 32 | low,
         (Op::Cast, &[(from, bits)]) => cast(from, ty, bits),

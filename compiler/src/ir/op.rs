@@ -111,10 +111,17 @@ pub enum Op {
     /// The borrow out of the same, as 0 or 1.
     BorrowOut,
 
+    /// `(high, low, d)`: two `u64`s divided by a third. Its maker sees to it that `high < d`,
+    /// whichever branches are taken. Only from AVX2 on.
+    DivWide,
     /// The product of the low 32 bits of two `u64`s.
     MulWords,
     /// `(a, b, c)`: `c` plus the low (0) or high (1) 52 bits of the product of the low 52 of `a` and `b`.
     MulAdd52(u8),
+    /// For each byte, which is below 16, that one of the sixteen 4-bit digits of this table. Only in vectors.
+    LookUp(u64),
+    /// The sum of the bytes of a `u64`. Only in vectors.
+    SumBytes,
     /// Arithmetic on `u32`s that each hold two `i16`s. Once legal: only vectors, from AVX2 on.
     Pairs(PairOp),
 
@@ -350,6 +357,7 @@ impl Op {
             Store(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_) | Pairs(_) => {
                 (Stage::Scheduled, Stage::Total)
             }
+            DivWide | LookUp(_) | SumBytes => (Stage::Total, Stage::Total),
             AtomicMin(_) | AtomicXor(_) | Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) => {
                 (Stage::Total, Stage::Total)
             }

@@ -61,11 +61,15 @@ fn launch(
         host.plan.buffers.push((facts.graph.ty(column), origins[column.node].location));
     }
     let id = cluster.members[0];
+    let is_table = cluster.members.iter().all(|&id| facts.tables.contains(id))
+        && inputs.iter().all(|input| host.tables.contains(input));
+    host.tables.extend(outputs.iter().filter(|_| is_table));
     let usage = match &facts.graph.nodes[id] {
         Node::Scan(..) => Usage::Scan,
         Node::Radix4(_, twiddles) => Usage::Radix4(
             twiddles.as_ref().and_then(|twiddles| inputs.get_index_of(&facts.original(twiddles.table))),
         ),
+        _ if is_table => Usage::Table,
         _ => Usage::Plain,
     };
     let own = Launch {

@@ -1,7 +1,7 @@
 //! Turns shape arithmetic into steps on registers.
 
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Extents, Plan, Register, Source, Step};
 use crate::Location;
@@ -15,6 +15,8 @@ pub(crate) struct Host {
     /// The line that new steps blame.
     pub location: Location,
     pub(super) sources: FxHashMap<Column, Source>,
+    /// The columns that are kept from call to call.
+    pub(super) tables: FxHashSet<Column>,
     registers: FxHashMap<Column, Register>,
     counts: FxHashMap<Extents, Register>,
 }
@@ -42,6 +44,7 @@ impl Host {
             plan,
             location: std::panic::Location::caller(),
             sources,
+            tables: FxHashSet::default(),
             registers,
             counts: FxHashMap::default(),
         }

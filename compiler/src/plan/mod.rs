@@ -112,6 +112,8 @@ pub struct Launch {
 pub enum Usage {
     /// They are its outputs.
     Plain,
+    /// The same, and they serve later calls with the same arguments. Its inputs are tables too.
+    Table,
     /// The kernel is one fold, and the outputs have its total up to each position.
     Scan,
     /// The one result goes through the passes of `fft_q15` or, given the input that is its table,

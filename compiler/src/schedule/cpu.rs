@@ -34,7 +34,8 @@ pub enum Emitter {
 /// The emitter that makes the faster code of a legal kernel. The vectoriser has weighed the costs
 /// of vectors already, so any that it kept are worth having.
 pub fn emitter(lowered: &Func, isa: Isa) -> Emitter {
-    let has_carries = lowered.any(|inst| matches!(inst.op, Op::MulAddHigh | Op::CarryOut | Op::BorrowOut));
+    let has_carries =
+        lowered.any(|inst| matches!(inst.op, Op::MulAddHigh | Op::CarryOut | Op::BorrowOut | Op::DivWide));
     if isa >= Isa::Avx2 && (lowered.lanes() > 1 || has_carries) { Emitter::X86 } else { Emitter::Cranelift }
 }
 

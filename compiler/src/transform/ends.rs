@@ -1,6 +1,7 @@
 //! Where a transform gets its elements and leaves its results.
 
-use crate::arithmetic::{Arithmetic, Number};
+use super::roots::Roots;
+use crate::arithmetic::Number;
 use crate::build::{Val, inline};
 use crate::ir::{Access, Memory, Op, Type};
 use crate::kernel::{Kernel, Variant};
@@ -52,7 +53,7 @@ pub trait End<'b> {
 /// them for its first input.
 pub struct Neighbour<'a, 'b> {
     pub variant: &'a Variant,
-    pub arithmetic: &'a dyn Arithmetic,
+    pub roots: &'a Roots,
     pub len: u64,
     pub is_reversed: bool,
     /// Where its arguments and inputs start among those of the routine.
@@ -62,13 +63,27 @@ pub struct Neighbour<'a, 'b> {
     pub first_row: Val<'b>,
 }
 
+/// Stored elements, with the numbers that they were packed from. A product takes those as they are.
+type Packed<'b> = Vec<(Val<'b>, Number<'b>)>;
+
 impl<'b> Neighbour<'_, 'b> {
+    fn pack(&self, number: Number<'b>, packed: &mut Packed<'b>) -> Val<'b> {
+        packed.push((self.roots.arithmetic().pack(&number), number));
+        packed[packed.len() - 1].0
+    }
+
+    fn unpack(&self, stored: Val<'b>, packed: &Packed<'b>) -> Number<'b> {
+        let known = packed.iter().find(|entry| entry.0 == stored);
+        known.map_or_else(|| self.roots.arithmetic().unpack(stored), |entry| entry.1.clone())
+    }
+
     /// The kernel's results, and their position.
     fn apply(
         &self,
         row: Val<'b>,
         mut index: Val<'b>,
         transformed: Option<Val<'b>>,
+        packed: &mut Packed<'b>,
     ) -> (Vec<Val<'b>>, Val<'b>) {
         let (b, most) = (row.builder, self.variant.most());
         if self.is_reversed {
@@ -92,7 +107,11 @@ impl<'b> Neighbour<'_, 'b> {
                     Some(b.load(Access { memory, ..access }, inst.ty, args[0]))
                 })
             }
-            _ => None,
+            op => {
+                let field = self.roots.multiplier(op)?;
+                let first = usize::from(packed.iter().any(|entry| entry.0 == args[1]));
+                Some(self.pack(field.by_element(&self.unpack(args[first], packed), args[1 - first]), packed))
+            }
         });
         (results, position)
     }
@@ -104,11 +123,13 @@ impl<'b> End<'b> for Neighbour<'_, 'b> {
     }
 
     fn load(&self, row: Val<'b>, index: Val<'b>) -> Number<'b> {
-        self.arithmetic.unpack(self.apply(row, index, None).0[0])
+        let packed = &mut Packed::new();
+        self.unpack(self.apply(row, index, None, packed).0[0], packed)
     }
 
     fn store(&self, row: Val<'b>, index: Val<'b>, number: &Number<'b>) {
-        let (results, position) = self.apply(row, index, Some(self.arithmetic.pack(number)));
+        let packed = &mut Packed::new();
+        let (results, position) = self.apply(row, index, Some(self.pack(number.clone(), packed)), packed);
         for (output, result) in (0..).zip(results) {
             row.builder.store(Access::of(Memory::Output(output), result.ty()), position, result);
         }

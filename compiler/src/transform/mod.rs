@@ -10,8 +10,10 @@
 //! - `pass` sizes a pass, `tile` builds its code, and `ends` its first loads and last stores.
 //! - `chirp` is Bluestein's way with lengths that have a large prime factor.
 //! - `recipe` puts passes together as routines.
+//! - `cancel` finds the bit reversals that a graph does not need.
 
 mod butterfly;
+mod cancel;
 mod chirp;
 mod ends;
 mod layout;
@@ -24,6 +26,7 @@ use std::fmt;
 
 use num_bigint::BigUint;
 
+pub(crate) use cancel::cancel_reversals;
 pub use recipe::{Recipe, Request, Step};
 
 use crate::field::Prime;

@@ -238,7 +238,7 @@ impl Chain<'_> {
         let first_row: Val = work.team.b.op(Kernel::argument(Recipe::FIRST_ROW), Type::U64, &[]);
         let neighbour = |variant, side: usize| Neighbour {
             variant,
-            arithmetic,
+            roots: self.roots,
             len: *len,
             is_reversed: transform.is_reversed[side],
             first_argument: Recipe::OWN_ARGUMENTS + side * source.kernel.argument_count,

@@ -6,7 +6,8 @@ use super::Domain;
 use crate::arithmetic::complex::{Complex, unit};
 use crate::arithmetic::{Arithmetic, Number, Residues, for_transforms};
 use crate::build::Val;
-use crate::ir::{Access, Memory, Type};
+use crate::field::{Modular, Prime};
+use crate::ir::{Access, Memory, Op, Type};
 use crate::target::Target;
 
 /// The powers of a root of order `len`, with the arithmetic that multiplies by them.
@@ -22,6 +23,7 @@ enum Kind {
     },
     Field {
         arithmetic: Box<dyn Residues>,
+        prime: &'static Prime,
         order: BigUint,
         low: Vec<BigUint>,
         high: Vec<BigUint>,
@@ -49,7 +51,14 @@ impl Roots {
         let inverse_len = &order - (&order - 1u32) / len;
         Self {
             len,
-            kind: Kind::Field { arithmetic: for_transforms(prime, target), order, low, high, inverse_len },
+            kind: Kind::Field {
+                arithmetic: for_transforms(prime, target),
+                prime,
+                order,
+                low,
+                high,
+                inverse_len,
+            },
         }
     }
 
@@ -57,6 +66,16 @@ impl Roots {
         match &self.kind {
             Kind::Complex { arithmetic, .. } => arithmetic,
             Kind::Field { arithmetic, .. } => &**arithmetic,
+        }
+    }
+
+    /// The same arithmetic, if `op` is a product in its field.
+    pub fn multiplier(&self, op: Op) -> Option<&dyn Residues> {
+        match &self.kind {
+            Kind::Field { arithmetic, prime, .. } if op == Op::Modular(Modular::Mul, prime) => {
+                Some(&**arithmetic)
+            }
+            _ => None,
         }
     }
 

@@ -68,6 +68,8 @@ fn native_cost(func: &Func, inst: &Inst, isa: Isa) -> f32 {
     };
     let per_register = match op {
         Op::Div if ty.is_int() => return by_lane(),
+        // In scalar code the divider works beside the carries around it, and here they wait for it.
+        Op::DivWide => return 3.0 * by_lane(),
         Op::Cast if (is_long(from) && ty.is_float()) || (from.is_float() && is_long(ty)) => return by_lane(),
         Op::Cast if from.is_int() && ty.is_int() => f32::from(from.bytes() != ty.bytes()),
         Op::Cast if isa > Isa::Baseline => 1.0,
@@ -109,7 +111,7 @@ const CHEAP_ARM: f32 = 12.0;
 fn scalar_cost(op: Op, from: Type, ty: Type) -> f32 {
     match op {
         Op::AtMost(_) | Op::Bitcast => 0.0,
-        Op::Div if ty.is_int() => 16.0,
+        Op::Div | Op::DivWide if ty.is_int() => 16.0,
         Op::Div | Op::Sqrt => 10.0,
         Op::Cast if from.is_float() && ty.is_int() => 5.0,
         Op::Cast if ty.is_int() && ty.bits() <= from.bits() => 0.0,

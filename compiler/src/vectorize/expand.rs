@@ -242,20 +242,31 @@ impl Unit {
         Some(match op {
             Op::CountOnes if self.0 >= Isa::Avx512Ifma => word.count_ones(),
             Op::CountOnes => {
-                let pairs = word - ((word >> 1) & (u64::MAX / 3));
-                let nibbles = (pairs & (u64::MAX / 5)) + ((pairs >> 2) & (u64::MAX / 5));
-                let bytes = (nibbles + (nibbles >> 4)) & (u64::MAX / 17);
-                let halves = (3..bits.ilog2()).map(|k| 1u32 << k);
-                halves.fold(bytes, |sums, distance| sums + (sums >> distance)).cast(Type::U32) & 127
+                const ONES_OF_DIGITS: u64 = 0x4332_3221_3221_2110;
+                let apply = |op, x| word.builder.op(op, word.ty(), &[x]);
+                let [low, high] =
+                    [word, word >> 4].map(|x| apply(Op::LookUp(ONES_OF_DIGITS), x & (u64::MAX / 17)));
+                match bits {
+                    64 => apply(Op::SumBytes, low + high).cast(Type::U32),
+                    _ => ((low + high) * 0x0101_0101) >> 24,
+                }
             }
             Op::LeadingZeros if self.0 >= Isa::Avx512 => word.leading_zeros() - (width - bits),
-            Op::LeadingZeros => {
-                let smeared = (0..bits.ilog2()).fold(word, |ones, k| ones | ones >> (1u32 << k));
-                -count(Op::CountOnes, smeared) + bits
-            }
+            Op::LeadingZeros => -self.significant_bits(word) + bits,
             _ if self.0 == Isa::Avx512 => -count(Op::LeadingZeros, !x & (x - 1)) + bits,
             _ => count(Op::CountOnes, !x & (x - 1)),
         })
+    }
+
+    /// The exponent of a float has the answer, if no rounding can carry into it. None can once the
+    /// bit after the leading one is clear. Adding a half gives 0 an exponent too.
+    fn significant_bits(self, x: Val) -> Val {
+        let sparse = x & !(x >> 1);
+        if x.ty().bits() == 64 {
+            return ((self.float_of(sparse, Type::F64) + 0.5).to_bits() >> 52).cast(Type::U32) - 1022;
+        }
+        // The sign of a number with its top bit set makes this too large.
+        (((sparse.cast(Type::I32).cast(Type::F32) + 0.5).to_bits() >> 23) - 126).min(32)
     }
 }
 

@@ -3,25 +3,13 @@
 use accfuse_compiler::build::{Builder, Val};
 use accfuse_compiler::ir::{Func, Stage, Type, verify};
 use accfuse_compiler::legalize::limbs;
-use accfuse_compiler::target::{Gpu, Isa, Machine, Target};
 use num_bigint::BigInt;
 use num_traits::ToPrimitive;
 use rand::{Rng, rngs::SmallRng, seq::IndexedRandom};
 
-pub const WIDTHS: [u32; 7] = [64, 96, 128, 160, 256, 512, 1248];
+pub use crate::common::targets;
 
-/// A CPU, a GPU with 64-bit integers, and one without.
-pub fn targets() -> [Target; 3] {
-    let limits = Gpu {
-        workgroup_size: 64,
-        shared_bytes: 1 << 14,
-        binding_bytes: 1 << 27,
-        has_loop_budget: true,
-        misrounds_f64: true,
-    };
-    let gpu = Target { machine: Machine::Gpu(limits), limb_bits: 32, ..Target::cpu(Isa::Scalar) };
-    [Target::cpu(Isa::Scalar), gpu.clone(), Target { int_bits: 32, ..gpu }]
-}
+pub const WIDTHS: [u32; 7] = [64, 96, 128, 160, 256, 512, 1248];
 
 pub fn types() -> impl Iterator<Item = Type> {
     WIDTHS.into_iter().flat_map(|bits| [Type::uint(bits), Type::sint(bits)])

@@ -246,16 +246,16 @@ impl<F: Field, D: Axis> Acc<F, D> {
         is_reversed: bool,
     ) -> Self {
         let (len, is_non_zero) = (self.row_len(), offset.map(|offset| offset.ne(F::Base::ZERO)));
-        let base = offset.require(&NON_ZERO_OFFSET, &is_non_zero, &[]).map(base).compute();
+        let base = offset.require(&NON_ZERO_OFFSET, &is_non_zero, &[]).map(base).table();
         // A power is the product of two from short tables, which are the two halves of one array.
         let side = len.map(|len| constant(1usize) << ((constant(64u32) - (len | 1).leading_zeros()) / 2));
         let count = len.zip_with(&side, |len, side| (len + side - 1) / side);
         let factors = tabulate(&side + &count, |k| {
             base.get().pow(k.lt(&side).select::<usize>(k, (k - &side) * &side).cast::<u64>())
         })
-        .compute();
+        .table();
         let powers = tabulate((count, &side), |(high, low)| factors.at(high + &side) * factors.at(low))
-            .compute()
+            .table()
             .flatten();
         self.map_by_column(|x, j| {
             let reversed = || (j.reverse_bits() >> (len.get().leading_zeros() + 1)).min(len.get() - 1);

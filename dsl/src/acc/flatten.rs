@@ -222,7 +222,9 @@ impl Flattener {
                 self.add(Node::Require(*rule, shapes));
                 input
             }
-            Operation::Compute => self.add_array(input.shape.clone(), Node::Compute(input)),
+            Operation::Compute(lifetime) => {
+                self.add_array(input.shape.clone(), Node::Compute(input, *lifetime))
+            }
         })
     }
 }

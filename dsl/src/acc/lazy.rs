@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use accfuse_compiler::graph::Rule;
+use accfuse_compiler::graph::{Lifetime, Rule};
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::transform::Transform;
 use accfuse_compiler::{Error, Location};
@@ -63,7 +63,7 @@ pub(crate) enum Operation {
     Transform(Transform),
     /// The first input, if the rule holds of the second and the rest, which are extents.
     Require(Rule),
-    Compute,
+    Compute(Lifetime),
 }
 
 impl Lazy {

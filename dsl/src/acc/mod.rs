@@ -16,6 +16,7 @@ use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
 
+use accfuse_compiler::graph::Lifetime;
 use accfuse_compiler::ir::Op;
 
 pub use arithmetic::Operand;
@@ -305,7 +306,13 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn compute(&self) -> Self {
-        self.derive("compute", Operation::Compute)
+        self.derive("compute", Operation::Compute(Lifetime::Call))
+    }
+
+    /// [`compute`](Self::compute), and kept for the next call if it depends on scalars from the host alone.
+    #[track_caller]
+    fn table(&self) -> Self {
+        self.derive("compute", Operation::Compute(Lifetime::Program))
     }
 }
 

@@ -93,6 +93,17 @@ impl Column {
         Some(taken)
     }
 
+    /// Takes the copy that `is_here` accepts, if there is one, and then leaves it empty.
+    pub fn take_device<C: DeviceColumn>(&mut self, is_here: impl Fn(&C) -> bool) -> Option<C> {
+        let is_free = |copy: &Arc<dyn DeviceColumn>| {
+            Arc::strong_count(copy) == 1 && (&**copy as &dyn Any).downcast_ref().is_some_and(&is_here)
+        };
+        let copies = self.devices.get_mut();
+        let copy: Arc<dyn Any + Send + Sync> = copies.remove(copies.iter().position(is_free)?);
+        *self = Self { host: HostBuffer::adopt(Vec::<u8>::new()).into(), devices: Mutex::default() };
+        Arc::into_inner(copy.downcast().ok()?)
+    }
+
     /// The copy that `is_here` accepts, made by `upload` if there is none.
     pub fn device_copy<C: DeviceColumn>(
         &self,

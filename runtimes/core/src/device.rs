@@ -64,8 +64,8 @@ pub trait Device: Sized + Send + Sync + 'static {
     /// Runs a routine, or at least begins to.
     fn run_routine(&self, code: &Self::Routine, run: Run<Self>) -> Result<()>;
 
-    /// The memory of a column, to be overwritten, if a routine here can read and write the same.
-    fn reclaim(&self, column: &mut Column) -> Option<Self::Buffer>;
+    /// The memory of a column of `ty`, to be overwritten, if it is on this device.
+    fn reclaim(&self, ty: Type, column: &mut Column) -> Option<Self::Buffer>;
 
     /// A buffer that [`run`](Self::run) has filled, as a column.
     fn seal(&self, buffer: Self::Buffer) -> Arc<Column>;

@@ -66,6 +66,11 @@ impl Input<'_> {
         }
     }
 
+    /// Its column, unless it is a slice.
+    pub fn column(&self) -> Option<&Arc<Column>> {
+        if let Input::Shared(column) = self { Some(column) } else { None }
+    }
+
     /// The number of its bytes.
     pub fn size(&self) -> u64 {
         match self {

@@ -54,6 +54,7 @@ pub fn open(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Runt
     let cranelift = Cranelift::host(isa)?;
     let isa = if cranelift.has_vectors() { isa } else { Isa::Scalar };
     let (mut target, mut block_len, mut cached_kernels) = (Target::cpu(isa), 1 << 14, 1024);
+    target.has_fast_divide = processor::has_fast_divide() && !options.tiny_limits;
     let mut streamed_bytes = STREAMED_BYTES;
     if options.tiny_limits {
         (target.max_columns, target.max_kernel_size, block_len, cached_kernels) = (5, 24, 64, 4);
@@ -197,7 +198,7 @@ impl Device for Cpu {
         task::run_routine(self, code, run)
     }
 
-    fn reclaim(&self, column: &mut Column) -> Option<HostBuffer> {
+    fn reclaim(&self, _: Type, column: &mut Column) -> Option<HostBuffer> {
         column.take_host()
     }
 

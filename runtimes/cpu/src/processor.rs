@@ -39,6 +39,12 @@ pub fn has_adx() -> bool {
     has!("adx")
 }
 
+/// Whether it divides 128 bits by 64 in a dozen cycles or so, as from Ice Lake and Zen on. No flag
+/// says so, but the SHA extensions came with those cores.
+pub fn has_fast_divide() -> bool {
+    has!("sha")
+}
+
 /// The best instruction set that neither `cap` nor the environment rules out.
 pub fn instruction_set(cap: Option<Isa>) -> Result<Isa> {
     let setting = std::env::var_os(CAP).filter(|word| !word.is_empty()).map(|word| {

@@ -55,11 +55,15 @@ impl GpuColumn {
     /// An input on this device. An array keeps the copy for later calls.
     pub fn of(context: &Arc<Context>, ty: Type, input: &Input) -> Result<Arc<Self>> {
         let upload = |bytes: &[u8]| Self::upload(context, ty, bytes);
-        let is_here = |copy: &Self| Arc::ptr_eq(&copy.context, context) && copy.ty.bytes() == ty.bytes();
         match input {
-            Input::Shared(column) => column.device_copy(is_here, upload),
+            Input::Shared(column) => column.device_copy(|copy: &Self| copy.serves(context, ty), upload),
             Input::Borrowed(bytes) => upload(bytes).map(Arc::new),
         }
+    }
+
+    /// Whether it is on this device, in the pieces that elements of `ty` have.
+    pub fn serves(&self, context: &Arc<Context>, ty: Type) -> bool {
+        Arc::ptr_eq(&self.context, context) && self.ty.bytes() == ty.bytes()
     }
 
     /// The number of its elements.

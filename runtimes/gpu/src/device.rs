@@ -105,17 +105,12 @@ impl Device for GpuDevice {
         RoutineCode::new(&self.context, routine).wgsl(&self.context)
     }
 
-    fn run_routine(
-        &self,
-        code: &RoutineCode,
-        Run { arguments, inputs, outputs, between, .. }: Run<Self>,
-    ) -> Result<()> {
-        code.run(&self.context, arguments, inputs, between.map_or(outputs, std::slice::from_mut))
+    fn run_routine(&self, code: &RoutineCode, run: Run<Self>) -> Result<()> {
+        code.run(&self.context, run)
     }
 
-    /// wgpu does not let a dispatch bind one buffer for reading and for writing.
-    fn reclaim(&self, _: &mut Column) -> Option<GpuColumn> {
-        None
+    fn reclaim(&self, ty: Type, column: &mut Column) -> Option<GpuColumn> {
+        column.take_device(|copy: &GpuColumn| copy.serves(&self.context, ty))
     }
 
     fn seal(&self, buffer: GpuColumn) -> Arc<Column> {

@@ -6,13 +6,14 @@ use accfuse_compiler::Result;
 use accfuse_compiler::schedule::gpu::{Dispatch, Layout, RoutineSchedule};
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::Status;
-use accfuse_runtime::Input;
+use accfuse_runtime::Run;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::code::{Pipeline, wgsl};
 use crate::column::GpuColumn;
 use crate::context::Context;
+use crate::device::GpuDevice;
 use crate::emit::Interface;
 use crate::launch::Work;
 
@@ -34,8 +35,12 @@ impl RoutineCode {
     /// The shader for columns of one piece each, as text.
     pub fn wgsl(&self, context: &Context) -> Result<String> {
         let Routine { inputs, outputs, argument_count, .. } = &self.schedule.routine;
-        let dispatch =
-            self.schedule.dispatch(&vec![1; *argument_count], &vec![1; inputs.len() + outputs.len()], 1)?;
+        let dispatch = self.schedule.dispatch(
+            &vec![1; *argument_count],
+            &vec![1; inputs.len() + outputs.len()],
+            None,
+            1,
+        )?;
         wgsl(&self.schedule.lower(&dispatch.layout)?, &self.interface(context, &dispatch))
     }
 
@@ -54,25 +59,27 @@ impl RoutineCode {
         Ok(pipeline)
     }
 
-    pub fn run(
-        &self,
-        context: &Arc<Context>,
-        arguments: &[u64],
-        inputs: &[Input],
-        outputs: &mut [GpuColumn],
-    ) -> Result<()> {
-        let typed = self.schedule.routine.inputs.iter().zip(inputs);
-        let inputs: SmallVec<[_; 6]> =
-            typed.map(|(&ty, input)| GpuColumn::of(context, ty, input)).collect::<Result<_>>()?;
-        let columns: SmallVec<[&GpuColumn; 8]> = inputs.iter().map(Arc::as_ref).chain(&*outputs).collect();
+    pub fn run(&self, context: &Arc<Context>, run: Run<GpuDevice>) -> Result<()> {
+        let Run { arguments, inputs, outputs, overwritten, between } = run;
+        let typed = self.schedule.routine.inputs.iter().zip(inputs).enumerate();
+        let resident = |(k, (&ty, input))| {
+            (overwritten != Some(k)).then(|| GpuColumn::of(context, ty, input)).transpose()
+        };
+        let inputs: SmallVec<[_; 6]> = typed.map(resident).collect::<Result<_>>()?;
+        let written = between.as_deref().map_or(&*outputs, std::slice::from_ref);
+        let columns: SmallVec<[&GpuColumn; 8]> =
+            inputs.iter().map(|input| input.as_deref().unwrap_or(&outputs[0])).chain(written).collect();
         let lens: SmallVec<[u64; 8]> = columns.iter().map(|column| column.len()).collect();
-        let dispatch = self.schedule.dispatch(arguments, &lens, context.limits.most_groups)?;
+        // wgpu does not let a dispatch bind one buffer once for reading and again for writing.
+        let shared = overwritten.filter(|_| between.is_none());
+        let dispatch = self.schedule.dispatch(arguments, &lens, shared, context.limits.most_groups)?;
         let pipeline = self.pipeline(context, &dispatch)?;
         let work = Work::new(context, &pipeline, &dispatch, &columns, &Status::CLEAN)?;
         let submission = context.submit(|encoder| work.encode(&context.device, encoder))?;
         drop(work);
         drop(columns);
-        outputs.iter_mut().for_each(|output| output.ready = Some(submission.clone()));
+        let written = between.map_or(outputs, std::slice::from_mut);
+        written.iter_mut().for_each(|output| output.ready = Some(submission.clone()));
         Ok(())
     }
 }

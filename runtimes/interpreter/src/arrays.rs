@@ -77,7 +77,7 @@ impl Run<'_, '_> {
             Node::Require(rule, [left, right]) => {
                 rule.check(&self.extents(left)?, &self.extents(right)?).map(|()| Vec::new())
             }
-            Node::Compute(input) => {
+            Node::Compute(input, _) => {
                 Ok(input.columns.iter().map(|&column| self.column(column).clone()).collect())
             }
             Node::Transform(input, transform) => self.transform(input, transform),

@@ -86,8 +86,10 @@ pub(super) fn trailing_zeros<'b>(x: &[Val<'b>]) -> Val<'b> {
 
 fn zeros_from_the_end<'b>(x: &[Val<'b>], count: fn(Val<'b>) -> Val<'b>) -> Val<'b> {
     let bits = x[0].ty().bits();
-    let counted = |k: usize| count(x[k]) + (x.len() - 1 - k) as u32 * bits;
-    (1..x.len()).fold(counted(0), |lower, k| x[k].equals(0).select(lower, counted(k)))
+    // In vectors a count costs more than a choice, so the limb is chosen first.
+    let candidate = |k: usize| vec![x[k], x[k].like((x.len() - 1 - k) as u32 * bits)];
+    let found = (1..x.len()).fold(candidate(0), |lower, k| choose(x[k].equals(0), &lower, &candidate(k)));
+    count(found[0]) + found[1].cast(Type::U32)
 }
 
 fn reversed<'b>(x: &[Val<'b>]) -> Limbs<'b> {

@@ -4,13 +4,13 @@
 //! many there are loops over private memory. Whatever depends on the divisor alone is free of
 //! branches, so that it folds for a constant and is hoisted for a loop invariant.
 
-use super::arith::{add, is_zero, resized, trimmed};
+use super::arith::{add, choose, is_zero, resized, trimmed};
 use super::bits::{leading, nudge_left, nudge_right};
 use super::buffer::Buffer;
 use super::digit::{self, Digit, reciprocal, reciprocal_of_pair, sub_product};
 use super::{Limbs, Lowering, estimate};
 use crate::build::Val;
-use crate::ir::Type;
+use crate::ir::{Op, Type};
 use crate::legalize::division;
 use crate::target::Isa;
 
@@ -64,10 +64,22 @@ impl<'b> Lowering<'b> {
         (resized(&quotient, len, zero), resized(&remainder, len, zero))
     }
 
-    /// The reciprocal of a divisor that does not vary leaves the loop, and then long division is faster.
-    fn estimates(&self, n: &[Val<'b>], d: &[Val<'b>]) -> bool {
-        let varies = !d.iter().all(|limb| limb.constant().is_some() || limb.is_loop_invariant());
-        self.target.isa() >= Isa::Avx2 && varies && n.len() <= estimate::MOST_LIMBS
+    /// Two limbs by one or two, by the divide instruction and with no branch on their lengths.
+    ///
+    /// Both are shifted right until the divisor is one limb. If that takes `k` bits, the quotient
+    /// grows by less than `4 · 2^-k · (1 - 2^-k)`, which is at most 1.
+    fn divide_in_hardware(&self, n: &[Val<'b>], d: &[Val<'b>]) -> Outcome<'b> {
+        let mut d = resized(d, 2, self.zero());
+        d[0] = d[0] | is_zero(&d).cast(self.limb);
+        let spare = d[1].leading_zeros() & 63;
+        let shifted =
+            |x: &[Val<'b>]| choose(d[1].equals(0), x, &nudge_left(&resized(x, 3, self.zero()), spare)[1..]);
+        let (dividend, divisor) = (shifted(n), shifted(&d)[0].max(1));
+        let high = dividend[1] / divisor;
+        let low = self.b.op(Op::DivWide, self.limb, &[dividend[1] - high * divisor, dividend[0], divisor]);
+        let (remainder, owed) = sub_product(&[n[0], n[1] - high * divisor], &d, low, self.zero());
+        let digit = Digit { quotient: low, remainder }.add_back(owed.differs(0), &d);
+        (vec![digit.quotient, high], digit.remainder)
     }
 
     /// A branch between two ways to divide, whose outcomes are padded to these lengths.
@@ -104,8 +116,14 @@ impl<'b> Lowering<'b> {
     }
 
     fn divide_long(&self, n: &[Val<'b>], d: &[Val<'b>]) -> Outcome<'b> {
-        if self.estimates(n, d) {
-            return estimate::divide(n, d);
+        // The reciprocal of a divisor that does not vary leaves the loop, and then nothing is faster.
+        let varies = !d.iter().all(|limb| limb.constant().is_some() || limb.is_loop_invariant());
+        if self.target.isa() >= Isa::Avx2 && varies && n.len() == 2 {
+            return if self.target.has_fast_divide {
+                self.divide_in_hardware(n, d)
+            } else {
+                estimate::divide(n, d)
+            };
         }
         let mut top = leading(d, 3);
         top.limbs[2] = top.limbs[2].max(1);

@@ -2,15 +2,13 @@
 //!
 //! Long division takes a different way for each length of divisor, and lanes that diverge run all
 //! of them. A float has the leading bits of a number wherever they are, so this way is the same for all.
+//! It is the faster one for two limbs. The bound on its error holds up to eight.
 
 use super::arith::{choose, is_zero, resized, sub};
 use super::multiply::mul_add;
 use super::{Limbs, radix52};
 use crate::build::Val;
 use crate::ir::Type;
-
-/// The most limbs for which this is the faster way. The bound on the error holds up to eight.
-pub(super) const MOST_LIMBS: usize = 2;
 
 /// The bits of the quotient that one step finds.
 const STEP: u32 = 44;

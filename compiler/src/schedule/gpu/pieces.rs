@@ -18,11 +18,17 @@ pub(super) enum Window {
     Pieces(Range<u32>),
     /// A copy in this binding, among others. An argument is what to add to an index to find it.
     Packed(u32),
+    /// That of the first output, which overwrites this input.
+    Overwritten,
 }
 
 impl Window {
     fn has_argument(&self) -> bool {
-        !matches!(self, Window::Pieces(bindings) if bindings.len() < 2)
+        match self {
+            Window::Pieces(bindings) => bindings.len() > 1,
+            Window::Packed(_) => true,
+            Window::Overwritten => false,
+        }
     }
 }
 
@@ -55,6 +61,9 @@ pub(super) fn lower(
     rewrite(func, func.stage, |b, inst, args| {
         let access = inst.op.access()?;
         let (column, memory): (_, fn(u32) -> Memory) = match access.memory {
+            Memory::Input(input) if layout.0[input as usize] == Window::Overwritten => {
+                (inputs, Memory::Output)
+            }
             Memory::Input(input) => (input as usize, Memory::Input),
             Memory::Output(output) => (inputs + output as usize, Memory::Output),
             _ => return None,
@@ -76,6 +85,7 @@ pub(super) fn lower(
         let (index, low) = (args[0], args[0].cast(Type::U32));
         let loaded = match window {
             Window::Packed(binding) => touch(*binding, ((low << word_bits) + argument) >> word_bits),
+            Window::Overwritten => unreachable!("only an input is overwritten"),
             Window::Pieces(bindings) => {
                 let piece_bits = gpu.piece_len(ty).ilog2() - word_bits;
                 let binding = (index >> piece_bits).cast(Type::U32) - argument + bindings.start;

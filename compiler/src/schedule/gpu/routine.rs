@@ -34,13 +34,23 @@ impl RoutineSchedule {
         crate::lower(&pieces::lower(func, &columns, layout), Reporting::Fast, &self.target)
     }
 
-    /// The one dispatch of a run on columns of these lengths.
-    pub fn dispatch(&self, arguments: &[u64], lens: &[u64], most_groups: u32) -> Result<Dispatch> {
+    /// The one dispatch of a run on columns of these lengths. The input `overwritten` is the first output.
+    pub fn dispatch(
+        &self,
+        arguments: &[u64],
+        lens: &[u64],
+        overwritten: Option<usize>,
+        most_groups: u32,
+    ) -> Result<Dispatch> {
         let (gpu, types) = (limits(&self.target), self.routine.inputs.iter().chain(&self.routine.outputs));
         let mut words: Vec<u32> =
             arguments.iter().flat_map(|&word| [word as u32, (word >> 32) as u32]).collect();
         let (mut bindings, mut windows) = (Vec::new(), SmallVec::<[Window; 8]>::new());
         for (column, (&ty, &len)) in types.zip(lens).enumerate() {
+            if overwritten == Some(column) {
+                windows.push(Window::Overwritten);
+                continue;
+            }
             let (first, pieces) =
                 (bindings.len() as u32, if self.is_used[column] { gpu.pieces(ty, len) } else { 0 });
             bindings.extend((0..pieces as usize).map(|piece| Binding::Piece { column, piece }));

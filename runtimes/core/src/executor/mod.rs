@@ -4,6 +4,7 @@ mod cache;
 mod launch;
 mod q15;
 mod scan;
+mod table;
 mod transform;
 mod walk;
 
@@ -18,6 +19,7 @@ use cache::Cache;
 use launch::Launcher;
 use q15::Radix4;
 use scan::Scanner;
+use table::Table;
 use transform::Transformer;
 
 /// A backend that runs plans on a device.
@@ -62,6 +64,7 @@ struct Program<D: Device> {
 /// A launch that is ready to run.
 enum Runner<D: Device> {
     Kernel(Launcher<D>),
+    Table(Table<D>),
     /// A transform and its sink.
     Transform(Box<Transformer<D>>, Launcher<D>),
     Scan(Box<Scanner<D>>),
@@ -76,6 +79,7 @@ impl<D: Device> Runner<D> {
                 Transformer::new(executor, transformed, kernel)?.into(),
                 Launcher::new(executor, kernel)?,
             ),
+            (Usage::Table, _) => Self::Table(Table::new(Launcher::new(executor, kernel)?)),
             (Usage::Scan, _) => Self::Scan(Scanner::new(executor, kernel)?.into()),
             (Usage::Radix4(twiddles), _) => Self::Radix4(Radix4::new(executor, kernel, twiddles)?),
         })
@@ -94,7 +98,9 @@ impl<D: Device> Executable for Program<D> {
     fn emitters(&self) -> Vec<String> {
         let device = &self.executor.device;
         let describe = |runner: &Runner<D>| match runner {
-            Runner::Kernel(launcher) => device.describe(launcher.main().1),
+            Runner::Kernel(launcher) | Runner::Table(Table { launcher, .. }) => {
+                device.describe(launcher.main().1)
+            }
             Runner::Transform(transformer, _) => transformer.describe(),
             Runner::Scan(scanner) => device.describe(scanner.main().1),
             Runner::Radix4(_) => "compiled for each number of samples at its first call".into(),
@@ -106,7 +112,9 @@ impl<D: Device> Executable for Program<D> {
         let (device, emitters) = (&self.executor.device, self.emitters());
         let listing = |k: usize| {
             let code = match &self.runners[k] {
-                Runner::Kernel(launcher) => device.assembly(&launcher.main().0)?,
+                Runner::Kernel(launcher) | Runner::Table(Table { launcher, .. }) => {
+                    device.assembly(&launcher.main().0)?
+                }
                 Runner::Transform(transformer, _) => transformer.assembly(device)?,
                 Runner::Scan(scanner) => device.assembly(&scanner.main().0)?,
                 Runner::Radix4(passes) => passes.assembly(device)?,

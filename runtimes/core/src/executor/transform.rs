@@ -204,7 +204,9 @@ impl<D: Device> Prepared<D> {
     ) -> Result<Columns> {
         let (Recipe { word, batch_rows, steps, .. }, rows) = (&self.recipe, before.0[Kernel::ROWS]);
         let reclaimed = spent.and_then(|k| match &mut before.1[k] {
-            Input::Shared(Cow::Owned(column)) => device.reclaim(Arc::get_mut(column)?),
+            Input::Shared(Cow::Owned(column)) => {
+                device.reclaim(self.request.source.kernel.inputs[k], Arc::get_mut(column)?)
+            }
             _ => None,
         });
         let overwritten = spent.filter(|_| reclaimed.is_some()).map(|k| Recipe::OWN_INPUTS + k);

@@ -132,6 +132,7 @@ impl<D: Device> Walk<'_, '_, D> {
             (Context { executor, plan, launch }, &mut self.values::<12>(&launch.arguments));
         let outputs = match &runners[k] {
             Runner::Kernel(launcher) => launcher.run(&context, arguments, &inputs(&launch.inputs))?,
+            Runner::Table(table) => table.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Scan(scanner) => scanner.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Radix4(passes) => passes.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Transform(transformer, sink) => {

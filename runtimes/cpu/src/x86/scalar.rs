@@ -57,6 +57,10 @@ impl Emitter<'_> {
                 if from.is_float() { self.asm.truncate(x, from, ty).into() } else { self.cast(x, from, ty) }
             }
             (Op::AtMost(_), &[x]) => self.scalar(x),
+            (Op::DivWide, &[high, low, d]) => {
+                let [high, low, d] = [high, low, d].map(|arg| self.scalar(arg));
+                self.asm.divide(Some(high), low, d, ty).into()
+            }
             (_, &[x]) => {
                 let x = self.scalar(x);
                 self.unary(op, from, x).ok_or_else(|| illegal(inst))?.low(kind.bytes())
@@ -173,7 +177,7 @@ impl Emitter<'_> {
                 asm.test(Cmp, if op == Op::Min { [y, x] } else { [x, y] });
                 asm.update(signed(Cmovl, Cmovb), x, &[y])
             }
-            (Op::Div, ..) => asm.divide(x, y, ty),
+            (Op::Div, ..) => asm.divide(None, x, y, ty),
             _ => return None,
         })
     }
@@ -241,13 +245,13 @@ impl Emitter<'_> {
 }
 
 impl Assembler<'_> {
-    /// The quotient of two scalars of type `ty`.
-    pub fn divide(&mut self, x: Place, y: Place, ty: Type) -> Reg {
+    /// The quotient of two scalars of type `ty`. An unsigned dividend may have a `high` word too.
+    pub fn divide(&mut self, high: Option<Place>, x: Place, y: Place, ty: Type) -> Reg {
         let kind = general(ty);
         let (low, quotient, remainder) = (self.reg(x), self.fresh(kind), self.fresh(kind));
         let (mnemonic, high) = match ty.is_signed() {
             true => (Idiv, self.update(Sar, low, &[imm(8 * kind.bytes() - 1)])),
-            false => (Div, self.reg(Place::Imm(0, kind))),
+            false => (Div, self.reg(high.unwrap_or(Place::Imm(0, kind)))),
         };
         let dividend = [Arg::ImpliedIn(low, RAX), Arg::ImpliedIn(high, RDX)];
         let results = [Arg::ImpliedOut(quotient, RAX), Arg::ImpliedOut(remainder, RDX)];

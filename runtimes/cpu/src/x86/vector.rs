@@ -152,7 +152,7 @@ impl Emitter<'_> {
                 self.each_in_place([Vpmadd52luq, Vpmadd52huq][usize::from(half)], [sum, x, y], &[])
             }
             (Op::MulAddHigh, _) if bytes == 4 => self.high_products(inst),
-            (Op::Div, &[x, y]) => self.divide([x, y], inst),
+            (Op::Div | Op::DivWide, _) => self.divide(inst),
             (Op::Shl | Op::Shr | Op::Rotate, _) => self.shift(value),
             (Op::CountOnes | Op::LeadingZeros, &[x]) => {
                 let (from, x) = (func.ty(x).bytes(), self.vector(x));
@@ -161,6 +161,15 @@ impl Emitter<'_> {
                 // A count is mostly widened again, or is the amount of a shift.
                 self.resized.insert((value, from), counts.clone());
                 self.asm.resize(counts, inst.lanes, [from, 4], false)
+            }
+            (Op::LookUp(table), &[x]) => {
+                let table = self.asm.constant(layout.0, 1, |k| table >> (4 * (k % 16)) & 15);
+                let operands = [smallvec![self.asm.reg(table).into(); layout.1], self.vector(x)];
+                self.each(Vpshufb, &operands, &[])
+            }
+            (Op::SumBytes, &[x]) => {
+                let operands = [self.vector(x), self.repeated(0, bytes, layout)];
+                self.each(Vpsadbw, &operands, &[])
             }
             (Op::SwapBytes, &[x]) => {
                 self.loaded(x).into_iter().map(|x| self.asm.flip_bytes(x, bytes - 1)).collect()
@@ -302,11 +311,11 @@ impl Emitter<'_> {
             .collect()
     }
 
-    fn divide(&mut self, operands: [Value; 2], inst: &Inst) -> Places {
-        let [x, y] = operands.map(|operand| self.vector(operand));
+    fn divide(&mut self, inst: &Inst) -> Places {
+        let operands = Vec::from_iter(inst.args.iter().rev().map(|&operand| self.vector(operand)));
         self.asm.assemble(inst.lanes, 8, |asm, k| {
-            let [x, y] = [&x, &y].map(|vector| asm.lane(vector, k, 8));
-            asm.divide(x, y, inst.ty).into()
+            let lanes = Vec::from_iter(operands.iter().map(|vector| asm.lane(vector, k, 8)));
+            asm.divide(lanes.get(2).copied(), lanes[1], lanes[0], inst.ty).into()
         })
     }
 

@@ -1,0 +1,51 @@
+//! Runs a kernel whose results are kept for as long as its operands stay the same.
+
+use std::sync::Arc;
+
+use accfuse_compiler::Result;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::launch::{Columns, Context, Launcher};
+use crate::{Device, Input};
+
+/// A larger table is made again by each call, rather than hold so much memory between them.
+const MOST_KEPT_BYTES: u64 = 64 << 20;
+
+pub(super) struct Table<D: Device> {
+    pub launcher: Launcher<D>,
+    latest: Mutex<Option<Kept>>,
+}
+
+struct Kept {
+    arguments: SmallVec<[u64; 12]>,
+    /// While they are held here, no other column has the address of one.
+    inputs: Columns,
+    outputs: Columns,
+}
+
+impl<D: Device> Table<D> {
+    pub fn new(launcher: Launcher<D>) -> Self {
+        Self { launcher, latest: Mutex::new(None) }
+    }
+
+    pub fn run(&self, context: &Context<D>, arguments: &mut [u64], inputs: &[Input]) -> Result<Columns> {
+        let tables = || inputs.iter().filter_map(Input::column);
+        let is_same = |kept: &&Kept| {
+            kept.arguments[..] == *arguments
+                && kept.inputs.iter().map(Arc::as_ptr).eq(tables().map(Arc::as_ptr))
+        };
+        if let Some(kept) = self.latest.lock().as_ref().filter(is_same) {
+            return Ok(kept.outputs.clone());
+        }
+        let kept = Kept {
+            arguments: SmallVec::from_slice(arguments),
+            inputs: tables().cloned().collect(),
+            outputs: self.launcher.run(context, arguments, inputs)?,
+        };
+        let (outputs, bytes) =
+            (kept.outputs.clone(), kept.outputs.iter().map(|column| column.size()).sum::<u64>());
+        *self.latest.lock() = (bytes <= MOST_KEPT_BYTES).then_some(kept);
+        Ok(outputs)
+    }
+}
