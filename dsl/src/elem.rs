@@ -12,6 +12,7 @@ use accfuse_runtime::{Column, HostBuffer, Input};
 use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 use smallvec::SmallVec;
 
+use crate::exp::order;
 use crate::exp::trace::{self, Term};
 use crate::sealed::Sealed;
 use crate::{Error, ErrorKind, Exp, IntoExp, Result, Traced};
@@ -60,7 +61,28 @@ pub trait Fft: Num {
 }
 
 /// The integers and floats, which can be compared and cast.
-pub trait Ordered: Num<Exponent = u32> + PartialOrd {}
+pub trait Ordered: Num<Exponent = u32> + PartialOrd {
+    /// The unsigned integer of the same size.
+    #[doc(hidden)]
+    type Key: Integer;
+    /// Whether it is a [`Float`], whatever its machine type is.
+    #[doc(hidden)]
+    const IS_FLOAT: bool = Self::MACHINE_TYPE.is_float();
+
+    /// A key whose unsigned order is the order of the values, and for floats that of `total_cmp`.
+    #[doc(hidden)]
+    #[track_caller]
+    fn sort_key(x: Exp<Self>) -> Exp<Self::Key> {
+        order::key_of(x)
+    }
+
+    /// The value with this key.
+    #[doc(hidden)]
+    #[track_caller]
+    fn from_sort_key(key: Exp<Self::Key>) -> Exp<Self> {
+        order::value_of(key)
+    }
+}
 
 /// The integers, Rust's own and the [wide](crate::BigWord) ones. Their arithmetic wraps.
 pub trait Integer: Ordered + Bits + Pod {
@@ -207,7 +229,11 @@ pub(crate) use primitives;
 
 macro_rules! integers {
     ($($Unsigned:ty: $($T:ty)*;)*) => {$($(
-        primitives!([] $T = Type::Int { bits: <$T>::BITS as u16, signed: <$T>::MIN != 0 }, Bits Num Ordered);
+        primitives!([] $T = Type::Int { bits: <$T>::BITS as u16, signed: <$T>::MIN != 0 }, Bits Num);
+
+        impl Ordered for $T {
+            type Key = $Unsigned;
+        }
 
         impl Integer for $T {
             type Unsigned = $Unsigned;
@@ -216,12 +242,20 @@ macro_rules! integers {
 }
 
 primitives!([] bool = Type::Bool, Bits);
-primitives!([] f32 = Type::F32, Num Ordered);
-primitives!([] f64 = Type::F64, Num Ordered);
+primitives!([] f32 = Type::F32, Num);
+primitives!([] f64 = Type::F64, Num);
 integers!(u8: u8 i8; u16: u16 i16; u32: u32 i32; u64: u64 i64; u128: u128 i128; usize: usize;);
+
+impl Ordered for f32 {
+    type Key = u32;
+}
 
 impl Float for f32 {
     type Unsigned = u32;
+}
+
+impl Ordered for f64 {
+    type Key = u64;
 }
 
 impl Float for f64 {

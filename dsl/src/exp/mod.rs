@@ -6,6 +6,7 @@ mod integer;
 mod modular;
 mod number;
 mod operators;
+pub(crate) mod order;
 mod overflow;
 mod power;
 pub(crate) mod trace;

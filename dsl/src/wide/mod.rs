@@ -14,7 +14,7 @@ use bnum::{BIntD32, BUintD32};
 pub(crate) use convert::resize;
 
 use crate::elem::primitives;
-use crate::{Integer, Result};
+use crate::{Integer, Ordered, Result};
 
 /// The most limbs in a wide integer.
 const MAX_LIMBS: usize = 128;
@@ -124,7 +124,11 @@ pub(crate) use for_each_wide;
 
 macro_rules! common {
     ($Wide:ident, $Inner:ident, $signed:literal) => {
-        primitives!([const N: usize] $Wide<N> = machine_type(N, $signed), Bits Num Ordered);
+        primitives!([const N: usize] $Wide<N> = machine_type(N, $signed), Bits Num);
+
+        impl<const N: usize> Ordered for $Wide<N> {
+            type Key = BigWord<N>;
+        }
 
         impl<const N: usize> Integer for $Wide<N> {
             type Unsigned = BigWord<N>;

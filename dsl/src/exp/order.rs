@@ -1,0 +1,40 @@
+//! Unsigned keys that sort as the numbers do.
+
+use accfuse_compiler::ir::Op;
+
+use super::{Exp, lit};
+use crate::{Integer, Ordered};
+
+#[track_caller]
+pub(crate) fn key_of<T: Ordered>(x: Exp<T>) -> Exp<T::Key> {
+    let bits: Exp<T::Key> = x.unary(reinterpretation::<T>());
+    bits ^ flipped_bits::<T>(top_bit(bits))
+}
+
+#[track_caller]
+pub(crate) fn value_of<T: Ordered>(key: Exp<T::Key>) -> Exp<T> {
+    let bits = key ^ flipped_bits::<T>(top_bit(!key));
+    Exp::apply(reinterpretation::<T>(), &[bits.term()])
+}
+
+/// The operation that keeps the bits, between a `T` and its key.
+fn reinterpretation<T: Ordered>() -> Op {
+    if T::MACHINE_TYPE.is_float() { Op::Bitcast } else { Op::Cast }
+}
+
+#[track_caller]
+fn top_bit<K: Integer>(bits: Exp<K>) -> Exp<K> {
+    bits >> (Exp::<K>::WIDTH - 1)
+}
+
+/// Where a value with this sign bit differs from its key. Flipping the sign puts negative numbers
+/// first. A float holds a magnitude, whose order is then reversed too.
+#[track_caller]
+fn flipped_bits<T: Ordered>(sign: Exp<T::Key>) -> Exp<T::Key> {
+    let sign_position = lit::<T::Key>(1) << (Exp::<T::Key>::WIDTH - 1);
+    match (T::IS_FLOAT, T::MACHINE_TYPE.is_signed()) {
+        (true, _) => -sign | sign_position,
+        (false, true) => sign_position,
+        (false, false) => lit(0),
+    }
+}
