@@ -51,7 +51,7 @@ pub use array::Array;
 pub use backend::{Args, Arrays, Backend, BackendBuilder, Compiled, InstructionSet, Plan, Stats};
 pub use elem::{Bits, CastFrom, Elem, Fft, Float, Integer, Leaf, Num, Ordered, Prim};
 pub use error::{Error, ErrorKind, Result};
-pub use exp::{Exp, IntoExp, Rhs, Traced, cond, constant, lit, while_loop};
+pub use exp::{Exp, IntoExp, Rhs, Traced, cond, constant, fold_range, lit, while_loop};
 pub use field::{
     BabyBear, BabyBear4, Bls12381Fr, Bn254Fr, Goldilocks, Goldilocks2, Goldilocks3, RiscZeroBabyBear4,
     Stark252,
@@ -67,7 +67,7 @@ pub mod prelude {
     pub use crate::{Acc, Array, Backend, Compiled, Complex, Dim0, Dim1, Dim2, Exp, Scalar};
     pub use crate::{BabyBear, Bls12381Fr, Bn254Fr, Goldilocks, Stark252};
     pub use crate::{BigInt, BigWord, Int128, Int256, Word128, Word256};
-    pub use crate::{cond, constant, fill, lit, sequence, tabulate, while_loop};
+    pub use crate::{cond, constant, fill, fold_range, lit, sequence, tabulate, while_loop};
 }
 
 mod sealed {

@@ -3,7 +3,6 @@
 mod complex;
 mod fields;
 mod fusion;
+mod inverses;
 mod q15;
-mod rearrange;
-mod scans;
 mod spectra;

@@ -105,8 +105,33 @@ pub fn while_loop<S: Traced>(start: S, test: impl FnOnce(S) -> Exp<bool>, step: 
     repeat(LoopKind::User, start, test, step)
 }
 
+/// Applies `step` to a state, beginning with `init`, and to each index from `start` up to, but not
+/// including, `end`, in that order. Unless `start < end`, the result is `init`.
+///
+/// It is a [`while_loop`] inside one element, so `step` need not be associative, and the bounds may
+/// differ from element to element.
+///
+/// ```
+/// # use accfuse::prelude::*;
+/// let digits = Array::from(vec![4u32, 0, 7]).acc();
+/// let prefixes = tabulate(4, |len| fold_range(0, len, constant(0u32), |n, i| 10 * n + digits.at(i)));
+/// assert_eq!(Backend::auto()?.run(prefixes)?.to_vec()?, [0, 4, 40, 407]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
 #[track_caller]
-pub(super) fn repeat<S: Traced>(
+pub fn fold_range<S: Traced>(
+    start: impl IntoExp<usize>,
+    end: impl IntoExp<usize>,
+    init: S,
+    step: impl FnOnce(S, Exp<usize>) -> S,
+) -> S {
+    let (start, end) = (start.into_exp(), end.into_exp());
+    while_loop((start, init), |(i, _)| i.lt(end), |(i, state)| (i + 1, step(state, i))).1
+}
+
+/// [`while_loop`], for a loop of any kind.
+#[track_caller]
+pub(crate) fn repeat<S: Traced>(
     kind: LoopKind,
     start: S,
     test: impl FnOnce(S) -> Exp<bool>,

@@ -16,7 +16,8 @@ use std::panic::Location;
 
 use accfuse_compiler::ir::Op;
 
-pub use control::{cond, while_loop};
+pub(crate) use control::repeat;
+pub use control::{cond, fold_range, while_loop};
 
 use crate::elem::Machine;
 use crate::sealed::Sealed;

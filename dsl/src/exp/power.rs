@@ -2,7 +2,7 @@
 
 use accfuse_compiler::ir::LoopKind;
 
-use super::control::repeat;
+use super::repeat;
 use super::{Exp, Rhs, Traced, lit};
 use crate::{Integer, Num};
 

@@ -1,13 +1,11 @@
-//! Scans and batch inversion, against loops on the host.
+//! Scans, against loops on the host.
 
+use accfuse::ErrorKind;
 use accfuse::prelude::*;
-use accfuse::{ErrorKind, Field};
 use accfuse_tests::{Line, Subject, assert_same, conform, noise};
 
-use crate::fields::elements;
-
 conform!(order_is_kept_across_blocks, seeds_and_directions, narrow_and_wide_elements, producers_fuse);
-conform!(a_combiner_that_loops, faults_in_a_scan, batch_inversion);
+conform!(a_combiner_that_loops, faults_in_a_scan);
 
 fn running<T: Copy>(values: impl IntoIterator<Item = T>, f: impl Fn(T, T) -> T) -> Vec<T> {
     let step = |total: &mut Option<T>, x| Some(*total.insert(total.map_or(x, |total| f(total, x))));
@@ -85,19 +83,6 @@ fn faults_in_a_scan(t: &Subject) {
     let shifted = tabulate(3000, |j| line.mark(x.at(j + 2)));
     t.fails(shifted.scanl1(|a, b| a + b), ErrorKind::OutOfBounds, &line, &["index 3000"]);
     t.fails(x.reverse().scanl1(|a, b| line.mark(a / b)), ErrorKind::DivideByZero, &line, &[]);
-}
-
-fn check_inverses<F: Field>(t: &Subject, len: usize) {
-    let mut x = elements::<F>(len);
-    x.iter_mut().step_by(7).for_each(|x| *x = F::ZERO);
-    t.check(Array::from(x.clone()).acc().batch_inv(), x.iter().map(|x| x.inv()));
-}
-
-fn batch_inversion(t: &Subject) {
-    for len in [0, 1, 2, 1100] {
-        check_inverses::<BabyBear>(t, len);
-    }
-    check_inverses::<accfuse::Goldilocks2>(t, 70);
 }
 
 #[test]

@@ -1,0 +1,5 @@
+//! The conformance tests of collective operations. Expected values come from plain loops on the host.
+
+mod ranges;
+mod rearrange;
+mod scans;
