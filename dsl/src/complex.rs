@@ -8,7 +8,7 @@ use crate::elem::{Machine, primitives};
 use crate::exp::trace::{Term, apply};
 use crate::{Complex, Exp, Fft, Float, IntoExp, Leaf, Num, Prim, Rhs, lit};
 
-// One word, so that a vector or a GPU's word holds whole numbers.
+// One word, so that a vector or a GPU's word holds whole numbers. So is a `Complex<f16>`.
 primitives!([] Complex<i16> = Type::U32,);
 
 impl<T: Float> Leaf for Complex<T> {}
@@ -19,13 +19,15 @@ impl<T: Float> Fft for Complex<T> {
 
 impl<T: Float> Num for Complex<T> {
     type Exponent = u32;
+    type Accumulator = Complex<T::Working>;
 }
 
 impl<T: Float> Machine for Complex<T> {
-    const MACHINE_TYPE: Type = Type::record(T::MACHINE_TYPE, 2);
+    const MACHINE_TYPE: Type =
+        if T::MACHINE_TYPE.is_float() { Type::record(T::MACHINE_TYPE, 2) } else { Type::U32 };
 
     fn operate(op: Op, _: Type, args: &[Term], caller: &'static Location) -> Term {
-        let parts = |term: &Term| [0, 1].map(|k| Exp::<Self>::from_term(term.clone()).part::<T>(k, caller));
+        let parts = |term: &Term| Exp::<Self>::from_term(term.clone()).components(caller).map(Exp::working);
         let ([a, b], [c, d]) = (parts(&args[0]), parts(&args[args.len() - 1]));
         let result = match op {
             Op::Add => [a + c, b + d],
@@ -37,15 +39,31 @@ impl<T: Float> Machine for Complex<T> {
             Op::Ne => return (a.ne(c) | b.ne(d)).term(),
             _ => unreachable!("complex numbers have no {op:?}"),
         };
-        Exp::<Self>::compose(result, caller).term()
+        Exp::<Self>::from_components(result.map(Exp::narrowed), caller).term()
+    }
+
+    fn widen(term: Term, caller: &'static Location) -> Term {
+        if T::MACHINE_TYPE.is_float() {
+            return term;
+        }
+        let parts = Exp::<Self>::from_term(term).components(caller);
+        Exp::<Complex<T::Working>>::from_components(parts.map(Exp::working), caller).term()
+    }
+
+    fn narrow(term: Term, caller: &'static Location) -> Term {
+        if T::MACHINE_TYPE.is_float() {
+            return term;
+        }
+        let parts = Exp::<Complex<T::Working>>::from_term(term).components(caller);
+        Exp::<Self>::from_components(parts.map(Exp::narrowed), caller).term()
     }
 
     fn literal(value: f64, caller: &'static Location) -> Term {
-        Exp::<Self>::compose([Exp::from_term(T::literal(value, caller)), lit::<T>(0)], caller).term()
+        Exp::<Self>::from_components([Exp::from_term(T::literal(value, caller)), lit::<T>(0)], caller).term()
     }
 }
 
-/// The parts of a `Complex<f32>`, `Complex<f64>` or `Complex<i16>`.
+/// The parts of a complex float or a `Complex<i16>`.
 impl<T: Prim> Exp<Complex<T>>
 where
     Complex<T>: Prim,
@@ -61,7 +79,10 @@ where
     /// ```
     #[track_caller]
     pub fn new(re: impl IntoExp<T>, im: impl IntoExp<T>) -> Self {
-        let (parts, caller) = ([re.into_exp(), im.into_exp()], Location::caller());
+        Self::from_components([re.into_exp(), im.into_exp()], Location::caller())
+    }
+
+    fn from_components(parts: [Exp<T>; 2], caller: &'static Location) -> Self {
         if T::MACHINE_TYPE.is_float() {
             return Self::compose(parts, caller);
         }
@@ -74,21 +95,25 @@ where
     /// The real part.
     #[track_caller]
     pub fn re(self) -> Exp<T> {
-        self.component(0)
+        self.component(0, Location::caller())
     }
 
     /// The imaginary part.
     #[track_caller]
     pub fn im(self) -> Exp<T> {
-        self.component(1)
+        self.component(1, Location::caller())
     }
 
-    #[track_caller]
-    fn component(self, k: usize) -> Exp<T> {
+    fn components(self, caller: &'static Location) -> [Exp<T>; 2] {
+        [0, 1].map(|k| self.component(k, caller))
+    }
+
+    fn component(self, k: usize, caller: &'static Location) -> Exp<T> {
         if T::MACHINE_TYPE.is_float() {
-            return self.part(k, Location::caller());
+            return self.part(k, caller);
         }
-        (Exp::<u32>::from_term(self.term()) >> (16 * k as u32)).unary(Op::Cast)
+        let word = Exp::<u32>::from_term(self.term());
+        word.binary_at::<u32, u32>(Op::Shr, Exp::of(16 * k as u32), caller).unary(Op::Cast)
     }
 }
 

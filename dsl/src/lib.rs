@@ -27,7 +27,8 @@
 //! Building a graph never fails. A mistake in it, like a fault while it runs, comes back from
 //! `run`, `run1` or `call` as an [`Error`] that names your line.
 //!
-//! The traits that describe a field are yours to implement. All others are sealed: use them as
+//! The traits that describe a field are yours to implement. [`Elem`](derive@Elem) can be derived.
+//! All others are sealed: use them as
 //! bounds in generic code.
 
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
@@ -41,22 +42,69 @@ mod elem;
 mod error;
 mod exp;
 mod field;
+mod float16;
 mod shape;
 mod wide;
 
 pub use acc::{Acc, FftOptions, IntoScalar, Operand, Scalar, fill, sequence, tabulate};
+pub use acc::{Random, random, random_normal};
+/// Makes a struct an [`Elem`](trait@Elem), stored as a column for each field.
+///
+/// For a struct `Particle` it defines `ParticleExp`, which is what a closure sees and returns. That
+/// has the same visibility, parameters and fields, with an [`Exp`] for each primitive. Either struct
+/// may be an arm of [`select`](Exp::select) or a seed, and a `Particle` may be passed for a [`Scalar`].
+///
+/// The struct must be `Copy`, and every field an element.
+///
+/// ```
+/// use accfuse::{Elem, prelude::*};
+///
+/// #[derive(Elem, Clone, Copy, Debug, PartialEq)]
+/// struct Particle {
+///     position: [f32; 2],
+///     speed: f32,
+/// }
+///
+/// let particles = Array::from(vec![Particle { position: [0.0, 1.0], speed: 2.0 }]).acc();
+/// let moved = particles.map(|p| ParticleExp { position: p.position.map(|x| x + p.speed), ..p });
+/// assert_eq!(Backend::auto()?.run(moved)?.to_vec()?, [Particle { position: [2.0, 3.0], speed: 2.0 }]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+///
+/// Enums, unions, references and fields that are no elements do not compile.
+///
+/// ```compile_fail
+/// #[derive(accfuse::Elem, Clone, Copy)]
+/// enum Colour { Red, Green }
+/// ```
+/// ```compile_fail,E0277
+/// #[derive(accfuse::Elem, Clone, Copy)]
+/// struct Letter(char);
+/// ```
+///
+pub use accfuse_derive::Elem;
 #[cfg(feature = "gpu")]
 pub use accfuse_gpu::wgpu;
 pub use array::Array;
 pub use backend::{Args, Arrays, Backend, BackendBuilder, Compiled, InstructionSet, Plan, Stats};
 pub use elem::{Bits, CastFrom, Elem, Fft, Float, Integer, Leaf, Num, Ordered, Prim};
 pub use error::{Error, ErrorKind, Result};
+pub use exp::philox4x32;
 pub use exp::{Exp, IntoExp, Rhs, Traced, cond, constant, fold_range, lit, while_loop};
 pub use field::{
     BabyBear, BabyBear4, Bls12381Fr, Bn254Fr, Goldilocks, Goldilocks2, Goldilocks3, RiscZeroBabyBear4,
     Stark252,
 };
 pub use field::{Extension, ExtensionParameters, Field, FieldParameters, Fp, parameters};
+/// The 16-bit float of the `half` crate. It is a [`Float`] on every backend, with no device feature.
+///
+/// ```
+/// # use accfuse::{f16, prelude::*};
+/// let halves = fill(5000, f16::from_f32(0.25)).map(|x| x * 2.0);
+/// assert_eq!(Backend::auto()?.run(halves.sum())?.value()?, f16::from_f32(2500.0));
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+pub use half::f16;
 pub use num_complex::Complex;
 pub use shape::{Axis, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, HostShape, IntoShape};
 pub use wide::{BigInt, Int96, Int128, Int160, Int192, Int224, Int256, Int512};
@@ -68,6 +116,17 @@ pub mod prelude {
     pub use crate::{BabyBear, Bls12381Fr, Bn254Fr, Goldilocks, Stark252};
     pub use crate::{BigInt, BigWord, Int128, Int256, Word128, Word256};
     pub use crate::{cond, constant, fill, lit, sequence, tabulate, while_loop};
+}
+
+/// What the code of `#[derive(Elem)]` names. It is no part of the API, and may change in any version.
+#[doc(hidden)]
+pub mod __private {
+    pub use accfuse_compiler::ir::Type;
+    pub use accfuse_runtime::Column;
+
+    pub use crate::elem::layout::{Columns, Layout, join_field, split_field, try_tabulate};
+    pub use crate::exp::trace::Term;
+    pub use crate::sealed::Sealed;
 }
 
 mod sealed {

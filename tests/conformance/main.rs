@@ -3,6 +3,7 @@
 mod arrays;
 mod backends;
 mod control;
+mod elements;
 mod faults;
 mod fields;
 mod folds;

@@ -139,6 +139,8 @@ macro_rules! literal_on_the_left {
 }
 crate::elem::for_each_native_number!(literal_on_the_left);
 literal_on_the_left!(logical: bool);
+literal_on_the_left!(float: crate::f16);
+literal_on_the_left!(float [] crate::f16, f64);
 crate::elem::for_each_fft_literal!(literal_on_the_left number);
 
 impl<F: Field, D: Dim> Sealed<[Acc<F, D>; 2]> for u64 {}

@@ -108,7 +108,7 @@ impl<T: Fft, D: Axis> Acc<T, D> {
             Err(error) => return self.derive(name, Operation::Invalid(error.at(caller))),
         };
         if T::MACHINE_TYPE == T::Coefficient::MACHINE_TYPE {
-            return self.derive(name, operation);
+            return self.widened().derive::<T::Accumulator, D>(name, operation).narrowed();
         }
         // Each coefficient of an extension is a row of its own over the base field.
         let (rows, degree) = (self.rows(), usize::from(T::MACHINE_TYPE.part_count()));

@@ -51,7 +51,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         self.fold_from(Ok(None), f).named("fold1")
     }
 
-    /// The sum of each row; 0 for an empty one.
+    /// The sum of each row; 0 for an empty one. `f16`s are added in `f32`, and the sum is rounded once.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -64,7 +64,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     where
         T: Num,
     {
-        self.fold(lit::<T>(0), |a, b| a + b).named("sum")
+        self.widened().fold(lit::<T::Accumulator>(0), |a, b| a + b).named("sum").narrowed()
     }
 
     /// The product of each row; 1 for an empty one.
@@ -80,7 +80,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     where
         T: Num,
     {
-        self.fold(lit::<T>(1), |a, b| a * b).named("product")
+        self.widened().fold(lit::<T::Accumulator>(1), |a, b| a * b).named("product").narrowed()
     }
 
     /// The least element of each row, ignoring NaN unless all are. An empty row is `InvalidSize`.

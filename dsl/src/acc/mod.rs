@@ -5,7 +5,9 @@ mod fft;
 pub(crate) mod flatten;
 mod fold;
 pub(crate) mod lazy;
+mod precision;
 mod q15;
+mod random;
 mod rearrange;
 mod rows;
 mod scan;
@@ -21,6 +23,7 @@ use accfuse_compiler::ir::Op;
 
 pub use arithmetic::Operand;
 pub use fft::FftOptions;
+pub use random::{Random, random, random_normal};
 
 use crate::elem::{push_words, types_of};
 use crate::exp::trace::{Closure, Term, record, trace};

@@ -1,9 +1,12 @@
-//! The functions of `f32` and `f64`, named as in Rust.
+//! The functions of floats, named as in Rust.
+
+use std::panic::Location;
 
 use accfuse_compiler::ir::{MathFn, Op, Type};
 
 use super::{Exp, Rhs, lit};
 use crate::Float;
+use crate::elem::Machine;
 
 macro_rules! unary {
     ($($(#[$doc:meta])* $name:ident $op:expr;)*) => {$(
@@ -17,6 +20,7 @@ macro_rules! unary {
 
 /// Transcendental functions are within 4 ulp of the true value on the interpreter and the CPU,
 /// over their whole domain. The manual's page on semantics has the bounds for a GPU.
+/// Those of `f16` are computed in `f32`, and rounded once.
 impl<T: Float> Exp<T> {
     unary! {
         /// The square root.
@@ -85,14 +89,14 @@ impl<T: Float> Exp<T> {
     #[track_caller]
     pub fn powi(self, exponent: impl Rhs<i32>) -> Self {
         let exponent = exponent.into_rhs();
-        let power = self.pow(exponent.abs().cast::<u32>());
-        exponent.lt(0).select::<T>(power.recip(), power)
+        let power = self.working().pow(exponent.abs().cast::<u32>());
+        exponent.lt(0).choose(power.recip(), power).narrowed()
     }
 
     /// `ln(self) / ln(base)`.
     #[track_caller]
     pub fn log(self, base: impl Rhs<T>) -> Self {
-        self.ln() / base.into_rhs().ln()
+        (self.working().ln() / base.into_rhs().working().ln()).narrowed()
     }
 
     /// `sqrt(self² + other²)`, with no overflow on the way.
@@ -116,7 +120,8 @@ impl<T: Float> Exp<T> {
     /// `self * factor + addend`, rounded once. A GPU may round twice.
     #[track_caller]
     pub fn mul_add(self, factor: impl Rhs<T>, addend: impl Rhs<T>) -> Self {
-        Self::apply(Op::Fma, &[self.term(), factor.into_rhs().term(), addend.into_rhs().term()])
+        let args = [self.term(), factor.into_rhs().term(), addend.into_rhs().term()];
+        Self::from_term(T::operate(Op::Fma, T::MACHINE_TYPE, &args, Location::caller()))
     }
 
     /// `1 / self`.
@@ -148,25 +153,25 @@ impl<T: Float> Exp<T> {
     /// Radians as degrees.
     #[track_caller]
     pub fn to_degrees(self) -> Self {
-        self * Self::by_precision(1f32.to_degrees(), 1f64.to_degrees())
+        self.times(1f32.to_degrees(), 1f64.to_degrees())
     }
 
     /// Degrees as radians.
     #[track_caller]
     pub fn to_radians(self) -> Self {
-        self * Self::by_precision(1f32.to_radians(), 1f64.to_radians())
+        self.times(1f32.to_radians(), 1f64.to_radians())
     }
 
     /// Its bits.
     #[track_caller]
     pub fn to_bits(self) -> Exp<T::Unsigned> {
-        self.unary(Op::Bitcast)
+        self.reinterpret()
     }
 
     /// The float with these bits.
     #[track_caller]
     pub fn from_bits(bits: impl Rhs<T::Unsigned>) -> Self {
-        bits.into_rhs().unary(Op::Bitcast)
+        bits.into_rhs().reinterpret()
     }
 
     /// Whether it is NaN. On a GPU this is the one reliable test: `x.ne(x)` is not.
@@ -190,14 +195,14 @@ impl<T: Float> Exp<T> {
     /// Whether it is finite, and neither zero nor subnormal.
     #[track_caller]
     pub fn is_normal(self) -> Exp<bool> {
-        self.is_finite() & self.magnitude_bits().ge(Self::least_normal().to_bits())
+        self.is_finite() & self.magnitude_bits().ge(lit::<T>(T::LEAST_NORMAL).to_bits())
     }
 
     /// Whether it lies between zero and the least normal number.
     #[track_caller]
     pub fn is_subnormal(self) -> Exp<bool> {
         let bits = self.magnitude_bits();
-        bits.ne(lit::<T::Unsigned>(0)) & bits.lt(Self::least_normal().to_bits())
+        bits.ne(lit::<T::Unsigned>(0)) & bits.lt(lit::<T>(T::LEAST_NORMAL).to_bits())
     }
 
     /// Whether its sign bit is set, as that of `-0.0` is.
@@ -218,11 +223,16 @@ impl<T: Float> Exp<T> {
         self.to_bits() & !lit::<T>(-0.0).to_bits()
     }
 
-    fn least_normal() -> Self {
-        Self::by_precision(f32::MIN_POSITIVE, f64::MIN_POSITIVE)
+    /// The same number in the type that a function of several steps is computed in.
+    #[track_caller]
+    pub(crate) fn working(self) -> Exp<T::Working> {
+        self.widened()
     }
 
-    fn by_precision(single: f32, double: f64) -> Self {
-        lit::<T>(if T::MACHINE_TYPE == Type::F32 { single.into() } else { double })
+    /// This times a constant, which Rust has in both precisions.
+    #[track_caller]
+    fn times(self, single: f32, double: f64) -> Self {
+        let factor = if T::Working::MACHINE_TYPE == Type::F32 { single.into() } else { double };
+        (self.working() * lit::<T::Working>(factor)).narrowed()
     }
 }

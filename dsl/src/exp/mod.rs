@@ -8,6 +8,7 @@ mod number;
 mod operators;
 pub(crate) mod order;
 mod overflow;
+mod philox;
 mod power;
 pub(crate) mod trace;
 
@@ -19,13 +20,14 @@ use accfuse_compiler::ir::Op;
 
 pub(crate) use control::repeat;
 pub use control::{cond, fold_range, while_loop};
+pub use philox::philox4x32;
 
 use crate::elem::Machine;
 use crate::sealed::Sealed;
 use crate::wide::resize;
 use crate::{
     BigInt, BigWord, Complex, Elem, Extension, ExtensionParameters, Field, FieldParameters, Float, Fp,
-    Integer, Num, Prim, Scalar,
+    Integer, Num, Prim, Scalar, f16,
 };
 use trace::{Mistake, Term, Variable};
 
@@ -103,7 +105,7 @@ impl<T: Machine> Exp<T> {
     }
 
     #[track_caller]
-    fn apply(op: Op, args: &[Term]) -> Self {
+    pub(crate) fn apply(op: Op, args: &[Term]) -> Self {
         Self::from_term(trace::apply(op, T::MACHINE_TYPE, args, Location::caller()))
     }
 
@@ -126,6 +128,25 @@ impl<T: Machine> Exp<T> {
         Exp::from_term(T::operate(op, R::MACHINE_TYPE, &[self.term(), other.term()], caller))
     }
 
+    /// The same bits as another number of the same size.
+    #[track_caller]
+    pub(crate) fn reinterpret<U: Machine>(self) -> Exp<U> {
+        let changes_kind = T::MACHINE_TYPE.is_float() != U::MACHINE_TYPE.is_float();
+        Exp::apply(if changes_kind { Op::Bitcast } else { Op::Cast }, &[self.term()])
+    }
+
+    /// The same number as its accumulator, which `W` must be.
+    #[track_caller]
+    pub(crate) fn widened<W: Machine>(self) -> Exp<W> {
+        Exp::from_term(T::widen(self.term(), Location::caller()))
+    }
+
+    /// The nearest `N`, whose accumulator this must be.
+    #[track_caller]
+    pub(crate) fn narrowed<N: Machine>(self) -> Exp<N> {
+        Exp::from_term(N::narrow(self.term(), Location::caller()))
+    }
+
     /// A part of a record.
     pub(crate) fn part<P: Machine>(self, k: usize, caller: &'static Location) -> Exp<P> {
         Exp::from_term(trace::apply(Op::Part(k as u8), P::MACHINE_TYPE, &[self.term()], caller))
@@ -146,9 +167,10 @@ impl<T: fmt::Debug> fmt::Debug for Exp<T> {
     }
 }
 
-/// What a closure gets and returns: an [`Exp`], or a tuple of these.
+/// What a closure gets and returns: an [`Exp`], a tuple or an array of these, or the struct that
+/// [`#[derive(Elem)]`](derive@crate::Elem) generates.
 #[diagnostic::on_unimplemented(
-    note = "a closure must return an `Exp` or a tuple of them; wrap a plain value in `constant`"
+    note = "a closure must return an `Exp`, or a tuple, an array or a derived struct of them; wrap a plain value in `constant`"
 )]
 pub trait Traced: Copy + Sealed<Term> {
     /// The element that it stands for.
@@ -187,7 +209,8 @@ impl<T: Machine> Traced for Exp<T> {
     }
 }
 
-/// What may stand where a `T` is wanted: a literal, an [`Exp`], a [`Scalar`], or a tuple of these.
+/// What may stand where a `T` is wanted: a literal, an [`Exp`], a [`Scalar`], a tuple or an array of
+/// these, or a derived struct in either of its forms.
 pub trait IntoExp<T: Elem>: Sealed<Exp<T>> {
     /// The value as a closure sees it.
     #[track_caller]
@@ -198,6 +221,7 @@ pub trait IntoExp<T: Elem>: Sealed<Exp<T>> {
 ///
 /// A `u128` stands for a [`BigWord`] and an `i128` for a [`BigInt`]. One that the type cannot hold
 /// makes the program `InvalidProgram`. A `u64` stands for the element of a [`Field`] that it is congruent to.
+/// An `f64` stands for the nearest [`f16`](crate::f16), as in [`lit`].
 pub trait Rhs<T>: Sealed<(Exp<T>,)> {
     #[doc(hidden)]
     #[track_caller]
@@ -226,6 +250,8 @@ operands! {
     Rhs into_rhs (Exp<T>,): [T: Prim] T, Scalar<T>, |scalar| scalar.get();
     Rhs into_rhs (Exp<T>,): [T: Prim] T, &Scalar<T>, |scalar| scalar.get();
     Rhs into_rhs (Exp<F>,): [F: Field] F, u64, |value| Exp::of(F::from(value));
+    Rhs into_rhs (Exp<f16>,): [] f16, f64, |value| lit(value);
+    IntoExp into_exp Exp<f16>: [] f16, f16, |value| Exp::of(value);
     IntoExp into_exp Exp<Fp<P>>: [P: FieldParameters] Fp<P>, Fp<P>, |value| Exp::of(value);
     IntoExp into_exp Exp<Extension<E, D>>: [E: ExtensionParameters<D>, const D: usize] Extension<E, D>, Extension<E, D>, |value| Exp::of(value);
     IntoExp into_exp Exp<Complex<T>>: [T: Float] Complex<T>, Complex<T>, |value| Exp::of(value);
@@ -294,7 +320,34 @@ macro_rules! tuple {
 }
 crate::for_each_tuple!(tuple);
 
-/// A host value as an [`Exp`], or as a tuple of them. It belongs to no closure and works anywhere.
+impl<A: Traced, const N: usize> Sealed<Term> for [A; N] {}
+
+impl<A: Traced, const N: usize> Traced for [A; N] {
+    type Elem = [A::Elem; N];
+
+    fn push_terms(traced: Self, terms: &mut Vec<Term>) {
+        traced.into_iter().for_each(|entry| A::push_terms(entry, terms));
+    }
+
+    fn from_terms(next: &mut impl FnMut() -> Term) -> Self {
+        std::array::from_fn(|_| A::from_terms(next))
+    }
+}
+
+impl<A: Elem, X: IntoExp<A>, const N: usize> Sealed<Exp<[A; N]>> for [X; N] {}
+
+impl<A: Elem, X: IntoExp<A>, const N: usize> IntoExp<[A; N]> for [X; N] {
+    fn into_exp(self) -> [A::Exp; N] {
+        // `map` would hide the caller's line.
+        let mut terms = Vec::new();
+        for entry in self {
+            Traced::push_terms(entry.into_exp(), &mut terms);
+        }
+        assemble(Ok(terms))
+    }
+}
+
+/// A host value as a closure sees it. It belongs to no closure and works anywhere.
 ///
 /// It is compiled into the kernel. Pass a value that changes from call to call as a [`Scalar`].
 ///

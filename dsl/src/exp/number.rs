@@ -73,7 +73,7 @@ impl<T: Ordered> Exp<T> {
     #[track_caller]
     pub fn clamp(self, least: impl Rhs<T>, greatest: impl Rhs<T>) -> Self {
         let (least, greatest) = (least.into_rhs(), greatest.into_rhs());
-        if T::MACHINE_TYPE.is_int() {
+        if !T::IS_FLOAT {
             return self.max(least).min(greatest);
         }
         let raised = self.lt(least).select::<T>(least, self);
@@ -90,7 +90,7 @@ impl<T: Ordered> Exp<T> {
     #[track_caller]
     pub fn signum(self) -> Self {
         let (zero, one) = (lit::<T>(0), lit::<T>(1));
-        if T::MACHINE_TYPE.is_float() {
+        if T::IS_FLOAT {
             return self
                 .unary::<bool>(Op::IsNan)
                 .select::<T>(self, self.has_sign_bit().select::<T>(-one, one));
@@ -102,8 +102,7 @@ impl<T: Ordered> Exp<T> {
     #[track_caller]
     pub fn div_euclid(self, divisor: impl Rhs<T>) -> Self {
         let (divisor, zero, one) = (divisor.into_rhs(), lit::<T>(0), lit::<T>(1));
-        let quotient =
-            if T::MACHINE_TYPE.is_float() { (self / divisor).unary(Op::Trunc) } else { self / divisor };
+        let quotient = if T::IS_FLOAT { (self / divisor).unary(Op::Trunc) } else { self / divisor };
         (self % divisor)
             .lt(zero)
             .select::<T>(divisor.gt(zero).select::<T>(quotient - one, quotient + one), quotient)
@@ -121,8 +120,9 @@ impl<T: Ordered> Exp<T> {
     #[track_caller]
     pub(super) fn has_sign_bit(self) -> Exp<bool> {
         match T::MACHINE_TYPE.bits() {
-            32 => self.unary::<i32>(Op::Bitcast).lt(0),
-            _ => self.unary::<i64>(Op::Bitcast).lt(0),
+            16 => self.reinterpret::<i16>().lt(0),
+            32 => self.reinterpret::<i32>().lt(0),
+            _ => self.reinterpret::<i64>().lt(0),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::*;
 use accfuse_compiler::ir::Op;
 
 use super::{Exp, IntoExp, Rhs};
-use crate::{BigInt, BigWord, Bits, Integer, Num, Ordered};
+use crate::{BigInt, BigWord, Bits, Integer, Num, Ordered, f16};
 
 macro_rules! binary {
     ($($Trait:ident $method:ident $Assign:ident $assign:ident: $Bound:ident, $Right:path, $convert:ident, $op:ident;)*) => {$(
@@ -121,3 +121,6 @@ macro_rules! number_on_the_left {
     };
 }
 crate::elem::for_each_fft_literal!(number_on_the_left);
+number_on_the_left!([] f16, f64);
+number_on_the_left!([] f16, f64: Rem rem);
+literal_on_the_left!(float: f16);

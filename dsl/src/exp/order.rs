@@ -1,25 +1,17 @@
 //! Unsigned keys that sort as the numbers do.
 
-use accfuse_compiler::ir::Op;
-
 use super::{Exp, lit};
 use crate::{Integer, Ordered};
 
 #[track_caller]
 pub(crate) fn key_of<T: Ordered>(x: Exp<T>) -> Exp<T::Key> {
-    let bits: Exp<T::Key> = x.unary(reinterpretation::<T>());
+    let bits: Exp<T::Key> = x.reinterpret();
     bits ^ flipped_bits::<T>(top_bit(bits))
 }
 
 #[track_caller]
 pub(crate) fn value_of<T: Ordered>(key: Exp<T::Key>) -> Exp<T> {
-    let bits = key ^ flipped_bits::<T>(top_bit(!key));
-    Exp::apply(reinterpretation::<T>(), &[bits.term()])
-}
-
-/// The operation that keeps the bits, between a `T` and its key.
-fn reinterpretation<T: Ordered>() -> Op {
-    if T::MACHINE_TYPE.is_float() { Op::Bitcast } else { Op::Cast }
+    (key ^ flipped_bits::<T>(top_bit(!key))).reinterpret()
 }
 
 #[track_caller]

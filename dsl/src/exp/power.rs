@@ -55,7 +55,8 @@ impl<T: Num> Exp<T> {
     /// ```
     #[track_caller]
     pub fn pow(self, exponent: impl Rhs<T::Exponent>) -> Self {
-        square_and_multiply(lit::<T>(1), self, exponent.into_rhs(), self.unrolled_bits(), |a, b| a * b)
+        let base = self.widened::<T::Accumulator>();
+        square_and_multiply(lit(1), base, exponent.into_rhs(), base.unrolled_bits(), |a, b| a * b).narrowed()
     }
 
     /// The longest exponent that gives a power of this with no loop. There is no limit for a

@@ -30,7 +30,9 @@ pub(crate) fn fresh_identity() -> u64 {
 /// An `Exp` of any type.
 #[derive(Clone)]
 pub enum Term {
+    /// Its type and its bytes.
     Constant(Type, SmallVec<[u8; 16]>),
+    /// Any other.
     Variable(Variable),
 }
 
@@ -50,6 +52,7 @@ pub enum Mistake {
     NestedDependence,
     NoClosure,
     Literal(f64, Type),
+    BeyondF16(f64),
     Fraction(f64),
     /// A field's parameters fail this check.
     Parameters(fn() -> crate::Result<()>),
@@ -75,6 +78,7 @@ impl Mistake {
                     .into()
             }
             Mistake::Literal(value, ty) => format!("the literal {value:?} is no value of {ty}"),
+            Mistake::BeyondF16(value) => format!("the literal {value:?} is no value of f16"),
             Mistake::Fraction(value) => {
                 format!(
                     "the literal {value:?} is no element of a field: it must be whole, and less than 2^64 in size"
@@ -261,12 +265,28 @@ pub(crate) fn apply(op: Op, ty: Type, args: &[Term], location: Location) -> Term
         accfuse_interpreter::apply(op, ty, constants.into_iter(), &mut bytes);
         return Term::Constant(ty, bytes);
     }
+    record_on(args, location, |recorder, args| recorder.term(recorder.builder.op(op, ty, args)))
+        .unwrap_or_else(|mistake| mistake)
+}
+
+/// The mistake in using `args` here, if there is one. An operation that is made of others asks
+/// first, so that the user's line is blamed and not theirs.
+pub(crate) fn misuse(args: &[Term], location: Location) -> Option<Term> {
+    let has_variable = args.iter().any(|arg| arg.as_constant().is_none());
+    has_variable.then(|| record_on(args, location, |_, _| ()).err()).flatten()
+}
+
+/// [`record`] with the values of `args`, of which some are variables.
+fn record_on<R>(
+    args: &[Term],
+    location: Location,
+    add: impl FnOnce(&Recorder, &[Val]) -> R,
+) -> Result<R, Term> {
     if TRACES.with_borrow(Vec::is_empty) {
         let earlier = args.iter().find(|arg| matches!(arg, Term::Variable(Variable::Invalid(..))));
-        return earlier.cloned().unwrap_or_else(|| Mistake::Escaped.at(location));
+        return Err(earlier.cloned().unwrap_or_else(|| Mistake::Escaped.at(location)));
     }
-    record(location, |recorder| Ok(recorder.term(recorder.builder.op(op, ty, &recorder.vals(args)?))))
-        .unwrap_or_else(|mistake| mistake)
+    record(location, |recorder| Ok(add(recorder, &recorder.vals(args)?)))
 }
 
 /// [`apply`] on operands of type `from`, with a fault where an integer is divided by zero.

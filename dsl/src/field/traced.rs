@@ -273,6 +273,7 @@ macro_rules! element {
 
         impl<$($generics)*> Num for $T {
             type Exponent = u64;
+            type Accumulator = Self;
         }
     };
 }

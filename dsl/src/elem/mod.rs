@@ -1,28 +1,38 @@
-//! The types that arrays hold, and how they are laid out in columns.
+//! The types that arrays hold.
 
-use std::borrow::Cow;
+pub(crate) mod layout;
+
 use std::fmt::Debug;
-use std::ops::Range;
-use std::sync::Arc;
 
 use accfuse_compiler::Location;
 use accfuse_compiler::field::Prime;
 use accfuse_compiler::ir::{Op, Type};
-use accfuse_runtime::{Column, HostBuffer, Input};
 use bytemuck::{CheckedBitPattern, NoUninit, Pod};
-use smallvec::SmallVec;
+
+pub(crate) use layout::{Columns, Layout, push_words, types_of};
 
 use crate::exp::order;
 use crate::exp::trace::{self, Term};
 use crate::sealed::Sealed;
-use crate::{Error, ErrorKind, Exp, IntoExp, Result, Traced};
+use crate::{Exp, IntoExp, Result, Traced};
 
-pub(crate) type Columns = SmallVec<[Arc<Column>; 2]>;
-
-/// A type that an array can hold: a [`Prim`], or a tuple of up to 12 elements, nested at will.
-#[diagnostic::on_unimplemented(note = "an element is a `bool`, an integer, a float, or a tuple of elements")]
+/// A type that an array can hold: a [`Prim`], a tuple of up to 12 elements, a fixed-size array of
+/// elements, or a struct that [derives](derive@crate::Elem) it, nested at will.
+///
+/// Each primitive in it is stored in a column of its own.
+///
+/// ```
+/// # use accfuse::prelude::*;
+/// let points = Array::from(vec![[3.0f32, 4.0], [5.0, 12.0]]).acc();
+/// let squares = points.map(|[x, y]| x * x + y * y);
+/// assert_eq!(Backend::auto()?.run(squares)?.to_vec()?, [25.0, 169.0]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[diagnostic::on_unimplemented(
+    note = "an element is a `bool`, a number, a tuple or an array of elements, or a struct with `#[derive(Elem)]`"
+)]
 pub trait Elem: Copy + Send + Sync + 'static + Layout {
-    /// What a closure sees: an [`Exp`] for a primitive, a tuple of those for a tuple.
+    /// What a closure sees: an [`Exp`] for a primitive, and else the same shape with an `Exp` for each.
     type Exp: Traced<Elem = Self>;
 }
 
@@ -39,6 +49,9 @@ pub trait Bits: Prim {}
 pub trait Num: Prim {
     /// What [`Exp::pow`] takes: `u64` in a field, and else `u32`.
     type Exponent: Integer;
+    /// What many of these are added or multiplied in: itself, unless it is made of `f16`.
+    #[doc(hidden)]
+    type Accumulator: Num;
 }
 
 /// The elements that have a Fourier transform: those of a [`Field`](crate::Field), and complex floats.
@@ -90,10 +103,15 @@ pub trait Integer: Ordered + Bits + Pod {
     type Unsigned: Integer;
 }
 
-/// `f32` and `f64`.
+/// [`f16`](crate::f16), `f32` and `f64`.
 pub trait Float: Ordered + Pod {
     /// The unsigned integer of the same size.
     type Unsigned: Integer;
+    /// Its accumulator, known to be a float.
+    #[doc(hidden)]
+    type Working: Float;
+    #[doc(hidden)]
+    const LEAST_NORMAL: f64;
 }
 
 /// The targets of [`Exp::cast`] from `T`: any integer or float, from any of those or from `bool`;
@@ -103,23 +121,6 @@ impl<T: Ordered, U: Ordered> CastFrom<T> for U {}
 impl<U: Ordered> CastFrom<bool> for U {}
 impl<T: Ordered, U: Ordered> Sealed<fn(T)> for U {}
 impl<U: Ordered> Sealed<fn(bool)> for U {}
-
-/// How an element is spread over columns, one for each primitive in it. Other crates cannot name
-/// this trait, which seals every trait above.
-pub trait Layout: Sized {
-    #[doc(hidden)]
-    const COLUMN_COUNT: usize;
-    #[doc(hidden)]
-    fn column_types(types: &mut Vec<Type>);
-    #[doc(hidden)]
-    fn visit_fields(value: &Self, visit: &mut impl FnMut(Type, &[u8]));
-    #[doc(hidden)]
-    fn split_columns(elements: Vec<Self>, columns: &mut Columns);
-    #[doc(hidden)]
-    fn join_columns(columns: &[Arc<Column>], range: Range<usize>) -> Result<Vec<Self>>;
-    #[doc(hidden)]
-    fn lend_columns<'a>(elements: &'a [Self], inputs: &mut impl Extend<Input<'a>>);
-}
 
 /// How the compiler sees a primitive. Its bytes are the same there as in Rust.
 ///
@@ -132,6 +133,18 @@ pub trait Machine: NoUninit + CheckedBitPattern + Send + Sync {
     #[doc(hidden)]
     fn operate(op: Op, result: Type, args: &[Term], caller: Location) -> Term {
         trace::operate(op, Self::MACHINE_TYPE, result, args, caller)
+    }
+
+    /// The same number as its [`Num::Accumulator`].
+    #[doc(hidden)]
+    fn widen(term: Term, _caller: Location) -> Term {
+        term
+    }
+
+    /// The nearest to such a number.
+    #[doc(hidden)]
+    fn narrow(term: Term, _caller: Location) -> Term {
+        term
     }
 
     /// The integer, float or `bool` that a cast starts from.
@@ -153,59 +166,11 @@ pub trait Machine: NoUninit + CheckedBitPattern + Send + Sync {
     }
 }
 
-pub(crate) fn types_of<T: Elem>() -> Vec<Type> {
-    let mut types = Vec::new();
-    T::column_types(&mut types);
-    types
-}
-
-/// Appends the fields of `value`, each padded to whole words.
-pub(crate) fn push_words<T: Elem>(value: &T, words: &mut impl Extend<u64>) {
-    let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-    T::visit_fields(value, &mut |_, bytes| words.extend(bytes.chunks(8).map(word)));
-}
-
-/// Collects `len` elements, or says that there is no room for them.
-pub(crate) fn try_collect<T>(len: usize, fill: impl FnOnce(&mut Vec<T>)) -> Result<Vec<T>> {
-    let mut elements = Vec::new();
-    elements.try_reserve_exact(len).map_err(|_| {
-        Error::new(ErrorKind::OutOfMemory, format!("cannot allocate a vector of {len} elements"))
-    })?;
-    fill(&mut elements);
-    Ok(elements)
-}
-
 // With one impl for all primitives, a closure knows that it has an `Exp` while the type of a
 // literal, as in `vec![1, 2]`, is still open.
 #[diagnostic::do_not_recommend]
 impl<T: Machine> Elem for T {
     type Exp = Exp<T>;
-}
-
-impl<T: Machine> Layout for T {
-    const COLUMN_COUNT: usize = 1;
-
-    fn column_types(types: &mut Vec<Type>) {
-        types.push(T::MACHINE_TYPE);
-    }
-
-    fn visit_fields(value: &Self, visit: &mut impl FnMut(Type, &[u8])) {
-        visit(T::MACHINE_TYPE, bytemuck::bytes_of(value));
-    }
-
-    fn split_columns(elements: Vec<Self>, columns: &mut Columns) {
-        columns.push(Column::on_host(HostBuffer::adopt(elements)));
-    }
-
-    fn join_columns(columns: &[Arc<Column>], range: Range<usize>) -> Result<Vec<Self>> {
-        let bytes =
-            &columns[0].bytes().map_err(Error)?[range.start * size_of::<T>()..range.end * size_of::<T>()];
-        try_collect(range.len(), |elements| elements.extend_from_slice(bytemuck::checked::cast_slice(bytes)))
-    }
-
-    fn lend_columns<'a>(elements: &'a [Self], inputs: &mut impl Extend<Input<'a>>) {
-        inputs.extend([Input::Borrowed(bytemuck::cast_slice(elements))]);
-    }
 }
 
 macro_rules! primitives {
@@ -216,7 +181,7 @@ macro_rules! primitives {
         $(primitives!(@marker $generics $T: $Trait);)*
     };
     (@marker $generics:tt $T:ty: Num) => {
-        primitives!(@impl $generics $T: $crate::Num { type Exponent = u32; });
+        primitives!(@impl $generics $T: $crate::Num { type Exponent = u32; type Accumulator = Self; });
     };
     (@marker $generics:tt $T:ty: $Trait:ident) => {
         primitives!(@impl $generics $T: $crate::$Trait {});
@@ -252,6 +217,8 @@ impl Ordered for f32 {
 
 impl Float for f32 {
     type Unsigned = u32;
+    type Working = Self;
+    const LEAST_NORMAL: f64 = Self::MIN_POSITIVE as f64;
 }
 
 impl Ordered for f64 {
@@ -260,6 +227,8 @@ impl Ordered for f64 {
 
 impl Float for f64 {
     type Unsigned = u64;
+    type Working = Self;
+    const LEAST_NORMAL: f64 = Self::MIN_POSITIVE;
 }
 
 /// Calls a macro for each number that Rust has literals of.
@@ -281,42 +250,3 @@ macro_rules! for_each_fft_literal {
     };
 }
 pub(crate) use for_each_fft_literal;
-
-macro_rules! tuple {
-    ($($A:ident $X:ident $k:tt)*) => {
-        impl<$($A: Elem),*> Elem for ($($A,)*) {
-            type Exp = ($($A::Exp,)*);
-        }
-
-        // The empty tuple uses none of its arguments.
-        #[allow(unused, clippy::unused_unit)]
-        impl<$($A: Elem),*> Layout for ($($A,)*) {
-            const COLUMN_COUNT: usize = 0 $(+ $A::COLUMN_COUNT)*;
-
-            fn column_types(types: &mut Vec<Type>) {
-                $($A::column_types(types);)*
-            }
-
-            fn visit_fields(value: &Self, visit: &mut impl FnMut(Type, &[u8])) {
-                $($A::visit_fields(&value.$k, visit);)*
-            }
-
-            fn split_columns(elements: Vec<Self>, columns: &mut Columns) {
-                $($A::split_columns(elements.iter().map(|element| element.$k).collect(), columns);)*
-            }
-
-            fn join_columns(mut columns: &[Arc<Column>], range: Range<usize>) -> Result<Vec<Self>> {
-                let mut next = |count| columns.split_off(..count).expect("there is a column for each field");
-                let fields = ($($A::join_columns(next($A::COLUMN_COUNT), range.clone())?,)*);
-                try_collect(range.len(), |elements| elements.extend((0..range.len()).map(|i| ($(fields.$k[i],)*))))
-            }
-
-            fn lend_columns<'a>(elements: &'a [Self], inputs: &mut impl Extend<Input<'a>>) {
-                let mut columns = Columns::new();
-                Self::split_columns(elements.to_vec(), &mut columns);
-                inputs.extend(columns.into_iter().map(|column| Input::Shared(Cow::Owned(column))));
-            }
-        }
-    };
-}
-crate::for_each_tuple!(tuple);

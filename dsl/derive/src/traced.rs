@@ -1,0 +1,121 @@
+//! The struct that a closure sees, and its impls.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{format_ident, quote};
+use syn::ext::IdentExt;
+use syn::visit::Visit;
+use syn::{Fields, Generics, Member, Type, parse_quote};
+
+use crate::record::Record;
+
+pub fn definition(record: &Record) -> TokenStream {
+    let Record { visibility, name, traced_name, .. } = record;
+    let (mut generics, mut fields) = (record.generics.clone(), record.fields.clone());
+    for (k, field) in fields.iter_mut().enumerate() {
+        let ty = &field.ty;
+        let mut traced: Type = parse_quote!(<#ty as ::accfuse::Elem>::Exp);
+        // Rust cannot infer `T` from a `T::Exp`, so `PairExp { a: x }` would need a turbofish. It
+        // can from a parameter that defaults to `T::Exp`, and whose bound leads back to `T`.
+        if is_generic(ty, &record.generics) {
+            let parameter = format_ident!("__Field{k}");
+            generics.params.push(parse_quote!(#parameter = #traced));
+            let bounds = &mut generics.make_where_clause().predicates;
+            bounds.push(parse_quote!(#parameter: ::accfuse::Traced<Elem = #ty>));
+            traced = parse_quote!(#parameter);
+        }
+        field.ty = traced;
+        // Other attributes belong to the derives of the user's struct.
+        field.attrs.retain(|attribute| attribute.path().is_ident("doc"));
+    }
+    let (summary, bounds) = (format!("A [`{}`] as a closure sees it.", name.unraw()), &generics.where_clause);
+    let body = match &fields {
+        Fields::Named(_) => quote!(#bounds #fields),
+        Fields::Unnamed(_) | Fields::Unit => quote!(#fields #bounds;),
+    };
+    quote! {
+        #[doc = #summary]
+        #[allow(dead_code, missing_docs, nonstandard_style, private_bounds, private_interfaces)]
+        #visibility struct #traced_name #generics #body
+    }
+}
+
+pub fn impls(record: &Record) -> TokenStream {
+    let ((ty, traced), private) = (record.types(), quote!(::accfuse::__private));
+    let (members, types) = record.members();
+    let as_traced = Vec::from_iter(types.iter().map(|ty| quote!(<#ty as ::accfuse::Elem>::Exp)));
+
+    let terms = quote! {
+        type Elem = #ty;
+
+        fn push_terms(__traced: Self, __terms: &mut ::std::vec::Vec<#private::Term>) {
+            #(<#as_traced as ::accfuse::Traced>::push_terms(__traced.#members, __terms);)*
+        }
+
+        fn from_terms(__next: &mut impl ::core::ops::FnMut() -> #private::Term) -> Self {
+            Self { #(#members: <#as_traced as ::accfuse::Traced>::from_terms(__next)),* }
+        }
+    };
+    TokenStream::from_iter([
+        record.implement(
+            quote!(::core::clone::Clone for #traced),
+            quote!(
+                fn clone(&self) -> Self {
+                    *self
+                }
+            ),
+        ),
+        record.implement(quote!(::core::marker::Copy for #traced), quote!()),
+        debug(record, &members, &as_traced),
+        record.implement(quote!(#private::Sealed<#private::Term> for #traced), quote!()),
+        record.implement(quote!(::accfuse::Traced for #traced), terms),
+        record.implement(quote!(#private::Sealed<::accfuse::Exp<#ty>> for #traced), quote!()),
+        record.implement(
+            quote!(::accfuse::IntoExp<#ty> for #traced),
+            quote!(
+                fn into_exp(self) -> Self {
+                    self
+                }
+            ),
+        ),
+    ])
+}
+
+fn debug(record: &Record, members: &[Member], field_types: &[TokenStream]) -> TokenStream {
+    let (traced, name) = (record.types().1, record.traced_name.to_string());
+    let (parameters, _, bounds) = record.generics.split_for_impl();
+    let bounds = bounds.iter().flat_map(|clause| &clause.predicates);
+    let fields = members.iter().map(|member| match member {
+        Member::Named(ident) => {
+            let label = ident.unraw().to_string();
+            quote!(.field(#label, &self.#member))
+        }
+        Member::Unnamed(_) => quote!(.field(&self.#member)),
+    });
+    let begin = if let Fields::Named(_) = record.fields { quote!(debug_struct) } else { quote!(debug_tuple) };
+    quote! {
+        #[automatically_derived]
+        impl #parameters ::core::fmt::Debug for #traced where #(#bounds,)* #(#field_types: ::core::fmt::Debug,)* {
+            fn fmt(&self, __formatter: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                __formatter.#begin(#name) #(#fields)* .finish()
+            }
+        }
+    }
+}
+
+/// Whether `ty` names one of the parameters.
+fn is_generic(ty: &Type, generics: &Generics) -> bool {
+    struct Names<'a>(Vec<&'a Ident>);
+    impl<'a> Visit<'a> for Names<'a> {
+        fn visit_ident(&mut self, ident: &'a Ident) {
+            self.0.push(ident);
+        }
+    }
+
+    let mut names = Names(Vec::new());
+    names.visit_type(ty);
+    let (types, constants) = (generics.type_params(), generics.const_params());
+    types
+        .map(|ty| &ty.ident)
+        .chain(constants.map(|constant| &constant.ident))
+        .any(|name| names.0.contains(&name))
+}

@@ -1,0 +1,35 @@
+//! The unsigned keys that sorting goes by.
+
+use std::cmp::Ordering;
+
+use accfuse::prelude::*;
+use accfuse::{Int160, Ordered, f16};
+use accfuse_tests::{Subject, conform, samples};
+
+conform!(rise_with_the_values_and_lead_back);
+
+fn check<T: Ordered + bytemuck::Pod>(t: &Subject, mut values: Vec<T>, order: fn(&T, &T) -> Ordering) {
+    values.sort_by(order);
+    values.dedup_by(|a, b| order(a, b).is_eq());
+    let keys = Array::from(values.clone()).acc().map(T::sort_key).compute();
+    if let Some((keys, back)) = t.run((keys.clone(), keys.map(T::from_sort_key))) {
+        assert!(keys.as_slice().unwrap().is_sorted_by(|a, b| a < b), "{values:?}");
+        assert!(back.to_vec().unwrap().into_iter().map(bytes).eq(values.into_iter().map(bytes)));
+    }
+}
+
+fn bytes<T: bytemuck::Pod>(value: T) -> Vec<u8> {
+    bytemuck::bytes_of(&value).to_vec()
+}
+
+fn rise_with_the_values_and_lead_back(t: &Subject) {
+    check::<i8>(t, samples(99, 1), Ord::cmp);
+    check::<u16>(t, samples(99, 1), Ord::cmp);
+    check::<i64>(t, samples(99, 1), Ord::cmp);
+    check::<Int160>(t, samples(99, 1), Ord::cmp);
+    check(t, (0..=u16::MAX).map(f16::from_bits).collect(), f16::total_cmp);
+    check(t, [samples(99, 1), vec![-f32::NAN]].concat(), f32::total_cmp);
+    if t.has::<f64>() {
+        check(t, [samples(99, 1), vec![-f64::NAN]].concat(), f64::total_cmp);
+    }
+}
