@@ -130,9 +130,17 @@ where
     Self: Sized;
 
 /// Its parameter is no element.
-#[derive(Elem, Clone, Copy, Debug, PartialEq)]
+#[derive(Elem)]
 struct Share<P: FieldParameters> {
     value: Fp<P>,
+}
+
+impl<P: FieldParameters> Copy for Share<P> {}
+
+impl<P: FieldParameters> Clone for Share<P> {
+    fn clone(&self) -> Self {
+        *self
+    }
 }
 
 fn width<T: Num>(interval: IntervalExp<T>) -> Exp<T> {
@@ -147,7 +155,7 @@ fn may_be_generic(t: &Subject) {
         Signal([Complex::new(1.0f32, 2.0), Complex::new(3.0, 4.0)], Interval { low: 5.0, high: 6.0 });
     t.check(fill(1, signal).map(|s| SignalExp([s.0[1]], s.1)), [Signal([signal.0[1]], signal.1)]);
     let shares = fill(1, Share { value: BabyBear::new(7) }).map(|s| ShareExp { value: s.value * s.value });
-    t.check(shares, [Share { value: BabyBear::new(49) }]);
+    t.check(shares.map(|s| s.value), [BabyBear::new(49)]);
 }
 
 #[derive(Elem, Clone, Copy, Debug, PartialEq)]
