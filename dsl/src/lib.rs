@@ -44,7 +44,7 @@ mod field;
 mod shape;
 mod wide;
 
-pub use acc::{Acc, FftOptions, IntoScalar, Operand, Scalar, fill, sequence, tabulate};
+pub use acc::{Acc, Edge, FftOptions, IntoScalar, Operand, Scalar, Window, fill, sequence, tabulate};
 #[cfg(feature = "gpu")]
 pub use accfuse_gpu::wgpu;
 pub use array::Array;
@@ -58,7 +58,7 @@ pub use field::{
 };
 pub use field::{Extension, ExtensionParameters, Field, FieldParameters, Fp, parameters};
 pub use num_complex::Complex;
-pub use shape::{Axis, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, HostShape, IntoShape};
+pub use shape::{Axis, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, Growable, HostShape, IntoShape, Shape};
 pub use wide::{BigInt, Int96, Int128, Int160, Int192, Int224, Int256, Int512};
 pub use wide::{BigWord, Word96, Word128, Word160, Word192, Word224, Word256, Word512};
 

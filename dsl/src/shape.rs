@@ -1,16 +1,19 @@
 //! Ranks, which are types, and shapes, which are run-time values.
 
+use std::fmt;
+use std::marker::PhantomData;
+
 use smallvec::SmallVec;
 
 use crate::sealed::Sealed;
-use crate::{Acc, Elem, IntoScalar, Scalar};
+use crate::{Acc, Elem, IntoExp, IntoScalar, Scalar};
 
 pub(crate) type Extents = SmallVec<[u64; 3]>;
 
 /// A rank, from [`Dim0`] to [`Dim6`]. Arrays are row-major, and any extent may be 0.
 pub trait Dim: Send + Sync + 'static + Sealed {
     /// An index or a shape: `()`, a `usize`, or a tuple of them.
-    type Index: Elem + std::fmt::Debug + PartialEq;
+    type Index: Elem<Exp: IntoExp<Self::Index>> + fmt::Debug + PartialEq;
     /// The number of axes.
     const RANK: usize;
     #[doc(hidden)]
@@ -21,9 +24,19 @@ pub trait Dim: Send + Sync + 'static + Sealed {
 pub trait Axis: Dim {
     /// The rank that a fold leaves.
     type Smaller: Dim;
+    /// A signed distance along each axis: an `isize`, or a tuple of them.
+    type Offset: Copy + fmt::Debug;
+    #[doc(hidden)]
+    fn offsets(offset: Self::Offset) -> Vec<isize>;
 }
 
-/// A shape: `()`, one extent, or a tuple of extents. An extent is a `usize` or a `Scalar<usize>`.
+/// A rank of at most 5.
+pub trait Growable: Dim {
+    /// The rank with one more axis.
+    type Larger: Axis<Smaller = Self>;
+}
+
+/// A shape: `()`, one extent, a tuple of extents, or a [`Shape`]. An extent is a `usize` or a `Scalar<usize>`.
 ///
 /// Either way it is a run-time value, so another size needs no new kernel.
 pub trait IntoShape: Sealed<Extents> {
@@ -38,6 +51,40 @@ pub trait IntoShape: Sealed<Extents> {
 pub trait HostShape: IntoShape {
     #[doc(hidden)]
     fn host_extents(self) -> Extents;
+}
+
+/// The [shape](Acc::shape) of a lazy array.
+pub struct Shape<D> {
+    extents: Vec<Scalar<usize>>,
+    rank: PhantomData<D>,
+}
+
+impl<D> Shape<D> {
+    pub(crate) fn new(extents: Vec<Scalar<usize>>) -> Self {
+        Self { extents, rank: PhantomData }
+    }
+}
+
+impl<D> Clone for Shape<D> {
+    fn clone(&self) -> Self {
+        Self::new(self.extents.clone())
+    }
+}
+
+impl<D> fmt::Debug for Shape<D> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Shape").field(&self.extents).finish()
+    }
+}
+
+impl<D: Dim> Sealed<Extents> for Shape<D> {}
+
+impl<D: Dim> IntoShape for Shape<D> {
+    type Dim = D;
+
+    fn into_extents(self) -> Vec<Scalar<usize>> {
+        self.extents
+    }
 }
 
 macro_rules! ranks {
@@ -82,6 +129,15 @@ ranks! {
 
 impl Axis for Dim1 {
     type Smaller = Dim0;
+    type Offset = isize;
+
+    fn offsets(offset: isize) -> Vec<isize> {
+        vec![offset]
+    }
+}
+
+impl Growable for Dim0 {
+    type Larger = Dim1;
 }
 
 macro_rules! single_extents {
@@ -130,6 +186,15 @@ macro_rules! tuples {
     (@axes $Dim:ident [$Smaller:ident] $($k:tt)*) => {
         impl Axis for $Dim {
             type Smaller = $Smaller;
+            type Offset = ($(tuples!(@for $k isize),)*);
+
+            fn offsets(offset: Self::Offset) -> Vec<isize> {
+                vec![$(offset.$k),*]
+            }
+        }
+
+        impl Growable for $Smaller {
+            type Larger = $Dim;
         }
 
         impl<T: Elem> Acc<T, $Dim> {

@@ -1,15 +1,20 @@
 //! The array language: lazy arrays, and the operations that work element by element.
 
 mod arithmetic;
+mod axes;
 mod fft;
 pub(crate) mod flatten;
 mod fold;
+mod indexed;
 pub(crate) mod lazy;
+mod matrix;
 mod q15;
 mod rearrange;
 mod rows;
 mod scan;
+mod search;
 mod spectra;
+mod stencil;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -21,6 +26,7 @@ use accfuse_compiler::ir::Op;
 
 pub use arithmetic::Operand;
 pub use fft::FftOptions;
+pub use stencil::{Edge, Window};
 
 use crate::elem::{push_words, types_of};
 use crate::exp::trace::{Closure, Term, record, trace};

@@ -1,81 +1,13 @@
-//! Operations that choose and move elements. Each is a read by index, so it fuses with its neighbours.
+//! Operations that choose and move the elements of each row. Each is a read by index, so it fuses
+//! with its neighbours.
+//!
+//! A read that may not be chosen is still kept within its row by `min`, so that its check can be proved.
 
-use std::panic::Location;
-
-use accfuse_compiler::Error;
 use accfuse_compiler::graph::Condition;
 
-use super::lazy::Operation;
-use crate::elem::push_words;
-use crate::exp::terms;
-use crate::exp::trace::trace;
-use crate::{Acc, Axis, Dim, Dim2, Elem, ErrorKind, Exp, IntoScalar, Scalar, Traced, constant};
-
-impl<T: Elem, D: Dim> Acc<T, D> {
-    /// The element at each of `indices`. An index out of range is the fault `OutOfBounds`.
-    ///
-    /// ```
-    /// # use accfuse::prelude::*;
-    /// let (x, indices) = (Array::from(vec![10, 20, 30]).acc(), Array::from(vec![2, 2, 0]).acc());
-    /// assert_eq!(Backend::auto()?.run(x.gather(&indices))?.to_vec()?, [30, 30, 10]);
-    /// # Ok::<(), accfuse::Error>(())
-    /// ```
-    #[track_caller]
-    pub fn gather<E: Dim>(&self, indices: &Acc<D::Index, E>) -> Acc<T, E> {
-        let caller = Location::caller();
-        indices.map(|index| self.read_for(caller, &terms(index))).named("gather")
-    }
-
-    /// An array with these extents, with `f(coordinates)` at each index.
-    #[track_caller]
-    fn from_coordinates(
-        name: &'static str,
-        extents: Vec<Scalar<usize>>,
-        f: impl FnOnce(Vec<Exp<usize>>) -> T::Exp,
-    ) -> Self {
-        let closure = trace(Location::caller(), &[], D::RANK, |args| {
-            terms(f(args.into_iter().map(Exp::from_term).collect()))
-        });
-        Acc::new(
-            name,
-            closure.map_or_else(Operation::Invalid, Operation::Tabulate),
-            extents.into_iter().map(|extent| extent.lazy),
-        )
-    }
-
-    fn at_coordinates(&self, coordinates: &[Exp<usize>]) -> T::Exp {
-        self.read_for(
-            Location::caller(),
-            &Vec::from_iter(coordinates.iter().map(|coordinate| coordinate.term())),
-        )
-    }
-
-    #[track_caller]
-    fn refused<U: Elem>(&self, name: &'static str, message: String) -> Acc<U, D> {
-        self.derive(
-            name,
-            Operation::Invalid(Error::new(ErrorKind::InvalidProgram, message).at(Location::caller())),
-        )
-    }
-}
+use crate::{Acc, Axis, Elem, ErrorKind, Exp, IntoScalar, Scalar, constant};
 
 impl<T: Elem, D: Axis> Acc<T, D> {
-    /// Rows of `len` elements. `f` takes a place in a new row, and a function that reads the old one.
-    #[track_caller]
-    pub(super) fn remake_rows<R: Traced>(
-        &self,
-        name: &'static str,
-        len: Scalar<usize>,
-        f: impl FnOnce(Exp<usize>, &dyn Fn(Exp<usize>) -> T::Exp) -> R,
-    ) -> Acc<R::Elem, D> {
-        let mut extents = self.extent_list();
-        extents[D::RANK - 1] = len;
-        Acc::from_coordinates(name, extents, |coordinates| {
-            let (&column, row) = coordinates.split_last().expect("it has an axis");
-            f(column, &|column| self.at_coordinates(&[row, &[column]].concat()))
-        })
-    }
-
     /// The elements of each row from `start` up to, but not including, `end`. Unless
     /// `start ≤ end ≤` the length of a row, it is `OutOfBounds`.
     ///
@@ -95,6 +27,34 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         let is_within = start.zip_with3(&end, &len, |start, end, len| start.le(end) & end.le(len));
         let kept = (&end - &start).require(&WITHIN, &is_within, &[&start, &end, &len]);
         self.remake_rows("slice", kept, |j, row| row(j + &start))
+    }
+
+    /// The first `count` elements of each row, or all if there are fewer.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// assert_eq!(Backend::auto()?.run(sequence::<i32>(5).take(2).take(9))?.to_vec()?, [0, 1]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn take(&self, count: impl IntoScalar<usize>) -> Self {
+        let kept = self.row_len().zip_with(&count.into_scalar(), |len, count| len.min(count));
+        self.remake_rows("take", kept, |j, row| row(j))
+    }
+
+    /// Each row without its first `count` elements, or empty if there are fewer.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// assert_eq!(Backend::auto()?.run(sequence::<i32>(5).drop(2))?.to_vec()?, [2, 3, 4]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[doc(alias = "skip")]
+    #[track_caller]
+    pub fn drop(&self, count: impl IntoScalar<usize>) -> Self {
+        let len = self.row_len();
+        let dropped = len.zip_with(&count.into_scalar(), |len, count| len.min(count));
+        self.remake_rows("drop", len - &dropped, |j, row| row(j + &dropped))
     }
 
     /// Every `step`-th element of each row, from its first on. A step of 0 is `InvalidSize`.
@@ -152,89 +112,69 @@ impl<T: Elem, D: Axis> Acc<T, D> {
             before.le(room) & after.le(room - before)
         });
         let padded_len = (&before + &len + &after).require(&FITS, &fits, &[&before, &after, &len]);
-        self.remake_rows("pad", padded_len, |j, row| {
-            // The read stays within the row even where it is not chosen, so that its check can be proved.
-            let nearest = (j.max(&before) - &before).min(len.get() - 1);
-            (j - &before).lt(&len).choose(row(nearest), value.get())
+        self.shifted("pad", padded_len, || before.get(), &value)
+    }
+
+    /// Rows of `new_len` elements, with the old ones from `start` on, and `value` around them.
+    /// `start` is a function so that it can be a constant.
+    #[track_caller]
+    pub(super) fn shifted(
+        &self,
+        name: &'static str,
+        new_len: Scalar<usize>,
+        start: impl FnOnce() -> Exp<usize>,
+        value: &Scalar<T>,
+    ) -> Self {
+        let len = self.row_len();
+        self.remake_rows(name, new_len, |j, row| {
+            let source = j - start();
+            source.lt(&len).choose(row(source.min(len.get() - 1)), value.get())
         })
     }
 
-    /// The array whose axis `k` is axis `axes.k` of this one. Unless `axes` names each axis once,
-    /// it is `InvalidProgram`.
+    /// Each row followed by that of `other`. Unless the other extents are equal, it is a `ShapeMismatch`.
     ///
     /// ```
     /// # use accfuse::prelude::*;
-    /// let planes = sequence::<u8>(12).reshape((2, 2, 3)).permute_axes((2, 0, 1));
-    /// let planes = Backend::auto()?.run(planes)?;
-    /// assert_eq!((planes.shape(), &planes.as_slice()?[..5]), ((3, 2, 2), &[0, 3, 6, 9, 1][..]));
+    /// assert_eq!(Backend::auto()?.run(sequence::<i32>(2).concat(&fill(3, 9)))?.to_vec()?, [0, 1, 9, 9, 9]);
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     #[track_caller]
-    pub fn permute_axes(&self, axes: D::Index) -> Self {
-        let mut words = Vec::new();
-        push_words(&axes, &mut words);
-        self.permuted("permute_axes", &Vec::from_iter(words.into_iter().map(|axis| axis as usize)))
+    pub fn concat(&self, other: &Self) -> Self {
+        self.concat_along(D::RANK - 1, other)
     }
 
+    /// [`concat`](Self::concat) along any axis. One that the arrays lack is `InvalidProgram`.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let stacked = Backend::auto()?.run(fill((1, 2), 1).concat_along(0, &fill((2, 2), 9)))?;
+    /// assert_eq!((stacked.shape(), stacked.to_vec()?), ((3, 2), vec![1, 1, 9, 9, 9, 9]));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
     #[track_caller]
-    fn permuted(&self, name: &'static str, axes: &[usize]) -> Self {
-        let places = (0..D::RANK).map(|axis| axes.iter().position(|&named| named == axis));
-        let Some(places) = places.collect::<Option<Vec<usize>>>() else {
-            return self.refused(
-                name,
-                format!("the axes {axes:?} must name each axis from 0 to {} once", D::RANK - 1),
-            );
+    pub fn concat_along(&self, axis: usize, other: &Self) -> Self {
+        static ALIGNED: Condition = Condition {
+            kind: ErrorKind::ShapeMismatch,
+            message: "to concatenate along axis {}, the extents {} and {} of axis {} must be equal",
         };
-        let extents = self.extent_list();
-        Self::from_coordinates(
-            name,
-            axes.iter().map(|&axis| extents[axis].clone()).collect(),
-            |coordinates| {
-                self.at_coordinates(&Vec::from_iter(places.iter().map(|&place| coordinates[place])))
-            },
-        )
-    }
-
-    /// Has `f`, which works along the last axis, work along `axis`: the two change places before
-    /// it and after it. An axis that the array lacks is `InvalidProgram`.
-    ///
-    /// ```
-    /// # use accfuse::prelude::*;
-    /// let lower_rows = sequence::<i32>(6).reshape((3, 2)).along(0, |x| x.slice(1, 3));
-    /// assert_eq!(Backend::auto()?.run(lower_rows)?.to_vec()?, [2, 3, 4, 5]);
-    /// # Ok::<(), accfuse::Error>(())
-    /// ```
-    #[track_caller]
-    pub fn along<U: Elem>(&self, axis: usize, f: impl FnOnce(&Self) -> Acc<U, D>) -> Acc<U, D> {
         if axis >= D::RANK {
-            return self.refused("along", format!("an array of rank {} has no axis {axis}", D::RANK));
+            return self.lacks_axis("concat", axis);
         }
-        if axis == D::RANK - 1 {
-            return f(self);
+        let (len, other_len, mut extents) = (self.extent(axis), other.extent(axis), self.extent_list());
+        for k in (0..D::RANK).filter(|&k| k != axis) {
+            let (ours, theirs) = (&extents[k], &other.extent(k));
+            let are_equal = ours.zip_with(theirs, |ours, theirs| ours.eq(theirs));
+            extents[k] = ours.require(&ALIGNED, &are_equal, &[&axis.into_scalar(), ours, theirs, &k.into_scalar()]);
         }
-        f(&self.with_last(axis)).with_last(axis)
-    }
-
-    /// The array in which `axis` and the last one have changed places.
-    #[track_caller]
-    pub(super) fn with_last(&self, axis: usize) -> Self {
-        let mut axes = Vec::from_iter(0..D::RANK);
-        axes.swap(axis, D::RANK - 1);
-        self.permuted("transpose", &axes)
-    }
-}
-
-impl<T: Elem> Acc<T, Dim2> {
-    /// The matrix whose rows are the columns of this one.
-    ///
-    /// ```
-    /// # use accfuse::prelude::*;
-    /// let matrix = sequence::<i32>(6).reshape((2, 3));
-    /// assert_eq!(Backend::auto()?.run(matrix.transpose())?.to_vec()?, [0, 3, 1, 4, 2, 5]);
-    /// # Ok::<(), accfuse::Error>(())
-    /// ```
-    #[track_caller]
-    pub fn transpose(&self) -> Self {
-        self.with_last(0)
+        // Two extents are each below 2^63, so their sum does not wrap, and the new shape is checked.
+        extents[axis] = &len + &other_len;
+        Self::from_coordinates("concat", extents, |mut coordinates| {
+            let j = coordinates[axis];
+            coordinates[axis] = j.min(len.get() - 1);
+            let first = self.at_coordinates(&coordinates);
+            coordinates[axis] = (j - &len).min(other_len.get() - 1);
+            j.lt(&len).choose(first, other.at_coordinates(&coordinates))
+        })
     }
 }

@@ -72,6 +72,22 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         self.with_extents(extents)
     }
 
+    /// Rows of `len` elements. `f` takes a place in a new row, and a function that reads the old one.
+    #[track_caller]
+    pub(super) fn remake_rows<R: Traced>(
+        &self,
+        name: &'static str,
+        len: Scalar<usize>,
+        f: impl FnOnce(Exp<usize>, &dyn Fn(Exp<usize>) -> T::Exp) -> R,
+    ) -> Acc<R::Elem, D> {
+        let mut extents = self.extent_list();
+        extents[D::RANK - 1] = len;
+        Acc::from_coordinates(name, extents, |coordinates| {
+            let (&column, row) = coordinates.split_last().expect("it has an axis");
+            f(column, &|column| self.at_coordinates(&[row, &[column]].concat()))
+        })
+    }
+
     /// Applies `f` to each element and its place in its row.
     #[track_caller]
     pub(crate) fn map_by_column<R: Traced>(

@@ -2,7 +2,7 @@
 
 use super::lazy::Operation;
 use super::trace_fn;
-use crate::{Acc, Axis, Elem, Field, IntoExp, constant, tabulate};
+use crate::{Acc, Axis, Elem, Field, IntoExp, Scalar, constant, tabulate};
 
 impl<T: Elem, D: Axis> Acc<T, D> {
     /// The total of each row up to each of its elements: `[a, f(a, b), f(f(a, b), c)]`.
@@ -32,10 +32,28 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn scanl(&self, seed: impl IntoExp<T>, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
-        let len = self.row_len();
-        let seeded =
-            self.remake_rows("scan", &len + 1, |j, row| j.eq(0).choose(seed.into_exp(), row(j.max(1) - 1)));
-        seeded.scanl1(f)
+        self.after_seed(self.row_len() + 1, seed).scanl1(f)
+    }
+
+    /// The total of `seed` and the elements before each one: `[seed, f(seed, a), f(f(seed, a), b)]`.
+    /// It is [`scanl`](Self::scanl) without its last element, so rows keep their length.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let sizes = Array::from(vec![2, 0, 5]).acc();
+    /// assert_eq!(Backend::auto()?.run(sizes.scanl_exclusive(0, |a, b| a + b))?.to_vec()?, [0, 2, 2]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[doc(alias = "prescanl")]
+    #[track_caller]
+    pub fn scanl_exclusive(&self, seed: impl IntoExp<T>, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
+        self.after_seed(self.row_len(), seed).scanl1(f)
+    }
+
+    /// Rows of `len` elements: `seed`, and then as many of the old ones as fit.
+    #[track_caller]
+    fn after_seed(&self, len: Scalar<usize>, seed: impl IntoExp<T>) -> Self {
+        self.shifted("scan", len, || constant(1), &tabulate((), |()| seed.into_exp()).named("scan"))
     }
 
     /// The total of each row from each of its elements on: `[f(a, f(b, c)), f(b, c), c]`.
@@ -60,6 +78,21 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     #[track_caller]
     pub fn scanr(&self, seed: impl IntoExp<T>, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
         self.reverse().scanl(seed, |later, earlier| f(earlier, later)).reverse()
+    }
+
+    /// The total of the elements after each one and `seed`: `[f(b, f(c, seed)), f(c, seed), seed]`.
+    /// It is [`scanr`](Self::scanr) without its first element, so rows keep their length.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let sizes = Array::from(vec![2, 1, 5]).acc();
+    /// assert_eq!(Backend::auto()?.run(sizes.scanr_exclusive(0, |a, b| a + b))?.to_vec()?, [6, 5, 0]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[doc(alias = "prescanr")]
+    #[track_caller]
+    pub fn scanr_exclusive(&self, seed: impl IntoExp<T>, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
+        self.reverse().scanl_exclusive(seed, |later, earlier| f(earlier, later)).reverse()
     }
 }
 
