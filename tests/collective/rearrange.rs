@@ -1,17 +1,14 @@
-//! Slices, padding, gathers and permutations, against loops on the host.
+//! Slices, padding, concatenation, gathers and permutations, against loops on the host.
 
 use accfuse::prelude::*;
 use accfuse::{Elem, ErrorKind};
-use accfuse_tests::{Line, Subject, conform, noise};
+use accfuse_tests::{Line, Subject, conform};
+
+use crate::support::{SHAPES, expect_kernels, matrix};
 
 conform!(slices_of_rows, padding, gathers, permutations, transposes_around_a_tile);
-conform!(index_maps_fuse, bad_arguments_are_refused);
-
-fn matrix(rows: usize, columns: usize) -> (Acc<i32, Dim2>, Vec<Vec<i32>>) {
-    let values = noise::<i32>(rows * columns, 1);
-    let lines = (0..rows).map(|row| values[row * columns..][..columns].to_vec()).collect();
-    (Array::from_shape_vec((rows, columns), values).unwrap().acc(), lines)
-}
+conform!(taking_and_dropping, slices_with_steps_compose, concatenation, concatenation_along_any_axis);
+conform!(index_maps_fuse, rows_are_cut_and_joined_in_one_kernel, bad_arguments_are_refused);
 
 fn slices_of_rows(t: &Subject) {
     let (x, rows) = matrix(3, 101);
@@ -26,8 +23,61 @@ fn slices_of_rows(t: &Subject) {
     t.check(matrix(0, 5).0.slice(1, 4).reverse(), []);
 }
 
+fn taking_and_dropping(t: &Subject) {
+    for (height, len) in SHAPES {
+        let (x, rows) = matrix(height, len);
+        for count in [0, 1, len / 2, len, len + 1, usize::MAX] {
+            t.check(x.take(count), rows.iter().flat_map(|row| row.iter().copied().take(count)));
+            t.check(x.drop(count), rows.iter().flat_map(|row| row.iter().copied().skip(count)));
+        }
+    }
+    let (x, rows) = matrix(5, 3);
+    t.check(x.along(0, |x| x.drop(1).take(2)), rows[1..3].concat());
+    // The count comes from the device.
+    t.check(sequence::<u32>(9).drop(sequence::<usize>(4).sum()), 6..9);
+}
+
+fn slices_with_steps_compose(t: &Subject) {
+    let (x, rows) = matrix(2, 3001);
+    let twice = x.slice(5, 2990).step_by(3).reverse().drop(7).step_by(2).take(400);
+    let expected = |row: &Vec<i32>| {
+        Vec::from_iter(row[5..2990].iter().copied().step_by(3).rev().skip(7).step_by(2).take(400))
+    };
+    t.check(twice, rows.iter().flat_map(expected));
+}
+
+fn concatenation(t: &Subject) {
+    let lengths = [(0, 0), (0, 3), (3, 0), (1, 1), (7, 9), (64, 65), (1023, 2), (1, 1025), (2500, 1500)];
+    for (height, (left, right)) in [0, 1, 3].into_iter().flat_map(|height| lengths.map(|pair| (height, pair)))
+    {
+        let ((a, a_rows), (b, b_rows)) = (matrix(height, left), matrix(height, right));
+        let joined =
+            a_rows.iter().zip(&b_rows).flat_map(|(a, b)| a.iter().copied().chain(b.iter().map(|b| !b)));
+        t.check(a.concat(&!b), joined);
+    }
+    // Neither side is computed at a place that it does not have.
+    let quotients = |divisors: Vec<i32>| 12 / Array::from(divisors).acc();
+    t.check(quotients(vec![]).concat(&quotients(vec![3, 4])).concat(&quotients(vec![])), [4, 3]);
+}
+
+fn concatenation_along_any_axis(t: &Subject) {
+    for axis in 0..3 {
+        let (first, mut second) = ([3, 20, 21], [3, 20, 21]);
+        second[axis] = 2;
+        let block =
+            |[a, b, c]: [usize; 3], base| (sequence::<usize>(a * b * c) + base).reshape((a, b, c)).compute();
+        let [ours, theirs] = [first, second].map(|extents| extents[axis..].iter().product::<usize>());
+        let expected = (0..first[..axis].iter().product()).flat_map(|k: usize| {
+            (k * ours..(k + 1) * ours).chain(9000 + k * theirs..9000 + (k + 1) * theirs)
+        });
+        t.check(block(first, 0).concat_along(axis, &block(second, 9000)), expected);
+    }
+}
+
 fn padding(t: &Subject) {
-    for (height, len, before, after) in [(2, 37, 3, 70), (2, 0, 1, 2), (1, 5, 0, 0), (0, 4, 1, 1)] {
+    for (height, len, before, after) in
+        [(2, 37, 3, 70), (2, 2500, 1030, 5), (2, 0, 1, 2), (1, 5, 0, 0), (0, 4, 1, 1)]
+    {
         let (x, rows) = matrix(height, len);
         let padded = rows.iter().flat_map(|row| [&vec![-7; before][..], row, &vec![-7; after]].concat());
         t.check(x.pad(before, after, -7), padded);
@@ -104,6 +154,11 @@ fn index_maps_fuse(t: &Subject) {
     assert!(t.is_interpreter() || t.config.is_tiny || t.backend.stats().kernels_launched == 1);
 }
 
+fn rows_are_cut_and_joined_in_one_kernel(t: &Subject) {
+    expect_kernels(t, 1, |x: Acc<i32>| (&x + 1).drop(3).concat(&(&x * 2).take(3)).pad(1, 1, 0).reverse());
+    expect_kernels(t, 1, |(x, y): (Acc<i32, Dim2>, Acc<i32, Dim2>)| x.concat_along(0, &y).step_by(2).sum());
+}
+
 fn bad_arguments_are_refused(t: &Subject) {
     let (line, (x, _)) = (Line::default(), matrix(2, 5));
     t.fails(line.mark(x.slice(2, 6)), ErrorKind::OutOfBounds, &line, &["2..6", "is 5"]);
@@ -113,4 +168,14 @@ fn bad_arguments_are_refused(t: &Subject) {
     t.fails(line.mark(x.permute_axes((1, 1))), ErrorKind::InvalidProgram, &line, &["[1, 1]"]);
     t.fails(line.mark(x.along(2, Acc::reverse)), ErrorKind::InvalidProgram, &line, &["no axis 2"]);
     t.fails(line.mark(x.flatten().gather(&fill(3, 10))), ErrorKind::OutOfBounds, &line, &["index 10"]);
+    t.fails(line.mark(x.concat(&fill((3, 5), 0))), ErrorKind::ShapeMismatch, &line, &["2 and 3 of axis 0"]);
+    t.fails(
+        line.mark(x.concat_along(0, &x.take(4))),
+        ErrorKind::ShapeMismatch,
+        &line,
+        &["5 and 4 of axis 1"],
+    );
+    t.fails(line.mark(x.concat_along(2, &x)), ErrorKind::InvalidProgram, &line, &["no axis 2"]);
+    let longest = fill((0, isize::MAX as usize), 0u8);
+    t.fails(line.mark(longest.concat(&longest)), ErrorKind::InvalidSize, &line, &["overflows"]);
 }

@@ -4,7 +4,15 @@ use accfuse::ErrorKind;
 use accfuse::prelude::*;
 use accfuse_tests::{Line, Subject, assert_same, conform, noise};
 
+use crate::support::{SHAPES, expect_kernels, matrix};
+
 conform!(order_is_kept_across_blocks, seeds_and_directions, narrow_and_wide_elements, producers_fuse);
+conform!(
+    exclusive_scans_keep_the_length,
+    empty_rows_give_the_seed,
+    adjacent_intervals_join,
+    scans_along_any_axis
+);
 conform!(a_combiner_that_loops, faults_in_a_scan);
 
 fn running<T: Copy>(values: impl IntoIterator<Item = T>, f: impl Fn(T, T) -> T) -> Vec<T> {
@@ -53,6 +61,48 @@ fn seeds_and_directions(t: &Subject) {
     }
 }
 
+fn exclusive_scans_keep_the_length(t: &Subject) {
+    let compose =
+        |(a, b): (i32, i32), (c, d): (i32, i32)| (a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d));
+    let traced = |(a, b): (Exp<i32>, Exp<i32>), (c, d): (Exp<i32>, Exp<i32>)| (a * c, b * c + d);
+    for (height, len) in SHAPES {
+        let (x, rows) = matrix(height, len);
+        let (mut from_the_left, mut from_the_right) = (Vec::new(), Vec::new());
+        for row in rows {
+            let maps = || row.iter().map(|&x| (x | 1, x >> 3));
+            from_the_left.extend(&running([(3, 5)].into_iter().chain(maps()), compose)[..len]);
+            let backwards =
+                running([(3, 5)].into_iter().chain(maps().rev()), |later, earlier| compose(earlier, later));
+            from_the_right.extend(backwards[..len].iter().rev());
+        }
+        let maps = x.map(|x| (x | 1, x >> 3));
+        t.check::<(i32, i32), _>(maps.scanl_exclusive((3, 5), traced), from_the_left);
+        t.check::<(i32, i32), _>(maps.scanr_exclusive((3, 5), traced), from_the_right);
+    }
+}
+
+fn empty_rows_give_the_seed(t: &Subject) {
+    let nothing = Array::from(Vec::<i32>::new()).acc();
+    t.check(nothing.scanl(7, |a, b| a + b), [7]);
+    t.check(nothing.scanr(7, |a, b| a + b), [7]);
+    t.check(nothing.scanl_exclusive(7, |a, b| a + b), []);
+}
+
+/// A pair of intervals that are not adjacent gives one that joins nothing.
+fn adjacent_intervals_join(t: &Subject) {
+    let join =
+        |(a, b): (Exp<i32>, Exp<i32>), (c, d): (Exp<i32>, Exp<i32>)| (b + 1).eq(c).select((a, d), (-5, -5));
+    for len in [64, 65, 571, 1_000_000] {
+        t.check(sequence::<i32>(len).map(|i| (i, i)).scanl1(join), (0..len as i32).map(|k| (0, k)));
+    }
+}
+
+fn scans_along_any_axis(t: &Subject) {
+    let (x, rows) = matrix(70, 33);
+    let above = |k: usize| rows[..k / 33].iter().fold(5i32, |sum, row| sum.wrapping_add(row[k % 33]));
+    t.check(x.along(0, |x| x.scanl_exclusive(5, |a, b| a + b)), (0..70 * 33).map(above));
+}
+
 fn narrow_and_wide_elements(t: &Subject) {
     let (bytes, wide) = (
         noise::<u8>(2051, 4),
@@ -65,8 +115,10 @@ fn narrow_and_wide_elements(t: &Subject) {
 }
 
 fn producers_fuse(t: &Subject) {
-    let program = t.compile(|(x, y): (Acc<u32>, Acc<u32>)| (x * y).scanl(0, |a, b| a + b));
-    assert!(t.config.is_tiny || program.plan().kernel_count() == 1, "{}", program.plan());
+    expect_kernels(t, 1, |(x, y): (Acc<u32>, Acc<u32>)| (x * y).scanl(0, |a, b| a + b));
+    expect_kernels(t, 1, |x: Acc<u32>| x.map(|x| x & 1).scanl_exclusive(0, |a, b| a + b));
+    // The second kernel puts the totals back in order, and takes in what follows.
+    expect_kernels(t, 2, |x: Acc<u32>| x.scanr_exclusive(0, |a, b| a + b) + &x);
     let (x, modulus) = (sequence::<u32>(6000).compute().reshape((3000, 2)), fill(2, 1009u32).compute());
     let sums = x.transpose().scanl1(|a, b| (a + b) % modulus.at(1)).map(|sum| sum % 1009);
     t.check(sums, [0, 1].map(|k| running((k..6000).step_by(2), |a, b| (a + b) % 1009)).concat());

@@ -26,7 +26,8 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         D: Growable,
     {
         if axis > D::RANK {
-            let message = format!("a new axis of an array of rank {0} is at most axis {0}, not {axis}", D::RANK);
+            let message =
+                format!("a new axis of an array of rank {0} is at most axis {0}, not {axis}", D::RANK);
             return self.refused("replicate", message);
         }
         let mut extents = self.extent_list();

@@ -87,9 +87,9 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         for (axis, extent) in extents.iter_mut().enumerate() {
             *extent = extent.zip_with(&other.extent(axis), |ours, theirs| ours.min(theirs));
         }
-        // As two arrays, each side is computed only where it is needed.
-        let ours = Self::from_coordinates("zip_common", extents.clone(), |at| self.at_coordinates(&at));
-        ours.zip(&Acc::from_coordinates("zip_common", extents, |at| other.at_coordinates(&at)))
+        Acc::from_coordinates("zip_common", extents, |at| {
+            (self.at_coordinates(&at), other.at_coordinates(&at))
+        })
     }
 
     /// An array with these extents, with `f(coordinates)` at each index.

@@ -165,7 +165,8 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         for k in (0..D::RANK).filter(|&k| k != axis) {
             let (ours, theirs) = (&extents[k], &other.extent(k));
             let are_equal = ours.zip_with(theirs, |ours, theirs| ours.eq(theirs));
-            extents[k] = ours.require(&ALIGNED, &are_equal, &[&axis.into_scalar(), ours, theirs, &k.into_scalar()]);
+            extents[k] =
+                ours.require(&ALIGNED, &are_equal, &[&axis.into_scalar(), ours, theirs, &k.into_scalar()]);
         }
         // Two extents are each below 2^63, so their sum does not wrap, and the new shape is checked.
         extents[axis] = &len + &other_len;

@@ -143,6 +143,9 @@ impl<T> Edge<T> {
 
 impl<T, D> fmt::Debug for Window<T, D> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("Window").field("source", &self.source).field("edge", &self.edge).finish_non_exhaustive()
+        f.debug_struct("Window")
+            .field("source", &self.source)
+            .field("edge", &self.edge)
+            .finish_non_exhaustive()
     }
 }
