@@ -155,7 +155,8 @@ fn index_maps_fuse(t: &Subject) {
 }
 
 fn rows_are_cut_and_joined_in_one_kernel(t: &Subject) {
-    expect_kernels(t, 1, |x: Acc<i32>| (&x + 1).drop(3).concat(&(&x * 2).take(3)).pad(1, 1, 0).reverse());
+    expect_kernels(t, 1, |x: Acc<i32>| (&x + 1).drop(3).concat(&(&x * 2).take(3)).reverse());
+    expect_kernels(t, 1, |x: Acc<i32>| (x + 1).drop(3).pad(1, 1, 0).reverse().step_by(2));
     expect_kernels(t, 1, |(x, y): (Acc<i32, Dim2>, Acc<i32, Dim2>)| x.concat_along(0, &y).step_by(2).sum());
 }
 

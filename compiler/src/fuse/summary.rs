@@ -128,7 +128,8 @@ fn dependences(func: &Func) -> SecondaryMap<Value, Dependence> {
             (Op::Coord(axis), _) => Dependence::Axis(axis),
             _ if args.iter().all(|&arg| arg == Dependence::None) => Dependence::None,
             (Op::Add | Op::Sub | Op::Xor, &[other, Dependence::None] | &[Dependence::None, other]) => other,
-            (Op::Mul, &[other, _]) if func.constant(inst.args[1]).is_some() => other,
+            // A stride is taken not to be 0. If it is, work is repeated, but the result is the same.
+            (Op::Mul, &[other, Dependence::None] | &[Dependence::None, other]) => other,
             _ => Dependence::Unknown,
         };
     }
