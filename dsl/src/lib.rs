@@ -46,7 +46,7 @@ mod float16;
 mod shape;
 mod wide;
 
-pub use acc::{Acc, FftOptions, IntoScalar, Operand, Scalar, fill, sequence, tabulate};
+pub use acc::{Acc, Edge, FftOptions, IntoScalar, Operand, Scalar, Window, fill, sequence, tabulate};
 pub use acc::{Random, random, random_normal};
 /// Makes a struct an [`Elem`](trait@Elem), stored as a column for each field.
 ///
@@ -106,7 +106,7 @@ pub use field::{Extension, ExtensionParameters, Field, FieldParameters, Fp, para
 /// ```
 pub use half::f16;
 pub use num_complex::Complex;
-pub use shape::{Axis, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, HostShape, IntoShape};
+pub use shape::{Axis, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, Growable, HostShape, IntoShape, Shape};
 pub use wide::{BigInt, Int96, Int128, Int160, Int192, Int224, Int256, Int512};
 pub use wide::{BigWord, Word96, Word128, Word160, Word192, Word224, Word256, Word512};
 
