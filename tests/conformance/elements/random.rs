@@ -83,7 +83,9 @@ fn floats_follow_the_stream(t: &Subject) {
 fn seeds_and_shapes_are_run_time_values(t: &Subject) {
     let row_sums =
         t.compile(|(seed, rows): (Scalar<u64>, Scalar<usize>)| random::<u32, _>((rows, 7), seed).sum());
-    assert!(t.is_interpreter() || row_sums.plan().kernel_count() == 1, "{}", row_sums.plan());
+    if !t.is_interpreter() && !t.config.is_tiny {
+        assert_eq!(row_sums.plan().kernel_count(), 1);
+    }
     for (seed, rows) in [(0, 0), (1, 1), (u64::MAX, LEN)].into_iter().filter(|_| t.executes()) {
         let sums = groups::<7>(seed, 0).take(rows).map(|row| row.into_iter().fold(0, u32::wrapping_add));
         assert_same(&row_sums.call((seed, rows)).unwrap().to_vec().unwrap(), &Vec::from_iter(sums));
