@@ -57,18 +57,24 @@ pub use acc::{Random, random, random_normal};
 /// The struct must be `Copy`, and every field an element.
 ///
 /// ```
+/// # #![forbid(missing_docs, unsafe_code)]
+/// # //! The generated code passes these lints.
 /// use accfuse::{Elem, prelude::*};
 ///
+/// /// A point that moves diagonally.
 /// #[derive(Elem, Clone, Copy, Debug, PartialEq)]
-/// struct Particle {
-///     position: [f32; 2],
+/// pub struct Particle {
+///     /// Where it is.
+///     pub position: [f32; 2],
 ///     speed: f32,
 /// }
 ///
+/// # fn main() -> accfuse::Result<()> {
 /// let particles = Array::from(vec![Particle { position: [0.0, 1.0], speed: 2.0 }]).acc();
 /// let moved = particles.map(|p| ParticleExp { position: p.position.map(|x| x + p.speed), ..p });
 /// assert_eq!(Backend::auto()?.run(moved)?.to_vec()?, [Particle { position: [2.0, 3.0], speed: 2.0 }]);
-/// # Ok::<(), accfuse::Error>(())
+/// # Ok(())
+/// # }
 /// ```
 ///
 /// Enums, unions, references and fields that are no elements do not compile.

@@ -26,6 +26,9 @@ pub fn definition(record: &Record) -> TokenStream {
         field.ty = traced;
         // Other attributes belong to the derives of the user's struct.
         field.attrs.retain(|attribute| attribute.path().is_ident("doc"));
+        if field.attrs.is_empty() {
+            field.attrs.push(parse_quote!(#[doc = "The field as a closure sees it."]));
+        }
     }
     let (summary, bounds) = (format!("A [`{}`] as a closure sees it.", name.unraw()), &generics.where_clause);
     let body = match &fields {
@@ -34,7 +37,7 @@ pub fn definition(record: &Record) -> TokenStream {
     };
     quote! {
         #[doc = #summary]
-        #[allow(dead_code, missing_docs, nonstandard_style, private_bounds, private_interfaces)]
+        #[allow(dead_code, nonstandard_style, private_bounds, private_interfaces)]
         #visibility struct #traced_name #generics #body
     }
 }
