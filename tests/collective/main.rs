@@ -3,6 +3,7 @@
 mod axes;
 mod indexed;
 mod matrices;
+mod proofs;
 mod ranges;
 mod rearrange;
 mod scans;

@@ -1,0 +1,32 @@
+//! The reads of library code are proved to be in range, so their kernels carry no checks.
+
+use accfuse::Edge;
+use accfuse::prelude::*;
+use accfuse_tests::{Subject, conform};
+
+conform!(index_maps_need_no_checks, stencils_need_no_checks, searches_need_no_checks);
+
+/// A kernel with a check left in it would not join the pass of a transform. The first coefficient is the sum.
+#[track_caller]
+fn expect_proved(t: &Subject, f: impl FnOnce(Acc<usize>) -> Acc<usize>, sum: u64) {
+    let (t, x) = (t.fresh(), Array::from_iter(0..16).acc());
+    let Some(spectrum) = t.elements(f(x).map(|x| x.cast::<BabyBear>()).fft()) else { return };
+    assert_eq!(spectrum[0], BabyBear::new(sum));
+    assert!(t.is_interpreter() || t.config.is_tiny || t.backend.stats().kernels_launched == 1);
+}
+
+fn index_maps_need_no_checks(t: &Subject) {
+    expect_proved(t, |x| x.take(3).concat(&x.drop(11)).pad(5, 3, 1), 3 + 65 + 8);
+    expect_proved(t, |x| x.drop(15).broadcast(16) + &x, 240 + 120);
+}
+
+fn stencils_need_no_checks(t: &Subject) {
+    for (edge, sum) in [(Edge::Clamp, 467), (Edge::Mirror, 470), (Edge::Wrap, 480), (Edge::Constant(0), 422)]
+    {
+        expect_proved(t, |x| x.stencil(edge, |w| w.at(-3) + w.at(-1) + w.at(1) + w.at(2)), sum);
+    }
+}
+
+fn searches_need_no_checks(t: &Subject) {
+    expect_proved(t, |x| x.lower_bound(&(&x + 1)), 136);
+}
