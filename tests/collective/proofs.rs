@@ -16,7 +16,8 @@ fn expect_proved(t: &Subject, f: impl FnOnce(Acc<usize>) -> Acc<usize>, sum: u64
 }
 
 fn index_maps_need_no_checks(t: &Subject) {
-    expect_proved(t, |x| x.take(3).concat(&x.drop(11)).pad(5, 3, 1), 3 + 65 + 8);
+    expect_proved(t, |x| x.take(3).concat(&x.drop(11)), 3 + 65);
+    expect_proved(t, |x| x.drop(11).pad(5, 6, 1), 65 + 11);
     expect_proved(t, |x| x.drop(15).broadcast(16) + &x, 240 + 120);
 }
 
@@ -27,6 +28,18 @@ fn stencils_need_no_checks(t: &Subject) {
     }
 }
 
+/// The code that is compiled up front has no checks, so only a launch that fails to prove them needs more.
 fn searches_need_no_checks(t: &Subject) {
-    expect_proved(t, |x| x.lower_bound(&(&x + 1)), 136);
+    let t = t.fresh();
+    let search = t.compile(|(sorted, queries): (Acc<u32>, Acc<u32>)| sorted.lower_bound(&queries));
+    if t.executes() {
+        let compiled = t.backend.stats().kernels_compiled;
+        let compiles_again = |sorted: Vec<u32>, expected: [usize; 2]| {
+            assert_eq!(search.call((&sorted, &vec![3, 500])).unwrap().to_vec().unwrap(), expected);
+            t.backend.stats().kernels_compiled > compiled
+        };
+        assert!(!compiles_again((0..100).collect(), [3, 100]));
+        // No place is within an empty vector.
+        assert!(compiles_again(vec![], [0, 0]) || t.is_interpreter());
+    }
 }

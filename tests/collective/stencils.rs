@@ -32,7 +32,8 @@ fn check<const N: usize, D: Axis<Index: HostShape<Dim = D>>>(
     t: &Subject,
     shapes: &[[usize; N]],
     offsets: &[[isize; N]],
-    (as_shape, as_offset): (fn([usize; N]) -> D::Index, fn([isize; N]) -> D::Offset),
+    as_shape: fn([usize; N]) -> D::Index,
+    as_offset: fn([isize; N]) -> D::Offset,
 ) {
     for (&extents, edge) in shapes.iter().flat_map(|extents| EDGES.map(|edge| (extents, edge))) {
         let values = noise::<u32>(extents.iter().product(), 1);
@@ -67,7 +68,7 @@ fn vectors(t: &Subject) {
     let lengths =
         [0, 1, 2, 3, 4, 7, 8, 9, 17, 31, 32, 33, 63, 64, 65, 1023, 1024, 1025, 2500].map(|len| [len]);
     for offsets in [&[[-1], [0], [1]][..], &[[-9], [-2], [2], [3], [40]]] {
-        check::<1, Dim1>(t, &lengths, offsets, (|[len]| len, |[offset]| offset));
+        check::<1, Dim1>(t, &lengths, offsets, |[len]| len, |[offset]| offset);
     }
 }
 
@@ -75,14 +76,14 @@ fn matrices(t: &Subject) {
     let shapes = [[0, 3], [3, 0], [1, 1], [1, 9], [9, 1], [2, 2], [3, 17], [5, 66], [37, 33], [3, 1030]];
     let square = Vec::from_iter(indices([3, 3]).map(|index| index.map(|k| k as isize - 1)));
     for offsets in [&square[..], &[[-2, 3], [4, 0], [0, -5], [-2, -5]]] {
-        check::<2, Dim2>(t, &shapes, offsets, (Into::into, Into::into));
+        check::<2, Dim2>(t, &shapes, offsets, Into::into, Into::into);
     }
 }
 
 fn volumes(t: &Subject) {
     let shapes = [[2, 0, 2], [1, 1, 1], [2, 1, 3], [3, 4, 17], [9, 11, 13]];
     let offsets = [[0, 0, 0], [-1, 0, 0], [0, 1, 0], [0, 0, -1], [1, -1, 1], [2, -3, 2]];
-    check::<3, Dim3>(t, &shapes, &offsets, (Into::into, Into::into));
+    check::<3, Dim3>(t, &shapes, &offsets, Into::into, Into::into);
 }
 
 fn offsets_at_the_limits(t: &Subject) {

@@ -89,7 +89,7 @@ impl<T: Ordered> Acc<T> {
     fn bound<D: Dim>(
         &self,
         queries: &Acc<T, D>,
-        precedes: fn(Exp<T::Key>, Exp<T::Key>) -> Exp<bool>,
+        precedes: impl FnOnce(Exp<T::Key>, Exp<T::Key>) -> Exp<bool>,
     ) -> Acc<usize, D> {
         let len = self.len();
         queries.map(|query| {

@@ -77,7 +77,7 @@ impl<T: Elem, D: Axis> Window<T, D> {
         let (mut coordinates, mut is_inside) = (self.centre.clone(), constant(true));
         for (axis, offset) in D::offsets(offset).into_iter().enumerate().filter(|&(_, offset)| offset != 0) {
             coordinates[axis] = self.coordinate(axis, offset);
-            is_inside = is_inside & (self.centre[axis] + offset as usize).lt(self.extents[axis]);
+            is_inside &= (self.centre[axis] + offset as usize).lt(self.extents[axis]);
         }
         let element = self.source.at_coordinates(&coordinates);
         match &self.edge {
