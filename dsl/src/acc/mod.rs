@@ -8,7 +8,9 @@ mod fold;
 mod indexed;
 pub(crate) mod lazy;
 mod matrix;
+mod precision;
 mod q15;
+mod random;
 mod rearrange;
 mod rows;
 mod scan;
@@ -26,6 +28,7 @@ use accfuse_compiler::ir::Op;
 
 pub use arithmetic::Operand;
 pub use fft::FftOptions;
+pub use random::{Random, random, random_normal};
 pub use stencil::{Edge, Window};
 
 use crate::elem::{push_words, types_of};
