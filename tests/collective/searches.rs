@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use accfuse::prelude::*;
-use accfuse::{ErrorKind, Int160, Ordered};
+use accfuse::{ErrorKind, Int160, Ordered, f16};
 use accfuse_tests::{Line, Sample, Subject, conform, noise, samples};
 
 use crate::support::{SHAPES, expect_kernels, matrix};
@@ -36,6 +36,8 @@ fn extremes_ignore_nan(t: &Subject) {
     ];
     let x = Array::from_shape_vec((cases.len(), 4), cases.map(|case| case.0).concat()).unwrap().acc();
     t.check(x.argmin().zip(&x.argmax()), cases.map(|case| case.1));
+    let halves = x.map(|x| x.cast::<f16>());
+    t.check(halves.argmin().zip(&halves.argmax()), cases.map(|case| case.1));
 
     let mut sparse = vec![nan; 20_000];
     (sparse[1500], sparse[17_000], sparse[19_000]) = (5.0, -5.0, 5.0);
@@ -88,6 +90,8 @@ fn bounds_in_every_order(t: &Subject) {
     check(t, f32::total_cmp);
     check(t, f64::total_cmp);
     let special = vec![-f32::NAN, f32::NEG_INFINITY, -0.0, 0.0, f32::INFINITY, f32::NAN];
+    let halves = Vec::from_iter(special.iter().map(|&x| f16::from_f32(x)));
+    check_bounds(t, halves.clone(), halves, f16::total_cmp);
     check_bounds(t, special.clone(), special, f32::total_cmp);
 }
 
