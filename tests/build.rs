@@ -4,7 +4,7 @@
 
 use std::{env, fs, io, path::Path};
 
-const PROGRAMS: [&str; 3] = ["core", "transforms", "wide"];
+const PROGRAMS: [&str; 4] = ["collective", "core", "transforms", "wide"];
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=programs");

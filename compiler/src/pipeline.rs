@@ -20,7 +20,7 @@ pub fn plan(mut graph: Graph, target: &Target) -> Result<Plan> {
     transform::cancel_reversals(&mut graph);
     verified(&graph, graph::verify)?;
     let facts = Facts::of(&graph);
-    let plan = plan::assemble(&facts, &Clustering::of(&facts, target));
+    let plan = plan::assemble(&facts, &Clustering::of(&facts, target), target)?;
     verified(&plan, plan::verify)?;
     Ok(plan)
 }

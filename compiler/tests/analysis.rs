@@ -36,6 +36,7 @@ fn kernel(build: impl for<'b> FnOnce(&'b Builder, [Val<'b>; 3]) -> Vec<Val<'b>>)
         stored,
         folds: vec![],
         scan: None,
+        spread: None,
         argument_count: 5,
         extents: vec![2],
         checks: vec![],

@@ -48,6 +48,7 @@ mod wide;
 
 pub use acc::{Acc, Edge, FftOptions, IntoScalar, Operand, Scalar, Window, fill, sequence, tabulate};
 pub use acc::{Random, random, random_normal};
+pub use acc::{Segments, array_cond, array_while};
 /// Makes a struct an [`Elem`](trait@Elem), stored as a column for each field.
 ///
 /// For a struct `Particle` it defines `ParticleExp`, which is what a closure sees and returns. That

@@ -1,12 +1,18 @@
 //! The conformance tests of collective operations. Expected values come from plain loops on the host.
 
 mod axes;
+mod filters;
 mod indexed;
+mod loops;
 mod matrices;
 mod proofs;
 mod ranges;
 mod rearrange;
 mod scans;
+mod scatters;
+mod schedules;
 mod searches;
+mod segments;
+mod sorts;
 mod stencils;
 mod support;

@@ -37,6 +37,19 @@ pub fn indices<const N: usize>(extents: [usize; N]) -> impl Iterator<Item = [usi
 /// Expects a function to take so many kernels. Tiny limits split kernels on purpose, so they are exempt.
 #[track_caller]
 pub fn expect_kernels<A: Arrays, R: Arrays>(t: &Subject, count: usize, f: impl FnOnce(A) -> R) {
-    let plan = t.compile(f).plan();
+    has_kernels(t, &t.compile(f), count);
+}
+
+/// The same for one that is compiled.
+#[track_caller]
+pub fn has_kernels<A: Arrays, R: Arrays>(t: &Subject, program: &Compiled<A, R>, count: usize) {
+    let plan = program.plan();
     assert!(t.config.is_tiny || plan.kernel_count() == count, "expected {count} kernels:\n{plan}");
+}
+
+/// Lengths around those of vectors, batches, workgroups, blocks and bindings.
+pub fn block_edges(t: &Subject) -> Vec<usize> {
+    let long = [8191, 8193, 16_384, 16_385, 65_537, 200_003];
+    let short = [0, 1, 2, 31, 64, 65, 255, 257, 1024, 1025, 5000];
+    short.into_iter().chain(long.into_iter().filter(|_| !t.is_interpreter() && !t.config.is_tiny)).collect()
 }

@@ -28,6 +28,7 @@ macro_rules! on_backends {
     };
 }
 
+on_backends!(collective_operations = collective: interpreter cpu gpu);
 on_backends!(core_language = core: interpreter cpu gpu);
 on_backends!(fourier_transforms = transforms: interpreter cpu gpu);
 on_backends!(wide_integers = wide: interpreter cpu gpu);

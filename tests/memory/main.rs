@@ -2,11 +2,11 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use accfuse::prelude::*;
+use accfuse::{array_while, prelude::*};
 use accfuse_tests::{Subject, conform, scaled};
 use sysinfo::{ProcessesToUpdate, System};
 
-conform!(dropped_kernels_are_freed, dropped_backends_are_freed);
+conform!(dropped_kernels_are_freed, dropped_backends_are_freed, loops_and_calls_keep_memory_flat);
 
 /// Keeps the other tests from running.
 fn alone() -> MutexGuard<'static, ()> {
@@ -60,4 +60,27 @@ fn dropped_backends_are_freed(t: &Subject) {
     };
     let (before, after) = (resident_after(2), resident_after(6));
     assert!(after <= before + 3 * BYTES as u64, "6 more backends took {} more bytes", after - before);
+}
+
+fn loops_and_calls_keep_memory_flat(t: &Subject) {
+    let _alone = alone();
+    let program = t.compile(|(x, steps): (Acc<u64>, Scalar<u64>)| {
+        array_while((x, steps), |(_, left)| left.map(|left| left.gt(0)), |(x, left)| (x + 1, left - 1)).0
+    });
+    let is_slow = t.is_gpu() || t.is_interpreter();
+    let (steps, calls) =
+        if is_slow { (scaled(600, 20_000), 300) } else { (scaled(50_000, 1_000_000), 10_000) };
+    let x = Array::from(vec![0; 1000]);
+    let resident_after = |steps: u64, calls: usize| {
+        let results = (0..calls).map(|_| 1).chain([steps]).map(|steps| program.call((&x, steps)).unwrap());
+        assert!(results.last().unwrap().to_vec().unwrap() == [steps; 1000] || !t.executes());
+        resident_bytes()
+    };
+    let (before, after) = (resident_after(steps / 2, calls), resident_after(steps, calls));
+    // A leak of the state would take 8 kB a step.
+    assert!(
+        after <= before + (3 << 20),
+        "{steps} steps and {calls} calls took {} more bytes",
+        after - before
+    );
 }

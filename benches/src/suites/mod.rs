@@ -2,6 +2,7 @@
 
 pub mod bfly4;
 pub mod bignum;
+pub mod collective;
 pub mod compute;
 pub mod fft;
 pub mod field;
@@ -16,8 +17,16 @@ use rand::{Rng, SeedableRng};
 use crate::Suite;
 
 /// Every suite, in the scoreboard's order.
-pub const ALL: &[Suite] =
-    &[tabulate::SUITE, bignum::SUITE, field::SUITE, fft::SUITE, bfly4::SUITE, fusion::SUITE, compute::SUITE];
+pub const ALL: &[Suite] = &[
+    tabulate::SUITE,
+    bignum::SUITE,
+    field::SUITE,
+    fft::SUITE,
+    bfly4::SUITE,
+    fusion::SUITE,
+    compute::SUITE,
+    collective::SUITE,
+];
 
 /// The same random elements for the same seed: any integer, or floats from 0 to 1.
 pub fn random<T: Elem>(len: usize, seed: u64) -> Array<T>

@@ -77,7 +77,7 @@ impl Context {
 struct Use {
     column: Column,
     context: Context,
-    /// Whether it comes through a `Compute`.
+    /// Whether it comes through a `Compute`, or goes to another graph.
     must_load: bool,
 }
 
@@ -114,7 +114,7 @@ struct Sweep<'a> {
 impl Clustering {
     pub fn of(facts: &Facts, target: &Target) -> Self {
         let graph = facts.graph;
-        let results = graph.outputs.iter().flat_map(|view| &view.columns);
+        let results = graph.outputs.iter().flat_map(|view| view.columns.iter().chain(&view.shape));
         let mut sweep = Sweep {
             facts,
             target,
@@ -134,7 +134,7 @@ impl Clustering {
             {
                 sweep.place(id);
             }
-            node.extents().for_each(|extent| sweep.read_back(facts.original(extent)));
+            facts.host_operands(id).for_each(|value| sweep.read_back(value));
         }
         let mut clusters: Vec<Cluster> = sweep.clusters.into_iter().map(|(_, cluster)| cluster).collect();
         clusters.iter_mut().for_each(|cluster| cluster.members.reverse());
@@ -203,8 +203,9 @@ impl Sweep<'_> {
             self.clusters[cluster].commutes = Some(Fold::operations(&combine.func).is_some());
         }
         self.clusters[cluster].members.push(id);
-        // A scan goes over its elements twice.
-        self.add(id, Context { is_repeated: matches!(node, Node::Scan(..)), ..Context::own(cluster) }, true);
+        // A scan or a split goes over its elements twice.
+        let is_repeated = matches!(node, Node::Scan(..) | Node::Split(_));
+        self.add(id, Context { is_repeated, ..Context::own(cluster) }, true);
     }
 
     /// Lets the one consumer of a transform take the results from its last pass.
@@ -269,15 +270,15 @@ impl Sweep<'_> {
                 && (cluster.level >= level || may_rise())
                 && self.fits(id, candidate, 1, true)
         };
-        let shape = &node.input().expect("what is placed has an input").shape;
-        let key = self.facts.canonical(shape);
+        let shape = node.input().map_or_else(Shape::new, |input| input.shape.clone());
+        let key = self.facts.canonical(&shape);
         let candidates = self.by_shape.get(&key).into_iter().flatten().rev().take(SIBLINGS_TRIED);
         let sibling =
             candidates.copied().filter(suits).min_by_key(|&c| self.clusters[c].level.abs_diff(level));
         let cluster = sibling.unwrap_or_else(|| {
             self.by_shape.entry(key).or_default().extend((!is_source).then_some(self.clusters.next_key()));
             self.clusters.push(Cluster {
-                shape: shape.clone(),
+                shape,
                 members: Vec::new(),
                 is_source,
                 transformed: None,
@@ -326,10 +327,15 @@ impl Sweep<'_> {
             let _ = if is_member { cluster.columns.insert(column) } else { cluster.columns.remove(&column) };
         }
 
+        let has_kernel = !matches!(facts.graph.nodes[id], Node::Control(_));
         let mut want = |columns: &[Column], context| {
             for &named in columns {
                 let column = facts.original(named);
-                self.demands[column.node].uses.push(Use { column, context, must_load: column != named });
+                self.demands[column.node].uses.push(Use {
+                    column,
+                    context,
+                    must_load: column != named || !has_kernel,
+                });
             }
         };
         want(&summary.aligned, context);

@@ -2,7 +2,7 @@
 //! columns stand for others, and which extents are equal.
 
 use cranelift_entity::{EntitySet, PrimaryMap};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::summary::Summary;
 use crate::graph::{Column, Graph, Lifetime, Node, NodeId, Rule, Shape};
@@ -58,6 +58,14 @@ impl<'g> Facts<'g> {
         self.on_host.contains(node)
     }
 
+    /// The values that must be on the host for a node to run.
+    pub fn host_operands(&self, id: NodeId) -> impl Iterator<Item = Column> {
+        let node = &self.graph.nodes[id];
+        node.extents()
+            .chain(node.operands().filter(move |_| self.is_on_host(id)))
+            .map(|column| self.original(column))
+    }
+
     /// Whether a node of the host has to wait for a kernel.
     pub fn is_late(&self, node: NodeId) -> bool {
         self.late.contains(node)
@@ -80,11 +88,18 @@ impl<'g> Facts<'g> {
 
     fn find_host_nodes(&mut self) {
         let nodes = &self.graph.nodes;
+        let results = || self.graph.outputs.iter().flat_map(|view| &view.shape).copied();
+        // What has to be read back anyway is as good as known.
+        let read_back: FxHashSet<Column> =
+            nodes.values().flat_map(Node::extents).map(|e| self.original(e)).collect();
         for (id, node) in nodes {
             let is_evaluable = match node {
                 Node::Scalar { .. } | Node::Count(_) | Node::Require(..) => true,
                 Node::Map { input, closure } => {
-                    let is_known = |column| self.is_on_host(self.original(column).node);
+                    let is_known = |column| {
+                        self.is_on_host(self.original(column).node)
+                            || read_back.contains(&self.original(column))
+                    };
                     input.shape.is_empty() && is_arithmetic(&closure.func) && node.operands().all(is_known)
                 }
                 _ => false,
@@ -98,12 +113,12 @@ impl<'g> Facts<'g> {
         }
         // Only what an extent needs is shape arithmetic. The rest is the device's work.
         let mut needed = EntitySet::<NodeId>::new();
+        needed.extend(results().map(|column| self.original(column).node));
         for (id, node) in nodes.iter().rev() {
             if matches!(node, Node::Map { .. }) && !needed.contains(id) {
                 self.on_host.remove(id);
             }
-            let operands = node.operands().filter(|_| self.is_on_host(id));
-            needed.extend(node.extents().chain(operands).map(|column| self.original(column).node));
+            needed.extend(self.host_operands(id).map(|column| column.node));
         }
     }
 

@@ -85,14 +85,32 @@ pub(crate) fn fuse(
     let (mut stores, mut folded, mut folds) = (Vec::new(), Vec::new(), Vec::new());
     for &id in &cluster.members {
         let node = &facts.graph.nodes[id];
-        if let Node::Fold { input, combine, .. } | Node::Scan(input, combine) = node {
-            let operands = input.columns.iter().enumerate();
+        if let Node::Fold { input, combine, .. }
+        | Node::Scan(input, combine)
+        | Node::Tally { input, combine, .. } = node
+        {
+            let mut operands = input.columns.iter().enumerate();
+            if let Node::Tally { .. } = node {
+                stores.extend(operands.next().map(|(k, &key)| (id.column(k), body.element(key, &index))));
+            }
             folded.extend(operands.map(|(k, &column)| (id.column(k), body.element(column, &index))));
             let combine = body.fuser.function(id, 0, combine);
             folds.push(Fold {
                 combine,
                 seed: node.closures().nth(1).map(|seed| body.fuser.function(id, 1, seed)),
             });
+            if let Node::Tally { bins, .. } = *node {
+                let bins = body.fuser.host.count(facts, &[bins]);
+                body.fuser.operands.arguments.push(bins);
+            }
+            body.fuser.operands.nodes.push(id);
+        } else if let Node::Split(input) = node {
+            stores.extend(
+                (0..).zip(&input.columns).map(|(k, &column)| (id.column(k), body.element(column, &index))),
+            );
+            // A filter has one bin, whose number is 0.
+            let key = &mut stores[0].1;
+            *key = if key.ty() == Type::Bool { !*key } else { *key }.cast(Type::U64);
             body.fuser.operands.nodes.push(id);
         } else if let Node::Transform(input, _) | Node::Radix4(input, _) = node {
             stores.push((id.column(0), body.element(input.columns[0], &index)));
@@ -124,6 +142,7 @@ pub(crate) fn fuse(
         stored,
         folds,
         scan: None,
+        spread: None,
         argument_count: operands.arguments.len(),
         extents,
         checks: operands.sites.keys().map(|key| key.3).collect(),

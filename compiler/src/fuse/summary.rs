@@ -52,15 +52,12 @@ impl Summary {
                     params.filter(|(param, _)| used.contains(**param)).map(|(_, c)| *c).collect();
                 summary.add(closure, Some(input.shape.len()));
             }
-            Node::Fold { input, .. }
-            | Node::Scan(input, _)
-            | Node::Radix4(input, _)
-            | Node::Transform(input, _) => {
-                summary.aligned.clone_from(&input.columns);
+            Node::Compute(..) => {}
+            _ => {
+                summary.aligned.extend_from_slice(node.aligned());
                 summary.aligned.extend(node.twiddles().map(|twiddles| twiddles.table));
                 node.closures().for_each(|closure| summary.add(closure, None));
             }
-            _ => {}
         }
         summary
     }

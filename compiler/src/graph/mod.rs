@@ -4,6 +4,7 @@
 //! and a [`Shape`], so zipping, unzipping and reshaping need no node of their own. An extent is
 //! a column of one `u64`. Data enters only as parameters.
 
+mod control;
 mod print;
 mod verify;
 
@@ -13,6 +14,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+pub use control::{Body, Control, Flow, MAX_CONTROL_NESTING};
 pub use verify::verify;
 
 use crate::ir::{Func, Site, Type};
@@ -100,6 +102,22 @@ pub enum Node {
     },
     /// Combines the elements of each row up to each one. The closure is as that of a fold.
     Scan(View, Closure),
+    /// Combines the values that have one key. Its first column is `bins`, and the others have a total for each.
+    Tally {
+        /// A vector of keys, which are `u64`s below `bins`, and of values.
+        input: View,
+        /// An extent.
+        bins: Column,
+        /// Associative and commutative, with no `while_loop`.
+        combine: Closure,
+        /// Gives the value that it ignores.
+        neutral: Closure,
+    },
+    /// Rearranges a vector by its first column, and keeps the order of equals. A `bool` there says
+    /// which elements stay, and a `u8` sorts them. The first column of the result is their number.
+    Split(View),
+    /// A loop or a branch.
+    Control(Box<Control>),
     /// One pass of `bfly4` over each row of one column or, with no table, all those of `fft_q15`.
     Radix4(View, Option<Twiddles>),
     /// The Fourier transform of each row of one column.
@@ -190,7 +208,14 @@ impl Node {
             Node::Map { closure, .. } | Node::Fold { combine: closure, .. } => {
                 Ok(closure.func.ty(closure.func.body.results[index]))
             }
+            Node::Tally { .. } | Node::Split(_) if index == 0 => Ok(Type::U64),
+            Node::Control(control) => {
+                let (graph, results) = control.results();
+                Ok(graph.ty(results.concat()[index]))
+            }
             Node::Scan(input, _)
+            | Node::Tally { input, .. }
+            | Node::Split(input)
             | Node::Radix4(input, _)
             | Node::Transform(input, _)
             | Node::Compute(input, _) => Err(input.columns[index]),
@@ -203,11 +228,8 @@ impl Node {
             Node::Scalar { .. } | Node::Input { .. } | Node::Count(_) => 1,
             Node::Require(..) => 0,
             Node::Map { closure, .. } => closure.func.body.results.len(),
-            Node::Fold { input, .. }
-            | Node::Scan(input, _)
-            | Node::Radix4(input, _)
-            | Node::Transform(input, _)
-            | Node::Compute(input, _) => input.columns.len(),
+            Node::Control(control) => control.results().1.concat().len(),
+            _ => self.input().map_or(0, |input| input.columns.len()),
         }
     }
 
@@ -216,6 +238,8 @@ impl Node {
         match self {
             Node::Map { input, .. }
             | Node::Fold { input, .. }
+            | Node::Tally { input, .. }
+            | Node::Split(input)
             | Node::Scan(input, _)
             | Node::Radix4(input, _)
             | Node::Transform(input, _)
@@ -229,6 +253,7 @@ impl Node {
         let (first, second) = match self {
             Node::Map { closure, .. } | Node::Scan(_, closure) => (Some(closure), None),
             Node::Fold { combine, seed, .. } => (Some(combine), seed.as_ref()),
+            Node::Tally { combine, neutral, .. } => (Some(combine), Some(neutral)),
             _ => (None, None),
         };
         first.into_iter().chain(second)
@@ -239,27 +264,39 @@ impl Node {
         let (first, second) = match self {
             Node::Map { closure, .. } | Node::Scan(_, closure) => (Some(closure), None),
             Node::Fold { combine, seed, .. } => (Some(combine), seed.as_mut()),
+            Node::Tally { combine, neutral, .. } => (Some(combine), Some(neutral)),
             _ => (None, None),
         };
         first.into_iter().chain(second)
     }
 
-    /// The columns that it uses as extents.
+    /// The single values that the host must have for it: its extents, and the scalars of a control.
     pub fn extents(&self) -> impl Iterator<Item = Column> {
-        let own: &[Shape] = match self {
-            Node::Count(shape) => std::slice::from_ref(shape),
-            Node::Require(_, shapes) => shapes,
-            _ => self.input().map_or(&[], |input| std::slice::from_ref(&input.shape)),
+        let own: [&[Column]; 2] = match self {
+            Node::Count(shape) => [shape, &[]],
+            Node::Require(_, [left, right]) => [left, right],
+            Node::Tally { input, bins, .. } => [&input.shape, std::slice::from_ref(bins)],
+            Node::Radix4(input, Some(twiddles)) => [&input.shape, &twiddles.sizes],
+            Node::Control(control) => [&control.scalars, &[]],
+            _ => [self.input().map_or(&[], |input| &input.shape), &[]],
         };
-        let read = self.closures().flat_map(|closure| &closure.reads).map(|(_, shape)| shape);
-        own.iter().chain(read).chain(self.twiddles().map(|twiddles| &twiddles.sizes)).flatten().copied()
+        let read = self.closures().flat_map(|closure| &closure.reads).flat_map(|(_, shape)| shape);
+        own.into_iter().flatten().chain(read).copied()
     }
 
     /// The columns whose elements it uses.
     pub fn operands(&self) -> impl Iterator<Item = Column> {
         let read = self.closures().flat_map(|closure| &closure.reads).map(|(column, _)| column);
         let table = self.twiddles().map(|twiddles| &twiddles.table);
-        self.input().into_iter().flat_map(|input| &input.columns).chain(read).chain(table).copied()
+        self.aligned().iter().chain(read).chain(table).copied()
+    }
+
+    /// The columns that it takes as they are, and not by index.
+    pub fn aligned(&self) -> &[Column] {
+        match self {
+            Node::Control(control) => &control.columns,
+            _ => self.input().map_or(&[], |input| &input.columns),
+        }
     }
 
     /// Its table of twiddles, if it is given one.
@@ -269,7 +306,8 @@ impl Node {
 
     /// Whether it takes whole rows of its input, so that its kernel can compute nothing else.
     pub fn takes_whole_rows(&self) -> bool {
-        matches!(self, Node::Scan(..) | Node::Radix4(..) | Node::Transform(..))
+        use Node::*;
+        matches!(self, Scan(..) | Tally { .. } | Split(_) | Control(_) | Radix4(..) | Transform(..))
     }
 }
 

@@ -43,6 +43,18 @@ impl Display for Graph {
                 Node::Map { input, .. } => writeln!(f, "map {input}")?,
                 Node::Fold { input, .. } => writeln!(f, "fold {input}")?,
                 Node::Scan(input, _) => writeln!(f, "scan {input}")?,
+                Node::Tally { input, bins, .. } => writeln!(f, "tally {input} in {bins} bins")?,
+                Node::Split(input) => writeln!(f, "split {input}")?,
+                Node::Control(control) => {
+                    writeln!(
+                        f,
+                        "{:?} on {}; {}",
+                        control.flow,
+                        list(&control.scalars),
+                        list(&control.columns)
+                    )?;
+                    control.bodies.iter().try_for_each(|body| f.write_str(&indented(&body.0)))?
+                }
                 Node::Radix4(input, None) => writeln!(f, "fft_q15 of {input}")?,
                 Node::Radix4(input, Some(twiddles)) => {
                     writeln!(f, "bfly4 of {input} with {}[{}]", twiddles.table, list(&twiddles.sizes))?

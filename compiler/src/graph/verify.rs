@@ -34,7 +34,7 @@ fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
     if !node.extents().chain(node.operands()).all(|column| exists_before(graph, column, id)) {
         return Some("uses a column that does not come before it");
     }
-    if node.extents().any(|extent| graph.ty(extent) != Type::U64) {
+    if !matches!(node, Node::Control(_)) && node.extents().any(|extent| graph.ty(extent) != Type::U64) {
         return Some("has an extent that is no u64");
     }
     let input = node.input()?;
@@ -53,6 +53,12 @@ fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
                 && closure_fits(graph, combine, &element.repeat(2), 0)
                 && gives_element(combine)
         }
+        Node::Tally { combine, neutral, .. } => {
+            (input.shape.len(), element[0]) == (1, Type::U64)
+                && closure_fits(graph, combine, &element[1..].repeat(2), 0)
+                && closure_fits(graph, neutral, &[], 0)
+        }
+        Node::Split(_) => input.shape.len() == 1 && [Type::Bool, Type::uint(8)].contains(&element[0]),
         Node::Radix4(..) => {
             !input.shape.is_empty() && node.operands().all(|column| graph.ty(column) == Type::U32)
         }

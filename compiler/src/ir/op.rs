@@ -208,10 +208,10 @@ pub enum Op {
     Load(Access),
     /// `(index, value)`. Lanes and masks as for [`Op::Load`].
     Store(Access),
-    /// `(index, value)`: keeps the lesser `u32`, atomically.
+    /// `(index, value)`: keeps the lesser `u32` in the record of a fault, whoever shares that.
     AtomicMin(Access),
-    /// `(index, value)`: flips bits of a `u32`, atomically.
-    AtomicXor(Access),
+    /// `(index, value)`: combines a 32-bit integer with the one in memory, atomically.
+    Atomic(Combining, Access),
     /// Waits for the whole workgroup, and makes its shared stores visible.
     Barrier,
     /// The invocation's number within its workgroup, a `u32`.
@@ -231,6 +231,18 @@ pub enum Op {
     Slice(u8),
     /// Lanes from two vectors.
     Shuffle(Shuffle),
+}
+
+/// What an [`Op::Atomic`] does, named as the plain operation is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Combining {
+    Add,
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
 }
 
 /// An operation on two pairs of `i16`s. All but the last work on each half alone, and wrap.
@@ -308,7 +320,7 @@ impl MathFn {
 impl Op {
     /// Whether it must run even if its result is unused.
     pub fn has_effect(self) -> bool {
-        matches!(self, Op::Store(_) | Op::AtomicMin(_) | Op::AtomicXor(_) | Op::Barrier | Op::Observe)
+        matches!(self, Op::Store(_) | Op::AtomicMin(_) | Op::Atomic(..) | Op::Barrier | Op::Observe)
     }
 
     /// Whether its result depends on its operands alone, so that it may be shared and hoisted.
@@ -336,7 +348,7 @@ impl Op {
     /// The memory that it touches.
     pub fn access(self) -> Option<Access> {
         match self {
-            Op::Load(access) | Op::Store(access) | Op::AtomicMin(access) | Op::AtomicXor(access) => {
+            Op::Load(access) | Op::Store(access) | Op::AtomicMin(access) | Op::Atomic(_, access) => {
                 Some(access)
             }
             _ => None,
@@ -354,11 +366,11 @@ impl Op {
             Position | Row | Column => (Stage::Fused, Stage::Fused),
             Argument(_) | Load(_) => (Stage::Fused, Stage::Total),
             Observe => (Stage::Scheduled, Stage::Scheduled),
-            Store(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_) | Pairs(_) => {
+            Store(_) | Atomic(..) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_) | Pairs(_) => {
                 (Stage::Scheduled, Stage::Total)
             }
             DivWide | LookUp(_) | SumBytes => (Stage::Total, Stage::Total),
-            AtomicMin(_) | AtomicXor(_) | Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) => {
+            AtomicMin(_) | Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) => {
                 (Stage::Total, Stage::Total)
             }
             _ => (Stage::Traced, Stage::Total),

@@ -184,8 +184,10 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         Store(_) => {
             matches!(args, &[index, value] | &[index, value, Type::Bool] if is_index(index) && value == ty)
         }
-        AtomicMin(_) | AtomicXor(_) => {
-            ty == Type::U32 && matches!(args, &[index, Type::U32] if is_index(index))
+        AtomicMin(_) | Atomic(..) => {
+            ty.is_int()
+                && ty.bits() == 32
+                && matches!(args, &[index, value] if is_index(index) && value == ty)
         }
         LocalId | GroupId => args.is_empty() && ty == Type::U32,
         Iota(_) => args.is_empty() && ty.is_int(),

@@ -3,7 +3,10 @@
 use super::Kernel;
 use crate::build::{Builder, Val, inline};
 use crate::field::Modular;
-use crate::ir::{Func, Op, Type, Value};
+use crate::ir::{Combining, Func, Op, Stage, Type, Value};
+
+/// The most columns that a GPU has room to tally with atomics in the memory of a workgroup.
+const MOST_ATOMIC_COLUMNS: usize = 8;
 
 /// One fold of a [`Kernel`]. Its functions may read inputs and arguments, but no position.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -18,6 +21,39 @@ impl Fold {
     /// The number of its columns.
     pub fn width(&self) -> usize {
         self.combine.body.results.len()
+    }
+
+    /// The sum of one column of integers.
+    pub fn sum(ty: Type) -> Self {
+        let b = Builder::new(Stage::Fused);
+        let combine = b.finish(&[b.param(ty) + b.param(ty)]);
+        Self { seed: Self::neutral(&combine), combine }
+    }
+
+    /// The function that gives the value which a combiner ignores, if it is made of known [operations](Self::operations).
+    pub fn neutral(combine: &Func) -> Option<Func> {
+        let b = Builder::new(combine.stage);
+        let columns = Self::operations(combine)?.into_iter().zip(combine.result_types());
+        Some(b.finish(&Vec::from_iter(columns.map(|(op, ty)| neutral(&b, op, ty)))))
+    }
+
+    /// For each column of a combiner, the atomic operation that it is, if all have one.
+    pub fn atomics(combine: &Func) -> Option<Vec<Combining>> {
+        let atomic = |(op, ty): (Op, Type)| {
+            Some(match op {
+                _ if !ty.is_int() || ty.bits() != 32 => return None,
+                Op::Add => Combining::Add,
+                Op::Min => Combining::Min,
+                Op::Max => Combining::Max,
+                Op::And => Combining::And,
+                Op::Or => Combining::Or,
+                Op::Xor => Combining::Xor,
+                _ => return None,
+            })
+        };
+        let operations =
+            Self::operations(combine).filter(|operations| operations.len() <= MOST_ATOMIC_COLUMNS)?;
+        operations.into_iter().zip(combine.result_types()).map(atomic).collect()
     }
 
     /// For each column of a combiner, the one commutative operation that it is, if all are such.

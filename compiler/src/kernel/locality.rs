@@ -1,4 +1,4 @@
-//! Finds the kernels that transpose, which are better run in tiles than row by row.
+//! Finds the kernels that go across memory, which are better run in tiles than row by row.
 
 use cranelift_entity::SecondaryMap;
 
@@ -18,9 +18,31 @@ enum Stride {
 }
 
 impl Kernel {
-    /// Whether it is a plain map that loads what lies side by side in memory for successive rows,
-    /// and not for successive columns. Its proved checks must be gone: a tile keeps no order among faults.
+    /// Whether it is a plain map that loads across memory. Its proved checks must be gone: a tile
+    /// keeps no order among faults.
     pub fn is_worth_tiling(&self) -> bool {
+        let is_plain = self.folds.is_empty() && self.spread.is_none() && !self.element.body.has_loop();
+        is_plain && !self.has_checks() && self.stored_bytes() <= MOST_TILED_BYTES && self.loads_across()
+    }
+
+    /// The same for a fold.
+    pub fn folds_across_memory(&self) -> bool {
+        self.only_folds()
+            && self.outputs().map(|ty| ty.bytes()).sum::<u32>() <= 8 * MOST_TILED_BYTES
+            && self.loads_across()
+    }
+
+    /// Whether it has no result but the totals of its rows, and cannot fault.
+    pub(super) fn only_folds(&self) -> bool {
+        !self.folds.is_empty() && self.stored == 0 && self.spread.is_none() && !self.has_checks()
+    }
+
+    fn has_checks(&self) -> bool {
+        self.funcs().any(|func| func.any(|inst| inst.op.can_fault()))
+    }
+
+    /// Whether it loads what lies side by side in memory for successive rows, and not for successive columns.
+    fn loads_across(&self) -> bool {
         let (func, mut strides) = (&self.element, SecondaryMap::<Value, [Stride; 2]>::new());
         let mut transposes = false;
         for (value, inst) in &func.insts {
@@ -41,9 +63,7 @@ impl Kernel {
                 matches!(inst.op, Op::Load(_)) && strides[inst.args[0]] == [Stride::Near, Stride::Far];
             strides[value] = [along(0), along(1)];
         }
-        let is_plain =
-            self.folds.is_empty() && !func.body.has_loop() && !func.any(|inst| inst.op.can_fault());
-        transposes && is_plain && self.stored_bytes() <= MOST_TILED_BYTES
+        transposes
     }
 
     /// The bytes that it stores for each position.

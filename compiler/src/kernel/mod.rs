@@ -2,14 +2,20 @@
 //!
 //! It is plain data with no sizes and no source lines in it, so it is its own cache key.
 
+mod contraction;
 mod fold;
+mod interior;
 mod locality;
 mod print;
 mod scan;
+mod spread;
 mod variant;
 
+pub use contraction::Contraction;
 pub use fold::Fold;
+pub use interior::Interior;
 pub use scan::Scan;
+pub use spread::{Size, Spread};
 pub use variant::{Assumptions, SMALL, Variant};
 
 use crate::build::{Builder, Val, inline};
@@ -39,6 +45,8 @@ pub struct Kernel {
     pub folds: Vec<Fold>,
     /// Its part in a scan, if it has one.
     pub scan: Option<Scan>,
+    /// What it does with its results instead, if the first is a key.
+    pub spread: Option<Spread>,
     /// The number of its arguments, in 64-bit words.
     pub argument_count: usize,
     /// The arguments that are extents or counts of elements.
@@ -81,6 +89,7 @@ impl Kernel {
             stored: 1,
             folds: Vec::new(),
             scan: None,
+            spread: None,
             argument_count: 2,
             extents,
             checks: Vec::new(),
@@ -104,7 +113,7 @@ impl Kernel {
 
     /// The type of each [`Memory::Output`].
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = Type> + '_ {
-        self.element.result_types()
+        self.element.result_types().skip(self.spread.is_some().into())
     }
 
     /// All its functions.
@@ -148,13 +157,14 @@ impl Kernel {
             let access = Access::of(Memory::Input(inputs.len() as u32 - 1), ty);
             b.load(access, ty, b.op(Op::Position, Type::U64, &[]))
         };
-        let element = b.finish(&self.outputs().skip(first).map(load).collect::<Vec<_>>());
+        let element = b.finish(&self.element.result_types().skip(first).map(load).collect::<Vec<_>>());
         Kernel {
             inputs,
             element,
             stored: self.stored - first,
             folds: self.folds.clone(),
             scan: self.scan,
+            spread: self.spread,
             argument_count: self.argument_count,
             extents: self.extents.clone(),
             checks: self.checks.clone(),

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Host, Launch, Plan, Source, Step, Transformed, Usage};
+use super::{Control, Host, Launch, Plan, Source, Step, Transformed, Usage};
+use crate::Result;
 use crate::fuse::{Cluster, Clustering, Facts, Operands, fuse};
-use crate::graph::{Node, NodeId};
-use crate::ir::{Memory, Op};
+use crate::graph::{self, Graph, Node, NodeId};
+use crate::ir::{Memory, Op, Type};
 use crate::kernel::Kernel;
+use crate::target::Target;
 
 /// The plan of a clustered graph. The host checks every shape as early as it can.
-pub(crate) fn assemble(facts: &Facts, clustering: &Clustering) -> Plan {
+pub(crate) fn assemble(facts: &Facts, clustering: &Clustering, target: &Target) -> Result<Plan> {
     let mut host = Host::new(facts);
     let on_host = facts.graph.nodes.keys().filter(|&id| facts.is_on_host(id));
     let (late, early): (Vec<NodeId>, Vec<NodeId>) = on_host.partition(|&id| facts.is_late(id));
@@ -22,10 +24,12 @@ pub(crate) fn assemble(facts: &Facts, clustering: &Clustering) -> Plan {
         while let Some(id) = waiting.next_if(|&id| host.can_evaluate(facts, id)) {
             host.evaluate(facts, id);
         }
-        if let Some(cluster) = cluster {
-            let Some(launch) = launch(facts, clustering, cluster, &mut host, &mut waiting_for_sink) else {
-                continue;
-            };
+        let Some(cluster) = cluster else { break };
+        if let Node::Control(node) = &facts.graph.nodes[cluster.members[0]] {
+            let control = control(facts, cluster.members[0], node, &mut host, target)?;
+            host.push(Step::Control(host.plan.controls.len()));
+            host.plan.controls.push(control);
+        } else if let Some(launch) = launch(facts, clustering, cluster, &mut host, &mut waiting_for_sink) {
             host.push(Step::Launch(host.plan.launches.len()));
             host.plan.launches.push(launch);
         }
@@ -33,14 +37,30 @@ pub(crate) fn assemble(facts: &Facts, clustering: &Clustering) -> Plan {
     for view in &facts.graph.outputs {
         let extents = host.extents(facts, &view.shape);
         host.plan.extents.extend(extents);
-        for column in view.columns.iter().map(|&column| facts.original(column)) {
-            let scalar =
-                || Source::Scalar(facts.graph.ty(column), host.register(column).expect("it is the host's"));
-            host.plan.columns.push(host.sources.get(&column).copied().unwrap_or_else(scalar));
-        }
+        let columns = Vec::from_iter(view.columns.iter().map(|&column| host.source(facts, column)));
+        host.plan.columns.extend(columns);
     }
     release_buffers(&mut host.plan);
-    host.plan
+    Ok(host.plan)
+}
+
+fn control(
+    facts: &Facts,
+    id: NodeId,
+    node: &graph::Control,
+    host: &mut Host,
+    target: &Target,
+) -> Result<Control> {
+    let body = |k: usize| crate::plan(Graph::clone(&node.bodies[k].0), target).map(Arc::new);
+    host.location = facts.graph.origins[id].location;
+    Ok(Control {
+        flow: node.flow,
+        scalars: host.extents(facts, &node.scalars).into_vec(),
+        inputs: node.columns.iter().map(|&column| host.source(facts, column)).collect(),
+        outputs: host.buffers(facts, (0..facts.graph.nodes[id].width()).map(|k| id.column(k))),
+        bodies: [body(0)?, body(1)?],
+        name: facts.graph.origins[id].name,
+    })
 }
 
 /// The launch of a cluster, unless it is a transform that runs with its consumer.
@@ -56,16 +76,16 @@ fn launch(
     let (kernel, Operands { inputs, outputs, arguments, sites, nodes }) =
         fuse(facts, clustering, cluster, host);
     let first = host.plan.buffers.len();
-    for &column in &outputs {
-        host.sources.insert(column, Source::Buffer(host.plan.buffers.len()));
-        host.plan.buffers.push((facts.graph.ty(column), origins[column.node].location));
-    }
     let id = cluster.members[0];
     let is_table = cluster.members.iter().all(|&id| facts.tables.contains(id))
         && inputs.iter().all(|input| host.tables.contains(input));
     host.tables.extend(outputs.iter().filter(|_| is_table));
     let usage = match &facts.graph.nodes[id] {
         Node::Scan(..) => Usage::Scan,
+        Node::Tally { .. } => Usage::Tally,
+        Node::Split(input) => {
+            Usage::Split(if facts.graph.ty(input.columns[0]) == Type::Bool { 1 } else { 256 })
+        }
         Node::Radix4(_, twiddles) => Usage::Radix4(
             twiddles.as_ref().and_then(|twiddles| inputs.get_index_of(&facts.original(twiddles.table))),
         ),
@@ -77,7 +97,7 @@ fn launch(
         kernel: Arc::new(kernel),
         arguments,
         inputs: inputs.iter().map(|column| host.sources[column]).collect(),
-        outputs: (first..first + outputs.len()).collect(),
+        outputs: host.buffers(facts, outputs),
         sites: sites.into_values().collect(),
         operations: nodes.into_iter().map(|id| (origins[id].name, origins[id].location)).collect(),
         transformed: cluster.transformed.and_then(|id| waiting_for_sink.remove(&id)?),
@@ -110,7 +130,11 @@ fn release_buffers(plan: &mut Plan) {
     let mut reversed = Vec::new();
     for (step, location) in plan.steps.drain(..).rev() {
         let touched = match step {
-            Step::ReadBack(source, _) => vec![source],
+            Step::ReadBack(source, ..) => vec![source],
+            Step::Control(k) => {
+                let Control { inputs, outputs, .. } = &plan.controls[k];
+                inputs.iter().copied().chain(outputs.iter().map(|&buffer| Source::Buffer(buffer))).collect()
+            }
             Step::Launch(k) => {
                 let launch = &mut plan.launches[k];
                 find_spent(launch, &needed_later);

@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Extents, Plan, Register, Source, Step};
+use super::{Buffer, Extents, Plan, Register, Source, Step};
 use crate::Location;
 use crate::fuse::Facts;
 use crate::graph::{Closure, Column, Node, NodeId, View};
@@ -67,23 +67,49 @@ impl Host {
     /// Whether everything that a node of the host needs has been computed.
     pub(super) fn can_evaluate(&self, facts: &Facts, id: NodeId) -> bool {
         let is_there = |column| self.registers.contains_key(&column) || self.sources.contains_key(&column);
-        facts.graph.nodes[id].extents().all(|extent| is_there(facts.original(extent)))
+        facts.host_operands(id).all(is_there)
     }
 
     /// The register of a scalar, which is read back if it is still on the device.
     fn fetch(&mut self, facts: &Facts, column: Column) -> Register {
         let column = facts.original(column);
         self.register(column).unwrap_or_else(|| {
-            let register = self.new_register(0);
-            self.push(Step::ReadBack(self.sources[&column], register));
+            let (ty, register) = (facts.graph.ty(column), self.plan.registers.len());
+            self.plan.registers.resize(register + ty.words(), 0);
+            self.push(Step::ReadBack(self.sources[&column], ty, register));
             self.registers.insert(column, register);
             register
         })
     }
 
-    /// The register of each extent.
+    /// The register of each extent, or of each word of other scalars.
     pub fn extents(&mut self, facts: &Facts, shape: &[Column]) -> Extents {
-        shape.iter().map(|&extent| self.fetch(facts, extent)).collect()
+        shape
+            .iter()
+            .flat_map(|&scalar| (self.fetch(facts, scalar)..).take(facts.graph.ty(scalar).words()))
+            .collect()
+    }
+
+    /// Where a column is by now.
+    pub(super) fn source(&self, facts: &Facts, column: Column) -> Source {
+        let column = facts.original(column);
+        let scalar =
+            || Source::Scalar(facts.graph.ty(column), self.register(column).expect("it is the host's"));
+        self.sources.get(&column).copied().unwrap_or_else(scalar)
+    }
+
+    /// A new buffer for each of these columns.
+    pub(super) fn buffers(
+        &mut self,
+        facts: &Facts,
+        columns: impl IntoIterator<Item = Column>,
+    ) -> Vec<Buffer> {
+        let buffer = |column: Column| {
+            self.sources.insert(column, Source::Buffer(self.plan.buffers.len()));
+            self.plan.buffers.push((facts.graph.ty(column), facts.graph.origins[column.node].location));
+            self.plan.buffers.len() - 1
+        };
+        columns.into_iter().map(buffer).collect()
     }
 
     /// The register with the number of elements of a shape that is known not to overflow.

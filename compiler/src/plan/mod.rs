@@ -16,7 +16,7 @@ pub(crate) use host::Host;
 pub use verify::verify;
 
 use crate::Location;
-use crate::graph::Rule;
+use crate::graph::{Flow, Rule};
 use crate::ir::{Op, Type};
 use crate::kernel::Kernel;
 use crate::transform::Transform;
@@ -43,6 +43,8 @@ pub struct Plan {
     pub steps: Vec<(Step, Location)>,
     /// The kernels that the steps launch.
     pub launches: Vec<Launch>,
+    /// The loops and branches that they run.
+    pub controls: Vec<Control>,
     /// The extents of the results, one after the other.
     pub extents: Vec<Register>,
     /// Their columns.
@@ -78,12 +80,46 @@ pub enum Step {
         /// Where its result goes.
         result: Register,
     },
-    /// Waits for a column of one `u64`, and puts that in a register.
-    ReadBack(Source, Register),
+    /// Waits for a column of one element, and puts that in the registers from this one on.
+    ReadBack(Source, Type, Register),
+    /// Runs one of the controls.
+    Control(usize),
     /// Runs one of the launches.
     Launch(usize),
     /// Frees a buffer that nothing reads any more.
     Release(Buffer),
+}
+
+/// A [loop or a branch](crate::graph::Control) with its operands.
+#[derive(Debug, Clone)]
+pub struct Control {
+    /// What it does with its bodies.
+    pub flow: Flow,
+    /// The words of their scalars.
+    pub scalars: Vec<Register>,
+    /// Their columns.
+    pub inputs: Vec<Source>,
+    /// A buffer for each scalar result, and then for each column.
+    pub outputs: Vec<Buffer>,
+    /// The bodies.
+    pub bodies: [Arc<Plan>; 2],
+    /// The name of its operation.
+    pub name: &'static str,
+}
+
+impl Plan {
+    /// The number of its launches. The body of a loop counts once, and a branch as its longer arm.
+    pub fn kernel_count(&self) -> usize {
+        let nested = |Control { flow, bodies, .. }: &Control| match (
+            flow,
+            bodies.each_ref().map(|body| body.kernel_count()),
+        ) {
+            (Flow::Loop, [test, step]) => test + step,
+            (Flow::Branch, [yes, no]) => yes.max(no),
+            (Flow::Fallback, [usual, _]) => usual,
+        };
+        self.launches.len() + self.controls.iter().map(nested).sum::<usize>()
+    }
 }
 
 /// A kernel with its operands.
@@ -116,6 +152,11 @@ pub enum Usage {
     Table,
     /// The kernel is one fold, and the outputs have its total up to each position.
     Scan,
+    /// They are a key and the operands of one fold. The last argument is the number of bins, which
+    /// is the first output, and the others have the total of each.
+    Tally,
+    /// They are a key and values, which are split among so many bins. The first output is the number that is left.
+    Split(u32),
     /// The one result goes through the passes of `fft_q15` or, given the input that is its table,
     /// that of `bfly4`. The last arguments are then the [sizes](crate::graph::Twiddles::sizes).
     Radix4(Option<usize>),

@@ -2,8 +2,9 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Launch, Plan, Register, Source, Step};
-use crate::{indented, list};
+use super::{Control, Launch, Plan, Register, Source, Step};
+use crate::graph::Flow;
+use crate::{Location, indented, list};
 
 /// How many operations of a kernel are named, unless all detail is asked for.
 const OPERATIONS_SHOWN: usize = 12;
@@ -31,10 +32,11 @@ impl Display for Plan {
 impl Plan {
     /// Prints it, with what a backend says of the code of each kernel.
     pub fn print(&self, f: &mut Formatter, emitters: &[String]) -> fmt::Result {
-        for (step, _) in &self.steps {
+        for (step, location) in &self.steps {
             match step {
                 Step::Launch(k) => self.print_launch(f, *k, emitters.get(*k))?,
-                Step::ReadBack(source, register) => writeln!(f, "read back {source} as r{register}")?,
+                Step::Control(k) => print_control(f, &self.controls[*k], location)?,
+                Step::ReadBack(source, _, register) => writeln!(f, "read back {source} as r{register}")?,
                 Step::Release(buffer) => writeln!(f, "release buffer {buffer}")?,
                 _ if !f.alternate() => {}
                 Step::Count(shape, result) => {
@@ -86,4 +88,15 @@ impl Plan {
         }
         Ok(())
     }
+}
+
+fn print_control(f: &mut Formatter, control: &Control, location: Location) -> fmt::Result {
+    let Control { flow, inputs, outputs, bodies, name, .. } = control;
+    let outputs = list(outputs.iter().map(|&buffer| Source::Buffer(buffer)));
+    writeln!(f, "{name} at {location}, from [{}] to [{outputs}]", list(inputs))?;
+    let headings = if *flow == Flow::Loop { ["while", "repeat"] } else { ["either", "or"] };
+    headings.iter().zip(bodies).try_for_each(|(heading, body)| {
+        let text = if f.alternate() { format!("{body:#}") } else { body.to_string() };
+        f.write_str(&indented(format_args!("{heading}\n{}", indented(text))))
+    })
 }

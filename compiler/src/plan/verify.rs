@@ -6,7 +6,7 @@
 //! - A launch has the inputs, outputs, arguments and sites that its kernel takes.
 //! - Each function of a kernel is valid, and names only what the kernel has.
 
-use super::{Launch, Plan, Register, Source, Step};
+use super::{Control, Launch, Plan, Register, Source, Step};
 use crate::ir::{self, Inst, Memory, Op, Type};
 use crate::{Error, Result};
 
@@ -49,7 +49,7 @@ pub fn verify(plan: &Plan) -> Result<()> {
 
 fn result(step: &Step) -> Option<Register> {
     match *step {
-        Step::Count(_, result) | Step::Eval { result, .. } | Step::ReadBack(_, result) => Some(result),
+        Step::Count(_, result) | Step::Eval { result, .. } | Step::ReadBack(.., result) => Some(result),
         _ => None,
     }
 }
@@ -85,7 +85,14 @@ impl State<'_> {
             Step::Count(shape, _) => self.are_set(shape),
             Step::Require(_, shapes) => shapes.iter().all(|shape| self.are_set(shape)),
             Step::Eval { args, .. } => args.iter().all(|arg| self.are_set(&[arg.1])),
-            Step::ReadBack(source, _) => self.ty(*source) == Some(Type::U64),
+            Step::ReadBack(source, ty, _) => self.ty(*source) == Some(*ty),
+            Step::Control(k) => {
+                let Control { scalars, inputs, outputs, bodies, .. } = &self.plan.controls[*k];
+                let types = Vec::from_iter(inputs.iter().filter_map(|&source| self.ty(source)));
+                self.are_set(scalars)
+                    && bodies.iter().all(|body| body.inputs == types && body.registers.len() >= scalars.len())
+                    && outputs.iter().all(|&buffer| self.advance(buffer, Life::Unwritten, Life::Written))
+            }
             Step::Release(buffer) => self.advance(*buffer, Life::Written, Life::Released),
             Step::Launch(k) => self.plan.launches[*k].parts().all(|launch| {
                 self.fits(launch)

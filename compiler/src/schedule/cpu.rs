@@ -1,17 +1,20 @@
 //! The loops of a kernel on a CPU.
 //!
 //! The function takes a range of *units*, so that threads can share the work in any way without
-//! changing a result. A unit is a position, or for a fold one block of one row. Faults are keyed
+//! changing a result. A unit is a position, or for a fold one block of one row or tile. Faults are keyed
 //! by their distance from the first position of the range, which so must hold fewer than 2^32.
 
+mod panels;
+mod spread;
 mod tiles;
 
 use std::ops::Range;
 
 use crate::build::{Builder, Val};
 use crate::ir::{Access, Func, LoopKind, Memory, Op, Stage, Type};
-use crate::kernel::{Kernel, Place, Variant};
+use crate::kernel::{Interior, Kernel, Place, Size, Spread, Variant};
 use crate::target::{Isa, Target};
+use panels::Panels;
 
 /// The most accumulators that a fold keeps for each column.
 const MOST_STRANDS: u32 = 64;
@@ -36,25 +39,79 @@ pub enum Emitter {
 pub fn emitter(lowered: &Func, isa: Isa) -> Emitter {
     let has_carries =
         lowered.any(|inst| matches!(inst.op, Op::MulAddHigh | Op::CarryOut | Op::BorrowOut | Op::DivWide));
-    if isa >= Isa::Avx2 && (lowered.lanes() > 1 || has_carries) { Emitter::X86 } else { Emitter::Cranelift }
+    let has_atomics = lowered.any(|inst| matches!(inst.op, Op::Atomic(..)));
+    if isa >= Isa::Avx2 && !has_atomics && (lowered.lanes() > 1 || has_carries) {
+        Emitter::X86
+    } else {
+        Emitter::Cranelift
+    }
+}
+
+/// What the units of a kernel are.
+#[derive(Debug, Clone, Copy)]
+pub enum Units {
+    /// Its positions.
+    Positions,
+    /// The blocks of its rows, of this length; or those of its panels, if they suit the launch.
+    Blocks(u64, Option<Panels>),
+    /// The blocks of its one row, whose length is this argument.
+    Spread(usize),
+}
+
+impl Units {
+    /// Their number in a launch, and the most positions in one.
+    #[inline]
+    pub fn count(self, arguments: &[u64]) -> (u64, u64) {
+        let (rows, columns) = (arguments[Kernel::ROWS], arguments[Kernel::COLUMNS]);
+        let (block_len, tiles) = match self {
+            Units::Positions => return (rows * columns, 1),
+            Units::Blocks(len, panels) => {
+                (len, panels.and_then(|panels| panels.count(arguments)).unwrap_or(rows))
+            }
+            Units::Spread(argument) => (arguments[argument], 1),
+        };
+        (tiles * columns.div_ceil(block_len).max(1), rows.div_ceil(tiles) * columns.clamp(1, block_len))
+    }
+}
+
+/// What a variant is to be lowered for. Only Cranelift has atomics, and beside them vectors gain nothing.
+pub fn target_of(variant: &Variant, target: &Target) -> Target {
+    match variant.kernel.spread {
+        Some(Spread::Atomic) => Target::cpu(target.isa().min(Isa::Baseline)),
+        _ => target.clone(),
+    }
 }
 
 /// The function of `(start, end)` that runs those units, with folds in blocks of `block_len`.
-pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> Func {
+pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> (Func, Units) {
     let (b, kernel) = (&Builder::new(Stage::Scheduled), &variant.specialised());
     let units = b.param(Type::U64)..b.param(Type::U64);
-    let columns = variant.extent(b, Kernel::COLUMNS);
-    let loops = Loops { b, kernel, most: variant.most(), columns, origin: units.start };
-    if !kernel.folds.is_empty() {
-        loops.fold(units, block_len, strands(kernel, target));
-    } else if kernel.is_worth_tiling() {
-        loops.map_by_tiles(units, variant.extent(b, Kernel::ROWS));
-    } else if kernel.needs_rows() {
-        loops.map_by_rows(units);
+    let (columns, interiors) = (variant.extent(b, Kernel::COLUMNS), &kernel.interiors());
+    let loops = Loops { b, kernel, interiors, most: variant.most(), columns, origin: units.start };
+    let kind = if let Some(spread) = kernel.spread {
+        loops.spread(spread, units, variant, strands(kernel, target));
+        Units::Spread(Size::BlockLen.of(kernel))
+    } else if !kernel.folds.is_empty() {
+        let panels = Panels::of(kernel, target);
+        let is_tiled = panels.map_or(b.bool(false), |panels| panels.applies(loops, variant));
+        if let Some(panels) = panels {
+            b.when(is_tiled, || {
+                loops.fold_by_panels(units.clone(), panels, variant, block_len, target.isa())
+            });
+        }
+        b.when(!is_tiled, || loops.fold(units, block_len, strands(kernel, target)));
+        Units::Blocks(block_len, panels)
     } else {
-        loops.each(units, |position| _ = loops.visit(b.int(Type::U64, 0), position));
-    }
-    b.finish(&[])
+        if kernel.is_worth_tiling() {
+            loops.map_by_tiles(units, variant.extent(b, Kernel::ROWS));
+        } else if kernel.needs_rows() {
+            loops.map_by_rows(units);
+        } else {
+            loops.map(b.int(Type::U64, 0), units);
+        }
+        Units::Positions
+    };
+    (b.finish(&[]), kind)
 }
 
 /// How many accumulators hide the latency of a combiner without spilling: a few registers' worth.
@@ -73,6 +130,7 @@ fn strands(kernel: &Kernel, target: &Target) -> u32 {
 struct Loops<'b> {
     b: &'b Builder,
     kernel: &'b Kernel,
+    interiors: &'b [Interior],
     most: u64,
     columns: Val<'b>,
     /// The position whose key is 0.
@@ -82,6 +140,13 @@ struct Loops<'b> {
 impl<'b> Loops<'b> {
     fn each(self, range: Range<Val<'b>>, effects: impl FnOnce(Val<'b>)) {
         self.b.count(LoopKind::Independent, range, &[], |index, _| {
+            effects(index);
+            Vec::new()
+        });
+    }
+
+    fn in_turn(self, range: Range<Val<'b>>, effects: impl FnOnce(Val<'b>)) {
+        self.b.count(LoopKind::Bounded, range, &[], |index, _| {
             effects(index);
             Vec::new()
         });
@@ -135,7 +200,43 @@ impl<'b> Loops<'b> {
     }
 
     fn map_by_rows(self, positions: Range<Val<'b>>) {
-        self.by_rows(positions, |row, columns| self.each(columns, |column| _ = self.visit(row, column)));
+        self.by_rows(positions, |row, columns| self.map(row, columns));
+    }
+
+    /// The loops of an interior, and the first of its stretches among some columns.
+    fn inside(self, interior: &'b Interior, row: Val<'b>, columns: Range<Val<'b>>) -> (Self, Range<Val<'b>>) {
+        (
+            Self { kernel: &interior.kernel, ..self },
+            interior.columns(columns, |column| self.place(row, column)),
+        )
+    }
+
+    /// Runs the whole kernel up to the next stretch of an interior, then that, and so on.
+    fn map(self, row: Val<'b>, columns: Range<Val<'b>>) {
+        let run = |loops: Self, columns| loops.each(columns, |column| _ = loops.visit(row, column));
+        if self.interiors.is_empty() {
+            return run(self, columns);
+        }
+        self.b.repeat(
+            &[columns.start],
+            |next| next[0].lt(columns.end),
+            |next| {
+                let stretches = Vec::from_iter(
+                    self.interiors.iter().map(|inner| self.inside(inner, row, next[0]..columns.end)),
+                );
+                let start = |stretch: &Range<Val<'b>>| {
+                    stretch.start.lt(stretch.end).select(stretch.start, columns.end)
+                };
+                let edge = stretches.iter().fold(columns.end, |edge, (_, stretch)| edge.min(start(stretch)));
+                run(self, next[0]..edge);
+                let after = stretches.iter().fold(edge, |from, (loops, stretch)| {
+                    let end = start(stretch).equals(from).select(stretch.end.max(from), from);
+                    run(*loops, from..end);
+                    end
+                });
+                vec![after]
+            },
+        );
     }
 
     fn fold(mut self, units: Range<Val<'b>>, block_len: u64, strands: u32) {
@@ -148,7 +249,7 @@ impl<'b> Loops<'b> {
             let block = first..columns.min(first + block_len);
             let (total, is_usable) = match kernel.identity(b) {
                 Some(identity) => {
-                    (self.fold_in_strands(row, block.clone(), &identity, strands), b.bool(true))
+                    (self.fold_in_any_order(row, block.clone(), &identity, strands), b.bool(true))
                 }
                 None => self.fold_in_order(row, block.clone()),
             };
@@ -163,20 +264,40 @@ impl<'b> Loops<'b> {
         });
     }
 
-    /// Strand `k` folds every `strands`-th element from the `k`-th on, so the strands are lanes.
-    fn fold_in_strands(
+    fn fold_in_any_order(
         self,
         row: Val<'b>,
         block: Range<Val<'b>>,
         identity: &[Val<'b>],
         strands: u32,
     ) -> Vec<Val<'b>> {
-        let (b, kernel) = (self.b, self.kernel);
-        let absorb = |column, total: &[Val<'b>]| kernel.combine(b, total, &self.visit(row, column).0);
+        let total = |loops: Self| {
+            let absorb =
+                |column, total: &[Val<'b>]| self.kernel.combine(self.b, total, &loops.visit(row, column).0);
+            loops.fold_in_strands(block.clone(), identity, strands, &absorb)
+        };
+        let Some(interior) = self.interiors.first() else { return total(self) };
+        let (inner, stretch) = self.inside(interior, row, block.clone());
+        self.b.branch(
+            (stretch.end - stretch.start).equals(block.end - block.start),
+            || total(inner),
+            || total(self),
+        )
+    }
+
+    /// Strand `k` folds every `strands`-th element from the `k`-th on, so the strands are lanes.
+    fn fold_in_strands(
+        self,
+        block: Range<Val<'b>>,
+        identity: &[Val<'b>],
+        strands: u32,
+        absorb: &dyn Fn(Val<'b>, &[Val<'b>]) -> Vec<Val<'b>>,
+    ) -> Vec<Val<'b>> {
+        let (b, kernel, zero) = (self.b, self.kernel, block.start.like(0));
         if strands == 1 {
             return b.count(LoopKind::Bounded, block, identity, absorb);
         }
-        let up_to = |end: u32| row.like(0)..row.like(end);
+        let up_to = |end: u32| zero..zero.like(end);
         let len = block.end - block.start;
         let left_over = len & (strands - 1);
         let rest = block.end - left_over;
@@ -195,11 +316,11 @@ impl<'b> Loops<'b> {
                     &b.repeat(&[&[block.start], identity].concat(), |state| state[0].lt(rest), step)[1..],
                 );
             });
-            self.each(row.like(0)..left_over, |strand| put(strand, &absorb(rest + strand, &get(strand))));
+            self.each(zero..left_over, |strand| put(strand, &absorb(rest + strand, &get(strand))));
             for half in (0..strands.ilog2()).rev().map(|k| 1 << k) {
                 self.each(up_to(half), |k| put(k, &kernel.combine(b, &get(k), &get(k + half))));
             }
-            get(row.like(0))
+            get(zero)
         };
         b.branch(
             len.lt(SHORT_BLOCK),

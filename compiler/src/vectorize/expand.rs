@@ -243,7 +243,7 @@ impl Unit {
             Op::CountOnes if self.0 >= Isa::Avx512Ifma => word.count_ones(),
             Op::CountOnes => {
                 const ONES_OF_DIGITS: u64 = 0x4332_3221_3221_2110;
-                let apply = |op, x| word.builder.op(op, word.ty(), &[x]);
+                let apply = |op, x| word.builder.op_with_lanes(op, word.ty(), word.lanes(), &[x]);
                 let [low, high] =
                     [word, word >> 4].map(|x| apply(Op::LookUp(ONES_OF_DIGITS), x & (u64::MAX / 17)));
                 match bits {

@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use accfuse_compiler::graph::{Lifetime, Rule};
+use accfuse_compiler::graph::{Flow, Lifetime, Rule};
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::transform::Transform;
 use accfuse_compiler::{Error, Location};
 use smallvec::SmallVec;
 
+use super::control::Scope;
 use crate::elem::Columns;
 use crate::exp::trace::Closure;
 use crate::shape::Extents;
@@ -17,6 +18,9 @@ use crate::shape::Extents;
 pub struct Lazy {
     pub(crate) name: &'static str,
     pub(crate) location: Location,
+    /// The identity of the loop or branch whose closure built it, or 0.
+    pub(crate) scope: u64,
+    pub(crate) rank: usize,
     pub(crate) operation: Operation,
     pub(crate) inputs: SmallVec<[Arc<Lazy>; 2]>,
 }
@@ -24,7 +28,7 @@ pub struct Lazy {
 pub(crate) enum Operation {
     /// What a mistake in a closure gave.
     Invalid(Error),
-    /// This argument of the `run1` function with this identity.
+    /// This argument of the `run1` function with this identity, or this part of the state of that loop.
     Parameter {
         function: u64,
         index: usize,
@@ -58,6 +62,17 @@ pub(crate) enum Operation {
         seed: Option<Closure>,
     },
     Scan(Closure),
+    /// The inputs are the keys with their values, and the number of bins.
+    Tally {
+        combine: Closure,
+        neutral: Closure,
+    },
+    /// The values of the input, split by their keys.
+    Split,
+    /// It is no array. The inputs are those that its bodies are given, and then all else that they use.
+    Control(Box<Bodies>),
+    /// This result of the input, which is a control.
+    Result(usize),
     /// `fft_q15` of the one input, or `bfly4` of the first with a table, a number of samples and a stride.
     Radix4,
     Transform(Transform),
@@ -66,13 +81,34 @@ pub(crate) enum Operation {
     Compute(Lifetime),
 }
 
+/// The bodies of a loop or a branch.
+pub(crate) struct Bodies {
+    pub flow: Flow,
+    pub identity: u64,
+    /// The number of arrays in the state of a loop, or 1 for the test of a branch.
+    pub given: usize,
+    pub results: [Vec<Arc<Lazy>>; 2],
+}
+
 impl Lazy {
+    pub(crate) fn new(
+        name: &'static str,
+        caller: Location,
+        rank: usize,
+        operation: Operation,
+        inputs: impl IntoIterator<Item = Arc<Lazy>>,
+    ) -> Arc<Self> {
+        let (scope, location) = Scope::of(caller);
+        Arc::new(Self { name, location, scope, rank, operation, inputs: inputs.into_iter().collect() })
+    }
+
     pub(crate) fn closures(&self) -> impl Iterator<Item = &Closure> {
         let (first, second) = match &self.operation {
             Operation::Tabulate(closure) | Operation::Map(closure) | Operation::Scan(closure) => {
                 (Some(closure), None)
             }
             Operation::Fold { combine, seed } => (Some(combine), seed.as_ref()),
+            Operation::Tally { combine, neutral } => (Some(combine), Some(neutral)),
             _ => (None, None),
         };
         first.into_iter().chain(second)
@@ -86,6 +122,9 @@ impl Lazy {
     /// Moves its dependencies to `orphans`, so that dropping it drops no other node.
     fn release(&mut self, orphans: &mut Vec<Arc<Lazy>>) {
         orphans.extend(self.dependencies().cloned());
+        if let Operation::Control(bodies) = &mut self.operation {
+            orphans.extend(bodies.results.iter_mut().flat_map(std::mem::take));
+        }
         self.inputs.clear();
         self.operation = Operation::Zip;
     }

@@ -2,6 +2,8 @@
 
 mod arithmetic;
 mod axes;
+mod combiner;
+mod control;
 mod fft;
 pub(crate) mod flatten;
 mod fold;
@@ -14,7 +16,10 @@ mod random;
 mod rearrange;
 mod rows;
 mod scan;
+mod scatter;
 mod search;
+mod segments;
+mod sort;
 mod spectra;
 mod stencil;
 
@@ -27,8 +32,10 @@ use accfuse_compiler::graph::Lifetime;
 use accfuse_compiler::ir::Op;
 
 pub use arithmetic::Operand;
+pub use control::{array_cond, array_while};
 pub use fft::FftOptions;
 pub use random::{Random, random, random_normal};
+pub use segments::Segments;
 pub use stencil::{Edge, Window};
 
 use crate::elem::{push_words, types_of};
@@ -152,9 +159,11 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         operation: Operation,
         inputs: impl IntoIterator<Item = Arc<Lazy>>,
     ) -> Self {
-        let lazy =
-            Lazy { name, location: Location::caller(), operation, inputs: inputs.into_iter().collect() };
-        Self { lazy: Arc::new(lazy), marker: PhantomData }
+        Self::of(Lazy::new(name, Location::caller(), D::RANK, operation, inputs))
+    }
+
+    pub(crate) fn of(lazy: Arc<Lazy>) -> Self {
+        Self { lazy, marker: PhantomData }
     }
 
     /// A node that was just made, under the name that plans show for it.

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use accfuse_compiler::ir::Type;
 use accfuse_runtime::{Call, Column, Input};
 
-use crate::acc::flatten::Flattener;
 use crate::acc::lazy::Lazy;
 use crate::elem::{push_words, types_of};
 use crate::sealed::Sealed;
@@ -16,8 +16,7 @@ pub trait Arrays: Sealed<Lazy> {
     /// The same with an [`Array`] for each `Acc`.
     type Values;
     #[doc(hidden)]
-    #[track_caller]
-    fn parameters(graph: &mut Flattener) -> Self;
+    fn build(next: &mut impl FnMut(&[Type], usize) -> Arc<Lazy>) -> Self;
     #[doc(hidden)]
     fn push_results(arrays: Self, results: &mut Vec<Arc<Lazy>>);
     #[doc(hidden)]
@@ -32,8 +31,8 @@ impl<T, D> Sealed<Lazy> for Acc<T, D> {}
 impl<T: Elem, D: Dim> Arrays for Acc<T, D> {
     type Values = Array<T, D>;
 
-    fn parameters(graph: &mut Flattener) -> Self {
-        Acc::new("argument", graph.parameter(&types_of::<T>(), D::RANK), [])
+    fn build(next: &mut impl FnMut(&[Type], usize) -> Arc<Lazy>) -> Self {
+        Acc::of(next(&types_of::<T>(), D::RANK))
     }
 
     fn push_results(array: Self, results: &mut Vec<Arc<Lazy>>) {
@@ -126,8 +125,8 @@ macro_rules! tuple {
         impl<$($A: Arrays),*> Arrays for ($($A,)*) {
             type Values = ($($A::Values,)*);
 
-            fn parameters(graph: &mut Flattener) -> Self {
-                ($($A::parameters(graph),)*)
+            fn build(next: &mut impl FnMut(&[Type], usize) -> Arc<Lazy>) -> Self {
+                ($($A::build(next),)*)
             }
 
             fn push_results(arrays: Self, results: &mut Vec<Arc<Lazy>>) {

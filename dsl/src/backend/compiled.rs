@@ -9,6 +9,7 @@ use std::sync::Arc;
 use accfuse_runtime::{Call, Executable, Input, Runtime};
 
 use crate::acc::flatten::{Captured, Flattener};
+use crate::acc::lazy::Lazy;
 use crate::{Args, Arrays, Error, Result};
 
 /// A function from the arrays `A` to the arrays `R`, compiled by [`Backend::run1`](crate::Backend::run1).
@@ -27,9 +28,11 @@ struct Program {
 impl<A: Arrays, R: Arrays> Compiled<A, R> {
     #[track_caller]
     pub(super) fn new(runtime: &Arc<dyn Runtime>, f: impl FnOnce(A) -> R) -> Result<Self> {
-        let mut flattener = Flattener::new(Location::caller());
-        let mut results = Vec::new();
-        R::push_results(f(A::parameters(&mut flattener)), &mut results);
+        let caller = Location::caller();
+        let (mut flattener, mut results) = (Flattener::new(caller), Vec::new());
+        let mut parameter =
+            |types: &[_], rank| Lazy::new("argument", caller, rank, flattener.parameter(types, rank), []);
+        R::push_results(f(A::build(&mut parameter)), &mut results);
         let (graph, captured) = flattener.finish(&results).map_err(Error)?;
         drop(results);
         let executable = runtime.clone().prepare(graph).map_err(Error)?;
@@ -94,9 +97,10 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The number of passes over data. A fold is one, however many launches a backend makes of it.
+    /// The number of passes over data. A fold is one, however many launches a backend makes of it,
+    /// and so is a scan or a filter. The body of a loop counts once, and a branch as its longer arm.
     pub fn kernel_count(&self) -> usize {
-        self.steps.launches.len()
+        self.steps.kernel_count()
     }
 }
 

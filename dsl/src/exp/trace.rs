@@ -169,7 +169,12 @@ impl<'t> Recorder<'t> {
 
     /// The site of the operation being recorded.
     pub fn site(&mut self) -> Site {
-        self.sites.insert_full(self.location).0 as Site
+        self.site_at(self.location)
+    }
+
+    /// The site that blames this line.
+    pub fn site_at(&mut self, location: Location) -> Site {
+        self.sites.insert_full(location).0 as Site
     }
 
     /// The slot through which the closure reads a column.

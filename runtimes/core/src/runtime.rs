@@ -9,7 +9,7 @@ use accfuse_compiler::graph::Graph;
 use accfuse_compiler::plan::Plan;
 use smallvec::SmallVec;
 
-use crate::Column;
+use crate::{Column, HostPool};
 
 /// A backend. It owns every cache, pool, thread and device that it uses.
 pub trait Runtime: Send + Sync {
@@ -63,6 +63,15 @@ impl Input<'_> {
         match self {
             Input::Shared(column) => Input::Shared(Cow::Borrowed(column)),
             Input::Borrowed(bytes) => Input::Borrowed(bytes),
+        }
+    }
+
+    /// Its column, or a copy of a slice.
+    #[inline]
+    pub fn into_column(self, host: &HostPool) -> Result<Arc<Column>> {
+        match self {
+            Input::Shared(column) => Ok(column.into_owned()),
+            Input::Borrowed(bytes) => Ok(Column::on_host(host.copy(bytes)?)),
         }
     }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use accfuse_compiler::ir::{Func, Type};
 use accfuse_compiler::kernel::{Kernel, Variant};
-use accfuse_compiler::schedule::cpu::{self as schedule, Emitter};
+use accfuse_compiler::schedule::cpu::{self as schedule, Emitter, Units};
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::{Reporting, Status};
 use accfuse_compiler::target::{Isa, Target};
@@ -91,8 +91,8 @@ struct Cpu {
 /// A compiled kernel or routine.
 struct Compiled {
     code: Arc<Code>,
-    /// The length of its blocks, if it folds.
-    block_len: Option<u64>,
+    /// Those of a routine are its first argument instead.
+    units: Units,
     /// About how many operations a position or a unit takes.
     cost: u64,
     /// None if a loop makes it depend on the data.
@@ -102,8 +102,10 @@ struct Compiled {
 }
 
 impl Cpu {
-    fn schedule(&self, variant: &Variant) -> Result<Func> {
-        lower(&schedule::schedule(variant, self.block_len, &self.target), variant.reporting, &self.target)
+    fn schedule(&self, variant: &Variant) -> Result<(Func, Units)> {
+        let target = schedule::target_of(variant, &self.target);
+        let (func, units) = schedule::schedule(variant, self.block_len, &target);
+        Ok((lower(&func, variant.reporting, &target)?, units))
     }
 
     /// The x86 emitter, if that is to translate a legal function.
@@ -111,7 +113,7 @@ impl Cpu {
         self.x86.as_ref().filter(|_| schedule::emitter(func, self.target.isa()) == Emitter::X86)
     }
 
-    fn emit(&self, func: &Func, cost: u64, block_len: Option<u64>) -> Result<Compiled> {
+    fn emit(&self, func: &Func, cost: u64, units: Units) -> Result<Compiled> {
         self.foreign.as_ref().map(|foreign| foreign.translate(func)).transpose()?;
         let (object, emitter) = match self.x86_for(func) {
             Some(x86) => (x86.translate(func)?, Emitter::X86),
@@ -120,7 +122,7 @@ impl Cpu {
         let (code, pace) =
             (Arc::new(self.cranelift.load(&object)?), (!func.body.has_user_loop()).then(Pace::default));
         self.counters.kernels_compiled.add(1);
-        Ok(Compiled { code, block_len, cost, pace, emitter, lanes: func.lanes() })
+        Ok(Compiled { code, units, cost, pace, emitter, lanes: func.lanes() })
     }
 
     fn listing(&self, func: &Func) -> Result<String> {
@@ -154,12 +156,12 @@ impl Device for Cpu {
     }
 
     fn compile(&self, variant: &Variant) -> Result<Compiled> {
-        let block_len = (!variant.kernel.folds.is_empty()).then_some(self.block_len);
-        self.emit(&self.schedule(variant)?, variant.kernel.cost() as u64, block_len)
+        let (func, units) = self.schedule(variant)?;
+        self.emit(&func, variant.kernel.cost() as u64, units)
     }
 
     fn compile_routine(&self, routine: Routine) -> Result<Compiled> {
-        self.emit(&lower(&routine.func, Reporting::Fast, &self.target)?, routine.unit_cost, None)
+        self.emit(&lower(&routine.func, Reporting::Fast, &self.target)?, routine.unit_cost, Units::Positions)
     }
 
     fn describe(&self, &Compiled { emitter, lanes, .. }: &Compiled) -> String {
@@ -171,7 +173,7 @@ impl Device for Cpu {
     }
 
     fn assembly(&self, variant: &Variant) -> Result<String> {
-        self.listing(&self.schedule(variant)?)
+        self.listing(&self.schedule(variant)?.0)
     }
 
     fn routine_assembly(&self, routine: Routine) -> Result<String> {

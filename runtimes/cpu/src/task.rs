@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use accfuse_compiler::kernel::Kernel;
+use accfuse_compiler::schedule::cpu::Units;
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::Status;
 use accfuse_compiler::{Error, Result};
@@ -94,7 +94,7 @@ impl Task {
                 (self.clone(), Arc::clone(&compiled.code), SmallVec::<[u64; 16]>::from(arguments));
             move |units| task.call(&code, &arguments, units, Status::CLEAN)
         };
-        let work = Work { units, unit_cost, most_units: MOST_POSITIONS / unit_len, pace };
+        let work = Work { units, unit_cost, most_units: (MOST_POSITIONS / unit_len).max(1), pace };
         cpu.threads.run(work, |units| self.call(&compiled.code, arguments, units, Status::CLEAN), elsewhere)
     }
 }
@@ -103,12 +103,9 @@ impl Task {
 #[inline]
 pub(crate) fn run(cpu: &Cpu, pass: &Pass<Cpu>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
     let mut task = Task::new(pass.inputs, outputs)?;
-    task.stream_if(task.sizes[0] + task.sizes[1] > cpu.streamed_bytes);
-    let (rows, row_len) = (pass.arguments[Kernel::ROWS], pass.arguments[Kernel::COLUMNS]);
-    let (units, unit_len) = match pass.code.block_len {
-        Some(block_len) => (rows * row_len.div_ceil(block_len).max(1), row_len.clamp(1, block_len)),
-        None => (rows * row_len, 1),
-    };
+    let is_in_order = !matches!(pass.code.units, Units::Spread(_));
+    task.stream_if(is_in_order && task.sizes[0] + task.sizes[1] > cpu.streamed_bytes);
+    let (units, unit_len) = pass.code.units.count(pass.arguments);
     let Err((units, status)) = task.run(cpu, pass.code, pass.arguments, units, unit_len) else {
         return Ok(None);
     };

@@ -44,23 +44,27 @@ pub fn evaluate(interpreter: &Interpreter, graph: &Graph, call: &Call) -> Result
     Ok(outputs)
 }
 
-struct Run<'a, 'c> {
-    interpreter: &'a Interpreter,
-    graph: &'a Graph,
+pub struct Run<'a, 'c> {
+    pub interpreter: &'a Interpreter,
+    pub graph: &'a Graph,
     call: &'a Call<'c>,
     columns: SecondaryMap<NodeId, Vec<Arc<Column>>>,
 }
 
 impl Run<'_, '_> {
-    fn column(&self, column: graph::Column) -> &Arc<Column> {
+    pub fn column(&self, column: graph::Column) -> &Arc<Column> {
         &self.columns[column.node][column.index as usize]
     }
 
-    fn extents(&self, shape: &[graph::Column]) -> Result<Vec<u64>> {
-        shape
-            .iter()
-            .map(|&extent| Ok(Datum::read(Type::U64, self.column(extent).bytes()?).low_bits()))
-            .collect()
+    /// The words of some scalars.
+    pub fn extents(&self, shape: &[graph::Column]) -> Result<Vec<u64>> {
+        let mut words = Vec::new();
+        for &scalar in shape {
+            let (ty, bytes) = (self.graph.ty(scalar), self.column(scalar).bytes()?);
+            let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+            words.extend(bytes[..ty.bytes() as usize].chunks(8).map(word));
+        }
+        Ok(words)
     }
 
     fn node(&self, id: NodeId) -> Result<Vec<Arc<Column>>> {
@@ -85,6 +89,9 @@ impl Run<'_, '_> {
                 copy(bytemuck::cast_slice(&self.radix_4(input, twiddles.as_ref())?))
             }
             Node::Scan(input, combine) => self.scan(id, input, combine),
+            Node::Tally { input, bins, combine, neutral } => self.tally(id, input, *bins, [combine, neutral]),
+            Node::Split(input) => self.split(input),
+            Node::Control(control) => self.control(control),
             Node::Map { input, closure } => self.map(id, input, closure),
             Node::Fold { input, combine, seed } => self.fold(id, input, combine, seed.as_ref()),
         }
@@ -143,7 +150,7 @@ impl Run<'_, '_> {
         })
     }
 
-    fn evaluator<'c>(&'c self, id: NodeId, which: usize, closure: &'c Closure) -> Result<Evaluator<'c>> {
+    pub fn evaluator<'c>(&'c self, id: NodeId, which: usize, closure: &'c Closure) -> Result<Evaluator<'c>> {
         let reads = closure.reads.iter().map(|(column, shape)| {
             Ok(Readable { bytes: self.column(*column).bytes()?, extents: self.extents(shape)? })
         });
@@ -151,7 +158,7 @@ impl Run<'_, '_> {
     }
 
     /// A function from a position of `view` to the element there.
-    fn elements(&self, view: &View) -> Result<impl Fn(u64) -> Element> {
+    pub fn elements(&self, view: &View) -> Result<impl Fn(u64) -> Element> {
         let columns =
             view.columns.iter().map(|&column| Ok((self.graph.ty(column), self.column(column).bytes()?)));
         let columns = columns.collect::<Result<Vec<_>>>()?;

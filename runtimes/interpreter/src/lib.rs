@@ -5,6 +5,7 @@
 
 mod arrays;
 mod closure;
+mod collective;
 mod datum;
 mod field;
 mod float;

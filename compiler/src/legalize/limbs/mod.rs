@@ -99,7 +99,7 @@ impl<'b> Lowering<'b> {
             Op::Store(access) => {
                 each_part(&|k, ty| b.op(Op::Store(at_part(access, k)), ty, &[parts(0)[0], parts(1)[k]]))
             }
-            Op::AtomicMin(_) | Op::AtomicXor(_) => vec![b.op(inst.op, inst.ty, &[parts(0)[0], parts(1)[0]])],
+            Op::AtomicMin(_) | Op::Atomic(..) => vec![b.op(inst.op, inst.ty, &[parts(0)[0], parts(1)[0]])],
             Op::And | Op::Or | Op::Xor => each_part(&|k, _| parts(0)[k].binary(inst.op, parts(1)[k])),
             Op::Not => each_part(&|k, _| !parts(0)[k]),
             Op::Select => choose(parts(0)[0], parts(1), parts(2)),

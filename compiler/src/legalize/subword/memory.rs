@@ -2,7 +2,7 @@
 
 use super::carrier;
 use crate::build::Val;
-use crate::ir::{Access, Memory, Op, Type};
+use crate::ir::{Access, Combining, Memory, Op, Type};
 
 /// [`Op::Load`].
 pub fn load(access: Access, ty: Type, index: Val) -> Val {
@@ -20,7 +20,7 @@ pub fn store<'b>(access: Access, ty: Type, index: Val<'b>, value: Val<'b>) -> Va
     // Other invocations may change the rest of the word meanwhile, but none changes these bits.
     let old = b.load(access, Type::U32, index) >> shift;
     let flips = (old ^ new) & Type::uint(8 * ty.bytes()).mask();
-    b.op(Op::AtomicXor(access), Type::U32, &[index, flips << shift])
+    b.op(Op::Atomic(Combining::Xor, access), Type::U32, &[index, flips << shift])
 }
 
 /// The value of type `ty` that the low bits of `word` hold.

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::Loops;
 use crate::build::Val;
-use crate::ir::{Access, LoopKind, Type};
+use crate::ir::{Access, Type};
 
 /// The side of the squares whose rows and columns are exchanged in registers.
 const SQUARE: u32 = 16;
@@ -29,13 +29,6 @@ impl<'b> Loops<'b> {
             });
         });
         self.map_by_rows(start.max(banded)..end.max(banded));
-    }
-
-    fn in_turn(self, range: Range<Val<'b>>, effects: impl FnOnce(Val<'b>)) {
-        self.b.count(LoopKind::Bounded, range, &[], |index, _| {
-            effects(index);
-            Vec::new()
-        });
     }
 
     /// Computes a tile down its columns, where the loads are neighbours, and stores it along its rows.

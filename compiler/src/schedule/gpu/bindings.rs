@@ -95,7 +95,13 @@ impl Schedule {
     fn part(&self, column: usize, ty: Type, range: &Range<u64>) -> Part {
         let (size, is_written) = (u64::from(ty.bytes()), column >= self.kernel.inputs.len());
         let bytes = range.start * size / 4 * 4..(range.end * size).next_multiple_of(4);
-        Part { column, bytes, offset: 0, is_read: !is_written || per_word(ty) > 1, is_written }
+        Part {
+            column,
+            bytes,
+            offset: 0,
+            is_read: !is_written || per_word(ty) > 1 || self.kernel.spread.is_some(),
+            is_written,
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use super::frame::{Frame, Own};
 use super::{Schedule, tiling};
 use crate::build::{Builder, inline};
 use crate::ir::{Access, Func, LoopKind, Memory, Stmt, Type};
+use crate::kernel::Spread;
 use crate::status::EXHAUSTED;
 
 /// The iterations of the last loop.
@@ -15,7 +16,9 @@ pub(super) const LEN: u32 = 3;
 
 /// `lowered` with the last loop, unless its only loops are the schedule's own, which are short.
 pub(super) fn guard(lowered: Func, scheduled: &Func, schedule: &Schedule) -> Func {
-    let may_run_long = tiling::has_loop(&schedule.kernel) || loop_count(&lowered) > loop_count(scheduled);
+    let has_copies = schedule.kernel.spread == Some(Spread::Private) && schedule.kernel.atomics().is_none();
+    let may_run_long =
+        has_copies || tiling::has_loop(&schedule.kernel) || loop_count(&lowered) > loop_count(scheduled);
     if !(schedule.gpu().has_loop_budget && may_run_long) {
         return lowered;
     }

@@ -9,7 +9,7 @@ use super::bindings::{Arrangement, Binding};
 use super::frame::{OWN_WORDS, Own};
 use super::{Layout, Schedule, canary, fold};
 use crate::analysis::Indices;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Size, Spread};
 
 /// Offsets within a dispatch are `u32`s, and the keys of its elements leave the top bit free.
 const MOST_POSITIONS: u64 = 1 << 30;
@@ -50,8 +50,8 @@ impl Schedule {
         let (mut start, run) = (0, u64::from(self.tiling.run));
         while start < grid.units {
             let end = pending.pop().unwrap_or_else(|| grid.next_cut(start));
-            if let Some(arrangement) = self.arrange(&grid.ranges(start..end)) {
-                dispatches.push(grid.dispatch(start..end, arrangement));
+            if let Some(found) = grid.cover(start..end) {
+                dispatches.extend(found);
                 start = end;
             } else if end - start > run && halvings < MOST_HALVINGS {
                 pending.extend([end, start + ((end - start) / 2).next_multiple_of(run)]);
@@ -81,7 +81,10 @@ struct Grid<'a> {
 impl<'a> Grid<'a> {
     fn new(schedule: &'a Schedule, launch: &'a Launch) -> Self {
         let (columns, tiling) = (launch.arguments[Kernel::COLUMNS], &schedule.tiling);
-        let (unit_len, units_per_row, lanes, units_per_group) = if schedule.kernel.folds.is_empty() {
+        let (unit_len, units_per_row, lanes, units_per_group) = if schedule.kernel.spread.is_some() {
+            let block_len = launch.arguments[Size::BlockLen.of(&schedule.kernel)];
+            (block_len, columns.div_ceil(block_len).max(1), tiling.workgroup_size, 1)
+        } else if schedule.kernel.folds.is_empty() {
             (1, columns, 1, tiling.tile())
         } else {
             let lanes = tiling.lanes(columns.min(tiling.block_len));
@@ -120,7 +123,9 @@ impl<'a> Grid<'a> {
             most = most.min((fold::MOST_INVOCATIONS / 2 / self.lanes).into());
         }
         let mut end = self.units.min(start + most);
-        for (column, (ty, &len)) in schedule.column_types().zip(self.launch.lens).enumerate() {
+        let aligned =
+            if schedule.kernel.spread.is_some() { schedule.kernel.inputs.len() } else { usize::MAX };
+        for (column, (ty, &len)) in schedule.column_types().zip(self.launch.lens).enumerate().take(aligned) {
             let piece_len = schedule.gpu().piece_len(ty);
             let next_edge = |index: u64| (index + 1).next_multiple_of(piece_len);
             if self.holds_totals(column) {
@@ -134,8 +139,34 @@ impl<'a> Grid<'a> {
         self.units.min(end.max(start + 1).next_multiple_of(run))
     }
 
+    /// The dispatches that run these units, if what they touch can be bound. A kernel that spreads
+    /// runs them once for each window of its outputs.
+    fn cover(&self, units: Range<u64>) -> Option<Vec<Dispatch>> {
+        let (kernel, gpu) = (&self.schedule.kernel, self.schedule.gpu());
+        let dispatch = |window: Option<Range<u64>>| {
+            let arrangement = self.schedule.arrange(&self.ranges(units.clone(), window.clone()))?;
+            Some(self.dispatch(units.clone(), window, arrangement))
+        };
+        let size = |size: Size| self.launch.arguments[size.of(kernel)];
+        let (reach, may_be_cut) = match kernel.spread {
+            None => return Some(vec![dispatch(None)?]),
+            Some(Spread::Private) => {
+                let cells = size(Size::Copies) * size(Size::Bins);
+                (units.start * cells..units.end * cells, units.end - units.start == 1)
+            }
+            Some(_) => (0..size(Size::WindowEnd), true),
+        };
+        let in_windows = |len: u64| {
+            let window = |k: u64| reach.start.max(k * len)..reach.end.min((k + 1) * len);
+            (reach.start / len..reach.end.div_ceil(len)).map(|k| dispatch(Some(window(k)))).collect()
+        };
+        let longest = kernel.outputs().map(|ty| gpu.piece_len(ty)).min().filter(|_| may_be_cut);
+        let mut lens = std::iter::successors(longest, |len| (*len > 1).then_some(len / 2));
+        dispatch(Some(reach.clone())).map(|whole| vec![whole]).or_else(|| lens.find_map(in_windows))
+    }
+
     /// The elements of each column that these units touch, or else its first.
-    fn ranges(&self, units: Range<u64>) -> Vec<Range<u64>> {
+    fn ranges(&self, units: Range<u64>, window: Option<Range<u64>>) -> Vec<Range<u64>> {
         let (schedule, Launch { indices, arguments, lens, .. }) = (self.schedule, self.launch);
         let positions = self.position(units.start)..self.position(units.end);
         let inputs = || schedule.kernel.inputs.iter().zip(*lens);
@@ -145,15 +176,20 @@ impl<'a> Grid<'a> {
             true => indices.reach(arguments, positions.clone()),
             false => inputs().map(|(_, &len)| 0..len).collect(),
         };
+        if let Some(Spread::Place { bins, offsets }) = schedule.kernel.spread {
+            ranges[offsets] = units.start * u64::from(bins)..units.end * u64::from(bins);
+        }
         let written = |column| if self.holds_totals(column) { units.clone() } else { positions.clone() };
-        ranges.extend((ranges.len()..lens.len()).map(written));
+        ranges.extend(
+            (ranges.len()..lens.len()).map(|column| window.clone().unwrap_or_else(|| written(column))),
+        );
         for (range, &len) in ranges.iter_mut().zip(*lens) {
             *range = if range.start < range.end.min(len) { range.start..range.end.min(len) } else { 0..1 };
         }
         ranges
     }
 
-    fn dispatch(&self, units: Range<u64>, arrangement: Arrangement) -> Dispatch {
+    fn dispatch(&self, units: Range<u64>, window: Option<Range<u64>>, arrangement: Arrangement) -> Dispatch {
         let (count, halves) = (units.end - units.start, |word: u64| [word as u32, (word >> 32) as u32]);
         let mut own = [0; OWN_WORDS as usize];
         own[Own::First as usize..][..2].copy_from_slice(&halves(units.start));
@@ -161,13 +197,22 @@ impl<'a> Grid<'a> {
         own[Own::Origin as usize] = self.position(units.start) as u32;
         own[Own::LaneBits as usize] = self.lanes.ilog2();
         own[Own::CanaryLen as usize] = canary::LEN;
-        let of_kernel = self.launch.arguments[..self.schedule.kernel.argument_count].iter().copied();
+        let kernel = &self.schedule.kernel;
+        let mut of_kernel = self.launch.arguments[..kernel.argument_count].to_vec();
+        if let Some(Range { start, end }) = window {
+            of_kernel[Size::WindowStart.of(kernel)..].copy_from_slice(&[start, end]);
+        }
         let groups = count.div_ceil(self.units_per_group) as u32;
         let layers = groups.div_ceil(self.launch.most_groups);
         Dispatch {
             layout: arrangement.layout,
             bindings: arrangement.bindings,
-            arguments: of_kernel.flat_map(halves).chain(own).chain(arrangement.arguments).collect(),
+            arguments: of_kernel
+                .into_iter()
+                .flat_map(halves)
+                .chain(own)
+                .chain(arrangement.arguments)
+                .collect(),
             groups: [groups.div_ceil(layers), layers],
         }
     }

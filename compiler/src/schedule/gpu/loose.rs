@@ -29,7 +29,7 @@ pub struct Step {
 impl Schedule {
     /// The types of the temporary columns that loose steps need, each with an element for every position.
     pub fn operand_types(&self) -> impl Iterator<Item = Type> {
-        self.kernel.outputs().skip(self.final_results())
+        self.kernel.element.result_types().skip(self.final_results())
     }
 
     /// How many results of the element go to their outputs as they are.
@@ -43,10 +43,11 @@ impl Schedule {
         let inputs = 0..kernel.inputs.len();
         let stored = inputs.end..inputs.end + self.final_results();
         let totals = stored.end..inputs.end + kernel.outputs().len();
-        let operands = totals.end..totals.end + totals.len();
-        let map = Kernel { stored: kernel.outputs().len(), folds: Vec::new(), scan: None, ..kernel.clone() };
+        let operands = totals.end..totals.end + self.operand_types().count();
+        let results = kernel.element.body.results.len();
+        let map = Kernel { stored: results, folds: Vec::new(), scan: None, spread: None, ..kernel.clone() };
         let mut steps = vec![self.step(map, inputs.clone().collect(), stored.chain(operands.clone()))];
-        if !kernel.folds.is_empty() {
+        if !operands.is_empty() {
             steps.push(self.step(
                 kernel.reloading(self.final_results()),
                 inputs.chain(operands).collect(),

@@ -3,7 +3,7 @@
 //! The work of a kernel is a sequence of *units*: its elements or, if it folds, the blocks of its
 //! rows. A [`Dispatch`] runs a range of units, and binds the pieces of each column that they touch.
 //!
-//! The shader is first written as if every column were one binding (`map`, `fold`), and then
+//! The shader is first written as if every column were one binding (`map`, `fold`, `spread`), and then
 //! given a [`Layout`] (`pieces`). The host cuts a launch into dispatches (`dispatch`) and chooses
 //! their layouts (`bindings`). A kernel whose single units are too scattered for that runs in
 //! [loose steps](Schedule::loosened).
@@ -18,6 +18,7 @@ mod map;
 mod opaque;
 mod pieces;
 mod routine;
+mod spread;
 mod tiling;
 mod transpose;
 
@@ -26,12 +27,13 @@ pub use dispatch::{Dispatch, Launch};
 pub use loose::Step;
 pub use pieces::Layout;
 pub use routine::RoutineSchedule;
+pub(crate) use spread::{copies, shared_cells};
 pub use tiling::block_len;
 
 use crate::Result;
 use crate::build::Builder;
 use crate::ir::{Func, Memory, Stage, Type};
-use crate::kernel::{Kernel, Variant};
+use crate::kernel::{Kernel, Spread, Variant};
 use crate::target::{Gpu, Target};
 use frame::Frame;
 use tiling::Tiling;
@@ -58,6 +60,9 @@ impl Schedule {
                 is_loaded[input as usize] = true;
             }
         }
+        if let Some(Spread::Place { offsets, .. }) = kernel.spread {
+            is_loaded[offsets] = true;
+        }
         Self { variant: variant.clone(), kernel, target: target.clone(), tiling, is_loaded }
     }
 
@@ -76,7 +81,9 @@ impl Schedule {
     pub fn lower(&self, layout: &Layout) -> Result<Func> {
         let b = Builder::new(Stage::Scheduled);
         let frame = Frame { b: &b, schedule: self };
-        if let Some(side) = self.tiling.side {
+        if let Some(spread) = self.kernel.spread {
+            spread::build(frame, spread)
+        } else if let Some(side) = self.tiling.side {
             transpose::build(frame, side)
         } else if self.kernel.folds.is_empty() {
             map::build(frame)

@@ -74,6 +74,10 @@ pub(super) fn lower(
             let access = Access { memory: memory(binding), ..access };
             match inst.op {
                 Op::Load(_) => vec![b.load(access, inst.ty, index)],
+                Op::Atomic(op, _) => {
+                    b.op(Op::Atomic(op, access), inst.ty, &[index, args[1]]);
+                    Vec::new()
+                }
                 _ => {
                     b.store(access, index, args[1]);
                     Vec::new()

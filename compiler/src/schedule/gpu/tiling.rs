@@ -34,7 +34,7 @@ pub(super) struct Tiling {
 
 impl Tiling {
     pub fn new(kernel: &Kernel, block_len: u64, gpu: &Gpu) -> Self {
-        let is_map = kernel.folds.is_empty();
+        let is_map = kernel.folds.is_empty() && kernel.spread.is_none();
         let run = if is_map { kernel.outputs().map(per_word).max().unwrap_or(1) } else { 1 };
         let copies = if has_loop(kernel) { 1 } else { copies(kernel) };
         let side = (run == 1 && kernel.is_worth_tiling()).then(|| side(kernel, gpu)).flatten();
@@ -76,13 +76,16 @@ pub fn block_len(kernel: &Kernel, target: &Target) -> u64 {
         true => 16,
         false => u64::from(workgroup_size(kernel, gpu)) * depth(kernel),
     };
-    // One binding can then hold a block of all the columns together, so any number can be packed.
-    let columns = kernel.inputs.iter().copied().chain(kernel.outputs());
-    let position_bytes: u64 = columns.map(|ty| u64::from(ty.bytes())).sum();
-    let fitting = floor_power(gpu.binding_bytes / position_bytes.max(1));
+    let fitting = fitting_len(kernel, gpu);
     // In loose steps, a scan loads its carries and its operands from columns of their own.
     let most = kernel.scan.map_or(fitting, |scan| scan.block_len.min(fitting >> u32::from(scan.is_running)));
     wanted.min(most).max(2)
+}
+
+/// The longest block of which one binding holds all the columns together, so that any number can be packed.
+pub(super) fn fitting_len(kernel: &Kernel, gpu: &Gpu) -> u64 {
+    let columns = kernel.inputs.iter().copied().chain(kernel.element.result_types());
+    floor_power(gpu.binding_bytes / columns.map(|ty| u64::from(ty.bytes())).sum::<u64>().max(1))
 }
 
 /// The side of the largest tile that suits a workgroup and its shared memory.
@@ -109,7 +112,7 @@ fn depth(kernel: &Kernel) -> u64 {
 fn workgroup_size(kernel: &Kernel, gpu: &Gpu) -> u32 {
     let total_bytes: u32 = kernel.outputs().skip(kernel.stored).map(|ty| ty.bytes().max(4)).sum();
     let fitting = floor_power((gpu.shared_bytes / total_bytes.max(1)).into());
-    gpu.workgroup_size.min(fitting as u32)
+    if kernel.spread.is_some() { gpu.workgroup_size } else { gpu.workgroup_size.min(fitting as u32) }
 }
 
 fn copies(kernel: &Kernel) -> u32 {
@@ -129,6 +132,6 @@ fn weight(inst: &Inst) -> usize {
     }
 }
 
-fn floor_power(count: u64) -> u64 {
+pub(super) fn floor_power(count: u64) -> u64 {
     1 << count.max(1).ilog2()
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use accfuse_compiler::analysis::Indices;
 use accfuse_compiler::fault::byte_count;
-use accfuse_compiler::kernel::{Assumptions, Kernel, Variant};
+use accfuse_compiler::ir::Type;
+use accfuse_compiler::kernel::{Assumptions, Kernel, Size, Variant};
 use accfuse_compiler::plan::{Launch, Plan};
 use accfuse_compiler::status::Reporting;
 use accfuse_compiler::{Error, Result};
@@ -21,6 +22,24 @@ const WORTH_A_VARIANT: u64 = 1 << 16;
 
 pub(super) type Columns = SmallVec<[Arc<Column>; 4]>;
 
+pub(super) type Buffers<D> = SmallVec<[<D as Device>::Buffer; 4]>;
+
+/// `inputs`, and then `columns`.
+pub(super) fn followed_by<'i>(inputs: &'i [Input], columns: Columns) -> SmallVec<[Input<'i>; 6]> {
+    inputs
+        .iter()
+        .map(Input::reborrow)
+        .chain(columns.into_iter().map(|column| Input::Shared(Cow::Owned(column))))
+        .collect()
+}
+
+/// The same arguments for another grid.
+pub(super) fn with_grid(arguments: &[u64], rows: u64, columns: u64) -> SmallVec<[u64; 12]> {
+    let mut arguments = SmallVec::from_slice(arguments);
+    (arguments[Kernel::ROWS], arguments[Kernel::COLUMNS]) = (rows, columns);
+    arguments
+}
+
 /// A kernel that is ready to run.
 pub(super) struct Launcher<D: Device> {
     whole: Stage<D>,
@@ -29,7 +48,7 @@ pub(super) struct Launcher<D: Device> {
 
 /// One kernel.
 pub(super) struct Stage<D: Device> {
-    kernel: Arc<Kernel>,
+    pub kernel: Arc<Kernel>,
     indices: Indices,
     block_len: u64,
     expected: Specialised<D>,
@@ -44,6 +63,32 @@ pub(super) struct Context<'a, D: Device> {
     pub executor: &'a Executor<D>,
     pub plan: &'a Plan,
     pub launch: &'a Launch,
+}
+
+impl<D: Device> Context<'_, D> {
+    /// Room for output `k` of a kernel.
+    #[inline]
+    fn buffer(&self, k: usize, ty: Type, count: u64) -> Result<D::Buffer> {
+        let location = || self.plan.buffers[self.launch.outputs[k.min(self.launch.outputs.len() - 1)]].1;
+        byte_count(ty, count)
+            .and_then(|_| self.executor.device.allocate(ty, count))
+            .map_err(|error| error.at(location()))
+    }
+
+    /// Room for `count` elements of each output of a kernel.
+    pub fn allocate(&self, kernel: &Kernel, count: u64) -> Result<Buffers<D>> {
+        kernel.outputs().enumerate().map(|(k, ty)| self.buffer(k, ty, count)).collect()
+    }
+
+    #[inline]
+    pub fn seal(&self, buffers: Buffers<D>) -> Columns {
+        buffers.into_iter().map(|buffer| self.executor.device.seal(buffer)).collect()
+    }
+
+    /// The column of an extent that the host knows.
+    pub fn extent(&self, extent: u64) -> Result<Arc<Column>> {
+        Ok(Column::on_host(self.executor.device.host().copy(&extent.to_le_bytes())?))
+    }
 }
 
 impl<D: Device> Launcher<D> {
@@ -69,9 +114,7 @@ impl<D: Device> Launcher<D> {
         let Some(partials) = &self.partials else { return Ok(outputs) };
         let mut blocks = self.whole.blocks(arguments);
         while blocks > 1 {
-            let totals =
-                outputs.drain(self.whole.kernel.stored..).map(|total| Input::Shared(Cow::Owned(total)));
-            let inputs: SmallVec<[Input; 6]> = inputs.iter().map(Input::reborrow).chain(totals).collect();
+            let inputs = followed_by(inputs, outputs.drain(self.whole.kernel.stored..).collect());
             arguments[Kernel::COLUMNS] = blocks;
             outputs.extend(partials.run(context, arguments, &inputs)?);
             blocks = partials.blocks(arguments);
@@ -107,36 +150,67 @@ impl<D: Device> Stage<D> {
 
     #[inline]
     pub fn run(&self, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {
-        let Context { executor, plan, launch } = *context;
-        let (device, kernel, rows) = (&executor.device, &*self.kernel, arguments[Kernel::ROWS]);
+        let (kernel, rows) = (&*self.kernel, arguments[Kernel::ROWS]);
         let positions = rows * arguments[Kernel::COLUMNS];
         let totals = if kernel.folds.is_empty() { 0 } else { rows * self.blocks(arguments) };
-
-        let mut outputs = SmallVec::<[D::Buffer; 4]>::new();
-        // A scan has a total for each of its results.
-        let buffers = launch.outputs[launch.kernel.stored.saturating_sub(kernel.stored)..].iter().cycle();
-        for (k, &buffer) in buffers.take(kernel.outputs().len()).enumerate() {
-            let ((ty, location), count) =
-                (plan.buffers[buffer], if k < kernel.stored { positions } else { totals });
-            let buffer = byte_count(ty, count).and_then(|_| device.allocate(ty, count));
-            outputs.push(buffer.map_err(|error| error.at(location))?);
+        let mut outputs = Buffers::<D>::new();
+        for (k, ty) in kernel.outputs().enumerate() {
+            outputs.push(context.buffer(k, ty, if k < kernel.stored { positions } else { totals })?);
         }
-
         if positions > 0 || totals > 0 {
-            let (proved, other) = (self.indices.prove(arguments), &mut None);
-            let (assumptions, code) = match self.is_expected(&proved, positions) {
+            self.run_into(context, arguments, inputs, &mut outputs)?;
+        }
+        Ok(context.seal(outputs))
+    }
+
+    /// For a kernel that spreads, the length of its blocks and their copies of the bins.
+    pub fn blocking(&self, context: &Context<D>, arguments: &[u64], bins: u64) -> (u64, u64) {
+        self.kernel.blocking(
+            arguments[Kernel::COLUMNS],
+            bins,
+            self.block_len,
+            context.executor.device.target(),
+        )
+    }
+
+    /// Runs a kernel that spreads, into `outputs` or else into new ones.
+    pub fn spread(
+        &self,
+        context: &Context<D>,
+        arguments: &[u64],
+        inputs: &[Input],
+        sizes: [u64; Size::COUNT],
+        outputs: Option<Buffers<D>>,
+    ) -> Result<Columns> {
+        let len = sizes[Size::WindowEnd as usize];
+        let mut outputs = outputs.map_or_else(|| context.allocate(&self.kernel, len), Ok)?;
+        if len > 0 && !outputs.is_empty() {
+            let arguments: SmallVec<[u64; 20]> = arguments.iter().copied().chain(sizes).collect();
+            self.run_into(context, &arguments, inputs, &mut outputs)?;
+        }
+        Ok(context.seal(outputs))
+    }
+
+    /// Runs it on outputs that are as long as its arguments say, and not all empty.
+    #[inline]
+    pub fn run_into(
+        &self,
+        context: &Context<D>,
+        arguments: &[u64],
+        inputs: &[Input],
+        outputs: &mut [D::Buffer],
+    ) -> Result<()> {
+        let (executor, proved, other) = (context.executor, self.indices.prove(arguments), &mut None);
+        let (assumptions, code) =
+            match self.is_expected(&proved, arguments[Kernel::ROWS] * arguments[Kernel::COLUMNS]) {
                 true => &self.expected,
                 false => &*other.insert(self.unexpected(executor, proved)?),
             };
-            let diagnostic = &|| compile(executor, &self.kernel, assumptions, Reporting::Diagnostic);
-            let pass = Pass { code: &**code, diagnostic, indices: &self.indices, arguments, inputs };
-            if let Some(status) = device.run(&pass, &mut outputs)? {
-                let (site, values) =
-                    status.diagnosis().ok_or_else(|| Error::internal("a fault did not recur"))?;
-                return Err(kernel.checks[site as usize].error(values).at(launch.sites[site as usize]));
-            }
-        }
-        Ok(outputs.into_iter().map(|buffer| device.seal(buffer)).collect())
+        let diagnostic = &|| compile(executor, &self.kernel, assumptions, Reporting::Diagnostic);
+        let pass = Pass { code: &**code, diagnostic, indices: &self.indices, arguments, inputs };
+        let Some(status) = executor.device.run(&pass, outputs)? else { return Ok(()) };
+        let (site, values) = status.diagnosis().ok_or_else(|| Error::internal("a fault did not recur"))?;
+        Err(self.kernel.checks[site as usize].error(values).at(context.launch.sites[site as usize]))
     }
 
     /// Whether the code that was compiled up front is right for a launch, and as good as any.

@@ -1,25 +1,32 @@
 //! The one executor: it plans a graph, has a [`Device`] compile its kernels, and walks the plan.
 
 mod cache;
+mod control;
 mod launch;
 mod q15;
 mod scan;
+mod split;
 mod table;
+mod tally;
 mod transform;
 mod walk;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use accfuse_compiler::Result;
 use accfuse_compiler::graph::Graph;
+use accfuse_compiler::kernel::Variant;
 use accfuse_compiler::plan::{Launch, Plan, Usage};
 
 use crate::{Call, Counters, Device, Executable, Outputs, Runtime};
 use cache::Cache;
+use control::Bodies;
 use launch::Launcher;
 use q15::Radix4;
 use scan::Scanner;
+use split::Splitter;
 use table::Table;
+use tally::Tallier;
 use transform::Transformer;
 
 /// A backend that runs plans on a device.
@@ -46,12 +53,13 @@ impl<D: Device> Runtime for Executor<D> {
 
     fn prepare(self: Arc<Self>, graph: Graph) -> Result<Box<dyn Executable>> {
         let plan = accfuse_compiler::plan(graph, self.device.target())?;
-        let runner = |launch: &Launch| {
-            Runner::new(&self, launch).map_err(|error| error.at(plan.buffers[launch.outputs[0]].1))
-        };
-        let runners = plan.launches.iter().map(runner).collect::<Result<_>>()?;
-        Ok(Box::new(Program { executor: self, plan: Arc::new(plan), runners }))
+        Ok(Box::new(Program::new(self, Arc::new(plan))?))
     }
+}
+
+/// What is in `cell`, once `make` has succeeded. Threads that race both make it.
+fn lazily<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
 }
 
 struct Program<D: Device> {
@@ -59,6 +67,20 @@ struct Program<D: Device> {
     plan: Arc<Plan>,
     /// One for each launch of the plan.
     runners: Vec<Runner<D>>,
+    /// And for each of its controls.
+    bodies: Vec<Bodies<D>>,
+}
+
+impl<D: Device> Program<D> {
+    fn new(executor: Arc<Executor<D>>, plan: Arc<Plan>) -> Result<Self> {
+        let runner = |launch: &Launch| {
+            Runner::new(&executor, launch).map_err(|error| error.at(plan.buffers[launch.outputs[0]].1))
+        };
+        let runners = plan.launches.iter().map(runner).collect::<Result<_>>()?;
+        let bodies =
+            plan.controls.iter().map(|control| Bodies::new(&executor, control)).collect::<Result<_>>()?;
+        Ok(Self { executor, plan, runners, bodies })
+    }
 }
 
 /// A launch that is ready to run.
@@ -68,6 +90,8 @@ enum Runner<D: Device> {
     /// A transform and its sink.
     Transform(Box<Transformer<D>>, Launcher<D>),
     Scan(Box<Scanner<D>>),
+    Tally(Box<Tallier<D>>),
+    Split(Box<Splitter<D>>),
     Radix4(Radix4<D>),
 }
 
@@ -81,7 +105,20 @@ impl<D: Device> Runner<D> {
             ),
             (Usage::Table, _) => Self::Table(Table::new(Launcher::new(executor, kernel)?)),
             (Usage::Scan, _) => Self::Scan(Scanner::new(executor, kernel)?.into()),
+            (Usage::Tally, _) => Self::Tally(Tallier::new(executor, kernel)?.into()),
+            (Usage::Split(bins), _) => Self::Split(Splitter::new(executor, kernel, bins)?.into()),
             (Usage::Radix4(twiddles), _) => Self::Radix4(Radix4::new(executor, kernel, twiddles)?),
+        })
+    }
+
+    /// The variant that does most of a usual call, and its code, unless that depends on the sizes.
+    fn main(&self) -> Option<(Variant, &D::Code)> {
+        Some(match self {
+            Runner::Kernel(launcher) | Runner::Table(Table { launcher, .. }) => launcher.main(),
+            Runner::Scan(scanner) => scanner.main(),
+            Runner::Tally(tallier) => tallier.main(),
+            Runner::Split(splitter) => splitter.main(),
+            Runner::Transform(..) | Runner::Radix4(_) => return None,
         })
     }
 }
@@ -97,30 +134,26 @@ impl<D: Device> Executable for Program<D> {
 
     fn emitters(&self) -> Vec<String> {
         let device = &self.executor.device;
-        let describe = |runner: &Runner<D>| match runner {
-            Runner::Kernel(launcher) | Runner::Table(Table { launcher, .. }) => {
-                device.describe(launcher.main().1)
-            }
-            Runner::Transform(transformer, _) => transformer.describe(),
-            Runner::Scan(scanner) => device.describe(scanner.main().1),
-            Runner::Radix4(_) => "compiled for each number of samples at its first call".into(),
+        let describe = |runner: &Runner<D>| match (runner, runner.main()) {
+            (_, Some((_, code))) => device.describe(code),
+            (Runner::Transform(transformer, _), _) => transformer.describe(),
+            _ => "compiled for each number of samples at its first call".into(),
         };
         self.runners.iter().map(describe).collect()
     }
 
     fn assembly(&self) -> Result<String> {
         let (device, emitters) = (&self.executor.device, self.emitters());
-        let listing = |k: usize| {
-            let code = match &self.runners[k] {
-                Runner::Kernel(launcher) | Runner::Table(Table { launcher, .. }) => {
-                    device.assembly(&launcher.main().0)?
-                }
+        let listing = |(k, runner): (usize, &Runner<D>)| {
+            let code = match runner {
                 Runner::Transform(transformer, _) => transformer.assembly(device)?,
-                Runner::Scan(scanner) => device.assembly(&scanner.main().0)?,
                 Runner::Radix4(passes) => passes.assembly(device)?,
+                _ => runner.main().map_or(Ok(String::new()), |(variant, _)| device.assembly(&variant))?,
             };
             Ok(format!("// kernel {k} ({})\n{code}", emitters[k]))
         };
-        Ok((0..self.runners.len()).map(listing).collect::<Result<Vec<_>>>()?.join("\n"))
+        let nested =
+            self.bodies.iter().flat_map(|bodies| &bodies.0).filter_map(OnceLock::get).map(Self::assembly);
+        Ok(self.runners.iter().enumerate().map(listing).chain(nested).collect::<Result<Vec<_>>>()?.join("\n"))
     }
 }

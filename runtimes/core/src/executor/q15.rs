@@ -54,11 +54,7 @@ impl<D: Device> Radix4<D> {
             let table = Input::Shared(Cow::Owned(self.table(device, len)?));
             values = Input::Shared(Cow::Owned(self.apply(executor, pass, count, [values, table])?));
         }
-        let result = match values {
-            Input::Shared(column) => column.into_owned(),
-            Input::Borrowed(bytes) => Column::on_host(device.host().copy(bytes)?),
-        };
-        Ok([result].into_iter().collect())
+        Ok([values.into_column(device.host())?].into_iter().collect())
     }
 
     fn table(&self, device: &D, len: u64) -> Result<Arc<Column>> {

@@ -1,14 +1,12 @@
 //! Runs a scan: see [`accfuse_compiler::kernel::Scan`].
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
 use accfuse_compiler::kernel::{Kernel, Variant};
-use smallvec::SmallVec;
 
 use super::Executor;
-use super::launch::{Columns, Context, Stage};
+use super::launch::{Columns, Context, Stage, followed_by, with_grid};
 use crate::{Device, Input};
 
 /// Longer than the block of any device.
@@ -57,10 +55,8 @@ impl<D: Device> Scanner<D> {
         arguments: &[u64],
         inputs: &[Input],
     ) -> Result<Columns> {
-        let (device, kernel) = (&context.executor.device, &context.launch.kernel);
-        let empties = || {
-            kernel.outputs().map(|ty| Ok(device.seal(device.allocate(ty, 0)?))).collect::<Result<Columns>>()
-        };
+        let fold = &*self.elements.totalling.kernel;
+        let empties = || Ok(context.seal(context.allocate(fold, 0)?));
         if arguments[Kernel::COLUMNS] == 0 || arguments[Kernel::ROWS] == 0 {
             return empties();
         }
@@ -69,25 +65,16 @@ impl<D: Device> Scanner<D> {
             empties()?
         } else {
             let totals = level.totalling.run(context, arguments, inputs)?;
-            let mut arguments = SmallVec::<[u64; 12]>::from_slice(arguments);
-            arguments[Kernel::COLUMNS] = blocks;
+            let arguments = with_grid(arguments, arguments[Kernel::ROWS], blocks);
             self.run_level(
                 &self.totals,
                 context,
                 &arguments,
-                &followed_by(&inputs[..kernel.inputs.len()], totals),
+                &followed_by(&inputs[..fold.inputs.len()], totals),
             )?
         };
         let mut outputs = level.running.run(context, arguments, &followed_by(inputs, carries))?;
-        outputs.truncate(kernel.outputs().len());
+        outputs.truncate(fold.outputs().len());
         Ok(outputs)
     }
-}
-
-fn followed_by<'i>(inputs: &'i [Input], columns: Columns) -> SmallVec<[Input<'i>; 6]> {
-    inputs
-        .iter()
-        .map(Input::reborrow)
-        .chain(columns.into_iter().map(|column| Input::Shared(Cow::Owned(column))))
-        .collect()
 }

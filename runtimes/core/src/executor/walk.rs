@@ -33,7 +33,7 @@ pub(super) fn walk<D: Device>(program: &Program<D>, call: &mut Call) -> Result<O
     }
     let mut outputs = Outputs { extents: walk.values(&plan.extents), columns: SmallVec::new() };
     for &source in &plan.columns {
-        outputs.columns.push(walk.result(source)?);
+        outputs.columns.push(walk.input(source).into_column(program.executor.device.host())?);
     }
     Ok(outputs)
 }
@@ -64,11 +64,15 @@ impl<D: Device> Walk<'_, '_, D> {
                     _ => eval(op, ty, &args).ok_or_else(|| Error::internal("a shape cannot be evaluated"))?,
                 };
             }
-            Step::ReadBack(source, result) => {
+            Step::ReadBack(source, ty, result) => {
                 // A column of another length was reshaped to a scalar, which a later step refuses.
-                let extent = bytemuck::try_pod_read_unaligned(self.input(source).bytes()?).unwrap_or(0);
-                self.registers[result] = extent;
+                let mut words: SmallVec<[u64; 2]> = smallvec![0; ty.words()];
+                if let Some(bytes) = self.input(source).bytes()?.get(..ty.bytes() as usize) {
+                    bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
+                }
+                self.registers[result..][..words.len()].copy_from_slice(&words);
             }
+            Step::Control(k) => self.control(k)?,
             Step::Launch(k) => self.launch(k)?,
             Step::Release(buffer) => self.buffers[buffer] = None,
         }
@@ -108,17 +112,44 @@ impl<D: Device> Walk<'_, '_, D> {
         }
     }
 
+    /// Gives the device its copy of a borrowed input, once for the whole call.
+    #[inline]
+    fn upload(&mut self, source: Source) -> Result<()> {
+        if let Source::Input(index) = source
+            && let Input::Borrowed(bytes) = self.call.columns[index]
+            && self.uploads[index].is_none()
+        {
+            self.uploads[index] =
+                self.program.executor.device.upload(self.program.plan.inputs[index], bytes)?;
+        }
+        Ok(())
+    }
+
+    fn control(&mut self, k: usize) -> Result<()> {
+        let Program { executor, plan, bodies, .. } = self.program;
+        let control = &plan.controls[k];
+        control.inputs.iter().try_for_each(|&source| self.upload(source))?;
+        let columns = control.inputs.iter().map(|&source| self.input(source)).collect();
+        let results =
+            bodies[k].run(executor, control, Call { scalars: self.values(&control.scalars), columns })?;
+        let (scalars, arrays) = control.outputs.split_at(control.outputs.len() - results.columns.len());
+        let mut words = &results.extents[..];
+        for &buffer in scalars {
+            let ty = plan.buffers[buffer].0;
+            let own = words.split_off(..ty.words()).expect("there are words for each scalar");
+            let scalar = Input::Borrowed(&bytemuck::cast_slice(own)[..ty.bytes() as usize]);
+            self.buffers[buffer] = Some(scalar.into_column(executor.device.host())?);
+        }
+        arrays.iter().zip(results.columns).for_each(|(&buffer, column)| self.buffers[buffer] = Some(column));
+        Ok(())
+    }
+
     #[inline]
     fn launch(&mut self, k: usize) -> Result<()> {
-        let Program { executor, plan, runners } = self.program;
+        let Program { executor, plan, runners, .. } = self.program;
         let launch = &plan.launches[k];
         for &source in launch.parts().flat_map(|part| &part.inputs) {
-            if let Source::Input(index) = source
-                && let Input::Borrowed(bytes) = self.call.columns[index]
-                && self.uploads[index].is_none()
-            {
-                self.uploads[index] = executor.device.upload(plan.inputs[index], bytes)?;
-            }
+            self.upload(source)?;
         }
         let spent = launch
             .transformed
@@ -134,6 +165,8 @@ impl<D: Device> Walk<'_, '_, D> {
             Runner::Kernel(launcher) => launcher.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Table(table) => table.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Scan(scanner) => scanner.run(&context, arguments, &inputs(&launch.inputs))?,
+            Runner::Tally(tallier) => tallier.run(&context, arguments, &inputs(&launch.inputs))?,
+            Runner::Split(splitter) => splitter.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Radix4(passes) => passes.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Transform(transformer, sink) => {
                 let transformed = launch.transformed.as_ref().expect("it has a transform");
@@ -152,13 +185,5 @@ impl<D: Device> Walk<'_, '_, D> {
             self.buffers[buffer] = Some(column);
         }
         Ok(())
-    }
-
-    #[inline]
-    fn result(&self, source: Source) -> Result<Arc<Column>> {
-        match self.input(source) {
-            Input::Shared(column) => Ok(column.into_owned()),
-            Input::Borrowed(bytes) => Ok(Column::on_host(self.program.executor.device.host().copy(bytes)?)),
-        }
     }
 }

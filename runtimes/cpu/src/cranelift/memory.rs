@@ -1,9 +1,11 @@
 //! Addresses, loads and stores.
 
-use accfuse_compiler::ir::{Access, Func, Inst, Memory, Op, Type, Value};
+use accfuse_compiler::ir::{Access, Combining, Func, Inst, Memory, Op, Type, Value};
 use accfuse_compiler::{Error, Result};
 use cranelift::codegen::ir::types::I64;
-use cranelift::codegen::ir::{self as clif, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind};
+use cranelift::codegen::ir::{
+    self as clif, AtomicRmwOp, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind,
+};
 use cranelift::frontend::FunctionBuilder;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -178,6 +180,11 @@ impl Emitter<'_> {
                 let old = self.b.ins().load(type_of(inst.ty), FLAGS, base, offset);
                 self.b.ins().umin(old, value)
             }
+            (Op::Atomic(op, _), Some(value)) => {
+                let (op, address) = (atomic(op, inst.ty), self.b.ins().iadd_imm_s(base, i64::from(offset)));
+                self.b.ins().atomic_rmw(type_of(inst.ty), FLAGS, op, address, value);
+                return Ok(None);
+            }
             (op, _) => return Err(Error::internal(format!("{op:?} reached Cranelift"))),
         };
         self.b.ins().store(FLAGS, value, base, offset);
@@ -201,5 +208,18 @@ impl Emitter<'_> {
             stride => b.ins().imul_imm_u(index, i64::from(stride)),
         };
         Address(b.ins().iadd(base, bytes), access.offset.into())
+    }
+}
+
+fn atomic(op: Combining, ty: Type) -> AtomicRmwOp {
+    match (op, ty.is_signed()) {
+        (Combining::Add, _) => AtomicRmwOp::Add,
+        (Combining::Min, true) => AtomicRmwOp::Smin,
+        (Combining::Min, false) => AtomicRmwOp::Umin,
+        (Combining::Max, true) => AtomicRmwOp::Smax,
+        (Combining::Max, false) => AtomicRmwOp::Umax,
+        (Combining::And, _) => AtomicRmwOp::And,
+        (Combining::Or, _) => AtomicRmwOp::Or,
+        (Combining::Xor, _) => AtomicRmwOp::Xor,
     }
 }

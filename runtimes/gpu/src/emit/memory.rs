@@ -38,7 +38,7 @@ impl Cell {
     fn of(op: Op, access: Access, ty: Type) -> Self {
         let is_aligned = u32::from(access.stride | access.offset) % ty.bytes() == 0;
         let scalar = if is_aligned { ty } else { Type::U32 };
-        let is_atomic = matches!(op, Op::AtomicMin(_) | Op::AtomicXor(_));
+        let is_atomic = matches!(op, Op::AtomicMin(_) | Op::Atomic(..));
         // The limbs of a wide element go in vectors, so that the driver moves up to 16 bytes at once.
         let is_column = matches!(access.memory, Memory::Input(_) | Memory::Output(_));
         let bytes =

@@ -1,6 +1,6 @@
 //! The naga form of each operation.
 
-use accfuse_compiler::ir::{Inst, Op, Type};
+use accfuse_compiler::ir::{Combining, Inst, Op, Type};
 use accfuse_compiler::{Error, Result};
 use naga::{
     AtomicFunction, Barrier, BinaryOperator, BuiltIn, Expression, MathFunction, Scalar, Statement, TypeInner,
@@ -57,9 +57,7 @@ impl<'f> Emitter<'f> {
         match inst.op {
             Op::Store(access) => memories.store(w, access, inst.ty, args[0], args[1]),
             Op::AtomicMin(access) => memories.update(w, access, AtomicFunction::Min, args[0], args[1]),
-            Op::AtomicXor(access) => {
-                memories.update(w, access, AtomicFunction::ExclusiveOr, args[0], args[1])
-            }
+            Op::Atomic(op, access) => memories.update(w, access, atomic(op), args[0], args[1]),
             Op::Barrier => w.statement(Statement::ControlBarrier(Barrier::WORK_GROUP)),
             _ => return Err(illegal(inst)),
         }
@@ -112,6 +110,17 @@ fn operator(op: Op, ty: Type) -> Option<BinaryOperator> {
         (Op::Le, _) => BinaryOperator::LessEqual,
         _ => return None,
     })
+}
+
+fn atomic(op: Combining) -> AtomicFunction {
+    match op {
+        Combining::Add => AtomicFunction::Add,
+        Combining::Min => AtomicFunction::Min,
+        Combining::Max => AtomicFunction::Max,
+        Combining::And => AtomicFunction::And,
+        Combining::Or => AtomicFunction::InclusiveOr,
+        Combining::Xor => AtomicFunction::ExclusiveOr,
+    }
 }
 
 /// The built-in function that is `op`.

@@ -1,18 +1,21 @@
 //! Recovers the sharing in a DAG of lazy nodes, and lays it out as the compiler's flat graph.
 //! The arrays and host values in it become parameters, after those of the function.
 
+mod bodies;
+
 use std::sync::Arc;
 
 use accfuse_compiler::graph::{self, Graph, GraphBuilder, Node, NodeId, Origin, Rule, Shape, Twiddles, View};
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::{Error, ErrorKind, Location, Result};
 use accfuse_runtime::Column;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lazy::{Lazy, Operation};
 use crate::elem::Columns;
 use crate::exp::trace::{Closure, fresh_identity};
 use crate::shape::Extents;
+use bodies::Outside;
 
 /// The data that a graph holds on to, to be passed after the arguments of each call.
 #[derive(Default)]
@@ -22,7 +25,7 @@ pub(crate) struct Captured {
 }
 
 /// The graph of one function, under construction.
-pub struct Flattener {
+pub(crate) struct Flattener {
     identity: u64,
     builder: GraphBuilder,
     origin: Origin,
@@ -31,7 +34,31 @@ pub struct Flattener {
     inputs: u32,
     captured: Captured,
     views: FxHashMap<*const Lazy, View>,
+    /// The results of each loop and branch.
+    results: FxHashMap<*const Lazy, Vec<View>>,
+    /// What is here only for its shape, since the arms of a branch compute it.
+    sunk: FxHashSet<*const Lazy>,
     snapshots: FxHashMap<(Vec<*const Column>, Extents), View>,
+}
+
+/// The nodes that `results` need, each after its dependencies if it `is_computed` from those, and whether it is.
+fn in_order(results: &[Arc<Lazy>], is_computed: impl Fn(&Arc<Lazy>) -> bool) -> Vec<(&Arc<Lazy>, bool)> {
+    let (mut order, mut seen) = (Vec::new(), FxHashSet::default());
+    // Each node is pushed once to push its dependencies, and once more to be added after them.
+    let mut stack: Vec<(&Arc<Lazy>, bool)> = results.iter().rev().map(|result| (result, false)).collect();
+    while let Some((lazy, is_ready)) = stack.pop() {
+        if is_ready {
+            order.push((lazy, is_computed(lazy)));
+        } else if seen.insert(Arc::as_ptr(lazy)) {
+            stack.push((lazy, true));
+            let first = stack.len();
+            stack.extend(
+                lazy.dependencies().filter(|_| is_computed(lazy)).map(|dependency| (dependency, false)),
+            );
+            stack[first..].reverse();
+        }
+    }
+    order
 }
 
 impl Flattener {
@@ -45,6 +72,8 @@ impl Flattener {
             inputs: 0,
             captured: Captured::default(),
             views: FxHashMap::default(),
+            results: FxHashMap::default(),
+            sunk: FxHashSet::default(),
             snapshots: FxHashMap::default(),
         }
     }
@@ -58,21 +87,24 @@ impl Flattener {
 
     /// The graph that computes `results`.
     pub(crate) fn finish(mut self, results: &[Arc<Lazy>]) -> Result<(Graph, Captured)> {
-        // Each node is pushed once to push its dependencies, and once more to be added after them.
-        let mut stack: Vec<(&Arc<Lazy>, bool)> = results.iter().rev().map(|result| (result, false)).collect();
-        while let Some((lazy, is_ready)) = stack.pop() {
-            if is_ready {
-                let view = self.node(lazy)?;
-                self.views.insert(Arc::as_ptr(lazy), view);
-            } else if !self.views.contains_key(&Arc::as_ptr(lazy)) {
-                stack.push((lazy, true));
-                let first = stack.len();
-                stack.extend(lazy.dependencies().map(|dependency| (dependency, false)));
-                stack[first..].reverse();
-            }
-        }
-        let outputs = results.iter().map(|result| self.view(result)).collect();
+        let outputs = self.add_all(results, None)?;
         Ok((self.builder.finish(outputs), self.captured))
+    }
+
+    /// Adds all that `results` need, or takes it from `outside`, and gives their views.
+    fn add_all(&mut self, results: &[Arc<Lazy>], mut outside: Option<&mut Outside>) -> Result<Vec<View>> {
+        let order =
+            in_order(results, |lazy| outside.as_ref().is_none_or(|outside| outside.view(lazy).is_none()));
+        self.sunk = bodies::sunk(&order, results);
+        for (lazy, _) in order {
+            let given = outside.as_mut().and_then(|outside| Some((outside.view(lazy)?.clone(), outside)));
+            let view = match given {
+                Some((view, outside)) => outside.capture(&view, self),
+                None => self.node(lazy)?,
+            };
+            self.views.insert(Arc::as_ptr(lazy), view);
+        }
+        Ok(results.iter().map(|result| self.view(result)).collect())
     }
 
     fn view(&self, lazy: &Arc<Lazy>) -> View {
@@ -156,8 +188,8 @@ impl Flattener {
                 self.parameters[*index].clone()
             }
             Operation::Parameter { .. } => {
-                let message = "an argument of a `run1` function was used outside that function; \
-                    return what depends on it from the function, and `call` it";
+                let message = "an argument of a `run1` function, or the state of an `array_while`, was used outside \
+                    that function; return what depends on it from the function, and `call` it or use its result";
                 return Err(Error::new(ErrorKind::InvalidProgram, message).at(lazy.location));
             }
             Operation::Data { extents, columns, types } => self.snapshot(extents, columns, types),
@@ -204,6 +236,25 @@ impl Flattener {
             Operation::Scan(combine) => {
                 self.add_array(input.shape.clone(), Node::Scan(input, self.closure(combine)))
             }
+            Operation::Tally { combine, neutral } => {
+                let (shape, [combine, neutral]) =
+                    (self.shape(&lazy.inputs[1..]), [combine, neutral].map(|f| self.closure(f)));
+                let mut totals =
+                    self.add_array(shape.clone(), Node::Tally { input, bins: shape[0], combine, neutral });
+                totals.columns.remove(0);
+                totals
+            }
+            Operation::Split => {
+                let mut split = self.add_array(Shape::new(), Node::Split(input));
+                split.shape.push(split.columns.remove(0));
+                split
+            }
+            Operation::Control(bodies) => {
+                let results = self.control(&lazy.inputs[..bodies.given], bodies)?;
+                self.results.insert(lazy, results);
+                View { shape: Shape::new(), columns: Shape::new() }
+            }
+            Operation::Result(index) => self.results[&Arc::as_ptr(&lazy.inputs[0])][*index].clone(),
             Operation::Radix4 => {
                 let twiddles = lazy.inputs.get(1).map(|table| {
                     let View { shape, columns } = self.view(table);

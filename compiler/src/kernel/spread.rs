@@ -1,0 +1,197 @@
+//! The kernels that write where the data say: those of a tally, and of a split.
+//!
+//! Such a kernel has one row, which it cuts into blocks. Its element gives a *key*, the number of a
+//! bin, and then a value for each output. A key past the last bin touches no other memory than one within.
+//!
+//! A split is a counting sort. It tallies the keys of each block, scans the counts bin by bin, and
+//! places the elements of each block from there on. So no block waits for another.
+
+use super::{Fold, Kernel};
+use crate::build::{Builder, Val, inline};
+use crate::ir::{Access, Combining, Memory, Op, Stage, Type};
+use crate::schedule::gpu;
+use crate::target::Target;
+
+/// The cells that the copies of a block have on a CPU, if its bins are few: they stay in the first cache.
+const CACHED_CELLS: u64 = 4096;
+
+/// What a kernel does with its keys and values.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Spread {
+    /// Each block combines its values in copies of the bins that are its own: bin `k` of its
+    /// copy `c` is at `(block * copies + c) * bins + k`. Its one fold has a neutral seed.
+    Private,
+    /// All blocks combine their values atomically in the same bins, which hold that seed at first.
+    Atomic,
+    /// Each block stores the values of each of `bins` in order, from the place that the input
+    /// `offsets` has at `block * bins + k`. A key past the last bin drops its values.
+    Place {
+        /// The number of bins.
+        bins: u32,
+        /// An input of `u64`s.
+        offsets: usize,
+    },
+}
+
+/// The last arguments of a kernel that spreads, in order.
+#[derive(Debug, Clone, Copy)]
+pub enum Size {
+    /// The elements in a block.
+    BlockLen,
+    /// The number of bins.
+    Bins,
+    /// The copies of them that a block has: a power of two.
+    Copies,
+    /// The first element of the outputs that it may touch. Only a GPU leaves any out.
+    WindowStart,
+    /// The end of those.
+    WindowEnd,
+}
+
+impl Size {
+    /// The number of them.
+    pub const COUNT: usize = 5;
+
+    /// Its number among the arguments of a kernel.
+    pub fn of(self, kernel: &Kernel) -> usize {
+        kernel.argument_count - Self::COUNT + self as usize
+    }
+}
+
+impl Kernel {
+    /// The kernel that spreads what this one computes. Its arguments are followed by the [`Size`]s.
+    pub fn spreading(&self, spread: Spread) -> Kernel {
+        let sizes = self.argument_count..self.argument_count + Size::COUNT;
+        let extents = self.extents.iter().copied().chain(sizes.clone()).collect();
+        Kernel { spread: Some(spread), stored: 0, argument_count: sizes.end, extents, ..self.clone() }
+    }
+
+    /// For each output of a tally, the atomic operation that its combiner is, if all have one.
+    pub fn atomics(&self) -> Option<Vec<Combining>> {
+        Fold::atomics(&self.folds.first()?.combine)
+    }
+
+    /// The neutral value of each output of a tally.
+    pub fn neutral<'b>(&self, b: &'b Builder) -> Vec<Val<'b>> {
+        inline(b, self.folds[0].seed.as_ref().expect("a tally has a seed"), &[], |_, _| None)
+    }
+
+    /// Whether a tally of `len` values has so few bins that blocks can afford copies of their own.
+    pub fn suits_copies(&self, len: u64, bins: u64, target: &Target) -> bool {
+        let most = match target.gpu() {
+            Some(gpu) => gpu::shared_cells(self, gpu).into(),
+            None => (len / 64).clamp(target.cache_bytes / 4, 1 << 24),
+        };
+        bins <= most || self.atomics().is_none()
+    }
+
+    /// The length of the blocks of a kernel that spreads `len` values, and their number of copies.
+    /// `block_len` is the device's for a fold.
+    pub fn blocking(&self, len: u64, bins: u64, block_len: u64, target: &Target) -> (u64, u64) {
+        match (self.spread, target.gpu()) {
+            (Some(Spread::Private), Some(gpu)) if self.atomics().is_none() => {
+                gpu::copies(self, len, bins, gpu)
+            }
+            (_, Some(_)) => (block_len, 1),
+            (Some(Spread::Private), None) => {
+                // With few bins, neighbours would wait for each other's stores.
+                let copies = 1 << (CACHED_CELLS.min(len / 16) / bins).clamp(1, 8).ilog2();
+                (block_len.max(16 * copies * bins).min(1 << 28), copies)
+            }
+            (_, None) => (if bins > 1 { 4 * block_len } else { block_len }, 1),
+        }
+    }
+
+    /// This kernel with other results, which may load from more inputs, given after its own.
+    fn with_results(
+        &self,
+        more: &[Type],
+        results: impl for<'b> FnOnce(&'b Builder, u32) -> Vec<Val<'b>>,
+    ) -> Kernel {
+        let b = Builder::new(Stage::Fused);
+        let element = b.finish(&results(&b, self.inputs.len() as u32));
+        Kernel { inputs: [&self.inputs, more].concat(), element, ..self.clone() }
+    }
+
+    /// For a tally, the map that fills its bins with the seed.
+    pub fn clearing(&self) -> Kernel {
+        Kernel {
+            stored: self.folds[0].width(),
+            folds: Vec::new(),
+            ..self.with_results(&[], |b, _| self.neutral(b))
+        }
+    }
+
+    /// For a tally, the fold that has a row for each bin, and a column for each copy in its last inputs.
+    pub fn merging(&self) -> Kernel {
+        let types = Vec::from_iter(self.folds[0].combine.result_types());
+        let copies = self.with_results(&types, |b, first| {
+            (first..).zip(&types).map(|(input, &ty)| load(input, ty, transposed(b))).collect()
+        });
+        Kernel { stored: 0, ..copies }
+    }
+
+    /// For a split, the tally that counts its keys.
+    pub fn counting(&self, bins: u32) -> Kernel {
+        let counted = self.with_results(&[], |b, _| {
+            let key = inline(b, &self.element, &[], |_, _| None)[0];
+            let is_kept = if bins == 1 { key.equals(0) } else { b.bool(true) };
+            vec![if bins == 1 { key.like(0) } else { key }, is_kept.cast(Type::U32)]
+        });
+        Kernel { folds: vec![Fold::sum(Type::U32)], ..counted }.spreading(Spread::Private)
+    }
+
+    /// For a split, the kernel that places its values. Its last input is the offsets.
+    pub fn placing(&self, bins: u32) -> Kernel {
+        let with_offsets = Kernel { inputs: [&self.inputs[..], &[Type::U64]].concat(), ..self.clone() };
+        with_offsets.spreading(Spread::Place { bins, offsets: self.inputs.len() })
+    }
+
+    /// For a split, the map that stores its keys, and the same split with those for its last input.
+    /// There are none unless the keys come from arithmetic on floats, which a GPU's driver may
+    /// round in one way as they are counted and in another as they are placed.
+    pub fn with_stored_keys(&self) -> Option<[Kernel; 2]> {
+        const BYTE: Type = Type::uint(8);
+        let keys =
+            self.with_results(&[], |b, _| vec![inline(b, &self.element, &[], |_, _| None)[0].cast(BYTE)]);
+        let rounds =
+            |op| matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Fma | Op::Sqrt | Op::Math(_));
+        keys.element.any(|inst| inst.ty.is_float() && rounds(inst.op)).then(|| {
+            let split = self.with_results(&[BYTE], |b, input| {
+                let key = load(input, BYTE, b.op(Op::Position, Type::U64, &[])).cast(Type::U64);
+                [&[key], &inline(b, &self.element, &[], |_, _| None)[1..]].concat()
+            });
+            [Kernel { stored: 1, ..keys }, split]
+        })
+    }
+
+    /// The sum of the counts of a split, bin after bin, in one row. Its last argument is the number of blocks.
+    pub fn summing_counts(bins: u32) -> Kernel {
+        let counts = Kernel { argument_count: 3, extents: vec![0, 1, 2], ..Kernel::copy(Type::U32) };
+        let by_bin = counts.with_results(&[], |b, _| {
+            let [position, blocks] = [Op::Position, Kernel::argument(2)].map(|op| b.op(op, Type::U64, &[]));
+            let index = if bins == 1 { position } else { position % blocks * bins + position / blocks };
+            vec![load(0, Type::U32, index).cast(Type::U64)]
+        });
+        Kernel { stored: 0, folds: vec![Fold { seed: None, ..Fold::sum(Type::U64) }], ..by_bin }
+    }
+
+    /// From those counts and their scan, the offsets of a split: a row for each block.
+    pub fn offsets() -> Kernel {
+        Kernel::copy(Type::U32).with_results(&[Type::U64], |b, scanned| {
+            let count = load(0, Type::U32, b.op(Op::Position, Type::U64, &[]));
+            vec![load(scanned, Type::U64, transposed(b)) - count.cast(Type::U64)]
+        })
+    }
+}
+
+fn load(input: u32, ty: Type, index: Val) -> Val {
+    index.builder.load(Access::of(Memory::Input(input), ty), ty, index)
+}
+
+/// The element's position if the grid were laid out column by column.
+fn transposed(b: &Builder) -> Val<'_> {
+    let [row, column, rows] =
+        [Op::Row, Op::Column, Kernel::argument(Kernel::ROWS)].map(|op| b.op(op, Type::U64, &[]));
+    column * rows + row
+}

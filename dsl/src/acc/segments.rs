@@ -1,0 +1,235 @@
+//! Vectors that are cut into runs of any length.
+
+use accfuse_compiler::graph::Condition;
+use accfuse_compiler::ir::LoopKind;
+
+use super::combiner::{Combiner, apply};
+use super::control::Scope;
+use super::lazy::Operation;
+use super::trace_fn;
+use crate::exp::repeat;
+use crate::{Acc, Elem, ErrorKind, Exp, IntoExp, Num, Scalar, Traced, cond, constant, lit, tabulate};
+
+/// Up to this length, one loop folds each segment. A longer one is shared out, by way of a scan.
+const SHORT: usize = 4096;
+
+/// A way to cut a vector into consecutive segments, some of which may be empty.
+///
+/// It is checked each time that it is computed, so build it outside a loop that uses it.
+///
+/// ```
+/// use accfuse::{Segments, prelude::*};
+/// // A sparse matrix in compressed rows, times a vector.
+/// let rows = Segments::from_offsets(&Array::from(vec![0, 2, 2, 3]).acc());
+/// let (columns, entries) = (Array::from(vec![0, 1, 1]).acc(), Array::from(vec![1.0f32, 2.0, 3.0]).acc());
+/// let x = Array::from(vec![10.0, 100.0]).acc();
+/// let y = (entries * x.gather(&columns)).sum_segments(&rows);
+/// assert_eq!(Backend::auto()?.run(y)?.to_vec()?, [210.0, 0.0, 300.0]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Segments {
+    offsets: Acc<usize>,
+    longest: Scalar<usize>,
+    /// The last offset.
+    total: Scalar<usize>,
+}
+
+impl Segments {
+    /// Segments of these lengths. One that is too long for them to be added up is `InvalidSize`.
+    ///
+    /// ```
+    /// use accfuse::{Segments, prelude::*};
+    /// let segments = Segments::from_lengths(&Array::from(vec![2, 0, 3]).acc());
+    /// assert_eq!(Backend::auto()?.run(segments.offsets())?.to_vec()?, [0, 2, 2, 5]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn from_lengths(lengths: &Acc<usize>) -> Self {
+        static FITS: Condition = Condition {
+            kind: ErrorKind::InvalidSize,
+            message: "a segment of {} elements is too long, as one of {}",
+        };
+        let (longest, total) = lengths.zip(lengths).fold((0, 0), |(a, b), (c, d)| (a.max(c), b + d)).unzip();
+        let count = lengths.len();
+        let fits = longest
+            .zip_with(&count, |longest, count| longest.le(constant(isize::MAX as usize) / count.max(1)));
+        let total = total.require(&FITS, &fits, &[&longest, &count]);
+        Self {
+            offsets: lengths.scanl(0, |a, b| a + b).require(&FITS, &fits, &[&longest, &count]),
+            longest,
+            total,
+        }
+    }
+
+    /// The segments from each offset to the next, as in compressed sparse rows. Unless the offsets
+    /// begin with 0 and never fall, it is `InvalidSize`.
+    ///
+    /// ```
+    /// use accfuse::{Segments, prelude::*};
+    /// let segments = Segments::from_offsets(&Array::from(vec![0, 2, 2, 5]).acc());
+    /// assert_eq!(Backend::auto()?.run(segments.owners())?.to_vec()?, [0, 0, 2, 2, 2]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn from_offsets(offsets: &Acc<usize>) -> Self {
+        static EXISTS: Condition = Condition {
+            kind: ErrorKind::InvalidSize,
+            message: "segments need one offset more than their number, and got none",
+        };
+        static RISES: Condition = Condition {
+            kind: ErrorKind::InvalidSize,
+            message: "the offsets of segments must begin with 0 and never fall, but offset {} is {}",
+        };
+        let len = offsets.len();
+        let count = (&len - 1).require(&EXISTS, &len.map(|len| len.ne(0)), &[]);
+        let steps = tabulate(&count, |k| {
+            let (start, end) = (offsets.at(k), offsets.at(k + 1));
+            (end - start, end.lt(start).select::<usize>(k + 1, usize::MAX))
+        });
+        let summary = steps.fold((0, usize::MAX), |(a, b), (c, d)| (a.max(c), b.min(d)));
+        let facts = summary.map(|(longest, first_fall)| {
+            let wrong = offsets.at(0).eq(0).select::<usize>(first_fall, 0);
+            ((longest, offsets.at(&count)), (wrong, offsets.at(wrong.min(&count))))
+        });
+        let ((longest, total), (wrong, found)) = (facts.unzip().0.unzip(), facts.unzip().1.unzip());
+        let rises = wrong.map(|wrong| wrong.eq(usize::MAX));
+        let total = total.require(&RISES, &rises, &[&wrong, &found]);
+        Self { offsets: offsets.require(&RISES, &rises, &[&wrong, &found]), longest, total }
+    }
+
+    /// Where each segment starts, and then where the last one ends. See [`from_lengths`](Self::from_lengths).
+    pub fn offsets(&self) -> Acc<usize> {
+        self.offsets.clone()
+    }
+
+    /// For each element, the number of its segment. See [`from_offsets`](Self::from_offsets).
+    #[track_caller]
+    pub fn owners(&self) -> Acc<usize> {
+        self.starts()
+            .map(|count| count.cast::<usize>())
+            .scanl1(|a, b| a + b)
+            .map(|begun| begun - 1)
+            .named("owners")
+    }
+
+    /// For each element, how many segments start there.
+    #[track_caller]
+    fn starts(&self) -> Acc<u32> {
+        let counts = self.offsets.histogram(&self.total + 1);
+        tabulate(&self.total, |j| counts.at(j))
+    }
+
+    /// The same segments, in a program that fails unless they have `len` elements in all.
+    #[track_caller]
+    fn covering(&self, len: &Scalar<usize>) -> Self {
+        static COVERS: Condition = Condition {
+            kind: ErrorKind::ShapeMismatch,
+            message: "the segments add up to {} elements, but the array has {}",
+        };
+        let covers = self.total.zip_with(len, |total, len| total.eq(len));
+        Self { total: len.require(&COVERS, &covers, &[&self.total, len]), ..self.clone() }
+    }
+}
+
+impl<T: Elem> Acc<T> {
+    /// [`fold`](Self::fold) of each segment. Segments that do not add up to the array are a `ShapeMismatch`.
+    ///
+    /// ```
+    /// use accfuse::{Segments, prelude::*};
+    /// let segments = Segments::from_lengths(&Array::from(vec![2, 0, 3]).acc());
+    /// let greatest = Array::from(vec![4, 7, 1, 9, 2]).acc().fold_segments(&segments, 0, |a, b| a.max(b));
+    /// assert_eq!(Backend::auto()?.run(greatest)?.to_vec()?, [7, 0, 9]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn fold_segments(
+        &self,
+        segments: &Segments,
+        seed: impl IntoExp<T>,
+        f: impl FnOnce(T::Exp, T::Exp) -> T::Exp,
+    ) -> Self {
+        let (seed, f) = match (trace_fn::<(), _, _>(0, |()| seed.into_exp()), Combiner::<T>::trace(f)) {
+            (Ok(seed), Ok(f)) => (move || apply::<T>(&seed, &[]), f),
+            (Err(error), _) | (_, Err(error)) => {
+                return self.derive("fold_segments", Operation::Invalid(error));
+            }
+        };
+        let segments = &segments.covering(&self.len());
+        let (Segments { offsets, longest, total }, count) = (segments, segments.offsets.len() - 1);
+        // No index is past the last, and saying so proves its check.
+        let at = |array: &Self, j: Exp<usize>| array.at(j.min(total.get() - 1));
+        let by_loops = || {
+            tabulate(&count, |k| {
+                let (start, end) = (offsets.at(k), offsets.at(k + 1));
+                let step = |(j, total): (Exp<usize>, _)| (j + 1, f.apply(total, at(self, j)));
+                repeat(LoopKind::Bounded, (start, seed()), |(j, _)| j.lt(end), step).1
+            })
+        };
+        let by_scan = || {
+            let running = self.scan_runs(segments, |a, b| f.apply(a, b));
+            tabulate(&count, |k| {
+                let (end, seed) = (offsets.at(k + 1), seed());
+                cond(offsets.at(k).eq(end), || seed, || f.apply(seed, at(&running, end - 1)))
+            })
+        };
+        let are_short = longest.zip_with(total, |longest, _| longest.le(SHORT));
+        Scope::hidden("fold_segments").usually(&are_short, by_loops, by_scan).reshape(&count)
+    }
+
+    /// The sum of each segment; 0 for an empty one. [`Segments`] has an example.
+    #[track_caller]
+    pub fn sum_segments(&self, segments: &Segments) -> Self
+    where
+        T: Num,
+    {
+        self.widened().fold_segments(segments, lit::<T::Accumulator>(0), |a, b| a + b).narrowed()
+    }
+
+    /// [`scanl1`](Self::scanl1) of each segment. Segments that do not add up to the array are a `ShapeMismatch`.
+    ///
+    /// ```
+    /// use accfuse::{Segments, prelude::*};
+    /// let segments = Segments::from_lengths(&Array::from(vec![2, 0, 3]).acc());
+    /// let sums = Array::from(vec![4, 7, 1, 9, 2]).acc().scan_segments(&segments, |a, b| a + b);
+    /// assert_eq!(Backend::auto()?.run(sums)?.to_vec()?, [4, 11, 1, 10, 12]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn scan_segments(&self, segments: &Segments, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
+        self.scan_runs(&segments.covering(&self.len()), f)
+    }
+
+    /// A total forgets what is before it once it has the start of a segment.
+    #[track_caller]
+    fn scan_runs(&self, segments: &Segments, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
+        let flagged = segments.starts().zip(self);
+        flagged
+            .scanl1(|(before, a), (starts, b)| (before | starts, cond(starts.ne(0), || b, || f(a, b))))
+            .unzip()
+            .1
+    }
+
+    /// For each element `x` in turn, `f(x, k)` for each `k` below `size(x)`: Rust's `flat_map`.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let runs = Array::from(vec![(7u8, 2), (8, 0), (9, 3)]).acc();
+    /// let decoded = runs.expand(|(_, len)| len, |(value, _), _| value);
+    /// assert_eq!(Backend::auto()?.run(decoded)?.to_vec()?, [7, 7, 9, 9, 9]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn expand<R: Traced>(
+        &self,
+        size: impl FnOnce(T::Exp) -> Exp<usize>,
+        f: impl FnOnce(T::Exp, Exp<usize>) -> R,
+    ) -> Acc<R::Elem> {
+        let (segments, len) = (Segments::from_lengths(&self.map(size)), self.len());
+        let expanded = segments.owners().map_by_column(|owner, j| {
+            let owner = owner.min(len.get() - 1);
+            f(self.at(owner), j - segments.offsets.at(owner))
+        });
+        expanded.named("expand")
+    }
+}

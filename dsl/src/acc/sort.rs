@@ -1,0 +1,121 @@
+//! Filters and sorts. Both split a vector by a small key, and keep the order of equals.
+
+use super::control::Scope;
+use super::lazy::Operation;
+use crate::{Acc, Dim, Elem, Exp, Integer, Ordered, lit, sequence};
+
+/// A larger element stays where it is while its index is sorted.
+const MOST_MOVED_BYTES: usize = 16;
+
+impl<T: Elem, D: Dim> Acc<T, D> {
+    /// The elements for which `keep` holds, in row-major order.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let odd = sequence::<u32>(6).filter(|x| (x % 2).eq(1));
+    /// assert_eq!(Backend::auto()?.run(odd)?.to_vec()?, [1, 3, 5]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn filter(&self, keep: impl FnOnce(T::Exp) -> Exp<bool>) -> Acc<T> {
+        self.split("filter", &self.map(keep))
+    }
+
+    /// The elements for which `test` holds, and the others, both in row-major order.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let (odd, even) = Backend::auto()?.run(sequence::<u32>(5).partition(|x| (x % 2).eq(1)))?;
+    /// assert_eq!((odd.to_vec()?, even.to_vec()?), (vec![1, 3], vec![0, 2, 4]));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn partition(&self, test: impl FnOnce(T::Exp) -> Exp<bool>) -> (Acc<T>, Acc<T>) {
+        let holds = self.map(test);
+        (self.split("partition", &holds), self.split("partition", &!holds))
+    }
+
+    /// A `bool` for a key says which elements stay, and a `u8` sorts them.
+    #[track_caller]
+    fn split<K: Elem>(&self, name: &'static str, keys: &Acc<K, D>) -> Acc<T> {
+        keys.zip(self).flatten().derive(name, Operation::Split)
+    }
+}
+
+impl<T: Elem> Acc<T> {
+    /// The elements in ascending order. Floats are ordered as by `total_cmp`.
+    ///
+    /// It is a radix sort, with a pass for each byte in which the elements differ.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let x = Array::from(vec![2.5, -1.0, f64::INFINITY, 0.0]).acc();
+    /// assert_eq!(Backend::cpu()?.run(x.sort())?.to_vec()?, [-1.0, 0.0, 2.5, f64::INFINITY]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn sort(&self) -> Self
+    where
+        T: Ordered,
+    {
+        self.radix_sorted("sort", T::sort_key)
+    }
+
+    /// The elements in ascending order of their keys. Those with equal keys keep their order, so to
+    /// sort by two keys, sort by the lesser one first.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let x = Array::from(vec![(2u8, 10), (1, 20), (2, 5), (1, 30)]).acc();
+    /// let sorted = Backend::auto()?.run(x.sort_by_key(|(key, _)| key))?;
+    /// assert_eq!(sorted.to_vec()?, [(1, 20), (1, 30), (2, 10), (2, 5)]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn sort_by_key<K: Ordered>(&self, key: impl FnOnce(T::Exp) -> Exp<K>) -> Self {
+        let keys = self.map(key);
+        if size_of::<T>() > MOST_MOVED_BYTES {
+            return self.gather(&keys.argsort());
+        }
+        keys.zip(self).radix_sorted("sort_by_key", |(key, _)| K::sort_key(key)).unzip().1
+    }
+
+    /// The indices that [`sort`](Self::sort) the elements, with equal ones in their order.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let x = Array::from(vec![30, 10, 30, 20]).acc();
+    /// assert_eq!(Backend::auto()?.run(x.argsort())?.to_vec()?, [1, 3, 0, 2]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn argsort(&self) -> Acc<usize>
+    where
+        T: Ordered,
+    {
+        self.zip(&sequence(self.len())).radix_sorted("argsort", |(x, _)| T::sort_key(x)).unzip().1
+    }
+
+    /// Each pass splits by the eight bits of an unsigned key from the lowest that is left to differ.
+    #[track_caller]
+    pub(super) fn radix_sorted<K: Integer>(
+        &self,
+        name: &'static str,
+        key: impl Fn(T::Exp) -> Exp<K>,
+    ) -> Self {
+        // The bits that are ever set, and those that are ever clear.
+        let seen =
+            self.map(|x| (key(x), !key(x))).fold((lit::<K>(0), lit::<K>(0)), |(a, b), (c, d)| (a | c, b | d));
+        let (sorted, _) = Scope::hidden(name).repeat(
+            (self.clone(), seen),
+            |(_, seen)| seen.map(|(set, clear)| (set & clear).ne(lit::<K>(0))),
+            |(elements, seen)| {
+                let shift = seen.map(|(set, clear)| (set & clear).trailing_zeros());
+                let digits = elements.map(|x| (key(x) >> shift.get()).cast::<u8>());
+                let left = seen.map(|(set, clear)| (set & !(lit::<K>(255) << shift.get()), clear));
+                (elements.split(name, &digits), left)
+            },
+        );
+        sorted.reshape(self.len())
+    }
+}

@@ -1,0 +1,83 @@
+//! Runs a tally: see [`accfuse_compiler::kernel::Spread`].
+
+use std::sync::{Arc, OnceLock};
+
+use accfuse_compiler::Result;
+use accfuse_compiler::kernel::{Kernel, Spread, Variant};
+
+use super::Executor;
+use super::launch::{Columns, Context, Launcher, Stage, followed_by, with_grid};
+use crate::{Device, Input};
+
+/// A tally that is ready to run.
+pub(super) struct Tallier<D: Device> {
+    private: Stage<D>,
+    merging: Launcher<D>,
+    /// The kernels that clear and update many bins. Few programs need them.
+    atomic: OnceLock<[Stage<D>; 2]>,
+}
+
+impl<D: Device> Tallier<D> {
+    pub fn new(executor: &Executor<D>, kernel: &Kernel) -> Result<Self> {
+        Ok(Self {
+            private: Stage::new(executor, Arc::new(kernel.spreading(Spread::Private)))?,
+            merging: Launcher::new(executor, &Arc::new(kernel.merging()))?,
+            atomic: OnceLock::new(),
+        })
+    }
+
+    /// The variant that a usual call runs first, and its code.
+    pub fn main(&self) -> (Variant, &D::Code) {
+        self.private.usual()
+    }
+
+    /// The number of bins, which is the last argument, and their totals.
+    pub fn run(&self, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {
+        let (len, bins) = (arguments[Kernel::COLUMNS], arguments[arguments.len() - 1]);
+        // With no bin, a key is a fault, which the kernel has to run to find.
+        let mut totals = match self.private.kernel.suits_copies(len, bins, context.executor.device.target()) {
+            true => self.run_in_copies(context, arguments, inputs, bins.max(1))?,
+            false => self.run_atomically(context, arguments, inputs, bins)?,
+        };
+        if bins == 0 {
+            totals = context.seal(context.allocate(&self.private.kernel, 0)?);
+        }
+        totals.insert(0, context.extent(bins)?);
+        Ok(totals)
+    }
+
+    fn run_in_copies(
+        &self,
+        context: &Context<D>,
+        arguments: &[u64],
+        inputs: &[Input],
+        bins: u64,
+    ) -> Result<Columns> {
+        let (block_len, copies) = self.private.blocking(context, arguments, bins);
+        let all_copies = arguments[Kernel::COLUMNS].div_ceil(block_len).max(1) * copies;
+        let sizes = [block_len, bins, copies, 0, all_copies.saturating_mul(bins)];
+        let tables = self.private.spread(context, arguments, inputs, sizes, None)?;
+        if all_copies == 1 {
+            return Ok(tables);
+        }
+        self.merging.run(context, &mut with_grid(arguments, bins, all_copies), &followed_by(inputs, tables))
+    }
+
+    fn run_atomically(
+        &self,
+        context: &Context<D>,
+        arguments: &[u64],
+        inputs: &[Input],
+        bins: u64,
+    ) -> Result<Columns> {
+        let [clearing, atomic] = super::lazily(&self.atomic, || {
+            let (kernel, stage) =
+                (&context.launch.kernel, |kernel| Stage::new(context.executor, Arc::new(kernel)));
+            Ok([stage(kernel.clearing())?, stage(kernel.spreading(Spread::Atomic))?])
+        })?;
+        let mut table = context.allocate(&atomic.kernel, bins)?;
+        clearing.run_into(context, &with_grid(arguments, 1, bins), inputs, &mut table)?;
+        let sizes = [atomic.blocking(context, arguments, bins).0, bins, 1, 0, bins];
+        atomic.spread(context, arguments, inputs, sizes, Some(table))
+    }
+}

@@ -1,0 +1,72 @@
+//! Sorts, against Rust's stable one.
+
+use std::cmp::Ordering;
+
+use accfuse::prelude::*;
+use accfuse::{Int160, Ordered, f16};
+use accfuse_tests::{Subject, assert_same, conform, noise, samples};
+
+use crate::support::{block_edges, has_kernels};
+
+conform!(every_length, every_kind_of_key, equal_keys_keep_their_order, only_bytes_that_differ_take_a_pass);
+
+fn every_length(t: &Subject) {
+    let program = t.compile(|x: Acc<u32>| x.sort());
+    has_kernels(t, &program, 2);
+    // The counts of each block are 256 more elements, which tiny bindings take one by one.
+    let most = if t.is_gpu() && t.config.is_tiny { 1100 } else { usize::MAX };
+    for len in block_edges(t).into_iter().filter(|&len| t.executes() && len <= most) {
+        let mut x = noise::<u32>(len, 3);
+        let sorted = program.call(&x).unwrap().to_vec().unwrap();
+        x.sort();
+        assert_same(&sorted, &x);
+    }
+}
+
+fn check_order<T: Ordered>(t: &Subject, x: Vec<T>, order: impl Fn(&T, &T) -> Ordering) {
+    let mut expected = x.clone();
+    expected.sort_by(&order);
+    if let Some(sorted) = t.elements(Array::from(x).acc().sort()) {
+        assert!(
+            sorted.len() == expected.len() && sorted.iter().zip(&expected).all(|(a, b)| order(a, b).is_eq()),
+            "{sorted:?}"
+        );
+    }
+}
+
+fn every_kind_of_key(t: &Subject) {
+    check_order(t, noise::<i8>(300, 4), Ord::cmp);
+    check_order(t, samples::<i64>(200, 5), Ord::cmp);
+    check_order(t, samples::<f32>(200, 6).into_iter().flat_map(|x| [x, -x]).collect(), f32::total_cmp);
+    check_order(t, noise::<u16>(300, 7).into_iter().map(f16::from_bits).collect(), f16::total_cmp);
+    if t.has::<f64>() {
+        check_order(t, samples::<f64>(100, 8), f64::total_cmp);
+    }
+    let wide = noise::<i64>(100, 9).into_iter().map(|x| Int160::from(i128::from(x)) << (x as u32 % 96));
+    check_order(t, wide.collect(), Ord::cmp);
+}
+
+fn equal_keys_keep_their_order(t: &Subject) {
+    let keys = Vec::from_iter(noise::<i16>(900, 10).into_iter().map(|key| key % 5 * 100));
+    let mut order = Vec::from_iter(0..keys.len());
+    order.sort_by_key(|&k| keys[k]);
+    let x = Array::from(keys.clone()).acc();
+    t.check(x.argsort(), order.clone());
+    t.check(sequence::<usize>(900).sort_by_key(|k| x.at(k)), order.clone());
+    let large = x.zip(&sequence::<Word256>(900)).sort_by_key(|(key, _)| key);
+    t.check(large, order.iter().map(|&k| (keys[k], Word256::from(k as u128))));
+}
+
+fn only_bytes_that_differ_take_a_pass(t: &Subject) {
+    let t = t.fresh();
+    let program = t.compile(|x: Acc<u64>| x.sort());
+    let [none, one, two] = [0, 0xff << 20, 0xff << 40 | 0xff].map(|mask| {
+        let (mut x, before) =
+            (Vec::from_iter(noise::<u64>(40, 11).iter().map(|x| x & mask | 1 << 63)), t.backend.stats());
+        let sorted = program.call(&x).unwrap().to_vec().unwrap();
+        x.sort();
+        assert!(!t.executes() || sorted == x);
+        t.backend.stats().kernels_launched - before.kernels_launched
+    });
+    assert!(!t.executes() || none < one && two - one == one - none, "{none}, {one} and {two} launches");
+}
