@@ -17,6 +17,8 @@ pub struct Target {
     pub has_ifma: bool,
     /// Whether it divides two limbs by one about as fast as a reciprocal could.
     pub has_fast_divide: bool,
+    /// Whether so few threads run a kernel that one alone is faster than all with atomics. No result depends on it.
+    pub has_few_threads: bool,
     /// Whether it has `f64`.
     pub has_f64: bool,
     /// The most columns that one kernel may read and write together.
@@ -127,6 +129,7 @@ impl Target {
             limb_bits: 64,
             has_ifma: isa >= Isa::Avx512Ifma,
             has_fast_divide: false,
+            has_few_threads: false,
             has_f64: true,
             // More streams than this defeat the prefetchers and spill every address.
             max_columns: 32,

@@ -146,7 +146,7 @@ fn free_of_data(func: &Func) -> SecondaryMap<Value, bool> {
         is_free[value] = match inst.op {
             Op::Param | Op::Load(_) => false,
             Op::NonZero(_) | Op::After => is_free[inst.args[0]],
-            Op::Rem | Op::InBounds(_) => is_free[inst.args[1]],
+            Op::Rem | Op::InBounds(_) | Op::Counter => is_free[inst.args[1]],
             Op::And | Op::Min => args.any(|is_free| is_free),
             _ => args.all(|is_free| is_free),
         };

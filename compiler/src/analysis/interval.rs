@@ -90,8 +90,8 @@ impl Interval {
                 between((least.min(limit.into()), greatest.min(limit.into())))
             }
             Op::Holds => between((0, a.bounds(ty).1)),
-            Op::InBounds(_) if Self::passes(op, ty, a, b) => a,
-            Op::InBounds(_) => {
+            Op::InBounds(_) | Op::Counter if Self::passes(op, ty, a, b) => a,
+            Op::InBounds(_) | Op::Counter => {
                 let ((least, greatest), limit) = (a.bounds(ty), b.bounds(ty).1);
                 between((0, if least < limit { greatest.min(limit - 1) } else { 0 }))
             }

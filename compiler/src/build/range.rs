@@ -38,6 +38,7 @@ pub(super) fn at_most(state: &State, inst: &Inst) -> u64 {
         Op::Shl if bound(1) < 64 => bound(0).checked_mul(1 << bound(1)),
         Op::Shr if is_natural(0) => Some(bound(0) >> constant(1).unwrap_or(0).min(63)),
         Op::CountOnes | Op::LeadingZeros | Op::TrailingZeros => Some(operand(0).ty.bits().into()),
+        Op::Counter => Some(bound(1).saturating_sub(1)),
         Op::CarryOut | Op::BorrowOut => Some(1),
         Op::Select => Some(bound(1).max(bound(2))),
         Op::Cast if is_natural(0) => Some(bound(0)),

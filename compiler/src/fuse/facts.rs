@@ -2,7 +2,7 @@
 //! columns stand for others, and which extents are equal.
 
 use cranelift_entity::{EntitySet, PrimaryMap};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::summary::Summary;
 use crate::graph::{Column, Graph, Lifetime, Node, NodeId, Rule, Shape};
@@ -88,20 +88,11 @@ impl<'g> Facts<'g> {
 
     fn find_host_nodes(&mut self) {
         let nodes = &self.graph.nodes;
-        let results = || self.graph.outputs.iter().flat_map(|view| &view.shape).copied();
-        // What has to be read back anyway is as good as known.
-        let read_back: FxHashSet<Column> =
-            nodes.values().flat_map(Node::extents).map(|e| self.original(e)).collect();
         for (id, node) in nodes {
+            // An operand on the device is read back, as the result would have to be.
             let is_evaluable = match node {
                 Node::Scalar { .. } | Node::Count(_) | Node::Require(..) => true,
-                Node::Map { input, closure } => {
-                    let is_known = |column| {
-                        self.is_on_host(self.original(column).node)
-                            || read_back.contains(&self.original(column))
-                    };
-                    input.shape.is_empty() && is_arithmetic(&closure.func) && node.operands().all(is_known)
-                }
+                Node::Map { input, closure } => input.shape.is_empty() && is_arithmetic(&closure.func),
                 _ => false,
             };
             if is_evaluable {
@@ -113,7 +104,8 @@ impl<'g> Facts<'g> {
         }
         // Only what an extent needs is shape arithmetic. The rest is the device's work.
         let mut needed = EntitySet::<NodeId>::new();
-        needed.extend(results().map(|column| self.original(column).node));
+        let results = self.graph.outputs.iter().flat_map(|view| &view.shape);
+        needed.extend(results.map(|&column| self.original(column).node));
         for (id, node) in nodes.iter().rev() {
             if matches!(node, Node::Map { .. }) && !needed.contains(id) {
                 self.on_host.remove(id);

@@ -23,7 +23,7 @@ impl Func {
 fn weight(func: &Func, inst: &Inst) -> usize {
     let limbs = inst.args.first().map_or(inst.ty, |&arg| func.ty(arg)).words().max(inst.ty.words());
     match inst.op {
-        Op::Const(_) | Op::Param | Op::Coord(_) | Op::Concat | Op::Part(_) | Op::Compose => 0,
+        Op::Const(_) | Op::Param | Op::Coord(_) | Op::Concat | Op::Counter | Op::Part(_) | Op::Compose => 0,
         Op::Math(_) => 40,
         Op::Modular(Modular::Add | Modular::Sub, _) => 3 * limbs,
         Op::Modular(Modular::Inverse, _) => 12 * limbs * limbs,

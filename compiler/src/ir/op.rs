@@ -186,6 +186,8 @@ pub enum Op {
     NonZero(Site),
     /// `(index, extent)`: the index, or 0 with a fault if it is not less than the extent.
     InBounds(Site),
+    /// `(counter, limit)`: the counter, in the body of a loop whose test is that it is below the limit.
+    Counter,
     /// `(value, other)`: the value, with the fault of `other` if that has one, before its own.
     After,
     /// Whether a `bool` is true and has no fault. The result has no fault.
@@ -212,6 +214,8 @@ pub enum Op {
     AtomicMin(Access),
     /// `(index, value)`: combines a 32-bit integer with the one in memory, atomically.
     Atomic(Combining, Access),
+    /// `(index)`: asks for memory that will soon be touched, and may lie anywhere. Only from AVX2 on.
+    Prefetch(Access),
     /// Waits for the whole workgroup, and makes its shared stores visible.
     Barrier,
     /// The invocation's number within its workgroup, a `u32`.
@@ -320,7 +324,10 @@ impl MathFn {
 impl Op {
     /// Whether it must run even if its result is unused.
     pub fn has_effect(self) -> bool {
-        matches!(self, Op::Store(_) | Op::AtomicMin(_) | Op::Atomic(..) | Op::Barrier | Op::Observe)
+        matches!(
+            self,
+            Op::Store(_) | Op::AtomicMin(_) | Op::Atomic(..) | Op::Prefetch(_) | Op::Barrier | Op::Observe
+        )
     }
 
     /// Whether its result depends on its operands alone, so that it may be shared and hoisted.
@@ -348,9 +355,11 @@ impl Op {
     /// The memory that it touches.
     pub fn access(self) -> Option<Access> {
         match self {
-            Op::Load(access) | Op::Store(access) | Op::AtomicMin(access) | Op::Atomic(_, access) => {
-                Some(access)
-            }
+            Op::Load(access)
+            | Op::Store(access)
+            | Op::AtomicMin(access)
+            | Op::Atomic(_, access)
+            | Op::Prefetch(access) => Some(access),
             _ => None,
         }
     }
@@ -360,15 +369,14 @@ impl Op {
         use Op::*;
         match self {
             Coord(_) | Read { .. } => (Stage::Traced, Stage::Simplified),
-            NonZero(_) => (Stage::Traced, Stage::Scheduled),
+            NonZero(_) | Counter => (Stage::Traced, Stage::Scheduled),
             Holds => (Stage::Simplified, Stage::Scheduled),
             InBounds(_) | After => (Stage::Fused, Stage::Scheduled),
             Position | Row | Column => (Stage::Fused, Stage::Fused),
             Argument(_) | Load(_) => (Stage::Fused, Stage::Total),
             Observe => (Stage::Scheduled, Stage::Scheduled),
-            Store(_) | Atomic(..) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_) | Pairs(_) => {
-                (Stage::Scheduled, Stage::Total)
-            }
+            Store(_) | Atomic(..) | Prefetch(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_)
+            | Pairs(_) => (Stage::Scheduled, Stage::Total),
             DivWide | LookUp(_) | SumBytes => (Stage::Total, Stage::Total),
             AtomicMin(_) | Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) => {
                 (Stage::Total, Stage::Total)

@@ -175,7 +175,7 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         Coord(_) | Position | Row | Column => args.is_empty() && ty == Type::U64,
         Read { .. } => args.iter().all(|&arg| arg == Type::U64),
         NonZero(_) => same(2) && ty.is_int(),
-        InBounds(_) => same(2) && ty == Type::U64,
+        InBounds(_) | Counter => same(2) && ty == Type::U64,
         After => args.len() == 2 && args[0] == ty,
         Holds | Any => same(1) && ty == Type::Bool,
         Observe => args == [ty, Type::U32],
@@ -189,6 +189,7 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
                 && ty.bits() == 32
                 && matches!(args, &[index, value] if is_index(index) && value == ty)
         }
+        Prefetch(_) => args == [Type::U64],
         LocalId | GroupId => args.is_empty() && ty == Type::U32,
         Iota(_) => args.is_empty() && ty.is_int(),
         Shuffle(_) => same(2) && is_number,

@@ -1,7 +1,8 @@
 //! The kernels that write where the data say: those of a tally, and of a split.
 //!
 //! Such a kernel has one row, which it cuts into blocks. Its element gives a *key*, the number of a
-//! bin, and then a value for each output. A key past the last bin touches no other memory than one within.
+//! bin, and then a value for each output. The library checks the keys of a tally, and those of a
+//! split are bytes, so each has a bin.
 //!
 //! A split is a counting sort. It tallies the keys of each block, scans the counts bin by bin, and
 //! places the elements of each block from there on. So no block waits for another.
@@ -13,7 +14,7 @@ use crate::schedule::gpu;
 use crate::target::Target;
 
 /// The cells that the copies of a block have on a CPU, if its bins are few: they stay in the first cache.
-const CACHED_CELLS: u64 = 4096;
+const CACHED_CELLS: u64 = 8192;
 
 /// What a kernel does with its keys and values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -80,6 +81,8 @@ impl Kernel {
     pub fn suits_copies(&self, len: u64, bins: u64, target: &Target) -> bool {
         let most = match target.gpu() {
             Some(gpu) => gpu::shared_cells(self, gpu).into(),
+            // An atomic costs several plain updates.
+            None if target.has_few_threads => 1 << 28,
             None => (len / 64).clamp(target.cache_bytes / 4, 1 << 24),
         };
         bins <= most || self.atomics().is_none()
@@ -95,7 +98,7 @@ impl Kernel {
             (_, Some(_)) => (block_len, 1),
             (Some(Spread::Private), None) => {
                 // With few bins, neighbours would wait for each other's stores.
-                let copies = 1 << (CACHED_CELLS.min(len / 16) / bins).clamp(1, 8).ilog2();
+                let copies = 1 << (CACHED_CELLS.min(len / 16) / bins).clamp(1, 4).ilog2();
                 (block_len.max(16 * copies * bins).min(1 << 28), copies)
             }
             (_, None) => (if bins > 1 { 4 * block_len } else { block_len }, 1),

@@ -300,6 +300,8 @@ impl Estimate<'_> {
             Pattern::Field { count, .. } => registers * (1.0 + shuffle * count.ilog2() as f32),
             Pattern::Spaced(step) => registers * (step as f32 + shuffle * (step - 1) as f32),
             _ if is_load && self.shapes.shape(inst.args[0]) == Shape::Step(u64::MAX) => 2.0 * registers,
+            // Its lanes wait for the longest of their loops, and each is loaded at every step.
+            _ if is_load && is_masked => lanes * 3.0 * MOVE,
             _ if is_load && isa.can_gather(inst.ty, stride) => lanes * MOVE,
             _ if self.shapes.is_varying(inst.args[0]) => lanes * 2.0 * MOVE,
             _ => lanes * MOVE,

@@ -84,8 +84,10 @@ impl<'b> Widener<'_, 'b, '_> {
             }
             Pattern::Scattered => {
                 let mut index = self.index(load);
-                if let Some(present) = self.present {
-                    // The first element can always be loaded.
+                // The first element can always be loaded. A lane whose loop has ended counts on past its limit.
+                if let Some(running) = self.running.filter(|_| self.is_divergent) {
+                    index = running.select(index, 0);
+                } else if let Some(present) = self.present {
                     index = self.first_lanes(present, index.ty()).select(index, 0);
                 }
                 self.b.load_in_place(access, ty, lanes, index)

@@ -2,7 +2,7 @@
 
 use accfuse_compiler::graph::Condition;
 
-use crate::{Acc, Dim2, ErrorKind, Num, tabulate};
+use crate::{Acc, Dim2, ErrorKind, Num, lit, tabulate};
 
 impl<T: Num> Acc<T, Dim2> {
     /// The matrix product. Unless this has as many columns as `other` has rows, it is a `ShapeMismatch`.
@@ -25,7 +25,8 @@ impl<T: Num> Acc<T, Dim2> {
         let ((rows, depth), (other_depth, columns)) = (self.extents(), other.extents());
         let conforms = depth.zip_with(&other_depth, |ours, theirs| ours.eq(theirs));
         let depth = depth.require(&CONFORMS, &conforms, &[&rows, &depth, &other_depth, &columns]);
-        let products = tabulate((rows, columns, depth), |(i, j, l)| self.at((i, l)) * other.at((l, j)));
-        products.named("matmul").sum()
+        let (left, right) = (self.widened(), other.widened());
+        let products = tabulate((rows, columns, depth), |(i, j, l)| left.at((i, l)) * right.at((l, j)));
+        products.named("matmul").fold(lit::<T::Accumulator>(0), |a, b| a + b).named("sum").narrowed()
     }
 }

@@ -7,7 +7,7 @@ use super::combiner::{Combiner, apply};
 use super::control::Scope;
 use super::lazy::Operation;
 use super::trace_fn;
-use crate::exp::repeat;
+use crate::exp;
 use crate::{Acc, Elem, ErrorKind, Exp, IntoExp, Num, Scalar, Traced, cond, constant, lit, tabulate};
 
 /// Up to this length, one loop folds each segment. A longer one is shared out, by way of a scan.
@@ -157,20 +157,22 @@ impl<T: Elem> Acc<T> {
         };
         let segments = &segments.covering(&self.len());
         let (Segments { offsets, longest, total }, count) = (segments, segments.offsets.len() - 1);
-        // No index is past the last, and saying so proves its check.
-        let at = |array: &Self, j: Exp<usize>| array.at(j.min(total.get() - 1));
         let by_loops = || {
             tabulate(&count, |k| {
-                let (start, end) = (offsets.at(k), offsets.at(k + 1));
-                let step = |(j, total): (Exp<usize>, _)| (j + 1, f.apply(total, at(self, j)));
-                repeat(LoopKind::Bounded, (start, seed()), |(j, _)| j.lt(end), step).1
+                // No offset is past the end, and saying so proves the checks of the reads.
+                let range = offsets.at(k)..offsets.at(k + 1).min(total);
+                exp::count(LoopKind::Bounded, range, seed(), |total, j| f.apply(total, self.at(j)))
             })
         };
         let by_scan = || {
             let running = self.scan_runs(segments, |a, b| f.apply(a, b));
             tabulate(&count, |k| {
                 let (end, seed) = (offsets.at(k + 1), seed());
-                cond(offsets.at(k).eq(end), || seed, || f.apply(seed, at(&running, end - 1)))
+                cond(
+                    offsets.at(k).eq(end),
+                    || seed,
+                    || f.apply(seed, running.at((end - 1).min(total.get() - 1))),
+                )
             })
         };
         let are_short = longest.zip_with(total, |longest, _| longest.le(SHORT));

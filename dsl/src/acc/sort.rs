@@ -111,7 +111,8 @@ impl<T: Elem> Acc<T> {
             |(_, seen)| seen.map(|(set, clear)| (set & clear).ne(lit::<K>(0))),
             |(elements, seen)| {
                 let shift = seen.map(|(set, clear)| (set & clear).trailing_zeros());
-                let digits = elements.map(|x| (key(x) >> shift.get()).cast::<u8>());
+                let digits =
+                    elements.map(|x| (key(x) >> shift.get().min(8 * size_of::<K>() as u32 - 1)).cast::<u8>());
                 let left = seen.map(|(set, clear)| (set & !(lit::<K>(255) << shift.get()), clear));
                 (elements.split(name, &digits), left)
             },

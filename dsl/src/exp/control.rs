@@ -1,8 +1,9 @@
 //! Choices and loops inside a closure.
 
+use std::ops::Range;
 use std::panic::Location;
 
-use accfuse_compiler::ir::{LoopKind, Op};
+use accfuse_compiler::ir::{LoopKind, Op, Type};
 
 use super::trace::{Mistake, Term, apply, record};
 use super::{Exp, IntoExp, Traced, assemble, terms};
@@ -125,8 +126,22 @@ pub fn fold_range<S: Traced>(
     init: S,
     step: impl FnOnce(S, Exp<usize>) -> S,
 ) -> S {
-    let (start, end) = (start.into_exp(), end.into_exp());
-    while_loop((start, init), |(i, _)| i.lt(end), |(i, state)| (i + 1, step(state, i))).1
+    count(LoopKind::User, start.into_exp()..end.into_exp(), init, step)
+}
+
+/// [`fold_range`], for a loop of any kind. Index analysis learns the bound of its counter.
+#[track_caller]
+pub(crate) fn count<S: Traced>(
+    kind: LoopKind,
+    range: Range<Exp<usize>>,
+    init: S,
+    step: impl FnOnce(S, Exp<usize>) -> S,
+) -> S {
+    let caller = Location::caller();
+    let counter =
+        |i: Exp<usize>| Exp::from_term(apply(Op::Counter, Type::U64, &[i.term(), range.end.term()], caller));
+    repeat(kind, (range.start, init), |(i, _)| i.lt(range.end), |(i, state)| (i + 1, step(state, counter(i))))
+        .1
 }
 
 /// [`while_loop`], for a loop of any kind.

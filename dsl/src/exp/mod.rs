@@ -18,8 +18,8 @@ use std::panic::Location;
 
 use accfuse_compiler::ir::Op;
 
-pub(crate) use control::repeat;
 pub use control::{cond, fold_range, while_loop};
+pub(crate) use control::{count, repeat};
 pub use philox::philox4x32;
 
 use crate::elem::Machine;

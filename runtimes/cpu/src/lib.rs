@@ -55,6 +55,7 @@ pub fn open(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Runt
     let isa = if cranelift.has_vectors() { isa } else { Isa::Scalar };
     let (mut target, mut block_len, mut cached_kernels) = (Target::cpu(isa), 1 << 14, 1024);
     target.has_fast_divide = processor::has_fast_divide() && !options.tiny_limits;
+    target.has_few_threads = threads <= 4 && !options.tiny_limits;
     let mut streamed_bytes = STREAMED_BYTES;
     if options.tiny_limits {
         (target.max_columns, target.max_kernel_size, block_len, cached_kernels) = (5, 24, 64, 4);

@@ -72,6 +72,7 @@ impl Limits {
             int_bits: if features.contains(Features::SHADER_INT64) { 64 } else { 32 },
             limb_bits: 32,
             has_ifma: false,
+            has_few_threads: false,
             has_fast_divide: false,
             has_f64: features.contains(Features::SHADER_F64),
             // One binding is kept for the status.

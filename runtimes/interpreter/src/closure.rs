@@ -156,7 +156,7 @@ impl<'a> Evaluator<'a> {
             Op::NonZero(site) if args[0].is_zero() => {
                 fault(Fault::DivideByZero { ty: inst.ty }, [args[1].low_bits(), 0], site)
             }
-            Op::NonZero(_) => args[0].clone(),
+            Op::NonZero(_) | Op::Counter => args[0].clone(),
             Op::Read { slot, site } => {
                 let array = &self.reads[slot as usize];
                 let mut position = 0;

@@ -93,6 +93,9 @@ impl<'b> Lowering<'b, '_> {
                 let passes = arg(0).lt(arg(1));
                 (passes.select(arg(0), 0), check(!passes, site, [arg(0), arg(1)]))
             }
+            // A test that faults takes one more step, whatever the counter is.
+            Op::Counter if fault(0).is_empty() && fault(1).is_empty() => (arg(0), Companion::default()),
+            Op::Counter => (arg(0).lt(arg(1)).select(arg(0), 0), self.first(&inst.args)),
             Op::Select => {
                 let [yes, no] = [1, 2].map(|k| fault(k).without(fault(0)));
                 (self.copy.copy(value), fault(0).clone().or(&Companion::select(arg(0), yes, no)))

@@ -6,8 +6,9 @@
 use std::ops::Range;
 
 use super::Loops;
+use super::batch::Cells;
 use crate::build::Val;
-use crate::ir::{Access, LoopKind, Op, Type};
+use crate::ir::{LoopKind, Op, Type};
 use crate::kernel::{Contraction, Fold, Kernel, Variant};
 use crate::target::{Isa, Target};
 
@@ -64,23 +65,6 @@ impl Panels {
     }
 }
 
-/// Values in scratch space, a column for each.
-struct Cells(Vec<(Access, Type)>);
-
-impl Cells {
-    fn new(loops: Loops, types: impl Iterator<Item = Type>, count: u64) -> Self {
-        Self(types.map(|ty| (loops.b.packed_scratch(ty, count as u32), ty)).collect())
-    }
-
-    fn get<'b>(&self, index: Val<'b>) -> Vec<Val<'b>> {
-        self.0.iter().map(|&(cell, ty)| index.builder.load(cell, ty, index)).collect()
-    }
-
-    fn put<'b>(&self, index: Val<'b>, values: &[Val<'b>]) {
-        self.0.iter().zip(values).for_each(|(&(cell, _), &value)| index.builder.store(cell, index, value));
-    }
-}
-
 /// One unit.
 struct Tile<'b> {
     loops: Loops<'b>,
@@ -90,7 +74,7 @@ struct Tile<'b> {
     size: [Val<'b>; 2],
     /// The columns that it folds.
     block: Range<Val<'b>>,
-    totals: Cells,
+    totals: Cells<'b>,
 }
 
 fn up_to(end: Val) -> Range<Val> {
@@ -108,7 +92,6 @@ impl<'b> Loops<'b> {
         panels: Panels,
         variant: &Variant,
         block_len: u64,
-        isa: Isa,
     ) {
         let (b, kernel, [most_height, most_width]) = (self.b, self.kernel, panels.tile);
         let width = variant.extent(b, panels.width);
@@ -122,9 +105,9 @@ impl<'b> Loops<'b> {
                 corner: [top, left],
                 size: [(height - top).min(most_height), (width - left).min(most_width)],
                 block: block * block_len..self.columns.min((block + 1) * block_len),
-                totals: Cells::new(self, kernel.outputs(), most_height * most_width),
+                totals: Cells::new(b, kernel.outputs(), most_height * most_width),
             };
-            kernel.contraction().map_or_else(|| tile.sweep(), |contraction| tile.contract(&contraction, isa));
+            kernel.contraction().map_or_else(|| tile.sweep(), |contraction| tile.contract(&contraction));
             self.in_turn(up_to(tile.size[0]), |i| {
                 let (row, total) = ((top + i) * width + left, |j| tile.totals.get(i * most_width + j));
                 b.when(blocks.equals(1), || {
@@ -157,13 +140,13 @@ impl<'b> Tile<'b> {
 
     /// Goto's method. The right values of a run of columns are packed once, in panels that stay in
     /// the second cache. Each strip of left values meets them all while it is in the first.
-    fn contract(&self, contraction: &Contraction, isa: Isa) {
+    fn contract(&self, contraction: &Contraction) {
         let (loops, kernel, [rows, lanes], pitch) =
             (self.loops, self.loops.kernel, self.panels.registers, self.panels.tile[1]);
         let types = |side: usize| contraction.sides[side].iter().map(|&value| kernel.element.ty(value));
         let most_depth = 1024 / bytes(types(0)).max(bytes(types(1))).max(4);
         let [left, right] =
-            [0, 1].map(|side| Cells::new(loops, types(side), [rows, pitch][side] * most_depth));
+            [0, 1].map(|side| Cells::new(loops.b, types(side), [rows, pitch][side] * most_depth));
         let [strips, panels] = [div_ceil(self.size[0], rows), div_ceil(self.size[1], lanes)];
         let (identity, constant) = (kernel.identity(loops.b).expect("it commutes"), |x: u64| strips.like(x));
         loops.each(up_to(strips * (rows * pitch)), |cell| self.totals.put(cell, &identity));
@@ -202,7 +185,7 @@ impl<'b> Tile<'b> {
                             let absorb = |(row, total): (u64, &[Val<'b>])| {
                                 let operands =
                                     contraction.operands(kernel, [&left.get(k + row * most_depth), &right]);
-                                self.absorb(total, &operands, isa)
+                                self.absorb(total, &operands)
                             };
                             (0..).zip(totals.chunks(identity.len())).flat_map(absorb).collect()
                         };
@@ -223,12 +206,15 @@ impl<'b> Tile<'b> {
     }
 
     /// A sum of products of floats is fused, where that is one instruction.
-    fn absorb(&self, total: &[Val<'b>], operands: &[Val<'b>], isa: Isa) -> Vec<Val<'b>> {
+    fn absorb(&self, total: &[Val<'b>], operands: &[Val<'b>]) -> Vec<Val<'b>> {
         let kernel = self.loops.kernel;
         let is_sum = Fold::operations(&kernel.folds[0].combine).is_some_and(|ops| ops == [Op::Add]);
         match (total, operands) {
             (&[sum], &[product])
-                if is_sum && isa >= Isa::Avx2 && sum.ty().is_float() && product.op() == Op::Mul =>
+                if is_sum
+                    && self.loops.isa >= Isa::Avx2
+                    && sum.ty().is_float()
+                    && product.op() == Op::Mul =>
             {
                 vec![product.arg(0).mul_add(product.arg(1), sum)]
             }

@@ -100,7 +100,7 @@ impl Form {
 fn has(isa: Isa, feature: CpuidFeature) -> bool {
     use CpuidFeature::*;
     match feature {
-        INTEL8086 | INTEL186 | INTEL386 | INTEL486 | X64 | CMOV | POPCNT | LZCNT | BMI1 | BMI2 => true,
+        INTEL8086 | INTEL186 | INTEL386 | INTEL486 | X64 | CMOV | SSE | POPCNT | LZCNT | BMI1 | BMI2 => true,
         // Not every processor with AVX2 has ADX, and the emitter is told whether this one does.
         AVX | AVX2 | FMA | ADX => true,
         AVX512F | AVX512VL | AVX512BW | AVX512DQ | AVX512CD => isa >= Isa::Avx512,

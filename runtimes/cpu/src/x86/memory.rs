@@ -83,7 +83,7 @@ impl Emitter<'_> {
                 )
             });
         // An input never changes, so its load may wait for the instruction that wants it.
-        let may_wait = inst.op.is_pure() && self.uses.is_local(value);
+        let may_wait = self.uses.is_local(value) && (inst.op.is_pure() || self.is_spread_at_once(value));
         match (inst.op, first) {
             (Op::Load(_), Some((mem, _))) if inst.lanes == 1 => {
                 return Ok(smallvec![self.load_scalar(mem, inst.ty, may_wait)]);
@@ -93,11 +93,21 @@ impl Emitter<'_> {
                 let as_mask = |x| if inst.ty == Type::Bool { self.asm.mask_of_bytes(x) } else { x };
                 return Ok(loaded.into_iter().map(as_mask).collect());
             }
+            (Op::Store(_), Some((mem, _))) if let Some(addend) = self.added_in_place(value) => {
+                let addend = self.scalar(addend);
+                let addend = if matches!(addend, Place::Imm(-128..128, _)) {
+                    addend
+                } else {
+                    self.asm.reg(addend).into()
+                };
+                self.asm.store(Add, mem, &[addend], None);
+            }
             (Op::Store(_), Some((mem, _))) if inst.lanes == 1 => {
                 let stored = self.scalar(inst.args[1]);
                 self.asm.store_exactly(mem, stored);
             }
             (Op::Store(_), _) => self.store(inst, access, first),
+            (Op::Prefetch(_), Some((mem, _))) => self.asm.store(Prefetcht0, mem, &[], None),
             // Each task has a record of its own.
             (Op::AtomicMin(Access { memory: Memory::Status, .. }), Some((mem, _))) if inst.lanes == 1 => {
                 let (key, old) = (self.scalar(inst.args[1]), Place::Mem(mem, general(inst.ty)));
@@ -109,6 +119,35 @@ impl Emitter<'_> {
             _ => return Err(illegal(inst)),
         }
         Ok(Places::new())
+    }
+
+    /// Whether `user` is the one use of `value`, and follows it before anything is stored.
+    fn is_used_at_once(&self, value: Value, user: Value) -> bool {
+        let between = value.as_u32()..user.as_u32();
+        (self.uses.is_local(value) && self.uses.is_single(value) && between.len() < 32)
+            && between.map(Value::from_u32).all(|value| !self.func[value].op.has_effect())
+    }
+
+    fn is_spread_at_once(&self, load: Value) -> bool {
+        self.uses
+            .last(load)
+            .is_some_and(|user| self.func[user].op == Op::Splat && self.is_used_at_once(load, user))
+    }
+
+    /// What a store adds to the word that was in its place.
+    fn added_in_place(&self, store: Value) -> Option<Value> {
+        let (func, Inst { op, ty, args, .. }) = (self.func, &self.func[store]);
+        let (Op::Add, &[x, y]) = (func[args[1]].op, &func[args[1]].args[..]) else { return None };
+        let is_old = |&(old, _): &(Value, Value)| {
+            let is_same_place =
+                func[old].op == op.access().map_or(*op, Op::Load) && func[old].args[0] == args[0];
+            is_same_place && self.is_used_at_once(old, store) && self.is_used_at_once(args[1], store)
+        };
+        [(x, y), (y, x)]
+            .into_iter()
+            .filter(|_| self.is_general(store) && ty.bits() >= 32)
+            .find(is_old)
+            .map(|pair| pair.1)
     }
 
     /// The memory of each register of consecutive lanes.

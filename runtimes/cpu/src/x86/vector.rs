@@ -113,7 +113,11 @@ impl Emitter<'_> {
         }
         Ok(match (op, &inst.args[..]) {
             // It waits for its first use, so as not to hold a register until then.
-            (Op::Splat, &[x]) if self.uses.is_local(value) && !self.places[x][0].is_reg() => Places::new(),
+            (Op::Splat, &[x])
+                if self.uses.is_local(value) && func[x].op.is_pure() && !self.places[x][0].is_reg() =>
+            {
+                Places::new()
+            }
             (Op::Splat, &[x]) => smallvec![self.splat(x, layout.0); layout.1],
             (Op::Select, _) => self.select(value),
             (Op::Cast, &[x]) => self.convert(x, ty),

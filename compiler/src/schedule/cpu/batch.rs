@@ -1,0 +1,143 @@
+//! The loops that must take their elements in order, and so in scalar code.
+//!
+//! Vectors can still do the rest. They compute a *batch* of elements into scratch space, where a
+//! short scalar loop works on them.
+
+use std::ops::Range;
+
+use super::Loops;
+use crate::build::{Builder, Val};
+use crate::ir::{Access, Op, Type};
+
+/// The bytes of a batch, which stays in the first cache beside what is done with it.
+const BATCH_BYTES: u32 = 1024;
+/// The elements in a step of a short scalar loop.
+const UNROLLING: u32 = 4;
+/// The most operations in a combiner that is unrolled, and in an element that scalar code computes as fast as it would load it.
+const SMALL_SIZE: usize = 16;
+
+/// Values in scratch space, a column for each.
+pub(super) struct Cells<'b>(Vec<Column<'b>>);
+
+enum Column<'b> {
+    Stored(Access, Type),
+    /// The same in every cell.
+    Uniform(Val<'b>),
+}
+
+impl<'b> Cells<'b> {
+    pub fn new(b: &Builder, types: impl Iterator<Item = Type>, count: u64) -> Self {
+        Self(types.map(|ty| Column::Stored(b.packed_scratch(ty, count as u32), ty)).collect())
+    }
+
+    pub fn get(&self, index: Val<'b>) -> Vec<Val<'b>> {
+        let value = |column: &Column<'b>| match *column {
+            Column::Stored(cell, ty) => index.builder.load(cell, ty, index),
+            Column::Uniform(value) => value,
+        };
+        self.0.iter().map(value).collect()
+    }
+
+    /// Fills the last columns, if there are fewer values.
+    pub fn put(&self, index: Val<'b>, values: &[Val<'b>]) {
+        for (column, &value) in self.0[self.0.len() - values.len()..].iter().zip(values) {
+            if let Column::Stored(cell, _) = *column {
+                index.builder.store(cell, index, value);
+            }
+        }
+    }
+}
+
+/// Where a step of a scalar loop is.
+#[derive(Clone, Copy)]
+pub(super) struct Turn<'b> {
+    pub index: Val<'b>,
+    /// Which copy of an unrolled step it is.
+    pub copy: u32,
+}
+
+impl<'b> Loops<'b> {
+    /// Applies `step` to a state for each index in turn.
+    pub(super) fn unrolled(
+        self,
+        Range { start, end }: Range<Val<'b>>,
+        init: &[Val<'b>],
+        step: impl Fn(Turn<'b>, &[Val<'b>]) -> Vec<Val<'b>>,
+    ) -> Vec<Val<'b>> {
+        let combiners = self.kernel.folds.iter().map(|fold| fold.combine.cost()).sum::<usize>();
+        let is_small = combiners.max(self.kernel.outputs().len()) <= SMALL_SIZE;
+        let mut state = [&[start], init].concat();
+        for count in [UNROLLING, 1].into_iter().skip((!is_small).into()) {
+            let limit = end - ((end - start) & (count - 1));
+            state = self.b.repeat(
+                &state,
+                |state| state[0].lt(limit),
+                |state| {
+                    let turns = (0..count).map(|copy| Turn { index: state[0] + copy, copy });
+                    [
+                        vec![state[0] + count],
+                        turns.fold(state[1..].to_vec(), |carried, turn| step(turn, &carried)),
+                    ]
+                    .concat()
+                },
+            );
+        }
+        state.split_off(1)
+    }
+
+    /// Applies `step` to a state for each batch of some columns, given its cells and its columns.
+    /// A key, if the elements have one, is kept as a `u32`.
+    pub(super) fn in_batches(
+        self,
+        row: Val<'b>,
+        columns: Range<Val<'b>>,
+        init: &[Val<'b>],
+        step: impl FnOnce(&Cells<'b>, Range<Val<'b>>, &[Val<'b>]) -> Vec<Val<'b>>,
+    ) -> Vec<Val<'b>> {
+        let key = self.kernel.spread.map(|_| Type::U32);
+        let types = Vec::from_iter(key.into_iter().chain(self.kernel.outputs().skip(self.kernel.stored)));
+        let most = (BATCH_BYTES / types.iter().map(|ty| ty.bytes()).sum::<u32>().next_power_of_two()).max(16);
+        let (mut cells, element) =
+            (Cells::new(self.b, types.iter().copied(), most.into()), &self.kernel.element);
+        for (column, &result) in
+            cells.0.iter_mut().zip(&element.body.results).skip(1).filter(|_| key.is_some())
+        {
+            if let op @ (Op::Const(_) | Op::Argument(_)) = element[result].op {
+                *column = Column::Uniform(self.b.op(op, element.ty(result), &[]));
+            }
+        }
+        let mut last = self.b.repeat(
+            &[&[columns.start], init].concat(),
+            |state| state[0].lt(columns.end),
+            |state| {
+                let batch = state[0]..columns.end.min(state[0] + most);
+                self.each_column(row, batch.clone(), |loops, column| {
+                    let mut element = loops.visit(row, column).0;
+                    key.inspect(|&ty| element[0] = element[0].cast(ty));
+                    cells.put(column - batch.start, &element);
+                });
+                [vec![state[0] + most], step(&cells, batch, &state[1..])].concat()
+            },
+        );
+        last.split_off(1)
+    }
+
+    /// Applies `step` to a state for each of some columns in turn, given its operands.
+    pub(super) fn in_order(
+        self,
+        row: Val<'b>,
+        columns: Range<Val<'b>>,
+        init: &[Val<'b>],
+        step: impl Fn(Turn<'b>, &[Val<'b>], &[Val<'b>]) -> Vec<Val<'b>>,
+    ) -> Vec<Val<'b>> {
+        if self.kernel.element.cost() <= SMALL_SIZE && !self.kernel.element.any(|inst| inst.op.can_fault()) {
+            return self
+                .unrolled(columns, init, |turn, state| step(turn, &self.visit(row, turn.index).0, state));
+        }
+        self.in_batches(row, columns, init, |cells, batch, state| {
+            self.unrolled(row.like(0)..batch.end - batch.start, state, |turn, state| {
+                step(Turn { index: batch.start + turn.index, ..turn }, &cells.get(turn.index), state)
+            })
+        })
+    }
+}

@@ -1,0 +1,183 @@
+//! The loops of a fold, and of the parts of a scan.
+
+use std::ops::Range;
+
+use super::Loops;
+use super::batch::Turn;
+use crate::build::Val;
+use crate::ir::{Access, Func, LoopKind, Op, Type};
+use crate::kernel::Kernel;
+use crate::target::Target;
+
+/// The most accumulators that a fold keeps for each column.
+const MOST_STRANDS: u32 = 64;
+
+/// Blocks shorter than this are folded faster in order than by a tree of strands.
+const SHORT_BLOCK: u32 = 24;
+
+/// Up to this size, an ordered fold has a second loop, for what follows the first columns of a long block.
+const MOST_SPLIT_SIZE: usize = 400;
+
+/// The number of those columns. It keeps the stores of a scan aligned.
+const FIRST_COLUMNS: u32 = 64;
+
+/// How many accumulators hide the latency of a combiner without spilling: a few registers' worth.
+pub(super) fn strands(kernel: &Kernel, target: &Target) -> u32 {
+    let vector_bits = 8 * target.isa().vector_bytes();
+    let insts = kernel.element.insts.values();
+    let data =
+        insts.filter(|inst| inst.ty != Type::U64 || matches!(inst.op, Op::Load(_))).map(|inst| inst.ty);
+    let widest = data.chain(kernel.outputs()).map(Type::bytes).max().unwrap_or(1) * 8;
+    let is_heavy = kernel.outputs().len() > 2 || kernel.element.any(|inst| matches!(inst.op, Op::Math(_)));
+    let registers = if is_heavy { 2 } else { 4 };
+    if widest > 64 { 1 } else { (registers * vector_bits / widest).clamp(1, MOST_STRANDS) }
+}
+
+impl<'b> Loops<'b> {
+    pub(super) fn fold(mut self, units: Range<Val<'b>>, block_len: u64, strands: u32) {
+        let (b, kernel, columns) = (self.b, self.kernel, self.columns);
+        let blocks = ((columns + (block_len - 1)) / block_len).max(1);
+        let (row, first) = (units.start / blocks, units.start % blocks * block_len);
+        self.origin = row * columns + first;
+        b.count(LoopKind::Bounded, units, &[row, first], |unit, state| {
+            let (row, first) = (state[0], state[1]);
+            let block = first..columns.min(first + block_len);
+            let (total, is_usable) = match kernel.identity(b) {
+                Some(identity) => {
+                    (self.fold_in_any_order(row, block.clone(), &identity, strands), b.bool(true))
+                }
+                None => self.fold_in_order(row, block.clone()),
+            };
+            let finished = || self.observe(&kernel.finish(b, &total, columns.equals(0)), row, block.end);
+            self.store(
+                kernel.stored,
+                unit,
+                &b.branch(blocks.equals(1) & is_usable, finished, || total.clone()),
+            );
+            let ends_row = block.end.equals(columns);
+            vec![row + ends_row.cast(Type::U64), (!ends_row).select(block.end, 0)]
+        });
+    }
+
+    fn fold_in_any_order(
+        self,
+        row: Val<'b>,
+        block: Range<Val<'b>>,
+        identity: &[Val<'b>],
+        strands: u32,
+    ) -> Vec<Val<'b>> {
+        let total = |loops: Self| {
+            let absorb =
+                |column, total: &[Val<'b>]| self.kernel.combine(self.b, total, &loops.visit(row, column).0);
+            loops.fold_in_strands(block.clone(), identity, strands, &absorb)
+        };
+        let Some(interior) = self.interiors.first() else { return total(self) };
+        let (inner, stretch) = self.inside(interior, row, block.clone());
+        self.b.branch(
+            (stretch.end - stretch.start).equals(block.end - block.start),
+            || total(inner),
+            || total(self),
+        )
+    }
+
+    /// Strand `k` folds every `strands`-th element from the `k`-th on, so the strands are lanes.
+    pub(super) fn fold_in_strands(
+        self,
+        block: Range<Val<'b>>,
+        identity: &[Val<'b>],
+        strands: u32,
+        absorb: &dyn Fn(Val<'b>, &[Val<'b>]) -> Vec<Val<'b>>,
+    ) -> Vec<Val<'b>> {
+        let (b, kernel, zero) = (self.b, self.kernel, block.start.like(0));
+        if strands == 1 {
+            return b.count(LoopKind::Bounded, block, identity, absorb);
+        }
+        let up_to = |end: u32| zero..zero.like(end);
+        let len = block.end - block.start;
+        let left_over = len & (strands - 1);
+        let rest = block.end - left_over;
+        let in_strands = || {
+            let cells: Vec<Access> = identity.iter().map(|x| b.packed_scratch(x.ty(), strands)).collect();
+            let get =
+                |k| Vec::from_iter(cells.iter().zip(identity).map(|(&cell, x)| b.load(cell, x.ty(), k)));
+            let put =
+                |k, total: &[Val<'b>]| cells.iter().zip(total).for_each(|(&cell, &x)| b.store(cell, k, x));
+            self.each(up_to(strands), |strand| {
+                let step = |state: &[Val<'b>]| {
+                    [vec![state[0] + strands], absorb(state[0] + strand, &state[1..])].concat()
+                };
+                put(
+                    strand,
+                    &b.repeat(&[&[block.start], identity].concat(), |state| state[0].lt(rest), step)[1..],
+                );
+            });
+            self.each(zero..left_over, |strand| put(strand, &absorb(rest + strand, &get(strand))));
+            for half in (0..strands.ilog2()).rev().map(|k| 1 << k) {
+                self.each(up_to(half), |k| put(k, &kernel.combine(b, &get(k), &get(k + half))));
+            }
+            get(zero)
+        };
+        b.branch(
+            len.lt(SHORT_BLOCK),
+            || b.count(LoopKind::Bounded, block.clone(), identity, absorb),
+            in_strands,
+        )
+    }
+
+    /// Also gives whether the total may be handed to the combiner.
+    fn fold_in_order(self, row: Val<'b>, block: Range<Val<'b>>) -> (Vec<Val<'b>>, Val<'b>) {
+        let (b, kernel, first) = (self.b, self.kernel, block.start);
+        // Only a loop can be led astray by the value that stands in for a fault.
+        let usable = |is_sound| if kernel.combiner_loops() { is_sound } else { b.bool(true) };
+        // Nothing is combined with the operands of the leading column.
+        let (mut init, leading) = match kernel.is_running() {
+            true => (kernel.element(b, self.place(row, first))[..kernel.stored].to_vec(), first.like(0)),
+            false => (kernel.outputs().skip(kernel.stored).map(|ty| b.int(ty, 0)).collect(), first),
+        };
+        init.push(b.bool(true));
+        let step = |column, is_leading: Val<'b>, state: &[Val<'b>]| {
+            let (total, was_sound) = (&state[..state.len() - 1], state[state.len() - 1]);
+            let (operands, is_sound) = self.visit(row, column);
+            let is_sound = usable(was_sound & is_sound);
+            let combined = || {
+                let total = kernel.combine(b, total, &operands);
+                [self.observe(&total, row, column), vec![usable(self.are_sound(&total))]].concat()
+            };
+            let next = b.branch(!is_leading & is_sound, combined, || [&operands[..], &[is_sound]].concat());
+            if kernel.is_running() {
+                self.store(0, self.place(row, column).position, &next[..kernel.stored]);
+            }
+            next
+        };
+        let is_split =
+            !kernel.combiner_loops() && kernel.funcs().map(Func::size).sum::<usize>() <= MOST_SPLIT_SIZE;
+        let middle = if is_split { block.end.min(first.max(leading + FIRST_COLUMNS)) } else { block.end };
+        let mut total = b.count(LoopKind::Bounded, first..middle, &init, |column, state| {
+            step(column, column.equals(leading), state)
+        });
+        let is_sound = total.pop().expect("the flag is the last state");
+        (if is_split { self.fold_on(row, middle..block.end, &total) } else { total }, usable(is_sound))
+    }
+
+    /// Goes on from a total.
+    fn fold_on(self, row: Val<'b>, columns: Range<Val<'b>>, total: &[Val<'b>]) -> Vec<Val<'b>> {
+        let absorb = |column, total: &[Val<'b>], operands: &[Val<'b>]| {
+            self.observe(&self.kernel.combine(self.b, total, operands), row, column)
+        };
+        if !self.kernel.is_running() {
+            return self
+                .in_order(row, columns, total, |turn, operands, total| absorb(turn.index, total, operands));
+        }
+        // Vectors also store the results, since they can go past the cache.
+        self.in_batches(row, columns, total, |cells, batch, total| {
+            let places = row.like(0)..batch.end - batch.start;
+            let total = self.unrolled(places.clone(), total, |Turn { index, .. }, total| {
+                let total = absorb(batch.start + index, total, &cells.get(index));
+                cells.put(index, &total);
+                total
+            });
+            self.each(places, |k| self.store(0, self.place(row, batch.start + k).position, &cells.get(k)));
+            total
+        })
+    }
+}
