@@ -26,8 +26,9 @@ fn every_density_and_length(t: &Subject) {
 }
 
 fn whole_elements_of_any_width(t: &Subject) {
-    let element =
-        |x: u32| (x as u8, x % 3 == 0, Word256::from(u128::from(x).pow(4)), Complex::new(x as f32, 1.0));
+    let element = |x: u32| {
+        (x as u8, x.is_multiple_of(3), Word256::from(u128::from(x).pow(4)), Complex::new(x as f32, 1.0))
+    };
     let x = Vec::from_iter(noise::<u32>(777, 2).into_iter().map(element));
     let (kept, others) = Array::from(x.clone()).acc().partition(|(_, flag, _, _)| flag);
     let expected: (Vec<_>, Vec<_>) = x.into_iter().partition(|element| element.1);

@@ -130,9 +130,9 @@ fn other_combiners_in_many_bins(t: &Subject) {
 }
 
 fn the_last_source_wins_whole(t: &Subject) {
-    let program = t.compile(|(start, places, values): (Acc<(u8, u64)>, Acc<usize>, Acc<(u8, u64)>)| {
-        start.scatter(&places, &values)
-    });
+    type Pairs = Acc<(u8, u64)>;
+    let program =
+        t.compile(|(start, places, values): (Pairs, Acc<usize>, Pairs)| start.scatter(&places, &values));
     for (len, bins) in
         [(0, 0), (0, 3), (1, 1), (1200, 10), (1200, many(t))].into_iter().filter(|_| t.executes())
     {
@@ -153,7 +153,7 @@ fn indices_of_any_rank(t: &Subject) {
 }
 
 fn producers_fuse(t: &Subject) {
-    has_kernels(t, &t.compile(|x: Acc<u32>| x.map(|x| (x * x >> 24).cast::<usize>()).histogram(256)), 1);
+    has_kernels(t, &t.compile(|x: Acc<u32>| x.map(|x| ((x * x) >> 24).cast::<usize>()).histogram(256)), 1);
     let weighted = |(x, w): (Acc<u8>, Acc<f32>)| {
         fill(256, 0.0).scatter_with(&x.map(|x| x.cast()), &(&w * &w), |a, b| a + b)
     };

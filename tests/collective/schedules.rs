@@ -56,7 +56,7 @@ fn folds_down_the_columns(t: &Subject) {
     });
     let long = [(20_000, 5), (3, 1100)]
         .into_iter()
-        .filter(|_| !t.is_interpreter() && !(t.is_gpu() && t.config.is_tiny));
+        .filter(|_| !(t.is_interpreter() || t.is_gpu() && t.config.is_tiny));
     for (rows, columns) in
         [(0, 9), (9, 0), (1, 4), (70, 3), (130, 9)].into_iter().chain(long).filter(|_| t.executes())
     {

@@ -73,7 +73,7 @@ fn loops_and_calls_keep_memory_flat(t: &Subject) {
     let x = Array::from(vec![0; 1000]);
     let resident_after = |steps: u64, calls: usize| {
         let results = (0..calls).map(|_| 1).chain([steps]).map(|steps| program.call((&x, steps)).unwrap());
-        assert!(results.last().unwrap().to_vec().unwrap() == [steps; 1000] || !t.executes());
+        assert!(results.next_back().unwrap().to_vec().unwrap() == [steps; 1000] || !t.executes());
         resident_bytes()
     };
     let (before, after) = (resident_after(steps / 2, calls), resident_after(steps, calls));

@@ -88,13 +88,6 @@ pub trait Ordered: Num<Exponent = u32> + PartialOrd {
     fn sort_key(x: Exp<Self>) -> Exp<Self::Key> {
         order::key_of(x)
     }
-
-    /// The value with this key.
-    #[doc(hidden)]
-    #[track_caller]
-    fn from_sort_key(key: Exp<Self::Key>) -> Exp<Self> {
-        order::value_of(key)
-    }
 }
 
 /// The integers, Rust's own and the [wide](crate::BigWord) ones. Their arithmetic wraps.

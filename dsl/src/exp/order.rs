@@ -10,11 +10,6 @@ pub(crate) fn key_of<T: Ordered>(x: Exp<T>) -> Exp<T::Key> {
 }
 
 #[track_caller]
-pub(crate) fn value_of<T: Ordered>(key: Exp<T::Key>) -> Exp<T> {
-    (key ^ flipped_bits::<T>(top_bit(!key))).reinterpret()
-}
-
-#[track_caller]
 fn top_bit<K: Integer>(bits: Exp<K>) -> Exp<K> {
     bits >> (Exp::<K>::WIDTH - 1)
 }

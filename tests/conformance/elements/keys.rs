@@ -6,23 +6,18 @@ use accfuse::prelude::*;
 use accfuse::{Int160, Ordered, f16};
 use accfuse_tests::{Subject, conform, samples};
 
-conform!(rise_with_the_values_and_lead_back);
+conform!(rise_with_the_values);
 
-fn check<T: Ordered + bytemuck::Pod>(t: &Subject, mut values: Vec<T>, order: fn(&T, &T) -> Ordering) {
+fn check<T: Ordered>(t: &Subject, mut values: Vec<T>, order: fn(&T, &T) -> Ordering) {
     values.sort_by(order);
     values.dedup_by(|a, b| order(a, b).is_eq());
-    let keys = Array::from(values.clone()).acc().map(T::sort_key).compute();
-    if let Some((keys, back)) = t.run((keys.clone(), keys.map(T::from_sort_key))) {
+    let keys = Array::from(values.clone()).acc().map(T::sort_key);
+    if let Some(keys) = t.run(keys) {
         assert!(keys.as_slice().unwrap().is_sorted_by(|a, b| a < b), "{values:?}");
-        assert!(back.to_vec().unwrap().into_iter().map(bytes).eq(values.into_iter().map(bytes)));
     }
 }
 
-fn bytes<T: bytemuck::Pod>(value: T) -> Vec<u8> {
-    bytemuck::bytes_of(&value).to_vec()
-}
-
-fn rise_with_the_values_and_lead_back(t: &Subject) {
+fn rise_with_the_values(t: &Subject) {
     check::<i8>(t, samples(99, 1), Ord::cmp);
     check::<u16>(t, samples(99, 1), Ord::cmp);
     check::<i64>(t, samples(99, 1), Ord::cmp);
