@@ -6,6 +6,7 @@
 pub mod backends;
 pub mod isa;
 pub mod peer;
+pub mod report;
 mod row;
 pub mod suites;
 pub mod timing;

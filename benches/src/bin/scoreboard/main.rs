@@ -4,7 +4,6 @@ mod figures;
 mod gpu;
 mod probe;
 mod ratios;
-mod report;
 
 use std::process::ExitCode;
 
@@ -12,9 +11,8 @@ use accfuse::Backend;
 use accfuse_benches::Result;
 use accfuse_benches::backends::if_present;
 use accfuse_benches::isa::Isa;
+use accfuse_benches::report::{self, Report};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
-
-use report::Report;
 
 const USAGE: &str = "usage: scoreboard [--interpreter] [FILTER]...
 

@@ -1,7 +1,8 @@
 //! Markdown tables of the rows that pass the filters, printed as they are measured.
 
-use accfuse_benches::Result;
+use crate::Result;
 
+/// The tables of one run.
 pub struct Report {
     filters: Vec<String>,
     /// The start of the current table, held back until it has a row.
@@ -11,10 +12,12 @@ pub struct Report {
 }
 
 impl Report {
+    /// It takes the rows whose names contain any of `filters`, or all if there are none.
     pub fn new(filters: Vec<String>) -> Self {
         Self { filters, heading: None, rows: 0, failures: 0 }
     }
 
+    /// Begins a table. `columns` are those after the name of the row.
     pub fn table(&mut self, title: &str, note: &str, columns: &[&str]) {
         let rule = "---|".repeat(columns.len());
         self.heading =
@@ -52,6 +55,7 @@ impl Report {
     }
 }
 
+/// A time to three digits, with its unit.
 pub fn time(seconds: f64) -> String {
     let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
     let (unit, name) = units.into_iter().find(|&(unit, _)| seconds >= unit).unwrap_or((1e-9, "ns"));
@@ -60,10 +64,12 @@ pub fn time(seconds: f64) -> String {
     format!("{value:.decimals$} {name}")
 }
 
+/// A size, with its unit.
 pub fn mebibytes(bytes: f64) -> String {
     format!("{:.1} MiB", bytes / f64::from(1 << 20))
 }
 
+/// The cell that says whether a goal is met.
 pub fn verdict(met: bool) -> String {
     if met { "yes" } else { "**no**" }.into()
 }
