@@ -72,8 +72,8 @@ fn loops_and_calls_keep_memory_flat(t: &Subject) {
         if is_slow { (scaled(600, 20_000), 300) } else { (scaled(50_000, 1_000_000), 10_000) };
     let x = Array::from(vec![0; 1000]);
     let resident_after = |steps: u64, calls: usize| {
-        let results = (0..calls).map(|_| 1).chain([steps]).map(|steps| program.call((&x, steps)).unwrap());
-        assert!(results.next_back().unwrap().to_vec().unwrap() == [steps; 1000] || !t.executes());
+        (0..calls).for_each(|_| drop(program.call((&x, 1)).unwrap()));
+        assert!(program.call((&x, steps)).unwrap().to_vec().unwrap() == [steps; 1000] || !t.executes());
         resident_bytes()
     };
     let (before, after) = (resident_after(steps / 2, calls), resident_after(steps, calls));
