@@ -4,7 +4,7 @@ mod arrays;
 mod elementwise;
 mod transforms;
 
-use accfuse::{Array, Backend, Dim, Prim};
+use accfuse::{Array, Backend, Dim, Prim, wgpu};
 use accfuse_benches::Result;
 
 use crate::peer::{Program, Request};
@@ -64,7 +64,8 @@ impl Row {
         goal: f64,
         prepare: impl Fn(&Backend) -> Result<Work> + 'static,
     ) -> Self {
-        let peer = Request { program: Program::Runtime, job: "copy", element: "u8", size: traffic / 2 };
+        let size = (traffic / 2).next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT as usize);
+        let peer = Request { program: Program::Runtime, job: "copy", element: "u8", size };
         let without_inputs = move |backend: &Backend| Ok(Work { inputs: Vec::new(), ..prepare(backend)? });
         Self { measure: Measure::AgainstCopy, ..Self::new(name, peer, goal, without_inputs) }
     }
