@@ -5,18 +5,19 @@
 
 #ifdef __CUDA_ARCH__
 #define UNROLL _Pragma("unroll")
+ANYWHERE u32 least(u32 a, u32 b) { return min(a, b); }
+ANYWHERE u32 high_product(u32 a, u32 b) { return __umulhi(a, b); }
+ANYWHERE u64 high_product(u64 a, u64 b) { return __umul64hi(a, b); }
 #else
 #define UNROLL
-#endif
+ANYWHERE u32 least(u32 a, u32 b) { return a < b ? a : b; }
+ANYWHERE u32 high_product(u32 a, u32 b) { return u64(a) * b >> 32; }
 
 ANYWHERE u64 high_product(u64 a, u64 b) {
-#ifdef __CUDA_ARCH__
-    return __umul64hi(a, b);
-#else
-    u64 low = u64(u32(a)) * u32(b), left = (a >> 32) * u32(b) + (low >> 32), right = u32(a) * (b >> 32) + u32(left);
+    u64 left = (a >> 32) * u32(b) + high_product(u32(a), u32(b)), right = u32(a) * (b >> 32) + u32(left);
     return (a >> 32) * (b >> 32) + (left >> 32) + (right >> 32);
-#endif
 }
+#endif
 
 // Montgomery's form with R = 2^32.
 struct BabyBear {
@@ -25,8 +26,8 @@ struct BabyBear {
 
     ANYWHERE BabyBear operator*(BabyBear other) const {
         u64 product = u64(value) * other.value;
-        u32 difference = u32(product >> 32) - u32(u64(u32(product) * INVERSE) * P >> 32);
-        return {difference + P < difference ? difference + P : difference};
+        u32 difference = u32(product >> 32) - high_product(u32(product) * INVERSE, P);
+        return {least(difference, difference + P)};
     }
 };
 
@@ -98,7 +99,8 @@ struct Chain {
 };
 
 // Products at even and at odd limbs are summed apart, so that those of one chain never overlap.
-template <u32 LEN> ANYWHERE void long_product(u32 (&product)[8 + LEN], const u32 (&a)[8], const u32 (&b)[LEN]) {
+template <u32 LEN>
+ANYWHERE void long_product(u32 (&product)[8 + LEN], const u32 (&a)[8], const u32 (&b)[LEN]) {
     u32 sums[2][9 + LEN] = {};
     Chain chain;
     UNROLL for (u32 i = 0; i < LEN; i++) {
@@ -112,7 +114,8 @@ template <u32 LEN> ANYWHERE void long_product(u32 (&product)[8 + LEN], const u32
         }
     }
     product[0] = sums[0][0];
-    UNROLL for (u32 k = 1; k < 8 + LEN; k++) product[k] = chain.add(sums[0][k], sums[1][k], k == 1);
+    UNROLL for (u32 k = 1; k < 8 + LEN; k++)
+        product[k] = chain.add(sums[0][k], sums[1][k], k == 1);
 }
 
 // Montgomery's form with R = 2^256. The modulus is 1 + TOP * 2^192.
@@ -128,29 +131,35 @@ struct alignas(16) Stark252 {
         limbs[2 * k + 1] = word >> 32;
     }
 
-    static ANYWHERE u32 modulus(u32 k) { return k == 0 ? 1 : k == 6 ? u32(TOP) : k == 7 ? u32(TOP >> 32) : 0; }
+    static ANYWHERE u32 modulus(u32 k) {
+        return k == 0 ? 1 : k == 6 ? u32(TOP) : k == 7 ? u32(TOP >> 32) : 0;
+    }
 
     // Of a number from -P to below P, whose top bit is therefore its sign.
     ANYWHERE Stark252 lifted() const {
         u32 mask = 0 - (limbs[7] >> 31);
         Stark252 result;
         Chain chain;
-        UNROLL for (u32 k = 0; k < 8; k++) result.limbs[k] = chain.add(limbs[k], modulus(k) & mask, k == 0);
+        UNROLL for (u32 k = 0; k < 8; k++)
+            result.limbs[k] = chain.add(limbs[k], modulus(k) & mask, k == 0);
         return result;
     }
 
     ANYWHERE Stark252 operator-(const Stark252 &other) const {
         Stark252 result;
         Chain chain;
-        UNROLL for (u32 k = 0; k < 8; k++) result.limbs[k] = chain.subtract(limbs[k], other.limbs[k], k == 0);
+        UNROLL for (u32 k = 0; k < 8; k++)
+            result.limbs[k] = chain.subtract(limbs[k], other.limbs[k], k == 0);
         return result.lifted();
     }
 
     ANYWHERE Stark252 operator+(const Stark252 &other) const {
         Stark252 result;
         Chain chain;
-        UNROLL for (u32 k = 0; k < 8; k++) result.limbs[k] = chain.add(limbs[k], other.limbs[k], k == 0);
-        UNROLL for (u32 k = 0; k < 8; k++) result.limbs[k] = chain.subtract(result.limbs[k], modulus(k), k == 0);
+        UNROLL for (u32 k = 0; k < 8; k++)
+            result.limbs[k] = chain.add(limbs[k], other.limbs[k], k == 0);
+        UNROLL for (u32 k = 0; k < 8; k++)
+            result.limbs[k] = chain.subtract(result.limbs[k], modulus(k), k == 0);
         return result.lifted();
     }
 
@@ -161,12 +170,15 @@ struct alignas(16) Stark252 {
         u32 product[16], multiple[10];
         long_product<8>(product, limbs, other.limbs);
         Stark252 m, result;
-        UNROLL for (u32 k = 0; k < 8; k++) m.limbs[k] = product[k];
+        UNROLL for (u32 k = 0; k < 8; k++)
+            m.limbs[k] = product[k];
         m.set_word(3, m.word(3) - m.word(0) * TOP);
         long_product<2>(multiple, m.limbs, top);
         Chain chain;
-        UNROLL for (u32 k = 0; k < 10; k++) product[6 + k] = chain.subtract(product[6 + k], multiple[k], k == 0);
-        UNROLL for (u32 k = 0; k < 8; k++) result.limbs[k] = product[8 + k];
+        UNROLL for (u32 k = 0; k < 10; k++)
+            product[6 + k] = chain.subtract(product[6 + k], multiple[k], k == 0);
+        UNROLL for (u32 k = 0; k < 8; k++)
+            result.limbs[k] = product[8 + k];
         return result.lifted();
     }
 };

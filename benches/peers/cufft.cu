@@ -23,7 +23,8 @@ int main(int count, char **arguments) {
     int len = request.size;
     cufftHandle plan;
     check(cufftPlanMany(&plan, 1, &len, nullptr, 1, len, nullptr, 1, len, CUFFT_C2C, x.len / len));
-    if (request.job == "forward") serve(out, [&] { check(cufftExecC2C(plan, x.data, out.data, CUFFT_FORWARD)); });
+    if (request.job == "forward")
+        serve(out, [&] { check(cufftExecC2C(plan, x.data, out.data, CUFFT_FORWARD)); });
 
     if (request.job != "convolution" || x.len % 2) fail("unknown job, or an odd number of points");
     Buffer<cufftComplex> y(receive<cufftComplex>()), spectrum(y.len);
@@ -32,7 +33,7 @@ int main(int count, char **arguments) {
         check(cufftExecC2C(plan, x.data, out.data, CUFFT_FORWARD));
         check(cufftExecC2C(plan, y.data, spectrum.data, CUFFT_FORWARD));
         multiply<<<(pairs + 255) / 256, 256>>>(reinterpret_cast<float4 *>(out.data),
-                                              reinterpret_cast<float4 *>(spectrum.data), pairs, 1.0f / len);
+                                               reinterpret_cast<float4 *>(spectrum.data), pairs, 1.0f / len);
         check(cufftExecC2C(plan, out.data, out.data, CUFFT_INVERSE));
     });
 }

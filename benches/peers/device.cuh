@@ -79,7 +79,8 @@ template <class Kernel> void launch(const Kernel &kernel, u32 blocks, u32 thread
 }
 
 static __global__ void spin(long long cycles) {
-    for (long long start = clock64(); clock64() - start < cycles;) {}
+    for (long long start = clock64(); clock64() - start < cycles;) {
+    }
 }
 
 // The card spins while the host queues every run, so the cost of a launch to the host is left out.
@@ -128,7 +129,8 @@ template <class T> struct Buffer {
     const size_t len;
     T *const data;
 
-    explicit Buffer(size_t len) : len(len), data(len ? static_cast<T *>(allocate(len * sizeof(T))) : nullptr) {}
+    explicit Buffer(size_t len)
+        : len(len), data(len ? static_cast<T *>(allocate(len * sizeof(T))) : nullptr) {}
     explicit Buffer(const std::vector<T> &elements) : Buffer(elements.size()) { write(elements); }
     Buffer(const Buffer &) = delete;
     ~Buffer() { release(data); }

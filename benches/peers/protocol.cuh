@@ -11,7 +11,8 @@
 template <class T> void send(const T *elements, size_t len) {
     u64 bytes = len * sizeof(T);
     bool is_sent = fwrite(&bytes, sizeof bytes, 1, stdout) == 1;
-    if (!is_sent || (len && fwrite(elements, sizeof(T), len, stdout) != len) || fflush(stdout)) fail("cannot write");
+    if (!is_sent || (len && fwrite(elements, sizeof(T), len, stdout) != len) || fflush(stdout))
+        fail("cannot write");
 }
 
 // The end of the input is the request to stop.
@@ -19,7 +20,8 @@ template <class T> std::vector<T> receive() {
     u64 bytes;
     if (fread(&bytes, sizeof bytes, 1, stdin) != 1) exit(0);
     std::vector<T> elements(bytes / sizeof(T));
-    if (fread(elements.data(), sizeof(T), elements.size(), stdin) * sizeof(T) != bytes) fail("a message is cut short");
+    if (fread(elements.data(), sizeof(T), elements.size(), stdin) * sizeof(T) != bytes)
+        fail("a message is cut short");
     return elements;
 }
 
@@ -43,7 +45,8 @@ inline Request greet(int count, char **arguments) {
 }
 
 // Sends what `work` leaves in `out`, and then times it as often as it is asked to.
-template <class T, class Work> [[noreturn]] void serve(const Buffer<T> &out, Work work, bool by_wall = false) {
+template <class T, class Work>
+[[noreturn]] void serve(const Buffer<T> &out, Work work, bool by_wall = false) {
     work();
     send(out.read().data(), out.len);
     for (;;) {

@@ -11,7 +11,8 @@ int main(int count, char **arguments) {
     if (request.job == "copy") {
         Buffer<u8> from(request.size), to(request.size), nothing(0);
         check(cudaMemset(from.data, 0x5a, from.len));
-        serve(nothing, [&] { check(cudaMemcpyAsync(to.data, from.data, from.len, cudaMemcpyDeviceToDevice)); });
+        serve(nothing,
+              [&] { check(cudaMemcpyAsync(to.data, from.data, from.len, cudaMemcpyDeviceToDevice)); });
     }
     if (request.job != "saxpy") fail("unknown job " + request.job);
     float a = receive<float>().at(0);

@@ -17,7 +17,8 @@ ANYWHERE u32 low_bits(u32 value, u32 bits) { return value & ((1u << bits) - 1); 
 // For a constant, of which the compiler leaves nothing.
 ANYWHERE u32 reversed_by_steps(u32 value, u32 bits) {
     u32 result = 0;
-    UNROLL for (u32 k = 0; k < bits; k++) result |= (value >> k & 1) << (bits - 1 - k);
+    UNROLL for (u32 k = 0; k < bits; k++)
+        result |= (value >> k & 1) << (bits - 1 - k);
     return result;
 }
 
@@ -43,7 +44,8 @@ template <class F> struct Pass {
 
     ANYWHERE void run(u32 phase, u32 block, u32 thread, u64 *tile) const {
         u32 span_bits = height_bits - phase * stage_bits;
-        if (span_bits > stage_bits) run_stage<MOST_STAGE_BITS<F>, false>(stage_bits, span_bits, block, thread, tile);
+        if (span_bits > stage_bits)
+            run_stage<MOST_STAGE_BITS<F>, false>(stage_bits, span_bits, block, thread, tile);
         else run_stage<MOST_STAGE_BITS<F>, true>(span_bits, span_bits, block, thread, tile);
     }
 
@@ -64,7 +66,8 @@ template <class F> struct Pass {
     }
 
     // BITS levels of decimation in frequency, in place, so the last stage finds the heights reversed.
-    template <u32 BITS, bool IS_LAST> ANYWHERE void butterfly(u32 span_bits, u32 block, u32 item, u64 *tile) const {
+    template <u32 BITS, bool IS_LAST>
+    ANYWHERE void butterfly(u32 span_bits, u32 block, u32 item, u64 *tile) const {
         constexpr u32 RADIX = 1 << BITS;
         u32 group_bits = height_bits - BITS, stride_bits = IS_LAST ? 0 : span_bits - BITS;
         // The first pass writes each column as a run, so there the threads go down a column.
@@ -77,15 +80,18 @@ template <class F> struct Pass {
 
         F x[RADIX];
         if (span_bits == height_bits) {
-            UNROLL for (u32 i = 0; i < RADIX; i++) x[i] = in[(base | i << stride_bits) << (len_bits - height_bits) | j];
+            UNROLL for (u32 i = 0; i < RADIX; i++)
+                x[i] = in[(base | i << stride_bits) << (len_bits - height_bits) | j];
             if (before) {
                 UNROLL for (u32 i = 0; i < RADIX; i++) {
-                    x[i] = x[i] * F(before[(base | i << stride_bits) << before_bits | low_bits(j, before_bits)]);
+                    x[i] =
+                        x[i] * F(before[(base | i << stride_bits) << before_bits | low_bits(j, before_bits)]);
                 }
             }
         } else {
             UNROLL for (u32 i = 0; i < RADIX; i++) {
-                UNROLL for (u32 w = 0; w < F::WORDS; w++) x[i].set_word(w, tile[slot(base | i << stride_bits, column, w)]);
+                UNROLL for (u32 w = 0; w < F::WORDS; w++)
+                    x[i].set_word(w, tile[slot(base | i << stride_bits, column, w)]);
             }
         }
 
@@ -96,7 +102,8 @@ template <class F> struct Pass {
                 F difference = x[i] - x[i + half];
                 x[i] = x[i] + x[i + half];
                 bool is_one = IS_LAST && i % half == 0;
-                x[i + half] = is_one ? difference : difference * F(roots[(half + i % half) << stride_bits | offset]);
+                x[i + half] =
+                    is_one ? difference : difference * F(roots[(half + i % half) << stride_bits | offset]);
             }
         }
 
@@ -106,7 +113,8 @@ template <class F> struct Pass {
                 u32 place = (j >> done_bits << height_bits | height) << done_bits | low_bits(j, done_bits);
                 out[place] = after ? x[i] * F(after[place]) : x[i];
             } else {
-                UNROLL for (u32 w = 0; w < F::WORDS; w++) tile[slot(base | i << stride_bits, column, w)] = x[i].word(w);
+                UNROLL for (u32 w = 0; w < F::WORDS; w++)
+                    tile[slot(base | i << stride_bits, column, w)] = x[i].word(w);
             }
         }
     }
@@ -134,7 +142,8 @@ template <class F> struct Plan {
 
     Plan(const Definition<F> &of, u32 len_bits, u32 count, const F *in, F *spare, F *out) {
         std::vector<F> root_of_order(len_bits + 1, of.root), roots{of.one};
-        for (u32 bits = len_bits; bits > 0; bits--) root_of_order[bits - 1] = root_of_order[bits] * root_of_order[bits];
+        for (u32 bits = len_bits; bits > 0; bits--)
+            root_of_order[bits - 1] = root_of_order[bits] * root_of_order[bits];
         for (u32 bits = 0; bits < (len_bits + count - 1) / count; bits++) {
             append_powers(roots, of.one, root_of_order[bits + 1], 1 << bits);
         }
@@ -148,8 +157,10 @@ template <class F> struct Plan {
             std::vector<F> before, after;
             if (left < count) {
                 std::vector<F> ratios;
-                append_powers(ratios, of.one, root_of_order[pass.done_bits + pass.height_bits], 1 << pass.height_bits);
-                for (F ratio : ratios) append_powers(before, scales_before ? of.scale : of.one, ratio, 1 << pass.done_bits);
+                append_powers(ratios, of.one, root_of_order[pass.done_bits + pass.height_bits],
+                              1 << pass.height_bits);
+                for (F ratio : ratios)
+                    append_powers(before, scales_before ? of.scale : of.one, ratio, 1 << pass.done_bits);
             } else if (!of.is_one(of.before)) {
                 append_powers(before, of.one, of.before, 1 << len_bits);
             }

@@ -26,7 +26,8 @@ Runs the rows whose names contain any FILTER, or all of them. For example:
 --check  compares the results without timing them, which a software driver can do too
 --small  does the same at small sizes
 
-The peers need `nvcc` and a `python3` with PyTorch. NVCC, PYTHON and CXX name other programs.";
+The peers need `nvcc`, cuFFT on the loader's path, and a `python3` with PyTorch. Without CUDA, a check
+builds the hand-written peers for the host with `c++`. NVCC, PYTHON and CXX name other programs.";
 
 const NOTE: &str = "Time on the device of one call among several in a queue, with the inputs resident. \
                     The latency is wall time. The ratio is our time ÷ the peer's.";

@@ -187,7 +187,7 @@ impl Peer {
 }
 
 fn stopped(cause: std::io::Error) -> Box<dyn std::error::Error> {
-    format!("the peer stopped: {cause}").into()
+    format!("the peer stopped, see standard error ({cause})").into()
 }
 
 impl Drop for Peer {
