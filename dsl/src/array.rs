@@ -6,6 +6,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use accfuse_compiler::fault::element_count;
+use accfuse_runtime::Column;
 
 use crate::acc::lazy::Operation;
 use crate::elem::{Columns, types_of};
@@ -114,6 +115,31 @@ impl<T: Elem, D: Dim> Array<T, D> {
     /// On a GPU, a fault or a failure of the device that the call did not report itself.
     pub fn wait(&self) -> Result<()> {
         self.columns.iter().try_for_each(|column| column.wait()).map_err(Error)
+    }
+
+    /// [`wait`](Self::wait) as a future, for any executor. A thread of the backend does the waiting.
+    pub async fn wait_async(&self) -> Result<()> {
+        for column in &self.columns {
+            column.unblock(Column::wait).await.map_err(Error)?;
+        }
+        Ok(())
+    }
+
+    /// [`to_vec`](Self::to_vec) as a future, for any executor. After it no read of the array blocks.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// async fn squares(backend: &Backend) -> accfuse::Result<Vec<u32>> {
+    ///     backend.run(sequence::<u32>(4).map(|x| x * x))?.to_vec_async().await
+    /// }
+    /// assert_eq!(pollster::block_on(squares(&Backend::auto()?))?, [0, 1, 4, 9]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    pub async fn to_vec_async(&self) -> Result<Vec<T>> {
+        for column in &self.columns {
+            column.unblock(|column| column.bytes().map(drop)).await.map_err(Error)?;
+        }
+        self.to_vec()
     }
 
     /// The array as part of a graph: Accelerate's `use`. Later writes do not reach the graph.

@@ -37,6 +37,8 @@ compile_error!("accfuse needs a 64-bit little-endian host");
 mod acc;
 mod array;
 mod backend;
+#[cfg(feature = "gpu")]
+mod buffers;
 mod complex;
 mod elem;
 mod error;

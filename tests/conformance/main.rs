@@ -2,6 +2,7 @@
 
 mod arrays;
 mod backends;
+mod buffers;
 mod control;
 mod elements;
 mod faults;
@@ -15,5 +16,6 @@ mod programs;
 mod random;
 mod scalar;
 mod scale;
+mod submissions;
 mod values;
 mod wide;

@@ -40,7 +40,8 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
     }
 
     /// Runs the function; [`Args`] lists what it takes. A GPU may still be at work when this
-    /// returns: reading a result waits for it.
+    /// returns: reading a result waits for it. The call itself waits only if a kernel may fault, or
+    /// the program needs a value on the host.
     ///
     /// # Errors
     /// Shapes that do not fit, a fault such as an index out of bounds, or a lack of memory.

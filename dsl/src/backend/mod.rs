@@ -20,7 +20,7 @@ use crate::Result;
 /// It owns its threads or device, its pool of buffers and its cache of kernels, and clones share
 /// them. Make one and keep it.
 #[derive(Clone)]
-pub struct Backend(Arc<dyn Runtime>);
+pub struct Backend(pub(crate) Arc<dyn Runtime>);
 
 /// Running totals of what a [`Backend`] and its clones have done.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,6 +34,10 @@ pub struct Stats {
     pub bytes_uploaded: u64,
     /// Bytes of arrays copied back from a GPU.
     pub bytes_downloaded: u64,
+    /// Batches of commands handed to a GPU's queue.
+    pub submissions: u64,
+    /// Buffers and bind groups made on a GPU. One that is reused does not count.
+    pub gpu_allocations: u64,
 }
 
 impl Backend {
@@ -85,6 +89,8 @@ impl Backend {
             kernels_launched: counters.kernels_launched.get(),
             bytes_uploaded: counters.bytes_uploaded.get(),
             bytes_downloaded: counters.bytes_downloaded.get(),
+            submissions: counters.submissions.get(),
+            gpu_allocations: counters.gpu_allocations.get(),
         }
     }
 

@@ -3,10 +3,13 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use accfuse_compiler::Result;
+use accfuse_compiler::{Error, Result};
 use parking_lot::Mutex;
 
 use crate::HostBuffer;
+
+/// Work for another thread.
+pub type Job = Box<dyn FnOnce() + Send>;
 
 /// A column in the memory of a device.
 pub trait DeviceColumn: Any + Send + Sync {
@@ -19,7 +22,10 @@ pub trait DeviceColumn: Any + Send + Sync {
     /// Copies it to the host.
     fn download(&self) -> Result<HostBuffer>;
 
-    /// Whether its backend is gone, so that no kernel will read it again.
+    /// Has a thread that may block on the device run `job`.
+    fn in_background(&self, job: Job) -> Result<()>;
+
+    /// Whether its backend is gone or it was never written, so that no kernel will read it again.
     fn is_stranded(&self) -> bool;
 }
 
@@ -64,6 +70,19 @@ impl Column {
         } else {
             self.original().map_or(Ok(()), |column| column.wait())
         }
+    }
+
+    /// Runs `wait`, which only waits for the column or fetches it, without blocking this thread.
+    pub async fn unblock(self: &Arc<Self>, wait: fn(&Self) -> Result<()>) -> Result<()> {
+        let Some(original) = self.original() else { return Ok(()) };
+        let ((sender, receiver), column) = (futures_channel::oneshot::channel(), self.clone());
+        original.in_background(Box::new(move || {
+            let outcome = wait(&column);
+            // The caller may go on to give the column up, which needs its only handle.
+            drop(column);
+            let _ = sender.send(outcome);
+        }))?;
+        receiver.await.map_err(Error::internal)?
     }
 
     /// Its bytes on the host.

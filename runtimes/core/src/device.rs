@@ -20,6 +20,8 @@ pub trait Device: Sized + Send + Sync + 'static {
     type Routine: Send + Sync;
     /// A column that is still to be written.
     type Buffer;
+    /// Where the kernels of one call report that some fault occurred, if they are not waited for.
+    type Alarm: Default;
 
     /// What it is, starting with `cpu` or `gpu`.
     fn name(&self) -> &str;
@@ -52,8 +54,19 @@ pub trait Device: Sized + Send + Sync + 'static {
     fn allocate(&self, ty: Type, count: u64) -> Result<Self::Buffer>;
 
     /// Runs a kernel over its whole grid, or at least begins to. If it faults, this gives the
-    /// record that the diagnostic code made of the fault at the lowest position.
+    /// record that the diagnostic code made of the fault at the lowest position, or else rings
+    /// the alarm of the pass.
     fn run(&self, pass: &Pass<Self>, outputs: &mut [Self::Buffer]) -> Result<Option<Status>>;
+
+    /// Waits for the kernels that might ring an alarm, says whether any did, and clears it.
+    fn has_rung(&self, _: &Self::Alarm) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Starts the work that it has held back, at the end of a call.
+    fn start(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Compiles a routine.
     fn compile_routine(&self, routine: Routine) -> Result<Self::Routine>;
@@ -77,6 +90,8 @@ pub struct Pass<'a, D: Device> {
     pub code: &'a D::Code,
     /// Compiles its diagnostic variant.
     pub diagnostic: &'a dyn Fn() -> Result<Arc<D::Code>>,
+    /// If there is one, the kernel need not be waited for.
+    pub alarm: Option<&'a D::Alarm>,
     /// The index analysis of the kernel.
     pub indices: &'a Indices,
     /// Its arguments, which begin with the size of the grid.

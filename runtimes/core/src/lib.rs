@@ -8,7 +8,7 @@ mod host;
 mod pool;
 mod runtime;
 
-pub use column::{Column, DeviceColumn};
+pub use column::{Column, DeviceColumn, Job};
 pub use device::{Device, Pass, Run};
 pub use executor::Executor;
 pub use host::{HostBuffer, HostPool, machine_memory};

@@ -5,6 +5,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use accfuse_compiler::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
@@ -31,6 +32,23 @@ pub struct Lease<B> {
     buffer: Option<B>,
     bytes: u64,
     pool: Arc<Pool<B>>,
+    is_retired: AtomicBool,
+}
+
+impl<B> Lease<B> {
+    fn new(buffer: Option<B>, bytes: u64, pool: &Arc<Pool<B>>) -> Self {
+        Self { buffer, bytes, pool: pool.clone(), is_retired: false.into() }
+    }
+
+    /// Keeps the buffer from returning to the pool, since someone else has a handle to it.
+    pub fn retire(&self) {
+        self.is_retired.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether it was [retired](Self::retire).
+    pub fn is_retired(&self) -> bool {
+        self.is_retired.load(Ordering::Relaxed)
+    }
 }
 
 impl<B> Pool<B> {
@@ -54,7 +72,7 @@ impl<B> Pool<B> {
             let (buffer, bytes) = state.idle.remove(place);
             state.idle_bytes -= bytes;
             state.add_leased(bytes);
-            return Ok(Lease { buffer: Some(buffer), bytes, pool: self.clone() });
+            return Ok(Lease::new(Some(buffer), bytes, self));
         }
         self.admit(&state, bytes)?;
         state.add_leased(bytes);
@@ -64,7 +82,7 @@ impl<B> Pool<B> {
         drop(state);
         drop(evicted);
         // The lease exists before the buffer, so that a failure gives the bytes back.
-        let mut lease = Lease { buffer: None, bytes, pool: self.clone() };
+        let mut lease = Lease::new(None, bytes, self);
         lease.buffer = Some(create()?);
         Ok(lease)
     }
@@ -124,7 +142,7 @@ impl<B> Drop for Lease<B> {
     fn drop(&mut self) {
         let mut state = self.pool.state.lock();
         state.leased_bytes -= self.bytes;
-        if let Some(buffer) = self.buffer.take() {
+        if let Some(buffer) = self.buffer.take_if(|_| !*self.is_retired.get_mut()) {
             state.idle.push((buffer, self.bytes));
             state.idle_bytes += self.bytes;
             let room = if state.is_closed { 0 } else { self.pool.budget / 4 };

@@ -1,5 +1,6 @@
 //! What the language asks of a backend.
 
+use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,7 +13,7 @@ use smallvec::SmallVec;
 use crate::{Column, HostPool};
 
 /// A backend. It owns every cache, pool, thread and device that it uses.
-pub trait Runtime: Send + Sync {
+pub trait Runtime: Any + Send + Sync {
     /// What it is, starting with `interpreter`, `cpu` or `gpu`.
     fn name(&self) -> &str;
 
@@ -118,6 +119,10 @@ pub struct Counters {
     pub bytes_uploaded: Counter,
     /// Bytes of arrays fetched from a device.
     pub bytes_downloaded: Counter,
+    /// Batches of commands handed to a device.
+    pub submissions: Counter,
+    /// Buffers and bind groups made on a GPU.
+    pub gpu_allocations: Counter,
 }
 
 /// A total that any thread may add to.

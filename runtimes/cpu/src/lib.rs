@@ -135,6 +135,7 @@ impl Device for Cpu {
     type Code = Compiled;
     type Routine = Compiled;
     type Buffer = HostBuffer;
+    type Alarm = ();
 
     fn name(&self) -> &str {
         &self.name

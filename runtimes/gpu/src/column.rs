@@ -1,37 +1,60 @@
-//! A column on the device: a list of pieces, each a buffer that fits one binding.
+//! A column on the device: a list of pieces, each of which fits one binding.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
 use accfuse_compiler::ir::Type;
-use accfuse_runtime::{DeviceColumn, HostBuffer, Input, Lease};
-use wgpu::{Buffer, SubmissionIndex};
+use accfuse_runtime::{DeviceColumn, HostBuffer, Input, Job, Lease};
+use wgpu::Buffer;
 
 use crate::context::Context;
+use crate::groups::{Bindable, Window};
+use crate::limits::BUFFER_ALIGNMENT;
+use crate::queue::{Command, Place, Writer};
 
 /// Elements in device memory.
 pub struct GpuColumn {
     context: Arc<Context>,
     ty: Type,
     len: u64,
-    /// An empty column has room for one element, which a kernel may load.
-    pieces: Vec<Lease<Buffer>>,
-    /// The last submission that writes it, unless that is known to be done or is an upload.
-    pub ready: Option<SubmissionIndex>,
+    memory: Memory,
+    pub writer: Writer,
+}
+
+/// An empty column has room for one element, which a kernel may load.
+enum Memory {
+    /// A buffer for each piece.
+    Pooled(Vec<Lease<Bindable>>),
+    /// The user's buffer, which has the pieces end to end.
+    Wrapped(Bindable),
+}
+
+/// The bytes that a buffer needs for `len` elements.
+pub fn room(ty: Type, len: u64) -> u64 {
+    (len.max(1) * u64::from(ty.bytes())).next_multiple_of(BUFFER_ALIGNMENT)
 }
 
 impl GpuColumn {
+    fn new(context: &Arc<Context>, ty: Type, len: u64, memory: Memory) -> Self {
+        Self { context: context.clone(), ty, len, memory, writer: Writer::default() }
+    }
+
     /// Room for `len` elements.
     pub fn allocate(context: &Arc<Context>, ty: Type, len: u64) -> Result<Self> {
         let (bytes, piece_bytes) = (len.max(1) * u64::from(ty.bytes()), piece_bytes(context, ty));
         context.check_room(bytes)?;
         let piece = |k: u64| context.storage(piece_bytes.min(bytes - k * piece_bytes));
         match (0..bytes.div_ceil(piece_bytes)).map(piece).collect() {
-            Ok(pieces) => Ok(Self { context: context.clone(), ty, len, pieces, ready: None }),
+            Ok(pieces) => Ok(Self::new(context, ty, len, Memory::Pooled(pieces))),
             // The pieces so far may be all the memory that the device has.
             Err(error) => context.free_idle().and(Err(error)),
         }
+    }
+
+    /// The first `len` elements of a buffer that has [`room`] for them.
+    pub fn wrap(context: &Arc<Context>, ty: Type, len: u64, buffer: Buffer) -> Self {
+        Self::new(context, ty, len, Memory::Wrapped(Bindable { buffer, groups: context.groups.clone() }))
     }
 
     /// A copy of elements on the host.
@@ -43,9 +66,12 @@ impl GpuColumn {
         let mut start = 0;
         let last_word = (!rest.is_empty()).then_some(&last_word[..]);
         for chunk in words.chunks(context.limits.transfer_bytes as usize).chain(last_word) {
-            for span in column.spans(start..start + chunk.len() as u64) {
-                context.write(span.piece, span.within, &chunk[span.after as usize..][..span.len as usize])?;
-            }
+            context.record(|recorder| {
+                recorder.writes(&column.writer)?;
+                column.spans(start..start + chunk.len() as u64).try_for_each(|span| {
+                    recorder.upload(&chunk[span.after as usize..][..span.len as usize], span.place)
+                })
+            })?;
             start += chunk.len() as u64;
         }
         context.counters.bytes_uploaded.add(bytes.len() as u64);
@@ -63,7 +89,23 @@ impl GpuColumn {
 
     /// Whether it is on this device, in the pieces that elements of `ty` have.
     pub fn serves(&self, context: &Arc<Context>, ty: Type) -> bool {
-        Arc::ptr_eq(&self.context, context) && self.ty.bytes() == ty.bytes()
+        Arc::ptr_eq(&self.context, context) && self.ty.bytes() == ty.bytes() && self.writer.check().is_ok()
+    }
+
+    /// Whether no user has a buffer of it.
+    pub fn is_private(&self) -> bool {
+        matches!(&self.memory, Memory::Pooled(pieces) if !pieces[0].is_retired())
+    }
+
+    /// Its buffer, if it has just one. The backend will never write that again.
+    pub fn share(&self) -> Option<Buffer> {
+        match &self.memory {
+            Memory::Wrapped(whole) => Some(whole.buffer.clone()),
+            Memory::Pooled(pieces) => (pieces.len() == 1).then(|| {
+                pieces[0].retire();
+                pieces[0].buffer.clone()
+            }),
+        }
     }
 
     /// The number of its elements.
@@ -71,34 +113,49 @@ impl GpuColumn {
         self.len
     }
 
-    /// The buffer of one piece.
-    pub fn piece(&self, number: usize) -> &Buffer {
-        &self.pieces[number]
+    /// What to bind for one piece.
+    pub fn piece(&self, number: u64) -> Window {
+        match &self.memory {
+            Memory::Pooled(pieces) => pieces[number as usize].whole(),
+            Memory::Wrapped(whole) => {
+                let piece_bytes = piece_bytes(&self.context, self.ty);
+                let end = room(self.ty, self.len).min((number + 1) * piece_bytes);
+                Window { buffer: whole.buffer.clone(), bytes: number * piece_bytes..end }
+            }
+        }
     }
 
     /// A range of its bytes, cut at the edges of the pieces.
-    pub fn spans(&self, bytes: Range<u64>) -> impl Iterator<Item = Span<'_>> {
+    pub fn spans(&self, bytes: Range<u64>) -> impl Iterator<Item = Span> {
         let piece_bytes = piece_bytes(&self.context, self.ty);
         (bytes.start / piece_bytes..bytes.end.div_ceil(piece_bytes)).map(move |k| {
             let (start, end) = (bytes.start.max(k * piece_bytes), bytes.end.min((k + 1) * piece_bytes));
-            Span {
-                piece: self.piece(k as usize),
-                within: start % piece_bytes,
-                after: start - bytes.start,
-                len: end - start,
-            }
+            let piece = self.piece(k);
+            let place = (piece.buffer, piece.bytes.start + start % piece_bytes);
+            Span { place, after: start - bytes.start, len: end - start }
         })
     }
 }
 
 /// The bytes of a range that lie in one piece.
-pub struct Span<'a> {
-    pub piece: &'a Buffer,
-    /// Where they start in the piece.
-    pub within: u64,
+pub struct Span {
+    /// Where they start.
+    pub place: Place,
     /// How many of the range come before them.
     pub after: u64,
     pub len: u64,
+}
+
+impl Span {
+    /// Copies it to a buffer that has the whole range from `start` on.
+    pub fn copy_to(self, buffer: &Buffer, start: u64) -> Command {
+        Command::Copy { from: self.place, to: (buffer.clone(), start + self.after), len: self.len }
+    }
+
+    /// Copies it back from there.
+    pub fn copy_from(self, buffer: &Buffer, start: u64) -> Command {
+        Command::Copy { from: (buffer.clone(), start + self.after), to: self.place, len: self.len }
+    }
 }
 
 fn piece_bytes(context: &Context, ty: Type) -> u64 {
@@ -107,7 +164,7 @@ fn piece_bytes(context: &Context, ty: Type) -> u64 {
 
 impl DeviceColumn for GpuColumn {
     fn wait(&self) -> Result<()> {
-        if self.ready.is_some() { self.context.wait(self.ready.clone()) } else { Ok(()) }
+        self.context.wait_for(&self.writer)
     }
 
     fn size(&self) -> u64 {
@@ -120,10 +177,10 @@ impl DeviceColumn for GpuColumn {
         let mut start = 0;
         for chunk in copy.bytes_mut().chunks_mut(context.limits.transfer_bytes as usize) {
             let end = start + (chunk.len() as u64).next_multiple_of(4);
-            context.read(chunk, |encoder, readable| {
-                for span in self.spans(start..end) {
-                    encoder.copy_buffer_to_buffer(span.piece, span.within, readable, span.after, span.len);
-                }
+            context.read(chunk, |recorder, readable| {
+                recorder.reads(&self.writer)?;
+                self.spans(start..end).for_each(|span| recorder.push(span.copy_to(readable, 0)));
+                Ok(())
             })?;
             start = end;
         }
@@ -131,7 +188,11 @@ impl DeviceColumn for GpuColumn {
         Ok(copy)
     }
 
+    fn in_background(&self, job: Job) -> Result<()> {
+        self.context.background.spawn(job)
+    }
+
     fn is_stranded(&self) -> bool {
-        self.context.is_closed()
+        self.context.is_closed() || self.writer.check().is_err()
     }
 }

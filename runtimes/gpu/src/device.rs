@@ -16,14 +16,14 @@ use crate::adapter::is_software;
 use crate::code::Code;
 use crate::column::GpuColumn;
 use crate::context::Context;
-use crate::launch::Runner;
+use crate::launch::{Alarm, Runner};
 use crate::limits::Limits;
 use crate::routine::RoutineCode;
 
 /// One wgpu device.
 pub struct GpuDevice {
     name: String,
-    context: Arc<Context>,
+    pub context: Arc<Context>,
 }
 
 impl GpuDevice {
@@ -45,6 +45,7 @@ impl Device for GpuDevice {
     type Code = Code;
     type Routine = RoutineCode;
     type Buffer = GpuColumn;
+    type Alarm = Alarm;
 
     fn name(&self) -> &str {
         &self.name
@@ -90,11 +91,16 @@ impl Device for GpuDevice {
         let typed = pass.code.schedule.column_types().zip(pass.inputs);
         let inputs: SmallVec<[_; 4]> =
             typed.map(|(ty, input)| GpuColumn::of(&self.context, ty, input)).collect::<Result<_>>()?;
-        let mut runner = Runner::new(&self.context, pass);
-        let fault =
-            runner.run(&inputs.iter().map(Arc::as_ref).chain(&*outputs).collect::<SmallVec<[_; 8]>>())?;
-        outputs.iter_mut().for_each(|output| output.ready.clone_from(&runner.pending));
-        Ok(fault)
+        let columns: SmallVec<[_; 8]> = inputs.iter().map(Arc::as_ref).chain(&*outputs).collect();
+        Runner::new(&self.context, pass).run(&columns)
+    }
+
+    fn has_rung(&self, alarm: &Alarm) -> Result<bool> {
+        alarm.has_rung(&self.context)
+    }
+
+    fn start(&self) -> Result<()> {
+        self.context.submit()
     }
 
     fn compile_routine(&self, routine: Routine) -> Result<RoutineCode> {
@@ -110,7 +116,7 @@ impl Device for GpuDevice {
     }
 
     fn reclaim(&self, ty: Type, column: &mut Column) -> Option<GpuColumn> {
-        column.take_device(|copy: &GpuColumn| copy.serves(&self.context, ty))
+        column.take_device(|copy: &GpuColumn| copy.serves(&self.context, ty) && copy.is_private())
     }
 
     fn seal(&self, buffer: GpuColumn) -> Arc<Column> {

@@ -2,14 +2,21 @@
 //! **Internal: no part of this API is stable.** Use `accfuse`.
 
 mod adapter;
+mod background;
 mod code;
 mod column;
 mod context;
 mod device;
 pub mod emit;
+mod errors;
+mod groups;
 mod launch;
 mod limits;
+mod queue;
 mod routine;
+mod sharing;
+mod staging;
+mod work;
 
 use std::sync::Arc;
 
@@ -19,6 +26,7 @@ pub use wgpu;
 
 use device::GpuDevice;
 use limits::Limits;
+pub use sharing::{share, wrap};
 
 const LEAST_BINDING_LIMIT: u64 = 1024;
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use accfuse_compiler::Result;
 use accfuse_compiler::schedule::gpu::{Dispatch, Layout, RoutineSchedule};
 use accfuse_compiler::schedule::routine::Routine;
-use accfuse_compiler::status::Status;
 use accfuse_runtime::Run;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -15,7 +14,7 @@ use crate::column::GpuColumn;
 use crate::context::Context;
 use crate::device::GpuDevice;
 use crate::emit::Interface;
-use crate::launch::Work;
+use crate::work::Work;
 
 /// A routine, with a pipeline for each of the last two layouts: that of full batches, and that of the rest.
 pub struct RoutineCode {
@@ -74,12 +73,6 @@ impl RoutineCode {
         let shared = overwritten.filter(|_| between.is_none());
         let dispatch = self.schedule.dispatch(arguments, &lens, shared, context.limits.most_groups)?;
         let pipeline = self.pipeline(context, &dispatch)?;
-        let work = Work::new(context, &pipeline, &dispatch, &columns, &Status::CLEAN)?;
-        let submission = context.submit(|encoder| work.encode(&context.device, encoder))?;
-        drop(work);
-        drop(columns);
-        let written = between.map_or(outputs, std::slice::from_mut);
-        written.iter_mut().for_each(|output| output.ready = Some(submission.clone()));
-        Ok(())
+        Work { pipeline: &pipeline, dispatch: &dispatch, columns: &columns }.record(context, None)
     }
 }

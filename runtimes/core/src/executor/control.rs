@@ -7,8 +7,9 @@ use accfuse_compiler::Result;
 use accfuse_compiler::graph::Flow;
 use accfuse_compiler::plan::Control;
 
-use super::{Executor, Program, lazily};
-use crate::{Call, Device, Executable, Input, Outputs};
+use super::walk::walk;
+use super::{Executor, Program, Watch, lazily};
+use crate::{Call, Device, Input, Outputs};
 
 pub(super) struct Bodies<D: Device>(pub [OnceLock<Program<D>>; 2]);
 
@@ -26,10 +27,16 @@ impl<D: Device> Bodies<D> {
     }
 
     /// The results. Those of a loop that takes no step are its first operands.
-    pub fn run(&self, executor: &Arc<Executor<D>>, control: &Control, mut call: Call) -> Result<Outputs> {
+    pub fn run(
+        &self,
+        executor: &Arc<Executor<D>>,
+        control: &Control,
+        mut call: Call,
+        watch: &Watch<D>,
+    ) -> Result<Outputs> {
         let body = |k: usize| self.program(executor, control, k);
         if control.flow != Flow::Loop {
-            return body(usize::from(call.scalars[0] == 0))?.call(&mut call);
+            return walk(body(usize::from(call.scalars[0] == 0))?, &mut call, watch);
         }
         let (test, step) = (body(0)?, body(1)?);
         loop {
@@ -37,11 +44,11 @@ impl<D: Device> Bodies<D> {
                 scalars: call.scalars.clone(),
                 columns: call.columns.iter().map(Input::reborrow).collect(),
             };
-            if test.call(&mut lent)?.extents[0] == 0 {
+            if walk(test, &mut lent, watch)?.extents[0] == 0 {
                 break;
             }
             drop(lent);
-            let Outputs { extents, columns } = step.call(&mut call)?;
+            let Outputs { extents, columns } = walk(step, &mut call, watch)?;
             call.scalars[..extents.len()].copy_from_slice(&extents);
             call.columns
                 .iter_mut()

@@ -14,7 +14,7 @@ use accfuse_compiler::{Error, Result};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::Executor;
+use super::{Executor, Watch};
 use crate::{Column, Device, Input, Pass};
 
 /// From this many positions on, dropping a few more checks is worth a compilation.
@@ -51,6 +51,7 @@ pub(super) struct Stage<D: Device> {
     pub kernel: Arc<Kernel>,
     indices: Indices,
     block_len: u64,
+    has_loop: bool,
     expected: Specialised<D>,
     /// The latest other variant, which spares a call the hashing of its kernel.
     unexpected: Mutex<Option<Specialised<D>>>,
@@ -63,6 +64,7 @@ pub(super) struct Context<'a, D: Device> {
     pub executor: &'a Executor<D>,
     pub plan: &'a Plan,
     pub launch: &'a Launch,
+    pub watch: &'a Watch<'a, D>,
 }
 
 impl<D: Device> Context<'_, D> {
@@ -129,7 +131,15 @@ impl<D: Device> Stage<D> {
         let assumptions = indices.expected();
         let code = compile(executor, &kernel, &assumptions, Reporting::Fast)?;
         let block_len = executor.device.block_len(&kernel);
-        Ok(Self { kernel, indices, block_len, expected: (assumptions, code), unexpected: Mutex::new(None) })
+        let has_loop = kernel.funcs().any(|func| func.body.has_loop());
+        Ok(Self {
+            kernel,
+            indices,
+            block_len,
+            has_loop,
+            expected: (assumptions, code),
+            unexpected: Mutex::new(None),
+        })
     }
 
     pub fn usual(&self) -> (Variant, &D::Code) {
@@ -207,7 +217,11 @@ impl<D: Device> Stage<D> {
                 false => &*other.insert(self.unexpected(executor, proved)?),
             };
         let diagnostic = &|| compile(executor, &self.kernel, assumptions, Reporting::Diagnostic);
-        let pass = Pass { code: &**code, diagnostic, indices: &self.indices, arguments, inputs };
+        if self.has_loop {
+            context.watch.check()?;
+        }
+        let alarm = context.watch.alarm();
+        let pass = Pass { code: &**code, diagnostic, alarm, indices: &self.indices, arguments, inputs };
         let Some(status) = executor.device.run(&pass, outputs)? else { return Ok(()) };
         let (site, values) = status.diagnosis().ok_or_else(|| Error::internal("a fault did not recur"))?;
         Err(self.kernel.checks[site as usize].error(values).at(context.launch.sites[site as usize]))

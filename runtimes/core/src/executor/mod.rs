@@ -10,6 +10,7 @@ mod table;
 mod tally;
 mod transform;
 mod walk;
+mod watch;
 
 use std::sync::{Arc, OnceLock};
 
@@ -28,6 +29,7 @@ use split::Splitter;
 use table::Table;
 use tally::Tallier;
 use transform::Transformer;
+use watch::Watch;
 
 /// A backend that runs plans on a device.
 pub struct Executor<D: Device> {
@@ -39,6 +41,11 @@ impl<D: Device> Executor<D> {
     /// A backend that keeps the code of up to `cached_kernels` kernels that no function holds on to.
     pub fn new(device: D, cached_kernels: usize) -> Arc<Self> {
         Arc::new(Self { device, cache: Cache::new(cached_kernels) })
+    }
+
+    /// What it runs on.
+    pub fn device(&self) -> &D {
+        &self.device
     }
 }
 
@@ -125,7 +132,7 @@ impl<D: Device> Runner<D> {
 
 impl<D: Device> Executable for Program<D> {
     fn call(&self, call: &mut Call) -> Result<Outputs> {
-        walk::walk(self, call)
+        Watch::over(&self.executor.device, |watch| walk::walk(self, call, watch))
     }
 
     fn plan(&self) -> Arc<Plan> {

@@ -65,7 +65,9 @@ impl<D: Device> Splitter<D> {
         let scanned = self.scanner.run(context, &by_bin, &counts)?;
         let offsets = self.offsets.run(context, &[bins, blocks], &followed_by(&counts, scanned))?;
         if let Some(total) = &self.total {
-            len = bytemuck::pod_read_unaligned(total.run(context, &mut { by_bin }, &counts)?[0].bytes()?);
+            let total = total.run(context, &mut { by_bin }, &counts)?;
+            context.watch.check()?;
+            len = bytemuck::pod_read_unaligned(total[0].bytes()?);
         }
         let sizes = [block_len, bins, 1, 0, len];
         let mut columns =

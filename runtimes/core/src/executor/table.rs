@@ -43,6 +43,7 @@ impl<D: Device> Table<D> {
             inputs: tables().cloned().collect(),
             outputs: self.launcher.run(context, arguments, inputs)?,
         };
+        context.watch.check()?;
         let (outputs, bytes) =
             (kept.outputs.clone(), kept.outputs.iter().map(|column| column.size()).sum::<u64>());
         *self.latest.lock() = (bytes <= MOST_KEPT_BYTES).then_some(kept);

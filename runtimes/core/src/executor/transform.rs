@@ -109,7 +109,7 @@ impl<D: Device> Transformer<D> {
         sink: &Launcher<D>,
         [mut before, mut after]: [Operands; 2],
     ) -> Result<Columns> {
-        let Context { executor, plan, launch } = *context;
+        let Context { executor, plan, launch, .. } = *context;
         let Transformed { transform, source, spent } =
             &**launch.transformed.as_ref().expect("it has a transform");
         let ((ty, location), grid) =

@@ -10,24 +10,25 @@ use accfuse_compiler::{Error, Result};
 use smallvec::{SmallVec, smallvec};
 
 use super::launch::Context;
-use super::{Program, Runner};
+use super::{Program, Runner, Watch};
 use crate::{Call, Column, Device, Input, Outputs};
 
 struct Walk<'a, 'c, D: Device> {
     program: &'a Program<D>,
     call: &'a mut Call<'c>,
+    watch: &'a Watch<'a, D>,
     registers: SmallVec<[u64; 16]>,
     buffers: SmallVec<[Option<Arc<Column>>; 4]>,
     /// The device's copy of each borrowed input that a kernel has read.
     uploads: SmallVec<[Option<Arc<Column>>; 4]>,
 }
 
-pub(super) fn walk<D: Device>(program: &Program<D>, call: &mut Call) -> Result<Outputs> {
+pub(super) fn walk<D: Device>(program: &Program<D>, call: &mut Call, watch: &Watch<D>) -> Result<Outputs> {
     let plan = &*program.plan;
     let mut registers = SmallVec::from_slice(&plan.registers);
     registers[..call.scalars.len()].copy_from_slice(&call.scalars);
     let (buffers, uploads) = (smallvec![None; plan.buffers.len()], smallvec![None; plan.inputs.len()]);
-    let mut walk = Walk { program, call, registers, buffers, uploads };
+    let mut walk = Walk { program, call, watch, registers, buffers, uploads };
     for (step, location) in &plan.steps {
         walk.step(step).map_err(|error| error.at(location))?;
     }
@@ -65,6 +66,7 @@ impl<D: Device> Walk<'_, '_, D> {
                 };
             }
             Step::ReadBack(source, ty, result) => {
+                self.watch.check()?;
                 // A column of another length was reshaped to a scalar, which a later step refuses.
                 let mut words: SmallVec<[u64; 2]> = smallvec![0; ty.words()];
                 if let Some(bytes) = self.input(source).bytes()?.get(..ty.bytes() as usize) {
@@ -96,20 +98,16 @@ impl<D: Device> Walk<'_, '_, D> {
     }
 
     /// The column of a buffer, or of an argument that the caller has given up.
-    fn take(&mut self, source: Source) -> Option<Arc<Column>> {
-        match source {
+    fn take(&mut self, source: Source) -> Result<Option<Arc<Column>>> {
+        Ok(match source {
             Source::Buffer(buffer) => self.buffers[buffer].take(),
-            Source::Input(index) => {
-                match std::mem::replace(&mut self.call.columns[index], Input::Borrowed(&[])) {
-                    Input::Shared(Cow::Owned(column)) => Some(column),
-                    lent => {
-                        self.call.columns[index] = lent;
-                        None
-                    }
-                }
+            Source::Input(index) if matches!(self.call.columns[index], Input::Shared(Cow::Owned(_))) => {
+                self.watch.commit()?;
+                let given_up = std::mem::replace(&mut self.call.columns[index], Input::Borrowed(&[]));
+                Some(given_up.into_column(self.program.executor.device.host())?)
             }
-            Source::Scalar(..) => None,
-        }
+            Source::Input(_) | Source::Scalar(..) => None,
+        })
     }
 
     /// Gives the device its copy of a borrowed input, once for the whole call.
@@ -130,8 +128,8 @@ impl<D: Device> Walk<'_, '_, D> {
         let control = &plan.controls[k];
         control.inputs.iter().try_for_each(|&source| self.upload(source))?;
         let columns = control.inputs.iter().map(|&source| self.input(source)).collect();
-        let results =
-            bodies[k].run(executor, control, Call { scalars: self.values(&control.scalars), columns })?;
+        let call = Call { scalars: self.values(&control.scalars), columns };
+        let results = bodies[k].run(executor, control, call, self.watch)?;
         let (scalars, arrays) = control.outputs.split_at(control.outputs.len() - results.columns.len());
         let mut words = &results.extents[..];
         for &buffer in scalars {
@@ -155,12 +153,14 @@ impl<D: Device> Walk<'_, '_, D> {
             .transformed
             .as_ref()
             .and_then(|transformed| transformed.spent.map(|k| transformed.source.inputs[k]));
-        let mut given_up = spent.and_then(|source| self.take(source));
+        let mut given_up = spent.map_or(Ok(None), |source| self.take(source))?;
         let inputs = |sources: &[Source]| {
             sources.iter().map(|&source| self.input(source)).collect::<SmallVec<[Input; 6]>>()
         };
-        let (context, arguments) =
-            (Context { executor, plan, launch }, &mut self.values::<12>(&launch.arguments));
+        let (context, arguments) = (
+            Context { executor, plan, launch, watch: self.watch },
+            &mut self.values::<12>(&launch.arguments),
+        );
         let outputs = match &runners[k] {
             Runner::Kernel(launcher) => launcher.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Table(table) => table.run(&context, arguments, &inputs(&launch.inputs))?,

@@ -1,0 +1,62 @@
+//! Arrays in wgpu's buffers.
+
+use std::panic::Location;
+
+use accfuse_compiler::fault::element_count;
+
+use crate::elem::{Columns, types_of};
+use crate::wgpu::Buffer;
+use crate::{Array, Backend, Dim, Error, HostShape, Num, Result};
+
+impl<T: Num, D: Dim> Array<T, D> {
+    /// The array at the start of `buffer`, without a copy. The backend must be on the buffer's
+    /// [device](crate::BackendBuilder::device), and never writes the buffer.
+    ///
+    /// The elements are laid out as in a slice. Submit what writes them before you use the array.
+    /// An array may keep a copy of what it has read, so wrap the buffer again after each write.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// use accfuse::wgpu::{self, BufferUsages, util::{BufferInitDescriptor, DeviceExt}};
+    ///
+    /// # let instance = wgpu::Instance::default();
+    /// # let Ok(adapter) = pollster::block_on(instance.request_adapter(&Default::default())) else { return Ok(()) };
+    /// # let (device, queue) = pollster::block_on(adapter.request_device(&Default::default())).unwrap();
+    /// let backend = Backend::builder().device(device.clone(), queue).gpu()?;
+    /// let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC;
+    /// let buffer = device.create_buffer_init(&BufferInitDescriptor { label: None, contents: &[7; 16], usage });
+    ///
+    /// let doubled = backend.run(Array::<u8>::from_buffer(&backend, 16, buffer)?.acc() * 2)?;
+    /// assert_eq!(doubled.to_vec()?, [14; 16]);
+    /// assert!(doubled.buffer(&backend)?.usage().contains(BufferUsages::VERTEX));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `Unsupported` if the backend is no GPU, or the buffer lacks the usage `STORAGE` or `COPY_SRC`.
+    /// `ShapeMismatch` if it is smaller than the elements, or than one, rounded up to 16 bytes.
+    /// Using an array whose buffer is mapped, destroyed or on another device is a `Device` error.
+    #[track_caller]
+    pub fn from_buffer(backend: &Backend, shape: impl HostShape<Dim = D>, buffer: Buffer) -> Result<Self> {
+        let (extents, caller) = (shape.host_extents(), Location::caller());
+        let wrap = |len| accfuse_gpu::wrap(&*backend.0, types_of::<T>()[0], len, buffer);
+        let column = element_count(&extents).and_then(wrap).map_err(|error| Error(error.at(caller)))?;
+        Ok(Self::from_parts(extents, Columns::from_iter([column])))
+    }
+
+    /// The buffer that starts with the elements on a GPU backend, to which they are uploaded if need
+    /// be. [`from_buffer`](Self::from_buffer) has an example.
+    ///
+    /// Commands that you submit to the backend's queue afterwards see the elements, with no wait.
+    /// The buffer may be larger than they are, and is yours for as long as you keep it. It can be
+    /// bound as storage, vertices or indices, and copied. Write it only once the array is gone.
+    ///
+    /// # Errors
+    /// `Unsupported` if the backend is no GPU, or the array is so large that it is kept in pieces.
+    #[track_caller]
+    pub fn buffer(&self, backend: &Backend) -> Result<Buffer> {
+        let caller = Location::caller();
+        accfuse_gpu::share(&*backend.0, types_of::<T>()[0], &self.columns[0])
+            .map_err(|error| Error(error.at(caller)))
+    }
+}

@@ -1,0 +1,59 @@
+//! When a call looks for faults on a device that it need not wait for.
+//!
+//! Nearly every call has none, so its kernels go on without a wait and share one record, which is
+//! read as late as is safe. If that shows a fault, the call runs again with a wait for each kernel,
+//! to find the first and word it.
+
+use std::cell::Cell;
+
+use accfuse_compiler::{Error, Result};
+
+use crate::Device;
+
+pub(super) struct Watch<'a, D: Device> {
+    device: &'a D,
+    alarm: D::Alarm,
+    is_deferring: Cell<bool>,
+    has_faulted: Cell<bool>,
+}
+
+impl<'a, D: Device> Watch<'a, D> {
+    /// Runs `call`, once more if need be, and starts whatever it has left for the device.
+    #[inline]
+    pub fn over<T>(device: &'a D, mut call: impl FnMut(&Self) -> Result<T>) -> Result<T> {
+        let watch =
+            Self { device, alarm: D::Alarm::default(), is_deferring: true.into(), has_faulted: false.into() };
+        let mut outcome = call(&watch);
+        if let Err(error) = watch.check() {
+            outcome = Err(error);
+        }
+        if watch.has_faulted.take() {
+            watch.is_deferring.set(false);
+            outcome = call(&watch);
+        }
+        let started = device.start();
+        outcome.and_then(|results| started.map(|()| results))
+    }
+
+    /// Where a kernel is to report, unless it is to be waited for.
+    #[inline]
+    pub fn alarm(&self) -> Option<&D::Alarm> {
+        self.is_deferring.get().then_some(&self.alarm)
+    }
+
+    /// Ends this run of the call if a kernel has faulted. What a fault leaves behind must not reach
+    /// the host, a table that is kept, or a loop, which might never end on it.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        if self.has_faulted.get() || self.device.has_rung(&self.alarm)? {
+            self.has_faulted.set(true);
+            return Err(Error::internal("a kernel faulted, and the call did not run again"));
+        }
+        Ok(())
+    }
+
+    /// Notes that the call is about to overwrite an argument, and so cannot run again.
+    pub fn commit(&self) -> Result<()> {
+        self.check().map(|()| self.is_deferring.set(false))
+    }
+}

@@ -1,0 +1,85 @@
+//! The bind groups that dispatches have used lately.
+//!
+//! A bind group keeps its buffers alive, so it is forgotten when the backend lets go of one of them.
+
+use std::ops::{Deref, Range};
+use std::sync::Arc;
+
+use accfuse_compiler::Result;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use wgpu::{BindGroup, BindGroupLayout, BindingResource, Buffer, BufferBinding, BufferSize};
+
+use crate::context::Context;
+use crate::errors::catching;
+
+const MOST_GROUPS: usize = 2048;
+
+/// Some bytes of a buffer.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Window {
+    pub buffer: Buffer,
+    pub bytes: Range<u64>,
+}
+
+pub type Windows = SmallVec<[Window; 6]>;
+
+#[derive(Default)]
+pub struct Groups(Mutex<FxHashMap<(BindGroupLayout, Windows), BindGroup>>);
+
+/// A buffer that may be bound.
+pub struct Bindable {
+    pub buffer: Buffer,
+    pub groups: Arc<Groups>,
+}
+
+impl Bindable {
+    pub fn whole(&self) -> Window {
+        Window { buffer: self.buffer.clone(), bytes: 0..self.buffer.size() }
+    }
+}
+
+impl Deref for Bindable {
+    type Target = Buffer;
+
+    fn deref(&self) -> &Buffer {
+        &self.buffer
+    }
+}
+
+impl Drop for Bindable {
+    fn drop(&mut self) {
+        self.groups
+            .0
+            .lock()
+            .retain(|(_, windows), _| windows.iter().all(|window| window.buffer != self.buffer));
+    }
+}
+
+impl Context {
+    /// The group that binds these windows, each of a [`Bindable`], in order.
+    pub fn bind_group(&self, layout: &BindGroupLayout, windows: Windows) -> Result<BindGroup> {
+        let key = (layout.clone(), windows);
+        if let Some(group) = self.groups.0.lock().get(&key) {
+            return Ok(group.clone());
+        }
+        let entries: SmallVec<[_; 8]> = key.1.iter().zip(0..).map(entry).collect();
+        let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
+        let group = catching(&self.device, || Ok(self.device.create_bind_group(&descriptor)))?;
+        drop(entries);
+        self.counters.gpu_allocations.add(1);
+        let mut groups = self.groups.0.lock();
+        if groups.len() >= MOST_GROUPS {
+            groups.clear();
+        }
+        groups.insert(key, group.clone());
+        Ok(group)
+    }
+}
+
+fn entry((Window { buffer, bytes }, binding): (&Window, u32)) -> wgpu::BindGroupEntry<'_> {
+    let window =
+        BufferBinding { buffer, offset: bytes.start, size: BufferSize::new(bytes.end - bytes.start) };
+    wgpu::BindGroupEntry { binding, resource: BindingResource::Buffer(window) }
+}
