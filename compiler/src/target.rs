@@ -102,6 +102,10 @@ pub struct Gpu {
     pub shared_bytes: u32,
     /// Bytes in one binding.
     pub binding_bytes: u64,
+    /// Whether the invocations of a subgroup can read each other's values.
+    pub has_subgroups: bool,
+    /// Whether a store to one component of a vector is sure to leave the others untouched.
+    pub has_component_stores: bool,
     /// Whether its driver silently cuts loops short once they have run for long.
     pub has_loop_budget: bool,
     /// Whether its driver may truncate and round an `f64` with only the precision of an `f32`.

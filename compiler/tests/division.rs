@@ -13,6 +13,8 @@ fn targets() -> [Target; 2] {
         workgroup_size: 64,
         shared_bytes: 1 << 14,
         binding_bytes: 1 << 27,
+        has_subgroups: false,
+        has_component_stores: false,
         has_loop_budget: false,
         misrounds_f64: false,
     };

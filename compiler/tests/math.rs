@@ -56,6 +56,8 @@ fn gpu() -> Target {
         workgroup_size: 256,
         shared_bytes: 1 << 14,
         binding_bytes: 1 << 27,
+        has_subgroups: false,
+        has_component_stores: false,
         has_loop_budget: false,
         misrounds_f64: false,
     };

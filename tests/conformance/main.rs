@@ -16,6 +16,7 @@ mod programs;
 mod random;
 mod scalar;
 mod scale;
+mod shaders;
 mod submissions;
 mod values;
 mod wide;

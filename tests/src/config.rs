@@ -5,6 +5,10 @@ use std::sync::LazyLock;
 use accfuse::{Backend, BackendBuilder, InstructionSet, Result};
 use wgpu::{Adapter, Device, DeviceDescriptor, Features, Limits, Queue};
 
+/// The optional features that the GPU backend uses.
+const OPTIONAL: Features =
+    Features::SHADER_F64.union(Features::SHADER_INT64).union(Features::SUBGROUP).union(Features::IMMEDIATES);
+
 /// The family of a backend.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -84,27 +88,33 @@ pub fn adapter() -> Option<&'static Adapter> {
 /// A new device with no optional feature and WebGPU's default limits. With no adapter it is one
 /// that validates and runs nothing.
 pub fn plain_device() -> (Device, Queue) {
-    let descriptor = DeviceDescriptor::default();
-    match adapter() {
-        Some(adapter) => pollster::block_on(adapter.request_device(&descriptor)).expect("a plain device"),
-        None => Device::noop(&descriptor),
-    }
+    open_device(&DeviceDescriptor::default())
 }
 
-/// A device that runs nothing, with the features of a desktop GPU so that their shaders are validated.
-fn rich_stand_in() -> (Device, Queue) {
-    Device::noop(&DeviceDescriptor {
-        required_features: Features::SHADER_F64
-            | Features::SHADER_INT64
-            | Features::SUBGROUP
-            | Features::IMMEDIATES,
-        required_limits: Limits {
-            max_immediate_size: 128,
-            max_storage_buffers_per_shader_stage: 32,
-            ..Limits::default()
-        },
-        ..Default::default()
-    })
+/// The optional features that the backend uses, less those that `ACCFUSE_GPU_WITHOUT` names.
+fn wanted_features() -> Features {
+    let names = std::env::var("ACCFUSE_GPU_WITHOUT").unwrap_or_default();
+    let feature = |name: &str| {
+        let known = OPTIONAL.iter_names().find(|known| known.0 == name);
+        known.unwrap_or_else(|| panic!("ACCFUSE_GPU_WITHOUT names {name:?}, which is none of {OPTIONAL:?}")).1
+    };
+    names.split_terminator(',').map(feature).fold(OPTIONAL, Features::difference)
+}
+
+/// A new device with these features and the adapter's own limits. With no adapter it is one that
+/// runs nothing, with the limits of a desktop GPU.
+pub fn device_with(required_features: Features) -> (Device, Queue) {
+    let desktop =
+        Limits { max_immediate_size: 128, max_storage_buffers_per_shader_stage: 32, ..Limits::default() };
+    let required_limits = adapter().map_or(desktop, Adapter::limits);
+    open_device(&DeviceDescriptor { required_features, required_limits, ..Default::default() })
+}
+
+fn open_device(descriptor: &DeviceDescriptor) -> (Device, Queue) {
+    match adapter() {
+        Some(adapter) => pollster::block_on(adapter.request_device(descriptor)).expect("the device opens"),
+        None => Device::noop(descriptor),
+    }
 }
 
 impl Config {
@@ -114,16 +124,24 @@ impl Config {
         match self.kind {
             Kind::Interpreter => Ok(adjust(builder).interpreter()),
             Kind::Cpu => adjust(builder).cpu(),
-            Kind::Gpu if !self.is_tiny && adapter().is_some() => adjust(builder).gpu(),
+            Kind::Gpu if !self.is_tiny && adapter().is_some() && wanted_features() == OPTIONAL => {
+                adjust(builder).gpu()
+            }
             Kind::Gpu => {
-                let (device, queue) = if self.is_tiny { plain_device() } else { rich_stand_in() };
+                let (device, queue) =
+                    if self.is_tiny { plain_device() } else { device_with(self.features()) };
                 adjust(builder.device(device, queue)).gpu()
             }
         }
     }
 
+    /// The optional features of its device, if it is a GPU.
+    pub fn features(self) -> Features {
+        let offered = adapter().map_or(OPTIONAL, Adapter::features);
+        if self.is_tiny { Features::empty() } else { wanted_features() & offered }
+    }
+
     pub(crate) fn has_f64(self) -> bool {
-        let offers_f64 = |adapter: &Adapter| adapter.features().contains(Features::SHADER_F64);
-        self.kind != Kind::Gpu || !self.is_tiny && adapter().is_none_or(offers_f64)
+        self.kind != Kind::Gpu || self.features().contains(Features::SHADER_F64)
     }
 }

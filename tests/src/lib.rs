@@ -5,6 +5,7 @@
 //! | Variable | Effect |
 //! |---|---|
 //! | `ACCFUSE_REQUIRE_GPU=1` | A GPU test fails, instead of being skipped, when there is no adapter |
+//! | `ACCFUSE_GPU_WITHOUT` | Optional features, with commas between, that the configuration `gpu` goes without |
 //! | `ACCFUSE_LONG_TESTS=1` | Heavy tests run at full size |
 //! | `ACCFUSE_RANDOM_CASES`, `ACCFUSE_RANDOM_SEED` | The number and the seed of random programs |
 

@@ -19,7 +19,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use smallvec::SmallVec;
 
 pub use eval::eval;
-pub use op::{Access, Combining, MathFn, Memory, Op, PairOp, Shuffle, Site};
+pub use op::{Access, Combining, MathFn, Memory, Op, PairOp, Shuffle, Site, Subgroup};
 pub use prune::prune;
 pub use types::Type;
 pub use verify::verify;

@@ -222,6 +222,8 @@ pub enum Op {
     LocalId,
     /// The workgroup's number within its launch, a `u32`.
     GroupId,
+    /// Something of the invocation's subgroup, a `u32`. Only on a GPU that has subgroups.
+    Subgroup(Subgroup),
 
     /// A scalar in every lane.
     Splat,
@@ -247,6 +249,23 @@ pub enum Combining {
     And,
     Or,
     Xor,
+}
+
+/// What an invocation can learn of its subgroup. The whole workgroup must run the last two together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Subgroup {
+    /// The most invocations in one. Any may have fewer.
+    Size,
+    /// How many the workgroup has.
+    Count,
+    /// Its number among those.
+    Id,
+    /// The invocation's number within it.
+    Lane,
+    /// `(word, lane)`: the word that this lane has.
+    Read,
+    /// `(test)`: bit `lane % 32` is set where the test holds, for the lanes with its own `lane / 32`.
+    Ballot,
 }
 
 /// An operation on two pairs of `i16`s. All but the last work on each half alone, and wrap.
@@ -334,6 +353,7 @@ impl Op {
     pub fn is_pure(self) -> bool {
         match self {
             Op::Load(access) => matches!(access.memory, Memory::Input(_)),
+            Op::Subgroup(Subgroup::Read | Subgroup::Ballot) => false,
             _ => self != Op::Param && !self.has_effect(),
         }
     }
@@ -376,7 +396,7 @@ impl Op {
             Argument(_) | Load(_) => (Stage::Fused, Stage::Total),
             Observe => (Stage::Scheduled, Stage::Scheduled),
             Store(_) | Atomic(..) | Prefetch(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_)
-            | Pairs(_) => (Stage::Scheduled, Stage::Total),
+            | Pairs(_) | Subgroup(_) => (Stage::Scheduled, Stage::Total),
             DivWide | LookUp(_) | SumBytes => (Stage::Total, Stage::Total),
             AtomicMin(_) | Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) => {
                 (Stage::Total, Stage::Total)

@@ -190,7 +190,9 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
                 && matches!(args, &[index, value] if is_index(index) && value == ty)
         }
         Prefetch(_) => args == [Type::U64],
-        LocalId | GroupId => args.is_empty() && ty == Type::U32,
+        Subgroup(super::Subgroup::Read) => same(2) && ty == Type::U32,
+        Subgroup(super::Subgroup::Ballot) => ty == Type::U32 && args == [Type::Bool],
+        LocalId | GroupId | Subgroup(_) => args.is_empty() && ty == Type::U32,
         Iota(_) => args.is_empty() && ty.is_int(),
         Shuffle(_) => same(2) && is_number,
         Modular(op, prime) => same(op.arity()) && ty == prime.ty(),

@@ -11,6 +11,8 @@ pub fn targets() -> [Target; 3] {
         workgroup_size: 64,
         shared_bytes: 1 << 14,
         binding_bytes: 1 << 27,
+        has_subgroups: false,
+        has_component_stores: false,
         has_loop_budget: true,
         misrounds_f64: true,
     };

@@ -47,7 +47,7 @@ fn rank(info: &AdapterInfo) -> u8 {
 
 /// A device with the adapter's own limits, and the features that shaders can use.
 pub fn open(adapter: &Adapter) -> Result<(wgpu::Device, wgpu::Queue)> {
-    let useful = Features::SHADER_F64 | Features::SHADER_INT64 | Features::IMMEDIATES;
+    let useful = Features::SHADER_F64 | Features::SHADER_INT64 | Features::SUBGROUP | Features::IMMEDIATES;
     let descriptor = wgpu::DeviceDescriptor {
         label: Some("accfuse"),
         required_features: adapter.features() & useful,

@@ -2,7 +2,7 @@
 
 use accfuse_compiler::target::{Gpu, Machine, Target};
 use accfuse_compiler::{Error, ErrorKind, Result};
-use wgpu::Features;
+use wgpu::{Backend, Features};
 
 use crate::Options;
 use crate::emit::Interface;
@@ -63,6 +63,10 @@ impl Limits {
             workgroup_size: 1 << invocations.min(size(16, 256)).ilog2(),
             shared_bytes: limits.max_compute_workgroup_storage_size.min(size(256, u32::MAX)),
             binding_bytes: binding_bytes / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT,
+            has_subgroups: features.contains(Features::SUBGROUP),
+            // Metal may write the whole vector back, and so WGSL promises nothing.
+            has_component_stores: matches!(info.backend, Backend::Vulkan | Backend::Dx12)
+                && !options.tiny_limits,
             has_loop_budget: is_lavapipe,
             // On processors without AVX-512.
             misrounds_f64: is_lavapipe,

@@ -47,7 +47,7 @@ impl Schedule {
     pub fn dispatches(&self, launch: &Launch) -> Option<Vec<Dispatch>> {
         let grid = Grid::new(self, launch);
         let (mut dispatches, mut pending, mut halvings) = (Vec::new(), Vec::new(), 0);
-        let (mut start, run) = (0, u64::from(self.tiling.run));
+        let (mut start, run) = (0, u64::from(self.tiling.grain));
         while start < grid.units {
             let end = pending.pop().unwrap_or_else(|| grid.next_cut(start));
             if let Some(found) = grid.cover(start..end) {
@@ -135,7 +135,7 @@ impl<'a> Grid<'a> {
             }
         }
         // A block may lie across an edge, and so may a run if elements are huge.
-        let run = u64::from(schedule.tiling.run);
+        let run = u64::from(schedule.tiling.grain);
         self.units.min(end.max(start + 1).next_multiple_of(run))
     }
 

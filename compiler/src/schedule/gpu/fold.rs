@@ -1,8 +1,8 @@
 //! The shader of a kernel that folds.
 //!
 //! Each block of a row is shared by some *lanes*: neighbouring invocations, as many as the host
-//! finds right for the length of the rows. Each folds its share, and a tree in shared memory joins
-//! the totals. The order depends on the shape alone, so floats give the same bits on every run.
+//! finds right for the length of the rows. Each folds its share, and a tree joins the totals,
+//! within subgroups as far as it can. The order depends on the shape alone, so floats give the same bits on every run.
 //!
 //! In a scan, the lanes instead find the total of all that comes before each share, and fold the
 //! shares again from there, storing as they go.
@@ -11,8 +11,10 @@
 //! rank faults by cause: elements by position, then the combiner by its height in the tree.
 
 use super::frame::{Frame, Own};
+use super::runs::in_run;
+use super::subgroups::{Handover, Subgroups};
 use crate::build::Val;
-use crate::ir::{Memory, Op, Type};
+use crate::ir::{LoopKind, Type};
 use crate::kernel::Kernel;
 
 /// The keys of a combiner tell this many invocations apart.
@@ -21,9 +23,14 @@ pub(super) const MOST_INVOCATIONS: u32 = 1 << 26;
 /// Above the height of any tree.
 const SEED_HEIGHT: u32 = 30;
 
+/// Larger totals go through shared memory alone, since each word takes an instruction of its own.
+const MOST_SUBGROUP_BYTES: u32 = 64;
+
 pub(super) fn build(frame: Frame) {
-    let lane = Lane::new(frame);
-    let shares_blocks = frame.schedule.workgroup_size() > 1 && !frame.schedule.kernel.combiner_loops();
+    let kernel = &frame.schedule.kernel;
+    let shares_blocks = frame.schedule.workgroup_size() > 1 && !kernel.combiner_loops();
+    let total_bytes: u32 = kernel.outputs().skip(kernel.stored).map(Type::bytes).sum();
+    let lane = Lane::new(frame, Subgroups::new(frame, shares_blocks && total_bytes <= MOST_SUBGROUP_BYTES));
     if lane.kernel.is_running() {
         let carry = lane.carry();
         let prefix = if shares_blocks { lane.prefix(&lane.fold_share().0, &carry) } else { carry };
@@ -39,6 +46,9 @@ pub(super) fn build(frame: Frame) {
 struct Lane<'b> {
     frame: Frame<'b>,
     kernel: &'b Kernel,
+    subgroups: Subgroups<'b>,
+    /// Its number within the dispatch.
+    invocation: Val<'b>,
     /// If there is one, lanes take turns at the elements, so that their loads coalesce.
     /// If not, each takes a contiguous share, and has no total until it has an element.
     identity: Option<Vec<Val<'b>>>,
@@ -57,11 +67,12 @@ struct Lane<'b> {
 }
 
 impl<'b> Lane<'b> {
-    fn new(frame: Frame<'b>) -> Self {
+    fn new(frame: Frame<'b>, subgroups: Subgroups<'b>) -> Self {
         let (b, kernel, block_len) = (frame.b, &frame.schedule.kernel, frame.schedule.tiling.block_len);
         let (lane_bits, columns) = (frame.own(Own::LaneBits) & 31, frame.extent(Kernel::COLUMNS));
         let lanes = lane_bits.like(1) << lane_bits;
-        let unit_offset = invocation(frame) >> lane_bits;
+        let invocation = frame.group_id() * frame.schedule.workgroup_size() + subgroups.id;
+        let unit_offset = invocation >> lane_bits;
         let has_block = unit_offset.lt(frame.own(Own::Count));
         let unit = frame.first() + frame.index(unit_offset);
         let blocks = ((columns + (block_len - 1)) >> block_len.ilog2()).max(1);
@@ -69,11 +80,15 @@ impl<'b> Lane<'b> {
         let first_column = (unit - row * blocks) * block_len;
         let len = has_block.select((columns - first_column).min(block_len).cast(Type::U32), 0);
         let identity = kernel.identity(b);
-        let spacing = if identity.is_some() { len.like(1) } else { (len + lanes - 1) >> lane_bits };
-        let number = frame.local_id() & (lanes - 1);
+        let run = frame.schedule.tiling.run;
+        let share = (((len + lanes - 1) >> lane_bits) + (run - 1)) & -i64::from(run);
+        let spacing = if identity.is_some() { len.like(1) } else { share };
+        let number = subgroups.id & (lanes - 1);
         Self {
             frame,
             kernel,
+            subgroups,
+            invocation,
             identity,
             prefix: None,
             number,
@@ -93,78 +108,116 @@ impl<'b> Lane<'b> {
 
     /// The total of the lane's own elements, and whether it may be combined further.
     fn fold_share(&self) -> (Vec<Val<'b>>, Val<'b>) {
-        let (b, tiling) = (self.frame.b, &self.frame.schedule.tiling);
+        let b = self.frame.b;
         let total = self.prefix.clone().or(self.identity.clone()).unwrap_or_else(|| self.zeros());
-        let mut state = [vec![self.begin(), b.bool(true)], total].concat();
-        if tiling.is_unrolled {
-            state = self.fold_steps(&state, tiling.repeats);
-        }
-        state = self.fold_steps(&state, 1);
-        (state[2..].to_vec(), if self.kernel.combiner_loops() { state[1] } else { b.bool(true) })
+        let carried = [vec![b.bool(true)], total].concat();
+        let carried = match self.identity {
+            Some(_) if self.frame.schedule.tiling.run > 1 => self.fold_runs_in_turn(&carried),
+            Some(_) => self.fold_range(self.lanes, self.len, &carried),
+            None => self.fold_range(self.len.like(1), self.len.min(self.begin() + self.spacing), &carried),
+        };
+        (carried[1..].to_vec(), if self.kernel.combiner_loops() { carried[0] } else { b.bool(true) })
     }
 
-    /// Folds `count` elements at a time while so many are left. The state is the next offset,
-    /// whether all is sound, and the total.
-    fn fold_steps(&self, state: &[Val<'b>], count: u32) -> Vec<Val<'b>> {
-        let (stride, end) = match self.identity {
-            Some(_) => (self.lanes, self.len),
-            None => (self.len.like(1), self.len.min(self.begin() + self.spacing)),
-        };
+    /// Folds every `stride`-th element up to `end`, several at a time while so many are left.
+    /// If there are runs, the stride is 1.
+    fn fold_range(&self, stride: Val<'b>, end: Val<'b>, carried: &[Val<'b>]) -> Vec<Val<'b>> {
+        let (b, tiling) = (self.frame.b, &self.frame.schedule.tiling);
+        let mut state = [&[self.begin()], carried].concat();
+        if tiling.is_unrolled {
+            let count = tiling.run * tiling.repeats;
+            let is_aligned = (self.position(self.begin()) & (tiling.run - 1)).equals(0);
+            let goes_on = |state: &[Val<'b>]| is_aligned & (state[0] + stride * (count - 1)).lt(end);
+            state = b.repeat(&state, goes_on, |state| self.fold_runs(state, stride * tiling.run));
+        }
+        let step =
+            |state: &[Val<'b>]| [vec![state[0] + stride], self.fold_one(state[0], &state[1..])].concat();
+        b.repeat(&state, |state| state[0].lt(end), step).split_off(1)
+    }
+
+    /// The lanes take turns at aligned runs while each gets as many, then at what lies before and after.
+    fn fold_runs_in_turn(&self, carried: &[Val<'b>]) -> Vec<Val<'b>> {
+        let (b, tiling) = (self.frame.b, &self.frame.schedule.tiling);
+        let head = (-self.position(self.len.like(0)).cast(Type::U32) & (tiling.run - 1)).min(self.len);
+        let stride = self.lanes * tiling.run;
+        let body = (self.len - head) & -(stride * tiling.repeats);
+        let state = [&[head + self.number * tiling.run], carried].concat();
+        let mut state =
+            b.repeat(&state, |state| state[0].lt(head + body), |state| self.fold_runs(state, stride));
+        state[0] = self.number;
         let step = |state: &[Val<'b>]| {
-            let offsets = (0..count).map(|k| state[0] + stride * k);
-            // Every load comes before any store, so that they are in flight together.
-            let elements: Vec<_> = offsets.map(|offset| (offset, self.element(offset))).collect();
-            let mut carried = state[1..].to_vec();
-            for (k, (offset, values)) in elements.into_iter().enumerate() {
-                let is_first = match self.prefix {
-                    _ if k > 0 => self.frame.b.bool(false),
-                    Some(_) => offset.equals(0) & self.first_column.equals(0),
-                    None => offset.equals(self.begin()),
-                };
-                carried = self.take(offset, &values, is_first, &carried);
-            }
-            [vec![state[0] + stride * count], carried].concat()
+            let offset = state[0].lt(head).select(state[0], state[0] + body);
+            [vec![state[0] + self.lanes], self.fold_one(offset, &state[1..])].concat()
         };
-        self.frame.b.repeat(state, |state| (state[0] + stride * (count - 1)).lt(end), step)
+        b.repeat(&state, |state| state[0].lt(self.len - body), step).split_off(1)
+    }
+
+    /// One step over runs that start `stride` apart. The state is the next offset, then what is carried.
+    fn fold_runs(&self, state: &[Val<'b>], stride: Val<'b>) -> Vec<Val<'b>> {
+        let tiling = &self.frame.schedule.tiling;
+        let place = |k: u32| {
+            let (start, within) = (state[0] + stride * (k / tiling.run), stride.like(k % tiling.run));
+            (start + within, in_run(self.position(start), tiling.run, within))
+        };
+        let places = Vec::from_iter((0..tiling.run * tiling.repeats).map(place));
+        [vec![state[0] + stride * tiling.repeats], self.fold_all(&places, &state[1..])].concat()
+    }
+
+    fn fold_one(&self, offset: Val<'b>, carried: &[Val<'b>]) -> Vec<Val<'b>> {
+        self.fold_all(&[(offset, self.position(offset))], carried)
+    }
+
+    /// Adds the elements at these offsets and positions to `carried`: whether all is sound, then the
+    /// total. The loads come first and the stores last, so that neighbours move together.
+    fn fold_all(&self, places: &[(Val<'b>, Val<'b>)], carried: &[Val<'b>]) -> Vec<Val<'b>> {
+        let elements =
+            Vec::from_iter(places.iter().map(|&(offset, position)| self.element(offset, position)));
+        let (mut carried, mut stores) = (carried.to_vec(), Vec::new());
+        for (k, (&(offset, position), values)) in places.iter().zip(elements).enumerate() {
+            let is_first = match self.prefix {
+                _ if k > 0 => self.frame.b.bool(false),
+                Some(_) => offset.equals(0) & self.first_column.equals(0),
+                None => offset.equals(self.begin()),
+            };
+            let observed =
+                self.frame.observe(&values, position.cast(Type::U32) - self.frame.own(Own::Origin));
+            let (stored, operands) = observed.split_at(self.kernel.stored);
+            carried = self.take(operands, self.are_sound(&values), is_first, &carried);
+            let stored = match self.prefix {
+                Some(_) => &carried[1..],
+                None if self.kernel.is_running() => &[],
+                None => stored,
+            };
+            stores.extend(stored.iter().enumerate().map(|(output, &value)| (output, position, value)));
+        }
+        stores.into_iter().for_each(|(output, position, value)| self.frame.store(output, position, value));
+        carried
     }
 
     fn position(&self, offset: Val<'b>) -> Val<'b> {
         self.row * self.frame.extent(Kernel::COLUMNS) + self.first_column + self.frame.index(offset)
     }
 
-    fn element(&self, offset: Val<'b>) -> Vec<Val<'b>> {
-        self.frame.element(self.position(offset), self.row, self.first_column + self.frame.index(offset))
+    fn element(&self, offset: Val<'b>, position: Val<'b>) -> Vec<Val<'b>> {
+        self.frame.element(position, self.row, self.first_column + self.frame.index(offset))
     }
 
-    /// Stores an element and adds it to `carried`: whether all is sound, then the total.
+    /// Adds the operands of one element to `carried`.
     fn take(
         &self,
-        offset: Val<'b>,
-        values: &[Val<'b>],
+        operands: &[Val<'b>],
+        is_sound: Val<'b>,
         is_first: Val<'b>,
         carried: &[Val<'b>],
     ) -> Vec<Val<'b>> {
-        let (b, position) = (self.frame.b, self.position(offset));
-        let observed = self.frame.observe(values, position.cast(Type::U32) - self.frame.own(Own::Origin));
-        let (stored, operands) = observed.split_at(self.kernel.stored);
-        let store = |values: &[Val<'b>]| {
-            values.iter().enumerate().for_each(|(output, &value)| self.frame.store(output, position, value));
-        };
-        if !self.kernel.is_running() {
-            store(stored);
-        }
-        let is_sound =
-            if self.kernel.combiner_loops() { carried[0] & self.are_sound(values) } else { b.bool(true) };
+        let b = self.frame.b;
+        let is_sound = if self.kernel.combiner_loops() { carried[0] & is_sound } else { b.bool(true) };
         let combined = || {
             let total = self.kernel.combine(b, &carried[1..], operands);
-            [vec![self.are_sound(&total)], self.frame.observe(&total, self.key(offset.like(0)))].concat()
+            [vec![self.are_sound(&total)], self.frame.observe(&total, self.key(self.len.like(0)))].concat()
         };
         let combines = if self.identity.is_some() { b.bool(true) } else { is_sound & !is_first };
-        let next = b.branch(combines, combined, || [&[is_sound], operands].concat());
-        if self.prefix.is_some() {
-            store(&next[1..]);
-        }
-        next
+        b.branch(combines, combined, || [&[is_sound], operands].concat())
     }
 
     fn zeros(&self) -> Vec<Val<'b>> {
@@ -173,44 +226,45 @@ impl<'b> Lane<'b> {
 
     /// The total of the blocks before this one in its row, if there are any.
     fn carry(&self) -> Vec<Val<'b>> {
-        let load = || self.element(self.len.like(0))[..self.kernel.stored].to_vec();
+        let zero = self.len.like(0);
+        let load = || self.element(zero, self.position(zero))[..self.kernel.stored].to_vec();
         self.frame.b.branch(self.has_block & self.first_column.differs(0), load, || self.zeros())
     }
 
-    /// The total of the carry and of the lanes before this one, by Hillis and Steele's scan.
+    /// The total of the carry and of the lanes before this one, by Sklansky's scan: the last lane of
+    /// each left half hands its total to all of the right half. So no lane gives twice.
     fn prefix(&self, total: &[Val<'b>], carry: &[Val<'b>]) -> Vec<Val<'b>> {
-        let (b, local_id, size) = (self.frame.b, self.frame.local_id(), self.frame.schedule.workgroup_size());
-        let places: Vec<_> = self.total_types().map(|ty| (b.scratch(Memory::Shared, ty, size), ty)).collect();
-        let from_the_left = |total: &[Val<'b>], distance: Val<'b>| {
-            places.iter().zip(total).for_each(|(&(place, _), &value)| b.store(place, local_id, value));
-            b.op(Op::Barrier, Type::Bool, &[]);
-            let source = local_id - distance.min(self.number);
-            let left = Vec::from_iter(places.iter().map(|&(place, ty)| b.load(place, ty, source)));
-            b.op(Op::Barrier, Type::Bool, &[]);
-            left
-        };
-        let joined = |has_left: Val<'b>, left: &[Val<'b>], total: &[Val<'b>], height| {
-            let combined = || self.frame.observe(&self.kernel.combine(b, left, total), self.key(height));
-            b.branch(has_left & self.begin().lt(self.len), combined, || total.to_vec())
-        };
-        let step = |state: &[Val<'b>]| {
-            let (level, total) = (state[0], &state[1..]);
-            let distance = level.like(1) << (level & 31);
-            [
-                vec![level + 1],
-                joined(self.number.ge(distance), &from_the_left(total, distance), total, level + 2),
-            ]
-            .concat()
-        };
-        let (is_first, one) = (self.number.equals(0), local_id.like(1));
-        let total = joined(is_first & self.first_column.differs(0), carry, total, one);
-        let goes_on = |state: &[Val<'b>]| state[0].lt(self.frame.own(Own::LaneBits));
-        let inclusive = b.repeat(&[vec![local_id.like(0)], total].concat(), goes_on, step).split_off(1);
-        carry
-            .iter()
-            .zip(from_the_left(&inclusive, one))
-            .map(|(&carry, left)| is_first.select(carry, left))
-            .collect()
+        let (b, subgroups, id) = (self.frame.b, self.subgroups, self.subgroups.id);
+        let places = subgroups.places(self.total_types());
+        let (is_first, has_share) = (self.number.equals(0), self.begin().lt(self.len));
+        let carries = is_first & self.first_column.differs(0) & has_share;
+        let total = b.branch(carries, || self.joined(carry, total, id.like(1)), || total.to_vec());
+        let inclusive = self.climb(&total, |level, half, total| {
+            let (gives, takes) = ((id & (half * 2 - 1)).equals(half - 1), (id & half).differs(0) & has_share);
+            let step = Handover { span: half * 2, gives, takes, source: (id & -half) - 1 };
+            let left = subgroups.hand_over(&places, total, step);
+            b.branch(takes, || self.joined(&left, total, level + 2), || total.to_vec())
+        });
+        subgroups.free(self.lanes);
+        let step = Handover { span: self.lanes, gives: b.bool(true), takes: !is_first, source: id - 1 };
+        let left = subgroups.hand_over(&places, &inclusive, step);
+        carry.iter().zip(left).map(|(&carry, left)| is_first.select(carry, left)).collect()
+    }
+
+    /// Applies `step` to a total at each level of the tree, with the number of lanes in half a node.
+    fn climb(
+        &self,
+        total: &[Val<'b>],
+        step: impl FnOnce(Val<'b>, Val<'b>, &[Val<'b>]) -> Vec<Val<'b>>,
+    ) -> Vec<Val<'b>> {
+        let levels = self.len.like(0)..self.frame.own(Own::LaneBits);
+        self.frame.b.count(LoopKind::Bounded, levels, total, |level, total| {
+            step(level, level.like(1) << (level & 31), total)
+        })
+    }
+
+    fn joined(&self, left: &[Val<'b>], right: &[Val<'b>], height: Val<'b>) -> Vec<Val<'b>> {
+        self.frame.observe(&self.kernel.combine(self.frame.b, left, right), self.key(height))
     }
 
     /// A user's loop may never end on what a fault left behind. Other combiners do no harm there.
@@ -220,29 +274,21 @@ impl<'b> Lane<'b> {
     }
 
     /// Joins neighbours, then neighbouring pairs, and so on, until lane 0 has the block's total.
-    /// A lane hands its total over once, in a place of its own, so a step needs only one barrier.
+    /// A lane hands its total over once, so a step needs at most one barrier.
     fn join(&self, total: &[Val<'b>]) -> Vec<Val<'b>> {
-        let (b, local_id) = (self.frame.b, self.frame.local_id());
-        let size = self.frame.schedule.workgroup_size();
-        let places: Vec<_> = self.total_types().map(|ty| (b.scratch(Memory::Shared, ty, size), ty)).collect();
-        let step = |state: &[Val<'b>]| {
-            let (level, total) = (state[0], &state[1..]);
-            let distance = level.like(1) << (level & 31);
-            let within_pair = self.number & (distance * 2 - 1);
-            b.when(within_pair.equals(distance), || {
-                places.iter().zip(total).for_each(|(&(place, _), &value)| b.store(place, local_id, value));
-            });
-            b.op(Op::Barrier, Type::Bool, &[]);
-            let joined = || {
-                let load = |&(place, ty)| b.load(place, ty, local_id + distance);
-                let right: Vec<_> = places.iter().map(load).collect();
-                self.frame.observe(&self.kernel.combine(b, total, &right), self.key(level + 1))
+        let places = self.subgroups.places(self.total_types());
+        self.climb(total, |level, half, total| {
+            let within_pair = self.number & (half * 2 - 1);
+            let takes = within_pair.equals(0) & ((self.number + half) * self.spacing).lt(self.len);
+            let step = Handover {
+                span: half * 2,
+                gives: within_pair.equals(half),
+                takes,
+                source: self.subgroups.id + half,
             };
-            let has_right = ((self.number + distance) * self.spacing).lt(self.len);
-            [vec![level + 1], b.branch(within_pair.equals(0) & has_right, joined, || total.to_vec())].concat()
-        };
-        let goes_on = |state: &[Val<'b>]| state[0].lt(self.frame.own(Own::LaneBits));
-        b.repeat(&[&[local_id.like(0)], total].concat(), goes_on, step).split_off(1)
+            let right = self.subgroups.hand_over(&places, total, step);
+            self.frame.b.branch(takes, || self.joined(total, &right, level + 1), || total.to_vec())
+        })
     }
 
     fn write(&self, total: &[Val<'b>]) {
@@ -259,15 +305,10 @@ impl<'b> Lane<'b> {
 
     /// The key of a combiner's fault: above every position, and this invocation's alone.
     fn key(&self, height: Val<'b>) -> Val<'b> {
-        height * MOST_INVOCATIONS + invocation(self.frame) + (1u32 << 31)
+        height * MOST_INVOCATIONS + self.invocation + (1u32 << 31)
     }
 
     fn total_types(&self) -> impl Iterator<Item = Type> {
         self.kernel.outputs().skip(self.kernel.stored)
     }
-}
-
-/// The invocation's number within its dispatch.
-fn invocation(frame: Frame) -> Val {
-    frame.group_id() * frame.schedule.workgroup_size() + frame.local_id()
 }

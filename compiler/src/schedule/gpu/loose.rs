@@ -10,6 +10,7 @@ use std::sync::Arc;
 use cranelift_entity::EntitySet;
 
 use super::Schedule;
+use super::tiling::Tiling;
 use crate::analysis::Indices;
 use crate::build::rewrite;
 use crate::ir::{Access, Func, Memory, Op, Type};
@@ -77,8 +78,8 @@ impl Schedule {
         let mut schedule =
             Schedule::new(&Variant { kernel: Arc::new(kernel), ..self.variant.clone() }, &self.target);
         schedule.tiling.block_len = self.tiling.block_len;
-        if schedule.tiling.run > 1 {
-            (schedule.tiling.run, schedule.tiling.repeats, schedule.tiling.is_unrolled) = (1, 1, false);
+        if schedule.tiling.grain > 1 {
+            schedule.tiling = Tiling { run: 1, grain: 1, repeats: 1, is_unrolled: false, ..schedule.tiling };
         }
         Step { schedule, indices, columns }
     }

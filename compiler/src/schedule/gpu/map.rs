@@ -1,10 +1,12 @@
 //! The shader of a kernel that folds nothing.
 //!
 //! A workgroup takes a tile of consecutive elements. Neighbouring invocations take neighbouring
-//! runs of it, each long enough to fill a word of every output, so stores need no atomics.
+//! runs of it. A run fills a word of every output, so stores need no atomics, and where it can it
+//! fills 16 bytes of the widest column.
 
 use super::frame::{Frame, Own};
 use super::per_word;
+use super::runs::in_run;
 use crate::build::Val;
 use crate::ir::{Access, Memory, Type};
 use crate::kernel::Kernel;
@@ -67,9 +69,14 @@ impl<'b> Map<'b> {
     }
 
     fn position(&self, step: Val<'b>) -> Val<'b> {
-        // A dispatch starts on a run. Saying so tells the driver which byte of a word each load wants.
-        let first = self.frame.first() & -i64::from(self.frame.schedule.tiling.run);
-        first + self.frame.index(self.offset(step))
+        self.index(step, 1)
+    }
+
+    /// The position divided by `count`, which divides the run. A dispatch starts on a run.
+    fn index(&self, step: Val<'b>, count: u32) -> Val<'b> {
+        let (run, shift) = (self.frame.schedule.tiling.run, count.ilog2());
+        let start = self.frame.first() + self.frame.index(self.offset(step & -i64::from(run)));
+        in_run(start >> shift, run / count, (step & (run - 1)) >> shift)
     }
 
     fn element(&self, step: Val<'b>) -> Vec<Val<'b>> {
@@ -96,11 +103,7 @@ impl<'b> Map<'b> {
             let word = place.equals(0).select(field, word | field);
             // A loop may end within a word, so it stores after every element.
             if place.constant().is_none_or(|place| place + 1 == count.into()) {
-                b.store(
-                    Access::of(Memory::Output(output as u32), Type::U32),
-                    position >> count.ilog2(),
-                    word,
-                );
+                b.store(Access::of(Memory::Output(output as u32), Type::U32), self.index(step, count), word);
             }
             word
         };

@@ -4,10 +4,11 @@
 //! rows. A [`Dispatch`] runs a range of units, and binds the pieces of each column that they touch.
 //!
 //! The shader is first written as if every column were one binding (`map`, `fold`, `spread`), and then
-//! given a [`Layout`] (`pieces`). The host cuts a launch into dispatches (`dispatch`) and chooses
+//! given wide accesses (`runs`) and a [`Layout`] (`pieces`). The host cuts a launch into dispatches (`dispatch`) and chooses
 //! their layouts (`bindings`). A kernel whose single units are too scattered for that runs in
 //! [loose steps](Schedule::loosened).
 
+mod banks;
 mod bindings;
 mod canary;
 mod dispatch;
@@ -18,7 +19,9 @@ mod map;
 mod opaque;
 mod pieces;
 mod routine;
+mod runs;
 mod spread;
+mod subgroups;
 mod tiling;
 mod transpose;
 
@@ -53,7 +56,8 @@ impl Schedule {
     /// Schedules a variant for a target that is a GPU.
     pub fn new(variant: &Variant, target: &Target) -> Self {
         let kernel = variant.specialised();
-        let tiling = Tiling::new(&kernel, block_len(&variant.kernel, target), limits(target));
+        let tiling =
+            Tiling::new(&kernel, &variant.kernel, block_len(&variant.kernel, target), limits(target));
         let mut is_loaded = vec![false; kernel.inputs.len()];
         for inst in kernel.funcs().flat_map(|func| func.insts.values()) {
             if let Some(Memory::Input(input)) = inst.op.access().map(|access| access.memory) {
@@ -93,7 +97,8 @@ impl Schedule {
         let (types, first_word) = (self.column_types().collect(), self.first_own_word() + frame::OWN_WORDS);
         let columns =
             pieces::Columns { gpu: self.gpu(), types, inputs: self.kernel.inputs.len(), first_word };
-        let scheduled = pieces::lower(&opaque::lower(&b.finish(&[]), self), &columns, layout);
+        let in_cells = runs::lower(opaque::lower(&b.finish(&[]), self), self, layout);
+        let scheduled = pieces::lower(&in_cells, &columns, layout);
         let lowered = crate::lower(&scheduled, self.variant.reporting, &self.target)?;
         Ok(canary::guard(lowered, &scheduled, self))
     }

@@ -84,7 +84,7 @@ pub(super) fn lower(
                 }
             }
         };
-        // An access to whole words of a narrow column counts in words.
+        // An access to whole words or cells of a column counts in those.
         let word_bits = (u32::from(access.stride) / ty.bytes()).ilog2();
         let (index, low) = (args[0], args[0].cast(Type::U32));
         let loaded = match window {
@@ -103,7 +103,7 @@ pub(super) fn lower(
 }
 
 /// The arm for `key`, by binary search. A key that is not among `keys` gets any arm.
-fn switch<'b>(
+pub(super) fn switch<'b>(
     b: &'b Builder,
     key: Val<'b>,
     keys: Range<u32>,

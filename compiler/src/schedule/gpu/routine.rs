@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::pieces::{self, Columns, Window};
-use super::{Binding, Dispatch, Layout, limits};
+use super::{Binding, Dispatch, Layout, banks, limits};
 use crate::ir::Func;
 use crate::schedule::routine::Routine;
 use crate::status::Reporting;
@@ -31,7 +31,8 @@ impl RoutineSchedule {
         let Routine { func, inputs, outputs, argument_count, .. } = &self.routine;
         let (types, first_word) = ([&inputs[..], outputs].concat(), 2 * *argument_count as u32);
         let columns = Columns { gpu: limits(&self.target), types, inputs: inputs.len(), first_word };
-        crate::lower(&pieces::lower(func, &columns, layout), Reporting::Fast, &self.target)
+        let func = banks::spread(func, columns.gpu);
+        crate::lower(&pieces::lower(&func, &columns, layout), Reporting::Fast, &self.target)
     }
 
     /// The one dispatch of a run on columns of these lengths. The input `overwritten` is the first output.

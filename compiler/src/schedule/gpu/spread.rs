@@ -4,7 +4,9 @@
 //! only a window of the outputs, so those may have more pieces than can be bound.
 
 use super::frame::{Frame, Own};
-use super::tiling::{fitting_len, floor_power};
+use super::runs::in_run;
+use super::subgroups::Subgroups;
+use super::tiling::{Tiling, fitting_len, floor_power};
 use crate::build::Val;
 use crate::ir::{Access, Combining, LoopKind, Memory, Op, Type};
 use crate::kernel::{Kernel, Size, Spread};
@@ -81,8 +83,28 @@ impl<'b> Block<'b> {
 
     /// The key of an element, and its values.
     fn element(&self, offset: Val<'b>) -> Vec<Val<'b>> {
-        let position = self.first + self.frame.index(offset);
+        self.element_at(offset, self.first + self.frame.index(offset))
+    }
+
+    fn element_at(&self, offset: Val<'b>, position: Val<'b>) -> Vec<Val<'b>> {
         self.observe(&self.frame.element(position, position.like(0), position), offset)
+    }
+
+    /// Has some invocation call `effects` with each element: in runs while each gets as many, then singly.
+    fn each_element(&self, effects: impl Fn(&[Val<'b>])) {
+        let Tiling { run, repeats, workgroup_size, .. } = self.frame.schedule.tiling;
+        let (stride, mut done) = (workgroup_size * run, self.len.like(0));
+        if run > 1 {
+            done = (self.first & (run - 1)).equals(0).select(self.len & -i64::from(stride * repeats), 0);
+            self.every(self.id * run, self.id.like(stride * repeats), done, |offset| {
+                let element = |k: u32| {
+                    let (start, within) = (offset + stride * (k / run), offset.like(k % run));
+                    self.element_at(start + within, in_run(self.first + self.frame.index(start), run, within))
+                };
+                Vec::from_iter((0..run * repeats).map(element)).iter().for_each(|element| effects(element));
+            });
+        }
+        self.every(done + self.id, self.width, self.len, |offset| effects(&self.element(offset)));
     }
 
     fn bin(&self, key: Val<'b>) -> Val<'b> {
@@ -122,8 +144,7 @@ impl<'b> Block<'b> {
     }
 
     fn tally_in_place(&self, atomics: &[Combining]) {
-        self.every(self.id, self.width, self.len, |offset| {
-            let element = self.element(offset);
+        self.each_element(|element| {
             let bin = self.bin(element[0]);
             self.if_in_window(bin, || self.update(atomics, self.outputs(), bin, &element[1..]));
         });
@@ -141,8 +162,7 @@ impl<'b> Block<'b> {
             tables.iter().zip(&neutral).for_each(|(&(table, _), &value)| b.store(table, cell, value));
         });
         self.barrier();
-        self.every(self.id, self.width, self.len, |offset| {
-            let element = self.element(offset);
+        self.each_element(|element| {
             let cell = self.bin(element[0]).cast(Type::U32) << spare_bits | self.id & (cells - 1);
             self.update(atomics, tables.iter().map(|table| table.0), cell, &element[1..]);
         });
@@ -183,9 +203,11 @@ impl<'b> Block<'b> {
     }
 
     /// In a round, each bin gets a bit for every invocation that has its key. The rank of an element
-    /// is the number of bits before its own, and of elements of its bin in the rounds before.
+    /// is the number of bits before its own, and of elements of its bin in the rounds before. One
+    /// invocation sets the bits of all its subgroup that share its key, so that none waits for another.
     fn place(&self, bins: u32, offsets: u32) {
-        let (b, id, zero) = (self.frame.b, self.id, self.id.like(0));
+        let subgroups = Subgroups::new(self.frame, true);
+        let (b, id, zero) = (self.frame.b, subgroups.id, self.id.like(0));
         let words = self.frame.schedule.workgroup_size().div_ceil(32);
         let [masks, counts] = [bins * words, bins].map(|count| b.scratch(Memory::Shared, Type::U32, count));
         for (table, count) in [(masks, bins * words), (counts, bins)] {
@@ -200,19 +222,21 @@ impl<'b> Block<'b> {
             let element = b.branch((round + id).lt(self.len), || self.element(round + id), nothing);
             let (is_kept, bin) = (element[0].lt(bins), element[0].cast(Type::U32).min(bins - 1));
             let (word, bit) = (id >> 5, id.like(1) << (id & 31));
-            b.when(is_kept, || {
-                self.update(&[Combining::Or], [masks].into_iter(), bin * words + word, &[bit])
-            });
+            let peers = subgroups.peers(is_kept, bin, bins.next_power_of_two().ilog2());
+            let leads = is_kept & (peers & (bit - 1)).equals(0);
+            // Neighbouring bins lie in different banks.
+            let cell = |word: Val<'b>| word * bins + bin;
+            b.when(leads, || self.update(&[Combining::Or], [masks].into_iter(), cell(word), &[peers]));
             self.barrier();
             let before = b.load(counts, Type::U32, bin);
             let (rank, total) = (0..words).fold((before, before), |(rank, total), k| {
-                let mask = b.load(masks, Type::U32, bin * words + k);
+                let mask = b.load(masks, Type::U32, cell(id.like(k)));
                 let earlier = word.gt(k).select(mask, word.equals(k).select(mask & (bit - 1), 0));
                 (rank + earlier.count_ones(), total + mask.count_ones())
             });
             self.barrier();
             b.when(is_kept, || {
-                b.store(masks, bin * words + word, zero);
+                b.when(leads, || b.store(masks, cell(word), zero));
                 b.when(rank.equals(before), || b.store(counts, bin, total));
                 let offsets = Access::of(Memory::Input(offsets), Type::U64);
                 let offset = b.load_in_place(offsets, Type::U64, 1, self.unit * bins + self.frame.index(bin));

@@ -1,25 +1,32 @@
 //! How much work an invocation and a workgroup take on.
 
+use super::runs::{CELL_BYTES, Streams};
 use super::{limits, per_word};
 use crate::ir::{Func, Inst, Op};
-use crate::kernel::Kernel;
+use crate::kernel::{Fold, Kernel};
 use crate::target::{Gpu, Target};
 
 /// Loads in flight that an invocation needs for a GPU to reach its memory's bandwidth.
 const LOADS_IN_FLIGHT: u32 = 4;
 
+/// The same, if each load is of a whole run.
+const RUNS_IN_FLIGHT: u32 = 2;
+
 /// The size, in machine operations, to which a body is unrolled.
 const UNROLLED_SIZE: usize = 256;
 
 /// Neighbouring invocations whose loads a GPU merges.
-const WARP: u64 = 32;
+pub(super) const WARP: u64 = 32;
 
 /// The sizes that a schedule has chosen.
 pub(super) struct Tiling {
     pub workgroup_size: u32,
-    /// In a map, the consecutive elements that one invocation takes, so that it owns whole words.
+    /// The consecutive elements that one invocation takes, so that its accesses are wide and, in a
+    /// map, so that it owns whole words.
     pub run: u32,
-    /// In a map, the runs of an invocation. In a fold, the elements in one step of its loop.
+    /// The number of units that every dispatch starts at a multiple of.
+    pub grain: u32,
+    /// In a map, the runs of an invocation. Otherwise, those in one step of its loop.
     pub repeats: u32,
     /// Whether the body is small enough to be copied for each of those elements.
     pub is_unrolled: bool,
@@ -27,25 +34,29 @@ pub(super) struct Tiling {
     pub side: Option<u32>,
     pub block_len: u64,
     /// The elements of a full block that one invocation folds.
-    depth: u64,
+    pub depth: u64,
     /// Whether one invocation folds a block alone.
-    is_serial: bool,
+    pub is_serial: bool,
 }
 
 impl Tiling {
-    pub fn new(kernel: &Kernel, block_len: u64, gpu: &Gpu) -> Self {
+    /// `kernel` is `general` as specialised. The order of a fold follows from the latter alone.
+    pub fn new(kernel: &Kernel, general: &Kernel, block_len: u64, gpu: &Gpu) -> Self {
         let is_map = kernel.folds.is_empty() && kernel.spread.is_none();
         let run = if is_map { kernel.outputs().map(per_word).max().unwrap_or(1) } else { 1 };
         let copies = if has_loop(kernel) { 1 } else { copies(kernel) };
         let side = (run == 1 && kernel.is_worth_tiling()).then(|| side(kernel, gpu)).flatten();
         let repeats =
             side.map_or((copies / run).clamp(1, LOADS_IN_FLIGHT), |side| side * side / gpu.workgroup_size);
+        let wide = wide_runs(general).filter(|&(wide, _)| wide > run && side.is_none());
+        let (run, repeats) = wide.unwrap_or((run, repeats));
         Self {
             workgroup_size: workgroup_size(kernel, gpu),
             run,
+            grain: if is_map { run } else { 1 },
             repeats,
             side,
-            is_unrolled: (2..=copies).contains(&(run * repeats)),
+            is_unrolled: wide.is_some() || (2..=copies).contains(&(run * repeats)),
             block_len,
             depth: depth(kernel),
             is_serial: kernel.combiner_loops(),
@@ -63,7 +74,8 @@ impl Tiling {
         if self.is_serial {
             return 1;
         }
-        let coalesced = floor_power(longest / u64::from(LOADS_IN_FLIGHT)).min(WARP);
+        let coalesced =
+            floor_power(longest / u64::from(LOADS_IN_FLIGHT.max(self.run * self.repeats))).min(WARP);
         let shallow = longest.div_ceil(self.depth).next_power_of_two();
         coalesced.max(shallow).min(self.workgroup_size.into()) as u32
     }
@@ -86,6 +98,20 @@ pub fn block_len(kernel: &Kernel, target: &Target) -> u64 {
 pub(super) fn fitting_len(kernel: &Kernel, gpu: &Gpu) -> u64 {
     let columns = kernel.inputs.iter().copied().chain(kernel.element.result_types());
     floor_power(gpu.binding_bytes / columns.map(|ty| u64::from(ty.bytes())).sum::<u64>().max(1))
+}
+
+/// The run that fills a cell of the widest column, as far as the body can be copied, and its repeats.
+fn wide_runs(kernel: &Kernel) -> Option<(u32, u32)> {
+    let (streams, is_fold) = (Streams::of(kernel), !kernel.folds.is_empty());
+    let has_shares =
+        kernel.is_running() || kernel.folds.iter().any(|fold| Fold::operations(&fold.combine).is_none());
+    let lacks_atomics = kernel.spread.is_some() && kernel.atomics().is_none();
+    if has_loop(kernel) || lacks_atomics || streams.has_others && !has_shares {
+        return None;
+    }
+    let most = if is_fold { copies(kernel).min(depth(kernel) as u32) } else { copies(kernel) };
+    let run = (floor_power((CELL_BYTES / streams.widest?).into()) as u32).min(most);
+    Some((run, (most / run).min(RUNS_IN_FLIGHT)))
 }
 
 /// The side of the largest tile that suits a workgroup and its shared memory.

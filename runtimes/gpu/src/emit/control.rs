@@ -39,11 +39,20 @@ impl<'f> Emitter<'f> {
 
     /// Appends the statements of `block` to the open block.
     pub fn block(&mut self, block: &Block) -> Result<()> {
-        block.stmts.iter().try_for_each(|stmt| match stmt {
-            Stmt::Let(value) => self.define(*value),
-            Stmt::If(branch) => self.branch(branch),
-            Stmt::Loop(repeat) => self.repeat(repeat),
-        })
+        let visible = self.memories.loaded.len();
+        for stmt in &block.stmts {
+            if !matches!(stmt, Stmt::Let(_)) {
+                self.memories.finish_stores(&mut self.writer);
+            }
+            match stmt {
+                Stmt::Let(value) => self.define(*value),
+                Stmt::If(branch) => self.branch(branch),
+                Stmt::Loop(repeat) => self.repeat(repeat),
+            }?;
+        }
+        self.memories.finish_stores(&mut self.writer);
+        self.memories.loaded.truncate(visible);
+        Ok(())
     }
 
     fn define(&mut self, value: Value) -> Result<()> {

@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 
 use accfuse_compiler::ir::{Access, Func, Memory, Op, Type};
 use accfuse_compiler::{Error, Result};
+use indexmap::IndexMap;
 use naga::{
     AddressSpace, ArraySize, AtomicFunction, BinaryOperator, Expression, Scalar, Span, Statement,
     StorageAccess, StructMember, TypeInner, VectorSize,
@@ -18,8 +19,22 @@ pub struct Memories {
     arrays: BTreeMap<Memory, Array>,
     arguments: Option<Expr>,
     argument_words: u32,
+    /// The cells of inputs that the open blocks have loaded, oldest first.
+    pub loaded: IndexMap<Address, Expr>,
+    /// For each output, the cell whose components are being stored, so that it goes in one access.
+    unstored: BTreeMap<Memory, (Address, Vec<Option<Expr>>)>,
 }
 
+/// A cell of a memory: `index * scale + offset`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Address {
+    memory: Memory,
+    index: Expr,
+    scale: u32,
+    offset: u32,
+}
+
+#[derive(Clone, Copy)]
 struct Array {
     pointer: Expr,
     cell: Cell,
@@ -39,7 +54,7 @@ impl Cell {
         let is_aligned = u32::from(access.stride | access.offset) % ty.bytes() == 0;
         let scalar = if is_aligned { ty } else { Type::U32 };
         let is_atomic = matches!(op, Op::AtomicMin(_) | Op::Atomic(..));
-        // The limbs of a wide element go in vectors, so that the driver moves up to 16 bytes at once.
+        // The limbs of a wide element, or the elements of a run, go in vectors, so that the driver moves up to 16 bytes at once.
         let is_column = matches!(access.memory, Memory::Input(_) | Memory::Output(_));
         let bytes =
             if is_column && !is_atomic { 1 << (access.stride | 16).trailing_zeros() } else { scalar.bytes() };
@@ -86,7 +101,13 @@ impl Memories {
             (memory, Array { pointer: declare_array(w, func, memory, cell, binding), cell })
         };
         let arrays = (0..).zip(&cells).map(declare).collect();
-        let mut memories = Self { arrays, arguments: None, argument_words: interface.argument_words };
+        let mut memories = Self {
+            arrays,
+            arguments: None,
+            argument_words: interface.argument_words,
+            loaded: IndexMap::new(),
+            unstored: BTreeMap::new(),
+        };
         if interface.argument_words > 0 {
             memories.arguments = Some(declare_arguments(w, interface, memories.bindings().len() as u32));
         }
@@ -110,11 +131,19 @@ impl Memories {
     }
 
     /// [`Op::Load`].
-    pub fn load(&self, w: &mut Writer, access: Access, ty: Type, index: Expr) -> Expr {
+    pub fn load(&mut self, w: &mut Writer, access: Access, ty: Type, index: Expr) -> Expr {
+        self.finish_store(w, access.memory);
         let array = &self.arrays[&access.memory];
-        let load = |w: &mut Writer, word| {
-            let (pointer, component) = array.locate(w, access, index, word);
-            let cell = w.load(pointer);
+        let mut load = |w: &mut Writer, word| {
+            let (address, component) = array.locate(access, index, word);
+            let mut fetch = || {
+                let pointer = array.pointer(w, address);
+                w.load(pointer)
+            };
+            let cell = match access.memory {
+                Memory::Input(_) => *self.loaded.entry(address).or_insert_with(fetch),
+                _ => fetch(),
+            };
             component.map_or(cell, |component| w.member(cell, component))
         };
         if array.cell.scalar.bits() < ty.bits() {
@@ -124,9 +153,9 @@ impl Memories {
         w.bitcast(loaded, array.cell.scalar, ty)
     }
 
-    /// [`Op::Store`].
-    pub fn store(&self, w: &mut Writer, access: Access, ty: Type, index: Expr, value: Expr) {
-        let array = &self.arrays[&access.memory];
+    /// [`Op::Store`]. That of a component waits for the rest of its cell, or for [`Self::finish_stores`].
+    pub fn store(&mut self, w: &mut Writer, access: Access, ty: Type, index: Expr, value: Expr) {
+        let (memory, array) = (access.memory, self.arrays[&access.memory]);
         let scalar = array.cell.scalar;
         for word in 0..ty.bits() / scalar.bits() {
             let value = if scalar.bits() < ty.bits() {
@@ -134,33 +163,66 @@ impl Memories {
             } else {
                 w.bitcast(value, ty, scalar)
             };
-            let (cell, component) = array.locate(w, access, index, word);
-            let pointer = component.map_or(cell, |component| w.member(cell, component));
+            let (address, component) = array.locate(access, index, word);
+            let Some(component) = component else {
+                let pointer = array.pointer(w, address);
+                w.statement(Statement::Store { pointer, value });
+                continue;
+            };
+            if self.unstored.get(&memory).is_some_and(|(waiting, _)| *waiting != address) {
+                self.finish_store(w, memory);
+            }
+            let empty = || (address, vec![None; (array.cell.bytes / scalar.bytes()) as usize]);
+            self.unstored.entry(memory).or_insert_with(empty).1[component as usize] = Some(value);
+        }
+    }
+
+    /// Makes every store that is waiting. None may wait past a branch, a loop or a barrier.
+    pub fn finish_stores(&mut self, w: &mut Writer) {
+        while let Some(&memory) = self.unstored.keys().next() {
+            self.finish_store(w, memory);
+        }
+    }
+
+    fn finish_store(&mut self, w: &mut Writer, memory: Memory) {
+        let Some((address, values)) = self.unstored.remove(&memory) else { return };
+        let array = &self.arrays[&memory];
+        let cell = array.pointer(w, address);
+        if let Some(components) = values.iter().copied().collect() {
+            let ty = w.ty(array.cell.ty());
+            let value = w.expr(Expression::Compose { ty, components });
+            return w.statement(Statement::Store { pointer: cell, value });
+        }
+        for (component, value) in (0..).zip(values).filter_map(|(k, value)| Some((k, value?))) {
+            let pointer = w.member(cell, component);
             w.statement(Statement::Store { pointer, value });
         }
     }
 
     /// An atomic operation on a word.
     pub fn update(&self, w: &mut Writer, access: Access, fun: AtomicFunction, index: Expr, value: Expr) {
-        let (pointer, _) = self.arrays[&access.memory].locate(w, access, index, 0);
+        let array = &self.arrays[&access.memory];
+        let pointer = array.pointer(w, array.locate(access, index, 0).0);
         w.statement(Statement::Atomic { pointer, fun, value, result: None });
     }
 }
 
 impl Array {
-    /// A pointer to the cell that holds a word of an element, and its component if the cell is a vector.
-    fn locate(&self, w: &mut Writer, access: Access, mut index: Expr, word: u32) -> (Expr, Option<u32>) {
-        let (cell, offset) = (self.cell, u32::from(access.offset) + 4 * word);
-        let steps = [
-            (BinaryOperator::Multiply, u32::from(access.stride) / cell.bytes, 1),
-            (BinaryOperator::Add, offset / cell.bytes, 0),
-        ];
+    /// The cell that holds a word of an element, and its component if the cell is a vector.
+    fn locate(&self, access: Access, index: Expr, word: u32) -> (Address, Option<u32>) {
+        let (cell, byte) = (self.cell, u32::from(access.offset) + 4 * word);
+        let (scale, offset) = (u32::from(access.stride) / cell.bytes, byte / cell.bytes);
+        let component = cell.is_vector().then(|| byte % cell.bytes / cell.scalar.bytes());
+        (Address { memory: access.memory, index, scale, offset }, component)
+    }
+
+    fn pointer(&self, w: &mut Writer, Address { mut index, scale, offset, .. }: Address) -> Expr {
+        let steps = [(BinaryOperator::Multiply, scale, 1), (BinaryOperator::Add, offset, 0)];
         for (op, operand, _) in steps.into_iter().filter(|(_, operand, neutral)| operand != neutral) {
             let operand = w.word(operand);
             index = w.binary(op, index, operand);
         }
-        let component = cell.is_vector().then(|| offset % cell.bytes / cell.scalar.bytes());
-        (w.expr(Expression::Access { base: self.pointer, index }), component)
+        w.expr(Expression::Access { base: self.pointer, index })
     }
 }
 

@@ -8,6 +8,8 @@ mod memory;
 mod operations;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "translations")]
+mod translations;
 mod writer;
 
 use accfuse_compiler::Result;
@@ -41,5 +43,8 @@ pub fn module(func: &Func, interface: &Interface) -> Result<Shader> {
     let mut emitter = Emitter::new(func, interface);
     emitter.block(&func.body)?;
     let bindings = emitter.memories.bindings();
-    Ok(Shader { module: emitter.writer.finish(interface.workgroup_size), bindings })
+    let module = emitter.writer.finish(interface.workgroup_size);
+    #[cfg(feature = "translations")]
+    translations::check(&module)?;
+    Ok(Shader { module, bindings })
 }

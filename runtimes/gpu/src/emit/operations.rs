@@ -1,10 +1,10 @@
 //! The naga form of each operation.
 
-use accfuse_compiler::ir::{Combining, Inst, Op, Type};
+use accfuse_compiler::ir::{Combining, Inst, Op, Subgroup, Type};
 use accfuse_compiler::{Error, Result};
 use naga::{
-    AtomicFunction, Barrier, BinaryOperator, BuiltIn, Expression, MathFunction, Scalar, Statement, TypeInner,
-    UnaryOperator, VectorSize,
+    AtomicFunction, Barrier, BinaryOperator, BuiltIn, Expression, GatherMode, MathFunction, Scalar,
+    Statement, TypeInner, UnaryOperator, VectorSize,
 };
 use smallvec::SmallVec;
 
@@ -46,6 +46,7 @@ impl<'f> Emitter<'f> {
             Op::Load(access) => self.memories.load(w, access, ty, args[0]),
             Op::LocalId => w.built_in("local", BuiltIn::LocalInvocationIndex, TypeInner::Scalar(Scalar::U32)),
             Op::GroupId => group_id(w),
+            Op::Subgroup(op) => subgroup(w, op, &args),
             _ => return Err(illegal(inst)),
         })
     }
@@ -53,12 +54,15 @@ impl<'f> Emitter<'f> {
     /// Runs an instruction that has an effect.
     pub(super) fn effect(&mut self, inst: &Inst) -> Result<()> {
         let args = self.operands(inst)?;
-        let (memories, w) = (&self.memories, &mut self.writer);
+        let (memories, w) = (&mut self.memories, &mut self.writer);
         match inst.op {
             Op::Store(access) => memories.store(w, access, inst.ty, args[0], args[1]),
             Op::AtomicMin(access) => memories.update(w, access, AtomicFunction::Min, args[0], args[1]),
             Op::Atomic(op, access) => memories.update(w, access, atomic(op), args[0], args[1]),
-            Op::Barrier => w.statement(Statement::ControlBarrier(Barrier::WORK_GROUP)),
+            Op::Barrier => {
+                memories.finish_stores(w);
+                w.statement(Statement::ControlBarrier(Barrier::WORK_GROUP))
+            }
             _ => return Err(illegal(inst)),
         }
         Ok(())
@@ -150,6 +154,34 @@ fn cast(w: &mut Writer, mut expr: Expr, from: Type, to: Type) -> Expr {
         expr = w.expr(Expression::As { expr, target: scalar(step) });
     }
     w.bitcast(expr, step, to)
+}
+
+fn subgroup(w: &mut Writer, op: Subgroup, args: &[Expr]) -> Expr {
+    const WORD: TypeInner = TypeInner::Scalar(Scalar::U32);
+    match op {
+        Subgroup::Size => w.built_in("width", BuiltIn::SubgroupSize, WORD),
+        Subgroup::Count => w.built_in("subgroups", BuiltIn::NumSubgroups, WORD),
+        Subgroup::Id => w.built_in("subgroup", BuiltIn::SubgroupId, WORD),
+        Subgroup::Lane => w.built_in("lane", BuiltIn::SubgroupInvocationId, WORD),
+        Subgroup::Read => {
+            let (ty, mode) = (w.ty(WORD), GatherMode::Shuffle(args[1]));
+            w.result(Expression::SubgroupOperationResult { ty }, |result| Statement::SubgroupGather {
+                mode,
+                argument: args[0],
+                result,
+            })
+        }
+        Subgroup::Ballot => {
+            let predicate = Some(args[0]);
+            let votes = w.result(Expression::SubgroupBallotResult, |result| Statement::SubgroupBallot {
+                result,
+                predicate,
+            });
+            let (lane, bits) = (subgroup(w, Subgroup::Lane, &[]), w.word(5));
+            let index = w.binary(BinaryOperator::ShiftRight, lane, bits);
+            w.expr(Expression::Access { base: votes, index })
+        }
+    }
 }
 
 /// A launch of more workgroups than one dimension allows is folded into two.

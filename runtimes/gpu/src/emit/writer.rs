@@ -106,6 +106,13 @@ impl Writer {
         expr
     }
 
+    /// An expression that a statement evaluates.
+    pub fn result(&mut self, expression: Expression, statement: impl FnOnce(Expr) -> Statement) -> Expr {
+        let result = self.function.expressions.append(expression, Span::UNDEFINED);
+        self.statement(statement(result));
+        result
+    }
+
     /// Makes a writer of text give `expr` a line of its own.
     pub fn name(&mut self, expr: Expr, name: String) {
         if !self.function.expressions[expr].needs_pre_emit() {
@@ -162,24 +169,23 @@ impl Writer {
     }
 
     /// The bits of `expr`, which is a `from`, as a `to`.
-    pub fn bitcast(&mut self, mut expr: Expr, from: Type, to: Type) -> Expr {
-        if from == to {
-            return expr;
-        }
-        // HLSL reaches the bits of an `f64` only as two words.
-        if from == Type::F64 || to == Type::F64 {
-            expr = self.reinterpret(expr, words(VectorSize::Bi));
-        }
-        self.reinterpret(expr, TypeInner::Scalar(scalar(to)))
+    pub fn bitcast(&mut self, expr: Expr, from: Type, to: Type) -> Expr {
+        if from == to { expr } else { self.reinterpret(expr, TypeInner::Scalar(scalar(to))) }
     }
 
-    /// Word `k` of `expr`, which is a `ty`.
+    /// Word `k` of `expr`, which is a `ty`. naga's HLSL cannot bitcast between a 64-bit integer and
+    /// a pair of words, so those are shifted.
     pub fn split(&mut self, expr: Expr, ty: Type, k: u32) -> Expr {
         if ty.bits() == 32 {
             return self.bitcast(expr, ty, Type::U32);
         }
-        let pair = self.reinterpret(expr, words(VectorSize::Bi));
-        self.member(pair, k)
+        if ty.is_float() {
+            let pair = self.reinterpret(expr, words(VectorSize::Bi));
+            return self.member(pair, k);
+        }
+        let (whole, bits) = (self.bitcast(expr, ty, Type::U64), self.word(32 * k));
+        let expr = self.binary(BinaryOperator::ShiftRight, whole, bits);
+        self.expr(Expression::As { expr, target: Scalar::U32 })
     }
 
     /// The `ty` whose words, least significant first, are `word(0)` and perhaps `word(1)`.
@@ -188,9 +194,17 @@ impl Writer {
         if ty.bits() == 32 {
             return self.bitcast(low, Type::U32, ty);
         }
-        let (high, pair) = (word(self, 1), self.ty(words(VectorSize::Bi)));
-        let pair = self.expr(Expression::Compose { ty: pair, components: vec![low, high] });
-        self.reinterpret(pair, TypeInner::Scalar(scalar(ty)))
+        let halves = [low, word(self, 1)];
+        if ty.is_float() {
+            let pair = self.ty(words(VectorSize::Bi));
+            let pair = self.expr(Expression::Compose { ty: pair, components: halves.into() });
+            return self.reinterpret(pair, TypeInner::Scalar(scalar(ty)));
+        }
+        let [low, high] = halves.map(|expr| self.expr(Expression::As { expr, target: Scalar::U64 }));
+        let bits = self.word(32);
+        let high = self.binary(BinaryOperator::ShiftLeft, high, bits);
+        let whole = self.binary(BinaryOperator::InclusiveOr, high, low);
+        self.bitcast(whole, Type::U64, ty)
     }
 
     fn reinterpret(&mut self, expr: Expr, ty: TypeInner) -> Expr {

@@ -1,0 +1,115 @@
+//! Passes values between invocations: in registers within a subgroup, else through shared memory.
+//!
+//! wgpu promises neither the size of a subgroup, nor that it is full, nor which local ids it holds.
+//! So the shader itself checks that its subgroups add up to the workgroup, and then numbers the
+//! invocations by subgroup and lane. If they do not, each invocation counts as a subgroup of one.
+//! Who is combined with whom follows from the numbers alone, so no result depends on subgroups.
+
+use super::frame::Frame;
+use crate::build::Val;
+use crate::ir::{Access, Memory, Op, Subgroup, Type};
+
+/// An invocation's place among the subgroups of its workgroup.
+#[derive(Clone, Copy)]
+pub(super) struct Subgroups<'b> {
+    frame: Frame<'b>,
+    /// Its number in the workgroup.
+    pub id: Val<'b>,
+    /// If subgroups are used, how many consecutive numbers are in each: a power of two.
+    width: Option<Val<'b>>,
+}
+
+/// One step in which some invocations take values from others. The whole workgroup must run it.
+pub(super) struct Handover<'b> {
+    /// Values stay within aligned groups of this many invocations, a power of two.
+    pub span: Val<'b>,
+    /// Whether any invocation may take from this one.
+    pub gives: Val<'b>,
+    /// Whether this one takes. If not, what it gets means nothing.
+    pub takes: Val<'b>,
+    /// From whom.
+    pub source: Val<'b>,
+}
+
+impl<'b> Subgroups<'b> {
+    /// Uses subgroups if they are wanted and the device has them.
+    pub fn new(frame: Frame<'b>, are_wanted: bool) -> Self {
+        if !(are_wanted && frame.schedule.gpu().has_subgroups) {
+            return Self { frame, id: frame.local_id(), width: None };
+        }
+        let invocations = frame.schedule.workgroup_size();
+        let [size, count, subgroup, lane] = [Subgroup::Size, Subgroup::Count, Subgroup::Id, Subgroup::Lane]
+            .map(|what| frame.b.op(Op::Subgroup(what), Type::U32, &[]));
+        let are_full = (size * count).equals(invocations);
+        let id = are_full.select(subgroup * size + lane, frame.local_id());
+        Self { frame, id: id.assume_at_most((invocations - 1).into()), width: Some(are_full.select(size, 1)) }
+    }
+
+    /// Shared memory in which each invocation has a place for values of these types.
+    pub fn places(self, types: impl Iterator<Item = Type>) -> Vec<Access> {
+        let size = self.frame.schedule.workgroup_size();
+        types.map(|ty| self.frame.b.scratch(Memory::Shared, ty, size)).collect()
+    }
+
+    /// The `values` of the source. A giver's place must be free: never used, or [freed](Self::free).
+    pub fn hand_over(self, places: &[Access], values: &[Val<'b>], step: Handover<'b>) -> Vec<Val<'b>> {
+        let (b, columns) = (self.frame.b, || places.iter().zip(values));
+        let in_memory = || {
+            b.when(step.gives, || columns().for_each(|(&place, &value)| b.store(place, self.id, value)));
+            b.op(Op::Barrier, Type::Bool, &[]);
+            let load = || columns().map(|(&place, value)| b.load(place, value.ty(), step.source)).collect();
+            b.branch(step.takes, load, || values.to_vec())
+        };
+        let Some(width) = self.width else { return in_memory() };
+        let lane = step.source & (width - 1);
+        let read = |word| b.op(Op::Subgroup(Subgroup::Read), Type::U32, &[word, lane]);
+        b.branch(
+            step.span.le(width),
+            || values.iter().map(|&value| by_words(value, &read)).collect(),
+            in_memory,
+        )
+    }
+
+    /// Waits until the places have been read, if a handover of this span needs them.
+    pub fn free(self, span: Val<'b>) {
+        let b = self.frame.b;
+        let needs_places = self.width.map_or(b.bool(true), |width| span.gt(width));
+        b.when(needs_places, || _ = b.op(Op::Barrier, Type::Bool, &[]));
+    }
+
+    /// Bit `id % 32` of this invocation, with those of the others of its subgroup that take part
+    /// and have the same `key` of so many bits. The whole workgroup must ask together.
+    pub fn peers(self, takes_part: Val<'b>, key: Val<'b>, bits: u32) -> Val<'b> {
+        let (b, own) = (self.frame.b, self.id.like(1) << (self.id & 31));
+        let Some(width) = self.width else { return own };
+        let ballot = |test| b.op(Op::Subgroup(Subgroup::Ballot), Type::U32, &[test]);
+        let matching = || {
+            let lanes = (0..bits).fold(ballot(takes_part), |lanes, bit| {
+                let is_set = (key & (1u32 << bit)).differs(0);
+                lanes & (ballot(is_set) ^ is_set.select(key.like(0), u32::MAX))
+            });
+            vec![lanes << (self.id & -width & 31)]
+        };
+        b.branch(width.gt(1), matching, || vec![own])[0]
+    }
+}
+
+/// The value whose words are those of `x`, each after `change`.
+fn by_words<'b>(x: Val<'b>, change: &dyn Fn(Val<'b>) -> Val<'b>) -> Val<'b> {
+    let (b, ty) = (x.builder, x.ty());
+    match ty {
+        Type::Record { count, .. } => {
+            b.compose(&Vec::from_iter((0..count).map(|k| by_words(x.part(k), change))))
+        }
+        Type::Bool => change(x.cast(Type::U32)).differs(0),
+        Type::F32 => change(x.to_bits()).bitcast(ty),
+        Type::F64 => {
+            b.op(Op::FloatFromWords, ty, &[0, 1].map(|k| change(b.op(Op::FloatWord(k), Type::U32, &[x]))))
+        }
+        Type::Int { .. } => {
+            let word =
+                |bit: u32| change((x.cast(ty.unsigned()) >> bit).cast(Type::U32)).cast(ty.unsigned()) << bit;
+            (32..ty.bits()).step_by(32).fold(word(0), |low, bit| low | word(bit)).cast(ty)
+        }
+    }
+}

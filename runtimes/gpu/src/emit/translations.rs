@@ -1,0 +1,98 @@
+//! For tests: checks that a module translates for every API that wgpu drives, whichever runs it.
+//!
+//! wgpu has `f64` on Vulkan alone, and no choice of the compiler depends on that. So a shader that
+//! has none serves Metal and Direct3D too, and one that has any is refused there before it is generated.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use accfuse_compiler::{Error, Result};
+use naga::back::{hlsl, msl, spv};
+use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
+use naga::{Module, Scalar, TypeInner};
+
+/// The text of what went wrong.
+type Outcome<T = ()> = std::result::Result<T, String>;
+
+/// An internal error, unless `spirv-val` accepts the module's SPIR-V and naga writes its MSL and HLSL.
+pub fn check(module: &Module) -> Result<()> {
+    let failure = |language| move |problem| Error::internal(format!("a shader has no {language}: {problem}"));
+    let info = validate(module, spv::supported_capabilities()).map_err(failure("SPIR-V"))?;
+    spirv(module, &info).and_then(|words| validate_spirv(&words)).map_err(failure("SPIR-V"))?;
+    if has_f64(module, &info) {
+        return Ok(());
+    }
+    direct3d(module).map_err(failure("HLSL"))?;
+    metal(module).map_err(failure("MSL"))
+}
+
+fn text(problem: impl std::fmt::Debug) -> String {
+    format!("{problem:?}")
+}
+
+fn validate(module: &Module, capabilities: Capabilities) -> Outcome<ModuleInfo> {
+    Validator::new(ValidationFlags::all(), capabilities).validate(module).map_err(text)
+}
+
+fn has_f64(module: &Module, info: &ModuleInfo) -> bool {
+    let (expressions, info) = (&module.entry_points[0].function.expressions, info.get_entry_point(0));
+    expressions
+        .iter()
+        .any(|(expr, _)| *info[expr].ty.inner_with(&module.types) == TypeInner::Scalar(Scalar::F64))
+}
+
+fn spirv(module: &Module, info: &ModuleInfo) -> Outcome<Vec<u32>> {
+    let options = spv::Options {
+        lang_version: (1, 3),
+        zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::None,
+        ..Default::default()
+    };
+    spv::write_vec(module, info, &options, None).map_err(text)
+}
+
+fn validate_spirv(words: &[u32]) -> Outcome {
+    let mut command = Command::new("spirv-val");
+    command.args(["--target-env", "vulkan1.1", "-"]).stdin(Stdio::piped()).stderr(Stdio::piped());
+    let mut child =
+        command.spawn().map_err(|error| format!("install spirv-val (the package `spirv-tools`): {error}"))?;
+    let written = child.stdin.take().expect("it is piped").write_all(bytemuck::cast_slice(words));
+    let output = child.wait_with_output().map_err(text)?;
+    if output.status.success() {
+        written.map_err(text)
+    } else {
+        Err(String::from_utf8_lossy(&output.stderr).into())
+    }
+}
+
+fn direct3d(module: &Module) -> Outcome {
+    let info = validate(module, hlsl::supported_capabilities())?;
+    let options = hlsl::Options {
+        shader_model: hlsl::ShaderModel::V6_0,
+        immediates_target: Some(hlsl::BindTarget::default()),
+        zero_initialize_workgroup_memory: false,
+        ..Default::default()
+    };
+    let written = hlsl::Writer::new(String::new(), &options, &Default::default()).write(module, &info, None);
+    written.map_err(text)?.entry_point_names.remove(0).map(drop).map_err(text)
+}
+
+fn metal(module: &Module) -> Outcome {
+    let info = validate(module, msl::supported_capabilities())?;
+    let options =
+        msl::Options { lang_version: (2, 3), zero_initialize_workgroup_memory: false, ..Default::default() };
+    let (_, mut written) = msl::write_string(module, &info, &options, &Default::default()).map_err(text)?;
+    written.entry_point_names.remove(0).map(drop).map_err(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_module_is_refused() {
+        let module = crate::emit::writer::Writer::default().finish(64);
+        let words = spirv(&module, &validate(&module, Capabilities::empty()).unwrap()).unwrap();
+        assert_eq!(validate_spirv(&words), Ok(()));
+        assert!(validate_spirv(&words[..words.len() - 1]).unwrap_err().contains("OpFunctionEnd"));
+    }
+}
