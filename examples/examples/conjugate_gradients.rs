@@ -46,7 +46,7 @@ fn run(backend: &Backend, side: usize) -> Result<(), Box<dyn Error>> {
     }
 
     let solve = backend.run1(solve)?;
-    println!("{} unknowns on {}, by this plan:\n{}", b.len(), backend.name(), solve.plan());
+    println!("{} unknowns on {}", b.len(), backend.name());
     let (x, steps) = solve.call(((&offsets, &columns, &values), &b))?;
     let (x, steps) = (x.to_vec()?, steps.value()?);
     assert_eq!(x.len(), solution.len());

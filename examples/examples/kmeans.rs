@@ -46,7 +46,7 @@ fn run(backend: &Backend, count: usize) -> Result<(), Box<dyn Error>> {
         [x + noise.at((i, 0)), y + noise.at((i, 1))]
     }))?;
     let kmeans = backend.run1(kmeans)?;
-    println!("{count} points on {}, by this plan:\n{}", backend.name(), kmeans.plan());
+    println!("{count} points on {}", backend.name());
     let (centres, rounds) = kmeans.call((&points, SOURCES.len()))?;
     let centres = centres.to_vec()?;
     println!("After {} rounds the centres are {centres:.2?}", rounds.value()?);

@@ -29,7 +29,7 @@ fn run(backend: &Backend, side: usize, distance: usize) -> Result<(), Box<dyn Er
         let goes_on = |(_, left): &(_, Scalar<usize>)| left.map(|left| left.gt(0));
         array_while(start, goes_on, |(board, left)| (generation(&board), left - 1)).0
     })?;
-    println!("{side} by {side} cells on {}, by this plan:\n{}", backend.name(), play.plan());
+    println!("{side} by {side} cells on {}", backend.name());
 
     let board = play.call((fleet(side, 0)?, 4 * distance))?.to_vec()?;
     for row in board.chunks(side).take(16) {

@@ -1,9 +1,9 @@
 //! Traces the scalar code of a recipe.
 
 use accfuse::prelude::*;
-use accfuse::{Float, Int160, Integer, Prim, Word96};
+use accfuse::{Float, Int160, Integer, Prim, Word96, fold_range};
 
-use super::graph::Column;
+use super::graph::{Column, factors};
 use super::recipe::{Back, Division, Index, Instruction, Operator, Type};
 
 /// A primitive that a [`Value`] can hold.
@@ -262,6 +262,11 @@ impl Scope<'_> {
                 };
                 T::erase(while_loop(start, |(k, _, _)| k.ne(0), step).1)
             }),
+            Instruction::Range(start, end, ref body) => with_type!(self.get(0).ty(), T => {
+                let (start, end) = (self.get(start).to::<usize>() & 1, self.get(end).to::<usize>() & 3);
+                let step = |state, k| self.trace(&[Value::Usize(k), T::erase(state)], body).to::<T>();
+                T::erase(fold_range(start, end, self.get(0).to::<T>(), step))
+            }),
         }
     }
 
@@ -276,7 +281,7 @@ impl Scope<'_> {
             Index::Unchecked(a) => return array.at(self.get(a).to::<usize>() & 31),
             Index::Cell { divisor, coords: (r, c), is_wrapped } => {
                 let (shape, r, c) =
-                    (array.grid(divisor), self.get(r).to::<usize>(), self.get(c).to::<usize>());
+                    (factors(len, divisor), self.get(r).to::<usize>(), self.get(c).to::<usize>());
                 if !is_wrapped {
                     return array.cell(shape, (r & 7, c & 7));
                 }

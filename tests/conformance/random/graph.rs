@@ -3,17 +3,23 @@
 use std::rc::Rc;
 
 use accfuse::prelude::*;
-use accfuse::{Int160, Integer, Result};
+use accfuse::{Elem, Int160, Result, Traced, array_cond, array_while};
 use accfuse_tests::{Sample, noise};
 
+use super::carrier::{Carrier, with_carrier};
 use super::closure::{Dynamic, Scope, Value, pick};
-use super::recipe::{Combiner, Program, Step, Type};
+use super::collective::Site;
+use super::operation::Form;
+use super::recipe::{Back, Program, Step, Type};
+
+/// An array that is larger grows no further.
+pub const MOST_ELEMENTS: usize = 20_000;
 
 /// The types that arrays hold: one for each size and class. Every pair of them instantiates `map`.
 macro_rules! with_stored_type {
     ($ty:expr, $T:ident => $body:expr) => {
         with_stored_type!(@ $ty, $T, $body, Bool => bool, U8 | I8 => u8, U16 | I16 => i16, U32 | I32 => u32,
-            U64 | I64 | Usize => i64, U96 | U128 | I160 => Int160, F32 | F64 => f32)
+            U64 | I64 | Usize => i64, U96 | U128 | I160 => accfuse::Int160, F32 | F64 => f32)
     };
     (@ $ty:expr, $T:ident, $body:expr, $($($Variant:ident)|* => $Stored:ty),*) => {
         match $ty {
@@ -21,30 +27,49 @@ macro_rules! with_stored_type {
         }
     };
 }
+pub(super) use with_stored_type;
 
 /// A vector of any stored type, whose length is known to the host.
 #[derive(Clone)]
 pub struct Column {
     pub len: usize,
-    ty: Type,
+    pub ty: Type,
     acc: Rc<dyn std::any::Any>,
 }
 
 impl Column {
-    fn new<T: Dynamic>(len: usize, ty: Type, acc: Acc<T>) -> Self {
+    pub fn new<T: Dynamic>(len: usize, ty: Type, acc: Acc<T>) -> Self {
         Self { len, ty, acc: Rc::new(acc) }
+    }
+
+    pub fn of_places(len: usize, places: &Acc<usize>) -> Self {
+        Self::new(len, Type::I64, places.map(|place| place.cast::<i64>()))
+    }
+
+    /// A vector whose length depends on data. Where the interpreter cannot tell it, as in a loop or
+    /// after a fault, the vector is given the length `otherwise`.
+    pub fn measured<C: Carrier>(acc: Acc<C>, otherwise: usize) -> Self {
+        match Backend::interpreter().run(acc.len()).and_then(|len| len.value()) {
+            Ok(len) => C::store(len, acc),
+            Err(_) => C::store(otherwise, resized(&acc, otherwise)),
+        }
+    }
+
+    /// The array, if it holds this type.
+    pub fn acc<T: Elem>(&self) -> Option<Acc<T>> {
+        self.acc.downcast_ref().cloned()
     }
 
     fn typed<T: Dynamic>(&self) -> &Acc<T> {
         self.acc.downcast_ref().expect("a column holds its stored type")
     }
 
-    fn map<U: Dynamic>(&self, f: &dyn Fn(Value) -> Value) -> Acc<U> {
-        with_stored_type!(self.ty, T => self.typed::<T>().map(|x| f(T::erase(x)).to::<U>()))
+    pub fn map<R: Traced>(&self, f: &dyn Fn(Value) -> R) -> Acc<R::Elem> {
+        with_stored_type!(self.ty, T => self.typed::<T>().map(|x| f(T::erase(x))))
     }
 
     fn converted<U: Dynamic>(&self) -> Acc<U> {
-        self.acc.downcast_ref().cloned().unwrap_or_else(|| self.map(&|x| x))
+        self.acc().unwrap_or_else(|| self.map(&Value::to::<U>))
     }
 
     fn zip_with<U: Dynamic>(&self, other: &Column, f: &dyn Fn(Value, Value) -> Value) -> Acc<U> {
@@ -55,13 +80,6 @@ impl Column {
 
     pub fn at(&self, index: Exp<usize>) -> Value {
         with_stored_type!(self.ty, T => T::erase(self.typed::<T>().at(index)))
-    }
-
-    /// A shape of rank 2 for its elements.
-    pub fn grid(&self, divisor: usize) -> (usize, usize) {
-        let divisors: Vec<_> = (1..=self.len).filter(|&d| self.len.is_multiple_of(d)).collect();
-        let columns = if self.len == 0 { 0 } else { *pick(&divisors, divisor) };
-        (self.len.checked_div(columns).unwrap_or(divisor), columns)
     }
 
     pub fn cell(&self, shape: (usize, usize), index: (Exp<usize>, Exp<usize>)) -> Value {
@@ -85,6 +103,20 @@ impl Column {
     }
 }
 
+/// A shape of rank 2 for so many elements.
+pub fn factors(len: usize, divisor: usize) -> (usize, usize) {
+    let divisors: Vec<_> = (1..=len).filter(|&d| len.is_multiple_of(d)).collect();
+    match len {
+        0 if divisor % 2 == 1 => (0, divisor / 2),
+        0 => (divisor / 2, 0),
+        _ => (len / pick(&divisors, divisor), *pick(&divisors, divisor)),
+    }
+}
+
+fn resized<C: Carrier>(vector: &Acc<C>, len: usize) -> Acc<C> {
+    vector.pad(0, len, C::host(1)).take(len)
+}
+
 type Slots = (Acc<u8>, Acc<i64>, Acc<f32>, Acc<Int160>);
 
 fn empty<T: Dynamic>() -> Acc<T> {
@@ -97,23 +129,41 @@ fn input<T: Sample>(len: usize, seed: u64) -> Acc<T> {
     Array::from(data).acc()
 }
 
-fn fold<T: Dynamic + Integer>(rows: Acc<T, Dim2>, combiner: Combiner, seed: Option<i64>) -> Acc<T> {
-    let combine = |a: Exp<T>, b: Exp<T>| match combiner {
-        Combiner::Sum => a + b,
-        Combiner::Xor => a ^ b,
-        Combiner::Least => a.min(b),
-        Combiner::Greatest => a.max(b),
-        Combiner::First => a,
-        Combiner::Last => b,
-        Combiner::FirstNonZero => a.ne(lit::<T>(0)).select::<T>(a, b),
-        // Each element is the map `x -> ±x + element`, negating if it is odd. Composing such maps
-        // keeps that form, and does not commute.
-        Combiner::Affine => b.test_bit(0).select::<T>(b - a, b + a),
-    };
-    match seed {
-        Some(seed) => rows.fold(Value::I64(constant(seed)).to::<T>(), combine),
-        None => rows.fold1(combine),
+/// The arrays, and then those that the steps make.
+fn extended(mut arrays: Vec<Column>, steps: &[Step]) -> Vec<Column> {
+    for next in steps {
+        arrays.push(step(&arrays, next));
     }
+    arrays
+}
+
+/// The latest array may change its length from round to round. The other takes its place, at its own.
+fn repeat<C: Carrier>(
+    arrays: &[Column],
+    other: Back,
+    rounds: std::result::Result<usize, Back>,
+    body: &[Step],
+) -> Column {
+    let (first, second) = (pick(arrays, 0), pick(arrays, other));
+    let rounds = match rounds {
+        Ok(rounds) => fill((), rounds as u32),
+        Err(array) => pick(arrays, array).converted::<u32>().sum() & 3,
+    };
+    let step = |(x, y, left): (Acc<C>, Acc<u32>, Scalar<u32>)| {
+        let seen = C::store(first.len, resized(&x, first.len));
+        let state = [u32::store(second.len, y), seen.clone()];
+        let next = pick(&extended([arrays, &state].concat(), body), 0).clone();
+        let moved = u32::load(&seen);
+        (C::load(&next), if first.len == second.len { moved } else { resized(&moved, second.len) }, left - 1)
+    };
+    let start = (C::load(first), u32::load(second), rounds);
+    Column::measured(array_while(start, |(.., left)| left.map(|left| left.ne(0)), step).0, first.len)
+}
+
+fn branch<C: Carrier>(arrays: &[Column], test: Back, yes: &[Step], no: &[Step]) -> Column {
+    let test = pick(arrays, test).converted::<u32>().sum().map(|sum| sum.test_bit(0));
+    let arm = |steps| C::load(pick(&extended(arrays.to_vec(), steps), 0));
+    Column::measured(array_cond(&test, || arm(yes), || arm(no)), pick(arrays, 0).len)
 }
 
 fn step(arrays: &[Column], step: &Step) -> Column {
@@ -130,7 +180,7 @@ fn step(arrays: &[Column], step: &Step) -> Column {
     match *step {
         Step::Map(a, ty, ref code) => {
             let (a, f) = (pick(arrays, a), |x| scope(None).trace(&[x], code));
-            with_stored_type!(ty, T => Column::new(a.len, ty, a.map::<T>(&f)))
+            with_stored_type!(ty, T => Column::new(a.len, ty, a.map(&|x| f(x).to::<T>())))
         }
         Step::ZipWith(a, b, ty, ref code) => {
             let (a, f) = (pick(arrays, a), |x, y| scope(None).trace(&[y, x], code));
@@ -148,23 +198,14 @@ fn step(arrays: &[Column], step: &Step) -> Column {
             let a = pick(arrays, a);
             with_stored_type!(a.ty, T => Column::new(a.len, a.ty, a.typed::<T>().compute()))
         }
-        Step::Fold { array, divisor, combiner, seed } => {
-            let a = pick(arrays, array);
-            let (rows, columns) = a.grid(divisor);
-            let seed = seed.or((columns == 0).then_some(0));
-            macro_rules! fold_as {
-                ($T:ty, $ty:expr) => {
-                    Column::new(rows, $ty, fold(a.converted::<$T>().reshape((rows, columns)), combiner, seed))
-                };
-            }
-            // A float fold has more than one right result.
-            match a.ty {
-                Type::Bool | Type::U8 | Type::I8 => fold_as!(u8, Type::U8),
-                Type::U16 | Type::I16 => fold_as!(i16, Type::I16),
-                Type::U32 | Type::I32 | Type::F32 | Type::F64 => fold_as!(u32, Type::U32),
-                Type::U64 | Type::I64 | Type::Usize => fold_as!(i64, Type::I64),
-                Type::U96 | Type::U128 | Type::I160 => fold_as!(Int160, Type::I160),
-            }
+        Step::Operate { array, form, ref operation, slips } => {
+            Site { arrays, array: pick(arrays, array), slips }.build(form, operation)
+        }
+        Step::While { other, rounds, ref body } => {
+            with_carrier!(Form::Own, pick(arrays, 0).ty, C => repeat::<C>(arrays, other, rounds, body))
+        }
+        Step::Cond(test, ref yes, ref no) => {
+            with_carrier!(Form::Own, pick(arrays, 0).ty, C => branch::<C>(arrays, test, yes, no))
         }
     }
 }
@@ -175,10 +216,7 @@ pub struct Results([Slots; 3]);
 pub fn build(program: &Program) -> Results {
     let len = program.len;
     let column = |(&ty, seed)| with_stored_type!(ty, T => Column::new(len, ty, input::<T>(len, seed)));
-    let mut arrays: Vec<Column> = program.inputs.iter().zip(0..).map(column).collect();
-    for next in &program.steps {
-        arrays.push(step(&arrays, next));
-    }
+    let arrays = extended(program.inputs.iter().zip(0..).map(column).collect(), &program.steps);
     let [second, third] = program.results;
     Results([0, second, third].map(|back| pick(&arrays, back).result()))
 }

@@ -1,7 +1,12 @@
 //! Seeded random programs against the interpreter. A failure is shrunk to a small recipe.
 
+mod algebra;
+mod axes;
+mod carrier;
 mod closure;
+mod collective;
 mod graph;
+mod operation;
 mod recipe;
 
 use std::cell::Cell;
@@ -14,7 +19,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use recipe::Program;
 
-conform!(graphs, single_closures);
+conform!(graphs, single_closures, single_operations);
 
 fn graphs(t: &Subject) {
     check_all(t, recipe::graph(!t.is_gpu()), false);
@@ -23,6 +28,11 @@ fn graphs(t: &Subject) {
 /// Every element of a lone closure is needed, so its first fault must be reported, word for word.
 fn single_closures(t: &Subject) {
     check_all(t, recipe::single_closure(!t.is_gpu()), true);
+}
+
+/// So is every element of what a lone operation computes.
+fn single_operations(t: &Subject) {
+    check_all(t, recipe::single_operation(!t.is_gpu()), true);
 }
 
 fn check_all(t: &Subject, programs: impl Strategy<Value = Program>, must_report_faults: bool) {
@@ -37,6 +47,7 @@ fn check_all(t: &Subject, programs: impl Strategy<Value = Program>, must_report_
         let expected = results.evaluate(&oracle, true).expect("the interpreter executes");
         faultless.set(faultless.get() + u32::from(expected.is_ok()));
         let Some(actual) = results.evaluate(&t.backend, t.executes()) else { return Ok(()) };
+        let is_fault = |error: &Error| is_fault(&program, error);
         match (expected, actual) {
             (_, Err(error)) if is_out_of_bindings(t, &program, &error) => {}
             (Ok(expected), Ok(actual)) => {
@@ -66,8 +77,13 @@ fn check_all(t: &Subject, programs: impl Strategy<Value = Program>, must_report_
     );
 }
 
-fn is_fault(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::OutOfBounds | ErrorKind::DivideByZero)
+/// Whether the recipe itself can cause this error.
+fn is_fault(program: &Program, error: &Error) -> bool {
+    match error.kind() {
+        ErrorKind::OutOfBounds | ErrorKind::DivideByZero => true,
+        ErrorKind::ShapeMismatch | ErrorKind::InvalidSize => program.slips(),
+        _ => false,
+    }
 }
 
 /// A gather needs all pieces of its array at once, and a device may have too few bindings for that.

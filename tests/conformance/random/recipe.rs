@@ -7,6 +7,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
+use super::operation::{Ending, Form, Move, Operation, form, operation};
+
 pub type Back = usize;
 
 macro_rules! choices {
@@ -16,10 +18,11 @@ macro_rules! choices {
         pub enum $Name { $($variant),* }
 
         impl $Name {
-            const ALL: &[Self] = &[$(Self::$variant),*];
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
         }
     )*};
 }
+pub(super) use choices;
 
 choices! {
     /// The floats come last.
@@ -27,8 +30,12 @@ choices! {
     Operator: Add Sub Mul And Or Xor Min Max Eq Ne Lt Le Gt Ge Neg Not Abs Signum Clamp Shl Shr Shift Rotate
         SetBit ClearBit ComplementBit TestBit CountOnes LeadingZeros TrailingZeros;
     Division: Quot Rem DivFloor ModFloor DivEuclid RemEuclid;
-    /// The first four commute.
-    Combiner: Sum Xor Least Greatest First Last FirstNonZero Affine;
+    Combiner: Sum Xor And Or Least Greatest Product OddProduct LoopedSum First Last FirstNonZero Affine;
+}
+
+impl Combiner {
+    /// So many, from the first on, commute.
+    pub const COMMUTING: usize = 9;
 }
 
 /// How the index of a read is made.
@@ -66,6 +73,8 @@ pub enum Instruction {
         state: (Back, Back),
         body: Code,
     },
+    /// A `fold_range` from the latest value, whose bounds are the low bits of two values.
+    Range(Back, Back, Code),
 }
 
 pub type Code = Vec<Instruction>;
@@ -77,13 +86,22 @@ pub enum Step {
     Tabulate(usize, Type, Code),
     Grid(usize, usize, Type, Code),
     Compute(Back),
-    /// Reshapes to rows, whose length is one of the divisors of the array's, and folds them.
-    Fold {
+    /// If it slips, an argument is a little off.
+    Operate {
         array: Back,
-        divisor: usize,
-        combiner: Combiner,
-        seed: Option<i64>,
+        form: Form,
+        operation: Operation,
+        slips: bool,
     },
+    /// An `array_while` of at most three rounds. Its state is the latest array and another, and the
+    /// number of rounds is the low bits of a sum, or else a constant.
+    While {
+        other: Back,
+        rounds: Result<usize, Back>,
+        body: Vec<Step>,
+    },
+    /// An `array_cond` on the lowest bit of the sum of an array.
+    Cond(Back, Vec<Step>, Vec<Step>),
 }
 
 #[derive(Debug, Clone)]
@@ -98,21 +116,48 @@ pub struct Program {
 impl Program {
     /// Whether some index depends on data.
     pub fn has_gather(&self) -> bool {
-        fn gathers(code: &Code) -> bool {
-            code.iter().any(|instruction| match instruction {
-                Instruction::Read(_, index) => !matches!(index, Index::Affine { .. }),
-                Instruction::Cond(_, yes, no) => gathers(yes) || gathers(no),
-                Instruction::Loop { body, .. } => gathers(body),
-                _ => false,
-            })
-        }
-        self.steps.iter().any(|step| match step {
+        any_step(&self.steps, &|step| match step {
             Step::Map(.., code)
             | Step::ZipWith(.., code)
             | Step::Tabulate(.., code)
             | Step::Grid(.., code) => gathers(code),
-            Step::Compute(_) | Step::Fold { .. } => false,
+            Step::Operate { operation, .. } => operation_gathers(operation),
+            Step::Compute(_) | Step::While { .. } | Step::Cond(..) => false,
         })
+    }
+
+    /// Whether some shape may be wrong.
+    pub fn slips(&self) -> bool {
+        any_step(&self.steps, &|step| matches!(step, Step::Operate { slips: true, .. }))
+    }
+}
+
+fn any_step(steps: &[Step], test: &dyn Fn(&Step) -> bool) -> bool {
+    steps.iter().any(|step| match step {
+        Step::While { body, .. } => any_step(body, test),
+        Step::Cond(_, yes, no) => any_step(yes, test) || any_step(no, test),
+        _ => test(step),
+    })
+}
+
+fn gathers(code: &Code) -> bool {
+    code.iter().any(|instruction| match instruction {
+        Instruction::Read(_, index) => !matches!(index, Index::Affine { .. }),
+        Instruction::Cond(_, yes, no) => gathers(yes) || gathers(no),
+        Instruction::Loop { body, .. } | Instruction::Range(.., body) => gathers(body),
+        _ => false,
+    })
+}
+
+fn operation_gathers(operation: &Operation) -> bool {
+    match operation {
+        Operation::Axes { moves, ending, .. } => {
+            let reads = |(_, next): &(usize, Move)| matches!(next, Move::Stencil { code, .. } | Move::Imap(code) if gathers(code));
+            moves.iter().any(reads)
+                || matches!(ending, Ending::Filter(_) | Ending::Gather(..) | Ending::Scatter(..))
+        }
+        Operation::Matmul { .. } | Operation::Transform { .. } | Operation::Convolve { .. } => false,
+        _ => true,
     }
 }
 
@@ -121,23 +166,33 @@ fn recent() -> impl Strategy<Value = Back> {
     prop_oneof![3 => Just(0usize), 1 => 0..4usize]
 }
 
-fn back() -> impl Strategy<Value = Back> {
+pub fn back() -> impl Strategy<Value = Back> {
     0..8usize
 }
 
-fn types(has_floats: bool) -> impl Strategy<Value = Type> {
+pub fn types(has_floats: bool) -> impl Strategy<Value = Type> {
     select(&Type::ALL[..Type::ALL.len() - if has_floats { 0 } else { 2 }])
 }
 
-fn number() -> impl Strategy<Value = i64> {
+pub fn number() -> impl Strategy<Value = i64> {
     prop_oneof![3 => -2..9i64, 2 => (0..64u32, -1..2i64).prop_map(|(k, d)| (1i64 << k).wrapping_add(d)), 1 => any::<i64>()]
 }
 
-fn len() -> impl Strategy<Value = usize> {
-    prop_oneof![6 => 0..70usize, 2 => select(&[96, 128, 255, 360][..]), 1 => 1020..1300usize]
+/// Around the sizes of vectors, blocks and bindings of 4 KiB, and with divisors around those of tiles.
+pub fn len() -> impl Strategy<Value = usize> {
+    let near_a_power =
+        |bits: std::ops::Range<u32>| (bits, 0..3usize).prop_map(|(bits, k)| (1usize << bits) + k - 1);
+    prop_oneof![
+        4 => 0..2usize,
+        24 => 0..70usize,
+        10 => select(&[96, 128, 255, 360, 17 * 33, 33 * 65, 40 * 72][..]),
+        8 => near_a_power(7..13),
+        3 => 1020..1300usize,
+        1 => near_a_power(13..15),
+    ]
 }
 
-fn code(has_floats: bool, reads_totals: bool, max_len: usize) -> impl Strategy<Value = Code> {
+pub fn code(has_floats: bool, reads_totals: bool, max_len: usize) -> impl Strategy<Value = Code> {
     use Instruction::*;
     let index = prop_oneof![
         8 => (0..3usize, 0..3usize, any::<bool>())
@@ -166,6 +221,7 @@ fn code(has_floats: bool, reads_totals: bool, max_len: usize) -> impl Strategy<V
                 state,
                 body
             }),
+            (back(), back(), block()).prop_map(|(start, end, body)| Range(start, end, body)),
         ]
     });
     vec(instruction, 0..max_len)
@@ -176,18 +232,38 @@ fn program(has_floats: bool, steps: impl Strategy<Value = Vec<Step>>) -> impl St
         .prop_map(|(len, inputs, steps, results)| Program { len, inputs, steps, results })
 }
 
+fn operate(has_floats: bool, is_single: bool) -> impl Strategy<Value = Step> {
+    let slips = prop::bool::weighted(if is_single { 0.2 } else { 0.02 });
+    (recent(), form(), operation(has_floats, is_single), slips)
+        .prop_map(|(array, form, operation, slips)| Step::Operate { array, form, operation, slips })
+}
+
 pub fn graph(has_floats: bool) -> impl Strategy<Value = Program> {
     let closure = || (types(has_floats), code(has_floats, true, 5));
-    let step = prop_oneof![
+    let simple = prop_oneof![
         3 => (recent(), closure()).prop_map(|(a, (ty, code))| Step::Map(a, ty, code)),
         3 => (recent(), back(), closure()).prop_map(|(a, b, (ty, code))| Step::ZipWith(a, b, ty, code)),
         1 => (len(), closure()).prop_map(|(len, (ty, code))| Step::Tabulate(len, ty, code)),
         1 => (0..12usize, 0..40usize, closure()).prop_map(|(r, c, (ty, code))| Step::Grid(r, c, ty, code)),
         1 => recent().prop_map(Step::Compute),
-        2 => (recent(), back(), select(Combiner::ALL), prop::option::of(number()))
-            .prop_map(|(array, divisor, combiner, seed)| Step::Fold { array, divisor, combiner, seed }),
-    ];
-    program(has_floats, vec(step, 1..9))
+        9 => operate(has_floats, false).boxed(),
+    ]
+    .boxed();
+    let nested = |inner: BoxedStrategy<Step>| {
+        let body = || vec(inner.clone(), 0..3);
+        prop_oneof![
+            16 => simple.clone(),
+            1 => (back(), prop::result::maybe_ok(0..4usize, back()), body())
+                .prop_map(|(other, rounds, body)| Step::While { other, rounds, body }),
+            1 => (back(), body(), body()).prop_map(|(test, yes, no)| Step::Cond(test, yes, no)),
+        ]
+        .boxed()
+    };
+    program(has_floats, vec(nested(nested(simple.clone())), 1..8))
+}
+
+pub fn single_operation(has_floats: bool) -> impl Strategy<Value = Program> {
+    program(has_floats, operate(has_floats, true).prop_map(|step| vec![step]))
 }
 
 pub fn single_closure(has_floats: bool) -> impl Strategy<Value = Program> {

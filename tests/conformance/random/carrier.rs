@@ -1,0 +1,149 @@
+//! The element types that operations work on, and their associative functions.
+
+use accfuse::prelude::*;
+use accfuse::{Elem, Int160, Integer, IntoExp, fold_range};
+
+use super::closure::{Dynamic, Value};
+use super::graph::Column;
+use super::recipe::{Combiner, Type};
+
+/// An element that a [`Value`] converts to and from. Each of its combiners has one right result.
+pub trait Carrier: Elem<Exp: IntoExp<Self>> {
+    fn host(number: i64) -> Self;
+    fn pack(value: Value) -> Self::Exp;
+    fn unpack(exp: Self::Exp) -> Value;
+    fn combine(combiner: Combiner, a: Self::Exp, b: Self::Exp) -> Self::Exp;
+
+    fn load(column: &Column) -> Acc<Self> {
+        column.acc().unwrap_or_else(|| column.map(&Self::pack))
+    }
+
+    fn store(len: usize, acc: Acc<Self>) -> Column {
+        Column::new(len, Type::U32, acc.map(|x| Self::unpack(x).to::<u32>()))
+    }
+}
+
+/// Evaluates an expression with a name for the carrier of a form and a type.
+macro_rules! with_carrier {
+    ($form:expr, $ty:expr, $C:ident => $body:expr) => {
+        match ($form, $ty) {
+            (Form::Pair, _) => with_carrier!(@ $C = (u8, u32), $body),
+            (Form::Float, _) => with_carrier!(@ $C = f32, $body),
+            (_, Type::Bool | Type::U8 | Type::I8) => with_carrier!(@ $C = u8, $body),
+            (_, Type::U16 | Type::I16) => with_carrier!(@ $C = i16, $body),
+            (_, Type::U32 | Type::I32 | Type::F32 | Type::F64) => with_carrier!(@ $C = u32, $body),
+            (_, Type::U64 | Type::I64 | Type::Usize) => with_carrier!(@ $C = i64, $body),
+            (_, Type::U96 | Type::U128 | Type::I160) => with_carrier!(@ $C = accfuse::Int160, $body),
+        }
+    };
+    (@ $C:ident = $T:ty, $body:expr) => {{
+        type $C = $T;
+        $body
+    }};
+}
+pub(super) use with_carrier;
+
+fn combine<T: Integer>(combiner: Combiner, a: Exp<T>, b: Exp<T>) -> Exp<T> {
+    match combiner {
+        Combiner::Sum => a + b,
+        Combiner::Xor => a ^ b,
+        Combiner::And => a & b,
+        Combiner::Or => a | b,
+        Combiner::Least => a.min(b),
+        Combiner::Greatest => a.max(b),
+        Combiner::Product => a * b,
+        // `(1 + 2a)(1 + 2b)` is 1 plus twice this, and no product of odd numbers collapses to 0.
+        Combiner::OddProduct => a + b + ((a * b) << 1u32),
+        Combiner::LoopedSum => {
+            let rest = (b & lit::<T>(3)).cast::<usize>();
+            fold_range(0, rest, a + (b & !lit::<T>(3)), |sum, _| sum + lit::<T>(1))
+        }
+        Combiner::First => a,
+        Combiner::Last => b,
+        Combiner::FirstNonZero => a.ne(lit::<T>(0)).select::<T>(a, b),
+        // Each element is the map `x -> ±x + element`, negating if it is odd. Composing such maps
+        // keeps that form, and does not commute.
+        Combiner::Affine => b.test_bit(0).select::<T>(b - a, b + a),
+    }
+}
+
+macro_rules! integers {
+    ($($T:ident $Variant:ident $host:expr;)*) => {$(
+        impl Carrier for $T {
+            fn host(number: i64) -> Self {
+                $host(number)
+            }
+
+            fn pack(value: Value) -> Exp<Self> {
+                value.to()
+            }
+
+            fn unpack(exp: Exp<Self>) -> Value {
+                Self::erase(exp)
+            }
+
+            fn combine(combiner: Combiner, a: Exp<Self>, b: Exp<Self>) -> Exp<Self> {
+                combine(combiner, a, b)
+            }
+
+            fn store(len: usize, acc: Acc<Self>) -> Column {
+                Column::new(len, Type::$Variant, acc)
+            }
+        }
+    )*};
+}
+integers! {
+    u8 U8 |number| number as u8;
+    i16 I16 |number| number as i16;
+    u32 U32 |number| number as u32;
+    i64 I64 |number| number;
+    Int160 I160 |number: i64| Int160::from(i128::from(number));
+}
+
+impl Carrier for (u8, u32) {
+    fn host(number: i64) -> Self {
+        (!number as u8, number as u32)
+    }
+
+    fn pack(value: Value) -> Self::Exp {
+        (value.to::<u8>() * 37, value.to())
+    }
+
+    fn unpack((byte, word): Self::Exp) -> Value {
+        Value::U32(word + (byte.cast::<u32>() << 1u32))
+    }
+
+    fn combine(combiner: Combiner, a: Self::Exp, b: Self::Exp) -> Self::Exp {
+        (a.0 + b.0, combine(combiner, a.1, b.1))
+    }
+}
+
+/// Whole numbers below 16, whose sums are exact in any order.
+impl Carrier for f32 {
+    fn host(number: i64) -> Self {
+        (number & 15) as f32
+    }
+
+    fn pack(value: Value) -> Exp<Self> {
+        (value.to::<u32>() & 15).cast()
+    }
+
+    fn unpack(exp: Exp<Self>) -> Value {
+        Value::U32(exp.cast())
+    }
+
+    fn combine(combiner: Combiner, a: Exp<Self>, b: Exp<Self>) -> Exp<Self> {
+        match combiner {
+            Combiner::Least | Combiner::And => a.min(b),
+            Combiner::Greatest | Combiner::Or => a.max(b),
+            Combiner::First => a,
+            Combiner::Last => b,
+            Combiner::FirstNonZero => a.ne(0.0).select::<f32>(a, b),
+            _ => a + b,
+        }
+    }
+
+    fn load(column: &Column) -> Acc<Self> {
+        column.map(&Self::pack)
+    }
+}
