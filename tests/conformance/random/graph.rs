@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use accfuse::prelude::*;
-use accfuse::{Elem, Int160, Result, Traced, array_cond, array_while};
+use accfuse::{Arrays, Elem, Int160, Result, Traced, array_cond, array_while};
 use accfuse_tests::{Sample, noise};
 
 use super::carrier::{Carrier, with_carrier};
@@ -46,8 +46,8 @@ impl Column {
         Self::new(len, Type::I64, places.map(|place| place.cast::<i64>()))
     }
 
-    /// A vector whose length depends on data. Where the interpreter cannot tell it, as in a loop or
-    /// after a fault, the vector is given the length `otherwise`.
+    /// A vector whose length depends on data. Where the interpreter cannot tell it, as in a loop,
+    /// after a fault or from an argument, the vector is given the length `otherwise`.
     pub fn measured<C: Carrier>(acc: Acc<C>, otherwise: usize) -> Self {
         match Backend::interpreter().run(acc.len()).and_then(|len| len.value()) {
             Ok(len) => C::store(len, acc),
@@ -88,6 +88,18 @@ impl Column {
 
     pub fn total(&self) -> Value {
         Value::U32(self.converted::<u32>().sum().get())
+    }
+
+    /// The same array, but for one element: it changes if `harm` is 1, and divides by zero if that is 2.
+    pub fn harmed(&self, place: usize, harm: &Scalar<u32>) -> Self {
+        with_stored_type!(self.ty, T => {
+            let element = |k: Exp<usize>, x: Exp<T>| {
+                let harm = k.eq(place % self.len.max(1)).select::<u32>(harm.get(), 0);
+                let other = Value::I64(!T::erase(x).to::<i64>()).to::<T>();
+                (2 / (2 - harm)).eq(1).select::<T>(x, other)
+            };
+            Column::new(self.len, self.ty, self.typed::<T>().imap(element))
+        })
     }
 
     /// The same array in one of four slots of a tuple, which gives every program one result type.
@@ -211,31 +223,28 @@ fn step(arrays: &[Column], step: &Step) -> Column {
 }
 
 /// The results of a program.
-pub struct Results([Slots; 3]);
+pub type Results = (Slots, Slots, Slots);
 
-pub fn build(program: &Program) -> Results {
+/// The bits of each result, with one pattern for every NaN.
+pub type Outcome = Result<Vec<Vec<i64>>>;
+
+/// `adjust` replaces the last input.
+pub fn build(program: &Program, adjust: impl FnOnce(Column) -> Column) -> Results {
     let len = program.len;
     let column = |(&ty, seed)| with_stored_type!(ty, T => Column::new(len, ty, input::<T>(len, seed)));
-    let arrays = extended(program.inputs.iter().zip(0..).map(column).collect(), &program.steps);
-    let [second, third] = program.results;
-    Results([0, second, third].map(|back| pick(&arrays, back).result()))
+    let mut inputs: Vec<Column> = program.inputs.iter().zip(0..).map(column).collect();
+    let last = inputs.pop().map(adjust);
+    inputs.extend(last);
+    let (arrays, [second, third]) = (extended(inputs, &program.steps), program.results);
+    [0, second, third].map(|back| pick(&arrays, back).result()).into()
 }
 
-impl Results {
-    /// The bits of each result, with one pattern for every NaN. If it compiles but is not to be
-    /// executed, there is nothing.
-    pub fn evaluate(&self, backend: &Backend, executes: bool) -> Option<Result<Vec<Vec<i64>>>> {
-        let compiled = match backend.run1(|()| <(Slots, Slots, Slots)>::from(self.0.clone())) {
-            Ok(compiled) => compiled,
-            Err(error) => return Some(Err(error)),
-        };
-        let bits = |(bytes, words, floats, wide): (Array<u8>, Array<i64>, Array<f32>, Array<Int160>)| {
-            let floats =
-                floats.to_vec()?.into_iter().map(|x| if x.is_nan() { -1 } else { x.to_bits().into() });
-            let limbs = wide.to_vec()?.into_iter().flat_map(Int160::to_limbs).map(i64::from);
-            let bytes = bytes.to_vec()?.into_iter().map(i64::from);
-            Ok(bytes.chain(words.to_vec()?).chain(floats).chain(limbs).collect())
-        };
-        executes.then(|| <[_; 3]>::from(compiled.call(())?).into_iter().map(bits).collect())
-    }
+pub fn outcome(values: Result<<Results as Arrays>::Values>) -> Outcome {
+    let bits = |(bytes, words, floats, wide): (Array<u8>, Array<i64>, Array<f32>, Array<Int160>)| {
+        let floats = floats.to_vec()?.into_iter().map(|x| if x.is_nan() { -1 } else { x.to_bits().into() });
+        let limbs = wide.to_vec()?.into_iter().flat_map(Int160::to_limbs).map(i64::from);
+        let bytes = bytes.to_vec()?.into_iter().map(i64::from);
+        Ok(bytes.chain(words.to_vec()?).chain(floats).chain(limbs).collect())
+    };
+    <[_; 3]>::from(values?).into_iter().map(bits).collect()
 }

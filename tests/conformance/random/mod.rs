@@ -15,58 +15,78 @@ use accfuse::prelude::*;
 use accfuse::{Error, ErrorKind};
 use accfuse_tests::{Subject, conform, scaled, setting};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestCaseResult, TestRunner};
 
+use graph::{Outcome, build, outcome};
 use recipe::Program;
 
-conform!(graphs, single_closures, single_operations);
+conform!(graphs, single_closures, single_operations, one_faulty_element);
 
 fn graphs(t: &Subject) {
-    check_all(t, recipe::graph(!t.is_gpu()), false);
+    check_all(t, recipe::graph(!t.is_gpu(), 7), 60, |program| agrees(t, program, false));
 }
 
 /// Every element of a lone closure is needed, so its first fault must be reported, word for word.
 fn single_closures(t: &Subject) {
-    check_all(t, recipe::single_closure(!t.is_gpu()), true);
+    check_all(t, recipe::single_closure(!t.is_gpu()), 160, |program| agrees(t, program, true));
 }
 
 /// So is every element of what a lone operation computes.
 fn single_operations(t: &Subject) {
-    check_all(t, recipe::single_operation(!t.is_gpu()), true);
+    check_all(t, recipe::single_operation(!t.is_gpu()), 80, |program| agrees(t, program, true));
 }
 
-fn check_all(t: &Subject, programs: impl Strategy<Value = Program>, must_report_faults: bool) {
-    let default = if t.is_gpu() { scaled(24, 500) } else { scaled(250, 10_000) };
+/// A fault must be reported if the element's value matters, and must leave nothing behind.
+fn one_faulty_element(t: &Subject) {
+    let programs = (recipe::graph(!t.is_gpu(), 3), 0..5000usize);
+    check_all(t, programs, 40, |(program, place)| reports_harm(t, program, *place));
+}
+
+/// Whether a case had values to compare, unless it fails.
+type Verdict = Result<bool, TestCaseError>;
+
+fn agrees(t: &Subject, program: &Program, must_report_faults: bool) -> Verdict {
+    let results = build(program, |input| input);
+    let expected = outcome(Backend::interpreter().run(results.clone()));
+    let compiled = t.backend.run1(|()| results);
+    if t.executes() || compiled.is_err() {
+        let actual = outcome(compiled.and_then(|compiled| compiled.call(())));
+        compare(t, program, [&expected, &actual], must_report_faults)?;
+    }
+    Ok(expected.is_ok())
+}
+
+fn reports_harm(t: &Subject, program: &Program, place: usize) -> Verdict {
+    let harmed = |harm: Scalar<u32>| build(program, |input| input.harmed(place, &harm));
+    let call = |compiled: &accfuse::Result<Compiled<Scalar<u32>, _>>, harm: u32| {
+        outcome(compiled.clone().and_then(|compiled| compiled.call(harm)))
+    };
+    let (oracle, subject) = (Backend::interpreter().run1(harmed), t.backend.run1(harmed));
+    let sound = call(&oracle, 0);
+    if sound.is_err() || !t.executes() {
+        return Ok(sound.is_ok());
+    }
+    match call(&subject, 2) {
+        Err(error) if is_out_of_bindings(t, program, &error) => {}
+        Err(error) => prop_assert_eq!(error.kind(), ErrorKind::DivideByZero, "{}", error),
+        unaffected => {
+            compare(t, program, [&sound, &unaffected], false)?;
+            compare(t, program, [&call(&oracle, 1), &unaffected], false)?;
+        }
+    }
+    compare(t, program, [&sound, &call(&subject, 0)], false)?;
+    Ok(true)
+}
+
+fn check_all<S: Strategy>(t: &Subject, programs: S, quick: u64, check: impl Fn(&S::Value) -> Verdict) {
+    let default = if t.is_gpu() { scaled(quick / 8, 500) } else { scaled(quick, 10_000) };
     let cases = setting("ACCFUSE_RANDOM_CASES").unwrap_or(default) as u32;
     let rng_seed = RngSeed::Fixed(setting("ACCFUSE_RANDOM_SEED").unwrap_or(1));
     let max_shrink_iters = if t.is_gpu() { 300 } else { 4000 };
     let config = Config { cases, rng_seed, max_shrink_iters, failure_persistence: None, ..Config::default() };
-    let (oracle, faultless) = (Backend::interpreter(), Cell::new(0));
+    let faultless = Cell::new(0);
     let outcome = TestRunner::new(config).run(&programs, |program| {
-        let results = graph::build(&program);
-        let expected = results.evaluate(&oracle, true).expect("the interpreter executes");
-        faultless.set(faultless.get() + u32::from(expected.is_ok()));
-        let Some(actual) = results.evaluate(&t.backend, t.executes()) else { return Ok(()) };
-        let is_fault = |error: &Error| is_fault(&program, error);
-        match (expected, actual) {
-            (_, Err(error)) if is_out_of_bindings(t, &program, &error) => {}
-            (Ok(expected), Ok(actual)) => {
-                for (k, (expected, actual)) in expected.iter().zip(&actual).enumerate() {
-                    prop_assert_eq!(expected.len(), actual.len(), "the length of result {}", k);
-                    let difference = expected.iter().zip(actual).enumerate().find(|(_, (e, a))| e != a);
-                    prop_assert!(
-                        difference.is_none(),
-                        "result {k}: (position, (right, found)) {difference:x?}"
-                    );
-                }
-            }
-            (Ok(_), Err(error)) => prop_assert!(false, "only the backend fails: {error:?}"),
-            (Err(fault), Ok(_)) => prop_assert!(is_fault(&fault) && !must_report_faults, "missed {fault:?}"),
-            (Err(fault), Err(error)) => {
-                let agree = fault.to_string() == error.to_string() || !must_report_faults;
-                prop_assert!(is_fault(&fault) && is_fault(&error) && agree, "{error:?}, not {fault:?}");
-            }
-        }
+        faultless.set(faultless.get() + u32::from(check(&program)?));
         Ok(())
     });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
@@ -75,6 +95,37 @@ fn check_all(t: &Subject, programs: impl Strategy<Value = Program>, must_report_
         "only {} programs had values to compare",
         faultless.get()
     );
+}
+
+/// The outcomes are the interpreter's and the subject's.
+fn compare(
+    t: &Subject,
+    program: &Program,
+    outcomes: [&Outcome; 2],
+    must_report_faults: bool,
+) -> TestCaseResult {
+    match outcomes {
+        [_, Err(error)] if is_out_of_bindings(t, program, error) => {}
+        [Ok(expected), Ok(actual)] => {
+            for (k, (expected, actual)) in expected.iter().zip(actual).enumerate() {
+                prop_assert_eq!(expected.len(), actual.len(), "the length of result {}", k);
+                let difference = expected.iter().zip(actual).enumerate().find(|(_, (e, a))| e != a);
+                prop_assert!(difference.is_none(), "result {k}: (position, (right, found)) {difference:x?}");
+            }
+        }
+        [Ok(_), Err(error)] => prop_assert!(false, "only the backend fails: {error:?}"),
+        [Err(fault), Ok(_)] => {
+            prop_assert!(is_fault(program, fault) && !must_report_faults, "missed {fault:?}")
+        }
+        [Err(fault), Err(error)] => {
+            let agree = fault.to_string() == error.to_string() || !must_report_faults;
+            prop_assert!(
+                is_fault(program, fault) && is_fault(program, error) && agree,
+                "{error:?}, not {fault:?}"
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Whether the recipe itself can cause this error.

@@ -238,7 +238,7 @@ fn operate(has_floats: bool, is_single: bool) -> impl Strategy<Value = Step> {
         .prop_map(|(array, form, operation, slips)| Step::Operate { array, form, operation, slips })
 }
 
-pub fn graph(has_floats: bool) -> impl Strategy<Value = Program> {
+pub fn graph(has_floats: bool, most_steps: usize) -> impl Strategy<Value = Program> {
     let closure = || (types(has_floats), code(has_floats, true, 5));
     let simple = prop_oneof![
         3 => (recent(), closure()).prop_map(|(a, (ty, code))| Step::Map(a, ty, code)),
@@ -259,7 +259,7 @@ pub fn graph(has_floats: bool) -> impl Strategy<Value = Program> {
         ]
         .boxed()
     };
-    program(has_floats, vec(nested(nested(simple.clone())), 1..8))
+    program(has_floats, vec(nested(nested(simple.clone())), 1..=most_steps))
 }
 
 pub fn single_operation(has_floats: bool) -> impl Strategy<Value = Program> {
