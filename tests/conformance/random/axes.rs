@@ -101,10 +101,6 @@ impl<C: Carrier, D: Rank> Shaped<'_, C, D> {
         self.extents.iter().product()
     }
 
-    fn along(&self, axis: usize, f: &dyn Fn(&Acc<C, D>) -> Acc<C, D>) -> Acc<C, D> {
-        self.acc.along(axis, f)
-    }
-
     /// The array with its floats made small again, so that their sums are exact.
     fn summable(&self) -> Acc<C, D> {
         let is_float = TypeId::of::<C>() == TypeId::of::<f32>();
@@ -124,21 +120,21 @@ impl<C: Carrier, D: Rank> Shaped<'_, C, D> {
     fn moved(&mut self, axis: usize, next: &Move) -> (Acc<C, D>, usize) {
         let (extent, slip) = (self.extents[axis], usize::from(self.site.slips));
         let within = |place: usize| place % (extent + 1);
-        let tail = |place| self.along(axis, &|x| x.drop(within(place)));
+        let tail = |place| self.acc.along(axis, |x| x.drop(within(place)));
         match *next {
             Move::Slice(start, cut) => {
                 let start = within(start);
                 let end = extent - cut % (extent - start + 1);
-                (self.along(axis, &|x| x.slice(start, end + slip * extent)), end - start)
+                (self.acc.along(axis, |x| x.slice(start, end + slip * extent)), end - start)
             }
-            Move::Take(count) => (self.along(axis, &|x| x.take(count)), extent.min(count)),
-            Move::Drop(count) => (self.along(axis, &|x| x.drop(count)), extent.saturating_sub(count)),
+            Move::Take(count) => (self.acc.along(axis, |x| x.take(count)), extent.min(count)),
+            Move::Drop(count) => (self.acc.along(axis, |x| x.drop(count)), extent.saturating_sub(count)),
             Move::StepBy(step) => {
-                (self.along(axis, &|x| x.step_by(step * (1 - slip))), extent.div_ceil(step))
+                (self.acc.along(axis, |x| x.step_by(step * (1 - slip))), extent.div_ceil(step))
             }
-            Move::Reverse => (self.along(axis, &|x| x.reverse()), extent),
+            Move::Reverse => (self.acc.along(axis, |x| x.reverse()), extent),
             Move::Pad(before, after, value) => {
-                (self.along(axis, &|x| x.pad(before, after, C::host(value))), before + extent + after)
+                (self.acc.along(axis, |x| x.pad(before, after, C::host(value))), before + extent + after)
             }
             Move::Concat(place) => {
                 (tail(place).concat_along((axis + slip) % D::RANK, &self.acc), 2 * extent - within(place))
@@ -164,7 +160,7 @@ impl<C: Carrier, D: Rank> Shaped<'_, C, D> {
             }
             Move::Broadcast(count) => {
                 self.extents[axis] = count * extent.min(1);
-                (D::broadcast(&self.along(axis, &|x| x.take(1 + slip)), &self.extents), self.extents[axis])
+                (D::broadcast(&self.acc.along(axis, |x| x.take(1 + slip)), &self.extents), self.extents[axis])
             }
             Move::Replicate(combiner, count) => {
                 (self.fold(axis, combiner, None).replicate(axis, count), count)

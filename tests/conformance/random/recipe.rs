@@ -269,5 +269,6 @@ pub fn single_operation(has_floats: bool) -> impl Strategy<Value = Program> {
 pub fn single_closure(has_floats: bool) -> impl Strategy<Value = Program> {
     let step =
         (types(has_floats), code(has_floats, false, 16)).prop_map(|(ty, code)| vec![Step::Map(0, ty, code)]);
-    program(has_floats, step)
+    // A long closure is slow in the interpreter, and a map has no blocks for a long array to cross.
+    program(has_floats, step).prop_map(|program| Program { len: program.len % 1300, ..program })
 }
