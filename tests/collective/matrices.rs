@@ -6,7 +6,13 @@ use accfuse_tests::{Line, Subject, conform, noise};
 
 use crate::support::{expect_kernels, indices, matrix};
 
-conform!(products_of_every_shape, products_of_every_kind_of_number, operands_fuse, inner_extents_must_agree);
+conform!(
+    products_of_every_shape,
+    products_of_every_kind_of_number,
+    operands_fuse,
+    inner_extents_must_agree,
+    a_product_may_end_within_a_row
+);
 
 /// `add_product(sum, a, b)` is the arithmetic of the host.
 fn check_product<T: Num>(
@@ -50,4 +56,20 @@ fn inner_extents_must_agree(t: &Subject) {
     let (line, (a, _), (b, _)) = (Line::default(), matrix(2, 3), matrix(4, 5));
     t.fails(line.mark(a.matmul(&b)), ErrorKind::ShapeMismatch, &line, &["[2, 3] and [4, 5]"]);
     t.fails(line.mark(a.take(0).matmul(&b)), ErrorKind::ShapeMismatch, &line, &["[2, 0] and [4, 5]"]);
+}
+
+/// No count gives the values of another, so a reused buffer cannot hide an element that is not written.
+fn a_product_may_end_within_a_row(t: &Subject) {
+    let program = t.compile(|(a, b, count): (Acc<i32, Dim2>, Acc<i32, Dim2>, Scalar<usize>)| {
+        let (inner, width) = b.extents();
+        tabulate((count, inner), |(n, l)| a.at((n / width.get(), l)) * b.at((l, n % width.get()))).sum()
+    });
+    for count in (0..=20).filter(|_| t.executes()) {
+        let [a, b] = [(32, 1), (40, 2)].map(|(len, seed)| noise::<i16>(len, seed + 2 * count as u64));
+        let [a, b] = [a, b].map(|values| Vec::from_iter(values.into_iter().map(|x| i32::from(x) / 4)));
+        let expected = (0..count).map(|n| (0..8).map(|l| a[n / 5 * 8 + l] * b[l * 5 + n % 5]).sum::<i32>());
+        let array = |shape, values: &[i32]| Array::from_shape_vec(shape, values.to_vec()).unwrap();
+        let product = program.call((array((4, 8), &a), array((8, 5), &b), count)).unwrap();
+        assert_eq!(product.to_vec().unwrap(), Vec::from_iter(expected));
+    }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use wgpu::{Buffer, BufferUsages, MapMode};
 
 use crate::context::Context;
-use crate::errors::failure;
+use crate::errors::lost;
 use crate::limits::BUFFER_ALIGNMENT;
 use crate::queue::Place;
 
@@ -38,7 +38,8 @@ impl Staging {
         let chunk = &self.filled[self.filled.len() - 1];
         let (start, len) = (size - self.room, self.room.min(bytes.len() as u64));
         let (taken, rest) = bytes.split_at(len as usize);
-        chunk.get_mapped_range_mut(start..start + len).map_err(failure)?.copy_from_slice(taken);
+        // Only the loss of the device unmaps a chunk.
+        chunk.get_mapped_range_mut(start..start + len).map_err(|_| lost())?.copy_from_slice(taken);
         (*bytes, self.room) = (rest, self.room - len.next_multiple_of(BUFFER_ALIGNMENT));
         Ok(((chunk.clone(), start), len))
     }

@@ -52,16 +52,17 @@ impl Panels {
         })
     }
 
-    /// The number of tiles, unless the launch is better run as any fold is.
+    /// The number of tiles, unless the rows make no whole matrix or are better run as any fold's.
     pub fn count(&self, arguments: &[u64]) -> Option<u64> {
         let (rows, width) = (arguments[Kernel::ROWS], arguments[self.width]);
-        (width >= LEAST_WIDTH && arguments[Kernel::COLUMNS] > 0)
+        (width >= LEAST_WIDTH && rows.is_multiple_of(width) && arguments[Kernel::COLUMNS] > 0)
             .then(|| (rows / width).div_ceil(self.tile[0]) * width.div_ceil(self.tile[1]))
     }
 
     /// The same test in a kernel.
     pub(super) fn applies<'b>(&self, loops: Loops<'b>, variant: &Variant) -> Val<'b> {
-        variant.extent(loops.b, self.width).ge(LEAST_WIDTH) & loops.columns.gt(0)
+        let [rows, width] = [Kernel::ROWS, self.width].map(|extent| variant.extent(loops.b, extent));
+        width.ge(LEAST_WIDTH) & (rows % width.max(LEAST_WIDTH)).equals(0) & loops.columns.gt(0)
     }
 }
 
