@@ -38,7 +38,8 @@ fn a_lost_device_is_an_error(t: &Subject) {
         device.destroy();
         let outcomes = [step.call(&vec![1, 2]), step.call(&unread), t.backend.run(sequence::<u32>(9) * 3)];
         for outcome in outcomes {
-            assert_eq!(outcome.and_then(|array| array.to_vec()).unwrap_err().kind(), ErrorKind::Device);
+            let error = outcome.and_then(|array| array.to_vec()).unwrap_err();
+            assert!(error.kind() == ErrorKind::Device && error.to_string().contains("is lost"), "{error}");
         }
         match unread.to_vec() {
             Ok(values) => assert_eq!(values, [2, 3]),
