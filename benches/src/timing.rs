@@ -9,7 +9,6 @@ use crate::Result;
 const SAMPLE: Duration = Duration::from_millis(8);
 const LEAST_ROUNDS: usize = 7;
 const MOST_ROUNDS: usize = 31;
-/// No round past the least begins after this long.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Does some work a given number of times, and says how long that took.
@@ -28,10 +27,15 @@ pub fn timer<R>(mut work: impl FnMut() -> Result<R> + 'static) -> Timer {
 
 /// The median seconds of one run of each side. They take turns, so drift in the machine hits all alike.
 pub fn median_seconds(sides: &mut [Timer]) -> Result<Vec<f64>> {
+    median_seconds_within(sides, PATIENCE)
+}
+
+/// The same, where no round past the least begins after `patience`.
+pub fn median_seconds_within(sides: &mut [Timer], patience: Duration) -> Result<Vec<f64>> {
     let repeats = sides.iter_mut().map(repeats_per_sample).collect::<Result<Vec<_>>>()?;
     let mut samples = vec![Vec::new(); sides.len()];
     let start = Instant::now();
-    for _ in (0..MOST_ROUNDS).take_while(|&round| round < LEAST_ROUNDS || start.elapsed() < PATIENCE) {
+    for _ in (0..MOST_ROUNDS).take_while(|&round| round < LEAST_ROUNDS || start.elapsed() < patience) {
         for ((side, &repeats), samples) in sides.iter_mut().zip(&repeats).zip(&mut samples) {
             // The side before left its own data in the caches, and its threads spinning.
             side(repeats.div_ceil(4))?;

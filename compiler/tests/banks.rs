@@ -65,15 +65,15 @@ impl Invocation<'_> {
     }
 }
 
-/// How many turns the banks take for an access of 32 invocations, on average.
-fn mean_turns(func: &Func, invocations: u32) -> f64 {
-    let mut accesses = HashMap::<_, BTreeSet<u64>>::new();
+/// How many turns the banks take, on average, for the neighbours that could be served in one.
+fn mean_turns(func: &Func, invocations: u32, bytes: u32) -> f64 {
+    let (mut accesses, neighbours) = (HashMap::<_, BTreeSet<u64>>::new(), u64::from(128 / bytes.min(16)));
     for id in 0..invocations.into() {
         let mut invocation = Invocation { func, id, values: HashMap::new(), words: HashMap::new() };
         invocation.block(&func.body);
         for (value, words) in invocation.words {
             for (time, word) in words.into_iter().enumerate() {
-                accesses.entry((id / 32, value, time)).or_default().insert(word);
+                accesses.entry((id / neighbours, value, time)).or_default().insert(word);
             }
         }
     }
@@ -83,24 +83,33 @@ fn mean_turns(func: &Func, invocations: u32) -> f64 {
 }
 
 #[test]
-fn complex_transforms_have_few_bank_conflicts() {
+fn complex_transforms_have_no_bank_conflicts() {
     let target = Target { machine: Machine::Gpu(GPU), limb_bits: 32, ..Target::cpu(Isa::Scalar) };
-    let copy = Variant {
-        kernel: Arc::new(Kernel::copy(Type::record(Type::F32, 2))),
-        assumptions: Assumptions { is_small: true, unproved: Default::default() },
-        reporting: Reporting::Fast,
-    };
-    for len in [256, 1024, 4096, 1 << 18] {
+    let (single, double) = (Type::record(Type::F32, 2), Type::record(Type::F64, 2));
+    let lone = [256, 1024, 4096, 1 << 18].map(|len| (single, len, 1));
+    for (ty, len, count) in
+        lone.into_iter().chain([(double, 1024, 1), (single, 4096, 2), (single, 1 << 18, 2)])
+    {
+        let copy = Variant {
+            kernel: Arc::new(Kernel::copy(ty)),
+            assumptions: Assumptions { is_small: true, unproved: Default::default() },
+            reporting: Reporting::Fast,
+        };
         let transform = Transform { domain: Domain::Complex, is_inverse: false, is_reversed: [false; 2] };
-        let request = Request { transform, len, is_batch: true, source: copy.clone(), sink: copy.clone() };
+        let request = Request {
+            transforms: vec![transform; count].into(),
+            len,
+            is_batch: true,
+            kernels: vec![copy; count + 1].into(),
+        };
         for step in Recipe::new(&request, &target).unwrap().0.steps {
             let (team, columns) =
                 (step.routine.team_size, step.routine.inputs.len() + step.routine.outputs.len());
-            let plain = mean_turns(&step.routine.func, team);
+            let plain = mean_turns(&step.routine.func, team, ty.bytes());
             let schedule = RoutineSchedule::new(step.routine, &target);
             let dispatch = schedule.dispatch(&[1], &vec![1; columns], None, 1).unwrap();
-            let turns = mean_turns(&schedule.lower(&dispatch.layout).unwrap(), team);
-            assert!(turns <= 1.75, "{len}: {turns} turns, and {plain} unpermuted");
+            let turns = mean_turns(&schedule.lower(&dispatch.layout).unwrap(), team, ty.bytes());
+            assert!(turns == 1.0, "{len}: {turns} turns, and {plain} unpermuted");
         }
     }
 }

@@ -130,17 +130,28 @@ fn floats_do_not_depend_on_subgroups(t: &Subject) {
 /// Every device has the 16 KiB of workgroup memory that these counts need.
 fn passes_of_a_transform(t: &Subject) {
     let t = t.fresh();
-    let field = t.compile(|x: Acc<BabyBear>| x.fft());
+    let field = t.compile(|x: Acc<BabyBear, Dim2>| x.fft());
     let complex = t.compile(|x: Acc<Complex<f32>>| x.fft());
     let launches = |call: &dyn Fn()| {
         let before = t.backend.stats().kernels_launched;
         call();
         t.backend.stats().kernels_launched - before
     };
-    for (len, passes) in [(4096, 1), (1 << 16, 2)] {
-        assert_eq!(launches(&|| _ = field.call(&vec![BabyBear::ONE; len]).unwrap()), passes, "{len}");
+    // Few elements are cut finer, for the sake of more workgroups.
+    for (shape, passes) in [((256, 4096), 1), ((1, 1024), 1), ((1, 1 << 16), 2)] {
+        let x = Array::from_shape_vec(shape, vec![BabyBear::ONE; shape.0 * shape.1]).unwrap();
+        assert_eq!(launches(&|| _ = field.call(&x).unwrap()), passes, "{shape:?}");
     }
-    assert_eq!(launches(&|| _ = complex.call(&vec![Complex::new(1.0, 0.0); 2048]).unwrap()), 1);
+    // A large prime factor takes two transforms, which share a pass.
+    for (len, passes) in [(2048, 1), (1009, 1), (10_007, 3)] {
+        assert_eq!(
+            launches(&|| _ = complex.call(&vec![Complex::new(1.0, 0.0); len]).unwrap()),
+            passes,
+            "{len}"
+        );
+    }
+    let shader = complex.assembly().unwrap();
+    assert!(shader.contains("var<workgroup> shared0_: array<vec2<f32>"), "{shader}");
 }
 
 /// Rows of odd lengths start at every place of a run, and those of multiples of 16 at none but the first.
@@ -180,7 +191,11 @@ fn a_column_read_in_runs_and_singly(t: &Subject) {
 fn ranks_with_equal_and_distinct_keys(t: &Subject) {
     let program = t.compile(|x: Acc<u32>| x.sort_by_key(|x| x.cast::<u8>()));
     for mask in [0x80, 0x11, 0xff].into_iter().filter(|_| t.executes()) {
-        let x = Vec::from_iter((0..).zip(noise::<u32>(1500, 9)).map(|(k, noise)| k << 8 | noise & mask));
+        let x = Vec::from_iter(
+            (0..)
+                .zip(noise::<u32>(if t.config.is_tiny { 1500 } else { 13_001 }, 9))
+                .map(|(k, noise)| k << 8 | noise & mask),
+        );
         let mut expected = x.clone();
         expected.sort_by_key(|&x| x as u8);
         assert_same(&program.call(&x).unwrap().to_vec().unwrap(), &expected);

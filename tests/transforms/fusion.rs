@@ -7,6 +7,7 @@ use accfuse_tests::{Line, Subject, conform};
 use crate::fields::elements;
 
 conform!(maps_join_the_outer_passes, convolution, a_slice_is_like_a_copy, neighbours_that_run_apart);
+conform!(chains_of_transforms);
 conform!(faults_on_either_side, an_input_that_is_given_up, a_result_is_overwritten_where_it_is);
 conform!(reversals_cancel_where_nothing_sees_them, the_powers_of_an_offset_are_kept_until_it_changes);
 
@@ -44,22 +45,44 @@ fn maps_join_the_outer_passes(t: &Subject) {
     }
 }
 
+/// The second forward transform hands its results straight to the inverse.
 fn convolution(t: &Subject) {
-    let (len, t) = (16, t.fresh());
-    let program = t.compile(|(x, y): (Acc<BabyBear>, Acc<BabyBear>)| (x.fft() * y.fft()).ifft());
-    assert_eq!(program.plan().kernel_count(), 3, "{}", program.plan());
-    let all = elements::<BabyBear>(2 * len);
-    let (x, y) = all.split_at(len);
-    let product = program.call((x, y)).unwrap().to_vec().unwrap();
-    if t.executes() {
-        assert_eq!(
-            product,
-            Vec::from_iter(
-                (0..len).map(|k| (0..len).map(|j| x[j] * y[(len + k - j) % len]).sum::<BabyBear>())
-            )
-        );
+    let t = t.fresh();
+    let program = t.compile(|(x, y): (Acc<BabyBear, Dim2>, Acc<BabyBear, Dim2>)| (x.fft() * y.fft()).ifft());
+    assert_eq!(program.plan().kernel_count(), 2, "{}", program.plan());
+    for (rows, len) in [(3, 2), (5, 16), (33, 256), (1, 2048)] {
+        let (all, before) = (elements::<BabyBear>(2 * rows * len), t.backend.stats().kernels_launched);
+        let (x, y) = all.split_at(rows * len);
+        let [a, b] = [x, y].map(|half| Array::from_shape_vec((rows, len), half.to_vec()).unwrap());
+        let product = program.call((a, b)).unwrap().to_vec().unwrap();
+        let term = |k: usize, j: usize| x[k / len * len + j] * y[k / len * len + (k + len - j) % len];
+        let expected = (0..rows * len).map(|k| (0..len).map(|j| term(k, j)).sum::<BabyBear>());
+        assert!(!t.executes() || product.into_iter().eq(expected), "{rows} × {len}");
+        let launches = t.backend.stats().kernels_launched - before;
+        assert!(t.is_interpreter() || t.config.is_tiny || len != 256 || launches == 2, "{launches}");
     }
-    assert!(t.is_interpreter() || t.config.is_tiny || t.backend.stats().kernels_launched == 3);
+}
+
+/// What lies between two transforms may see positions, fault, or read what the first reads.
+fn chains_of_transforms(t: &Subject) {
+    let (len, line) = (256, Line::default());
+    let x = elements::<BabyBear>(len);
+    let (whole, once) = (Array::from(x.clone()).acc(), by_definition(&x));
+    let twice = by_definition(&once);
+    t.check(whole.fft().fft().fft(), by_definition(&twice));
+    let weighed = Vec::from_iter((0..len).map(|k| once[k] * BabyBear::new(k as u64) + x[k]));
+    let program =
+        t.compile(|x: Acc<BabyBear>| (x.fft() * tabulate(x.len(), |k| k.cast::<BabyBear>()) + &x).fft());
+    let given_up = program.call(Array::from(x.clone())).unwrap().to_vec().unwrap();
+    assert!(!t.executes() || given_up == by_definition(&weighed));
+    let reversed = Vec::from_iter((0..len).map(|k| once[usize::from((k as u8).reverse_bits())]));
+    t.check(whole.fft_with(&FftOptions::new().bit_reversed_values()).fft(), by_definition(&reversed));
+    t.check(
+        whole.fft().fft().map(|value| value.cast::<u8>()),
+        twice.iter().map(|value| value.to_integer() as u8),
+    );
+    let quotients = fill(len, BabyBear::ONE).fft().map(|value| line.mark(constant(BabyBear::ONE) / value));
+    t.fails(quotients.ifft(), ErrorKind::DivideByZero, &line, &[]);
 }
 
 fn a_slice_is_like_a_copy(t: &Subject) {

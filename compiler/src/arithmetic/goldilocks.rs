@@ -11,9 +11,9 @@ use crate::build::Val;
 use crate::ir::{Op, Type};
 use crate::target::Isa;
 
-const MODULUS: u64 = 0xffff_ffff_0000_0001;
+pub const MODULUS: u64 = 0xffff_ffff_0000_0001;
 /// `2^64`, modulo the prime.
-const WRAP: u64 = 0xffff_ffff;
+pub const WRAP: u64 = 0xffff_ffff;
 
 pub struct Goldilocks {
     isa: Isa,
@@ -23,6 +23,13 @@ pub struct Goldilocks {
 /// The low half of `x`, times `2^64`: less than the modulus.
 fn wrapped(x: Val) -> Val {
     (x & WRAP) * WRAP
+}
+
+/// The least exponent of 2 that gives `factor`, if any does. It is below 192.
+pub fn binary_logarithm(factor: &BigUint) -> Option<u32> {
+    let doubled = |&power: &u64| Some((2 * u128::from(power) % u128::from(MODULUS)) as u64);
+    let (wanted, powers) = (digits_of(factor, 64, 1)[0], std::iter::successors(Some(1), doubled));
+    (0..192).zip(powers).find_map(|(exponent, power)| (power == wanted).then_some(exponent))
 }
 
 impl Goldilocks {
@@ -126,17 +133,11 @@ impl Residues for Goldilocks {
     }
 
     fn times<'b>(&self, x: &Number<'b>, factor: &BigUint) -> (Number<'b>, bool) {
-        let doubled = |&power: &u64| Some((2 * u128::from(power) % u128::from(MODULUS)) as u64);
-        let wanted = digits_of(factor, 64, 1)[0];
-        let Some(exponent) =
-            std::iter::successors(Some(1), doubled).take(192).position(|power| power == wanted)
-        else {
-            return (by_constant(self, x, factor), false);
-        };
+        let Some(exponent) = binary_logarithm(factor) else { return (by_constant(self, x, factor), false) };
         let (word, is_negated) = (x.words[0] ^ self.bias, exponent >= 96);
         // From 32 on, it is shorter to divide by the power that is left to make `-1`. The exponent
         // of a root whose order is a power of two is a multiple of 3, so no shift is by 64.
-        match exponent as u32 % 96 {
+        match exponent % 96 {
             0 => (x.clone(), is_negated),
             up @ ..32 => {
                 (Number::of(self.plus(word << up ^ self.bias, wrapped(word >> (64 - up))), 2), is_negated)

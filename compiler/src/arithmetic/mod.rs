@@ -8,6 +8,7 @@ pub mod complex;
 mod digits;
 mod goldilocks;
 mod limbs;
+mod quarters;
 mod small;
 
 use num_bigint::BigUint;
@@ -37,6 +38,21 @@ impl<'b> Number<'b> {
     }
 }
 
+/// The one type that holds `count` words.
+pub fn bundle_type(word: Type, count: usize) -> Type {
+    if count == 1 { word } else { Type::record(word, count) }
+}
+
+/// Words as one value of a [`bundle_type`].
+pub fn bundle<'b>(words: &[Val<'b>]) -> Val<'b> {
+    if let [word] = words { *word } else { words[0].builder.compose(words) }
+}
+
+/// The words of a [`bundle`].
+pub fn unbundle(x: Val) -> Words {
+    if x.ty().is_record() { (0..x.ty().part_count()).map(|k| x.part(k)).collect() } else { smallvec![x] }
+}
+
 /// What a transform does to its elements.
 pub trait Arithmetic {
     /// The type and the count of the words of a number.
@@ -47,6 +63,11 @@ pub trait Arithmetic {
 
     /// The stored form of a number.
     fn pack<'b>(&self, x: &Number<'b>) -> Val<'b>;
+
+    /// The same number in as many words as [`Self::words`] says. A result may have more.
+    fn settle<'b>(&self, x: &Number<'b>) -> Number<'b> {
+        x.clone()
+    }
 
     /// `x + y`.
     fn add<'b>(&self, x: &Number<'b>, y: &Number<'b>) -> Number<'b>;
@@ -105,6 +126,9 @@ pub fn for_products(prime: &Prime, target: &Target) -> Box<dyn Residues> {
 
 /// The arithmetic that runs butterflies fastest, which may take long to unpack.
 pub fn for_transforms(prime: &Prime, target: &Target) -> Box<dyn Residues> {
+    if target.gpu().is_some() && prime.is_goldilocks() {
+        return Box::new(quarters::Quarters);
+    }
     // The code of a product grows with the square of its digits.
     if target.isa() >= Isa::Avx2 && !target.has_ifma && (65..=256).contains(&prime.ty().bits()) {
         return Box::new(Digits::new(prime, Multiplier::Words));

@@ -43,6 +43,8 @@ pub(crate) struct Cluster {
     commutes: Option<bool>,
     /// Whether another cluster's level rests on this one's.
     is_pinned: bool,
+    /// Whether its member is a transform whose results go straight on to another.
+    is_chained: bool,
 }
 
 /// Where each node of a graph is computed.
@@ -193,7 +195,7 @@ impl Sweep<'_> {
         let fused = self.consumer_to_join(id, &demand).filter(|_| is_map);
         let cluster = fused.unwrap_or_else(|| self.sibling_or_new(id, &demand));
         if matches!(node, Node::Transform(..)) && !is_result {
-            self.join_sink(id, &demand);
+            self.join_sink(id, cluster, &demand);
         }
         for used in demand.uses.iter().filter(|used| !used.is_served_by(cluster)) {
             self.stored.insert(used.column);
@@ -208,15 +210,20 @@ impl Sweep<'_> {
         self.add(id, Context { is_repeated, ..Context::own(cluster) }, true);
     }
 
-    /// Lets the one consumer of a transform take the results from its last pass.
-    fn join_sink(&mut self, id: NodeId, demand: &Demand) {
+    /// Lets the one consumer of a transform take the results from its last pass. That may be the
+    /// source of another transform, but a chain has no more than two.
+    fn join_sink(&mut self, id: NodeId, own: ClusterId, demand: &Demand) {
         let (consumer, facts) = (demand.uses[0].context.cluster, self.facts);
         let (sink, input) =
             (&mut self.clusters[consumer], facts.graph.nodes[id].input().expect("it is a transform"));
-        let is_free = !sink.is_source && sink.transformed.is_none() && sink.commutes.is_none();
+        let may_chain =
+            || matches!(facts.graph.nodes[sink.members[0]], Node::Transform(..)) && !sink.is_chained;
+        let is_free =
+            (!sink.is_source || may_chain()) && sink.transformed.is_none() && sink.commutes.is_none();
         let is_alike = facts.canonical(&sink.shape) == facts.canonical(&input.shape);
         if is_free && is_alike && demand.uses.iter().all(|used| used.is_served_by(consumer)) {
             sink.transformed = Some(id);
+            self.clusters[own].is_chained = sink.is_source;
         }
     }
 
@@ -287,6 +294,7 @@ impl Sweep<'_> {
                 columns: FxHashSet::default(),
                 commutes: None,
                 is_pinned: false,
+                is_chained: false,
             })
         });
         self.clusters[cluster].level = self.clusters[cluster].level.max(level);

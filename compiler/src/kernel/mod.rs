@@ -127,6 +127,11 @@ impl Kernel {
         self.funcs().map(Func::cost).sum()
     }
 
+    /// Whether one of its functions holds a loop, before any operation is expanded into one.
+    pub fn has_loop(&self) -> bool {
+        self.funcs().any(|func| func.body.has_loop())
+    }
+
     /// Whether its element depends on the row or the column, and not on the position alone.
     pub fn needs_rows(&self) -> bool {
         self.element.any(|inst| matches!(inst.op, Op::Row | Op::Column))

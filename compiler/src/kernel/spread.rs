@@ -23,7 +23,10 @@ pub enum Spread {
     /// copy `c` is at `(block * copies + c) * bins + k`. Its one fold has a neutral seed.
     Private,
     /// All blocks combine their values atomically in the same bins, which hold that seed at first.
-    Atomic,
+    Atomic {
+        /// Whether a block first combines its own in a workgroup's memory, which must hold the bins.
+        gathers: bool,
+    },
     /// Each block stores the values of each of `bins` in order, from the place that the input
     /// `offsets` has at `block * bins + k`. A key past the last bin drops its values.
     Place {
@@ -77,15 +80,23 @@ impl Kernel {
         inline(b, self.folds[0].seed.as_ref().expect("a tally has a seed"), &[], |_, _| None)
     }
 
-    /// Whether a tally of `len` values has so few bins that blocks can afford copies of their own.
-    pub fn suits_copies(&self, len: u64, bins: u64, target: &Target) -> bool {
-        let most = match target.gpu() {
-            Some(gpu) => gpu::shared_cells(self, gpu).into(),
+    /// How a tally of `len` values is to spread them. Blocks can afford copies only of few bins.
+    pub fn tallying(&self, len: u64, bins: u64, target: &Target) -> Spread {
+        let (has_copies, gathers) = match target.gpu() {
+            // Merging many copies takes longer than the atomics that spare it.
+            Some(gpu) => {
+                let fit = bins <= gpu::shared_cells(self, gpu).into();
+                (fit && len <= target.cache_bytes / 4, fit)
+            }
             // An atomic costs several plain updates.
-            None if target.has_few_threads => 1 << 28,
-            None => (len / 64).clamp(target.cache_bytes / 4, 1 << 24),
+            None if target.has_few_threads => (bins <= 1 << 28, false),
+            None => (bins <= (len / 64).clamp(target.cache_bytes / 4, 1 << 24), false),
         };
-        bins <= most || self.atomics().is_none()
+        if has_copies || bins == 0 || self.atomics().is_none() {
+            Spread::Private
+        } else {
+            Spread::Atomic { gathers }
+        }
     }
 
     /// The length of the blocks of a kernel that spreads `len` values, and their number of copies.
@@ -95,7 +106,7 @@ impl Kernel {
             (Some(Spread::Private), Some(gpu)) if self.atomics().is_none() => {
                 gpu::copies(self, len, bins, gpu)
             }
-            (_, Some(_)) => (block_len, 1),
+            (_, Some(gpu)) => (gpu::spread_len(self, len, block_len, gpu), 1),
             (Some(Spread::Private), None) => {
                 // With few bins, neighbours would wait for each other's stores.
                 let copies = 1 << (CACHED_CELLS.min(len / 16) / bins).clamp(1, 4).ilog2();

@@ -137,7 +137,7 @@ fn release_buffers(plan: &mut Plan) {
             }
             Step::Launch(k) => {
                 let launch = &mut plan.launches[k];
-                find_spent(launch, &needed_later);
+                find_spent(launch, &|source| needed_later.contains(source));
                 let outputs = launch.outputs.iter().map(|&buffer| Source::Buffer(buffer));
                 launch.parts().flat_map(|part| part.inputs.iter().copied()).chain(outputs).collect()
             }
@@ -157,7 +157,7 @@ fn release_buffers(plan: &mut Plan) {
 }
 
 /// A transform reads all of a row before it writes any, so an input that is read at its own position can make way.
-fn find_spent(launch: &mut Launch, needed_later: &FxHashSet<Source>) {
+fn find_spent(launch: &mut Launch, is_needed_later: &dyn Fn(&Source) -> bool) {
     let Some(Transformed { source, spent, .. }) = launch.transformed.as_deref_mut() else { return };
     let element = &source.kernel.element;
     let is_aligned = |input: usize| {
@@ -167,8 +167,11 @@ fn find_spent(launch: &mut Launch, needed_later: &FxHashSet<Source>) {
             .filter(|inst| inst.op.access().is_some_and(|at| at.memory == Memory::Input(input as u32)));
         loads.clone().next().is_some() && loads.all(|load| element[load.args[0]].op == Op::Position)
     };
-    *spent = (0..source.inputs.len()).find(|&k| {
-        let is_free = !needed_later.contains(&source.inputs[k]) && !launch.inputs.contains(&source.inputs[k]);
+    let is_needed_later = |input: &Source| is_needed_later(input) || launch.inputs.contains(input);
+    let is_read_earlier = |input| source.transforms().any(|earlier| earlier.source.inputs.contains(input));
+    *spent = (source.inputs.len() - source.stored_inputs().len()..source.inputs.len()).find(|&k| {
+        let is_free = !is_needed_later(&source.inputs[k]) && !is_read_earlier(&source.inputs[k]);
         is_free && launch.kernel.outputs().next() == Some(source.kernel.inputs[k]) && is_aligned(k)
     });
+    find_spent(source, &is_needed_later);
 }

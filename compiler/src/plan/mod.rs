@@ -168,15 +168,28 @@ pub enum Usage {
 pub struct Transformed {
     /// The transform.
     pub transform: Transform,
-    /// The kernel.
+    /// The kernel. It may follow a transform itself, whose source then does not.
     pub source: Launch,
     /// An input of the source that nothing needs afterwards, and that the first output may overwrite.
     pub spent: Option<usize>,
 }
 
 impl Launch {
-    /// The launch that computes the elements of its transform, if it has one, and then itself.
-    pub fn parts(&self) -> impl Iterator<Item = &Launch> {
-        self.transformed.iter().map(|transformed| &transformed.source).chain([self])
+    /// The transform before it, and then the one before that.
+    pub fn transforms(&self) -> impl Iterator<Item = &Transformed> {
+        std::iter::successors(self.transformed.as_deref(), |later| later.source.transformed.as_deref())
+    }
+
+    /// The launches that compute the elements of its transforms, in order, and then itself.
+    #[inline]
+    pub fn parts(&self) -> impl DoubleEndedIterator<Item = &Launch> {
+        let mut sources = self.transforms().map(|transformed| &transformed.source);
+        let later = sources.next();
+        [sources.next(), later, Some(self)].into_iter().flatten()
+    }
+
+    /// Its inputs that are in memory.
+    pub fn stored_inputs(&self) -> &[Source] {
+        &self.inputs[usize::from(self.transformed.is_some())..]
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Control, Launch, Plan, Register, Source, Step};
+use super::{Control, Launch, Plan, Register, Source, Step, Transformed};
 use crate::graph::Flow;
 use crate::{Location, indented, list};
 
@@ -56,19 +56,17 @@ impl Plan {
 
     fn print_launch(&self, f: &mut Formatter, k: usize, emitter: Option<&String>) -> fmt::Result {
         writeln!(f, "kernel {k}{}", emitter.map_or(String::new(), |emitter| format!(" ({emitter})")))?;
-        if let Some(transformed) = &self.launches[k].transformed {
-            self.print_part(f, &transformed.source)?;
-            writeln!(
-                f,
-                "    {}, whose buffer is stored only if a neighbour cannot join its passes",
-                transformed.transform
-            )?;
-        }
-        self.print_part(f, &self.launches[k])
+        self.launches[k].parts().try_for_each(|part| self.print_part(f, part))
     }
 
     fn print_part(&self, f: &mut Formatter, launch: &Launch) -> fmt::Result {
         let Launch { kernel, arguments, inputs, outputs, operations, .. } = launch;
+        if let Some(Transformed { transform, .. }) = launch.transformed.as_deref() {
+            writeln!(
+                f,
+                "    {transform}, whose buffer is stored only if a neighbour cannot join its passes"
+            )?;
+        }
         let shown = if f.alternate() { operations.len() } else { OPERATIONS_SHOWN };
         for (name, location) in operations.iter().take(shown) {
             writeln!(f, "    {name} at {location}")?;

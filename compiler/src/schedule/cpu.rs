@@ -72,7 +72,7 @@ impl Units {
 /// What a variant is to be lowered for. Only Cranelift has atomics, and beside them vectors gain nothing.
 pub fn target_of(variant: &Variant, target: &Target) -> Target {
     match variant.kernel.spread {
-        Some(Spread::Atomic) => Target::cpu(target.isa().min(Isa::Baseline)),
+        Some(Spread::Atomic { .. }) => Target::cpu(target.isa().min(Isa::Baseline)),
         _ => target.clone(),
     }
 }

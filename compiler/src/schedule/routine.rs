@@ -60,7 +60,7 @@ impl Team<'_> {
 }
 
 impl<'b> Team<'b> {
-    pub fn is_workgroup(self) -> bool {
+    fn is_workgroup(self) -> bool {
         self.workgroup.is_some()
     }
 
@@ -100,11 +100,11 @@ impl<'b> Team<'b> {
         self,
         count: u64,
         lanes: u64,
-        present: impl FnOnce(Val<'b>) -> Val<'b>,
+        present: impl Fn(Val<'b>) -> Val<'b>,
         mut step: impl FnMut(Val<'b>, Val<'b>),
     ) {
         let (b, zero) = (self.b, self.index(0));
-        let Some(size) = self.workgroup else {
+        if !self.is_workgroup() {
             return self.in_turn(zero..self.index(count), |i| {
                 let present = present(i);
                 let mut up_to = |end: Val<'b>| {
@@ -117,15 +117,32 @@ impl<'b> Team<'b> {
                 b.when(present.ge(lanes), || up_to(self.index(lanes)));
                 b.when(present.lt(lanes), || up_to(present.min(lanes)));
             });
-        };
-        let (own, total) =
-            (b.op(Op::LocalId, Type::U32, &[]).assume_at_most((size - 1).into()), count * lanes);
-        let rounds = total.div_ceil(size.into());
-        self.in_turn(zero..self.index(rounds), |round| {
-            let task = round.assume_at_most(rounds - 1) * size + own;
+        }
+        self.share(count * lanes, 1, |task| {
             let (i, lane) = (task / lanes, task % lanes);
-            b.when(task.lt(total) & lane.lt(present(i)), || step(i, lane));
+            b.when(lane.lt(present(i)), || step(i, lane));
         });
-        b.op(Op::Barrier, Type::Bool, &[]);
+        self.meet();
+    }
+
+    /// Has some invocation of a workgroup run `step` for each number below `count`. Each runs up
+    /// to `most_rounds` of them as straight code, and more in a loop.
+    pub fn share(self, count: u64, most_rounds: u64, mut step: impl FnMut(Val<'b>)) {
+        let size = self.workgroup.expect("it is a workgroup");
+        let own = self.b.op(Op::LocalId, Type::U32, &[]).assume_at_most((size - 1).into());
+        let rounds = count.div_ceil(size.into());
+        let mut run = |round: Val<'b>| {
+            let task = own + round.assume_at_most(rounds - 1) * size;
+            self.b.when(task.lt(count), || step(task.assume_at_most(count - 1)));
+        };
+        match rounds <= most_rounds {
+            true => (0..rounds).for_each(|round| run(self.index(round))),
+            false => self.in_turn(self.index(0)..self.index(rounds), run),
+        }
+    }
+
+    /// Waits until the whole workgroup has come this far.
+    pub fn meet(self) {
+        self.b.op(Op::Barrier, Type::Bool, &[]);
     }
 }

@@ -3,6 +3,7 @@
 use super::layout::prime_factors;
 use super::roots::Roots;
 use crate::arithmetic::Number;
+use crate::build::Val;
 
 /// The transform of `term(0)`, `term(1)`... Each term is asked for just before it is needed, which
 /// keeps few of them in registers.
@@ -21,4 +22,13 @@ pub fn butterfly<'b>(roots: &Roots, radix: u64, term: &dyn Fn(u64) -> Number<'b>
     };
     let combined: Vec<Vec<Number>> = (0..len).map(combine).collect();
     (0..radix).map(|k| combined[(k % len) as usize][(k / len) as usize].clone()).collect()
+}
+
+/// `number` with its digits in the opposite order. Their radices are given from its least on.
+pub fn reversed<'b>(mut number: Val<'b>, radices: impl Iterator<Item = u64>) -> Val<'b> {
+    radices.fold(number.like(0), |reversed, radix| {
+        let digit = number % radix;
+        number = number / radix;
+        reversed * radix + digit
+    })
 }

@@ -3,11 +3,8 @@
 //! Since `2jk = j² + k² - (k - j)²`, a transform is a convolution with the *chirp* `w^(-j²/2)`,
 //! between two multiplications by its inverse.
 
-use super::ends::{Area, End};
 use super::roots::{Factors, Table};
 use crate::arithmetic::complex::{Complex, unit};
-use crate::arithmetic::{Arithmetic, Number};
-use crate::build::Val;
 
 /// The bytes that making a [`Chirp`] holds at once, for each term of the convolution.
 pub const WORK_BYTES: u64 = 56;
@@ -59,44 +56,4 @@ fn spectrum(terms: &[[f64; 2]], roots: &[[f64; 2]]) -> Vec<[f64; 2]> {
         })
     };
     half(1.0).chain(half(-1.0)).collect()
-}
-
-/// An end whose elements are multiplied by factors on their way.
-pub struct Scaled<'a, 'b> {
-    pub end: &'a dyn End<'b>,
-    pub arithmetic: &'a dyn Arithmetic,
-    pub factors: Factors,
-}
-
-impl<'b> End<'b> for Scaled<'_, 'b> {
-    fn len(&self) -> u64 {
-        self.end.len()
-    }
-
-    fn load(&self, row: Val<'b>, index: Val<'b>) -> Number<'b> {
-        self.arithmetic.scale(&self.end.load(row, index), &self.factors.load(index.like(0), 0, index))
-    }
-
-    fn store(&self, row: Val<'b>, index: Val<'b>, number: &Number<'b>) {
-        self.end.store(
-            row,
-            index,
-            &self.arithmetic.scale(number, &self.factors.load(index.like(0), 0, index)),
-        );
-    }
-}
-
-/// The one row of the product of two spectra, between the two halves of a convolution.
-impl<'b> End<'b> for Area<'b> {
-    fn len(&self) -> u64 {
-        self.plane
-    }
-
-    fn load(&self, _: Val<'b>, index: Val<'b>) -> Number<'b> {
-        Area::load(*self, index, 0, 1)
-    }
-
-    fn store(&self, _: Val<'b>, index: Val<'b>, number: &Number<'b>) {
-        Area::store(*self, index, 0, number);
-    }
 }

@@ -6,39 +6,6 @@ use crate::build::{Val, inline};
 use crate::ir::{Access, Memory, Op, Type};
 use crate::kernel::{Kernel, Variant};
 
-/// Unpacked numbers in memory, whose words are a `plane` apart.
-#[derive(Clone, Copy)]
-pub struct Area<'b> {
-    pub access: Access,
-    pub word: Type,
-    pub words: usize,
-    pub start: Val<'b>,
-    pub plane: u64,
-}
-
-impl<'b> Area<'b> {
-    /// The constant is added last, where it becomes part of the address.
-    fn places(self, index: Val<'b>, further: u64) -> impl Iterator<Item = Val<'b>> {
-        (0..self.words as u64).map(move |k| self.start + index + (further + k * self.plane))
-    }
-
-    pub fn load(self, index: Val<'b>, further: u64, bound: u32) -> Number<'b> {
-        Number {
-            words: self
-                .places(index, further)
-                .map(|place| index.builder.load(self.access, self.word, place))
-                .collect(),
-            bound,
-        }
-    }
-
-    pub fn store(self, index: Val<'b>, further: u64, number: &Number<'b>) {
-        self.places(index, further)
-            .zip(&number.words)
-            .for_each(|(place, &word)| index.builder.store(self.access, place, word));
-    }
-}
-
 /// The rows of an array, in the order of a transform.
 pub trait End<'b> {
     /// The length of a row. A longer transform reads zeros past it, and writes nothing there.
@@ -47,6 +14,29 @@ pub trait End<'b> {
     fn load(&self, row: Val<'b>, index: Val<'b>) -> Number<'b>;
 
     fn store(&self, row: Val<'b>, index: Val<'b>, number: &Number<'b>);
+}
+
+/// A function of a row, an index and the number there.
+pub type Change<'a, 'b> = &'a dyn Fn(Val<'b>, Val<'b>, &Number<'b>) -> Number<'b>;
+
+/// An end whose elements change on their way.
+pub struct Changed<'a, 'b> {
+    pub end: &'a dyn End<'b>,
+    pub change: Change<'a, 'b>,
+}
+
+impl<'b> End<'b> for Changed<'_, 'b> {
+    fn len(&self) -> u64 {
+        self.end.len()
+    }
+
+    fn load(&self, row: Val<'b>, index: Val<'b>) -> Number<'b> {
+        (self.change)(row, index, &self.end.load(row, index))
+    }
+
+    fn store(&self, row: Val<'b>, index: Val<'b>, number: &Number<'b>) {
+        self.end.store(row, index, &(self.change)(row, index, number));
+    }
 }
 
 /// The kernel before a transform, which computes its elements, or the one after it, which has
@@ -75,6 +65,13 @@ impl<'b> Neighbour<'_, 'b> {
     fn unpack(&self, stored: Val<'b>, packed: &Packed<'b>) -> Number<'b> {
         let known = packed.iter().find(|entry| entry.0 == stored);
         known.map_or_else(|| self.roots.arithmetic().unpack(stored), |entry| entry.1.clone())
+    }
+
+    /// What a kernel between two transforms makes of a result of the first. Its bound is 1.
+    pub fn pass_on(&self, row: Val<'b>, index: Val<'b>, number: &Number<'b>) -> Number<'b> {
+        let packed = &mut Packed::new();
+        let (results, _) = self.apply(row, index, Some(self.pack(number.clone(), packed)), packed);
+        self.roots.arithmetic().unpack(results[0])
     }
 
     /// The kernel's results, and their position.

@@ -7,20 +7,22 @@
 //!
 //! - `layout` factors the length into passes and stages.
 //! - `roots` has the roots of unity on the host, and `butterfly` the transform of one stage.
-//! - `pass` sizes a pass, `tile` builds its code, and `ends` its first loads and last stores.
+//! - `ends` has the first loads and last stores, and `chain` gives each pass its two.
+//! - `thread` moves the terms of butterflies through a CPU's caches, and `workgroup` through a GPU's memories.
 //! - `chirp` is Bluestein's way with lengths that have a large prime factor.
-//! - `recipe` puts passes together as routines.
+//! - `recipe` is all that a transform of one length takes.
 //! - `cancel` finds the bit reversals that a graph does not need.
 
 mod butterfly;
 mod cancel;
+mod chain;
 mod chirp;
 mod ends;
 mod layout;
-mod pass;
 mod recipe;
 mod roots;
-mod tile;
+mod thread;
+mod workgroup;
 
 use std::fmt;
 

@@ -4,11 +4,14 @@ use num_bigint::BigUint;
 
 use super::Domain;
 use crate::arithmetic::complex::{Complex, unit};
-use crate::arithmetic::{Arithmetic, Number, Residues, for_transforms};
+use crate::arithmetic::{Arithmetic, Number, Residues, bundle_type, for_transforms, unbundle};
 use crate::build::Val;
 use crate::field::{Modular, Prime};
 use crate::ir::{Access, Memory, Op, Type};
 use crate::target::Target;
+
+/// Factors start on a line of the cache.
+const LINE_BYTES: usize = 64;
 
 /// The powers of a root of order `len`, with the arithmetic that multiplies by them.
 pub struct Roots {
@@ -69,6 +72,11 @@ impl Roots {
         }
     }
 
+    /// Whether a product takes only a few instructions.
+    pub fn has_cheap_products(&self) -> bool {
+        matches!(self.kind, Kind::Complex { .. }) || self.arithmetic().words() == (Type::U32, 1)
+    }
+
     /// The same arithmetic, if `op` is a product in its field.
     pub fn multiplier(&self, op: Op) -> Option<&dyn Residues> {
         match &self.kind {
@@ -126,50 +134,55 @@ impl Roots {
 
 /// All the factors of a recipe, which are the first input of its routines.
 pub struct Table {
-    pub word: Type,
+    /// That of its elements: words on a CPU, and whole factors on a GPU.
+    pub ty: Type,
     pub bytes: Vec<u8>,
 }
 
-/// Some factors of a [`Table`], in *rows*. A row has each word of one factor for each lane.
+/// Some factors of a [`Table`], in *rows*. A row has each element of one factor for each lane.
 #[derive(Clone, Copy)]
 pub struct Factors {
-    word: Type,
+    ty: Type,
     start: u64,
-    words: u64,
+    /// The elements of a factor.
+    elements: u64,
     lanes: u64,
 }
 
 impl Table {
     pub const INPUT: u32 = 0;
 
+    pub fn new(roots: &Roots, target: &Target) -> Self {
+        let words = if target.gpu().is_some() { roots.factor(0, false).len() } else { 1 };
+        Self { ty: bundle_type(roots.arithmetic().words().0, words), bytes: Vec::new() }
+    }
+
     /// Adds `factor(row, lane)` for each.
     pub fn add(&mut self, rows: u64, lanes: u64, factor: impl Fn(u64, u64) -> Vec<u64>) -> Factors {
-        let size = self.word.bytes() as usize;
-        self.bytes.resize(self.bytes.len().next_multiple_of(64), 0);
-        let mut added = Factors { word: self.word, start: (self.bytes.len() / size) as u64, words: 0, lanes };
+        let (ty, words) = (self.ty, usize::from(self.ty.part_count()));
+        let (size, word_size) = (ty.bytes() as usize, ty.part().bytes() as usize);
+        let start = (self.bytes.len() / size).next_multiple_of(LINE_BYTES.div_ceil(size));
+        self.bytes.resize(start * size, 0);
+        let elements = factor(0, 0).len() / words;
         for row in 0..rows {
             let factors: Vec<Vec<u64>> = (0..lanes).map(|lane| factor(row, lane)).collect();
-            added.words = factors[0].len() as u64;
-            for k in 0..factors[0].len() {
-                factors.iter().for_each(|factor| self.bytes.extend(&factor[k].to_le_bytes()[..size]));
+            for k in 0..elements {
+                for word in factors.iter().flat_map(|factor| &factor[k * words..][..words]) {
+                    self.bytes.extend(&word.to_le_bytes()[..word_size]);
+                }
             }
         }
-        added
+        Factors { ty, start: start as u64, elements: elements as u64, lanes }
     }
 }
 
 impl Factors {
     /// The factor of one lane, in the row `further` after `row`.
     pub fn load<'b>(self, row: Val<'b>, further: u64, lane: Val<'b>) -> Vec<Val<'b>> {
-        let (access, first) =
-            (Access::of(Memory::Input(Table::INPUT), self.word), row * (self.words * self.lanes) + lane);
-        let word = |k: u64| {
-            row.builder.load(
-                access,
-                self.word,
-                first + (self.start + (further * self.words + k) * self.lanes),
-            )
-        };
-        (0..self.words).map(word).collect()
+        let Self { ty, start, elements, lanes } = self;
+        let (access, first) = (Access::of(Memory::Input(Table::INPUT), ty), row * (elements * lanes) + lane);
+        let element =
+            |k: u64| row.builder.load(access, ty, first + (start + (further * elements + k) * lanes));
+        (0..elements).map(element).flat_map(unbundle).collect()
     }
 }

@@ -1,6 +1,5 @@
 //! A compiled kernel: its schedule, and a pipeline for each layout that it has lately needed.
 
-use std::borrow::Cow;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
 
@@ -16,6 +15,7 @@ use wgpu::{BindGroupLayout, BindGroupLayoutEntry, BufferBindingType};
 
 use crate::context::Context;
 use crate::emit::{self, Interface};
+use crate::unchecked;
 
 const CACHED_LAYOUTS: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
@@ -109,10 +109,7 @@ impl Pipeline {
         let entries: Vec<_> = buffers.zip(0..).map(entry).collect();
         let (compute, group_layout) = context.catching(|| {
             let label = Some("accfuse");
-            // wgpu's checks stay on, so that no mistake of the compiler can reach foreign memory.
-            // Where the hardware checks bounds itself, they add no code for buffers.
-            let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
-            let module = device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
+            let module = unchecked::module(device, func, module);
             let group_layout = device
                 .create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
             let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {

@@ -12,7 +12,6 @@ use smallvec::SmallVec;
 use wgpu::{BindGroup, BindGroupLayout, BindingResource, Buffer, BufferBinding, BufferSize};
 
 use crate::context::Context;
-use crate::errors::catching;
 
 const MOST_GROUPS: usize = 2048;
 
@@ -66,7 +65,7 @@ impl Context {
         }
         let entries: SmallVec<[_; 8]> = key.1.iter().zip(0..).map(entry).collect();
         let descriptor = wgpu::BindGroupDescriptor { label: None, layout, entries: &entries };
-        let group = catching(&self.device, || Ok(self.device.create_bind_group(&descriptor)))?;
+        let group = self.catching(|| Ok(self.device.create_bind_group(&descriptor)))?;
         drop(entries);
         self.counters.gpu_allocations.add(1);
         let mut groups = self.groups.0.lock();

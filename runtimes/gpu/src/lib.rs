@@ -16,6 +16,7 @@ mod queue;
 mod routine;
 mod sharing;
 mod staging;
+mod unchecked;
 mod work;
 
 use std::sync::Arc;

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use wgpu::{BindGroup, Buffer, CommandEncoder, ComputePass, ComputePipeline, SubmissionIndex};
 
 use crate::context::Context;
-use crate::errors::{catching, lost, wait};
+use crate::errors::{lost, wait};
 use crate::staging::Staging;
 
 /// A longer batch is submitted, so that the device need not wait for the end of a long call.
@@ -136,7 +136,7 @@ impl Context {
         }
         let Batch { commands, outcome, staging, in_flight } = &mut *batch;
         let staged = staging.bytes();
-        let submission = catching(&self.device, || {
+        let submission = self.catching(|| {
             let mut encoder = self.device.create_command_encoder(&Default::default());
             encode(commands, &mut encoder);
             staging.lend(|| self.queue.queue.submit([encoder.finish()]).ok_or_else(lost))

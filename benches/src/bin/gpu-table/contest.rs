@@ -6,7 +6,7 @@ use std::time::Duration;
 use accfuse::Backend;
 use accfuse_benches::Result;
 use accfuse_benches::report::{against_goal, time};
-use accfuse_benches::timing::{Timer, median_seconds, timer};
+use accfuse_benches::timing::{Timer, median_seconds_within, timer};
 
 use crate::card::{Card, Clock};
 use crate::peer::{Optional, Peer, Workshop};
@@ -99,7 +99,8 @@ impl Contest {
             names.push("copy by wgpu");
         }
 
-        let seconds = median_seconds(&mut timers)?;
+        // Nothing else runs on the card, so the least number of rounds will do.
+        let seconds = median_seconds_within(&mut timers, Duration::ZERO)?;
         let Some((name, &least)) = names.into_iter().zip(&seconds[1..]).min_by(|a, b| a.1.total_cmp(b.1))
         else {
             return Ok(without_ratio(row, &time(seconds[0]), &absence.unwrap_or_default()));

@@ -2,7 +2,7 @@
 
 use super::words;
 use crate::build::Val;
-use crate::ir::Type;
+use crate::ir::{Op, Type};
 use crate::target::Target;
 
 /// The carry out of `a + b + c`. A sum has wrapped if it is less than an operand.
@@ -13,6 +13,17 @@ pub fn carry<'b>(a: Val<'b>, b: Val<'b>, c: Val<'b>) -> Val<'b> {
 /// The borrow out of `a - b - c`.
 pub fn borrow<'b>(a: Val<'b>, b: Val<'b>, c: Val<'b>) -> Val<'b> {
     (a.lt(b) | (a - b).lt(c)).cast(a.ty())
+}
+
+/// A sum or a difference of three words, or its carry. A driver uses its carry flag for a `u64`.
+pub fn in_double_width<'b>(op: Op, args: &[Val<'b>]) -> Val<'b> {
+    let [a, b, c] = [0, 1, 2].map(|k| args[k].cast(Type::U64));
+    match op {
+        Op::AddCarry => words(a + b + c).0,
+        Op::CarryOut => words(a + b + c).1,
+        Op::SubBorrow => words(a - b - c).0,
+        _ => words(a - b - c).1 & 1,
+    }
 }
 
 /// The low and the high half of `a * b + c + d`.

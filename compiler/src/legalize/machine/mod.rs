@@ -65,6 +65,9 @@ fn gpu_rule<'b>(inst: &Inst, args: &[Val<'b>], target: &Target) -> Option<Val<'b
     let (&x, ty) = (args.first()?, inst.ty);
     let is_float = x.ty().is_float();
     Some(match inst.op {
+        Op::AddCarry | Op::CarryOut | Op::SubBorrow | Op::BorrowOut if ty.bits() < target.int_bits => {
+            carries::in_double_width(inst.op, args)
+        }
         Op::AddCarry => x + args[1] + args[2],
         Op::SubBorrow => x - args[1] - args[2],
         Op::CarryOut => carries::carry(x, args[1], args[2]),

@@ -20,7 +20,7 @@ impl<'b> Loops<'b> {
             let block = unit * block_len..self.columns.min((unit + 1) * block_len);
             match spread {
                 Spread::Private => self.tally(block, unit * copies * bins, [bins, copies], strands),
-                Spread::Atomic => self.tally_atomically(block),
+                Spread::Atomic { .. } => self.tally_atomically(block),
                 Spread::Place { bins, offsets } => {
                     let offsets = Access::of(Memory::Input(offsets as u32), Type::U64);
                     let offset = |bin: Val<'b>| self.b.load(offsets, Type::U64, unit * bins + bin);

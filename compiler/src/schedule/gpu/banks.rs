@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::tiling::WARP;
-use crate::build::rewrite;
+use crate::build::{Val, rewrite};
 use crate::ir::{Access, Block, Func, Memory, Op, Stmt, Value, eval};
 use crate::target::Gpu;
 
@@ -20,12 +20,15 @@ const ROW_BYTES: u32 = 128;
 /// A loop counts as no longer than this.
 const MOST_ROUNDS: u64 = 256;
 
+/// Each takes instructions of its own.
+const MOST_SHIFTS: u32 = 3;
+
 /// The distinct indices that neighbouring invocations have in one access.
 type Pattern = Vec<u64>;
 
 /// The permutation `index ^ (index >> shift) % row`, for each of some shifts at once.
 struct Swizzle {
-    shifts: SmallVec<[u32; 2]>,
+    shifts: SmallVec<[u32; 3]>,
     /// The elements in a row of the banks. Each stays in its row.
     row: u32,
 }
@@ -42,9 +45,8 @@ pub(super) fn spread(func: &Func, gpu: &Gpu) -> Func {
     func.scratch = whole_rows;
     rewrite(&func, func.stage, |b, inst, args| {
         let Memory::Shared(id) = inst.op.access()?.memory else { return None };
-        let Swizzle { shifts, row } = swizzles[id as usize].as_ref()?;
-        let moved = shifts.iter().map(|&shift| args[0] >> shift).reduce(|a, b| a ^ b)?;
-        Some(b.op(inst.op, inst.ty, &[&[args[0] ^ (moved & (row - 1))], &args[1..]].concat()))
+        let index = swizzles[id as usize].as_ref()?.apply(args[0]);
+        Some(b.op(inst.op, inst.ty, &[&[index], &args[1..]].concat()))
     })
 }
 
@@ -84,36 +86,48 @@ fn accesses(func: &Func, block: &Block, memory: Memory, times: usize) -> Vec<(Va
     block.stmts.iter().flat_map(of).collect()
 }
 
-/// The cheapest swizzle of a shared memory, if that is an array of single or double words.
+/// The cheapest swizzle of a shared memory, if that is an array of cells.
 fn best(func: &Func, id: u32, values: &[SecondaryMap<Value, Option<u64>>]) -> Option<Swizzle> {
     let accesses = accesses(func, &func.body, Memory::Shared(id), 1);
-    let stride = accesses.first().map(|first| first.1.stride).filter(|stride| matches!(stride, 4 | 8))?;
+    let stride =
+        accesses.first().map(|first| first.1.stride).filter(|stride| matches!(stride, 4 | 8 | 16))?;
     let (row, mut patterns) = (ROW_BYTES / u32::from(stride), FxHashMap::<Pattern, usize>::default());
     for (index, access, times) in accesses {
         let indices: Option<Pattern> = values[..row as usize].iter().map(|values| values[index]).collect();
         let mut pattern = indices.filter(|_| (access.stride, access.offset) == (stride, 0))?;
+        // Flipping the same bits in all changes no conflict, and leaves few patterns.
+        let first = pattern[0];
+        pattern.iter_mut().for_each(|index| *index ^= first);
         pattern.sort_unstable();
         pattern.dedup();
         *patterns.entry(pattern).or_default() += times;
     }
-    // A shift of 0 stands for none.
     let bits = (func.scratch[id as usize] / u32::from(stride)).next_power_of_two().ilog2();
-    let pairs = (0..bits).flat_map(|far| (0..far.max(1)).map(move |near| [near, far]));
+    let sets = (0..1u32 << bits).step_by(2).filter(|set| set.count_ones() <= MOST_SHIFTS);
     let swizzles =
-        pairs.map(|pair| Swizzle { shifts: pair.into_iter().filter(|&shift| shift > 0).collect(), row });
+        sets.map(|set| Swizzle { shifts: (1..bits).filter(|shift| set >> shift & 1 == 1).collect(), row });
     swizzles.min_by_key(|swizzle| {
         patterns.iter().map(|(pattern, count)| count * swizzle.cost(pattern)).sum::<usize>()
     })
 }
 
 impl Swizzle {
-    /// The turns that the fullest bank takes, each counted as dear as two shifts.
+    /// It is linear in the bits, so indices that differ by the xor of a constant share the shifts.
+    fn apply<'b>(&self, index: Val<'b>) -> Val<'b> {
+        if index.op() == Op::Xor && index.arg(1).constant().is_some() {
+            return self.apply(index.arg(0)) ^ self.apply(index.arg(1));
+        }
+        let moved = self.shifts.iter().map(|&shift| index >> shift).reduce(|a, b| a ^ b);
+        moved.map_or(index, |moved| index ^ (moved & (self.row - 1)))
+    }
+
+    /// The turns that the fullest bank takes, each counted as dear as many shifts.
     fn cost(&self, pattern: &Pattern) -> usize {
         let mut turns = [0; WARP as usize];
         for &index in pattern {
             let moved = self.shifts.iter().fold(index, |moved, shift| moved ^ index >> shift);
             turns[(moved & u64::from(self.row - 1)) as usize] += 1;
         }
-        2 * turns.into_iter().fold(0, usize::max) + self.shifts.len()
+        16 * turns.into_iter().fold(0, usize::max) + self.shifts.len()
     }
 }

@@ -4,8 +4,8 @@
 //! spent, each loop ends after one iteration, whatever its test says. So a last loop of known
 //! length tells whether any before it was cut.
 
+use super::Schedule;
 use super::frame::{Frame, Own};
-use super::{Schedule, tiling};
 use crate::build::{Builder, inline};
 use crate::ir::{Access, Func, LoopKind, Memory, Stmt, Type};
 use crate::kernel::Spread;
@@ -18,7 +18,7 @@ pub(super) const LEN: u32 = 3;
 pub(super) fn guard(lowered: Func, scheduled: &Func, schedule: &Schedule) -> Func {
     let has_copies = schedule.kernel.spread == Some(Spread::Private) && schedule.kernel.atomics().is_none();
     let may_run_long =
-        has_copies || tiling::has_loop(&schedule.kernel) || loop_count(&lowered) > loop_count(scheduled);
+        has_copies || schedule.kernel.has_loop() || loop_count(&lowered) > loop_count(scheduled);
     if !(schedule.gpu().has_loop_budget && may_run_long) {
         return lowered;
     }

@@ -18,6 +18,7 @@ mod loose;
 mod map;
 mod opaque;
 mod pieces;
+mod place;
 mod routine;
 mod runs;
 mod spread;
@@ -30,7 +31,8 @@ pub use dispatch::{Dispatch, Launch};
 pub use loose::Step;
 pub use pieces::Layout;
 pub use routine::RoutineSchedule;
-pub(crate) use spread::{copies, shared_cells};
+pub(crate) use runs::CELL_BYTES;
+pub(crate) use spread::{copies, shared_cells, spread_len};
 pub use tiling::block_len;
 
 use crate::Result;

@@ -14,7 +14,7 @@ use crate::ir::{Access, Func, Memory, Op, Type, Value};
 use crate::kernel::Kernel;
 
 /// The widest access of a shader, in bytes.
-pub(super) const CELL_BYTES: u32 = 16;
+pub const CELL_BYTES: u32 = 16;
 
 /// The index of element `k` of the run of `len` elements that starts at `start`, a multiple of `len`.
 pub(super) fn in_run<'b>(start: Val<'b>, len: u32, k: Val<'b>) -> Val<'b> {

@@ -4,13 +4,18 @@
 //! only a window of the outputs, so those may have more pieces than can be bound.
 
 use super::frame::{Frame, Own};
+use super::place;
 use super::runs::in_run;
-use super::subgroups::Subgroups;
 use super::tiling::{Tiling, fitting_len, floor_power};
 use crate::build::Val;
 use crate::ir::{Access, Combining, LoopKind, Memory, Op, Type};
 use crate::kernel::{Kernel, Size, Spread};
 use crate::target::Gpu;
+
+const BLOCKS: u64 = 1024;
+
+/// A software driver cuts long loops short.
+const MOST_GROWTH: u64 = 64;
 
 /// The most bins that a workgroup tallies in its own memory. Any device has room for those of a split.
 pub fn shared_cells(kernel: &Kernel, gpu: &Gpu) -> u32 {
@@ -26,28 +31,43 @@ pub fn copies(kernel: &Kernel, len: u64, bins: u64, gpu: &Gpu) -> (u64, u64) {
     ((copies * depth).min(most), copies)
 }
 
+/// The length of a block whose bins are in a workgroup's memory. Clearing and emptying those costs
+/// as much as many elements, so there are no more blocks than keep a large GPU evenly busy.
+pub fn spread_len(kernel: &Kernel, len: u64, least: u64, gpu: &Gpu) -> u64 {
+    let most = if kernel.has_loop() { least } else { fitting_len(kernel, gpu).min(MOST_GROWTH * least) };
+    floor_power(len / BLOCKS).min(most).max(least)
+}
+
 pub(super) fn build(frame: Frame, spread: Spread) {
     let block = Block::new(frame);
-    match (spread, block.kernel.atomics()) {
-        (Spread::Private, Some(atomics)) => block.tally_together(&atomics),
-        (Spread::Private, None) => block.tally_apart(),
-        (Spread::Atomic, atomics) => block.tally_in_place(&atomics.expect("it is atomic")),
-        (Spread::Place { bins, offsets }, _) => block.place(bins, offsets as u32),
+    let atomics = || block.kernel.atomics().expect("it is atomic");
+    match spread {
+        Spread::Private if block.kernel.atomics().is_none() => block.tally_apart(),
+        Spread::Private => block.tally_together(&atomics(), |bin, total| {
+            block.store(block.unit * block.size(Size::Bins) + bin, total);
+        }),
+        Spread::Atomic { gathers: true } => {
+            block.tally_together(&atomics(), |bin, total| block.add(bin, total))
+        }
+        Spread::Atomic { gathers: false } => {
+            block.each_element(|element| block.add(block.bin(element[0]), &element[1..]))
+        }
+        Spread::Place { bins, offsets } => place::build(&block, bins, offsets as u32),
     }
 }
 
 /// An invocation's view of its workgroup's block.
-struct Block<'b> {
-    frame: Frame<'b>,
-    kernel: &'b Kernel,
+pub(super) struct Block<'b> {
+    pub frame: Frame<'b>,
+    pub kernel: &'b Kernel,
     id: Val<'b>,
     /// The number of invocations.
     width: Val<'b>,
-    exists: Val<'b>,
-    unit: Val<'b>,
+    pub exists: Val<'b>,
+    pub unit: Val<'b>,
     first: Val<'b>,
     /// A `u32`, which is 0 if there is no block.
-    len: Val<'b>,
+    pub len: Val<'b>,
 }
 
 impl<'b> Block<'b> {
@@ -66,7 +86,7 @@ impl<'b> Block<'b> {
     }
 
     /// Calls `effects` with every `stride`-th number from `start` up to `end`.
-    fn every(&self, start: Val<'b>, stride: Val<'b>, end: Val<'b>, effects: impl FnOnce(Val<'b>)) {
+    pub fn every(&self, start: Val<'b>, stride: Val<'b>, end: Val<'b>, effects: impl FnOnce(Val<'b>)) {
         self.frame.b.repeat(
             &[start],
             |k| k[0].lt(end),
@@ -82,7 +102,7 @@ impl<'b> Block<'b> {
     }
 
     /// The key of an element, and its values.
-    fn element(&self, offset: Val<'b>) -> Vec<Val<'b>> {
+    pub fn element(&self, offset: Val<'b>) -> Vec<Val<'b>> {
         self.element_at(offset, self.first + self.frame.index(offset))
     }
 
@@ -117,13 +137,13 @@ impl<'b> Block<'b> {
             .when(cell.ge(self.size(Size::WindowStart)) & cell.lt(self.size(Size::WindowEnd)), effects);
     }
 
-    fn store(&self, cell: Val<'b>, values: &[Val<'b>]) {
+    pub fn store(&self, cell: Val<'b>, values: &[Val<'b>]) {
         self.if_in_window(cell, || {
             values.iter().enumerate().for_each(|(k, &value)| self.frame.store(k, cell, value))
         });
     }
 
-    fn barrier(&self) {
+    pub fn barrier(&self) {
         self.frame.b.op(Op::Barrier, Type::Bool, &[]);
     }
 
@@ -143,15 +163,14 @@ impl<'b> Block<'b> {
         (0..).zip(self.kernel.outputs()).map(|(k, ty)| Access::of(Memory::Output(k), ty))
     }
 
-    fn tally_in_place(&self, atomics: &[Combining]) {
-        self.each_element(|element| {
-            let bin = self.bin(element[0]);
-            self.if_in_window(bin, || self.update(atomics, self.outputs(), bin, &element[1..]));
-        });
+    /// Combines values with a bin of the outputs.
+    fn add(&self, bin: Val<'b>, values: &[Val<'b>]) {
+        let atomics = self.kernel.atomics().expect("it is atomic");
+        self.if_in_window(bin, || self.update(&atomics, self.outputs(), bin, values));
     }
 
     /// Where the bins are few, each has up to 32 cells, so that neighbours do not wait for each other.
-    fn tally_together(&self, atomics: &[Combining]) {
+    fn tally_together(&self, atomics: &[Combining], finish: impl FnOnce(Val<'b>, &[Val<'b>])) {
         let (b, bins) = (self.frame.b, self.size(Size::Bins).cast(Type::U32));
         let capacity = shared_cells(self.kernel, self.frame.schedule.gpu());
         let tables =
@@ -168,19 +187,13 @@ impl<'b> Block<'b> {
         });
         self.barrier();
         self.every(self.id, self.width, self.exists.select(bins, 0), |bin| {
-            let total = b.count(
-                LoopKind::Bounded,
-                bin << spare_bits..(bin + 1) << spare_bits,
-                &neutral,
-                |cell, total| {
-                    self.kernel.combine(
-                        b,
-                        total,
-                        &Vec::from_iter(tables.iter().map(|&(table, ty)| b.load(table, ty, cell))),
-                    )
-                },
-            );
-            self.store(self.unit * self.size(Size::Bins) + self.frame.index(bin), &total);
+            let total = b.count(LoopKind::Bounded, bin.like(0)..cells, &neutral, |k, total| {
+                // Neighbours start in different banks.
+                let cell = bin << spare_bits | (k + (bin >> (bin.like(5) - spare_bits))) & (cells - 1);
+                let values = Vec::from_iter(tables.iter().map(|&(table, ty)| b.load(table, ty, cell)));
+                self.kernel.combine(b, total, &values)
+            });
+            finish(self.frame.index(bin), &total);
         });
     }
 
@@ -199,50 +212,6 @@ impl<'b> Block<'b> {
                     self.store(cell, &self.observe(&self.kernel.combine(b, new, &old), offset));
                 });
             });
-        });
-    }
-
-    /// In a round, each bin gets a bit for every invocation that has its key. The rank of an element
-    /// is the number of bits before its own, and of elements of its bin in the rounds before. One
-    /// invocation sets the bits of all its subgroup that share its key, so that none waits for another.
-    fn place(&self, bins: u32, offsets: u32) {
-        let subgroups = Subgroups::new(self.frame, true);
-        let (b, id, zero) = (self.frame.b, subgroups.id, self.id.like(0));
-        let words = self.frame.schedule.workgroup_size().div_ceil(32);
-        let [masks, counts] = [bins * words, bins].map(|count| b.scratch(Memory::Shared, Type::U32, count));
-        for (table, count) in [(masks, bins * words), (counts, bins)] {
-            self.every(id, self.width, id.like(count), |cell| b.store(table, cell, zero));
-        }
-        self.barrier();
-        self.every(zero, self.width, self.len, |round| {
-            let nothing = || {
-                let values = self.kernel.outputs().map(|ty| b.int(ty, 0));
-                [b.int(Type::U64, bins.into())].into_iter().chain(values).collect()
-            };
-            let element = b.branch((round + id).lt(self.len), || self.element(round + id), nothing);
-            let (is_kept, bin) = (element[0].lt(bins), element[0].cast(Type::U32).min(bins - 1));
-            let (word, bit) = (id >> 5, id.like(1) << (id & 31));
-            let peers = subgroups.peers(is_kept, bin, bins.next_power_of_two().ilog2());
-            let leads = is_kept & (peers & (bit - 1)).equals(0);
-            // Neighbouring bins lie in different banks.
-            let cell = |word: Val<'b>| word * bins + bin;
-            b.when(leads, || self.update(&[Combining::Or], [masks].into_iter(), cell(word), &[peers]));
-            self.barrier();
-            let before = b.load(counts, Type::U32, bin);
-            let (rank, total) = (0..words).fold((before, before), |(rank, total), k| {
-                let mask = b.load(masks, Type::U32, cell(id.like(k)));
-                let earlier = word.gt(k).select(mask, word.equals(k).select(mask & (bit - 1), 0));
-                (rank + earlier.count_ones(), total + mask.count_ones())
-            });
-            self.barrier();
-            b.when(is_kept, || {
-                b.when(leads, || b.store(masks, cell(word), zero));
-                b.when(rank.equals(before), || b.store(counts, bin, total));
-                let offsets = Access::of(Memory::Input(offsets), Type::U64);
-                let offset = b.load_in_place(offsets, Type::U64, 1, self.unit * bins + self.frame.index(bin));
-                self.store(self.frame.index(offset) + self.frame.index(rank), &element[1..]);
-            });
-            self.barrier();
         });
     }
 }

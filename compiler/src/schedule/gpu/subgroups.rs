@@ -65,7 +65,12 @@ impl<'b> Subgroups<'b> {
         let read = |word| b.op(Op::Subgroup(Subgroup::Read), Type::U32, &[word, lane]);
         b.branch(
             step.span.le(width),
-            || values.iter().map(|&value| by_words(value, &read)).collect(),
+            || {
+                values
+                    .iter()
+                    .map(|&value| from_words(value.ty(), &mut to_words(value).into_iter().map(read)))
+                    .collect()
+            },
             in_memory,
         )
     }
@@ -75,6 +80,11 @@ impl<'b> Subgroups<'b> {
         let b = self.frame.b;
         let needs_places = self.width.map_or(b.bool(true), |width| span.gt(width));
         b.when(needs_places, || _ = b.op(Op::Barrier, Type::Bool, &[]));
+    }
+
+    /// Whether [`Self::peers`] may miss some of a group of 32 invocations.
+    pub fn are_narrow(self) -> Val<'b> {
+        self.width.map_or(self.frame.b.bool(true), |width| width.lt(32))
     }
 
     /// Bit `id % 32` of this invocation, with those of the others of its subgroup that take part
@@ -94,22 +104,29 @@ impl<'b> Subgroups<'b> {
     }
 }
 
-/// The value whose words are those of `x`, each after `change`.
-fn by_words<'b>(x: Val<'b>, change: &dyn Fn(Val<'b>) -> Val<'b>) -> Val<'b> {
-    let (b, ty) = (x.builder, x.ty());
+/// The 32-bit words of a value.
+pub(super) fn to_words(x: Val) -> Vec<Val> {
+    match x.ty() {
+        Type::Record { count, .. } => (0..count).flat_map(|k| to_words(x.part(k))).collect(),
+        Type::Bool => vec![x.cast(Type::U32)],
+        Type::F32 => vec![x.to_bits()],
+        Type::F64 => [0, 1].map(|k| x.builder.op(Op::FloatWord(k), Type::U32, &[x])).into(),
+        ty => (0..ty.bits()).step_by(32).map(|bit| (x.cast(ty.unsigned()) >> bit).cast(Type::U32)).collect(),
+    }
+}
+
+/// The value that the next of these words make up.
+pub(super) fn from_words<'b>(ty: Type, words: &mut dyn Iterator<Item = Val<'b>>) -> Val<'b> {
+    if let Type::Record { count, .. } = ty {
+        let parts = Vec::from_iter((0..count).map(|_| from_words(ty.part(), words)));
+        return parts[0].builder.compose(&parts);
+    }
+    let words = Vec::from_iter(words.take(ty.bytes().div_ceil(4) as usize));
+    let shifted = (0u32..).step_by(32).zip(&words).map(|(bit, word)| word.cast(ty.unsigned()) << bit);
     match ty {
-        Type::Record { count, .. } => {
-            b.compose(&Vec::from_iter((0..count).map(|k| by_words(x.part(k), change))))
-        }
-        Type::Bool => change(x.cast(Type::U32)).differs(0),
-        Type::F32 => change(x.to_bits()).bitcast(ty),
-        Type::F64 => {
-            b.op(Op::FloatFromWords, ty, &[0, 1].map(|k| change(b.op(Op::FloatWord(k), Type::U32, &[x]))))
-        }
-        Type::Int { .. } => {
-            let word =
-                |bit: u32| change((x.cast(ty.unsigned()) >> bit).cast(Type::U32)).cast(ty.unsigned()) << bit;
-            (32..ty.bits()).step_by(32).fold(word(0), |low, bit| low | word(bit)).cast(ty)
-        }
+        Type::Bool => words[0].differs(0),
+        Type::F32 => words[0].bitcast(ty),
+        Type::F64 => words[0].builder.op(Op::FloatFromWords, ty, &words),
+        _ => shifted.reduce(|low, high| low | high).expect("there is a word").cast(ty),
     }
 }

@@ -3,7 +3,7 @@
 use super::runs::{CELL_BYTES, Streams};
 use super::{limits, per_word};
 use crate::ir::{Func, Inst, Op};
-use crate::kernel::{Fold, Kernel};
+use crate::kernel::{Fold, Kernel, Spread};
 use crate::target::{Gpu, Target};
 
 /// Loads in flight that an invocation needs for a GPU to reach its memory's bandwidth.
@@ -14,6 +14,12 @@ const RUNS_IN_FLIGHT: u32 = 2;
 
 /// The size, in machine operations, to which a body is unrolled.
 const UNROLLED_SIZE: usize = 256;
+
+/// The words of elements that an invocation holds in registers while it places them.
+const PLACED_WORDS: u32 = 16;
+
+/// The shared memory that placing takes for each invocation.
+const PLACING_BYTES: u32 = 128;
 
 /// Neighbouring invocations whose loads a GPU merges.
 pub(super) const WARP: u64 = 32;
@@ -26,7 +32,7 @@ pub(super) struct Tiling {
     pub run: u32,
     /// The number of units that every dispatch starts at a multiple of.
     pub grain: u32,
-    /// In a map, the runs of an invocation. Otherwise, those in one step of its loop.
+    /// In a map, the runs of an invocation. Otherwise, those in one step of its loop, or in one tile.
     pub repeats: u32,
     /// Whether the body is small enough to be copied for each of those elements.
     pub is_unrolled: bool,
@@ -44,12 +50,13 @@ impl Tiling {
     pub fn new(kernel: &Kernel, general: &Kernel, block_len: u64, gpu: &Gpu) -> Self {
         let is_map = kernel.folds.is_empty() && kernel.spread.is_none();
         let run = if is_map { kernel.outputs().map(per_word).max().unwrap_or(1) } else { 1 };
-        let copies = if has_loop(kernel) { 1 } else { copies(kernel) };
+        let copies = if kernel.has_loop() { 1 } else { copies(kernel) };
         let side = (run == 1 && kernel.is_worth_tiling()).then(|| side(kernel, gpu)).flatten();
         let repeats =
             side.map_or((copies / run).clamp(1, LOADS_IN_FLIGHT), |side| side * side / gpu.workgroup_size);
         let wide = wide_runs(general).filter(|&(wide, _)| wide > run && side.is_none());
         let (run, repeats) = wide.unwrap_or((run, repeats));
+        let repeats = if places(kernel) { rounds(kernel, copies) } else { repeats };
         Self {
             workgroup_size: workgroup_size(kernel, gpu),
             run,
@@ -106,7 +113,7 @@ fn wide_runs(kernel: &Kernel) -> Option<(u32, u32)> {
     let has_shares =
         kernel.is_running() || kernel.folds.iter().any(|fold| Fold::operations(&fold.combine).is_none());
     let lacks_atomics = kernel.spread.is_some() && kernel.atomics().is_none();
-    if has_loop(kernel) || lacks_atomics || streams.has_others && !has_shares {
+    if kernel.has_loop() || lacks_atomics || streams.has_others && !has_shares {
         return None;
     }
     let most = if is_fold { copies(kernel).min(depth(kernel) as u32) } else { copies(kernel) };
@@ -123,22 +130,36 @@ fn side(kernel: &Kernel, gpu: &Gpu) -> Option<u32> {
     [most, most / 2].into_iter().find(fits)
 }
 
-/// Whether a function of the kernel holds a loop, before any operation is expanded into one.
-pub(super) fn has_loop(kernel: &Kernel) -> bool {
-    kernel.funcs().any(|func| func.body.has_loop())
-}
-
 /// Elements that loop outweigh the tree, and may share a driver's budget of iterations. The
 /// invocations of a scan take contiguous shares, whose loads coalesce only if those are short.
 fn depth(kernel: &Kernel) -> u64 {
-    if has_loop(kernel) || kernel.scan.is_some() { 4 } else { 32 }
+    match kernel.scan {
+        _ if kernel.has_loop() => 4,
+        Some(_) => 8,
+        None => 32,
+    }
 }
 
 /// As many invocations as can each put a total in shared memory.
 fn workgroup_size(kernel: &Kernel, gpu: &Gpu) -> u32 {
     let total_bytes: u32 = kernel.outputs().skip(kernel.stored).map(|ty| ty.bytes().max(4)).sum();
     let fitting = floor_power((gpu.shared_bytes / total_bytes.max(1)).into());
-    if kernel.spread.is_some() { gpu.workgroup_size } else { gpu.workgroup_size.min(fitting as u32) }
+    gpu.workgroup_size.min(match kernel.spread {
+        Some(Spread::Place { .. }) => floor_power((gpu.shared_bytes / PLACING_BYTES).max(32).into()) as u32,
+        Some(_) => u32::MAX,
+        None => fitting as u32,
+    })
+}
+
+fn places(kernel: &Kernel) -> bool {
+    matches!(kernel.spread, Some(Spread::Place { .. }))
+}
+
+/// The elements that an invocation holds while it places a tile.
+fn rounds(kernel: &Kernel, copies: u32) -> u32 {
+    let words: u32 = kernel.outputs().map(|ty| ty.bytes().div_ceil(4)).sum();
+    let most = floor_power((PLACED_WORDS / words.max(1)).into()) as u32;
+    if kernel.has_loop() { 1 } else { most.min(4 * copies) }
 }
 
 fn copies(kernel: &Kernel) -> u32 {

@@ -131,7 +131,7 @@ impl<D: Device> Stage<D> {
         let assumptions = indices.expected();
         let code = compile(executor, &kernel, &assumptions, Reporting::Fast)?;
         let block_len = executor.device.block_len(&kernel);
-        let has_loop = kernel.funcs().any(|func| func.body.has_loop());
+        let has_loop = kernel.has_loop();
         Ok(Self {
             kernel,
             indices,

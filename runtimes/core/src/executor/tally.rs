@@ -13,8 +13,8 @@ use crate::{Device, Input};
 pub(super) struct Tallier<D: Device> {
     private: Stage<D>,
     merging: Launcher<D>,
-    /// The kernels that clear and update many bins. Few programs need them.
-    atomic: OnceLock<[Stage<D>; 2]>,
+    /// The kernels that clear the bins and update them atomically: without gathering, and with it.
+    atomic: [OnceLock<[Stage<D>; 2]>; 2],
 }
 
 impl<D: Device> Tallier<D> {
@@ -22,7 +22,7 @@ impl<D: Device> Tallier<D> {
         Ok(Self {
             private: Stage::new(executor, Arc::new(kernel.spreading(Spread::Private)))?,
             merging: Launcher::new(executor, &Arc::new(kernel.merging()))?,
-            atomic: OnceLock::new(),
+            atomic: Default::default(),
         })
     }
 
@@ -35,9 +35,9 @@ impl<D: Device> Tallier<D> {
     pub fn run(&self, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {
         let (len, bins) = (arguments[Kernel::COLUMNS], arguments[arguments.len() - 1]);
         // With no bin, a key is a fault, which the kernel has to run to find.
-        let mut totals = match self.private.kernel.suits_copies(len, bins, context.executor.device.target()) {
-            true => self.run_in_copies(context, arguments, inputs, bins.max(1))?,
-            false => self.run_atomically(context, arguments, inputs, bins)?,
+        let mut totals = match self.private.kernel.tallying(len, bins, context.executor.device.target()) {
+            Spread::Atomic { gathers } => self.run_atomically(context, arguments, inputs, bins, gathers)?,
+            _ => self.run_in_copies(context, arguments, inputs, bins.max(1))?,
         };
         if bins == 0 {
             totals = context.seal(context.allocate(&self.private.kernel, 0)?);
@@ -69,11 +69,12 @@ impl<D: Device> Tallier<D> {
         arguments: &[u64],
         inputs: &[Input],
         bins: u64,
+        gathers: bool,
     ) -> Result<Columns> {
-        let [clearing, atomic] = super::lazily(&self.atomic, || {
+        let [clearing, atomic] = super::lazily(&self.atomic[usize::from(gathers)], || {
             let (kernel, stage) =
                 (&context.launch.kernel, |kernel| Stage::new(context.executor, Arc::new(kernel)));
-            Ok([stage(kernel.clearing())?, stage(kernel.spreading(Spread::Atomic))?])
+            Ok([stage(kernel.clearing())?, stage(kernel.spreading(Spread::Atomic { gathers }))?])
         })?;
         let mut table = context.allocate(&atomic.kernel, bins)?;
         clearing.run_into(context, &with_grid(arguments, 1, bins), inputs, &mut table)?;

@@ -1,6 +1,7 @@
 //! Runs a transform between the kernel that computes its elements and the one that takes its results.
 //!
 //! Each joins the outer pass on its side, unless it may fault or is too large. Then it runs apart.
+//! The source may follow another transform. If all three kernels join, the two run as one chain.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -9,20 +10,18 @@ use accfuse_compiler::Result;
 use accfuse_compiler::fault::byte_count;
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::{Assumptions, Kernel, SMALL, Variant};
-use accfuse_compiler::plan::Transformed;
+use accfuse_compiler::plan::{Launch, Transformed};
 use accfuse_compiler::status::Reporting;
-use accfuse_compiler::transform::{Recipe, Request};
+use accfuse_compiler::transform::{Recipe, Request, Transform};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::Executor;
-use super::launch::{Columns, Context, Launcher};
+use super::launch::{Columns, Context, Launcher, followed_by};
 use crate::{Column, Device, Input, Run};
 
 /// The most operations in a kernel that joins a pass. Beside more, its own pass over memory costs little.
 const MOST_JOINED_COST: usize = 256;
-/// From this many rows on, threads take whole ones.
-const BATCH_ROWS: u64 = 32;
 /// Making a table may take this much memory beside the budget, as compiling does.
 const UNCOUNTED_BYTES: u64 = 64 << 20;
 
@@ -54,18 +53,32 @@ struct Choice {
     is_small: bool,
     /// Whether the source, and whether the sink, joins a pass.
     joins: [bool; 2],
+    /// Whether the transform before the source does too, with its own source.
+    is_chain: bool,
 }
 
 /// A transform and its source. Its sink is the kernel of the launch.
 pub(super) struct Transformer<D: Device> {
     source: Launcher<D>,
+    /// The transform before the source.
+    earlier: Option<Box<Self>>,
     may_join: [bool; 2],
     /// It spares a call the hashing of its kernels.
     latest: Mutex<Option<(Choice, Arc<Prepared<D>>)>>,
 }
 
-/// A kernel's arguments and inputs.
-pub(super) type Operands<'a, 'i> = (&'a mut [u64], SmallVec<[Input<'i>; 6]>);
+/// A kernel's arguments, and those of its inputs that are in memory.
+pub(super) struct Operands<'i> {
+    pub arguments: SmallVec<[u64; 12]>,
+    pub inputs: SmallVec<[Input<'i>; 6]>,
+}
+
+impl Operands<'_> {
+    /// Those of a kernel that copies `columns`, or else the results of a transform.
+    fn of_copy(grid: [u64; 2], columns: Columns) -> Self {
+        Self { arguments: grid[..].into(), inputs: followed_by(&[], columns) }
+    }
+}
 
 impl<D: Device> Transformer<D> {
     pub fn new(executor: &Executor<D>, transformed: &Transformed, sink: &Kernel) -> Result<Self> {
@@ -76,8 +89,13 @@ impl<D: Device> Transformer<D> {
                 && kernel.cost() <= MOST_JOINED_COST
                 && !(is_gpu && kernel.outputs().any(|ty| ty.bytes() < 4))
         });
+        let Launch { kernel, transformed: earlier, .. } = &transformed.source;
         Ok(Self {
-            source: Launcher::new(executor, &transformed.source.kernel)?,
+            source: Launcher::new(executor, kernel)?,
+            earlier: earlier
+                .as_ref()
+                .map(|earlier| Self::new(executor, earlier, kernel).map(Box::new))
+                .transpose()?,
             may_join,
             latest: Mutex::new(None),
         })
@@ -94,99 +112,149 @@ impl<D: Device> Transformer<D> {
 
     /// The code of the latest call.
     pub fn assembly(&self, device: &D) -> Result<String> {
-        let Some((_, prepared)) = self.latest.lock().clone() else { return Ok(String::new()) };
+        let Some((choice, prepared)) = self.latest.lock().clone() else { return Ok(String::new()) };
+        let earlier =
+            self.earlier.iter().filter(|_| !choice.is_chain).map(|earlier| earlier.assembly(device));
         let steps = Recipe::new(&prepared.request, device.target())?
             .0
             .compile(|routine| device.routine_assembly(routine))?
             .steps;
-        Ok(Vec::from_iter(steps.into_iter().map(|step| step.routine)).join("\n"))
+        Ok(earlier
+            .chain(steps.into_iter().map(|step| Ok(step.routine)))
+            .collect::<Result<Vec<_>>>()?
+            .join("\n"))
     }
 
-    /// The outputs of the sink, whose inputs lack the first.
+    /// The outputs of the sink, given the operands of each [part](Launch::parts) of the launch.
     pub fn run(
         &self,
         context: &Context<D>,
         sink: &Launcher<D>,
-        [mut before, mut after]: [Operands; 2],
+        operands: &mut [Operands],
     ) -> Result<Columns> {
         let Context { executor, plan, launch, .. } = *context;
         let Transformed { transform, source, spent } =
-            &**launch.transformed.as_ref().expect("it has a transform");
-        let ((ty, location), grid) =
-            (plan.buffers[source.outputs[0]], [before.0[Kernel::COLUMNS], before.0[Kernel::ROWS]]);
-        let [len, rows] = grid;
-        transform.check(len).map_err(|error| error.at(location))?;
-        let proved = [self.source.prove(before.0), sink.prove(after.0)];
-        let is_needed = len > 1 && rows > 0;
-        let mut joins = [0, 1].map(|k| is_needed && self.may_join[k] && proved[k].unproved.is_empty());
-        if !fits_bindings(context, rows * len, [&before, &after]) {
-            joins = [false; 2];
+            launch.transformed.as_deref().expect("it has a transform");
+        let grid @ [len, rows] = [Kernel::COLUMNS, Kernel::ROWS].map(|k| operands[0].arguments[k]);
+        for Transformed { transform, source, .. } in
+            launch.transforms().collect::<SmallVec<[_; 2]>>().into_iter().rev()
+        {
+            transform.check(len).map_err(|error| error.at(plan.buffers[source.outputs[0]].1))?;
         }
-        let mut copies = [grid; 2];
-        let [first, second] = &mut copies;
-        let mut spent = *spent;
-        if !joins[0] && !source.kernel.is_copy() {
-            spent = (launch.kernel.outputs().next() == Some(ty)).then_some(0);
-            let computed = self.source.run(&Context { launch: source, ..*context }, before.0, &before.1)?;
-            before = (first, computed.into_iter().map(|column| Input::Shared(Cow::Owned(column))).collect());
+        let (ty, location) = plan.buffers[source.outputs[0]];
+        let choice = self.choose(context, sink, transform, ty, operands);
+        let prepared = || self.prepared(context, ty, choice).map_err(|error| error.at(location));
+        let overwrites = launch.kernel.outputs().next() == Some(ty);
+        if choice.is_chain {
+            let earlier =
+                source.transformed.as_ref().and_then(|earlier| earlier.spent).filter(|_| overwrites);
+            let spent = spent.map(|k| operands[0].inputs.len() + k - 1).or(earlier);
+            return prepared()?.run(&executor.device, operands, launch.kernel.outputs(), spent);
         }
-        if is_needed {
-            let is_small = rows * len <= SMALL && (0..2).all(|k| !joins[k] || proved[k].is_small);
-            let prepared =
-                self.prepared(context, ty, Choice { len, is_batch: rows >= BATCH_ROWS, is_small, joins });
-            let prepared = prepared.map_err(|error| error.at(location))?;
-            if joins[1] {
-                return prepared.run(&executor.device, &mut before, &after, launch.kernel.outputs(), spent);
-            }
-            let results = prepared.run(
+
+        let (last, mut spent) = (operands.len() - 1, *spent);
+        let (before, inner) = (&mut operands[..last], Context { launch: source, ..*context });
+        let computed = match &self.earlier {
+            Some(earlier) => Some(earlier.run(&inner, &self.source, before)?),
+            None if choice.joins[0] || source.kernel.is_copy() => None,
+            None => Some(self.source.run(&inner, &mut before[0].arguments, &before[0].inputs)?),
+        };
+        let operands = &mut operands[last - 1..];
+        if let Some(computed) = computed {
+            (operands[0], spent) = (Operands::of_copy(grid, computed), overwrites.then_some(0));
+        }
+        if choice.joins[1] {
+            return prepared()?.run(&executor.device, operands, launch.kernel.outputs(), spent);
+        }
+        let mut after = std::mem::replace(&mut operands[1], Operands::of_copy(grid, Columns::new()));
+        if len > 1 && rows > 0 {
+            let results = prepared()?.run(
                 &executor.device,
-                &mut before,
-                &(second, SmallVec::new()),
+                operands,
                 [ty].into_iter(),
-                spent.filter(|_| launch.kernel.outputs().next() == Some(ty)),
+                spent.filter(|_| overwrites),
             )?;
-            before.1 = results.into_iter().map(|column| Input::Shared(Cow::Owned(column))).collect();
+            operands[0] = Operands::of_copy(grid, results);
         }
-        let inputs: SmallVec<[Input; 6]> = before.1.iter().chain(&after.1).map(Input::reborrow).collect();
+        let inputs: SmallVec<[Input; 6]> =
+            operands[0].inputs.iter().chain(&after.inputs).map(Input::reborrow).collect();
         match (launch.kernel.is_copy(), &inputs[0]) {
             (true, Input::Shared(column)) => Ok([Arc::clone(column)].into_iter().collect()),
-            _ => sink.run(context, std::mem::take(&mut after.0), &inputs),
+            _ => sink.run(context, &mut after.arguments, &inputs),
         }
+    }
+
+    fn choose(
+        &self,
+        context: &Context<D>,
+        sink: &Launcher<D>,
+        transform: &Transform,
+        ty: Type,
+        operands: &[Operands],
+    ) -> Choice {
+        let (target, [len, rows]) = (
+            context.executor.device.target(),
+            [Kernel::COLUMNS, Kernel::ROWS].map(|k| operands[0].arguments[k]),
+        );
+        let earlier = self.earlier.iter().map(|earlier| (&earlier.source, earlier.may_join[0]));
+        // For each kernel that can join, whether its indices are small.
+        let joining: SmallVec<[Option<bool>; 3]> = (earlier
+            .chain([&self.source, sink].into_iter().zip(self.may_join)))
+        .zip(operands)
+        .map(|((launcher, may_join), operands)| {
+            let proved = launcher.prove(&operands.arguments);
+            (len > 1 && rows > 0 && may_join && proved.unproved.is_empty()).then_some(proved.is_small)
+        })
+        .collect();
+        let fits = |first: usize| fits_bindings(context, rows * len, &operands[first..]);
+        let may_chain = |earlier: &Transformed| {
+            earlier.source.kernel.outputs().eq([ty])
+                && Request::may_chain([&earlier.transform, transform], len, target)
+        };
+        let is_chain = context.launch.transforms().nth(1).is_some_and(may_chain)
+            && joining.iter().all(Option::is_some)
+            && fits(0);
+        let own = operands.len() - 2;
+        let mut joins = [own, own + 1].map(|k| joining[k].is_some() && fits(own));
+        joins[0] &= is_chain || self.earlier.is_none();
+        let is_small = rows * len <= SMALL && !joining.contains(&Some(false));
+        Choice { len, is_batch: Request::is_batch(rows, len, ty, target), is_small, joins, is_chain }
     }
 
     fn prepared(&self, context: &Context<D>, ty: Type, choice: Choice) -> Result<Arc<Prepared<D>>> {
         if let Some((_, prepared)) = self.latest.lock().as_ref().filter(|latest| latest.0 == choice) {
             return Ok(prepared.clone());
         }
-        let Transformed { transform, source, .. } =
-            &**context.launch.transformed.as_ref().expect("it has a transform");
         let variant = |kernel: &Arc<Kernel>, joins: bool| Variant {
             kernel: if joins || kernel.is_copy() { kernel.clone() } else { Arc::new(Kernel::copy(ty)) },
             assumptions: Assumptions { is_small: choice.is_small, unproved: SmallVec::new() },
             reporting: Reporting::Fast,
         };
-        let (source, sink) =
-            (variant(&source.kernel, choice.joins[0]), variant(&context.launch.kernel, choice.joins[1]));
-        let request = Request {
-            transform: transform.clone(),
+        let mut request = Request {
+            transforms: SmallVec::new(),
             len: choice.len,
             is_batch: choice.is_batch,
-            source,
-            sink,
+            kernels: [variant(&context.launch.kernel, choice.joins[1])].into_iter().collect(),
         };
+        for Transformed { transform, source, .. } in
+            context.launch.transforms().take(1 + usize::from(choice.is_chain))
+        {
+            request.transforms.insert(0, transform.clone());
+            request.kernels.insert(0, variant(&source.kernel, choice.joins[0]));
+        }
         let prepared = context.executor.cache.transform(&context.executor.device, request)?;
         *self.latest.lock() = Some((choice, prepared.clone()));
         Ok(prepared)
     }
 }
 
-/// Whether a GPU can bind every piece that the source and the sink touch, beside the table and a batch.
-fn fits_bindings<D: Device>(context: &Context<D>, positions: u64, operands: [&Operands; 2]) -> bool {
+/// Whether a GPU can bind every piece that these kernels touch, beside the table and a batch.
+fn fits_bindings<D: Device>(context: &Context<D>, positions: u64, operands: &[Operands]) -> bool {
     let (target, launch) = (context.executor.device.target(), context.launch);
     let Some(gpu) = target.gpu() else { return true };
     let inputs = operands
         .iter()
-        .flat_map(|operands| &operands.1)
+        .flat_map(|operands| &operands.inputs)
         .map(|input| (2 * input.size()).div_ceil(gpu.binding_bytes).max(1));
     let outputs = launch.kernel.outputs().map(|ty| gpu.pieces(ty, positions));
     inputs.chain(outputs).sum::<u64>() + Recipe::OWN_INPUTS as u64 <= target.max_columns as u64
@@ -197,35 +265,36 @@ impl<D: Device> Prepared<D> {
     fn run(
         &self,
         device: &D,
-        before: &mut Operands,
-        after: &Operands,
+        operands: &mut [Operands],
         types: impl Iterator<Item = Type>,
         spent: Option<usize>,
     ) -> Result<Columns> {
-        let (Recipe { word, batch_rows, steps, .. }, rows) = (&self.recipe, before.0[Kernel::ROWS]);
-        let reclaimed = spent.and_then(|k| match &mut before.1[k] {
-            Input::Shared(Cow::Owned(column)) => {
-                device.reclaim(self.request.source.kernel.inputs[k], Arc::get_mut(column)?)
-            }
-            _ => None,
-        });
+        let Recipe { between: carried, batch_rows, steps, .. } = &self.recipe;
+        let (rows, mut types) = (operands[0].arguments[Kernel::ROWS], types.peekable());
+        let reclaimed =
+            spent.and_then(|k| match operands.iter_mut().flat_map(|part| &mut part.inputs).nth(k)? {
+                Input::Shared(Cow::Owned(column)) => device.reclaim(*types.peek()?, Arc::get_mut(column)?),
+                _ => None,
+            });
         let overwritten = spent.filter(|_| reclaimed.is_some()).map(|k| Recipe::OWN_INPUTS + k);
         let allocate = |ty, count| byte_count(ty, count).and_then(|_| device.allocate(ty, count));
-        let fresh =
-            types.skip(reclaimed.iter().len()).map(|ty| allocate(ty, rows * before.0[Kernel::COLUMNS]));
+        let fresh = types.skip(reclaimed.iter().len()).map(|ty| allocate(ty, rows * self.request.len));
         let mut outputs =
             reclaimed.into_iter().map(Ok).chain(fresh).collect::<Result<SmallVec<[D::Buffer; 4]>>>()?;
-        let mut arguments: SmallVec<[u64; 24]> =
-            [0; Recipe::OWN_ARGUMENTS].iter().chain(&*before.0).chain(&*after.0).copied().collect();
+        let mut arguments: SmallVec<[u64; 24]> = [0; Recipe::OWN_ARGUMENTS]
+            .iter()
+            .chain(operands.iter().flat_map(|part| &part.arguments))
+            .copied()
+            .collect();
         let table = || Input::Shared(Cow::Borrowed(&self.table));
-        let others = before.1.iter().map(Input::reborrow).chain(after.1.iter().map(Input::reborrow));
+        let others = operands.iter().flat_map(|part| &part.inputs).map(Input::reborrow);
         let mut inputs: SmallVec<[Input; 8]> = [table(), table()].into_iter().chain(others).collect();
         for first in (0..rows).step_by(*batch_rows as usize) {
             let count = (rows - first).min(*batch_rows);
             for (k, step) in steps.iter().enumerate() {
                 arguments[..Recipe::OWN_ARGUMENTS].copy_from_slice(&step.own_arguments(first, count));
                 let mut between =
-                    (k + 1 < steps.len()).then(|| allocate(*word, count * step.row_words)).transpose()?;
+                    (k + 1 < steps.len()).then(|| allocate(*carried, count * step.row_len)).transpose()?;
                 let run = Run {
                     arguments: &arguments,
                     inputs: &inputs,

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use accfuse_compiler::fault::{Fault, element_count};
 use accfuse_compiler::ir::{Op, eval};
-use accfuse_compiler::plan::{Register, Source, Step};
+use accfuse_compiler::plan::{Launch, Register, Source, Step};
 use accfuse_compiler::{Error, Result};
 use smallvec::{SmallVec, smallvec};
 
 use super::launch::Context;
+use super::transform::Operands;
 use super::{Program, Runner, Watch};
 use crate::{Call, Column, Device, Input, Outputs};
 
@@ -149,11 +150,12 @@ impl<D: Device> Walk<'_, '_, D> {
         for &source in launch.parts().flat_map(|part| &part.inputs) {
             self.upload(source)?;
         }
-        let spent = launch
-            .transformed
-            .as_ref()
-            .and_then(|transformed| transformed.spent.map(|k| transformed.source.inputs[k]));
-        let mut given_up = spent.map_or(Ok(None), |source| self.take(source))?;
+        let mut given_up = SmallVec::<[_; 2]>::new();
+        for transformed in launch.transforms() {
+            if let Some(source) = transformed.spent.map(|k| transformed.source.inputs[k]) {
+                given_up.push((source, self.take(source)?));
+            }
+        }
         let inputs = |sources: &[Source]| {
             sources.iter().map(|&source| self.input(source)).collect::<SmallVec<[Input; 6]>>()
         };
@@ -169,16 +171,21 @@ impl<D: Device> Walk<'_, '_, D> {
             Runner::Split(splitter) => splitter.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Radix4(passes) => passes.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Transform(transformer, sink) => {
-                let transformed = launch.transformed.as_ref().expect("it has a transform");
-                let input = |&source| match given_up.take_if(|_| Some(source) == spent) {
-                    Some(column) => Input::Shared(Cow::Owned(column)),
-                    None => self.input(source),
+                let mut input = |source| match given_up.iter_mut().find(|spent| spent.0 == source) {
+                    Some((_, column @ Some(_))) => {
+                        Input::Shared(Cow::Owned(column.take().expect("it is there")))
+                    }
+                    _ => self.input(source),
                 };
-                let before = (
-                    &mut self.values::<12>(&transformed.source.arguments)[..],
-                    transformed.source.inputs.iter().map(input).collect(),
-                );
-                transformer.run(&context, sink, [before, (arguments, inputs(&launch.inputs[1..]))])?
+                let operands = |part: &Launch| Operands {
+                    arguments: self.values(&part.arguments),
+                    inputs: part.stored_inputs().iter().copied().map(&mut input).collect(),
+                };
+                transformer.run(
+                    &context,
+                    sink,
+                    &mut launch.parts().map(operands).collect::<SmallVec<[_; 3]>>(),
+                )?
             }
         };
         for (&buffer, column) in launch.outputs.iter().zip(outputs) {

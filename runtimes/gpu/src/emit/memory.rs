@@ -7,20 +7,23 @@ use accfuse_compiler::ir::{Access, Func, Memory, Op, Type};
 use accfuse_compiler::{Error, Result};
 use indexmap::IndexMap;
 use naga::{
-    AddressSpace, ArraySize, AtomicFunction, BinaryOperator, Expression, Scalar, Span, Statement,
+    AddressSpace, ArraySize, AtomicFunction, BinaryOperator, BuiltIn, Expression, Scalar, Span, Statement,
     StorageAccess, StructMember, TypeInner, VectorSize,
 };
 
 use super::Interface;
-use super::writer::{Expr, Writer, scalar};
+use super::writer::{Expr, Writer, scalar, words};
 
 /// The variables that a function touches.
 pub struct Memories {
     arrays: BTreeMap<Memory, Array>,
     arguments: Option<Expr>,
     argument_words: u32,
+    has_immediates: bool,
     /// The cells of inputs that the open blocks have loaded, oldest first.
     pub loaded: IndexMap<Address, Expr>,
+    /// The cell of any other memory that was loaded last, while nothing can have changed it.
+    latest: Option<(Address, Expr)>,
     /// For each output, the cell whose components are being stored, so that it goes in one access.
     unstored: BTreeMap<Memory, (Address, Vec<Option<Expr>>)>,
 }
@@ -55,9 +58,9 @@ impl Cell {
         let scalar = if is_aligned { ty } else { Type::U32 };
         let is_atomic = matches!(op, Op::AtomicMin(_) | Op::Atomic(..));
         // The limbs of a wide element, or the elements of a run, go in vectors, so that the driver moves up to 16 bytes at once.
-        let is_column = matches!(access.memory, Memory::Input(_) | Memory::Output(_));
+        let has_cells = matches!(access.memory, Memory::Input(_) | Memory::Output(_) | Memory::Shared(_));
         let bytes =
-            if is_column && !is_atomic { 1 << (access.stride | 16).trailing_zeros() } else { scalar.bytes() };
+            if has_cells && !is_atomic { 1 << (access.stride | 16).trailing_zeros() } else { scalar.bytes() };
         Self { scalar, bytes, is_atomic }
     }
 
@@ -105,7 +108,9 @@ impl Memories {
             arrays,
             arguments: None,
             argument_words: interface.argument_words,
+            has_immediates: interface.has_immediates,
             loaded: IndexMap::new(),
+            latest: None,
             unstored: BTreeMap::new(),
         };
         if interface.argument_words > 0 {
@@ -126,7 +131,14 @@ impl Memories {
         };
         Ok(w.join(ty, |w, k| {
             let pointer = w.member(arguments, word + k);
-            w.load(pointer)
+            let loaded = w.load(pointer);
+            if self.has_immediates {
+                return loaded;
+            }
+            // Mesa 22.3 takes exponential time over branches that depend on a uniform buffer alone.
+            let groups = w.built_in("groups", BuiltIn::NumWorkGroups, words(VectorSize::Tri));
+            let one = w.member(groups, 2);
+            w.binary(BinaryOperator::Multiply, loaded, one)
         }))
     }
 
@@ -142,7 +154,10 @@ impl Memories {
             };
             let cell = match access.memory {
                 Memory::Input(_) => *self.loaded.entry(address).or_insert_with(fetch),
-                _ => fetch(),
+                _ => {
+                    let known = self.latest.filter(|latest| latest.0 == address);
+                    self.latest.insert(known.unwrap_or_else(|| (address, fetch()))).1
+                }
             };
             component.map_or(cell, |component| w.member(cell, component))
         };
@@ -157,6 +172,7 @@ impl Memories {
     pub fn store(&mut self, w: &mut Writer, access: Access, ty: Type, index: Expr, value: Expr) {
         let (memory, array) = (access.memory, self.arrays[&access.memory]);
         let scalar = array.cell.scalar;
+        self.latest = None;
         for word in 0..ty.bits() / scalar.bits() {
             let value = if scalar.bits() < ty.bits() {
                 w.split(value, ty, word)
@@ -179,6 +195,7 @@ impl Memories {
 
     /// Makes every store that is waiting. None may wait past a branch, a loop or a barrier.
     pub fn finish_stores(&mut self, w: &mut Writer) {
+        self.latest = None;
         while let Some(&memory) = self.unstored.keys().next() {
             self.finish_store(w, memory);
         }
@@ -200,7 +217,8 @@ impl Memories {
     }
 
     /// An atomic operation on a word.
-    pub fn update(&self, w: &mut Writer, access: Access, fun: AtomicFunction, index: Expr, value: Expr) {
+    pub fn update(&mut self, w: &mut Writer, access: Access, fun: AtomicFunction, index: Expr, value: Expr) {
+        self.latest = None;
         let array = &self.arrays[&access.memory];
         let pointer = array.pointer(w, array.locate(access, index, 0).0);
         w.statement(Statement::Atomic { pointer, fun, value, result: None });

@@ -1,12 +1,13 @@
 //! The code of a pass: one tile, from its loads through its stages to its stores.
 
-use super::butterfly::butterfly;
-use super::ends::{Area, End};
+use super::area::Area;
 use super::pass::{Pass, Role};
 use crate::arithmetic::Number;
 use crate::build::Val;
 use crate::ir::Access;
 use crate::schedule::routine::Team;
+use crate::transform::butterfly::{butterfly, reversed};
+use crate::transform::ends::End;
 
 /// Where a pass reads or writes.
 #[derive(Clone, Copy)]
@@ -36,15 +37,6 @@ impl Pass<'_> {
     }
 }
 
-/// `number` with its digits in the opposite order. Their radices are given from its least on.
-fn reversed<'b>(mut number: Val<'b>, radices: impl Iterator<Item = u64>) -> Val<'b> {
-    radices.fold(number.like(0), |reversed, radix| {
-        let digit = number % radix;
-        number = number / radix;
-        reversed * radix + digit
-    })
-}
-
 /// Which tile, and where it is worked on.
 #[derive(Clone, Copy)]
 pub struct Work<'b> {
@@ -67,7 +59,7 @@ struct Tile<'p, 'b> {
 
 impl<'b> Tile<'_, 'b> {
     fn area(&self, block: Val<'b>) -> Area<'b> {
-        let ((word, words), plane) = (self.pass.roots.arithmetic().words(), self.pass.plane(self.work.team));
+        let ((word, words), plane) = (self.pass.roots.arithmetic().words(), self.pass.plane());
         Area { access: self.work.scratch, word, words, start: block * (words as u64 * plane), plane }
     }
 
@@ -85,23 +77,12 @@ impl<'b> Tile<'_, 'b> {
             (self.work, self.pass);
         if matches!(self.pass.role, Role::Only(_)) {
             let area = self.area(team.index(0));
-            // Neighbouring invocations are to touch neighbouring elements.
-            return match team.is_workgroup() {
-                true => team.each_within(
-                    lanes,
-                    len,
-                    |lane| lane.lt(rows_left).select(team.index(len), 0),
-                    |lane, k| {
-                        visit(area, k, lane, [row + lane, k]);
-                    },
-                ),
-                false => team.each_within(
-                    len,
-                    lanes,
-                    |_| rows_left,
-                    |k, lane| visit(area, k, lane, [row + lane, k]),
-                ),
-            };
+            return team.each_within(
+                len,
+                lanes,
+                |_| rows_left,
+                |k, lane| visit(area, k, lane, [row + lane, k]),
+            );
         }
         let pitch =
             if matches!(self.pass.role, Role::Last) { self.pass.first_len } else { self.pass.strip_len() };
@@ -133,7 +114,7 @@ impl<'b> Tile<'_, 'b> {
         // Zeros pad a short input, and keep subnormal leftovers from slowing the idle lanes.
         team.b.when(has_gaps, || {
             let zero = team.b.bits(pass.roots.arithmetic().words().0, 0);
-            team.each(pass.scratch_words(team) / pass.lanes, pass.lanes, |k, lane| {
+            team.each(pass.scratch_words() / pass.lanes, pass.lanes, |k, lane| {
                 team.b.store(scratch, k * pass.lanes + lane, zero)
             });
         });
@@ -243,14 +224,6 @@ impl<'b> Tile<'_, 'b> {
             self.strip(strips, task / words).start + first + task % words * lanes + lane
         };
         let plane = |task: Val<'b>| area.start + task % words * area.plane;
-        if team.is_workgroup() {
-            let present = |_| team.index(pass.len);
-            return team.each_within(pass.strips() * words * lanes, lanes, present, |task, lane| {
-                let (task, column) = (task / lanes, task % lanes);
-                let word = b.load(area.access, area.word, plane(task) + (row(task) + lane) * lanes + column);
-                b.store(strips.access, target(task, lane) + column * vector, word);
-            });
-        }
         // Seen as the fields of a record, the lanes of a row are sorted out in registers.
         team.each(pass.strips() * words, lanes, |task, lane| {
             for column in 0..lanes {

@@ -6,11 +6,10 @@
 //! A *block* is the columns of one vector, and a tile is a few blocks. Where the lanes do not divide
 //! a count, the last block or strip overlaps the one before, and both write the same.
 
-use super::layout::Layout;
-use super::roots::{Factors, Roots, Table};
 use crate::build::Val;
-use crate::schedule::routine::Team;
 use crate::target::Target;
+use crate::transform::layout::Layout;
+use crate::transform::roots::{Factors, Roots, Table};
 
 /// A tile takes runs of this many bytes from the array, so as not to waste what the cache fetches.
 const RUN_BYTES: u64 = 256;
@@ -55,8 +54,10 @@ pub fn passes<'r>(
     table: &mut Table,
     target: &Target,
 ) -> Vec<Pass<'r>> {
-    let (lanes, lens) =
-        (layout.lanes, Vec::from_iter(layout.passes.iter().map(|radices| radices.iter().product::<u64>())));
+    let (lanes, lens) = (
+        layout.lanes[0],
+        Vec::from_iter(layout.passes.iter().map(|radices| radices.iter().product::<u64>())),
+    );
     let (word, words) = roots.arithmetic().words();
     let (vector_bytes, last) = (u64::from(word.bytes()) * words as u64 * lanes, lens.len() - 1);
     let pass = |(number, radices): (usize, &Vec<u64>)| {
@@ -106,7 +107,7 @@ pub fn passes<'r>(
             })
         };
         let stage_factors = radices[1..].iter().map(stage).collect();
-        let has_runs = target.gpu().is_none() && matches!(role, Role::First { .. } | Role::Last);
+        let has_runs = matches!(role, Role::First { .. } | Role::Last);
         let most_blocks = match has_runs {
             // A row that is read in one sweep is prefetched.
             true if is_batch && vector_bytes * len * block_count <= SWEPT_BYTES => block_count,
@@ -173,11 +174,6 @@ impl Pass<'_> {
         }
     }
 
-    /// The butterflies of the stage that has fewest.
-    pub fn width(&self) -> u64 {
-        self.len / self.radices[0] * self.lanes
-    }
-
     /// About how many operations a tile takes.
     pub fn cost(&self) -> u64 {
         let words = self.roots.arithmetic().words().1 as u64;
@@ -185,17 +181,13 @@ impl Pass<'_> {
     }
 
     /// The words from one plane of a tile to the next, likewise. A plane has one word of each number of a block.
-    pub fn plane(&self, team: Team) -> u64 {
-        (self.len.max(if matches!(self.role, Role::First { .. }) && !team.is_workgroup() {
-            self.lanes
-        } else {
-            1
-        }) + u64::from(!team.is_workgroup()) * (64 / (self.lanes * 4)).max(1))
-            * self.lanes
+    pub fn plane(&self) -> u64 {
+        let len = if matches!(self.role, Role::First { .. }) { self.len.max(self.lanes) } else { self.len };
+        (len + (64 / (self.lanes * 4)).max(1)) * self.lanes
     }
 
     /// The words of scratch space that a tile takes.
-    pub fn scratch_words(&self, team: Team) -> u64 {
-        self.blocks * self.roots.arithmetic().words().1 as u64 * self.plane(team)
+    pub fn scratch_words(&self) -> u64 {
+        self.blocks * self.roots.arithmetic().words().1 as u64 * self.plane()
     }
 }

@@ -1,0 +1,119 @@
+//! The passes of one transform or of two in a row, and what lies at their ends.
+
+use std::ops::Range;
+
+use super::chirp::Chirp;
+use super::ends::{Changed, End, Neighbour};
+use super::layout::Layout;
+use super::roots::{Factors, Roots};
+use super::{Recipe, Request};
+use crate::arithmetic::Number;
+use crate::build::{Builder, Val};
+use crate::ir::{Func, Type};
+use crate::kernel::Kernel;
+use crate::schedule::routine::Routine;
+use crate::target::Target;
+
+/// Its passes are numbered through all of its transforms.
+pub struct Chain<'a> {
+    pub request: &'a Request,
+    pub target: &'a Target,
+    /// Those of each transform.
+    pub roots: &'a [Roots],
+    pub layout: &'a Layout,
+    pub chirp: Option<Chirp>,
+}
+
+impl Chain<'_> {
+    /// The number of passes.
+    pub fn len(&self) -> usize {
+        self.roots.len() * self.layout.passes.len()
+    }
+
+    /// Whether the passes of one of its transforms are to divide by the length.
+    pub fn divides(&self, transform: usize) -> bool {
+        self.chirp.is_none() && self.request.transforms[transform].is_inverse
+    }
+
+    /// The inputs of a kernel that are no transform's results.
+    fn inputs(&self, kernel: usize) -> &[Type] {
+        &self.request.kernels[kernel].kernel.inputs[kernel.min(1)..]
+    }
+
+    /// The number of the arguments before those of a kernel.
+    fn first_argument(&self, kernel: usize) -> usize {
+        let earlier = self.request.kernels[..kernel].iter().map(|variant| variant.kernel.argument_count);
+        Recipe::OWN_ARGUMENTS + earlier.sum::<usize>()
+    }
+
+    fn neighbour<'b>(&self, b: &'b Builder, kernel: usize) -> Neighbour<'_, 'b> {
+        let Request { transforms, len, kernels, .. } = self.request;
+        Neighbour {
+            variant: &kernels[kernel],
+            roots: &self.roots[0],
+            len: *len,
+            is_reversed: transforms[kernel.saturating_sub(1)].is_reversed[kernel.min(1)],
+            first_argument: self.first_argument(kernel),
+            first_input: Recipe::OWN_INPUTS + (0..kernel).map(|k| self.inputs(k).len()).sum::<usize>(),
+            first_row: b.op(Kernel::argument(Recipe::FIRST_ROW), Type::U64, &[]),
+        }
+    }
+
+    fn scaled<'b>(&self, factors: Factors, index: Val<'b>, number: &Number<'b>) -> Number<'b> {
+        self.roots[0].arithmetic().scale(number, &factors.load(index.like(0), 0, index))
+    }
+
+    /// The term of the second transform that comes of a result of the first. Its bound is 1.
+    pub fn link<'b>(&self, row: Val<'b>, index: Val<'b>, number: &Number<'b>) -> Number<'b> {
+        match &self.chirp {
+            Some(chirp) => self.scaled(chirp.spectrum, index, number),
+            None => self.neighbour(row.builder, 1).pass_on(row, index, number),
+        }
+    }
+
+    /// Calls `run` with the source and the sink of pass `k`. Those within the chain are `between`.
+    pub fn with_ends<'b, R>(
+        &self,
+        b: &'b Builder,
+        k: usize,
+        between: [&dyn End<'b>; 2],
+        run: impl FnOnce([&dyn End<'b>; 2]) -> R,
+    ) -> R {
+        let [source, sink] = [0, self.request.transforms.len()].map(|kernel| self.neighbour(b, kernel));
+        let chirped = |_, index, number: &Number<'b>| match &self.chirp {
+            Some(chirp) => self.scaled(chirp.inverse, index, number),
+            None => number.clone(),
+        };
+        let [source, sink] = [&source, &sink].map(|end| Changed { end, change: &chirped });
+        let linked = Changed { end: between[1], change: &|row, index, number| self.link(row, index, number) };
+        let inner_sink = if self.is_between_transforms(k + 1) { &linked } else { between[1] };
+        run([if k == 0 { &source } else { between[0] }, if k + 1 == self.len() { &sink } else { inner_sink }])
+    }
+
+    /// Whether a transform starts with pass `k`, or ends before it.
+    pub fn is_between_transforms(&self, k: usize) -> bool {
+        k.is_multiple_of(self.layout.passes.len())
+    }
+
+    /// The routine whose code runs these passes.
+    pub fn routine(
+        &self,
+        passes: Range<usize>,
+        (func, team_size): (Func, u32),
+        [table, between]: [Type; Recipe::OWN_INPUTS],
+        unit_cost: u64,
+    ) -> Routine {
+        let count = self.request.kernels.len();
+        let sink = &self.request.kernels[count - 1].kernel;
+        // With no step before it, it is given the table again.
+        let own = [table, if passes.start == 0 { table } else { between }];
+        Routine {
+            func,
+            inputs: own.iter().chain((0..count).flat_map(|k| self.inputs(k))).copied().collect(),
+            outputs: if passes.end == self.len() { sink.outputs().collect() } else { vec![between] },
+            argument_count: self.first_argument(count),
+            team_size,
+            unit_cost,
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The steps of a transform on a GPU: a dispatch for each pass.
+//!
+//! An invocation does a butterfly in its registers. The first stage of a pass loads its terms from
+//! the array and the last stores its results there, so only the stages between meet in workgroup memory.
+//!
+//! The second transform of a chain has its passes in the opposite order. So its first takes the very
+//! tiles that the last of the first leaves, and the two share a dispatch.
+
+mod memory;
+mod pass;
+mod twiddles;
+
+use super::chain::Chain;
+use super::roots::Table;
+use super::{Recipe, Step};
+use crate::arithmetic::bundle_type;
+use crate::ir::{Memory, Type};
+use crate::schedule::routine::{Routine, Team};
+use memory::Rows;
+use pass::Pass;
+
+/// The type of what lies between the steps, and the steps.
+pub fn steps(chain: &Chain, table: &mut Table) -> (Type, Vec<Step<Routine>>) {
+    let ((word, words), len) = (chain.roots[0].arithmetic().words(), chain.roots[0].len);
+    let (ty, mut bound) = (bundle_type(word, words), 0);
+    let step = |k: usize| {
+        let range = k..(k + 1 + usize::from(chain.is_between_transforms(k + 1))).min(chain.len());
+        let passes = Vec::from_iter(range.clone().map(|k| Pass::new(chain, k, table)));
+        let code = Team::build(chain.target, passes[0].invocations(), |team, unit| {
+            let [from, to] = [Memory::Input(Recipe::CARRIED), Memory::Output(0)].map(|memory| Rows {
+                memory,
+                ty,
+                len,
+                bound,
+            });
+            let tile = passes[0].tile(team);
+            for (k, pass) in range.clone().zip(&passes) {
+                bound = chain.with_ends(team.b, k, [&from, &to], |ends| pass.run(team, unit, &tile, ends));
+            }
+        });
+        let (units, rows) = passes[0].units();
+        Step { routine: chain.routine(range, code, [table.ty, ty], 0), units, rows, row_len: len }
+    };
+    (ty, (0..chain.len()).filter(|&k| k == 0 || !chain.is_between_transforms(k)).map(step).collect())
+}
