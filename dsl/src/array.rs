@@ -5,13 +5,12 @@ use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
 
-use accfuse_compiler::fault::element_count;
 use accfuse_runtime::Column;
 
 use crate::acc::lazy::Operation;
 use crate::elem::{Columns, types_of};
-use crate::shape::Extents;
-use crate::{Acc, Dim, Dim0, Dim1, Elem, Error, ErrorKind, HostShape, Prim, Result};
+use crate::shape::{Extents, check_count};
+use crate::{Acc, Dim, Dim0, Dim1, Elem, Error, HostShape, Prim, Result};
 
 /// An array of data, in row-major order.
 ///
@@ -39,7 +38,7 @@ impl<T: Elem, D: Dim> Array<T, D> {
         Self { extents, columns, marker: PhantomData }
     }
 
-    fn adopt(extents: Extents, elements: Vec<T>) -> Self {
+    pub(crate) fn adopt(extents: Extents, elements: Vec<T>) -> Self {
         let mut columns = Columns::new();
         T::split_columns(elements, &mut columns);
         Self::from_parts(extents, columns)
@@ -52,12 +51,7 @@ impl<T: Elem, D: Dim> Array<T, D> {
     #[track_caller]
     pub fn from_shape_vec(shape: impl HostShape<Dim = D>, elements: Vec<T>) -> Result<Self> {
         let (extents, caller) = (shape.host_extents(), Location::caller());
-        let count = element_count(&extents).map_err(|error| Error(error.at(caller)))?;
-        if count != elements.len() as u64 {
-            let message =
-                format!("the shape {extents:?} has {count} elements, but the vector has {}", elements.len());
-            return Err(Error(accfuse_compiler::Error::new(ErrorKind::ShapeMismatch, message).at(caller)));
-        }
+        check_count(&extents, elements.len()).map_err(|error| Error(error.0.at(caller)))?;
         Ok(Self::adopt(extents, elements))
     }
 

@@ -27,6 +27,9 @@
 //! Building a graph never fails. A mistake in it, like a fault while it runs, comes back from
 //! `run`, `run1` or `call` as an [`Error`] that names your line.
 //!
+//! The features `ndarray`, `num-bigint`, `ruint` and `arkworks` add conversions to and from those
+//! crates, and `rand` and `serde` implement their traits. All six are off by default.
+//!
 //! The traits that describe a field are yours to implement. [`Elem`](derive@Elem) can be derived.
 //! All others are sealed: use them as
 //! bounds in generic code.
@@ -40,6 +43,7 @@ mod backend;
 #[cfg(feature = "gpu")]
 mod buffers;
 mod complex;
+mod ecosystem;
 mod elem;
 mod error;
 mod exp;

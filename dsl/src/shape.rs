@@ -3,12 +3,33 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use accfuse_compiler::fault::element_count;
 use smallvec::SmallVec;
 
 use crate::sealed::Sealed;
-use crate::{Acc, Elem, IntoExp, IntoScalar, Scalar};
+use crate::{Acc, Elem, Error, ErrorKind, IntoExp, IntoScalar, Result, Scalar};
 
 pub(crate) type Extents = SmallVec<[u64; 3]>;
+
+/// Checks that a vector of `len` elements fills a shape exactly.
+pub(crate) fn check_count(extents: &[u64], len: usize) -> Result<()> {
+    let count = element_count(extents).map_err(Error)?;
+    if count != len as u64 {
+        let message = format!("the shape {extents:?} has {count} elements, but the vector has {len}");
+        return Err(Error::new(ErrorKind::ShapeMismatch, message));
+    }
+    Ok(())
+}
+
+/// Checks that a shape from elsewhere suits the rank `D`.
+#[cfg(any(feature = "ndarray", feature = "serde"))]
+pub(crate) fn check_rank<D: Dim>(rank: usize) -> Result<()> {
+    if rank != D::RANK {
+        let message = format!("the array has rank {rank}, but rank {} was asked for", D::RANK);
+        return Err(Error::new(ErrorKind::ShapeMismatch, message));
+    }
+    Ok(())
+}
 
 /// A rank, from [`Dim0`] to [`Dim6`]. Arrays are row-major, and any extent may be 0.
 pub trait Dim: Send + Sync + 'static + Sealed {
@@ -21,6 +42,10 @@ pub trait Dim: Send + Sync + 'static + Sealed {
 }
 
 /// A rank of at least 1.
+#[diagnostic::on_unimplemented(
+    message = "an array of rank `{Self}` has no axis to work on",
+    note = "a fold of a vector is already a `Scalar`: use `map` on it, or `get()` inside a closure"
+)]
 pub trait Axis: Dim {
     /// The rank that a fold leaves.
     type Smaller: Dim;
@@ -31,6 +56,10 @@ pub trait Axis: Dim {
 }
 
 /// A rank of at most 5.
+#[diagnostic::on_unimplemented(
+    message = "an array of rank `{Self}` cannot gain an axis",
+    note = "the highest rank is `Dim6`: merge two axes with `reshape` first"
+)]
 pub trait Growable: Dim {
     /// The rank with one more axis.
     type Larger: Axis<Smaller = Self>;
@@ -39,6 +68,10 @@ pub trait Growable: Dim {
 /// A shape: `()`, one extent, a tuple of extents, or a [`Shape`]. An extent is a `usize` or a `Scalar<usize>`.
 ///
 /// Either way it is a run-time value, so another size needs no new kernel.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a shape",
+    note = "a shape is `()`, one extent or a tuple of 2 to 6, and an extent is a `usize` or a `Scalar<usize>`"
+)]
 pub trait IntoShape: Sealed<Extents> {
     /// Its rank.
     type Dim: Dim;

@@ -28,4 +28,5 @@ pub fn on_each_backend(
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/guide.md")]
+#[doc = include_str!("../../docs/ecosystem.md")]
 struct Manual;

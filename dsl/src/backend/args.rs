@@ -12,6 +12,10 @@ use crate::sealed::Sealed;
 use crate::{Acc, Array, Dim, Elem, Leaf, Result, Scalar};
 
 /// What a program takes and gives: an [`Acc`], or a tuple of up to 12 of these.
+#[diagnostic::on_unimplemented(
+    message = "a program cannot take or give `{Self}`",
+    note = "its parameters and results are an `Acc`, a `Scalar` or a tuple of these; `acc()` makes an `Acc` of an `Array`"
+)]
 pub trait Arrays: Sealed<Lazy> {
     /// The same with an [`Array`] for each `Acc`.
     type Values;
@@ -55,6 +59,11 @@ impl<T: Elem, D: Dim> Arrays for Acc<T, D> {
 /// | `Acc<T>` | also `&[T]`, `&[T; N]` or `&Vec<T>`, which a GPU uploads for each call and nothing keeps |
 /// | `Scalar<T>` | also a `T` that is no tuple. An `Array` of rank 0 is read on the host first |
 /// | a tuple | a tuple of arguments |
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be passed for `{A}`",
+    note = "an `Acc<T, D>` takes an `&Array<T, D>` of the same element type and rank, and at rank 1 also a `&[T]` or `&Vec<T>`",
+    note = "a `Scalar<T>` takes a `T`, and several parameters take one tuple with an argument for each"
+)]
 pub trait Args<A>: Sealed<[A; 1]> {
     #[doc(hidden)]
     fn push_arguments<'a>(self, call: &mut Call<'a>) -> Result<()>

@@ -49,7 +49,7 @@ pub(crate) fn push_words<T: Elem>(value: &T, words: &mut impl Extend<u64>) {
 }
 
 /// Collects `len` elements, or says that there is no room for them.
-fn try_collect<T>(len: usize, fill: impl FnOnce(&mut Vec<T>)) -> Result<Vec<T>> {
+pub(crate) fn try_collect<T>(len: usize, fill: impl FnOnce(&mut Vec<T>)) -> Result<Vec<T>> {
     let mut elements = Vec::new();
     elements.try_reserve_exact(len).map_err(|_| {
         Error::new(ErrorKind::OutOfMemory, format!("cannot allocate a vector of {len} elements"))

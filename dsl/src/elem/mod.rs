@@ -29,6 +29,7 @@ use crate::{Exp, IntoExp, Result, Traced};
 /// # Ok::<(), accfuse::Error>(())
 /// ```
 #[diagnostic::on_unimplemented(
+    message = "an array cannot hold `{Self}`",
     note = "an element is a `bool`, a number, a tuple or an array of elements, or a struct with `#[derive(Elem)]`"
 )]
 pub trait Elem: Copy + Send + Sync + 'static + Layout {

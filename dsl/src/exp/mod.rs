@@ -170,6 +170,7 @@ impl<T: fmt::Debug> fmt::Debug for Exp<T> {
 /// What a closure gets and returns: an [`Exp`], a tuple or an array of these, or the struct that
 /// [`#[derive(Elem)]`](derive@crate::Elem) generates.
 #[diagnostic::on_unimplemented(
+    message = "a closure of an array operation cannot return `{Self}`",
     note = "a closure must return an `Exp`, or a tuple, an array or a derived struct of them; wrap a plain value in `constant`"
 )]
 pub trait Traced: Copy + Sealed<Term> {
@@ -211,6 +212,11 @@ impl<T: Machine> Traced for Exp<T> {
 
 /// What may stand where a `T` is wanted: a literal, an [`Exp`], a [`Scalar`], a tuple or an array of
 /// these, or a derived struct in either of its forms.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot stand for an element of type `{T}`",
+    note = "no type is converted implicitly: use `cast`",
+    note = "an index is a `usize` for each axis of the array, in a tuple if there are several"
+)]
 pub trait IntoExp<T: Elem>: Sealed<Exp<T>> {
     /// The value as a closure sees it.
     #[track_caller]
@@ -222,6 +228,11 @@ pub trait IntoExp<T: Elem>: Sealed<Exp<T>> {
 /// A `u128` stands for a [`BigWord`] and an `i128` for a [`BigInt`]. One that the type cannot hold
 /// makes the program `InvalidProgram`. A `u64` stands for the element of a [`Field`] that it is congruent to.
 /// An `f64` stands for the nearest [`f16`](crate::f16), as in [`lit`].
+#[diagnostic::on_unimplemented(
+    message = "an `Exp<{T}>` cannot be combined with `{Self}`",
+    note = "both operands must have one element type: convert an `Exp` with `.cast::<{T}>()`, and write a literal as a `{T}`",
+    note = "inside a closure, read an element of an array with `at`"
+)]
 pub trait Rhs<T>: Sealed<(Exp<T>,)> {
     #[doc(hidden)]
     #[track_caller]

@@ -44,7 +44,7 @@ impl<E: ExtensionParameters<D>, const D: usize> Extension<E, D> {
         assert!(2 <= D && D <= 4, "the degree of an `Extension` is from 2 to 4");
         D
     };
-    pub(super) const W: Fp<E::Base> = Fp::signed(E::W.unsigned_abs(), E::W < 0);
+    pub(crate) const W: Fp<E::Base> = Fp::signed(E::W.unsigned_abs(), E::W < 0);
 
     /// 0.
     pub const ZERO: Self = Self::from_base(Fp::ZERO);

@@ -75,6 +75,10 @@ impl<P: FieldParameters> Fp<P> {
         &Prime { modulus: Self::LIMBS.split_at(Self::LIMB_COUNT).0, generator: P::GENERATOR };
     const ARITHMETIC: &Modulus = &Modulus::new(Self::DESCRIPTION);
 
+    /// One less than the modulus.
+    #[cfg(feature = "rand")]
+    pub(crate) const GREATEST: P::Word = Self::ZERO.minus(Self::ONE).to_integer();
+
     /// The prime.
     pub const MODULUS: P::Word = narrow(Self::ARITHMETIC.words);
     /// 0.
@@ -126,7 +130,19 @@ impl<P: FieldParameters> Fp<P> {
         if is_negative { Self::ZERO.minus(Self::new(size)) } else { Self::new(size) }
     }
 
-    pub(super) fn big(self) -> BigUint {
+    /// The error for a number that is negative or not below the modulus.
+    pub(crate) fn out_of_range(number: &dyn fmt::Debug) -> Error {
+        let message = format!("{number:?} is out of range for the field modulo {}", Self::MODULUS);
+        Error::new(ErrorKind::OutOfRange, message)
+    }
+
+    /// The element that an integer below the modulus stands for. Nothing is reduced.
+    #[cfg(any(feature = "num-bigint", feature = "serde"))]
+    pub(crate) fn from_canonical(value: P::Word) -> Result<Self> {
+        if value < Self::MODULUS { Ok(Self::from_integer(value)) } else { Err(Self::out_of_range(&value)) }
+    }
+
+    pub(crate) fn big(self) -> BigUint {
         BigUint::from_bytes_le(bytemuck::bytes_of(&self.to_integer()))
     }
 
@@ -166,8 +182,7 @@ impl<P: FieldParameters> FromStr for Fp<P> {
     fn from_str(text: &str) -> Result<Self> {
         let (digits, modulus) = (split(text, 10, false)?.1, Self::MODULUS.to_string());
         if (digits.len(), digits) >= (modulus.len(), &modulus) {
-            let message = format!("{:?} is out of range for the field modulo {modulus}", Quoted(text));
-            return Err(Error::new(ErrorKind::OutOfRange, message));
+            return Err(Self::out_of_range(&Quoted(text)));
         }
         let ten = Self::new(10);
         Ok(digits.bytes().fold(Self::ZERO, |high, digit| high * ten + Self::new((digit - b'0').into())))

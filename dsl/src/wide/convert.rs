@@ -35,7 +35,7 @@ pub(super) fn cast<T: Prim, U: CastFrom<T>>(value: T) -> U {
     Exp::of(value).cast().as_constant().expect("an operation on constants gives a constant")
 }
 
-pub(super) fn out_of_range<T: Machine>(value: &dyn Debug) -> Error {
+pub(crate) fn out_of_range<T: Machine>(value: &dyn Debug) -> Error {
     Error::new(ErrorKind::OutOfRange, format!("{value:?} is out of range for {}", T::MACHINE_TYPE))
 }
 

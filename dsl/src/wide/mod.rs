@@ -1,7 +1,7 @@
 //! Integers wider than Rust's, as values on the host and as elements.
 
 mod arithmetic;
-mod convert;
+pub(crate) mod convert;
 mod operators;
 pub(crate) mod text;
 mod traits;

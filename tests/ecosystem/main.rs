@@ -1,0 +1,11 @@
+//! The features that join accfuse to other crates. Expected values come from those crates, or
+//! from the form that `docs/ecosystem.md` defines.
+
+mod arkworks;
+mod damaged;
+mod ndarray;
+mod num_bigint;
+mod rand;
+mod ruint;
+mod stored;
+mod support;

@@ -1,0 +1,104 @@
+//! The serialised form. The files in `fixtures/` are data that users hold: add to them, and never change one.
+
+use accfuse::{BabyBear4, Dim3, Elem, Goldilocks2, Int96, f16, prelude::*};
+use accfuse_tests::{Subject, conform};
+use serde::{Deserialize, Serialize};
+
+pub const JSON: &str = include_str!("fixtures/version1.json");
+pub const POSTCARD: &[u8] = include_bytes!("fixtures/version1.postcard");
+
+#[derive(Elem, Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Particle {
+    position: [f32; 2],
+    alive: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Archive {
+    word: Word256,
+    int: Int96,
+    baby_bear: BabyBear,
+    goldilocks: Goldilocks,
+    stark: Stark252,
+    quartic: BabyBear4,
+    scalar: Array<f64, Dim0>,
+    matrix: Array<i32, Dim2>,
+    empty: Array<u8, Dim3>,
+    halves: Array<f16>,
+    complex: Array<Complex<f32>>,
+    pairs: Array<(usize, Goldilocks2)>,
+    particles: Array<Particle>,
+}
+
+fn check(archive: &Archive) {
+    assert_eq!((archive.word, archive.int), ((Word256::ONE << 255) + Word256::from(258), Int96::from(-2)));
+    assert_eq!((archive.baby_bear, archive.goldilocks), (BabyBear::ONE, -Goldilocks::ONE));
+    assert_eq!(archive.stark, Stark252::new(3).pow(200));
+    assert_eq!(archive.quartic.coefficients(), [1, 2, 0, 2013265920].map(BabyBear::new));
+    assert_eq!(archive.scalar.value().unwrap(), 0.1);
+    assert_eq!(archive.matrix.shape(), (2, 3));
+    assert_eq!(archive.matrix.to_vec().unwrap(), [1, -2, 3, -4, 5, i32::MIN]);
+    assert_eq!(archive.empty.shape(), (300, 0, 2));
+    assert_eq!(archive.halves.to_vec().unwrap(), [f16::ONE, f16::NEG_INFINITY]);
+    assert_eq!(archive.complex.to_vec().unwrap(), [Complex::new(1.5, -2.0)]);
+    assert_eq!(archive.pairs.to_vec().unwrap(), [(7, Goldilocks2::new([8, 9].map(Goldilocks::new)))]);
+    assert_eq!(archive.particles.to_vec().unwrap(), [Particle { position: [0.5, 4.0], alive: true }]);
+}
+
+pub fn to_cbor(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    ciborium::into_writer(value, &mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn the_fixtures_open_and_are_reproduced() {
+    for archive in [serde_json::from_str(JSON).unwrap(), postcard::from_bytes(POSTCARD).unwrap()] {
+        check(&archive);
+        assert_eq!(serde_json::to_string(&archive).unwrap(), String::from_iter(JSON.split_whitespace()));
+        assert_eq!(postcard::to_stdvec(&archive).unwrap(), POSTCARD);
+    }
+}
+
+#[test]
+fn fields_may_come_in_any_order() {
+    let text = r#"{"data": [5, 6], "shape": [2, 1], "version": 1}"#;
+    let array: Array<u8, Dim2> = serde_json::from_str(text).unwrap();
+    assert_eq!((array.shape(), array.to_vec().unwrap()), ((2, 1), vec![5, 6]));
+}
+
+#[test]
+fn binary_data_opens_inside_a_tagged_enum() {
+    #[derive(Serialize, Deserialize)]
+    #[serde(tag = "kind")]
+    enum Message {
+        Archive(Archive),
+    }
+    let bytes = to_cbor(&Message::Archive(serde_json::from_str(JSON).unwrap()));
+    let Message::Archive(archive) = ciborium::from_reader(&bytes[..]).unwrap();
+    check(&archive);
+}
+
+#[test]
+fn long_arrays_keep_their_order() {
+    let pairs = Vec::from_iter((0..10_000).map(|k| (k, Int96::from(-i64::from(k)))));
+    let bytes = postcard::to_stdvec(&Array::from(pairs.clone())).unwrap();
+    assert_eq!(postcard::from_bytes::<Array<(u16, Int96)>>(&bytes).unwrap().to_vec().unwrap(), pairs);
+}
+
+#[test]
+fn unreduced_bytes_are_written_reduced() {
+    let goldilocks: Goldilocks = bytemuck::cast(u64::MAX);
+    assert_eq!(serde_json::to_string(&goldilocks).unwrap(), format!("\"{}\"", u64::MAX % Goldilocks::MODULUS));
+    let zeros: (BabyBear, Stark252) = (bytemuck::cast(2 * BabyBear::MODULUS), bytemuck::cast(Stark252::MODULUS));
+    assert_eq!(serde_json::to_string(&zeros).unwrap(), r#"["0","0"]"#);
+}
+
+fn every_backend_writes_and_reads_the_same(subject: &Subject) {
+    let source: Array<BabyBear> = serde_json::from_str(r#"{"version":1,"shape":[2],"data":["1","3"]}"#).unwrap();
+    let Some(negated) = subject.run(-source.acc()) else { return };
+    let expected = r#"{"version":1,"shape":[2],"data":["2013265920","2013265918"]}"#;
+    assert_eq!(serde_json::to_string(&negated).unwrap(), expected);
+}
+
+conform!(every_backend_writes_and_reads_the_same);
