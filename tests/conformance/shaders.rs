@@ -27,6 +27,7 @@ macro_rules! on_gpu {
 on_gpu! {
     maps_move_sixteen_bytes_at_once, collectives_load_sixteen_bytes_at_once, indices_have_32_bits,
     subgroups_are_used_where_there_are_any, floats_do_not_depend_on_subgroups, passes_of_a_transform,
+    idle_lanes_load_from_a_row_that_exists,
 }
 
 fn shader<A: Arrays, R: Arrays>(t: &Subject, f: impl FnOnce(A) -> R) -> String {
@@ -200,4 +201,17 @@ fn ranks_with_equal_and_distinct_keys(t: &Subject) {
         expected.sort_by_key(|&x| x as u8);
         assert_same(&program.call(&x).unwrap().to_vec().unwrap(), &expected);
     }
+}
+
+/// No result shows what an idle lane loads, so this follows the index back to the test for a block.
+fn idle_lanes_load_from_a_row_that_exists(t: &Subject) {
+    fn is_tested(shader: &str, expression: &str) -> bool {
+        let definition = |name| shader.split_once(&format!("let {name} = "))?.1.lines().next();
+        let names = expression.split(|c: char| !c.is_alphanumeric() && c != '_');
+        expression.contains(" < ") || names.filter_map(definition).any(|value| is_tested(shader, value))
+    }
+    let shader =
+        shader(t, |(a, means): (Acc<f32, Dim2>, Acc<f32>)| a.imap(|(i, _), x| x - means.at(i)).sum());
+    let index = shader.split_once("= input1_[").unwrap().1.lines().next().unwrap();
+    assert!(is_tested(&shader, index), "{shader}");
 }

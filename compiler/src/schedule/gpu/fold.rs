@@ -74,7 +74,8 @@ impl<'b> Lane<'b> {
         let invocation = frame.group_id() * frame.schedule.workgroup_size() + subgroups.id;
         let unit_offset = invocation >> lane_bits;
         let has_block = unit_offset.lt(frame.own(Own::Count));
-        let unit = frame.first() + frame.index(unit_offset);
+        // An idle lane still makes the loads that depend on the row alone, so its row must exist.
+        let unit = frame.first() + frame.index(has_block.select(unit_offset, 0));
         let blocks = ((columns + (block_len - 1)) >> block_len.ilog2()).max(1);
         let row = unit / blocks;
         let first_column = (unit - row * blocks) * block_len;
