@@ -35,6 +35,51 @@ macro_rules! binary {
     };
 }
 
+/// What a wide value is shifted by on the host. With one impl of `Shl` for all of these, the
+/// compiler knows the type of `word << 3` before that of the literal.
+pub trait Amount: Copy {
+    /// A negative amount is past every width.
+    fn bits(self) -> u32;
+}
+
+macro_rules! amounts {
+    ($($T:ty)*) => {$(
+        impl Amount for $T {
+            fn bits(self) -> u32 {
+                u32::try_from(self).unwrap_or(u32::MAX)
+            }
+        }
+    )*};
+}
+amounts!(u32 i32 usize);
+
+impl<A: Amount> Amount for &A {
+    fn bits(self) -> u32 {
+        A::bits(*self)
+    }
+}
+
+macro_rules! shifts {
+    ($Wide:ident: $($Trait:ident $method:ident $Assign:ident $assign:ident $unbounded:ident),*) => {$(
+        shifts!(@on $Wide, $Trait $method $unbounded: $Wide<N>, &$Wide<N>);
+
+        impl<const N: usize, A: Amount> $Assign<A> for $Wide<N> {
+            fn $assign(&mut self, amount: A) {
+                *self = self.$unbounded(amount.bits());
+            }
+        }
+    )*};
+    (@on $Wide:ident, $Trait:ident $method:ident $unbounded:ident: $($Left:ty),*) => {$(
+        impl<const N: usize, A: Amount> $Trait<A> for $Left {
+            type Output = $Wide<N>;
+
+            fn $method(self, amount: A) -> $Wide<N> {
+                self.$unbounded(amount.bits())
+            }
+        }
+    )*};
+}
+
 macro_rules! unary {
     ($Wide:ident: $Trait:ident $method:ident, |$a:ident| $result:expr) => {
         impl<const N: usize> $Trait for $Wide<N> {
@@ -84,15 +129,8 @@ macro_rules! operators {
             BitAnd bitand BitAndAssign bitand_assign $Wide<N>, |a, b| $Wide(array::from_fn(|k| a.0[k] & b.0[k]));
             BitOr bitor BitOrAssign bitor_assign $Wide<N>, |a, b| $Wide(array::from_fn(|k| a.0[k] | b.0[k]));
             BitXor bitxor BitXorAssign bitxor_assign $Wide<N>, |a, b| $Wide(array::from_fn(|k| a.0[k] ^ b.0[k]));
-            Shl shl ShlAssign shl_assign u32, |a, amount| a.unbounded_shl(amount);
-            Shr shr ShrAssign shr_assign u32, |a, amount| a.unbounded_shr(amount);
-            // `num-traits` asks for these.
-            Shl shl ShlAssign shl_assign usize, |a, amount| a << u32::try_from(amount).unwrap_or(u32::MAX);
-            Shr shr ShrAssign shr_assign usize, |a, amount| a >> u32::try_from(amount).unwrap_or(u32::MAX);
-            // A bare literal has this type. A negative amount is past the width.
-            Shl shl ShlAssign shl_assign i32, |a, amount| a << amount.cast_unsigned();
-            Shr shr ShrAssign shr_assign i32, |a, amount| a >> amount.cast_unsigned();
         }
+        shifts!($Wide: Shl shl ShlAssign shl_assign unbounded_shl, Shr shr ShrAssign shr_assign unbounded_shr);
         unary!($Wide: Not not, |a| $Wide(a.0.map(u32::not)));
         totals! {
             $Wide:
