@@ -12,7 +12,12 @@ use crate::target::Target;
 use crate::{Result, simplify, transform, vectorize};
 
 /// Fuses a graph as it was traced, and puts its kernels in order.
-pub fn plan(mut graph: Graph, target: &Target) -> Result<Plan> {
+pub fn plan(graph: Graph, target: &Target) -> Result<Plan> {
+    plan_after(graph, target, &mut 0)
+}
+
+/// The same for a part of a program that has so many `launches` before it. It adds its own.
+pub(crate) fn plan_after(mut graph: Graph, target: &Target, launches: &mut usize) -> Result<Plan> {
     verified(&graph, graph::verify)?;
     for closure in graph.nodes.values_mut().flat_map(Node::closures_mut) {
         closure.func = Arc::new(simplify::closure(&closure.func));
@@ -20,7 +25,7 @@ pub fn plan(mut graph: Graph, target: &Target) -> Result<Plan> {
     transform::cancel_reversals(&mut graph);
     verified(&graph, graph::verify)?;
     let facts = Facts::of(&graph);
-    let plan = plan::assemble(&facts, &Clustering::of(&facts, target), target)?;
+    let plan = plan::assemble(&facts, &Clustering::of(&facts, target), target, launches)?;
     verified(&plan, plan::verify)?;
     Ok(plan)
 }

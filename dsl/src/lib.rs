@@ -49,6 +49,7 @@ mod error;
 mod exp;
 mod field;
 mod float16;
+mod inspect;
 mod shape;
 mod wide;
 
@@ -99,7 +100,7 @@ pub use accfuse_derive::Elem;
 #[cfg(feature = "gpu")]
 pub use accfuse_gpu::wgpu;
 pub use array::Array;
-pub use backend::{Args, Arrays, Backend, BackendBuilder, Compiled, InstructionSet, Plan, Stats};
+pub use backend::{Args, Arrays, Backend, BackendBuilder, Compiled, InstructionSet, Stats};
 pub use elem::{Bits, CastFrom, Elem, Fft, Float, Integer, Leaf, Num, Ordered, Prim};
 pub use error::{Error, ErrorKind, Result};
 pub use exp::philox4x32;
@@ -118,6 +119,7 @@ pub use field::{Extension, ExtensionParameters, Field, FieldParameters, Fp, para
 /// # Ok::<(), accfuse::Error>(())
 /// ```
 pub use half::f16;
+pub use inspect::{KernelProfile, Plan, Profile};
 pub use num_complex::Complex;
 pub use shape::{Axis, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, Growable, HostShape, IntoShape, Shape};
 pub use wide::{BigInt, Int96, Int128, Int160, Int192, Int224, Int256, Int512};

@@ -29,4 +29,6 @@ pub fn on_each_backend(
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/guide.md")]
 #[doc = include_str!("../../docs/ecosystem.md")]
+#[doc = include_str!("../../docs/inspecting.md")]
+#[doc = include_str!("../../docs/transforms.md")]
 struct Manual;

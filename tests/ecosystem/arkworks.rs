@@ -4,7 +4,9 @@
 
 use std::fmt::Debug;
 
-use accfuse::{Error, ErrorKind, Extension, ExtensionParameters, Goldilocks2, Goldilocks3, parameters, prelude::*};
+use accfuse::{
+    Error, ErrorKind, Extension, ExtensionParameters, Goldilocks2, Goldilocks3, parameters, prelude::*,
+};
 use ark_ff::{Fp, Fp2, Fp2Config, Fp3, Fp3Config, MontBackend, MontConfig, MontFp, PrimeField};
 use rand::Rng;
 
@@ -81,7 +83,8 @@ fn extensions_agree() {
 
 #[test]
 fn another_modulus_is_an_error() {
-    let (kind, phrase) = (ErrorKind::InvalidProgram, "2013265921 in accfuse, and 18446744069414584321 in arkworks");
+    let (kind, phrase) =
+        (ErrorKind::InvalidProgram, "2013265921 in accfuse, and 18446744069414584321 in arkworks");
     assert_fails(BabyBear::try_from(ArkGoldilocks::from(1)), kind, phrase);
     assert_fails(ArkGoldilocks::try_from(BabyBear::ONE), kind, phrase);
     assert_fails(Bls12381Fr::try_from(ArkBn254::from(1)), kind, "the fields differ");

@@ -88,7 +88,8 @@ fn a_claimed_size_is_not_allocated() {
         let long_shape = postcard::to_stdvec(&(1u32, claim, 1u64)).unwrap();
         let long_number = postcard::to_stdvec(&(claim, 1u8)).unwrap();
         // A map of three entries, whose last is a sequence with a length of eight bytes.
-        let head = [to_cbor(&"version"), to_cbor(&1), to_cbor(&"shape"), to_cbor(&vec![claim]), to_cbor(&"data")];
+        let head =
+            [to_cbor(&"version"), to_cbor(&1), to_cbor(&"shape"), to_cbor(&vec![claim]), to_cbor(&"data")];
         let cbor = [&[0xa3], &head.concat()[..], &[0x9b], &claim.to_be_bytes(), &[1]].concat();
 
         let used = allocation_counter::measure(|| {

@@ -9,3 +9,4 @@ mod rand;
 mod ruint;
 mod stored;
 mod support;
+mod tracing;

@@ -2,7 +2,9 @@
 
 use accfuse::{Dim3, Dim4, Dim5, Dim6, ErrorKind, prelude::*};
 use accfuse_tests::{Subject, conform};
-use ndarray::{Array2, Array3, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, Axis, ShapeBuilder, Slice, array, s};
+use ndarray::{
+    Array2, Array3, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, Axis, ShapeBuilder, Slice, array, s,
+};
 use rand::Rng;
 
 use crate::support::{assert_fails, rng};
@@ -48,7 +50,11 @@ fn broadcast_and_column_major_arrays_are_copied_in_order() {
 #[test]
 fn a_broadcast_too_large_for_memory_is_an_error() {
     let one = array![1u64];
-    assert_fails(Array::try_from(one.broadcast((1 << 31, 1 << 31)).unwrap()), ErrorKind::OutOfMemory, "allocate");
+    assert_fails(
+        Array::try_from(one.broadcast((1 << 31, 1 << 31)).unwrap()),
+        ErrorKind::OutOfMemory,
+        "allocate",
+    );
 }
 
 #[test]

@@ -10,7 +10,11 @@ use crate::support::{Mersenne89, assert_fails};
 /// Exactly the numbers from `least` up to `end` convert, near both and near each power of two.
 fn check_range<T>(least: Unbounded, end: Unbounded)
 where
-    T: Debug + Display + TryFrom<Unbounded, Error = Error> + TryFrom<BigUint, Error = Error> + Into<Unbounded>,
+    T: Debug
+        + Display
+        + TryFrom<Unbounded, Error = Error>
+        + TryFrom<BigUint, Error = Error>
+        + Into<Unbounded>,
 {
     let powers = (0..end.bits() + 70).map(|bits| Unbounded::from(1) << bits);
     let edges = powers.flat_map(|power| [-&power, power]).chain([least.clone(), end.clone()]);
@@ -55,7 +59,11 @@ fn unsigned_numbers_are_never_negative() {
     assert_eq!(BigUint::from(BigWord::<128>::MAX), (BigUint::from(1u32) << 4096) - 1u32);
     assert_eq!(BigUint::from(-BabyBear::ONE), BigUint::from(15u32 << 27));
     assert_eq!(BigUint::try_from(Int256::MAX).unwrap(), (BigUint::from(1u32) << 255) - 1u32);
-    assert_fails(BigUint::try_from(Int256::from(-1)), ErrorKind::OutOfRange, "-1 is out of range for BigUint");
+    assert_fails(
+        BigUint::try_from(Int256::from(-1)),
+        ErrorKind::OutOfRange,
+        "-1 is out of range for BigUint",
+    );
 }
 
 #[test]

@@ -15,7 +15,10 @@ fn assert_even(bins: usize, mut draw: impl FnMut(&mut SmallRng) -> usize) {
     let (mut counts, mut rng, share) = (vec![0.0; bins], rng(), 1.0 / bins as f64);
     (0..DRAWS).for_each(|_| counts[draw(&mut rng)] += 1.0);
     let mean = DRAWS as f64 * share;
-    assert!(counts.iter().all(|count| (count - mean).abs() < 5.0 * (mean * (1.0 - share)).sqrt()), "{counts:?}");
+    assert!(
+        counts.iter().all(|count| (count - mean).abs() < 5.0 * (mean * (1.0 - share)).sqrt()),
+        "{counts:?}"
+    );
 }
 
 #[test]
@@ -29,7 +32,9 @@ fn every_bit_is_as_often_set_as_not() {
 #[test]
 fn short_ranges_reach_both_ends_and_no_further() {
     let least = (Word256::ONE << 128) - Word256::from(2);
-    assert_even(5, |rng| (rng.random_range(least..least + Word256::from(5)) - least).try_into().unwrap());
+    assert_even(5, |rng| {
+        (rng.random_range::<Word256, _>(least..least + Word256::from(5)) - least).try_into().unwrap()
+    });
     let (least, most) = (Int256::from(-3), Int256::from(3));
     assert_even(7, |rng| (rng.random_range(least..=most) - least).try_into().unwrap());
     assert_eq!(rng().random_range(Int256::MIN..=Int256::MIN), Int256::MIN);
@@ -80,6 +85,7 @@ fn field_elements_are_reduced_and_even() {
 
 #[test]
 fn coefficients_are_independent() {
-    let parities = |x: BabyBear4| x.coefficients().iter().fold(0, |bits, c| 2 * bits + c.to_integer() as usize % 2);
+    let parities =
+        |x: BabyBear4| x.coefficients().iter().fold(0, |bits, c| 2 * bits + c.to_integer() as usize % 2);
     assert_even(16, |rng| parities(rng.random()));
 }

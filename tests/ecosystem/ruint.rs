@@ -59,14 +59,21 @@ fn the_shape_must_fit_and_may_be_empty() {
 }
 
 fn products_are_those_of_ruint(subject: &Subject) {
-    let (source, multiply) = (uints(50), subject.compile(|(a, b): (Acc<Word256>, Acc<Word256>)| a * b.reverse()));
+    let (source, multiply) =
+        (uints(50), subject.compile(|(a, b): (Acc<Word256>, Acc<Word256>)| a * b.reverse()));
     if !subject.executes() {
         return;
     }
-    let (owned, lent) = (Array::from_uints(50, source.clone()).unwrap(), bytemuck::cast_slice::<_, Word256>(&source));
+    let (owned, lent) =
+        (Array::from_uints(50, source.clone()).unwrap(), bytemuck::cast_slice::<_, Word256>(&source));
     let products = multiply.call((owned, lent)).unwrap();
-    let Cow::Borrowed(found) = products.to_uints::<256, 4>().unwrap() else { panic!("the result was copied") };
-    assert_eq!(found, Vec::from_iter(source.iter().zip(source.iter().rev()).map(|(a, b)| a.wrapping_mul(*b))));
+    let Cow::Borrowed(found) = products.to_uints::<256, 4>().unwrap() else {
+        panic!("the result was copied")
+    };
+    assert_eq!(
+        found,
+        Vec::from_iter(source.iter().zip(source.iter().rev()).map(|(a, b)| a.wrapping_mul(*b)))
+    );
 }
 
 conform!(products_are_those_of_ruint);

@@ -7,7 +7,7 @@
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Facts;
+use super::{Facts, Refusal};
 use crate::graph::{Column, Node, NodeId, Shape};
 use crate::kernel::Fold;
 use crate::target::Target;
@@ -55,6 +55,8 @@ pub(crate) struct Clustering {
     pub inlined: EntitySet<NodeId>,
     /// The columns that are written to memory.
     pub stored: FxHashSet<Column>,
+    /// The nodes that another kernel loads, and why.
+    pub refusals: FxHashMap<NodeId, Refusal>,
 }
 
 /// A place in a kernel where an element is wanted.
@@ -79,14 +81,14 @@ impl Context {
 struct Use {
     column: Column,
     context: Context,
-    /// Whether it comes through a `Compute`, or goes to another graph.
-    must_load: bool,
+    /// Why it must be loaded, if it comes through a `Compute` or goes to another graph.
+    must_load: Option<Refusal>,
 }
 
 impl Use {
     /// Whether `cluster` could hand the element over as it stores it.
     fn is_served_by(&self, cluster: ClusterId) -> bool {
-        !self.must_load && self.context == Context::own(cluster)
+        self.must_load.is_none() && self.context == Context::own(cluster)
     }
 }
 
@@ -111,6 +113,7 @@ struct Sweep<'a> {
     indices: u32,
     inlined: EntitySet<NodeId>,
     stored: FxHashSet<Column>,
+    refusals: FxHashMap<NodeId, Refusal>,
 }
 
 impl Clustering {
@@ -127,6 +130,7 @@ impl Clustering {
             top_level: 0,
             first_movable: 0,
             indices: 0,
+            refusals: FxHashMap::default(),
             inlined: EntitySet::new(),
             stored: results.map(|&column| facts.original(column)).collect(),
         };
@@ -142,7 +146,7 @@ impl Clustering {
         clusters.iter_mut().for_each(|cluster| cluster.members.reverse());
         clusters.sort_by_key(|cluster| cluster.level);
         clusters.reverse();
-        Self { clusters, inlined: sweep.inlined, stored: sweep.stored }
+        Self { clusters, inlined: sweep.inlined, stored: sweep.stored, refusals: sweep.refusals }
     }
 }
 
@@ -185,8 +189,15 @@ impl Sweep<'_> {
         contexts.sort_unstable();
         contexts.dedup();
         let is_map = matches!(node, Node::Map { .. });
-        let may_vanish = is_map && !is_result && !demand.uses.iter().any(|used| used.must_load);
-        if may_vanish && self.is_worth_inlining(id, &contexts) {
+        let refusal = demand.uses.iter().find_map(|used| used.must_load).or_else(|| match node {
+            Node::Fold { .. } => Some(Refusal::Total),
+            _ if !is_map && !matches!(node, Node::Transform(..)) => Some(Refusal::OwnPasses),
+            _ if demand.floor > 0 => Some(Refusal::ReadBack),
+            _ if is_result => Some(Refusal::Returned),
+            Node::Map { .. } => self.obstacle_to_inlining(id, &contexts),
+            _ => None,
+        });
+        if is_map && refusal.is_none() {
             self.inlined.insert(id);
             contexts.iter().for_each(|&context| self.add(id, context, false));
             return;
@@ -194,10 +205,9 @@ impl Sweep<'_> {
 
         let fused = self.consumer_to_join(id, &demand).filter(|_| is_map);
         let cluster = fused.unwrap_or_else(|| self.sibling_or_new(id, &demand));
-        if matches!(node, Node::Transform(..)) && !is_result {
-            self.join_sink(id, cluster, &demand);
-        }
+        let refusal = refusal.or_else(|| self.join_sink(id, cluster, &demand).err());
         for used in demand.uses.iter().filter(|used| !used.is_served_by(cluster)) {
+            self.refusals.extend(refusal.map(|refusal| (id, refusal)));
             self.stored.insert(used.column);
             self.clusters[used.context.cluster].is_pinned = true;
         }
@@ -212,7 +222,7 @@ impl Sweep<'_> {
 
     /// Lets the one consumer of a transform take the results from its last pass. That may be the
     /// source of another transform, but a chain has no more than two.
-    fn join_sink(&mut self, id: NodeId, own: ClusterId, demand: &Demand) {
+    fn join_sink(&mut self, id: NodeId, own: ClusterId, demand: &Demand) -> Result<(), Refusal> {
         let (consumer, facts) = (demand.uses[0].context.cluster, self.facts);
         let (sink, input) =
             (&mut self.clusters[consumer], facts.graph.nodes[id].input().expect("it is a transform"));
@@ -221,23 +231,28 @@ impl Sweep<'_> {
         let is_free =
             (!sink.is_source || may_chain()) && sink.transformed.is_none() && sink.commutes.is_none();
         let is_alike = facts.canonical(&sink.shape) == facts.canonical(&input.shape);
-        if is_free && is_alike && demand.uses.iter().all(|used| used.is_served_by(consumer)) {
-            sink.transformed = Some(id);
-            self.clusters[own].is_chained = sink.is_source;
+        if !(is_alike && demand.uses.iter().all(|used| used.is_served_by(consumer))) {
+            return Err(Refusal::Scattered);
         }
+        is_free.then_some(()).ok_or(Refusal::Occupied)?;
+        sink.transformed = Some(id);
+        self.clusters[own].is_chained = sink.is_source;
+        Ok(())
     }
 
-    fn is_worth_inlining(&self, id: NodeId, contexts: &[Context]) -> bool {
+    fn obstacle_to_inlining(&self, id: NodeId, contexts: &[Context]) -> Option<Refusal> {
         let summary = &self.facts.summaries[id];
         let repeats_nothing = matches!(contexts, [context] if !context.is_repeated);
         // A failed read computes element 0 in its place, which an empty array's loop might never finish.
         let may_be_indexed = !summary.has_user_loop && summary.nesting <= MOST_DEPTH.1;
-        let is_allowed =
-            |context: &Context| context.depth == 0 || may_be_indexed && context.depth <= MOST_DEPTH.0;
-        let fits = |same: &[Context]| self.fits(id, same[0].cluster, same.len(), false);
-        (repeats_nothing || self.cones[id] <= CHEAP)
-            && contexts.iter().all(is_allowed)
-            && contexts.chunk_by(|a, b| a.cluster == b.cluster).all(fits)
+        match contexts.iter().map(|context| context.depth).max()? {
+            _ if !repeats_nothing && self.cones[id] > CHEAP => Some(Refusal::Repeated(self.cones[id], CHEAP)),
+            1.. if !may_be_indexed => Some(Refusal::Branching),
+            depth if depth > MOST_DEPTH.0 => Some(Refusal::Deep(MOST_DEPTH.0)),
+            _ => contexts
+                .chunk_by(|a, b| a.cluster == b.cluster)
+                .find_map(|same| self.exceeded_limit(id, same[0].cluster, same.len(), false)),
+        }
     }
 
     /// The first of its consumers to run, if that can store it in passing.
@@ -250,7 +265,7 @@ impl Sweep<'_> {
         (is_in_time
             && !self.clusters[cluster].is_source
             && demand.floor <= level(first)
-            && self.fits(id, cluster, 1, true))
+            && self.exceeded_limit(id, cluster, 1, true).is_none())
         .then_some(cluster)
     }
 
@@ -275,7 +290,7 @@ impl Sweep<'_> {
                 && takes_kind
                 && cluster.commutes.unwrap_or(true) == commutes
                 && (cluster.level >= level || may_rise())
-                && self.fits(id, candidate, 1, true)
+                && self.exceeded_limit(id, candidate, 1, true).is_none()
         };
         let shape = node.input().map_or_else(Shape::new, |input| input.shape.clone());
         let key = self.facts.canonical(&shape);
@@ -308,8 +323,14 @@ impl Sweep<'_> {
         operands.filter(|column| !self.facts.is_on_host(column.node))
     }
 
-    /// Whether a cluster stays within the target's limits with so many copies of a node.
-    fn fits(&self, id: NodeId, cluster: ClusterId, copies: usize, is_member: bool) -> bool {
+    /// The limit of the target that a cluster would pass with so many copies of a node.
+    fn exceeded_limit(
+        &self,
+        id: NodeId,
+        cluster: ClusterId,
+        copies: usize,
+        is_member: bool,
+    ) -> Option<Refusal> {
         let cluster = &self.clusters[cluster];
         let own = (0..self.facts.graph.nodes[id].width()).map(|k| id.column(k));
         let is_new = |column: &Column| !cluster.columns.contains(column);
@@ -319,8 +340,11 @@ impl Sweep<'_> {
         added.dedup();
         let removed = own.filter(|column| !is_member && !is_new(column)).count();
         let before = cluster.columns.len();
-        cluster.size + copies * self.facts.summaries[id].size <= self.target.max_kernel_size
-            && before + added.len() - removed <= self.target.max_columns.max(before)
+        let &Target { max_kernel_size, max_columns, .. } = self.target;
+        if cluster.size + copies * self.facts.summaries[id].size > max_kernel_size {
+            return Some(Refusal::Size(max_kernel_size));
+        }
+        (before + added.len() - removed > max_columns.max(before)).then_some(Refusal::Columns(max_columns))
     }
 
     /// Puts a copy of a node in a context, and tells its operands where they are wanted.
@@ -335,14 +359,14 @@ impl Sweep<'_> {
             let _ = if is_member { cluster.columns.insert(column) } else { cluster.columns.remove(&column) };
         }
 
-        let has_kernel = !matches!(facts.graph.nodes[id], Node::Control(_));
+        let controlled = matches!(facts.graph.nodes[id], Node::Control(_)).then_some(Refusal::Controlled);
         let mut want = |columns: &[Column], context| {
             for &named in columns {
                 let column = facts.original(named);
                 self.demands[column.node].uses.push(Use {
                     column,
                     context,
-                    must_load: column != named || !has_kernel,
+                    must_load: controlled.or((column != named).then_some(Refusal::Requested)),
                 });
             }
         };

@@ -6,8 +6,10 @@
 mod cluster;
 mod facts;
 mod inline;
+mod refusal;
 mod summary;
 
 pub(crate) use cluster::{Cluster, Clustering};
 pub(crate) use facts::Facts;
 pub(crate) use inline::{Operands, fuse};
+pub use refusal::Refusal;

@@ -32,7 +32,8 @@ impl Display for Closure {
 impl Display for Graph {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         for (id, node) in &self.nodes {
-            write!(f, "{id} = ")?;
+            let origin = &self.origins[id];
+            write!(f, "// {} at {}\n{id} = ", origin.name, origin.location)?;
             match node {
                 Node::Scalar { ty, word } => writeln!(f, "scalar {word}: {ty}")?,
                 Node::Input { ty, index } => writeln!(f, "input {index}: {ty}")?,

@@ -10,10 +10,16 @@ use crate::fuse::{Cluster, Clustering, Facts, Operands, fuse};
 use crate::graph::{self, Graph, Node, NodeId};
 use crate::ir::{Memory, Op, Type};
 use crate::kernel::Kernel;
+use crate::pipeline::plan_after;
 use crate::target::Target;
 
 /// The plan of a clustered graph. The host checks every shape as early as it can.
-pub(crate) fn assemble(facts: &Facts, clustering: &Clustering, target: &Target) -> Result<Plan> {
+pub(crate) fn assemble(
+    facts: &Facts,
+    clustering: &Clustering,
+    target: &Target,
+    launches: &mut usize,
+) -> Result<Plan> {
     let mut host = Host::new(facts);
     let on_host = facts.graph.nodes.keys().filter(|&id| facts.is_on_host(id));
     let (late, early): (Vec<NodeId>, Vec<NodeId>) = on_host.partition(|&id| facts.is_late(id));
@@ -26,12 +32,13 @@ pub(crate) fn assemble(facts: &Facts, clustering: &Clustering, target: &Target) 
         }
         let Some(cluster) = cluster else { break };
         if let Node::Control(node) = &facts.graph.nodes[cluster.members[0]] {
-            let control = control(facts, cluster.members[0], node, &mut host, target)?;
+            let control = control(facts, cluster.members[0], node, &mut host, target, launches)?;
             host.push(Step::Control(host.plan.controls.len()));
             host.plan.controls.push(control);
         } else if let Some(launch) = launch(facts, clustering, cluster, &mut host, &mut waiting_for_sink) {
             host.push(Step::Launch(host.plan.launches.len()));
-            host.plan.launches.push(launch);
+            host.plan.launches.push(Launch { number: *launches, ..launch });
+            *launches += 1;
         }
     }
     for view in &facts.graph.outputs {
@@ -50,8 +57,9 @@ fn control(
     node: &graph::Control,
     host: &mut Host,
     target: &Target,
+    launches: &mut usize,
 ) -> Result<Control> {
-    let body = |k: usize| crate::plan(Graph::clone(&node.bodies[k].0), target).map(Arc::new);
+    let mut body = |k: usize| plan_after(Graph::clone(&node.bodies[k].0), target, launches).map(Arc::new);
     host.location = facts.graph.origins[id].location;
     Ok(Control {
         flow: node.flow,
@@ -92,14 +100,18 @@ fn launch(
         _ if is_table => Usage::Table,
         _ => Usage::Plain,
     };
+    let operation = |id: &NodeId| (origins[*id].name, origins[*id].location);
+    let refusal = |id| Some((operation(id), *clustering.refusals.get(id)?));
     let own = Launch {
+        number: 0,
+        refusals: cluster.members.iter().filter_map(refusal).collect(),
         usage,
         kernel: Arc::new(kernel),
         arguments,
         inputs: inputs.iter().map(|column| host.sources[column]).collect(),
         outputs: host.buffers(facts, outputs),
         sites: sites.into_values().collect(),
-        operations: nodes.into_iter().map(|id| (origins[id].name, origins[id].location)).collect(),
+        operations: nodes.iter().map(operation).collect(),
         transformed: cluster.transformed.and_then(|id| waiting_for_sink.remove(&id)?),
     };
     let Node::Transform(_, transform) = &facts.graph.nodes[id] else { return Some(own) };
@@ -120,6 +132,8 @@ fn launch(
         outputs,
         sites: Vec::new(),
         operations: Vec::new(),
+        refusals: Vec::new(),
+        number: 0,
         usage,
         transformed,
     })

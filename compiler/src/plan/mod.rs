@@ -13,9 +13,11 @@ use smallvec::SmallVec;
 
 pub(crate) use assemble::assemble;
 pub(crate) use host::Host;
+pub use print::Emitters;
 pub use verify::verify;
 
 use crate::Location;
+pub use crate::fuse::Refusal;
 use crate::graph::{Flow, Rule};
 use crate::ir::{Op, Type};
 use crate::kernel::Kernel;
@@ -26,6 +28,9 @@ pub type Register = usize;
 
 /// Numbers a column that a kernel writes.
 pub type Buffer = usize;
+
+/// The name of one of the user's operations, and its line.
+pub type Operation = (&'static str, Location);
 
 /// The registers of a shape's extents.
 pub type Extents = SmallVec<[Register; 2]>;
@@ -108,6 +113,12 @@ pub struct Control {
 }
 
 impl Plan {
+    /// Its launches and those of its bodies, in no order.
+    pub fn all_launches(&self) -> Vec<&Launch> {
+        let bodies = self.controls.iter().flat_map(|control| &control.bodies);
+        self.launches.iter().chain(bodies.flat_map(|body| body.all_launches())).collect()
+    }
+
     /// The number of its launches. The body of a loop counts once, and a branch as its longer arm.
     pub fn kernel_count(&self) -> usize {
         let nested = |Control { flow, bodies, .. }: &Control| match (
@@ -125,6 +136,8 @@ impl Plan {
 /// A kernel with its operands.
 #[derive(Debug, Clone)]
 pub struct Launch {
+    /// Its number in the whole program, the bodies of controls included.
+    pub number: usize,
     /// What runs.
     pub kernel: Arc<Kernel>,
     /// Each of its arguments.
@@ -135,8 +148,10 @@ pub struct Launch {
     pub outputs: Vec<Buffer>,
     /// The line of each of its checks.
     pub sites: Vec<Location>,
-    /// The name and line of each operation that is fused into it.
-    pub operations: Vec<(&'static str, Location)>,
+    /// Each operation that is fused into it.
+    pub operations: Vec<Operation>,
+    /// Those of them that are not fused into their readers.
+    pub refusals: Vec<(Operation, Refusal)>,
     /// What computes its first input, if that is a transform.
     pub transformed: Option<Box<Transformed>>,
     /// What becomes of the kernel's results.
@@ -186,6 +201,11 @@ impl Launch {
         let mut sources = self.transforms().map(|transformed| &transformed.source);
         let later = sources.next();
         [sources.next(), later, Some(self)].into_iter().flatten()
+    }
+
+    /// The operations of all its parts.
+    pub fn all_operations(&self) -> impl Iterator<Item = &Operation> {
+        self.parts().flat_map(|part| &part.operations)
     }
 
     /// Its inputs that are in memory.

@@ -1,5 +1,6 @@
 //! Prints a plan: its kernels, and with `{:#}` also their code and the host's steps.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use super::{Control, Launch, Plan, Register, Source, Step, Transformed};
@@ -25,17 +26,20 @@ fn registers(registers: impl IntoIterator<Item = Register>) -> String {
 
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        self.print(f, &[])
+        self.print(f, &Emitters::new())
     }
 }
 
+/// What a backend says of the code of each launch, by its number.
+pub type Emitters = BTreeMap<usize, String>;
+
 impl Plan {
     /// Prints it, with what a backend says of the code of each kernel.
-    pub fn print(&self, f: &mut Formatter, emitters: &[String]) -> fmt::Result {
+    pub fn print(&self, f: &mut Formatter, emitters: &Emitters) -> fmt::Result {
         for (step, location) in &self.steps {
             match step {
-                Step::Launch(k) => self.print_launch(f, *k, emitters.get(*k))?,
-                Step::Control(k) => print_control(f, &self.controls[*k], location)?,
+                Step::Launch(k) => self.print_launch(f, &self.launches[*k], emitters)?,
+                Step::Control(k) => print_control(f, &self.controls[*k], location, emitters)?,
                 Step::ReadBack(source, _, register) => writeln!(f, "read back {source} as r{register}")?,
                 Step::Release(buffer) => writeln!(f, "release buffer {buffer}")?,
                 _ if !f.alternate() => {}
@@ -54,9 +58,14 @@ impl Plan {
         write!(f, "return {}", list(&self.columns))
     }
 
-    fn print_launch(&self, f: &mut Formatter, k: usize, emitter: Option<&String>) -> fmt::Result {
-        writeln!(f, "kernel {k}{}", emitter.map_or(String::new(), |emitter| format!(" ({emitter})")))?;
-        self.launches[k].parts().try_for_each(|part| self.print_part(f, part))
+    fn print_launch(&self, f: &mut Formatter, launch: &Launch, emitters: &Emitters) -> fmt::Result {
+        let emitter = emitters.get(&launch.number).map_or(String::new(), |emitter| format!(" ({emitter})"));
+        writeln!(f, "kernel {}{emitter}", launch.number)?;
+        launch.parts().try_for_each(|part| self.print_part(f, part))?;
+        for ((name, location), refusal) in launch.parts().flat_map(|part| &part.refusals) {
+            writeln!(f, "    not fused further: {name} at {location}, since {refusal}")?;
+        }
+        Ok(())
     }
 
     fn print_part(&self, f: &mut Formatter, launch: &Launch) -> fmt::Result {
@@ -88,12 +97,18 @@ impl Plan {
     }
 }
 
-fn print_control(f: &mut Formatter, control: &Control, location: Location) -> fmt::Result {
+fn print_control(
+    f: &mut Formatter,
+    control: &Control,
+    location: Location,
+    emitters: &Emitters,
+) -> fmt::Result {
     let Control { flow, inputs, outputs, bodies, name, .. } = control;
     let outputs = list(outputs.iter().map(|&buffer| Source::Buffer(buffer)));
     writeln!(f, "{name} at {location}, from [{}] to [{outputs}]", list(inputs))?;
     let headings = if *flow == Flow::Loop { ["while", "repeat"] } else { ["either", "or"] };
     headings.iter().zip(bodies).try_for_each(|(heading, body)| {
+        let body = fmt::from_fn(|f| body.print(f, emitters));
         let text = if f.alternate() { format!("{body:#}") } else { body.to_string() };
         f.write_str(&indented(format_args!("{heading}\n{}", indented(text))))
     })

@@ -13,6 +13,10 @@ use crate::{Axis, BigInt, BigWord, Bits, Dim, Dim0, Exp, Field, Num, Ordered, Pr
 /// same shape. On the right of a `Scalar`, an array of any shape.
 ///
 /// A literal is compiled into the kernel, as one in a closure is.
+#[diagnostic::on_unimplemented(
+    message = "an `Acc<{T}, {D}>` cannot be combined with `{Self}`",
+    note = "both arrays must have one element type and one rank, unless one is a `Scalar`: use `cast` in a `map`, or `broadcast`"
+)]
 pub trait Operand<T, D>: Sealed<[Acc<T, D>; 2]> {
     /// The rank of the result.
     type Dim: Dim;

@@ -1,4 +1,4 @@
-//! Compiled functions and their plans.
+//! Compiled functions.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -6,11 +6,12 @@ use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
 
-use accfuse_runtime::{Call, Executable, Input, Runtime};
+use accfuse_compiler::graph::Graph;
+use accfuse_runtime::{Call, Executable, Input, Outputs, Runtime};
 
 use crate::acc::flatten::{Captured, Flattener};
 use crate::acc::lazy::Lazy;
-use crate::{Args, Arrays, Error, Result};
+use crate::{Args, Arrays, Error, Plan, Profile, Result};
 
 /// A function from the arrays `A` to the arrays `R`, compiled by [`Backend::run1`](crate::Backend::run1).
 ///
@@ -23,20 +24,23 @@ pub struct Compiled<A, R> {
 struct Program {
     executable: Box<dyn Executable>,
     captured: Captured,
+    graph: Graph,
 }
 
 impl<A: Arrays, R: Arrays> Compiled<A, R> {
     #[track_caller]
     pub(super) fn new(runtime: &Arc<dyn Runtime>, f: impl FnOnce(A) -> R) -> Result<Self> {
         let caller = Location::caller();
+        let _span = tracing::info_span!(target: "accfuse", "compile", backend = runtime.name(), at = %caller)
+            .entered();
         let (mut flattener, mut results) = (Flattener::new(caller), Vec::new());
         let mut parameter =
             |types: &[_], rank| Lazy::new("argument", caller, rank, flattener.parameter(types, rank), []);
         R::push_results(f(A::build(&mut parameter)), &mut results);
         let (graph, captured) = flattener.finish(&results).map_err(Error)?;
         drop(results);
-        let executable = runtime.clone().prepare(graph).map_err(Error)?;
-        Ok(Self { program: Arc::new(Program { executable, captured }), marker: PhantomData })
+        let executable = runtime.clone().prepare(graph.clone()).map_err(Error)?;
+        Ok(Self { program: Arc::new(Program { executable, captured, graph }), marker: PhantomData })
     }
 
     /// Runs the function; [`Args`] lists what it takes. A GPU may still be at work when this
@@ -46,19 +50,64 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
     /// # Errors
     /// Shapes that do not fit, a fault such as an index out of bounds, or a lack of memory.
     pub fn call(&self, args: impl Args<A>) -> Result<R::Values> {
-        let Program { executable, captured } = &*self.program;
-        let mut call = Call::default();
+        let mut outputs = self.program.executable.call(&mut self.arguments(args)?).map_err(Error)?;
+        Ok(Self::results(&mut outputs))
+    }
+
+    #[inline]
+    fn arguments<'a>(&'a self, args: impl Args<A> + 'a) -> Result<Call<'a>> {
+        let (mut call, captured) = (Call::default(), &self.program.captured);
         args.push_arguments(&mut call)?;
         call.scalars.extend_from_slice(&captured.scalars);
         call.columns.extend(captured.columns.iter().map(|column| Input::Shared(Cow::Borrowed(column))));
-        let mut outputs = executable.call(&mut call).map_err(Error)?;
-        Ok(R::take_values(&mut outputs.extents.iter().copied(), &mut outputs.columns.drain(..)))
+        Ok(call)
+    }
+
+    #[inline]
+    fn results(outputs: &mut Outputs) -> R::Values {
+        R::take_values(&mut outputs.extents.iter().copied(), &mut outputs.columns.drain(..))
+    }
+
+    /// A [`call`](Self::call) that waits for each kernel, and says what each took.
+    ///
+    /// A first call may also compile a transform or move an `Array` to a GPU, which counts as
+    /// the time of the kernel that needs it. So call once before you profile.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let widen = Backend::cpu()?.run1(|xs: Acc<u8>| xs.map(|x| x.cast::<u32>()))?;
+    /// let (wide, profile) = widen.profile(&vec![7; 1000])?;
+    /// assert_eq!(wide.len(), 1000);
+    /// assert_eq!((profile.kernels()[0].bytes_read, profile.kernels()[0].bytes_written), (1000, 4000));
+    /// println!("{profile}");
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of `call`, and `Unsupported` on the interpreter, which has no kernels.
+    pub fn profile(&self, args: impl Args<A>) -> Result<(R::Values, Profile)> {
+        let executable = &self.program.executable;
+        let (mut outputs, costs) = executable.profile(&mut self.arguments(args)?).map_err(Error)?;
+        Ok((Self::results(&mut outputs), Profile::new(&executable.plan(), &costs)))
+    }
+
+    /// The function as it was traced, before any fusion: each operation with its line and its
+    /// closures. The text is for people, and may change.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let total = Backend::interpreter().run1(|xs: Acc<u32>| xs.map(|x| x * x).sum())?;
+    /// assert!(total.graph().contains("// sum at"));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    pub fn graph(&self) -> String {
+        self.program.graph.to_string()
     }
 
     /// How the function is fused. The interpreter fuses nothing, and gives the plan of the CPU.
     pub fn plan(&self) -> Plan {
         let executable = &self.program.executable;
-        Plan { steps: executable.plan(), emitters: executable.emitters() }
+        Plan::new(executable.plan(), executable.emitters())
     }
 
     /// The code of each kernel: assembly on the CPU, and WGSL on a GPU. The text is for people, and
@@ -84,35 +133,5 @@ impl<A, R> Clone for Compiled<A, R> {
 impl<A, R> fmt::Debug for Compiled<A, R> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Compiled").finish_non_exhaustive()
-    }
-}
-
-/// The steps of a compiled function.
-///
-/// `{}` prints the kernels, each with its emitter and lanes, the operations fused into it, and the
-/// buffers that it reads and writes; `{:#}` adds their code. The text is for people, and may change.
-#[derive(Clone)]
-pub struct Plan {
-    steps: Arc<accfuse_compiler::plan::Plan>,
-    emitters: Vec<String>,
-}
-
-impl Plan {
-    /// The number of passes over data. A fold is one, however many launches a backend makes of it,
-    /// and so is a scan or a filter. The body of a loop counts once, and a branch as its longer arm.
-    pub fn kernel_count(&self) -> usize {
-        self.steps.kernel_count()
-    }
-}
-
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.steps.print(f, &self.emitters)
-    }
-}
-
-impl fmt::Debug for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }

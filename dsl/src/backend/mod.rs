@@ -11,7 +11,7 @@ use accfuse_runtime::Runtime;
 
 pub use args::{Args, Arrays};
 pub use builder::{BackendBuilder, InstructionSet};
-pub use compiled::{Compiled, Plan};
+pub use compiled::Compiled;
 
 use crate::Result;
 

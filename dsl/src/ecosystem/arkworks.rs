@@ -15,8 +15,11 @@ fn check_modulus<P: FieldParameters, F: PrimeField>() -> Result<()> {
     if from_magnitude(bytemuck::cast_slice(F::MODULUS.as_ref())) == Some(Fp::<P>::MODULUS) {
         return Ok(());
     }
-    let message =
-        format!("the fields differ: the modulus is {} in accfuse, and {} in arkworks", Fp::<P>::MODULUS, F::MODULUS);
+    let message = format!(
+        "the fields differ: the modulus is {} in accfuse, and {} in arkworks",
+        Fp::<P>::MODULUS,
+        F::MODULUS
+    );
     Err(Error::new(ErrorKind::InvalidProgram, message))
 }
 
@@ -38,7 +41,8 @@ fn check_polynomial<E: ExtensionParameters<D>, const D: usize, F: PrimeField>(no
     if ours(nonresidue) == Extension::<E, D>::W {
         return Ok(());
     }
-    let message = format!("the extensions differ: x^{D} is {} in accfuse, and {nonresidue} in arkworks", E::W);
+    let message =
+        format!("the extensions differ: x^{D} is {} in accfuse, and {nonresidue} in arkworks", E::W);
     Err(Error::new(ErrorKind::InvalidProgram, message))
 }
 

@@ -1,6 +1,8 @@
 //! Conversions between [`Array`] and the arrays and views of `ndarray`.
 
-use ndarray::{ArrayBase, ArrayView, ArrayViewMut, Data, Dimension, Ix0, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn};
+use ndarray::{
+    ArrayBase, ArrayView, ArrayViewMut, Data, Dimension, Ix0, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn,
+};
 
 use crate::elem::layout::try_collect;
 use crate::shape::{Extents, check_rank};

@@ -67,7 +67,10 @@ macro_rules! distributions {
         impl<const N: usize> UniformSampler for WideRange<$Wide<N>> {
             type X = $Wide<N>;
 
-            fn new<L: SampleBorrow<Self::X>, H: SampleBorrow<Self::X>>(low: L, high: H) -> Result<Self, Error> {
+            fn new<L: SampleBorrow<Self::X>, H: SampleBorrow<Self::X>>(
+                low: L,
+                high: H,
+            ) -> Result<Self, Error> {
                 let most = high.borrow().checked_sub($Wide::ONE).ok_or(Error::EmptyRange)?;
                 Self::new_inclusive(low, most)
             }

@@ -49,7 +49,9 @@ impl<const BITS: usize, const LIMBS: usize, const N: usize> TryFrom<&BigWord<N>>
     fn try_from(word: &BigWord<N>) -> Result<Self> {
         from_magnitude::<[u64; LIMBS]>(bytemuck::bytes_of(word))
             .and_then(|limbs| Self::checked_from_limbs_slice(&limbs))
-            .ok_or_else(|| Error::new(ErrorKind::OutOfRange, format!("{word} is out of range for Uint<{BITS}>")))
+            .ok_or_else(|| {
+                Error::new(ErrorKind::OutOfRange, format!("{word} is out of range for Uint<{BITS}>"))
+            })
     }
 }
 

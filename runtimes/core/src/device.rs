@@ -68,6 +68,11 @@ pub trait Device: Sized + Send + Sync + 'static {
         Ok(())
     }
 
+    /// Starts that work too, and waits for all that it has been given.
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Compiles a routine.
     fn compile_routine(&self, routine: Routine) -> Result<Self::Routine>;
 

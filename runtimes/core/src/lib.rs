@@ -13,4 +13,4 @@ pub use device::{Device, Pass, Run};
 pub use executor::Executor;
 pub use host::{HostBuffer, HostPool, machine_memory};
 pub use pool::{Lease, Pool};
-pub use runtime::{Call, Counter, Counters, Executable, Input, Outputs, Runtime};
+pub use runtime::{Call, Cost, Counter, Counters, Executable, Input, Outputs, Runtime};

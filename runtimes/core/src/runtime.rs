@@ -4,10 +4,11 @@ use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use accfuse_compiler::Result;
 use accfuse_compiler::graph::Graph;
-use accfuse_compiler::plan::Plan;
+use accfuse_compiler::plan::{Emitters, Plan};
 use smallvec::SmallVec;
 
 use crate::{Column, HostPool};
@@ -30,11 +31,14 @@ pub trait Executable: Send + Sync {
     /// column that the call owns.
     fn call(&self, call: &mut Call) -> Result<Outputs>;
 
+    /// The same with a wait for each launch, and what each took, in the order in which they ran.
+    fn profile(&self, call: &mut Call) -> Result<(Outputs, Vec<Cost>)>;
+
     /// How it is fused.
     fn plan(&self) -> Arc<Plan>;
 
     /// For each kernel, what emitted its code and how wide that is.
-    fn emitters(&self) -> Vec<String>;
+    fn emitters(&self) -> Emitters;
 
     /// The text of the code of its kernels.
     fn assembly(&self) -> Result<String>;
@@ -106,6 +110,18 @@ pub struct Outputs {
     pub extents: SmallVec<[u64; 4]>,
     /// The columns of each.
     pub columns: SmallVec<[Arc<Column>; 4]>,
+}
+
+/// What one run of a launch took.
+pub struct Cost {
+    /// The number of the launch.
+    pub number: usize,
+    /// From its start to the end of the wait for it.
+    pub time: Duration,
+    /// The size of its inputs.
+    pub bytes_read: u64,
+    /// That of its outputs.
+    pub bytes_written: u64,
 }
 
 /// Running totals of a backend's work.

@@ -91,6 +91,7 @@ impl Code {
 
 impl Pipeline {
     pub fn new(context: &Context, func: &Func, interface: Interface) -> Result<Self> {
+        let _span = tracing::info_span!(target: "accfuse", "compile_shader").entered();
         let (device, most_nesting) = (&context.device, context.limits.most_nesting);
         let Interface { argument_words, has_immediates, .. } = interface;
         if func.body.nesting() > most_nesting {

@@ -59,6 +59,7 @@ impl GpuColumn {
 
     /// A copy of elements on the host.
     pub fn upload(context: &Arc<Context>, ty: Type, bytes: &[u8]) -> Result<Self> {
+        let _span = tracing::info_span!(target: "accfuse", "upload", bytes = bytes.len()).entered();
         let column = Self::allocate(context, ty, bytes.len() as u64 / u64::from(ty.bytes()))?;
         let (words, rest) = bytes.split_at(bytes.len() / 4 * 4);
         let mut last_word = [0; 4];
@@ -173,6 +174,7 @@ impl DeviceColumn for GpuColumn {
 
     fn download(&self) -> Result<HostBuffer> {
         let (context, bytes) = (&self.context, self.size());
+        let _span = tracing::info_span!(target: "accfuse", "download", bytes).entered();
         let mut copy = context.host.allocate(bytes as usize)?;
         let mut start = 0;
         for chunk in copy.bytes_mut().chunks_mut(context.limits.transfer_bytes as usize) {

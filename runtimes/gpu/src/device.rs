@@ -16,6 +16,7 @@ use crate::adapter::is_software;
 use crate::code::Code;
 use crate::column::GpuColumn;
 use crate::context::Context;
+use crate::errors::wait;
 use crate::launch::{Alarm, Runner};
 use crate::limits::Limits;
 use crate::routine::RoutineCode;
@@ -101,6 +102,10 @@ impl Device for GpuDevice {
 
     fn start(&self) -> Result<()> {
         self.context.submit()
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.context.submit().and_then(|()| wait(&self.context.device, None))
     }
 
     fn compile_routine(&self, routine: Routine) -> Result<RoutineCode> {

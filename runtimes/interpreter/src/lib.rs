@@ -17,10 +17,10 @@ use std::sync::Arc;
 
 use accfuse_compiler::graph::Graph;
 use accfuse_compiler::ir::{Op, Type};
-use accfuse_compiler::plan::Plan;
+use accfuse_compiler::plan::{Emitters, Plan};
 use accfuse_compiler::target::{Isa, Target};
 use accfuse_compiler::{Error, ErrorKind, Result};
-use accfuse_runtime::{Call, Counters, Executable, HostPool, Outputs, Runtime};
+use accfuse_runtime::{Call, Cost, Counters, Executable, HostPool, Outputs, Runtime};
 
 use datum::Datum;
 
@@ -61,14 +61,21 @@ impl Executable for Program {
         arrays::evaluate(&self.interpreter, &self.graph, call)
     }
 
+    fn profile(&self, _: &mut Call) -> Result<(Outputs, Vec<Cost>)> {
+        Err(Error::new(
+            ErrorKind::Unsupported,
+            "the interpreter runs no kernels: profile on the CPU or a GPU",
+        ))
+    }
+
     /// The interpreter follows no plan, so this is the one that a CPU would.
     fn plan(&self) -> Arc<Plan> {
         let plan = accfuse_compiler::plan(self.graph.clone(), &Target::cpu(Isa::Scalar));
         Arc::new(plan.expect("only a verifier fails, and only in a debug build"))
     }
 
-    fn emitters(&self) -> Vec<String> {
-        Vec::new()
+    fn emitters(&self) -> Emitters {
+        Emitters::new()
     }
 
     fn assembly(&self) -> Result<String> {

@@ -47,7 +47,8 @@ fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::E
 /// ```
 impl<T: Elem + Serialize, D: Dim> Serialize for Array<T, D> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Stored { version: VERSION, shape: self.extents.as_slice(), data: Elements(self) }.serialize(serializer)
+        Stored { version: VERSION, shape: self.extents.as_slice(), data: Elements(self) }
+            .serialize(serializer)
     }
 }
 
@@ -80,7 +81,8 @@ impl<T: Elem + Serialize, D: Dim> Serialize for Elements<'_, T, D> {
         array.wait().map_err(ser::Error::custom)?;
         let mut sequence = serializer.serialize_seq(Some(len))?;
         for start in (0..len).step_by(BLOCK) {
-            let block = T::join_columns(&array.columns, start..len.min(start + BLOCK)).map_err(ser::Error::custom)?;
+            let block =
+                T::join_columns(&array.columns, start..len.min(start + BLOCK)).map_err(ser::Error::custom)?;
             block.iter().try_for_each(|element| sequence.serialize_element(element))?;
         }
         sequence.end()

@@ -49,7 +49,8 @@ impl<T: Number> Visitor<'_> for NumberVisitor<T> {
     }
 
     fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<T, E> {
-        let integer = bytemuck::try_pod_read_unaligned(bytes).map_err(|_| E::invalid_length(bytes.len(), &self))?;
+        let integer =
+            bytemuck::try_pod_read_unaligned(bytes).map_err(|_| E::invalid_length(bytes.len(), &self))?;
         T::try_from_canonical(integer).map_err(E::custom)
     }
 }

@@ -10,6 +10,7 @@ use accfuse_compiler::transform::Request;
 use lru::LruCache;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
+use tracing::info_span;
 
 use super::transform::Prepared;
 use crate::Device;
@@ -58,7 +59,10 @@ impl<D: Device> Cache<D> {
         if let Some(prepared) = self.transforms.lock().get(&request) {
             return Ok(prepared.clone());
         }
-        let prepared = Arc::new(Prepared::new(device, &request)?);
+        let prepared = Arc::new(
+            info_span!(target: "accfuse", "compile_transform", len = request.len)
+                .in_scope(|| Prepared::new(device, &request))?,
+        );
         let mut transforms = self.transforms.lock();
         transforms.put(request, prepared.clone());
         let mut bytes: u64 = transforms.iter().map(|(_, prepared)| prepared.table.size()).sum();
@@ -73,7 +77,10 @@ impl<D: Device> Cache<D> {
         if let Some(code) = self.passes.lock().get(&pass) {
             return Ok(code.clone());
         }
-        let code = Arc::new(device.compile_routine(pass.routine(device.target()))?);
+        let code = Arc::new(
+            info_span!(target: "accfuse", "compile_transform")
+                .in_scope(|| device.compile_routine(pass.routine(device.target())))?,
+        );
         self.passes.lock().put(pass, code.clone());
         Ok(code)
     }
@@ -83,8 +90,10 @@ impl<D: Device> Cache<D> {
         if let Some(code) = self.entries.lock().codes.get(&variant) {
             return Ok(code.clone());
         }
-        let code = Arc::new(device.compile(&variant)?);
-        let (mut entries, added) = (self.entries.lock(), operations(&variant));
+        let added = operations(&variant);
+        let span = info_span!(target: "accfuse", "compile_kernel", operations = added);
+        let code = Arc::new(span.in_scope(|| device.compile(&variant))?);
+        let mut entries = self.entries.lock();
         if entries.codes.put(variant, code.clone()).is_none() {
             entries.operations += added;
         }

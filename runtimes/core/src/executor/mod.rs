@@ -12,14 +12,16 @@ mod transform;
 mod walk;
 mod watch;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use accfuse_compiler::Result;
 use accfuse_compiler::graph::Graph;
 use accfuse_compiler::kernel::Variant;
-use accfuse_compiler::plan::{Launch, Plan, Usage};
+use accfuse_compiler::plan::{Emitters, Launch, Plan, Usage};
 
-use crate::{Call, Counters, Device, Executable, Outputs, Runtime};
+use crate::{Call, Cost, Counters, Device, Executable, Outputs, Runtime};
 use cache::Cache;
 use control::Bodies;
 use launch::Launcher;
@@ -88,6 +90,13 @@ impl<D: Device> Program<D> {
             plan.controls.iter().map(|control| Bodies::new(&executor, control)).collect::<Result<_>>()?;
         Ok(Self { executor, plan, runners, bodies })
     }
+
+    /// Its runners and those of the bodies that are compiled, by the numbers of their launches.
+    fn all_runners(&self) -> BTreeMap<usize, &Runner<D>> {
+        let bodies = self.bodies.iter().flat_map(|bodies| &bodies.0).filter_map(OnceLock::get);
+        let own = self.plan.launches.iter().map(|launch| launch.number).zip(&self.runners);
+        own.chain(bodies.flat_map(Self::all_runners)).collect()
+    }
 }
 
 /// A launch that is ready to run.
@@ -132,21 +141,28 @@ impl<D: Device> Runner<D> {
 
 impl<D: Device> Executable for Program<D> {
     fn call(&self, call: &mut Call) -> Result<Outputs> {
-        Watch::over(&self.executor.device, |watch| walk::walk(self, call, watch))
+        Watch::over(&self.executor.device, None, |watch| walk::walk(self, call, watch))
+    }
+
+    fn profile(&self, call: &mut Call) -> Result<(Outputs, Vec<Cost>)> {
+        let costs = RefCell::default();
+        let outputs =
+            Watch::over(&self.executor.device, Some(&costs), |watch| walk::walk(self, call, watch))?;
+        Ok((outputs, costs.take()))
     }
 
     fn plan(&self) -> Arc<Plan> {
         self.plan.clone()
     }
 
-    fn emitters(&self) -> Vec<String> {
+    fn emitters(&self) -> Emitters {
         let device = &self.executor.device;
         let describe = |runner: &Runner<D>| match (runner, runner.main()) {
             (_, Some((_, code))) => device.describe(code),
             (Runner::Transform(transformer, _), _) => transformer.describe(),
             _ => "compiled for each number of samples at its first call".into(),
         };
-        self.runners.iter().map(describe).collect()
+        self.all_runners().into_iter().map(|(number, runner)| (number, describe(runner))).collect()
     }
 
     fn assembly(&self) -> Result<String> {
@@ -157,10 +173,8 @@ impl<D: Device> Executable for Program<D> {
                 Runner::Radix4(passes) => passes.assembly(device)?,
                 _ => runner.main().map_or(Ok(String::new()), |(variant, _)| device.assembly(&variant))?,
             };
-            Ok(format!("// kernel {k} ({})\n{code}", emitters[k]))
+            Ok(format!("// kernel {k} ({})\n{code}", emitters[&k]))
         };
-        let nested =
-            self.bodies.iter().flat_map(|bodies| &bodies.0).filter_map(OnceLock::get).map(Self::assembly);
-        Ok(self.runners.iter().enumerate().map(listing).chain(nested).collect::<Result<Vec<_>>>()?.join("\n"))
+        Ok(self.all_runners().into_iter().map(listing).collect::<Result<Vec<_>>>()?.join("\n"))
     }
 }

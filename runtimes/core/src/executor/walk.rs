@@ -2,17 +2,19 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Instant;
 
 use accfuse_compiler::fault::{Fault, element_count};
 use accfuse_compiler::ir::{Op, eval};
 use accfuse_compiler::plan::{Launch, Register, Source, Step};
 use accfuse_compiler::{Error, Result};
+use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
 use super::launch::Context;
 use super::transform::Operands;
 use super::{Program, Runner, Watch};
-use crate::{Call, Column, Device, Input, Outputs};
+use crate::{Call, Column, Cost, Device, Input, Outputs};
 
 struct Walk<'a, 'c, D: Device> {
     program: &'a Program<D>,
@@ -76,7 +78,14 @@ impl<D: Device> Walk<'_, '_, D> {
                 self.registers[result..][..words.len()].copy_from_slice(&words);
             }
             Step::Control(k) => self.control(k)?,
-            Step::Launch(k) => self.launch(k)?,
+            Step::Launch(k) => {
+                let launch = &self.program.plan.launches[k];
+                launch.parts().flat_map(Launch::stored_inputs).try_for_each(|&source| self.upload(source))?;
+                match self.watch.costs {
+                    None => self.launch(k)?,
+                    Some(costs) => costs.borrow_mut().push(self.measure(k)?),
+                }
+            }
             Step::Release(buffer) => self.buffers[buffer] = None,
         }
         Ok(())
@@ -143,13 +152,24 @@ impl<D: Device> Walk<'_, '_, D> {
         Ok(())
     }
 
+    #[cold]
+    fn measure(&mut self, k: usize) -> Result<Cost> {
+        let (device, launch) = (&self.program.executor.device, &self.program.plan.launches[k]);
+        let inputs = FxHashSet::from_iter(launch.parts().flat_map(Launch::stored_inputs));
+        let bytes_read = inputs.into_iter().map(|&source| self.input(source).size()).sum();
+        device.finish()?;
+        let start = Instant::now();
+        self.launch(k).and_then(|()| device.finish())?;
+        let time = start.elapsed();
+        let bytes_written =
+            launch.outputs.iter().map(|&buffer| self.input(Source::Buffer(buffer)).size()).sum();
+        Ok(Cost { number: launch.number, time, bytes_read, bytes_written })
+    }
+
     #[inline]
     fn launch(&mut self, k: usize) -> Result<()> {
         let Program { executor, plan, runners, .. } = self.program;
         let launch = &plan.launches[k];
-        for &source in launch.parts().flat_map(|part| &part.inputs) {
-            self.upload(source)?;
-        }
         let mut given_up = SmallVec::<[_; 2]>::new();
         for transformed in launch.transforms() {
             if let Some(source) = transformed.spent.map(|k| transformed.source.inputs[k]) {

@@ -4,25 +4,36 @@
 //! read as late as is safe. If that shows a fault, the call runs again with a wait for each kernel,
 //! to find the first and word it.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use accfuse_compiler::{Error, Result};
 
-use crate::Device;
+use crate::{Cost, Device};
 
 pub(super) struct Watch<'a, D: Device> {
     device: &'a D,
     alarm: D::Alarm,
     is_deferring: Cell<bool>,
     has_faulted: Cell<bool>,
+    /// Where each launch notes what it took, if the call is profiled.
+    pub costs: Option<&'a RefCell<Vec<Cost>>>,
 }
 
 impl<'a, D: Device> Watch<'a, D> {
     /// Runs `call`, once more if need be, and starts whatever it has left for the device.
     #[inline]
-    pub fn over<T>(device: &'a D, mut call: impl FnMut(&Self) -> Result<T>) -> Result<T> {
-        let watch =
-            Self { device, alarm: D::Alarm::default(), is_deferring: true.into(), has_faulted: false.into() };
+    pub fn over<T>(
+        device: &'a D,
+        costs: Option<&'a RefCell<Vec<Cost>>>,
+        mut call: impl FnMut(&Self) -> Result<T>,
+    ) -> Result<T> {
+        let watch = Self {
+            device,
+            alarm: D::Alarm::default(),
+            is_deferring: true.into(),
+            has_faulted: false.into(),
+            costs,
+        };
         let mut outcome = call(&watch);
         if let Err(error) = watch.check() {
             outcome = Err(error);

@@ -1,0 +1,68 @@
+//! The plan of a compiled function.
+
+use std::fmt;
+use std::sync::Arc;
+
+use accfuse_compiler::plan::{self, Emitters};
+
+use super::{markup, picture};
+
+/// The steps of a compiled function.
+///
+/// `{}` prints the kernels, each with its emitter and lanes, the operations fused into it, the
+/// buffers that it reads and writes, and the reason for each fusion that was refused; `{:#}` adds
+/// their IR. The text is for people, and may change.
+///
+/// ```
+/// # use accfuse::prelude::*;
+/// let centre = Backend::auto()?.run1(|xs: Acc<f32>| &xs - xs.sum() / 100.0)?;
+/// assert!(centre.plan().to_string().contains("a fold must end before its total is read"));
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Plan {
+    steps: Arc<plan::Plan>,
+    emitters: Emitters,
+}
+
+impl Plan {
+    pub(crate) fn new(steps: Arc<plan::Plan>, emitters: Emitters) -> Self {
+        Self { steps, emitters }
+    }
+
+    /// The number of passes over data. A fold is one, however many launches a backend makes of it,
+    /// and so is a scan or a filter. The body of a loop counts once, and a branch as its longer arm.
+    pub fn kernel_count(&self) -> usize {
+        self.steps.kernel_count()
+    }
+
+    /// A picture in SVG: a box for each kernel with what was fused into it, and an arrow for each
+    /// array that passes through memory. It shows the first 60 boxes. The markup may change.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let norm = Backend::auto()?.run1(|xs: Acc<f32>| xs.map(|x| x * x).sum())?;
+    /// assert!(norm.plan().to_svg().contains("map, sum"));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    pub fn to_svg(&self) -> String {
+        picture::svg(&self.steps, &self.emitters)
+    }
+
+    /// Shows [the picture](Self::to_svg) in a notebook. evcxr calls it for the last expression of a cell.
+    pub fn evcxr_display(&self) {
+        markup::display(&self.to_svg());
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.steps.print(f, &self.emitters)
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
