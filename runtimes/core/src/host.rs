@@ -112,7 +112,10 @@ impl HostBuffer {
 pub fn machine_memory() -> u64 {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
-    system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    let bytes = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    #[cfg(target_os = "linux")]
+    let bytes = rlimit::Resource::AS.get_soft().map_or(bytes, |cap| bytes.min(cap));
+    bytes
 }
 
 /// Where a backend gets its host memory.

@@ -105,6 +105,8 @@ impl Run<'_, '_> {
             self.interpreter.pool.allocate(bytes.len())?,
             (len as usize).saturating_mul(ty.bytes() as usize).max(1),
         );
+        let terms = row_bytes.min(bytes.len()) / ty.bytes() as usize;
+        self.interpreter.pool.check_room(crate::transform::working_bytes(ty, terms as u64))?;
         self.interpreter.counters.kernels_launched.add(1);
         for (input, output) in bytes.chunks(row_bytes).zip(output.bytes_mut().chunks_mut(row_bytes)) {
             crate::transform::row(transform, ty, input, output);
@@ -114,7 +116,9 @@ impl Run<'_, '_> {
 
     fn radix_4(&self, input: &View, twiddles: Option<&Twiddles>) -> Result<Vec<q15::Number>> {
         let numbers = |column| -> Result<Vec<q15::Number>> {
-            Ok(self.column(column).bytes()?.chunks(4).map(bytemuck::pod_read_unaligned).collect())
+            let bytes = self.column(column).bytes()?;
+            self.interpreter.pool.check_room(2 * bytes.len() as u64)?;
+            Ok(bytes.chunks(4).map(bytemuck::pod_read_unaligned).collect())
         };
         let (mut values, len) =
             (numbers(input.columns[0])?, *self.extents(&input.shape)?.last().expect("it has an axis"));

@@ -53,12 +53,18 @@ impl Run<'_, '_> {
     pub fn split(&self, input: &View) -> Result<Vec<Arc<Column>>> {
         let (keys, filters) =
             (self.column(input.columns[0]).bytes()?, self.graph.ty(input.columns[0]) == Type::Bool);
+        // The order, as much again while it grows, and the space that sorting takes.
+        self.interpreter.pool.check_room(3 * (keys.len() * size_of::<usize>()) as u64)?;
         let mut order = Vec::from_iter((0..keys.len()).filter(|&k| !filters || keys[k] != 0));
         order.sort_by_key(|&k| keys[k]);
         self.interpreter.counters.kernels_launched.add(1);
         let rearranged = |&column: &graph::Column| {
             let (bytes, size) = (self.column(column).bytes()?, self.graph.ty(column).bytes() as usize);
-            self.copy(&Vec::from_iter(order.iter().flat_map(|&k| &bytes[k * size..][..size]).copied()))
+            let mut buffer = self.interpreter.pool.allocate(order.len() * size)?;
+            for (cell, &k) in buffer.bytes_mut().chunks_mut(size).zip(&order) {
+                cell.copy_from_slice(&bytes[k * size..][..size]);
+            }
+            Ok(Column::on_host(buffer))
         };
         [self.copy(&order.len().to_le_bytes())]
             .into_iter()

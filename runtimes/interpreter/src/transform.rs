@@ -9,6 +9,12 @@ use num_bigint::BigInt;
 use crate::datum::Datum;
 use crate::field::Field;
 
+/// At most what [`row`] takes from the heap for `len` elements of type `ty`. It holds up to eight
+/// lists of them, and a number there may be an allocation of its own, with room for a product.
+pub fn working_bytes(ty: Type, len: u64) -> u64 {
+    len.saturating_mul(8 * (size_of::<BigInt>() as u64 + 16 + 2 * u64::from(ty.bytes())))
+}
+
 /// Transforms one row of elements of type `ty`, from bytes to bytes.
 pub fn row(transform: &Transform, ty: Type, input: &[u8], output: &mut [u8]) {
     let (size, part) = (ty.bytes() as usize, ty.part());

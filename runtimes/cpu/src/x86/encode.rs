@@ -11,7 +11,7 @@ use regalloc2::{Allocation, Edit, Function, InstOrEdit, Output, PReg, RegClass};
 use smallvec::SmallVec;
 
 use super::allocate::{CALLEE_SAVED, Graph, SLOT_BYTES};
-use super::forms::{Forms, Shape, immediate};
+use super::forms::{Forms, Shape, blank, immediate};
 use super::machine::{Arg, Base, Inst, Kind, Label, Mem, Opcode, Place, Program};
 use crate::code::{MAX_FRAME_BYTES, Object, frame_too_large};
 
@@ -262,7 +262,7 @@ impl Encoder<'_> {
             masking.is_some() || operands.iter().any(|operand| matches!(operand, Operand::Reg(_, 16..)));
         let form = (self.forms.find(mnemonic, &shapes, needs_evex))
             .ok_or_else(|| Error::internal(format!("{:?} has no {mnemonic:?} of {operands:?}", self.isa)))?;
-        let mut instruction = Instruction::with(form.code);
+        let mut instruction = blank(form.code);
         for ((k, &operand), &slot) in (0..).zip(operands).zip(form.slots) {
             match operand {
                 Operand::Reg(kind, number) => instruction.set_op_register(k, register(kind, number)),

@@ -39,7 +39,7 @@ impl Forms {
         for code in Code::values().filter(|code| code.cpuid_features().iter().all(|&needs| has(isa, needs))) {
             let info = code.op_code();
             if info.is_instruction() && info.mode64() {
-                let mut sample = Instruction::with(code);
+                let mut sample = blank(code);
                 // A shift by 0 would be said to leave the flags alone.
                 sample.set_immediate8(1);
                 forms.entry(code.mnemonic()).or_default().push(Form {
@@ -95,6 +95,13 @@ impl Form {
             }),
         }
     }
+}
+
+/// An instruction whose operands are still to be set. `Instruction::with` asserts that it has none.
+pub fn blank(code: Code) -> Instruction {
+    let mut instruction = Instruction::new();
+    instruction.set_code(code);
+    instruction
 }
 
 fn has(isa: Isa, feature: CpuidFeature) -> bool {
