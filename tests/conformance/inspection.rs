@@ -9,7 +9,8 @@ conform!(a_plan_says_why_it_stores, a_profile_counts_runs_and_bytes, a_profile_r
 
 fn a_plan_says_why_it_stores(t: &Subject) {
     let costly = |xs: Acc<f32>| xs.map(|x| (0..40).fold(x, |y, _| y * y + x));
-    let programs: [(&dyn Fn(Acc<f32>) -> Acc<f32>, &str); 6] = [
+    type Program<'a> = &'a dyn Fn(Acc<f32>) -> Acc<f32>;
+    let programs: [(Program, &str); 6] = [
         (&|xs| (xs + 1.0).compute() * 2.0, "`compute` asks"),
         (&|xs| &xs - xs.sum(), "a fold must end"),
         (&|xs| xs.scanl1(|a, b| a + b) * 2.0, "passes of its own"),

@@ -3,6 +3,7 @@
 
 mod arkworks;
 mod damaged;
+mod fuzz;
 mod ndarray;
 mod num_bigint;
 mod rand;

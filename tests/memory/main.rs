@@ -1,5 +1,8 @@
 //! Code, buffers and devices are freed. This measures the resident set, so it has a process to itself.
 
+mod limits;
+mod soak;
+
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use accfuse::{array_while, prelude::*};
@@ -26,6 +29,8 @@ fn dropped_kernels_are_freed(t: &Subject) {
     let quick = match (t.is_gpu(), t.config.is_tiny) {
         (true, false) => return t.check_health(),
         (true, true) => 200,
+        // These differ from `cpu` only in the instructions.
+        (false, _) if t.config.name.starts_with("cpu_avx") => return t.check_health(),
         (false, _) => 8_000,
     };
     let count = scaled(quick, 50_000u32);

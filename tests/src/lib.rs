@@ -21,7 +21,8 @@ pub use subject::{Line, Subject, assert_same};
 /// Makes a test `name::configuration` of each `fn name(&Subject)`.
 ///
 /// With `for integers:`, `for floats:`, `for numbers:` or `for primitives:` in front, the functions
-/// are generic, and the tests are `name::type::configuration`.
+/// are generic, and the tests are `name::type::configuration`. `but the interpreter:` leaves out
+/// the one configuration that a comparison with the interpreter cannot fail in.
 #[macro_export]
 macro_rules! conform {
     (for $class:ident: $($name:ident),* $(,)?) => {$(
@@ -29,6 +30,14 @@ macro_rules! conform {
             $crate::for_types!($class, $crate::conform, @types $name);
         }
     )*};
+    (but the interpreter: $($name:ident),* $(,)?) => {$(
+        mod $name {
+            $crate::for_configs!($crate::conform, @compiled (super::$name));
+        }
+    )*};
+    (@compiled $test:tt interpreter $($config:ident)*) => {
+        $crate::conform!(@tests $test $($config)*);
+    };
     (@types $name:ident $($T:ident)*) => {$(
         mod $T {
             $crate::for_configs!($crate::conform, @tests (super::super::$name::<$T>));

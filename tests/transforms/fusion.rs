@@ -50,7 +50,9 @@ fn convolution(t: &Subject) {
     let t = t.fresh();
     let program = t.compile(|(x, y): (Acc<BabyBear, Dim2>, Acc<BabyBear, Dim2>)| (x.fft() * y.fft()).ifft());
     assert_eq!(program.plan().kernel_count(), 2, "{}", program.plan());
-    for (rows, len) in [(3, 2), (5, 16), (if t.config.is_tiny { 9 } else { 33 }, 256), (1, 2048)] {
+    // More would not fit the bindings of a tiny GPU.
+    let (many, long) = if t.config.is_tiny { (9, 1024) } else { (33, 2048) };
+    for (rows, len) in [(3, 2), (5, 16), (many, 256), (1, long)] {
         let (all, before) = (elements::<BabyBear>(2 * rows * len), t.backend.stats().kernels_launched);
         let (x, y) = all.split_at(rows * len);
         let [a, b] = [x, y].map(|half| Array::from_shape_vec((rows, len), half.to_vec()).unwrap());

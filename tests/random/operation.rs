@@ -11,7 +11,7 @@ use super::recipe::{Back, Code, Combiner, Type, back, choices, code, len, number
 
 choices! {
     /// What an array is converted to for an operation: its own type, or one that no array holds.
-    Form: Own Pair Float;
+    Form: Own Pair Float Record;
     Seeding: Unseeded Seeded Exclusive;
     EdgeRule: Clamp Mirror Wrap Constant;
     Ring: U32 I16 I64 F32 BabyBear;

@@ -1,7 +1,7 @@
 //! The element types that operations work on, and their associative functions.
 
 use accfuse::prelude::*;
-use accfuse::{Elem, Int160, Integer, IntoExp, fold_range};
+use accfuse::{Elem, Goldilocks2, Int160, Integer, IntoExp, f16, fold_range};
 
 use super::closure::{Dynamic, Value};
 use super::graph::Column;
@@ -28,6 +28,7 @@ macro_rules! with_carrier {
     ($form:expr, $ty:expr, $C:ident => $body:expr) => {
         match ($form, $ty) {
             (Form::Pair, _) => with_carrier!(@ $C = (u8, u32), $body),
+            (Form::Record, _) => with_carrier!(@ $C = crate::carrier::Record, $body),
             (Form::Float, _) => with_carrier!(@ $C = f32, $body),
             (_, Type::Bool | Type::U8 | Type::I8) => with_carrier!(@ $C = u8, $body),
             (_, Type::U16 | Type::I16) => with_carrier!(@ $C = i16, $body),
@@ -145,5 +146,34 @@ impl Carrier for f32 {
 
     fn load(column: &Column) -> Acc<Self> {
         column.map(&Self::pack)
+    }
+}
+
+#[derive(Elem, Clone, Copy)]
+pub struct Record {
+    half: f16,
+    element: Goldilocks2,
+    word: u32,
+}
+
+impl Carrier for Record {
+    fn host(number: i64) -> Self {
+        Self { half: f16::from(number as u8), element: Goldilocks2::from(number as u64), word: number as u32 }
+    }
+
+    fn pack(value: Value) -> Self::Exp {
+        let element = Exp::<Goldilocks2>::from_coefficients([value.to::<u64>().cast(), lit(3)]);
+        RecordExp { half: value.to::<u8>().cast(), element, word: value.to() }
+    }
+
+    fn unpack(RecordExp { half, element, word }: Self::Exp) -> Value {
+        let [low, high] = element.coefficients();
+        Value::U32(word + half.cast::<u32>() + (low + high + high).cast::<u32>())
+    }
+
+    fn combine(combiner: Combiner, a: Self::Exp, b: Self::Exp) -> Self::Exp {
+        let element =
+            if combiner == Combiner::Product { a.element * b.element } else { a.element + b.element };
+        RecordExp { half: a.half.max(b.half), element, word: combine(combiner, a.word, b.word) }
     }
 }

@@ -5,6 +5,7 @@ mod axes;
 mod carrier;
 mod closure;
 mod collective;
+mod detour;
 mod graph;
 mod operation;
 mod recipe;
@@ -20,7 +21,7 @@ use proptest::test_runner::{Config, RngSeed, TestCaseResult, TestRunner};
 use graph::{Outcome, build, outcome};
 use recipe::Program;
 
-conform!(graphs, single_closures, single_operations, one_faulty_element);
+conform!(but the interpreter: graphs, single_closures, single_operations, one_faulty_element);
 
 fn graphs(t: &Subject) {
     check_all(t, recipe::graph(!t.is_gpu(), 7), 60, |program| agrees(t, program, false));
@@ -79,9 +80,12 @@ fn reports_harm(t: &Subject, program: &Program, place: usize) -> Verdict {
 }
 
 fn check_all<S: Strategy>(t: &Subject, programs: S, quick: u64, check: impl Fn(&S::Value) -> Verdict) {
-    let default = if t.is_gpu() { scaled(quick / 8, 500) } else { scaled(quick, 10_000) };
+    let default = if t.is_gpu() { scaled(quick / 8, 1250) } else { scaled(quick, 10_000) };
     let cases = setting("ACCFUSE_RANDOM_CASES").unwrap_or(default) as u32;
-    let rng_seed = RngSeed::Fixed(setting("ACCFUSE_RANDOM_SEED").unwrap_or(1));
+    // Each configuration gets programs of its own.
+    let mix = |seed: u64, byte| seed.wrapping_mul(131).wrapping_add(u64::from(byte));
+    let rng_seed =
+        RngSeed::Fixed(t.config.name.bytes().fold(setting("ACCFUSE_RANDOM_SEED").unwrap_or(1), mix));
     let max_shrink_iters = if t.is_gpu() { 300 } else { 4000 };
     let config = Config { cases, rng_seed, max_shrink_iters, failure_persistence: None, ..Config::default() };
     let faultless = Cell::new(0);

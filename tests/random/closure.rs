@@ -3,6 +3,7 @@
 use accfuse::prelude::*;
 use accfuse::{Float, Int160, Integer, Prim, Word96, fold_range};
 
+use super::detour::{careful, coarse, detour};
 use super::graph::{Column, factors};
 use super::recipe::{Back, Division, Index, Instruction, Operator, Type};
 
@@ -238,6 +239,14 @@ impl Scope<'_> {
                 let b = self.get(b);
                 by_class!(self.get(a), a => on_integers(op, a, b), on_floats(op, a, b.to()), on_truths(op, a, b))
             }
+            Instruction::Careful(op, a, b) => {
+                let (value, b) = (self.get(a), self.get(b));
+                let as_word = || Value::I32(careful(op, value.to(), b.to()));
+                by_class!(value, _a => Dynamic::erase(careful(op, _a, b.to())), as_word(), as_word())
+            }
+            Instruction::Coarse(function, false, a) => Value::I32(coarse::<f32>(function, self.get(a).to())),
+            Instruction::Coarse(function, true, a) => Value::I32(coarse::<f64>(function, self.get(a).to())),
+            Instruction::Detour(domain, a, b, ref steps) => detour(domain, [self.get(a), self.get(b)], steps),
             Instruction::Constant(ty, value) => Value::I64(constant(value)).cast(ty),
             Instruction::Cast(ty, a) => self.get(a).cast(ty),
             Instruction::Divide { division, operands: (a, b), is_guarded } => {

@@ -7,6 +7,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
+use super::detour::{Arithmetic, Careful, Domain, Function};
 use super::operation::{Ending, Form, Move, Operation, form, operation};
 
 pub type Back = usize;
@@ -55,6 +56,10 @@ pub enum Index {
 #[derive(Debug, Clone)]
 pub enum Instruction {
     Apply(Operator, Back, Back),
+    Careful(Careful, Back, Back),
+    /// A function of an `f32`, or if the flag is set of an `f64`.
+    Coarse(Function, bool, Back),
+    Detour(Domain, Back, Back, Vec<Arithmetic>),
     Constant(Type, i64),
     Cast(Type, Back),
     Divide {
@@ -193,7 +198,9 @@ pub fn len() -> impl Strategy<Value = usize> {
 }
 
 pub fn code(has_floats: bool, reads_totals: bool, max_len: usize) -> impl Strategy<Value = Code> {
-    use Instruction::*;
+    use Instruction::{
+        Apply, Cast, Coarse, Cond, Constant, Detour, Divide, Loop, Range, Read, Select, Total,
+    };
     let index = prop_oneof![
         8 => (0..3usize, 0..3usize, any::<bool>())
             .prop_map(|(stride, offset, is_reversed)| Index::Affine { stride, offset, is_reversed }),
@@ -202,7 +209,17 @@ pub fn code(has_floats: bool, reads_totals: bool, max_len: usize) -> impl Strate
         4 => (back(), (back(), recent()), prop::bool::weighted(0.7))
             .prop_map(|(divisor, coords, is_wrapped)| Index::Cell { divisor, coords, is_wrapped }),
     ];
+    let domains = select(&Domain::ALL[..Domain::ALL.len() - if has_floats { 0 } else { Domain::INEXACT }]);
+    // An inversion takes the interpreter a hundred products.
+    let arithmetic =
+        prop_oneof![5 => select(&Arithmetic::ALL[..Arithmetic::ALL.len() - 1]), 1 => select(Arithmetic::ALL)];
+    let unusual = prop_oneof![
+        2 => (select(Careful::ALL), recent(), back()).prop_map(|(op, a, b)| Instruction::Careful(op, a, b)),
+        1 => (select(Function::ALL), any::<bool>(), recent()).prop_map(move |(f, is_wide, a)| Coarse(f, is_wide && has_floats, a)),
+        2 => (domains, recent(), back(), vec(arithmetic, 1..5)).prop_map(|(domain, a, b, steps)| Detour(domain, a, b, steps)),
+    ];
     let simple = prop_oneof![
+        3 => unusual,
         12 => (select(Operator::ALL), recent(), back()).prop_map(|(op, a, b)| Apply(op, a, b)),
         3 => (types(has_floats), number()).prop_map(|(ty, value)| Constant(ty, value)),
         3 => (types(has_floats), recent()).prop_map(|(ty, a)| Cast(ty, a)),
