@@ -5,7 +5,7 @@ use accfuse_compiler::build::{Builder, Val};
 use accfuse_compiler::ir::{Access, Func, Memory, Op, Site, Stage, Stmt, Type, eval};
 use accfuse_compiler::kernel::{Fold, Kernel, SMALL};
 use cranelift_entity::SecondaryMap;
-use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
+use rand::{RngExt, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 
 const BYTE: Type = Type::uint(8);
 

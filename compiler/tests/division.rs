@@ -6,7 +6,7 @@ use accfuse_compiler::build::{Builder, Val};
 use accfuse_compiler::ir::{Block, Func, LoopKind, Op, Stage, Stmt, Type, verify};
 use accfuse_compiler::legalize::division;
 use accfuse_compiler::target::{Gpu, Isa, Machine, Target};
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 fn targets() -> [Target; 2] {
     let gpu = Gpu {

@@ -7,7 +7,7 @@ use accfuse_compiler::build::{Builder, Val, inline};
 use accfuse_compiler::ir::{Func, Inst, Op, Stage, Type, eval, verify};
 use accfuse_compiler::legalize::{machine, subword};
 use accfuse_compiler::target::Target;
-use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
+use rand::{RngExt, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 
 const FLOATS: [Type; 2] = [Type::F32, Type::F64];
 

@@ -10,7 +10,7 @@ use accfuse_compiler::legalize::math::lower;
 use accfuse_compiler::target::{Gpu, Isa, Machine, Target};
 use common::run;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 const TYPES: [Type; 2] = [Type::F32, Type::F64];
 const SAMPLES: usize = 8_000;

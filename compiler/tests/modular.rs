@@ -8,7 +8,7 @@ use accfuse_compiler::ir::{Op, Stage, verify};
 use accfuse_compiler::legalize::{limbs, modular};
 use accfuse_compiler::target::{Isa, Target};
 use num_bigint::BigUint;
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 fn check(p: BigUint) {
     let prime: &Prime = Box::leak(Box::new(Prime { modulus: p.to_u32_digits().leak(), generator: 0 }));

@@ -7,7 +7,7 @@ use accfuse_compiler::ir::{Access, Func, LoopKind, Memory, Op, Stage, Type, veri
 use accfuse_compiler::kernel::SMALL;
 use accfuse_compiler::legalize::narrow;
 use accfuse_compiler::target::{Isa, Target};
-use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
+use rand::{RngExt, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 
 const LIMITS: [u64; 7] = [3, 65_535, SMALL, SMALL + 1, u32::MAX as u64, 1 << 32, u64::MAX];
 

@@ -5,7 +5,7 @@ use accfuse::{ErrorKind, Float, InstructionSet};
 use accfuse_tests::config::shared;
 use accfuse_tests::{is_child, run_in_child};
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 type Binary<T> = fn(Exp<T>, Exp<T>) -> Exp<T>;
 

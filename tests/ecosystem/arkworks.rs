@@ -8,7 +8,7 @@ use accfuse::{
     Error, ErrorKind, Extension, ExtensionParameters, Goldilocks2, Goldilocks3, parameters, prelude::*,
 };
 use ark_ff::{Fp, Fp2, Fp2Config, Fp3, Fp3Config, MontBackend, MontConfig, MontFp, PrimeField};
-use rand::Rng;
+use rand::RngExt;
 
 use crate::support::{Mersenne89, assert_fails, rng};
 

@@ -7,7 +7,7 @@ use accfuse_tests::scaled;
 use num_bigint::BigInt as Unbounded;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use crate::stored::{Archive, JSON, POSTCARD, to_cbor};
 

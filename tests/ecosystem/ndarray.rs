@@ -5,7 +5,7 @@ use accfuse_tests::{Subject, conform};
 use ndarray::{
     Array2, Array3, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, Axis, ShapeBuilder, Slice, array, s,
 };
-use rand::Rng;
+use rand::RngExt;
 
 use crate::support::{assert_fails, rng};
 

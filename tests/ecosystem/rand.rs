@@ -1,7 +1,7 @@
 //! The distributions. Each count is binomial, and must lie within five standard deviations of its mean.
 
 use accfuse::{BabyBear4, FieldParameters, Fp, Int96, Word96, prelude::*};
-use rand::Rng;
+use rand::RngExt;
 use rand::distr::uniform::Error::EmptyRange;
 use rand::distr::{Distribution, StandardUniform, Uniform};
 use rand::rngs::SmallRng;

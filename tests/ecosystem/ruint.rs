@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use accfuse::{ErrorKind, Word160, prelude::*};
 use accfuse_tests::{Subject, conform};
-use rand::Rng;
+use rand::RngExt;
 use ruint::Uint;
 use ruint::aliases::{U0, U128, U160, U256, U512, U4096};
 

@@ -4,7 +4,7 @@ use accfuse::{Float, Int160, Integer, Prim};
 use num_bigint::BigInt;
 use num_traits::{AsPrimitive, Euclid, ToPrimitive};
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 /// Calls a macro with the types of a class after its own arguments.
 #[macro_export]

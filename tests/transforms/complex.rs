@@ -7,7 +7,7 @@ use accfuse::{ErrorKind, Float};
 use accfuse_tests::config::shared;
 use accfuse_tests::{Subject, conform, scaled};
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 conform!(for floats: each_kind_of_length);
 conform!(rows_are_apart, the_shortest_rows);

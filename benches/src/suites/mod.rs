@@ -12,7 +12,7 @@ pub mod tabulate;
 use accfuse::{Array, Elem};
 use rand::distr::{Distribution, StandardUniform};
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use crate::Suite;
 

@@ -10,7 +10,7 @@ use accfuse_compiler::ir::{Access, Func, Loop, LoopKind, Memory, Op, Stage, Stmt
 use accfuse_compiler::legalize::faults;
 use accfuse_compiler::simplify;
 use accfuse_compiler::status::{Reporting, Status};
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 use oracle::{EXTENT, Fault};
 

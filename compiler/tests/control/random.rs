@@ -2,7 +2,7 @@
 
 use accfuse_compiler::build::{Builder, Val};
 use accfuse_compiler::ir::{Func, LoopKind, Op, Stage, Type};
-use rand::{Rng, rngs::SmallRng};
+use rand::{RngExt, rngs::SmallRng};
 
 use crate::BYTE;
 

@@ -3,7 +3,7 @@
 use accfuse_compiler::ir::{Block, Func, LoopKind, Op, Stmt, Type};
 use num_bigint::BigInt;
 use num_traits::Zero;
-use rand::{Rng, rngs::SmallRng};
+use rand::{RngExt, rngs::SmallRng};
 
 use crate::count;
 use crate::harness::{Lowered, constant, number, power, sample, types, wrap};

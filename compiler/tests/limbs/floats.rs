@@ -3,7 +3,7 @@
 use accfuse_compiler::ir::Type;
 use num_bigint::BigInt;
 use num_traits::{FromPrimitive, ToPrimitive};
-use rand::Rng;
+use rand::RngExt;
 
 use crate::harness::{Lowered, number, power, sample, types, wrap};
 

@@ -5,7 +5,7 @@ use accfuse_compiler::ir::{Func, Stage, Type, verify};
 use accfuse_compiler::legalize::limbs;
 use num_bigint::BigInt;
 use num_traits::ToPrimitive;
-use rand::{Rng, rngs::SmallRng, seq::IndexedRandom};
+use rand::{RngExt, rngs::SmallRng, seq::IndexedRandom};
 
 pub use crate::common::targets;
 

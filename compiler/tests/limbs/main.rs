@@ -11,7 +11,7 @@ use accfuse_compiler::ir::{Func, LoopKind, Memory, Op, Stage, Type};
 use harness::{Lowered, WIDTHS, constant, number, power, sample, types, wrap};
 use num_bigint::BigInt;
 use num_traits::Signed;
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 fn rng() -> SmallRng {
     SmallRng::seed_from_u64(1)

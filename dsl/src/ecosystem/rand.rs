@@ -2,9 +2,9 @@
 
 use std::array::from_fn;
 
-use rand::Rng;
 use rand::distr::uniform::{Error, SampleBorrow, SampleUniform, UniformSampler};
 use rand::distr::{Distribution, StandardUniform};
+use rand::{Rng, RngExt};
 
 use crate::{BigInt, BigWord, Extension, ExtensionParameters, FieldParameters, Fp, Integer};
 
@@ -37,7 +37,7 @@ macro_rules! distributions {
         ///
         /// ```
         /// # use accfuse::prelude::*;
-        /// use rand::{Rng, SeedableRng, rngs::SmallRng};
+        /// use rand::{RngExt, SeedableRng, rngs::SmallRng};
         ///
         #[doc = concat!("let [a, b]: [", stringify!($Wide), "<8>; 2] = SmallRng::seed_from_u64(1).random();")]
         /// assert_ne!(a, b);
@@ -54,7 +54,7 @@ macro_rules! distributions {
         ///
         /// ```
         /// # use accfuse::prelude::*;
-        /// use rand::{Rng, SeedableRng, rngs::SmallRng};
+        /// use rand::{RngExt, SeedableRng, rngs::SmallRng};
         ///
         #[doc = concat!("let least = ", stringify!($Wide), "::<8>::ONE << 200;")]
         /// let drawn = SmallRng::seed_from_u64(1).random_range(least..least << 1);
@@ -97,7 +97,7 @@ crate::wide::for_each_wide!(distributions);
 ///
 /// ```
 /// # use accfuse::prelude::*;
-/// use rand::{Rng, SeedableRng, rngs::SmallRng};
+/// use rand::{RngExt, SeedableRng, rngs::SmallRng};
 ///
 /// let x: Stark252 = SmallRng::seed_from_u64(1).random();
 /// assert_eq!(x * x.inv(), Stark252::ONE);
@@ -111,7 +111,7 @@ impl<P: FieldParameters> Distribution<Fp<P>> for StandardUniform {
 /// Every element is as likely as any other, 0 too.
 ///
 /// ```
-/// use rand::{Rng, SeedableRng, rngs::SmallRng};
+/// use rand::{RngExt, SeedableRng, rngs::SmallRng};
 ///
 /// let x: accfuse::BabyBear4 = SmallRng::seed_from_u64(1).random();
 /// assert_ne!(x.coefficients()[0], x.coefficients()[3]);

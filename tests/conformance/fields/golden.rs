@@ -7,7 +7,7 @@ use accfuse::prelude::*;
 use accfuse::{Field, RiscZeroBabyBear4};
 use accfuse_tests::{Subject, conform, scaled};
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 conform!(base_field, quartic_extension);
 

@@ -4,7 +4,7 @@ use accfuse::{Extension, ExtensionParameters, Field, FieldParameters, Fp};
 use num_bigint::{BigInt, Sign};
 use num_traits::{Euclid, Num, Zero};
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 /// Coefficients below the modulus, lowest first.
 pub type Element = Vec<BigInt>;

@@ -3,7 +3,7 @@
 
 use num_bigint::BigInt;
 use num_traits::{Euclid, Zero};
-use rand::Rng;
+use rand::RngExt;
 use rand::rngs::SmallRng;
 
 use super::range::{Range, natural, power};

@@ -6,7 +6,7 @@ use num_bigint::{BigInt, Sign};
 use num_traits::Signed;
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 /// Values cross between types through their bytes, so no conversion of the library's is trusted.
 pub trait Word: Integer + Pod {

@@ -3,7 +3,7 @@
 use accfuse::{Array, Integer};
 use num_traits::PrimInt;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use crate::suites::host;
 

@@ -6,7 +6,7 @@ mod rustfft;
 
 use accfuse::{Acc, Array, BabyBear, Backend, Complex, Dim2, Fft, FieldParameters, Fp, Goldilocks, Stark252};
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use crate::isa::Isa;
 use crate::timing::{Timer, timer};

@@ -5,7 +5,7 @@ mod plonky3;
 use accfuse::{Acc, Array, BabyBear, BabyBear4, Backend, Exp, Field};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 
 use super::host;
 use crate::isa::Isa;
