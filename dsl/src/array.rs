@@ -170,7 +170,7 @@ impl<T, D> Clone for Array<T, D> {
     }
 }
 
-/// Shows the type and shape only, since reading the elements may block or fail.
+/// Shows the type and shape only, since reading the elements may block or fail. `Display` shows them.
 impl<T, D> fmt::Debug for Array<T, D> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "Array<{}>{:?}", std::any::type_name::<T>(), self.extents)

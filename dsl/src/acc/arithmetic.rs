@@ -1,4 +1,4 @@
-//! Rust's operators on whole arrays.
+//! Rust's operators and casts on whole arrays.
 
 use std::ops::*;
 use std::panic::Location;
@@ -7,7 +7,7 @@ use accfuse_compiler::ir::Op;
 
 use super::{Acc, Scalar};
 use crate::sealed::Sealed;
-use crate::{Axis, BigInt, BigWord, Bits, Dim, Dim0, Exp, Field, Num, Ordered, Prim, Rhs};
+use crate::{Axis, BigInt, BigWord, Bits, CastFrom, Dim, Dim0, Exp, Field, Num, Ordered, Prim, Rhs};
 
 /// The right side of an operator on `Acc<T, D>`: a literal, a [`Scalar`], or an array of the
 /// same shape. On the right of a `Scalar`, an array of any shape.
@@ -15,7 +15,7 @@ use crate::{Axis, BigInt, BigWord, Bits, Dim, Dim0, Exp, Field, Num, Ordered, Pr
 /// A literal is compiled into the kernel, as one in a closure is.
 #[diagnostic::on_unimplemented(
     message = "an `Acc<{T}, {D}>` cannot be combined with `{Self}`",
-    note = "both arrays must have one element type and one rank, unless one is a `Scalar`: use `cast` in a `map`, or `broadcast`"
+    note = "both arrays must have one element type and one rank, unless one is a `Scalar`: use `cast` or `broadcast`"
 )]
 pub trait Operand<T, D>: Sealed<[Acc<T, D>; 2]> {
     /// The rank of the result.
@@ -85,6 +85,23 @@ binary! {
     BitAnd bitand BitAndAssign bitand_assign: Bits, And;
     BitOr bitor BitOrAssign bitor_assign: Bits, Or;
     BitXor bitxor BitXorAssign bitxor_assign: Bits, Xor;
+}
+
+impl<T: Prim, D: Dim> Acc<T, D> {
+    /// The [`cast`](Exp::cast) of each element.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let x = Array::from(vec![200u8, 101]).acc();
+    /// let mean = x.cast::<f32>().sum() / x.len().cast::<f32>();
+    /// assert_eq!(Backend::auto()?.run(mean)?.value()?, 150.5);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[doc(alias = "astype")]
+    #[track_caller]
+    pub fn cast<U: CastFrom<T>>(&self) -> Acc<U, D> {
+        self.map(Exp::cast::<U>).named("cast")
+    }
 }
 
 macro_rules! unary {

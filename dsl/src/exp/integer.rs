@@ -64,12 +64,22 @@ impl<T: Integer> Exp<T> {
     #[track_caller]
     pub fn rotate(self, amount: impl Rhs<i32>) -> Self {
         let (amount, width) = (amount.into_rhs(), Self::WIDTH);
-        let left = if width.is_power_of_two() {
-            amount.cast::<u32>()
-        } else {
-            amount.mod_floor(width as i32).cast()
-        };
-        self.binary(Op::Rotate, left % width)
+        self.rotate_left(match width.is_power_of_two() {
+            true => amount.cast::<u32>(),
+            false => amount.mod_floor(width as i32).cast(),
+        })
+    }
+
+    /// Rust's `rotate_left`: by `amount` modulo the width.
+    #[track_caller]
+    pub fn rotate_left(self, amount: impl Rhs<u32>) -> Self {
+        self.binary(Op::Rotate, amount.into_rhs() % Self::WIDTH)
+    }
+
+    /// Rust's `rotate_right`: by `amount` modulo the width.
+    #[track_caller]
+    pub fn rotate_right(self, amount: impl Rhs<u32>) -> Self {
+        self.rotate_left(Self::WIDTH - amount.into_rhs() % Self::WIDTH)
     }
 
     /// Sets a bit. An index at or past the width changes nothing.
@@ -112,6 +122,13 @@ impl<T: Integer> Exp<T> {
     #[track_caller]
     pub fn trailing_zeros(self) -> Exp<u32> {
         self.unary(Op::TrailingZeros)
+    }
+
+    /// The least power of two that is at least as great, wrapped like any result that does not fit.
+    #[track_caller]
+    pub fn next_power_of_two(self) -> Self {
+        let one = lit::<T>(1);
+        one << (Self::WIDTH - (self.max(one) - one).leading_zeros())
     }
 
     /// The bytes in the opposite order.

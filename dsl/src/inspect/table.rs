@@ -1,7 +1,7 @@
 //! An array as a table.
 
 use std::any::type_name;
-use std::fmt::Debug;
+use std::fmt::{self, Debug, Display};
 
 use super::markup;
 use crate::{Array, Dim, Elem, Result};
@@ -43,6 +43,15 @@ fn short_name<T>() -> String {
         .collect()
 }
 
+/// The text of a table.
+struct Table {
+    caption: String,
+    /// None for a vector.
+    headings: Vec<String>,
+    /// Each begins with its heading.
+    rows: Vec<Vec<String>>,
+}
+
 impl<T: Elem + Debug, D: Dim> Array<T, D> {
     /// The array as an HTML table. A vector runs down it; a higher rank has its last axis across.
     /// Of more than 11 rows or columns it shows the first and the last 5. The markup may change.
@@ -57,6 +66,17 @@ impl<T: Elem + Debug, D: Dim> Array<T, D> {
     /// # Errors
     /// Those of [`to_vec`](Self::to_vec).
     pub fn to_html(&self) -> Result<String> {
+        let Table { caption, headings, rows } = self.table(None)?;
+        Ok(markup::table(caption, &headings, rows.into_iter()))
+    }
+
+    /// Shows [the table](Self::to_html) in a notebook, or why the array cannot be read. evcxr calls
+    /// it for the last expression of a cell.
+    pub fn evcxr_display(&self) {
+        markup::display(&self.to_html().unwrap_or_else(markup::escaped));
+    }
+
+    fn table(&self, precision: Option<usize>) -> Result<Table> {
         let (down, across) =
             self.extents.split_at(self.extents.len().saturating_sub(1).max(1).min(self.extents.len()));
         let width = across.first().map_or(1, |&extent| extent as usize);
@@ -65,7 +85,8 @@ impl<T: Elem + Debug, D: Dim> Array<T, D> {
             let Some(position) = row.zip(column).map(|(row, column)| row * width + column) else {
                 return Ok(GAP.into());
             };
-            Ok(shortened(format!("{:?}", T::join_columns(&self.columns, position..position + 1)?[0])))
+            let element = T::join_columns(&self.columns, position..position + 1)?[0];
+            Ok(shortened(precision.map_or_else(|| format!("{element:?}"), |n| format!("{element:.n$?}"))))
         };
         let row = |row: Option<usize>| {
             let heading = Ok(row.map_or(GAP.into(), |row| label(row, down)));
@@ -75,12 +96,33 @@ impl<T: Elem + Debug, D: Dim> Array<T, D> {
         let heading = |column: &Option<usize>| column.map_or(GAP.into(), |column| column.to_string());
         let headings = Vec::from_iter([String::new()].into_iter().chain(columns.iter().map(heading)));
         let caption = format!("Array<{}> of shape {:?}", short_name::<T>(), self.extents);
-        Ok(markup::table(caption, if across.is_empty() { &[] } else { &headings }, rows.into_iter()))
+        Ok(Table { caption, headings: if across.is_empty() { Vec::new() } else { headings }, rows })
     }
+}
 
-    /// Shows [the table](Self::to_html) in a notebook, or why the array cannot be read. evcxr calls
-    /// it for the last expression of a cell.
-    pub fn evcxr_display(&self) {
-        markup::display(&self.to_html().unwrap_or_else(markup::escaped));
+/// The [table](Array::to_html) as text, or why the array cannot be read. It waits for the array. A
+/// precision goes to the elements. The layout may change.
+///
+/// ```
+/// # use accfuse::prelude::*;
+/// let text = format!("{:.1}", Array::from_shape_vec((2, 2), vec![1.0f32, 0.52, 30.0, 4.0])?);
+/// assert_eq!(text, "Array<f32> of shape [2, 2]\n      0    1\n0   1.0  0.5\n1  30.0  4.0");
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+impl<T: Elem + Debug, D: Dim> Display for Array<T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Table { caption, headings, rows } = match self.table(f.precision()) {
+            Ok(table) => table,
+            Err(error) => return write!(f, "{error}"),
+        };
+        let rows = Vec::from_iter([headings].into_iter().chain(rows).filter(|row| !row.is_empty()));
+        let aligned = |(column, text): (usize, &String)| {
+            let width = rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+            format!("{text:>width$}")
+        };
+        f.write_str(&caption)?;
+        rows.iter().try_for_each(|row| {
+            write!(f, "\n{}", Vec::from_iter(row.iter().enumerate().map(aligned)).join("  "))
+        })
     }
 }

@@ -52,6 +52,11 @@ fn arithmetic<T: Whole>(t: &Subject) {
         defined("abs", |a, _| a.abs(), |a, _, _| a.abs()),
         defined("signum", |a, _| a.signum(), |a, _, _| a.signum()),
         defined(
+            "next_power_of_two",
+            |a, _| a.next_power_of_two(),
+            |a, _, _| (0..).map(|k| BigInt::from(1) << k).find(|power| *power >= a).unwrap(),
+        ),
+        defined(
             "count_ones",
             |a, _| a.count_ones().cast(),
             |a, _, w| bits(&a, w).filter(|&x| x).count().into(),
@@ -132,6 +137,8 @@ fn shift_table<T: Whole>() -> Table<T, i32> {
             |a, n| a.shift(n),
             |a, n, w| if n.is_negative() { a >> distance(-n, w) } else { a << distance(n, w) },
         ),
+        defined("rotate_left", |a, n| a.rotate_left(n.cast::<u32>()), rotated),
+        defined("rotate_right", |a, n| a.rotate_right(n.cast::<u32>()), |a, n, w| rotated(a, -n, w)),
         defined("set_bit", |a, n| a.set_bit(n.cast::<u32>()), |a, n, w| a | bit(n, w)),
         defined("clear_bit", |a, n| a.clear_bit(n.cast::<u32>()), |a, n, w| a & !bit(n, w)),
         defined("complement_bit", |a, n| a.complement_bit(n.cast::<u32>()), |a, n, w| a ^ bit(n, w)),
