@@ -27,6 +27,8 @@ pub struct Target {
     pub cache_bytes: u64,
     /// The most operations that fusion puts in one kernel.
     pub max_kernel_size: usize,
+    /// From this many positions on, a launch repays a compilation for what else is known of it.
+    pub worth_a_variant: u64,
 }
 
 /// The two kinds of machine.
@@ -139,6 +141,7 @@ impl Target {
             max_columns: 32,
             cache_bytes: 256 << 10,
             max_kernel_size: 2000,
+            worth_a_variant: 1 << 16,
         }
     }
 

@@ -13,6 +13,7 @@ mod scatters;
 mod schedules;
 mod searches;
 mod segments;
+mod short_rows;
 mod sorts;
 mod stencils;
 mod support;

@@ -9,7 +9,7 @@ mod interval;
 use std::ops::Range;
 
 use crate::ir::{Op, Site, Type};
-use crate::kernel::{Assumptions, Kernel, SMALL};
+use crate::kernel::{Assumptions, Kernel, Rows, SMALL};
 use extract::{Check, Extract, Load};
 use formulas::{Formulas, Intervals};
 use interval::Interval;
@@ -59,7 +59,7 @@ impl Indices {
         let is_small =
             size.max(rows).max(columns) <= SMALL && self.extents.iter().all(|&k| arguments[k] <= SMALL);
         match self.checks.is_empty() {
-            true => Assumptions { is_small, unproved: Default::default() },
+            true => Assumptions { is_small, unproved: Default::default(), rows: Rows::Any },
             false => self.prove_checks(arguments, is_small, [size, rows, columns]),
         }
     }
@@ -83,7 +83,7 @@ impl Indices {
                 unproved.push(check.site);
             }
         }
-        Assumptions { is_small, unproved }
+        Assumptions { is_small, unproved, rows: Rows::Any }
     }
 
     /// For each input, a range that holds every index loaded for these positions, by the element

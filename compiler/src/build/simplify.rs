@@ -154,6 +154,10 @@ fn absorption<'b>(b: &'b Builder, op: Op, ty: Type, args: &[Val<'b>]) -> Option<
     let complementary = |y: Val| (x.op() == Op::Not && x.arg(0) == y) || (y.op() == Op::Not && y.arg(0) == x);
     let naturals = |y: Val| x.is_natural() && y.is_natural();
     let value = match (op, args) {
+        (Op::Add, &[_, y]) if x.op() == Op::Mul && y.op() == Op::Rem && x.arg(0).op() == Op::Div => {
+            let (n, d) = (y.arg(0), y.arg(1));
+            return ([x.arg(0).arg(0), x.arg(0).arg(1), x.arg(1)] == [n, d, d]).then_some(n);
+        }
         (Op::Mul | Op::MulWords | Op::And, &[_, y]) if is(x, 0) || is(y, 0) => 0,
         (Op::Or, &[_, y]) if is_ones(y) => -1,
         (Op::And, &[_, y]) if complementary(y) => 0,

@@ -43,8 +43,20 @@ impl Kernel {
 
     /// Whether it loads what lies side by side in memory for successive rows, and not for successive columns.
     fn loads_across(&self) -> bool {
+        self.strides_of_loads().contains(&[Stride::Near, Stride::Far])
+    }
+
+    /// Whether each of its loads is the same in successive rows, or the next in memory, as those of a filter are.
+    pub fn slides_across_rows(&self) -> bool {
+        let func = &self.element;
+        !func.any(|inst| matches!(inst.op, Op::Div | Op::Rem) && func[inst.args[0]].op == Op::Row)
+            && self.strides_of_loads().iter().all(|&[of_row, _]| of_row <= Stride::Near)
+    }
+
+    /// For each load, how its index moves with the row and with the column.
+    fn strides_of_loads(&self) -> Vec<[Stride; 2]> {
         let (func, mut strides) = (&self.element, SecondaryMap::<Value, [Stride; 2]>::new());
-        let mut transposes = false;
+        let mut loads = Vec::new();
         for (value, inst) in &func.insts {
             let along = |axis: usize| {
                 let greatest = inst.args.iter().map(|&arg| strides[arg][axis]).max().unwrap_or_default();
@@ -54,16 +66,16 @@ impl Kernel {
                     Op::Position => [Stride::Far, Stride::Near][axis],
                     Op::Param => Stride::Far,
                     Op::Div if greatest == Stride::Near => Stride::Zero,
-                    Op::Add | Op::Sub | Op::Rem | Op::Min | Op::Max | Op::AtMost(_) | Op::Cast => greatest,
+                    Op::Add | Op::Sub | Op::Rem | Op::Min | Op::Max => greatest,
+                    Op::AtMost(_) | Op::InBounds(_) | Op::Cast => greatest,
                     _ if greatest == Stride::Zero => greatest,
                     _ => Stride::Far,
                 }
             };
-            transposes |=
-                matches!(inst.op, Op::Load(_)) && strides[inst.args[0]] == [Stride::Near, Stride::Far];
+            loads.extend(matches!(inst.op, Op::Load(_)).then(|| strides[inst.args[0]]));
             strides[value] = [along(0), along(1)];
         }
-        transposes
+        loads
     }
 
     /// The bytes that it stores for each position.

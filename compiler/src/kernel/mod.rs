@@ -16,7 +16,7 @@ pub use fold::Fold;
 pub use interior::Interior;
 pub use scan::Scan;
 pub use spread::{Size, Spread};
-pub use variant::{Assumptions, SMALL, Variant};
+pub use variant::{Assumptions, Rows, SMALL, Variant};
 
 use crate::build::{Builder, Val, inline};
 use crate::fault::Fault;

@@ -22,6 +22,19 @@ pub struct Assumptions {
     pub is_small: bool,
     /// The sites at which a check may fail, in ascending order.
     pub unproved: SmallVec<[Site; 4]>,
+    /// What is known of its rows.
+    pub rows: Rows,
+}
+
+/// The length of the rows of a launch, as far as it changes their loops.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Rows {
+    /// Any length.
+    Any,
+    /// At least 1, and no more than a block of a fold.
+    Short,
+    /// This length, which is short.
+    Exactly(u8),
 }
 
 /// One way to compile a kernel.
@@ -48,7 +61,10 @@ impl Variant {
 
     /// An argument that is an extent, such as [`Kernel::COLUMNS`].
     pub fn extent<'b>(&self, b: &'b Builder, argument: usize) -> Val<'b> {
-        b.op(Kernel::argument(argument), Type::U64, &[]).assume_at_most(self.most())
+        match self.assumptions.rows {
+            Rows::Exactly(len) if argument == Kernel::COLUMNS => b.int(Type::U64, len.into()),
+            _ => b.op(Kernel::argument(argument), Type::U64, &[]).assume_at_most(self.most()),
+        }
     }
 
     /// The kernel without its proved checks, and with bounds on its extents.

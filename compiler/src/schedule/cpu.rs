@@ -7,17 +7,20 @@
 mod batch;
 mod fold;
 mod panels;
+mod short;
 mod spread;
 mod tiles;
+mod tree;
 
 use std::ops::Range;
 
 use crate::build::{Builder, Val};
 use crate::ir::{Access, Func, LoopKind, Memory, Op, Stage, Type};
-use crate::kernel::{Interior, Kernel, Place, Size, Spread, Variant};
+use crate::kernel::{Interior, Kernel, Place, Rows, Size, Spread, Variant};
 use crate::target::{Isa, Target};
 use fold::strands;
 use panels::Panels;
+pub use short::ShortRows;
 
 /// Which emitter translates a kernel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -84,19 +87,25 @@ pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> (Func, Un
     let (columns, interiors) = (variant.extent(b, Kernel::COLUMNS), &kernel.interiors());
     let loops =
         Loops { b, kernel, interiors, isa: target.isa(), most: variant.most(), columns, origin: units.start };
+    let is_short = variant.assumptions.rows != Rows::Any;
     let kind = if let Some(spread) = kernel.spread {
         loops.spread(spread, units, variant, strands(kernel, target));
         Units::Spread(Size::BlockLen.of(kernel))
     } else if !kernel.folds.is_empty() {
-        let panels = Panels::of(kernel, target);
+        let panels = Panels::of(kernel, target).filter(|_| !is_short || kernel.contraction().is_some());
         let is_tiled = panels.map_or(b.bool(false), |panels| panels.applies(loops, variant));
         if let Some(panels) = panels {
             b.when(is_tiled, || loops.fold_by_panels(units.clone(), panels, variant, block_len));
         }
-        b.when(!is_tiled, || loops.fold(units, block_len, strands(kernel, target)));
+        b.when(!is_tiled, || match is_short {
+            true => loops.fold_short_rows(units),
+            false => loops.fold(units, block_len, strands(kernel, target)),
+        });
         Units::Blocks(block_len, panels)
     } else {
-        if kernel.is_worth_tiling() {
+        if is_short {
+            loops.map_short_rows(units);
+        } else if kernel.is_worth_tiling() {
             loops.map_by_tiles(units, variant.extent(b, Kernel::ROWS));
         } else if kernel.needs_rows() {
             loops.map_by_rows(units);

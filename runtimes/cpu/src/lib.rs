@@ -59,7 +59,7 @@ pub fn open(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Runt
     let mut streamed_bytes = STREAMED_BYTES;
     if options.tiny_limits {
         (target.max_columns, target.max_kernel_size, block_len, cached_kernels) = (5, 24, 64, 4);
-        (streamed_bytes, target.cache_bytes) = (1024, 2048);
+        (streamed_bytes, target.cache_bytes, target.worth_a_variant) = (1024, 2048, 64);
     }
     let cpu = Cpu {
         name: format!("cpu ({isa}, {threads} thread{})", if threads == 1 { "" } else { "s" }),

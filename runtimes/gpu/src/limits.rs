@@ -77,6 +77,7 @@ impl Limits {
             limb_bits: 32,
             has_ifma: false,
             has_few_threads: false,
+            worth_a_variant: 1 << 16,
             has_fast_divide: false,
             has_f64: features.contains(Features::SHADER_F64),
             // One binding is kept for the status.

@@ -10,7 +10,7 @@ use crate::build::{Builder, Val};
 use crate::ir::{Access, Op, Type};
 
 /// The bytes of a batch, which stays in the first cache beside what is done with it.
-const BATCH_BYTES: u32 = 1024;
+pub(super) const BATCH_BYTES: u32 = 1024;
 /// The elements in a step of a short scalar loop.
 const UNROLLING: u32 = 4;
 /// The most operations in a combiner that is unrolled, and in an element that scalar code computes as fast as it would load it.
@@ -31,8 +31,17 @@ impl<'b> Cells<'b> {
     }
 
     pub fn get(&self, index: Val<'b>) -> Vec<Val<'b>> {
+        self.member(index, 1, 0)
+    }
+
+    /// Cell `k` of a group of `len` neighbours. Vectors sort such cells out of whole loads.
+    pub fn member(&self, group: Val<'b>, len: u16, k: u16) -> Vec<Val<'b>> {
         let value = |column: &Column<'b>| match *column {
-            Column::Stored(cell, ty) => index.builder.load(cell, ty, index),
+            Column::Stored(cell, ty) => group.builder.load(
+                Access { stride: cell.stride * len, offset: cell.stride * k, ..cell },
+                ty,
+                group,
+            ),
             Column::Uniform(value) => value,
         };
         self.0.iter().map(value).collect()
@@ -91,12 +100,13 @@ impl<'b> Loops<'b> {
         self,
         row: Val<'b>,
         columns: Range<Val<'b>>,
+        bytes: u32,
         init: &[Val<'b>],
         step: impl FnOnce(&Cells<'b>, Range<Val<'b>>, &[Val<'b>]) -> Vec<Val<'b>>,
     ) -> Vec<Val<'b>> {
         let key = self.kernel.spread.map(|_| Type::U32);
         let types = Vec::from_iter(key.into_iter().chain(self.kernel.outputs().skip(self.kernel.stored)));
-        let most = (BATCH_BYTES / types.iter().map(|ty| ty.bytes()).sum::<u32>().next_power_of_two()).max(16);
+        let most = (bytes / types.iter().map(|ty| ty.bytes()).sum::<u32>().next_power_of_two()).max(16);
         let (mut cells, element) =
             (Cells::new(self.b, types.iter().copied(), most.into()), &self.kernel.element);
         for (column, &result) in
@@ -134,7 +144,7 @@ impl<'b> Loops<'b> {
             return self
                 .unrolled(columns, init, |turn, state| step(turn, &self.visit(row, turn.index).0, state));
         }
-        self.in_batches(row, columns, init, |cells, batch, state| {
+        self.in_batches(row, columns, BATCH_BYTES, init, |cells, batch, state| {
             self.unrolled(row.like(0)..batch.end - batch.start, state, |turn, state| {
                 step(Turn { index: batch.start + turn.index, ..turn }, &cells.get(turn.index), state)
             })

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Loops;
-use super::batch::Turn;
+use super::batch::{BATCH_BYTES, Turn};
 use crate::build::Val;
 use crate::ir::{Access, Func, LoopKind, Op, Type};
 use crate::kernel::Kernel;
@@ -164,12 +164,15 @@ impl<'b> Loops<'b> {
         let absorb = |column, total: &[Val<'b>], operands: &[Val<'b>]| {
             self.observe(&self.kernel.combine(self.b, total, operands), row, column)
         };
+        if !self.kernel.is_running() && self.suits_a_tree() {
+            return self.fold_by_tree(row, columns, total);
+        }
         if !self.kernel.is_running() {
             return self
                 .in_order(row, columns, total, |turn, operands, total| absorb(turn.index, total, operands));
         }
         // Vectors also store the results, since they can go past the cache.
-        self.in_batches(row, columns, total, |cells, batch, total| {
+        self.in_batches(row, columns, BATCH_BYTES, total, |cells, batch, total| {
             let places = row.like(0)..batch.end - batch.start;
             let total = self.unrolled(places.clone(), total, |Turn { index, .. }, total| {
                 let total = absorb(batch.start + index, total, &cells.get(index));

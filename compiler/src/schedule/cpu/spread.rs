@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Loops;
+use super::batch::BATCH_BYTES;
 use crate::build::Val;
 use crate::ir::{Access, Memory, Op, Type};
 use crate::kernel::{Size, Spread, Variant};
@@ -86,7 +87,7 @@ impl<'b> Loops<'b> {
     /// The test is computed again, and the bits of a NaN in it might differ, so the count is not taken on trust.
     fn compact(self, block: Range<Val<'b>>, offset: Val<'b>, len: Val<'b>) {
         let zero = len.like(0);
-        self.in_batches(zero, block, &[offset], |cells, batch, place| {
+        self.in_batches(zero, block, BATCH_BYTES, &[offset], |cells, batch, place| {
             let kept = self.unrolled(zero..batch.end - batch.start, &[zero], |turn, kept| {
                 let element = cells.get(turn.index);
                 cells.put(kept[0], &element[1..]);

@@ -9,6 +9,7 @@ use accfuse_compiler::fault::byte_count;
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::{Assumptions, Kernel, Size, Variant};
 use accfuse_compiler::plan::{Launch, Plan};
+use accfuse_compiler::schedule::cpu::ShortRows;
 use accfuse_compiler::status::Reporting;
 use accfuse_compiler::{Error, Result};
 use parking_lot::Mutex;
@@ -16,9 +17,6 @@ use smallvec::SmallVec;
 
 use super::{Executor, Watch};
 use crate::{Column, Device, Input, Pass};
-
-/// From this many positions on, dropping a few more checks is worth a compilation.
-const WORTH_A_VARIANT: u64 = 1 << 16;
 
 pub(super) type Columns = SmallVec<[Arc<Column>; 4]>;
 
@@ -52,6 +50,7 @@ pub(super) struct Stage<D: Device> {
     indices: Indices,
     block_len: u64,
     has_loop: bool,
+    short_rows: ShortRows,
     expected: Specialised<D>,
     /// The latest other variant, which spares a call the hashing of its kernel.
     unexpected: Mutex<Option<Specialised<D>>>,
@@ -133,6 +132,7 @@ impl<D: Device> Stage<D> {
         let block_len = executor.device.block_len(&kernel);
         let has_loop = kernel.has_loop();
         Ok(Self {
+            short_rows: ShortRows::of(&kernel, block_len, executor.device.target()),
             kernel,
             indices,
             block_len,
@@ -210,9 +210,13 @@ impl<D: Device> Stage<D> {
         inputs: &[Input],
         outputs: &mut [D::Buffer],
     ) -> Result<()> {
-        let (executor, proved, other) = (context.executor, self.indices.prove(arguments), &mut None);
+        let (executor, other) = (context.executor, &mut None);
+        let proved = Assumptions { rows: self.short_rows.rows(arguments), ..self.indices.prove(arguments) };
+        let is_brief = || {
+            arguments[Kernel::ROWS] * arguments[Kernel::COLUMNS] < executor.device.target().worth_a_variant
+        };
         let (assumptions, code) =
-            match self.is_expected(&proved, arguments[Kernel::ROWS] * arguments[Kernel::COLUMNS]) {
+            match proved == self.expected.0 || is_brief() && self.usual_is_right(&proved) {
                 true => &self.expected,
                 false => &*other.insert(self.unexpected(executor, proved)?),
             };
@@ -227,15 +231,11 @@ impl<D: Device> Stage<D> {
         Err(self.kernel.checks[site as usize].error(values).at(context.launch.sites[site as usize]))
     }
 
-    /// Whether the code that was compiled up front is right for a launch, and as good as any.
-    #[inline]
-    fn is_expected(&self, proved: &Assumptions, positions: u64) -> bool {
+    /// Whether the code that was compiled up front can run a launch.
+    fn usual_is_right(&self, proved: &Assumptions) -> bool {
         let expected = &self.expected.0;
-        let is_right = || {
-            proved.is_small >= expected.is_small
-                && proved.unproved.iter().all(|site| expected.unproved.binary_search(site).is_ok())
-        };
-        proved == expected || positions < WORTH_A_VARIANT && is_right()
+        proved.is_small >= expected.is_small
+            && proved.unproved.iter().all(|site| expected.unproved.binary_search(site).is_ok())
     }
 
     fn unexpected(&self, executor: &Executor<D>, assumptions: Assumptions) -> Result<Specialised<D>> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use accfuse_compiler::Result;
 use accfuse_compiler::fault::byte_count;
 use accfuse_compiler::ir::Type;
-use accfuse_compiler::kernel::{Assumptions, Kernel, SMALL, Variant};
+use accfuse_compiler::kernel::{Assumptions, Kernel, Rows, SMALL, Variant};
 use accfuse_compiler::plan::{Launch, Transformed};
 use accfuse_compiler::status::Reporting;
 use accfuse_compiler::transform::{Recipe, Request, Transform};
@@ -227,7 +227,11 @@ impl<D: Device> Transformer<D> {
         }
         let variant = |kernel: &Arc<Kernel>, joins: bool| Variant {
             kernel: if joins || kernel.is_copy() { kernel.clone() } else { Arc::new(Kernel::copy(ty)) },
-            assumptions: Assumptions { is_small: choice.is_small, unproved: SmallVec::new() },
+            assumptions: Assumptions {
+                is_small: choice.is_small,
+                unproved: SmallVec::new(),
+                rows: Rows::Any,
+            },
             reporting: Reporting::Fast,
         };
         let mut request = Request {

@@ -1,0 +1,93 @@
+//! The loops of a kernel whose rows are too short to fill vectors, or to repay a loop each.
+//!
+//! Lanes run across the rows of a fold, and along the positions of a map.
+
+use std::ops::Range;
+
+use super::Loops;
+use crate::build::Val;
+use crate::ir::{Func, LoopKind};
+use crate::kernel::{Kernel, Rows};
+use crate::target::Target;
+
+/// Rows up to this length are compiled for it, as those of points and pixels are written by hand.
+const MOST_EXACT: u64 = 4;
+/// The most operations in a kernel whose row is unrolled.
+const MOST_UNROLLED_SIZE: usize = 150;
+/// The most operations in an element that costs less than a gather of its operands.
+const LIGHT: usize = 24;
+
+/// The launches of one kernel that are run across their rows.
+#[derive(Debug, Clone, Copy)]
+pub struct ShortRows {
+    least_positions: u64,
+    most_columns: u64,
+    is_unrolled: bool,
+}
+
+impl ShortRows {
+    /// Those of a kernel whose folds go in blocks of `block_len`.
+    pub fn of(kernel: &Kernel, block_len: u64, target: &Target) -> Self {
+        let most_columns = match () {
+            _ if target.gpu().is_some() || kernel.spread.is_some() || kernel.combiner_loops() => 0,
+            _ if kernel.folds.is_empty() && !kernel.needs_rows() => 0,
+            _ if kernel.folds.is_empty() && kernel.element.cost() <= LIGHT => MOST_EXACT,
+            _ if kernel.folds.is_empty() => 12,
+            _ if kernel.stored == 0 && kernel.slides_across_rows() => 256,
+            _ => 32,
+        };
+        Self {
+            least_positions: target.worth_a_variant,
+            most_columns: most_columns.min(block_len),
+            is_unrolled: kernel.funcs().map(Func::size).sum::<usize>() <= MOST_UNROLLED_SIZE,
+        }
+    }
+
+    /// What a launch may assume of its rows.
+    #[inline]
+    pub fn rows(&self, arguments: &[u64]) -> Rows {
+        let (rows, columns) = (arguments[Kernel::ROWS], arguments[Kernel::COLUMNS]);
+        match columns {
+            _ if columns > self.most_columns || rows * columns < self.least_positions => Rows::Any,
+            ..=MOST_EXACT if self.is_unrolled => Rows::Exactly(columns as u8),
+            _ => Rows::Short,
+        }
+    }
+}
+
+impl<'b> Loops<'b> {
+    pub(super) fn map_short_rows(self, positions: Range<Val<'b>>) {
+        self.each(positions, |position| {
+            let position = position.assume_at_most(self.most);
+            self.visit(position / self.columns, position % self.columns);
+        });
+    }
+
+    /// Each row is one block, and not empty.
+    pub(super) fn fold_short_rows(mut self, rows: Range<Val<'b>>) {
+        let (b, kernel, columns) = (self.b, self.kernel, self.columns);
+        self.origin = rows.start * columns;
+        self.each(rows, |row| {
+            let keep = |column, total: Vec<Val<'b>>| {
+                if kernel.is_running() {
+                    self.store(0, self.place(row, column).position, &total);
+                }
+                total
+            };
+            let absorb = |column, total: &[Val<'b>]| {
+                let total = kernel.combine(b, total, &self.visit(row, column).0);
+                keep(column, self.observe(&total, row, column))
+            };
+            let first = keep(row.like(0), self.visit(row, row.like(0)).0);
+            let total = match columns.constant() {
+                Some(len) => (1..len).fold(first, |total, column| absorb(row.like(column), &total)),
+                None => b.count(LoopKind::Bounded, row.like(1)..columns, &first, absorb),
+            };
+            self.store(
+                kernel.stored,
+                row,
+                &self.observe(&kernel.finish(b, &total, b.bool(false)), row, columns),
+            );
+        });
+    }
+}

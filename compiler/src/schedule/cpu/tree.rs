@@ -1,0 +1,56 @@
+//! Folds in order, and yet in vectors: a lane combines a group of neighbours, round after round.
+
+use std::ops::Range;
+
+use super::Loops;
+use super::batch::Cells;
+use crate::build::Val;
+use crate::ir::LoopKind;
+use crate::target::Isa;
+
+/// The bytes of the leaves. The last rounds leave lanes empty, so they should be few beside the first.
+const LEAF_BYTES: u32 = 16 << 10;
+/// The neighbours in a group.
+const GROUP: u16 = 4;
+/// So few totals are combined faster one by one.
+const FEW: u32 = 8;
+/// The widest value whose groups are sorted out of whole vectors.
+const MOST_BYTES: u32 = 16;
+
+impl<'b> Loops<'b> {
+    /// A tree meets the faults of a combiner in another order than the elements have.
+    pub(super) fn suits_a_tree(self) -> bool {
+        let can_fault = self.kernel.folds.iter().any(|fold| fold.combine.any(|inst| inst.op.can_fault()));
+        let mut totals = self.kernel.outputs().skip(self.kernel.stored);
+        self.isa > Isa::Baseline && !can_fault && totals.all(|ty| ty.bytes() <= MOST_BYTES)
+    }
+
+    /// Goes on from a total.
+    pub(super) fn fold_by_tree(
+        self,
+        row: Val<'b>,
+        columns: Range<Val<'b>>,
+        total: &[Val<'b>],
+    ) -> Vec<Val<'b>> {
+        self.in_batches(row, columns, LEAF_BYTES, total, |cells, batch, total| {
+            let round = |len: &[Val<'b>]| vec![self.combine_groups(cells, len[0])];
+            let len = self.b.repeat(&[batch.end - batch.start], |len| len[0].gt(FEW), round)[0];
+            self.b.count(LoopKind::Bounded, len.like(0)..len, total, |k, total| {
+                self.kernel.combine(self.b, total, &cells.get(k))
+            })
+        })
+    }
+
+    /// Replaces each whole group of the first `len` cells by its total, and gives the new length.
+    fn combine_groups(self, cells: &Cells<'b>, len: Val<'b>) -> Val<'b> {
+        let (groups, left_over) = (len >> GROUP.ilog2(), len & u32::from(GROUP - 1));
+        let combine = |left: &[Val<'b>], right: &[Val<'b>]| self.kernel.combine(self.b, left, right);
+        // A total overwrites no cell of a later group, and the loads of a vector precede its stores.
+        self.each(len.like(0)..groups, |group| {
+            let [a, b, c, d] = std::array::from_fn(|k| cells.member(group, GROUP, k as u16));
+            cells.put(group, &combine(&combine(&a, &b), &combine(&c, &d)));
+        });
+        self.in_turn(len.like(0)..left_over, |k| cells.put(groups + k, &cells.get(len - left_over + k)));
+        groups + left_over
+    }
+}
