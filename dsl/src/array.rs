@@ -38,21 +38,22 @@ impl<T: Elem, D: Dim> Array<T, D> {
         Self { extents, columns, marker: PhantomData }
     }
 
-    pub(crate) fn adopt(extents: Extents, elements: Vec<T>) -> Self {
+    pub(crate) fn adopt(extents: Extents, elements: Vec<T>) -> Result<Self> {
         let mut columns = Columns::new();
-        T::split_columns(elements, &mut columns);
-        Self::from_parts(extents, columns)
+        T::split_columns(elements.into(), &mut columns)?;
+        Ok(Self::from_parts(extents, columns))
     }
 
     /// An array of this shape. A vector of primitives goes in without a copy.
     ///
     /// # Errors
-    /// `ShapeMismatch` if the shape has another number of elements, `InvalidSize` if it overflows.
+    /// `ShapeMismatch` if the shape has another number of elements, `InvalidSize` if it overflows,
+    /// and `OutOfMemory` if there is no room to copy the fields of tuples or structs apart.
     #[track_caller]
     pub fn from_shape_vec(shape: impl HostShape<Dim = D>, elements: Vec<T>) -> Result<Self> {
         let (extents, caller) = (shape.host_extents(), Location::caller());
         check_count(&extents, elements.len()).map_err(|error| Error(error.0.at(caller)))?;
-        Ok(Self::adopt(extents, elements))
+        Self::adopt(extents, elements)
     }
 
     /// The extent of each axis.
@@ -90,7 +91,7 @@ impl<T: Elem, D: Dim> Array<T, D> {
         T: Prim,
     {
         if self.unshared_elements()?.is_none() {
-            *self = Self::adopt(self.extents.clone(), self.to_vec()?);
+            *self = Self::adopt(self.extents.clone(), self.to_vec()?)?;
         }
         Ok(self.unshared_elements()?.expect("nothing shares a fresh copy"))
     }
@@ -177,9 +178,10 @@ impl<T, D> fmt::Debug for Array<T, D> {
     }
 }
 
+/// It panics where [`Array::from_shape_vec`] is out of memory.
 impl<T: Elem> From<Vec<T>> for Array<T> {
     fn from(elements: Vec<T>) -> Self {
-        Self::adopt(elements.len().host_extents(), elements)
+        Self::adopt(elements.len().host_extents(), elements).expect("there is room for the array")
     }
 }
 

@@ -125,7 +125,7 @@ pub use shape::{Axis, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, Growable, H
 pub use wide::{BigInt, Int96, Int128, Int160, Int192, Int224, Int256, Int512};
 pub use wide::{BigWord, Word96, Word128, Word160, Word192, Word224, Word256, Word512};
 
-/// What most programs use. It has no trait, `Result` or `Error`, so it cannot clash with yours.
+/// What most programs use. It has no trait, `Result` or `Error`.
 pub mod prelude {
     pub use crate::{Acc, Array, Backend, Compiled, Complex, Dim0, Dim1, Dim2, Exp, Scalar};
     pub use crate::{BabyBear, Bls12381Fr, Bn254Fr, Goldilocks, Stark252};

@@ -15,7 +15,7 @@ pub(crate) type Extents = SmallVec<[u64; 3]>;
 pub(crate) fn check_count(extents: &[u64], len: usize) -> Result<()> {
     let count = element_count(extents).map_err(Error)?;
     if count != len as u64 {
-        let message = format!("the shape {extents:?} has {count} elements, but the vector has {len}");
+        let message = format!("the shape {extents:?} has {count} elements, but the data have {len}");
         return Err(Error::new(ErrorKind::ShapeMismatch, message));
     }
     Ok(())

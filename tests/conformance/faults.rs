@@ -171,7 +171,7 @@ fn shapes_must_match(t: &Subject) {
     t.fails(line.mark(wide.reshape((4, 2))), ShapeMismatch, &line, &["[2, 3]", "[4, 2]"]);
     t.fails(line.mark(&three - fill(sequence::<usize>(4).sum(), 0)), ShapeMismatch, &line, &["[3]", "[6]"]);
     let error = line.mark(Array::from_shape_vec((2, 2), vec![0; 5])).unwrap_err();
-    line.expect(&error, ShapeMismatch, &["[2, 2]", "has 5"]);
+    line.expect(&error, ShapeMismatch, &["[2, 2]", "have 5"]);
 }
 
 fn empty_rows_need_a_seed(t: &Subject) {

@@ -24,8 +24,8 @@ fn refuses_bytes<T: DeserializeOwned + Debug>(bytes: &[u8], phrase: &str) {
 #[test]
 fn an_inconsistent_array_names_the_cause() {
     for (text, phrase) in [
-        (r#"{"version":1,"shape":[2,2],"data":[1,2,3]}"#, "[2, 2] has 4 elements, but the vector has 3"),
-        (r#"{"version":1,"shape":[0,2],"data":[1]}"#, "[0, 2] has 0 elements, but the vector has 1"),
+        (r#"{"version":1,"shape":[2,2],"data":[1,2,3]}"#, "[2, 2] has 4 elements, but the data have 3"),
+        (r#"{"version":1,"shape":[0,2],"data":[1]}"#, "[0, 2] has 0 elements, but the data have 1"),
         (r#"{"version":1,"shape":[1],"data":[1]}"#, "has rank 1, but rank 2"),
         (r#"{"version":1,"shape":[4294967296,4294967296],"data":[]}"#, "overflows"),
         (r#"{"version":1,"shape":[0,18446744073709551615],"data":[]}"#, "overflows"),
@@ -93,7 +93,7 @@ fn a_claimed_size_is_not_allocated() {
         let cbor = [&[0xa3], &head.concat()[..], &[0x9b], &claim.to_be_bytes(), &[1]].concat();
 
         let used = allocation_counter::measure(|| {
-            refuses_json::<Words>(&json, "but the vector has 1");
+            refuses_json::<Words>(&json, "but the data have 1");
             let cut_short = Some(postcard::Error::DeserializeUnexpectedEnd);
             assert_eq!(postcard::from_bytes::<Words>(&long_data).err(), cut_short);
             assert_eq!(postcard::from_bytes::<Words>(&long_shape).err(), cut_short);

@@ -52,7 +52,7 @@ fn vectors_keep_their_memory() {
 
 #[test]
 fn the_shape_must_fit_and_may_be_empty() {
-    assert_fails(Array::from_uints((2, 2), uints(3)), ErrorKind::ShapeMismatch, "the vector has 3");
+    assert_fails(Array::from_uints((2, 2), uints(3)), ErrorKind::ShapeMismatch, "the data have 3");
     assert!(Array::from_uints(0, Vec::<U128>::new()).unwrap().as_slice().unwrap().is_empty());
     // An empty vector points at its own alignment, which is less than theirs.
     assert!(Array::from(Vec::<Word256>::new()).to_uints::<256, 4>().unwrap().is_empty());

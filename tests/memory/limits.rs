@@ -53,4 +53,9 @@ fn refusals_hold_under_a_cap_on_the_address_space() {
         }
         assert_eq!(backend.run(sequence::<u32>(4).sum()).unwrap().value().unwrap(), 6);
     }
+    // Zeros take address space and no memory. There is no room to copy the fields apart.
+    let (pairs, len) = (vec![[0u64; 2]; 70_000_000], 70_000_000);
+    let copy = Backend::interpreter().run1(|pairs: Acc<[u64; 2]>| pairs).unwrap();
+    assert_eq!(copy.call(&pairs).unwrap_err().kind(), ErrorKind::OutOfMemory);
+    assert_eq!(Array::from_shape_vec(len, pairs).unwrap_err().kind(), ErrorKind::OutOfMemory);
 }

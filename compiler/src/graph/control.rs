@@ -33,6 +33,17 @@ pub enum Flow {
     Fallback,
 }
 
+impl Flow {
+    /// What people are told of its two bodies.
+    pub fn headings(self) -> [&'static str; 2] {
+        match self {
+            Flow::Loop => ["while", "repeat"],
+            Flow::Branch => ["either", "or"],
+            Flow::Fallback => ["usually", "rarely"],
+        }
+    }
+}
+
 /// A graph inside a node. It equals only itself, so that no node hashes a whole program.
 #[derive(Debug, Clone)]
 pub struct Body(pub Arc<Graph>);

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use super::{Control, Launch, Plan, Register, Source, Step, Transformed};
-use crate::graph::Flow;
 use crate::{Location, indented, list};
 
 /// How many operations of a kernel are named, unless all detail is asked for.
@@ -106,7 +105,7 @@ fn print_control(
     let Control { flow, inputs, outputs, bodies, name, .. } = control;
     let outputs = list(outputs.iter().map(|&buffer| Source::Buffer(buffer)));
     writeln!(f, "{name} at {location}, from [{}] to [{outputs}]", list(inputs))?;
-    let headings = if *flow == Flow::Loop { ["while", "repeat"] } else { ["either", "or"] };
+    let headings = flow.headings();
     headings.iter().zip(bodies).try_for_each(|(heading, body)| {
         let body = fmt::from_fn(|f| body.print(f, emitters));
         let text = if f.alternate() { format!("{body:#}") } else { body.to_string() };

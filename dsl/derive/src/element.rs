@@ -25,8 +25,12 @@ pub fn impls(record: &Record) -> TokenStream {
             #(<#types as #private::Layout>::visit_fields(&{ __value.#members }, __visit);)*
         }
 
-        fn split_columns(__elements: ::std::vec::Vec<Self>, __columns: &mut #private::Columns) {
-            #(#private::split_field::<Self, #types>(&__elements, |__value| __value.#members, __columns);)*
+        fn split_columns(
+            __elements: ::std::borrow::Cow<'_, [Self]>,
+            __columns: &mut #private::Columns,
+        ) -> ::accfuse::Result<()> {
+            #(#private::split_field::<Self, #types>(&__elements, |__value| __value.#members, __columns)?;)*
+            ::core::result::Result::Ok(())
         }
 
         fn join_columns(

@@ -91,8 +91,7 @@ fn push_array<'a, T: Elem, D: Dim>(array: Cow<'a, Array<T, D>>, call: &mut Call<
 
 fn push_slice<'a, T: Elem>(elements: &'a [T], call: &mut Call<'a>) -> Result<()> {
     call.scalars.push(elements.len() as u64);
-    T::lend_columns(elements, &mut call.columns);
-    Ok(())
+    T::lend_columns(elements, &mut call.columns)
 }
 
 fn push_scalar<T: Elem>(value: T, call: &mut Call) -> Result<()> {

@@ -70,8 +70,8 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
 
     /// A [`call`](Self::call) that waits for each kernel, and says what each took.
     ///
-    /// A first call may also compile a transform or move an `Array` to a GPU, which counts as
-    /// the time of the kernel that needs it. So call once before you profile.
+    /// A first call may also compile a transform or a variant, or move an `Array` to a GPU, which
+    /// counts as the time of the kernel that needs it. So first call it with the same shapes.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -110,8 +110,9 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
         Plan::new(executable.plan(), executable.emitters())
     }
 
-    /// The code of each kernel: assembly on the CPU, and WGSL on a GPU. The text is for people, and
-    /// may change. The interpreter has no code, so there this is `Unsupported`.
+    /// The code of each kernel: assembly on the CPU, and WGSL on a GPU. Where calls have compiled
+    /// variants, it shows the latest. The text is for people, and may change. The interpreter has no
+    /// code, so there this is `Unsupported`.
     ///
     /// ```
     /// # use accfuse::prelude::*;

@@ -1,7 +1,7 @@
 //! Conversions between [`Array`] and the arrays and views of `ndarray`.
 
 use ndarray::{
-    ArrayBase, ArrayView, ArrayViewMut, Data, Dimension, Ix0, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn,
+    ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, Dimension, Ix0, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn,
 };
 
 use crate::elem::layout::try_collect;
@@ -21,10 +21,10 @@ fn shape_of<I: Dimension>(extents: &[u64]) -> I {
     shape
 }
 
-fn adopt<T: Elem, D: Dim, I: Dimension>(source: ndarray::Array<T, I>) -> Array<T, D> {
+fn adopt<T: Elem, D: Dim, I: Dimension>(source: ndarray::Array<T, I>) -> Result<Array<T, D>> {
     let (extents, len) = (extents_of(source.shape()), source.len());
     if !source.is_standard_layout() {
-        return Array::adopt(extents, source.iter().copied().collect());
+        return copy(source.view());
     }
     // Slicing in place leaves the elements that it cut off in the vector.
     let (mut elements, start) = source.into_raw_vec_and_offset();
@@ -42,7 +42,7 @@ fn copy<T: Elem, D: Dim, I: Dimension>(source: ArrayView<T, I>) -> Result<Array<
         // Unlike `next`, `for_each` runs along a row in a plain loop.
         None => source.iter().for_each(|&element| elements.push(element)),
     })?;
-    Ok(Array::adopt(extents_of(source.shape()), elements))
+    Array::adopt(extents_of(source.shape()), elements)
 }
 
 /// Keeps the memory of primitives in standard layout, and copies any other array. This example
@@ -55,6 +55,7 @@ fn copy<T: Elem, D: Dim, I: Dimension>(source: ArrayView<T, I>) -> Result<Array<
 /// let matrix = array![[1, 2], [3, 4]];
 /// assert_eq!(Array::try_from(matrix.t())?.to_vec()?, [1, 3, 2, 4]);
 /// assert_eq!(Array::try_from(&matrix)?.shape(), (2, 2));
+/// assert_eq!(Array::try_from(&*matrix)?.shape(), (2, 2));
 /// assert_eq!(Array::from(matrix.clone()).shape(), (2, 2));
 ///
 /// let mut ours = Array::<i32, Dim2>::try_from(matrix.into_dyn())?;
@@ -65,13 +66,13 @@ fn copy<T: Elem, D: Dim, I: Dimension>(source: ArrayView<T, I>) -> Result<Array<
 /// ```
 ///
 /// # Errors
-/// `ShapeMismatch` if its rank is not `D`.
+/// `ShapeMismatch` if its rank is not `D`, or `OutOfMemory`.
 impl<T: Elem, D: Dim> TryFrom<ndarray::Array<T, IxDyn>> for Array<T, D> {
     type Error = Error;
 
     fn try_from(source: ndarray::Array<T, IxDyn>) -> Result<Self> {
         check_rank::<D>(source.ndim())?;
-        Ok(adopt(source))
+        adopt(source)
     }
 }
 
@@ -99,6 +100,15 @@ macro_rules! fallible {
             }
         }
 
+        /// Copies its view.
+        impl<T: Elem, $($generics)*> TryFrom<&ArrayRef<T, $I>> for Array<T, $D> {
+            type Error = Error;
+
+            fn try_from(source: &ArrayRef<T, $I>) -> Result<Self> {
+                copy(source.view())
+            }
+        }
+
         /// Lends the elements as [`Array::as_slice`] does, without a copy on the host.
         impl<'a, T: Prim, $($generics)*> TryFrom<&'a Array<T, $D>> for ArrayView<'a, T, $I> {
             type Error = Error;
@@ -118,7 +128,8 @@ macro_rules! fallible {
             }
         }
 
-        /// Copies the elements as [`Array::to_vec`] does. A view needs no copy.
+        /// Copies the elements as [`Array::to_vec`] does. A view needs no copy, and nor does a
+        /// clone of the array.
         impl<T: Elem, $($generics)*> TryFrom<Array<T, $D>> for ndarray::Array<T, $I> {
             type Error = Error;
 
@@ -133,10 +144,11 @@ fallible!([D: Dim] D, IxDyn);
 
 macro_rules! static_ranks {
     ($($D:ident $I:ident,)*) => {$(
-        /// Keeps the memory of primitives in standard layout, and copies any other array.
+        /// Keeps the memory of primitives in standard layout, and copies any other array. It panics
+        /// if there is no room for that copy.
         impl<T: Elem> From<ndarray::Array<T, $I>> for Array<T, $D> {
             fn from(source: ndarray::Array<T, $I>) -> Self {
-                adopt(source)
+                adopt(source).expect("there is room for the array")
             }
         }
 

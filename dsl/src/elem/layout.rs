@@ -25,14 +25,15 @@ pub trait Layout: Copy {
     #[doc(hidden)]
     fn visit_fields(value: &Self, visit: &mut impl FnMut(Type, &[u8]));
     #[doc(hidden)]
-    fn split_columns(elements: Vec<Self>, columns: &mut Columns);
+    fn split_columns(elements: Cow<'_, [Self]>, columns: &mut Columns) -> Result<()>;
     #[doc(hidden)]
     fn join_columns(columns: &[Arc<Column>], range: Range<usize>) -> Result<Vec<Self>>;
     #[doc(hidden)]
-    fn lend_columns<'a>(elements: &'a [Self], inputs: &mut impl Extend<Input<'a>>) {
+    fn lend_columns<'a>(elements: &'a [Self], inputs: &mut impl Extend<Input<'a>>) -> Result<()> {
         let mut columns = Columns::new();
-        Self::split_columns(elements.to_vec(), &mut columns);
+        Self::split_columns(elements.into(), &mut columns)?;
         inputs.extend(columns.into_iter().map(|column| Input::Shared(Cow::Owned(column))));
+        Ok(())
     }
 }
 
@@ -64,8 +65,13 @@ pub fn try_tabulate<T>(len: usize, element: impl FnMut(usize) -> T) -> Result<Ve
 }
 
 /// Appends the columns of one field.
-pub fn split_field<T, F: Layout>(elements: &[T], field: impl FnMut(&T) -> F, columns: &mut Columns) {
-    F::split_columns(elements.iter().map(field).collect(), columns);
+pub fn split_field<T, F: Layout>(
+    elements: &[T],
+    field: impl FnMut(&T) -> F,
+    columns: &mut Columns,
+) -> Result<()> {
+    let values = try_collect(elements.len(), |values| values.extend(elements.iter().map(field)))?;
+    F::split_columns(values.into(), columns)
 }
 
 /// Takes the columns of one field off the front, and gives its values.
@@ -85,8 +91,9 @@ impl<T: Machine> Layout for T {
         visit(T::MACHINE_TYPE, bytemuck::bytes_of(value));
     }
 
-    fn split_columns(elements: Vec<Self>, columns: &mut Columns) {
-        columns.push(Column::on_host(HostBuffer::adopt(elements)));
+    fn split_columns(elements: Cow<'_, [Self]>, columns: &mut Columns) -> Result<()> {
+        columns.push(Column::on_host(HostBuffer::adopt(elements.into_owned())));
+        Ok(())
     }
 
     fn join_columns(columns: &[Arc<Column>], range: Range<usize>) -> Result<Vec<Self>> {
@@ -95,8 +102,9 @@ impl<T: Machine> Layout for T {
         try_collect(range.len(), |elements| elements.extend_from_slice(bytemuck::checked::cast_slice(bytes)))
     }
 
-    fn lend_columns<'a>(elements: &'a [Self], inputs: &mut impl Extend<Input<'a>>) {
+    fn lend_columns<'a>(elements: &'a [Self], inputs: &mut impl Extend<Input<'a>>) -> Result<()> {
         inputs.extend([Input::Borrowed(bytemuck::cast_slice(elements))]);
+        Ok(())
     }
 }
 
@@ -117,8 +125,8 @@ impl<T: Elem, const N: usize> Layout for [T; N] {
         value.iter().for_each(|entry| T::visit_fields(entry, visit));
     }
 
-    fn split_columns(elements: Vec<Self>, columns: &mut Columns) {
-        (0..N).for_each(|k| split_field(&elements, |element| element[k], columns));
+    fn split_columns(elements: Cow<'_, [Self]>, columns: &mut Columns) -> Result<()> {
+        (0..N).try_for_each(|k| split_field(&elements, |element| element[k], columns))
     }
 
     fn join_columns(mut columns: &[Arc<Column>], range: Range<usize>) -> Result<Vec<Self>> {
@@ -146,8 +154,9 @@ macro_rules! tuple {
                 $($A::visit_fields(&value.$k, visit);)*
             }
 
-            fn split_columns(elements: Vec<Self>, columns: &mut Columns) {
-                $(split_field(&elements, |element| element.$k, columns);)*
+            fn split_columns(elements: Cow<'_, [Self]>, columns: &mut Columns) -> Result<()> {
+                $(split_field(&elements, |element| element.$k, columns)?;)*
+                Ok(())
             }
 
             fn join_columns(mut columns: &[Arc<Column>], range: Range<usize>) -> Result<Vec<Self>> {

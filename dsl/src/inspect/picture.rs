@@ -1,6 +1,5 @@
 //! Draws a plan: its steps as boxes from top to bottom, with arrows on their left for the arrays.
 
-use accfuse_compiler::graph::Flow;
 use accfuse_compiler::plan::{Emitters, Launch, Plan, Source, Step};
 use rustc_hash::FxHashMap;
 
@@ -78,8 +77,7 @@ impl Picture<'_> {
                     let control = &plan.controls[k];
                     let inputs = control.inputs.iter().filter_map(|input| writers.get(input));
                     let anchor = self.add(depth, CONTROL, control.name, &[], inputs);
-                    let headings =
-                        if control.flow == Flow::Loop { ["while", "repeat"] } else { ["either", "or"] };
+                    let headings = control.flow.headings();
                     control
                         .bodies
                         .iter()

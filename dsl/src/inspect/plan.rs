@@ -32,6 +32,7 @@ impl Plan {
 
     /// The number of passes over data. A fold is one, however many launches a backend makes of it,
     /// and so is a scan or a filter. The body of a loop counts once, and a branch as its longer arm.
+    /// What the library runs only rarely does not count.
     pub fn kernel_count(&self) -> usize {
         self.steps.kernel_count()
     }

@@ -3,7 +3,10 @@
 use std::any::type_name;
 use std::fmt::{self, Debug, Display};
 
+use accfuse_compiler::ir::Type;
+
 use super::markup;
+use crate::elem::types_of;
 use crate::{Array, Dim, Elem, Result};
 
 /// The rows or columns that are shown at each end of a longer run.
@@ -101,17 +104,20 @@ impl<T: Elem + Debug, D: Dim> Array<T, D> {
 }
 
 /// The [table](Array::to_html) as text, or why the array cannot be read. It waits for the array. A
-/// precision goes to the elements. The layout may change.
+/// precision goes to the elements, unless they hold a `bool`, whose text it would cut. The layout
+/// may change.
 ///
 /// ```
 /// # use accfuse::prelude::*;
 /// let text = format!("{:.1}", Array::from_shape_vec((2, 2), vec![1.0f32, 0.52, 30.0, 4.0])?);
 /// assert_eq!(text, "Array<f32> of shape [2, 2]\n      0    1\n0   1.0  0.5\n1  30.0  4.0");
+/// assert!(format!("{:.1}", Array::from(vec![(0.5f32, true)])).ends_with("(0.5, true)"));
 /// # Ok::<(), accfuse::Error>(())
 /// ```
 impl<T: Elem + Debug, D: Dim> Display for Array<T, D> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Table { caption, headings, rows } = match self.table(f.precision()) {
+        let precision = f.precision().filter(|_| !types_of::<T>().contains(&Type::Bool));
+        let Table { caption, headings, rows } = match self.table(precision) {
             Ok(table) => table,
             Err(error) => return write!(f, "{error}"),
         };

@@ -67,7 +67,7 @@ impl<'de, T: Elem + Deserialize<'de>, D: Dim> Deserialize<'de> for Array<T, D> {
         let Stored { shape: Grown(extents), data: Grown(elements), .. } = Stored::deserialize(deserializer)?;
         check_rank::<D>(extents.len()).map_err(de::Error::custom)?;
         check_count(&extents, elements.len()).map_err(de::Error::custom)?;
-        Ok(Self::adopt(extents.into(), elements))
+        Self::adopt(extents.into(), elements).map_err(de::Error::custom)
     }
 }
 

@@ -99,9 +99,9 @@ impl<D: Device> Launcher<D> {
         Ok(Self { whole: Stage::new(executor, kernel.clone())?, partials: partials.transpose()? })
     }
 
-    /// The variant that a usual call runs, and its code.
-    pub fn main(&self) -> (Variant, &D::Code) {
-        self.whole.usual()
+    /// The variant that people are shown, and its code.
+    pub fn main(&self) -> (Variant, Arc<D::Code>) {
+        self.whole.shown()
     }
 
     /// What holds for a launch with these arguments.
@@ -142,16 +142,10 @@ impl<D: Device> Stage<D> {
         })
     }
 
-    pub fn usual(&self) -> (Variant, &D::Code) {
-        let (assumptions, code) = &self.expected;
-        (
-            Variant {
-                kernel: self.kernel.clone(),
-                assumptions: assumptions.clone(),
-                reporting: Reporting::Fast,
-            },
-            code,
-        )
+    /// The latest variant that a call compiled, or else the expected one.
+    pub fn shown(&self) -> (Variant, Arc<D::Code>) {
+        let (assumptions, code) = self.unexpected.lock().clone().unwrap_or_else(|| self.expected.clone());
+        (Variant { kernel: self.kernel.clone(), assumptions, reporting: Reporting::Fast }, code)
     }
 
     pub fn blocks(&self, arguments: &[u64]) -> u64 {

@@ -128,7 +128,7 @@ impl<D: Device> Runner<D> {
     }
 
     /// The variant that does most of a usual call, and its code, unless that depends on the sizes.
-    fn main(&self) -> Option<(Variant, &D::Code)> {
+    fn main(&self) -> Option<(Variant, Arc<D::Code>)> {
         Some(match self {
             Runner::Kernel(launcher) | Runner::Table(Table { launcher, .. }) => launcher.main(),
             Runner::Scan(scanner) => scanner.main(),
@@ -158,7 +158,7 @@ impl<D: Device> Executable for Program<D> {
     fn emitters(&self) -> Emitters {
         let device = &self.executor.device;
         let describe = |runner: &Runner<D>| match (runner, runner.main()) {
-            (_, Some((_, code))) => device.describe(code),
+            (_, Some((_, code))) => device.describe(&code),
             (Runner::Transform(transformer, _), _) => transformer.describe(),
             _ => "compiled for each number of samples at its first call".into(),
         };

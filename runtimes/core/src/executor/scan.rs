@@ -39,8 +39,8 @@ impl<D: Device> Scanner<D> {
     }
 
     /// The variant that stores the results of a usual call, and its code.
-    pub fn main(&self) -> (Variant, &D::Code) {
-        self.elements.running.usual()
+    pub fn main(&self) -> (Variant, Arc<D::Code>) {
+        self.elements.running.shown()
     }
 
     pub fn run(&self, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {

@@ -43,8 +43,8 @@ impl<D: Device> Splitter<D> {
     }
 
     /// The variant that stores the results of a usual call, and its code.
-    pub fn main(&self) -> (Variant, &D::Code) {
-        self.placing.usual()
+    pub fn main(&self) -> (Variant, Arc<D::Code>) {
+        self.placing.shown()
     }
 
     /// The number of elements that are left, and their columns.

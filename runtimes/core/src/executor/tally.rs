@@ -27,8 +27,8 @@ impl<D: Device> Tallier<D> {
     }
 
     /// The variant that a usual call runs first, and its code.
-    pub fn main(&self) -> (Variant, &D::Code) {
-        self.private.usual()
+    pub fn main(&self) -> (Variant, Arc<D::Code>) {
+        self.private.shown()
     }
 
     /// The number of bins, which is the last argument, and their totals.
