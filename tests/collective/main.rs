@@ -8,6 +8,7 @@ mod matrices;
 mod proofs;
 mod ranges;
 mod rearrange;
+mod row_ends;
 mod scans;
 mod scatters;
 mod schedules;

@@ -7,7 +7,7 @@ use accfuse_tests::{Line, Subject, assert_same, conform, noise};
 conform!(folds_and_scans, maps_and_filters, the_first_fault_is_reported, long_folds_keep_their_order);
 
 /// Around each length at which the loops change.
-const LENGTHS: [usize; 8] = [1, 2, 3, 4, 5, 12, 32, 33];
+const LENGTHS: [usize; 8] = [1, 2, 3, 4, 7, 13, 25, 257];
 
 /// Enough rows to be worth a variant, and no whole number of vectors.
 fn rows_of(t: &Subject, columns: usize) -> usize {

@@ -106,6 +106,15 @@ pub enum LoopKind {
     /// A bounded loop whose one state counts up by one to a limit. No iteration reads what
     /// another writes, so they may run side by side.
     Independent,
+    /// An independent loop that reads nothing that it writes, so an iteration may run twice.
+    Repeatable,
+}
+
+impl LoopKind {
+    /// Whether its iterations may run side by side.
+    pub fn is_independent(self) -> bool {
+        matches!(self, LoopKind::Independent | LoopKind::Repeatable)
+    }
 }
 
 /// How far a function has come through the pipeline.

@@ -120,7 +120,12 @@ impl Kernel {
         })
     }
 
-    /// The neutral total, if every fold is known to commute and only its end is wanted. Only then may operands be reordered.
+    /// Whether every fold is known to commute, and only its end is wanted. Only then may operands be reordered.
+    pub fn commutes(&self) -> bool {
+        !self.is_running() && self.folds.iter().all(|fold| Fold::operations(&fold.combine).is_some())
+    }
+
+    /// The neutral total, if it [commutes](Self::commutes).
     pub fn identity<'b>(&self, b: &'b Builder) -> Option<Vec<Val<'b>>> {
         if self.is_running() {
             return None;

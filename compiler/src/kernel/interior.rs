@@ -1,7 +1,7 @@
 //! Finds the stretches of a row in which a kernel has no edge to mind.
 //!
 //! A stencil, a padding or a concatenation compares its column with bounds, and so its loads go
-//! anywhere. Between the bounds every comparison has one outcome, and the loads are consecutive.
+//! anywhere. A rotation does so by a remainder. Between the bounds every comparison has one outcome, and the loads are consecutive.
 
 use std::ops::Range;
 
@@ -124,10 +124,10 @@ fn scattered_loads(func: &Func) -> usize {
     loads(func).filter(|(_, step)| step.is_none()).count()
 }
 
-/// The bounds of its comparisons or, once none is left, of its minima and maxima. Some of the
-/// latter are in arms that the former rule out.
+/// The bounds of its comparisons or, once none is left, of its minima and maxima, and then of its
+/// remainders. Some of the later are in arms that the earlier rule out.
 fn bounds(func: &Func, steps: &Steps) -> Vec<Bound> {
-    let of_kind = |ops: [Op; 2]| {
+    let of_kind = |ops: &[Op]| {
         let mut found = Vec::new();
         for stmt in &func.body.stmts {
             if let Stmt::Let(value) = *stmt
@@ -137,16 +137,29 @@ fn bounds(func: &Func, steps: &Steps) -> Vec<Bound> {
                 && (first == 0) != (second == 0)
             {
                 let (index, limit) = if second == 0 { (a, b) } else { (b, a) };
-                let is_above = func.constant(limit).is_some_and(|limit| limit <= NEAR_THE_START);
+                let is_near = func.constant(limit).is_some_and(|limit| limit <= NEAR_THE_START);
+                let is_remainder = func[value].op == Op::Rem;
+                let is_above = if is_remainder { times_added(func, index, limit, 3) > 0 } else { is_near };
                 let bound = Bound { index, limit, rises: first + second == 1, is_above };
-                found.extend((!found.contains(&bound)).then_some(bound));
+                let is_of_use = !is_remainder || (index == a && !is_near);
+                found.extend((is_of_use && !found.contains(&bound)).then_some(bound));
             }
         }
         found
     };
-    Some(of_kind([Op::Lt, Op::Eq]))
-        .filter(|found| !found.is_empty())
-        .unwrap_or_else(|| of_kind([Op::Min, Op::Max]))
+    let kinds: [&[Op]; 3] = [&[Op::Lt, Op::Eq], &[Op::Min, Op::Max], &[Op::Rem]];
+    kinds.into_iter().map(of_kind).find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+/// How often `term` is in a sum, to some depth. `(i + n - 1) % n` is usually past its modulus.
+fn times_added(func: &Func, sum: Value, term: Value, depth: u32) -> i32 {
+    let operand = |k: usize| times_added(func, func[sum].args[k], term, depth - 1);
+    match func[sum].op {
+        _ if sum == term => 1,
+        Op::Add if depth > 0 => operand(0) + operand(1),
+        Op::Sub if depth > 0 => operand(0) - operand(1),
+        _ => 0,
+    }
 }
 
 fn assuming(func: &Func, bounds: &[Bound]) -> Func {
@@ -158,11 +171,14 @@ fn assuming(func: &Func, bounds: &[Bound]) -> Func {
         let bound = bounds.iter().find(is_between)?;
         let (lesser, greater) =
             if bound.is_above { (bound.limit, bound.index) } else { (bound.index, bound.limit) };
+        let new = |value| b.val(rewriter.val(value).value);
         match inst.op {
             Op::Lt => Some(b.bool(inst.args[0] == lesser)),
             Op::Eq => Some(b.bool(false)),
-            Op::Min => Some(b.val(rewriter.val(lesser).value)),
-            Op::Max => Some(b.val(rewriter.val(greater).value)),
+            Op::Min => Some(new(lesser)),
+            Op::Max => Some(new(greater)),
+            Op::Rem if inst.args[0] == lesser => Some(new(lesser)),
+            Op::Rem if inst.args[0] == bound.index => Some((new(greater) - new(lesser)) % new(lesser)),
             _ => None,
         }
     };

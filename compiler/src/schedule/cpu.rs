@@ -9,6 +9,7 @@ mod fold;
 mod panels;
 mod short;
 mod spread;
+mod strands;
 mod tiles;
 mod tree;
 
@@ -18,9 +19,9 @@ use crate::build::{Builder, Val};
 use crate::ir::{Access, Func, LoopKind, Memory, Op, Stage, Type};
 use crate::kernel::{Interior, Kernel, Place, Rows, Size, Spread, Variant};
 use crate::target::{Isa, Target};
-use fold::strands;
 use panels::Panels;
 pub use short::ShortRows;
+use strands::Strands;
 
 /// Which emitter translates a kernel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -89,7 +90,7 @@ pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> (Func, Un
         Loops { b, kernel, interiors, isa: target.isa(), most: variant.most(), columns, origin: units.start };
     let is_short = variant.assumptions.rows != Rows::Any;
     let kind = if let Some(spread) = kernel.spread {
-        loops.spread(spread, units, variant, strands(kernel, target));
+        loops.spread(spread, units, variant, Strands::of(kernel, target));
         Units::Spread(Size::BlockLen.of(kernel))
     } else if !kernel.folds.is_empty() {
         let panels = Panels::of(kernel, target).filter(|_| !is_short || kernel.contraction().is_some());
@@ -99,7 +100,7 @@ pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> (Func, Un
         }
         b.when(!is_tiled, || match is_short {
             true => loops.fold_short_rows(units),
-            false => loops.fold(units, block_len, strands(kernel, target)),
+            false => loops.fold(units, block_len, Strands::of(kernel, target)),
         });
         Units::Blocks(block_len, panels)
     } else {
@@ -130,18 +131,36 @@ struct Loops<'b> {
 }
 
 impl<'b> Loops<'b> {
-    fn each(self, range: Range<Val<'b>>, effects: impl FnOnce(Val<'b>)) {
-        self.b.count(LoopKind::Independent, range, &[], |index, _| {
+    fn for_each(self, kind: LoopKind, range: Range<Val<'b>>, effects: impl FnOnce(Val<'b>)) {
+        self.b.count(kind, range, &[], |index, _| {
             effects(index);
             Vec::new()
         });
     }
 
+    fn each(self, range: Range<Val<'b>>, effects: impl FnOnce(Val<'b>)) {
+        self.for_each(LoopKind::Independent, range, effects);
+    }
+
+    /// The effects must read nothing that they write. No input of a kernel is one of its outputs.
+    fn fill(self, range: Range<Val<'b>>, effects: impl FnOnce(Val<'b>)) {
+        self.for_each(LoopKind::Repeatable, range, effects);
+    }
+
     fn in_turn(self, range: Range<Val<'b>>, effects: impl FnOnce(Val<'b>)) {
-        self.b.count(LoopKind::Bounded, range, &[], |index, _| {
-            effects(index);
-            Vec::new()
-        });
+        self.for_each(LoopKind::Bounded, range, effects);
+    }
+
+    /// Applies `step` to a state for every `len`-th column.
+    fn by_steps(
+        self,
+        columns: Range<Val<'b>>,
+        len: u32,
+        init: &[Val<'b>],
+        step: impl FnOnce(Val<'b>, &[Val<'b>]) -> Vec<Val<'b>>,
+    ) -> Vec<Val<'b>> {
+        let next = |state: &[Val<'b>]| [vec![state[0] + len], step(state[0], &state[1..])].concat();
+        self.b.repeat(&[&[columns.start], init].concat(), |state| state[0].lt(columns.end), next).split_off(1)
     }
 
     fn key(self, row: Val<'b>, column: Val<'b>) -> Val<'b> {
@@ -209,7 +228,7 @@ impl<'b> Loops<'b> {
 
     /// Has the whole kernel run up to the next stretch of an interior, then that, and so on.
     fn each_column(self, row: Val<'b>, columns: Range<Val<'b>>, effects: impl Fn(Self, Val<'b>)) {
-        let run = |loops: Self, columns| loops.each(columns, |column| effects(loops, column));
+        let run = |loops: Self, columns| loops.fill(columns, |column| effects(loops, column));
         if self.interiors.is_empty() {
             return run(self, columns);
         }

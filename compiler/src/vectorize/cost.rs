@@ -5,11 +5,11 @@ use std::cell::RefCell;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::MAX_LANES;
 use super::expand::Unit;
 use super::memory::Pattern;
 use super::shape::{Shape, Shapes};
 use super::usage::Usage;
+use super::{Counted, MAX_LANES};
 use crate::build::{Builder, Val};
 use crate::ir::{Block, Func, Inst, Op, Stage, Stmt, Type, Value};
 use crate::target::Isa;
@@ -97,7 +97,7 @@ fn registers(isa: Isa, ty: Type, lanes: u8) -> f32 {
 const UNROLLING: u32 = 4;
 /// The size beyond which a body is unrolled less.
 const LARGE: f32 = 1500.0;
-/// The size from which a body runs under a mask throughout, rather than be compiled twice.
+/// The size from which a body that needs a mask has it throughout, rather than be compiled twice.
 const MASKED: f32 = 600.0;
 /// The size beyond which a body is not vectorised.
 const HUGE: f32 = 20_000.0;
@@ -126,13 +126,23 @@ fn scalar_cost(op: Op, from: Type, ty: Type) -> f32 {
 pub struct Steps {
     /// It runs while every lane has an iteration.
     pub full: Option<u8>,
-    /// It runs all the rest. Without it, the original loop does.
-    pub masked: Option<u8>,
+    pub rest: Rest,
 }
 
-/// How to run a loop with this body, unless it is better left scalar. `length` is its number of
-/// iterations, if that is a constant, and `most` a bound on it.
-pub fn steps(shapes: &Shapes, body: &Block, length: Option<u64>, most: u64) -> Option<Steps> {
+/// What runs the rest of a loop.
+pub enum Rest {
+    /// The original loop.
+    Scalar,
+    /// One with this many lanes, of which those past the end are masked off.
+    Masked(u8),
+    /// One with this many lanes, whose last step goes back to fill them. The original loop takes
+    /// a range that is too short for that.
+    Overlapping(u8),
+}
+
+/// How to run a loop, unless it is better left scalar.
+pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
+    let (body, length) = (counted.body, counted.length(shapes.context.func));
     let estimate = |lanes| Estimate { shapes, lanes }.block(body, false);
     let (isa, usage) = (shapes.context.isa, Usage::of(shapes, body));
     let bytes = isa.vector_bytes();
@@ -149,7 +159,7 @@ pub fn steps(shapes: &Shapes, body: &Block, length: Option<u64>, most: u64) -> O
         let whole = estimate(length as u8).size <= LARGE;
         lanes = if whole { length as u8 } else { lanes.min(length as u8) };
         if whole {
-            return Some(Steps { full: Some(lanes), masked: None });
+            return Some(Steps { full: Some(lanes), rest: Rest::Scalar });
         }
     }
     let (vector, scalar) = (estimate(lanes), estimate(1));
@@ -157,11 +167,18 @@ pub fn steps(shapes: &Shapes, body: &Block, length: Option<u64>, most: u64) -> O
         return None;
     }
     let is_even = length.is_some_and(|length| length % u64::from(lanes) == 0);
-    Some(match can_mask(shapes, body) && !is_even {
-        false => Steps { full: Some(lanes), masked: None },
-        true if vector.size > MASKED => Steps { full: None, masked: Some(lanes) },
-        true => Steps { full: (most > MAX_LANES.into()).then_some(lanes), masked: Some(single as u8) },
-    })
+    let (can_mask, single) = (can_mask(shapes, body), single as u8);
+    // Before AVX-512, a masked store takes as long as a dozen plain ones.
+    let overlaps = counted.is_repeatable && (isa < Isa::Avx512 || !can_mask) && vector.size <= 2.0 * LARGE;
+    let can_be_long = shapes.context.bounds[counted.limit] > MAX_LANES.into();
+    let (has_full, rest) = match () {
+        _ if is_even => (true, Rest::Scalar),
+        _ if overlaps => (can_be_long && lanes > single, Rest::Overlapping(single)),
+        _ if !can_mask => (true, Rest::Scalar),
+        _ if vector.size > MASKED => (false, Rest::Masked(lanes)),
+        _ => (can_be_long, Rest::Masked(single)),
+    };
+    Some(Steps { full: has_full.then_some(lanes), rest })
 }
 
 /// Whether the lanes past the end of a loop can be kept from memory.

@@ -1,8 +1,9 @@
 //! Runs the iterations of an independent loop side by side, one in each lane of a vector.
 //!
-//! A main loop takes many iterations a step. The rest run under a mask where the machine has masks,
-//! and else in the original loop. A loop whose length is a small constant is taken whole. Vectors may be longer than the machine's: an emitter
-//! spreads one over several registers, which is all the unrolling that there is.
+//! A main loop takes many iterations a step, and a narrower one the rest. Its last step runs under a
+//! mask, or overlaps the one before; where neither can be, the original loop ends the work. A loop
+//! whose length is a small constant is taken whole. Vectors may be longer than the machine's: an
+//! emitter spreads one over several registers, which is all the unrolling that there is.
 //!
 //! - `shape` finds how each value differs from lane to lane.
 //! - `narrow` finds the narrowest lanes that each can be computed in.
@@ -24,7 +25,7 @@ use cranelift_entity::SecondaryMap;
 use crate::build::{Builder, Rewriter, Val};
 use crate::ir::{Block, Func, Loop, LoopKind, Op, Stmt, Value};
 use crate::target::{Isa, Target};
-use cost::{Costs, Steps};
+use cost::{Costs, Rest, Steps};
 use shape::Shapes;
 use widen::Widener;
 
@@ -65,19 +66,20 @@ struct Counted<'f> {
     /// The test of the head, which holds throughout the body.
     test: Value,
     body: &'f Block,
+    is_repeatable: bool,
 }
 
 impl<'f> Counted<'f> {
     fn of(func: &Func, repeat: &'f Loop) -> Option<Self> {
-        let (LoopKind::Independent, &[counter], &[Stmt::Let(test)]) =
-            (repeat.kind, &repeat.state[..], &repeat.head.stmts[..])
+        let (true, &[counter], &[Stmt::Let(test)]) =
+            (repeat.kind.is_independent(), &repeat.state[..], &repeat.head.stmts[..])
         else {
             return None;
         };
         let (mut size, mut is_innermost) = (0, true);
         repeat.body.walk(&mut |stmt| {
             size += 1;
-            is_innermost &= !matches!(stmt, Stmt::Loop(inner) if inner.kind == LoopKind::Independent);
+            is_innermost &= !matches!(stmt, Stmt::Loop(inner) if inner.kind.is_independent());
         });
         let counts =
             func[test].op == Op::Lt && func[test].args[0] == counter && repeat.head.results == [test];
@@ -87,6 +89,7 @@ impl<'f> Counted<'f> {
             limit: func[test].args[1],
             test,
             body: &repeat.body,
+            is_repeatable: repeat.kind == LoopKind::Repeatable,
         })
     }
 
@@ -107,10 +110,10 @@ fn vectorize<'b>(
     let (start, limit) = (rewriter.val(counted.start), rewriter.val(counted.limit));
     let length = counted.length(context.func);
     let (shapes, steps) = if length == Some(1) {
-        (Shapes::uniform(context), Steps { full: Some(1), masked: None })
+        (Shapes::uniform(context), Steps { full: Some(1), rest: Rest::Scalar })
     } else {
         let shapes = Shapes::of(context, &counted)?;
-        let steps = cost::steps(&shapes, counted.body, length, context.bounds[counted.limit])?;
+        let steps = cost::steps(&shapes, &counted)?;
         (shapes, steps)
     };
     let mut step = |counter: Val<'b>, lanes: u8, present: Option<Val<'b>>| {
@@ -132,11 +135,24 @@ fn vectorize<'b>(
             return Some((next, true));
         }
     }
-    let Some(lanes) = steps.masked else { return Some((next, false)) };
-    let masked =
-        |counter: &[Val<'b>]| step(counter[0], lanes, Some((limit - counter[0]).min(u32::from(lanes))));
-    b.repeat(&[next], |counter| counter[0].lt(limit), masked);
-    Some((limit.max(start), true))
+    let is_left = |counter: &[Val<'b>]| counter[0].lt(limit);
+    match steps.rest {
+        Rest::Scalar => Some((next, false)),
+        Rest::Masked(lanes) => {
+            b.repeat(&[next], is_left, |counter| {
+                step(counter[0], lanes, Some((limit - counter[0]).min(u32::from(lanes))))
+            });
+            Some((limit.max(start), true))
+        }
+        Rest::Overlapping(lanes) => {
+            let is_long = (limit.max(start) - start).ge(u32::from(lanes));
+            b.when(is_long, || {
+                let last = limit - u32::from(lanes);
+                b.repeat(&[next], is_left, |counter| step(counter[0].min(last), lanes, None));
+            });
+            Some((is_long.select(limit, start), false))
+        }
+    }
 }
 
 /// A copy of `func` that has its parameters.

@@ -192,7 +192,7 @@ impl<'b> Lowering<'b, '_> {
             init.extend(no_fault.record(b, reporting));
         }
         // The steps of a diagnostic kernel read the record that earlier ones wrote.
-        let is_ordered = repeat.kind == LoopKind::Independent && reporting == Reporting::Diagnostic;
+        let is_ordered = repeat.kind.is_independent() && reporting == Reporting::Diagnostic;
         let state = b.begin_loop(if is_ordered { LoopKind::Bounded } else { repeat.kind }, &init);
         self.define(&repeat.state, &places, &state, &no_fault);
 

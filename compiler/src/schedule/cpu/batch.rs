@@ -116,20 +116,15 @@ impl<'b> Loops<'b> {
                 *column = Column::Uniform(self.b.op(op, element.ty(result), &[]));
             }
         }
-        let mut last = self.b.repeat(
-            &[&[columns.start], init].concat(),
-            |state| state[0].lt(columns.end),
-            |state| {
-                let batch = state[0]..columns.end.min(state[0] + most);
-                self.each_column(row, batch.clone(), |loops, column| {
-                    let mut element = loops.visit(row, column).0;
-                    key.inspect(|&ty| element[0] = element[0].cast(ty));
-                    cells.put(column - batch.start, &element);
-                });
-                [vec![state[0] + most], step(&cells, batch, &state[1..])].concat()
-            },
-        );
-        last.split_off(1)
+        self.by_steps(columns.clone(), most, init, |first, state| {
+            let batch = first..columns.end.min(first + most);
+            self.each_column(row, batch.clone(), |loops, column| {
+                let mut element = loops.visit(row, column).0;
+                key.inspect(|&ty| element[0] = element[0].cast(ty));
+                cells.put(column - batch.start, &element);
+            });
+            step(&cells, batch, state)
+        })
     }
 
     /// Applies `step` to a state for each of some columns in turn, given its operands.

@@ -4,37 +4,18 @@ use std::ops::Range;
 
 use super::Loops;
 use super::batch::{BATCH_BYTES, Turn};
+use super::strands::Strands;
 use crate::build::Val;
-use crate::ir::{Access, Func, LoopKind, Op, Type};
-use crate::kernel::Kernel;
-use crate::target::Target;
-
-/// The most accumulators that a fold keeps for each column.
-const MOST_STRANDS: u32 = 64;
-
-/// Blocks shorter than this are folded faster in order than by a tree of strands.
-const SHORT_BLOCK: u32 = 24;
+use crate::ir::{Func, LoopKind, Type};
 
 /// Up to this size, an ordered fold has a second loop, for what follows the first columns of a long block.
 const MOST_SPLIT_SIZE: usize = 400;
 
-/// The number of those columns. It keeps the stores of a scan aligned.
+/// The number of those columns in a scan, whose stores so stay aligned.
 const FIRST_COLUMNS: u32 = 64;
 
-/// How many accumulators hide the latency of a combiner without spilling: a few registers' worth.
-pub(super) fn strands(kernel: &Kernel, target: &Target) -> u32 {
-    let vector_bits = 8 * target.isa().vector_bytes();
-    let insts = kernel.element.insts.values();
-    let data =
-        insts.filter(|inst| inst.ty != Type::U64 || matches!(inst.op, Op::Load(_))).map(|inst| inst.ty);
-    let widest = data.chain(kernel.outputs()).map(Type::bytes).max().unwrap_or(1) * 8;
-    let is_heavy = kernel.outputs().len() > 2 || kernel.element.any(|inst| matches!(inst.op, Op::Math(_)));
-    let registers = if is_heavy { 2 } else { 4 };
-    if widest > 64 { 1 } else { (registers * vector_bits / widest).clamp(1, MOST_STRANDS) }
-}
-
 impl<'b> Loops<'b> {
-    pub(super) fn fold(mut self, units: Range<Val<'b>>, block_len: u64, strands: u32) {
+    pub(super) fn fold(mut self, units: Range<Val<'b>>, block_len: u64, strands: Strands) {
         let (b, kernel, columns) = (self.b, self.kernel, self.columns);
         let blocks = ((columns + (block_len - 1)) / block_len).max(1);
         let (row, first) = (units.start / blocks, units.start % blocks * block_len);
@@ -64,7 +45,7 @@ impl<'b> Loops<'b> {
         row: Val<'b>,
         block: Range<Val<'b>>,
         identity: &[Val<'b>],
-        strands: u32,
+        strands: Strands,
     ) -> Vec<Val<'b>> {
         let total = |loops: Self| {
             let absorb =
@@ -77,50 +58,6 @@ impl<'b> Loops<'b> {
             (stretch.end - stretch.start).equals(block.end - block.start),
             || total(inner),
             || total(self),
-        )
-    }
-
-    /// Strand `k` folds every `strands`-th element from the `k`-th on, so the strands are lanes.
-    pub(super) fn fold_in_strands(
-        self,
-        block: Range<Val<'b>>,
-        identity: &[Val<'b>],
-        strands: u32,
-        absorb: &dyn Fn(Val<'b>, &[Val<'b>]) -> Vec<Val<'b>>,
-    ) -> Vec<Val<'b>> {
-        let (b, kernel, zero) = (self.b, self.kernel, block.start.like(0));
-        if strands == 1 {
-            return b.count(LoopKind::Bounded, block, identity, absorb);
-        }
-        let up_to = |end: u32| zero..zero.like(end);
-        let len = block.end - block.start;
-        let left_over = len & (strands - 1);
-        let rest = block.end - left_over;
-        let in_strands = || {
-            let cells: Vec<Access> = identity.iter().map(|x| b.packed_scratch(x.ty(), strands)).collect();
-            let get =
-                |k| Vec::from_iter(cells.iter().zip(identity).map(|(&cell, x)| b.load(cell, x.ty(), k)));
-            let put =
-                |k, total: &[Val<'b>]| cells.iter().zip(total).for_each(|(&cell, &x)| b.store(cell, k, x));
-            self.each(up_to(strands), |strand| {
-                let step = |state: &[Val<'b>]| {
-                    [vec![state[0] + strands], absorb(state[0] + strand, &state[1..])].concat()
-                };
-                put(
-                    strand,
-                    &b.repeat(&[&[block.start], identity].concat(), |state| state[0].lt(rest), step)[1..],
-                );
-            });
-            self.each(zero..left_over, |strand| put(strand, &absorb(rest + strand, &get(strand))));
-            for half in (0..strands.ilog2()).rev().map(|k| 1 << k) {
-                self.each(up_to(half), |k| put(k, &kernel.combine(b, &get(k), &get(k + half))));
-            }
-            get(zero)
-        };
-        b.branch(
-            len.lt(SHORT_BLOCK),
-            || b.count(LoopKind::Bounded, block.clone(), identity, absorb),
-            in_strands,
         )
     }
 
@@ -151,7 +88,8 @@ impl<'b> Loops<'b> {
         };
         let is_split =
             !kernel.combiner_loops() && kernel.funcs().map(Func::size).sum::<usize>() <= MOST_SPLIT_SIZE;
-        let middle = if is_split { block.end.min(first.max(leading + FIRST_COLUMNS)) } else { block.end };
+        let apart = if kernel.is_running() { FIRST_COLUMNS } else { 1 };
+        let middle = if is_split { block.end.min(first.max(leading + apart)) } else { block.end };
         let mut total = b.count(LoopKind::Bounded, first..middle, &init, |column, state| {
             step(column, column.equals(leading), state)
         });
@@ -179,7 +117,7 @@ impl<'b> Loops<'b> {
                 cells.put(index, &total);
                 total
             });
-            self.each(places, |k| self.store(0, self.place(row, batch.start + k).position, &cells.get(k)));
+            self.fill(places, |k| self.store(0, self.place(row, batch.start + k).position, &cells.get(k)));
             total
         })
     }

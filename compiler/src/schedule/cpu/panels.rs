@@ -14,6 +14,8 @@ use crate::target::{Isa, Target};
 
 /// The narrowest matrix that fills enough lanes.
 const LEAST_WIDTH: u64 = 4;
+/// The columns that a sweep takes while a total is in a register.
+const SWEPT_COLUMNS: u32 = 16;
 
 /// How a fold is cut into tiles.
 #[derive(Debug, Clone, Copy)]
@@ -127,15 +129,19 @@ impl<'b> Loops<'b> {
 }
 
 impl<'b> Tile<'b> {
-    /// Takes a whole column at a time, since that is what lies side by side in memory.
+    /// Takes a few whole columns at a time, since a column is what lies side by side in memory.
     fn sweep(&self) {
         let (loops, rows) = (self.loops, up_to(self.size[1]));
         let element = |j: Val<'b>, column| loops.visit(self.corner[1] + j, column).0;
         loops.each(rows.clone(), |j| self.totals.put(j, &element(j, self.block.start)));
-        loops.in_turn(self.block.start + 1..self.block.end, |column| {
+        loops.by_steps(self.block.start + 1..self.block.end, SWEPT_COLUMNS, &[], |first, _| {
+            let columns = first..self.block.end.min(first + SWEPT_COLUMNS);
             loops.each(rows, |j| {
-                self.totals.put(j, &loops.kernel.combine(loops.b, &self.totals.get(j), &element(j, column)));
+                let absorb =
+                    |column, total: &[Val<'b>]| loops.kernel.combine(loops.b, total, &element(j, column));
+                self.totals.put(j, &loops.b.count(LoopKind::Bounded, columns, &self.totals.get(j), absorb));
             });
+            Vec::new()
         });
     }
 

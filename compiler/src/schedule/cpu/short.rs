@@ -10,36 +10,42 @@ use crate::ir::{Func, LoopKind};
 use crate::kernel::{Kernel, Rows};
 use crate::target::Target;
 
-/// Rows up to this length are compiled for it, as those of points and pixels are written by hand.
-const MOST_EXACT: u64 = 4;
-/// The most operations in a kernel whose row is unrolled.
-const MOST_UNROLLED_SIZE: usize = 150;
-/// The most operations in an element that costs less than a gather of its operands.
+/// Rows up to this length may be compiled for it, as those of points and pixels are written by hand.
+const MOST_EXACT: u64 = 24;
+/// The most operations in an unrolled row.
+const MOST_UNROLLED_SIZE: usize = 600;
+/// The most operations in a step that costs less than a gather of its operands.
 const LIGHT: usize = 24;
+/// The most operations in a combiner that scalar code keeps up with.
+const LIGHT_COMBINER: usize = 2;
 
 /// The launches of one kernel that are run across their rows.
 #[derive(Debug, Clone, Copy)]
 pub struct ShortRows {
     least_positions: u64,
     most_columns: u64,
-    is_unrolled: bool,
+    most_exact: u64,
 }
 
 impl ShortRows {
     /// Those of a kernel whose folds go in blocks of `block_len`.
     pub fn of(kernel: &Kernel, block_len: u64, target: &Target) -> Self {
-        let most_columns = match () {
-            _ if target.gpu().is_some() || kernel.spread.is_some() || kernel.combiner_loops() => 0,
-            _ if kernel.folds.is_empty() && !kernel.needs_rows() => 0,
-            _ if kernel.folds.is_empty() && kernel.element.cost() <= LIGHT => MOST_EXACT,
-            _ if kernel.folds.is_empty() => 12,
-            _ if kernel.stored == 0 && kernel.slides_across_rows() => 256,
-            _ => 32,
+        let size = kernel.funcs().map(Func::size).sum::<usize>();
+        let unrolled = MOST_EXACT.min((MOST_UNROLLED_SIZE / size.max(1)) as u64);
+        let [most_exact, most_inexact] = match () {
+            _ if target.gpu().is_some() || kernel.spread.is_some() || kernel.combiner_loops() => [0, 0],
+            _ if kernel.folds.is_empty() && !kernel.needs_rows() => [0, 0],
+            _ if kernel.folds.is_empty() && kernel.is_worth_tiling() => [15, 0],
+            _ if kernel.folds.is_empty() => [7, 0],
+            _ if kernel.stored > 0 => [unrolled.min(5), if kernel.commutes() { 15 } else { 256 }],
+            _ if kernel.slides_across_rows() => [unrolled.min(4), 1024],
+            _ if kernel.commutes() => [unrolled, 15],
+            _ => [unrolled, 256],
         };
         Self {
             least_positions: target.worth_a_variant,
-            most_columns: most_columns.min(block_len),
-            is_unrolled: kernel.funcs().map(Func::size).sum::<usize>() <= MOST_UNROLLED_SIZE,
+            most_columns: most_exact.max(most_inexact).min(block_len),
+            most_exact,
         }
     }
 
@@ -49,7 +55,7 @@ impl ShortRows {
         let (rows, columns) = (arguments[Kernel::ROWS], arguments[Kernel::COLUMNS]);
         match columns {
             _ if columns > self.most_columns || rows * columns < self.least_positions => Rows::Any,
-            ..=MOST_EXACT if self.is_unrolled => Rows::Exactly(columns as u8),
+            _ if columns <= self.most_exact => Rows::Exactly(columns as u8),
             _ => Rows::Short,
         }
     }
@@ -57,7 +63,7 @@ impl ShortRows {
 
 impl<'b> Loops<'b> {
     pub(super) fn map_short_rows(self, positions: Range<Val<'b>>) {
-        self.each(positions, |position| {
+        self.fill(positions, |position| {
             let position = position.assume_at_most(self.most);
             self.visit(position / self.columns, position % self.columns);
         });
@@ -67,7 +73,10 @@ impl<'b> Loops<'b> {
     pub(super) fn fold_short_rows(mut self, rows: Range<Val<'b>>) {
         let (b, kernel, columns) = (self.b, self.kernel, self.columns);
         self.origin = rows.start * columns;
-        self.each(rows, |row| {
+        let is_light = kernel.element.cost() <= LIGHT
+            && kernel.folds.iter().map(|fold| fold.combine.cost()).sum::<usize>() <= LIGHT_COMBINER;
+        let gains_lanes = columns.constant().is_some() || kernel.slides_across_rows() || !is_light;
+        self.for_each(if gains_lanes { LoopKind::Repeatable } else { LoopKind::Bounded }, rows, |row| {
             let keep = |column, total: Vec<Val<'b>>| {
                 if kernel.is_running() {
                     self.store(0, self.place(row, column).position, &total);
@@ -81,7 +90,8 @@ impl<'b> Loops<'b> {
             let first = keep(row.like(0), self.visit(row, row.like(0)).0);
             let total = match columns.constant() {
                 Some(len) => (1..len).fold(first, |total, column| absorb(row.like(column), &total)),
-                None => b.count(LoopKind::Bounded, row.like(1)..columns, &first, absorb),
+                None if gains_lanes => b.count(LoopKind::Bounded, row.like(1)..columns, &first, absorb),
+                None => self.unrolled(row.like(1)..columns, &first, |turn, total| absorb(turn.index, total)),
             };
             self.store(
                 kernel.stored,

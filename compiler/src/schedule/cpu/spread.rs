@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::Loops;
 use super::batch::BATCH_BYTES;
+use super::strands::Strands;
 use crate::build::Val;
 use crate::ir::{Access, Memory, Op, Type};
 use crate::kernel::{Size, Spread, Variant};
@@ -13,7 +14,13 @@ use crate::target::Isa;
 const AHEAD_BYTES: u16 = 128;
 
 impl<'b> Loops<'b> {
-    pub(super) fn spread(mut self, spread: Spread, units: Range<Val<'b>>, variant: &Variant, strands: u32) {
+    pub(super) fn spread(
+        mut self,
+        spread: Spread,
+        units: Range<Val<'b>>,
+        variant: &Variant,
+        strands: Strands,
+    ) {
         let [block_len, bins, copies, len] = [Size::BlockLen, Size::Bins, Size::Copies, Size::WindowEnd]
             .map(|size| variant.extent(self.b, size.of(self.kernel)));
         self.origin = units.start * block_len;
@@ -39,7 +46,7 @@ impl<'b> Loops<'b> {
         (0..).zip(self.kernel.outputs()).map(|(k, ty)| (Access::of(Memory::Output(k), ty), ty))
     }
 
-    fn tally(self, block: Range<Val<'b>>, table: Val<'b>, [bins, copies]: [Val<'b>; 2], strands: u32) {
+    fn tally(self, block: Range<Val<'b>>, table: Val<'b>, [bins, copies]: [Val<'b>; 2], strands: Strands) {
         let (b, kernel, row, neutral) = (self.b, self.kernel, table.like(0), self.kernel.neutral(self.b));
         self.each(table..table + copies * bins, |cell| self.store(0, cell, &neutral));
         // With a constant key, it is a plain fold.

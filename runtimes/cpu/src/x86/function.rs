@@ -114,7 +114,7 @@ impl Emitter<'_> {
             Op::Argument(word) => smallvec![self.argument(word, inst.ty)],
             op if op.access().is_some() => self.access(value)?,
             _ if self.is_general(value) => smallvec![self.scalar_inst(value)?],
-            _ if inst.ty == Type::Bool => self.mask_inst(value)?,
+            _ if inst.ty == Type::Bool => self.mask_inst(value, self.lane_bytes[value])?,
             _ => self.vector_inst(value)?,
         })
     }

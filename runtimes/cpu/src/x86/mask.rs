@@ -16,6 +16,9 @@ use super::machine::{Cond, Kind, Masking, Place, Reg, imm};
 use super::vector::plain;
 use crate::patterns::{fold_negation, is_comparison};
 
+/// Logic on scalars is computed again for each use as a mask, so deeper logic is not.
+const MOST_LOGIC_DEPTH: u32 = 3;
+
 pub const MOVES: [Mnemonic; 4] = [Vmovdqu8, Vmovdqu16, Vmovdqu32, Vmovdqu64];
 
 /// Masks an instruction so that the other lanes become 0.
@@ -32,10 +35,8 @@ impl Emitter<'_> {
     /// The registers of a mask, or of a scalar `bool` in every lane, to select among lanes of `bytes`.
     pub fn mask(&mut self, value: Value, bytes: u32) -> Places {
         let (func, lanes) = (self.func, self.func[value].lanes);
-        let (inst, negated) = fold_negation(func, &func[value]);
-        let compares_floats = is_comparison(inst.op) && func.ty(inst.args[0]).is_float();
-        if lanes == 1 && compares_floats && func.ty(inst.args[0]).bytes() == bytes {
-            return self.compare(inst, negated, None);
+        if lanes == 1 && self.tests_floats(value, bytes, MOST_LOGIC_DEPTH) {
+            return self.mask_inst(value, bytes).expect("it is logic on comparisons");
         }
         if lanes == 1 || func.constant(value).is_some() {
             return self.uniform_mask(value, lanes, bytes);
@@ -46,6 +47,20 @@ impl Emitter<'_> {
             self.resized.insert((value, bytes), resized);
         }
         self.resized[&(value, bytes)].clone()
+    }
+
+    /// Whether a scalar is a little logic on comparisons of floats, which is best kept beside them.
+    fn tests_floats(&self, value: Value, bytes: u32, depth: u32) -> bool {
+        let Inst { op, ref args, .. } = self.func[value];
+        match op {
+            _ if is_comparison(op) => {
+                self.func.ty(args[0]).is_float() && self.func.ty(args[0]).bytes() == bytes
+            }
+            Op::And | Op::Or | Op::Not => {
+                depth > 0 && args.iter().all(|&arg| self.tests_floats(arg, bytes, depth - 1))
+            }
+            _ => false,
+        }
     }
 
     fn uniform_mask(&mut self, holds: Value, lanes: u8, bytes: u32) -> Places {
@@ -69,9 +84,9 @@ impl Emitter<'_> {
         smallvec![mask; count]
     }
 
-    /// An instruction whose result is a mask.
-    pub fn mask_inst(&mut self, value: Value) -> Result<Places> {
-        let (func, bytes, has_avx512) = (self.func, self.lane_bytes[value], self.asm.has_avx512());
+    /// An instruction whose result is a mask, for lanes of `bytes`.
+    pub fn mask_inst(&mut self, value: Value, bytes: u32) -> Result<Places> {
+        let (func, has_avx512) = (self.func, self.asm.has_avx512());
         let (inst, negated) = fold_negation(func, &func[value]);
         let compares = |inst: &Inst| is_comparison(inst.op) && func.ty(inst.args[0]) != Type::Bool;
         let [and, and_not, or, xor] =
