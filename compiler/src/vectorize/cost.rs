@@ -149,7 +149,7 @@ pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
     // A few spills cost less than waiting on one chain, and many less than half-empty registers.
     let fitting = |registers: u32| registers * bytes / usage.most_live.max(1);
     let single = (bytes / usage.widest).clamp(2, MAX_LANES.into());
-    let least = (bytes / usage.narrowest).min(fitting(isa.registers())).max(single);
+    let least = (bytes / usage.narrowest).min(fitting(2 * isa.registers())).max(single);
     let wanted = (UNROLLING * bytes / usage.widest).min(fitting(isa.registers() * 5 / 4));
     let mut lanes = 1 << wanted.max(least).min(MAX_LANES.into()).ilog2();
     while u32::from(lanes) >= 2 * least && estimate(lanes).size > LARGE {
