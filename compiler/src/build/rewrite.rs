@@ -27,8 +27,7 @@ pub fn rewrite(
     mut rule: impl for<'b> FnMut(&'b Builder, &Inst, &[Val<'b>]) -> Option<Val<'b>>,
 ) -> Func {
     let b = Builder::continuing(func, stage);
-    let params: Vec<Val> = func.params.iter().map(|&param| b.param(func.ty(param))).collect();
-    let results = inline(&b, func, &params, |inst, args| rule(&b, inst, args));
+    let results = inline(&b, func, &b.params_of(func), |inst, args| rule(&b, inst, args));
     b.finish(&results)
 }
 
@@ -69,12 +68,24 @@ impl Builder {
         builder.state.borrow_mut().scratch.clone_from(&func.scratch);
         builder
     }
+
+    /// Adds a parameter for each that `func` has.
+    pub fn params_of(&self, func: &Func) -> Vec<Val<'_>> {
+        func.params.iter().map(|&param| self.param(func.ty(param))).collect()
+    }
 }
 
 impl<'b, 'f> Rewriter<'b, 'f> {
     /// A copy that has not begun.
     pub fn new(builder: &'b Builder, func: &'f Func) -> Self {
         Self { builder, func, parts: SecondaryMap::with_capacity(func.insts.len()) }
+    }
+
+    /// The same, with the parameters of `func` added to `builder`.
+    pub fn with_params(builder: &'b Builder, func: &'f Func) -> Self {
+        let mut rewriter = Self::new(builder, func);
+        rewriter.define_each(&func.params, &builder.params_of(func));
+        rewriter
     }
 
     /// What `value` has become.

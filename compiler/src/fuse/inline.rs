@@ -154,8 +154,7 @@ impl Fuser<'_, '_> {
     /// A closure of a fold, as a function of its own.
     fn function(&mut self, id: NodeId, which: usize, closure: &Closure) -> Func {
         let b = Builder::new(Stage::Fused);
-        let params: Vec<Val> =
-            closure.func.params.iter().map(|&param| b.param(closure.func.ty(param))).collect();
+        let params = b.params_of(&closure.func);
         let mut body = Body { b: &b, fuser: self, elements: FxHashMap::default() };
         b.finish(&body.apply(id, which, closure, &params, &[]))
     }

@@ -16,12 +16,10 @@ pub(super) fn closure(func: &Func) -> Func {
     let b = Builder::continuing(func, Stage::Simplified);
     let mut retry = Retry {
         b: &b,
-        copy: Rewriter::new(&b, func),
+        copy: Rewriter::with_params(&b, func),
         awaits: SecondaryMap::new(),
         wanted: FxHashMap::default(),
     };
-    let params: Vec<Val> = func.params.iter().map(|&param| b.param(func.ty(param))).collect();
-    retry.copy.define_each(&func.params, &params);
     b.finish(&retry.resolve(&func.body, b.bool(true)).0)
 }
 

@@ -43,7 +43,7 @@ pub fn run(func: &Func, target: &Target) -> Func {
     }
     let b = Builder::continuing(func, func.stage);
     let context = Context { func, isa, costs: Costs::default(), bounds: bounds(func) };
-    let mut rewriter = rewriter(&b, func);
+    let mut rewriter = Rewriter::with_params(&b, func);
     let shapes = Shapes::uniform(&context);
     let results = Widener::new(&mut rewriter, &shapes, 1).block(&func.body, &func.body.results);
     b.finish(&results)
@@ -155,18 +155,10 @@ fn vectorize<'b>(
     }
 }
 
-/// A copy of `func` that has its parameters.
-fn rewriter<'b, 'f>(b: &'b Builder, func: &'f Func) -> Rewriter<'b, 'f> {
-    let mut rewriter = Rewriter::new(b, func);
-    let params: Vec<Val> = func.params.iter().map(|&param| b.param(func.ty(param))).collect();
-    rewriter.define_each(&func.params, &params);
-    rewriter
-}
-
 /// The bounds that a builder finds as it copies `func`.
 fn bounds(func: &Func) -> SecondaryMap<Value, u64> {
     let b = Builder::continuing(func, func.stage);
-    let mut copy = rewriter(&b, func);
+    let mut copy = Rewriter::with_params(&b, func);
     copy.block(&func.body, &mut |_, _| None);
     let mut bounds = SecondaryMap::with_capacity(func.insts.len());
     for (value, inst) in &func.insts {

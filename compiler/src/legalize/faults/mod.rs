@@ -19,14 +19,12 @@ pub fn lower(func: &Func, reporting: Reporting) -> Func {
     let b = Builder::continuing(func, Stage::Total);
     let mut lowering = Lowering {
         b: &b,
-        copy: Rewriter::new(&b, func),
+        copy: Rewriter::with_params(&b, func),
         reporting,
         tainted: taint::tainted(func),
         companions: SecondaryMap::new(),
         unreported: None,
     };
-    let params: Vec<Val> = func.params.iter().map(|&param| b.param(func.ty(param))).collect();
-    lowering.copy.define_each(&func.params, &params);
     b.finish(&lowering.block(&func.body, b.bool(true)))
 }
 

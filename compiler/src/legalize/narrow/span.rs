@@ -55,9 +55,7 @@ impl Span {
 pub fn spans(func: &Func) -> SecondaryMap<Value, Span> {
     // Only a builder knows the bounds, so the function goes through one.
     let b = Builder::continuing(func, func.stage);
-    let mut copy = Rewriter::new(&b, func);
-    let params: Vec<_> = func.params.iter().map(|&param| b.param(func.ty(param))).collect();
-    copy.define_each(&func.params, &params);
+    let mut copy = Rewriter::with_params(&b, func);
     copy.block(&func.body, &mut |_, _| None);
 
     let mut spans = SecondaryMap::with_default(Span::ANY);
