@@ -16,6 +16,7 @@ use std::cell::RefCell;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
+pub use range::bounds;
 pub use rewrite::{Parts, Rewriter, inline, rewrite, rewrite_parts};
 pub use val::{Operand, Val};
 

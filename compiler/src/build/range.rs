@@ -1,8 +1,22 @@
 //! A bound on the bits of each integer, known at compile time. It removes the guards of shifts
 //! and lets arithmetic on small indices be done in 32 bits.
 
-use super::State;
-use crate::ir::{Inst, Op};
+use cranelift_entity::SecondaryMap;
+
+use super::{Builder, Rewriter, State};
+use crate::ir::{Func, Inst, Op, Value};
+
+/// The bounds that a builder finds as it copies `func`.
+pub fn bounds(func: &Func) -> SecondaryMap<Value, u64> {
+    let b = Builder::continuing(func, func.stage);
+    let mut copy = Rewriter::with_params(&b, func);
+    copy.block(&func.body, &mut |_, _| None);
+    let mut bounds = SecondaryMap::with_capacity(func.insts.len());
+    for (value, inst) in &func.insts {
+        bounds[value] = copy.parts(value).first().map_or(inst.ty.mask(), |val| val.at_most());
+    }
+    bounds
+}
 
 /// A bound on the result of `inst`, read as an unsigned number. It says nothing past 64 bits.
 pub(super) fn at_most(state: &State, inst: &Inst) -> u64 {

@@ -22,7 +22,7 @@ mod widen;
 
 use cranelift_entity::SecondaryMap;
 
-use crate::build::{Builder, Rewriter, Val};
+use crate::build::{Builder, Rewriter, Val, bounds};
 use crate::ir::{Block, Func, Loop, LoopKind, Op, Stmt, Value};
 use crate::target::{Isa, Target};
 use cost::{Costs, Rest, Steps};
@@ -153,16 +153,4 @@ fn vectorize<'b>(
             Some((is_long.select(limit, start), false))
         }
     }
-}
-
-/// The bounds that a builder finds as it copies `func`.
-fn bounds(func: &Func) -> SecondaryMap<Value, u64> {
-    let b = Builder::continuing(func, func.stage);
-    let mut copy = Rewriter::with_params(&b, func);
-    copy.block(&func.body, &mut |_, _| None);
-    let mut bounds = SecondaryMap::with_capacity(func.insts.len());
-    for (value, inst) in &func.insts {
-        bounds[value] = copy.parts(value).first().map_or(inst.ty.mask(), |val| val.at_most());
-    }
-    bounds
 }

@@ -4,7 +4,7 @@
 use cranelift_entity::SecondaryMap;
 
 use super::is_long;
-use crate::build::{Builder, Rewriter};
+use crate::build::bounds;
 use crate::ir::{Func, Inst, Op, Type, Value};
 
 /// An inclusive range. A 64-bit integer is read as an `i64`, whatever its type.
@@ -53,15 +53,10 @@ impl Span {
 
 /// The span of every integer of at most 64 bits in `func`.
 pub fn spans(func: &Func) -> SecondaryMap<Value, Span> {
-    // Only a builder knows the bounds, so the function goes through one.
-    let b = Builder::continuing(func, func.stage);
-    let mut copy = Rewriter::with_params(&b, func);
-    copy.block(&func.body, &mut |_, _| None);
-
-    let mut spans = SecondaryMap::with_default(Span::ANY);
+    let (bounds, mut spans) = (bounds(func), SecondaryMap::with_default(Span::ANY));
     for (value, inst) in func.insts.iter().filter(|(_, inst)| !inst.ty.is_float() && inst.ty.bits() <= 64) {
         let mut span = if is_long(inst.ty) { derived(func, inst, &spans) } else { Span::of_type(inst.ty) };
-        let bound = copy.parts(value).first().map_or(i128::MAX, |val| val.at_most().into());
+        let bound = i128::from(bounds[value]);
         if bound <= Span::ANY.greatest.min(inst.ty.int_range().1) {
             span = Span { least: span.least.max(0).min(bound), greatest: span.greatest.min(bound).max(0) };
         }
