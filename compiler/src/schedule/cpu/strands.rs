@@ -5,8 +5,9 @@
 use std::ops::Range;
 
 use super::Loops;
+use super::batch::Cells;
 use crate::build::Val;
-use crate::ir::{Access, LoopKind, Op, Type};
+use crate::ir::{LoopKind, Op, Type};
 use crate::kernel::Kernel;
 use crate::target::Target;
 
@@ -57,20 +58,18 @@ impl<'b> Loops<'b> {
         }
         let (up_to, len) = (|end: u32| zero..zero.like(end), block.end - block.start);
         let in_strands = || {
-            let cells: Vec<Access> = identity.iter().map(|x| b.packed_scratch(x.ty(), many)).collect();
-            let get =
-                |k| Vec::from_iter(cells.iter().zip(identity).map(|(&cell, x)| b.load(cell, x.ty(), k)));
-            let put =
-                |k, total: &[Val<'b>]| cells.iter().zip(total).for_each(|(&cell, &x)| b.store(cell, k, x));
+            let cells = Cells::new(b, identity.iter().map(|x| x.ty()), many.into());
             let merge = |from: u32, to: u32| {
                 for half in (to.ilog2()..from.ilog2()).rev().map(|k| 1 << k) {
-                    self.each(up_to(half), |k| put(k, &kernel.combine(b, &get(k), &get(k + half))));
+                    self.each(up_to(half), |k| {
+                        cells.put(k, &kernel.combine(b, &cells.get(k), &cells.get(k + half)))
+                    });
                 }
             };
             let rest = block.end - (len & (many - 1));
             self.each(up_to(many), |strand| {
                 let step = |first, total: &[Val<'b>]| absorb(first + strand, total);
-                put(strand, &self.by_steps(block.start..rest, many, identity, step));
+                cells.put(strand, &self.by_steps(block.start..rest, many, identity, step));
             });
             merge(many, few);
             self.each(up_to(few), |strand| {
@@ -81,10 +80,10 @@ impl<'b> Loops<'b> {
                     let sums = absorb(moved + strand, total).into_iter().zip(total);
                     sums.map(|(sum, &old)| is_new.select(sum, old)).collect()
                 };
-                put(strand, &self.by_steps(rest..block.end, few, &get(strand), step));
+                cells.put(strand, &self.by_steps(rest..block.end, few, &cells.get(strand), step));
             });
             merge(few, 1);
-            get(zero)
+            cells.get(zero)
         };
         b.branch(len.lt(SHORT_BLOCK.max(few)), in_order, in_strands)
     }
