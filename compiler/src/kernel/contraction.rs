@@ -6,7 +6,7 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
-use super::{Fold, Kernel};
+use super::Kernel;
 use crate::build::{Rewriter, Val};
 use crate::ir::{Func, Inst, Op, Stmt, Value};
 
@@ -39,9 +39,8 @@ impl Kernel {
     /// How it is a contraction, if it is. Its proved checks must be gone.
     pub fn contraction(&self) -> Option<Contraction> {
         let func = &self.element;
-        let commutes = self.folds.iter().all(|fold| Fold::operations(&fold.combine).is_some());
-        if !(self.only_folds() && commutes && func.body.stmts.iter().all(|stmt| matches!(stmt, Stmt::Let(_))))
-        {
+        let is_straight = func.body.stmts.iter().all(|stmt| matches!(stmt, Stmt::Let(_)));
+        if !(self.only_folds() && self.commutes() && is_straight) {
             return None;
         }
         let width = func.insts.values().find_map(|inst| row_divisor(func, inst))?;

@@ -3,7 +3,7 @@
 use super::runs::{CELL_BYTES, Streams};
 use super::{limits, per_word};
 use crate::ir::{Func, Inst, Op};
-use crate::kernel::{Fold, Kernel, Spread};
+use crate::kernel::{Kernel, Spread};
 use crate::target::{Gpu, Target};
 
 /// Loads in flight that an invocation needs for a GPU to reach its memory's bandwidth.
@@ -110,8 +110,7 @@ pub(super) fn fitting_len(kernel: &Kernel, gpu: &Gpu) -> u64 {
 /// The run that fills a cell of the widest column, as far as the body can be copied, and its repeats.
 fn wide_runs(kernel: &Kernel) -> Option<(u32, u32)> {
     let (streams, is_fold) = (Streams::of(kernel), !kernel.folds.is_empty());
-    let has_shares =
-        kernel.is_running() || kernel.folds.iter().any(|fold| Fold::operations(&fold.combine).is_none());
+    let has_shares = !kernel.commutes();
     let lacks_atomics = kernel.spread.is_some() && kernel.atomics().is_none();
     if kernel.has_loop() || lacks_atomics || streams.has_others && !has_shares {
         return None;
