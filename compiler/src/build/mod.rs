@@ -195,6 +195,11 @@ impl Builder {
         self.op(Op::Store(access), value.ty(), &[index, value]);
     }
 
+    /// [`Op::Barrier`].
+    pub fn barrier(&self) {
+        self.op(Op::Barrier, Type::Bool, &[]);
+    }
+
     /// Applies an operation, lane by lane. Scalar operands are spread over the lanes of the others.
     pub fn op<'b>(&'b self, op: Op, ty: Type, args: &[Val<'b>]) -> Val<'b> {
         if self.stage > Stage::Traced

@@ -122,7 +122,7 @@ impl<'b> Team<'b> {
             let (i, lane) = (task / lanes, task % lanes);
             b.when(lane.lt(present(i)), || step(i, lane));
         });
-        self.meet();
+        b.barrier();
     }
 
     /// Has some invocation of a workgroup run `step` for each number below `count`. Each runs up
@@ -139,10 +139,5 @@ impl<'b> Team<'b> {
             true => (0..rounds).for_each(|round| run(self.index(round))),
             false => self.in_turn(self.index(0)..self.index(rounds), run),
         }
-    }
-
-    /// Waits until the whole workgroup has come this far.
-    pub fn meet(self) {
-        self.b.op(Op::Barrier, Type::Bool, &[]);
     }
 }

@@ -93,10 +93,10 @@ impl<'b> Placer<'_, 'b> {
         let first = start + id / team * (team * self.rounds) + id % team;
         let mut held = Vec::from_iter((0..self.rounds).map(|round| self.load(first + round * team)));
         self.clear(self.table);
-        block.barrier();
+        b.barrier();
         held.iter_mut().for_each(|element| element.slot = self.rank(element));
         let places = self.scan(places);
-        block.barrier();
+        b.barrier();
         for element in &mut held {
             element.slot = element.slot + b.load(self.table, Type::U32, self.own_cell(element.bin));
         }
@@ -108,7 +108,7 @@ impl<'b> Placer<'_, 'b> {
             let place = || b.load(self.bases, block.unit.ty(), bin) + block.frame.index(slot);
             b.when(is_kept, || block.store(place(), &values));
         }
-        block.barrier();
+        b.barrier();
         places
     }
 
@@ -121,24 +121,24 @@ impl<'b> Placer<'_, 'b> {
 
     /// One round: the number of elements of its team and bin before this one.
     fn rank(&self, element: &Held<'b>) -> Val<'b> {
-        let (block, b, &Held { is_kept, bin, .. }) = (self.block, self.block.frame.b, element);
+        let (b, &Held { is_kept, bin, .. }) = (self.block.frame.b, element);
         let (cell, are_narrow) = (self.own_cell(bin), self.subgroups.are_narrow());
         let earlier = |peers: Val<'b>| peers & ((bin.like(1) << (self.subgroups.id % TEAM)) - 1);
         let leads = |peers| is_kept & earlier(peers).equals(0);
         let near = self.subgroups.peers(is_kept, bin, self.bins.next_power_of_two().ilog2());
         let gathered = || {
             b.when(leads(near), || _ = b.op(Op::Atomic(Combining::Or, self.masks), Type::U32, &[cell, near]));
-            block.barrier();
+            b.barrier();
             vec![b.load(self.masks, Type::U32, cell)]
         };
         let peers = b.branch(are_narrow, gathered, || vec![near])[0];
         let before = b.load(self.table, Type::U32, cell);
-        block.barrier();
+        b.barrier();
         b.when(leads(peers), || {
             b.store(self.table, cell, before + peers.count_ones());
             b.when(are_narrow, || b.store(self.masks, cell, cell.like(0)));
         });
-        block.barrier();
+        b.barrier();
         before + earlier(peers).count_ones()
     }
 
@@ -182,11 +182,11 @@ impl<'b> Placer<'_, 'b> {
         let slots = Vec::from_iter((0..self.rounds).map(|round| self.subgroups.id + round * self.size));
         let mut words = Vec::from_iter(held.iter().map(words_of));
         for k in 0..words[0].len() {
-            block.barrier();
+            b.barrier();
             for (element, words) in held.iter().zip(&words) {
                 b.when(element.is_kept, || b.store(self.table, element.slot, words[k]));
             }
-            block.barrier();
+            b.barrier();
             words
                 .iter_mut()
                 .zip(&slots)

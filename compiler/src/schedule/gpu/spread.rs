@@ -143,10 +143,6 @@ impl<'b> Block<'b> {
         });
     }
 
-    pub fn barrier(&self) {
-        self.frame.b.op(Op::Barrier, Type::Bool, &[]);
-    }
-
     fn update(
         &self,
         atomics: &[Combining],
@@ -180,12 +176,12 @@ impl<'b> Block<'b> {
         self.every(self.id, self.width, bins << spare_bits, |cell| {
             tables.iter().zip(&neutral).for_each(|(&(table, _), &value)| b.store(table, cell, value));
         });
-        self.barrier();
+        b.barrier();
         self.each_element(|element| {
             let cell = self.bin(element[0]).cast(Type::U32) << spare_bits | self.id & (cells - 1);
             self.update(atomics, tables.iter().map(|table| table.0), cell, &element[1..]);
         });
-        self.barrier();
+        b.barrier();
         self.every(self.id, self.width, self.exists.select(bins, 0), |bin| {
             let total = b.count(LoopKind::Bounded, bin.like(0)..cells, &neutral, |k, total| {
                 // Neighbours start in different banks.

@@ -56,7 +56,7 @@ impl<'b> Subgroups<'b> {
         let (b, columns) = (self.frame.b, || places.iter().zip(values));
         let in_memory = || {
             b.when(step.gives, || columns().for_each(|(&place, &value)| b.store(place, self.id, value)));
-            b.op(Op::Barrier, Type::Bool, &[]);
+            b.barrier();
             let load = || columns().map(|(&place, value)| b.load(place, value.ty(), step.source)).collect();
             b.branch(step.takes, load, || values.to_vec())
         };
@@ -79,7 +79,7 @@ impl<'b> Subgroups<'b> {
     pub fn free(self, span: Val<'b>) {
         let b = self.frame.b;
         let needs_places = self.width.map_or(b.bool(true), |width| span.gt(width));
-        b.when(needs_places, || _ = b.op(Op::Barrier, Type::Bool, &[]));
+        b.when(needs_places, || b.barrier());
     }
 
     /// Whether [`Self::peers`] may miss some of a group of 32 invocations.

@@ -6,7 +6,7 @@
 
 use super::frame::{Frame, Own};
 use crate::build::Val;
-use crate::ir::{Memory, Op, Type};
+use crate::ir::Memory;
 use crate::kernel::Kernel;
 
 pub(super) fn build<'b>(frame: Frame<'b>, side: u32) {
@@ -49,7 +49,7 @@ pub(super) fn build<'b>(frame: Frame<'b>, side: u32) {
             .for_each(|(&(tile, _), value)| b.store(tile, cell(number), value));
     };
     each(&compute, &|number| number);
-    b.op(Op::Barrier, Type::Bool, &[]);
+    b.barrier();
     let store = |number| {
         let position = place(number)[0];
         tiles

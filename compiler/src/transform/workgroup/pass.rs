@@ -97,7 +97,7 @@ impl<'a> Pass<'a> {
                 team.b.when(task.exists, || next_bound = self.butterfly(&task, tile, ends, bound));
             });
             if stage + 1 < self.radices.len() || self.is_linked[1] {
-                team.meet();
+                team.b.barrier();
             }
             next_bound
         })
