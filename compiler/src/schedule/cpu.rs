@@ -5,6 +5,7 @@
 //! by their distance from the first position of the range, which so must hold fewer than 2^32.
 
 mod batch;
+mod emitters;
 mod fold;
 mod panels;
 mod short;
@@ -16,35 +17,13 @@ mod tree;
 use std::ops::Range;
 
 use crate::build::{Builder, Val};
-use crate::ir::{Access, Func, LoopKind, Memory, Op, Stage, Type};
-use crate::kernel::{Interior, Kernel, Place, Rows, Size, Spread, Variant};
+use crate::ir::{Access, Func, LoopKind, Memory, Stage, Type};
+use crate::kernel::{Interior, Kernel, Place, Rows, Size, Variant};
 use crate::target::{Isa, Target};
+pub use emitters::{Emitter, emitter, target_of};
 use panels::Panels;
 pub use short::ShortRows;
 use strands::Strands;
-
-/// Which emitter translates a kernel.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Emitter {
-    /// It runs anything anywhere, and picks better instructions for plain scalar code.
-    Cranelift,
-    /// It has full-width vectors, and keeps carries in the flags.
-    X86,
-}
-
-/// The emitter that makes the faster code of a legal kernel. The vectoriser has weighed the costs
-/// of vectors already, so any that it kept are worth having.
-pub fn emitter(lowered: &Func, isa: Isa) -> Emitter {
-    let needs_x86 = lowered.any(|inst| {
-        matches!(inst.op, Op::MulAddHigh | Op::CarryOut | Op::BorrowOut | Op::DivWide | Op::Prefetch(_))
-    });
-    let has_atomics = lowered.any(|inst| matches!(inst.op, Op::Atomic(..)));
-    if isa >= Isa::Avx2 && !has_atomics && (lowered.lanes() > 1 || needs_x86) {
-        Emitter::X86
-    } else {
-        Emitter::Cranelift
-    }
-}
 
 /// What the units of a kernel are.
 #[derive(Debug, Clone, Copy)]
@@ -70,14 +49,6 @@ impl Units {
             Units::Spread(argument) => (arguments[argument], 1),
         };
         (tiles * columns.div_ceil(block_len).max(1), rows.div_ceil(tiles) * columns.clamp(1, block_len))
-    }
-}
-
-/// What a variant is to be lowered for. Only Cranelift has atomics, and beside them vectors gain nothing.
-pub fn target_of(variant: &Variant, target: &Target) -> Target {
-    match variant.kernel.spread {
-        Some(Spread::Atomic { .. }) => Target::cpu(target.isa().min(Isa::Baseline)),
-        _ => target.clone(),
     }
 }
 

@@ -1,0 +1,36 @@
+//! Chooses between the two emitters of a CPU.
+
+use crate::ir::{Func, Op};
+use crate::kernel::{Spread, Variant};
+use crate::target::{Isa, Target};
+
+/// Which emitter translates a kernel.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Emitter {
+    /// It runs anything anywhere, and picks better instructions for plain scalar code.
+    Cranelift,
+    /// It has full-width vectors, and keeps carries in the flags.
+    X86,
+}
+
+/// The emitter that makes the faster code of a legal kernel. The vectoriser has weighed the costs
+/// of vectors already, so any that it kept are worth having.
+pub fn emitter(lowered: &Func, isa: Isa) -> Emitter {
+    let needs_x86 = lowered.any(|inst| {
+        matches!(inst.op, Op::MulAddHigh | Op::CarryOut | Op::BorrowOut | Op::DivWide | Op::Prefetch(_))
+    });
+    let has_atomics = lowered.any(|inst| matches!(inst.op, Op::Atomic(..)));
+    if isa >= Isa::Avx2 && !has_atomics && (lowered.lanes() > 1 || needs_x86) {
+        Emitter::X86
+    } else {
+        Emitter::Cranelift
+    }
+}
+
+/// What a variant is to be lowered for. Only Cranelift has atomics, and beside them vectors gain nothing.
+pub fn target_of(variant: &Variant, target: &Target) -> Target {
+    match variant.kernel.spread {
+        Some(Spread::Atomic { .. }) => Target::cpu(target.isa().min(Isa::Baseline)),
+        _ => target.clone(),
+    }
+}
