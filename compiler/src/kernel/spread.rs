@@ -10,11 +10,6 @@
 use super::{Fold, Kernel};
 use crate::build::{Builder, Val, inline};
 use crate::ir::{Access, Combining, Memory, Op, Stage, Type};
-use crate::schedule::gpu;
-use crate::target::Target;
-
-/// The cells that the copies of a block have on a CPU, if its bins are few: they stay in the first cache.
-const CACHED_CELLS: u64 = 8192;
 
 /// What a kernel does with its keys and values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -78,42 +73,6 @@ impl Kernel {
     /// The neutral value of each output of a tally.
     pub fn neutral<'b>(&self, b: &'b Builder) -> Vec<Val<'b>> {
         inline(b, self.folds[0].seed.as_ref().expect("a tally has a seed"), &[], |_, _| None)
-    }
-
-    /// How a tally of `len` values is to spread them. Blocks can afford copies only of few bins.
-    pub fn tallying(&self, len: u64, bins: u64, target: &Target) -> Spread {
-        let (has_copies, gathers) = match target.gpu() {
-            // Merging many copies takes longer than the atomics that spare it.
-            Some(gpu) => {
-                let fit = bins <= gpu::shared_cells(self, gpu).into();
-                (fit && len <= target.cache_bytes / 4, fit)
-            }
-            // An atomic costs several plain updates.
-            None if target.has_few_threads => (bins <= 1 << 28, false),
-            None => (bins <= (len / 64).clamp(target.cache_bytes / 4, 1 << 24), false),
-        };
-        if has_copies || bins == 0 || self.atomics().is_none() {
-            Spread::Private
-        } else {
-            Spread::Atomic { gathers }
-        }
-    }
-
-    /// The length of the blocks of a kernel that spreads `len` values, and their number of copies.
-    /// `block_len` is the device's for a fold.
-    pub fn blocking(&self, len: u64, bins: u64, block_len: u64, target: &Target) -> (u64, u64) {
-        match (self.spread, target.gpu()) {
-            (Some(Spread::Private), Some(gpu)) if self.atomics().is_none() => {
-                gpu::copies(self, len, bins, gpu)
-            }
-            (_, Some(gpu)) => (gpu::spread_len(self, len, block_len, gpu), 1),
-            (Some(Spread::Private), None) => {
-                // With few bins, neighbours would wait for each other's stores.
-                let copies = 1 << (CACHED_CELLS.min(len / 16) / bins).clamp(1, 4).ilog2();
-                (block_len.max(16 * copies * bins).min(1 << 28), copies)
-            }
-            (_, None) => (if bins > 1 { 4 * block_len } else { block_len }, 1),
-        }
     }
 
     /// This kernel with other results, which may load from more inputs, given after its own.
