@@ -156,11 +156,10 @@ pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
         lanes /= 2;
     }
     if let Some(length) = length.filter(|&length| length.is_power_of_two() && length <= MAX_LANES.into()) {
-        let whole = estimate(length as u8).size <= LARGE;
-        lanes = if whole { length as u8 } else { lanes.min(length as u8) };
-        if whole {
-            return Some(Steps { full: Some(lanes), rest: Rest::Scalar });
+        if estimate(length as u8).size <= LARGE {
+            return Some(Steps { full: Some(length as u8), rest: Rest::Scalar });
         }
+        lanes = lanes.min(length as u8);
     }
     let (vector, scalar) = (estimate(lanes), estimate(1));
     if vector.time + 2.0 >= (scalar.time + 2.0) * f32::from(lanes) || vector.size > HUGE {
