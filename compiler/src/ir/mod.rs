@@ -104,7 +104,8 @@ pub enum LoopKind {
     /// Written by the compiler. It ends whatever its inputs are.
     Bounded,
     /// A bounded loop whose one state counts up by one to a limit. No iteration reads what
-    /// another writes, so they may run side by side.
+    /// an earlier one writes, so they may run side by side. One may overwrite what an earlier one
+    /// reads, if every load comes before every store.
     Independent,
     /// An independent loop that reads nothing that it writes, so an iteration may run twice.
     Repeatable,

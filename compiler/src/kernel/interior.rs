@@ -1,7 +1,8 @@
 //! Finds the stretches of a row in which a kernel has no edge to mind.
 //!
 //! A stencil, a padding or a concatenation compares its column with bounds, and so its loads go
-//! anywhere. A rotation does so by a remainder. Between the bounds every comparison has one outcome, and the loads are consecutive.
+//! anywhere. A rotation does so by a remainder. Between the bounds every comparison has one
+//! outcome, and the loads are consecutive.
 
 use std::ops::Range;
 
@@ -40,7 +41,7 @@ struct Bound {
 type Steps = SecondaryMap<Value, Option<i8>>;
 
 impl Kernel {
-    /// Its usual stretch and, if one comparison sets that apart, the stretch on the other side.
+    /// Its usual stretch and, if one bound sets that apart, the stretch on the other side.
     pub fn interiors(&self) -> Vec<Interior> {
         let (func, steps) = (&self.element, steps(&self.element));
         if func.size() > MOST_SIZE || scattered_loads(func) == 0 {

@@ -1,4 +1,5 @@
-//! Finds the kernels that go across memory, which are better run in tiles than row by row.
+//! How a kernel's loads move through memory, which decides whether it runs in tiles, across its
+//! rows, or row by row.
 
 use cranelift_entity::SecondaryMap;
 
