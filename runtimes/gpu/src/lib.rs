@@ -12,6 +12,7 @@ mod errors;
 mod groups;
 mod launch;
 mod limits;
+mod pipeline;
 mod queue;
 mod routine;
 mod sharing;

@@ -9,11 +9,11 @@ use accfuse_runtime::Run;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::code::{Pipeline, wgsl};
 use crate::column::GpuColumn;
 use crate::context::Context;
 use crate::device::GpuDevice;
 use crate::emit::Interface;
+use crate::pipeline::{Pipeline, wgsl};
 use crate::work::Work;
 
 /// A routine, with a pipeline for each of the last two layouts: that of full batches, and that of the rest.

@@ -7,10 +7,10 @@ use accfuse_compiler::status::Status;
 use accfuse_runtime::Lease;
 use smallvec::SmallVec;
 
-use crate::code::Pipeline;
 use crate::column::GpuColumn;
 use crate::context::Context;
 use crate::groups::Bindable;
+use crate::pipeline::Pipeline;
 use crate::queue::{Command, Writer};
 
 /// A [`Status`] on the device.
