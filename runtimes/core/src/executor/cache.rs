@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 use tracing::info_span;
 
-use super::transform::Prepared;
+use super::prepared::Prepared;
 use crate::Device;
 
 /// How many operations the cached kernels may have on average, since a kernel can have a million.

@@ -3,6 +3,7 @@
 mod cache;
 mod control;
 mod launch;
+mod prepared;
 mod q15;
 mod scan;
 mod split;

@@ -3,11 +3,9 @@
 //! Each joins the outer pass on its side, unless it may fault or is too large. Then it runs apart.
 //! The source may follow another transform. If all three kernels join, the two run as one chain.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
-use accfuse_compiler::fault::byte_count;
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::{Assumptions, Kernel, Rows, SMALL, Variant};
 use accfuse_compiler::plan::{Launch, Transformed};
@@ -18,32 +16,11 @@ use smallvec::SmallVec;
 
 use super::Executor;
 use super::launch::{Columns, Context, Launcher, followed_by};
-use crate::{Column, Device, Input, Run};
+use super::prepared::Prepared;
+use crate::{Device, Input};
 
 /// The most operations in a kernel that joins a pass. Beside more, its own pass over memory costs little.
 const MOST_JOINED_COST: usize = 256;
-/// Making a table may take this much memory beside the budget, as compiling does.
-const UNCOUNTED_BYTES: u64 = 64 << 20;
-
-/// A transform of one length, ready to run.
-pub(super) struct Prepared<D: Device> {
-    request: Request,
-    recipe: Recipe<D::Routine>,
-    pub table: Arc<Column>,
-}
-
-impl<D: Device> Prepared<D> {
-    pub fn new(device: &D, request: &Request) -> Result<Self> {
-        // The table is made outside the pool, where running out of memory would end the process.
-        let work_bytes = request.table_work_bytes(device.target())?;
-        if work_bytes > UNCOUNTED_BYTES {
-            device.host().check_room(work_bytes)?;
-        }
-        let (recipe, table) = Recipe::new(request, device.target())?;
-        let recipe = recipe.compile(|routine| device.compile_routine(routine))?;
-        Ok(Self { request: request.clone(), recipe, table: Column::on_host(device.host().copy(&table)?) })
-    }
-}
 
 /// What a launch decides of its [`Request`].
 #[derive(Clone, Copy, PartialEq)]
@@ -262,55 +239,4 @@ fn fits_bindings<D: Device>(context: &Context<D>, positions: u64, operands: &[Op
         .map(|input| (2 * input.size()).div_ceil(gpu.binding_bytes).max(1));
     let outputs = launch.kernel.outputs().map(|ty| gpu.pieces(ty, positions));
     inputs.chain(outputs).sum::<u64>() + Recipe::OWN_INPUTS as u64 <= target.max_columns as u64
-}
-
-impl<D: Device> Prepared<D> {
-    /// The first output takes the memory of the input `spent`, if nothing else holds that.
-    fn run(
-        &self,
-        device: &D,
-        operands: &mut [Operands],
-        types: impl Iterator<Item = Type>,
-        spent: Option<usize>,
-    ) -> Result<Columns> {
-        let Recipe { between: carried, batch_rows, steps, .. } = &self.recipe;
-        let (rows, mut types) = (operands[0].arguments[Kernel::ROWS], types.peekable());
-        let reclaimed =
-            spent.and_then(|k| match operands.iter_mut().flat_map(|part| &mut part.inputs).nth(k)? {
-                Input::Shared(Cow::Owned(column)) => device.reclaim(*types.peek()?, Arc::get_mut(column)?),
-                _ => None,
-            });
-        let overwritten = spent.filter(|_| reclaimed.is_some()).map(|k| Recipe::OWN_INPUTS + k);
-        let allocate = |ty, count| byte_count(ty, count).and_then(|_| device.allocate(ty, count));
-        let fresh = types.skip(reclaimed.iter().len()).map(|ty| allocate(ty, rows * self.request.len));
-        let mut outputs =
-            reclaimed.into_iter().map(Ok).chain(fresh).collect::<Result<SmallVec<[D::Buffer; 4]>>>()?;
-        let mut arguments: SmallVec<[u64; 24]> = [0; Recipe::OWN_ARGUMENTS]
-            .iter()
-            .chain(operands.iter().flat_map(|part| &part.arguments))
-            .copied()
-            .collect();
-        let table = || Input::Shared(Cow::Borrowed(&self.table));
-        let others = operands.iter().flat_map(|part| &part.inputs).map(Input::reborrow);
-        let mut inputs: SmallVec<[Input; 8]> = [table(), table()].into_iter().chain(others).collect();
-        for first in (0..rows).step_by(*batch_rows as usize) {
-            let count = (rows - first).min(*batch_rows);
-            for (k, step) in steps.iter().enumerate() {
-                arguments[..Recipe::OWN_ARGUMENTS].copy_from_slice(&step.own_arguments(first, count));
-                let mut between =
-                    (k + 1 < steps.len()).then(|| allocate(*carried, count * step.row_len)).transpose()?;
-                let run = Run {
-                    arguments: &arguments,
-                    inputs: &inputs,
-                    outputs: &mut outputs,
-                    overwritten,
-                    between: between.as_mut(),
-                };
-                device.run_routine(&step.routine, run)?;
-                inputs[1] =
-                    between.map_or_else(table, |between| Input::Shared(Cow::Owned(device.seal(between))));
-            }
-        }
-        Ok(outputs.into_iter().map(|buffer| device.seal(buffer)).collect())
-    }
 }
