@@ -9,7 +9,7 @@ use wgpu::{Buffer, BufferUsages};
 
 use crate::adapter::is_software;
 use crate::background::Background;
-use crate::errors::{catching, failure, lost, wait};
+use crate::errors::{failure, lost, wait};
 use crate::groups::{Bindable, Groups};
 use crate::limits::{BUFFER_ALIGNMENT, Limits};
 use crate::queue::{Queue, Recorder, Writer};
@@ -48,11 +48,6 @@ impl Context {
             records: Pool::new(u64::MAX),
             readable: Pool::new(u64::MAX),
         }
-    }
-
-    /// Runs `calls` to wgpu. An error that they raise there is the cause of any that they return.
-    pub fn catching<T>(&self, calls: impl FnOnce() -> Result<T>) -> Result<T> {
-        catching(&self.device, calls)
     }
 
     /// Fails if `bytes` more of storage would exceed the budget.

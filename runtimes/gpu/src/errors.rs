@@ -10,18 +10,22 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use accfuse_compiler::{Error, ErrorKind, Result};
 use wgpu::{Device, ErrorFilter, SubmissionIndex};
 
-/// Runs `calls` to wgpu. An error that they raise there is the cause of any that they return.
-pub fn catching<T>(device: &Device, calls: impl FnOnce() -> Result<T>) -> Result<T> {
-    let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
-    let [validation, internal, memory] = filters.map(|filter| device.push_error_scope(filter));
-    let outcome = calls();
-    let errors = [memory, internal, validation].map(|scope| pollster::block_on(scope.pop()));
-    match errors.into_iter().flatten().next() {
-        None => outcome,
-        Some(wgpu::Error::OutOfMemory { .. }) => {
-            Err(Error::new(ErrorKind::OutOfMemory, "the GPU is out of memory"))
+use crate::context::Context;
+
+impl Context {
+    /// Runs `calls` to wgpu. An error that they raise there is the cause of any that they return.
+    pub fn catching<T>(&self, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+        let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
+        let [validation, internal, memory] = filters.map(|filter| self.device.push_error_scope(filter));
+        let outcome = calls();
+        let errors = [memory, internal, validation].map(|scope| pollster::block_on(scope.pop()));
+        match errors.into_iter().flatten().next() {
+            None => outcome,
+            Some(wgpu::Error::OutOfMemory { .. }) => {
+                Err(Error::new(ErrorKind::OutOfMemory, "the GPU is out of memory"))
+            }
+            Some(error) => Err(failure(error)),
         }
-        Some(error) => Err(failure(error)),
     }
 }
 
