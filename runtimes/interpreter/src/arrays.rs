@@ -8,7 +8,7 @@ use accfuse_compiler::graph::{self, Closure, Graph, Node, NodeId, Twiddles, View
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::q15::Pass;
 use accfuse_compiler::transform::Transform;
-use accfuse_runtime::{Call, Column, HostBuffer, Input, Outputs};
+use accfuse_runtime::{Call, Column, HostBuffer, Outputs};
 use cranelift_entity::SecondaryMap;
 
 use crate::Interpreter;
@@ -73,10 +73,9 @@ impl Run<'_, '_> {
             Node::Scalar { ty, word } => {
                 copy(&bytemuck::cast_slice(&self.call.scalars[*word as usize..])[..ty.bytes() as usize])
             }
-            Node::Input { index, .. } => match &self.call.columns[*index as usize] {
-                Input::Shared(column) => Ok(vec![Arc::clone(column)]),
-                Input::Borrowed(bytes) => copy(bytes),
-            },
+            Node::Input { index, .. } => {
+                Ok(vec![self.call.columns[*index as usize].reborrow().into_column(&self.interpreter.pool)?])
+            }
             Node::Count(shape) => copy(&element_count(&self.extents(shape)?)?.to_le_bytes()),
             Node::Require(rule, [left, right]) => {
                 rule.check(&self.extents(left)?, &self.extents(right)?).map(|()| Vec::new())
