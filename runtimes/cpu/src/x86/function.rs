@@ -91,9 +91,12 @@ impl Emitter<'_> {
         let twins = twins(self.func, block);
         for stmt in &block.stmts {
             match *stmt {
-                Stmt::Let(value) if self.is_general(value) && Carry::of(self.func[value].op).is_some() => {
+                Stmt::Let(value)
+                    if self.is_general(value)
+                        && let Some((_, half)) = Carry::of(self.func[value].op) =>
+                {
                     let mut halves = twins.get(&value).map_or([None; 2], |pair| pair.map(Some));
-                    halves[Carry::of(self.func[value].op).map_or(0, |(_, half)| half)] = Some(value);
+                    halves[half] = Some(value);
                     if self.places[value].is_empty() {
                         self.halves(value, halves);
                     }

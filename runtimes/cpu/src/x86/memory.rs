@@ -124,7 +124,8 @@ impl Emitter<'_> {
     /// Whether `user` is the one use of `value`, and follows it before anything is stored.
     fn is_used_at_once(&self, value: Value, user: Value) -> bool {
         let between = value.as_u32()..user.as_u32();
-        (self.uses.is_local(value) && self.uses.is_single(value) && between.len() < 32)
+        self.uses.is_single(value)
+            && between.len() < 32
             && between.map(Value::from_u32).all(|value| !self.func[value].op.has_effect())
     }
 
