@@ -7,7 +7,7 @@ mod code;
 mod column;
 mod context;
 mod device;
-pub mod emit;
+mod emit;
 mod errors;
 mod groups;
 mod launch;
