@@ -201,7 +201,7 @@ impl<F: Field, D: Axis> Acc<F, D> {
     }
 
     /// From the values of each row's polynomial at the powers of `ω`, its values at `blowup` times as
-    /// many points, on the coset of `offset`. `blowup` is a power of two.
+    /// many points, on the coset of `offset`. A `blowup` that is no power of two is `InvalidSize`.
     ///
     /// ```
     /// # use accfuse::prelude::*;

@@ -91,7 +91,7 @@ pub trait Ordered: Num<Exponent = u32> + PartialOrd {
     }
 }
 
-/// The integers, Rust's own and the [wide](crate::BigWord) ones. Their arithmetic wraps.
+/// The integers: Rust's own except `isize`, and the [wide](crate::BigWord) ones. Their arithmetic wraps.
 pub trait Integer: Ordered + Bits + Pod {
     /// The unsigned integer of the same width.
     type Unsigned: Integer;
