@@ -19,7 +19,7 @@ macro_rules! unary {
 }
 
 /// Transcendental functions are within 4 ulp of the true value on the interpreter and the CPU,
-/// over their whole domain. The manual's page on semantics has the bounds for a GPU.
+/// and within 16 on a GPU, over their whole domain.
 /// Those of `f16` are computed in `f32`, and rounded once.
 impl<T: Float> Exp<T> {
     unary! {
