@@ -27,12 +27,15 @@
 //! Building a graph never fails. A mistake in it, like a fault while it runs, comes back from
 //! `run`, `run1` or `call` as an [`Error`] that names your line.
 //!
+//! The features `cpu` and `gpu` are the backends, and are on by default. `gpu` also brings the
+//! re-export of `wgpu`, `Array::from_buffer` and `Array::buffer`.
+//!
 //! The features `ndarray`, `num-bigint`, `ruint` and `arkworks` add conversions to and from those
 //! crates, and `rand` and `serde` implement their traits. All six are off by default.
 //!
-//! The traits that describe a field are yours to implement. [`Elem`](derive@Elem) can be derived.
-//! All others are sealed: use them as
-//! bounds in generic code.
+//! [`FieldParameters`] and [`ExtensionParameters`] are yours to implement, and [`Elem`](derive@Elem)
+//! can be derived. All other traits are sealed: use them as bounds in generic code. What these pages
+//! do not show is no part of the API, even where a bound lets you name it.
 
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
 compile_error!("accfuse needs a 64-bit little-endian host");
@@ -125,7 +128,8 @@ pub use shape::{Axis, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, Growable, H
 pub use wide::{BigInt, Int96, Int128, Int160, Int192, Int224, Int256, Int512};
 pub use wide::{BigWord, Word96, Word128, Word160, Word192, Word224, Word256, Word512};
 
-/// What most programs use. It has no trait, `Result` or `Error`.
+/// What most programs use. The list is fixed and has no trait, `Result` or `Error`, so importing
+/// all of it is safe from later versions.
 pub mod prelude {
     pub use crate::{Acc, Array, Backend, Compiled, Complex, Dim0, Dim1, Dim2, Exp, Scalar};
     pub use crate::{BabyBear, Bls12381Fr, Bn254Fr, Goldilocks, Stark252};

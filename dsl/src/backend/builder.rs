@@ -23,7 +23,8 @@ pub enum InstructionSet {
     Avx512Ifma,
 }
 
-/// Settings for a [`Backend`]. Each backend ignores the settings of the others.
+/// Settings for a [`Backend`]. Each backend ignores the settings of the others. Those of the CPU
+/// need the feature `cpu`, and those of a GPU the feature `gpu`.
 ///
 /// ```
 /// # use accfuse::{ErrorKind, prelude::*};

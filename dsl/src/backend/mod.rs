@@ -66,7 +66,7 @@ impl Backend {
     /// overrides that with `interpreter`, `cpu` or `gpu`.
     ///
     /// # Errors
-    /// `NoDevice` if the variable holds another word, or names a backend that is not there.
+    /// `NoDevice` if the variable holds another word. Else those of the backend that is chosen.
     pub fn auto() -> Result<Self> {
         Self::builder().auto()
     }
