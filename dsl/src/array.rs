@@ -185,6 +185,7 @@ impl<T: Elem> From<Vec<T>> for Array<T> {
     }
 }
 
+/// It collects a `Vec` and converts that, so a lack of memory aborts or panics.
 impl<T: Elem> FromIterator<T> for Array<T> {
     fn from_iter<I: IntoIterator<Item = T>>(elements: I) -> Self {
         Vec::from_iter(elements).into()

@@ -14,6 +14,7 @@ impl<T: Num, D: Dim> Array<T, D> {
     ///
     /// The elements are laid out as in a slice. Submit what writes them before you use the array.
     /// An array may keep a copy of what it has read, so wrap the buffer again after each write.
+    /// Elements of a field must be in their [stored form](crate::Fp), which is not checked.
     ///
     /// ```
     /// # use accfuse::prelude::*;

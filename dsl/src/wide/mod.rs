@@ -26,6 +26,7 @@ const MAX_LIMBS: usize = 128;
 ///
 /// On the host it behaves like Rust's integers, and its operators agree with those of
 /// [`Exp`](crate::Exp) in every build: arithmetic wraps, and shift amounts are not masked.
+/// An amount is a `u32`, a `usize` or an `i32`, and a negative one counts as past the width.
 /// Division by zero panics there, as it does for `u128`.
 ///
 /// It is `From` one integer type, so that `Word256::from(1)` needs no suffix: `u128`, or `u64` for
@@ -40,7 +41,7 @@ const MAX_LIMBS: usize = 128;
 /// # Ok::<(), accfuse::Error>(())
 /// ```
 ///
-/// An array of any other width does not compile:
+/// An array of any other width does not build, though `cargo check` may let it pass:
 ///
 /// ```compile_fail,E0080
 /// # use accfuse::prelude::*;
