@@ -114,10 +114,8 @@ impl<T: Fft, D: Axis> Acc<T, D> {
         let (rows, degree) = (self.rows(), usize::from(T::MACHINE_TYPE.part_count()));
         let (height, len) = rows.extents();
         let apart = tabulate((&height * degree, &len), |(row, j)| {
-            let whole = [rows.at((row / degree, j)).term()];
-            let part = |k: usize| {
-                Exp::from_term(apply(Op::Part(k as u8), T::Coefficient::MACHINE_TYPE, &whole, caller))
-            };
+            let whole = rows.at((row / degree, j));
+            let part = |k: usize| whole.part::<T::Coefficient>(k, caller);
             (1..degree)
                 .fold(part(0), |other, k| (row % degree).eq(k).select::<T::Coefficient>(part(k), other))
         });

@@ -298,8 +298,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn reshape<S: IntoShape>(&self, shape: S) -> Acc<T, S::Dim> {
-        let extents = shape.into_extents().into_iter().map(|extent| extent.lazy);
-        Acc::new("reshape", Operation::Reshape, [self.lazy.clone()].into_iter().chain(extents))
+        self.with_extents(shape.into_extents())
     }
 
     /// All elements as one vector. Nothing is copied.
