@@ -2,6 +2,7 @@
 //! The arrays and host values in it become parameters, after those of the function.
 
 mod bodies;
+mod sink;
 
 use std::sync::Arc;
 
@@ -95,7 +96,7 @@ impl Flattener {
     fn add_all(&mut self, results: &[Arc<Lazy>], mut outside: Option<&mut Outside>) -> Result<Vec<View>> {
         let order =
             in_order(results, |lazy| outside.as_ref().is_none_or(|outside| outside.view(lazy).is_none()));
-        self.sunk = bodies::sunk(&order, results);
+        self.sunk = sink::sunk(&order, results);
         for (lazy, _) in order {
             let given = outside.as_mut().and_then(|outside| Some((outside.view(lazy)?.clone(), outside)));
             let view = match given {
