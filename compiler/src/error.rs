@@ -16,7 +16,7 @@ pub enum ErrorKind {
     ShapeMismatch,
     /// An index lies outside its array.
     OutOfBounds,
-    /// An integer was divided by zero.
+    /// An integer or a field element was divided by zero.
     DivideByZero,
     /// A size overflows, or is not one that the operation or setting accepts.
     InvalidSize,

@@ -94,6 +94,18 @@ fn constant_divisors_need_no_division() {
     }
 }
 
+/// A bound on the dividend may allow a cheaper multiplier.
+#[test]
+fn bounded_dividends_are_divided_exactly() {
+    let ty = Type::uint(8);
+    for (most, d) in (120..256).flat_map(|most| (3..128).step_by(2).map(move |d| (most, d))) {
+        let func = lowered(&Target::cpu(Isa::Scalar), |b| vec![b.param(ty).min(most) / b.bits(ty, d)]);
+        for n in [(most / d * d).saturating_sub(1), most] {
+            assert_eq!(common::run(&func, &[n]), [n / d], "{n} by {d}, at most {most}");
+        }
+    }
+}
+
 #[test]
 fn invariant_divisors_leave_no_division_in_the_loop() {
     let rng = &mut SmallRng::seed_from_u64(2);

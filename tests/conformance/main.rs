@@ -9,6 +9,7 @@ mod faults;
 mod fields;
 mod folds;
 mod fusion;
+mod hazards;
 mod inspection;
 mod instruction_sets;
 mod misuse;

@@ -156,7 +156,9 @@ fn absorption<'b>(b: &'b Builder, op: Op, ty: Type, args: &[Val<'b>]) -> Option<
     let value = match (op, args) {
         (Op::Add, &[_, y]) if x.op() == Op::Mul && y.op() == Op::Rem && x.arg(0).op() == Op::Div => {
             let (n, d) = (y.arg(0), y.arg(1));
-            return ([x.arg(0).arg(0), x.arg(0).arg(1), x.arg(1)] == [n, d, d]).then_some(n);
+            let is_alike = [x.arg(0).arg(0), x.arg(0).arg(1), x.arg(1)] == [n, d, d];
+            // By 0, the sum is 0, and index analysis relies on that.
+            return (is_alike && d.constant().is_some_and(|d| d != 0)).then_some(n);
         }
         (Op::Mul | Op::MulWords | Op::And, &[_, y]) if is(x, 0) || is(y, 0) => 0,
         (Op::Or, &[_, y]) if is_ones(y) => -1,

@@ -42,6 +42,9 @@ struct Fuser<'a, 'g> {
 struct Body<'b, 'f, 'a, 'g> {
     b: &'b Builder,
     fuser: &'f mut Fuser<'a, 'g>,
+    /// The arguments that it may take for the extents of the grid. The later passes of a fold have
+    /// another grid, so its own functions have none.
+    grid: &'static [usize],
     /// The element of a node at a position.
     elements: FxHashMap<(NodeId, Value), Vec<Val<'b>>>,
 }
@@ -68,7 +71,7 @@ pub(crate) fn fuse(
         facts,
         inlined: &clustering.inlined,
         host,
-        argument_of: arguments.iter().copied().zip(0..).collect(),
+        argument_of: FxHashMap::default(),
         operands: Operands {
             inputs: cluster.transformed.map(|id| id.column(0)).into_iter().collect(),
             outputs: Vec::new(),
@@ -80,7 +83,12 @@ pub(crate) fn fuse(
     };
 
     let b = Builder::new(Stage::Fused);
-    let mut body = Body { b: &b, fuser: &mut fuser, elements: FxHashMap::default() };
+    let mut body = Body {
+        b: &b,
+        fuser: &mut fuser,
+        grid: &[Kernel::ROWS, Kernel::COLUMNS],
+        elements: FxHashMap::default(),
+    };
     let index = body.own_index(&cluster.shape);
     let (mut stores, mut folded, mut folds) = (Vec::new(), Vec::new(), Vec::new());
     for &id in &cluster.members {
@@ -155,17 +163,8 @@ impl Fuser<'_, '_> {
     fn function(&mut self, id: NodeId, which: usize, closure: &Closure) -> Func {
         let b = Builder::new(Stage::Fused);
         let params = b.params_of(&closure.func);
-        let mut body = Body { b: &b, fuser: self, elements: FxHashMap::default() };
+        let mut body = Body { b: &b, fuser: self, grid: &[], elements: FxHashMap::default() };
         b.finish(&body.apply(id, which, closure, &params, &[]))
-    }
-
-    /// The first of the arguments that hold a value from the host.
-    fn argument(&mut self, register: Register, ty: Type) -> usize {
-        let arguments = &mut self.operands.arguments;
-        *self.argument_of.entry(register).or_insert_with(|| {
-            arguments.extend(register..register + ty.words());
-            arguments.len() - ty.words()
-        })
     }
 
     fn site(&mut self, id: NodeId, which: usize, site: Site, fault: Fault) -> Site {
@@ -175,10 +174,21 @@ impl Fuser<'_, '_> {
 }
 
 impl<'b> Body<'b, '_, '_, '_> {
+    /// The first of the arguments that hold a value from the host.
+    fn argument(&mut self, register: Register, ty: Type) -> usize {
+        let arguments = &mut self.fuser.operands.arguments;
+        self.grid.iter().copied().find(|&k| arguments[k] == register).unwrap_or_else(|| {
+            *self.fuser.argument_of.entry(register).or_insert_with(|| {
+                arguments.extend(register..register + ty.words());
+                arguments.len() - ty.words()
+            })
+        })
+    }
+
     /// The number of elements of a shape, which may be a single extent.
     fn count(&mut self, shape: &[Column]) -> Val<'b> {
         let register = self.fuser.host.count(self.fuser.facts, shape);
-        let argument = self.fuser.argument(register, Type::U64);
+        let argument = self.argument(register, Type::U64);
         self.fuser.extents.push(argument);
         self.b.op(Kernel::argument(argument), Type::U64, &[])
     }
@@ -214,7 +224,7 @@ impl<'b> Body<'b, '_, '_, '_> {
         // An extent that was read back is worth more as an argument, which index analysis can use.
         let is_scalar = facts.is_on_host(column.node) || index.shape.is_empty();
         if let Some(register) = self.fuser.host.register(column).filter(|_| is_scalar) {
-            return self.b.op(Kernel::argument(self.fuser.argument(register, ty)), ty, &[]);
+            return self.b.op(Kernel::argument(self.argument(register, ty)), ty, &[]);
         }
         if self.fuser.inlined.contains(column.node) {
             self.compute(column.node, index);

@@ -67,8 +67,8 @@ impl Kernel {
         }
         let (old, new) = (&self.element, &interior.kernel.element);
         // A load that no longer moves would be hoisted, and run even if the stretch is empty.
-        let moves = |op: Op| loads(old).any(|(other, step)| other == op && step != Some(0));
-        let is_safe = !loads(new).any(|(op, step)| step == Some(0) && moves(op));
+        let moved = loads_that_move(old, true);
+        let is_safe = loads_that_move(new, false).iter().all(|load| !moved.contains(load));
         (is_safe && scattered_loads(new) < scattered_loads(old)).then_some(interior)
     }
 }
@@ -114,15 +114,20 @@ fn steps(func: &Func) -> Steps {
     steps
 }
 
-/// Each load, and the step of its index.
-fn loads(func: &Func) -> impl Iterator<Item = (Op, Option<i8>)> {
-    let steps = steps(func);
-    let loads = func.insts.values().filter(|inst| matches!(inst.op, Op::Load(_)));
-    loads.map(move |inst| (inst.op, steps[inst.args[0]]))
+/// The loads whose index depends on the column, or else the others.
+fn loads_that_move(func: &Func, do_move: bool) -> Vec<Op> {
+    let (mut moves, mut loads) = (SecondaryMap::<Value, bool>::new(), Vec::new());
+    for (value, inst) in &func.insts {
+        moves[value] = matches!(inst.op, Op::Position | Op::Column | Op::Param)
+            || inst.args.iter().any(|&arg| moves[arg]);
+        loads.extend((matches!(inst.op, Op::Load(_)) && moves[value] == do_move).then_some(inst.op));
+    }
+    loads
 }
 
 fn scattered_loads(func: &Func) -> usize {
-    loads(func).filter(|(_, step)| step.is_none()).count()
+    let steps = steps(func);
+    func.insts.values().filter(|inst| matches!(inst.op, Op::Load(_)) && steps[inst.args[0]].is_none()).count()
 }
 
 /// The bounds of its comparisons or, once none is left, of its minima and maxima, and then of its

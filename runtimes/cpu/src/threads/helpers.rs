@@ -12,6 +12,7 @@ use accfuse_compiler::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
 use super::job::Job;
+use crate::code::MAX_FRAME_BYTES;
 
 /// How long a helper waits for the next job: about as long as it would take to wake it again.
 const LINGER: Duration = Duration::from_micros(100);
@@ -54,7 +55,7 @@ impl Helpers {
     pub fn new(count: usize) -> Result<Self> {
         let builder =
             rayon::ThreadPoolBuilder::new().num_threads(count).thread_name(|k| format!("accfuse-{k}"));
-        let pool = builder.build().map_err(|error| {
+        let pool = builder.stack_size(2 * MAX_FRAME_BYTES as usize).build().map_err(|error| {
             Error::new(ErrorKind::OutOfMemory, format!("cannot start {} threads: {error}", count + 1))
         })?;
         let desks = (0..count).map(|_| Arc::default()).collect();
