@@ -152,6 +152,9 @@ mod sealed {
     /// Keeps a trait from being implemented elsewhere, so that it can gain items later.
     /// A trait with parameters passes them on, or another crate could supply a type of its own there.
     pub trait Sealed<Parameters = ()> {}
+
+    /// Whether the tests have checked some parameters. No other crate can make one.
+    pub struct Trust(pub(crate) bool);
 }
 
 /// Calls a macro for each size of tuple, with two type parameters and the index of each field.

@@ -50,7 +50,7 @@ fn folds_along_any_axis(t: &Subject) {
                     total.wrapping_mul(3).wrapping_add(((index[0] * b + index[1]) * c + index[2]) as u32)
                 })
             });
-            t.check(x.reduce_along(axis, compose), expected);
+            t.check(x.fold_along(axis, compose), expected);
         }
     }
 }
@@ -60,14 +60,14 @@ fn repeated_axes_fuse(t: &Subject) {
     expect_kernels(t, 1, |(x, bias): (Acc<f32, Dim2>, Acc<f32>)| {
         (&x + (bias * 2.0).broadcast(x.shape())).sum()
     });
-    expect_kernels(t, 1, |x: Acc<f32, Dim3>| (&x * &x).reduce_along(0, Acc::sum));
+    expect_kernels(t, 1, |x: Acc<f32, Dim3>| (&x * &x).fold_along(0, Acc::sum));
 }
 
 fn bad_axes_and_shapes_are_refused(t: &Subject) {
     let (line, (x, _)) = (Line::default(), matrix(2, 5));
     t.fails(line.mark(x.replicate(3, 2)), ErrorKind::InvalidProgram, &line, &["rank 2", "not 3"]);
     t.fails(line.mark(x.replicate(0, usize::MAX)), ErrorKind::InvalidSize, &line, &["overflows"]);
-    t.fails(line.mark(x.reduce_along(2, Acc::sum)), ErrorKind::InvalidProgram, &line, &["no axis 2"]);
+    t.fails(line.mark(x.fold_along(2, Acc::sum)), ErrorKind::InvalidProgram, &line, &["no axis 2"]);
     t.fails(
         line.mark(x.broadcast((7, 2, 10))),
         ErrorKind::ShapeMismatch,

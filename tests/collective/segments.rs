@@ -15,7 +15,7 @@ fn segments_of_every_length(t: &Subject) {
             (Segments::from_lengths(&lengths), |(a, b): (Exp<u32>, Exp<u32>), (c, d)| (a * c, b * c + d));
         (
             x.fold_segments(&segments, (3, 5), compose),
-            x.scan_segments(&Segments::from_offsets(&segments.offsets()), compose),
+            x.scanl1_segments(&Segments::from_offsets(&segments.offsets()), compose),
         )
     });
     let compose =
@@ -74,7 +74,7 @@ fn segments_that_do_not_fit(t: &Subject) {
     let short = Segments::from_lengths(&list(&[1, 3]));
     t.fails(line.mark(x.sum_segments(&short)), ErrorKind::ShapeMismatch, &line, &["add up to 4", "has 5"]);
     t.fails(
-        line.mark(x.scan_segments(&short, |a, b| a + b)),
+        line.mark(x.scanl1_segments(&short, |a, b| a + b)),
         ErrorKind::ShapeMismatch,
         &line,
         &["add up to 4"],

@@ -110,7 +110,7 @@ impl<C: Carrier, D: Rank> Shaped<'_, C, D> {
     fn fold(&self, axis: usize, combiner: Combiner, seed: Option<i64>) -> Acc<C, D::Smaller> {
         let f = |a, b| C::combine(combiner, a, b);
         let seed = seed.or((self.extents[axis] == 0 && !self.site.slips).then_some(0));
-        self.summable().reduce_along(axis, |x| match seed {
+        self.summable().fold_along(axis, |x| match seed {
             Some(seed) => x.fold(constant(C::host(seed)), f),
             None => x.fold1(f),
         })
@@ -220,7 +220,7 @@ impl<C: Carrier, D: Rank> Shaped<'_, C, D> {
             Ending::Extreme { axis, is_greatest } => {
                 // Narrow keys often tie.
                 let (axis, keys) = (axis % D::RANK, self.acc.map(|x| C::unpack(x).to::<i16>()));
-                let places = keys.reduce_along(axis, |x| if is_greatest { x.argmax() } else { x.argmin() });
+                let places = keys.fold_along(axis, |x| if is_greatest { x.argmax() } else { x.argmin() });
                 Column::of_places(without(axis), &places.flatten())
             }
             Ending::Filter(ref code) => {

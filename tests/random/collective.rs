@@ -87,7 +87,7 @@ impl Site<'_> {
                         C::store(count, x.fold_segments(&segments, constant(C::host(seed)), f))
                     }
                     Segmented::Scan(combiner) => {
-                        C::store(len, x.scan_segments(&segments, |a, b| C::combine(combiner, a, b)))
+                        C::store(len, x.scanl1_segments(&segments, |a, b| C::combine(combiner, a, b)))
                     }
                     Segmented::Owners => Column::of_places(total, &segments.owners()),
                 }

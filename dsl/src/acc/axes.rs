@@ -134,18 +134,18 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     ///
     /// ```
     /// # use accfuse::prelude::*;
-    /// let column_sums = sequence::<i32>(6).reshape((2, 3)).reduce_along(0, |x| x.sum());
+    /// let column_sums = sequence::<i32>(6).reshape((2, 3)).fold_along(0, |x| x.sum());
     /// assert_eq!(Backend::auto()?.run(column_sums)?.to_vec()?, [3, 5, 7]);
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     #[track_caller]
-    pub fn reduce_along<U: Elem>(
+    pub fn fold_along<U: Elem>(
         &self,
         axis: usize,
         f: impl FnOnce(&Self) -> Acc<U, D::Smaller>,
     ) -> Acc<U, D::Smaller> {
         if axis >= D::RANK {
-            return self.lacks_axis("reduce_along", axis);
+            return self.lacks_axis("fold_along", axis);
         }
         if axis == D::RANK - 1 {
             return f(self);

@@ -193,12 +193,12 @@ impl<T: Elem> Acc<T> {
     /// ```
     /// use accfuse::{Segments, prelude::*};
     /// let segments = Segments::from_lengths(&Array::from(vec![2, 0, 3]).acc());
-    /// let sums = Array::from(vec![4, 7, 1, 9, 2]).acc().scan_segments(&segments, |a, b| a + b);
+    /// let sums = Array::from(vec![4, 7, 1, 9, 2]).acc().scanl1_segments(&segments, |a, b| a + b);
     /// assert_eq!(Backend::auto()?.run(sums)?.to_vec()?, [4, 11, 1, 10, 12]);
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     #[track_caller]
-    pub fn scan_segments(&self, segments: &Segments, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
+    pub fn scanl1_segments(&self, segments: &Segments, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
         self.scan_runs(&segments.covering(&self.len()), f)
     }
 

@@ -14,7 +14,7 @@ macro_rules! primes {
             type Word = $Word;
             const MODULUS: &str = $modulus;
             const GENERATOR: u64 = $generator;
-            const IS_KNOWN_TO_WORK: bool = true;
+            const TRUST: crate::sealed::Trust = crate::sealed::Trust(true);
         }
     )*};
 }

@@ -49,7 +49,7 @@ pub trait FieldParameters: 'static {
     const GENERATOR: u64;
     /// Spares each closure the test of primality.
     #[doc(hidden)]
-    const IS_KNOWN_TO_WORK: bool = false;
+    const TRUST: crate::sealed::Trust = crate::sealed::Trust(false);
 }
 
 /// An element of the prime field that `P` describes: see [`Field`](super::Field).

@@ -131,7 +131,7 @@ impl<P: FieldParameters> Fft for Fp<P> {
     const PRIME: Option<&Prime> = Some(Self::DESCRIPTION);
 
     fn check_parameters() -> Result<()> {
-        if P::IS_KNOWN_TO_WORK { Ok(()) } else { Self::DESCRIPTION.check().map_err(Error) }
+        if P::TRUST.0 { Ok(()) } else { Self::DESCRIPTION.check().map_err(Error) }
     }
 }
 

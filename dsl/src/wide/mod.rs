@@ -158,20 +158,20 @@ macro_rules! common {
             }
 
             /// The `4 * N` bytes, least significant first.
-            pub fn to_le_bytes(self) -> Vec<u8> {
+            pub fn to_le_bytes_vec(self) -> Vec<u8> {
                 bytemuck::bytes_of(&self).to_vec()
             }
 
             /// The `4 * N` bytes, most significant first.
-            pub fn to_be_bytes(self) -> Vec<u8> {
-                self.swap_bytes().to_le_bytes()
+            pub fn to_be_bytes_vec(self) -> Vec<u8> {
+                self.swap_bytes().to_le_bytes_vec()
             }
 
             /// The integer with these bytes, least significant first.
             ///
             /// # Errors
             /// `InvalidSize` unless there are `4 * N` of them.
-            pub fn from_le_bytes(bytes: &[u8]) -> Result<Self> {
+            pub fn from_le_slice(bytes: &[u8]) -> Result<Self> {
                 bytemuck::try_pod_read_unaligned(bytes).map_err(|_| convert::wrong_length::<Self>(bytes))
             }
 
@@ -179,8 +179,8 @@ macro_rules! common {
             ///
             /// # Errors
             /// `InvalidSize` unless there are `4 * N` of them.
-            pub fn from_be_bytes(bytes: &[u8]) -> Result<Self> {
-                Self::from_le_bytes(bytes).map(Self::swap_bytes)
+            pub fn from_be_slice(bytes: &[u8]) -> Result<Self> {
+                Self::from_le_slice(bytes).map(Self::swap_bytes)
             }
         }
 

@@ -2,7 +2,7 @@
 //!
 //! wgpu reports an error to the innermost scope of the calling thread, and panics if there is none.
 //! The loss of the device goes only to a handler, which may be the user's; it shows here as a
-//! submission, a wait or a mapping that fails.
+//! submission, a wait or a mapping that fails. On Metal, wgpu does not report a batch that failed.
 
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};

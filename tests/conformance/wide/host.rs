@@ -298,15 +298,15 @@ fn conversions_keep_the_value_or_fail() {
 fn bytes_in_both_orders() {
     for number in i128::range().samples(20) {
         let (wide, native) = (Int128::wrap(&number), i128::wrap(&number));
-        assert_eq!(wide.to_le_bytes(), native.to_le_bytes());
-        assert_eq!(wide.to_be_bytes(), native.to_be_bytes());
-        assert_eq!(Int128::from_le_bytes(&native.to_le_bytes()).unwrap(), wide);
-        assert_eq!(Int128::from_be_bytes(&native.to_be_bytes()).unwrap(), wide);
+        assert_eq!(wide.to_le_bytes_vec(), native.to_le_bytes());
+        assert_eq!(wide.to_be_bytes_vec(), native.to_be_bytes());
+        assert_eq!(Int128::from_le_slice(&native.to_le_bytes()).unwrap(), wide);
+        assert_eq!(Int128::from_be_slice(&native.to_be_bytes()).unwrap(), wide);
     }
     assert_eq!(Word96::from_limbs([1, 2, 3]).number(), 1 + 2 * power(32) + 3 * power(64));
     assert_eq!(Word96::wrap(&power(65)).to_limbs(), [0, 0, 2]);
     for len in [0, 11, 13] {
-        assert_eq!(Word96::from_be_bytes(&vec![0; len]).unwrap_err().kind(), ErrorKind::InvalidSize);
+        assert_eq!(Word96::from_be_slice(&vec![0; len]).unwrap_err().kind(), ErrorKind::InvalidSize);
     }
 }
 

@@ -239,7 +239,7 @@ pub struct Block {
     /// What its jump passes on.
     pub arguments: Vec<VReg>,
     pub is_cold: bool,
-    /// Whether a loop goes back to it.
+    /// Whether it begins the body of an innermost loop.
     pub is_aligned: bool,
 }
 

@@ -1,7 +1,7 @@
 //! Translates a legal function into a naga module, one operation at a time.
 //!
-//! The module relies on none of wgpu's run-time checks: indices are in range, loops end, no
-//! division traps, and no workgroup memory is read before it is written.
+//! The module needs none of wgpu's run-time checks but the bound on users' loops: indices are in
+//! range, no division traps, and no workgroup memory is read before it is written.
 
 mod control;
 mod memory;
