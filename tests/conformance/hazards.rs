@@ -19,7 +19,7 @@ fn seeds_and_combiners_see_the_true_extents(t: &Subject) {
         let capped = |a: Exp<usize>, b: Exp<usize>| (a + b).min(&len);
         let ones = xs.map(|x| (x & 1).cast::<usize>());
         let bins = fill(table.len(), 0usize).scatter_with(&ones, &places.map(|i| i.min(2)), capped);
-        (ones.fold(len.get(), |a, b| a + b), ones.scanl1(capped), bins)
+        (ones.fold(&len, |a, b| a + b), ones.scanl1(capped), bins)
     });
     let xs = noise::<u32>(LONG, 31);
     let (total, counts, bins) = program.call((&xs, &vec![0; 2])).unwrap();
