@@ -107,8 +107,14 @@ impl<C: Carrier, D: Rank> Shaped<'_, C, D> {
         if is_float { self.acc.map(|x| C::pack(C::unpack(x))) } else { self.acc.clone() }
     }
 
+    /// For some seeds, the combiner works only if it reads the length of the array rightly.
+    fn combine(&self, combiner: Combiner, seed: i64, a: C::Exp, b: C::Exp) -> C::Exp {
+        let combined = || C::combine(combiner, a, b);
+        if seed % 4 == 1 { cond(self.acc.len().get().eq(self.len()), combined, || a) } else { combined() }
+    }
+
     fn fold(&self, axis: usize, combiner: Combiner, seed: Option<i64>) -> Acc<C, D::Smaller> {
-        let f = |a, b| C::combine(combiner, a, b);
+        let f = |a, b| self.combine(combiner, seed.unwrap_or(0), a, b);
         let seed = seed.or((self.extents[axis] == 0 && !self.site.slips).then_some(0));
         self.summable().fold_along(axis, |x| match seed {
             Some(seed) => x.fold(constant(C::host(seed)), f),
@@ -166,7 +172,7 @@ impl<C: Carrier, D: Rank> Shaped<'_, C, D> {
                 (self.fold(axis, combiner, None).replicate(axis, count), count)
             }
             Move::Scan { is_right, seeding, combiner, seed } => {
-                let (f, seed) = (|a, b| C::combine(combiner, a, b), constant(C::host(seed)));
+                let (f, seed) = (|a, b| self.combine(combiner, seed, a, b), constant(C::host(seed)));
                 let scanned = self.summable().along(axis, |x| match (is_right, seeding) {
                     (false, Seeding::Unseeded) => x.scanl1(f),
                     (false, Seeding::Seeded) => x.scanl(seed, f),
