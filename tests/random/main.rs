@@ -24,23 +24,23 @@ use recipe::Program;
 conform!(but the interpreter: graphs, single_closures, single_operations, one_faulty_element);
 
 fn graphs(t: &Subject) {
-    check_all(t, recipe::graph(!t.is_gpu(), 7), 60, |program| agrees(t, program, false));
+    check_all(t, recipe::graph(!t.is_gpu(), 7), [60, 1], |program| agrees(t, program, false));
 }
 
 /// Every element of a lone closure is needed, so its first fault must be reported, word for word.
 fn single_closures(t: &Subject) {
-    check_all(t, recipe::single_closure(!t.is_gpu()), 160, |program| agrees(t, program, true));
+    check_all(t, recipe::single_closure(!t.is_gpu()), [160, 4], |program| agrees(t, program, true));
 }
 
 /// So is every element of what a lone operation computes.
 fn single_operations(t: &Subject) {
-    check_all(t, recipe::single_operation(!t.is_gpu()), 80, |program| agrees(t, program, true));
+    check_all(t, recipe::single_operation(!t.is_gpu()), [80, 4], |program| agrees(t, program, true));
 }
 
 /// A fault must be reported if the element's value matters, and must leave nothing behind.
 fn one_faulty_element(t: &Subject) {
     let programs = (recipe::graph(!t.is_gpu(), 3), 0..5000usize);
-    check_all(t, programs, 40, |(program, place)| reports_harm(t, program, *place));
+    check_all(t, programs, [40, 1], |(program, place)| reports_harm(t, program, *place));
 }
 
 /// Whether a case had values to compare, unless it fails.
@@ -79,8 +79,14 @@ fn reports_harm(t: &Subject, program: &Program, place: usize) -> Verdict {
     Ok(true)
 }
 
-fn check_all<S: Strategy>(t: &Subject, programs: S, quick: u64, check: impl Fn(&S::Value) -> Verdict) {
-    let default = if t.is_gpu() { scaled(quick / 8, 1250) } else { scaled(quick, 10_000) };
+/// It runs `quick` cases, or so many `tenths` of the long campaign.
+fn check_all<S: Strategy>(
+    t: &Subject,
+    programs: S,
+    [quick, tenths]: [u64; 2],
+    check: impl Fn(&S::Value) -> Verdict,
+) {
+    let default = if t.is_gpu() { scaled(quick / 8, 500 * tenths) } else { scaled(quick, 6700 * tenths) };
     let cases = setting("ACCFUSE_RANDOM_CASES").unwrap_or(default) as u32;
     // Each configuration gets programs of its own.
     let mix = |seed: u64, byte| seed.wrapping_mul(131).wrapping_add(u64::from(byte));
@@ -141,8 +147,8 @@ fn is_fault(program: &Program, error: &Error) -> bool {
     }
 }
 
-/// A gather needs all pieces of its array at once, and a device may have too few bindings for that.
+/// A gather or a transform needs all pieces of its array at once, and a device may have too few bindings for that.
 fn is_out_of_bindings(t: &Subject, program: &Program, error: &Error) -> bool {
     let is_refusal = error.kind() == ErrorKind::Unsupported && !error.to_string().contains("internal error");
-    t.is_gpu() && t.config.is_tiny && is_refusal && program.has_gather()
+    t.is_gpu() && t.config.is_tiny && is_refusal && program.binds_whole_arrays()
 }

@@ -119,14 +119,14 @@ pub struct Program {
 }
 
 impl Program {
-    /// Whether some index depends on data.
-    pub fn has_gather(&self) -> bool {
+    /// Whether it has a transform, or some index depends on data.
+    pub fn binds_whole_arrays(&self) -> bool {
         any_step(&self.steps, &|step| match step {
             Step::Map(.., code)
             | Step::ZipWith(.., code)
             | Step::Tabulate(.., code)
             | Step::Grid(.., code) => gathers(code),
-            Step::Operate { operation, .. } => operation_gathers(operation),
+            Step::Operate { operation, .. } => operation_binds_whole_arrays(operation),
             Step::Compute(_) | Step::While { .. } | Step::Cond(..) => false,
         })
     }
@@ -154,14 +154,14 @@ fn gathers(code: &Code) -> bool {
     })
 }
 
-fn operation_gathers(operation: &Operation) -> bool {
+fn operation_binds_whole_arrays(operation: &Operation) -> bool {
     match operation {
         Operation::Axes { moves, ending, .. } => {
             let reads = |(_, next): &(usize, Move)| matches!(next, Move::Stencil { code, .. } | Move::Imap(code) if gathers(code));
             moves.iter().any(reads)
                 || matches!(ending, Ending::Filter(_) | Ending::Gather(..) | Ending::Scatter(..))
         }
-        Operation::Matmul { .. } | Operation::Transform { .. } | Operation::Convolve { .. } => false,
+        Operation::Matmul { .. } | Operation::Convolve { .. } => false,
         _ => true,
     }
 }
