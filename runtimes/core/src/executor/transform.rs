@@ -183,7 +183,7 @@ impl<D: Device> Transformer<D> {
             (len > 1 && rows > 0 && may_join && proved.unproved.is_empty()).then_some(proved.is_small)
         })
         .collect();
-        let fits = |first: usize| fits_bindings(context, rows * len, &operands[first..]);
+        let fits = |first: usize| fits_bindings(context, ty, [rows, len], &operands[first..]);
         let may_chain = |earlier: &Transformed| {
             earlier.source.kernel.outputs().eq([ty])
                 && Request::may_chain([&earlier.transform, transform], len, target)
@@ -230,13 +230,20 @@ impl<D: Device> Transformer<D> {
 }
 
 /// Whether a GPU can bind every piece that these kernels touch, beside the table and a batch.
-fn fits_bindings<D: Device>(context: &Context<D>, positions: u64, operands: &[Operands]) -> bool {
+fn fits_bindings<D: Device>(
+    context: &Context<D>,
+    ty: Type,
+    [rows, len]: [u64; 2],
+    operands: &[Operands],
+) -> bool {
     let (target, launch) = (context.executor.device.target(), context.launch);
     let Some(gpu) = target.gpu() else { return true };
     let inputs = operands
         .iter()
         .flat_map(|operands| &operands.inputs)
         .map(|input| (2 * input.size()).div_ceil(gpu.binding_bytes).max(1));
-    let outputs = launch.kernel.outputs().map(|ty| gpu.pieces(ty, positions));
-    inputs.chain(outputs).sum::<u64>() + Recipe::OWN_INPUTS as u64 <= target.max_columns as u64
+    let outputs = launch.kernel.outputs().map(|ty| gpu.pieces(ty, rows * len));
+    // A transform lies between each two kernels, and may have a table of twice its length.
+    let [table, batch] = [2 * (operands.len() as u64 - 1), 1].map(|rows| gpu.pieces(ty, rows * len).max(1));
+    inputs.chain(outputs).sum::<u64>() + table + batch <= target.max_columns as u64
 }
