@@ -1,5 +1,5 @@
 //! Programs that are bound by arithmetic, against the plain loop. Each formula is written once,
-//! over [`Real`], so both sides do the same operations in the same order.
+//! over `Real`, so both sides do the same operations in the same order.
 
 use std::any::type_name;
 use std::ops::{Add, Div, Mul, Sub};
