@@ -67,8 +67,8 @@ impl Kernel {
         }
         let (old, new) = (&self.element, &interior.kernel.element);
         // A load that no longer moves would be hoisted, and run even if the stretch is empty.
-        let moved = loads_that_move(old, true);
-        let is_safe = loads_that_move(new, false).iter().all(|load| !moved.contains(load));
+        let (before, after) = (loads(old), loads(new));
+        let is_safe = after.iter().all(|&(load, moves)| moves || !before.contains(&(load, true)));
         (is_safe && scattered_loads(new) < scattered_loads(old)).then_some(interior)
     }
 }
@@ -114,13 +114,13 @@ fn steps(func: &Func) -> Steps {
     steps
 }
 
-/// The loads whose index depends on the column, or else the others.
-fn loads_that_move(func: &Func, do_move: bool) -> Vec<Op> {
+/// Each load, and whether its index depends on the column.
+fn loads(func: &Func) -> Vec<(Op, bool)> {
     let (mut moves, mut loads) = (SecondaryMap::<Value, bool>::new(), Vec::new());
     for (value, inst) in &func.insts {
         moves[value] = matches!(inst.op, Op::Position | Op::Column | Op::Param)
             || inst.args.iter().any(|&arg| moves[arg]);
-        loads.extend((matches!(inst.op, Op::Load(_)) && moves[value] == do_move).then_some(inst.op));
+        loads.extend(matches!(inst.op, Op::Load(_)).then_some((inst.op, moves[value])));
     }
     loads
 }

@@ -8,6 +8,7 @@ mod fft;
 pub(crate) mod flatten;
 mod fold;
 mod indexed;
+mod inverse;
 pub(crate) mod lazy;
 mod matrix;
 mod precision;

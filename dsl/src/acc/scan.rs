@@ -1,8 +1,8 @@
-//! Scans along the last axis, and the batch inversion that is made of two.
+//! Scans along the last axis.
 
 use super::lazy::Operation;
 use super::trace_fn;
-use crate::{Acc, Axis, Elem, Field, IntoExp, Scalar, constant, tabulate};
+use crate::{Acc, Axis, Elem, IntoExp, Scalar, constant, tabulate};
 
 impl<T: Elem, D: Axis> Acc<T, D> {
     /// The total of each row up to each of its elements: `[a, f(a, b), f(f(a, b), c)]`.
@@ -93,30 +93,5 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     #[track_caller]
     pub fn scanr_exclusive(&self, seed: impl IntoExp<T>, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
         self.reverse().scanl_exclusive(seed, |later, earlier| f(earlier, later)).reverse()
-    }
-}
-
-impl<F: Field, D: Axis> Acc<F, D> {
-    /// The [inverse](crate::Exp::inv) of each element, for a few products each and one inversion in
-    /// all. Zeros stay zero.
-    ///
-    /// ```
-    /// # use accfuse::prelude::*;
-    /// let x = sequence::<u64>(4).map(|k| k.cast::<Goldilocks>());
-    /// let products = Backend::auto()?.run(x.batch_inv() * &x)?;
-    /// assert_eq!(products.to_vec()?, [0, 1, 1, 1].map(Goldilocks::new));
-    /// # Ok::<(), accfuse::Error>(())
-    /// ```
-    #[track_caller]
-    pub fn batch_inv(&self) -> Self {
-        let (elements, len) = (self.flatten(), self.len());
-        let factors = elements.map(|x| x.eq(F::ZERO).select::<F>(constant(F::ONE), x));
-        let before = factors.scanl(constant(F::ONE), |a, b| a * b);
-        // The inverse of the whole product, times all the factors but one, is the inverse of that one.
-        let whole = tabulate((), |()| before.at(&len).inv());
-        let after = factors.reverse().scanl(&whole, |a, b| a * b);
-        let inverses = elements
-            .map_by_column(|x, j| x.eq(F::ZERO).select::<F>(x, before.at(j) * after.at(len.get() - 1 - j)));
-        inverses.named("batch_inv").reshape_like(self)
     }
 }

@@ -175,6 +175,7 @@ impl<T: Elem> Acc<T> {
                 )
             })
         };
+        // By way of `total`, so that the segments are checked before either method runs.
         let are_short = longest.zip_with(total, |longest, _| longest.le(SHORT));
         Scope::hidden("fold_segments").usually(&are_short, by_loops, by_scan).reshape(&count)
     }

@@ -236,11 +236,11 @@ pub(crate) use for_each_native_number;
 
 /// Calls a macro for each kind of [`Fft`] element: its generics, its type, and that of a literal for it.
 macro_rules! for_each_fft_literal {
-    ($apply:ident $($first:ident)?) => {
-        $apply!($($first)? [F: $crate::Field] F, u64);
-        $apply!($($first)? [P: $crate::FieldParameters] $crate::Fp<P>, $crate::Fp<P>);
-        $apply!($($first)? [E: $crate::ExtensionParameters<N>, const N: usize] $crate::Extension<E, N>, $crate::Extension<E, N>);
-        $apply!($($first)? [T: $crate::Float] $crate::Complex<T>, $crate::Complex<T>);
+    ($apply:ident $first:ident) => {
+        $apply!($first [F: $crate::Field] F, u64);
+        $apply!($first [P: $crate::FieldParameters] $crate::Fp<P>, $crate::Fp<P>);
+        $apply!($first [E: $crate::ExtensionParameters<N>, const N: usize] $crate::Extension<E, N>, $crate::Extension<E, N>);
+        $apply!($first [T: $crate::Float] $crate::Complex<T>, $crate::Complex<T>);
     };
 }
 pub(crate) use for_each_fft_literal;

@@ -5,7 +5,8 @@ use std::panic::Location;
 
 use accfuse_compiler::ir::{LoopKind, Op, Type};
 
-use super::trace::{Mistake, Term, apply, record};
+use super::mistake::Mistake;
+use super::trace::{Term, apply, record};
 use super::{Exp, IntoExp, Traced, assemble, terms};
 use crate::Elem;
 use crate::elem::types_of;

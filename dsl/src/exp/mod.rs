@@ -3,8 +3,10 @@
 mod control;
 mod float;
 mod integer;
+pub(crate) mod mistake;
 mod modular;
 mod number;
+mod operand;
 mod operators;
 pub(crate) mod order;
 mod overflow;
@@ -20,16 +22,13 @@ use accfuse_compiler::ir::Op;
 
 pub use control::{cond, fold_range, while_loop};
 pub(crate) use control::{count, repeat};
+pub use operand::{IntoExp, Rhs};
 pub use philox::philox4x32;
 
 use crate::elem::Machine;
 use crate::sealed::Sealed;
-use crate::wide::resize;
-use crate::{
-    BigInt, BigWord, Complex, Elem, Extension, ExtensionParameters, Field, FieldParameters, Float, Fp,
-    Integer, Num, Prim, Scalar, f16,
-};
-use trace::{Mistake, Term, Variable};
+use crate::{Elem, Num, Prim};
+use trace::{Term, Variable};
 
 /// A value of type `T` inside a closure of an array operation.
 ///
@@ -37,7 +36,7 @@ use trace::{Mistake, Term, Variable};
 /// So Rust's `if`, `while` and `==` cannot see their values: use [`select`](Exp::select),
 /// [`cond`], [`while_loop`] and methods such as [`eq`](Exp::eq) and [`lt`](Exp::lt).
 ///
-/// The right operand of an operator or method may be an `Exp`, a literal or a [`Scalar`].
+/// The right operand of an operator or method may be an `Exp`, a literal or a [`Scalar`](crate::Scalar).
 /// Integer arithmetic wraps, and integer division by zero is a fault. An `Exp` belongs to the
 /// closure that made it, unless it is computed from constants alone.
 ///
@@ -210,98 +209,6 @@ impl<T: Machine> Traced for Exp<T> {
     }
 }
 
-/// What may stand where a `T` is wanted: a literal, an [`Exp`], a [`Scalar`], a tuple or an array of
-/// these, or a derived struct in either of its forms.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot stand for an element of type `{T}`",
-    note = "no type is converted implicitly: use `cast`",
-    note = "an index is a `usize` for each axis of the array, in a tuple if there are several"
-)]
-pub trait IntoExp<T: Elem>: Sealed<Exp<T>> {
-    /// The value as a closure sees it.
-    #[track_caller]
-    fn into_exp(self) -> T::Exp;
-}
-
-/// The right operand of an operation on `Exp<T>`: a literal, an [`Exp`] or a [`Scalar`].
-///
-/// A `u128` stands for a [`BigWord`] and an `i128` for a [`BigInt`]. One that the type cannot hold
-/// makes the program `InvalidProgram`. A `u64` stands for the element of a [`Field`] that it is congruent to.
-/// An `f64` stands for the nearest [`f16`](crate::f16), as in [`lit`].
-#[diagnostic::on_unimplemented(
-    message = "an `Exp<{T}>` cannot be combined with `{Self}`",
-    note = "both operands must have one element type: convert an `Exp` with `.cast::<{T}>()`, and write a literal as a `{T}`",
-    note = "inside a closure, read an element of an array with `at`"
-)]
-pub trait Rhs<T>: Sealed<(Exp<T>,)> {
-    #[doc(hidden)]
-    #[track_caller]
-    fn into_rhs(self) -> Exp<T>;
-}
-
-macro_rules! operands {
-    ($($Trait:ident $method:ident $Seal:ty: [$($generics:tt)*] $T:ty, $Operand:ty, |$this:ident| $exp:expr;)*) => {$(
-        impl<$($generics)*> crate::sealed::Sealed<$Seal> for $Operand {}
-
-        impl<$($generics)*> crate::$Trait<$T> for $Operand {
-            fn $method(self) -> <$T as crate::Elem>::Exp {
-                let $this = self;
-                $exp
-            }
-        }
-    )*};
-}
-
-operands! {
-    IntoExp into_exp Exp<T>: [T: Prim] T, Exp<T>, |exp| exp;
-    IntoExp into_exp Exp<T>: [T: Elem] T, Scalar<T>, |scalar| scalar.get();
-    IntoExp into_exp Exp<T>: [T: Elem] T, &Scalar<T>, |scalar| scalar.get();
-    Rhs into_rhs (Exp<T>,): [T: Prim] T, T, |value| Exp::of(value);
-    Rhs into_rhs (Exp<T>,): [T: Prim] T, Exp<T>, |exp| exp;
-    Rhs into_rhs (Exp<T>,): [T: Prim] T, Scalar<T>, |scalar| scalar.get();
-    Rhs into_rhs (Exp<T>,): [T: Prim] T, &Scalar<T>, |scalar| scalar.get();
-    Rhs into_rhs (Exp<F>,): [F: Field] F, u64, |value| Exp::of(F::from(value));
-    Rhs into_rhs (Exp<f16>,): [] f16, f64, |value| lit(value);
-    IntoExp into_exp Exp<f16>: [] f16, f16, |value| Exp::of(value);
-    IntoExp into_exp Exp<Fp<P>>: [P: FieldParameters] Fp<P>, Fp<P>, |value| Exp::of(value);
-    IntoExp into_exp Exp<Extension<E, D>>: [E: ExtensionParameters<D>, const D: usize] Extension<E, D>, Extension<E, D>, |value| Exp::of(value);
-    IntoExp into_exp Exp<Complex<T>>: [T: Float] Complex<T>, Complex<T>, |value| Exp::of(value);
-    IntoExp into_exp Exp<Complex<i16>>: [] Complex<i16>, Complex<i16>, |value| Exp::of(value);
-}
-
-macro_rules! literals {
-    ($kind:ident: $($T:ty)*) => {
-        operands!($(IntoExp into_exp Exp<$T>: [] $T, $T, |value| Exp::of(value);)*);
-    };
-}
-crate::elem::for_each_native_number!(literals);
-literals!(logical: bool);
-
-macro_rules! wide_literals {
-    ($Wide:ident, $Literal:ident) => {
-        operands! {
-            IntoExp into_exp Exp<$Wide<N>>: [const N: usize] $Wide<N>, $Wide<N>, |value| Exp::of(value);
-            Rhs into_rhs (Exp<$Wide<N>>,): [const N: usize] $Wide<N>, $Literal, |value| {
-                Exp::of_literal(value, Location::caller())
-            };
-        }
-    };
-}
-crate::wide::for_each_wide!(wide_literals);
-
-impl<T: Integer> Exp<T> {
-    /// A literal of another integer type, or a mistake if `T` cannot hold it.
-    pub(crate) fn of_literal<L: Integer>(literal: L, caller: &'static Location) -> Self {
-        match resize(literal) {
-            (value, true) => Self::of(value),
-            (_, false) => {
-                let nearest = Exp::of(literal).cast().as_constant().expect("it is cast from a constant");
-                Self::from_term(Mistake::Literal(nearest, T::MACHINE_TYPE).at(caller))
-            }
-        }
-    }
-}
-
 macro_rules! tuple {
     ($($A:ident $X:ident $k:tt)*) => {
         impl<$($A: Traced),*> Sealed<Term> for ($($A,)*) {}
@@ -316,15 +223,6 @@ macro_rules! tuple {
 
             fn from_terms(next: &mut impl FnMut() -> Term) -> Self {
                 ($($A::from_terms(next),)*)
-            }
-        }
-
-        impl<$($A: Elem, $X: IntoExp<$A>),*> Sealed<Exp<($($A,)*)>> for ($($X,)*) {}
-
-        #[allow(clippy::unused_unit)]
-        impl<$($A: Elem, $X: IntoExp<$A>),*> IntoExp<($($A,)*)> for ($($X,)*) {
-            fn into_exp(self) -> ($($A::Exp,)*) {
-                ($(self.$k.into_exp(),)*)
             }
         }
     };
@@ -345,22 +243,9 @@ impl<A: Traced, const N: usize> Traced for [A; N] {
     }
 }
 
-impl<A: Elem, X: IntoExp<A>, const N: usize> Sealed<Exp<[A; N]>> for [X; N] {}
-
-impl<A: Elem, X: IntoExp<A>, const N: usize> IntoExp<[A; N]> for [X; N] {
-    fn into_exp(self) -> [A::Exp; N] {
-        // `map` would hide the caller's line.
-        let mut terms = Vec::new();
-        for entry in self {
-            Traced::push_terms(entry.into_exp(), &mut terms);
-        }
-        assemble(Ok(terms))
-    }
-}
-
 /// A host value as a closure sees it. It belongs to no closure and works anywhere.
 ///
-/// It is compiled into the kernel. Pass a value that changes from call to call as a [`Scalar`].
+/// It is compiled into the kernel. Pass a value that changes from call to call as a [`Scalar`](crate::Scalar).
 ///
 /// ```
 /// # use accfuse::prelude::*;

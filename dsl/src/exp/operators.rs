@@ -58,69 +58,54 @@ impl<T: Bits> Not for Exp<T> {
     }
 }
 
+/// The operators of a kind, with a literal of type `$Left` that stands for a `$T`.
 macro_rules! literal_on_the_left {
-    (float: $($T:ty)*) => {$(
-        literal_on_the_left!($T, $T: Add add, Sub sub, Mul mul, Div div, Rem rem);
-    )*};
-    (integer: $($T:ty)*) => {$(
-        literal_on_the_left!($T, $T: Add add, Sub sub, Mul mul, Div div, Rem rem, BitAnd bitand, BitOr bitor, BitXor bitxor);
-        literal_on_the_left!($T, u32: Shl shl, Shr shr);
-    )*};
-    ($T:ty, $Right:ty: $($Trait:ident $method:ident),*) => {$(
-        impl $Trait<Exp<$Right>> for $T {
+    ($kind:ident: $($T:ty)*) => {
+        $(literal_on_the_left!($kind [] $T, $T);)*
+    };
+    (number $generics:tt $T:ty, $Left:ty) => {
+        literal_on_the_left!(each $generics $T, $Left, $T: Add add, Sub sub, Mul mul, Div div);
+    };
+    (float $generics:tt $T:ty, $Left:ty) => {
+        literal_on_the_left!(number $generics $T, $Left);
+        literal_on_the_left!(each $generics $T, $Left, $T: Rem rem);
+    };
+    (logical $generics:tt $T:ty, $Left:ty) => {
+        literal_on_the_left!(each $generics $T, $Left, $T: BitAnd bitand, BitOr bitor, BitXor bitxor);
+    };
+    // A shift does not say what type its result has, so only a `$T` itself can be shifted.
+    (unshifted $generics:tt $T:ty, $Left:ty) => {
+        literal_on_the_left!(float $generics $T, $Left);
+        literal_on_the_left!(logical $generics $T, $Left);
+    };
+    (integer $generics:tt $T:ty, $Left:ty) => {
+        literal_on_the_left!(unshifted $generics $T, $Left);
+        literal_on_the_left!(each $generics $T, $Left, u32: Shl shl, Shr shr);
+    };
+    (each $generics:tt $T:ty, $Left:ty, $Right:ty: $($Trait:ident $method:ident),*) => {
+        $(literal_on_the_left!(one $generics $T, $Left, $Right: $Trait $method);)*
+    };
+    (one [$($generics:tt)*] $T:ty, $Left:ty, $Right:ty: $Trait:ident $method:ident) => {
+        impl<$($generics)*> $Trait<Exp<$Right>> for $Left {
             type Output = Exp<$T>;
 
             #[track_caller]
             fn $method(self, other: Exp<$Right>) -> Exp<$T> {
-                Exp::of(self).$method(other)
+                Rhs::<$T>::into_rhs(self).$method(other)
             }
         }
-    )*};
+    };
 }
 crate::elem::for_each_native_number!(literal_on_the_left);
-literal_on_the_left!(bool, bool: BitAnd bitand, BitOr bitor, BitXor bitxor);
+crate::elem::for_each_fft_literal!(literal_on_the_left number);
+literal_on_the_left!(logical: bool);
+literal_on_the_left!(float: f16);
+literal_on_the_left!(float [] f16, f64);
 
 macro_rules! wide_on_the_left {
     ($Wide:ident, $Literal:ident) => {
-        wide_on_the_left!($Wide<N>, $Wide<N>, u32: Shl shl, Shr shr);
-        wide_on_the_left!(@arithmetic $Wide<N>, $Wide<N>);
-        wide_on_the_left!(@arithmetic $Wide<N>, $Literal);
+        literal_on_the_left!(integer [const N: usize] $Wide<N>, $Wide<N>);
+        literal_on_the_left!(unshifted [const N: usize] $Wide<N>, $Literal);
     };
-    (@arithmetic $T:ty, $Left:ty) => {
-        wide_on_the_left!($T, $Left, $T: Add add, Sub sub, Mul mul, Div div, Rem rem, BitAnd bitand, BitOr bitor, BitXor bitxor);
-    };
-    ($T:ty, $Left:ty, $Right:ty: $($Trait:ident $method:ident),*) => {$(
-        impl<const N: usize> $Trait<Exp<$Right>> for $Left {
-            type Output = Exp<$T>;
-
-            #[track_caller]
-            fn $method(self, other: Exp<$Right>) -> Exp<$T> {
-                Rhs::<$T>::into_rhs(self).$method(other)
-            }
-        }
-    )*};
 }
 crate::wide::for_each_wide!(wide_on_the_left);
-
-macro_rules! number_on_the_left {
-    ($generics:tt $T:ty, $Left:ty) => {
-        number_on_the_left!($generics $T, $Left: Add add);
-        number_on_the_left!($generics $T, $Left: Sub sub);
-        number_on_the_left!($generics $T, $Left: Mul mul);
-        number_on_the_left!($generics $T, $Left: Div div);
-    };
-    ([$($generics:tt)*] $T:ty, $Left:ty: $Trait:ident $method:ident) => {
-        impl<$($generics)*> $Trait<Exp<$T>> for $Left {
-            type Output = Exp<$T>;
-
-            #[track_caller]
-            fn $method(self, other: Exp<$T>) -> Exp<$T> {
-                Rhs::<$T>::into_rhs(self).$method(other)
-            }
-        }
-    };
-}
-crate::elem::for_each_fft_literal!(number_on_the_left);
-number_on_the_left!([] f16, f64);
-number_on_the_left!([] f16, f64: Rem rem);
-literal_on_the_left!(float: f16);

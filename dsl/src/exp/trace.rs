@@ -9,13 +9,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use accfuse_compiler::build::{Builder, Val};
-use accfuse_compiler::fault::Fault;
 use accfuse_compiler::ir::{Func, MAX_NESTING, MAX_OPERATIONS, Op, Site, Stage, Type, Value};
-use accfuse_compiler::{Error, ErrorKind, Location, Result};
+use accfuse_compiler::{Location, Result};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
+use super::mistake::Mistake;
 use crate::acc::lazy::Lazy;
 
 thread_local! {
@@ -43,63 +43,6 @@ pub enum Variable {
     Traced { scope: u64, value: Value },
     /// What a mistake gave. It is reported by the closure that uses it.
     Invalid(Mistake, Location),
-}
-
-/// A way to misuse the scalar language.
-#[derive(Clone, Copy, Debug)]
-pub enum Mistake {
-    Escaped,
-    NestedDependence,
-    NoClosure,
-    Literal(f64, Type),
-    BeyondF16(f64),
-    Fraction(f64),
-    /// A field's parameters fail this check.
-    Parameters(fn() -> crate::Result<()>),
-    DivideByZero(Type, u64),
-    TooDeep,
-    TooLarge,
-    Unwound,
-}
-
-impl Mistake {
-    fn error(self) -> Error {
-        let message = match self {
-            Mistake::Escaped => "an `Exp` was used outside the closure that made it; \
-                return it from that closure, and read the result with `get` or `at`"
-                .into(),
-            Mistake::NestedDependence => "an array operation depends on a variable of an enclosing closure; \
-                give the inner array one more axis with `tabulate` and fold along it, or use `while_loop`. \
-                If the variable comes from `get`, call `get` again in the inner closure"
-                .into(),
-            Mistake::NoClosure => {
-                "`get`, `at` and `while_loop` work only inside a closure of an array operation; \
-                move the call there, or use `tabulate((), |()| ...)` to make a `Scalar`"
-                    .into()
-            }
-            Mistake::Literal(value, ty) => format!("the literal {value:?} is no value of {ty}"),
-            Mistake::BeyondF16(value) => format!("the literal {value:?} is no value of f16"),
-            Mistake::Fraction(value) => {
-                format!(
-                    "the literal {value:?} is no element of a field: it must be whole, and less than 2^64 in size"
-                )
-            }
-            Mistake::Parameters(check) => return check().expect_err("it has failed before").0,
-            Mistake::DivideByZero(ty, dividend) => return Fault::DivideByZero { ty }.error([dividend, 0]),
-            Mistake::TooDeep => format!(
-                "`cond` and `while_loop` nest more than {MAX_NESTING} deep; use `select` for long chains"
-            ),
-            Mistake::TooLarge => format!(
-                "a closure has more than {MAX_OPERATIONS} operations; use `while_loop`, or several `map`s"
-            ),
-            Mistake::Unwound => "a closure of `cond` or `while_loop` panicked".into(),
-        };
-        Error::new(ErrorKind::InvalidProgram, message)
-    }
-
-    pub(crate) fn at(self, location: Location) -> Term {
-        Term::Variable(Variable::Invalid(self, location))
-    }
 }
 
 /// A traced closure.

@@ -11,7 +11,8 @@ use num_bigint::BigUint;
 use super::binomial::{self, Coefficient};
 use super::{Extension, ExtensionParameters, Field, FieldParameters, Fp};
 use crate::elem::Machine;
-use crate::exp::trace::{self, Mistake, Term, apply};
+use crate::exp::mistake::Mistake;
+use crate::exp::trace::{self, Term, apply};
 use crate::sealed::Sealed;
 use crate::{Bits, CastFrom, Error, Exp, Fft, Integer, IntoExp, Leaf, Num, Prim, Result, Rhs};
 

@@ -11,7 +11,8 @@ use accfuse_compiler::Location;
 use accfuse_compiler::ir::{Op, Type};
 
 use crate::elem::Machine;
-use crate::exp::trace::{Mistake, Term, apply, misuse};
+use crate::exp::mistake::Mistake;
+use crate::exp::trace::{Term, apply, misuse};
 use crate::sealed::Sealed;
 use crate::{Acc, Dim, Exp, Float, Leaf, Num, Operand, Ordered, Prim, Rhs, f16};
 

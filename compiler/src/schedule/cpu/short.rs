@@ -31,7 +31,7 @@ impl ShortRows {
     /// Those of a kernel whose folds go in blocks of `block_len`.
     pub fn of(kernel: &Kernel, block_len: u64, target: &Target) -> Self {
         let size = kernel.funcs().map(Func::size).sum::<usize>();
-        let unrolled = MOST_EXACT.min((MOST_UNROLLED_SIZE / size.max(1)) as u64);
+        let unrolled = MOST_EXACT.min((MOST_UNROLLED_SIZE / size) as u64);
         let [most_exact, most_inexact] = match () {
             _ if target.gpu().is_some() || kernel.spread.is_some() || kernel.combiner_loops() => [0, 0],
             _ if kernel.folds.is_empty() && !kernel.needs_rows() => [0, 0],
