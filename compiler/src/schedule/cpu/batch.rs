@@ -8,9 +8,13 @@ use std::ops::Range;
 use super::Loops;
 use crate::build::{Builder, Val};
 use crate::ir::{Access, Op, Type};
+use crate::target::Isa;
 
 /// The bytes of a batch, which stays in the first cache beside what is done with it.
 pub(super) const BATCH_BYTES: u32 = 1024;
+const LINE_BYTES: usize = 64;
+/// The most lines of one input that are asked for at once.
+const MOST_PREFETCHES: usize = 16;
 /// The elements in a step of a short scalar loop.
 const UNROLLING: u32 = 4;
 /// The most operations in a combiner that is unrolled, and in an element that scalar code computes as fast as it would load it.
@@ -123,8 +127,25 @@ impl<'b> Loops<'b> {
                 key.inspect(|&ty| element[0] = element[0].cast(ty));
                 cells.put(column - batch.start, &element);
             });
+            self.prefetch(row, first + 2 * most, most);
             step(&cells, batch, state)
         })
+    }
+
+    /// Asks for the inputs of some columns. The processor's own guesses stop while a scalar loop runs.
+    fn prefetch(self, row: Val<'b>, first: Val<'b>, len: u32) {
+        let element = &self.kernel.element;
+        for inst in element.insts.values().filter(|inst| self.isa >= Isa::Avx2 && inst.ty.bytes() <= 8) {
+            let (Op::Load(input), &[index]) = (inst.op, &inst.args[..]) else { continue };
+            let index = match element[index].op {
+                Op::Position => row * self.columns + first,
+                Op::Column => first,
+                _ => continue,
+            };
+            for offset in (0..len * u32::from(input.stride)).step_by(LINE_BYTES).take(MOST_PREFETCHES) {
+                self.b.op(Op::Prefetch(Access { offset: offset as u16, ..input }), Type::uint(8), &[index]);
+            }
+        }
     }
 
     /// Applies `step` to a state for each of some columns in turn, given its operands.
