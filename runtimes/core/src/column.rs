@@ -1,9 +1,10 @@
 //! The data of one field of an array, wherever it lives.
 
 use std::any::Any;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use accfuse_compiler::{Error, Result};
+use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use crate::HostBuffer;
@@ -31,7 +32,8 @@ pub trait DeviceColumn: Any + Send + Sync {
 
 /// An immutable column. It stays where it was made; copies elsewhere are made on demand and kept.
 pub struct Column {
-    host: OnceLock<HostBuffer>,
+    /// Unlike the standard library's cell, this one can start full at no cost.
+    host: OnceCell<HostBuffer>,
     /// If there is no host copy, the first of these is the original.
     devices: Mutex<Vec<Arc<dyn DeviceColumn>>>,
 }
@@ -45,7 +47,7 @@ impl Column {
 
     /// A column that was made on a device.
     pub fn on_device(column: Arc<dyn DeviceColumn>) -> Arc<Self> {
-        Arc::new(Self { host: OnceLock::new(), devices: Mutex::new(vec![column]) })
+        Arc::new(Self { host: OnceCell::new(), devices: Mutex::new(vec![column]) })
     }
 
     /// Where the data is, unless it has reached the host.
