@@ -5,7 +5,9 @@ use std::sync::Arc;
 use crate::fuse::{Clustering, Facts};
 use crate::graph::{self, Graph, Node};
 use crate::ir::{self, Func, Op};
-use crate::legalize::{division, faults, limbs, machine, math, modular, narrow, pairs, records, subword};
+use crate::legalize::{
+    checks, division, faults, limbs, machine, math, modular, narrow, pairs, products, records, subword,
+};
 use crate::plan::{self, Plan};
 use crate::status::Reporting;
 use crate::target::Target;
@@ -32,10 +34,11 @@ pub(crate) fn plan_after(mut graph: Graph, target: &Target, launches: &mut usize
 
 /// Turns a scheduled kernel into one that an emitter can translate operation by operation.
 pub fn lower(scheduled: &Func, reporting: Reporting, target: &Target) -> Result<Func> {
-    let passes: [fn(&Func, &Target) -> Func; 10] = [
+    let passes: [fn(&Func, &Target) -> Func; 12] = [
         records::lower,
         modular::lower,
         pairs::lower,
+        products::lower,
         narrow::lower,
         math::lower,
         division::lower,
@@ -43,6 +46,7 @@ pub fn lower(scheduled: &Func, reporting: Reporting, target: &Target) -> Result<
         subword::lower,
         machine::lower,
         vectorize::run,
+        checks::lower,
     ];
     verified(scheduled, ir::verify)?;
     let mut func = faults::lower(scheduled, reporting);

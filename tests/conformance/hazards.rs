@@ -8,6 +8,7 @@ conform! {
     seeds_and_combiners_see_the_true_extents, a_split_index_with_no_divisor_is_a_fault,
     an_empty_matrix_has_no_far_column, an_arm_that_is_never_taken_loads_nothing,
     a_length_from_the_device_arrives_before_its_readers, narrow_casts_extend_in_scalars_too, a_negated_comparison_holds_for_nan,
+    high_halves_of_products_are_exact, a_failed_check_outlasts_the_later_steps_of_its_loop,
 }
 
 /// Longer than a block of any fold, so that later passes run over another grid.
@@ -106,5 +107,58 @@ fn a_negated_comparison_holds_for_nan(t: &Subject) {
             (not_less.to_vec().unwrap(), not_at_most.to_vec().unwrap()),
             (vec![true; len], vec![1; len])
         );
+    }
+}
+
+fn high_halves_of_products_are_exact(t: &Subject) {
+    const FACTOR: u64 = 0xffff_fff1;
+    let program = t.compile(|(xs, ys): (Acc<u32>, Acc<u32>)| {
+        xs.zip_with(&ys, |x, y| {
+            let (wide, signed) = (x.cast::<u64>(), x.cast::<i32>().cast::<u64>());
+            let product = wide * y.cast::<u64>();
+            let shifted = [31u32, 32, 33, 63].map(|amount| product >> amount);
+            (
+                shifted,
+                [
+                    product,
+                    (wide * FACTOR) >> 32u32,
+                    (wide * (FACTOR + 16)) >> 32u32,
+                    (wide * signed) >> 32u32,
+                ],
+            )
+        })
+    });
+    let (xs, ys) = (noise::<u32>(67, 41), noise::<u32>(67, 42));
+    let expected = xs.iter().zip(&ys).map(|(&x, &y)| {
+        let (wide, product) = (u64::from(x), u64::from(x) * u64::from(y));
+        let high = |factor: u64| wide.wrapping_mul(factor) >> 32;
+        (
+            [31, 32, 33, 63].map(|amount| product >> amount),
+            [product, high(FACTOR), high(FACTOR + 16), high(x as i32 as u64)],
+        )
+    });
+    let products = program.call((&xs, &ys)).unwrap();
+    if t.executes() {
+        assert_same(&products.to_vec().unwrap(), &Vec::from_iter(expected));
+    }
+}
+
+/// Loops of uneven lengths stay scalar, and there a check is a branch.
+fn a_failed_check_outlasts_the_later_steps_of_its_loop(t: &Subject) {
+    let program = t.compile(|(ends, firsts, seconds, xs): (Acc<u32>, Acc<u32>, Acc<u32>, Acc<u32>)| {
+        let read = |places: &Acc<u32>, j| xs.at(places.at(j).cast::<usize>());
+        ends.map(|end| {
+            fold_range(0, end.cast::<usize>(), constant(0u32), |sum, j| {
+                sum + read(&firsts, j) * read(&seconds, j)
+            })
+        })
+    });
+    let (ends, xs, sound, harmed) = (vec![1, 3, 0], vec![2, 3, 5], vec![0, 1, 2], vec![0, 3, 2]);
+    let sums =
+        |ends, firsts, seconds| program.call((ends, firsts, seconds, &xs)).and_then(|sums| sums.to_vec());
+    if t.executes() {
+        assert_eq!(sums(&ends, &sound, &sound).unwrap(), [4, 38, 0]);
+        assert_eq!(sums(&ends, &harmed, &sound).unwrap_err().kind(), OutOfBounds);
+        assert_eq!(sums(&ends, &sound, &harmed).unwrap_err().kind(), OutOfBounds);
     }
 }

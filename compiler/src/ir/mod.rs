@@ -243,9 +243,15 @@ impl Block {
         self.stmts.iter().any(|stmt| matches!(stmt, Stmt::Loop(_)) || stmt.blocks().any(Block::has_loop))
     }
 
-    /// Whether it is an arm that reports a fault, and so hardly ever runs.
+    /// Whether it is an arm that reports a fault or stands in for a failed check, and so hardly ever runs.
     pub fn reports_fault(&self, func: &Func) -> bool {
-        matches!(self.stmts.last(), Some(Stmt::Let(value)) if matches!(func[*value].op, Op::AtomicMin(_)))
+        match (self.stmts.last(), &self.results[..]) {
+            (Some(Stmt::Let(value)), _) => matches!(func[*value].op, Op::AtomicMin(_)),
+            (None, &[index, flag]) => {
+                func.ty(flag) == Type::Bool && [index, flag].map(|x| func.constant(x)) == [Some(0), Some(1)]
+            }
+            _ => false,
+        }
     }
 
     /// How deep its control statements nest.

@@ -1,5 +1,6 @@
 //! Turns every operation into those that the target has.
 
+pub mod checks;
 pub mod division;
 pub mod faults;
 pub mod limbs;
@@ -8,5 +9,6 @@ pub mod math;
 pub mod modular;
 pub mod narrow;
 pub mod pairs;
+pub mod products;
 pub mod records;
 pub mod subword;
