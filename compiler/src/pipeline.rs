@@ -53,7 +53,7 @@ pub fn lower(scheduled: &Func, reporting: Reporting, target: &Target) -> Result<
     let mut has_digits = false;
     for pass in passes {
         verified(&func, ir::verify)?;
-        has_digits = target.has_ifma && func.any(|inst| matches!(inst.op, Op::MulAdd52(_)));
+        has_digits |= target.has_ifma && func.any(|inst| matches!(inst.op, Op::MulAdd52(_)));
         func = pass(&func, target);
     }
     verified(&func, ir::verify)?;

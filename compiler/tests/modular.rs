@@ -4,8 +4,10 @@ mod common;
 
 use accfuse_compiler::build::{Builder, Val};
 use accfuse_compiler::field::{Modular, Prime};
-use accfuse_compiler::ir::{Op, Stage, verify};
+use accfuse_compiler::ir::{Access, Memory, Op, Stage, Type, verify};
 use accfuse_compiler::legalize::{limbs, modular};
+use accfuse_compiler::lower;
+use accfuse_compiler::status::Reporting;
 use accfuse_compiler::target::{Isa, Target};
 use num_bigint::BigUint;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
@@ -69,4 +71,17 @@ fn digits_of_52_bits_follow_the_definition() {
     {
         check(power(bits) - less);
     }
+}
+
+#[test]
+fn a_product_that_stays_scalar_takes_no_digits() {
+    let (b, ty) = (Builder::new(Stage::Scheduled), Type::uint(256));
+    let index = b.param(Type::U64);
+    let [x, y] = [0, 1].map(|k| b.load(Access::of(Memory::Input(k), ty), ty, index));
+    b.store(Access::of(Memory::Output(0), ty), index, x * y);
+    let product = b.finish(&[]);
+    let [with, without] = [true, false].map(|has_ifma| {
+        lower(&product, Reporting::Fast, &Target { has_ifma, ..Target::cpu(Isa::Avx512Ifma) }).unwrap()
+    });
+    assert_eq!(with.to_string(), without.to_string());
 }

@@ -134,7 +134,7 @@ pub mod prelude {
     pub use crate::{Acc, Array, Backend, Compiled, Complex, Dim0, Dim1, Dim2, Exp, Scalar};
     pub use crate::{BabyBear, Bls12381Fr, Bn254Fr, Goldilocks, Stark252};
     pub use crate::{BigInt, BigWord, Int128, Int256, Word128, Word256};
-    pub use crate::{cond, constant, fill, lit, sequence, tabulate, while_loop};
+    pub use crate::{cond, constant, fill, fold_range, lit, sequence, tabulate, while_loop};
 }
 
 /// What the code of `#[derive(Elem)]` names. It is no part of the API, and may change in any version.

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 use std::error::Error;
 
-use accfuse::{Elem, fold_range, prelude::*, random};
+use accfuse::{Elem, prelude::*, random};
 
 const TIME_STEP: f32 = 0.01;
 /// Added to each squared distance, so that a close pass stays finite and a body does not pull itself.

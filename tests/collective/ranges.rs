@@ -1,7 +1,7 @@
 //! Sequential folds over a range, inside a closure.
 
+use accfuse::ErrorKind;
 use accfuse::prelude::*;
-use accfuse::{ErrorKind, fold_range};
 use accfuse_tests::{Line, Subject, conform, noise};
 
 conform!(indices_come_in_order, bounds_of_every_kind, ranges_nest, an_unchosen_range_does_not_run);

@@ -1,7 +1,7 @@
 //! Stencils, against neighbours that are found one step at a time on the host.
 
 use accfuse::prelude::*;
-use accfuse::{Axis, Dim3, Edge, ErrorKind, HostShape, fold_range};
+use accfuse::{Axis, Dim3, Edge, ErrorKind, HostShape};
 use accfuse_tests::{Line, Subject, conform, noise};
 
 use crate::support::{expect_kernels, indices, matrix};

@@ -143,21 +143,23 @@ fn high_halves_of_products_are_exact(t: &Subject) {
     }
 }
 
-/// Loops of uneven lengths stay scalar, and there a check is a branch.
+/// In scalar loops a check is a branch. Wide products keep this one scalar, short of IFMA.
 fn a_failed_check_outlasts_the_later_steps_of_its_loop(t: &Subject) {
     let program = t.compile(|(ends, firsts, seconds, xs): (Acc<u32>, Acc<u32>, Acc<u32>, Acc<u32>)| {
-        let read = |places: &Acc<u32>, j| xs.at(places.at(j).cast::<usize>());
+        let read = |places: &Acc<u32>, j| xs.at(places.at(j).cast::<usize>()).cast::<Word256>();
         ends.map(|end| {
-            fold_range(0, end.cast::<usize>(), constant(0u32), |sum, j| {
-                sum + read(&firsts, j) * read(&seconds, j)
+            fold_range(0, end.cast::<usize>(), lit::<Word256>(0), |sum, j| {
+                sum * sum + read(&firsts, j) * read(&seconds, j)
             })
         })
     });
+    let plan = program.plan().to_string();
+    assert!(!plan.contains("AVX2") || plan.contains("AVX2, 1 lane)"), "{plan}");
     let (ends, xs, sound, harmed) = (vec![1, 3, 0], vec![2, 3, 5], vec![0, 1, 2], vec![0, 3, 2]);
     let sums =
         |ends, firsts, seconds| program.call((ends, firsts, seconds, &xs)).and_then(|sums| sums.to_vec());
     if t.executes() {
-        assert_eq!(sums(&ends, &sound, &sound).unwrap(), [4, 38, 0]);
+        assert_eq!(sums(&ends, &sound, &sound).unwrap(), [4u128, 650, 0].map(Word256::from));
         assert_eq!(sums(&ends, &harmed, &sound).unwrap_err().kind(), OutOfBounds);
         assert_eq!(sums(&ends, &sound, &harmed).unwrap_err().kind(), OutOfBounds);
     }

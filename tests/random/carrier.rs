@@ -1,7 +1,7 @@
 //! The element types that operations work on, and their associative functions.
 
 use accfuse::prelude::*;
-use accfuse::{Elem, Goldilocks2, Int160, Integer, IntoExp, f16, fold_range};
+use accfuse::{Elem, Goldilocks2, Int160, Integer, IntoExp, f16};
 
 use super::closure::{Dynamic, Value};
 use super::graph::Column;

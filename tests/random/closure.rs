@@ -1,7 +1,7 @@
 //! Traces the scalar code of a recipe.
 
 use accfuse::prelude::*;
-use accfuse::{Float, Int160, Integer, Prim, Word96, fold_range};
+use accfuse::{Float, Int160, Integer, Prim, Word96};
 
 use super::detour::{careful, coarse, detour};
 use super::graph::{Column, factors};

@@ -13,7 +13,7 @@ use crate::target::Target;
 /// `func` with a branch for each check that raises a flag of a scalar loop.
 pub fn lower(func: &Func, target: &Target) -> Func {
     let raised: FxHashMap<Value, [Value; 2]> = raised_flags(func).collect();
-    // Beside vectors, a scalar loop takes only what they leave.
+    // A rewriter cannot copy vectors, and beside them a scalar loop takes only what they leave.
     if target.gpu().is_some() || raised.is_empty() || func.lanes() > 1 {
         return func.clone();
     }
@@ -56,6 +56,7 @@ fn checked_index(func: &Func, value: Value) -> Option<Value> {
     let (Op::Select, &[passes, index, other]) = (func[value].op, &func[value].args[..]) else {
         return None;
     };
-    let is_check = func[passes].op == Op::Lt && source(func[passes].args[0]) == source(index);
+    let is_index = func.ty(value).is_int() && !func.ty(value).is_signed();
+    let is_check = is_index && func[passes].op == Op::Lt && source(func[passes].args[0]) == source(index);
     (is_check && func.constant(other) == Some(0)).then_some(passes)
 }

@@ -114,7 +114,7 @@ pub fn while_loop<S: Traced>(start: S, test: impl FnOnce(S) -> Exp<bool>, step: 
 /// differ from element to element.
 ///
 /// ```
-/// use accfuse::{fold_range, prelude::*};
+/// use accfuse::prelude::*;
 /// let digits = Array::from(vec![4u32, 0, 7]).acc();
 /// let prefixes = tabulate(4, |len| fold_range(0, len, constant(0u32), |n, i| 10 * n + digits.at(i)));
 /// assert_eq!(Backend::auto()?.run(prefixes)?.to_vec()?, [0, 4, 40, 407]);
