@@ -15,6 +15,9 @@ fn indices_come_in_order(t: &Subject) {
         .acc()
         .map(|(start, end)| fold_range(start, end, constant(7u32), |hash, i| hash * 31 + x.at(i)));
     let step = |hash: u32, i: usize| hash.wrapping_mul(31).wrapping_add(values[i]);
+    // In lanes, every load would be a gather, and all would wait for the longest range.
+    let plan = t.compile(|()| hashes.clone()).plan().to_string();
+    assert!(!plan.contains("AVX2") || plan.contains("1 lane)"), "{plan}");
     t.check(hashes, bounds.iter().map(|&(start, end)| (start..end).fold(7, step)));
 }
 

@@ -169,6 +169,14 @@ impl Func {
         }
     }
 
+    /// What a value is made from by casts and bounds alone.
+    pub fn uncast(&self, mut value: Value) -> Value {
+        while matches!(self[value].op, Op::Cast | Op::AtMost(_)) {
+            value = self[value].args[0];
+        }
+        value
+    }
+
     /// The most lanes that any value has.
     pub fn lanes(&self) -> u8 {
         self.insts.values().map(|inst| inst.lanes).max().unwrap_or(1)

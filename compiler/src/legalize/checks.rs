@@ -47,16 +47,11 @@ fn raised_flags(func: &Func) -> impl Iterator<Item = (Value, [Value; 2])> {
 
 /// The test of a value that is an index if that is below some extent, and else 0.
 fn checked_index(func: &Func, value: Value) -> Option<Value> {
-    let source = |mut value: Value| {
-        while matches!(func[value].op, Op::Cast | Op::AtMost(_)) {
-            value = func[value].args[0];
-        }
-        value
-    };
     let (Op::Select, &[passes, index, other]) = (func[value].op, &func[value].args[..]) else {
         return None;
     };
     let is_index = func.ty(value).is_int() && !func.ty(value).is_signed();
-    let is_check = is_index && func[passes].op == Op::Lt && source(func[passes].args[0]) == source(index);
+    let is_check =
+        is_index && func[passes].op == Op::Lt && func.uncast(func[passes].args[0]) == func.uncast(index);
     (is_check && func.constant(other) == Some(0)).then_some(passes)
 }

@@ -11,7 +11,7 @@ use super::shape::{Shape, Shapes};
 use super::usage::Usage;
 use super::{Counted, MAX_LANES};
 use crate::build::{Builder, Val};
-use crate::ir::{Block, Func, Inst, Op, Stage, Stmt, Type, Value};
+use crate::ir::{Access, Block, Func, Inst, Loop, Memory, Op, Stage, Stmt, Type, Value};
 use crate::target::Isa;
 
 /// The cost of each kind of vector operation so far. It is found by expanding one.
@@ -206,6 +206,22 @@ pub fn is_worth_skipping(shapes: &Shapes, arm: &Block) -> bool {
     has_effect || arm.has_loop() || Estimate { shapes, lanes: 1 }.block(arm, false).time > CHEAP_ARM
 }
 
+/// How many times the usual steps of a divergent loop its slowest lane takes. Neighbours mostly
+/// agree, but not on the lengths of ranges of data, such as the rows of a sparse matrix.
+fn slowest(shapes: &Shapes, repeat: &Loop) -> f32 {
+    let func = shapes.context.func;
+    let counts_from_anywhere = |(&first, &next): (&Value, &Value)| {
+        let next = &func[func.uncast(next)];
+        shapes.is_varying(first) && next.op == Op::Add && func.constant(next.args[1]) == Some(1)
+    };
+    let reads_input = |stmt: &Stmt| match *stmt {
+        Stmt::Let(value) => matches!(func[value].op, Op::Load(Access { memory: Memory::Input(_), .. })),
+        _ => false,
+    };
+    let is_range = repeat.init.iter().zip(&repeat.body.results).any(counts_from_anywhere);
+    if is_range && repeat.body.stmts.iter().any(reads_input) { 2.5 } else { 1.25 }
+}
+
 /// Instructions that run, and instructions that are compiled.
 #[derive(Clone, Copy, Default)]
 struct Cost {
@@ -250,8 +266,7 @@ impl Estimate<'_> {
                 Stmt::Loop(repeat) => {
                     let diverges = diverges(repeat.head.results[0]);
                     let own = if diverges { 4.0 + self.selects(&repeat.outputs) } else { 1.0 };
-                    // Lanes that diverge wait for the slowest.
-                    let steps = if diverges { 1.25 * STEPS } else { STEPS };
+                    let steps = if diverges { slowest(self.shapes, repeat) * STEPS } else { STEPS };
                     stmt.blocks()
                         .for_each(|inner| total.add(self.block(inner, is_masked || diverges), steps));
                     own * steps
