@@ -9,6 +9,7 @@ conform! {
     an_empty_matrix_has_no_far_column, an_arm_that_is_never_taken_loads_nothing,
     a_length_from_the_device_arrives_before_its_readers, narrow_casts_extend_in_scalars_too, a_negated_comparison_holds_for_nan,
     high_halves_of_products_are_exact, a_failed_check_outlasts_the_later_steps_of_its_loop,
+    long_arithmetic_on_the_test_of_its_branch_compiles,
 }
 
 /// Longer than a block of any fold, so that later passes run over another grid.
@@ -163,4 +164,28 @@ fn a_failed_check_outlasts_the_later_steps_of_its_loop(t: &Subject) {
         assert_eq!(sums(&ends, &harmed, &sound).unwrap_err().kind(), OutOfBounds);
         assert_eq!(sums(&ends, &sound, &harmed).unwrap_err().kind(), OutOfBounds);
     }
+}
+
+/// A driver finds the flag constant in its arm, and 2^60 paths lead to it from the loops' counters.
+fn long_arithmetic_on_the_test_of_its_branch_compiles(t: &Subject) {
+    macro_rules! mixed {
+        ($seed:expr) => {
+            (0..60).fold($seed, |x, _| ((x ^ (x >> 3u32)) & 0xffff) * 5 + 1)
+        };
+    }
+    let xs = noise::<u32>(67, 43);
+    let counted = Array::from(xs.clone()).acc().map(|x| {
+        let is_odd = (x & 1).eq(1);
+        let count = || {
+            let (mixed, end) = (mixed!(is_odd.cast::<u32>()) & 15, x & 31);
+            while_loop(mixed, |n| n.lt(end), |n| n + 2)
+                ^ while_loop(lit::<u32>(0), |n| n.lt(end), |n| n + (mixed | 1))
+        };
+        cond(is_odd, count, || x)
+    });
+    let first_past =
+        |start: u32, step: u32, end| (0..).map(|k| start + k * step).find(|&n| n >= end).unwrap();
+    let mixed = mixed!(1u32) & 15;
+    let count = |x: u32| first_past(mixed, 2, x & 31) ^ first_past(0, mixed | 1, x & 31);
+    t.check(counted, xs.iter().map(|&x| if x % 2 == 1 { count(x) } else { x }));
 }

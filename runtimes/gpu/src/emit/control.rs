@@ -8,6 +8,7 @@ use naga::{Statement, TypeInner};
 
 use super::Interface;
 use super::memory::Memories;
+use super::tangles::Tangles;
 use super::writer::{Expr, Writer, scalar};
 
 /// naga's writers of text recurse over operands until they meet a name, so no chain of operations
@@ -22,6 +23,7 @@ pub struct Emitter<'f> {
     exprs: SecondaryMap<Value, Option<Expr>>,
     /// The length of the longest chain of nameless operations that ends in each value.
     chains: SecondaryMap<Value, u8>,
+    tangles: Tangles,
 }
 
 impl<'f> Emitter<'f> {
@@ -29,7 +31,8 @@ impl<'f> Emitter<'f> {
     pub fn new(func: &'f Func, interface: &Interface) -> Self {
         let mut writer = Writer::default();
         let memories = Memories::declare(&mut writer, func, interface);
-        Self { func, writer, memories, exprs: SecondaryMap::new(), chains: SecondaryMap::new() }
+        let (exprs, chains) = (SecondaryMap::new(), SecondaryMap::new());
+        Self { func, writer, memories, exprs, chains, tangles: Tangles::default() }
     }
 
     /// What `value` has become.
@@ -62,6 +65,9 @@ impl<'f> Emitter<'f> {
         }
         let expr = self.operation(inst)?;
         self.exprs[value] = Some(expr);
+        if inst.op.access().is_none() {
+            self.tangles.define(value, &inst.args);
+        }
         match inst.args.iter().map(|&arg| self.chains[arg]).max().unwrap_or(0) {
             LONGEST_CHAIN.. => self.writer.name(expr, value.to_string()),
             chain => self.chains[value] = chain + 1,
@@ -79,15 +85,15 @@ impl<'f> Emitter<'f> {
         };
         let (accept, reject) = (arm(&branch.arms[0])?, arm(&branch.arms[1])?);
         self.writer.statement(Statement::If { condition: self.expr(branch.test), accept, reject });
-        self.read(&branch.outputs, &variables);
+        self.read(&branch.outputs, &variables, branch.arms.each_ref().map(|arm| &arm.results[..]));
         Ok(())
     }
 
     fn repeat(&mut self, repeat: &Loop) -> Result<()> {
         let variables = self.variables(&repeat.state);
-        self.assign(&variables, &repeat.init);
+        self.carry(&variables, &repeat.init);
         let outer = self.writer.swap_block(naga::Block::new());
-        self.read(&repeat.state, &variables);
+        self.read(&repeat.state, &variables, [&repeat.init]);
         self.block(&repeat.head)?;
         self.writer.statement(Statement::If {
             condition: self.expr(repeat.head.results[0]),
@@ -95,10 +101,10 @@ impl<'f> Emitter<'f> {
             reject: naga::Block::from_vec(vec![Statement::Break]),
         });
         self.block(&repeat.body)?;
-        self.assign(&variables, &repeat.body.results);
+        self.carry(&variables, &repeat.body.results);
         let body = self.writer.swap_block(outer);
         self.writer.statement(Statement::Loop { body, continuing: naga::Block::new(), break_if: None });
-        self.read(&repeat.outputs, &variables);
+        self.read(&repeat.outputs, &variables, [&repeat.init, &repeat.body.results]);
         Ok(())
     }
 
@@ -116,9 +122,20 @@ impl<'f> Emitter<'f> {
         }
     }
 
-    fn read(&mut self, values: &[Value], variables: &[Expr]) {
-        for (&value, &pointer) in values.iter().zip(variables) {
+    /// Assigns to the variables of a loop.
+    fn carry(&mut self, variables: &[Expr], values: &[Value]) {
+        for (&pointer, &value) in variables.iter().zip(values) {
+            let expr = self.expr(value);
+            let value = self.tangles.entering_loop(&mut self.writer, self.func, value, expr);
+            self.writer.statement(Statement::Store { pointer, value });
+        }
+    }
+
+    /// The variables hold one of the `sources`.
+    fn read<const N: usize>(&mut self, values: &[Value], variables: &[Expr], sources: [&[Value]; N]) {
+        for (k, (&value, &pointer)) in values.iter().zip(variables).enumerate() {
             self.exprs[value] = Some(self.writer.load(pointer));
+            self.tangles.define(value, &sources.map(|source| source[k]));
         }
     }
 }

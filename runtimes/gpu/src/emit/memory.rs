@@ -7,12 +7,12 @@ use accfuse_compiler::ir::{Access, Func, Memory, Op, Type};
 use accfuse_compiler::{Error, Result};
 use indexmap::IndexMap;
 use naga::{
-    AddressSpace, ArraySize, AtomicFunction, BinaryOperator, BuiltIn, Expression, Scalar, Span, Statement,
+    AddressSpace, ArraySize, AtomicFunction, BinaryOperator, Expression, Scalar, Span, Statement,
     StorageAccess, StructMember, TypeInner, VectorSize,
 };
 
 use super::Interface;
-use super::writer::{Expr, Writer, scalar, words};
+use super::writer::{Expr, Writer, scalar};
 
 /// The variables that a function touches.
 pub struct Memories {
@@ -136,8 +136,7 @@ impl Memories {
                 return loaded;
             }
             // Mesa 22.3 takes exponential time over branches that depend on a uniform buffer alone.
-            let groups = w.built_in("groups", BuiltIn::NumWorkGroups, words(VectorSize::Tri));
-            let one = w.member(groups, 2);
+            let one = w.hidden_one();
             w.binary(BinaryOperator::Multiply, loaded, one)
         }))
     }

@@ -6,6 +6,7 @@
 mod control;
 mod memory;
 mod operations;
+mod tangles;
 #[cfg(test)]
 mod tests;
 #[cfg(feature = "translations")]

@@ -96,6 +96,12 @@ impl Writer {
         self.expr(Expression::FunctionArgument(index as u32))
     }
 
+    /// A 1 that the driver's compiler cannot know: no launch has a third dimension.
+    pub fn hidden_one(&mut self) -> Expr {
+        let groups = self.built_in("groups", BuiltIn::NumWorkGroups, words(VectorSize::Tri));
+        self.member(groups, 2)
+    }
+
     /// Evaluates an expression at the end of the open block.
     pub fn expr(&mut self, expression: Expression) -> Expr {
         let is_everywhere = expression.needs_pre_emit();
