@@ -11,6 +11,7 @@ conform! {
     faults_in_folds_and_extents, a_fault_reaches_what_is_computed_from_it, shapes_must_match,
     a_fold_blames_the_cause_of_its_faults, empty_rows_need_a_seed, sizes_that_overflow,
     sizes_that_cannot_be_allocated, doubles_need_their_feature, coordinates_fault_before_their_read,
+    either_of_two_operations_may_be_blamed,
 }
 
 fn division_by_zero<T: Whole>(t: &Subject) {
@@ -212,4 +213,18 @@ fn doubles_need_their_feature(t: &Subject) {
     let error = t.backend.run1(|()| halves).unwrap_err();
     assert!(error.kind() == Unsupported && error.to_string().contains("f64"), "{error:?}");
     t.check_health();
+}
+
+/// The first index misses the target, and the second cannot be computed.
+fn either_of_two_operations_may_be_blamed(t: &Subject) {
+    let (reading, writing) = (Line::default(), Line::default());
+    let places = Array::from(vec![0usize, 30]).acc();
+    let indices = places.map(|place| reading.mark(places.at(place)));
+    let Some(outcome) = t.attempt(writing.mark(fill(0, 5usize).scatter(&indices, &places))) else { return };
+    match outcome.unwrap_err() {
+        error if error.to_string().contains("index 30 ") => {
+            reading.expect(&error, OutOfBounds, &["extent is 2"])
+        }
+        error => writing.expect(&error, OutOfBounds, &["index 0 ", "extent is 0"]),
+    }
 }

@@ -128,7 +128,9 @@ fn compare(
             prop_assert!(is_fault(program, fault) && !must_report_faults, "missed {fault:?}")
         }
         [Err(fault), Err(error)] => {
-            let agree = fault.to_string() == error.to_string() || !must_report_faults;
+            // Among the faults of two operations, fusion decides.
+            let are_rivals = program.has_stray_indices() && fault.location() != error.location();
+            let agree = fault.to_string() == error.to_string() || are_rivals || !must_report_faults;
             prop_assert!(
                 is_fault(program, fault) && is_fault(program, error) && agree,
                 "{error:?}, not {fault:?}"

@@ -131,6 +131,19 @@ impl Program {
         })
     }
 
+    /// Whether a closure computes indices that may miss, so that it and their reader can both fault.
+    pub fn has_stray_indices(&self) -> bool {
+        any_step(&self.steps, &|step| {
+            let Step::Operate { operation, slips: true, .. } = step else { return false };
+            matches!(
+                operation,
+                Operation::Tally(..)
+                    | Operation::Histogram(..)
+                    | Operation::Axes { ending: Ending::Gather(..) | Ending::Scatter(..), .. }
+            )
+        })
+    }
+
     /// Whether some shape may be wrong.
     pub fn slips(&self) -> bool {
         any_step(&self.steps, &|step| matches!(step, Step::Operate { slips: true, .. }))
