@@ -48,6 +48,14 @@ pub struct Inst {
     pub args: SmallVec<[Value; 4]>,
 }
 
+impl Inst {
+    /// Whether it is arithmetic on floats whose result may be inexact.
+    pub fn rounds(&self) -> bool {
+        use Op::*;
+        self.ty.is_float() && matches!(self.op, Add | Sub | Mul | Div | Fma | Sqrt | Math(_))
+    }
+}
+
 /// Statements in order, and the values that they hand to the enclosing construct.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Block {

@@ -3,7 +3,7 @@
 use super::Kernel;
 use crate::build::{Builder, Val, inline};
 use crate::field::Modular;
-use crate::ir::{Combining, Func, Op, Stage, Type, Value};
+use crate::ir::{Combining, Func, Inst, Op, Stage, Type, Value};
 
 /// The most columns that a GPU has room to tally with atomics in the memory of a workgroup.
 const MOST_ATOMIC_COLUMNS: usize = 8;
@@ -21,6 +21,11 @@ impl Fold {
     /// The number of its columns.
     pub fn width(&self) -> usize {
         self.combine.body.results.len()
+    }
+
+    /// Whether a combiner rounds, so that its results and their errors depend on the order of the operations.
+    pub fn rounds(combine: &Func) -> bool {
+        combine.any(Inst::rounds)
     }
 
     /// The sum of one column of integers.
@@ -122,12 +127,19 @@ impl Kernel {
 
     /// Whether every fold is known to commute, and only its end is wanted. Only then may operands be reordered.
     pub fn commutes(&self) -> bool {
-        !self.is_running() && self.folds.iter().all(|fold| Fold::operations(&fold.combine).is_some())
+        !self.is_running()
+            && !self.is_nested()
+            && self.folds.iter().all(|fold| Fold::operations(&fold.combine).is_some())
+    }
+
+    /// Whether a combiner [rounds](Fold::rounds). No term may then pass through a long chain of them.
+    pub fn rounds(&self) -> bool {
+        self.folds.iter().any(|fold| Fold::rounds(&fold.combine))
     }
 
     /// The neutral total, if it [commutes](Self::commutes).
     pub fn identity<'b>(&self, b: &'b Builder) -> Option<Vec<Val<'b>>> {
-        if self.is_running() {
+        if !self.commutes() {
             return None;
         }
         let mut identity = Vec::new();

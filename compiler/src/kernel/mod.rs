@@ -2,6 +2,7 @@
 //!
 //! It is plain data with no sizes and no source lines in it, so it is its own cache key.
 
+mod accumulator;
 mod contraction;
 mod fold;
 mod interior;
@@ -11,10 +12,11 @@ mod scan;
 mod spread;
 mod variant;
 
+pub use accumulator::Accumulating;
 pub use contraction::Contraction;
 pub use fold::Fold;
 pub use interior::Interior;
-pub use scan::Scan;
+pub use scan::{LeftTotal, RADIX, Scan};
 pub use spread::{Size, Spread};
 pub use variant::{Assumptions, Rows, SMALL, Variant};
 
@@ -36,7 +38,7 @@ use crate::ir::{Access, Func, Inst, Memory, Op, Stage, Type};
 pub struct Kernel {
     /// The type of each [`Memory::Input`]. Element 0 of an empty one may be loaded, and is any value.
     pub inputs: Vec<Type>,
-    /// Has no parameters. It gives the stored values, then the operands of each fold.
+    /// Has no parameters. It gives the stored values, or the carries of a scan, then the operands of each fold.
     /// Result `k`, or its total, goes to `Memory::Output(k)`.
     pub element: Func,
     /// How many of its results are stored.
@@ -113,7 +115,10 @@ impl Kernel {
 
     /// The type of each [`Memory::Output`].
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = Type> + '_ {
-        self.element.result_types().skip(self.spread.is_some().into())
+        // A key has no output, and all the carries of a scan have one between them.
+        self.element
+            .result_types()
+            .skip(usize::from(self.spread.is_some()) + self.first_operand() - self.stored)
     }
 
     /// All its functions.

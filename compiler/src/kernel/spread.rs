@@ -9,7 +9,7 @@
 
 use super::{Fold, Kernel};
 use crate::build::{Builder, Val, inline};
-use crate::ir::{Access, Combining, Memory, Op, Stage, Type};
+use crate::ir::{Access, Combining, Inst, Memory, Op, Stage, Type};
 
 /// What a kernel does with its keys and values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -76,7 +76,7 @@ impl Kernel {
     }
 
     /// This kernel with other results, which may load from more inputs, given after its own.
-    fn with_results(
+    pub(super) fn with_results(
         &self,
         more: &[Type],
         results: impl for<'b> FnOnce(&'b Builder, u32) -> Vec<Val<'b>>,
@@ -127,9 +127,7 @@ impl Kernel {
         const BYTE: Type = Type::uint(8);
         let keys =
             self.with_results(&[], |b, _| vec![inline(b, &self.element, &[], |_, _| None)[0].cast(BYTE)]);
-        let rounds =
-            |op| matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Fma | Op::Sqrt | Op::Math(_));
-        keys.element.any(|inst| inst.ty.is_float() && rounds(inst.op)).then(|| {
+        keys.element.any(Inst::rounds).then(|| {
             let split = self.with_results(&[BYTE], |b, input| {
                 let key = load(input, BYTE, b.op(Op::Position, Type::U64, &[])).cast(Type::U64);
                 [&[key], &inline(b, &self.element, &[], |_, _| None)[1..]].concat()
@@ -158,7 +156,7 @@ impl Kernel {
     }
 }
 
-fn load(input: u32, ty: Type, index: Val) -> Val {
+pub(super) fn load(input: u32, ty: Type, index: Val) -> Val {
     index.builder.load(Access::of(Memory::Input(input), ty), ty, index)
 }
 

@@ -5,6 +5,7 @@
 //! by their distance from the first position of the range, which so must hold fewer than 2^32.
 
 mod batch;
+mod cascade;
 mod emitters;
 mod fold;
 mod panels;
@@ -52,13 +53,19 @@ impl Units {
     }
 }
 
+/// The length of the blocks that a kernel folds, if it may be up to `most`. A combiner with a loop
+/// takes a block in one chain, which must be short if it rounds.
+pub fn block_len(kernel: &Kernel, most: u64) -> u64 {
+    if kernel.rounds() && kernel.combiner_loops() { most.min(cascade::CHAIN.into()) } else { most }
+}
+
 /// The function of `(start, end)` that runs those units, with folds in blocks of `block_len`.
 pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> (Func, Units) {
     let (b, kernel) = (&Builder::new(Stage::Scheduled), &variant.specialised());
     let units = b.param(Type::U64)..b.param(Type::U64);
     let (columns, interiors) = (variant.extent(b, Kernel::COLUMNS), &kernel.interiors());
-    let loops =
-        Loops { b, kernel, interiors, isa: target.isa(), most: variant.most(), columns, origin: units.start };
+    let (isa, most, origin) = (target.isa(), variant.most(), units.start);
+    let loops = Loops { b, kernel, interiors, isa, block_len, most, columns, origin };
     let is_short = variant.assumptions.rows != Rows::Any;
     let kind = if let Some(spread) = kernel.spread {
         loops.spread(spread, units, variant, Strands::of(kernel, target));
@@ -67,11 +74,11 @@ pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> (Func, Un
         let panels = Panels::of(kernel, target).filter(|_| !is_short || kernel.contraction().is_some());
         let is_tiled = panels.map_or(b.bool(false), |panels| panels.applies(loops, variant));
         if let Some(panels) = panels {
-            b.when(is_tiled, || loops.fold_by_panels(units.clone(), panels, variant, block_len));
+            b.when(is_tiled, || loops.fold_by_panels(units.clone(), panels, variant));
         }
         b.when(!is_tiled, || match is_short {
             true => loops.fold_short_rows(units),
-            false => loops.fold(units, block_len, Strands::of(kernel, target)),
+            false => loops.fold(units, Strands::of(kernel, target)),
         });
         Units::Blocks(block_len, panels)
     } else {
@@ -95,6 +102,7 @@ struct Loops<'b> {
     kernel: &'b Kernel,
     interiors: &'b [Interior],
     isa: Isa,
+    block_len: u64,
     most: u64,
     columns: Val<'b>,
     /// The position whose key is 0.
@@ -160,7 +168,7 @@ impl<'b> Loops<'b> {
         let place @ Place { position, row, column } = self.place(row, column);
         let element = self.kernel.element(self.b, place);
         let mut values = self.observe(&element, row, column);
-        let operands = values.split_off(self.kernel.stored);
+        let operands = values.split_off(self.kernel.first_operand());
         if !self.kernel.is_running() {
             self.store(0, position, &values);
         }

@@ -105,7 +105,7 @@ struct Compiled {
 impl Cpu {
     fn schedule(&self, variant: &Variant) -> Result<(Func, Units)> {
         let target = schedule::target_of(variant, &self.target);
-        let (func, units) = schedule::schedule(variant, self.block_len, &target);
+        let (func, units) = schedule::schedule(variant, self.block_len(&variant.kernel), &target);
         Ok((lower(&func, variant.reporting, &target)?, units))
     }
 
@@ -153,8 +153,8 @@ impl Device for Cpu {
         &self.pool
     }
 
-    fn block_len(&self, _: &Kernel) -> u64 {
-        self.block_len
+    fn block_len(&self, kernel: &Kernel) -> u64 {
+        schedule::block_len(kernel, self.block_len)
     }
 
     fn compile(&self, variant: &Variant) -> Result<Compiled> {

@@ -132,25 +132,30 @@ impl Run<'_, '_> {
         Ok(values)
     }
 
-    /// A result joins the totals of runs whose lengths are falling powers of two, which keeps a float sum accurate.
     fn scan(&self, id: NodeId, input: &View, combine: &Closure) -> Result<Vec<Arc<Column>>> {
         let extents = self.extents(&input.shape)?;
         let (element, mut combine) = (self.elements(input)?, self.evaluator(id, 0, combine)?);
-        // The total of each run, and that of the row up to its end.
-        let mut runs: Vec<(Element, Element)> = Vec::new();
+        // The totals of the runs that make up the row so far. Exact elements need only one. For
+        // floats their lengths are falling powers of two, which keeps a sum accurate, and a result
+        // joins them from the right, so that each was itself a prefix and a sum cannot fall.
+        let (mut runs, has_floats) = (Vec::<Element>::new(), self.has_floats(input));
         self.tabulate(id, element_count(&extents)?, |position| {
-            let (column, mut run) = (position % extents[extents.len() - 1], element(position));
-            runs.truncate(column.count_ones() as usize);
-            for (earlier, _) in runs.drain(runs.len() - column.trailing_ones() as usize..).rev() {
-                run = combine.apply(earlier.into_iter().chain(run))?;
+            let (column, mut total) = (position % extents[extents.len() - 1], element(position));
+            runs.truncate(if column == 0 { 0 } else { usize::MAX });
+            let kept = if has_floats { runs.len() - column.trailing_ones() as usize } else { 0 };
+            for earlier in runs.drain(kept..).rev() {
+                total = combine.apply(earlier.into_iter().chain(total))?;
             }
-            let total = match runs.last() {
-                Some((_, before)) => combine.apply(before.iter().chain(&run).cloned())?,
-                None => run.clone(),
-            };
-            runs.push((run, total.clone()));
-            Ok(total)
+            let mut earlier = runs.iter().rev();
+            let result =
+                earlier.try_fold(total.clone(), |rest, run| combine.apply(run.iter().cloned().chain(rest)));
+            runs.push(total);
+            result
         })
+    }
+
+    pub fn has_floats(&self, view: &View) -> bool {
+        view.columns.iter().any(|&column| self.graph.ty(column).part().is_float())
     }
 
     pub fn evaluator<'c>(&'c self, id: NodeId, which: usize, closure: &'c Closure) -> Result<Evaluator<'c>> {
@@ -239,7 +244,7 @@ impl Run<'_, '_> {
 }
 
 /// Combines `count` elements in order, by halves, which keeps a float sum accurate.
-fn pairwise(
+pub fn pairwise(
     start: u64,
     count: u64,
     element: &impl Fn(u64) -> Element,

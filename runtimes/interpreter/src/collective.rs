@@ -9,7 +9,7 @@ use accfuse_compiler::graph::{self, Closure, Control, Flow, NodeId, View};
 use accfuse_compiler::ir::Type;
 use accfuse_runtime::{Call, Column, Input, Outputs};
 
-use crate::arrays::{Run, evaluate};
+use crate::arrays::{Run, evaluate, pairwise};
 use crate::datum::Datum;
 
 impl Run<'_, '_> {
@@ -36,8 +36,16 @@ impl Run<'_, '_> {
             tables.push((ty, table));
         }
         self.interpreter.counters.kernels_launched.add(1);
-        for mut new in (0..len).map(element) {
-            let key = new.remove(0).low_bits() as usize;
+        // Floats are sorted by their keys, so that those of one bin can be summed by halves.
+        let (has_floats, key) = (self.has_floats(input), |&position: &u64| element(position)[0].low_bits());
+        self.interpreter.pool.check_room(3 * len * size_of::<u64>() as u64)?;
+        let mut order = Vec::from_iter(0..len);
+        if has_floats {
+            order.sort_by_cached_key(key);
+        }
+        for run in order.chunk_by(|a, b| has_floats && key(a) == key(b)) {
+            let value = |k: u64| element(run[k as usize]).into_iter().skip(1).collect();
+            let (key, new) = (key(&run[0]) as usize, pairwise(0, run.len() as u64, &value, &mut combine)?);
             let cell = |ty: Type| key * ty.bytes() as usize..(key + 1) * ty.bytes() as usize;
             let old = tables.iter().map(|(ty, table)| Datum::read(*ty, &table.bytes()[cell(*ty)]));
             let total = combine.apply(new.into_iter().chain(old))?;

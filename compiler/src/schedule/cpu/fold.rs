@@ -15,8 +15,8 @@ const MOST_SPLIT_SIZE: usize = 400;
 const FIRST_COLUMNS: u32 = 64;
 
 impl<'b> Loops<'b> {
-    pub(super) fn fold(mut self, units: Range<Val<'b>>, block_len: u64, strands: Strands) {
-        let (b, kernel, columns) = (self.b, self.kernel, self.columns);
+    pub(super) fn fold(mut self, units: Range<Val<'b>>, strands: Strands) {
+        let Self { b, kernel, columns, block_len, .. } = self;
         let blocks = ((columns + (block_len - 1)) / block_len).max(1);
         let (row, first) = (units.start / blocks, units.start % blocks * block_len);
         self.origin = row * columns + first;
@@ -27,6 +27,7 @@ impl<'b> Loops<'b> {
                 Some(identity) => {
                     (self.fold_in_any_order(row, block.clone(), &identity, strands), b.bool(true))
                 }
+                None if self.needs_cascade() => (self.fold_by_cascade(row, block.clone()), b.bool(true)),
                 None => self.fold_in_order(row, block.clone()),
             };
             let finished = || self.observe(&kernel.finish(b, &total, columns.equals(0)), row, block.end);
@@ -61,6 +62,16 @@ impl<'b> Loops<'b> {
         )
     }
 
+    /// Whether an ordered fold has a second loop.
+    fn is_split(self) -> bool {
+        !self.kernel.combiner_loops() && self.kernel.funcs().map(Func::size).sum::<usize>() <= MOST_SPLIT_SIZE
+    }
+
+    /// Whether an ordered fold rounds, and gets no tree that would keep it accurate.
+    fn needs_cascade(self) -> bool {
+        self.kernel.is_nested() || self.kernel.needs_nesting() && !(self.is_split() && self.suits_a_tree())
+    }
+
     /// Also gives whether the total may be handed to the combiner.
     fn fold_in_order(self, row: Val<'b>, block: Range<Val<'b>>) -> (Vec<Val<'b>>, Val<'b>) {
         let (b, kernel, first) = (self.b, self.kernel, block.start);
@@ -69,7 +80,7 @@ impl<'b> Loops<'b> {
         // Nothing is combined with the operands of the leading column.
         let (mut init, leading) = match kernel.is_running() {
             true => (kernel.element(b, self.place(row, first))[..kernel.stored].to_vec(), first.like(0)),
-            false => (kernel.outputs().skip(kernel.stored).map(|ty| b.int(ty, 0)).collect(), first),
+            false => (self.zeros(), first),
         };
         init.push(b.bool(true));
         let step = |column, is_leading: Val<'b>, state: &[Val<'b>]| {
@@ -86,8 +97,7 @@ impl<'b> Loops<'b> {
             }
             next
         };
-        let is_split =
-            !kernel.combiner_loops() && kernel.funcs().map(Func::size).sum::<usize>() <= MOST_SPLIT_SIZE;
+        let is_split = self.is_split();
         let apart = if kernel.is_running() { FIRST_COLUMNS } else { 1 };
         let middle = if is_split { block.end.min(first.max(leading + apart)) } else { block.end };
         let mut total = b.count(LoopKind::Bounded, first..middle, &init, |column, state| {

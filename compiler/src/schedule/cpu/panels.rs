@@ -16,6 +16,8 @@ use crate::target::{Isa, Target};
 const LEAST_WIDTH: u64 = 4;
 /// The columns that a sweep takes while a total is in a register.
 const SWEPT_COLUMNS: u32 = 16;
+/// The columns of a sweep, and of a contraction, after which totals that round are set aside.
+const SPANS: [u32; 2] = [128, 2048];
 
 /// How a fold is cut into tiles.
 #[derive(Debug, Clone, Copy)]
@@ -35,6 +37,9 @@ fn bytes(types: impl Iterator<Item = Type>) -> u64 {
 impl Panels {
     /// The tiles of a specialised kernel, if it gains from any.
     pub fn of(kernel: &Kernel, target: &Target) -> Option<Self> {
+        if kernel.is_nested() {
+            return None;
+        }
         let (isa, total_bytes) = (target.isa(), bytes(kernel.outputs()));
         let Some(Contraction { width, .. }) = kernel.contraction() else {
             let tile = [1, (2048 / total_bytes).max(LEAST_WIDTH)];
@@ -75,8 +80,6 @@ struct Tile<'b> {
     /// Its first row and column in the matrix.
     corner: [Val<'b>; 2],
     size: [Val<'b>; 2],
-    /// The columns that it folds.
-    block: Range<Val<'b>>,
     totals: Cells<'b>,
 }
 
@@ -89,14 +92,8 @@ fn div_ceil(x: Val, divisor: u64) -> Val {
 }
 
 impl<'b> Loops<'b> {
-    pub(super) fn fold_by_panels(
-        self,
-        units: Range<Val<'b>>,
-        panels: Panels,
-        variant: &Variant,
-        block_len: u64,
-    ) {
-        let (b, kernel, [most_height, most_width]) = (self.b, self.kernel, panels.tile);
+    pub(super) fn fold_by_panels(self, units: Range<Val<'b>>, panels: Panels, variant: &Variant) {
+        let (Self { b, kernel, block_len, .. }, [most_height, most_width]) = (self, panels.tile);
         let width = variant.extent(b, panels.width);
         let (height, blocks) = (variant.extent(b, Kernel::ROWS) / width, div_ceil(self.columns, block_len));
         self.in_turn(units, |unit| {
@@ -107,10 +104,15 @@ impl<'b> Loops<'b> {
                 panels,
                 corner: [top, left],
                 size: [(height - top).min(most_height), (width - left).min(most_width)],
-                block: block * block_len..self.columns.min((block + 1) * block_len),
                 totals: Cells::new(b, kernel.outputs(), most_height * most_width),
             };
-            kernel.contraction().map_or_else(|| tile.sweep(), |contraction| tile.contract(&contraction));
+            let columns = block * block_len..self.columns.min((block + 1) * block_len);
+            match kernel.contraction() {
+                None => tile.by_spans(columns, SPANS[0], |span| tile.sweep(span)),
+                Some(contraction) => {
+                    tile.by_spans(columns, SPANS[1], |span| tile.contract(&contraction, span))
+                }
+            }
             self.in_turn(up_to(tile.size[0]), |i| {
                 let (row, total) = ((top + i) * width + left, |j| tile.totals.get(i * most_width + j));
                 b.when(blocks.equals(1), || {
@@ -129,13 +131,39 @@ impl<'b> Loops<'b> {
 }
 
 impl<'b> Tile<'b> {
+    /// Has `fold` find the totals of a block. If they round, it does so for each span of `len`
+    /// columns, and the totals of the spans are combined: a [cascade](super::cascade) in scratch space.
+    fn by_spans(&self, block: Range<Val<'b>>, len: u32, fold: impl FnOnce(Range<Val<'b>>)) {
+        let (loops @ Loops { b, kernel, .. }, [height, pitch]) = (self.loops, self.panels.tile);
+        if !kernel.rounds() {
+            return fold(block);
+        }
+        let (earlier, cells) = (
+            Cells::new(b, kernel.outputs(), height * pitch),
+            up_to((self.size[0] - 1) * pitch + self.size[1]),
+        );
+        loops.by_steps(block.clone(), len, &[], |first, _| {
+            let has_earlier = first.differs(block.start);
+            b.when(has_earlier, || {
+                loops.each(cells.clone(), |cell| earlier.put(cell, &self.totals.get(cell)))
+            });
+            fold(first..block.end.min(first + len));
+            b.when(has_earlier, || {
+                loops.each(cells.clone(), |cell| {
+                    self.totals.put(cell, &kernel.combine(b, &earlier.get(cell), &self.totals.get(cell)))
+                })
+            });
+            Vec::new()
+        });
+    }
+
     /// Takes a few whole columns at a time, since a column is what lies side by side in memory.
-    fn sweep(&self) {
+    fn sweep(&self, span: Range<Val<'b>>) {
         let (loops, rows) = (self.loops, up_to(self.size[1]));
         let element = |j: Val<'b>, column| loops.visit(self.corner[1] + j, column).0;
-        loops.each(rows.clone(), |j| self.totals.put(j, &element(j, self.block.start)));
-        loops.by_steps(self.block.start + 1..self.block.end, SWEPT_COLUMNS, &[], |first, _| {
-            let columns = first..self.block.end.min(first + SWEPT_COLUMNS);
+        loops.each(rows.clone(), |j| self.totals.put(j, &element(j, span.start)));
+        loops.by_steps(span.start + 1..span.end, SWEPT_COLUMNS, &[], |first, _| {
+            let columns = first..span.end.min(first + SWEPT_COLUMNS);
             loops.each(rows, |j| {
                 let absorb =
                     |column, total: &[Val<'b>]| loops.kernel.combine(loops.b, total, &element(j, column));
@@ -147,7 +175,7 @@ impl<'b> Tile<'b> {
 
     /// Goto's method. The right values of a run of columns are packed once, in panels that stay in
     /// the second cache. Each strip of left values meets them all while it is in the first.
-    fn contract(&self, contraction: &Contraction) {
+    fn contract(&self, contraction: &Contraction, span: Range<Val<'b>>) {
         let (loops, kernel, [rows, lanes], pitch) =
             (self.loops, self.loops.kernel, self.panels.registers, self.panels.tile[1]);
         let types = |side: usize| contraction.sides[side].iter().map(|&value| kernel.element.ty(value));
@@ -157,9 +185,9 @@ impl<'b> Tile<'b> {
         let [strips, panels] = [div_ceil(self.size[0], rows), div_ceil(self.size[1], lanes)];
         let (identity, constant) = (kernel.identity(loops.b).expect("it commutes"), |x: u64| strips.like(x));
         loops.each(up_to(strips * (rows * pitch)), |cell| self.totals.put(cell, &identity));
-        loops.in_turn(up_to(div_ceil(self.block.end - self.block.start, most_depth)), |run| {
-            let first = self.block.start + run * most_depth;
-            let depth = (self.block.end - first).min(most_depth);
+        loops.in_turn(up_to(div_ceil(span.end - span.start, most_depth)), |run| {
+            let first = span.start + run * most_depth;
+            let depth = (span.end - first).min(most_depth);
             let side = |side: usize, outer: Val<'b>, k: Val<'b>| {
                 let [outer, column] =
                     [self.corner[side] + outer, first + k].map(|x| x.assume_at_most(loops.most));

@@ -18,6 +18,8 @@ const MOST_UNROLLED_SIZE: usize = 600;
 const LIGHT: usize = 24;
 /// The most operations in a combiner that scalar code keeps up with.
 const LIGHT_COMBINER: usize = 2;
+/// The most columns that are combined one after the other, which keeps a sum of floats accurate.
+const LONGEST_CHAIN: u32 = 256;
 
 /// The launches of one kernel that are run across their rows.
 #[derive(Debug, Clone, Copy)]
@@ -31,16 +33,17 @@ impl ShortRows {
     /// Those of a kernel whose folds go in blocks of `block_len`.
     pub fn of(kernel: &Kernel, block_len: u64, target: &Target) -> Self {
         let size = kernel.funcs().map(Func::size).sum::<usize>();
-        let unrolled = MOST_EXACT.min((MOST_UNROLLED_SIZE / size) as u64);
+        let (unrolled, chain) =
+            (MOST_EXACT.min((MOST_UNROLLED_SIZE / size) as u64), u64::from(LONGEST_CHAIN));
         let [most_exact, most_inexact] = match () {
             _ if target.gpu().is_some() || kernel.spread.is_some() || kernel.combiner_loops() => [0, 0],
             _ if kernel.folds.is_empty() && !kernel.needs_rows() => [0, 0],
             _ if kernel.folds.is_empty() && kernel.is_worth_tiling() => [15, 0],
             _ if kernel.folds.is_empty() => [7, 0],
-            _ if kernel.stored > 0 => [unrolled.min(5), if kernel.commutes() { 15 } else { 256 }],
-            _ if kernel.slides_across_rows() => [unrolled.min(4), 1024],
+            _ if kernel.stored > 0 => [unrolled.min(5), if kernel.commutes() { 15 } else { chain }],
+            _ if kernel.slides_across_rows() => [unrolled.min(4), 4 * chain],
             _ if kernel.commutes() => [unrolled, 15],
-            _ => [unrolled, 256],
+            _ => [unrolled, chain],
         };
         Self {
             least_positions: target.worth_a_variant,
@@ -87,12 +90,18 @@ impl<'b> Loops<'b> {
                 let total = kernel.combine(b, total, &self.visit(row, column).0);
                 keep(column, self.observe(&total, row, column))
             };
-            let first = keep(row.like(0), self.visit(row, row.like(0)).0);
-            let total = match columns.constant() {
-                Some(len) => (1..len).fold(first, |total, column| absorb(row.like(column), &total)),
-                None if gains_lanes => b.count(LoopKind::Bounded, row.like(1)..columns, &first, absorb),
-                None => self.unrolled(row.like(1)..columns, &first, |turn, total| absorb(turn.index, total)),
+            let chain = |Range { start, end }: Range<Val<'b>>| {
+                let first = keep(start, self.visit(row, start).0);
+                match columns.constant() {
+                    Some(len) => (1..len).fold(first, |total, column| absorb(row.like(column), &total)),
+                    None if gains_lanes => b.count(LoopKind::Bounded, start + 1..end, &first, absorb),
+                    None => self.unrolled(start + 1..end, &first, |turn, total| absorb(turn.index, total)),
+                }
             };
+            let may_be_longer =
+                columns.constant().is_none() && kernel.stored == 0 && kernel.slides_across_rows();
+            let spans: &[u32] = if may_be_longer && kernel.rounds() { &[LONGEST_CHAIN] } else { &[] };
+            let total = self.cascade(row.like(0)..columns, spans, None, &[], &|span, _| chain(span));
             self.store(
                 kernel.stored,
                 row,

@@ -53,8 +53,13 @@ impl<'b> Loops<'b> {
     ) -> Vec<Val<'b>> {
         let (b, kernel, zero) = (self.b, self.kernel, block.start.like(0));
         let in_order = || b.count(LoopKind::Bounded, block.clone(), identity, absorb);
+        let strand_of = |strand: Val<'b>, columns: Range<Val<'b>>| {
+            self.cascade(columns, &self.spans(many), Some(identity), &[], &|span, _| {
+                self.by_steps(span, many, identity, |first, total| absorb(first + strand, total))
+            })
+        };
         if many == 1 {
-            return in_order();
+            return if kernel.rounds() { strand_of(zero, block.clone()) } else { in_order() };
         }
         let (up_to, len) = (|end: u32| zero..zero.like(end), block.end - block.start);
         let in_strands = || {
@@ -67,10 +72,7 @@ impl<'b> Loops<'b> {
                 }
             };
             let rest = block.end - (len & (many - 1));
-            self.each(up_to(many), |strand| {
-                let step = |first, total: &[Val<'b>]| absorb(first + strand, total);
-                cells.put(strand, &self.by_steps(block.start..rest, many, identity, step));
-            });
+            self.each(up_to(many), |strand| cells.put(strand, &strand_of(strand, block.start..rest)));
             merge(many, few);
             self.each(up_to(few), |strand| {
                 // The last step goes back to stay within the block, and ignores what it sees again.

@@ -16,13 +16,16 @@ const GROUP: u16 = 4;
 const FEW: u32 = 8;
 /// The widest value whose groups are sorted out of whole vectors.
 const MOST_BYTES: u32 = 16;
+/// The most bytes of a total that rounds. A block has as many batches, and their totals form a chain.
+const MOST_ROUNDED_BYTES: u32 = 128;
 
 impl<'b> Loops<'b> {
     /// A tree meets the faults of a combiner in another order than the elements have.
     pub(super) fn suits_a_tree(self) -> bool {
         let can_fault = self.kernel.folds.iter().any(|fold| fold.combine.any(|inst| inst.op.can_fault()));
-        let mut totals = self.kernel.outputs().skip(self.kernel.stored);
-        self.isa > Isa::Baseline && !can_fault && totals.all(|ty| ty.bytes() <= MOST_BYTES)
+        let sizes = || self.kernel.outputs().skip(self.kernel.stored).map(|ty| ty.bytes());
+        let is_accurate = !self.kernel.rounds() || sizes().sum::<u32>() <= MOST_ROUNDED_BYTES;
+        self.isa > Isa::Baseline && !can_fault && is_accurate && sizes().all(|bytes| bytes <= MOST_BYTES)
     }
 
     /// Goes on from a total.
@@ -35,9 +38,9 @@ impl<'b> Loops<'b> {
         self.in_batches(row, columns, LEAF_BYTES, total, |cells, batch, total| {
             let round = |len: &[Val<'b>]| vec![self.combine_groups(cells, len[0])];
             let len = self.b.repeat(&[batch.end - batch.start], |len| len[0].gt(FEW), round)[0];
-            self.b.count(LoopKind::Bounded, len.like(0)..len, total, |k, total| {
-                self.kernel.combine(self.b, total, &cells.get(k))
-            })
+            let absorb = |k, total: &[Val<'b>]| self.kernel.combine(self.b, total, &cells.get(k));
+            let own = self.b.count(LoopKind::Bounded, len.like(1)..len, &cells.get(len.like(0)), absorb);
+            self.kernel.combine(self.b, total, &own)
         })
     }
 

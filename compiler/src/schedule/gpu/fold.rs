@@ -5,7 +5,8 @@
 //! within subgroups as far as it can. The order depends on the shape alone, so floats give the same bits on every run.
 //!
 //! In a scan, the lanes instead find the total of all that comes before each share, and fold the
-//! shares again from there, storing as they go.
+//! shares again from there, storing as they go. In a nested scan a lane keeps the total from each
+//! level of the tree apart, folds its share from the start, and puts them in front of each result.
 //!
 //! A fault leaves a harmless value behind, on which a combiner may fault in turn. So the keys
 //! rank faults by cause: elements by position, then the combiner by its height in the tree.
@@ -14,8 +15,8 @@ use super::frame::{Frame, Own};
 use super::runs::in_run;
 use super::subgroups::{Handover, Subgroups};
 use crate::build::Val;
-use crate::ir::{LoopKind, Type};
-use crate::kernel::Kernel;
+use crate::ir::{Access, LoopKind, Memory, Type};
+use crate::kernel::{Kernel, LeftTotal};
 
 /// The keys of a combiner tell this many invocations apart.
 pub(super) const MOST_INVOCATIONS: u32 = 1 << 26;
@@ -31,6 +32,10 @@ pub(super) fn build(frame: Frame) {
     let shares_blocks = frame.schedule.workgroup_size() > 1 && !kernel.combiner_loops();
     let total_bytes: u32 = kernel.outputs().skip(kernel.stored).map(Type::bytes).sum();
     let lane = Lane::new(frame, Subgroups::new(frame, shares_blocks && total_bytes <= MOST_SUBGROUP_BYTES));
+    if lane.kernel.is_running() && lane.kernel.is_nested() {
+        Lane { lefts: Some(lane.lefts(shares_blocks)), ..lane }.fold_share();
+        return;
+    }
     if lane.kernel.is_running() {
         let carry = lane.carry();
         let prefix = if shares_blocks { lane.prefix(&lane.fold_share().0, &carry) } else { carry };
@@ -40,6 +45,13 @@ pub(super) fn build(frame: Frame) {
     let (total, is_sound) = lane.fold_share();
     let total = if shares_blocks { lane.join(&total) } else { total };
     frame.b.when(lane.has_block & lane.number.equals(0) & is_sound, || lane.write(&total));
+}
+
+/// The totals that go in front of each result of a lane, in turn.
+struct Lefts<'b> {
+    /// Private memory with a total for each level of the tree at which the lane is in a right half.
+    levels: Option<Vec<Access>>,
+    carries: Vec<LeftTotal<'b>>,
 }
 
 /// One invocation. Offsets count from the start of its block.
@@ -54,6 +66,8 @@ struct Lane<'b> {
     identity: Option<Vec<Val<'b>>>,
     /// While it stores the results of a scan, the total of its row before its share, if any is before.
     prefix: Option<Vec<Val<'b>>>,
+    /// What stands for that in a nested scan.
+    lefts: Option<Lefts<'b>>,
     number: Val<'b>,
     lanes: Val<'b>,
     has_block: Val<'b>,
@@ -92,6 +106,7 @@ impl<'b> Lane<'b> {
             invocation,
             identity,
             prefix: None,
+            lefts: None,
             number,
             lanes,
             has_block,
@@ -182,16 +197,23 @@ impl<'b> Lane<'b> {
             };
             let observed =
                 self.frame.observe(&values, position.cast(Type::U32) - self.frame.own(Own::Origin));
-            let (stored, operands) = observed.split_at(self.kernel.stored);
+            let (stored, operands) = observed.split_at(self.kernel.first_operand());
             carried = self.take(operands, self.are_sound(&values), is_first, &carried);
-            let stored = match self.prefix {
-                Some(_) => &carried[1..],
-                None if self.kernel.is_running() => &[],
-                None => stored,
-            };
-            stores.extend(stored.iter().enumerate().map(|(output, &value)| (output, position, value)));
+            stores.push(match self.kernel.is_running() {
+                true if self.prefix.is_some() || self.lefts.is_some() => carried[1..].to_vec(),
+                true => Vec::new(),
+                false => stored.to_vec(),
+            });
         }
-        stores.into_iter().for_each(|(output, position, value)| self.frame.store(output, position, value));
+        if let Some(lefts) = &self.lefts {
+            stores = self.prepend(lefts, stores);
+        }
+        for (&(_, position), values) in places.iter().zip(stores) {
+            values
+                .into_iter()
+                .enumerate()
+                .for_each(|(output, value)| self.frame.store(output, position, value));
+        }
         carried
     }
 
@@ -225,31 +247,82 @@ impl<'b> Lane<'b> {
         self.total_types().map(|ty| self.frame.b.int(ty, 0)).collect()
     }
 
-    /// The total of the blocks before this one in its row, if there are any.
+    /// The totals of the blocks before this one in its row, as its first element gives them, if there are any.
     fn carry(&self) -> Vec<Val<'b>> {
-        let zero = self.len.like(0);
-        let load = || self.element(zero, self.position(zero))[..self.kernel.stored].to_vec();
-        self.frame.b.branch(self.has_block & self.first_column.differs(0), load, || self.zeros())
+        let (b, zero, len) = (self.frame.b, self.len.like(0), self.kernel.first_operand());
+        let load = || self.element(zero, self.position(zero))[..len].to_vec();
+        let zeros = || self.zeros().into_iter().cycle().take(len).collect();
+        b.branch(self.has_block & self.first_column.differs(0), load, zeros)
     }
 
-    /// The total of the carry and of the lanes before this one, by Sklansky's scan: the last lane of
-    /// each left half hands its total to all of the right half. So no lane gives twice.
+    /// The total of the carry and of the lanes before this one.
     fn prefix(&self, total: &[Val<'b>], carry: &[Val<'b>]) -> Vec<Val<'b>> {
         let (b, subgroups, id) = (self.frame.b, self.subgroups, self.subgroups.id);
-        let places = subgroups.places(self.total_types());
-        let (is_first, has_share) = (self.number.equals(0), self.begin().lt(self.len));
-        let carries = is_first & self.first_column.differs(0) & has_share;
+        let (places, is_first) = (subgroups.places(self.total_types()), self.number.equals(0));
+        let carries = is_first & self.first_column.differs(0) & self.begin().lt(self.len);
         let total = b.branch(carries, || self.joined(carry, total, id.like(1)), || total.to_vec());
-        let inclusive = self.climb(&total, |level, half, total| {
-            let (gives, takes) = ((id & (half * 2 - 1)).equals(half - 1), (id & half).differs(0) & has_share);
-            let step = Handover { span: half * 2, gives, takes, source: (id & -half) - 1 };
-            let left = subgroups.hand_over(&places, total, step);
-            b.branch(takes, || self.joined(&left, total, level + 2), || total.to_vec())
-        });
+        let inclusive = self.scan_lanes(&places, &total, |_, _| ());
         subgroups.free(self.lanes);
         let step = Handover { span: self.lanes, gives: b.bool(true), takes: !is_first, source: id - 1 };
         let left = subgroups.hand_over(&places, &inclusive, step);
         carry.iter().zip(left).map(|(&carry, left)| is_first.select(carry, left)).collect()
+    }
+
+    /// The total of the lanes up to this one, by Sklansky's scan: the last lane of each left half
+    /// hands its total to all of the right half. So no lane gives twice, and the last lane's total
+    /// is that of [`join`](Self::join). `took` sees each total that the lane takes, and its level.
+    fn scan_lanes(
+        &self,
+        places: &[Access],
+        total: &[Val<'b>],
+        took: impl FnOnce(Val<'b>, &[Val<'b>]),
+    ) -> Vec<Val<'b>> {
+        let (id, has_share) = (self.subgroups.id, self.begin().lt(self.len));
+        self.climb(total, |level, half, total| {
+            let (gives, takes) = ((id & (half * 2 - 1)).equals(half - 1), (id & half).differs(0) & has_share);
+            let step = Handover { span: half * 2, gives, takes, source: (id & -half) - 1 };
+            let left = self.subgroups.hand_over(places, total, step);
+            let take = || {
+                took(level, &left);
+                self.joined(&left, total, level + 2)
+            };
+            self.frame.b.branch(takes, take, || total.to_vec())
+        })
+    }
+
+    fn lefts(&self, shares_blocks: bool) -> Lefts<'b> {
+        let (b, height) = (self.frame.b, self.frame.schedule.workgroup_size().ilog2());
+        let levels = shares_blocks.then(|| {
+            let levels = Vec::from_iter(self.total_types().map(|ty| b.scratch(Memory::Private, ty, height)));
+            self.scan_lanes(
+                &self.subgroups.places(self.total_types()),
+                &self.fold_share().0,
+                |level, left| {
+                    levels.iter().zip(left).for_each(|(&column, &value)| b.store(column, level, value))
+                },
+            );
+            levels
+        });
+        Lefts { levels, carries: self.kernel.carries(self.first_column, &self.carry()) }
+    }
+
+    /// The results of a nested scan, from some prefixes of the lane's share.
+    fn prepend(&self, lefts: &Lefts<'b>, prefixes: Vec<Vec<Val<'b>>>) -> Vec<Vec<Val<'b>>> {
+        let (b, width, mut results) = (self.frame.b, self.kernel.stored, prefixes.concat());
+        if let Some(levels) = &lefts.levels {
+            results = self.climb(&results, |level, half, results| {
+                let take = || {
+                    let left = Vec::from_iter(
+                        levels.iter().zip(self.total_types()).map(|(&at, ty)| b.load(at, ty, level)),
+                    );
+                    results.chunks(width).flat_map(|result| self.joined(&left, result, level + 2)).collect()
+                };
+                b.branch((self.number & half).differs(0), take, || results.to_vec())
+            });
+        }
+        let key = self.key(self.number.like(SEED_HEIGHT));
+        let finish = |result| self.frame.observe(&self.kernel.prepend(b, &lefts.carries, result), key);
+        results.chunks(width).map(finish).collect()
     }
 
     /// Applies `step` to a total at each level of the tree, with the number of lanes in half a node.

@@ -21,6 +21,9 @@ const PLACED_WORDS: u32 = 16;
 /// The shared memory that placing takes for each invocation.
 const PLACING_BYTES: u32 = 128;
 
+/// The longest run of a nested scan. Every share of a full block is a multiple of it, or the whole block.
+const RIGID_RUN: u32 = 4;
+
 /// Neighbouring invocations whose loads a GPU merges.
 pub(super) const WARP: u64 = 32;
 
@@ -43,6 +46,8 @@ pub(super) struct Tiling {
     pub depth: u64,
     /// Whether one invocation folds a block alone.
     pub is_serial: bool,
+    /// Whether the shares of a block must follow from its length alone, as in both parts of a nested scan.
+    pub is_rigid: bool,
 }
 
 impl Tiling {
@@ -67,6 +72,7 @@ impl Tiling {
             block_len,
             depth: depth(kernel),
             is_serial: kernel.combiner_loops(),
+            is_rigid: kernel.is_nested(),
         }
     }
 
@@ -80,6 +86,10 @@ impl Tiling {
     pub fn lanes(&self, longest: u64) -> u32 {
         if self.is_serial {
             return 1;
+        }
+        if self.is_rigid {
+            return longest.div_ceil(RIGID_RUN.into()).next_power_of_two().min(self.workgroup_size.into())
+                as u32;
         }
         let coalesced =
             floor_power(longest / u64::from(LOADS_IN_FLIGHT.max(self.run * self.repeats))).min(WARP);
@@ -97,7 +107,8 @@ pub fn block_len(kernel: &Kernel, target: &Target) -> u64 {
     };
     let fitting = fitting_len(kernel, gpu);
     // In loose steps, a scan loads its carries and its operands from columns of their own.
-    let most = kernel.scan.map_or(fitting, |scan| scan.block_len.min(fitting >> u32::from(scan.is_running)));
+    let most =
+        kernel.scan.map_or(fitting, |scan| scan.block_len.min(fitting >> u32::from(kernel.is_running())));
     wanted.min(most).max(2)
 }
 
@@ -117,6 +128,7 @@ fn wide_runs(kernel: &Kernel) -> Option<(u32, u32)> {
     }
     let most = if is_fold { copies(kernel).min(depth(kernel) as u32) } else { copies(kernel) };
     let run = (floor_power((CELL_BYTES / streams.widest?).into()) as u32).min(most);
+    let run = if kernel.is_nested() { run.min(RIGID_RUN) } else { run };
     Some((run, (most / run).min(RUNS_IN_FLIGHT)))
 }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use accfuse_compiler::Result;
-use accfuse_compiler::kernel::{Kernel, Spread, Variant};
+use accfuse_compiler::kernel::{Accumulating, Kernel, Spread, Variant};
 
 use super::Executor;
 use super::launch::{Columns, Context, Launcher, Stage, followed_by, with_grid};
@@ -13,13 +13,23 @@ use crate::{Device, Input};
 pub(super) struct Tallier<D: Device> {
     private: Stage<D>,
     merging: Launcher<D>,
+    /// What gives the results, if the bins are [wider](Kernel::accumulating) than those.
+    finish: Option<Stage<D>>,
     /// The kernels that clear the bins and update them atomically: without gathering, and with it.
     atomic: [OnceLock<[Stage<D>; 2]>; 2],
 }
 
 impl<D: Device> Tallier<D> {
     pub fn new(executor: &Executor<D>, kernel: &Kernel) -> Result<Self> {
+        let accumulating = kernel.accumulating(executor.device.target());
+        let (kernel, finish) = match &accumulating {
+            Some(Accumulating { tally, finish }) => {
+                (tally, Some(Stage::new(executor, Arc::new(finish.clone()))?))
+            }
+            None => (kernel, None),
+        };
         Ok(Self {
+            finish,
             private: Stage::new(executor, Arc::new(kernel.spreading(Spread::Private)))?,
             merging: Launcher::new(executor, &Arc::new(kernel.merging()))?,
             atomic: Default::default(),
@@ -39,7 +49,9 @@ impl<D: Device> Tallier<D> {
             Spread::Atomic { gathers } => self.run_atomically(context, arguments, inputs, bins, gathers)?,
             _ => self.run_in_copies(context, arguments, inputs, bins.max(1))?,
         };
-        if bins == 0 {
+        if let Some(finish) = &self.finish {
+            totals = finish.run(context, &with_grid(arguments, 1, bins), &followed_by(inputs, totals))?;
+        } else if bins == 0 {
             totals = context.seal(context.allocate(&self.private.kernel, 0)?);
         }
         totals.insert(0, context.extent(bins)?);
