@@ -11,7 +11,7 @@ use crate::legalize::{
 use crate::plan::{self, Plan};
 use crate::status::Reporting;
 use crate::target::Target;
-use crate::{Result, simplify, transform, vectorize};
+use crate::{Result, float16, simplify, transform, vectorize};
 
 /// Fuses a graph as it was traced, and puts its kernels in order.
 pub fn plan(graph: Graph, target: &Target) -> Result<Plan> {
@@ -22,7 +22,7 @@ pub fn plan(graph: Graph, target: &Target) -> Result<Plan> {
 pub(crate) fn plan_after(mut graph: Graph, target: &Target, launches: &mut usize) -> Result<Plan> {
     verified(&graph, graph::verify)?;
     for closure in graph.nodes.values_mut().flat_map(Node::closures_mut) {
-        closure.func = Arc::new(simplify::closure(&closure.func));
+        closure.func = Arc::new(simplify::closure(&float16::lower(&closure.func)));
     }
     transform::cancel_reversals(&mut graph);
     verified(&graph, graph::verify)?;

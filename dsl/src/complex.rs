@@ -25,6 +25,7 @@ impl<T: Float> Num for Complex<T> {
 impl<T: Float> Machine for Complex<T> {
     const MACHINE_TYPE: Type =
         if T::MACHINE_TYPE.is_float() { Type::record(T::MACHINE_TYPE, 2) } else { Type::U32 };
+    const ACCUMULATOR_TYPE: Type = Type::record(T::ACCUMULATOR_TYPE, 2);
 
     fn operate(op: Op, _: Type, args: &[Term], caller: &'static Location) -> Term {
         let parts = |term: &Term| Exp::<Self>::from_term(term.clone()).components(caller).map(Exp::working);

@@ -1,5 +1,6 @@
 //! The conformance tests of collective operations. Expected values come from plain loops on the host.
 
+mod accuracy;
 mod axes;
 mod filters;
 mod indexed;

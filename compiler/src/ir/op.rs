@@ -151,6 +151,10 @@ pub enum Op {
     FloatWord(u8),
     /// `(low, high)`: the `f64` with these two `u32`s.
     FloatFromWords,
+    /// The `f32` that equals the `f16` with these bits. Only as traced.
+    FromHalf,
+    /// The bits of the `f16` that is nearest to an `f32`, as a `u16`. Only as traced.
+    ToHalf,
     /// A wide integer from `u64` words, least significant first. Not legal.
     Concat,
     /// Its operand, an unsigned integer that is promised to be at most this.
@@ -388,6 +392,7 @@ impl Op {
     pub fn stages(self) -> (Stage, Stage) {
         use Op::*;
         match self {
+            FromHalf | ToHalf => (Stage::Traced, Stage::Traced),
             Coord(_) | Read { .. } => (Stage::Traced, Stage::Simplified),
             NonZero(_) | Counter => (Stage::Traced, Stage::Scheduled),
             Holds => (Stage::Simplified, Stage::Scheduled),

@@ -166,6 +166,8 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         Bitcast => matches!(args, [from] if from.bits() == ty.bits() && from.is_float() != ty.is_float()),
         FloatWord(k) => k < 2 && ty == Type::U32 && args == [Type::F64],
         FloatFromWords => ty == Type::F64 && args == [Type::U32; 2],
+        FromHalf => ty == Type::F32 && args == [Type::uint(16)],
+        ToHalf => ty == Type::uint(16) && args == [Type::F32],
         Concat => ty.is_int() && args.len() == ty.words() && args.iter().all(|&arg| arg == Type::U64),
         AtMost(_) => same(1) && is_unsigned,
         Sqrt | Floor | Ceil | Trunc | RoundEven => same(1) && ty.is_float(),

@@ -18,6 +18,10 @@ pub fn impls(record: &Record) -> TokenStream {
             #(<#types as #private::Layout>::column_types(__types);)*
         }
 
+        fn accumulator_types(__types: &mut ::std::vec::Vec<#private::Type>) {
+            #(<#types as #private::Layout>::accumulator_types(__types);)*
+        }
+
         fn visit_fields(
             __value: &Self,
             __visit: &mut impl ::core::ops::FnMut(#private::Type, &[::core::primitive::u8]),

@@ -1,5 +1,7 @@
 //! Folds: along the last axis, and over a whole array.
 
+use super::accumulator::WideExp;
+use super::combiner::{Combiner, apply};
 use super::lazy::Operation;
 use super::{Acc, Scalar, trace_fn};
 use crate::exp::trace::Closure;
@@ -9,19 +11,39 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     #[track_caller]
     fn fold_from(
         &self,
-        seed: accfuse_compiler::Result<Option<Closure>>,
+        name: &'static str,
+        seed: Option<accfuse_compiler::Result<Closure>>,
         f: impl FnOnce(T::Exp, T::Exp) -> T::Exp,
     ) -> Acc<T, D::Smaller> {
-        let combine = trace_fn::<(T, T), _, _>(0, |(a, b)| f(a, b));
-        let fold = seed.and_then(|seed| Ok(Operation::Fold { combine: combine?, seed }));
-        self.derive("fold", fold.unwrap_or_else(Operation::Invalid))
+        let (seed, f) = match (seed.transpose(), Combiner::<T>::trace(f)) {
+            (Ok(seed), Ok(f)) => (seed, f),
+            (Err(error), _) | (_, Err(error)) => return self.derive(name, Operation::Invalid(error)),
+        };
+        let Some(Combiner(combine, _)) = f.widened() else {
+            return self.derive(name, Operation::Fold { combine: f.0, seed });
+        };
+        let seed = seed.map(|seed| trace_fn::<(), _, _>(0, |()| WideExp::<T>::of(apply::<T>(&seed, &[]))));
+        let fold = seed.transpose().map_or_else(Operation::Invalid, |seed| Operation::Fold { combine, seed });
+        Acc::from_wide(self.to_wide().derive(name, fold))
+    }
+
+    /// [`fold`](Self::fold), under the name that plans show for it.
+    #[track_caller]
+    pub(super) fn fold_as(
+        &self,
+        name: &'static str,
+        seed: impl IntoExp<T>,
+        f: impl FnOnce(T::Exp, T::Exp) -> T::Exp,
+    ) -> Acc<T, D::Smaller> {
+        self.fold_from(name, Some(trace_fn::<(), _, _>(0, |()| seed.into_exp())), f)
     }
 
     /// Combines the elements of each row, along the last axis.
     ///
     /// `f` must be associative, and need not commute. `seed` need not be neutral: it enters each row
-    /// once, first, and is the result of an empty row. Floats are combined in blocks, which keeps
-    /// sums accurate; a backend gives the same bits on every run and for any number of threads.
+    /// once, first, and is the result of an empty row. Floats are combined in a tree, so a sum of up
+    /// to 2^25 `f32`s is off by at most 2e-5 of the sum of their magnitudes. The totals of `f16`s are kept
+    /// in `f32`, and rounded once. A backend gives the same bits on every run and for any number of threads.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -35,7 +57,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         seed: impl IntoExp<T>,
         f: impl FnOnce(T::Exp, T::Exp) -> T::Exp,
     ) -> Acc<T, D::Smaller> {
-        self.fold_from(trace_fn::<(), _, _>(0, |()| seed.into_exp()).map(Some), f)
+        self.fold_as("fold", seed, f)
     }
 
     /// [`fold`](Self::fold) with no seed. An empty row is `InvalidSize`.
@@ -48,10 +70,10 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn fold1(&self, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Acc<T, D::Smaller> {
-        self.fold_from(Ok(None), f).named("fold1")
+        self.fold_from("fold1", None, f)
     }
 
-    /// The sum of each row; 0 for an empty one. `f16`s are added in `f32`, and the sum is rounded once.
+    /// The sum of each row; 0 for an empty one. Floats are as accurate as in any [`fold`](Self::fold).
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -64,7 +86,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     where
         T: Num,
     {
-        self.widened().fold(lit::<T::Accumulator>(0), |a, b| a + b).named("sum").narrowed()
+        self.fold_as("sum", lit::<T>(0), |a, b| a + b)
     }
 
     /// The product of each row; 1 for an empty one.
@@ -80,7 +102,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     where
         T: Num,
     {
-        self.widened().fold(lit::<T::Accumulator>(1), |a, b| a * b).named("product").narrowed()
+        self.fold_as("product", lit::<T>(1), |a, b| a * b)
     }
 
     /// The least element of each row, ignoring NaN unless all are. An empty row is `InvalidSize`.

@@ -2,12 +2,12 @@
 
 use accfuse_compiler::graph::Condition;
 
-use crate::{Acc, Dim2, ErrorKind, Num, lit, tabulate};
+use crate::{Acc, Dim2, ErrorKind, Num, tabulate};
 
 impl<T: Num> Acc<T, Dim2> {
     /// The matrix product. Unless this has as many columns as `other` has rows, it is a `ShapeMismatch`.
     ///
-    /// Each element is a [`sum`](Self::sum), so floats are added in blocks.
+    /// Each element is a [`sum`](Self::sum), and as accurate.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -27,6 +27,6 @@ impl<T: Num> Acc<T, Dim2> {
         let depth = depth.require(&CONFORMS, &conforms, &[&rows, &depth, &other_depth, &columns]);
         let (left, right) = (self.widened(), other.widened());
         let products = tabulate((rows, columns, depth), |(i, j, l)| left.at((i, l)) * right.at((l, j)));
-        products.named("matmul").fold(lit::<T::Accumulator>(0), |a, b| a + b).named("sum").narrowed()
+        products.named("matmul").sum().narrowed()
     }
 }

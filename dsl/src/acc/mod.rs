@@ -1,5 +1,6 @@
 //! The array language: lazy arrays, and the operations that work element by element.
 
+mod accumulator;
 mod arithmetic;
 mod axes;
 mod combiner;

@@ -1,4 +1,4 @@
-//! Sums, products and transforms of `f16` are computed in `f32`, and rounded once.
+//! Matrix products and transforms of `f16` are computed in `f32`, and rounded once.
 
 use std::marker::PhantomData;
 

@@ -1,14 +1,15 @@
 //! Scans along the last axis.
 
+use super::combiner::Combiner;
 use super::lazy::Operation;
-use super::trace_fn;
 use crate::{Acc, Axis, Elem, IntoExp, Scalar, constant, tabulate};
 
 impl<T: Elem, D: Axis> Acc<T, D> {
     /// The total of each row up to each of its elements: `[a, f(a, b), f(f(a, b), c)]`.
     ///
-    /// `f` must be associative, and need not commute. Floats are combined in blocks; a backend gives
-    /// the same bits on every run and for any number of threads.
+    /// `f` must be associative, and need not commute. Floats are as accurate as in a
+    /// [`fold`](Self::fold). A running sum of terms that are not negative never falls, and a 0 leaves it
+    /// as it is. A backend gives the same bits on every run and for any number of threads.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -18,8 +19,14 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn scanl1(&self, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
-        let combine = trace_fn::<(T, T), _, _>(0, |(a, b)| f(a, b));
-        self.derive("scan", combine.map_or_else(Operation::Invalid, Operation::Scan))
+        let f = match Combiner::<T>::trace(f) {
+            Ok(f) => f,
+            Err(error) => return self.derive("scan", Operation::Invalid(error)),
+        };
+        match f.widened() {
+            Some(wide) => Self::from_wide(self.to_wide().derive("scan", Operation::Scan(wide.0))),
+            None => self.derive("scan", Operation::Scan(f.0)),
+        }
     }
 
     /// [`scanl1`](Self::scanl1) with `seed` in front of each row, which so grows by one element.

@@ -40,8 +40,8 @@ impl<T: Elem, D: Dim> Acc<T, D> {
 
     /// This array, with each of `values` combined into the element at its index, as `f(new, old)`.
     ///
-    /// `f` must be associative and commutative. On one backend, floats give the same bits on every
-    /// run and for any number of threads. It fails as [`scatter`](Self::scatter) does.
+    /// `f` must be associative and commutative. Floats are as accurate as in a [`fold`](Self::fold), and on one
+    /// backend they give the same bits on every run and for any number of threads. It fails as [`scatter`](Self::scatter) does.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -61,6 +61,14 @@ impl<T: Elem, D: Dim> Acc<T, D> {
             Ok(f) => f,
             Err(error) => return self.derive("scatter_with", Operation::Invalid(error)),
         };
+        match f.widened() {
+            Some(wide) => Self::from_wide(self.to_wide().with_combined(indices, &values.to_wide(), wide)),
+            None => self.with_combined(indices, values, f),
+        }
+    }
+
+    #[track_caller]
+    fn with_combined<E: Dim>(&self, indices: &Acc<D::Index, E>, values: &Acc<T, E>, f: Combiner<T>) -> Self {
         let (updates, bins) = (self.positions(indices).zip(values).flatten(), self.len());
         if Fold::atomics(&f.0.func).is_some() {
             return self.with_totals(&updates, &bins, &f);

@@ -1,8 +1,12 @@
 //! Vectors that are cut into runs of any length.
 
+use std::ops::Range;
+
 use accfuse_compiler::graph::Condition;
 use accfuse_compiler::ir::LoopKind;
+use accfuse_compiler::kernel::Fold;
 
+use super::accumulator::WideExp;
 use super::combiner::{Combiner, apply};
 use super::control::Scope;
 use super::lazy::Operation;
@@ -12,6 +16,9 @@ use crate::{Acc, Elem, ErrorKind, Exp, IntoExp, Num, Scalar, Traced, cond, const
 
 /// Up to this length, one loop folds each segment. A longer one is shared out, by way of a scan.
 const SHORT: usize = 4096;
+
+/// The most floats that are combined one after the other. A longer chain would lose accuracy.
+const CHAIN: usize = 256;
 
 /// A way to cut a vector into consecutive segments, some of which may be empty.
 ///
@@ -155,13 +162,37 @@ impl<T: Elem> Acc<T> {
                 return self.derive("fold_segments", Operation::Invalid(error));
             }
         };
+        match f.widened() {
+            Some(wide) => {
+                Self::from_wide(self.to_wide().segment_totals(segments, &|| WideExp::of(seed()), wide))
+            }
+            None => self.segment_totals(segments, &seed, f),
+        }
+    }
+
+    #[track_caller]
+    fn segment_totals(&self, segments: &Segments, seed: &dyn Fn() -> T::Exp, f: Combiner<T>) -> Self {
         let segments = &segments.covering(&self.len());
         let (Segments { offsets, longest, total }, count) = (segments, segments.offsets.len() - 1);
+        // No offset is past the end, and saying so proves the checks of the reads.
+        let range = |k: Exp<usize>| offsets.at(k)..offsets.at(k + 1).min(total);
         let by_loops = || {
             tabulate(&count, |k| {
-                // No offset is past the end, and saying so proves the checks of the reads.
-                let range = offsets.at(k)..offsets.at(k + 1).min(total);
-                exp::count(LoopKind::Bounded, range, seed(), |total, j| f.apply(total, self.at(j)))
+                exp::count(LoopKind::Bounded, range(k), seed(), |sum, j| f.apply(sum, self.at(j)))
+            })
+        };
+        let by_chains = || {
+            tabulate(&count, |k| {
+                let Range { start, end } = range(k);
+                let add_chain = |(first, sum): (Exp<usize>, T::Exp)| {
+                    let chain = first..(first + CHAIN).min(end);
+                    let part = exp::count(LoopKind::Bounded, chain, sum, |part, j| {
+                        let x = self.at(j);
+                        cond(j.eq(first), || x, || f.apply(part, x))
+                    });
+                    (first + CHAIN, f.apply(sum, part))
+                };
+                exp::repeat(LoopKind::Bounded, (start, seed()), |(first, _)| first.lt(end), add_chain).1
             })
         };
         let by_scan = || {
@@ -176,8 +207,14 @@ impl<T: Elem> Acc<T> {
             })
         };
         // By way of `total`, so that the segments are checked before either method runs.
-        let are_short = longest.zip_with(total, |longest, _| longest.le(SHORT));
-        Scope::hidden("fold_segments").usually(&are_short, by_loops, by_scan).reshape(&count)
+        let are_within = |len: usize| longest.zip_with(total, |longest, _| longest.le(len));
+        let (are_short, outer) = (are_within(SHORT), Scope::hidden("fold_segments"));
+        let by_longer_methods = || Scope::hidden("fold_segments").usually(&are_short, by_chains, by_scan);
+        let totals = match Fold::rounds(&f.0.func) {
+            true => outer.usually(&are_within(CHAIN), by_loops, by_longer_methods),
+            false => outer.usually(&are_short, by_loops, by_scan),
+        };
+        totals.reshape(&count)
     }
 
     /// The sum of each segment; 0 for an empty one. [`Segments`] has an example.
@@ -186,7 +223,7 @@ impl<T: Elem> Acc<T> {
     where
         T: Num,
     {
-        self.widened().fold_segments(segments, lit::<T::Accumulator>(0), |a, b| a + b).narrowed()
+        self.fold_segments(segments, lit::<T>(0), |a, b| a + b)
     }
 
     /// [`scanl1`](Self::scanl1) of each segment. Segments that do not add up to the array are a `ShapeMismatch`.

@@ -23,6 +23,8 @@ pub trait Layout: Copy {
     #[doc(hidden)]
     fn column_types(types: &mut Vec<Type>);
     #[doc(hidden)]
+    fn accumulator_types(types: &mut Vec<Type>);
+    #[doc(hidden)]
     fn visit_fields(value: &Self, visit: &mut impl FnMut(Type, &[u8]));
     #[doc(hidden)]
     fn split_columns(elements: Cow<'_, [Self]>, columns: &mut Columns) -> Result<()>;
@@ -87,6 +89,10 @@ impl<T: Machine> Layout for T {
         types.push(T::MACHINE_TYPE);
     }
 
+    fn accumulator_types(types: &mut Vec<Type>) {
+        types.push(T::ACCUMULATOR_TYPE);
+    }
+
     fn visit_fields(value: &Self, visit: &mut impl FnMut(Type, &[u8])) {
         visit(T::MACHINE_TYPE, bytemuck::bytes_of(value));
     }
@@ -121,6 +127,10 @@ impl<T: Elem, const N: usize> Layout for [T; N] {
         (0..N).for_each(|_| T::column_types(types));
     }
 
+    fn accumulator_types(types: &mut Vec<Type>) {
+        (0..N).for_each(|_| T::accumulator_types(types));
+    }
+
     fn visit_fields(value: &Self, visit: &mut impl FnMut(Type, &[u8])) {
         value.iter().for_each(|entry| T::visit_fields(entry, visit));
     }
@@ -148,6 +158,10 @@ macro_rules! tuple {
 
             fn column_types(types: &mut Vec<Type>) {
                 $($A::column_types(types);)*
+            }
+
+            fn accumulator_types(types: &mut Vec<Type>) {
+                $($A::accumulator_types(types);)*
             }
 
             fn visit_fields(value: &Self, visit: &mut impl FnMut(Type, &[u8])) {

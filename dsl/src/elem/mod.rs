@@ -129,6 +129,10 @@ pub trait Machine: NoUninit + CheckedBitPattern + Send + Sync {
         trace::operate(op, Self::MACHINE_TYPE, result, args, caller)
     }
 
+    /// The machine type of its [`Num::Accumulator`].
+    #[doc(hidden)]
+    const ACCUMULATOR_TYPE: Type = Self::MACHINE_TYPE;
+
     /// The same number as its [`Num::Accumulator`].
     #[doc(hidden)]
     fn widen(term: Term, _caller: Location) -> Term {

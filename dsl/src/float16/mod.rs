@@ -4,10 +4,10 @@
 //! `f16` is normal, and which has the 2 · 11 + 2 bits that make a second rounding of `+`, `-`, `*`,
 //! `/` and `sqrt` harmless.
 
-mod convert;
 mod rounding;
 
 use accfuse_compiler::Location;
+use accfuse_compiler::float16::{INFINITY, SIGN};
 use accfuse_compiler::ir::{Op, Type};
 
 use crate::elem::Machine;
@@ -15,9 +15,6 @@ use crate::exp::mistake::Mistake;
 use crate::exp::trace::{Term, apply, misuse};
 use crate::sealed::Sealed;
 use crate::{Acc, Dim, Exp, Float, Leaf, Num, Operand, Ordered, Prim, Rhs, f16};
-
-const SIGN: u16 = 0x8000;
-const INFINITY: u16 = 0x7c00;
 
 impl Leaf for f16 {}
 impl Prim for f16 {}
@@ -40,6 +37,7 @@ impl Float for f16 {
 
 impl Machine for f16 {
     const MACHINE_TYPE: Type = Type::uint(16);
+    const ACCUMULATOR_TYPE: Type = Type::F32;
 
     fn operate(op: Op, _: Type, args: &[Term], caller: Location) -> Term {
         let [a, b] = [0, args.len() - 1].map(|k| Exp::<u16>::from_term(args[k].clone()));
@@ -64,13 +62,11 @@ impl Machine for f16 {
     }
 
     fn widen(term: Term, caller: Location) -> Term {
-        misuse(std::slice::from_ref(&term), caller)
-            .unwrap_or_else(|| convert::to_single(Exp::from_term(term)).term())
+        apply(Op::FromHalf, Type::F32, &[term], caller)
     }
 
     fn narrow(term: Term, caller: Location) -> Term {
-        misuse(std::slice::from_ref(&term), caller)
-            .unwrap_or_else(|| convert::from_single(Exp::from_term(term)).term())
+        apply(Op::ToHalf, Self::MACHINE_TYPE, &[term], caller)
     }
 
     fn cast_to_number(term: Term, caller: Location) -> (Type, Term) {

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use accfuse_compiler::Error;
 use accfuse_compiler::field::Modular;
 use accfuse_compiler::ir::{Op, Type, Value};
+use half::f16;
 use num_bigint::BigInt;
 use num_traits::{FromPrimitive, ToPrimitive};
 
@@ -158,6 +159,8 @@ impl Datum {
             (Op::Compose, _) => Datum::Record(args.iter().copied().cloned().collect()),
             (Op::Modular(op, prime), _) => Self::modular(op, &Field::new(prime), ty, args),
             (Op::Cast, _) => args[0].cast(ty),
+            (Op::FromHalf, _) => Datum::F32(f16::from_bits(args[0].low_bits() as u16).to_f32()),
+            (Op::ToHalf, _) => Datum::Int(f16::from_f32(args[0].single()).to_bits().into()),
             (Op::Bitcast, _) => Self::from_bits(ty, args[0].low_bits()),
             (Op::Concat, _) => Self::integer(
                 ty,
