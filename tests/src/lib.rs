@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `ACCFUSE_REQUIRE_GPU=1` | A GPU test fails, instead of being skipped, when there is no adapter |
 //! | `ACCFUSE_GPU_WITHOUT` | Optional features, with commas between, that the configuration `gpu` goes without |
-//! | `ACCFUSE_LONG_TESTS=1` | Heavy tests run at full size |
+//! | `ACCFUSE_LONG_TESTS=1` | Heavy tests run at full size, and on both GPU configurations |
 //! | `ACCFUSE_RANDOM_CASES`, `ACCFUSE_RANDOM_SEED` | The number and the seed of random programs |
 
 pub mod config;
@@ -23,6 +23,10 @@ pub use subject::{Line, Subject, assert_same};
 /// With `for integers:`, `for floats:`, `for numbers:` or `for primitives:` in front, the functions
 /// are generic, and the tests are `name::type::configuration`. `but the interpreter:` leaves out
 /// the one configuration that a comparison with the interpreter cannot fail in.
+///
+/// Most of the suite's time is the software driver's, compiling shaders. So `long on [gpu_tiny]:`,
+/// `long on [gpu]:` or `long on [gpu gpu_tiny]:` leaves those configurations to the long tests, and
+/// a generic test has only some of its types on each.
 #[macro_export]
 macro_rules! conform {
     (for $class:ident: $($name:ident),* $(,)?) => {$(
@@ -35,23 +39,46 @@ macro_rules! conform {
             $crate::for_configs!($crate::conform, @compiled (super::$name));
         }
     )*};
+    (long on $long:tt: $($name:ident),* $(,)?) => {$(
+        mod $name {
+            $crate::for_configs!($crate::conform, @tests $long (super::$name));
+        }
+    )*};
     (@compiled $test:tt interpreter $($config:ident)*) => {
-        $crate::conform!(@tests $test $($config)*);
+        $crate::conform!(@tests [] $test $($config)*);
     };
     (@types $name:ident $($T:ident)*) => {$(
         mod $T {
-            $crate::for_configs!($crate::conform, @tests (super::super::$name::<$T>));
+            $crate::conform!(@type $T (super::super::$name::<$T>));
         }
     )*};
-    (@tests $test:tt $($config:ident)*) => {$(
+    // Each width and each signedness runs on a GPU. Only 64 bits differ with the device's features.
+    (@type i8 $test:tt) => { $crate::for_configs!($crate::conform, @tests [gpu_tiny] $test); };
+    (@type u8 $test:tt) => { $crate::for_configs!($crate::conform, @tests [gpu gpu_tiny] $test); };
+    (@type i16 $test:tt) => { $crate::for_configs!($crate::conform, @tests [gpu gpu_tiny] $test); };
+    (@type u16 $test:tt) => { $crate::for_configs!($crate::conform, @tests [gpu] $test); };
+    (@type i32 $test:tt) => { $crate::for_configs!($crate::conform, @tests [gpu_tiny] $test); };
+    (@type u32 $test:tt) => { $crate::for_configs!($crate::conform, @tests [gpu] $test); };
+    (@type usize $test:tt) => { $crate::for_configs!($crate::conform, @tests [gpu gpu_tiny] $test); };
+    (@type $T:ident $test:tt) => { $crate::for_configs!($crate::conform, @tests [] $test); };
+    (@tests $long:tt $test:tt $($config:ident)*) => {
+        $($crate::conform!(@test $long $config $test);)*
+    };
+    (@test [gpu $($other:ident)?] gpu $test:tt) => { $crate::conform!(@long gpu $test); };
+    (@test [gpu_tiny] gpu_tiny $test:tt) => { $crate::conform!(@long gpu_tiny $test); };
+    (@test [gpu gpu_tiny] gpu_tiny $test:tt) => { $crate::conform!(@long gpu_tiny $test); };
+    (@test $long:tt $config:ident $test:tt) => { $crate::conform!(@function $config $test); };
+    (@long $config:ident $test:tt) => {
+        $crate::conform!(@function $config $test #[cfg_attr(not(long_tests), ignore = "a long test")]);
+    };
+    (@function $config:ident $test:tt $(#[$attribute:meta])?) => {
         #[test]
+        $(#[$attribute])?
         fn $config() {
             $crate::config::shared::$config().test($test);
         }
-    )*};
-    ($($name:ident),* $(,)?) => {$(
-        mod $name {
-            $crate::for_configs!($crate::conform, @tests (super::$name));
-        }
-    )*};
+    };
+    ($($name:ident),* $(,)?) => {
+        $crate::conform!(long on []: $($name),*);
+    };
 }

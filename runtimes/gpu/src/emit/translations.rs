@@ -3,6 +3,8 @@
 //! wgpu has `f64` on Vulkan alone, and no choice of the compiler depends on that. So a shader that
 //! has none serves Metal and Direct3D too, and one that has any is refused there before it is generated.
 
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Write;
 use std::process::{Command, Stdio};
 
@@ -10,6 +12,10 @@ use accfuse_compiler::{Error, Result};
 use naga::back::{hlsl, msl, spv};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{Module, Scalar, TypeInner};
+use parking_lot::Mutex;
+
+/// The hashes of the shaders that have passed. Tests make the same ones again, on backends of their own.
+static ACCEPTED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
 /// The text of what went wrong.
 type Outcome<T = ()> = std::result::Result<T, String>;
@@ -18,12 +24,18 @@ type Outcome<T = ()> = std::result::Result<T, String>;
 pub fn check(module: &Module) -> Result<()> {
     let failure = |language| move |problem| Error::internal(format!("a shader has no {language}: {problem}"));
     let info = validate(module, spv::supported_capabilities()).map_err(failure("SPIR-V"))?;
-    spirv(module, &info).and_then(|words| validate_spirv(&words)).map_err(failure("SPIR-V"))?;
-    if has_f64(module, &info) {
+    let words = spirv(module, &info).map_err(failure("SPIR-V"))?;
+    let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(&words);
+    if ACCEPTED.lock().contains(&digest) {
         return Ok(());
     }
-    direct3d(module).map_err(failure("HLSL"))?;
-    metal(module).map_err(failure("MSL"))
+    validate_spirv(&words).map_err(failure("SPIR-V"))?;
+    if !has_f64(module, &info) {
+        direct3d(module).map_err(failure("HLSL"))?;
+        metal(module).map_err(failure("MSL"))?;
+    }
+    ACCEPTED.lock().insert(digest);
+    Ok(())
 }
 
 fn text(problem: impl std::fmt::Debug) -> String {
