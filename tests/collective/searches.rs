@@ -6,6 +6,7 @@ use accfuse::prelude::*;
 use accfuse::{ErrorKind, Int160, Ordered, f16};
 use accfuse_tests::{Line, Sample, Subject, conform, noise, samples};
 
+use crate::sorts::float_order;
 use crate::support::{SHAPES, expect_kernels, matrix};
 
 conform!(the_first_extreme_wins, extremes_ignore_nan, extremes_of_wide_integers, an_empty_row_has_no_extreme);
@@ -87,12 +88,12 @@ fn bounds_in_every_order(t: &Subject) {
     check(t, u8::cmp);
     check(t, i64::cmp);
     check(t, Int160::cmp);
-    check(t, f32::total_cmp);
-    check(t, f64::total_cmp);
-    let special = vec![-f32::NAN, f32::NEG_INFINITY, -0.0, 0.0, f32::INFINITY, f32::NAN];
+    check::<f32>(t, float_order);
+    check::<f64>(t, float_order);
+    let special = vec![-f32::NAN, f32::NEG_INFINITY, -0.0, 0.0, f32::INFINITY, f32::NAN, f32::from_bits(!0)];
     let halves = Vec::from_iter(special.iter().map(|&x| f16::from_f32(x)));
-    check_bounds(t, halves.clone(), halves, f16::total_cmp);
-    check_bounds(t, special.clone(), special, f32::total_cmp);
+    check_bounds(t, halves.clone(), halves, float_order);
+    check_bounds(t, special.clone(), special, float_order);
 }
 
 fn unsorted_vectors_give_a_place(t: &Subject) {

@@ -3,12 +3,13 @@
 use std::cmp::Ordering;
 
 use accfuse::prelude::*;
-use accfuse::{Int160, Ordered, f16};
+use accfuse::{Float, Int160, Ordered, f16};
 use accfuse_tests::{Subject, assert_same, conform, noise, samples};
 
 use crate::support::{block_edges, has_kernels};
 
 conform!(every_length, every_kind_of_key, equal_keys_keep_their_order, only_bytes_that_differ_take_a_pass);
+conform!(nans_are_equal_and_last, computed_nans_are_last);
 
 fn every_length(t: &Subject) {
     let program = t.compile(|x: Acc<u32>| x.sort());
@@ -21,6 +22,12 @@ fn every_length(t: &Subject) {
         x.sort();
         assert_same(&sorted, &x);
     }
+}
+
+/// Numbers are in the order of `total_cmp`, and NaNs are all equal and after them.
+pub fn float_order<T: Copy + Into<f64>>(a: &T, b: &T) -> Ordering {
+    let [a, b]: [f64; 2] = [(*a).into(), (*b).into()];
+    if a.is_nan() || b.is_nan() { a.is_nan().cmp(&b.is_nan()) } else { a.total_cmp(&b) }
 }
 
 fn check_order<T: Ordered>(t: &Subject, x: Vec<T>, order: impl Fn(&T, &T) -> Ordering) {
@@ -37,10 +44,10 @@ fn check_order<T: Ordered>(t: &Subject, x: Vec<T>, order: impl Fn(&T, &T) -> Ord
 fn every_kind_of_key(t: &Subject) {
     check_order(t, noise::<i8>(300, 4), Ord::cmp);
     check_order(t, samples::<i64>(200, 5), Ord::cmp);
-    check_order(t, samples::<f32>(200, 6).into_iter().flat_map(|x| [x, -x]).collect(), f32::total_cmp);
-    check_order(t, noise::<u16>(300, 7).into_iter().map(f16::from_bits).collect(), f16::total_cmp);
+    check_order(t, samples::<f32>(200, 6).into_iter().flat_map(|x| [x, -x]).collect(), float_order);
+    check_order(t, noise::<u16>(300, 7).into_iter().map(f16::from_bits).collect(), float_order);
     if t.has::<f64>() {
-        check_order(t, samples::<f64>(100, 8), f64::total_cmp);
+        check_order(t, samples::<f64>(100, 8), float_order);
     }
     let wide = noise::<i64>(100, 9).into_iter().map(|x| Int160::from(i128::from(x)) << (x as u32 % 96));
     check_order(t, wide.collect(), Ord::cmp);
@@ -55,6 +62,32 @@ fn equal_keys_keep_their_order(t: &Subject) {
     t.check(sequence::<usize>(900).sort_by_key(|k| x.at(k)), order.clone());
     let large = x.zip(&sequence::<Word256>(900)).sort_by_key(|(key, _)| key);
     t.check(large, order.iter().map(|&k| (keys[k], Word256::from(k as u128))));
+}
+
+fn nans_are_equal_and_last(t: &Subject) {
+    /// The NaNs have both signs, are quiet and signalling, and are not in the order of their bits.
+    fn check<T: Float + Into<f64>>(t: &Subject, [infinity, sign]: [u64; 2]) {
+        let nans = [sign - 1, sign | (infinity + 1), infinity + 1, sign | (sign - 1)];
+        let bits = [nans[0], infinity, nans[1], 0, nans[2], sign, sign | infinity, nans[3], 1];
+        let order = [6, 5, 3, 8, 1, 0, 2, 4, 7];
+        let float = |bits: u64| bytemuck::pod_read_unaligned::<T>(&bits.to_le_bytes()[..size_of::<T>()]);
+        let x = Array::from_iter(bits.map(float)).acc();
+        t.check(x.argsort(), order);
+        t.check(sequence::<usize>(9).sort_by_key(|k| x.at(k)), order);
+        t.check(x.sort().map(|x| x.to_bits().cast::<u64>()), order.map(|k| bits[k]));
+    }
+    check::<f16>(t, [0x7c00, 1 << 15]);
+    check::<f32>(t, [f32::INFINITY.to_bits().into(), 1 << 31]);
+    if t.has::<f64>() {
+        check::<f64>(t, [f64::INFINITY.to_bits(), 1 << 63]);
+    }
+}
+
+fn computed_nans_are_last(t: &Subject) {
+    let x = Array::from(vec![0.25f32, -1.0, 0.5]).acc();
+    t.check(x.map(Exp::ln).argsort(), [0, 2, 1]);
+    t.check(x.map(Exp::sqrt).argsort(), [0, 2, 1]);
+    t.check(x.map(|x| -x.sqrt()).argsort(), [2, 0, 1]);
 }
 
 fn only_bytes_that_differ_take_a_pass(t: &Subject) {

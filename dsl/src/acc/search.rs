@@ -55,7 +55,7 @@ impl<T: Ordered, D: Axis> Acc<T, D> {
 
 impl<T: Ordered> Acc<T> {
     /// For each query, the number of elements of this sorted vector that are less: the first place
-    /// where it could be inserted. Floats are ordered as by `total_cmp`.
+    /// where it could be inserted. Floats are ordered as in [`sort`](Self::sort).
     ///
     /// If the vector is not sorted, the result is some place from 0 to its length, the same on every backend.
     ///

@@ -43,7 +43,8 @@ impl<T: Elem, D: Dim> Acc<T, D> {
 }
 
 impl<T: Elem> Acc<T> {
-    /// The elements in ascending order. Floats are ordered as by `total_cmp`.
+    /// The elements in ascending order. Among floats, `-0.0` comes before `0.0`, and all NaNs are
+    /// equal and come last, whatever their signs and payloads.
     ///
     /// It is a radix sort, with a pass for each byte in which the elements differ.
     ///
@@ -62,7 +63,7 @@ impl<T: Elem> Acc<T> {
     }
 
     /// The elements in ascending order of their keys. Those with equal keys keep their order, so to
-    /// sort by two keys, sort by the lesser one first.
+    /// sort by two keys, sort by the lesser one first. Floats are ordered as in [`sort`](Self::sort).
     ///
     /// ```
     /// # use accfuse::prelude::*;

@@ -83,7 +83,7 @@ pub trait Ordered: Num<Exponent = u32> + PartialOrd {
     #[doc(hidden)]
     const IS_FLOAT: bool = Self::MACHINE_TYPE.is_float();
 
-    /// A key whose unsigned order is the order of the values, and for floats that of `total_cmp`.
+    /// A key whose unsigned order is the order of the values, as [`Acc::sort`](crate::Acc::sort) defines it.
     #[doc(hidden)]
     #[track_caller]
     fn sort_key(x: Exp<Self>) -> Exp<Self::Key> {

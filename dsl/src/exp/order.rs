@@ -6,7 +6,16 @@ use crate::{Integer, Ordered};
 #[track_caller]
 pub(crate) fn key_of<T: Ordered>(x: Exp<T>) -> Exp<T::Key> {
     let bits: Exp<T::Key> = x.reinterpret();
+    let bits = if T::IS_FLOAT { with_one_nan::<T>(bits) } else { bits };
     bits ^ flipped_bits::<T>(top_bit(bits))
+}
+
+/// The bits of a float, with every NaN made the positive quiet one, which sorts after infinity.
+/// The sign and the payload of a computed NaN depend on the backend, so they must not decide the order.
+#[track_caller]
+fn with_one_nan<T: Ordered>(bits: Exp<T::Key>) -> Exp<T::Key> {
+    let [sign, infinity] = [-0.0, f64::INFINITY].map(|x| lit::<T>(x).reinterpret::<T::Key>());
+    (bits & !sign).gt(infinity).choose(infinity | infinity >> 1, bits)
 }
 
 #[track_caller]

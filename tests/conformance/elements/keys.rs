@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use accfuse::prelude::*;
 use accfuse::{Int160, Ordered, f16};
-use accfuse_tests::{Subject, conform, samples};
+use accfuse_tests::{Real, Subject, conform, samples};
 
 conform!(rise_with_the_values);
 
@@ -17,14 +17,23 @@ fn check<T: Ordered>(t: &Subject, mut values: Vec<T>, order: fn(&T, &T) -> Order
     }
 }
 
+/// All NaNs share a key, which is above the others, as `total_cmp` has a positive one.
+fn with_one_nan<T: Real>(values: Vec<T>) -> Vec<T> {
+    values.into_iter().filter(|x| !x.is_nan()).chain([T::nan().abs()]).collect()
+}
+
 fn rise_with_the_values(t: &Subject) {
     check::<i8>(t, samples(99, 1), Ord::cmp);
     check::<u16>(t, samples(99, 1), Ord::cmp);
     check::<i64>(t, samples(99, 1), Ord::cmp);
     check::<Int160>(t, samples(99, 1), Ord::cmp);
-    check(t, (0..=u16::MAX).map(f16::from_bits).collect(), f16::total_cmp);
-    check(t, [samples(99, 1), vec![-f32::NAN]].concat(), f32::total_cmp);
+    check(
+        t,
+        (0..=u16::MAX).map(f16::from_bits).filter(|x| !x.is_nan()).chain([f16::NAN]).collect(),
+        f16::total_cmp,
+    );
+    check(t, with_one_nan(samples(99, 1)), f32::total_cmp);
     if t.has::<f64>() {
-        check(t, [samples(99, 1), vec![-f64::NAN]].concat(), f64::total_cmp);
+        check(t, with_one_nan(samples(99, 1)), f64::total_cmp);
     }
 }
