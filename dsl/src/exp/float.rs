@@ -4,7 +4,7 @@ use std::panic::Location;
 
 use accfuse_compiler::ir::{MathFn, Op, Type};
 
-use super::{Exp, Rhs, lit};
+use super::{Exp, Rhs, cond, lit};
 use crate::Float;
 use crate::elem::Machine;
 
@@ -89,8 +89,15 @@ impl<T: Float> Exp<T> {
     #[track_caller]
     pub fn powi(self, exponent: impl Rhs<i32>) -> Self {
         let exponent = exponent.into_rhs();
-        let power = self.working().pow(exponent.abs().cast::<u32>());
-        exponent.lt(0).choose(power.recip(), power).narrowed()
+        let (base, count) = (self.working(), exponent.abs().cast::<u32>());
+        let power = base.pow(count);
+        // A power may overflow or be subnormal though its reciprocal is a number. Half of it does neither.
+        let in_halves = || {
+            let half = base.pow(count >> 1);
+            half.recip() / count.test_bit(0).choose(half * base, half)
+        };
+        let reciprocal = || cond(power.is_normal(), || power.recip(), in_halves);
+        cond(exponent.lt(0), reciprocal, || power).narrowed()
     }
 
     /// `ln(self) / ln(base)`.
@@ -219,7 +226,7 @@ impl<T: Float> Exp<T> {
 
     /// Floats are classified by their bits, because a GPU may assume that none is NaN or subnormal.
     #[track_caller]
-    fn magnitude_bits(self) -> Exp<T::Unsigned> {
+    pub(crate) fn magnitude_bits(self) -> Exp<T::Unsigned> {
         self.to_bits() & !lit::<T>(-0.0).to_bits()
     }
 

@@ -26,11 +26,10 @@ fn operators_follow_num_complex<T: Real>(t: &Subject) {
         Vec::from_iter(parts(seed).into_iter().zip(parts(seed + 2)).map(|(re, im)| Complex::new(re, im)))
     };
     let (lefts, rights) = (numbers(0), numbers(1));
-    let operations: [(&str, Traced<T>, Native<T>, bool); 8] = [
+    let operations: [(&str, Traced<T>, Native<T>, bool); 7] = [
         ("add", |a, b| a + b, |a, b| a + b, true),
         ("sub", |a, b| a - b, |a, b| a - b, true),
         ("mul", |a, b| a * b, |a, b| a * b, true),
-        ("div", |a, b| a / b, |a, b| a / b, true),
         ("neg and conj", |a, _| -a.conj(), |a, _| -a.conj(), true),
         ("scale", |a, b| a.scale(b.im()), |a, b| a.scale(b.im), true),
         (

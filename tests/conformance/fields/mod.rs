@@ -7,3 +7,4 @@ mod host;
 mod language;
 mod oracle;
 mod parameters;
+mod quotients;

@@ -1,11 +1,13 @@
 //! Complex numbers as elements. Their arithmetic follows the formulas of `num-complex`.
 
+mod division;
+
 use std::panic::Location;
 
 use accfuse_compiler::ir::{Op, Type};
 
 use crate::elem::{Machine, primitives};
-use crate::exp::trace::{Term, apply};
+use crate::exp::trace::{Term, apply, misuse};
 use crate::{Complex, Exp, Fft, Float, IntoExp, Leaf, Num, Prim, Rhs, lit};
 
 // One word, so that a vector or a GPU's word holds whole numbers. So is a `Complex<f16>`.
@@ -27,6 +29,9 @@ impl<T: Float> Machine for Complex<T> {
         if T::MACHINE_TYPE.is_float() { Type::record(T::MACHINE_TYPE, 2) } else { Type::U32 };
 
     fn operate(op: Op, _: Type, args: &[Term], caller: &'static Location) -> Term {
+        if let Some(mistake) = misuse(args, caller) {
+            return mistake;
+        }
         let parts = |term: &Term| Exp::<Self>::from_term(term.clone()).components(caller).map(Exp::working);
         let ([a, b], [c, d]) = (parts(&args[0]), parts(&args[args.len() - 1]));
         let result = match op {
@@ -34,7 +39,7 @@ impl<T: Float> Machine for Complex<T> {
             Op::Sub => [a - c, b - d],
             Op::Neg => [-a, -b],
             Op::Mul => [a * c - b * d, a * d + b * c],
-            Op::Div => [a * c + b * d, b * c - a * d].map(|part| part / (c * c + d * d)),
+            Op::Div => division::quotient::<T>([a, b], [c, d]),
             Op::Eq => return (a.eq(c) & b.eq(d)).term(),
             Op::Ne => return (a.ne(c) | b.ne(d)).term(),
             _ => unreachable!("complex numbers have no {op:?}"),
