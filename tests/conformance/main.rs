@@ -3,6 +3,7 @@
 mod arrays;
 mod backends;
 mod buffers;
+mod comparisons;
 mod control;
 mod elements;
 mod faults;

@@ -1,4 +1,4 @@
-//! Rust's operators and casts on whole arrays.
+//! Rust's operators, comparisons and casts on whole arrays.
 
 use std::ops::*;
 use std::panic::Location;
@@ -9,20 +9,27 @@ use super::{Acc, Scalar};
 use crate::sealed::Sealed;
 use crate::{Axis, BigInt, BigWord, Bits, CastFrom, Dim, Dim0, Exp, Field, Num, Ordered, Prim, Rhs};
 
-/// The right side of an operator on `Acc<T, D>`: a literal, a [`Scalar`], or an array of the
+/// The right side of an operator or a comparison on `Acc<T, D>`: a literal, a [`Scalar`], or an array of the
 /// same shape. On the right of a `Scalar`, an array of any shape.
 ///
 /// A literal is compiled into the kernel, as one in a closure is.
 #[diagnostic::on_unimplemented(
     message = "an `Acc<{T}, {D}>` cannot be combined with `{Self}`",
-    note = "both arrays must have one element type and one rank, unless one is a `Scalar`: use `cast` or `broadcast`"
+    note = "both sides must have one element type: `cast` converts numbers, and beside a float write `2.0` for `2`",
+    note = "to multiply an extension by its base field, or a complex number by a real one, use `scale` in `zip_with` or `map`",
+    note = "both arrays must have one rank, unless one is a `Scalar`: `replicate(axis, count)` adds the axis that is missing",
+    note = "a fold removes the last axis, so for a matrix write `&x - x.maximum().replicate(1, x.extents().1)`"
 )]
 pub trait Operand<T, D>: Sealed<[Acc<T, D>; 2]> {
     /// The rank of the result.
     type Dim: Dim;
     #[doc(hidden)]
     #[track_caller]
-    fn combine_with(self, left: &Acc<T, D>, f: impl FnOnce(Exp<T>, Exp<T>) -> Exp<T>) -> Acc<T, Self::Dim>;
+    fn combine_with<R: Prim>(
+        self,
+        left: &Acc<T, D>,
+        f: impl FnOnce(Exp<T>, Exp<T>) -> Exp<R>,
+    ) -> Acc<R, Self::Dim>;
 }
 
 macro_rules! operands {
@@ -32,7 +39,11 @@ macro_rules! operands {
         impl<T: Prim, $($generics)*> Operand<T, $D> for $Operand {
             type Dim = $Dim;
 
-            fn combine_with(self, $left: &Acc<T, $D>, $f: impl FnOnce(Exp<T>, Exp<T>) -> Exp<T>) -> Acc<T, $Dim> {
+            fn combine_with<R: Prim>(
+                self,
+                $left: &Acc<T, $D>,
+                $f: impl FnOnce(Exp<T>, Exp<T>) -> Exp<R>,
+            ) -> Acc<R, $Dim> {
                 let $right = &self;
                 $combined
             }
@@ -87,7 +98,38 @@ binary! {
     BitXor bitxor BitXorAssign bitxor_assign: Bits, Xor;
 }
 
+macro_rules! comparisons {
+    ($($name:ident: $Bound:ident -> $Result:ty, $example:literal;)*) => {$(
+        #[doc = concat!("[`Exp::", stringify!($name), "`] of each element and an [`Operand`].")]
+        ///
+        /// ```
+        /// # use accfuse::prelude::*;
+        #[doc = concat!("let result = Backend::auto()?.run(sequence::<i32>(3).", stringify!($name), "(1))?;")]
+        #[doc = concat!("assert_eq!(result.to_vec()?, ", $example, ");")]
+        /// # Ok::<(), accfuse::Error>(())
+        /// ```
+        #[track_caller]
+        pub fn $name<R: Operand<T, D>>(&self, other: R) -> Acc<$Result, R::Dim>
+        where
+            T: $Bound,
+        {
+            other.combine_with(self, Exp::$name).named(stringify!($name))
+        }
+    )*};
+}
+
 impl<T: Prim, D: Dim> Acc<T, D> {
+    comparisons! {
+        eq: Prim -> bool, "[false, true, false]";
+        ne: Prim -> bool, "[true, false, true]";
+        lt: Ordered -> bool, "[true, false, false]";
+        le: Ordered -> bool, "[true, true, false]";
+        gt: Ordered -> bool, "[false, false, true]";
+        ge: Ordered -> bool, "[false, true, true]";
+        min: Ordered -> T, "[0, 1, 1]";
+        max: Ordered -> T, "[1, 1, 2]";
+    }
+
     /// The [`cast`](Exp::cast) of each element.
     ///
     /// ```
@@ -143,6 +185,8 @@ macro_rules! literal_on_the_left {
         literal_on_the_left!(logical $generics $T, $Left);
     };
     (@on [$($generics:tt)*] $T:ty, $Left:ty, $Right:ty, $Trait:ident $method:ident $op:ident) => {
+        // Or the compiler would say of `2 * floats` that a float is no field.
+        #[diagnostic::do_not_recommend]
         impl<D: Dim, $($generics)*> $Trait<$Right> for $Left {
             type Output = Acc<$T, D>;
 
@@ -166,10 +210,12 @@ crate::elem::for_each_fft_literal!(literal_on_the_left number);
 
 impl<F: Field, D: Dim> Sealed<[Acc<F, D>; 2]> for u64 {}
 
+// Or the compiler would say of `floats * 2` that a float is no field.
+#[diagnostic::do_not_recommend]
 impl<F: Field, D: Dim> Operand<F, D> for u64 {
     type Dim = D;
 
-    fn combine_with(self, left: &Acc<F, D>, f: impl FnOnce(Exp<F>, Exp<F>) -> Exp<F>) -> Acc<F, D> {
+    fn combine_with<R: Prim>(self, left: &Acc<F, D>, f: impl FnOnce(Exp<F>, Exp<F>) -> Exp<R>) -> Acc<R, D> {
         F::from(self).combine_with(left, f)
     }
 }
@@ -184,11 +230,11 @@ macro_rules! wide_literals {
         impl<D: Dim, const N: usize> Operand<$Wide<N>, D> for $Literal {
             type Dim = D;
 
-            fn combine_with(
+            fn combine_with<R: Prim>(
                 self,
                 left: &Acc<$Wide<N>, D>,
-                f: impl FnOnce(Exp<$Wide<N>>, Exp<$Wide<N>>) -> Exp<$Wide<N>>,
-            ) -> Acc<$Wide<N>, D> {
+                f: impl FnOnce(Exp<$Wide<N>>, Exp<$Wide<N>>) -> Exp<R>,
+            ) -> Acc<R, D> {
                 let right = self.into_rhs();
                 left.map(|x| f(x, right))
             }

@@ -52,7 +52,8 @@ use lazy::{Lazy, Operation};
 /// the arrays in between usually never exist. A clone is the same node, computed once.
 ///
 /// The operators `+ - * / % & | ^`, `-` and `!` work element by element, on arrays of one shape
-/// or with a literal or a [`Scalar`] on either side.
+/// or with a literal or a [`Scalar`] on either side. So do [`eq`](Self::eq), [`lt`](Self::lt) and
+/// the other comparisons.
 ///
 /// ```
 /// # use accfuse::prelude::*;

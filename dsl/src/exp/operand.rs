@@ -31,7 +31,8 @@ pub trait IntoExp<T: Elem>: Sealed<Exp<T>> {
 /// An `f64` stands for the nearest [`f16`](crate::f16), as in [`lit`].
 #[diagnostic::on_unimplemented(
     message = "an `Exp<{T}>` cannot be combined with `{Self}`",
-    note = "both operands must have one element type: convert an `Exp` with `.cast::<{T}>()`, and write a literal as a `{T}`",
+    note = "both operands must have one element type: `cast` converts numbers, and beside a float write `2.0` for `2`",
+    note = "to multiply an extension by its base field, or a complex number by a real one, use `scale`",
     note = "inside a closure, read an element of an array with `at`"
 )]
 pub trait Rhs<T>: Sealed<(Exp<T>,)> {
@@ -61,13 +62,22 @@ operands! {
     Rhs into_rhs (Exp<T>,): [T: Prim] T, Exp<T>, |exp| exp;
     Rhs into_rhs (Exp<T>,): [T: Prim] T, Scalar<T>, |scalar| scalar.get();
     Rhs into_rhs (Exp<T>,): [T: Prim] T, &Scalar<T>, |scalar| scalar.get();
-    Rhs into_rhs (Exp<F>,): [F: Field] F, u64, |value| Exp::of(F::from(value));
     Rhs into_rhs (Exp<f16>,): [] f16, f64, |value| lit(value);
     IntoExp into_exp Exp<f16>: [] f16, f16, |value| Exp::of(value);
     IntoExp into_exp Exp<Fp<P>>: [P: FieldParameters] Fp<P>, Fp<P>, |value| Exp::of(value);
     IntoExp into_exp Exp<Extension<E, D>>: [E: ExtensionParameters<D>, const D: usize] Extension<E, D>, Extension<E, D>, |value| Exp::of(value);
     IntoExp into_exp Exp<Complex<T>>: [T: Float] Complex<T>, Complex<T>, |value| Exp::of(value);
     IntoExp into_exp Exp<Complex<i16>>: [] Complex<i16>, Complex<i16>, |value| Exp::of(value);
+}
+
+impl<F: Field> Sealed<(Exp<F>,)> for u64 {}
+
+// Or the compiler would say of `float * 2` that a float is no field.
+#[diagnostic::do_not_recommend]
+impl<F: Field> Rhs<F> for u64 {
+    fn into_rhs(self) -> Exp<F> {
+        Exp::of(F::from(self))
+    }
 }
 
 macro_rules! literals {

@@ -86,6 +86,8 @@ macro_rules! literal_on_the_left {
         $(literal_on_the_left!(one $generics $T, $Left, $Right: $Trait $method);)*
     };
     (one [$($generics:tt)*] $T:ty, $Left:ty, $Right:ty: $Trait:ident $method:ident) => {
+        // Or the compiler would say of `2 * float` that a float is no field.
+        #[diagnostic::do_not_recommend]
         impl<$($generics)*> $Trait<Exp<$Right>> for $Left {
             type Output = Exp<$T>;
 

@@ -56,10 +56,7 @@ pub type Goldilocks3 = Extension<parameters::Goldilocks3, 3>;
 /// assert_eq!(total, BabyBear4::from(11) / BabyBear4::from(6));
 /// # Ok::<(), accfuse::Error>(())
 /// ```
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a finite field",
-    note = "beside a float, a literal must be a float too: write `2.0` for `2`"
-)]
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a finite field")]
 pub trait Field:
     Fft
     + Num<Exponent = u64>

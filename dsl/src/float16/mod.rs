@@ -114,7 +114,11 @@ impl<D: Dim> Sealed<[Acc<f16, D>; 2]> for f64 {}
 impl<D: Dim> Operand<f16, D> for f64 {
     type Dim = D;
 
-    fn combine_with(self, left: &Acc<f16, D>, f: impl FnOnce(Exp<f16>, Exp<f16>) -> Exp<f16>) -> Acc<f16, D> {
+    fn combine_with<R: Prim>(
+        self,
+        left: &Acc<f16, D>,
+        f: impl FnOnce(Exp<f16>, Exp<f16>) -> Exp<R>,
+    ) -> Acc<R, D> {
         let right = Rhs::<f16>::into_rhs(self);
         left.map(|x| f(x, right))
     }

@@ -12,6 +12,10 @@ fn fold_twice(xs: Acc<f32>) {
     xs.sum().sum();
 }
 
+fn folded(matrix: Acc<f32, Dim2>) {
+    let _ = &matrix - matrix.maximum();
+}
+
 fn shape(xs: Acc<f32>) {
     xs.reshape([2, 3]);
 }
