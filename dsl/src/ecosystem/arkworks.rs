@@ -5,7 +5,7 @@
 
 use ark_ff::{Fp2, Fp2Config, Fp3, Fp3Config, FpConfig, PrimeField};
 
-use super::from_magnitude;
+use crate::wide::convert::from_magnitude;
 use crate::{Error, ErrorKind, Extension, ExtensionParameters, FieldParameters, Fp, Result};
 
 const SAME_RANGE: &str = "it is below the modulus of both fields";

@@ -4,8 +4,7 @@ use std::fmt::{self, Debug};
 
 use num_bigint::{BigInt as Unbounded, BigUint, Sign};
 
-use super::from_magnitude;
-use crate::wide::convert::out_of_range;
+use crate::wide::convert::{from_magnitude, out_of_range};
 use crate::{BigInt, BigWord, Error, ErrorKind, FieldParameters, Fp, Result};
 
 /// The most bits of a number that an error spells out.

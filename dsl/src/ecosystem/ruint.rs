@@ -7,11 +7,10 @@ use accfuse_runtime::{Column, HostBuffer};
 use bytemuck::Pod;
 use ruint::Uint;
 
-use super::from_magnitude;
 use crate::elem::Columns;
 use crate::elem::layout::try_tabulate;
 use crate::shape::check_count;
-use crate::wide::convert::out_of_range;
+use crate::wide::convert::{from_magnitude, out_of_range};
 use crate::{Array, BigWord, Dim, Error, ErrorKind, HostShape, Result};
 
 /// Keeps the value between any two widths, or is `OutOfRange`. Equal widths also have `From`.

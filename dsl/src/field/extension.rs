@@ -133,7 +133,7 @@ impl<E: ExtensionParameters<D>, const D: usize> Display for Extension<E, D> {
     }
 }
 
-/// As it is printed, with the errors of [`Fp`].
+/// As it is printed, with the syntax and the errors of [`Fp`] for each coefficient.
 impl<E: ExtensionParameters<D>, const D: usize> FromStr for Extension<E, D> {
     type Err = Error;
 
@@ -143,8 +143,10 @@ impl<E: ExtensionParameters<D>, const D: usize> FromStr for Extension<E, D> {
                 format!("{:?} is malformed: it is not {D} coefficients in square brackets", Quoted(text));
             Error::new(ErrorKind::InvalidNumber, message)
         };
-        let list = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).ok_or_else(malformed)?;
-        let coefficients = list.split(',').map(|number| number.trim().parse()).collect::<Result<Vec<_>>>()?;
+        let list = text.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+        // One coefficient too many is enough to refuse a list of any length.
+        let numbers = list.ok_or_else(malformed)?.split(',').take(D + 1);
+        let coefficients = numbers.map(|number| number.trim().parse()).collect::<Result<Vec<_>>>()?;
         coefficients.try_into().map(Self::new).map_err(|_| malformed())
     }
 }

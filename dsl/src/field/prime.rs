@@ -1,6 +1,6 @@
 //! The elements of prime fields, on the host.
 
-use std::fmt::{self, Display};
+use std::fmt::{self, Binary, Display, LowerHex, Octal, UpperHex};
 use std::hash::Hash;
 use std::str::FromStr;
 
@@ -9,7 +9,7 @@ use num_bigint::BigUint;
 
 use super::bytes::{narrow, widen};
 use super::montgomery::{Modulus, Words, parse_modulus, words_of};
-use crate::wide::text::{Quoted, split};
+use crate::wide::text::{Numeral, Quoted};
 use crate::{Error, ErrorKind, Integer, Result};
 
 /// What defines a prime field. Implement it on a type of your own, and use [`Fp`] of that.
@@ -171,20 +171,38 @@ impl<P: FieldParameters> From<u64> for Fp<P> {
 
 impl<P: FieldParameters> Display for Fp<P> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.to_integer().fmt(f)
+        Display::fmt(&self.to_integer(), f)
     }
 }
 
-/// In decimal. Malformed text is `InvalidNumber`, and a number from the modulus on is `OutOfRange`.
+macro_rules! other_bases {
+    ($($Format:ident)*) => {$(
+        impl<P: FieldParameters> $Format for Fp<P> {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                $Format::fmt(&self.big(), f)
+            }
+        }
+    )*};
+}
+other_bases!(LowerHex UpperHex Octal Binary);
+
+/// The syntax is that of a [`BigWord`](crate::BigWord), and a minus negates. Malformed text is
+/// `InvalidNumber`, and a number whose size is not below the modulus is `OutOfRange`.
+///
+/// ```
+/// # use accfuse::prelude::*;
+/// assert_eq!("-12".parse::<BabyBear>()?, -BabyBear::new(12));
+/// assert_eq!("0x7800_0000".parse::<BabyBear>()?, -BabyBear::ONE);
+/// assert!("0x7800_0001".parse::<BabyBear>().is_err());
+/// # Ok::<(), accfuse::Error>(())
+/// ```
 impl<P: FieldParameters> FromStr for Fp<P> {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (digits, modulus) = (split(text, 10, false)?.1, Self::MODULUS.to_string());
-        if (digits.len(), digits) >= (modulus.len(), &modulus) {
-            return Err(Self::out_of_range(&Quoted(text)));
-        }
-        let ten = Self::new(10);
-        Ok(digits.bytes().fold(Self::ZERO, |high, digit| high * ten + Self::new((digit - b'0').into())))
+        let numeral = Numeral::new(text, None)?;
+        let size = numeral.magnitude::<P::Word>().filter(|&size| size < Self::MODULUS);
+        let size = Self::from_integer(size.ok_or_else(|| Self::out_of_range(&Quoted(text)))?);
+        Ok(if numeral.is_negative { -size } else { size })
     }
 }

@@ -26,6 +26,14 @@ pub(super) fn exactly<T: Integer, U: Integer>(value: T) -> Option<U> {
     is_exact.then_some(resized)
 }
 
+/// The number with these bytes, least significant first, as a `T` that has room for it.
+pub(crate) fn from_magnitude<T: bytemuck::Pod>(bytes: &[u8]) -> Option<T> {
+    let (low, high) = bytes.split_at(bytes.len().min(size_of::<T>()));
+    let mut number = T::zeroed();
+    bytemuck::bytes_of_mut(&mut number)[..low.len()].copy_from_slice(low);
+    high.iter().all(|&byte| byte == 0).then_some(number)
+}
+
 fn try_convert<T: Integer, U: Integer>(value: T) -> Result<U> {
     exactly(value).ok_or_else(|| out_of_range::<U>(&value))
 }

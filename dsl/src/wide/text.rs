@@ -1,11 +1,12 @@
-//! Wide integers as text.
+//! Wide integers as text, and the syntax of numbers, which fields share.
 
 use std::fmt::{self, Binary, Debug, Display, LowerHex, Octal, UpperHex};
 use std::str::FromStr;
 
-use bnum::BUintD32;
+use bytemuck::Pod;
+use num_bigint::BigUint;
 
-use super::convert::out_of_range;
+use super::convert::{from_magnitude, out_of_range};
 use super::{BigInt, BigWord};
 use crate::{Error, ErrorKind, Result};
 
@@ -24,54 +25,107 @@ impl Debug for Quoted<'_> {
     }
 }
 
-/// Whether a number is negative, and its digits with no zeros in front.
-pub(crate) fn split(text: &str, radix: u32, is_signed: bool) -> Result<(bool, &str)> {
-    let invalid = |problem: String| Err(Error::new(ErrorKind::InvalidNumber, problem));
-    if !(2..=36).contains(&radix) {
-        return invalid(format!("the radix {radix} is not from 2 to 36"));
+/// The text of an integer, checked and taken apart.
+pub(crate) struct Numeral<'a> {
+    pub is_negative: bool,
+    has_prefix: bool,
+    radix: u32,
+    /// They may have underscores among them.
+    digits: &'a str,
+}
+
+impl<'a> Numeral<'a> {
+    /// Without a `radix`, the base is that of the prefix, or 10. With one, only its own prefix is
+    /// one, since `0b1` is also a number in base 16.
+    pub fn new(text: &'a str, radix: Option<u32>) -> Result<Self> {
+        let invalid = |problem: String| Err(Error::new(ErrorKind::InvalidNumber, problem));
+        let malformed = |problem: &str| invalid(format!("{:?} is malformed: {problem}", Quoted(text)));
+        if let Some(radix) = radix.filter(|radix| !(2..=36).contains(radix)) {
+            return invalid(format!("the radix {radix} is not from 2 to 36"));
+        }
+        let signed = text.trim();
+        if signed.is_empty() {
+            return invalid("cannot parse an integer from empty text".into());
+        }
+        let unsigned = signed.strip_prefix(['+', '-']).unwrap_or(signed);
+        let prefix = match unsigned.as_bytes() {
+            [b'0', b'x' | b'X', ..] => Some(16),
+            [b'0', b'o' | b'O', ..] => Some(8),
+            [b'0', b'b' | b'B', ..] => Some(2),
+            _ => None,
+        };
+        let radix = radix.or(prefix).unwrap_or(10);
+        let has_prefix = prefix == Some(radix);
+        let digits = if has_prefix { &unsigned[2..] } else { unsigned };
+        if let Some(stray) = digits.chars().find(|&character| character != '_' && !character.is_digit(radix))
+        {
+            return malformed(&format!("{stray:?} is an invalid digit in base {radix}"));
+        }
+        if digits.bytes().all(|byte| byte == b'_') {
+            return malformed("it has no digit");
+        }
+        if unsigned.starts_with('_') {
+            return malformed("it begins with '_'");
+        }
+        Ok(Self { is_negative: signed.starts_with('-'), has_prefix, radix, digits })
     }
-    if text.is_empty() {
-        return invalid("cannot parse an integer from empty text".into());
+
+    /// The number without its sign, if the unsigned integer `T` holds it.
+    pub fn magnitude<T: Pod>(&self) -> Option<T> {
+        // A number has no more digits than bits. Converting a huge text would take quadratic time.
+        let most = 8 * size_of::<T>();
+        let significant = self.digits.trim_start_matches(['0', '_']).chars();
+        let values = significant.filter_map(|digit| Some(digit.to_digit(self.radix)? as u8));
+        let values = Some(Vec::from_iter(values.take(most + 1))).filter(|values| values.len() <= most)?;
+        from_magnitude(&BigUint::from_radix_be(&values, self.radix)?.to_bytes_le())
     }
-    let is_negative = is_signed && text.starts_with('-');
-    let digits = if is_negative || text.starts_with('+') { &text[1..] } else { text };
-    if digits.is_empty() {
-        return invalid(format!("{text:?} is malformed: it has a sign and no digit"));
-    }
-    if let Some(stray) = digits.chars().find(|character| !character.is_digit(radix)) {
-        return invalid(format!(
-            "{:?} is malformed: {stray:?} is an invalid digit in base {radix}",
-            Quoted(text)
-        ));
-    }
-    let significant = digits.trim_start_matches('0');
-    Ok((is_negative, if significant.is_empty() { "0" } else { significant }))
 }
 
 macro_rules! text {
     ($Wide:ident, $Literal:ident) => {
         impl<const N: usize> $Wide<N> {
-            /// The integer that `text` spells: an optional sign, then digits in a base from 2 to 36.
+            /// The integer that `text` spells in a base from 2 to 36. The syntax is that of
+            /// [`from_str`](Self::from_str), but a prefix must be that of the base, and may be left out.
             ///
             /// # Errors
             /// `InvalidNumber` if the text is empty or malformed or there is no such base, and
             /// `OutOfRange` if the type cannot hold the number.
             pub fn from_str_radix(text: &str, radix: u32) -> Result<Self> {
-                let (is_negative, digits) = split(text, radix, $Literal::MIN != 0)?;
-                let most = BigWord(if is_negative { Self::MIN } else { Self::MAX }.0);
-                match BUintD32::from_str_radix(digits, radix).map(BigWord::outer) {
-                    Ok(size) if size <= most => Ok(Self(if is_negative { size.wrapping_neg() } else { size }.0)),
-                    _ => Err(out_of_range::<Self>(&Quoted(text))),
-                }
+                Self::parse(text, Some(radix))
+            }
+
+            fn parse(text: &str, radix: Option<u32>) -> Result<Self> {
+                let numeral = Numeral::new(text, radix)?;
+                let most = match numeral {
+                    Numeral { is_negative: true, .. } => BigWord(Self::MIN.0),
+                    Numeral { has_prefix: true, .. } => BigWord::MAX,
+                    _ => BigWord(Self::MAX.0),
+                };
+                let size = numeral.magnitude::<BigWord<N>>().filter(|&size| size <= most);
+                let size = size.ok_or_else(|| out_of_range::<Self>(&Quoted(text)))?;
+                Ok(Self(if numeral.is_negative { size.wrapping_neg() } else { size }.0))
             }
         }
 
-        /// In base 10: see [`from_str_radix`](Self::from_str_radix).
+        /// An optional sign, then decimal digits, or those of another base after `0x`, `0o` or `0b`.
+        /// Letters may have either case. Underscores may follow a digit or the prefix, and white
+        /// space may surround it all. The errors are those of [`from_str_radix`](Self::from_str_radix).
+        ///
+        /// As in Rust, `{:#x}` prints a negative number in two's complement. So after a prefix and
+        /// no minus, a [`BigInt`] takes any pattern of its bits.
+        ///
+        /// ```
+        /// # use accfuse::prelude::*;
+        #[doc = concat!("let number: ", stringify!($Wide), "<8> = \"1_000\".parse()?;")]
+        /// assert_eq!(number, "0x3E8".parse()?);
+        /// assert_eq!(!number, format!("{:#b}", !number).parse()?);
+        /// # Ok::<(), accfuse::Error>(())
+        /// ```
         impl<const N: usize> FromStr for $Wide<N> {
             type Err = Error;
 
             fn from_str(text: &str) -> Result<Self> {
-                Self::from_str_radix(text, 10)
+                Self::parse(text, None)
             }
         }
 

@@ -126,14 +126,16 @@ macro_rules! traits {
             }
         }
 
-        /// A source past 128 bits is read as an `f64`, which is all that the trait offers:
-        /// [`try_cast`](Self::try_cast) is exact.
+        /// Past 128 bits the trait offers only an `f64`, which would round an integer. So such an
+        /// integer gives `None`: convert it with [`try_cast`](Self::try_cast).
         impl<const N: usize> NumCast for $Wide<N> {
             fn from<T: ToPrimitive>(value: T) -> Option<Self> {
                 match (value.to_i128(), value.to_u128()) {
                     (Some(value), _) => exactly(value),
                     (_, Some(value)) => exactly(value),
-                    _ => Self::from_f64(value.to_f64()?),
+                    // A type that is no larger than an `f64` and holds such a number is a float.
+                    _ if size_of::<T>() <= size_of::<f64>() => Self::from_f64(value.to_f64()?),
+                    _ => None,
                 }
             }
         }

@@ -81,13 +81,28 @@ fn division_by_zero_panics_on_the_host() {
 }
 
 #[test]
+fn text_may_be_negative_or_in_another_base() {
+    assert_eq!("-12".parse::<BabyBear>().unwrap().to_integer(), 2_013_265_921 - 12);
+    assert_eq!(" -0X1f\n".parse::<Stark252>().unwrap(), -Stark252::new(31));
+    assert_eq!(" [-1, 0b1_01]\r\n".parse::<Goldilocks2>().unwrap().to_string(), "[18446744069414584320, 5]");
+    assert_eq!(format!("{0:#x} {0:X} {0:#o} {0:#010b}", BabyBear::new(31)), "0x1f 1F 0o37 0b00011111");
+    let x = Bn254Fr::new(3).pow(200);
+    for text in [format!("{x:#x}"), format!("{x:#X}"), format!("{x:#o}"), format!("{x:#b}")] {
+        assert_eq!(text.parse::<Bn254Fr>().unwrap(), x);
+    }
+}
+
+#[test]
 fn text_is_canonical() {
     assert_eq!(format!("{:>11} {:?}", -BabyBear::ONE, Goldilocks2::from(7)), " 2013265920 [7, 0]");
     assert_eq!("+002013265920".parse::<BabyBear>().unwrap(), -BabyBear::ONE);
     let bad = [
         ("", InvalidNumber),
-        ("-1", InvalidNumber),
-        ("0x1", InvalidNumber),
+        ("--1", InvalidNumber),
+        ("0x", InvalidNumber),
+        ("1.0", InvalidNumber),
+        ("-2013265921", OutOfRange),
+        ("0x78000001", OutOfRange),
         ("2013265921", OutOfRange),
         ("10000000000", OutOfRange),
     ];

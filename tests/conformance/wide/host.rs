@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 use std::fmt::{Binary, Display, LowerHex, Octal, UpperHex};
+use std::str::FromStr;
 
 use accfuse::prelude::*;
 use accfuse::{ErrorKind, Int96, Int160, Word96, Word224};
@@ -209,14 +210,48 @@ fn text_is_as_rusts() {
         assert_eq!(formats(Int128::wrap(&number)), formats(i128::wrap(&number)));
         assert_eq!(formats(Word128::wrap(&number)), formats(u128::wrap(&number)));
     }
-    let texts =
-        ["", "+", "-", "-0", "+0", "+-1", "--1", " 1", "1 ", "1_0", "0x1", "1.0", "٣", "é", "007", "-007"];
+    let texts = ["", "+", "-", "+0", "+-1", "--1", "- 1", "1 0", "_1", "1e3", "1.0", "٣", "é", "007", "-007"];
     let ends = [power(127), -power(127), power(128), power(200)].into_iter();
     let near_ends = ends.flat_map(|end| [-1, 0, 1].map(|step| format!("{:070}", &end + step)));
     for text in texts.into_iter().map(String::from).chain(near_ends) {
         assert_eq!(text.parse::<Word128>().ok().map(u128::from), text.parse().ok(), "{text:?}");
         assert_eq!(text.parse::<Int128>().ok().map(i128::from), text.parse().ok(), "{text:?}");
     }
+}
+
+#[test]
+fn text_may_be_written_as_a_literal() {
+    macro_rules! literals {
+        ($($literal:literal)*) => { [$((stringify!($literal), $literal)),*] };
+    }
+    let in_rust = literals!(0x1f 0x1F 0b101 0o17 1_000 1__0_ 0x_ff 007);
+    for (text, value) in in_rust.into_iter().chain([("0X1F", 31), ("0B11", 3), ("0O7", 7), ("0", 0)]) {
+        assert_eq!(text.parse::<Word96>().unwrap(), Word96::from(value), "{text}");
+        assert_eq!(format!(" +{text}\r\n").parse::<Word96>().unwrap(), Word96::from(value), "{text}");
+        assert_eq!(format!("\t-{text} ").parse::<Int96>().unwrap(), Int96::from(-(value as i64)), "{text}");
+    }
+    assert_eq!("-0".parse::<Word96>().unwrap(), Word96::ZERO);
+    assert_eq!(
+        ["0x1f", "0b1"].map(|text| Word96::from_str_radix(text, 16).unwrap()),
+        [31, 0xb1].map(Word96::from)
+    );
+    assert_eq!("-0x8000_0000".parse::<BigInt<1>>().unwrap(), BigInt::MIN);
+    for text in ["-0x8000_0001", "0x1_0000_0000", "2147483648"] {
+        assert_eq!(text.parse::<BigInt<1>>().unwrap_err().kind(), ErrorKind::OutOfRange, "{text}");
+    }
+}
+
+#[test]
+fn what_is_printed_parses() {
+    fn check<T: Word + Display + LowerHex + UpperHex + Octal + Binary + FromStr<Err = accfuse::Error>>() {
+        for x in T::range().samples(40).iter().map(T::wrap) {
+            let texts = format!("{x:>60},{x:+},{x:#x},{x:#X},{x:#070x},{x:+#x},{x:#o},{x:#b}");
+            texts.split(',').for_each(|text| assert_eq!(text.parse::<T>().unwrap(), x, "{text}"));
+        }
+    }
+    check::<BigInt<1>>();
+    check::<Word96>();
+    check::<Int160>();
 }
 
 fn text_of<T: Word + Display + LowerHex + num_traits::Num<FromStrRadixErr = accfuse::Error>>() {
@@ -252,7 +287,13 @@ fn bad_text_says_why() {
         ("", 10, ErrorKind::InvalidNumber, "empty"),
         ("+", 10, ErrorKind::InvalidNumber, "no digit"),
         ("12z", 16, ErrorKind::InvalidNumber, "'z' is an invalid digit in base 16"),
-        ("-1", 10, ErrorKind::InvalidNumber, "'-'"),
+        (" \t", 10, ErrorKind::InvalidNumber, "empty"),
+        ("0x_", 16, ErrorKind::InvalidNumber, "no digit"),
+        ("_1", 10, ErrorKind::InvalidNumber, "begins with '_'"),
+        ("0x-1", 16, ErrorKind::InvalidNumber, "'-' is an invalid digit"),
+        ("0x1", 10, ErrorKind::InvalidNumber, "'x' is an invalid digit in base 10"),
+        ("1,000", 10, ErrorKind::InvalidNumber, "','"),
+        ("-1", 10, ErrorKind::OutOfRange, "\"-1\" is out of range for u96"),
         ("1", 1, ErrorKind::InvalidNumber, "radix 1"),
         ("1", 37, ErrorKind::InvalidNumber, "radix 37"),
         (&huge, 10, ErrorKind::OutOfRange, "out of range"),
@@ -330,5 +371,7 @@ fn numeric_traits() {
         assert_eq!(Int160::from_f64(float).map(Word::number), expected, "{float}");
         assert_eq!(num_traits::cast::<_, Int160>(float).map(Word::number), expected, "{float}");
     }
+    // An `f64` would lose the last bit.
+    assert_eq!(num_traits::cast::<_, Word256>((Word224::ONE << 200) + Word224::ONE), None);
     assert_eq!((Word96::from_i8(-1), Word96::from_u128(1 << 96)), (None, None));
 }
