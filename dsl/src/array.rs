@@ -81,7 +81,7 @@ impl<T: Elem, D: Dim> Array<T, D> {
     where
         T: Prim,
     {
-        Ok(bytemuck::checked::cast_slice(self.columns[0].bytes().map_err(Error)?))
+        Ok(T::view_column(self.columns[0].bytes().map_err(Error)?))
     }
 
     /// The elements, for writing. They are copied first if a clone or a graph shares them, and
@@ -101,7 +101,7 @@ impl<T: Elem, D: Dim> Array<T, D> {
         T: Prim,
     {
         let Some(column) = Arc::get_mut(&mut self.columns[0]) else { return Ok(None) };
-        Ok(column.host_mut().map_err(Error)?.elements_mut())
+        Ok(T::view_column_mut(column.host_mut().map_err(Error)?))
     }
 
     /// Blocks until the array is computed, wherever it lives.

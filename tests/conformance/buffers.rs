@@ -1,16 +1,17 @@
 //! Arrays in the user's wgpu buffers, and what happens when the device or a buffer fails.
 
-use accfuse::ErrorKind;
 use accfuse::prelude::*;
+use accfuse::{BabyBear4, ErrorKind};
 use accfuse_tests::config::plain_device;
-use accfuse_tests::{Subject, assert_same, conform};
+use accfuse_tests::{Line, Subject, assert_same, conform};
 use wgpu::util::{BufferInitDescriptor, DeviceExt};
 use wgpu::{Buffer, BufferUsages, Device, Queue};
 
 conform! {
     a_wrapped_buffer_is_read_where_it_is, a_wrapped_buffer_is_never_written, a_shared_buffer_stays_the_users,
     unfit_buffers_are_refused, a_spoilt_buffer_fails_only_what_uses_it, host_copies_outlive_the_device,
-    running_out_of_memory_loses_nothing,
+    running_out_of_memory_loses_nothing, unreduced_elements_are_refused, only_zero_and_one_are_bools,
+    a_later_write_breaks_nothing_else,
 }
 
 /// A subject on a device that the test has too.
@@ -27,7 +28,10 @@ impl Shared {
     }
 
     fn buffer(&self, words: &[u32]) -> Buffer {
-        let (contents, usage) = (bytemuck::cast_slice(words), BufferUsages::STORAGE | BufferUsages::COPY_SRC);
+        let (contents, usage) = (
+            bytemuck::cast_slice(words),
+            BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
+        );
         self.device.create_buffer_init(&BufferInitDescriptor { label: None, contents, usage })
     }
 
@@ -103,6 +107,53 @@ fn unfit_buffers_are_refused(t: &Subject) {
     refused(wrap(&interpreter, 4, gpu.buffer(&[0; 4])), ErrorKind::Unsupported, "interpreter");
     let small = t.with(|builder| builder.binding_limit(1024)).backend;
     refused(Array::from(vec![0u32; 257]).buffer(&small).unwrap_err(), ErrorKind::Unsupported, "at most 256");
+}
+
+fn unreduced_elements_are_refused(t: &Subject) {
+    let Some(gpu @ Shared { t, .. }) = &Shared::open(t) else { return };
+    let (line, mut words) = (Line::default(), vec![BabyBear::MODULUS - 1; 2400]);
+    (words[2003], words[2399]) = (BabyBear::MODULUS, u32::MAX);
+    let buffer = gpu.buffer(&words);
+    let error = line.mark(Array::<BabyBear>::from_buffer(&t.backend, 2400, buffer.clone())).unwrap_err();
+    line.expect(&error, ErrorKind::OutOfRange, &["element 2003 ", "below the modulus"]);
+    let error = line.mark(Array::<BabyBear4, _>::from_buffer(&t.backend, (2, 300), buffer.clone()));
+    line.expect(&error.unwrap_err(), ErrorKind::OutOfRange, &["element 500 "]);
+    let error = line.mark(Array::<Stark252>::from_buffer(&t.backend, 1, buffer.clone())).unwrap_err();
+    line.expect(&error, ErrorKind::OutOfRange, &["element 0 "]);
+    let error = line.mark(Array::<Goldilocks>::from_buffer(&t.backend, 2, gpu.buffer(&[0, !0, 1, !0])));
+    line.expect(&error.unwrap_err(), ErrorKind::OutOfRange, &["element 1 "]);
+    // What lies past the array does not count.
+    for len in [0, 2003] {
+        let array = Array::<BabyBear>::from_buffer(&t.backend, len, buffer.clone()).unwrap();
+        assert_eq!(array.buffer(&t.backend).unwrap(), buffer);
+        assert_same(bytemuck::cast_slice(array.as_slice().unwrap()), &words[..len]);
+    }
+}
+
+fn only_zero_and_one_are_bools(t: &Subject) {
+    let Some(gpu @ Shared { t, .. }) = &Shared::open(t) else { return };
+    let (line, buffer) = (Line::default(), gpu.buffer(&[0x0100_0001, 0x0200, 0, 0]));
+    let error = line.mark(Array::<bool>::from_buffer(&t.backend, 6, buffer.clone())).unwrap_err();
+    line.expect(&error, ErrorKind::OutOfRange, &["element 5 ", "0 or 1"]);
+    let flags = Array::<bool>::from_buffer(&t.backend, 5, buffer.clone()).unwrap();
+    gpu.queue.write_buffer(&buffer, 0, &[7; 16]);
+    gpu.queue.submit([]);
+    assert_eq!(flags.to_vec().unwrap(), [true, false, false, true, false]);
+}
+
+fn a_later_write_breaks_nothing_else(t: &Subject) {
+    let Some(gpu @ Shared { t, .. }) = &Shared::open(t) else { return };
+    let buffer = gpu.buffer(&[0; 4]);
+    let mut spoilt = Array::<Goldilocks>::from_buffer(&t.backend, 2, buffer.clone()).unwrap();
+    gpu.queue.write_buffer(&buffer, 0, &[0xff; 16]);
+    gpu.queue.submit([]);
+    assert_eq!(bytemuck::cast_slice::<_, u64>(&spoilt.to_vec().unwrap()), [u64::MAX; 2]);
+    spoilt.as_mut_slice().unwrap()[0] = Goldilocks::ONE;
+    let captured = constant(spoilt.as_slice().unwrap()[1]);
+    t.check(spoilt.acc().map(|x| x.eq(captured)), [false, true]);
+    let table = sequence::<u32>(4);
+    let read = t.attempt(spoilt.acc().map(|x| table.at(x.cast::<usize>()))).unwrap();
+    assert_eq!(read.unwrap_err().kind(), ErrorKind::OutOfBounds);
 }
 
 fn a_spoilt_buffer_fails_only_what_uses_it(t: &Subject) {

@@ -102,10 +102,3 @@ fn another_polynomial_is_an_error() {
     assert_fails(Extension::<Other, 2>::try_from(Fp2::<Quadratic>::from(1)), kind, phrase);
     assert_fails(Fp2::<Quadratic>::try_from(Extension::<Other, 2>::ONE), kind, phrase);
 }
-
-#[test]
-fn unreduced_bytes_give_a_reduced_element() {
-    let element = ArkBn254::try_from(bytemuck::cast::<_, Bn254Fr>(Word256::MAX)).unwrap();
-    let radix = ark_ff::Field::pow(&ArkBn254::from(2), [256]);
-    assert_eq!(element * radix, radix - ArkBn254::from(1));
-}

@@ -86,18 +86,6 @@ fn long_arrays_keep_their_order() {
     assert_eq!(postcard::from_bytes::<Array<(u16, Int96)>>(&bytes).unwrap().to_vec().unwrap(), pairs);
 }
 
-#[test]
-fn unreduced_bytes_are_written_reduced() {
-    let goldilocks: Goldilocks = bytemuck::cast(u64::MAX);
-    assert_eq!(
-        serde_json::to_string(&goldilocks).unwrap(),
-        format!("\"{}\"", u64::MAX % Goldilocks::MODULUS)
-    );
-    let zeros: (BabyBear, Stark252) =
-        (bytemuck::cast(2 * BabyBear::MODULUS), bytemuck::cast(Stark252::MODULUS));
-    assert_eq!(serde_json::to_string(&zeros).unwrap(), r#"["0","0"]"#);
-}
-
 fn every_backend_writes_and_reads_the_same(subject: &Subject) {
     let source: Array<BabyBear> =
         serde_json::from_str(r#"{"version":1,"shape":[2],"data":["1","3"]}"#).unwrap();

@@ -99,7 +99,7 @@ impl<T: Machine> Layout for T {
     fn join_columns(columns: &[Arc<Column>], range: Range<usize>) -> Result<Vec<Self>> {
         let bytes =
             &columns[0].bytes().map_err(Error)?[range.start * size_of::<T>()..range.end * size_of::<T>()];
-        try_collect(range.len(), |elements| elements.extend_from_slice(bytemuck::checked::cast_slice(bytes)))
+        try_collect(range.len(), |elements| elements.extend_from_slice(T::view_column(bytes)))
     }
 
     fn lend_columns<'a>(elements: &'a [Self], inputs: &mut impl Extend<Input<'a>>) -> Result<()> {

@@ -7,6 +7,7 @@ use std::fmt::Debug;
 use accfuse_compiler::Location;
 use accfuse_compiler::field::Prime;
 use accfuse_compiler::ir::{Op, Type};
+use accfuse_runtime::HostBuffer;
 use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 
 pub(crate) use layout::{Columns, Layout, push_words, types_of};
@@ -122,6 +123,27 @@ impl<U: Ordered> Sealed<fn(bool)> for U {}
 pub trait Machine: NoUninit + CheckedBitPattern + Send + Sync {
     #[doc(hidden)]
     const MACHINE_TYPE: Type;
+    /// For the element of a field, the test that bytes from outside are below the modulus.
+    #[doc(hidden)]
+    const REDUCTION_TEST: Option<fn(Exp<Self>, Location) -> Exp<bool>> = None;
+
+    /// The value of a constant.
+    #[doc(hidden)]
+    fn read_constant(bytes: &[u8]) -> Self {
+        bytemuck::checked::pod_read_unaligned(bytes)
+    }
+
+    /// The elements of a column.
+    #[doc(hidden)]
+    fn view_column(bytes: &[u8]) -> &[Self] {
+        bytemuck::checked::cast_slice(bytes)
+    }
+
+    /// The elements of a column for writing, unless its memory came in a vector of another type.
+    #[doc(hidden)]
+    fn view_column_mut(buffer: &mut HostBuffer) -> Option<&mut [Self]> {
+        buffer.elements_mut()
+    }
 
     /// Records an operation whose first operand has this type.
     #[doc(hidden)]

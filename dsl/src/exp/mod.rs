@@ -98,7 +98,7 @@ impl<T: Machine> Exp<T> {
 
     pub(crate) fn from_term(term: Term) -> Self {
         match term {
-            Term::Constant(_, bytes) => Self::of(bytemuck::checked::pod_read_unaligned(&bytes)),
+            Term::Constant(_, bytes) => Self::of(T::read_constant(&bytes)),
             Term::Variable(variable) => Self { form: Form::Variable(variable), not_send: PhantomData },
         }
     }

@@ -1,19 +1,71 @@
-//! Elements as plain bytes. `bytemuck` cannot derive this for types whose parameter is only a marker.
+//! Elements as bytes. `bytemuck` cannot derive this for types whose parameter is only a marker.
+//!
+//! Any element can be read as bytes, but only words below the modulus can be read as an element.
 #![allow(unsafe_code)]
 
-use bytemuck::{Pod, Zeroable};
+use accfuse_runtime::HostBuffer;
+use bytemuck::{CheckedBitPattern, NoUninit, Pod, TransparentWrapper, Zeroable};
 
 use super::montgomery::{Words, words_of};
-use super::{Extension, ExtensionParameters, FieldParameters, Fp};
+use super::{Extension, ExtensionParameters, Field, FieldParameters, Fp};
 
-// SAFETY: `Fp` is `repr(transparent)` over its word, which is `Pod`. No unsafe code relies on its value.
+// SAFETY: `Fp` is `repr(transparent)` over its word, which is `Pod`.
 unsafe impl<P: FieldParameters> Zeroable for Fp<P> {}
 // SAFETY: As above.
-unsafe impl<P: FieldParameters> Pod for Fp<P> {}
-// SAFETY: `Extension` is `repr(transparent)` over an array of `Fp`.
+unsafe impl<P: FieldParameters> NoUninit for Fp<P> {}
+// SAFETY: As above.
+unsafe impl<P: FieldParameters> CheckedBitPattern for Fp<P> {
+    type Bits = P::Word;
+
+    #[inline]
+    fn is_valid_bit_pattern(word: &P::Word) -> bool {
+        *word < Self::MODULUS
+    }
+}
+
+// SAFETY: `Extension` is `repr(transparent)` over an array of `Fp`, and so of words.
 unsafe impl<E: ExtensionParameters<D>, const D: usize> Zeroable for Extension<E, D> {}
 // SAFETY: As above.
-unsafe impl<E: ExtensionParameters<D>, const D: usize> Pod for Extension<E, D> {}
+unsafe impl<E: ExtensionParameters<D>, const D: usize> NoUninit for Extension<E, D> {}
+// SAFETY: As above.
+unsafe impl<E: ExtensionParameters<D>, const D: usize> CheckedBitPattern for Extension<E, D> {
+    type Bits = [<E::Base as FieldParameters>::Word; D];
+
+    #[inline]
+    fn is_valid_bit_pattern(words: &Self::Bits) -> bool {
+        words.iter().all(Fp::<E::Base>::is_valid_bit_pattern)
+    }
+}
+
+/// An element in a column or a constant. It was checked on its way in, or computed, so reading it
+/// needs no second pass over the data.
+#[derive(Clone, Copy, TransparentWrapper)]
+#[repr(transparent)]
+pub(super) struct Trusted<F>(F);
+
+// SAFETY: `Field` is sealed, so `F` is an `Fp` or an `Extension`, and is made of `Pod` words alone.
+// No unsafe code relies on their being reduced, so memory is safe even if a user's shader spoilt them.
+unsafe impl<F: Field> Zeroable for Trusted<F> {}
+// SAFETY: As above.
+unsafe impl<F: Field> Pod for Trusted<F> {}
+
+impl<F: Field> Trusted<F> {
+    pub fn read(bytes: &[u8]) -> F {
+        bytemuck::pod_read_unaligned::<Self>(bytes).0
+    }
+
+    pub fn view(bytes: &[u8]) -> &[F] {
+        Self::peel_slice(bytemuck::cast_slice(bytes))
+    }
+
+    /// A buffer from a pool can be viewed as any type, and one from a vector only as that vector's.
+    pub fn view_mut(buffer: &mut HostBuffer) -> Option<&mut [F]> {
+        if buffer.elements_mut::<Self>().is_none() {
+            return buffer.elements_mut();
+        }
+        buffer.elements_mut().map(Self::peel_slice_mut)
+    }
+}
 
 /// The same low bytes as either type.
 #[repr(C)]

@@ -56,14 +56,18 @@ pub trait FieldParameters: 'static {
 ///
 /// It is compared, printed and parsed as the integer below the modulus that it stands for. Its
 /// bytes are a `P::Word` in a stored form, the same on every backend: that integer for
-/// [`Goldilocks`](super::Goldilocks), and else Montgomery's form with `R = 2^width`. `bytemuck` can
-/// make a value whose bytes are not below the modulus; arithmetic on that gives unspecified results.
+/// [`Goldilocks`](super::Goldilocks), and else Montgomery's form with `R = 2^width`.
+/// It is not `Pod`: the casts of `bytemuck::checked` make elements of bytes, and refuse a word that
+/// is not below the modulus.
 ///
 /// ```
 /// # use accfuse::prelude::*;
 /// let halves = Array::from(vec![BabyBear::new(1), "10".parse()?]).acc() / 2;
 /// assert_eq!(format!("{:?}", Backend::auto()?.run(halves)?.to_vec()?), "[1006632961, 5]");
 /// # Ok::<(), accfuse::Error>(())
+/// ```
+/// ```compile_fail,E0277
+/// let unreduced: accfuse::Goldilocks = bytemuck::cast(u64::MAX);
 /// ```
 #[repr(transparent)]
 pub struct Fp<P: FieldParameters>(pub(super) P::Word);

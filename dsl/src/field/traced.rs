@@ -6,9 +6,11 @@ use std::panic::Location;
 
 use accfuse_compiler::field::{Modular, Prime};
 use accfuse_compiler::ir::{Op, Type};
+use accfuse_runtime::HostBuffer;
 use num_bigint::BigUint;
 
 use super::binomial::{self, Coefficient};
+use super::bytes::Trusted;
 use super::{Extension, ExtensionParameters, Field, FieldParameters, Fp};
 use crate::elem::Machine;
 use crate::exp::mistake::Mistake;
@@ -62,6 +64,10 @@ impl<P: FieldParameters> Fp<P> {
         apply(Op::Modular(op, Self::DESCRIPTION), Self::MACHINE_TYPE, args, caller)
     }
 
+    fn is_reduced(x: Exp<Self>) -> Exp<bool> {
+        Exp::<P::Word>::from_term(x.term()).lt(Self::MODULUS)
+    }
+
     /// `1 / divisor`, with a fault that names `dividend` where there is none.
     fn reciprocal(divisor: Term, dividend: Term, caller: Caller) -> Term {
         let (ty, dividend) = Self::cast_to_number(dividend, caller);
@@ -69,8 +75,28 @@ impl<P: FieldParameters> Fp<P> {
     }
 }
 
+/// The methods of [`Machine`] that read the library's own bytes.
+macro_rules! trusted_reads {
+    () => {
+        fn read_constant(bytes: &[u8]) -> Self {
+            Trusted::read(bytes)
+        }
+
+        fn view_column(bytes: &[u8]) -> &[Self] {
+            Trusted::view(bytes)
+        }
+
+        fn view_column_mut(buffer: &mut HostBuffer) -> Option<&mut [Self]> {
+            Trusted::view_mut(buffer)
+        }
+    };
+}
+
 impl<P: FieldParameters> Machine for Fp<P> {
     const MACHINE_TYPE: Type = Self::DESCRIPTION.ty();
+    const REDUCTION_TEST: Option<fn(Exp<Self>, Caller) -> Exp<bool>> = Some(|x, _| Self::is_reduced(x));
+
+    trusted_reads!();
 
     fn operate(op: Op, result: Type, args: &[Term], caller: Caller) -> Term {
         let modular = |op, args: &[Term]| Self::modular(op, args, caller);
@@ -188,6 +214,11 @@ impl<E: ExtensionParameters<D>, const D: usize> Extension<E, D> {
 
 impl<E: ExtensionParameters<D>, const D: usize> Machine for Extension<E, D> {
     const MACHINE_TYPE: Type = Type::record(Fp::<E::Base>::MACHINE_TYPE, Self::DEGREE);
+    const REDUCTION_TEST: Option<fn(Exp<Self>, Caller) -> Exp<bool>> = Some(|x, caller| {
+        Self::parts(&x.term(), caller).into_iter().fold(Exp::of(true), |all, part| all & Fp::is_reduced(part))
+    });
+
+    trusted_reads!();
 
     fn operate(op: Op, _: Type, args: &[Term], caller: Caller) -> Term {
         let (a, b) = (Self::parts(&args[0], caller), Self::parts(&args[args.len() - 1], caller));

@@ -59,6 +59,20 @@ fn the_bytes_are_the_stored_form() {
 }
 
 #[test]
+fn only_reduced_bytes_are_an_element() {
+    use bytemuck::checked::{CheckedCastError::InvalidBitPattern, try_cast, try_cast_slice};
+
+    let p = Goldilocks::MODULUS;
+    assert_eq!(try_cast::<_, Goldilocks>(p - 1), Ok(-Goldilocks::ONE));
+    assert_eq!(try_cast::<_, Goldilocks>(p), Err(InvalidBitPattern));
+    assert_eq!(try_cast::<_, Goldilocks>(u64::MAX), Err(InvalidBitPattern));
+    assert_eq!(try_cast::<_, Stark252>(Stark252::MODULUS), Err(InvalidBitPattern));
+    assert!(try_cast::<_, Stark252>(Stark252::MODULUS - Word256::ONE).is_ok());
+    assert_eq!(try_cast_slice(&[5u64, 0, 7, 0]), Ok(&[5, 7].map(Goldilocks2::from)[..]));
+    assert_eq!(try_cast_slice::<_, Goldilocks2>(&[5, 0, 7, p]), Err(InvalidBitPattern));
+}
+
+#[test]
 fn integers_are_reduced_on_the_way_in() {
     assert_eq!(u64::from(BabyBear::new(u64::MAX).to_integer()), u64::MAX % 2_013_265_921);
     assert_eq!(Goldilocks::new(u64::MAX).to_integer(), u64::MAX % Goldilocks::MODULUS);

@@ -3,7 +3,7 @@
 mod plonky3;
 
 use accfuse::{Acc, Array, BabyBear, BabyBear4, Backend, Exp, Field};
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{cast_slice, cast_slice_mut, checked};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
@@ -26,8 +26,8 @@ enum Program<F> {
 }
 
 fn rows() -> Vec<Row> {
-    let mut rows = rows_of::<BabyBear>("BabyBear", &[MULTIPLY], &[INVERT]);
-    rows.extend(rows_of::<BabyBear4>(
+    let mut rows = rows_of::<BabyBear, 1>("BabyBear", &[MULTIPLY], &[INVERT]);
+    rows.extend(rows_of::<BabyBear4, 4>(
         "BabyBear4",
         &[MULTIPLY_PACKED_QUARTICS, MULTIPLY_QUARTIC],
         &[INVERT_QUARTIC],
@@ -35,7 +35,7 @@ fn rows() -> Vec<Row> {
     rows
 }
 
-fn rows_of<F: Field + Pod>(
+fn rows_of<F: Field, const N: usize>(
     group: &'static str,
     multiply: &'static [Loop],
     invert: &'static [Loop],
@@ -55,21 +55,23 @@ fn rows_of<F: Field + Pod>(
             elements: LEN,
             bytes: LEN * size_of::<F>() * if matches!(program, Program::Unary(_)) { 2 } else { 3 },
             goal: Isa::suits_libraries().then_some(goal),
-            setup: Box::new(move |backend, len| contest(backend, len, program, peers, transfers)),
+            setup: Box::new(move |backend, len| contest::<F, N>(backend, len, program, peers, transfers)),
         })
     };
     operations.into_iter().flat_map(both).collect()
 }
 
 /// Any word below the modulus is the stored form of a coefficient.
-fn random<F: Field + Pod>(len: usize, seed: u64) -> Array<F> {
-    let (mut rng, mut elements) = (SmallRng::seed_from_u64(seed), vec![<F as Field>::ZERO; len]);
-    cast_slice_mut::<F, u32>(&mut elements).fill_with(|| rng.random_range(0..BabyBear::MODULUS));
-    elements.into()
+fn random<F: Field>(len: usize, seed: u64) -> Array<F> {
+    let mut rng = SmallRng::seed_from_u64(seed);
+    let count = len * size_of::<F>() / size_of::<u32>();
+    let words = Vec::from_iter((0..count).map(|_| rng.random_range(0..BabyBear::MODULUS)));
+    checked::cast_slice(&words).to_vec().into()
 }
 
-/// With `transfers`, each call takes slices and its result is read on the host.
-fn contest<F: Field + Pod>(
+/// With `transfers`, each call takes slices and its result is read on the host. The peer writes
+/// the `N` words of each element.
+fn contest<F: Field, const N: usize>(
     backend: &Backend,
     len: usize,
     program: Program<F>,
@@ -94,13 +96,13 @@ fn contest<F: Field + Pod>(
     let (result, mut peers) = (call()?, Vec::new());
     for &run in loops {
         let (xs, ys) = (xs.clone(), ys.clone());
-        let peer = move |threads: Threads, out: &mut [F]| {
+        let peer = move |threads: Threads, out: &mut [[u32; N]]| {
             let (xs, ys) = (host(&xs), host(&ys));
             threads.fill(out, |part, out| {
                 run(cast_slice(&xs[part.clone()]), cast_slice(&ys[part]), cast_slice_mut(out))
             });
         };
-        let judge = |out: &[F]| check_elements(result.as_slice()?, out, |a, b| a == b);
+        let judge = |out: &[[u32; N]]| check_elements(cast_slice(result.as_slice()?), out, |a, b| a == b);
         peers.extend(Contest::peers(len, Box::new(peer), &judge)?);
     }
     let ours = timer(move || Ok(if transfers { call()?.as_slice().map(drop) } else { call()?.wait() }?));

@@ -7,7 +7,7 @@ use accfuse_benches::suites::fft::Element;
 use accfuse_benches::suites::fusion::{chain, chain_element, saxpy};
 use accfuse_benches::suites::random;
 use accfuse_benches::{Result, size_label};
-use bytemuck::{Pod, cast, cast_slice};
+use bytemuck::{cast, cast_slice, checked};
 use rayon::prelude::*;
 
 use super::{Measure, Row, Sizes, host};
@@ -67,7 +67,7 @@ pub fn streams(sizes: Sizes) -> Vec<Row> {
         words.row("less", 2, |x, y| x.lt(y), |x, y| native(x) < native(y)),
         words.row("count_ones", 1, |x, _| x.count_ones(), |x, _| native(x).count_ones()),
     ];
-    let random_quartics = |len| cast_slice(&BabyBear::random(4 * len)).to_vec();
+    let random_quartics = |len| checked::cast_slice(&BabyBear::random(4 * len)).to_vec();
     rows.extend(field_streams(Stream { element: "BabyBear", len, random: BabyBear::random }));
     rows.extend(field_streams::<BabyBear4>(Stream { element: "BabyBear4", len, random: random_quartics }));
     rows
@@ -91,7 +91,7 @@ pub fn products(sizes: Sizes) -> Vec<Row> {
 }
 
 /// Each product feeds the next, so nothing can be hoisted out of the loop.
-fn products_of<F: Field + Element + Pod>(element: &'static str, full: usize, sizes: Sizes) -> Row {
+fn products_of<F: Field + Element>(element: &'static str, full: usize, sizes: Sizes) -> Row {
     fn round<X: Copy + std::ops::Mul<Output = X>>((x, y): (X, X)) -> (X, X) {
         let x = x * y;
         (x, y * x)
