@@ -185,9 +185,18 @@ impl<T: Elem> From<Vec<T>> for Array<T> {
     }
 }
 
-/// It collects a `Vec` and converts that, so a lack of memory aborts or panics.
+/// It panics if there is no room for the elements.
 impl<T: Elem> FromIterator<T> for Array<T> {
     fn from_iter<I: IntoIterator<Item = T>>(elements: I) -> Self {
-        Vec::from_iter(elements).into()
+        // `Vec::from_iter` would abort the process instead.
+        let (mut elements, mut collected) = (elements.into_iter().fuse(), Vec::new());
+        while let Some(element) = elements.next() {
+            let promised = elements.size_hint().0.saturating_add(1);
+            collected.try_reserve(promised).expect("there is room for the array");
+            collected.push(element);
+            let room = collected.capacity() - collected.len();
+            collected.extend(elements.by_ref().take(room));
+        }
+        collected.into()
     }
 }

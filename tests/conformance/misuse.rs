@@ -3,12 +3,14 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use accfuse::ErrorKind::{DivideByZero, InvalidProgram, Unsupported};
+use accfuse::Goldilocks2;
 use accfuse::prelude::*;
 use accfuse_tests::{Line, Subject, assert_same, conform};
 
 conform! {
     a_variable_outside_its_closure, an_array_that_depends_on_an_enclosing_closure, an_argument_outside_its_function,
     reads_outside_any_closure, literals_that_do_not_fit, a_closure_that_panics, nesting_has_a_limit,
+    the_compilers_advice_is_right,
 }
 
 const MAX_NESTING: u32 = 100;
@@ -69,6 +71,30 @@ fn literals_that_do_not_fit(t: &Subject) {
     }
     t.fails(tabulate(1, |_| line.mark(lit::<f32>(1e300))), InvalidProgram, &line, &["1e300", "f32"]);
     t.check(xs.map(|x| x + lit::<u8>(255)), [255, 0]);
+    let too_large = sequence::<BigWord<3>>(1).map(|x| line.mark(x + (u128::MAX - 1)));
+    t.fails(
+        too_large,
+        InvalidProgram,
+        &line,
+        &[&format!("the literal {} is no value of u96", u128::MAX - 1)],
+    );
+    let too_small = sequence::<BigInt<3>>(1).map(|x| line.mark(x + (i128::MIN + 1)));
+    t.fails(
+        too_small,
+        InvalidProgram,
+        &line,
+        &[&format!("the literal {} is no value of i96", i128::MIN + 1)],
+    );
+}
+
+/// The spellings that the messages in `tests/mistakes/` point to.
+fn the_compilers_advice_is_right(t: &Subject) {
+    // On a square, lining up the wrong axis would raise no error.
+    let x = Array::from_shape_vec((2, 2), vec![1, 5, 30, 20]).unwrap().acc();
+    t.check(&x - x.maximum().replicate(1, x.extents().1), [-4, 0, 0, -10]);
+    let quadratic = |a, b| Goldilocks2::new([a, b].map(Goldilocks::new));
+    let scaled = fill(1, quadratic(2, 3)).zip_with(&fill(1, Goldilocks::new(5)), |x, y| x.scale(y));
+    t.check(scaled, [quadratic(10, 15)]);
 }
 
 fn a_closure_that_panics(t: &Subject) {
@@ -124,4 +150,11 @@ fn operations_have_a_limit() {
     let graph = sequence::<u32>(1).map(|x| (0..MAX_OPERATIONS).fold(x, |y, _| line.mark(y * y + x)));
     let error = Backend::interpreter().run(graph).unwrap_err();
     line.expect(&error, InvalidProgram, &[&MAX_OPERATIONS.to_string(), "`while_loop`"]);
+}
+
+#[test]
+fn collecting_more_than_memory_holds_does_not_abort() {
+    assert!(catch_unwind(|| Array::from_iter(std::iter::repeat_n(0u8, 1 << 60))).is_err());
+    let of_unknown_length = || (0..1000).filter(|k| k % 3 == 0);
+    assert_eq!(Array::from_iter(of_unknown_length()).to_vec().unwrap(), Vec::from_iter(of_unknown_length()));
 }

@@ -5,6 +5,7 @@ use accfuse_compiler::ir::{MAX_NESTING, MAX_OPERATIONS, Type};
 use accfuse_compiler::{Error, ErrorKind, Location};
 
 use super::trace::{Term, Variable};
+use crate::Int160;
 
 /// A way to misuse the scalar language.
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +14,8 @@ pub enum Mistake {
     NestedDependence,
     NoClosure,
     Literal(f64, Type),
+    /// A `u128` or an `i128` that a wide integer cannot hold.
+    WideLiteral(Int160, Type),
     BeyondF16(f64),
     Fraction(f64),
     /// A field's parameters fail this check.
@@ -39,6 +42,7 @@ impl Mistake {
                     .into()
             }
             Mistake::Literal(value, ty) => format!("the literal {value:?} is no value of {ty}"),
+            Mistake::WideLiteral(value, ty) => format!("the literal {value} is no value of {ty}"),
             Mistake::BeyondF16(value) => format!("the literal {value:?} is no value of f16"),
             Mistake::Fraction(value) => {
                 format!(

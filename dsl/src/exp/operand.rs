@@ -101,13 +101,12 @@ macro_rules! wide_literals {
 crate::wide::for_each_wide!(wide_literals);
 
 impl<T: Integer> Exp<T> {
-    /// A literal of another integer type, or a mistake if `T` cannot hold it.
+    /// A `u128` or an `i128` as another integer, or a mistake if `T` cannot hold it.
     pub(crate) fn of_literal<L: Integer>(literal: L, caller: &'static Location) -> Self {
         match resize(literal) {
             (value, true) => Self::of(value),
             (_, false) => {
-                let nearest = Exp::of(literal).cast().as_constant().expect("it is cast from a constant");
-                Self::from_term(Mistake::Literal(nearest, T::MACHINE_TYPE).at(caller))
+                Self::from_term(Mistake::WideLiteral(resize(literal).0, T::MACHINE_TYPE).at(caller))
             }
         }
     }
