@@ -144,6 +144,7 @@ pub mod __private {
     pub use accfuse_runtime::Column;
 
     pub use crate::elem::layout::{Columns, Layout, join_field, split_field, try_tabulate};
+    pub use crate::elem::layout::{struct_structure, tuple_structure};
     pub use crate::exp::trace::Term;
     pub use crate::sealed::Sealed;
 }

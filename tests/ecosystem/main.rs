@@ -3,6 +3,8 @@
 
 mod arkworks;
 mod damaged;
+mod element_types;
+mod floats;
 mod fuzz;
 mod ndarray;
 mod num_bigint;

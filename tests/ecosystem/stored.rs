@@ -4,8 +4,10 @@ use accfuse::{BabyBear4, Dim3, Elem, Goldilocks2, Int96, f16, prelude::*};
 use accfuse_tests::{Subject, conform};
 use serde::{Deserialize, Serialize};
 
-pub const JSON: &str = include_str!("fixtures/version1.json");
-pub const POSTCARD: &[u8] = include_bytes!("fixtures/version1.postcard");
+pub const JSON_1: &str = include_str!("fixtures/version1.json");
+pub const POSTCARD_1: &[u8] = include_bytes!("fixtures/version1.postcard");
+pub const JSON: &str = include_str!("fixtures/version2.json");
+pub const POSTCARD: &[u8] = include_bytes!("fixtures/version2.postcard");
 
 #[derive(Elem, Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Particle {
@@ -51,32 +53,44 @@ pub fn to_cbor(value: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
+fn json_value(text: &str) -> serde_json::Value {
+    serde_json::from_str(text).unwrap()
+}
+
 #[test]
-fn the_fixtures_open_and_are_reproduced() {
-    for archive in [serde_json::from_str(JSON).unwrap(), postcard::from_bytes(POSTCARD).unwrap()] {
+fn the_fixtures_open_and_the_latest_are_reproduced() {
+    let texts = [JSON_1, JSON].map(|text| serde_json::from_str(text).unwrap());
+    let binaries = [POSTCARD_1, POSTCARD].map(|bytes| postcard::from_bytes(bytes).unwrap());
+    for archive in texts.into_iter().chain(binaries) {
         check(&archive);
-        assert_eq!(serde_json::to_string(&archive).unwrap(), String::from_iter(JSON.split_whitespace()));
+        assert_eq!(json_value(&serde_json::to_string(&archive).unwrap()), json_value(JSON));
         assert_eq!(postcard::to_stdvec(&archive).unwrap(), POSTCARD);
     }
 }
 
 #[test]
 fn fields_may_come_in_any_order() {
-    let text = r#"{"data": [5, 6], "shape": [2, 1], "version": 1}"#;
-    let array: Array<u8, Dim2> = serde_json::from_str(text).unwrap();
-    assert_eq!((array.shape(), array.to_vec().unwrap()), ((2, 1), vec![5, 6]));
+    // A `Value` sorts its keys.
+    [JSON_1, JSON].into_iter().for_each(|text| check(&serde_json::from_value(json_value(text)).unwrap()));
+    // The same 2 is the bits of an `f16` in one version, and its value in the other.
+    let old = r#"{"data": [2], "shape": [1], "version": 1}"#;
+    let new = r#"{"values": [2], "shape": [1], "element": "f16", "version": 2}"#;
+    let first = |text| serde_json::from_str::<Array<f16>>(text).unwrap().to_vec().unwrap()[0];
+    assert_eq!([old, new].map(first), [f16::from_bits(2), f16::from_f32(2.0)]);
 }
 
 #[test]
-fn binary_data_opens_inside_a_tagged_enum() {
+fn data_opens_inside_a_tagged_enum() {
     #[derive(Serialize, Deserialize)]
     #[serde(tag = "kind")]
     enum Message {
         Archive(Archive),
     }
-    let bytes = to_cbor(&Message::Archive(serde_json::from_str(JSON).unwrap()));
-    let Message::Archive(archive) = ciborium::from_reader(&bytes[..]).unwrap();
-    check(&archive);
+    let message = Message::Archive(serde_json::from_str(JSON).unwrap());
+    let from_cbor = ciborium::from_reader(&to_cbor(&message)[..]).unwrap();
+    let from_json = serde_json::from_str(&serde_json::to_string(&message).unwrap()).unwrap();
+    let from_old = serde_json::from_str(&JSON_1.replacen('{', r#"{"kind": "Archive","#, 1)).unwrap();
+    [from_cbor, from_json, from_old].iter().for_each(|Message::Archive(archive)| check(archive));
 }
 
 #[test]
@@ -90,7 +104,8 @@ fn every_backend_writes_and_reads_the_same(subject: &Subject) {
     let source: Array<BabyBear> =
         serde_json::from_str(r#"{"version":1,"shape":[2],"data":["1","3"]}"#).unwrap();
     let Some(negated) = subject.run(-source.acc()) else { return };
-    let expected = r#"{"version":1,"shape":[2],"data":["2013265920","2013265918"]}"#;
+    let expected =
+        r#"{"version":2,"shape":[2],"element":"field(2013265921)","values":["2013265920","2013265918"]}"#;
     assert_eq!(serde_json::to_string(&negated).unwrap(), expected);
 }
 

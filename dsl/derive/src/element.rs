@@ -2,6 +2,8 @@
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
+use syn::Fields;
+use syn::ext::IdentExt;
 
 use crate::record::Record;
 
@@ -10,9 +12,21 @@ pub fn impls(record: &Record) -> TokenStream {
     let (members, types) = record.members();
     let values = Vec::from_iter((0..members.len()).map(|k| format_ident!("__field{k}")));
 
+    let structures = types.iter().map(|ty| quote!(<#ty as #private::Layout>::structure()));
+    let structure = if let Fields::Named(_) = record.fields {
+        let names = record.fields.iter().flat_map(|field| &field.ident).map(|name| name.unraw().to_string());
+        quote!(#private::struct_structure(&[#((#names, #structures)),*]))
+    } else {
+        quote!(#private::tuple_structure(&[#(#structures),*]))
+    };
+
     // Fields are copied and never borrowed, which a packed struct would forbid.
     let layout = quote! {
         const COLUMN_COUNT: ::core::primitive::usize = 0 #(+ <#types as #private::Layout>::COLUMN_COUNT)*;
+
+        fn structure() -> ::std::string::String {
+            #structure
+        }
 
         fn column_types(__types: &mut ::std::vec::Vec<#private::Type>) {
             #(<#types as #private::Layout>::column_types(__types);)*

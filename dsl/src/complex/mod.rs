@@ -11,7 +11,7 @@ use crate::exp::trace::{Term, apply, misuse};
 use crate::{Complex, Exp, Fft, Float, IntoExp, Leaf, Num, Prim, Rhs, lit};
 
 // One word, so that a vector or a GPU's word holds whole numbers. So is a `Complex<f16>`.
-primitives!([] Complex<i16> = Type::U32,);
+primitives!([] Complex<i16> = Type::U32 => "complex(i16)".into(),);
 
 impl<T: Float> Leaf for Complex<T> {}
 impl<T: Float> Prim for Complex<T> {}
@@ -27,6 +27,10 @@ impl<T: Float> Num for Complex<T> {
 impl<T: Float> Machine for Complex<T> {
     const MACHINE_TYPE: Type =
         if T::MACHINE_TYPE.is_float() { Type::record(T::MACHINE_TYPE, 2) } else { Type::U32 };
+
+    fn stored_name() -> String {
+        format!("complex({})", T::stored_name())
+    }
 
     fn operate(op: Op, _: Type, args: &[Term], caller: &'static Location) -> Term {
         if let Some(mistake) = misuse(args, caller) {

@@ -20,6 +20,9 @@ pub type Columns = SmallVec<[Arc<Column>; 2]>;
 pub trait Layout: Copy {
     #[doc(hidden)]
     const COLUMN_COUNT: usize;
+    /// The element's structure, as the serialised form records it. Stored data depends on this text.
+    #[doc(hidden)]
+    fn structure() -> String;
     #[doc(hidden)]
     fn column_types(types: &mut Vec<Type>);
     #[doc(hidden)]
@@ -41,6 +44,17 @@ pub(crate) fn types_of<T: Elem>() -> Vec<Type> {
     let mut types = Vec::new();
     T::column_types(&mut types);
     types
+}
+
+/// The structure of a tuple or a tuple struct, from those of its fields.
+pub fn tuple_structure(fields: &[String]) -> String {
+    format!("({})", fields.join(", "))
+}
+
+/// The structure of a struct, from the name and the structure of each field.
+pub fn struct_structure(fields: &[(&str, String)]) -> String {
+    let fields = Vec::from_iter(fields.iter().map(|(name, structure)| format!("{name}: {structure}")));
+    format!("{{{}}}", fields.join(", "))
 }
 
 /// Appends the fields of `value`, each padded to whole words.
@@ -83,6 +97,10 @@ pub fn join_field<F: Layout>(columns: &mut &[Arc<Column>], range: &Range<usize>)
 impl<T: Machine> Layout for T {
     const COLUMN_COUNT: usize = 1;
 
+    fn structure() -> String {
+        T::stored_name()
+    }
+
     fn column_types(types: &mut Vec<Type>) {
         types.push(T::MACHINE_TYPE);
     }
@@ -117,6 +135,10 @@ impl<T: Elem, const N: usize> Leaf for [T; N] {}
 impl<T: Elem, const N: usize> Layout for [T; N] {
     const COLUMN_COUNT: usize = N * T::COLUMN_COUNT;
 
+    fn structure() -> String {
+        format!("[{}; {N}]", T::structure())
+    }
+
     fn column_types(types: &mut Vec<Type>) {
         (0..N).for_each(|_| T::column_types(types));
     }
@@ -145,6 +167,10 @@ macro_rules! tuple {
         #[allow(unused, clippy::unused_unit)]
         impl<$($A: Elem),*> Layout for ($($A,)*) {
             const COLUMN_COUNT: usize = 0 $(+ $A::COLUMN_COUNT)*;
+
+            fn structure() -> String {
+                tuple_structure(&[$($A::structure()),*])
+            }
 
             fn column_types(types: &mut Vec<Type>) {
                 $($A::column_types(types);)*

@@ -127,6 +127,12 @@ pub trait Machine: NoUninit + CheckedBitPattern + Send + Sync {
     #[doc(hidden)]
     const REDUCTION_TEST: Option<fn(Exp<Self>, Location) -> Exp<bool>> = None;
 
+    /// What the serialised form calls it. Two types share a name only if their stored data are the same.
+    #[doc(hidden)]
+    fn stored_name() -> String {
+        Self::MACHINE_TYPE.to_string()
+    }
+
     /// The value of a constant.
     #[doc(hidden)]
     fn read_constant(bytes: &[u8]) -> Self {
@@ -190,8 +196,11 @@ impl<T: Machine> Elem for T {
 }
 
 macro_rules! primitives {
-    ($generics:tt $T:ty = $machine:expr, $($Trait:ident)*) => {
-        primitives!(@impl $generics $T: $crate::elem::Machine { const MACHINE_TYPE: Type = $machine; });
+    ($generics:tt $T:ty = $machine:expr $(=> $name:expr)?, $($Trait:ident)*) => {
+        primitives!(@impl $generics $T: $crate::elem::Machine {
+            const MACHINE_TYPE: Type = $machine;
+            $(fn stored_name() -> String { $name })?
+        });
         primitives!(@impl $generics $T: $crate::Leaf {});
         primitives!(@impl $generics $T: $crate::Prim {});
         $(primitives!(@marker $generics $T: $Trait);)*

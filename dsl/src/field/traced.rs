@@ -98,6 +98,10 @@ impl<P: FieldParameters> Machine for Fp<P> {
 
     trusted_reads!();
 
+    fn stored_name() -> String {
+        format!("field({})", Self::MODULUS)
+    }
+
     fn operate(op: Op, result: Type, args: &[Term], caller: Caller) -> Term {
         let modular = |op, args: &[Term]| Self::modular(op, args, caller);
         match op {
@@ -219,6 +223,10 @@ impl<E: ExtensionParameters<D>, const D: usize> Machine for Extension<E, D> {
     });
 
     trusted_reads!();
+
+    fn stored_name() -> String {
+        format!("field({}, x^{D} = {})", Fp::<E::Base>::MODULUS, Self::W)
+    }
 
     fn operate(op: Op, _: Type, args: &[Term], caller: Caller) -> Term {
         let (a, b) = (Self::parts(&args[0], caller), Self::parts(&args[args.len() - 1], caller));

@@ -41,6 +41,10 @@ impl Float for f16 {
 impl Machine for f16 {
     const MACHINE_TYPE: Type = Type::uint(16);
 
+    fn stored_name() -> String {
+        "f16".into()
+    }
+
     fn operate(op: Op, _: Type, args: &[Term], caller: Location) -> Term {
         let [a, b] = [0, args.len() - 1].map(|k| Exp::<u16>::from_term(args[k].clone()));
         let single = |k: usize| Exp::<f32>::from_term(Self::widen(args[k].clone(), caller));

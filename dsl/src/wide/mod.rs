@@ -124,8 +124,10 @@ macro_rules! for_each_wide {
 pub(crate) use for_each_wide;
 
 macro_rules! common {
-    ($Wide:ident, $Inner:ident, $signed:literal) => {
-        primitives!([const N: usize] $Wide<N> = machine_type(N, $signed), Bits Num);
+    ($Wide:ident, $Inner:ident, $signed:literal, $name:literal) => {
+        primitives!(
+            [const N: usize] $Wide<N> = machine_type(N, $signed) => format!("{}({})", $name, 32 * N), Bits Num
+        );
 
         impl<const N: usize> Ordered for $Wide<N> {
             type Key = BigWord<N>;
@@ -203,5 +205,5 @@ macro_rules! common {
         }
     };
 }
-common!(BigWord, BUintD32, false);
-common!(BigInt, BIntD32, true);
+common!(BigWord, BUintD32, false, "uint");
+common!(BigInt, BIntD32, true, "int");

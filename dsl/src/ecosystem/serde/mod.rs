@@ -2,4 +2,5 @@
 
 mod array;
 mod extension;
+mod floats;
 mod number;
