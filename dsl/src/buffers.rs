@@ -7,7 +7,7 @@ use accfuse_compiler::ir::Type;
 
 use crate::elem::{Columns, types_of};
 use crate::wgpu::Buffer;
-use crate::{Acc, Array, Backend, Dim, Error, ErrorKind, Exp, HostShape, Prim, Result, constant};
+use crate::{Acc, Array, Backend, Dim, Error, ErrorKind, Exp, HostShape, Num, Prim, Result, constant};
 
 impl<T: Prim, D: Dim> Array<T, D> {
     /// The array at the start of `buffer`, without a copy. The backend must be on the buffer's
@@ -61,7 +61,10 @@ impl<T: Prim, D: Dim> Array<T, D> {
         }
         Ok(array)
     }
+}
 
+// A `bool` is left out: its buffer could be written while kernels still rely on its being 0 or 1.
+impl<T: Num, D: Dim> Array<T, D> {
     /// The buffer that starts with the elements on a GPU backend, to which they are uploaded if need
     /// be. [`from_buffer`](Self::from_buffer) has an example.
     ///
