@@ -60,9 +60,9 @@ fn numbers<T: Real>(len: usize, seed: u64) -> Vec<Complex<T>> {
         let draw =
             |k: usize| draws[4 * k..][..4].iter().fold(0, |hash, &byte| hash * 251 + usize::from(byte));
         let first = draw(0) % powers.len();
-        let second = if draw(1) % 4 == 0 { draw(1) / 4 } else { first + draw(1) % 3 } % powers.len();
+        let second = if draw(1).is_multiple_of(4) { draw(1) / 4 } else { first + draw(1) % 3 } % powers.len();
         let factor = |draw: usize| {
-            T::nearest(if draw % 9 == 0 { 0.0 } else { (draw % 3999) as f64 / 1000.0 - 1.9995 })
+            T::nearest(if draw.is_multiple_of(9) { 0.0 } else { (draw % 3999) as f64 / 1000.0 - 1.9995 })
         };
         Complex::new(powers[first] * factor(draw(2)), powers[second] * factor(draw(3)))
     };

@@ -220,6 +220,7 @@ fn text_is_as_rusts() {
 }
 
 #[test]
+#[allow(clippy::zero_prefixed_literal, clippy::inconsistent_digit_grouping, clippy::unusual_byte_groupings)]
 fn text_may_be_written_as_a_literal() {
     macro_rules! literals {
         ($($literal:literal)*) => { [$((stringify!($literal), $literal)),*] };
