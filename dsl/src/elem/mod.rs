@@ -7,6 +7,7 @@ use std::fmt::Debug;
 use accfuse_compiler::Location;
 use accfuse_compiler::field::Prime;
 use accfuse_compiler::ir::{Op, Type};
+use accfuse_runtime::HostBuffer;
 use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 
 pub(crate) use layout::{Columns, Layout, push_words, types_of};
@@ -83,7 +84,7 @@ pub trait Ordered: Num<Exponent = u32> + PartialOrd {
     #[doc(hidden)]
     const IS_FLOAT: bool = Self::MACHINE_TYPE.is_float();
 
-    /// A key whose unsigned order is the order of the values, and for floats that of `total_cmp`.
+    /// A key whose unsigned order is the order of the values, as [`Acc::sort`](crate::Acc::sort) defines it.
     #[doc(hidden)]
     #[track_caller]
     fn sort_key(x: Exp<Self>) -> Exp<Self::Key> {
@@ -122,6 +123,33 @@ impl<U: Ordered> Sealed<fn(bool)> for U {}
 pub trait Machine: NoUninit + CheckedBitPattern + Send + Sync {
     #[doc(hidden)]
     const MACHINE_TYPE: Type;
+    /// For the element of a field, the test that bytes from outside are below the modulus.
+    #[doc(hidden)]
+    const REDUCTION_TEST: Option<fn(Exp<Self>, Location) -> Exp<bool>> = None;
+
+    /// What the serialised form calls it. Two types share a name only if their stored data are the same.
+    #[doc(hidden)]
+    fn stored_name() -> String {
+        Self::MACHINE_TYPE.to_string()
+    }
+
+    /// The value of a constant.
+    #[doc(hidden)]
+    fn read_constant(bytes: &[u8]) -> Self {
+        bytemuck::checked::pod_read_unaligned(bytes)
+    }
+
+    /// The elements of a column.
+    #[doc(hidden)]
+    fn view_column(bytes: &[u8]) -> &[Self] {
+        bytemuck::checked::cast_slice(bytes)
+    }
+
+    /// The elements of a column for writing, unless its memory came in a vector of another type.
+    #[doc(hidden)]
+    fn view_column_mut(buffer: &mut HostBuffer) -> Option<&mut [Self]> {
+        buffer.elements_mut()
+    }
 
     /// Records an operation whose first operand has this type.
     #[doc(hidden)]
@@ -172,8 +200,11 @@ impl<T: Machine> Elem for T {
 }
 
 macro_rules! primitives {
-    ($generics:tt $T:ty = $machine:expr, $($Trait:ident)*) => {
-        primitives!(@impl $generics $T: $crate::elem::Machine { const MACHINE_TYPE: Type = $machine; });
+    ($generics:tt $T:ty = $machine:expr $(=> $name:expr)?, $($Trait:ident)*) => {
+        primitives!(@impl $generics $T: $crate::elem::Machine {
+            const MACHINE_TYPE: Type = $machine;
+            $(fn stored_name() -> String { $name })?
+        });
         primitives!(@impl $generics $T: $crate::Leaf {});
         primitives!(@impl $generics $T: $crate::Prim {});
         $(primitives!(@marker $generics $T: $Trait);)*

@@ -39,6 +39,10 @@ impl Machine for f16 {
     const MACHINE_TYPE: Type = Type::uint(16);
     const ACCUMULATOR_TYPE: Type = Type::F32;
 
+    fn stored_name() -> String {
+        "f16".into()
+    }
+
     fn operate(op: Op, _: Type, args: &[Term], caller: Location) -> Term {
         let [a, b] = [0, args.len() - 1].map(|k| Exp::<u16>::from_term(args[k].clone()));
         let single = |k: usize| Exp::<f32>::from_term(Self::widen(args[k].clone(), caller));
@@ -110,7 +114,11 @@ impl<D: Dim> Sealed<[Acc<f16, D>; 2]> for f64 {}
 impl<D: Dim> Operand<f16, D> for f64 {
     type Dim = D;
 
-    fn combine_with(self, left: &Acc<f16, D>, f: impl FnOnce(Exp<f16>, Exp<f16>) -> Exp<f16>) -> Acc<f16, D> {
+    fn combine_with<R: Prim>(
+        self,
+        left: &Acc<f16, D>,
+        f: impl FnOnce(Exp<f16>, Exp<f16>) -> Exp<R>,
+    ) -> Acc<R, D> {
         let right = Rhs::<f16>::into_rhs(self);
         left.map(|x| f(x, right))
     }

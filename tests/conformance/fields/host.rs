@@ -59,6 +59,20 @@ fn the_bytes_are_the_stored_form() {
 }
 
 #[test]
+fn only_reduced_bytes_are_an_element() {
+    use bytemuck::checked::{CheckedCastError::InvalidBitPattern, try_cast, try_cast_slice};
+
+    let p = Goldilocks::MODULUS;
+    assert_eq!(try_cast::<_, Goldilocks>(p - 1), Ok(-Goldilocks::ONE));
+    assert_eq!(try_cast::<_, Goldilocks>(p), Err(InvalidBitPattern));
+    assert_eq!(try_cast::<_, Goldilocks>(u64::MAX), Err(InvalidBitPattern));
+    assert_eq!(try_cast::<_, Stark252>(Stark252::MODULUS), Err(InvalidBitPattern));
+    assert!(try_cast::<_, Stark252>(Stark252::MODULUS - Word256::ONE).is_ok());
+    assert_eq!(try_cast_slice(&[5u64, 0, 7, 0]), Ok(&[5, 7].map(Goldilocks2::from)[..]));
+    assert_eq!(try_cast_slice::<_, Goldilocks2>(&[5, 0, 7, p]), Err(InvalidBitPattern));
+}
+
+#[test]
 fn integers_are_reduced_on_the_way_in() {
     assert_eq!(u64::from(BabyBear::new(u64::MAX).to_integer()), u64::MAX % 2_013_265_921);
     assert_eq!(Goldilocks::new(u64::MAX).to_integer(), u64::MAX % Goldilocks::MODULUS);
@@ -81,13 +95,28 @@ fn division_by_zero_panics_on_the_host() {
 }
 
 #[test]
+fn text_may_be_negative_or_in_another_base() {
+    assert_eq!("-12".parse::<BabyBear>().unwrap().to_integer(), 2_013_265_921 - 12);
+    assert_eq!(" -0X1f\n".parse::<Stark252>().unwrap(), -Stark252::new(31));
+    assert_eq!(" [-1, 0b1_01]\r\n".parse::<Goldilocks2>().unwrap().to_string(), "[18446744069414584320, 5]");
+    assert_eq!(format!("{0:#x} {0:X} {0:#o} {0:#010b}", BabyBear::new(31)), "0x1f 1F 0o37 0b00011111");
+    let x = Bn254Fr::new(3).pow(200);
+    for text in [format!("{x:#x}"), format!("{x:#X}"), format!("{x:#o}"), format!("{x:#b}")] {
+        assert_eq!(text.parse::<Bn254Fr>().unwrap(), x);
+    }
+}
+
+#[test]
 fn text_is_canonical() {
     assert_eq!(format!("{:>11} {:?}", -BabyBear::ONE, Goldilocks2::from(7)), " 2013265920 [7, 0]");
     assert_eq!("+002013265920".parse::<BabyBear>().unwrap(), -BabyBear::ONE);
     let bad = [
         ("", InvalidNumber),
-        ("-1", InvalidNumber),
-        ("0x1", InvalidNumber),
+        ("--1", InvalidNumber),
+        ("0x", InvalidNumber),
+        ("1.0", InvalidNumber),
+        ("-2013265921", OutOfRange),
+        ("0x78000001", OutOfRange),
         ("2013265921", OutOfRange),
         ("10000000000", OutOfRange),
     ];
