@@ -7,13 +7,9 @@ use accfuse_tests::{Line, Subject, assert_same, conform, noise};
 use crate::support::{SHAPES, expect_kernels, matrix};
 
 conform!(order_is_kept_across_blocks, seeds_and_directions, narrow_and_wide_elements, producers_fuse);
-conform!(
-    exclusive_scans_keep_the_length,
-    empty_rows_give_the_seed,
-    adjacent_intervals_join,
-    scans_along_any_axis
-);
+conform!(empty_rows_give_the_seed, adjacent_intervals_join, scans_along_any_axis);
 conform!(a_combiner_that_loops, faults_in_a_scan);
+conform!(long on [gpu_tiny]: exclusive_scans_keep_the_length);
 
 fn running<T: Copy>(values: impl IntoIterator<Item = T>, f: impl Fn(T, T) -> T) -> Vec<T> {
     let step = |total: &mut Option<T>, x| Some(*total.insert(total.map_or(x, |total| f(total, x))));

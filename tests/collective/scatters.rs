@@ -14,13 +14,9 @@ conform!(
     every_atomic_combiner,
     other_combiners_in_few_bins
 );
-conform!(
-    other_combiners_in_many_bins,
-    the_last_source_wins_whole,
-    indices_of_any_rank,
-    producers_fuse,
-    faults
-);
+conform!(the_last_source_wins_whole, indices_of_any_rank, producers_fuse);
+conform!(long on [gpu_tiny]: other_combiners_in_many_bins);
+conform!(long on [gpu]: faults);
 
 fn indices(len: usize, bins: usize) -> Vec<usize> {
     // Half of them fall in a few bins, as in real data.

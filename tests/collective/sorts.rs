@@ -4,18 +4,21 @@ use std::cmp::Ordering;
 
 use accfuse::prelude::*;
 use accfuse::{Float, Int160, Ordered, f16};
-use accfuse_tests::{Subject, assert_same, conform, noise, samples};
+use accfuse_tests::{Subject, assert_same, conform, noise, samples, scaled};
 
 use crate::support::{block_edges, has_kernels};
 
-conform!(every_length, every_kind_of_key, equal_keys_keep_their_order, only_bytes_that_differ_take_a_pass);
+conform!(every_length);
 conform!(nans_are_equal_and_last, computed_nans_are_last);
+conform!(long on [gpu gpu_tiny]: every_kind_of_key);
+conform!(long on [gpu]: equal_keys_keep_their_order);
+conform!(long on [gpu_tiny]: only_bytes_that_differ_take_a_pass);
 
 fn every_length(t: &Subject) {
     let program = t.compile(|x: Acc<u32>| x.sort());
     has_kernels(t, &program, 2);
     // The counts of each block are 256 more elements, which tiny bindings take one by one.
-    let most = if t.is_gpu() && t.config.is_tiny { 1100 } else { usize::MAX };
+    let most = if t.is_gpu() && t.config.is_tiny { scaled(300, 1100) } else { usize::MAX };
     for len in block_edges(t).into_iter().filter(|&len| t.executes() && len <= most) {
         let mut x = noise::<u32>(len, 3);
         let sorted = program.call(&x).unwrap().to_vec().unwrap();

@@ -6,9 +6,10 @@ use accfuse_tests::{Line, Subject, conform, noise};
 
 use crate::support::{expect_kernels, indices, matrix};
 
-conform!(edges_are_as_documented, vectors, matrices, volumes, offsets_at_the_limits);
+conform!(vectors, volumes, offsets_at_the_limits);
 conform!(the_centre_has_an_index, neighbours_in_branches_and_loops, tuples_and_narrow_elements);
 conform!(stencils_fuse, faults_name_their_line);
+conform!(long on [gpu_tiny]: edges_are_as_documented, matrices);
 
 const EDGES: [Edge<u32>; 4] = [Edge::Clamp, Edge::Mirror, Edge::Wrap, Edge::Constant(77)];
 

@@ -6,13 +6,14 @@ use accfuse_tests::{Line, Subject, Whole, conform};
 
 conform!(for integers: division_by_zero);
 conform! {
-    every_division_checks_its_divisor, index_out_of_bounds, each_axis_is_checked, lowest_position_is_reported,
-    the_site_at_fault_is_blamed, chosen_arms_and_conditions_fault, boolean_operators_guard_nothing,
-    faults_in_folds_and_extents, a_fault_reaches_what_is_computed_from_it, shapes_must_match,
-    a_fold_blames_the_cause_of_its_faults, empty_rows_need_a_seed, sizes_that_overflow,
+    index_out_of_bounds, each_axis_is_checked, lowest_position_is_reported, the_site_at_fault_is_blamed,
+    boolean_operators_guard_nothing, faults_in_folds_and_extents, a_fault_reaches_what_is_computed_from_it,
+    shapes_must_match, a_fold_blames_the_cause_of_its_faults, empty_rows_need_a_seed, sizes_that_overflow,
     sizes_that_cannot_be_allocated, doubles_need_their_feature, coordinates_fault_before_their_read,
     either_of_two_operations_may_be_blamed,
 }
+conform!(long on [gpu]: every_division_checks_its_divisor);
+conform!(long on [gpu_tiny]: chosen_arms_and_conditions_fault);
 
 fn division_by_zero<T: Whole>(t: &Subject) {
     let (line, dividend) = (Line::default(), T::wrap((-100).into()));

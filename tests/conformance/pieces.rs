@@ -6,9 +6,10 @@ use accfuse_tests::{Line, Subject, assert_same, conform, noise, scaled};
 
 conform! {
     narrow_elements_are_transposed, columns_are_folded, a_fold_stores_narrow_elements_across_pieces,
-    many_mixed_fields_are_mapped_and_folded, scattered_reads_report_their_lowest_fault,
-    a_gather_from_many_pieces_is_right_or_refused, positions_past_32_bits,
+    scattered_reads_report_their_lowest_fault, a_gather_from_many_pieces_is_right_or_refused,
+    positions_past_32_bits,
 }
+conform!(long on [gpu]: many_mixed_fields_are_mapped_and_folded);
 
 fn in_small_pieces(t: &Subject) -> Subject {
     t.with(|builder| builder.binding_limit(1024))

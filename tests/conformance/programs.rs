@@ -7,11 +7,12 @@ include!(concat!(env!("OUT_DIR"), "/programs.rs"));
 
 /// A program picks its own backend, so it runs in a process whose environment names one.
 macro_rules! on_backends {
-    ($test:ident = $program:ident: $($backend:ident)*) => {
+    ($test:ident = $program:ident: $($(#[$attribute:meta])? $backend:ident)*) => {
         mod $test {
             use super::*;
             $(
                 #[test]
+                $(#[$attribute])?
                 fn $backend() {
                     if is_child() {
                         return $program::run();
@@ -30,5 +31,7 @@ macro_rules! on_backends {
 
 on_backends!(collective_operations = collective: interpreter cpu gpu);
 on_backends!(core_language = core: interpreter cpu gpu);
-on_backends!(fourier_transforms = transforms: interpreter cpu gpu);
+on_backends! {
+    fourier_transforms = transforms: interpreter cpu #[cfg_attr(not(long_tests), ignore = "a long test")] gpu
+}
 on_backends!(wide_integers = wide: interpreter cpu gpu);

@@ -5,7 +5,9 @@ use std::array::from_fn;
 use accfuse::prelude::*;
 use accfuse_tests::{Subject, assert_same, conform, noise};
 
-conform!(are_read_and_built, are_folded_and_scanned, may_be_empty_or_long, are_told_from_slices_in_calls);
+conform!(are_read_and_built, are_told_from_slices_in_calls);
+conform!(long on [gpu]: may_be_empty_or_long);
+conform!(long on [gpu_tiny]: are_folded_and_scanned);
 
 fn are_read_and_built(t: &Subject) {
     for len in [0, 1, 1031] {

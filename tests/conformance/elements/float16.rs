@@ -6,8 +6,10 @@ use accfuse_tests::{Line, Subject, conform, noise};
 
 use super::float16_casts::{every_value, expect, is_same, nearest};
 
-conform!(arithmetic, comparisons, mul_add_rounds_once, exact_functions, classes, other_functions);
+conform!(arithmetic, mul_add_rounds_once);
 conform!(sums_and_products_round_once, complex_numbers, misuse_blames_the_callers_line);
+conform!(long on [gpu]: exact_functions, comparisons);
+conform!(long on [gpu_tiny]: other_functions, classes);
 
 fn edges() -> Vec<f16> {
     let magnitudes =

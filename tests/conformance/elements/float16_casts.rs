@@ -7,7 +7,9 @@ use accfuse::prelude::*;
 use accfuse::{CastFrom, ErrorKind, Int160, Prim, f16};
 use accfuse_tests::{Line, Subject, conform, samples};
 
-conform!(to_floats, to_integers, from_f32, from_f64, from_integers, literals);
+conform!(to_floats, from_f32, from_f64, literals);
+conform!(long on [gpu]: from_integers);
+conform!(long on [gpu_tiny]: to_integers);
 
 pub fn every_value() -> Vec<f16> {
     (0..=u16::MAX).map(f16::from_bits).collect()

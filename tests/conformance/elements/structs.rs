@@ -7,8 +7,9 @@ use accfuse::prelude::*;
 use accfuse::{Elem, FieldParameters, Float, Fp, Num, f16};
 use accfuse_tests::{Subject, assert_same, conform, noise};
 
-conform!(are_read_and_built, are_chosen_and_looped_over, are_folded_and_scanned, are_arguments);
-conform!(may_be_generic, may_have_any_form);
+conform!(are_read_and_built, are_chosen_and_looped_over, are_folded_and_scanned);
+conform!(may_be_generic);
+conform!(long on [gpu_tiny]: may_have_any_form, are_arguments);
 
 /// A struct with every kind of field.
 #[derive(Elem, Clone, Copy, Debug, PartialEq)]

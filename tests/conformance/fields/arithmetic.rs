@@ -7,22 +7,27 @@ use accfuse_tests::{Subject, assert_same, conform, noise, scaled};
 use super::oracle::{Defined, Element, Oracle, text};
 use super::parameters::*;
 
-/// Makes the tests `test::field::configuration`.
+/// Makes the tests `test::field::configuration`. After some fields come the GPUs that only the long tests run them on.
 macro_rules! for_fields {
-    ($name:ident: $($F:ident)*) => {
+    ($name:ident: $($($F:ident)* => $long:tt;)*) => {
         #[allow(non_snake_case)]
         mod $name {
-            $(mod $F {
-                accfuse_tests::for_configs!(super::super::conform, @tests (super::super::$name::<super::super::$F>));
-            })*
+            $($(mod $F {
+                accfuse_tests::for_configs!(super::super::conform, @tests $long (super::super::$name::<super::super::$F>));
+            })*)*
         }
     };
 }
 
-for_fields!(operators: Goldilocks BabyBear Stark252 Bn254Fr Bls12381Fr P2 P31 P32 P33 P61 P64 P96 P160 P255 P256 P381 P768
-    BabyBear4 RiscZeroBabyBear4 Goldilocks2 Goldilocks3 P31Squared P31Cubed P96Squared);
-for_fields!(folds: Goldilocks BabyBear BabyBear4 P96Squared);
-for_fields!(casts_and_powers: Goldilocks BabyBear P96 P31Cubed);
+for_fields! {
+    operators:
+    Goldilocks BabyBear P32 P64 => [];
+    Stark252 P2 P33 P96 P768 BabyBear4 P31Squared => [gpu_tiny];
+    P31 P61 P160 P256 Goldilocks2 P31Cubed => [gpu];
+    Bn254Fr Bls12381Fr P255 P381 RiscZeroBabyBear4 Goldilocks3 P96Squared => [gpu gpu_tiny];
+}
+for_fields!(folds: Goldilocks BabyBear => []; BabyBear4 => [gpu_tiny]; P96Squared => [gpu gpu_tiny];);
+for_fields!(casts_and_powers: Goldilocks BabyBear => []; P96 => [gpu_tiny]; P31Cubed => [gpu];);
 
 type Binary<T> = fn(T, T) -> T;
 

@@ -8,10 +8,11 @@ use accfuse_tests::{Line, Subject, conform};
 use super::parameters::*;
 
 conform! {
-    casts_to_integers_give_the_canonical_value, literals_are_reduced, extensions_have_coefficients,
-    extensions_pass_through_control_flow, division_by_zero_names_the_dividend, a_fault_in_one_coefficient_spoils_all,
-    parameters_that_cannot_work_are_refused,
+    literals_are_reduced, extensions_have_coefficients, extensions_pass_through_control_flow,
+    a_fault_in_one_coefficient_spoils_all, parameters_that_cannot_work_are_refused,
 }
+conform!(long on [gpu_tiny]: division_by_zero_names_the_dividend);
+conform!(long on [gpu]: casts_to_integers_give_the_canonical_value);
 
 const P: u64 = 2_013_265_921;
 

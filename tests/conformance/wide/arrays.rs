@@ -8,10 +8,14 @@ use num_bigint::BigInt as Number;
 use super::range::{Word, power};
 
 conform! {
-    folds, a_sum_of_bytes_in_wide_lanes, shared_values_are_computed_once, an_array_one_element_past_a_binding,
-    gathers_and_mixed_tuples, loops_carry_wide_state, integer_literals_stand_for_wide_values,
-    faults_show_wide_values, a_long_exponent_is_right_or_refused, modular_faults,
+    a_sum_of_bytes_in_wide_lanes, shared_values_are_computed_once, an_array_one_element_past_a_binding,
+    loops_carry_wide_state, faults_show_wide_values,
 }
+conform! {
+    long on [gpu_tiny]:
+    a_long_exponent_is_right_or_refused, folds, integer_literals_stand_for_wide_values,
+}
+conform!(long on [gpu]: gathers_and_mixed_tuples, modular_faults);
 
 /// Each element is the map `x -> a * x + b`. Composing such maps does not commute.
 fn folds_of<T: Word>(t: &Subject) {

@@ -11,7 +11,9 @@ use num_traits::FromPrimitive;
 
 use super::range::{Range, Word, power};
 
-conform!(between_integers, from_bool, to_floats, from_floats, constants_are_cast_like_variables);
+conform!(from_bool);
+conform!(long on [gpu_tiny]: between_integers, from_floats, constants_are_cast_like_variables);
+conform!(long on [gpu]: to_floats);
 
 /// The targets of a cast: narrow, of whole and of half limbs, and long enough for loops.
 type Targets = ((u8, i32, u64), (Word96, i128, Word128), (Int160, Word256, BigInt<13>));

@@ -18,53 +18,52 @@ use accfuse_tests::{Subject, conform, for_configs};
 
 use kernel::Width;
 
-/// Makes tests `type::table::configuration`.
+/// Makes tests `type::table::configuration`. After each type come the GPUs that only the long tests run it on.
 macro_rules! on_types {
-    ($reach:ident $tables:tt: $($name:ident = $T:ty),* $(,)?) => {$(
+    ($tables:tt: $($name:ident = $T:ty => $long:tt),* $(,)?) => {$(
         mod $name {
             use super::*;
-            on_types!(@tables $reach $T, $tables);
+            on_types!(@tables $long $T, $tables);
         }
     )*};
-    (@tables $reach:ident $T:ty, [$($table:ident)*]) => {$(
+    (@tables $long:tt $T:ty, [$($table:ident)*]) => {$(
         mod $table {
             use super::*;
-            for_configs!(on_types, @configs $reach $T, $table);
+            for_configs!(on_types, @configs $long (|t| tables::$table(t, Width::of::<$T>())));
         }
     )*};
-    (@configs $reach:ident $T:ty, $table:ident $($config:ident)*) => {
-        $(on_types!(@test $reach $config $T, $table);)*
+    (@configs $long:tt $test:tt $($config:ident)*) => {
+        $(on_types!(@test $long $config $test);)*
     };
-    (@test except_gpu gpu $($rest:tt)*) => {};
-    (@test except_gpu gpu_tiny $($rest:tt)*) => {};
-    (@test $reach:ident $config:ident $T:ty, $table:ident) => {
-        #[test]
-        fn $config() {
-            accfuse_tests::config::shared::$config().test(|t| tables::$table(t, Width::of::<$T>()));
-        }
+    (@test never gpu $test:tt) => {};
+    (@test never gpu_tiny $test:tt) => {};
+    (@test $long:tt $config:ident $test:tt) => {
+        conform!(@test $long $config $test);
     };
 }
 
 // `scalar::integers` has the plain operations of these.
 on_types! {
-    everywhere [guarded_forms powers modular]:
-    of_u8 = u8, of_i8 = i8, of_u16 = u16, of_i16 = i16, of_u32 = u32, of_i32 = i32, of_u64 = u64, of_i64 = i64,
+    [guarded_forms powers modular]:
+    of_u8 = u8 => [gpu], of_i8 = i8 => [gpu gpu_tiny], of_u16 = u16 => [gpu gpu_tiny], of_i16 = i16 => [gpu_tiny],
+    of_u32 = u32 => [gpu_tiny], of_i32 = i32 => [gpu], of_u64 = u64 => [gpu], of_i64 = i64 => [gpu_tiny],
 }
 
 // Whole and half limbs of a CPU, on both sides of the width at which a GPU divides in loops.
 on_types! {
-    everywhere [plain_forms divisions fixed_operands guarded_forms powers modular]:
-    of_int96 = Int96, of_u128 = u128, of_i128 = i128, of_int160 = Int160, of_word256 = Word256,
+    [plain_forms divisions fixed_operands guarded_forms powers modular]:
+    of_int96 = Int96 => [gpu], of_u128 = u128 => [gpu_tiny], of_i128 = i128 => [gpu gpu_tiny],
+    of_int160 = Int160 => [gpu_tiny], of_word256 = Word256 => [gpu gpu_tiny],
 }
 
 // A software driver takes seconds over each shader of a large width, so a GPU has `large_widths`.
 on_types! {
-    except_gpu [plain_forms divisions fixed_operands guarded_forms powers modular]:
-    of_word32 = BigWord<1>, of_word224 = Word224, of_int512 = Int512, of_int1056 = BigInt<33>,
-    of_word4096 = BigWord<128>,
+    [plain_forms divisions fixed_operands guarded_forms powers modular]:
+    of_word32 = BigWord<1> => never, of_word224 = Word224 => never, of_int512 = Int512 => never,
+    of_int1056 = BigInt<33> => never, of_word4096 = BigWord<128> => never,
 }
 
-conform!(large_widths);
+conform!(long on [gpu]: large_widths);
 
 /// From 13 limbs on, a GPU takes the same paths at every width.
 fn large_widths(t: &Subject) {
