@@ -15,6 +15,13 @@ use super::writer::{Expr, Writer, scalar};
 /// goes longer than this without one.
 const LONGEST_CHAIN: u8 = 16;
 
+/// The statement that a variable belongs to.
+#[derive(Clone, Copy)]
+enum Owner {
+    Branch,
+    Loop,
+}
+
 /// A translation in progress.
 pub struct Emitter<'f> {
     pub func: &'f Func,
@@ -80,7 +87,7 @@ impl<'f> Emitter<'f> {
         let mut arm = |arm: &Block| {
             let outer = self.writer.swap_block(naga::Block::new());
             self.block(arm)?;
-            self.assign(&variables, &arm.results);
+            self.assign(&variables, &arm.results, Owner::Branch);
             Result::Ok(self.writer.swap_block(outer))
         };
         let (accept, reject) = (arm(&branch.arms[0])?, arm(&branch.arms[1])?);
@@ -91,7 +98,7 @@ impl<'f> Emitter<'f> {
 
     fn repeat(&mut self, repeat: &Loop) -> Result<()> {
         let variables = self.variables(&repeat.state);
-        self.carry(&variables, &repeat.init);
+        self.assign(&variables, &repeat.init, Owner::Loop);
         let outer = self.writer.swap_block(naga::Block::new());
         self.read(&repeat.state, &variables, [&repeat.init]);
         self.block(&repeat.head)?;
@@ -101,7 +108,7 @@ impl<'f> Emitter<'f> {
             reject: naga::Block::from_vec(vec![Statement::Break]),
         });
         self.block(&repeat.body)?;
-        self.carry(&variables, &repeat.body.results);
+        self.assign(&variables, &repeat.body.results, Owner::Loop);
         let body = self.writer.swap_block(outer);
         self.writer.statement(Statement::Loop { body, continuing: naga::Block::new(), break_if: None });
         self.read(&repeat.outputs, &variables, [&repeat.init, &repeat.body.results]);
@@ -116,17 +123,13 @@ impl<'f> Emitter<'f> {
         values.iter().map(declare).collect()
     }
 
-    fn assign(&mut self, variables: &[Expr], values: &[Value]) {
-        for (&pointer, &value) in variables.iter().zip(values) {
-            self.writer.statement(Statement::Store { pointer, value: self.expr(value) });
-        }
-    }
-
-    /// Assigns to the variables of a loop.
-    fn carry(&mut self, variables: &[Expr], values: &[Value]) {
+    fn assign(&mut self, variables: &[Expr], values: &[Value], owner: Owner) {
         for (&pointer, &value) in variables.iter().zip(values) {
             let expr = self.expr(value);
-            let value = self.tangles.entering_loop(&mut self.writer, self.func, value, expr);
+            let value = match owner {
+                Owner::Branch => expr,
+                Owner::Loop => self.tangles.entering_loop(&mut self.writer, self.func, value, expr),
+            };
             self.writer.statement(Statement::Store { pointer, value });
         }
     }

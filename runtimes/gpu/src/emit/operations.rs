@@ -187,7 +187,7 @@ fn subgroup(w: &mut Writer, op: Subgroup, args: &[Expr]) -> Expr {
 /// A launch of more workgroups than one dimension allows is folded into two.
 fn group_id(w: &mut Writer) -> Expr {
     let group = w.built_in("group", BuiltIn::WorkGroupId, words(VectorSize::Tri));
-    let groups = w.built_in("groups", BuiltIn::NumWorkGroups, words(VectorSize::Tri));
+    let groups = w.group_counts();
     let (x, y, width) = (w.member(group, 0), w.member(group, 1), w.member(groups, 0));
     let row_start = w.binary(BinaryOperator::Multiply, y, width);
     w.binary(BinaryOperator::Add, x, row_start)

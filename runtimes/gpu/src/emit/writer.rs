@@ -96,9 +96,14 @@ impl Writer {
         self.expr(Expression::FunctionArgument(index as u32))
     }
 
+    /// The number of workgroups along each dimension of the launch.
+    pub fn group_counts(&mut self) -> Expr {
+        self.built_in("groups", BuiltIn::NumWorkGroups, words(VectorSize::Tri))
+    }
+
     /// A 1 that the driver's compiler cannot know: no launch has a third dimension.
     pub fn hidden_one(&mut self) -> Expr {
-        let groups = self.built_in("groups", BuiltIn::NumWorkGroups, words(VectorSize::Tri));
+        let groups = self.group_counts();
         self.member(groups, 2)
     }
 
