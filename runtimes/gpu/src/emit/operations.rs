@@ -21,7 +21,7 @@ impl<'f> Emitter<'f> {
         }
         let w = &mut self.writer;
         if let Some(op) = operator(inst.op, from) {
-            return Ok(w.binary(op, args[0], args[1]));
+            return Ok(wrapping(w, op, from, args[0], args[1]));
         }
         if let Some(fun) = function(inst.op) {
             let [arg1, arg2] = [1, 2].map(|k| args.get(k).copied());
@@ -33,7 +33,7 @@ impl<'f> Emitter<'f> {
             Op::AtMost(_) => args[0],
             Op::Neg if ty.is_int() => {
                 let zero = w.constant(ty, 0);
-                w.binary(BinaryOperator::Subtract, zero, args[0])
+                wrapping(w, BinaryOperator::Subtract, ty, zero, args[0])
             }
             Op::Not if ty == Type::Bool => w.expr(unary(UnaryOperator::LogicalNot)),
             Op::Not => w.expr(unary(UnaryOperator::BitwiseNot)),
@@ -114,6 +114,19 @@ fn operator(op: Op, ty: Type) -> Option<BinaryOperator> {
         (Op::Le, _) => BinaryOperator::LessEqual,
         _ => return None,
     })
+}
+
+/// `left op right`, where `left` is a `ty`. Signed overflow is undefined in HLSL, and naga guards only
+/// 32-bit operations against it, so those of 64 bits are done unsigned.
+fn wrapping(w: &mut Writer, op: BinaryOperator, ty: Type, left: Expr, right: Expr) -> Expr {
+    use BinaryOperator::{Add, Multiply, ShiftLeft, Subtract};
+    if ty != Type::I64 || !matches!(op, Add | Subtract | Multiply | ShiftLeft) {
+        return w.binary(op, left, right);
+    }
+    let left = w.bitcast(left, ty, Type::U64);
+    let right = if op == ShiftLeft { right } else { w.bitcast(right, ty, Type::U64) };
+    let result = w.binary(op, left, right);
+    w.bitcast(result, Type::U64, ty)
 }
 
 fn atomic(op: Combining) -> AtomicFunction {

@@ -94,3 +94,32 @@ fn what_is_not_legal_is_refused() {
     assert!(module(&kernel(|_, index| index.cast(Type::uint(8))), &INTERFACE).is_err());
     assert!(module(&kernel(|b, _| b.op(Op::Argument(2), Type::U64, &[])), &INTERFACE).is_err());
 }
+
+/// DXC takes signed overflow to be impossible, and would fold `x + 1 > x` to true.
+#[test]
+#[cfg(feature = "translations")]
+fn signed_64_bit_arithmetic_is_unsigned_in_hlsl() {
+    use naga::back::hlsl;
+
+    for (op, symbol) in [(Op::Add, "+"), (Op::Sub, "-"), (Op::Mul, "*"), (Op::Shl, "<<"), (Op::Neg, "-")] {
+        let func = kernel(|b, index| {
+            let [x, y] = [0, 1].map(|k| b.load(Access::of(Memory::Input(k), Type::I64), Type::I64, index));
+            match op {
+                Op::Neg => -x,
+                Op::Shl => x << 5,
+                _ => x.binary(op, y),
+            }
+        });
+        let module = module(&func, &INTERFACE).unwrap().module;
+        let info =
+            Validator::new(ValidationFlags::all(), Capabilities::SHADER_INT64).validate(&module).unwrap();
+        let (mut text, options) =
+            (String::new(), hlsl::Options { shader_model: hlsl::ShaderModel::V6_0, ..Default::default() });
+        hlsl::Writer::new(&mut text, &options, &Default::default()).write(&module, &info, None).unwrap();
+        let store = text.lines().find(|line| line.contains("output0") && line.contains("Store")).unwrap();
+        let (_, value) =
+            store.split_once(", int64_t((uint64_t(").unwrap_or_else(|| panic!("{op:?}: {store}"));
+        let right = if op == Op::Shl { "5u" } else { "uint64_t(" };
+        assert!(value.contains(&format!(") {symbol} {right}")), "{op:?}: {store}");
+    }
+}
