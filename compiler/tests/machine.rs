@@ -34,6 +34,7 @@ fn is_legal(func: &Func, inst: &Inst, target: &Target) -> bool {
         MulAddHigh | MulAddLow | AddCarry | CarryOut | SubBorrow | BorrowOut | Rotate | SwapBytes => false,
         CountOnes | LeadingZeros | TrailingZeros | ReverseBits => from == Type::U32,
         Trunc | RoundEven => from == Type::F32,
+        Abs if from == Type::I64 => false,
         Ne | Neg | Abs => !from.is_float(),
         Cast => !(from.is_int() && from.bits() == 64 && inst.ty.is_float()),
         _ => true,
@@ -55,6 +56,15 @@ fn on_machine(func: &Func, target: &Target) -> Func {
             Op::Cast if target.gpu().is_some() && args[0].ty().is_float() && inst.ty.is_int() => {
                 let ((least, greatest), whole) = (inst.ty.int_range(), args[0].trunc());
                 return Some((whole.ge(least) & whole.lt(greatest + 1)).select(args[0].cast(inst.ty), 77));
+            }
+            // Where there is no NaN, these are the same comparisons.
+            Op::Eq | Op::Lt | Op::Le if target.gpu().is_some() && args[0].ty().is_float() => {
+                let (x, y) = (args[0], args[1]);
+                return Some(match inst.op {
+                    Op::Eq => !(x.lt(y) | y.lt(x)),
+                    Op::Lt => !y.le(x),
+                    _ => !y.lt(x),
+                });
             }
             _ => {}
         }
@@ -186,8 +196,8 @@ fn the_halves_of_a_product_share_their_work() {
 fn operands_that_are_known_to_be_safe_are_not_guarded() {
     for target in common::targets() {
         let b = Builder::new(Stage::Total);
-        let [x, y, p, q] = [Type::U32, Type::U32, Type::F32, Type::F32].map(|ty| b.param(ty));
-        let func = b.finish(&[x << 3, x >> (y & 31), x / y.max(1), x / (y | 1), p.lt(q)]);
+        let [x, y] = [Type::U32; 2].map(|ty| b.param(ty));
+        let func = b.finish(&[x << 3, x >> (y & 31), x / y.max(1), x / (y | 1)]);
         assert_eq!(lowered(&func, &target).insts.len(), func.insts.len());
     }
 }

@@ -1,7 +1,7 @@
 //! NaNs, signs, rounding and casts. A GPU's driver may assume that there is no NaN and no negative zero,
 //! so there they are found in the bits.
 
-use super::{SIGN, words};
+use super::{SIGN, words, wrapping_abs};
 use crate::build::Val;
 use crate::ir::{Op, Type};
 use crate::target::Target;
@@ -56,13 +56,20 @@ pub fn is_nan<'b>(x: Val<'b>, target: &Target) -> Val<'b> {
     size.gt(top_word(x.like(f64::INFINITY)))
 }
 
+/// [`Op::Eq`], [`Op::Lt`] or [`Op::Le`], which are false for a NaN. A shader compiler may turn
+/// `!(a < b)` into `a >= b`, or a comparison and a select into `min`, so its answer for one is ignored.
+pub fn compare<'b>(op: Op, a: Val<'b>, b: Val<'b>, target: &Target) -> Val<'b> {
+    let answer = a.builder.op(op, Type::Bool, &[a, b]);
+    if target.gpu().is_none() { answer } else { answer & !(is_nan(a, target) | is_nan(b, target)) }
+}
+
 /// [`Op::Min`] or [`Op::Max`].
 pub fn extremum<'b>(op: Op, a: Val<'b>, b: Val<'b>, target: &Target) -> Val<'b> {
     let (low, high) = if op == Op::Min { (a, b) } else { (b, a) };
     if is_nan(b, target).constant() == Some(0) {
-        return low.le(high).select(a, b);
+        return compare(Op::Le, low, high, target).select(a, b);
     }
-    (high.lt(low) | is_nan(a, target)).select(b, a)
+    (compare(Op::Lt, high, low, target) | is_nan(a, target)).select(b, a)
 }
 
 /// Rust's cast to an integer, from one that is right only within the range of `ty`.
@@ -95,7 +102,7 @@ pub fn of_integer<'b>(x: Val<'b>, ty: Type, target: &Target) -> Val<'b> {
         return high.cast(from.with_bits(32)).cast(ty) * (1u64 << 32) + low.cast(ty);
     }
     // The top 32 bits round as the whole does, if their lowest says whether any below it is set.
-    let size = x.abs().cast(Type::U64);
+    let size = wrapping_abs(x).cast(Type::U64);
     let spare = words(size).1.leading_zeros();
     let (rest, top) = words(size << spare);
     let sign = if from.is_signed() { words(x).1 & SIGN } else { top.like(0) };
