@@ -23,6 +23,8 @@ const GPU: Gpu = Gpu {
 struct Invocation<'f> {
     func: &'f Func,
     id: u64,
+    /// The words of the routine's arguments. Those after them say that the dispatch starts at unit 0.
+    argument_words: u32,
     values: HashMap<Value, u64>,
     /// The word of each access to shared memory, by its instruction and in order.
     words: HashMap<Value, Vec<u64>>,
@@ -59,17 +61,18 @@ impl Invocation<'_> {
         match inst.op {
             Op::LocalId => self.id,
             // There are units and rows enough.
-            Op::Argument(_) => 64,
+            Op::Argument(word) if word < self.argument_words => 64,
             op => eval(op, inst.ty, &args).unwrap_or(0),
         }
     }
 }
 
 /// How many turns the banks take, on average, for the neighbours that could be served in one.
-fn mean_turns(func: &Func, invocations: u32, bytes: u32) -> f64 {
+fn mean_turns(func: &Func, invocations: u32, argument_words: u32, bytes: u32) -> f64 {
     let (mut accesses, neighbours) = (HashMap::<_, BTreeSet<u64>>::new(), u64::from(128 / bytes.min(16)));
     for id in 0..invocations.into() {
-        let mut invocation = Invocation { func, id, values: HashMap::new(), words: HashMap::new() };
+        let mut invocation =
+            Invocation { func, id, argument_words, values: HashMap::new(), words: HashMap::new() };
         invocation.block(&func.body);
         for (value, words) in invocation.words {
             for (time, word) in words.into_iter().enumerate() {
@@ -105,10 +108,11 @@ fn complex_transforms_have_no_bank_conflicts() {
         for step in Recipe::new(&request, &target).unwrap().0.steps {
             let (team, columns) =
                 (step.routine.team_size, step.routine.inputs.len() + step.routine.outputs.len());
-            let plain = mean_turns(&step.routine.func, team, ty.bytes());
+            let words = 2 * step.routine.argument_count as u32;
+            let plain = mean_turns(&step.routine.func, team, words, ty.bytes());
             let schedule = RoutineSchedule::new(step.routine, &target);
             let dispatch = schedule.dispatch(&[1], &vec![1; columns], None, 1).unwrap();
-            let turns = mean_turns(&schedule.lower(&dispatch.layout).unwrap(), team, ty.bytes());
+            let turns = mean_turns(&schedule.lower(&dispatch.layout).unwrap(), team, words, ty.bytes());
             assert!(turns == 1.0, "{len}: {turns} turns, and {plain} unpermuted");
         }
     }

@@ -1,5 +1,8 @@
 //! Choosing a backend, its settings, and the loss of its device.
 
+use std::mem::ManuallyDrop;
+use std::process::Command;
+
 use accfuse::ErrorKind;
 use accfuse::prelude::*;
 use accfuse_tests::config::{Kind, adapter, plain_device};
@@ -92,4 +95,31 @@ fn the_environment_overrides_auto() {
         }
         (outcome, _) => panic!("expected {expected:?}, but got {outcome:?}"),
     }
+}
+
+/// Mesa declares the device lost when a wait takes more milliseconds than a variable allows.
+#[test]
+fn a_driver_that_fails_during_a_wait_causes_no_panic() {
+    if !adapter().is_some_and(|adapter| adapter.get_info().name.contains("llvmpipe")) {
+        return;
+    }
+    if !is_child() {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.args(["a_driver_that_fails_during_a_wait", "--nocapture"]);
+        let output =
+            command.envs([("ACCFUSE_TEST_CHILD", "1"), ("MESA_VK_MAX_TIMEOUT", "1")]).output().unwrap();
+        // Unlike a real watchdog, this leaves the driver's threads running, so the exit may be unclean.
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        return assert!(stdout.contains("Device: the GPU device is lost"), "{output:?}");
+    }
+    // What `panic = "abort"` does.
+    std::panic::set_hook(Box::new(|panic| {
+        eprintln!("{panic}");
+        std::process::abort()
+    }));
+    let scrambled = sequence::<u32>(1 << 22).map(|x| (0..100).fold(x, |y, _| y * y + x));
+    // Those threads still use the shader and the results, so neither is freed.
+    let program = ManuallyDrop::new(Backend::gpu().unwrap().run1(|()| scrambled).unwrap());
+    let attempt = |_| program.call(()).and_then(|result| ManuallyDrop::new(result).wait()).err();
+    println!("{:?}", (0..20).find_map(attempt));
 }

@@ -20,5 +20,6 @@ mod scale;
 mod shaders;
 mod submissions;
 mod threads;
+mod time_slices;
 mod values;
 mod wide;

@@ -27,7 +27,7 @@ macro_rules! on_gpu {
 on_gpu! {
     maps_move_sixteen_bytes_at_once, collectives_load_sixteen_bytes_at_once, indices_have_32_bits,
     subgroups_are_used_where_there_are_any, floats_do_not_depend_on_subgroups, passes_of_a_transform,
-    idle_lanes_load_from_a_row_that_exists,
+    idle_lanes_load_from_a_row_that_exists, no_literal_is_infinite_or_nan,
 }
 
 fn shader<A: Arrays, R: Arrays>(t: &Subject, f: impl FnOnce(A) -> R) -> String {
@@ -129,6 +129,25 @@ fn floats_do_not_depend_on_subgroups(t: &Subject) {
 }
 
 /// Every device has the 16 KiB of workgroup memory that these counts need.
+/// Metal's compiler assumes that none is, and may drop the comparison or the select that has one.
+fn no_literal_is_infinite_or_nan(t: &Subject) {
+    let joined =
+        t.compile(|x: Acc<Complex<f32>>| x.fft().map(|z| z.re().lt(f32::INFINITY).select(z.im(), f32::NAN)));
+    joined.call(&[Complex::new(1.0, 0.0); 8]).unwrap();
+    for shader in [
+        shader(t, |x: Acc<f32>| x.map(|x| x.lt(f32::INFINITY))),
+        shader(t, |x: Acc<f32>| x.map(|x| x.gt(1.0).select(x, f32::NAN))),
+        shader(t, |x: Acc<f32>| x.fold(f32::NEG_INFINITY, |a, b| a.max(b))),
+        shader(t, |x: Acc<f32>| x.map(|x| x.ln())),
+        joined.assembly().unwrap(),
+    ] {
+        // naga has no such literals, so the emitter spells one as a cast of its bits.
+        let literal = |rest: &str| rest.split_once("u)")?.0.parse().ok().map(f32::from_bits);
+        let literals = Vec::from_iter(shader.split("bitcast<f32>(").skip(1).filter_map(literal));
+        assert!(literals.iter().all(|x| x.is_finite()), "{literals:?} in {shader}");
+    }
+}
+
 fn passes_of_a_transform(t: &Subject) {
     let t = t.fresh();
     let field = t.compile(|x: Acc<BabyBear, Dim2>| x.fft());

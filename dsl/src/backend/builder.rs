@@ -117,6 +117,14 @@ impl BackendBuilder {
         self
     }
 
+    /// Not part of the API. Cuts every GPU launch into slices of a few workgroups, as on a very slow device.
+    #[doc(hidden)]
+    #[cfg(feature = "gpu")]
+    pub fn __finest_slices(mut self) -> Self {
+        self.gpu.finest_slices = true;
+        self
+    }
+
     /// Not part of the API. Has Cranelift compile each kernel for this target too, and discards the code.
     #[doc(hidden)]
     #[cfg(feature = "cpu")]

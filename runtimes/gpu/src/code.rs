@@ -3,7 +3,6 @@
 use std::num::NonZeroUsize;
 use std::sync::{Arc, OnceLock};
 
-use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::Variant;
 use accfuse_compiler::schedule::gpu::{Layout, Schedule, Step};
 use accfuse_compiler::{Error, ErrorKind, Result};
@@ -12,7 +11,8 @@ use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::emit::Interface;
-use crate::pipeline::{Pipeline, wgsl};
+use crate::pace::Pace;
+use crate::pipeline::{Pipeline, check_types, wgsl};
 
 const CACHED_LAYOUTS: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
@@ -20,7 +20,13 @@ const CACHED_LAYOUTS: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 pub struct Code {
     pub schedule: Schedule,
     steps: OnceLock<Vec<Step>>,
-    pipelines: Mutex<LruCache<(Shader, Layout), Arc<Pipeline>>>,
+    pipelines: Mutex<LruCache<(Shader, Layout), Arc<Paced>>>,
+}
+
+/// A pipeline, and how fast it runs.
+pub struct Paced {
+    pub pipeline: Pipeline,
+    pub pace: Pace,
 }
 
 /// Which schedule of a [`Code`].
@@ -36,10 +42,7 @@ impl Code {
     /// Schedules a variant and compiles its common layout.
     pub fn new(context: &Context, variant: &Variant) -> Result<Self> {
         let target = &context.limits.target;
-        if !target.has_f64 && variant.kernel.funcs().any(|func| func.any(|inst| inst.ty == Type::F64)) {
-            let message = "this GPU device has no f64 (the wgpu feature SHADER_F64): use f32, or the CPU";
-            return Err(Error::new(ErrorKind::Unsupported, message));
-        }
+        variant.kernel.funcs().try_for_each(|func| check_types(context, func))?;
         let pipelines = Mutex::new(LruCache::new(CACHED_LAYOUTS));
         let code = Self { schedule: Schedule::new(variant, target), steps: OnceLock::new(), pipelines };
         code.pipeline(context, Shader::Whole, &common_layout(&code.schedule)?)?;
@@ -50,7 +53,7 @@ impl Code {
     pub fn wgsl(context: &Context, variant: &Variant) -> Result<String> {
         let schedule = Schedule::new(variant, &context.limits.target);
         let layout = common_layout(&schedule)?;
-        wgsl(&schedule.lower(&layout)?, &interface(context, &schedule, &layout))
+        wgsl(&schedule.lower(&layout)?.0, &interface(context, &schedule, &layout))
     }
 
     /// The steps that take over when the kernel cannot be bound as it is.
@@ -59,7 +62,7 @@ impl Code {
     }
 
     /// The pipeline for a layout, compiled if need be.
-    pub fn pipeline(&self, context: &Context, shader: Shader, layout: &Layout) -> Result<Arc<Pipeline>> {
+    pub fn pipeline(&self, context: &Context, shader: Shader, layout: &Layout) -> Result<Arc<Paced>> {
         let key = (shader, layout.clone());
         if let Some(pipeline) = self.pipelines.lock().get(&key) {
             return Ok(pipeline.clone());
@@ -69,8 +72,9 @@ impl Code {
             Shader::Step(number) => &self.steps()[number].schedule,
         };
         // Unlocked, so that other threads can launch meanwhile.
-        let pipeline =
-            Arc::new(Pipeline::new(context, &schedule.lower(layout)?, interface(context, schedule, layout))?);
+        let (func, estimate) = schedule.lower(layout)?;
+        let pipeline = Pipeline::new(context, &func, interface(context, schedule, layout))?;
+        let pipeline = Arc::new(Paced { pipeline, pace: Pace::new(estimate) });
         self.pipelines.lock().put(key, pipeline.clone());
         Ok(pipeline)
     }

@@ -1,26 +1,35 @@
 //! A wgpu device with its pools.
 
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::sync::Arc;
 
 use accfuse_compiler::{ErrorKind, Result};
 use accfuse_runtime::{Counters, HostPool, Lease, Pool, machine_memory};
-use wgpu::{Buffer, BufferUsages};
+use wgpu::{AdapterInfo, Backend, Buffer, BufferUsages};
 
 use crate::adapter::is_software;
 use crate::background::Background;
-use crate::errors::{failure, lost, wait};
 use crate::groups::{Bindable, Groups};
 use crate::limits::{BUFFER_ALIGNMENT, Limits};
+use crate::mapping::Mapping;
+use crate::marks::Marks;
 use crate::queue::{Queue, Recorder, Writer};
 
 /// More than any GPU has. A larger request is refused without first filling the device.
 const HARDWARE_BUDGET: u64 = 1 << 40;
 
+/// The budget that a device has unless the user sets one.
+fn default_budget(info: &AdapterInfo) -> u64 {
+    // These drivers grant more than there is. Then the system kills the process, or Metal a batch.
+    let overcommits = is_software(info) || info.backend == Backend::Metal;
+    if overcommits { machine_memory() } else { HARDWARE_BUDGET }
+}
+
 /// What a backend shares with its columns, which may outlive it.
 pub struct Context {
     pub device: wgpu::Device,
     pub queue: Queue,
+    /// Present if the device may fail without saying so.
+    pub marks: Option<Marks>,
     pub groups: Arc<Groups>,
     pub background: Background,
     pub limits: Limits,
@@ -34,10 +43,15 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(device: wgpu::Device, queue: wgpu::Queue, limits: Limits, budget: Option<u64>) -> Self {
-        let default = || if is_software(&device.adapter_info()) { machine_memory() } else { HARDWARE_BUDGET };
-        Self {
-            storage: Pool::new(budget.unwrap_or_else(default)),
+    pub fn new(
+        device: wgpu::Device,
+        queue: wgpu::Queue,
+        limits: Limits,
+        budget: Option<u64>,
+    ) -> Result<Self> {
+        let mut context = Self {
+            storage: Pool::new(budget.unwrap_or_else(|| default_budget(&device.adapter_info()))),
+            marks: None,
             device,
             queue: Queue::new(queue),
             groups: Arc::default(),
@@ -47,7 +61,9 @@ impl Context {
             host: HostPool::new(budget),
             records: Pool::new(u64::MAX),
             readable: Pool::new(u64::MAX),
-        }
+        };
+        context.marks = context.limits.needs_marks.then(|| Marks::new(&context)).transpose()?;
+        Ok(context)
     }
 
     /// Fails if `bytes` more of storage would exceed the budget.
@@ -76,15 +92,30 @@ impl Context {
         self.catching(|| Ok(self.device.create_buffer(&descriptor)))
     }
 
+    fn bindable(&self, size: u64, usage: BufferUsages) -> Result<Bindable> {
+        Ok(Bindable { buffer: self.create_buffer(size, usage)?, groups: self.groups.clone() })
+    }
+
+    /// A buffer of a pool. If the device is full, it frees the idle buffers and tries again.
     fn lease(&self, pool: &Arc<Pool<Bindable>>, bytes: u64, usage: BufferUsages) -> Result<Lease<Bindable>> {
         let size = bytes.next_multiple_of(BUFFER_ALIGNMENT);
-        let create = || -> Result<_> {
-            Ok(Bindable { buffer: self.create_buffer(size, usage)?, groups: self.groups.clone() })
-        };
-        pool.lease(size, || match create() {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => self.free_idle().and_then(|()| create()),
+        pool.lease(size, || match self.bindable(size, usage) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                self.free_idle().and_then(|()| self.bindable(size, usage))
+            }
             outcome => outcome,
         })
+    }
+
+    /// The same with one try, for use during a submission: freeing buffers would need another.
+    pub fn lease_once(
+        &self,
+        pool: &Arc<Pool<Bindable>>,
+        bytes: u64,
+        usage: BufferUsages,
+    ) -> Result<Lease<Bindable>> {
+        let size = bytes.next_multiple_of(BUFFER_ALIGNMENT);
+        pool.lease(size, || self.bindable(size, usage))
     }
 
     /// Gives the driver back every buffer that is not in use.
@@ -92,7 +123,7 @@ impl Context {
         [&self.storage, &self.readable].into_iter().for_each(|pool| pool.free_idle());
         self.submit()?;
         self.queue.free_idle();
-        wait(&self.device, None)
+        self.wait(None)
     }
 
     /// Marks the end of the backend. Its columns can still be read, but nothing is pooled for them.
@@ -118,28 +149,24 @@ impl Context {
         let writer = Writer::default();
         self.record(|recorder| copy(recorder, &buffer).and_then(|()| recorder.writes(&writer)))?;
         let submission = self.submission_of(&writer)?;
-        self.catching(|| {
-            let copied = self.map(&buffer, submission).and_then(|()| {
-                let mapped = buffer.get_mapped_range(..).map_err(failure)?;
-                bytes.copy_from_slice(&mapped[..bytes.len()]);
-                Ok(())
-            });
-            buffer.unmap();
-            copied
-        })
+        let mapping = Mapping::request(self, buffer)?;
+        self.wait(submission)?;
+        mapping.read(self, |mapped| bytes.copy_from_slice(&mapped[..bytes.len()]))
     }
+}
 
-    fn map(&self, buffer: &Buffer, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        let (sender, receiver) = mpsc::channel();
-        buffer.map_async(wgpu::MapMode::Read, .., move |outcome| _ = sender.send(outcome));
-        wait(&self.device, submission)?;
-        // The wait of another thread may be the one that delivers the answer.
-        loop {
-            match receiver.recv_timeout(Duration::from_millis(1)) {
-                Ok(Ok(())) => return Ok(()),
-                Err(mpsc::RecvTimeoutError::Timeout) => wait(&self.device, None)?,
-                _ => return Err(lost()),
-            }
-        }
+#[cfg(test)]
+mod tests {
+    use wgpu::DeviceType;
+
+    use super::*;
+
+    #[test]
+    fn metal_keeps_within_the_machines_memory() {
+        let budget = |kind, backend| default_budget(&AdapterInfo::new(kind, backend));
+        assert_eq!(budget(DeviceType::IntegratedGpu, Backend::Metal), machine_memory());
+        assert_eq!(budget(DeviceType::Cpu, Backend::Vulkan), machine_memory());
+        // A card may have more memory than its host, and its driver says when that runs out.
+        assert_eq!(budget(DeviceType::DiscreteGpu, Backend::Vulkan), HARDWARE_BUDGET);
     }
 }

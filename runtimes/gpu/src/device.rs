@@ -16,7 +16,6 @@ use crate::adapter::is_software;
 use crate::code::Code;
 use crate::column::GpuColumn;
 use crate::context::Context;
-use crate::errors::wait;
 use crate::launch::{Alarm, Runner};
 use crate::limits::Limits;
 use crate::routine::RoutineCode;
@@ -28,11 +27,16 @@ pub struct GpuDevice {
 }
 
 impl GpuDevice {
-    pub fn new(device: wgpu::Device, queue: wgpu::Queue, limits: Limits, budget: Option<u64>) -> Self {
+    pub fn new(
+        device: wgpu::Device,
+        queue: wgpu::Queue,
+        limits: Limits,
+        budget: Option<u64>,
+    ) -> Result<Self> {
         let info = device.adapter_info();
         let note = if is_software(&info) { ", software" } else { "" };
         let name = format!("gpu ({}, {:?}{note})", info.name, info.backend);
-        Self { name, context: Arc::new(Context::new(device, queue, limits, budget)) }
+        Ok(Self { name, context: Arc::new(Context::new(device, queue, limits, budget)?) })
     }
 }
 
@@ -105,7 +109,7 @@ impl Device for GpuDevice {
     }
 
     fn finish(&self) -> Result<()> {
-        self.context.submit().and_then(|()| wait(&self.context.device, None))
+        self.context.finish()
     }
 
     fn compile_routine(&self, routine: Routine) -> Result<RoutineCode> {

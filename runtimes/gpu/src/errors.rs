@@ -2,13 +2,18 @@
 //!
 //! wgpu reports an error to the innermost scope of the calling thread, and panics if there is none.
 //! The loss of the device goes only to a handler, which may be the user's; it shows here as a
-//! submission, a wait or a mapping that fails. On Metal, wgpu does not report a batch that failed.
+//! submission, a wait or a mapping that fails. On Metal, wgpu does not report a batch that failed:
+//! [`crate::marks`] finds those.
+//!
+//! wgpu's own `poll` panics if the driver fails, which ends a process built with `panic = "abort"`.
+//! The layer below it, wgpu-core, returns the error. So waits go there, and so do submissions, since
+//! only that layer gives the numbers that its waits take.
 
 use std::fmt::Display;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use accfuse_compiler::{Error, ErrorKind, Result};
-use wgpu::{Device, ErrorFilter, SubmissionIndex};
+use wgpu::wgc::SubmissionIndex;
+use wgpu::{CommandBuffer, Device, ErrorFilter, Queue};
 
 use crate::context::Context;
 
@@ -29,11 +34,27 @@ impl Context {
     }
 }
 
-/// Blocks until a submission, or else the latest, is done.
-pub fn wait(device: &Device, submission_index: Option<SubmissionIndex>) -> Result<()> {
-    // wgpu's only way to say that the driver failed during a wait is to panic.
-    let poll = || device.poll(wgpu::PollType::Wait { submission_index, timeout: None });
-    catch_unwind(AssertUnwindSafe(poll)).map_err(|_| lost())?.map(drop).map_err(failure)
+/// Blocks until a submission, or else the latest, has ended. It may have failed silently.
+pub fn poll(device: &Device, submission_index: Option<SubmissionIndex>) -> Result<()> {
+    let device = device.as_core().ok_or_else(not_native)?;
+    match device.poll(wgpu::wgt::PollType::Wait { submission_index, timeout: None }) {
+        Ok(_) => Ok(()),
+        // Any failure of the driver during a wait loses the device.
+        Err(error) => Err(error.to_poll_error().map_or_else(lost, failure)),
+    }
+}
+
+/// Hands commands to the device. It must run within [`Context::catching`].
+pub fn submit(queue: &Queue, commands: &CommandBuffer) -> Result<SubmissionIndex> {
+    let (queue, commands) = queue.as_core().zip(commands.as_core()).ok_or_else(not_native)?;
+    queue.submit(&[commands]).ok_or_else(lost)
+}
+
+fn not_native() -> Error {
+    Error::new(
+        ErrorKind::Unsupported,
+        "this wgpu device has a custom backend: use Vulkan, Metal or Direct3D 12",
+    )
 }
 
 pub fn lost() -> Error {

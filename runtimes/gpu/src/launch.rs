@@ -4,6 +4,7 @@
 //! the lowest position, and nothing runs on what it left behind.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use accfuse_compiler::analysis::Indices;
@@ -33,16 +34,33 @@ impl<'a> Runner<'a> {
 
     /// Runs the pass on its inputs and outputs, and gives the record of its fault if it has one.
     pub fn run(&self, columns: &[&GpuColumn]) -> Result<Option<Status>> {
-        match self.cut(&self.pass.code.schedule, self.pass.indices, columns) {
-            Some(dispatches) => self.run_all(Shader::Whole, &dispatches, columns),
-            None => self.run_loosely(columns),
-        }
+        self.run_shader(Shader::Whole, &self.pass.code.schedule, self.pass.indices, columns)
+            .unwrap_or_else(|| self.run_loosely(columns))
     }
 
-    fn cut(&self, schedule: &Schedule, indices: &Indices, columns: &[&GpuColumn]) -> Option<Vec<Dispatch>> {
+    /// Runs one schedule over the whole grid. Gives `None`, having run nothing, if it cannot be bound.
+    fn run_shader(
+        &self,
+        shader: Shader,
+        schedule: &Schedule,
+        indices: &Indices,
+        columns: &[&GpuColumn],
+    ) -> Option<Result<Option<Status>>> {
         let lens: SmallVec<[u64; 8]> = columns.iter().map(|column| column.len()).collect();
-        let most_groups = self.context.limits.most_groups;
-        schedule.dispatches(&Launch { indices, arguments: self.pass.arguments, lens: &lens, most_groups })
+        let (arguments, most_groups) = (self.pass.arguments, self.context.limits.most_groups);
+        let launch = Launch { indices, arguments, lens: &lens, most_groups };
+        let workload = schedule.workload(&launch);
+        let whole = schedule.dispatches(&launch, 0..workload.units)?;
+        let Some(first) = whole.first() else { return Some(Ok(None)) };
+        let record = |units: Range<u64>, unit_seconds| {
+            if units == (0..workload.units) {
+                return self.run_all(shader, &whole, columns, unit_seconds);
+            }
+            let part = schedule.dispatches(&launch, units).ok_or_else(|| self.scattered())?;
+            self.run_all(shader, &part, columns, unit_seconds)
+        };
+        let paced = self.pass.code.pipeline(self.context, shader, &first.layout);
+        Some(paced.and_then(|paced| self.context.in_time_slices(&paced.pace, workload, arguments, record)))
     }
 
     fn run_loosely(&self, columns: &[&GpuColumn]) -> Result<Option<Status>> {
@@ -56,9 +74,8 @@ impl<'a> Runner<'a> {
         let all: Vec<&GpuColumn> = columns.iter().copied().chain(&operands).collect();
         for (number, step) in code.steps().iter().enumerate() {
             let columns: Vec<&GpuColumn> = step.columns.iter().map(|&column| all[column]).collect();
-            let dispatches =
-                self.cut(&step.schedule, &step.indices, &columns).ok_or_else(|| self.scattered())?;
-            if let Some(fault) = self.run_all(Shader::Step(number), &dispatches, &columns)? {
+            let outcome = self.run_shader(Shader::Step(number), &step.schedule, &step.indices, &columns);
+            if let Some(fault) = outcome.ok_or_else(|| self.scattered())?? {
                 return Ok(Some(fault));
             }
         }
@@ -81,10 +98,11 @@ impl<'a> Runner<'a> {
         shader: Shader,
         dispatches: &[Dispatch],
         columns: &[&GpuColumn],
+        unit_seconds: f64,
     ) -> Result<Option<Status>> {
         for dispatch in dispatches {
-            let pipeline = self.pass.code.pipeline(self.context, shader, &dispatch.layout)?;
-            let work = Work { pipeline: &pipeline, dispatch, columns };
+            let paced = self.pass.code.pipeline(self.context, shader, &dispatch.layout)?;
+            let work = Work { pipeline: &paced.pipeline, dispatch, columns, unit_seconds };
             if !work.reports() {
                 work.record(self.context, None)?;
                 continue;
@@ -98,7 +116,7 @@ impl<'a> Runner<'a> {
             if status.has_fault() {
                 let diagnostic =
                     (self.pass.diagnostic)()?.pipeline(self.context, shader, &dispatch.layout)?;
-                return self.wait_for(&Work { pipeline: &diagnostic, ..work }, &status).map(Some);
+                return self.wait_for(&Work { pipeline: &diagnostic.pipeline, ..work }, &status).map(Some);
             }
         }
         Ok(None)

@@ -12,6 +12,9 @@ mod errors;
 mod groups;
 mod launch;
 mod limits;
+mod mapping;
+mod marks;
+mod pace;
 mod pipeline;
 mod queue;
 mod routine;
@@ -43,6 +46,8 @@ pub struct Options {
     pub device: Option<(wgpu::Device, wgpu::Queue)>,
     /// Shrinks workgroups, kernels, dispatches and caches, so that small tests take the rare paths.
     pub tiny_limits: bool,
+    /// Cuts every launch into slices of a few workgroups, as if the device were very slow. For tests.
+    pub finest_slices: bool,
 }
 
 /// Opens the backend, which may be on a software driver. It holds at most `budget` bytes of arrays.
@@ -58,7 +63,7 @@ pub fn open(options: Options, budget: Option<u64>) -> Result<Arc<dyn Runtime>> {
     };
     let limits = Limits::of(&device, &options)?;
     let cached_kernels = limits.cached_kernels;
-    Ok(Executor::new(GpuDevice::new(device, queue, limits, budget), cached_kernels))
+    Ok(Executor::new(GpuDevice::new(device, queue, limits, budget)?, cached_kernels))
 }
 
 /// Like [`open`], if there is a hardware GPU or the options name an adapter or a device.

@@ -6,6 +6,7 @@ use wgpu::{Backend, Features};
 
 use crate::Options;
 use crate::emit::Interface;
+use crate::pace::TimeSlice;
 
 /// Buffers are multiples of this, the widest access of a shader.
 pub const BUFFER_ALIGNMENT: u64 = 16;
@@ -32,6 +33,9 @@ pub struct Limits {
     /// How deep the branches and loops of a shader may nest.
     pub most_nesting: usize,
     pub cached_kernels: usize,
+    pub time_slice: TimeSlice,
+    /// Whether work must leave [marks](crate::marks) that show it has run.
+    pub needs_marks: bool,
 }
 
 impl Limits {
@@ -97,6 +101,10 @@ impl Limits {
                 * BUFFER_ALIGNMENT,
             most_nesting: if is_lavapipe { LAVAPIPE_NESTING } else { usize::MAX },
             cached_kernels: size(8, 512) as usize,
+            time_slice: if options.finest_slices { TimeSlice::FINEST } else { TimeSlice::USUAL },
+            // wgpu's device for tests runs nothing, and so would leave none.
+            needs_marks: info.backend == Backend::Metal
+                || options.tiny_limits && info.backend != Backend::Noop,
         })
     }
 

@@ -1,6 +1,6 @@
 //! A legal function as a pipeline of the device, or as text.
 
-use accfuse_compiler::ir::{Func, Memory};
+use accfuse_compiler::ir::{Func, Memory, Type};
 use accfuse_compiler::{Error, ErrorKind, Result};
 use naga::back::wgsl;
 use naga::valid::{Capabilities, ValidationFlags, Validator};
@@ -23,8 +23,8 @@ pub struct Pipeline {
 impl Pipeline {
     pub fn new(context: &Context, func: &Func, interface: Interface) -> Result<Self> {
         let _span = tracing::info_span!(target: "accfuse", "compile_shader").entered();
-        let (device, most_nesting) = (&context.device, context.limits.most_nesting);
-        let Interface { argument_words, has_immediates, .. } = interface;
+        let most_nesting = context.limits.most_nesting;
+        check_types(context, func)?;
         if func.body.nesting() > most_nesting {
             let message = format!(
                 "the branches and loops of a kernel nest {} deep, but this GPU driver runs only {most_nesting} \
@@ -33,6 +33,12 @@ impl Pipeline {
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
+        Self::uncounted(context, func, interface).inspect(|_| context.counters.kernels_compiled.add(1))
+    }
+
+    /// A shader of the backend's own, which is no kernel of the user's.
+    pub fn uncounted(context: &Context, func: &Func, interface: Interface) -> Result<Self> {
+        let (device, Interface { argument_words, has_immediates, .. }) = (&context.device, interface);
         let emit::Shader { module, bindings } = emit::module(func, &interface)?;
         let storage =
             |memory: &Memory| BufferBindingType::Storage { read_only: matches!(memory, Memory::Input(_)) };
@@ -63,9 +69,17 @@ impl Pipeline {
             });
             Ok((compute, group_layout))
         })?;
-        context.counters.kernels_compiled.add(1);
         Ok(Self { compute, group_layout, bindings, has_immediates })
     }
+}
+
+/// Refuses a function with a type that the device lacks, alone or as part of a record.
+pub fn check_types(context: &Context, func: &Func) -> Result<()> {
+    if !context.limits.target.has_f64 && func.any(|inst| inst.ty.part() == Type::F64) {
+        let message = "this GPU device has no f64 (the wgpu feature SHADER_F64): use f32, or the CPU";
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    Ok(())
 }
 
 /// A legal function as the text of a shader.

@@ -4,15 +4,17 @@
 //! pool as soon as the last command that uses it is recorded.
 
 use std::collections::VecDeque;
+use std::mem::discriminant;
 use std::sync::{Arc, OnceLock};
 
 use accfuse_compiler::Result;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use wgpu::{BindGroup, Buffer, CommandEncoder, ComputePass, ComputePipeline, SubmissionIndex};
+use wgpu::wgc::SubmissionIndex;
+use wgpu::{BindGroup, Buffer, CommandEncoder, ComputePipeline};
 
 use crate::context::Context;
-use crate::errors::{lost, wait};
+use crate::errors::{poll, submit};
 use crate::staging::Staging;
 
 /// A longer batch is submitted, so that the device need not wait for the end of a long call.
@@ -22,6 +24,7 @@ const MOST_COMMANDS: usize = 1024;
 /// Each holds memory that no budget counts.
 const MOST_IN_FLIGHT: (usize, u64) = (256, 8);
 
+#[derive(Clone)]
 pub enum Command {
     Copy {
         from: Place,
@@ -34,6 +37,11 @@ pub enum Command {
         immediates: SmallVec<[u32; 32]>,
         groups: [u32; 2],
     },
+}
+
+/// Splits commands into compute passes and runs of copies.
+pub fn runs(commands: &[Command]) -> impl Iterator<Item = &[Command]> {
+    commands.chunk_by(|a, b| discriminant(a) == discriminant(b))
 }
 
 /// A buffer, and a byte of it.
@@ -64,6 +72,11 @@ struct Batch {
     commands: Vec<Command>,
     outcome: Outcome,
     staging: Staging,
+    /// How long the device is expected to take over the commands.
+    seconds: f64,
+    /// A run of the next submission that the device is not to get, as if it had failed silently.
+    #[cfg(test)]
+    dropped_run: Option<usize>,
     /// The latest submissions, with the bytes that each took along.
     in_flight: VecDeque<(SubmissionIndex, u64)>,
 }
@@ -94,6 +107,11 @@ impl Recorder<'_> {
         self.batch.commands.push(command);
     }
 
+    /// Notes that the commands so far will take the device this much longer.
+    pub fn expect(&mut self, seconds: f64) {
+        self.batch.seconds += seconds;
+    }
+
     /// Copies whole words from the host.
     pub fn upload(&mut self, mut bytes: &[u8], (buffer, mut offset): Place) -> Result<()> {
         while !bytes.is_empty() {
@@ -114,6 +132,11 @@ impl Queue {
     pub fn free_idle(&self) {
         self.batch.lock().staging.free_idle();
     }
+
+    #[cfg(test)]
+    pub fn drop_run(&self, number: usize) {
+        self.batch.lock().dropped_run = Some(number);
+    }
 }
 
 impl Context {
@@ -124,8 +147,10 @@ impl Context {
         // The device copies one part of a large upload while the host stages the next.
         let is_full =
             batch.commands.len() >= MOST_COMMANDS || batch.staging.bytes() >= self.limits.transfer_bytes;
+        // A watchdog times a submission as a whole.
+        let is_long = batch.seconds > self.limits.time_slice.seconds;
         drop(batch);
-        if is_full { self.submit() } else { Ok(()) }
+        if is_full || is_long { self.submit() } else { Ok(()) }
     }
 
     /// Submits what has been recorded, if anything has.
@@ -134,14 +159,26 @@ impl Context {
         if batch.commands.is_empty() {
             return Ok(());
         }
-        let Batch { commands, outcome, staging, in_flight } = &mut *batch;
+        #[cfg(test)]
+        let dropped_run = batch.dropped_run.take();
+        let Batch { commands, outcome, staging, seconds, in_flight, .. } = &mut *batch;
         let staged = staging.bytes();
-        let submission = self.catching(|| {
-            let mut encoder = self.device.create_command_encoder(&Default::default());
-            encode(commands, &mut encoder);
-            staging.lend(|| self.queue.queue.submit([encoder.finish()]).ok_or_else(lost))
+        let send = |commands: &[Command]| {
+            let runs = runs(commands);
+            #[cfg(test)]
+            let runs = runs.enumerate().filter(|run| Some(run.0) != dropped_run).map(|run| run.1);
+            self.catching(|| {
+                let mut encoder = self.device.create_command_encoder(&Default::default());
+                runs.for_each(|run| encode(run, &mut encoder));
+                submit(&self.queue.queue, &encoder.finish())
+            })
+        };
+        let submission = staging.lend(self, || match &self.marks {
+            Some(marks) => marks.submit(self, commands, send),
+            None => send(commands),
         });
         commands.clear();
+        *seconds = 0.0;
         self.counters.submissions.add(1);
         in_flight.push_back((std::mem::take(outcome).get_or_init(|| submission).clone()?, staged));
         let mut staged: u64 = in_flight.iter().map(|(_, bytes)| bytes).sum();
@@ -151,7 +188,19 @@ impl Context {
             (overdue, staged) = (Some(oldest), staged - bytes);
         }
         drop(batch);
-        if overdue.is_some() { wait(&self.device, overdue) } else { Ok(()) }
+        if overdue.is_some() { self.wait(overdue) } else { Ok(()) }
+    }
+
+    /// Blocks until a submission, or else the latest, is done. Fails unless all up to it have run.
+    pub fn wait(&self, submission: Option<SubmissionIndex>) -> Result<()> {
+        let Some(marks) = &self.marks else { return poll(&self.device, submission) };
+        let last = submission.unwrap_or_else(|| marks.latest_submission());
+        poll(&self.device, submission).and_then(|()| marks.check(self, last))
+    }
+
+    /// Submits what has been recorded, and blocks until all is done.
+    pub fn finish(&self) -> Result<()> {
+        self.submit().and_then(|()| self.wait(None))
     }
 
     /// Has the device start on what writes some memory.
@@ -164,17 +213,16 @@ impl Context {
 
     /// Blocks until some memory is written.
     pub fn wait_for(&self, memory: &Writer) -> Result<()> {
-        self.submission_of(memory)?.map_or(Ok(()), |submission| wait(&self.device, Some(submission)))
+        self.submission_of(memory)?.map_or(Ok(()), |submission| self.wait(Some(submission)))
     }
 }
 
-/// Dispatches that follow each other share a pass, in which wgpu puts the barriers that they need.
-fn encode(commands: &[Command], encoder: &mut CommandEncoder) {
-    let mut open: Option<ComputePass> = None;
-    for command in commands {
+/// The dispatches of a run share a pass, in which wgpu puts the barriers that they need.
+fn encode(run: &[Command], encoder: &mut CommandEncoder) {
+    let mut open = None;
+    for command in run {
         match command {
             Command::Copy { from, to, len } => {
-                open = None;
                 encoder.copy_buffer_to_buffer(&from.0, from.1, &to.0, to.1, *len);
             }
             Command::Dispatch { pipeline, group, immediates, groups } => {

@@ -1,25 +1,27 @@
-//! Runs routines, each as one dispatch.
+//! Runs routines, each as one dispatch unless that would take too long.
 
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
-use accfuse_compiler::schedule::gpu::{Dispatch, Layout, RoutineSchedule};
+use accfuse_compiler::schedule::gpu::{Dispatch, Layout, RoutineSchedule, Workload};
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_runtime::Run;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use crate::code::Paced;
 use crate::column::GpuColumn;
 use crate::context::Context;
 use crate::device::GpuDevice;
 use crate::emit::Interface;
+use crate::pace::Pace;
 use crate::pipeline::{Pipeline, wgsl};
 use crate::work::Work;
 
 /// A routine, with a pipeline for each of the last two layouts: that of full batches, and that of the rest.
 pub struct RoutineCode {
     schedule: RoutineSchedule,
-    pipelines: Mutex<Vec<(Layout, Arc<Pipeline>)>>,
+    pipelines: Mutex<Vec<(Layout, Arc<Paced>)>>,
 }
 
 impl RoutineCode {
@@ -43,15 +45,13 @@ impl RoutineCode {
         wgsl(&self.schedule.lower(&dispatch.layout)?, &self.interface(context, &dispatch))
     }
 
-    fn pipeline(&self, context: &Context, dispatch: &Dispatch) -> Result<Arc<Pipeline>> {
+    fn pipeline(&self, context: &Context, dispatch: &Dispatch) -> Result<Arc<Paced>> {
         if let Some((_, pipeline)) = self.pipelines.lock().iter().find(|known| known.0 == dispatch.layout) {
             return Ok(pipeline.clone());
         }
-        let pipeline = Arc::new(Pipeline::new(
-            context,
-            &self.schedule.lower(&dispatch.layout)?,
-            self.interface(context, dispatch),
-        )?);
+        let func = self.schedule.lower(&dispatch.layout)?;
+        let pipeline = Pipeline::new(context, &func, self.interface(context, dispatch))?;
+        let pipeline = Arc::new(Paced { pipeline, pace: Pace::new(self.schedule.estimate(&func)) });
         let mut pipelines = self.pipelines.lock();
         pipelines.truncate(1);
         pipelines.insert(0, (dispatch.layout.clone(), pipeline.clone()));
@@ -71,8 +71,14 @@ impl RoutineCode {
         let lens: SmallVec<[u64; 8]> = columns.iter().map(|column| column.len()).collect();
         // wgpu does not let a dispatch bind one buffer once for reading and again for writing.
         let shared = overwritten.filter(|_| between.is_none());
-        let dispatch = self.schedule.dispatch(arguments, &lens, shared, context.limits.most_groups)?;
-        let pipeline = self.pipeline(context, &dispatch)?;
-        Work { pipeline: &pipeline, dispatch: &dispatch, columns: &columns }.record(context, None)
+        let most_groups = context.limits.most_groups;
+        let whole = self.schedule.dispatch(arguments, &lens, shared, most_groups)?;
+        let Paced { pipeline, pace } = &*self.pipeline(context, &whole)?;
+        let workload = Workload { units: whole.units, units_per_group: 1, unit_len: 1 };
+        let record = |units, unit_seconds| {
+            let dispatch = &self.schedule.part(&whole, units, most_groups);
+            Work { pipeline, dispatch, columns: &columns, unit_seconds }.record(context, None).map(|()| None)
+        };
+        context.in_time_slices(pace, workload, arguments, record).map(drop)
     }
 }

@@ -50,20 +50,25 @@ impl Staging {
     }
 
     /// Gives the chunks of the batch to the device, for the commands that `submit` submits.
-    pub fn lend<T>(&mut self, submit: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn lend<T>(&mut self, context: &Context, submit: impl FnOnce() -> Result<T>) -> Result<T> {
         let chunks = std::mem::take(&mut self.filled);
         self.room = 0;
-        chunks.iter().for_each(Buffer::unmap);
-        let submission = submit()?;
-        for chunk in chunks {
-            let (idle, mapped) = (Arc::downgrade(&self.idle), chunk.clone());
-            chunk.map_async(MapMode::Write, .., move |outcome| {
-                if let (Ok(()), Some(idle)) = (outcome, idle.upgrade()) {
-                    idle.lock().push(mapped);
-                }
-            });
+        if chunks.is_empty() {
+            return submit();
         }
-        Ok(submission)
+        context.catching(|| {
+            chunks.iter().for_each(Buffer::unmap);
+            let submission = submit()?;
+            for chunk in chunks {
+                let (idle, mapped) = (Arc::downgrade(&self.idle), chunk.clone());
+                chunk.map_async(MapMode::Write, .., move |outcome| {
+                    if let (Ok(()), Some(idle)) = (outcome, idle.upgrade()) {
+                        idle.lock().push(mapped);
+                    }
+                });
+            }
+            Ok(submission)
+        })
     }
 
     /// Frees the idle chunks, and those in flight once they come back.

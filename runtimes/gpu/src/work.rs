@@ -48,6 +48,8 @@ pub struct Work<'a> {
     pub pipeline: &'a Pipeline,
     pub dispatch: &'a Dispatch,
     pub columns: &'a [&'a GpuColumn],
+    /// How long each unit is expected to take.
+    pub unit_seconds: f64,
 }
 
 impl Work<'_> {
@@ -57,7 +59,7 @@ impl Work<'_> {
     }
 
     pub fn record(&self, context: &Context, status: Option<&Record>) -> Result<()> {
-        let Self { pipeline, dispatch, columns } = *self;
+        let Self { pipeline, dispatch, columns, unit_seconds } = *self;
         let pack =
             |binding: &Binding| parts(binding).last().map(|last| context.storage(last.end())).transpose();
         let packs: SmallVec<[_; 4]> = dispatch.bindings.iter().map(pack).collect::<Result<_>>()?;
@@ -100,6 +102,7 @@ impl Work<'_> {
                 spans(part).for_each(|span| recorder.push(span.copy_to(pack, part.offset)));
             }
             recorder.push(command);
+            recorder.expect(unit_seconds * dispatch.units as f64);
             for (pack, part) in packed().filter(|(_, part)| part.is_written) {
                 spans(part).for_each(|span| recorder.push(span.copy_from(pack, part.offset)));
             }

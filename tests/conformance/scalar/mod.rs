@@ -3,5 +3,6 @@
 mod casts;
 mod floats;
 mod integers;
+mod non_finite;
 mod syntax;
 mod table;

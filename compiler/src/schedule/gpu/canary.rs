@@ -7,7 +7,7 @@
 use super::Schedule;
 use super::frame::{Frame, Own};
 use crate::build::{Builder, inline};
-use crate::ir::{Access, Func, LoopKind, Memory, Stmt, Type};
+use crate::ir::{Access, Func, LoopKind, Memory, Type};
 use crate::kernel::Spread;
 use crate::status::EXHAUSTED;
 
@@ -15,10 +15,9 @@ use crate::status::EXHAUSTED;
 pub(super) const LEN: u32 = 3;
 
 /// `lowered` with the last loop, unless its only loops are the schedule's own, which are short.
-pub(super) fn guard(lowered: Func, scheduled: &Func, schedule: &Schedule) -> Func {
+pub(super) fn guard(lowered: Func, has_arithmetic_loop: bool, schedule: &Schedule) -> Func {
     let has_copies = schedule.kernel.spread == Some(Spread::Private) && schedule.kernel.atomics().is_none();
-    let may_run_long =
-        has_copies || schedule.kernel.has_loop() || loop_count(&lowered) > loop_count(scheduled);
+    let may_run_long = has_copies || schedule.kernel.has_loop() || has_arithmetic_loop;
     if !(schedule.gpu().has_loop_budget && may_run_long) {
         return lowered;
     }
@@ -30,10 +29,4 @@ pub(super) fn guard(lowered: Func, scheduled: &Func, schedule: &Schedule) -> Fun
         b.store(Access::of(Memory::Status, Type::U32), len.like(EXHAUSTED), len);
     });
     b.finish(&[])
-}
-
-fn loop_count(func: &Func) -> usize {
-    let mut count = 0;
-    func.body.walk(&mut |stmt| count += usize::from(matches!(stmt, Stmt::Loop(_))));
-    count
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::bindings::{Arrangement, Binding};
 use super::frame::{OWN_WORDS, Own};
-use super::{Layout, Schedule, canary, fold};
+use super::{Layout, Schedule, Workload, canary, fold};
 use crate::analysis::Indices;
 use crate::kernel::{Kernel, Size, Spread};
 
@@ -40,16 +40,25 @@ pub struct Dispatch {
     pub arguments: Vec<u32>,
     /// Its workgroups, along two dimensions.
     pub groups: [u32; 2],
+    /// The number of its units.
+    pub units: u64,
 }
 
 impl Schedule {
-    /// The dispatches of a launch, or `None` if its reads are too scattered to be bound.
-    pub fn dispatches(&self, launch: &Launch) -> Option<Vec<Dispatch>> {
+    /// The size of a launch.
+    pub fn workload(&self, launch: &Launch) -> Workload {
+        let Grid { units, units_per_group, unit_len, columns, .. } = Grid::new(self, launch);
+        Workload { units, units_per_group, unit_len: unit_len.min(columns).max(1) }
+    }
+
+    /// The dispatches for some units of a launch, or `None` if their reads are too scattered to be
+    /// bound. The units start where the [`Workload`] allows a cut.
+    pub fn dispatches(&self, launch: &Launch, units: Range<u64>) -> Option<Vec<Dispatch>> {
         let grid = Grid::new(self, launch);
         let (mut dispatches, mut pending, mut halvings) = (Vec::new(), Vec::new(), 0);
-        let (mut start, run) = (0, u64::from(self.tiling.grain));
-        while start < grid.units {
-            let end = pending.pop().unwrap_or_else(|| grid.next_cut(start));
+        let (mut start, run) = (units.start, u64::from(self.tiling.grain));
+        while start < units.end {
+            let end = pending.pop().unwrap_or_else(|| grid.next_cut(start).min(units.end));
             if let Some(found) = grid.cover(start..end) {
                 dispatches.extend(found);
                 start = end;
@@ -202,8 +211,6 @@ impl<'a> Grid<'a> {
         if let Some(Range { start, end }) = window {
             of_kernel[Size::WindowStart.of(kernel)..].copy_from_slice(&[start, end]);
         }
-        let groups = count.div_ceil(self.units_per_group) as u32;
-        let layers = groups.div_ceil(self.launch.most_groups);
         Dispatch {
             layout: arrangement.layout,
             bindings: arrangement.bindings,
@@ -213,7 +220,14 @@ impl<'a> Grid<'a> {
                 .chain(own)
                 .chain(arrangement.arguments)
                 .collect(),
-            groups: [groups.div_ceil(layers), layers],
+            groups: in_two_dimensions(count.div_ceil(self.units_per_group) as u32, self.launch.most_groups),
+            units: count,
         }
     }
+}
+
+/// The extents of a dispatch with at least `groups` workgroups, and at most `most` along each.
+pub(super) fn in_two_dimensions(groups: u32, most: u32) -> [u32; 2] {
+    let layers = groups.div_ceil(most);
+    [groups.div_ceil(layers), layers]
 }

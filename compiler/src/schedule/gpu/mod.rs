@@ -12,6 +12,7 @@ mod banks;
 mod bindings;
 mod canary;
 mod dispatch;
+mod estimate;
 mod fold;
 mod frame;
 mod loose;
@@ -28,6 +29,7 @@ mod transpose;
 
 pub use bindings::{Binding, Part};
 pub use dispatch::{Dispatch, Launch};
+pub use estimate::{Estimate, Workload};
 pub use loose::Step;
 pub use pieces::Layout;
 pub use routine::RoutineSchedule;
@@ -37,10 +39,11 @@ pub use tiling::block_len;
 
 use crate::Result;
 use crate::build::Builder;
-use crate::ir::{Func, Memory, Stage, Type};
+use crate::ir::{Func, Memory, Stage, Stmt, Type};
 use crate::kernel::{Kernel, Spread, Variant};
 use crate::target::{Gpu, Target};
-use frame::Frame;
+use frame::{Frame, Own};
+use opaque::Loads;
 use tiling::Tiling;
 
 /// How one variant of a kernel runs on one GPU. Its *columns* are its inputs, then its outputs.
@@ -82,9 +85,9 @@ impl Schedule {
         self.first_own_word() + frame::OWN_WORDS + layout.argument_words()
     }
 
-    /// The shader for a layout, ready to be emitted. Its inputs and outputs are numbered as
-    /// [`Dispatch::bindings`] are.
-    pub fn lower(&self, layout: &Layout) -> Result<Func> {
+    /// The shader for a layout, ready to be emitted, and its cost. Its inputs and outputs are numbered
+    /// as [`Dispatch::bindings`] are.
+    pub fn lower(&self, layout: &Layout) -> Result<(Func, Estimate)> {
         let b = Builder::new(Stage::Scheduled);
         let frame = Frame { b: &b, schedule: self };
         if let Some(spread) = self.kernel.spread {
@@ -99,10 +102,25 @@ impl Schedule {
         let (types, first_word) = (self.column_types().collect(), self.first_own_word() + frame::OWN_WORDS);
         let columns =
             pieces::Columns { gpu: self.gpu(), types, inputs: self.kernel.inputs.len(), first_word };
-        let in_cells = runs::lower(opaque::lower(&b.finish(&[]), self), self, layout);
+        let in_cells = runs::lower(b.finish(&[]), self, layout);
         let scheduled = pieces::lower(&in_cells, &columns, layout);
         let lowered = crate::lower(&scheduled, self.variant.reporting, &self.target)?;
-        Ok(canary::guard(lowered, &scheduled, self))
+        let has_arithmetic_loop = loop_count(&lowered) > loop_count(&scheduled);
+        let estimate = self.estimate(&lowered, has_arithmetic_loop);
+        let hidden = opaque::lower(lowered, self.first_own_word() + Own::Zero as u32, Loads::MayAlias);
+        Ok((canary::guard(hidden, has_arithmetic_loop, self), estimate))
+    }
+
+    fn estimate(&self, lowered: &Func, has_arithmetic_loop: bool) -> Estimate {
+        let copies = if self.tiling.is_unrolled { self.tiling.run * self.tiling.repeats } else { 1 };
+        let mut operations = estimate::operations(lowered).div_ceil(copies.into());
+        if self.kernel.has_loop() {
+            operations *= estimate::USER_ITERATIONS;
+        }
+        if has_arithmetic_loop {
+            operations *= estimate::ARITHMETIC_ITERATIONS;
+        }
+        Estimate { operations, varies: self.kernel.funcs().any(|func| func.body.nesting() > 0) }
     }
 
     fn gpu(&self) -> &Gpu {
@@ -121,6 +139,12 @@ impl Schedule {
 
 fn limits(target: &Target) -> &Gpu {
     target.gpu().expect("the target is a GPU")
+}
+
+fn loop_count(func: &Func) -> usize {
+    let mut count = 0;
+    func.body.walk(&mut |stmt| count += usize::from(matches!(stmt, Stmt::Loop(_))));
+    count
 }
 
 /// How many elements share a 32-bit word of a column.

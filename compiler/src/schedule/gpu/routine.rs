@@ -1,14 +1,26 @@
 //! Binds and dispatches a [`Routine`]. A unit may reach anywhere, so every piece is bound.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
+use super::dispatch::in_two_dimensions;
+use super::opaque::{self, Loads};
 use super::pieces::{self, Columns, Window};
-use super::{Binding, Dispatch, Layout, banks, limits};
-use crate::ir::Func;
+use super::{Binding, Dispatch, Estimate, Layout, banks, estimate, limits};
+use crate::build::rewrite;
+use crate::ir::{Func, Op, Type};
+use crate::kernel::Kernel;
 use crate::schedule::routine::Routine;
 use crate::status::Reporting;
 use crate::target::Target;
 use crate::{Error, ErrorKind, Result};
+
+/// The 32-bit arguments that follow the routine's own: the first unit of the dispatch, and a zero
+/// that no driver can know to be one. Those of a layout come after them.
+const FIRST_UNIT: u32 = 0;
+const ZERO: u32 = 1;
+const OWN_WORDS: u32 = 2;
 
 /// A routine on one GPU. Its *columns* are its inputs, then its outputs.
 pub struct RoutineSchedule {
@@ -28,14 +40,44 @@ impl RoutineSchedule {
 
     /// The shader for a layout, ready to be emitted.
     pub fn lower(&self, layout: &Layout) -> Result<Func> {
-        let Routine { func, inputs, outputs, argument_count, .. } = &self.routine;
-        let (types, first_word) = ([&inputs[..], outputs].concat(), 2 * *argument_count as u32);
+        let Routine { func, inputs, outputs, .. } = &self.routine;
+        let (types, first_word) = ([&inputs[..], outputs].concat(), self.own_word(OWN_WORDS));
         let columns = Columns { gpu: limits(&self.target), types, inputs: inputs.len(), first_word };
-        let func = banks::spread(func, columns.gpu);
-        crate::lower(&pieces::lower(&func, &columns, layout), Reporting::Fast, &self.target)
+        let func = self.offset_units(&banks::spread(func, columns.gpu));
+        let lowered = crate::lower(&pieces::lower(&func, &columns, layout), Reporting::Fast, &self.target)?;
+        Ok(opaque::lower(lowered, self.own_word(ZERO), Loads::Distinct))
     }
 
-    /// The one dispatch of a run on columns of these lengths. The input `overwritten` is the first output.
+    /// The cost of a unit in a shader that [`lower`](Self::lower) has made.
+    pub fn estimate(&self, lowered: &Func) -> Estimate {
+        let iterations = if lowered.body.has_loop() { estimate::TILE_ITERATIONS } else { 1 };
+        let operations = estimate::operations(lowered) * iterations * u64::from(self.routine.team_size);
+        Estimate { operations, varies: false }
+    }
+
+    fn own_word(&self, word: u32) -> u32 {
+        2 * self.routine.argument_count as u32 + word
+    }
+
+    /// `func` for a dispatch that starts at any unit: both its workgroups and their bound move up.
+    fn offset_units(&self, func: &Func) -> Func {
+        rewrite(func, func.stage, |b, inst, _| {
+            (inst.op == Op::GroupId || inst.op == Kernel::argument(Routine::UNITS)).then(|| {
+                let first = b.op(Op::Argument(self.own_word(FIRST_UNIT)), Type::U32, &[]);
+                b.op(inst.op, inst.ty, &[]) + first.cast(inst.ty)
+            })
+        })
+    }
+
+    /// The dispatch for some of the units of a [whole run](Self::dispatch).
+    pub fn part(&self, whole: &Dispatch, units: Range<u64>, most_groups: u32) -> Dispatch {
+        let (mut part, count) = (whole.clone(), units.end - units.start);
+        part.arguments[2 * Routine::UNITS] = count as u32;
+        part.arguments[self.own_word(FIRST_UNIT) as usize] = units.start as u32;
+        Dispatch { groups: in_two_dimensions(count as u32, most_groups), units: count, ..part }
+    }
+
+    /// The dispatch of a whole run on columns of these lengths. The input `overwritten` is the first output.
     pub fn dispatch(
         &self,
         arguments: &[u64],
@@ -46,6 +88,7 @@ impl RoutineSchedule {
         let (gpu, types) = (limits(&self.target), self.routine.inputs.iter().chain(&self.routine.outputs));
         let mut words: Vec<u32> =
             arguments.iter().flat_map(|&word| [word as u32, (word >> 32) as u32]).collect();
+        words.extend([0; OWN_WORDS as usize]);
         let (mut bindings, mut windows) = (Vec::new(), SmallVec::<[Window; 8]>::new());
         for (column, (&ty, &len)) in types.zip(lens).enumerate() {
             if overwritten == Some(column) {
@@ -69,12 +112,12 @@ impl RoutineSchedule {
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        let layers = (groups as u32).div_ceil(most_groups);
         Ok(Dispatch {
             layout: Layout(windows.into_vec()),
             bindings,
             arguments: words,
-            groups: [(groups as u32).div_ceil(layers), layers],
+            groups: in_two_dimensions(groups as u32, most_groups),
+            units: groups,
         })
     }
 }
