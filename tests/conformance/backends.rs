@@ -88,7 +88,11 @@ fn the_environment_overrides_auto() {
         word => Some(word),
     };
     match (Backend::auto(), expected) {
-        (Ok(backend), Some(kind)) => assert!(backend.name().starts_with(kind), "{}", backend.name()),
+        (Ok(backend), Some(kind)) => {
+            assert!(backend.name().starts_with(kind), "{}", backend.name());
+            let plan = backend.run1(|xs: Acc<u32>| xs + 1).unwrap().plan().to_string();
+            assert_eq!(plan.starts_with(&format!("runs on {kind}")), word.is_empty(), "{plan}");
+        }
         (Err(error), None) => {
             assert_eq!(error.kind(), ErrorKind::NoDevice);
             assert!(word == "gpu" || error.to_string().contains(&word), "{error}");

@@ -1,6 +1,7 @@
 //! The conformance suite: what every backend must do, in every configuration.
 
 mod arrays;
+mod auto;
 mod backends;
 mod buffers;
 mod control;

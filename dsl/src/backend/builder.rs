@@ -5,6 +5,7 @@ use std::sync::Arc;
 use accfuse_interpreter::Interpreter;
 
 use super::Backend;
+use super::auto::Auto;
 use crate::{Error, ErrorKind, Result};
 
 const OVERRIDE: &str = "ACCFUSE_BACKEND";
@@ -47,8 +48,9 @@ impl BackendBuilder {
     /// The most bytes that the backend holds in results, temporaries, uploads and pooled buffers.
     /// A call that needs more is `OutOfMemory`.
     ///
-    /// The default is the machine's memory for the interpreter and the CPU. On a hardware GPU it
-    /// is whatever the driver grants.
+    /// The default is the machine's memory for the interpreter, the CPU, Metal and a software GPU
+    /// driver. On other GPUs it is whatever the driver grants. With [`auto`](Self::auto), the GPU and
+    /// the CPU each have this budget.
     pub fn memory_budget(mut self, bytes: u64) -> Self {
         self.memory_budget = Some(bytes);
         self
@@ -135,13 +137,13 @@ impl BackendBuilder {
 
     /// [`Backend::interpreter`] with these settings.
     pub fn interpreter(self) -> Backend {
-        Backend(Arc::new(Interpreter::new(self.memory_budget)))
+        Backend::named(Arc::new(Interpreter::new(self.memory_budget)))
     }
 
     /// [`Backend::cpu`] with these settings. One that is out of range is `InvalidSize`.
     pub fn cpu(self) -> Result<Backend> {
         #[cfg(feature = "cpu")]
-        return accfuse_cpu::open(self.cpu, self.memory_budget).map(Backend).map_err(Error);
+        return accfuse_cpu::open(self.cpu, self.memory_budget).map(Backend::named).map_err(Error);
         #[cfg(not(feature = "cpu"))]
         Err(Error::new(ErrorKind::NoDevice, "accfuse was built without its feature `cpu`"))
     }
@@ -149,7 +151,7 @@ impl BackendBuilder {
     /// [`Backend::gpu`] with these settings. One that is out of range is `InvalidSize`.
     pub fn gpu(self) -> Result<Backend> {
         #[cfg(feature = "gpu")]
-        return accfuse_gpu::open(self.gpu, self.memory_budget).map(Backend).map_err(Error);
+        return accfuse_gpu::open(self.gpu, self.memory_budget).map(Backend::named).map_err(Error);
         #[cfg(not(feature = "gpu"))]
         Err(Error::new(ErrorKind::NoDevice, "accfuse was built without its feature `gpu`"))
     }
@@ -170,9 +172,12 @@ impl BackendBuilder {
 
     fn fastest(self) -> Result<Backend> {
         #[cfg(feature = "gpu")]
-        if let Some(hardware) = accfuse_gpu::open_hardware(self.gpu.clone(), self.memory_budget) {
-            return hardware.map(Backend).map_err(Error);
-        }
-        self.cpu()
+        let reason = match accfuse_gpu::open_if_fast(self.gpu.clone(), self.memory_budget).map_err(Error)? {
+            accfuse_gpu::Choice::Opened(gpu) => return Ok(Backend(gpu, Some(Auto::gpu(self)))),
+            accfuse_gpu::Choice::Declined(reason) => reason,
+        };
+        #[cfg(not(feature = "gpu"))]
+        let reason = "accfuse was built without its feature `gpu`".to_string();
+        Ok(Backend(self.cpu()?.0, Some(Arc::new(Auto::Cpu { reason }))))
     }
 }

@@ -6,12 +6,12 @@ use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
 
-use accfuse_compiler::graph::Graph;
-use accfuse_runtime::{Call, Executable, Input, Outputs, Runtime};
+use accfuse_runtime::{Call, Input, Outputs};
 
+use super::auto::Placed;
 use crate::acc::flatten::{Captured, Flattener};
 use crate::acc::lazy::Lazy;
-use crate::{Args, Arrays, Error, Plan, Profile, Result};
+use crate::{Args, Arrays, Backend, Error, Plan, Profile, Result};
 
 /// A function from the arrays `A` to the arrays `R`, compiled by [`Backend::run1`](crate::Backend::run1).
 ///
@@ -22,16 +22,15 @@ pub struct Compiled<A, R> {
 }
 
 struct Program {
-    executable: Box<dyn Executable>,
+    placed: Placed,
     captured: Captured,
-    graph: Graph,
 }
 
 impl<A: Arrays, R: Arrays> Compiled<A, R> {
     #[track_caller]
-    pub(super) fn new(runtime: &Arc<dyn Runtime>, f: impl FnOnce(A) -> R) -> Result<Self> {
+    pub(super) fn new(backend: &Backend, f: impl FnOnce(A) -> R) -> Result<Self> {
         let caller = Location::caller();
-        let _span = tracing::info_span!(target: "accfuse", "compile", backend = runtime.name(), at = %caller)
+        let _span = tracing::info_span!(target: "accfuse", "compile", backend = backend.name(), at = %caller)
             .entered();
         let (mut flattener, mut results) = (Flattener::new(caller), Vec::new());
         let mut parameter =
@@ -39,18 +38,20 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
         R::push_results(f(A::build(&mut parameter)), &mut results);
         let (graph, captured) = flattener.finish(&results).map_err(Error)?;
         drop(results);
-        let executable = runtime.clone().prepare(graph.clone()).map_err(Error)?;
-        Ok(Self { program: Arc::new(Program { executable, captured, graph }), marker: PhantomData })
+        let placed = Placed::new(backend, graph).map_err(Error)?;
+        Ok(Self { program: Arc::new(Program { placed, captured }), marker: PhantomData })
     }
 
     /// Runs the function; [`Args`] lists what it takes. A GPU may still be at work when this
-    /// returns: reading a result waits for it. The call itself waits only if a kernel may fault, or
-    /// the program needs a value on the host.
+    /// returns: reading a result waits for it. The call itself waits only if a kernel may fault, the
+    /// program needs a value on the host, or a kernel is so long that it has to run in time slices.
     ///
     /// # Errors
     /// Shapes that do not fit, a fault such as an index out of bounds, or a lack of memory.
     pub fn call(&self, args: impl Args<A>) -> Result<R::Values> {
-        let mut outputs = self.program.executable.call(&mut self.arguments(args)?).map_err(Error)?;
+        let call = &mut self.arguments(args)?;
+        let mut outputs =
+            self.program.placed.run(call, |executable, call| executable.call(call)).map_err(Error)?;
         Ok(Self::results(&mut outputs))
     }
 
@@ -86,9 +87,13 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
     /// # Errors
     /// Those of `call`, and `Unsupported` on the interpreter, which has no kernels.
     pub fn profile(&self, args: impl Args<A>) -> Result<(R::Values, Profile)> {
-        let executable = &self.program.executable;
-        let (mut outputs, costs) = executable.profile(&mut self.arguments(args)?).map_err(Error)?;
-        Ok((Self::results(&mut outputs), Profile::new(&executable.plan(), &costs)))
+        let outcome = self.program.placed.run(&mut self.arguments(args)?, |executable, call| {
+            executable
+                .profile(call)
+                .map(|(outputs, costs)| (outputs, Profile::new(&executable.plan(), &costs)))
+        });
+        let (mut outputs, profile) = outcome.map_err(Error)?;
+        Ok((Self::results(&mut outputs), profile))
     }
 
     /// The function as it was traced, before any fusion: each operation with its line and its
@@ -101,13 +106,15 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     pub fn graph(&self) -> String {
-        self.program.graph.to_string()
+        self.program.placed.graph.to_string()
     }
 
     /// How the function is fused. The interpreter fuses nothing, and gives the plan of the CPU.
+    ///
+    /// With [`Backend::auto`] it also says where the function runs and why. If that depends on the
+    /// arguments, it is the plan of the latest call.
     pub fn plan(&self) -> Plan {
-        let executable = &self.program.executable;
-        Plan::new(executable.plan(), executable.emitters())
+        self.program.placed.plan()
     }
 
     /// The code of each kernel: assembly on the CPU, and WGSL on a GPU. Where calls have compiled
@@ -121,7 +128,7 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     pub fn assembly(&self) -> Result<String> {
-        self.program.executable.assembly().map_err(Error)
+        self.program.placed.assembly().map_err(Error)
     }
 }
 

@@ -1,26 +1,33 @@
 //! Where programs run.
 
 mod args;
+mod auto;
 mod builder;
 mod compiled;
 
 use std::fmt;
 use std::sync::Arc;
 
-use accfuse_runtime::Runtime;
+use accfuse_runtime::{Counter, Counters, Runtime};
 
 pub use args::{Args, Arrays};
 pub use builder::{BackendBuilder, InstructionSet};
 pub use compiled::Compiled;
 
 use crate::Result;
+use auto::Auto;
 
 /// The interpreter, the CPU or a GPU.
 ///
 /// It owns its threads or device, its pool of buffers and its cache of kernels, and clones share
 /// them. Make one and keep it.
 #[derive(Clone)]
-pub struct Backend(pub(crate) Arc<dyn Runtime>);
+pub struct Backend(
+    /// Where programs run by preference.
+    pub(crate) Arc<dyn Runtime>,
+    /// Present if the user left the choice to [`Backend::auto`].
+    Option<Arc<Auto>>,
+);
 
 /// Running totals of what a [`Backend`] and its clones have done.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,6 +48,11 @@ pub struct Stats {
 }
 
 impl Backend {
+    /// A backend that the user asked for by name, and so never hands its work to another.
+    fn named(runtime: Arc<dyn Runtime>) -> Self {
+        Self(runtime, None)
+    }
+
     /// The reference: it evaluates the graph as written, element by element. It is slow.
     pub fn interpreter() -> Self {
         Self::builder().interpreter()
@@ -62,8 +74,15 @@ impl Backend {
         Self::builder().gpu()
     }
 
-    /// A hardware GPU if there is one, else the CPU. The environment variable `ACCFUSE_BACKEND`
-    /// overrides that with `interpreter`, `cpu` or `gpu`.
+    /// A hardware GPU if there is one, else the CPU. It passes over a GPU whose shaders only FXC,
+    /// Direct3D's old and slow compiler, would compile.
+    ///
+    /// A program or a call that the GPU refuses as `Unsupported`, such as one with an `f64` on a Mac,
+    /// runs on the CPU instead. Arrays move between the two as needed, and [`Compiled::plan`] says
+    /// where a program runs and why.
+    ///
+    /// The environment variable `ACCFUSE_BACKEND` overrides all that with `interpreter`, `cpu` or
+    /// `gpu`. The backend that it names runs everything, or refuses.
     ///
     /// # Errors
     /// `NoDevice` if the variable holds another word. Else those of the backend that is chosen.
@@ -76,21 +95,25 @@ impl Backend {
         BackendBuilder::default()
     }
 
-    /// `interpreter`, `cpu` or `gpu`, with details after it.
+    /// `interpreter`, `cpu` or `gpu`, with details after it. [`Plan::backend`](crate::Plan::backend)
+    /// tells where [`auto`](Self::auto) has put one program.
     pub fn name(&self) -> &str {
         self.0.name()
     }
 
     /// What it has done so far.
     pub fn stats(&self) -> Stats {
-        let counters = self.0.counters();
+        let runtimes = [Some(&self.0), self.1.as_ref().and_then(|auto| auto.opened_cpu())];
+        let total = |counter: fn(&Counters) -> &Counter| {
+            runtimes.iter().flatten().map(|runtime| counter(runtime.counters()).get()).sum()
+        };
         Stats {
-            kernels_compiled: counters.kernels_compiled.get(),
-            kernels_launched: counters.kernels_launched.get(),
-            bytes_uploaded: counters.bytes_uploaded.get(),
-            bytes_downloaded: counters.bytes_downloaded.get(),
-            submissions: counters.submissions.get(),
-            gpu_allocations: counters.gpu_allocations.get(),
+            kernels_compiled: total(|counters| &counters.kernels_compiled),
+            kernels_launched: total(|counters| &counters.kernels_launched),
+            bytes_uploaded: total(|counters| &counters.bytes_uploaded),
+            bytes_downloaded: total(|counters| &counters.bytes_downloaded),
+            submissions: total(|counters| &counters.submissions),
+            gpu_allocations: total(|counters| &counters.gpu_allocations),
         }
     }
 
@@ -126,7 +149,7 @@ impl Backend {
     /// `InvalidProgram` for a mistake in the graph, `Unsupported` if this backend cannot run it.
     #[track_caller]
     pub fn run1<A: Arrays, R: Arrays>(&self, f: impl FnOnce(A) -> R) -> Result<Compiled<A, R>> {
-        Compiled::new(&self.0, f)
+        Compiled::new(self, f)
     }
 }
 

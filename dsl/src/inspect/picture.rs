@@ -34,8 +34,11 @@ struct Picture<'a> {
     boxes: usize,
 }
 
-pub fn svg(plan: &Plan, emitters: &Emitters) -> String {
+pub fn svg(plan: &Plan, emitters: &Emitters, placement: Option<String>) -> String {
     let mut picture = Picture { emitters, body: String::new(), height: 1, width: WIDTH, boxes: 0 };
+    if let Some(placement) = placement {
+        picture.add(0, DATA, "backend", &[(INK, placement)], []);
+    }
     picture.plan(plan, 0, "arguments");
     let Picture { mut body, mut height, width, boxes, .. } = picture;
     if boxes > MOST_BOXES {

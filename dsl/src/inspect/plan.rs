@@ -11,7 +11,8 @@ use super::{markup, picture};
 ///
 /// `{}` prints the kernels, each with its emitter and lanes, the operations fused into it, the
 /// buffers that it reads and writes, and the reason for each fusion that was refused; `{:#}` adds
-/// their IR. The text is for people, and may change.
+/// their IR. With [`Backend::auto`](crate::Backend::auto), a first line says where it runs and why.
+/// The text is for people, and may change.
 ///
 /// ```
 /// # use accfuse::prelude::*;
@@ -23,11 +24,36 @@ use super::{markup, picture};
 pub struct Plan {
     steps: Arc<plan::Plan>,
     emitters: Emitters,
+    backend: String,
+    /// Why it runs there, if the choice was ours.
+    reason: Option<String>,
 }
 
 impl Plan {
-    pub(crate) fn new(steps: Arc<plan::Plan>, emitters: Emitters) -> Self {
-        Self { steps, emitters }
+    pub(crate) fn new(
+        steps: Arc<plan::Plan>,
+        emitters: Emitters,
+        backend: &str,
+        reason: Option<String>,
+    ) -> Self {
+        Self { steps, emitters, backend: backend.into(), reason }
+    }
+
+    /// The [name](crate::Backend::name) of the backend that runs it. With
+    /// [`Backend::auto`](crate::Backend::auto) that is the CPU's for what the GPU refuses.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let halve = Backend::cpu()?.run1(|xs: Acc<f64>| xs / 2.0)?;
+    /// assert!(halve.plan().backend().starts_with("cpu"));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    pub fn backend(&self) -> &str {
+        &self.backend
+    }
+
+    fn placement(&self) -> Option<String> {
+        self.reason.as_ref().map(|reason| format!("runs on {}, because {reason}", self.backend))
     }
 
     /// The number of passes over data. A fold is one, however many launches a backend makes of it,
@@ -47,7 +73,7 @@ impl Plan {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     pub fn to_svg(&self) -> String {
-        picture::svg(&self.steps, &self.emitters)
+        picture::svg(&self.steps, &self.emitters, self.placement())
     }
 
     /// Shows [the picture](Self::to_svg) in a notebook. evcxr calls it for the last expression of a cell.
@@ -58,6 +84,7 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.placement().iter().try_for_each(|line| writeln!(f, "{line}"))?;
         self.steps.print(f, &self.emitters)
     }
 }

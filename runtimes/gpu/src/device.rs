@@ -12,7 +12,7 @@ use accfuse_compiler::target::Target;
 use accfuse_runtime::{Column, Counters, Device, HostPool, Pass, Run};
 use smallvec::SmallVec;
 
-use crate::adapter::is_software;
+use crate::adapter::Description;
 use crate::code::Code;
 use crate::column::GpuColumn;
 use crate::context::Context;
@@ -33,9 +33,7 @@ impl GpuDevice {
         limits: Limits,
         budget: Option<u64>,
     ) -> Result<Self> {
-        let info = device.adapter_info();
-        let note = if is_software(&info) { ", software" } else { "" };
-        let name = format!("gpu ({}, {:?}{note})", info.name, info.backend);
+        let name = Description::of_device(&device).name();
         Ok(Self { name, context: Arc::new(Context::new(device, queue, limits, budget)?) })
     }
 }

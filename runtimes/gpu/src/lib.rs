@@ -66,14 +66,25 @@ pub fn open(options: Options, budget: Option<u64>) -> Result<Arc<dyn Runtime>> {
     Ok(Executor::new(GpuDevice::new(device, queue, limits, budget)?, cached_kernels))
 }
 
-/// Like [`open`], if there is a hardware GPU or the options name an adapter or a device.
-pub fn open_hardware(mut options: Options, budget: Option<u64>) -> Option<Result<Arc<dyn Runtime>>> {
+/// What became of a search for a GPU that is worth preferring to the CPU.
+pub enum Choice {
+    /// The backend on it.
+    Opened(Arc<dyn Runtime>),
+    /// Why there is none, as a clause.
+    Declined(String),
+}
+
+/// Like [`open`], but only for an adapter or a device that the options name, or else for hardware
+/// with a fast shader compiler.
+pub fn open_if_fast(mut options: Options, budget: Option<u64>) -> Result<Choice> {
     if options.adapter.is_none() && options.device.is_none() {
-        let best = adapter::choose(None).ok().filter(|best| !adapter::is_software(&best.get_info()))?;
-        match adapter::open(&best) {
-            Ok(opened) => options.device = Some(opened),
-            Err(error) => return Some(Err(error)),
+        match adapter::choose_fast() {
+            Ok(adapter) => options.device = Some(adapter::open(&adapter)?),
+            Err(reason) => return Ok(Choice::Declined(reason)),
         }
     }
-    Some(open(options, budget))
+    match open(options, budget) {
+        Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Choice::Declined(error.to_string())),
+        opened => opened.map(Choice::Opened),
+    }
 }
