@@ -1,6 +1,7 @@
 //! The conformance suite: what every backend must do, in every configuration.
 
 mod arrays;
+mod auto;
 mod backends;
 mod buffers;
 mod comparisons;
@@ -21,5 +22,6 @@ mod scale;
 mod shaders;
 mod submissions;
 mod threads;
+mod time_slices;
 mod values;
 mod wide;
