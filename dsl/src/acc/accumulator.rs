@@ -89,6 +89,10 @@ impl<T: Elem> Traced for WideExp<T> {
 impl<T: Elem> Layout for Wide<T> {
     const COLUMN_COUNT: usize = T::COLUMN_COUNT;
 
+    fn structure() -> String {
+        unreachable!("wide totals never leave their graph")
+    }
+
     fn column_types(types: &mut Vec<Type>) {
         T::accumulator_types(types);
     }

@@ -181,7 +181,7 @@ impl<T: Float> Exp<T> {
         bits.into_rhs().reinterpret()
     }
 
-    /// Whether it is NaN. On a GPU this is the one reliable test: `x.ne(x)` is not.
+    /// Whether it is NaN.
     #[track_caller]
     pub fn is_nan(self) -> Exp<bool> {
         self.unary(Op::IsNan)
