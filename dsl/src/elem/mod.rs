@@ -117,6 +117,9 @@ impl<U: Ordered> CastFrom<bool> for U {}
 impl<T: Ordered, U: Ordered> Sealed<fn(T)> for U {}
 impl<U: Ordered> Sealed<fn(bool)> for U {}
 
+/// A test of an element inside a closure, and the line that asks for it.
+pub type Predicate<T> = fn(Exp<T>, Location) -> Exp<bool>;
+
 /// How the compiler sees a primitive. Its bytes are the same there as in Rust.
 ///
 /// The methods suit a type whose arithmetic is that of its machine type.
@@ -125,7 +128,7 @@ pub trait Machine: NoUninit + CheckedBitPattern + Send + Sync {
     const MACHINE_TYPE: Type;
     /// For the element of a field, the test that bytes from outside are below the modulus.
     #[doc(hidden)]
-    const REDUCTION_TEST: Option<fn(Exp<Self>, Location) -> Exp<bool>> = None;
+    const REDUCTION_TEST: Option<Predicate<Self>> = None;
 
     /// What the serialised form calls it. Two types share a name only if their stored data are the same.
     #[doc(hidden)]

@@ -12,7 +12,7 @@ use num_bigint::BigUint;
 use super::binomial::{self, Coefficient};
 use super::bytes::Trusted;
 use super::{Extension, ExtensionParameters, Field, FieldParameters, Fp};
-use crate::elem::Machine;
+use crate::elem::{Machine, Predicate};
 use crate::exp::mistake::Mistake;
 use crate::exp::trace::{self, Term, apply};
 use crate::sealed::Sealed;
@@ -94,7 +94,7 @@ macro_rules! trusted_reads {
 
 impl<P: FieldParameters> Machine for Fp<P> {
     const MACHINE_TYPE: Type = Self::DESCRIPTION.ty();
-    const REDUCTION_TEST: Option<fn(Exp<Self>, Caller) -> Exp<bool>> = Some(|x, _| Self::is_reduced(x));
+    const REDUCTION_TEST: Option<Predicate<Self>> = Some(|x, _| Self::is_reduced(x));
 
     trusted_reads!();
 
@@ -218,7 +218,7 @@ impl<E: ExtensionParameters<D>, const D: usize> Extension<E, D> {
 
 impl<E: ExtensionParameters<D>, const D: usize> Machine for Extension<E, D> {
     const MACHINE_TYPE: Type = Type::record(Fp::<E::Base>::MACHINE_TYPE, Self::DEGREE);
-    const REDUCTION_TEST: Option<fn(Exp<Self>, Caller) -> Exp<bool>> = Some(|x, caller| {
+    const REDUCTION_TEST: Option<Predicate<Self>> = Some(|x, caller| {
         Self::parts(&x.term(), caller).into_iter().fold(Exp::of(true), |all, part| all & Fp::is_reduced(part))
     });
 
