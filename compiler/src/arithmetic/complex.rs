@@ -15,9 +15,9 @@ pub struct Complex {
 }
 
 /// The cosine and sine of `turns / whole` of a circle. The angle is first brought within an eighth
-/// of 0 by exact arithmetic, so each is good to the last bit or so.
+/// of 0 by exact arithmetic, so each is good to the last bit or so. `whole` is below 2^59.
 pub fn unit(turns: u64, whole: u64) -> [f64; 2] {
-    let (quarters, whole) = (4 * i128::from(turns % whole), i128::from(whole));
+    let (quarters, whole) = (4 * (turns % whole) as i64, whole as i64);
     let nearest = (2 * quarters + whole) / (2 * whole);
     let (sin, cos) = ((quarters - nearest * whole) as f64 / whole as f64 * FRAC_PI_2).sin_cos();
     [[cos, sin], [-sin, cos], [-cos, -sin], [sin, -cos]][nearest as usize % 4]

@@ -4,10 +4,11 @@
 //! between two multiplications by its inverse.
 
 use super::roots::{Factors, Table};
+use super::spectrum::EvenSpectrum;
 use crate::arithmetic::complex::{Complex, unit};
 
 /// The bytes that making a [`Chirp`] holds at once, for each term of the convolution.
-pub const WORK_BYTES: u64 = 56;
+pub const WORK_BYTES: u64 = 48;
 
 /// The factors of one transform.
 pub struct Chirp {
@@ -24,36 +25,23 @@ pub fn padded_len(len: u64) -> u64 {
 
 impl Chirp {
     pub fn new(len: u64, is_inverse: bool, complex: &Complex, table: &mut Table) -> Self {
-        let (padded, sign) = (padded_len(len), if is_inverse { 1.0 } else { -1.0 });
-        let turn = |j: u64, sign: f64| {
-            let [cos, sin] = unit((u128::from(j).pow(2) % u128::from(2 * len)) as u64, 2 * len);
-            [cos, sign * sin]
-        };
-        let chirp =
-            (0..padded).map(|j| j.min(padded - j)).map(|j| if j < len { turn(j, -sign) } else { [0.0; 2] });
-        let roots: Vec<[f64; 2]> = (0..padded / 2).map(|k| unit(padded - k, padded)).collect();
-        let spectrum = spectrum(&chirp.collect::<Vec<_>>(), &roots);
-        let divisor = padded as f64 * if is_inverse { len as f64 } else { 1.0 };
-        Self {
-            inverse: table.add(1, len, |_, j| complex.prepare(turn(j, sign))),
-            spectrum: table
-                .add(1, padded, |_, k| complex.prepare(spectrum[k as usize].map(|part| part / divisor))),
+        let (padded, bits) = (padded_len(len), |z: [f64; 2]| z.map(|part| complex.float.float_bits(part)));
+        let mut chirp = Vec::with_capacity(padded as usize / 2);
+        // `len` is at most 2^31, so no square overflows.
+        chirp.extend((0..=len / 2).map(|j| {
+            let [cos, sin] = unit(j * j, 2 * len);
+            [cos, if is_inverse { -sin } else { sin }]
+        }));
+        // Modulo `2 len`, `(len - j)²` is `j² + len²`, which is half a turn more if `len` is odd.
+        let sign = if len.is_multiple_of(2) { 1.0 } else { -1.0 };
+        for j in len / 2 + 1..len {
+            chirp.push(chirp[(len - j) as usize].map(|part| sign * part));
         }
+        let inverse = table.add(1, len, |_, j| bits([chirp[j as usize][0], -chirp[j as usize][1]]));
+        chirp.resize(padded as usize / 2, [0.0; 2]);
+        let (spectrum, divisor) =
+            (EvenSpectrum::new(chirp), padded as f64 * if is_inverse { len as f64 } else { 1.0 });
+        let factor = |_, k: u64| bits(spectrum.get(k as usize).map(|part| part / divisor));
+        Self { inverse, spectrum: table.add(1, padded, factor) }
     }
-}
-
-/// The transform of a table, on the host. It is in doubles whatever the elements are.
-fn spectrum(terms: &[[f64; 2]], roots: &[[f64; 2]]) -> Vec<[f64; 2]> {
-    if terms.len() == 1 {
-        return terms.to_vec();
-    }
-    let [evens, odds] =
-        [0, 1].map(|first| spectrum(&Vec::from_iter(terms[first..].iter().copied().step_by(2)), roots));
-    let half = |sign: f64| {
-        let twiddles = roots.iter().step_by(roots.len() / evens.len());
-        (evens.iter().zip(&odds).zip(twiddles)).map(move |((x, y), w)| {
-            [x[0] + sign * (y[0] * w[0] - y[1] * w[1]), x[1] + sign * (y[0] * w[1] + y[1] * w[0])]
-        })
-    };
-    half(1.0).chain(half(-1.0)).collect()
 }

@@ -9,7 +9,7 @@
 //! - `roots` has the roots of unity on the host, and `butterfly` the transform of one stage.
 //! - `ends` has the first loads and last stores, and `chain` gives each pass its two.
 //! - `thread` moves the terms of butterflies through a CPU's caches, and `workgroup` through a GPU's memories.
-//! - `chirp` is Bluestein's way with lengths that have a large prime factor.
+//! - `chirp` is Bluestein's way with lengths that have a large prime factor, and `spectrum` makes its table.
 //! - `recipe` is all that a transform of one length takes.
 //! - `cancel` finds the bit reversals that a graph does not need.
 
@@ -21,6 +21,7 @@ mod ends;
 mod layout;
 mod recipe;
 mod roots;
+mod spectrum;
 mod thread;
 mod workgroup;
 

@@ -158,17 +158,32 @@ impl Table {
     }
 
     /// Adds `factor(row, lane)` for each.
-    pub fn add(&mut self, rows: u64, lanes: u64, factor: impl Fn(u64, u64) -> Vec<u64>) -> Factors {
+    pub fn add<F: AsRef<[u64]>>(&mut self, rows: u64, lanes: u64, factor: impl Fn(u64, u64) -> F) -> Factors {
         let (ty, words) = (self.ty, usize::from(self.ty.part_count()));
         let (size, word_size) = (ty.bytes() as usize, ty.part().bytes() as usize);
         let start = (self.bytes.len() / size).next_multiple_of(LINE_BYTES.div_ceil(size));
-        self.bytes.resize(start * size, 0);
-        let elements = factor(0, 0).len() / words;
+        let elements = factor(0, 0).as_ref().len() / words;
+        // The bytes of one element of every lane, and of a row.
+        let (plane_bytes, row_bytes) = (lanes as usize * size, lanes as usize * size * elements);
+        let end = start * size + rows as usize * row_bytes;
+        self.bytes.reserve_exact(end - self.bytes.len());
+        self.bytes.resize(end, 0);
         for row in 0..rows {
-            let factors: Vec<Vec<u64>> = (0..lanes).map(|lane| factor(row, lane)).collect();
-            for k in 0..elements {
-                for word in factors.iter().flat_map(|factor| &factor[k * words..][..words]) {
-                    self.bytes.extend(&word.to_le_bytes()[..word_size]);
+            for lane in 0..lanes {
+                let (factor, first) =
+                    (factor(row, lane), (start + lane as usize) * size + row as usize * row_bytes);
+                for k in 0..elements {
+                    for part in 0..words {
+                        let word = factor.as_ref()[k * words + part];
+                        let cell = &mut self.bytes[first + k * plane_bytes + part * word_size..];
+                        // A copy of a constant length is one store.
+                        match word_size {
+                            4 => {
+                                *cell.first_chunk_mut().expect("there is room") = (word as u32).to_le_bytes()
+                            }
+                            _ => *cell.first_chunk_mut().expect("there is room") = word.to_le_bytes(),
+                        }
+                    }
                 }
             }
         }
