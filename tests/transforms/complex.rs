@@ -153,3 +153,8 @@ fn long_rows_meet_the_bound() {
     check_lengths::<f64>(shared::cpu(), 1, lens);
     shared::gpu().test(|t| check_lengths::<f32>(t, 1, scaled(vec![1 << 14], vec![1 << 24, 1_000_003])));
 }
+
+#[test]
+fn the_interpreter_meets_the_bound_at_large_prime_factors() {
+    check_lengths::<f64>(shared::interpreter(), 1, [67, 61, 3 * 67, 257, 2 * 4099, 65_537]);
+}

@@ -1,4 +1,5 @@
-//! Fourier transforms by their definition, split by the least factor of the length.
+//! Fourier transforms by their definition, split by the least factor of the length. A length with
+//! a large prime factor goes by Bluestein's convolution.
 
 use std::f64::consts::TAU;
 
@@ -9,8 +10,14 @@ use num_bigint::BigInt;
 use crate::datum::Datum;
 use crate::field::Field;
 
+/// The greatest factor whose transform is summed as it is defined, which takes its square.
+const GREATEST_RADIX: usize = 64;
+
+type Complex = [f64; 2];
+
 /// At most what [`row`] takes from the heap for `len` elements of type `ty`. It holds up to eight
 /// lists of them, and a number there may be an allocation of its own, with room for a product.
+/// A convolution holds fewer bytes than that, in six lists of up to four times the length.
 pub fn working_bytes(ty: Type, len: u64) -> u64 {
     len.saturating_mul(8 * (size_of::<BigInt>() as u64 + 16 + 2 * u64::from(ty.bytes())))
 }
@@ -30,11 +37,8 @@ pub fn row(transform: &Transform, ty: Type, input: &[u8], output: &mut [u8]) {
             let read = |bytes: &[u8]| {
                 [0, size / 2].map(|start| part.float_value(Datum::read(part, &bytes[start..]).low_bits()))
             };
-            let roots: Vec<[f64; 2]> = (0..len).map(|k| clockwise(exponent(k), len)).collect();
-            let mul_add = |[a, b]: &[f64; 2], [c, d]: &[f64; 2], [e, f]: [f64; 2]| {
-                [e + (a * c - b * d), f + (a * d + b * c)]
-            };
-            let results = dft(&Vec::from_iter(elements.map(read)), &roots, &mul_add);
+            let forward = complex_dft(&Vec::from_iter(elements.map(read)), &mul_add);
+            let results = Vec::from_iter((0..len).map(|k| forward[exponent(k)]));
             let divisor = if transform.is_inverse { len as f64 } else { 1.0 };
             for (cell, result) in output.chunks_mut(size / 2).zip(results.as_flattened()) {
                 Datum::from_bits(part, part.float_bits(result / divisor)).write(cell);
@@ -60,6 +64,38 @@ pub fn row(transform: &Transform, ty: Type, input: &[u8], output: &mut [u8]) {
             }
         }
     }
+}
+
+fn mul_add([a, b]: &Complex, [c, d]: &Complex, [e, f]: Complex) -> Complex {
+    [e + (a * c - b * d), f + (a * d + b * c)]
+}
+
+/// The forward transform of any number of terms.
+fn complex_dft(terms: &[Complex], mul_add: &impl Fn(&Complex, &Complex, Complex) -> Complex) -> Vec<Complex> {
+    let (len, roots) = (terms.len(), |len: usize| Vec::from_iter((0..len).map(|k| clockwise(k, len))));
+    let mut rest = len;
+    while let Some(radix) = (2..=GREATEST_RADIX.min(rest)).find(|&radix| rest.is_multiple_of(radix)) {
+        rest /= radix;
+    }
+    if rest <= 1 {
+        return dft(terms, &roots(len), mul_add);
+    }
+    // With `c[j] = exp(-πi j² / len)`, result `k` is `c[k] Σ (terms[j] c[j]) / c[k - j]`. That sum
+    // is a convolution, which is a product of transforms at any length that keeps its ends apart.
+    let chirp =
+        Vec::from_iter((0..len as u128).map(|j| clockwise((j * j % (2 * len as u128)) as usize, 2 * len)));
+    let (padded, times) = ((2 * len).next_power_of_two(), |x: &Complex, y: &Complex| mul_add(x, y, [0.0; 2]));
+    let roots = roots(padded);
+    let spectrum = |term: &dyn Fn(usize) -> Option<Complex>| {
+        dft(&Vec::from_iter((0..padded).map(|j| term(j).unwrap_or_default())), &roots, mul_add)
+    };
+    let signal = spectrum(&|j| Some(times(terms.get(j)?, &chirp[j])));
+    let filter = spectrum(&|j| chirp.get(j.min(padded - j)).map(|&[re, im]| [re, -im]));
+    // A forward transform is the inverse one, read backwards and not divided by its length.
+    let sums = spectrum(&|k| Some(times(&signal[k], &filter[k])));
+    (0..len)
+        .map(|k| times(&sums[(padded - k) % padded], &chirp[k]).map(|part| part / padded as f64))
+        .collect()
 }
 
 /// `exp(-2πi k / len)`, from the angle in the first eighth of the circle that mirrors it.
@@ -89,4 +125,24 @@ fn dft<T: Clone + Default>(terms: &[T], roots: &[T], mul_add: &impl Fn(&T, &T, T
         runs.reduce(|sum, run| mul_add(&run, &roots[0], sum)).unwrap_or_default()
     };
     (0..len).map(result).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn a_large_prime_factor_takes_n_log_n_products() {
+        for len in [4099, 2 * 2053] {
+            let products = Cell::new(0);
+            complex_dft(&vec![[1.0, 0.0]; len], &|x, y, z| {
+                products.set(products.get() + 1);
+                mul_add(x, y, z)
+            });
+            // Three transforms of at most four times the length, with two products a term at each level.
+            assert!(products.get() <= 3 * 4 * len * 2 * (len.ilog2() as usize + 3), "{products:?} at {len}");
+        }
+    }
 }
