@@ -2,14 +2,14 @@
 
 use std::f64::consts::TAU;
 
-use accfuse::ErrorKind;
 use accfuse::prelude::*;
+use accfuse::{ErrorKind, f16};
 use accfuse_tests::{Line, Subject, conform};
 
 use crate::complex::{Part, signal};
 
 conform!(for floats: real_rows);
-conform!(several_axes, a_spectrum_of_another_length_is_refused);
+conform!(several_axes, half_precision_is_rounded_once, a_spectrum_of_another_length_is_refused);
 
 fn widened<T: Part>(values: impl IntoIterator<Item = Complex<T>>) -> Vec<Complex<f64>> {
     values.into_iter().map(|z| Complex::new(z.re.into(), z.im.into())).collect()
@@ -77,6 +77,19 @@ fn several_axes(t: &Subject) {
     assert_close::<f32>(&widened(restored_planes.to_vec().unwrap()), &wide, 64);
     assert_close::<f32>(&widened(volume.to_vec().unwrap()), &by_definition(&wide[..24], &[2, 3, 4]), 24);
     assert_close::<f32>(&widened(restored_volume.to_vec().unwrap()), &wide[..24], 24);
+}
+
+/// Every sum here is exact in `f32`, and those along one axis do not fit an `f16`.
+fn half_precision_is_rounded_once(t: &Subject) {
+    let real =
+        |values: &[f32]| Vec::from_iter(values.iter().map(|&re| Complex::new(f16::from_f32(re), f16::ZERO)));
+    let square = |values: &[f32]| Array::from_shape_vec((2, 2), real(values)).unwrap().acc();
+    t.check(square(&[2048.0, 1.0, -2048.0, 0.0]).fft2(), real(&[1.0, -1.0, 4096.0, 4096.0]));
+    t.check(square(&[2048.0, 1.0, -2048.0, 0.0]).ifft2(), real(&[0.25, -0.25, 1024.0, 1024.0]));
+    t.check(square(&[40_000.0, 40_000.0, 40_000.0, 40_000.0]).fft2(), real(&[f32::INFINITY, 0.0, 0.0, 0.0]));
+    let volume = square(&[2048.0, 1.0, -2048.0, 0.0]).reshape((2, 2, 1));
+    t.check(volume.fft3(), real(&[1.0, -1.0, 4096.0, 4096.0]));
+    t.check(volume.ifft3(), real(&[0.25, -0.25, 1024.0, 1024.0]));
 }
 
 fn a_spectrum_of_another_length_is_refused(t: &Subject) {

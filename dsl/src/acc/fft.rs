@@ -98,6 +98,27 @@ impl<T: Fft, D: Axis> Acc<T, D> {
 
     #[track_caller]
     fn transform(&self, is_inverse: bool, root: Option<BigUint>, is_reversed: [bool; 2]) -> Self {
+        Self::transform_widened(&self.widened(), is_inverse, root, is_reversed).narrowed()
+    }
+
+    /// The transform over the last `count` axes. An `f16` is rounded once, after all of them.
+    #[track_caller]
+    pub(super) fn transform_axes(&self, count: usize, is_inverse: bool) -> Self {
+        let mut wide = Self::transform_widened(&self.widened(), is_inverse, None, [false; 2]);
+        for axis in (D::RANK - count..D::RANK - 1).rev() {
+            wide =
+                Self::transform_widened(&wide.with_last(axis), is_inverse, None, [false; 2]).with_last(axis);
+        }
+        wide.narrowed()
+    }
+
+    #[track_caller]
+    fn transform_widened(
+        wide: &Acc<T::Accumulator, D>,
+        is_inverse: bool,
+        root: Option<BigUint>,
+        is_reversed: [bool; 2],
+    ) -> Acc<T::Accumulator, D> {
         let (name, caller) = (if is_inverse { "ifft" } else { "fft" }, std::panic::Location::caller());
         let domain = T::check_parameters().map_err(|error| error.0).and_then(|()| match T::PRIME {
             Some(prime) => Domain::field(prime, root),
@@ -105,13 +126,13 @@ impl<T: Fft, D: Axis> Acc<T, D> {
         });
         let operation = match domain {
             Ok(domain) => Operation::Transform(Transform { domain, is_inverse, is_reversed }),
-            Err(error) => return self.derive(name, Operation::Invalid(error.at(caller))),
+            Err(error) => return wide.derive(name, Operation::Invalid(error.at(caller))),
         };
         if T::MACHINE_TYPE == T::Coefficient::MACHINE_TYPE {
-            return self.widened().derive::<T::Accumulator, D>(name, operation).narrowed();
+            return wide.derive(name, operation);
         }
         // Each coefficient of an extension is a row of its own over the base field.
-        let (rows, degree) = (self.rows(), usize::from(T::MACHINE_TYPE.part_count()));
+        let (rows, degree) = (wide.clone().narrowed::<T>().rows(), usize::from(T::MACHINE_TYPE.part_count()));
         let (height, len) = rows.extents();
         let apart = tabulate((&height * degree, &len), |(row, j)| {
             let whole = rows.at((row / degree, j));
@@ -124,7 +145,7 @@ impl<T: Fft, D: Axis> Acc<T, D> {
             let parts: Vec<_> = (0..degree).map(|k| transformed.at((row * degree + k, j)).term()).collect();
             Exp::<T>::from_term(apply(Op::Compose, T::MACHINE_TYPE, &parts, caller))
         });
-        together.reshape_like(self)
+        together.reshape_like(wide).widened()
     }
 }
 
@@ -243,7 +264,9 @@ impl<F: Field, D: Axis> Acc<F, D> {
         base: impl FnOnce(Exp<F::Base>) -> Exp<F::Base>,
         is_reversed: bool,
     ) -> Self {
-        let (len, is_non_zero) = (self.row_len(), offset.map(|offset| offset.ne(F::Base::ZERO)));
+        // An array with no rows needs no table, however long they would be.
+        let len = self.row_len().zip_with(&self.len(), |len, count| len.min(count));
+        let is_non_zero = offset.map(|offset| offset.ne(F::Base::ZERO));
         let base = offset.require(&NON_ZERO_OFFSET, &is_non_zero, &[]).map(base).table();
         // A power is the product of two from short tables, which are the two halves of one array.
         let side = len.map(|len| constant(1usize) << ((constant(64u32) - (len | 1).leading_zeros()) / 2));

@@ -69,7 +69,7 @@ impl<T: Fft, D: Axis<Smaller: Axis>> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn fft2(&self) -> Self {
-        self.fft().with_last(D::RANK - 2).fft().with_last(D::RANK - 2)
+        self.transform_axes(2, false)
     }
 
     /// The inverse of [`fft2`](Self::fft2).
@@ -82,7 +82,7 @@ impl<T: Fft, D: Axis<Smaller: Axis>> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn ifft2(&self) -> Self {
-        self.ifft().with_last(D::RANK - 2).ifft().with_last(D::RANK - 2)
+        self.transform_axes(2, true)
     }
 }
 
@@ -97,7 +97,7 @@ impl<T: Fft, D: Axis<Smaller: Axis<Smaller: Axis>>> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn fft3(&self) -> Self {
-        self.fft2().with_last(D::RANK - 3).fft().with_last(D::RANK - 3)
+        self.transform_axes(3, false)
     }
 
     /// The inverse of [`fft3`](Self::fft3).
@@ -110,6 +110,6 @@ impl<T: Fft, D: Axis<Smaller: Axis<Smaller: Axis>>> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn ifft3(&self) -> Self {
-        self.ifft2().with_last(D::RANK - 3).ifft().with_last(D::RANK - 3)
+        self.transform_axes(3, true)
     }
 }
