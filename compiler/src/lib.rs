@@ -6,6 +6,7 @@ pub mod build;
 mod error;
 pub mod fault;
 pub mod field;
+pub mod footprint;
 mod fuse;
 pub mod graph;
 pub mod ir;

@@ -12,7 +12,12 @@ impl Func {
         1 + self.insts.values().map(|inst| weight(self, inst)).sum::<usize>()
     }
 
-    /// About how many of them it runs.
+    /// The same for one of its instructions.
+    pub(crate) fn size_of(&self, inst: &Inst) -> usize {
+        weight(self, inst)
+    }
+
+    /// About how many operations it runs.
     pub fn cost(&self) -> usize {
         let has_loop =
             self.body.has_loop() || self.any(|inst| matches!(inst.op, Op::Modular(Modular::Inverse, _)));
