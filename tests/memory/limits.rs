@@ -26,16 +26,76 @@ fn more_bytes_than_32_bits_count(t: &Subject) {
     t.check(halves.acc().imap(|k, x| x.cast::<usize>() + k / (len - 1) * 200).argmax(), [len - 1]);
 }
 
+/// Whether this is the process in which to run a test, under a cap on its address space. If it is
+/// not, this starts that process and expects the test to pass there.
+#[cfg(target_os = "linux")]
+fn is_capped(test: &str, kibibytes: u64) -> bool {
+    if !is_child() {
+        let _alone = alone();
+        let script = format!(r#"ulimit -v {kibibytes} && exec "$0" {test}"#);
+        let mut command = Command::new("sh");
+        command.args(["-c", &script]).arg(std::env::current_exe().unwrap()).env("ACCFUSE_TEST_CHILD", "1");
+        let output = command.output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains(" 1 passed"), "{output:?}");
+    }
+    is_child()
+}
+
+/// The most whole mebibytes that can be allocated now.
+#[cfg(target_os = "linux")]
+fn mebibytes_left() -> usize {
+    let fits = |mebibytes: usize| {
+        let mut probe = Vec::<u8>::new();
+        std::hint::black_box(&mut probe).try_reserve_exact(mebibytes << 20).is_ok()
+    };
+    (0..1024).rfind(|&mebibytes| fits(mebibytes)).unwrap()
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn idle_buffers_make_way_under_a_cap() {
+    if !is_capped("idle_buffers_make_way_under_a_cap", 600_000) {
+        return;
+    }
+    let zeros =
+        || Backend::builder().threads(1).cpu().unwrap().run1(|len: Scalar<usize>| fill(len, 0u64)).unwrap();
+    let (own, other) = (zeros(), zeros());
+    // Zeros take address space and no memory. More is left than the 64 MiB that `malloc` has in reserve.
+    let _ballast = std::hint::black_box(vec![0u8; (mebibytes_left() - 120) << 20]);
+    let nearly_all = (mebibytes_left() - 5) << 20;
+    for holder in [&own, &other] {
+        drop(holder.call(20 << 17).unwrap());
+        assert!(mebibytes_left() << 20 < nearly_all, "the pool has kept the buffer");
+        assert_eq!(own.call(nearly_all / 8).unwrap().len(), nearly_all / 8);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_huge_closure_is_compiled_or_refused_under_a_cap() {
+    if !is_capped("a_huge_closure_is_compiled_or_refused", 1_000_000) {
+        return;
+    }
+    let (cpu, base) = (Backend::builder().threads(1).cpu().unwrap(), Stark252::from(3));
+    let power = |products: u64| {
+        let chain = fill(2, base).map(|x| (0..products).fold(x, |y, _| y * x));
+        cpu.run(chain).and_then(|powers| powers.to_vec()).map_err(|error| error.kind())
+    };
+    assert_eq!(power(20_000), Err(ErrorKind::OutOfMemory));
+    let _ballast = std::hint::black_box(vec![0u8; (mebibytes_left() - 100) << 20]);
+    let sines = fill(2, 1f64).map(|x| (0..3000).fold(x, |y, _| y.sin()));
+    assert_eq!(cpu.run(sines).unwrap_err().kind(), ErrorKind::OutOfMemory);
+    // The longest chain that is not refused must not run out of memory either.
+    let (products, powers) = (1..30).rev().find_map(|k| Some((40 * k, power(40 * k).ok()?))).unwrap();
+    assert_eq!(powers, [base.pow(products + 1); 2]);
+    assert!(products >= 200, "only {products} products were compiled");
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn refusals_hold_under_a_cap_on_the_address_space() {
-    if !is_child() {
-        let _alone = alone();
-        let script = r#"ulimit -v 2000000 && exec "$0" refusals_hold_under_a_cap"#;
-        let mut command = Command::new("sh");
-        command.args(["-c", script]).arg(std::env::current_exe().unwrap()).env("ACCFUSE_TEST_CHILD", "1");
-        let output = command.output().unwrap();
-        return assert!(String::from_utf8_lossy(&output.stdout).contains(" 1 passed"), "{output:?}");
+    if !is_capped("refusals_hold_under_a_cap", 2_000_000) {
+        return;
     }
     for backend in [Backend::interpreter(), Backend::builder().threads(2).cpu().unwrap()] {
         let huge = sequence::<u32>(1 << 30);

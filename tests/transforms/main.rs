@@ -1,5 +1,6 @@
 //! The conformance tests of Fourier transforms. Expected values come from the definition, summed on the host.
 
+mod caches;
 mod complex;
 mod fields;
 mod fusion;

@@ -6,10 +6,15 @@ use accfuse_compiler::{Error, ErrorKind, Result};
 use bytemuck::{CheckedBitPattern, NoUninit};
 use memmap2::MmapMut;
 
-use crate::{Lease, Pool};
+use crate::eviction::{Account, Evictable};
+use crate::machine::{Machine, resident_bytes};
+use crate::{Lease, Pool, retry_after_eviction};
 
 /// From this size on, memory is mapped, so that it can have huge pages.
 const HUGE_PAGE: usize = 2 << 20;
+
+/// From this size on, asking the system for room takes far less time than filling the memory.
+const WORTH_ASKING: u64 = 16 << 20;
 
 /// Bytes on the host.
 pub struct HostBuffer(Owner);
@@ -108,40 +113,85 @@ impl HostBuffer {
     }
 }
 
-/// The bytes that the process can have. The system promises more, and would kill it for using them.
-pub fn machine_memory() -> u64 {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let bytes = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
-    #[cfg(target_os = "linux")]
-    let bytes = rlimit::Resource::AS.get_soft().map_or(bytes, |cap| bytes.min(cap));
-    bytes
+/// Where a backend gets its host memory.
+pub struct HostPool {
+    blocks: Arc<Pool<Block>>,
+    /// The most bytes that the whole process may have in use.
+    ceiling: u64,
 }
 
-/// Where a backend gets its host memory.
-pub struct HostPool(Arc<Pool<Block>>);
-
 impl HostPool {
-    /// A pool within `budget` bytes, or else within the [machine's memory](machine_memory).
+    /// A pool within `budget` bytes, or else within the [machine's memory](crate::machine_memory).
     pub fn new(budget: Option<u64>) -> Self {
-        Self(Pool::new(budget.unwrap_or_else(machine_memory)))
+        let machine = Machine::detect();
+        let budget = budget.unwrap_or(machine.memory);
+        // A user who grants more than a control group's limit may know that the group can swap.
+        Self { blocks: Pool::new(budget), ceiling: machine.fatal_bytes.max(budget) }
+    }
+
+    /// The most bytes that it holds.
+    #[inline]
+    pub fn budget(&self) -> u64 {
+        self.blocks.budget()
+    }
+
+    pub(crate) fn account(&self) -> Account {
+        self.blocks.account()
+    }
+
+    /// An empty cache for what holds buffers of this pool.
+    pub(crate) fn cache<T: Default + Send + 'static>(&self) -> Evictable<T> {
+        Evictable::new(Some(self.account()))
     }
 
     /// `len` bytes of no particular value.
     #[inline]
     pub fn allocate(&self, len: usize) -> Result<HostBuffer> {
         let bytes = len.next_multiple_of(size_of::<CacheLine>());
-        let block = self.0.lease(bytes as u64, || {
-            Block::new(bytes).ok_or_else(|| {
-                Error::new(ErrorKind::OutOfMemory, format!("the system cannot allocate {len} bytes"))
-            })
+        let block = self.blocks.lease(bytes as u64, || {
+            self.can_touch(bytes as u64)
+                .then(|| Block::new(bytes))
+                .flatten()
+                .ok_or_else(|| refusal(len as u64))
         })?;
         Ok(HostBuffer(Owner::Leased { block, len }))
     }
 
-    /// Fails if `bytes` more would exceed the budget.
+    /// Fails if `bytes` would exceed the budget, even with nothing else in use.
+    pub fn check_budget(&self, bytes: u64) -> Result<()> {
+        if bytes > self.budget() { self.blocks.check_room(bytes) } else { Ok(()) }
+    }
+
+    /// Makes room within the budget for work that takes `bytes` from the heap, or fails. A lack of
+    /// memory during that work would end the process.
     pub fn check_room(&self, bytes: u64) -> Result<()> {
-        self.0.check_room(bytes)
+        self.blocks.make_room(bytes)?;
+        self.check_system_room(bytes)
+    }
+
+    /// The same for work that the budget does not count.
+    pub(crate) fn check_system_room(&self, bytes: u64) -> Result<()> {
+        // A mapping that is never touched costs little, and meets every limit on allocations.
+        let has_room =
+            || bytes < WORTH_ASKING || self.can_touch(bytes) && MmapMut::map_anon(bytes as usize).is_ok();
+        retry_after_eviction(|| if has_room() { Ok(()) } else { Err(refusal(bytes)) })
+    }
+
+    /// The same for compiling.
+    pub fn check_room_to_compile(&self, bytes: u64) -> Result<()> {
+        self.check_system_room(bytes).map_err(|error| {
+            let message = format!(
+                "compiling this program takes about {} MiB, which the system cannot give: \
+                 write a long chain of operations as a `while_loop`",
+                bytes >> 20
+            );
+            Error::new(error.kind(), message)
+        })
+    }
+
+    /// Whether the process survives using `bytes` more, beside its other backends and its own data.
+    fn can_touch(&self, bytes: u64) -> bool {
+        bytes < WORTH_ASKING || resident_bytes().saturating_add(bytes) <= self.ceiling
     }
 
     /// A copy of `bytes`.
@@ -153,7 +203,7 @@ impl HostPool {
 
     /// Keeps no idle memory from now on. Dropping the pool does so too.
     pub fn close(&self) {
-        self.0.close();
+        self.blocks.close();
     }
 }
 
@@ -161,6 +211,10 @@ impl Drop for HostPool {
     fn drop(&mut self) {
         self.close();
     }
+}
+
+fn refusal(bytes: u64) -> Error {
+    Error::new(ErrorKind::OutOfMemory, format!("the system cannot allocate {bytes} bytes"))
 }
 
 impl Block {

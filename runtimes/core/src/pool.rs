@@ -8,13 +8,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use accfuse_compiler::{Error, ErrorKind, Result};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::eviction::{Account, Evict, register};
+use crate::{HostPool, retry_after_eviction};
 
 const MOST_IDLE_BUFFERS: usize = 256;
 
 /// Buffers of type `B`, in use and idle, that together stay within a budget.
 pub struct Pool<B> {
     budget: u64,
+    /// That of the caches that hold its buffers.
+    account: Account,
     state: Mutex<State<B>>,
 }
 
@@ -51,9 +56,25 @@ impl<B> Lease<B> {
     }
 }
 
-impl<B> Pool<B> {
+impl<B: Send> Evict for Pool<B> {
+    fn evict(&self) {
+        self.free_idle();
+    }
+}
+
+impl<B: Send + 'static> Pool<B> {
     /// An empty pool that never holds more than `budget` bytes.
     pub fn new(budget: u64) -> Arc<Self> {
+        Self::with_account(budget, Account::new())
+    }
+
+    /// The same for the memory of a device. The caches of the backend that has `host` keep copies
+    /// of their tables there, and give them up before this budget is exceeded.
+    pub fn beside(host: &HostPool, budget: u64) -> Arc<Self> {
+        Self::with_account(budget, host.account())
+    }
+
+    fn with_account(budget: u64, account: Account) -> Arc<Self> {
         let state = State {
             idle: Vec::new(),
             idle_bytes: 0,
@@ -61,11 +82,16 @@ impl<B> Pool<B> {
             peak_leased_bytes: 0,
             is_closed: false,
         };
-        Arc::new(Self { budget, state: Mutex::new(state) })
+        let pool = Arc::new(Self { budget, account, state: Mutex::new(state) });
+        register(None, Arc::<Self>::downgrade(&pool));
+        pool
     }
+}
 
-    /// A buffer of at least `bytes`, from `create` if none is idle.
-    pub fn lease(self: &Arc<Self>, bytes: u64, create: impl FnOnce() -> Result<B>) -> Result<Lease<B>> {
+impl<B> Pool<B> {
+    /// A buffer of at least `bytes`, from `create` if none is idle. Caches and idle buffers are
+    /// given up before it is `OutOfMemory`.
+    pub fn lease(self: &Arc<Self>, bytes: u64, create: impl FnMut() -> Result<B>) -> Result<Lease<B>> {
         let mut state = self.state.lock();
         let fits = |&(_, size): &(B, u64)| size >= bytes && size - bytes <= bytes / 8;
         if let Some(place) = state.idle.iter().rposition(fits) {
@@ -74,7 +100,7 @@ impl<B> Pool<B> {
             state.add_leased(bytes);
             return Ok(Lease::new(Some(buffer), bytes, self));
         }
-        self.admit(&state, bytes)?;
+        self.admit(&mut state, bytes)?;
         state.add_leased(bytes);
         // Idle buffers may at most double what the program has ever needed at once.
         let room = (self.budget - state.leased_bytes).min(state.peak_leased_bytes);
@@ -83,7 +109,7 @@ impl<B> Pool<B> {
         drop(evicted);
         // The lease exists before the buffer, so that a failure gives the bytes back.
         let mut lease = Lease::new(None, bytes, self);
-        lease.buffer = Some(create()?);
+        lease.buffer = Some(retry_after_eviction(create)?);
         Ok(lease)
     }
 
@@ -104,12 +130,35 @@ impl<B> Pool<B> {
         self.state.lock().is_closed
     }
 
-    /// Fails if `bytes` more would exceed the budget.
-    pub fn check_room(&self, bytes: u64) -> Result<()> {
-        self.admit(&self.state.lock(), bytes)
+    /// The most bytes that it holds.
+    pub fn budget(&self) -> u64 {
+        self.budget
     }
 
-    fn admit(&self, state: &State<B>, bytes: u64) -> Result<()> {
+    pub(crate) fn account(&self) -> Account {
+        self.account
+    }
+
+    /// Fails if `bytes` more would exceed the budget, even with the caches emptied.
+    pub fn check_room(&self, bytes: u64) -> Result<()> {
+        self.admit(&mut self.state.lock(), bytes)
+    }
+
+    /// The same for memory that is no buffer of its own. Idle buffers make way for it.
+    pub(crate) fn make_room(&self, bytes: u64) -> Result<()> {
+        let mut state = self.state.lock();
+        self.admit(&mut state, bytes)?;
+        let room = self.budget - state.leased_bytes - bytes;
+        let evicted = state.evict(room);
+        drop(state);
+        drop(evicted);
+        Ok(())
+    }
+
+    fn admit(&self, state: &mut MutexGuard<State<B>>, bytes: u64) -> Result<()> {
+        if bytes > self.budget - state.leased_bytes && bytes <= self.budget {
+            MutexGuard::unlocked(state, || self.account.evict_caches());
+        }
         if bytes <= self.budget - state.leased_bytes {
             return Ok(());
         }
@@ -187,6 +236,20 @@ mod tests {
         assert!(pool.lease(40, || Err(Error::new(ErrorKind::Device, "no"))).is_err());
         drop(held);
         assert!(pool.lease(100, || Ok(())).is_ok());
+    }
+
+    #[test]
+    fn caches_make_way_within_their_own_budget_alone() {
+        let hosts = [(); 2].map(|()| HostPool::new(Some(100)));
+        let pools = hosts.each_ref().map(|host| Pool::beside(host, 100));
+        let caches = hosts.each_ref().map(HostPool::cache::<Option<Lease<()>>>);
+        for (pool, cache) in pools.iter().zip(&caches) {
+            let table = pool.lease(60, || Ok(())).unwrap();
+            *cache.lock() = Some(table);
+        }
+        assert!(pools[0].lease(101, || Ok(())).is_err() && caches[0].lock().is_some());
+        assert!(pools[0].lease(90, || Ok(())).is_ok());
+        assert_eq!(caches.map(|cache| cache.lock().is_some()), [false, true]);
     }
 
     #[test]

@@ -16,8 +16,11 @@ use accfuse_compiler::schedule::cpu::{self as schedule, Emitter, Units};
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::{Reporting, Status};
 use accfuse_compiler::target::{Isa, Target};
-use accfuse_compiler::{Error, ErrorKind, Result, lower};
-use accfuse_runtime::{Column, Counters, Device, Executor, HostBuffer, HostPool, Pass, Run, Runtime};
+use accfuse_compiler::{Error, ErrorKind, Result, footprint, lower};
+use accfuse_runtime::{
+    Column, Counters, Device, Executor, HostBuffer, HostPool, Pass, Run, Runtime, on_large_stack,
+    retry_after_eviction,
+};
 
 use crate::cranelift::Cranelift;
 use code::Code;
@@ -44,6 +47,10 @@ pub struct Options {
 
 /// A CPU backend whose arrays stay within `memory_budget` bytes.
 pub fn open(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Runtime>> {
+    on_large_stack(|| open_here(options, memory_budget))
+}
+
+fn open_here(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Runtime>> {
     let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
     let threads = options.threads.unwrap_or_else(cores);
     if !(1..=MOST_THREADS).contains(&threads) {
@@ -69,7 +76,7 @@ pub fn open(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Runt
         target,
         block_len,
         cranelift,
-        threads: Threads::new(threads, options.tiny_limits)?,
+        threads: retry_after_eviction(|| Threads::new(threads, options.tiny_limits))?,
         pool: HostPool::new(memory_budget),
         counters: Counters::default(),
     };
@@ -106,7 +113,20 @@ impl Cpu {
     fn schedule(&self, variant: &Variant) -> Result<(Func, Units)> {
         let target = schedule::target_of(variant, &self.target);
         let (func, units) = schedule::schedule(variant, self.block_len, &target);
-        Ok((lower(&func, variant.reporting, &target)?, units))
+        Ok((self.lower(&func, variant.reporting, &target)?, units))
+    }
+
+    /// A function that is ready for an emitter, if there is the memory to compile it. A schedule may
+    /// have made several copies of a kernel, and the lowering may add more than was predicted.
+    fn lower(&self, scheduled: &Func, reporting: Reporting, target: &Target) -> Result<Func> {
+        let predicted = footprint::predicted_bytes(scheduled, target);
+        self.pool.check_room_to_compile(predicted)?;
+        let lowered = lower(scheduled, reporting, target)?;
+        let bytes = footprint::compiling_bytes(&lowered, target);
+        if bytes > predicted + predicted / 8 {
+            self.pool.check_room_to_compile(bytes)?;
+        }
+        Ok(lowered)
     }
 
     /// The x86 emitter, if that is to translate a legal function.
@@ -163,7 +183,11 @@ impl Device for Cpu {
     }
 
     fn compile_routine(&self, routine: Routine) -> Result<Compiled> {
-        self.emit(&lower(&routine.func, Reporting::Fast, &self.target)?, routine.unit_cost, Units::Positions)
+        self.emit(
+            &self.lower(&routine.func, Reporting::Fast, &self.target)?,
+            routine.unit_cost,
+            Units::Positions,
+        )
     }
 
     fn describe(&self, &Compiled { emitter, lanes, .. }: &Compiled) -> String {
@@ -179,7 +203,7 @@ impl Device for Cpu {
     }
 
     fn routine_assembly(&self, routine: Routine) -> Result<String> {
-        self.listing(&lower(&routine.func, Reporting::Fast, &self.target)?)
+        self.listing(&self.lower(&routine.func, Reporting::Fast, &self.target)?)
     }
 
     fn upload(&self, _: Type, _: &[u8]) -> Result<Option<Arc<Column>>> {

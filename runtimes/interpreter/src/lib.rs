@@ -20,7 +20,9 @@ use accfuse_compiler::ir::{Op, Type};
 use accfuse_compiler::plan::{Emitters, Plan};
 use accfuse_compiler::target::{Isa, Target};
 use accfuse_compiler::{Error, ErrorKind, Result};
-use accfuse_runtime::{Call, Cost, Counters, Executable, HostPool, Outputs, Runtime};
+use accfuse_runtime::{
+    Call, Cost, Counters, Executable, HostPool, Outputs, Runtime, on_large_stack, on_large_stack_if_possible,
+};
 
 use datum::Datum;
 
@@ -58,7 +60,7 @@ struct Program {
 
 impl Executable for Program {
     fn call(&self, call: &mut Call) -> Result<Outputs> {
-        arrays::evaluate(&self.interpreter, &self.graph, call)
+        on_large_stack(|| arrays::evaluate(&self.interpreter, &self.graph, call))
     }
 
     fn profile(&self, _: &mut Call) -> Result<(Outputs, Vec<Cost>)> {
@@ -70,8 +72,8 @@ impl Executable for Program {
 
     /// The interpreter follows no plan, so this is the one that a CPU would.
     fn plan(&self) -> Arc<Plan> {
-        let plan = accfuse_compiler::plan(self.graph.clone(), &Target::cpu(Isa::Scalar));
-        Arc::new(plan.expect("only a verifier fails, and only in a debug build"))
+        let plan = || accfuse_compiler::plan(self.graph.clone(), &Target::cpu(Isa::Scalar));
+        Arc::new(on_large_stack_if_possible(plan).expect("only a verifier fails, and only in a debug build"))
     }
 
     fn emitters(&self) -> Emitters {

@@ -1,108 +1,112 @@
 //! The kernels that a backend has compiled lately.
 
-use std::num::NonZeroUsize;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
+use accfuse_compiler::footprint::predicted_bytes;
 use accfuse_compiler::kernel::Variant;
 use accfuse_compiler::q15::Pass;
 use accfuse_compiler::transform::Request;
 use lru::LruCache;
-use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 use tracing::info_span;
 
 use super::prepared::Prepared;
-use crate::Device;
+use crate::eviction::Evictable;
+use crate::{Device, HostPool};
 
 /// How many operations the cached kernels may have on average, since a kernel can have a million.
-const OPERATIONS_PER_KERNEL: usize = 1024;
+const OPERATIONS_PER_KERNEL: u64 = 1024;
 
-/// How many bytes of twiddles the cached transforms may have on average.
-const TABLE_BYTES_PER_KERNEL: u64 = 32 << 10;
+/// The tables of the cached transforms take at most one part in so many of the memory budget.
+const TABLE_SHARE: u64 = 4;
 
 pub(super) struct Cache<D: Device> {
+    /// The most entries of each kind.
     capacity: usize,
-    entries: Mutex<Entries<D::Code>>,
-    transforms: Mutex<LruCache<Request, Arc<Prepared<D>>, FxBuildHasher>>,
-    passes: Mutex<LruCache<Pass, Arc<D::Routine>, FxBuildHasher>>,
+    kernels: Evictable<Lru<Variant, D::Code>>,
+    transforms: Evictable<Lru<Request, Prepared<D>>>,
+    passes: Evictable<Lru<Pass, D::Routine>>,
 }
 
-struct Entries<Code> {
-    codes: LruCache<Variant, Arc<Code>, FxBuildHasher>,
-    operations: usize,
+/// The values that were used last, each with a weight.
+struct Lru<K, V> {
+    entries: LruCache<K, (Arc<V>, u64), FxBuildHasher>,
+    weight: u64,
 }
 
-fn operations(variant: &Variant) -> usize {
-    variant.kernel.funcs().map(|func| func.insts.len()).sum()
+impl<K: Hash + Eq, V> Default for Lru<K, V> {
+    fn default() -> Self {
+        Self { entries: LruCache::unbounded_with_hasher(FxBuildHasher), weight: 0 }
+    }
+}
+
+impl<K: Hash + Eq, V> Lru<K, V> {
+    fn get(&mut self, key: &K) -> Option<Arc<V>> {
+        self.entries.get(key).map(|entry| entry.0.clone())
+    }
+
+    /// Adds an entry, and drops the oldest of the others until both limits hold.
+    fn put(&mut self, key: K, value: &Arc<V>, weight: u64, (most_entries, most_weight): (usize, u64)) {
+        self.weight += weight;
+        self.weight -= self.entries.put(key, (value.clone(), weight)).map_or(0, |replaced| replaced.1);
+        while self.entries.len() > 1 && (self.entries.len() > most_entries || self.weight > most_weight) {
+            self.weight -= self.entries.pop_lru().map_or(0, |(_, oldest)| oldest.1);
+        }
+    }
 }
 
 impl<D: Device> Cache<D> {
-    pub fn new(capacity: usize) -> Self {
-        let capacity = capacity.max(1);
-        let codes = LruCache::with_hasher(NonZeroUsize::MIN.saturating_add(capacity), FxBuildHasher);
-        // A transform has as much code as a dozen kernels.
-        let transforms =
-            LruCache::with_hasher(NonZeroUsize::MIN.saturating_add(capacity / 12), FxBuildHasher);
-        let passes =
-            LruCache::with_hasher(NonZeroUsize::MIN.saturating_add(capacity / 4), FxBuildHasher).into();
+    pub fn new(capacity: usize, host: &HostPool) -> Self {
+        // The budget does not count code, so dropping that helps only when the system is short.
         Self {
             capacity,
-            passes,
-            entries: Mutex::new(Entries { codes, operations: 0 }),
-            transforms: transforms.into(),
+            kernels: Evictable::new(None),
+            transforms: host.cache(),
+            passes: Evictable::new(None),
         }
     }
 
     /// The code and the twiddles of a transform.
     pub fn transform(&self, device: &D, request: Request) -> Result<Arc<Prepared<D>>> {
         if let Some(prepared) = self.transforms.lock().get(&request) {
-            return Ok(prepared.clone());
+            return Ok(prepared);
         }
         let prepared = Arc::new(
             info_span!(target: "accfuse", "compile_transform", len = request.len)
                 .in_scope(|| Prepared::new(device, &request))?,
         );
-        let mut transforms = self.transforms.lock();
-        transforms.put(request, prepared.clone());
-        let mut bytes: u64 = transforms.iter().map(|(_, prepared)| prepared.table.size()).sum();
-        while transforms.len() > 1 && bytes > self.capacity as u64 * TABLE_BYTES_PER_KERNEL {
-            bytes -= transforms.pop_lru().map_or(0, |(_, oldest)| oldest.table.size());
-        }
+        let limits = (self.capacity, device.host().budget() / TABLE_SHARE);
+        self.transforms.lock().put(request, &prepared, prepared.table.size(), limits);
         Ok(prepared)
     }
 
     /// The code of a fixed-point pass.
     pub fn pass(&self, device: &D, pass: Pass) -> Result<Arc<D::Routine>> {
         if let Some(code) = self.passes.lock().get(&pass) {
-            return Ok(code.clone());
+            return Ok(code);
         }
         let code = Arc::new(
             info_span!(target: "accfuse", "compile_transform")
                 .in_scope(|| device.compile_routine(pass.routine(device.target())))?,
         );
-        self.passes.lock().put(pass, code.clone());
+        self.passes.lock().put(pass, &code, 0, (self.capacity, 0));
         Ok(code)
     }
 
     /// The code of a variant. It is compiled unlocked, so that other threads' calls go on.
     pub fn code(&self, device: &D, variant: Variant) -> Result<Arc<D::Code>> {
-        if let Some(code) = self.entries.lock().codes.get(&variant) {
-            return Ok(code.clone());
+        if let Some(code) = self.kernels.lock().get(&variant) {
+            return Ok(code);
         }
-        let added = operations(&variant);
-        let span = info_span!(target: "accfuse", "compile_kernel", operations = added);
+        let bytes = variant.kernel.funcs().map(|func| predicted_bytes(func, device.target())).sum();
+        device.host().check_room_to_compile(bytes)?;
+        let operations: u64 = variant.kernel.funcs().map(|func| func.insts.len() as u64).sum();
+        let span = info_span!(target: "accfuse", "compile_kernel", operations);
         let code = Arc::new(span.in_scope(|| device.compile(&variant))?);
-        let mut entries = self.entries.lock();
-        if entries.codes.put(variant, code.clone()).is_none() {
-            entries.operations += added;
-        }
-        while entries.codes.len() > self.capacity
-            || entries.codes.len() > 1 && entries.operations > self.capacity * OPERATIONS_PER_KERNEL
-        {
-            let (oldest, _) = entries.codes.pop_lru().expect("it is not empty");
-            entries.operations -= operations(&oldest);
-        }
+        let limits = (self.capacity, self.capacity as u64 * OPERATIONS_PER_KERNEL);
+        self.kernels.lock().put(variant, &code, operations, limits);
         Ok(code)
     }
 }

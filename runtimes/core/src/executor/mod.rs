@@ -18,11 +18,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use accfuse_compiler::Result;
+use accfuse_compiler::footprint::planning_bytes;
 use accfuse_compiler::graph::Graph;
 use accfuse_compiler::kernel::Variant;
 use accfuse_compiler::plan::{Emitters, Launch, Plan, Usage};
 
-use crate::{Call, Cost, Counters, Device, Executable, Outputs, Runtime};
+use crate::{
+    Call, Cost, Counters, Device, Executable, Outputs, Runtime, on_large_stack, on_large_stack_if_possible,
+};
 use cache::Cache;
 use control::Bodies;
 use launch::Launcher;
@@ -43,7 +46,7 @@ pub struct Executor<D: Device> {
 impl<D: Device> Executor<D> {
     /// A backend that keeps the code of up to `cached_kernels` kernels that no function holds on to.
     pub fn new(device: D, cached_kernels: usize) -> Arc<Self> {
-        Arc::new(Self { device, cache: Cache::new(cached_kernels) })
+        Arc::new(Self { cache: Cache::new(cached_kernels, device.host()), device })
     }
 
     /// What it runs on.
@@ -62,8 +65,12 @@ impl<D: Device> Runtime for Executor<D> {
     }
 
     fn prepare(self: Arc<Self>, graph: Graph) -> Result<Box<dyn Executable>> {
-        let plan = accfuse_compiler::plan(graph, self.device.target())?;
-        Ok(Box::new(Program::new(self, Arc::new(plan))?))
+        let program = on_large_stack(|| {
+            self.device.host().check_room_to_compile(planning_bytes(&graph))?;
+            let plan = accfuse_compiler::plan(graph, self.device.target())?;
+            Program::new(self, Arc::new(plan))
+        });
+        Ok(Box::new(program?))
     }
 }
 
@@ -120,7 +127,7 @@ impl<D: Device> Runner<D> {
                 Transformer::new(executor, transformed, kernel)?.into(),
                 Launcher::new(executor, kernel)?,
             ),
-            (Usage::Table, _) => Self::Table(Table::new(Launcher::new(executor, kernel)?)),
+            (Usage::Table, _) => Self::Table(Table::new(executor, kernel)?),
             (Usage::Scan, _) => Self::Scan(Scanner::new(executor, kernel)?.into()),
             (Usage::Tally, _) => Self::Tally(Tallier::new(executor, kernel)?.into()),
             (Usage::Split(bins), _) => Self::Split(Splitter::new(executor, kernel, bins)?.into()),
@@ -142,13 +149,14 @@ impl<D: Device> Runner<D> {
 
 impl<D: Device> Executable for Program<D> {
     fn call(&self, call: &mut Call) -> Result<Outputs> {
-        Watch::over(&self.executor.device, None, |watch| walk::walk(self, call, watch))
+        on_large_stack(|| Watch::over(&self.executor.device, None, |watch| walk::walk(self, call, watch)))
     }
 
     fn profile(&self, call: &mut Call) -> Result<(Outputs, Vec<Cost>)> {
         let costs = RefCell::default();
-        let outputs =
-            Watch::over(&self.executor.device, Some(&costs), |watch| walk::walk(self, call, watch))?;
+        let outputs = on_large_stack(|| {
+            Watch::over(&self.executor.device, Some(&costs), |watch| walk::walk(self, call, watch))
+        })?;
         Ok((outputs, costs.take()))
     }
 
@@ -163,7 +171,8 @@ impl<D: Device> Executable for Program<D> {
             (Runner::Transform(transformer, _), _) => transformer.describe(),
             _ => "compiled for each number of samples at its first call".into(),
         };
-        self.all_runners().into_iter().map(|(number, runner)| (number, describe(runner))).collect()
+        let runners = on_large_stack_if_possible(|| self.all_runners());
+        runners.into_iter().map(|(number, runner)| (number, describe(runner))).collect()
     }
 
     fn assembly(&self) -> Result<String> {
@@ -176,6 +185,8 @@ impl<D: Device> Executable for Program<D> {
             };
             Ok(format!("// kernel {k} ({})\n{code}", emitters[&k]))
         };
-        Ok(self.all_runners().into_iter().map(listing).collect::<Result<Vec<_>>>()?.join("\n"))
+        on_large_stack(|| {
+            Ok(self.all_runners().into_iter().map(listing).collect::<Result<Vec<_>>>()?.join("\n"))
+        })
     }
 }

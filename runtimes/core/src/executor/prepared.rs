@@ -28,8 +28,9 @@ impl<D: Device> Prepared<D> {
     pub fn new(device: &D, request: &Request) -> Result<Self> {
         // The table is made outside the pool, where running out of memory would end the process.
         let work_bytes = request.table_work_bytes(device.target())?;
-        if work_bytes > UNCOUNTED_BYTES {
-            device.host().check_room(work_bytes)?;
+        match work_bytes > UNCOUNTED_BYTES {
+            true => device.host().check_room(work_bytes)?,
+            false => device.host().check_system_room(work_bytes)?,
         }
         let (recipe, table) = Recipe::new(request, device.target())?;
         let recipe = recipe.compile(|routine| device.compile_routine(routine))?;

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::Executor;
 use super::launch::{Columns, Context, Launcher};
+use crate::eviction::Evictable;
 use crate::{Column, Device, Input, Run};
 
 pub(super) struct Radix4<D: Device> {
@@ -18,8 +19,8 @@ pub(super) struct Radix4<D: Device> {
     source: Option<Launcher<D>>,
     /// The input that is the table of `bfly4`.
     twiddles: Option<usize>,
-    /// The table of `fft_q15`, and the length of row that it is for.
-    table: Mutex<Option<(u64, Arc<Column>)>>,
+    /// The table of `fft_q15` for each length so far. Those are powers of 4, so the longest is most of them.
+    tables: Evictable<Vec<(u64, Arc<Column>)>>,
     /// The last pass that ran, which spares a call the backend's cache.
     latest: Mutex<Option<(Pass, Arc<D::Routine>)>>,
 }
@@ -27,7 +28,7 @@ pub(super) struct Radix4<D: Device> {
 impl<D: Device> Radix4<D> {
     pub fn new(executor: &Executor<D>, kernel: &Arc<Kernel>, twiddles: Option<usize>) -> Result<Self> {
         let source = (!kernel.gives_first_input()).then(|| Launcher::new(executor, kernel)).transpose()?;
-        Ok(Self { source, twiddles, table: Mutex::new(None), latest: Mutex::new(None) })
+        Ok(Self { source, twiddles, tables: executor.device.host().cache(), latest: Mutex::new(None) })
     }
 
     /// The code of the last pass that ran.
@@ -58,14 +59,17 @@ impl<D: Device> Radix4<D> {
     }
 
     fn table(&self, device: &D, len: u64) -> Result<Arc<Column>> {
-        if let Some((_, table)) = self.table.lock().as_ref().filter(|table| table.0 == len) {
+        if let Some((_, table)) = self.tables.lock().iter().find(|table| table.0 == len) {
             return Ok(table.clone());
         }
         let mut table = device.host().allocate(3 * len as usize)?;
         for (bytes, twiddle) in table.bytes_mut().chunks_mut(4).zip(q15::table(len)) {
             bytes.copy_from_slice(bytemuck::bytes_of(&twiddle));
         }
-        Ok(self.table.lock().insert((len, Column::on_host(table))).1.clone())
+        let (table, mut tables) = (Column::on_host(table), self.tables.lock());
+        tables.retain(|table| table.0 != len);
+        tables.push((len, table.clone()));
+        Ok(table)
     }
 
     fn apply(

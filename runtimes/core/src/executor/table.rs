@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
-use parking_lot::Mutex;
+use accfuse_compiler::kernel::Kernel;
 use smallvec::SmallVec;
 
+use super::Executor;
 use super::launch::{Columns, Context, Launcher};
+use crate::eviction::Evictable;
 use crate::{Device, Input};
 
 /// A larger table is made again by each call, rather than hold so much memory between them.
@@ -14,7 +16,7 @@ const MOST_KEPT_BYTES: u64 = 64 << 20;
 
 pub(super) struct Table<D: Device> {
     pub launcher: Launcher<D>,
-    latest: Mutex<Option<Kept>>,
+    latest: Evictable<Option<Kept>>,
 }
 
 struct Kept {
@@ -25,8 +27,8 @@ struct Kept {
 }
 
 impl<D: Device> Table<D> {
-    pub fn new(launcher: Launcher<D>) -> Self {
-        Self { launcher, latest: Mutex::new(None) }
+    pub fn new(executor: &Executor<D>, kernel: &Arc<Kernel>) -> Result<Self> {
+        Ok(Self { launcher: Launcher::new(executor, kernel)?, latest: executor.device.host().cache() })
     }
 
     pub fn run(&self, context: &Context<D>, arguments: &mut [u64], inputs: &[Input]) -> Result<Columns> {

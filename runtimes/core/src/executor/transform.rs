@@ -11,12 +11,12 @@ use accfuse_compiler::kernel::{Assumptions, Kernel, Rows, SMALL, Variant};
 use accfuse_compiler::plan::{Launch, Transformed};
 use accfuse_compiler::status::Reporting;
 use accfuse_compiler::transform::{Recipe, Request, Transform};
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::Executor;
 use super::launch::{Columns, Context, Launcher, followed_by};
 use super::prepared::Prepared;
+use crate::eviction::Evictable;
 use crate::{Device, Input};
 
 /// The most operations in a kernel that joins a pass. Beside more, its own pass over memory costs little.
@@ -41,7 +41,7 @@ pub(super) struct Transformer<D: Device> {
     earlier: Option<Box<Self>>,
     may_join: [bool; 2],
     /// It spares a call the hashing of its kernels.
-    latest: Mutex<Option<(Choice, Arc<Prepared<D>>)>>,
+    latest: Evictable<Option<(Choice, Arc<Prepared<D>>)>>,
 }
 
 /// A kernel's arguments, and those of its inputs that are in memory.
@@ -74,7 +74,7 @@ impl<D: Device> Transformer<D> {
                 .map(|earlier| Self::new(executor, earlier, kernel).map(Box::new))
                 .transpose()?,
             may_join,
-            latest: Mutex::new(None),
+            latest: executor.device.host().cache(),
         })
     }
 

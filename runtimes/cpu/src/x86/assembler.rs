@@ -245,6 +245,8 @@ impl<'a> Assembler<'a> {
 
     pub fn finish(mut self) -> Program {
         self.end(Opcode::Return, &[], &[]);
+        // This is the largest table of a compilation, and up to half of it is spare.
+        self.program.insts.shrink_to_fit();
         self.program
     }
 }
