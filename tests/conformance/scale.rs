@@ -1,12 +1,15 @@
 //! Programs that are large, and programs that are run often.
 
+use accfuse::ErrorKind::{self, InvalidSize, OutOfBounds, OutOfMemory};
 use accfuse::prelude::*;
+use accfuse::{Arrays, Dim2};
 use accfuse_tests::{Subject, assert_same, conform, scaled};
 
 conform! {
     shared_values_are_computed_once, long_chains_need_no_stack, long_closures_need_no_stack,
     more_inputs_than_bindings, new_arguments_need_no_new_kernel, a_rebuilt_graph_needs_no_new_kernel,
     indices_past_the_precision_of_a_float, an_array_one_element_past_a_binding, many_calls_need_no_more_memory,
+    sizes_are_refused_before_any_work, a_size_that_is_read_back_is_checked_at_once, no_rows_need_no_table,
 }
 
 /// Without sharing, each of these is a tree of 2^60 additions.
@@ -106,4 +109,58 @@ fn many_calls_need_no_more_memory(t: &Subject) {
         let last = (0..calls).fold(Array::from_iter(0..1000), |xs, _| step.call(xs).unwrap());
         assert_same(last.as_slice().unwrap(), &Vec::from_iter(calls..calls + 1000));
     }
+}
+
+/// The kind of the error of a graph, and the kernels that ran before it.
+fn refusal<R: Arrays>(t: &Subject, graph: R) -> (Option<ErrorKind>, u64) {
+    let before = t.backend.stats().kernels_launched;
+    let outcome = t.backend.run(graph);
+    (outcome.err().map(|error| error.kind()), t.backend.stats().kernels_launched - before)
+}
+
+/// The sizes are small enough that work on them ends, and the budget makes them too large.
+fn sizes_are_refused_before_any_work(t: &Subject) {
+    let t = &t.with(|builder| builder.memory_budget(1 << 16));
+    // The interpreter counts the arithmetic of extents as kernels. So each case runs again with a
+    // kernel before it, which must not add to the count.
+    let check = |kind: ErrorKind, refused: &dyn Fn(Acc<u32>) -> (Option<ErrorKind>, u64)| {
+        let input = Array::from_iter(0..12u32).acc();
+        let (direct, after_work) = (refused(input.clone()), refused((input + 1).compute()));
+        assert_eq!((direct.0, after_work), (Some(kind), direct));
+        assert!(direct.1 == 0 || t.is_interpreter(), "{direct:?}");
+    };
+    let long = |xs: &Acc<u32>, len: usize| tabulate(len, |k| xs.at(k % 12));
+    let in_field = |xs: Acc<u32>| xs.map(|x| x.cast::<BabyBear>());
+    let fixed = |xs: Acc<u32>| xs.map(|x| Exp::<Complex<i16>>::new(x.cast::<i16>(), x.cast::<i16>()));
+    check(OutOfMemory, &|xs| refusal(t, long(&xs, 1 << 17).scanl1(|a, b| a + b)));
+    check(OutOfMemory, &|xs| refusal(t, long(&xs, 1 << 17).sort()));
+    check(OutOfMemory, &|xs| refusal(t, xs.map(|x| x.cast::<usize>()).histogram(1 << 17)));
+    check(OutOfMemory, &|xs| refusal(t, fill((1 << 9, 1 << 9), 1u32) * xs.sum()));
+    check(OutOfMemory, &|xs| refusal(t, in_field(long(&xs, 1 << 17)).coset_fft(BabyBear::new(3))));
+    check(InvalidSize, &|xs| refusal(t, in_field(xs).coset_fft(BabyBear::new(3))));
+    check(InvalidSize, &|xs| refusal(t, in_field(xs).low_degree_extension(2, BabyBear::new(3))));
+    check(InvalidSize, &|xs| refusal(t, fixed(xs).fft_q15()));
+    check(OutOfBounds, &|xs| refusal(t, fixed(xs.clone()).bfly4(3, 9, &fixed(xs))));
+    if !t.is_interpreter() {
+        // Each of the two fits.
+        check(OutOfMemory, &|xs| refusal(t, (long(&xs, 10_000), long(&xs, 10_001))));
+    }
+}
+
+fn a_size_that_is_read_back_is_checked_at_once(t: &Subject) {
+    let t = &t.with(|builder| builder.memory_budget(1 << 16));
+    let len = Array::from(vec![1usize << 16, 1 << 16]).acc().sum();
+    if t.executes() {
+        let (plain, scan) = (sequence::<u32>(&len), sequence::<u32>(&len).scanl1(|a, b| a + b));
+        let (kind, kernels) = refusal(t, plain);
+        assert_eq!((kind, refusal(t, scan)), (Some(OutOfMemory), (kind, kernels)));
+    }
+}
+
+fn no_rows_need_no_table(t: &Subject) {
+    let t = t.with(|builder| builder.memory_budget(1 << 16));
+    let (none, offset): (Acc<_, Dim2>, _) = (fill((0, 1 << 28), Goldilocks::ONE), Goldilocks::new(7));
+    t.check(none.coset_fft(offset), []);
+    t.check(none.coset_ifft(offset), []);
+    t.check(none.low_degree_extension(2, offset), []);
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::lookahead::check_sizes_early;
 use super::{Control, Host, Launch, Plan, Source, Step, Transformed, Usage};
 use crate::Result;
 use crate::fuse::{Cluster, Clustering, Facts, Operands, fuse};
@@ -48,6 +49,7 @@ pub(crate) fn assemble(
         host.plan.columns.extend(columns);
     }
     release_buffers(&mut host.plan);
+    check_sizes_early(&mut host.plan);
     Ok(host.plan)
 }
 

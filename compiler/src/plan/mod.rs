@@ -4,6 +4,7 @@
 
 mod assemble;
 mod host;
+mod lookahead;
 mod print;
 mod verify;
 
@@ -13,6 +14,7 @@ use smallvec::SmallVec;
 
 pub(crate) use assemble::assemble;
 pub(crate) use host::Host;
+pub use lookahead::Lookahead;
 pub use print::Emitters;
 pub use verify::verify;
 
@@ -87,6 +89,8 @@ pub enum Step {
     },
     /// Waits for a column of one element, and puts that in the registers from this one on.
     ReadBack(Source, Type, Register),
+    /// Fails if the sizes of a later launch would make that fail.
+    CheckSizes(Lookahead),
     /// Runs one of the controls.
     Control(usize),
     /// Runs one of the launches.
@@ -206,6 +210,16 @@ impl Launch {
     /// The operations of all its parts.
     pub fn all_operations(&self) -> impl Iterator<Item = &Operation> {
         self.parts().flat_map(|part| &part.operations)
+    }
+
+    /// The registers that decide whether it can run, and how large its outputs are.
+    pub(crate) fn sizes(&self) -> impl Iterator<Item = Register> {
+        let trailing = match self.usage {
+            Usage::Tally => 1,
+            Usage::Radix4(Some(_)) => 3,
+            _ => 0,
+        };
+        self.arguments[..2].iter().chain(&self.arguments[self.arguments.len() - trailing..]).copied()
     }
 
     /// Its inputs that are in memory.

@@ -42,6 +42,10 @@ impl Plan {
                 Step::ReadBack(source, _, register) => writeln!(f, "read back {source} as r{register}")?,
                 Step::Release(buffer) => writeln!(f, "release buffer {buffer}")?,
                 _ if !f.alternate() => {}
+                Step::CheckSizes(lookahead) => {
+                    let numbers = lookahead.launches(self).map(|launch| launch.number);
+                    writeln!(f, "check the sizes of launches {}", list(numbers))?
+                }
                 Step::Count(shape, result) => {
                     writeln!(f, "r{result} = count [{}]", registers(shape.clone()))?
                 }

@@ -86,6 +86,7 @@ impl State<'_> {
             Step::Require(_, shapes) => shapes.iter().all(|shape| self.are_set(shape)),
             Step::Eval { args, .. } => args.iter().all(|arg| self.are_set(&[arg.1])),
             Step::ReadBack(source, ty, _) => self.ty(*source) == Some(*ty),
+            Step::CheckSizes(lookahead) => self.are_set(&lookahead.sizes),
             Step::Control(k) => {
                 let Control { scalars, inputs, outputs, bodies, .. } = &self.plan.controls[*k];
                 let types = Vec::from_iter(inputs.iter().filter_map(|&source| self.ty(source)));

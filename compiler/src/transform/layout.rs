@@ -30,7 +30,7 @@ pub fn prime_factors(mut number: u64) -> Vec<u64> {
 
 /// Whether each prime factor has a butterfly.
 pub fn is_smooth(len: u64) -> bool {
-    prime_factors(len).last().is_none_or(|&prime| prime <= GREATEST_PRIME)
+    len.is_power_of_two() || prime_factors(len).last().is_none_or(|&prime| prime <= GREATEST_PRIME)
 }
 
 /// How a transform of one length runs.

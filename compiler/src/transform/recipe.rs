@@ -63,9 +63,10 @@ impl Request {
         self.kernels[1].kernel.inputs[0]
     }
 
-    /// The length that its passes transform.
-    fn inner_len(&self, target: &Target) -> Result<u64> {
-        let (len, bytes) = (self.len, u64::from(self.ty().bytes()));
+    /// The length that the passes transform for rows of `len` elements, unless that is too long.
+    #[inline]
+    pub fn inner_len(len: u64, ty: Type, target: &Target) -> Result<u64> {
+        let bytes = u64::from(ty.bytes());
         // A GPU counts the words of a row in 32 bits, and unpacked they are at most three times as many.
         let most = if target.gpu().is_some() { (1 << 32) / bytes } else { MOST_LEN };
         let inner_len = if len > most || is_smooth(len) { len } else { padded_len(len) };
@@ -79,7 +80,7 @@ impl Request {
     /// About the most memory that making the table of a long row takes on the host.
     pub fn table_work_bytes(&self, target: &Target) -> Result<u64> {
         let bytes = if is_smooth(self.len) { self.ty().bytes().into() } else { WORK_BYTES };
-        Ok(self.inner_len(target)? * bytes)
+        Ok(Self::inner_len(self.len, self.ty(), target)? * bytes)
     }
 }
 
@@ -134,7 +135,8 @@ impl Recipe {
     /// The recipe of a request, and the bytes of its table.
     pub fn new(request: &Request, target: &Target) -> Result<(Self, Vec<u8>)> {
         let (Transform { domain, is_inverse, .. }, len) = (&request.transforms[0], &request.len);
-        let (ty, is_direct, inner_len) = (request.ty(), is_smooth(*len), request.inner_len(target)?);
+        let (ty, is_direct, inner_len) =
+            (request.ty(), is_smooth(*len), Request::inner_len(*len, request.ty(), target)?);
         let directions: Vec<bool> = match is_direct {
             true => request.transforms.iter().map(|transform| transform.is_inverse).collect(),
             false => vec![false, true],

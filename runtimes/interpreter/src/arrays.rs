@@ -26,15 +26,25 @@ pub fn evaluate(interpreter: &Interpreter, graph: &Graph, call: &Call) -> Result
     }
 
     let mut run = Run { interpreter, graph, call, columns: SecondaryMap::new() };
-    for (id, node) in &graph.nodes {
+    let mut compute = |run: &mut Run, id: NodeId| -> Result<()> {
         run.columns[id] = run.node(id).map_err(|error| error.at(graph.origins[id].location))?;
-        for used in uses(node) {
+        for used in uses(&graph.nodes[id]) {
             uses_left[used] -= 1;
             if uses_left[used] == 0 {
                 run.columns[used].clear();
             }
         }
+        Ok(())
+    };
+    let early = crate::sizes::shape_arithmetic(graph);
+    for (id, node) in &graph.nodes {
+        if early.contains(id) {
+            compute(&mut run, id)?;
+        } else if node.extents().all(|extent| early.contains(extent.node)) {
+            run.check_sizes(id).map_err(|error| error.at(graph.origins[id].location))?;
+        }
     }
+    graph.nodes.keys().filter(|&id| !early.contains(id)).try_for_each(|id| compute(&mut run, id))?;
 
     let mut outputs = Outputs::default();
     for view in &graph.outputs {

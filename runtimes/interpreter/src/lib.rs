@@ -11,6 +11,7 @@ mod field;
 mod float;
 mod integer;
 mod q15;
+mod sizes;
 mod transform;
 
 use std::sync::Arc;

@@ -6,6 +6,7 @@ mod launch;
 mod prepared;
 mod q15;
 mod scan;
+mod sizes;
 mod split;
 mod table;
 mod tally;
@@ -31,6 +32,7 @@ use control::Bodies;
 use launch::Launcher;
 use q15::Radix4;
 use scan::Scanner;
+use sizes::SizeChecks;
 use split::Splitter;
 use table::Table;
 use tally::Tallier;
@@ -86,6 +88,7 @@ struct Program<D: Device> {
     runners: Vec<Runner<D>>,
     /// And for each of its controls.
     bodies: Vec<Bodies<D>>,
+    sizes: SizeChecks,
 }
 
 impl<D: Device> Program<D> {
@@ -96,7 +99,7 @@ impl<D: Device> Program<D> {
         let runners = plan.launches.iter().map(runner).collect::<Result<_>>()?;
         let bodies =
             plan.controls.iter().map(|control| Bodies::new(&executor, control)).collect::<Result<_>>()?;
-        Ok(Self { executor, plan, runners, bodies })
+        Ok(Self { sizes: SizeChecks::new(&plan), executor, plan, runners, bodies })
     }
 
     /// Its runners and those of the bodies that are compiled, by the numbers of their launches.

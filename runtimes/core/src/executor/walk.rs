@@ -77,6 +77,10 @@ impl<D: Device> Walk<'_, '_, D> {
                 }
                 self.registers[result..][..words.len()].copy_from_slice(&words);
             }
+            Step::CheckSizes(ref lookahead) => {
+                let Program { executor, plan, sizes, .. } = self.program;
+                sizes.check(&executor.device, plan, lookahead, &self.registers)?
+            }
             Step::Control(k) => self.control(k)?,
             Step::Launch(k) => {
                 let launch = &self.program.plan.launches[k];

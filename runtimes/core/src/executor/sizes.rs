@@ -1,0 +1,131 @@
+//! Refuses the sizes of launches before they, or any before them, run.
+//!
+//! It refuses only what is sure to fail. So it counts the least that the launches' outputs take at
+//! once, and compares that with the whole budget, since what is in use now may be freed by then.
+
+use std::hash::Hasher;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use accfuse_compiler::Result;
+use accfuse_compiler::fault::byte_count;
+use accfuse_compiler::ir::Type;
+use accfuse_compiler::kernel::Kernel;
+use accfuse_compiler::plan::{Buffer, Launch, Lookahead, Plan, Step, Usage};
+use accfuse_compiler::q15::Pass;
+use accfuse_compiler::transform::Request;
+use rustc_hash::FxHasher;
+use smallvec::SmallVec;
+
+use crate::Device;
+
+/// For each [`Lookahead`] of a plan, a hash of the last sizes that passed. It spares a repeated call
+/// the check. Sizes that collide with those are only refused later, by the launch itself.
+pub(super) struct SizeChecks(Vec<AtomicU64>);
+
+impl SizeChecks {
+    pub fn new(plan: &Plan) -> Self {
+        Self((0..plan.launches.len() + plan.controls.len()).map(|_| AtomicU64::new(0)).collect())
+    }
+
+    #[inline]
+    pub fn check(
+        &self,
+        device: &impl Device,
+        plan: &Plan,
+        lookahead: &Lookahead,
+        registers: &[u64],
+    ) -> Result<()> {
+        let (mut hasher, passed) = (FxHasher::with_seed(1), &self.0[lookahead.number]);
+        lookahead.sizes.iter().for_each(|&size| hasher.write_u64(registers[size]));
+        if passed.load(Ordering::Relaxed) != hasher.finish() {
+            Forecast::default().run(device, plan, lookahead, registers)?;
+            passed.store(hasher.finish(), Ordering::Relaxed);
+        }
+        Ok(())
+    }
+}
+
+/// The buffers that will be live at some later step of a plan.
+#[derive(Default)]
+struct Forecast {
+    live: SmallVec<[(Buffer, u64); 4]>,
+    live_bytes: u64,
+}
+
+impl Forecast {
+    fn run(
+        &mut self,
+        device: &impl Device,
+        plan: &Plan,
+        lookahead: &Lookahead,
+        registers: &[u64],
+    ) -> Result<()> {
+        for (step, location) in &lookahead.steps {
+            match *step {
+                Step::Launch(k) => self
+                    .launch(device, plan, &plan.launches[k], registers)
+                    .map_err(|error| error.at(location))?,
+                Step::Release(buffer) => self.release(buffer),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn launch(
+        &mut self,
+        device: &impl Device,
+        plan: &Plan,
+        launch: &Launch,
+        registers: &[u64],
+    ) -> Result<()> {
+        let [len, rows] = [Kernel::COLUMNS, Kernel::ROWS].map(|k| registers[launch.arguments[k]]);
+        let last = |k: usize| registers[launch.arguments[launch.arguments.len() - k]];
+        for transformed in launch.transforms().collect::<SmallVec<[_; 2]>>().into_iter().rev() {
+            let (ty, location) = plan.buffers[transformed.source.outputs[0]];
+            transformed.transform.check(len).map_err(|error| error.at(location))?;
+            if rows > 0 && len > 1 {
+                Request::inner_len(len, ty, device.target()).map_err(|error| error.at(location))?;
+            }
+        }
+        match launch.usage {
+            Usage::Radix4(Some(_)) => _ = Pass::checked(len, [3, 2, 1].map(last))?,
+            Usage::Radix4(None) => _ = Pass::of_transform(len)?,
+            _ => {}
+        }
+        let is_transform = launch.transformed.is_some() || launch.usage == Usage::Radix4(None);
+        let may_overwrite = launch.transforms().any(|transformed| transformed.spent.is_some());
+        for (k, &buffer) in launch.outputs.iter().enumerate() {
+            let count = match launch.usage {
+                // The result may be the input itself, or take its place.
+                _ if k == 0 && is_transform && (len <= 1 || may_overwrite) => 0,
+                Usage::Tally | Usage::Split(_) if k == 0 => 1,
+                Usage::Tally => last(1),
+                // A filter may keep nothing.
+                Usage::Split(1) => 0,
+                Usage::Plain | Usage::Table if k >= launch.kernel.stored => rows,
+                _ => rows * len,
+            };
+            let (ty, location) = plan.buffers[buffer];
+            self.add(device, buffer, ty, count).map_err(|error| error.at(location))?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, device: &impl Device, buffer: Buffer, ty: Type, count: u64) -> Result<()> {
+        let bytes = byte_count(ty, count)? as u64;
+        self.live.push((buffer, bytes));
+        self.live_bytes = self.live_bytes.saturating_add(bytes);
+        // A GPU may have more memory than its host, so the device has the last word. A `bool` is a byte.
+        if self.live_bytes > device.host().budget() {
+            device.allocate(Type::Bool, self.live_bytes.min(isize::MAX as u64))?;
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, buffer: Buffer) {
+        if let Some(place) = self.live.iter().rposition(|live| live.0 == buffer) {
+            self.live_bytes -= self.live.swap_remove(place).1;
+        }
+    }
+}
