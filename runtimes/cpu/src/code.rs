@@ -5,13 +5,20 @@
 use std::ops::Range;
 
 use accfuse_compiler::{Error, ErrorKind, Result};
+use accfuse_runtime::retry_after_eviction;
 use cranelift::codegen::ir::{AbiParam, Signature, types};
 use cranelift::codegen::isa::{CallConv, OwnedTargetIsa, TargetIsa};
-use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_jit::{JITBuilder, JITMemoryProvider, JITModule};
 use cranelift_module::{Module, ModuleError, ModuleReloc, default_libcall_names};
 use parking_lot::Mutex;
 
-/// The most stack that a kernel may take: half of what Rust gives a thread.
+#[cfg(target_os = "macos")]
+type Memory = crate::map_jit::JitMemory<crate::map_jit::MacOs>;
+#[cfg(not(target_os = "macos"))]
+type Memory = cranelift_jit::SystemMemoryProvider;
+
+/// The most stack that a kernel may take. It runs on a helper's stack, or on the one that
+/// [`on_large_stack`](accfuse_runtime::on_large_stack) gives the caller.
 pub const MAX_FRAME_BYTES: u32 = 1 << 20;
 
 /// The signature of every kernel: see [`Code::call`]. On x86-64 it is the same on every system.
@@ -60,7 +67,16 @@ struct Pages(Mutex<Option<JITModule>>);
 impl Code {
     /// Copies `object` into executable memory. `isa` is that of this processor.
     pub fn load(isa: &OwnedTargetIsa, object: &Object) -> Result<Self> {
+        retry_after_eviction(|| Self::load_into(Box::new(Memory::new()), isa, object))
+    }
+
+    pub fn load_into(
+        memory: Box<dyn JITMemoryProvider + Send>,
+        isa: &OwnedTargetIsa,
+        object: &Object,
+    ) -> Result<Self> {
         let mut builder = JITBuilder::with_isa(isa.clone(), default_libcall_names());
+        builder.memory_provider(memory);
         if !object.relocations.is_empty() {
             builder.symbols(library());
         }
@@ -117,16 +133,24 @@ impl Drop for Pages {
 
 /// The error for a kernel that needs more than [`MAX_FRAME_BYTES`].
 pub fn frame_too_large() -> Error {
-    let message = "a closure keeps more values at once than a thread's stack holds; split it into several";
+    let message = "a closure keeps more values at once than a kernel's stack holds; split it into several";
     Error::new(ErrorKind::Unsupported, message)
 }
 
 fn refusal(error: ModuleError) -> Error {
     let kind = match error {
-        ModuleError::Allocation { .. } => ErrorKind::OutOfMemory,
+        ModuleError::Allocation { ref err } if err.kind() == std::io::ErrorKind::OutOfMemory => {
+            ErrorKind::OutOfMemory
+        }
+        // Windows has several codes for a lack of memory, and no other reason to refuse.
+        ModuleError::Allocation { .. } if cfg!(windows) => ErrorKind::OutOfMemory,
         _ => ErrorKind::Device,
     };
-    Error::new(kind, format!("the system gave no executable memory for a kernel: {error}"))
+    let advice = match cfg!(target_os = "macos") && kind == ErrorKind::Device {
+        true => "; a signed app needs the entitlement com.apple.security.cs.allow-jit",
+        false => "",
+    };
+    Error::new(kind, format!("the system gave no executable memory for a kernel: {error}{advice}"))
 }
 
 /// What Cranelift calls on a processor that lacks the instruction. A process need not export

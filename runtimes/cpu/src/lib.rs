@@ -2,6 +2,8 @@
 
 mod code;
 mod cranelift;
+#[cfg(any(target_os = "macos", all(test, target_os = "linux", target_arch = "x86_64")))]
+mod map_jit;
 mod patterns;
 mod processor;
 mod task;
