@@ -7,6 +7,7 @@ mod error;
 pub mod fault;
 pub mod field;
 pub mod float16;
+pub mod footprint;
 mod fuse;
 pub mod graph;
 pub mod ir;
