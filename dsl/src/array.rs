@@ -8,6 +8,7 @@ use std::sync::Arc;
 use accfuse_runtime::Column;
 
 use crate::acc::lazy::Operation;
+use crate::elem::layout::try_reserve;
 use crate::elem::{Columns, types_of};
 use crate::shape::{Extents, check_count};
 use crate::{Acc, Dim, Dim0, Dim1, Elem, Error, HostShape, Prim, Result};
@@ -192,7 +193,7 @@ impl<T: Elem> FromIterator<T> for Array<T> {
         let (mut elements, mut collected) = (elements.into_iter().fuse(), Vec::new());
         while let Some(element) = elements.next() {
             let promised = elements.size_hint().0.saturating_add(1);
-            collected.try_reserve(promised).expect("there is room for the array");
+            try_reserve(&mut collected, promised).expect("there is room for the array");
             collected.push(element);
             let room = collected.capacity() - collected.len();
             collected.extend(elements.by_ref().take(room));

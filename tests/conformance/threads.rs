@@ -91,13 +91,14 @@ fn with_little_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     std::thread::scope(|scope| small.spawn_scoped(scope, work).unwrap().join().unwrap())
 }
 
-/// Compiles a graph, shows its plan and its code, and runs it, all with little stack.
+/// Opens a backend, compiles a graph, shows its plan and its code, and runs it, all with little stack.
 fn check_with_little_stack<T: Elem + PartialEq + Debug, D: Dim>(
     t: &Subject,
     graph: Acc<T, D>,
     expected: Vec<T>,
 ) {
     let actual = with_little_stack(|| {
+        let t = &t.fresh();
         let program = t.compile(|()| graph);
         let actual = t.executes().then(|| program.call(()).unwrap().to_vec().unwrap());
         assert!(program.plan().to_string().contains("kernel"));
@@ -152,7 +153,7 @@ fn deep_programs_need_little_stack(t: &Subject) {
         let is_short = xs.len().map(|len| len.lt(9));
         if depth == 0 { xs } else { array_cond(&is_short, || nested(&xs + 1, depth - 1), || xs.clone()) }
     }
-    check_with_little_stack(t, nested(sequence(2), 4), vec![4, 5]);
+    check_with_little_stack(t, nested(sequence(2), 32), vec![32, 33]);
 }
 
 fn a_call_as_its_thread_ends(t: &Subject) {

@@ -68,6 +68,9 @@ fn idle_buffers_make_way_under_a_cap() {
         assert!(mebibytes_left() << 20 < nearly_all, "the pool has kept the buffer");
         assert_eq!(own.call(nearly_all / 8).unwrap().len(), nearly_all / 8);
     }
+    let half = own.call(nearly_all / 16).unwrap();
+    drop(other.call(20 << 17).unwrap());
+    assert_eq!(half.to_vec().unwrap().len(), nearly_all / 16);
 }
 
 #[test]

@@ -42,9 +42,6 @@ fn tables_take_only_a_share_of_the_budget() {
 /// The programs are alive, and each has run, so each holds its table.
 fn tables_make_way_for_arrays(t: &Subject) {
     const BUDGET: usize = 1 << 16;
-    if t.is_gpu() {
-        return t.check_health();
-    }
     let t = t.with(|builder| builder.memory_budget(BUDGET as u64));
     let one = Complex::new(1.0f32, 0.0);
     let convolution = t.compile(|()| fill(17, one).fft().map(|z| z.re().round()));

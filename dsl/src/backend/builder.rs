@@ -48,9 +48,9 @@ impl BackendBuilder {
     /// The most bytes that the backend holds in results, temporaries, uploads and pooled buffers.
     /// A call that needs more is `OutOfMemory`.
     ///
-    /// The default is the machine's memory for the interpreter, the CPU, Metal and a software GPU
-    /// driver. On other GPUs it is whatever the driver grants. With [`auto`](Self::auto), the GPU and
-    /// the CPU each have this budget.
+    /// For the interpreter, the CPU, Metal and a software GPU driver, the default is the least of the
+    /// machine's memory and the limits of the process and its control groups. On other GPUs it is
+    /// whatever the driver grants. With [`auto`](Self::auto), the GPU and the CPU each have this budget.
     pub fn memory_budget(mut self, bytes: u64) -> Self {
         self.memory_budget = Some(bytes);
         self
@@ -151,7 +151,9 @@ impl BackendBuilder {
     /// [`Backend::gpu`] with these settings. One that is out of range is `InvalidSize`.
     pub fn gpu(self) -> Result<Backend> {
         #[cfg(feature = "gpu")]
-        return accfuse_gpu::open(self.gpu, self.memory_budget).map(Backend::named).map_err(Error);
+        return accfuse_runtime::on_large_stack(|| accfuse_gpu::open(self.gpu, self.memory_budget))
+            .map(Backend::named)
+            .map_err(Error);
         #[cfg(not(feature = "gpu"))]
         Err(Error::new(ErrorKind::NoDevice, "accfuse was built without its feature `gpu`"))
     }
@@ -172,7 +174,9 @@ impl BackendBuilder {
 
     fn fastest(self) -> Result<Backend> {
         #[cfg(feature = "gpu")]
-        let reason = match accfuse_gpu::open_if_fast(self.gpu.clone(), self.memory_budget).map_err(Error)? {
+        let open = || accfuse_gpu::open_if_fast(self.gpu.clone(), self.memory_budget);
+        #[cfg(feature = "gpu")]
+        let reason = match accfuse_runtime::on_large_stack(open).map_err(Error)? {
             accfuse_gpu::Choice::Opened(gpu) => return Ok(Backend(gpu, Some(Auto::gpu(self)))),
             accfuse_gpu::Choice::Declined(reason) => reason,
         };

@@ -106,7 +106,7 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     pub fn graph(&self) -> String {
-        self.program.placed.graph.to_string()
+        accfuse_runtime::on_large_stack_if_possible(|| self.program.placed.graph.to_string())
     }
 
     /// How the function is fused. The interpreter fuses nothing, and gives the plan of the CPU.

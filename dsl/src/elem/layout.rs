@@ -65,12 +65,18 @@ pub(crate) fn push_words<T: Elem>(value: &T, words: &mut impl Extend<u64>) {
     T::visit_fields(value, &mut |_, bytes| words.extend(bytes.chunks(8).map(word)));
 }
 
+/// Makes room for `more` elements, if need be at the cost of idle buffers and caches.
+pub(crate) fn try_reserve<T>(elements: &mut Vec<T>, more: usize) -> Result<()> {
+    let len = elements.len().saturating_add(more);
+    let refusal =
+        |_| Error::new(ErrorKind::OutOfMemory, format!("cannot allocate a vector of {len} elements")).0;
+    accfuse_runtime::retry_after_eviction(|| elements.try_reserve(more).map_err(refusal)).map_err(Error)
+}
+
 /// Collects `len` elements, or says that there is no room for them.
 pub(crate) fn try_collect<T>(len: usize, fill: impl FnOnce(&mut Vec<T>)) -> Result<Vec<T>> {
     let mut elements = Vec::new();
-    elements.try_reserve_exact(len).map_err(|_| {
-        Error::new(ErrorKind::OutOfMemory, format!("cannot allocate a vector of {len} elements"))
-    })?;
+    try_reserve(&mut elements, len)?;
     fill(&mut elements);
     Ok(elements)
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use accfuse_compiler::plan::{self, Emitters};
+use accfuse_runtime::on_large_stack_if_possible;
 
 use super::{markup, picture};
 
@@ -60,7 +61,7 @@ impl Plan {
     /// and so is a scan or a filter. The body of a loop counts once, and a branch as its longer arm.
     /// What the library runs only rarely does not count.
     pub fn kernel_count(&self) -> usize {
-        self.steps.kernel_count()
+        on_large_stack_if_possible(|| self.steps.kernel_count())
     }
 
     /// A picture in SVG: a box for each kernel with what was fused into it, and an arrow for each
@@ -73,7 +74,7 @@ impl Plan {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     pub fn to_svg(&self) -> String {
-        picture::svg(&self.steps, &self.emitters, self.placement())
+        on_large_stack_if_possible(|| picture::svg(&self.steps, &self.emitters, self.placement()))
     }
 
     /// Shows [the picture](Self::to_svg) in a notebook. evcxr calls it for the last expression of a cell.
@@ -85,7 +86,7 @@ impl Plan {
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.placement().iter().try_for_each(|line| writeln!(f, "{line}"))?;
-        self.steps.print(f, &self.emitters)
+        on_large_stack_if_possible(|| self.steps.print(f, &self.emitters))
     }
 }
 

@@ -7,7 +7,7 @@ use accfuse_compiler::{Error, Result};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
-use crate::HostBuffer;
+use crate::{HostBuffer, on_large_stack};
 
 /// Work for another thread.
 pub type Job = Box<dyn FnOnce() + Send>;
@@ -70,7 +70,7 @@ impl Column {
         if self.host.get().is_some() {
             Ok(())
         } else {
-            self.original().map_or(Ok(()), |column| column.wait())
+            self.original().map_or(Ok(()), |column| on_large_stack(|| column.wait()))
         }
     }
 
@@ -94,7 +94,7 @@ impl Column {
             && let Some(original) = self.original()
         {
             // Another thread may have been faster, with the same bytes.
-            let _ = self.host.set(original.download()?);
+            let _ = self.host.set(on_large_stack(|| original.download())?);
         }
         Ok(self.host.get().expect("it was just fetched").bytes())
     }

@@ -49,8 +49,9 @@ impl Context {
         limits: Limits,
         budget: Option<u64>,
     ) -> Result<Self> {
+        let host = HostPool::new(budget);
         let mut context = Self {
-            storage: Pool::new(budget.unwrap_or_else(|| default_budget(&device.adapter_info()))),
+            storage: Pool::beside(&host, budget.unwrap_or_else(|| default_budget(&device.adapter_info()))),
             marks: None,
             device,
             queue: Queue::new(queue),
@@ -58,7 +59,7 @@ impl Context {
             background: Background::default(),
             limits,
             counters: Counters::default(),
-            host: HostPool::new(budget),
+            host,
             records: Pool::new(u64::MAX),
             readable: Pool::new(u64::MAX),
         };

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use accfuse_compiler::graph::{self, Graph, GraphBuilder, Node, NodeId, Origin, Rule, Shape, Twiddles, View};
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::{Error, ErrorKind, Location, Result};
-use accfuse_runtime::Column;
+use accfuse_runtime::{Column, on_large_stack};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lazy::{Lazy, Operation};
@@ -88,7 +88,8 @@ impl Flattener {
 
     /// The graph that computes `results`.
     pub(crate) fn finish(mut self, results: &[Arc<Lazy>]) -> Result<(Graph, Captured)> {
-        let outputs = self.add_all(results, None)?;
+        // It recurses over nested loops and branches, with a few kilobytes for each.
+        let outputs = on_large_stack(|| self.add_all(results, None))?;
         Ok((self.builder.finish(outputs), self.captured))
     }
 

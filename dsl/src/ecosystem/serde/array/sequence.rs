@@ -7,6 +7,7 @@ use serde::de::{DeserializeSeed, Error, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::ecosystem::serde::floats::Context;
+use crate::elem::layout::try_reserve;
 
 /// Reads a `Vec`, but reserves nothing for its claimed length, and survives a lack of memory.
 pub struct Growing<T> {
@@ -38,7 +39,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Growing<T> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Vec<T>, A::Error> {
         let mut entries = Vec::new();
         while let Some(entry) = sequence.next_element_seed(self.context.adapt(PhantomData))? {
-            entries.try_reserve(1).map_err(Error::custom)?;
+            try_reserve(&mut entries, 1).map_err(Error::custom)?;
             entries.push(entry);
         }
         entries.shrink_to_fit();
