@@ -6,12 +6,13 @@ use accfuse::prelude::*;
 use accfuse::{Segments, f16};
 use accfuse_tests::{Subject, conform, noise, scaled};
 
-conform!(folds, ordered_folds, columns_and_products, filters, segments, scatters);
+conform!(folds, ordered_folds, columns_and_products, filters);
 conform!(running_sums_never_fall, sampling_skips_weights_of_zero);
 conform! {
     long on [gpu_tiny]:
     halves_in_folds_and_scans, halves_in_segments_and_scatters, halves_in_records, scans,
 }
+conform!(long on [gpu_tiny]: scatters, segments);
 
 const TERM: f32 = 0.1;
 const BOUND: f64 = 2e-5;

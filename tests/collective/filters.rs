@@ -6,13 +6,8 @@ use accfuse_tests::{Line, Subject, assert_same, conform, noise};
 
 use crate::support::{block_edges, has_kernels};
 
-conform!(
-    every_density_and_length,
-    whole_elements_of_any_width,
-    what_follows_sees_the_new_length,
-    producers_fuse,
-    faults
-);
+conform!(every_density_and_length, whole_elements_of_any_width, producers_fuse);
+conform!(long on [gpu]: faults, what_follows_sees_the_new_length);
 
 fn every_density_and_length(t: &Subject) {
     let program = t.compile(|(x, limit): (Acc<u32>, Scalar<u32>)| x.filter(|x| (x % 100).lt(&limit)));

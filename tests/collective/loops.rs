@@ -6,14 +6,9 @@ use accfuse_tests::{Line, Subject, conform};
 
 use crate::support::has_kernels;
 
-conform!(
-    a_loop_is_compiled_once,
-    shapes_may_change,
-    a_test_of_the_data,
-    state_of_every_kind,
-    loops_and_branches_nest
-);
+conform!(a_loop_is_compiled_once, shapes_may_change, a_test_of_the_data, state_of_every_kind);
 conform!(only_the_chosen_arm_runs, producers_fuse_into_the_arms, faults_and_misuse);
+conform!(long on [gpu]: loops_and_branches_nest);
 
 fn times<T: accfuse::Elem>(steps: &Scalar<u32>, x: Acc<T>, step: impl FnOnce(Acc<T>) -> Acc<T>) -> Acc<T> {
     array_while((x, steps.clone()), |(_, left)| left.map(|left| left.gt(0)), |(x, left)| (step(x), left - 1))

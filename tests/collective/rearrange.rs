@@ -6,9 +6,10 @@ use accfuse_tests::{Line, Subject, conform};
 
 use crate::support::{SHAPES, expect_kernels, matrix};
 
-conform!(slices_of_rows, padding, gathers, permutations, transposes_around_a_tile);
+conform!(slices_of_rows, padding, gathers, permutations);
 conform!(taking_and_dropping, slices_with_steps_compose, concatenation, concatenation_along_any_axis);
 conform!(index_maps_fuse, rows_are_cut_and_joined_in_one_kernel, bad_arguments_are_refused);
+conform!(long on [gpu_tiny]: transposes_around_a_tile);
 
 fn slices_of_rows(t: &Subject) {
     let (x, rows) = matrix(3, 101);

@@ -4,7 +4,8 @@ use accfuse::ErrorKind::DivideByZero;
 use accfuse::prelude::*;
 use accfuse_tests::{Line, Subject, assert_same, conform, noise};
 
-conform!(folds_and_scans, maps_and_filters, the_first_fault_is_reported, long_folds_keep_their_order);
+conform!(folds_and_scans, the_first_fault_is_reported, long_folds_keep_their_order);
+conform!(long on [gpu_tiny]: maps_and_filters);
 
 /// Around each length at which the loops change.
 const LENGTHS: [usize; 8] = [1, 2, 3, 4, 7, 13, 25, 257];

@@ -9,10 +9,10 @@ use accfuse_tests::{Subject, assert_same, conform, noise, samples, scaled};
 use crate::support::{block_edges, has_kernels};
 
 conform!(every_length);
-conform!(nans_are_equal_and_last, computed_nans_are_last);
 conform!(long on [gpu gpu_tiny]: every_kind_of_key);
 conform!(long on [gpu]: equal_keys_keep_their_order);
 conform!(long on [gpu_tiny]: only_bytes_that_differ_take_a_pass);
+conform!(long on [gpu_tiny]: nans_are_equal_and_last, computed_nans_are_last);
 
 fn every_length(t: &Subject) {
     let program = t.compile(|x: Acc<u32>| x.sort());

@@ -5,6 +5,7 @@ use accfuse::prelude::*;
 use accfuse_tests::{Subject, assert_same, conform, noise};
 
 conform! {
+    floats_are_compared_at_any_address,
     seeds_and_combiners_see_the_true_extents, a_split_index_with_no_divisor_is_a_fault,
     an_empty_matrix_has_no_far_column, an_arm_that_is_never_taken_loads_nothing,
     a_length_from_the_device_arrives_before_its_readers, narrow_casts_extend_in_scalars_too, a_negated_comparison_holds_for_nan,
@@ -188,4 +189,20 @@ fn long_arithmetic_on_the_test_of_its_branch_compiles(t: &Subject) {
     let mixed = mixed!(1u32) & 15;
     let count = |x: u32| first_past(mixed, 2, x & 31) ^ first_past(0, mixed | 1, x & 31);
     t.check(counted, xs.iter().map(|&x| if x % 2 == 1 { count(x) } else { x }));
+}
+
+/// A slice may start anywhere, but some vector instructions crash unless their operand is aligned.
+fn floats_are_compared_at_any_address(t: &Subject) {
+    fn check<T: accfuse_tests::Real>(t: &Subject) {
+        let less = t.compile(|(x, y): (Acc<T>, Acc<T>)| x.lt(y));
+        let values = Vec::from_iter((0..40).map(|k| T::nearest(f64::from(k % 3))));
+        if t.executes() {
+            let results = less.call((&values[..39], &values[1..])).unwrap().to_vec().unwrap();
+            assert_eq!(results, Vec::from_iter((0..39).map(|k| k % 3 != 2)));
+        }
+    }
+    check::<f32>(t);
+    if t.has::<f64>() {
+        check::<f64>(t);
+    }
 }

@@ -141,7 +141,13 @@ impl Emitter<'_> {
             let reg = self.b.ins().scalar_to_vector(vector_of(whole), bits);
             return smallvec![bitcast(&mut self.b, vector_of(ty), reg)];
         }
-        let load = |start: u32| self.b.ins().load(vector_of(ty), FLAGS, base, offset + start as i32);
+        // Floats are loaded as integers. Cranelift 0.135 would fold their load into SSE's `cmpps`,
+        // which crashes on an address that is not aligned to 16 bytes.
+        let load = |start: u32| {
+            let bits =
+                self.b.ins().load(vector_of(Type::uint(8 * ty.bytes())), FLAGS, base, offset + start as i32);
+            bitcast(&mut self.b, vector_of(ty), bits)
+        };
         (0..bytes).step_by(BYTES as usize).map(load).collect()
     }
 
