@@ -3,10 +3,11 @@
 //! Equal terms are the hard case, because every addition in a chain then errs in the same direction.
 
 use accfuse::prelude::*;
-use accfuse::{Segments, f16};
-use accfuse_tests::{Subject, conform, noise, scaled};
+use accfuse::{ErrorKind, Segments, f16};
+use accfuse_tests::{Line, Subject, conform, noise, scaled};
 
-conform!(folds, ordered_folds, columns_and_products, filters);
+conform!(folds, ordered_folds, columns_and_products, columns_of_many_blocks, filters);
+conform!(compensated_scatters, a_fault_stops_a_looping_scan);
 conform!(running_sums_never_fall, sampling_skips_weights_of_zero);
 conform! {
     long on [gpu_tiny]:
@@ -78,6 +79,36 @@ fn filters(t: &Subject) {
     }
 }
 
+/// The totals of a block's spans, and those of the blocks, are each too small to change the first term.
+fn columns_of_many_blocks(t: &Subject) {
+    if t.is_gpu() || t.is_interpreter() || t.config.is_tiny {
+        return;
+    }
+    let (columns, rows) = (256, 1 << 22);
+    let is_small = |k: usize| k < 128 || k < 16_384 && k % 128 == 0 || k % 16_384 == 0;
+    let weights =
+        Vec::from_iter((0..rows).map(|k| if k == 0 { 1.0 } else { 5.9e-8 * f32::from(is_small(k)) }));
+    let exact = weights.iter().copied().map(f64::from).sum::<f64>();
+    let (weights, ones) = (Array::from(weights).acc(), Array::from(vec![1.0f32; 2 * columns]).acc());
+    let table = tabulate((columns, rows), |(j, k)| weights.at(k) * ones.at((k & 1) * columns + j));
+    for sum in t.elements(table.fold1(|a, b| b.is_nan().select(a, a + b))).into_iter().flatten() {
+        assert!((f64::from(sum) - exact).abs() <= BOUND * exact, "{sum}, not {exact}");
+    }
+}
+
+/// A combiner that finds its own rounding errors needs them to be those of `f32`.
+fn compensated_scatters(t: &Subject) {
+    let sums =
+        fill(1, (0.0f32, 0.0f32)).scatter_with(&fill(1000, 0), &fill(1000, (TERM, 0.0)), |(a, x), (b, y)| {
+            let (sum, share) = (a + b, (a + b) - a);
+            let error = (a - (sum - share)) + (b - share) + (x + y);
+            (sum + error, error - ((sum + error) - sum))
+        });
+    for (high, low) in t.elements(sums).into_iter().flatten() {
+        assert!((f64::from(high) + f64::from(low) - 1000.0 * f64::from(TERM)).abs() < 1e-9, "{high} + {low}");
+    }
+}
+
 fn scans(t: &Subject) {
     let n = long(t);
     expect(t, terms(n).scanl1(|a, b| a + b), 1..=n);
@@ -101,7 +132,8 @@ fn scatters(t: &Subject) {
         expect(t, base.scatter_with(&fill(n, 1), &terms(n), |a, b| a + b), counts);
     }
     let skipping_nan = |a: Exp<f32>, b: Exp<f32>| a.is_nan().select(b, a + b);
-    expect(t, fill(2, 0.0f32).scatter_with(&fill(n, 1), &terms(n), skipping_nan), [0, n]);
+    let counts = (0..4096).map(|bin| if bin == 1 { n } else { 0 });
+    expect(t, fill(4096, 0.0f32).scatter_with(&fill(n, 1), &terms(n), skipping_nan), counts);
     let (zero, complex) = (Complex::new(0.0f32, 0.0), terms(n).map(|x| Exp::<Complex<f32>>::new(0.0, x)));
     expect(t, fill(2, zero).scatter_with(&fill(n, 0), &complex, |a, b| a + b).map(|z| z.im()), [n, 0]);
 }
@@ -150,6 +182,8 @@ fn running_sums_never_fall(t: &Subject) {
     let (few, x) = (&weights[..20_000], x.take(20_000));
     expect_rising(t, x.reverse().scanr1(|a, b| a + b).reverse(), few, few.len());
     expect_rising(t, x.scanl1_segments(&Segments::from_lengths(&fill(2, 10_000)), |a, b| a + b), few, 10_000);
+    let by_loop = |a: Exp<f32>, b: Exp<f32>| fold_range(0, 1, a, |a, _| a + b);
+    expect_rising(t, x.take(3000).scanl1(by_loop), &few[..3000], 3000);
     let bytes = Vec::from_iter(few.iter().map(|&weight| weight as u8));
     let thirds = Array::from(bytes.clone()).acc().map(|byte| byte.cast::<f32>() / 3.0);
     expect_rising(
@@ -160,6 +194,16 @@ fn running_sums_never_fall(t: &Subject) {
     );
     if t.has::<f64>() {
         expect_rising(t, x.map(|x| x.cast::<f64>() / 3.0).scanl1(|a, b| a + b), few, few.len());
+    }
+}
+
+/// What stands in for the element that faults is 0, on which this combiner would never end.
+fn a_fault_stops_a_looping_scan(t: &Subject) {
+    let (line, table) = (Line::default(), Array::from(vec![0.0f32, 2.0]).acc());
+    let climb = |x: Exp<f32>| while_loop(x, |x| x.lt(8.0), |x| x * 2.0);
+    for len in [9, 999] {
+        let twos = tabulate(len, |i| line.mark(table.at(i.eq(len - 3).select::<usize>(2, 1))));
+        t.fails(twos.scanl1(|a, b| climb(a).max(climb(b))), ErrorKind::OutOfBounds, &line, &["index 2 "]);
     }
 }
 
@@ -191,6 +235,13 @@ fn halves_in_folds_and_scans(t: &Subject) {
     t.check(ones(2049).fold(half(1), |a, b| a - -b), [half(2050)]);
     let factors = Array::from([1024.0, 1024.0, 0.125, 0.125].map(f16::from_f32).to_vec()).acc();
     t.check(factors.scanl1(|a, b| a * b), [1024.0, f32::INFINITY, f32::INFINITY, 16384.0].map(f16::from_f32));
+    let lengths = ones(3000).scanl1(|a, b| (a * a + b * b).sqrt() / ones(1).at(0));
+    for (length, count) in t.elements(lengths).into_iter().flatten().zip(1..) {
+        // Within half a unit of the last place, and the bound.
+        let exact = f64::from(count).sqrt();
+        let unit = 2f64.powi(exact.log2().floor() as i32 - 10);
+        assert!((length.to_f64() - exact).abs() <= unit / 2.0 + BOUND * exact, "{length} for {count}");
+    }
     // A closure that is no combiner still rounds at each step.
     t.check(fill(1, half(2048)).map(|x| x + 1.0 + 1.0), [half(2048)]);
     t.check(fill(1, f16::ZERO).map(|x| fold_range(0, 3000, x, |sum, _| sum + 1.0)), [half(2048)]);

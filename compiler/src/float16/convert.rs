@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use crate::build::{Val, rewrite};
-use crate::ir::{Func, Op, Type};
+use crate::ir::{Func, Op, Type, Value};
 
 const SIGN: i32 = super::SIGN as i32;
 const INFINITY: i32 = super::INFINITY as i32;
@@ -28,9 +28,34 @@ pub fn lower(func: &Func) -> Cow<'_, Func> {
     }
     Cow::Owned(rewrite(func, func.stage, |_, inst, args| match inst.op {
         Op::FromHalf => Some(to_single(args[0])),
-        Op::ToHalf => Some(from_single(args[0])),
+        Op::ToHalf => Some(from_single(settled(func, inst.args[0], args[0]))),
         _ => None,
     }))
+}
+
+/// `estimate` is what `value` has become. If that is a quotient or a root of `f16`s, a GPU may have
+/// it a few ulp off, and so on the wrong side of a tie. This gives an `f32` on the right side.
+///
+/// Every `f16` and every tie between two has at most 12 significant bits. The nearest such number
+/// has an exact product, which tells on which side of it the true result is.
+fn settled<'b>(func: &Func, value: Value, estimate: Val<'b>) -> Val<'b> {
+    const UNIT: i32 = 1 << (f32::MANTISSA_DIGITS - 12);
+    let is_half = |&arg: &Value| {
+        func[arg].op == Op::FromHalf
+            || func.constant(arg).is_some_and(|bits| bits.trailing_zeros() >= EXTRA_BITS)
+    };
+    if !matches!(func[value].op, Op::Div | Op::Sqrt) || !func[value].args.iter().all(is_half) {
+        return estimate;
+    }
+    let bits = estimate.bitcast(Type::I32);
+    let candidate = (bits + UNIT / 2) & -UNIT;
+    let factor = if estimate.op() == Op::Div { estimate.arg(1) } else { candidate.bitcast(Type::F32) };
+    // The product has the sign of the dividend, so their bits are in the order of their magnitudes.
+    let shortfall =
+        estimate.arg(0).bitcast(Type::I32) - (candidate.bitcast(Type::F32) * factor).bitcast(Type::I32);
+    let exponent = bits & SINGLE_INFINITY;
+    let is_normal = exponent.differs(0) & exponent.differs(SINGLE_INFINITY);
+    is_normal.select((candidate + shortfall.max(-1).min(1)).bitcast(Type::F32), estimate)
 }
 
 // Magnitudes are signed integers, which every instruction set compares and converts in vectors.

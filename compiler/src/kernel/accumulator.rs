@@ -2,9 +2,9 @@
 //!
 //! A fold bounds its error by combining in a tree. A bin instead takes its values one by one, up
 //! to half a million in a block, and each addition would lose as much as the one before. So a bin
-//! holds more than a value. On a CPU its `f32`s become `f64`s, which cost next to nothing there.
-//! A GPU may lack those, and its driver may simplify a compensated sum away. There a bin has two
-//! totals: one of its latest values, which is emptied into the other now and then.
+//! holds more than a value. On a CPU a plain sum or product of `f32`s is kept in `f64`, which costs
+//! next to nothing there. A GPU may lack that type, and another combiner may depend on how it rounds.
+//! There a bin has *tiers* of totals, each of which is emptied into the next now and then.
 
 use smallvec::smallvec;
 
@@ -14,8 +14,10 @@ use crate::build::{Builder, Val, inline, rewrite_parts};
 use crate::ir::{Func, Op, Stage, Type};
 use crate::target::Target;
 
-/// The values in the recent total of a bin. A GPU's invocation has at most the square of this.
-const RECENT: u32 = 128;
+/// The number of tiers in a bin, and the values that each takes before it is emptied. On a GPU a
+/// copy of a bin gets up to 2^14 values, and on a CPU up to 2^19, so the last tier takes no more either.
+const GPU_TIERS: (usize, u32) = (2, 128);
+const CPU_TIERS: (usize, u32) = (3, 81);
 
 /// A tally with wider bins.
 pub struct Accumulating {
@@ -28,12 +30,12 @@ pub struct Accumulating {
 impl Kernel {
     /// The tally that is to run for this one, if its own bins would not be accurate.
     pub fn accumulating(&self, target: &Target) -> Option<Accumulating> {
+        let combine = &self.folds[0].combine;
         match target.gpu() {
             _ if !self.rounds() => None,
-            Some(_) => Some(self.with_two_totals()),
-            None => {
-                self.folds[0].combine.result_types().any(|ty| doubled(ty) != ty).then(|| self.in_doubles())
-            }
+            Some(_) => Some(self.in_tiers(GPU_TIERS)),
+            None if Fold::operations(combine).is_none() => Some(self.in_tiers(CPU_TIERS)),
+            None => combine.result_types().any(|ty| doubled(ty) != ty).then(|| self.in_doubles()),
         }
     }
 
@@ -47,26 +49,37 @@ impl Kernel {
         )
     }
 
-    /// A bin is the number of its recent values, their total, and the total of the earlier ones.
-    fn with_two_totals(&self) -> Accumulating {
-        let width = self.folds[0].width();
+    /// A bin is the number of values in each tier but the last, and then the total of each tier.
+    fn in_tiers(&self, (tiers, capacity): (usize, u32)) -> Accumulating {
+        let (width, counted) = (self.folds[0].width(), tiers - 1);
         let seed = {
             let b = &Builder::new(Stage::Fused);
-            b.finish(&[vec![b.int(Type::U32, 0)], self.neutral(b), self.neutral(b)].concat())
+            b.finish(&[vec![b.int(Type::U32, 0); counted], self.neutral(b).repeat(tiers)].concat())
         };
         let b = &Builder::new(Stage::Fused);
         let [left, right] = [(); 2].map(|()| Vec::from_iter(seed.result_types().map(|ty| b.param(ty))));
-        let count = left[0] + right[0];
-        let [recent, earlier] =
-            [1, 1 + width].map(|start| self.combine(b, &left[start..][..width], &right[start..][..width]));
-        let emptied = || [vec![count.like(0)], self.neutral(b), self.combine(b, &recent, &earlier)].concat();
-        let bin = b.branch(count.ge(RECENT), emptied, || [&[count], &recent[..], &earlier[..]].concat());
+        let mut counts = Vec::from_iter((0..counted).map(|tier| left[tier] + right[tier]));
+        let pairs = left[counted..].chunks(width).zip(right[counted..].chunks(width));
+        let mut totals = Vec::from_iter(pairs.map(|(left, right)| self.combine(b, left, right)));
+        for tier in 0..counted {
+            let (is_full, [this, next]) = (counts[tier].ge(capacity), [&totals[tier], &totals[tier + 1]]);
+            let emptied = || [self.neutral(b), self.combine(b, this, next)].concat();
+            let both = b.branch(is_full, emptied, || [&this[..], &next[..]].concat());
+            (totals[tier], totals[tier + 1]) = (both[..width].to_vec(), both[width..].to_vec());
+            counts[tier] = (!is_full).select(counts[tier], 0);
+            counts.get_mut(tier + 1).into_iter().for_each(|count| *count = *count + is_full.cast(Type::U32));
+        }
         self.with_bins(
-            Fold { combine: b.finish(&bin), seed: Some(seed) },
+            Fold { combine: b.finish(&[counts, totals.concat()].concat()), seed: Some(seed) },
             |values| {
-                [&[values[0].builder.int(Type::U32, 1)], values, &self.neutral(values[0].builder)].concat()
+                let b = values[0].builder;
+                let counts = (0..counted).map(|tier| b.int(Type::U32, (tier == 0).into()));
+                counts.chain(values.to_vec()).chain(self.neutral(b).repeat(counted)).collect()
             },
-            |bin| self.combine(bin[0].builder, &bin[1..][..width], &bin[1 + width..]),
+            |bin| {
+                let totals = bin[counted..].chunks(width).map(<[_]>::to_vec);
+                totals.reduce(|sum, total| self.combine(bin[0].builder, &sum, &total)).expect("it has tiers")
+            },
         )
     }
 
@@ -113,7 +126,7 @@ fn convert(x: Val, ty: Type) -> Val {
     }
 }
 
-/// A function whose `f32`s are `f64`s. Only plain arithmetic and choices keep the extra precision.
+/// A combiner of [known operations](Fold::operations), or its seed, with `f64`s for its `f32`s.
 fn in_doubles(func: &Func) -> Func {
     let b = &Builder::new(func.stage);
     let results = rewrite_parts(
@@ -121,20 +134,11 @@ fn in_doubles(func: &Func) -> Func {
         func,
         |ty| vec![doubled(ty)],
         |rewriter, value| {
-            use Op::*;
             let (inst, ty) = (&func[value], doubled(func.ty(value)));
-            let is_doubled = matches!(
-                inst.op,
-                Add | Sub | Mul | Div | Fma | Neg | Abs | Min | Max | Select | Part(_) | Compose | After
-            );
-            let result = match is_doubled {
-                true => b.op(inst.op, ty, &rewriter.flatten::<Vec<_>>(&inst.args)),
-                false => {
-                    let args = inst.args.iter().map(|&arg| convert(rewriter.val(arg), func.ty(arg)));
-                    convert(b.op(inst.op, inst.ty, &Vec::from_iter(args)), ty)
-                }
-            };
-            Some(smallvec![result])
+            Some(smallvec![match inst.op {
+                Op::Const(_) => convert(rewriter.copy(value), ty),
+                op => b.op(op, ty, &rewriter.flatten::<Vec<_>>(&inst.args)),
+            }])
         },
     );
     b.finish(&results)

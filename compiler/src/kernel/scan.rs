@@ -39,12 +39,7 @@ impl Kernel {
 
     /// Whether it is a part of a nested scan. Both parts must then fold a full block in the same order.
     pub fn is_nested(&self) -> bool {
-        self.scan.is_some() && self.needs_nesting()
-    }
-
-    /// Whether a scan with this fold is nested. A combiner with a loop is no sum, and is too costly to repeat.
-    pub fn needs_nesting(&self) -> bool {
-        self.rounds() && !self.combiner_loops()
+        self.scan.is_some() && self.rounds()
     }
 
     /// The number of results of its element that come before the operands of its folds.

@@ -46,7 +46,6 @@ impl Machine for f16 {
     fn operate(op: Op, _: Type, args: &[Term], caller: Location) -> Term {
         let [a, b] = [0, args.len() - 1].map(|k| Exp::<u16>::from_term(args[k].clone()));
         let single = |k: usize| Exp::<f32>::from_term(Self::widen(args[k].clone(), caller));
-        let rounded = |x: Exp<f32>| Self::narrow(x.term(), caller);
         misuse(args, caller).unwrap_or_else(|| match op {
             Op::Neg => (a ^ SIGN).term(),
             Op::Abs => (a & !SIGN).term(),
@@ -55,9 +54,7 @@ impl Machine for f16 {
             Op::Ne => (!compare(Op::Eq, a, b)).term(),
             Op::Min => (compare(Op::Lt, b, a) | is_nan(a)).choose(b, a).term(),
             Op::Max => (compare(Op::Lt, a, b) | is_nan(a)).choose(b, a).term(),
-            Op::Div => rounded(rounding::quotient(single(0), single(1))),
-            Op::Sqrt => rounded(rounding::square_root(single(0))),
-            Op::Fma => rounded(rounding::sum(single(0) * single(1), single(2))),
+            Op::Fma => Self::narrow(rounding::sum(single(0) * single(1), single(2)).term(), caller),
             _ => {
                 let args = Vec::from_iter((0..args.len()).map(|k| single(k).term()));
                 Self::narrow(apply(op, Type::F32, &args, caller), caller)

@@ -21,26 +21,3 @@ pub(super) fn sum(a: Exp<f32>, b: Exp<f32>) -> Exp<f32> {
     let toward_zero = sum.to_bits() - ((sum.to_bits() ^ error.to_bits()) >> 31);
     (sum.is_normal() & error.is_normal()).choose(Exp::<f32>::from_bits(toward_zero | 1), sum)
 }
-
-/// The quotient of two `f16`s.
-pub(super) fn quotient(a: Exp<f32>, b: Exp<f32>) -> Exp<f32> {
-    settled(a / b, a, |candidate| candidate * b)
-}
-
-/// The square root of an `f16`.
-pub(super) fn square_root(x: Exp<f32>) -> Exp<f32> {
-    settled(x.sqrt(), x, |candidate| candidate * candidate)
-}
-
-/// The solution of `product(x) = target`, from an estimate that a GPU may have a few ulp off.
-///
-/// The nearest number of 12 bits has an exact product, which tells on which side of it the solution is.
-fn settled(estimate: Exp<f32>, target: Exp<f32>, product: impl FnOnce(Exp<f32>) -> Exp<f32>) -> Exp<f32> {
-    const UNIT: u32 = 1 << (f32::MANTISSA_DIGITS - 12);
-    let candidate = (estimate.to_bits() + UNIT / 2) & !(UNIT - 1);
-    // The product has the sign of the target, so their bits are in the order of their magnitudes.
-    let shortfall =
-        target.reinterpret::<i32>() - product(Exp::<f32>::from_bits(candidate)).reinterpret::<i32>();
-    let nudged = candidate + shortfall.clamp(-1, 1).cast::<u32>();
-    estimate.is_normal().choose(Exp::<f32>::from_bits(nudged), estimate)
-}

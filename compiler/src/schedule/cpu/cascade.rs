@@ -61,13 +61,18 @@ impl<'b> Loops<'b> {
         self.kernel.outputs().skip(self.kernel.stored).map(|ty| self.b.int(ty, 0)).collect()
     }
 
+    /// The totals that go in front of each result of the block that starts at `column`, if it is nested.
+    pub(super) fn carries(self, row: Val<'b>, column: Val<'b>) -> Vec<LeftTotal<'b>> {
+        match self.kernel.is_running() && self.kernel.is_nested() {
+            true => self.kernel.carries(column, &self.kernel.element(self.b, self.place(row, column))),
+            false => Vec::new(),
+        }
+    }
+
     /// Folds a block in order. A nested scan has the same loops in both its parts, and stores its results here.
     pub(super) fn fold_by_cascade(self, row: Val<'b>, block: Range<Val<'b>>) -> Vec<Val<'b>> {
         let (b, kernel) = (self.b, self.kernel);
-        let carries = match kernel.is_running() {
-            true => kernel.carries(block.start, &kernel.element(b, self.place(row, block.start))),
-            false => Vec::new(),
-        };
+        let carries = self.carries(row, block.start);
         // A batch holds whole chains.
         let total_bytes = self.zeros().iter().map(|zero| Type::bytes(zero.ty())).sum::<u32>();
         let bytes = BATCH_BYTES.max(CHAIN * total_bytes.next_power_of_two());

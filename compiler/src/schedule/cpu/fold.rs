@@ -67,9 +67,10 @@ impl<'b> Loops<'b> {
         !self.kernel.combiner_loops() && self.kernel.funcs().map(Func::size).sum::<usize>() <= MOST_SPLIT_SIZE
     }
 
-    /// Whether an ordered fold rounds, and gets no tree that would keep it accurate.
+    /// Whether an ordered fold rounds, and gets neither a tree nor the short blocks of a combiner with a loop.
     fn needs_cascade(self) -> bool {
-        self.kernel.is_nested() || self.kernel.needs_nesting() && !(self.is_split() && self.suits_a_tree())
+        let has_tree = !self.kernel.is_nested() && self.is_split() && self.suits_a_tree();
+        self.kernel.rounds() && !self.kernel.combiner_loops() && !has_tree
     }
 
     /// Also gives whether the total may be handed to the combiner.
@@ -78,10 +79,11 @@ impl<'b> Loops<'b> {
         // Only a loop can be led astray by the value that stands in for a fault.
         let usable = |is_sound| if kernel.combiner_loops() { is_sound } else { b.bool(true) };
         // Nothing is combined with the operands of the leading column.
-        let (mut init, leading) = match kernel.is_running() {
+        let (mut init, leading) = match kernel.is_running() && !kernel.is_nested() {
             true => (kernel.element(b, self.place(row, first))[..kernel.stored].to_vec(), first.like(0)),
             false => (self.zeros(), first),
         };
+        let carries = self.carries(row, first);
         init.push(b.bool(true));
         let step = |column, is_leading: Val<'b>, state: &[Val<'b>]| {
             let (total, was_sound) = (&state[..state.len() - 1], state[state.len() - 1]);
@@ -93,7 +95,9 @@ impl<'b> Loops<'b> {
             };
             let next = b.branch(!is_leading & is_sound, combined, || [&operands[..], &[is_sound]].concat());
             if kernel.is_running() {
-                self.store(0, self.place(row, column).position, &next[..kernel.stored]);
+                // Where there is a carry, the totals were found from the same prefixes without a fault.
+                let results = kernel.prepend(b, &carries, &next[..kernel.stored]);
+                self.store(0, self.place(row, column).position, &self.observe(&results, row, column));
             }
             next
         };

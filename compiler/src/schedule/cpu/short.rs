@@ -18,8 +18,8 @@ const MOST_UNROLLED_SIZE: usize = 600;
 const LIGHT: usize = 24;
 /// The most operations in a combiner that scalar code keeps up with.
 const LIGHT_COMBINER: usize = 2;
-/// The most columns that are combined one after the other, which keeps a sum of floats accurate.
-const LONGEST_CHAIN: u32 = 256;
+/// The most floats that are combined one after the other, where they may be the totals of blocks.
+const SPAN: u32 = 64;
 
 /// The launches of one kernel that are run across their rows.
 #[derive(Debug, Clone, Copy)]
@@ -33,17 +33,16 @@ impl ShortRows {
     /// Those of a kernel whose folds go in blocks of `block_len`.
     pub fn of(kernel: &Kernel, block_len: u64, target: &Target) -> Self {
         let size = kernel.funcs().map(Func::size).sum::<usize>();
-        let (unrolled, chain) =
-            (MOST_EXACT.min((MOST_UNROLLED_SIZE / size) as u64), u64::from(LONGEST_CHAIN));
+        let unrolled = MOST_EXACT.min((MOST_UNROLLED_SIZE / size) as u64);
         let [most_exact, most_inexact] = match () {
             _ if target.gpu().is_some() || kernel.spread.is_some() || kernel.combiner_loops() => [0, 0],
             _ if kernel.folds.is_empty() && !kernel.needs_rows() => [0, 0],
             _ if kernel.folds.is_empty() && kernel.is_worth_tiling() => [15, 0],
             _ if kernel.folds.is_empty() => [7, 0],
-            _ if kernel.stored > 0 => [unrolled.min(5), if kernel.commutes() { 15 } else { chain }],
-            _ if kernel.slides_across_rows() => [unrolled.min(4), 4 * chain],
+            _ if kernel.stored > 0 => [unrolled.min(5), if kernel.commutes() { 15 } else { 256 }],
+            _ if kernel.slides_across_rows() => [unrolled.min(4), 1024],
             _ if kernel.commutes() => [unrolled, 15],
-            _ => [unrolled, chain],
+            _ => [unrolled, 256],
         };
         Self {
             least_positions: target.worth_a_variant,
@@ -98,9 +97,9 @@ impl<'b> Loops<'b> {
                     None => self.unrolled(start + 1..end, &first, |turn, total| absorb(turn.index, total)),
                 }
             };
-            let may_be_longer =
-                columns.constant().is_none() && kernel.stored == 0 && kernel.slides_across_rows();
-            let spans: &[u32] = if may_be_longer && kernel.rounds() { &[LONGEST_CHAIN] } else { &[] };
+            // A kernel that also stores has whole rows of at most 256 columns, which may be one chain.
+            let needs_spans = kernel.rounds() && columns.constant().is_none() && kernel.stored == 0;
+            let spans: &[u32] = if needs_spans { &[SPAN] } else { &[] };
             let total = self.cascade(row.like(0)..columns, spans, None, &[], &|span, _| chain(span));
             self.store(
                 kernel.stored,

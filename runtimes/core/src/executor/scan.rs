@@ -54,7 +54,7 @@ impl<D: Device> Level<D> {
 
 impl<D: Device> Scanner<D> {
     pub fn new(executor: &Executor<D>, fold: &Kernel) -> Result<Self> {
-        let totals = match fold.needs_nesting() {
+        let totals = match fold.rounds() {
             true => Totals::Nested {
                 tier: Stage::new(executor, Arc::new(fold.scanning_tier()))?.into(),
                 longer: (2..=MOST_TIERS).map(|_| OnceLock::new()).collect(),
