@@ -85,7 +85,7 @@ fn columns_of_many_blocks(t: &Subject) {
         return;
     }
     let (columns, rows) = (256, 1 << 22);
-    let is_small = |k: usize| k < 128 || k < 16_384 && k % 128 == 0 || k % 16_384 == 0;
+    let is_small = |k: usize| k < 128 || k < 16_384 && k.is_multiple_of(128) || k.is_multiple_of(16_384);
     let weights =
         Vec::from_iter((0..rows).map(|k| if k == 0 { 1.0 } else { 5.9e-8 * f32::from(is_small(k)) }));
     let exact = weights.iter().copied().map(f64::from).sum::<f64>();
