@@ -7,6 +7,7 @@ pub mod compute;
 pub mod fft;
 pub mod field;
 pub mod fusion;
+pub mod sweep;
 pub mod tabulate;
 
 use accfuse::{Array, Elem};
@@ -26,6 +27,7 @@ pub const ALL: &[Suite] = &[
     fusion::SUITE,
     compute::SUITE,
     collective::SUITE,
+    sweep::SUITE,
 ];
 
 /// The same random elements for the same seed: any integer, or floats from 0 to 1.
