@@ -28,7 +28,7 @@ const CONTROL_BYTES: u64 = 6 * INSTRUCTION_BYTES;
 /// Operations whose rough sizes add up to less are not worth lowering twice.
 const WORTH_SAMPLING: usize = 4096;
 
-/// About the most bytes that [planning](crate::plan) a graph takes.
+/// About the most bytes that [planning](crate::plan()) a graph takes.
 pub fn planning_bytes(graph: &Graph) -> u64 {
     let of_node = |node: &Node| match node {
         Node::Control(control) => control.bodies.iter().map(|body| planning_bytes(&body.0)).sum::<u64>(),
