@@ -25,7 +25,8 @@ pub fn is_child() -> bool {
 #[track_caller]
 pub fn run_in_child(test: &str, variables: &[(&str, &str)]) {
     let mut command = Command::new(env::current_exe().expect("the path of the test binary"));
-    command.args(["--exact", test]).env(CHILD, "1").envs(variables.iter().copied());
+    // The parent is running this test, so it was asked for even if it is a long one.
+    command.args(["--include-ignored", "--exact", test]).env(CHILD, "1").envs(variables.iter().copied());
     let output = command.output().expect("the test binary starts");
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     // A name that matches no test would succeed too.
