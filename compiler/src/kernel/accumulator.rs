@@ -67,7 +67,9 @@ impl Kernel {
             let both = b.branch(is_full, emptied, || [&this[..], &next[..]].concat());
             (totals[tier], totals[tier + 1]) = (both[..width].to_vec(), both[width..].to_vec());
             counts[tier] = (!is_full).select(counts[tier], 0);
-            counts.get_mut(tier + 1).into_iter().for_each(|count| *count = *count + is_full.cast(Type::U32));
+            if let Some(count) = counts.get_mut(tier + 1) {
+                *count = *count + is_full.cast(Type::U32);
+            }
         }
         self.with_bins(
             Fold { combine: b.finish(&[counts, totals.concat()].concat()), seed: Some(seed) },

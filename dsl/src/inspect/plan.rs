@@ -85,7 +85,9 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.placement().iter().try_for_each(|line| writeln!(f, "{line}"))?;
+        if let Some(line) = self.placement() {
+            writeln!(f, "{line}")?;
+        }
         on_large_stack_if_possible(|| self.steps.print(f, &self.emitters))
     }
 }

@@ -151,7 +151,9 @@ impl Run<'_, '_> {
         let (mut runs, has_floats) = (Vec::<Element>::new(), self.has_floats(input));
         self.tabulate(id, element_count(&extents)?, |position| {
             let (column, mut total) = (position % extents[extents.len() - 1], element(position));
-            runs.truncate(if column == 0 { 0 } else { usize::MAX });
+            if column == 0 {
+                runs.clear();
+            }
             let kept = if has_floats { runs.len() - column.trailing_ones() as usize } else { 0 };
             for earlier in runs.drain(kept..).rev() {
                 total = combine.apply(earlier.into_iter().chain(total))?;
