@@ -24,6 +24,12 @@ pub(crate) fn plan_after(mut graph: Graph, target: &Target, launches: &mut usize
     for closure in graph.nodes.values_mut().flat_map(Node::closures_mut) {
         closure.func = Arc::new(simplify::closure(&float16::lower(&closure.func)));
     }
+    graph::merge_folds(&mut graph);
+    // A GPU's scan stores along its rows.
+    if target.gpu().is_none() {
+        graph::scan_in_place(&mut graph);
+    }
+    graph::skip_copies(&mut graph);
     transform::cancel_reversals(&mut graph);
     verified(&graph, graph::verify)?;
     let facts = Facts::of(&graph);

@@ -141,7 +141,7 @@ impl Target {
             max_columns: 32,
             cache_bytes: 256 << 10,
             max_kernel_size: 2000,
-            worth_a_variant: 1 << 16,
+            worth_a_variant: 1 << 13,
         }
     }
 

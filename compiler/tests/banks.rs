@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use accfuse_compiler::ir::{Block, Func, Memory, Op, Stmt, Type, Value, eval};
-use accfuse_compiler::kernel::{Assumptions, Kernel, Rows, Variant};
+use accfuse_compiler::kernel::{Assumptions, Kernel, Variant};
 use accfuse_compiler::schedule::gpu::RoutineSchedule;
 use accfuse_compiler::status::Reporting;
 use accfuse_compiler::target::{Gpu, Isa, Machine, Target};
@@ -95,7 +95,7 @@ fn complex_transforms_have_no_bank_conflicts() {
     {
         let copy = Variant {
             kernel: Arc::new(Kernel::copy(ty)),
-            assumptions: Assumptions { is_small: true, unproved: Default::default(), rows: Rows::Any },
+            assumptions: Assumptions::new(true, Default::default()),
             reporting: Reporting::Fast,
         };
         let transform = Transform { domain: Domain::Complex, is_inverse: false, is_reversed: [false; 2] };

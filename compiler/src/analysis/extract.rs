@@ -8,6 +8,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use super::formulas::{Formula, Formulas, Term};
 use super::interval::Interval;
 use crate::ir::{Func, Inst, Memory, Op, Site, Stmt, Type, Value};
+use crate::kernel::Axes;
 
 /// An [`Op::InBounds`] or an [`Op::NonZero`].
 pub(super) struct Check {
@@ -27,17 +28,25 @@ pub(super) struct Load {
     pub is_in_element: bool,
 }
 
+/// An [`Op::Lt`], an [`Op::Min`] or an [`Op::Max`] of two `u64`s in the element.
+pub(super) struct Comparison {
+    pub value: Value,
+    pub is_strict: bool,
+    pub args: [Term; 2],
+}
+
 /// What was found in some functions.
 #[derive(Default)]
 pub(super) struct Extract {
     pub formulas: Formulas,
     pub checks: Vec<Check>,
     pub loads: Vec<Load>,
+    pub comparisons: Vec<Comparison>,
 }
 
 impl Extract {
-    /// Adds what `func` holds.
-    pub fn add(&mut self, func: &Func, is_in_element: bool) {
+    /// Adds the checks and loads of `func`, and these comparisons, which are in ascending order.
+    pub fn add(&mut self, func: &Func, axes: &Axes, is_in_element: bool, comparisons: &[Value]) {
         let mut terms = SecondaryMap::<Value, Term>::new();
         let (is_free, is_unguarded) = (free_of_data(func), unguarded(func));
         // The output of a branch is a `select`, and the arena has it after its arms.
@@ -54,6 +63,7 @@ impl Extract {
             let args: Vec<Term> = inst.args.iter().map(|&arg| terms[arg]).collect();
             terms[value] = match choices[value] {
                 Some(choice) => self.apply(Op::Select, inst.ty, Type::Bool, &choice.map(|arg| terms[arg])),
+                None if let Op::Coord(axis) = inst.op => self.coordinate(axes, axis.into()),
                 None => self.term(inst, inst.args.first().map_or(inst.ty, |&arg| func.ty(arg)), &args),
             };
             match inst.op {
@@ -74,9 +84,27 @@ impl Extract {
                         self.loads.push(Load { input: input as usize, index, is_in_element });
                     }
                 }
+                op if comparisons.binary_search(&value).is_ok() => self.comparisons.push(Comparison {
+                    value,
+                    is_strict: op == Op::Lt,
+                    args: [args[0], args[1]],
+                }),
                 _ => {}
             }
         }
+    }
+
+    /// As [`Axes::coordinate`], so that part of the grid has part of the range.
+    fn coordinate(&mut self, axes: &Axes, axis: usize) -> Term {
+        let group = axes.group_of(axis);
+        let index = self.formulas.push(Formula::Grid(if axis < axes.parallel { 1 } else { 2 }));
+        let mut by_extent = |op, index, axis: usize| {
+            let extent = self.formulas.push(Formula::Argument(2 * axes.extents[axis] as u32, Type::U64));
+            self.apply(op, Type::U64, Type::U64, &[index, extent])
+        };
+        let quotient =
+            (axis + 1..group.end).rev().fold(index, |index, later| by_extent(Op::Div, index, later));
+        if axis == group.start { quotient } else { by_extent(Op::Rem, quotient, axis) }
     }
 
     fn known(&mut self, interval: Interval) -> Term {

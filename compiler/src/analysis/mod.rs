@@ -2,17 +2,25 @@
 //!
 //! A check that is proved here becomes an unchecked load, so memory safety rests on this module.
 
+pub mod affine;
 mod extract;
 mod formulas;
 mod interval;
+mod sizes;
 
 use std::ops::Range;
 
 use crate::ir::{Op, Site, Type};
-use crate::kernel::{Assumptions, Kernel, Rows, SMALL};
-use extract::{Check, Extract, Load};
+use crate::kernel::{Assumptions, Kernel, SMALL};
+use extract::{Check, Comparison, Extract, Load};
 use formulas::{Formulas, Intervals};
 use interval::Interval;
+use sizes::{Candidate, MOST_CONSTANT};
+
+/// Arguments up to this become constants in a launch that is worth a variant. The others are more
+/// likely to change from call to call, and need a launch that is so many times larger.
+const MOST_EARLY_CONSTANT: u64 = 16;
+const LARGER_LAUNCH: u64 = 8;
 
 /// The index arithmetic of one kernel, ready to be evaluated on intervals before each launch.
 pub struct Indices {
@@ -21,6 +29,9 @@ pub struct Indices {
     check_formulas: Formulas,
     loads: Vec<Load>,
     load_formulas: Formulas,
+    comparisons: Vec<Comparison>,
+    comparison_formulas: Formulas,
+    candidates: Vec<Candidate>,
     extents: Vec<usize>,
     input_count: usize,
 }
@@ -29,14 +40,20 @@ impl Indices {
     /// Extracts it.
     pub fn of(kernel: &Kernel) -> Self {
         let mut extract = Extract::default();
-        kernel.funcs().enumerate().for_each(|(k, func)| extract.add(func, k == 0));
-        let Extract { formulas, mut checks, mut loads } = extract;
+        let (candidates, comparisons) = sizes::candidates(kernel);
+        for (k, func) in kernel.funcs().enumerate() {
+            extract.add(func, &kernel.axes, k == 0, if k == 0 { &comparisons } else { &[] });
+        }
+        let Extract { formulas, mut checks, mut loads, mut comparisons } = extract;
         checks.sort_by_key(|check| check.site);
         Self {
             check_formulas: formulas.slice(checks.iter_mut().flat_map(|check| &mut check.args)),
             load_formulas: formulas.slice(loads.iter_mut().map(|load| &mut load.index)),
+            comparison_formulas: formulas.slice(comparisons.iter_mut().flat_map(|found| &mut found.args)),
             checks,
             loads,
+            comparisons,
+            candidates,
             extents: kernel.extents.clone(),
             input_count: kernel.inputs.len(),
         }
@@ -59,8 +76,31 @@ impl Indices {
         let is_small =
             size.max(rows).max(columns) <= SMALL && self.extents.iter().all(|&k| arguments[k] <= SMALL);
         match self.checks.is_empty() {
-            true => Assumptions { is_small, unproved: Default::default(), rows: Rows::Any },
+            true => Assumptions::new(is_small, Default::default()),
             false => self.prove_checks(arguments, is_small, [size, rows, columns]),
+        }
+    }
+
+    /// Adds the constants and the settled comparisons of a launch of at least `least` positions.
+    pub fn specialise(&self, arguments: &[u64], least: u64, assumptions: &mut Assumptions) {
+        let (columns, rows) = (arguments[Kernel::COLUMNS], arguments[Kernel::ROWS]);
+        let limit = if rows * columns < LARGER_LAUNCH * least { MOST_EARLY_CONSTANT } else { MOST_CONSTANT };
+        for &Candidate { argument, most, beside } in &self.candidates {
+            let known = (argument as u8, arguments[argument] as u8);
+            if arguments[argument] <= most.min(limit)
+                && beside.is_none_or(|extent| arguments[extent] <= limit)
+                && assumptions.constants.last() != Some(&known)
+            {
+                assumptions.constants.push(known);
+            }
+        }
+        let mut intervals = Intervals::new();
+        let grid = [rows * columns, rows, columns].map(|count| from_to(0, count - 1));
+        self.comparison_formulas.evaluate(arguments, grid, &mut intervals);
+        for &Comparison { value, is_strict, args } in &self.comparisons {
+            let [a, b] = args.map(|arg| intervals[arg as usize].bounds(Type::U64));
+            let is_less = a.1 + i128::from(is_strict) <= b.0;
+            assumptions.settled.extend((is_less || b.1 <= a.0).then_some((value, is_less)));
         }
     }
 
@@ -83,7 +123,7 @@ impl Indices {
                 unproved.push(check.site);
             }
         }
-        Assumptions { is_small, unproved, rows: Rows::Any }
+        Assumptions::new(is_small, unproved)
     }
 
     /// For each input, a range that holds every index loaded for these positions, by the element

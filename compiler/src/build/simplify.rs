@@ -103,6 +103,7 @@ fn float_identity<'b>(op: Op, args: &[Val<'b>]) -> Option<Val<'b>> {
     Some(match (op, args) {
         (Op::Mul | Op::Div, &[_, y]) if is_number(y, 1.0) => x,
         (Op::Add, &[_, y]) if is_number(y, -0.0) => x,
+        (Op::Add, &[_, y]) if is_number(x, -0.0) => y,
         (Op::Neg, _) if x.op() == Op::Neg => x.arg(0),
         (Op::Abs, _) if matches!(x.op(), Op::Neg | Op::Abs) => x.arg(0).abs(),
         // The reciprocal of a power of two is exact, so the product rounds as the quotient does.

@@ -216,7 +216,7 @@ impl Sweep<'_> {
         }
         self.clusters[cluster].members.push(id);
         // A scan or a split goes over its elements twice.
-        let is_repeated = matches!(node, Node::Scan(..) | Node::Split(_));
+        let is_repeated = matches!(node, Node::Scan { .. } | Node::Split(_));
         self.add(id, Context { is_repeated, ..Context::own(cluster) }, true);
     }
 

@@ -6,15 +6,16 @@
 use cranelift_entity::EntitySet;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
+use super::space::{Split, iteration_space};
 use super::{Cluster, Clustering, Facts};
 use crate::Location;
 use crate::build::{Builder, Val, inline};
 use crate::fault::Fault;
 use crate::graph::{Closure, Column, Node, NodeId, Shape};
 use crate::ir::{Access, Func, Memory, Op, Site, Stage, Type, Value};
-use crate::kernel::{Fold, Kernel};
+use crate::kernel::{Axes, Fold, Kernel};
 use crate::plan::{Host, Register};
 
 /// What a kernel's inputs, outputs, arguments and sites stand for.
@@ -65,7 +66,8 @@ pub(crate) fn fuse(
     cluster: &Cluster,
     host: &mut Host,
 ) -> (Kernel, Operands) {
-    let (rows, columns) = cluster.shape.split_at(cluster.shape.len().saturating_sub(1));
+    let (shape, split) = iteration_space(facts, clustering, cluster);
+    let (rows, columns) = (&split.parallel(&shape), &shape[split.inner.clone()]);
     let arguments = vec![host.count(facts, columns), host.count(facts, rows)];
     let mut fuser = Fuser {
         facts,
@@ -89,12 +91,14 @@ pub(crate) fn fuse(
         grid: &[Kernel::ROWS, Kernel::COLUMNS],
         elements: FxHashMap::default(),
     };
-    let index = body.own_index(&cluster.shape);
+    let keeps_axes = !cluster.is_source && cluster.transformed.is_none()
+        || matches!(facts.graph.nodes[cluster.members[0]], Node::Scan { .. });
+    let index = body.own_index(&shape, &split, keeps_axes);
     let (mut stores, mut folded, mut folds) = (Vec::new(), Vec::new(), Vec::new());
     for &id in &cluster.members {
         let node = &facts.graph.nodes[id];
         if let Node::Fold { input, combine, .. }
-        | Node::Scan(input, combine)
+        | Node::Scan { input, combine, .. }
         | Node::Tally { input, combine, .. } = node
         {
             let mut operands = input.columns.iter().enumerate();
@@ -138,6 +142,17 @@ pub(crate) fn fuse(
     let stored = stores.len();
     let (outputs, results): (_, Vec<Val>) = stores.into_iter().chain(folded).unzip();
 
+    let element = b.finish(&results);
+    let has_axes = split.inner.end < shape.len() || element.any(|inst| matches!(inst.op, Op::Coord(_)));
+    let axes = match () {
+        _ if has_axes => {
+            let extents = rows.iter().chain(columns).map(|&extent| body.extent_argument(&[extent])).collect();
+            Axes { extents, parallel: rows.len(), minor: shape.len() - split.inner.end }
+        }
+        _ if rows.is_empty() => Axes { extents: smallvec![Kernel::COLUMNS], parallel: 0, minor: 0 },
+        _ => Axes::default(),
+    };
+
     let Fuser { mut operands, mut extents, .. } = fuser;
     operands.outputs = outputs;
     operands.nodes.sort_unstable();
@@ -146,7 +161,8 @@ pub(crate) fn fuse(
     extents.dedup();
     let kernel = Kernel {
         inputs: operands.inputs.iter().map(|&column| facts.graph.ty(column)).collect(),
-        element: b.finish(&results),
+        axes,
+        element,
         stored,
         folds,
         scan: None,
@@ -185,19 +201,39 @@ impl<'b> Body<'b, '_, '_, '_> {
         })
     }
 
-    /// The number of elements of a shape, which may be a single extent.
-    fn count(&mut self, shape: &[Column]) -> Val<'b> {
+    /// The argument that is the number of elements of a shape, which may be a single extent.
+    fn extent_argument(&mut self, shape: &[Column]) -> usize {
         let register = self.fuser.host.count(self.fuser.facts, shape);
         let argument = self.argument(register, Type::U64);
         self.fuser.extents.push(argument);
-        self.b.op(Kernel::argument(argument), Type::U64, &[])
+        argument
     }
 
-    fn own_index(&mut self, shape: &[Column]) -> Index<'b> {
+    /// That number.
+    fn count(&mut self, shape: &[Column]) -> Val<'b> {
+        self.b.op(Kernel::argument(self.extent_argument(shape)), Type::U64, &[])
+    }
+
+    /// A kernel that does not keep its axes finds its coordinates from its row.
+    fn own_index(&mut self, shape: &[Column], split: &Split, keeps_axes: bool) -> Index<'b> {
         let [position, row, column] =
             [Op::Position, Op::Row, Op::Column].map(|op| self.b.op(op, Type::U64, &[]));
+        let (inner, parallel) = (split.inner.clone(), shape.len() - split.inner.len());
+        let coord = |axis: usize| match axis {
+            _ if inner.contains(&axis) && inner.len() == 1 => column,
+            _ if inner.contains(&axis) => {
+                self.b.op(Op::Coord((parallel + axis - inner.start) as u8), Type::U64, &[])
+            }
+            _ if parallel == 1 => row,
+            _ => self.b.op(
+                Op::Coord(if axis < inner.start { axis } else { axis - inner.len() } as u8),
+                Type::U64,
+                &[],
+            ),
+        };
         let coords = match shape {
             [] | [_] => self.coordinates(position, shape),
+            _ if keeps_axes => (0..shape.len()).map(coord).collect(),
             [rows @ .., _] => self.coordinates(row, rows).into_iter().chain([column]).collect(),
         };
         Index { position, shape: self.fuser.facts.canonical(shape), coords }

@@ -7,6 +7,7 @@ mod cluster;
 mod facts;
 mod inline;
 mod refusal;
+mod space;
 mod summary;
 
 pub(crate) use cluster::{Cluster, Clustering};

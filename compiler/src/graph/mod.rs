@@ -5,9 +5,11 @@
 //! a column of one `u64`. Data enters only as parameters.
 
 mod control;
+mod folds;
 mod print;
 mod rule;
 mod verify;
+mod views;
 
 use std::sync::Arc;
 
@@ -16,8 +18,10 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub use control::{Body, Control, Flow, MAX_CONTROL_NESTING};
+pub(crate) use folds::merge_folds;
 pub use rule::{Condition, Rule};
 pub use verify::verify;
+pub(crate) use views::{scan_in_place, skip_copies};
 
 use crate::ir::{Func, Site, Type};
 use crate::transform::Transform;
@@ -102,8 +106,15 @@ pub enum Node {
         /// Gives the value that enters each row first. Without one, no row is empty.
         seed: Option<Closure>,
     },
-    /// Combines the elements of each row up to each one. The closure is as that of a fold.
-    Scan(View, Closure),
+    /// Combines the elements along an axis up to each one.
+    Scan {
+        /// What is scanned.
+        input: View,
+        /// As that of a fold.
+        combine: Closure,
+        /// The last, as traced.
+        axis: usize,
+    },
     /// Combines the values that have one key. Its first column is `bins`, and the others have a total for each.
     Tally {
         /// A vector of keys, which are `u64`s below `bins`, and of values.
@@ -160,7 +171,7 @@ impl Node {
                 let (graph, results) = control.results();
                 Ok(graph.ty(results.concat()[index]))
             }
-            Node::Scan(input, _)
+            Node::Scan { input, .. }
             | Node::Tally { input, .. }
             | Node::Split(input)
             | Node::Radix4(input, _)
@@ -187,7 +198,7 @@ impl Node {
             | Node::Fold { input, .. }
             | Node::Tally { input, .. }
             | Node::Split(input)
-            | Node::Scan(input, _)
+            | Node::Scan { input, .. }
             | Node::Radix4(input, _)
             | Node::Transform(input, _)
             | Node::Compute(input, _) => Some(input),
@@ -198,7 +209,7 @@ impl Node {
     /// Its closures, in the order that [`Origin::sites`] has them.
     pub fn closures(&self) -> impl Iterator<Item = &Closure> {
         let (first, second) = match self {
-            Node::Map { closure, .. } | Node::Scan(_, closure) => (Some(closure), None),
+            Node::Map { closure, .. } | Node::Scan { combine: closure, .. } => (Some(closure), None),
             Node::Fold { combine, seed, .. } => (Some(combine), seed.as_ref()),
             Node::Tally { combine, neutral, .. } => (Some(combine), Some(neutral)),
             _ => (None, None),
@@ -209,7 +220,7 @@ impl Node {
     /// Its closures, to be replaced by equivalent ones.
     pub(crate) fn closures_mut(&mut self) -> impl Iterator<Item = &mut Closure> {
         let (first, second) = match self {
-            Node::Map { closure, .. } | Node::Scan(_, closure) => (Some(closure), None),
+            Node::Map { closure, .. } | Node::Scan { combine: closure, .. } => (Some(closure), None),
             Node::Fold { combine, seed, .. } => (Some(combine), seed.as_mut()),
             Node::Tally { combine, neutral, .. } => (Some(combine), Some(neutral)),
             _ => (None, None),
@@ -238,6 +249,23 @@ impl Node {
         self.aligned().iter().chain(read).chain(table).copied()
     }
 
+    /// The columns of its input and those that its closures read, to be replaced by equal ones.
+    fn operands_mut(&mut self) -> impl Iterator<Item = &mut Column> {
+        let (aligned, closures): (&mut [Column], _) = match self {
+            Node::Map { input, closure } | Node::Scan { input, combine: closure, .. } => {
+                (&mut input.columns, Some(closure))
+            }
+            Node::Fold { input, .. } | Node::Split(input) | Node::Transform(input, _) => {
+                (&mut input.columns, None)
+            }
+            Node::Control(control) => (&mut control.columns, None),
+            _ => (&mut [], None),
+        };
+        aligned
+            .iter_mut()
+            .chain(closures.into_iter().flat_map(|closure| &mut closure.reads).map(|read| &mut read.0))
+    }
+
     /// The columns that it takes as they are, and not by index.
     pub fn aligned(&self) -> &[Column] {
         match self {
@@ -254,7 +282,7 @@ impl Node {
     /// Whether it takes whole rows of its input, so that its kernel can compute nothing else.
     pub fn takes_whole_rows(&self) -> bool {
         use Node::*;
-        matches!(self, Scan(..) | Tally { .. } | Split(_) | Control(_) | Radix4(..) | Transform(..))
+        matches!(self, Scan { .. } | Tally { .. } | Split(_) | Control(_) | Radix4(..) | Transform(..))
     }
 }
 

@@ -48,8 +48,8 @@ fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
                 && seed.iter().all(|seed| closure_fits(graph, seed, &[], 0))
                 && node.closures().all(gives_element)
         }
-        Node::Scan(_, combine) => {
-            !input.shape.is_empty()
+        Node::Scan { combine, axis, .. } => {
+            *axis < input.shape.len()
                 && closure_fits(graph, combine, &element.repeat(2), 0)
                 && gives_element(combine)
         }

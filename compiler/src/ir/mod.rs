@@ -19,7 +19,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use smallvec::SmallVec;
 
 pub use eval::eval;
-pub use op::{Access, Combining, MathFn, Memory, Op, PairOp, Shuffle, Site, Subgroup};
+pub use op::{Access, CHUNK_BYTES, Combining, Exchange, MathFn, Memory, Op, PairOp, Shuffle, Site, Subgroup};
 pub use prune::prune;
 pub use types::Type;
 pub use verify::verify;
@@ -117,12 +117,15 @@ pub enum LoopKind {
     Independent,
     /// An independent loop that reads nothing that it writes, so an iteration may run twice.
     Repeatable,
+    /// An independent loop from 0 to a constant power of two, which must become one vector.
+    /// Only there can iterations [exchange](Op::Exchange) values, and all must do so together.
+    Lanes,
 }
 
 impl LoopKind {
     /// Whether its iterations may run side by side.
     pub fn is_independent(self) -> bool {
-        matches!(self, LoopKind::Independent | LoopKind::Repeatable)
+        matches!(self, LoopKind::Independent | LoopKind::Repeatable | LoopKind::Lanes)
     }
 }
 

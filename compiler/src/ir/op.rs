@@ -177,7 +177,7 @@ pub enum Op {
     /// A transcendental function. Not legal.
     Math(MathFn),
 
-    /// The index along one axis of the element being computed.
+    /// The index along one axis of the element being computed. In a kernel, the axis is one of its own.
     Coord(u8),
     /// The element at some coordinates of one of the arrays that a closure reads.
     Read {
@@ -202,9 +202,9 @@ pub enum Op {
 
     /// The row-major position of the element being computed.
     Position,
-    /// The position with the last axis left out.
+    /// The row-major position among the kernel's parallel axes.
     Row,
-    /// The index along the last axis.
+    /// The same among its inner axes.
     Column,
     /// A value from the host, at this 32-bit word of the kernel's arguments.
     Argument(u32),
@@ -229,6 +229,9 @@ pub enum Op {
     /// Something of the invocation's subgroup, a `u32`. Only on a GPU that has subgroups.
     Subgroup(Subgroup),
 
+    /// The value that its operand has in another iteration of a [`LoopKind::Lanes`](super::LoopKind::Lanes).
+    Exchange(Exchange),
+
     /// A scalar in every lane.
     Splat,
     /// The lane's number times this, wrapped to the type.
@@ -241,6 +244,34 @@ pub enum Op {
     Slice(u8),
     /// Lanes from two vectors.
     Shuffle(Shuffle),
+    /// Vectors of one [chunk](CHUNK_BYTES) each, end to end.
+    Join,
+    /// [`Shuffle::Zip`] within each chunk of two vectors.
+    ZipChunks(u8),
+    /// The same permutation of the lanes of each chunk, or of a vector that is shorter than one.
+    Permute {
+        /// Digit `k`, of four bits, is the lane that lane `k` comes from.
+        sources: u64,
+        /// Lane `k` is 0 unless bit `k` is set.
+        kept: u16,
+    },
+}
+
+/// The size of the parts of a vector within which every vector unit can move lanes freely.
+pub const CHUNK_BYTES: u32 = 16;
+
+/// The lane whose value an [`Op::Exchange`] gives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Exchange {
+    /// The first.
+    First,
+    /// The last.
+    Last,
+    /// The one whose number differs in this bit.
+    Butterfly(u8),
+    /// `(value, fill)`. The lanes form pairs of groups of this size, a power of two. The second group
+    /// of a pair gets the last lane of the first, and the first gets `fill`, which all lanes share.
+    LeftTotal(u8),
 }
 
 /// What an [`Op::Atomic`] does, named as the plain operation is.
@@ -357,7 +388,7 @@ impl Op {
     pub fn is_pure(self) -> bool {
         match self {
             Op::Load(access) => matches!(access.memory, Memory::Input(_)),
-            Op::Subgroup(Subgroup::Read | Subgroup::Ballot) => false,
+            Op::Subgroup(Subgroup::Read | Subgroup::Ballot) | Op::Exchange(_) => false,
             _ => self != Op::Param && !self.has_effect(),
         }
     }
@@ -393,7 +424,8 @@ impl Op {
         use Op::*;
         match self {
             FromHalf | ToHalf => (Stage::Traced, Stage::Traced),
-            Coord(_) | Read { .. } => (Stage::Traced, Stage::Simplified),
+            Coord(_) => (Stage::Traced, Stage::Fused),
+            Read { .. } => (Stage::Traced, Stage::Simplified),
             NonZero(_) | Counter => (Stage::Traced, Stage::Scheduled),
             Holds => (Stage::Simplified, Stage::Scheduled),
             InBounds(_) | After => (Stage::Fused, Stage::Scheduled),
@@ -401,8 +433,10 @@ impl Op {
             Argument(_) | Load(_) => (Stage::Fused, Stage::Total),
             Observe => (Stage::Scheduled, Stage::Scheduled),
             Store(_) | Atomic(..) | Prefetch(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_)
-            | Pairs(_) | Subgroup(_) => (Stage::Scheduled, Stage::Total),
-            DivWide | LookUp(_) | SumBytes => (Stage::Total, Stage::Total),
+            | Pairs(_) | Subgroup(_) | Exchange(_) => (Stage::Scheduled, Stage::Total),
+            DivWide | LookUp(_) | SumBytes | Join | ZipChunks(_) | Permute { .. } => {
+                (Stage::Total, Stage::Total)
+            }
             AtomicMin(_) | Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) => {
                 (Stage::Total, Stage::Total)
             }

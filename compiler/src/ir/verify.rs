@@ -116,6 +116,7 @@ impl Verifier<'_> {
             match inst.op {
                 Op::Splat => lanes == 1,
                 Op::Any => inst.lanes == 1,
+                Op::Join => usize::from(lanes) * inst.args.len() == inst.lanes.into(),
                 Op::Lane(first) | Op::Slice(first) => first + inst.lanes <= lanes,
                 op => lanes == inst.lanes || (lanes == 1 && op.takes_scalar(k)),
             }
@@ -125,9 +126,10 @@ impl Verifier<'_> {
 }
 
 impl Op {
-    /// Whether operand `k` of a vector operation may be a scalar.
+    /// Whether operand `k` of a vector operation may have fewer lanes than the result.
     pub(crate) fn takes_scalar(self, k: usize) -> bool {
-        matches!((self, k), (Op::Load(_) | Op::Store(_) | Op::Splat, 0) | (Op::Shl | Op::Shr | Op::Rotate, 1))
+        use Op::*;
+        matches!((self, k), (Load(_) | Store(_) | Splat, 0) | (Shl | Shr | Rotate, 1) | (Join, _))
     }
 }
 
@@ -196,7 +198,9 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         Subgroup(super::Subgroup::Ballot) => ty == Type::U32 && args == [Type::Bool],
         LocalId | GroupId | Subgroup(_) => args.is_empty() && ty == Type::U32,
         Iota(_) => args.is_empty() && ty.is_int(),
-        Shuffle(_) => same(2) && is_number,
+        Shuffle(_) | ZipChunks(_) | Exchange(super::Exchange::LeftTotal(_)) => same(2) && is_number,
+        Permute { .. } | Exchange(_) => same(1) && is_number,
+        Join => same(args.len()) && is_number,
         Modular(op, prime) => same(op.arity()) && ty == prime.ty(),
         Pairs(_) => same(2) && ty == Type::U32,
         DivWide => same(3) && ty == Type::U64,

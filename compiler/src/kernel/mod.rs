@@ -1,31 +1,28 @@
-//! A fused kernel: one pass over a grid of rows and columns, before any loop is chosen.
+//! A fused kernel: one pass over some axes, before any loop is chosen.
 //!
 //! It is plain data with no sizes and no source lines in it, so it is its own cache key.
 
 mod accumulator;
-mod contraction;
+mod axes;
 mod fold;
-mod interior;
-mod locality;
 mod print;
 mod scan;
 mod spread;
 mod variant;
 
 pub use accumulator::Accumulating;
-pub use contraction::Contraction;
+pub use axes::{Axes, AxisSet, MOST_AXES};
 pub use fold::Fold;
-pub use interior::Interior;
 pub use scan::{LeftTotal, RADIX, Scan};
 pub use spread::{Size, Spread};
-pub use variant::{Assumptions, Rows, SMALL, Variant};
+pub use variant::{Assumptions, SMALL, Variant};
 
 use crate::build::{Builder, Val, inline};
 use crate::fault::Fault;
 use crate::ir::{Access, Func, Inst, Memory, Op, Stage, Type};
 
 /// Computes an element at each position of a grid, stores some of its values and folds the others
-/// along the rows.
+/// along the rows. The rows and the columns of the grid may each stand for several [`Axes`].
 ///
 /// Its arguments are 64-bit words: the number of columns, the number of rows, then its own. A
 /// value starts a word, with zeros above it.
@@ -38,6 +35,8 @@ use crate::ir::{Access, Func, Inst, Memory, Op, Stage, Type};
 pub struct Kernel {
     /// The type of each [`Memory::Input`]. Element 0 of an empty one may be loaded, and is any value.
     pub inputs: Vec<Type>,
+    /// What it runs over. Its element names one of several parallel or inner axes by [`Op::Coord`].
+    pub axes: Axes,
     /// Has no parameters. It gives the stored values, or the carries of a scan, then the operands of each fold.
     /// Result `k`, or its total, goes to `Memory::Output(k)`.
     pub element: Func,
@@ -87,6 +86,7 @@ impl Kernel {
         let extents = vec![Self::COLUMNS, Self::ROWS];
         Self {
             inputs: vec![ty],
+            axes: Axes::default(),
             element,
             stored: 1,
             folds: Vec::new(),
@@ -137,12 +137,23 @@ impl Kernel {
         self.funcs().any(|func| func.body.has_loop())
     }
 
-    /// Whether its element depends on the row or the column, and not on the position alone.
-    pub fn needs_rows(&self) -> bool {
-        self.element.any(|inst| matches!(inst.op, Op::Row | Op::Column))
+    /// Whether its element depends on a coordinate, and not on the position alone.
+    pub fn has_coordinates(&self) -> bool {
+        self.element.any(|inst| matches!(inst.op, Op::Row | Op::Column | Op::Coord(_)))
+    }
+
+    /// Whether one of its functions holds a check.
+    pub fn can_fault(&self) -> bool {
+        self.funcs().any(|func| func.any(|inst| inst.op.can_fault()))
+    }
+
+    /// The bytes that it stores for each position.
+    pub fn stored_bytes(&self) -> u32 {
+        self.outputs().take(self.stored).map(|ty| ty.bytes()).sum()
     }
 
     /// Computes the element at `place` in the middle of `b`. Its faults are not yet observed.
+    /// The kernel must be [flattened](Variant::flattened).
     pub fn element<'b>(&self, b: &'b Builder, place: Place<'b>) -> Vec<Val<'b>> {
         inline(b, &self.element, &[], |inst, _| match inst.op {
             Op::Position => Some(place.position),
@@ -170,6 +181,7 @@ impl Kernel {
         let element = b.finish(&self.element.result_types().skip(first).map(load).collect::<Vec<_>>());
         Kernel {
             inputs,
+            axes: Axes::default(),
             element,
             stored: self.stored - first,
             folds: self.folds.clone(),

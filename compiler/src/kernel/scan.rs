@@ -14,9 +14,11 @@
 //! the first takes [`RADIX`] blocks at a time, one after the other, the second as many of those
 //! groups, and so on. A result takes one carry from each tier, the nearest first.
 
-use super::Kernel;
+use std::borrow::Cow;
+
+use super::{Axes, Kernel};
 use crate::build::{Builder, Val, inline};
-use crate::ir::{Access, LoopKind, Memory, Op, Type};
+use crate::ir::{Access, Func, LoopKind, Memory, Op, Type, prune};
 
 /// The totals in a group of a tier. Each prefix of a group is computed apart, so it must be small.
 pub const RADIX: u64 = 64;
@@ -45,6 +47,16 @@ impl Kernel {
     /// The number of results of its element that come before the operands of its folds.
     pub fn first_operand(&self) -> usize {
         self.scan.map_or(self.stored, |scan| scan.carries * self.stored)
+    }
+
+    /// Its element without the carries, which is the same in both parts of a scan.
+    pub fn element_without_carries(&self) -> Cow<'_, Func> {
+        if !self.is_running() {
+            return Cow::Borrowed(&self.element);
+        }
+        let mut element = self.element.clone();
+        element.body.results.drain(..self.first_operand());
+        Cow::Owned(prune(&element))
     }
 
     /// This fold, as the part of a scan that finds the totals of the blocks.
@@ -95,6 +107,7 @@ impl Kernel {
         });
         Kernel {
             inputs: self.inputs.iter().copied().chain(self.outputs()).collect(),
+            axes: Axes::default(),
             element: b.finish(&prefix),
             stored: prefix.len(),
             folds: Vec::new(),

@@ -7,7 +7,7 @@
 //! A split is a counting sort. It tallies the keys of each block, scans the counts bin by bin, and
 //! places the elements of each block from there on. So no block waits for another.
 
-use super::{Fold, Kernel};
+use super::{Axes, Fold, Kernel};
 use crate::build::{Builder, Val, inline};
 use crate::ir::{Access, Combining, Inst, Memory, Op, Stage, Type};
 
@@ -83,7 +83,7 @@ impl Kernel {
     ) -> Kernel {
         let b = Builder::new(Stage::Fused);
         let element = b.finish(&results(&b, self.inputs.len() as u32));
-        Kernel { inputs: [&self.inputs, more].concat(), element, ..self.clone() }
+        Kernel { inputs: [&self.inputs, more].concat(), axes: Axes::default(), element, ..self.clone() }
     }
 
     /// For a tally, the map that fills its bins with the seed.

@@ -1,15 +1,17 @@
 //! A kernel, specialised to what is known when it is launched.
 //!
 //! Extents are run-time values, so most bounds checks cannot be dropped at compile time. They can
-//! be proved before each launch, though, and nearly every launch proves the same ones.
+//! be proved before each launch, though, and nearly every launch proves the same ones. A large
+//! launch also has its small extents and strides as constants, and drops the comparisons of indices
+//! that have one outcome throughout, such as the clamp of a broadcast.
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::{Fold, Kernel};
-use crate::build::{Builder, Val, rewrite};
-use crate::ir::{Func, Op, Site, Type};
+use super::{Axes, Fold, Kernel};
+use crate::build::{Builder, Rewriter, Val, rewrite};
+use crate::ir::{Func, Op, Site, Type, Value};
 use crate::status::Reporting;
 
 /// The greatest extent and the greatest number of positions in a small launch.
@@ -22,19 +24,17 @@ pub struct Assumptions {
     pub is_small: bool,
     /// The sites at which a check may fail, in ascending order.
     pub unproved: SmallVec<[Site; 4]>,
-    /// What is known of its rows.
-    pub rows: Rows,
+    /// Arguments with their values, in ascending order.
+    pub constants: SmallVec<[(u8, u8); 8]>,
+    /// Comparisons, minima and maxima of the element, each with whether its first operand is the lesser.
+    pub settled: Vec<(Value, bool)>,
 }
 
-/// The length of the rows of a launch, as far as it changes their loops.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Rows {
-    /// Any length.
-    Any,
-    /// At least 1, and no more than a block of a fold.
-    Short,
-    /// This length, which is short.
-    Exactly(u8),
+impl Assumptions {
+    /// Those of a launch about which no more is known than this.
+    pub fn new(is_small: bool, unproved: SmallVec<[Site; 4]>) -> Self {
+        Self { is_small, unproved, constants: SmallVec::new(), settled: Vec::new() }
+    }
 }
 
 /// One way to compile a kernel.
@@ -59,24 +59,39 @@ impl Variant {
         !self.assumptions.unproved.is_empty()
     }
 
+    /// The value of an argument, if it is a constant.
+    pub fn constant(&self, argument: usize) -> Option<u64> {
+        let Kernel { axes, .. } = &*self.kernel;
+        let own = |argument: usize| {
+            let found = self.assumptions.constants.iter().find(|known| usize::from(known.0) == argument);
+            found.map(|known| u64::from(known.1))
+        };
+        match argument {
+            Kernel::ROWS => axes.extents[..axes.parallel].iter().map(|&extent| own(extent)).product(),
+            Kernel::COLUMNS => axes.extents[axes.parallel..].iter().map(|&extent| own(extent)).product(),
+            _ => own(argument),
+        }
+    }
+
     /// An argument that is an extent, such as [`Kernel::COLUMNS`].
     pub fn extent<'b>(&self, b: &'b Builder, argument: usize) -> Val<'b> {
-        match self.assumptions.rows {
-            Rows::Exactly(len) if argument == Kernel::COLUMNS => b.int(Type::U64, len.into()),
-            _ => b.op(Kernel::argument(argument), Type::U64, &[]).assume_at_most(self.most()),
+        match self.constant(argument) {
+            Some(extent) => b.bits(Type::U64, extent),
+            None => b.op(Kernel::argument(argument), Type::U64, &[]).assume_at_most(self.most()),
         }
     }
 
     /// The kernel without its proved checks, and with bounds on its extents.
     pub fn specialised(&self) -> Kernel {
         let fold = |fold: &Fold| Fold {
-            combine: self.specialise(&fold.combine),
-            seed: fold.seed.as_ref().map(|seed| self.specialise(seed)),
+            combine: self.specialise(&fold.combine, &[]),
+            seed: fold.seed.as_ref().map(|seed| self.specialise(seed, &[])),
         };
         let kernel = &*self.kernel;
         Kernel {
             inputs: kernel.inputs.clone(),
-            element: self.specialise(&kernel.element),
+            axes: kernel.axes.clone(),
+            element: self.specialise(&kernel.element, &self.assumptions.settled),
             folds: kernel.folds.iter().map(fold).collect(),
             extents: kernel.extents.clone(),
             checks: kernel.checks.clone(),
@@ -84,17 +99,41 @@ impl Variant {
         }
     }
 
-    fn specialise(&self, func: &Func) -> Func {
+    /// The same with only rows and columns, from which it finds its other coordinates.
+    pub fn flattened(&self) -> Kernel {
+        let kernel = self.specialised();
+        if !kernel.element.any(|inst| matches!(inst.op, Op::Coord(_))) {
+            return Kernel { axes: Axes::default(), ..kernel };
+        }
+        let element = rewrite(&kernel.element, kernel.element.stage, |b, inst, _| {
+            let Op::Coord(axis) = inst.op else { return None };
+            let place = [Op::Row, Op::Column].map(|op| b.op(op, Type::U64, &[]));
+            Some(kernel.axes.coordinate(axis.into(), place, |extent| self.extent(b, extent)))
+        });
+        Kernel { axes: Axes::default(), element, ..kernel }
+    }
+
+    fn specialise(&self, func: &Func, settled: &[(Value, bool)]) -> Func {
+        let b = &Builder::continuing(func, func.stage);
         let is_proved = |site| self.assumptions.unproved.binary_search(&site).is_err();
-        rewrite(func, func.stage, |b, inst, args| match inst.op {
-            Op::Argument(word) if self.kernel.extents.contains(&(word as usize / 2)) => {
-                Some(self.extent(b, word as usize / 2))
-            }
-            Op::NonZero(site) if is_proved(site) => Some(args[0].after(args[1])),
-            Op::InBounds(site) if is_proved(site) => Some(args[0].assume_at_most(self.most())),
-            // An index that passes is below its extent, and one that fails becomes 0.
-            Op::InBounds(_) => Some(b.op(inst.op, inst.ty, args).assume_at_most(self.most())),
-            _ => None,
-        })
+        let results = Rewriter::with_params(b, func).block(&func.body, &mut |rewriter, value| {
+            let (inst, arg) = (&func[value], |k: usize| rewriter.val(func[value].args[k]));
+            let outcome = settled.binary_search_by_key(&value, |known| known.0).map(|k| settled[k].1);
+            let new = match (inst.op, outcome) {
+                (Op::Argument(word), _) if inst.ty == Type::U64 => match word as usize / 2 {
+                    argument if self.kernel.extents.contains(&argument) => self.extent(b, argument),
+                    argument => b.bits(inst.ty, self.constant(argument)?),
+                },
+                (Op::NonZero(site), _) if is_proved(site) => arg(0).after(arg(1)),
+                (Op::InBounds(site), _) if is_proved(site) => arg(0).assume_at_most(self.most()),
+                // An index that passes is below its extent, and one that fails becomes 0.
+                (Op::InBounds(_), _) => rewriter.copy(value).assume_at_most(self.most()),
+                (Op::Lt, Ok(is_less)) => b.bool(is_less).after(arg(1)).after(arg(0)),
+                (op, Ok(is_less)) => arg(usize::from(is_less == (op == Op::Max))).after(arg(1)).after(arg(0)),
+                _ => return None,
+            };
+            Some(smallvec![new])
+        });
+        b.finish(&results)
     }
 }

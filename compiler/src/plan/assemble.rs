@@ -91,7 +91,7 @@ fn launch(
         && inputs.iter().all(|input| host.tables.contains(input));
     host.tables.extend(outputs.iter().filter(|_| is_table));
     let usage = match &facts.graph.nodes[id] {
-        Node::Scan(..) => Usage::Scan,
+        Node::Scan { .. } => Usage::Scan,
         Node::Tally { .. } => Usage::Tally,
         Node::Split(input) => {
             Usage::Split(if facts.graph.ty(input.columns[0]) == Type::Bool { 1 } else { 256 })

@@ -62,8 +62,10 @@ impl Plan {
     }
 
     fn print_launch(&self, f: &mut Formatter, launch: &Launch, emitters: &Emitters) -> fmt::Result {
-        let emitter = emitters.get(&launch.number).map_or(String::new(), |emitter| format!(" ({emitter})"));
+        let mut lines = emitters.get(&launch.number).into_iter().flat_map(|text| text.lines());
+        let emitter = lines.next().map_or(String::new(), |emitter| format!(" ({emitter})"));
         writeln!(f, "kernel {}{emitter}", launch.number)?;
+        lines.try_for_each(|line| writeln!(f, "    {line}"))?;
         launch.parts().try_for_each(|part| self.print_part(f, part))?;
         for ((name, location), refusal) in launch.parts().flat_map(|part| &part.refusals) {
             writeln!(f, "    not fused further: {name} at {location}, since {refusal}")?;

@@ -89,7 +89,7 @@ impl<'b> Neighbour<'_, 'b> {
         let row = (self.first_row + row.cast(Type::U64)).assume_at_most(most / self.len);
         let column = index.cast(Type::U64).assume_at_most(self.len - 1);
         let position = (row * self.len + column).assume_at_most(most);
-        let results = inline(b, &self.variant.specialised().element, &[], |inst, args| match inst.op {
+        let results = inline(b, &self.variant.flattened().element, &[], |inst, args| match inst.op {
             Op::Position => Some(position),
             Op::Row => Some(row),
             Op::Column => Some(column),

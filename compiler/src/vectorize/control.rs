@@ -12,9 +12,6 @@ impl<'b> Widener<'_, 'b, '_> {
     /// Copies a block, and gives its results in the form of `outputs`.
     pub fn block(&mut self, block: &Block, outputs: &[Value]) -> Vec<Val<'b>> {
         for stmt in &block.stmts {
-            if !matches!(stmt, Stmt::Let(_)) {
-                self.finish_stores();
-            }
             match stmt {
                 Stmt::Let(value) => self.inst(*value),
                 Stmt::If(branch) => {
@@ -29,7 +26,6 @@ impl<'b> Widener<'_, 'b, '_> {
                 }
             }
         }
-        self.finish_stores();
         self.pass(&block.results, outputs)
     }
 

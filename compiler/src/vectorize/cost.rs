@@ -5,13 +5,15 @@ use std::cell::RefCell;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::access::{Group, Network, Pattern};
 use super::expand::Unit;
-use super::memory::Pattern;
 use super::shape::{Shape, Shapes};
 use super::usage::Usage;
 use super::{Counted, MAX_LANES};
 use crate::build::{Builder, Val};
-use crate::ir::{Access, Block, Func, Inst, Loop, Memory, Op, Stage, Stmt, Type, Value};
+use crate::ir::{
+    Access, Block, CHUNK_BYTES, Func, Inst, Loop, LoopKind, Memory, Op, Stage, Stmt, Type, Value,
+};
 use crate::target::Isa;
 
 /// The cost of each kind of vector operation so far. It is found by expanding one.
@@ -138,17 +140,25 @@ pub enum Rest {
     /// One with this many lanes, whose last step goes back to fill them. The original loop takes
     /// a range that is too short for that.
     Overlapping(u8),
+    /// One with this many lanes while they all have an iteration, and then the original loop.
+    Narrower(u8),
+    /// Single steps, each with its distance from the end and its lanes.
+    Straight(Vec<(u32, u8)>),
 }
 
 /// How to run a loop, unless it is better left scalar.
 pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
     let (body, length) = (counted.body, counted.length(shapes.context.func));
+    if counted.kind == LoopKind::Lanes {
+        return Some(Steps { full: length.map(|lanes| lanes as u8), rest: Rest::Scalar });
+    }
+    let is_repeatable = counted.kind == LoopKind::Repeatable;
     let estimate = |lanes| Estimate { shapes, lanes }.block(body, false);
     let (isa, usage) = (shapes.context.isa, Usage::of(shapes, body));
     let bytes = isa.vector_bytes();
     // A few spills cost less than waiting on one chain, and many less than half-empty registers.
     let fitting = |registers: u32| registers * bytes / usage.most_live.max(1);
-    let single = (bytes / usage.widest).clamp(2, MAX_LANES.into());
+    let single = (bytes / usage.widest).max(usage.least_lanes).clamp(2, MAX_LANES.into());
     let least = (bytes / usage.narrowest).min(fitting(2 * isa.registers())).max(single);
     let wanted = (UNROLLING * bytes / usage.widest).min(fitting(isa.registers() * 5 / 4));
     let mut lanes = 1 << wanted.max(least).min(MAX_LANES.into()).ilog2();
@@ -161,6 +171,8 @@ pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
         }
         lanes = lanes.min(length as u8);
     }
+    let short = length.filter(|length| (2..=MAX_LANES.into()).contains(length)).map(|length| length as u32);
+    lanes = short.map_or(lanes, |length| lanes.min(1 << length.ilog2()));
     let (vector, scalar) = (estimate(lanes), estimate(1));
     if vector.time + 2.0 >= (scalar.time + 2.0) * f32::from(lanes) || vector.size > HUGE {
         return None;
@@ -168,16 +180,27 @@ pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
     let is_even = length.is_some_and(|length| length % u64::from(lanes) == 0);
     let (can_mask, single) = (can_mask(shapes, body), single as u8);
     // Before AVX-512, a masked store takes as long as a dozen plain ones.
-    let overlaps = counted.is_repeatable && (isa < Isa::Avx512 || !can_mask) && vector.size <= 2.0 * LARGE;
+    let overlaps = is_repeatable && (isa < Isa::Avx512 || !can_mask) && vector.size <= 2.0 * LARGE;
     let can_be_long = shapes.context.bounds[counted.limit] > MAX_LANES.into();
     let (has_full, rest) = match () {
         _ if is_even => (true, Rest::Scalar),
+        _ if let Some(length) = short.filter(|_| vector.size <= MASKED) => {
+            (true, Rest::Straight(last_steps(length % u32::from(lanes), is_repeatable)))
+        }
         _ if overlaps => (can_be_long && lanes > single, Rest::Overlapping(single)),
+        _ if !can_mask && lanes >= 32 && vector.size <= MASKED => (true, Rest::Narrower(single.min(16) / 2)),
         _ if !can_mask => (true, Rest::Scalar),
         _ if vector.size > MASKED => (false, Rest::Masked(lanes)),
         _ => (can_be_long, Rest::Masked(single)),
     };
     Some(Steps { full: has_full.then_some(lanes), rest })
+}
+
+/// The steps that take the last few iterations: one that overlaps the step before, or else one for each bit.
+fn last_steps(left: u32, may_overlap: bool) -> Vec<(u32, u8)> {
+    let left = if may_overlap { left.next_power_of_two() } else { left };
+    let sizes = (0..=left.ilog2()).rev().map(|bit| 1 << bit).filter(|size| left & size != 0);
+    sizes.map(|size| (left % (2 * size), size as u8)).collect()
 }
 
 /// Whether the lanes past the end of a loop can be kept from memory.
@@ -189,8 +212,11 @@ fn can_mask(shapes: &Shapes, body: &Block) -> bool {
             && matches!(func[value].op, Op::Load(_) | Op::Store(_))
             && shapes.is_varying(value)
         {
-            can_mask &=
-                isa.can_mask(func.ty(value)) || Pattern::of(shapes, &func[value]) == Pattern::Scattered;
+            can_mask &= match shapes.pattern(value) {
+                Pattern::Scattered => true,
+                Pattern::Field(group, _) if group.network != Network::Unzip => false,
+                _ => isa.can_mask(func.ty(value)),
+            };
         }
     });
     can_mask
@@ -294,7 +320,7 @@ impl Estimate<'_> {
             return scalar;
         }
         if inst.op.access().is_some() {
-            return self.access(inst, is_masked);
+            return self.access(value, is_masked);
         }
         let operand = |(k, &arg): (usize, &Value)| {
             let ty = shapes.lanes.operand_type(shapes, value, k);
@@ -318,18 +344,33 @@ impl Estimate<'_> {
         own * share + stepping as f32 * (self.registers(ty) + 2.0)
     }
 
-    fn access(&self, inst: &Inst, is_masked: bool) -> f32 {
-        let isa = self.shapes.context.isa;
+    /// The cost of a whole group, for each register of a field.
+    fn group(&self, &Group { network, step, width, ref members, .. }: &Group, ty: Type) -> f32 {
+        let (isa, chunk) = (self.shapes.context.isa, CHUNK_BYTES / ty.bytes());
+        let (vectors, fields) = (step.abs() as f32, members.len() as f32);
+        let moves = (isa.vector_bytes() / CHUNK_BYTES) as f32;
+        match network {
+            Network::Unzip => {
+                let shuffles = (fields * vectors.log2()).max(vectors - 1.0);
+                vectors + shuffles * if isa == Isa::Avx2 { 2.0 } else { 1.0 }
+            }
+            Network::Interleave => vectors * moves + 2.0 * fields * vectors.min(chunk as f32),
+            Network::Transpose => width as f32 * (moves + chunk.ilog2() as f32),
+        }
+    }
+
+    fn access(&self, value: Value, is_masked: bool) -> f32 {
+        let (isa, inst) = (self.shapes.context.isa, &self.shapes.context.func[value]);
         let (lanes, registers) = (f32::from(self.lanes), registers(isa, inst.ty, self.lanes));
         let (is_load, stride) =
             (matches!(inst.op, Op::Load(_)), inst.op.access().map_or(0, |access| access.stride));
-        let shuffle = if isa == Isa::Avx2 { 2.0 } else { 1.0 };
-        match Pattern::of(self.shapes, inst) {
+        match self.shapes.pattern(value) {
             _ if matches!(inst.op, Op::AtomicMin(_)) => 3.0 * registers + 8.0,
             Pattern::Consecutive if is_load || !is_masked || isa.can_mask(inst.ty) => registers,
             _ if is_masked && !is_load => lanes * (3.0 + 2.0 * MOVE),
-            Pattern::Field { count, .. } => registers * (1.0 + shuffle * count.ilog2() as f32),
-            Pattern::Spaced(step) => registers * (step as f32 + shuffle * (step - 1) as f32),
+            Pattern::Field(group, _) if group.suits(self.lanes) => {
+                registers * self.group(group, inst.ty) / group.members.len() as f32
+            }
             _ if is_load && self.shapes.shape(inst.args[0]) == Shape::Step(u64::MAX) => 2.0 * registers,
             // Its lanes wait for the longest of their loops, and each is loaded at every step.
             _ if is_load && is_masked => lanes * 3.0 * MOVE,

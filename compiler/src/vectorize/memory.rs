@@ -1,62 +1,30 @@
-//! Builds the loads and stores of vector code.
-//!
-//! The limbs of wide elements lie side by side, but each is wanted in a vector of its own. Whole
-//! elements are moved by plain loads and stores, and sorted into fields by zipping and unzipping.
+//! Builds the loads and stores of vector code. None touches memory outside the span of its lanes.
 
 use rustc_hash::FxHashMap;
 
-use super::shape::{Shape, Shapes};
+use super::access::{Group, Network, Pattern};
+use super::shape::Shape;
+use super::shuffle::{chunk_lanes, join, riffle, select_lanes, split, unzip, zip};
 use super::widen::{Widener, part};
 use crate::build::Val;
-use crate::ir::{Access, Inst, Memory, Op, Shuffle, Type, Value};
+use crate::ir::{Access, CHUNK_BYTES, Op, Type, Value};
 
-/// The most fields or steps that are worth sorting out of whole vectors.
-const MOST_INTERLEAVED: u32 = 16;
+/// The fields of each group that has been loaded, by its first member.
+pub type Fields<'b> = FxHashMap<Value, Vec<Val<'b>>>;
 
-/// Where the lanes of an access are.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Pattern {
-    /// Side by side.
-    Consecutive,
-    /// In one of the equal fields of consecutive elements, of which there are a power of two.
-    Field { field: u32, count: u32 },
-    /// In an input, this many elements apart: a power of two.
-    Spaced(u32),
-    /// Anywhere.
-    Scattered,
-}
-
-impl Pattern {
-    /// The pattern of a load or a store.
-    pub fn of(shapes: &Shapes, inst: &Inst) -> Self {
-        let Access { memory, stride, offset } = inst.op.access().expect("it touches memory");
-        let (stride, offset, size) = (u32::from(stride), u32::from(offset), inst.ty.bytes());
-        let is_sorted =
-            |count: u32| count.is_power_of_two() && count <= MOST_INTERLEAVED && inst.ty != Type::Bool;
-        let is_input = matches!(memory, Memory::Input(_));
-        // Another thread may be writing the other fields of an output.
-        let is_whole = !matches!((inst.op, memory), (Op::Load(_), Memory::Output(_)));
-        match shapes.shape(inst.args[0]) {
-            Shape::Step(1) if stride == size => Pattern::Consecutive,
-            Shape::Step(1) if is_whole && stride % size == 0 && offset % size == 0 && offset < stride => {
-                let (field, count) = (offset / size, stride / size);
-                if is_sorted(count) { Pattern::Field { field, count } } else { Pattern::Scattered }
-            }
-            Shape::Step(step @ (2 | 4)) if is_input && stride == size && is_sorted(step as u32) => {
-                let can_stop_short = shapes.context.isa.can_mask(inst.ty);
-                if can_stop_short { Pattern::Spaced(step as u32) } else { Pattern::Scattered }
-            }
-            _ => Pattern::Scattered,
-        }
+impl Group {
+    /// Whether vectors of so many lanes can sort out its fields.
+    pub fn suits(&self, lanes: u8) -> bool {
+        self.network != Network::Transpose || u32::from(lanes) >= self.width
     }
 }
 
-/// The fields of whole elements, on their way in and out.
-#[derive(Default)]
-pub struct Fields<'b> {
-    loaded: FxHashMap<(Memory, Value, Type), Vec<Val<'b>>>,
-    /// Stores to the first fields of the same elements, which wait for the rest.
-    stores: Vec<Value>,
+/// Memory seen as an array of scalars, from the first field of a group's first lane on.
+#[derive(Clone, Copy)]
+struct Span<'b> {
+    access: Access,
+    ty: Type,
+    first: Val<'b>,
 }
 
 impl<'b> Widener<'_, 'b, '_> {
@@ -64,25 +32,17 @@ impl<'b> Widener<'_, 'b, '_> {
     pub fn load(&mut self, access: Access, load: Value) -> Val<'b> {
         let inst = &self.rewriter.func[load];
         let (ty, first, lanes) = (inst.ty, self.rewriter.val(inst.args[0]), self.lanes);
-        if !matches!(access.memory, Memory::Input(_)) {
-            self.finish_stores();
-        }
-        let present = self.present.unwrap_or(self.b.int(Type::U64, lanes.into()));
-        match Pattern::of(self.shapes, inst) {
-            Pattern::Consecutive => self.load_run(access, ty, first, present, 1)[0],
-            Pattern::Spaced(step) => {
-                unzip(self.load_run(access, ty, first, (present - 1) * step + 1, step))[0]
-            }
-            Pattern::Field { field, count } => {
-                let key = (access.memory, first.value, ty);
-                if !self.fields.loaded.get(&key).is_some_and(|fields| fields[0].is_visible()) {
-                    let (access, first) = as_scalars(access, ty, first);
-                    let fields = unzip(self.load_run(access, ty, first, present * count, count));
-                    self.fields.loaded.insert(key, fields);
+        match self.shapes.pattern(load) {
+            Pattern::Consecutive => self.load_run(Span { access, ty, first }, self.present_lanes(), 1)[0],
+            Pattern::Field(group, field) if group.suits(lanes) => {
+                let key = group.members[0].0;
+                if !self.fields.contains_key(&key) {
+                    let fields = self.load_group(group, self.span(load, field));
+                    self.fields.insert(key, fields);
                 }
-                self.fields.loaded[&key][field as usize]
+                self.fields[&key][field as usize]
             }
-            Pattern::Scattered => {
+            _ => {
                 let mut index = self.index(load);
                 // The first element can always be loaded. A lane whose loop has ended counts on past its limit.
                 if let Some(running) = self.running.filter(|_| self.is_divergent) {
@@ -95,8 +55,111 @@ impl<'b> Widener<'_, 'b, '_> {
         }
     }
 
-    /// `vectors` vectors from `first` on, of which only `len` elements may be touched.
-    fn load_run(&self, access: Access, ty: Type, first: Val<'b>, len: Val<'b>, vectors: u32) -> Vec<Val<'b>> {
+    /// Copies a store, or puts it off until the other fields of its group are stored too.
+    pub fn store(&mut self, access: Access, store: Value) {
+        let func = self.rewriter.func;
+        let (ty, [index, value]) = (func.ty(store), [0, 1].map(|k| func[store].args[k]));
+        let first = self.rewriter.val(index);
+        match (self.shapes.pattern(store), self.running) {
+            (Pattern::Consecutive, None) => self.b.store(access, first, self.vector(value)),
+            (Pattern::Consecutive, Some(running)) if self.shapes.context.isa.can_mask(ty) => {
+                self.b.op(Op::Store(access), ty, &[first, self.vector(value), running]);
+            }
+            (Pattern::Field(group, field), _) if group.suits(self.lanes) => {
+                if field + 1 == group.width {
+                    self.store_group(group, self.span(store, field));
+                }
+            }
+            (_, None) if [index, value].iter().all(|&x| self.shapes.shape(x) == Shape::UNIFORM) => {
+                self.b.store(access, first, self.rewriter.val(value))
+            }
+            _ => self.scatter(store),
+        }
+    }
+
+    fn present_lanes(&self) -> Val<'b> {
+        self.present.unwrap_or(self.b.int(Type::U64, self.lanes.into()))
+    }
+
+    /// The span of the group in which an access is this field.
+    fn span(&self, member: Value, field: u32) -> Span<'b> {
+        let inst = &self.rewriter.func[member];
+        let (access, size) = (inst.op.access().expect("it touches memory"), inst.ty.bytes() as u16);
+        let (element, count) =
+            (self.rewriter.val(inst.args[0]).cast(Type::U64), u32::from(access.stride / size));
+        let scalar = if count.is_power_of_two() { element << count.ilog2() } else { element * count };
+        let first = scalar + (i64::from(access.offset / size) - i64::from(field));
+        Span { access: Access { stride: size, offset: 0, ..access }, ty: inst.ty, first }
+    }
+
+    fn load_group(
+        &self,
+        &Group { network, step, width, ref members, .. }: &Group,
+        span: Span<'b>,
+    ) -> Vec<Val<'b>> {
+        let (len, distance) = (i64::from(chunk_lanes(span.ty, self.lanes)), step.abs());
+        // The same piece of the memory of each chunk of lanes.
+        let pieces = |offset: i64| {
+            let piece = |lane: i64| {
+                self.b.load_in_place(span.access, span.ty, len as u8, span.first + (lane * step + offset))
+            };
+            join(&Vec::from_iter((0..self.lanes.into()).step_by(len as usize).map(piece)))
+        };
+        match network {
+            Network::Unzip => {
+                unzip(self.load_run(span, (self.present_lanes() - 1) * step + width, step as u32))
+            }
+            Network::Transpose => riffle((0..len).map(|lane| pieces(lane * step)).collect(), len.ilog2()),
+            Network::Interleave => {
+                let (lowest, size) = (step.min(0) * (len - 1), distance * (len - 1) + i64::from(width));
+                // The last piece goes back, so as to end with the last field.
+                let starts = Vec::from_iter((0..size).step_by(len as usize).map(|at| at.min(size - len)));
+                let run = Vec::from_iter(starts.iter().map(|start| pieces(lowest + start)));
+                let is_regular =
+                    step == width.into() && step % 2 == 0 && len as u32 * span.ty.bytes() == CHUNK_BYTES;
+                if is_regular && (len.ilog2() as usize) < 2 * members.len() {
+                    return riffle(run, len.ilog2());
+                }
+                let field = |field: u32| {
+                    select_lanes(&run, |lane| {
+                        let at = i64::from(lane) * step + i64::from(field) - lowest;
+                        ((at / len) as usize, (at - starts[(at / len) as usize]) as u32)
+                    })
+                };
+                (0..width).map(field).collect()
+            }
+        }
+    }
+
+    fn store_group(&self, &Group { network, step, width, ref members, .. }: &Group, span: Span<'b>) {
+        let fields =
+            Vec::from_iter(members.iter().map(|member| self.vector(self.rewriter.func[member.0].args[1])));
+        let len = u32::from(chunk_lanes(span.ty, self.lanes));
+        if network == Network::Unzip {
+            for (k, vector) in (0..).zip(zip(fields)) {
+                let mask = self.run_mask(self.present_lanes() * width, k, span.ty);
+                let operands = Vec::from_iter([span.first, vector].into_iter().chain(mask));
+                self.b.op(Op::Store(self.nth_vector(span.access, k)), span.ty, &operands);
+            }
+            return;
+        }
+        let run = if width.is_power_of_two() && len * span.ty.bytes() == CHUNK_BYTES {
+            riffle(fields, width.ilog2())
+        } else {
+            let source = |at: u32| ((at % width) as usize, at / width);
+            (0..width).map(|piece| select_lanes(&fields, |lane| source(piece * len + lane))).collect()
+        };
+        let pitch = if network == Network::Transpose { step } else { len.into() };
+        let run = Vec::from_iter(run.into_iter().map(split));
+        for (chunk, lane) in (0..i64::from(self.lanes)).step_by(len as usize).enumerate() {
+            for (piece, chunks) in (0..).zip(&run) {
+                self.b.store(span.access, span.first + (lane * step + piece * pitch), chunks[chunk]);
+            }
+        }
+    }
+
+    /// So many vectors, of which only `len` elements may be touched.
+    fn load_run(&self, Span { access, ty, first }: Span<'b>, len: Val<'b>, vectors: u32) -> Vec<Val<'b>> {
         let load = |k: u32| match self.run_mask(len, k, ty) {
             Some(mask) => self.b.load_masked(self.nth_vector(access, k), ty, first, mask),
             None => self.b.load_in_place(self.nth_vector(access, k), ty, self.lanes, first),
@@ -124,54 +187,6 @@ impl<'b> Widener<'_, 'b, '_> {
         lanes.cast(if is_narrow { Type::U32 } else { Type::U64 }).splat(self.lanes)
     }
 
-    /// Copies a store, or puts it off until the other fields of its elements are stored too.
-    pub fn store(&mut self, access: Access, store: Value) {
-        let func = self.rewriter.func;
-        let (ty, first) = (func.ty(store), self.rewriter.val(func[store].args[0]));
-        self.fields.loaded.retain(|key, _| key.0 != access.memory);
-        let can_mask = self.shapes.context.isa.can_mask(ty);
-        let pattern = Pattern::of(self.shapes, &func[store]);
-        let continues = |&earlier: &Value| {
-            let next =
-                func[earlier].op.access().map(|at| Access { offset: at.offset + ty.bytes() as u16, ..at });
-            next == Some(access) && func[earlier].args[0] == func[store].args[0] && func.ty(earlier) == ty
-        };
-        if !self.fields.stores.last().is_some_and(continues) {
-            self.finish_stores();
-        }
-        match (pattern, self.running) {
-            (Pattern::Consecutive, None) => self.b.store(access, first, self.vector(func[store].args[1])),
-            (Pattern::Consecutive, Some(running)) if can_mask => {
-                self.b.op(Op::Store(access), ty, &[first, self.vector(func[store].args[1]), running]);
-            }
-            (Pattern::Field { field, count }, _)
-                if !self.is_divergent && field as usize == self.fields.stores.len() =>
-            {
-                self.fields.stores.push(store);
-                if field + 1 == count {
-                    self.store_elements(access, ty, first);
-                }
-            }
-            _ => self.scatter(store),
-        }
-    }
-
-    fn store_elements(&mut self, access: Access, ty: Type, first: Val<'b>) {
-        let stores = std::mem::take(&mut self.fields.stores);
-        let fields = stores.iter().map(|&store| self.vector(self.rewriter.func[store].args[1]));
-        let (access, first) = as_scalars(access, ty, first);
-        let len = self.present.unwrap_or(first.like(u32::from(self.lanes))) * stores.len() as u32;
-        for (k, vector) in (0..).zip(zip(fields.collect())) {
-            let operands: Vec<Val> = [first, vector].into_iter().chain(self.run_mask(len, k, ty)).collect();
-            self.b.op(Op::Store(self.nth_vector(access, k)), ty, &operands);
-        }
-    }
-
-    /// Makes the stores that were waiting for other fields.
-    pub fn finish_stores(&mut self) {
-        std::mem::take(&mut self.fields.stores).into_iter().for_each(|store| self.scatter(store));
-    }
-
     fn scatter(&self, store: Value) {
         let inst = &self.rewriter.func[store];
         let (index, value) = (self.index(store), self.vector(inst.args[1]));
@@ -185,34 +200,4 @@ impl<'b> Widener<'_, 'b, '_> {
             });
         }
     }
-}
-
-/// The memory of an access as an array of `ty`, and the index there of the element `first`.
-fn as_scalars(access: Access, ty: Type, first: Val) -> (Access, Val) {
-    let count = u32::from(access.stride) / ty.bytes();
-    (Access { stride: ty.bytes() as u16, offset: 0, ..access }, first.cast(Type::U64) << count.ilog2())
-}
-
-fn shuffle<'b>(shuffle: Shuffle, x: Val<'b>, y: Val<'b>) -> Val<'b> {
-    x.builder.op(Op::Shuffle(shuffle), x.ty(), &[x, y])
-}
-
-/// Deals a run of vectors out to as many fields. Each round moves the lowest bit of an element's
-/// place in the run to the top.
-fn unzip(mut run: Vec<Val>) -> Vec<Val> {
-    for _ in 0..run.len().ilog2() {
-        let half = |half| run.chunks(2).map(move |pair| shuffle(Shuffle::Unzip(half), pair[0], pair[1]));
-        run = half(0).chain(half(1)).collect();
-    }
-    run
-}
-
-/// The inverse of [`unzip`].
-fn zip(mut fields: Vec<Val>) -> Vec<Val> {
-    for _ in 0..fields.len().ilog2() {
-        let (evens, odds) = fields.split_at(fields.len() / 2);
-        let pairs = evens.iter().zip(odds);
-        fields = pairs.flat_map(|(&x, &y)| [0, 1].map(|half| shuffle(Shuffle::Zip(half), x, y))).collect();
-    }
-    fields
 }

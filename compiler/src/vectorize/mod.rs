@@ -2,21 +2,24 @@
 //!
 //! A main loop takes many iterations a step, and a narrower one the rest. Its last step runs under a
 //! mask, or overlaps the one before; where neither can be, the original loop ends the work. A loop
-//! whose length is a small constant is taken whole. Vectors may be longer than the machine's: an
+//! whose length is a small constant is taken in a few straight steps. Vectors may be longer than the machine's: an
 //! emitter spreads one over several registers, which is all the unrolling that there is.
 //!
 //! - `shape` finds how each value differs from lane to lane.
 //! - `narrow` finds the narrowest lanes that each can be computed in.
+//! - `access` finds the strided accesses that move whole vectors together, and `shuffle` sorts those.
 //! - `cost` and `usage` choose the number of lanes.
 //! - `widen`, `memory` and `control` build the instructions, the accesses and the control flow.
 //! - `expand` spells out the operations that a vector unit lacks.
 
+mod access;
 mod control;
 mod cost;
 mod expand;
 mod memory;
 mod narrow;
 mod shape;
+mod shuffle;
 mod usage;
 mod widen;
 
@@ -25,6 +28,7 @@ use cranelift_entity::SecondaryMap;
 use crate::build::{Builder, Rewriter, Val, bounds};
 use crate::ir::{Block, Func, Loop, LoopKind, Op, Stmt, Value};
 use crate::target::{Isa, Target};
+pub(crate) use access::MOST_INTERLEAVED;
 use cost::{Costs, Rest, Steps};
 use shape::Shapes;
 use widen::Widener;
@@ -66,7 +70,7 @@ struct Counted<'f> {
     /// The test of the head, which holds throughout the body.
     test: Value,
     body: &'f Block,
-    is_repeatable: bool,
+    kind: LoopKind,
 }
 
 impl<'f> Counted<'f> {
@@ -83,14 +87,18 @@ impl<'f> Counted<'f> {
         });
         let counts =
             func[test].op == Op::Lt && func[test].args[0] == counter && repeat.head.results == [test];
-        (counts && !func.ty(counter).is_signed() && is_innermost && size <= MAX_STATEMENTS).then(|| Self {
-            counter,
-            start: repeat.init[0],
-            limit: func[test].args[1],
-            test,
-            body: &repeat.body,
-            is_repeatable: repeat.kind == LoopKind::Repeatable,
-        })
+        (counts
+            && !func.ty(counter).is_signed()
+            && is_innermost
+            && (size <= MAX_STATEMENTS || repeat.kind == LoopKind::Lanes))
+            .then(|| Self {
+                counter,
+                start: repeat.init[0],
+                limit: func[test].args[1],
+                test,
+                body: &repeat.body,
+                kind: repeat.kind,
+            })
     }
 
     /// The number of iterations, if it is a constant.
@@ -116,9 +124,10 @@ fn vectorize<'b>(
         let steps = cost::steps(&shapes, &counted)?;
         (shapes, steps)
     };
+    let scalar = Shapes::uniform(context);
     let mut step = |counter: Val<'b>, lanes: u8, present: Option<Val<'b>>| {
         rewriter.define_each(&[counted.counter, counted.test], &[counter, b.bool(true)]);
-        let mut widener = Widener::new(rewriter, &shapes, lanes);
+        let mut widener = Widener::new(rewriter, if lanes == 1 { &scalar } else { &shapes }, lanes);
         present.inspect(|&count| widener.keep_to_first(count));
         widener.block(counted.body, &[]);
         vec![counter + u32::from(lanes)]
@@ -126,7 +135,7 @@ fn vectorize<'b>(
     let mut next = start;
     if let Some(lanes) = steps.full {
         next = start + ((limit.max(start) - start) & -i32::from(lanes));
-        if length == Some(lanes.into()) {
+        if length.is_some_and(|length| length / u64::from(lanes) == 1) {
             step(start, lanes, None);
         } else {
             b.repeat(&[start], |counter| counter[0].lt(next), |counter| step(counter[0], lanes, None));
@@ -138,6 +147,15 @@ fn vectorize<'b>(
     let is_left = |counter: &[Val<'b>]| counter[0].lt(limit);
     match steps.rest {
         Rest::Scalar => Some((next, false)),
+        Rest::Narrower(lanes) => {
+            let end = next + ((limit.max(start) - next) & -i32::from(lanes));
+            b.repeat(&[next], |counter| counter[0].lt(end), |counter| step(counter[0], lanes, None));
+            Some((end, false))
+        }
+        Rest::Straight(steps) => {
+            steps.into_iter().for_each(|(left, lanes)| _ = step(limit - left, lanes, None));
+            Some((limit, true))
+        }
         Rest::Masked(lanes) => {
             b.repeat(&[next], is_left, |counter| {
                 step(counter[0], lanes, Some((limit - counter[0]).min(u32::from(lanes))))

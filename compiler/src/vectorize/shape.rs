@@ -5,9 +5,10 @@
 
 use rustc_hash::FxHashMap;
 
+use super::access::{Groups, Pattern};
 use super::narrow::Lanes;
 use super::{Context, Counted};
-use crate::ir::{Block, Inst, Loop, Memory, Op, Stmt, Value, eval};
+use crate::ir::{Block, Exchange, Inst, Loop, Memory, Op, Stmt, Value, eval};
 
 /// The lanes of one value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,6 +33,8 @@ pub struct Shapes<'c> {
     pub context: &'c Context<'c>,
     /// The types that varying values are computed in.
     pub lanes: Lanes,
+    /// The accesses that are made together.
+    pub groups: Groups,
     shapes: FxHashMap<Value, Shape>,
     /// The counter, and a bound on it within the body.
     counter: Option<(Value, u64)>,
@@ -42,8 +45,8 @@ pub struct Shapes<'c> {
 impl<'c> Shapes<'c> {
     /// The shapes of scalar code.
     pub fn uniform(context: &'c Context) -> Self {
-        let (lanes, shapes) = Default::default();
-        Self { context, lanes, shapes, counter: None, is_settled: false, is_legal: true }
+        let (lanes, groups, shapes) = Default::default();
+        Self { context, lanes, groups, shapes, counter: None, is_settled: false, is_legal: true }
     }
 
     /// The shapes of a loop's values, unless it touches memory in a way that lanes cannot.
@@ -57,7 +60,13 @@ impl<'c> Shapes<'c> {
             this.block(counted.body, false);
         }
         this.lanes = Lanes::of(&this, counted.body);
+        this.groups = Groups::of(&this, counted.body);
         this.is_legal.then_some(this)
+    }
+
+    /// Where the lanes of a load or a store are.
+    pub fn pattern(&self, access: Value) -> Pattern<'_> {
+        self.groups.pattern(self, access)
     }
 
     /// The shape of a value. An effect is varying.
@@ -119,13 +128,16 @@ impl<'c> Shapes<'c> {
     }
 
     /// Inputs may be loaded in any lane, running or not. Lanes share scratch space, so each must
-    /// keep to an element of its own.
+    /// keep to elements of its own, unless there is one for all.
     fn can_access(&self, inst: &Inst, is_masked: bool) -> bool {
         let Some(access) = inst.op.access() else { return true };
         match (inst.op, access.memory, self.shape(inst.args[0])) {
             (Op::Load(_), Memory::Input(_), _) | (Op::Store(_), Memory::Output(_), _) => true,
-            (Op::Load(_), Memory::Private(_) | Memory::Output(_), Shape::Step(0 | 1)) => !is_masked,
-            (Op::Store(_), Memory::Private(_), Shape::Step(1)) => !is_masked,
+            (Op::Load(_), Memory::Output(_), Shape::Step(0 | 1)) => !is_masked,
+            (Op::Store(_), Memory::Private(_), Shape::UNIFORM) => {
+                !is_masked && self.shape(inst.args[1]) == Shape::UNIFORM
+            }
+            (Op::Load(_) | Op::Store(_), Memory::Private(_), Shape::Step(_)) => !is_masked,
             (Op::AtomicMin(_), _, Shape::UNIFORM) => true,
             _ => false,
         }
@@ -139,6 +151,9 @@ impl<'c> Shapes<'c> {
         };
         if inst.op.has_effect() {
             return None;
+        }
+        if let Op::Exchange(how) = inst.op {
+            return (how == Exchange::First).then_some(0);
         }
         if (0..inst.args.len()).all(|k| step(k) == Some(0)) {
             return Some(0);

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::access::Network;
 use super::shape::Shapes;
 use crate::ir::{Block, Stmt, Type, Value};
 
@@ -12,15 +13,24 @@ pub struct Usage<'s> {
     pub widest: u32,
     /// The most that its vectors take at once.
     pub most_live: u32,
+    /// The fewest lanes with which all its strided accesses move whole vectors.
+    pub least_lanes: u32,
     live: FxHashSet<Value>,
     live_bytes: u32,
 }
 
 impl<'s> Usage<'s> {
     pub fn of(shapes: &'s Shapes, body: &Block) -> Self {
+        let (groups, live) = (&shapes.groups.all, FxHashSet::default());
+        let squares = groups.iter().filter(|group| group.network == Network::Transpose);
+        let least_lanes = squares.map(|group| group.width).max().unwrap_or(1);
         let mut this =
-            Self { shapes, narrowest: 8, widest: 1, most_live: 0, live: FxHashSet::default(), live_bytes: 0 };
+            Self { shapes, narrowest: 8, widest: 1, most_live: 0, least_lanes, live, live_bytes: 0 };
         this.stmts(body);
+        // The fields of a group are all in registers at once, and so is what they are sorted out of.
+        let strided = groups.iter().filter(|group| !group.is_record);
+        let bytes = strided.map(|group| 2 * group.width * shapes.context.func.ty(group.members[0].0).bytes());
+        this.most_live += bytes.max().unwrap_or(0);
         this.narrowest = this.narrowest.min(this.widest);
         this
     }

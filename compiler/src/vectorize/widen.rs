@@ -5,6 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use super::expand::Unit;
 use super::memory::Fields;
 use super::shape::{Shape, Shapes};
+use super::shuffle::exchange;
 use crate::build::{Builder, Rewriter, Val};
 use crate::ir::{Op, Type, Value};
 
@@ -86,6 +87,10 @@ impl<'w, 'b, 'f> Widener<'w, 'b, 'f> {
     pub fn inst(&mut self, value: Value) {
         let inst = &self.rewriter.func[value];
         let new = match (inst.op, self.shapes.is_varying(value)) {
+            (Op::Exchange(how), _) => {
+                let fill = inst.args.get(1).map(|&fill| self.rewriter.val(fill));
+                exchange(how, self.vector(inst.args[0]), fill)
+            }
             (Op::Load(access), false) => {
                 self.b.load_in_place(access, inst.ty, 1, self.rewriter.val(inst.args[0]))
             }

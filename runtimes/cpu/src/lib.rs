@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use accfuse_compiler::ir::{Func, Type};
 use accfuse_compiler::kernel::{Kernel, Variant};
-use accfuse_compiler::schedule::cpu::{self as schedule, Emitter, Units};
+use accfuse_compiler::schedule::cpu::{self as schedule, Emitter, Scheduled, Units};
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::{Reporting, Status};
 use accfuse_compiler::target::{Isa, Target};
@@ -109,13 +109,16 @@ struct Compiled {
     pace: Option<Pace>,
     emitter: Emitter,
     lanes: u8,
+    /// The axes and the schedule of a kernel, in words.
+    schedule: String,
 }
 
 impl Cpu {
-    fn schedule(&self, variant: &Variant) -> Result<(Func, Units)> {
+    /// A variant with its loops, ready for an emitter.
+    fn schedule(&self, variant: &Variant) -> Result<Scheduled> {
         let target = schedule::target_of(variant, &self.target);
-        let (func, units) = schedule::schedule(variant, self.block_len(&variant.kernel), &target);
-        Ok((self.lower(&func, variant.reporting, &target)?, units))
+        let scheduled = schedule::schedule(variant, self.block_len(&variant.kernel), &target);
+        Ok(Scheduled { func: self.lower(&scheduled.func, variant.reporting, &target)?, ..scheduled })
     }
 
     /// A function that is ready for an emitter, if there is the memory to compile it. A schedule may
@@ -145,7 +148,7 @@ impl Cpu {
         let (code, pace) =
             (Arc::new(self.cranelift.load(&object)?), (!func.body.has_user_loop()).then(Pace::default));
         self.counters.kernels_compiled.add(1);
-        Ok(Compiled { code, units, cost, pace, emitter, lanes: func.lanes() })
+        Ok(Compiled { code, units, cost, pace, emitter, lanes: func.lanes(), schedule: String::new() })
     }
 
     fn listing(&self, func: &Func) -> Result<String> {
@@ -180,8 +183,8 @@ impl Device for Cpu {
     }
 
     fn compile(&self, variant: &Variant) -> Result<Compiled> {
-        let (func, units) = self.schedule(variant)?;
-        self.emit(&func, variant.kernel.cost() as u64, units)
+        let Scheduled { func, units, description } = self.schedule(variant)?;
+        Ok(Compiled { schedule: description, ..self.emit(&func, variant.kernel.cost() as u64, units)? })
     }
 
     fn compile_routine(&self, routine: Routine) -> Result<Compiled> {
@@ -192,16 +195,16 @@ impl Device for Cpu {
         )
     }
 
-    fn describe(&self, &Compiled { emitter, lanes, .. }: &Compiled) -> String {
+    fn describe(&self, &Compiled { emitter, lanes, ref schedule, .. }: &Compiled) -> String {
         let lanes = format!("{lanes} lane{}", if lanes == 1 { "" } else { "s" });
         match emitter {
-            Emitter::Cranelift => format!("Cranelift, {lanes}"),
-            Emitter::X86 => format!("x86 emitter, {}, {lanes}", self.target.isa()),
+            Emitter::Cranelift => format!("Cranelift, {lanes}\n{schedule}"),
+            Emitter::X86 => format!("x86 emitter, {}, {lanes}\n{schedule}", self.target.isa()),
         }
     }
 
     fn assembly(&self, variant: &Variant) -> Result<String> {
-        self.listing(&self.schedule(variant)?.0)
+        self.listing(&self.schedule(variant)?.func)
     }
 
     fn routine_assembly(&self, routine: Routine) -> Result<String> {

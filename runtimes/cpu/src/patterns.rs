@@ -1,6 +1,6 @@
 //! What both emitters look for in a kernel: operations that make one instruction together.
 
-use accfuse_compiler::ir::{Access, Block, Func, Inst, Op, Stmt, Type, Value};
+use accfuse_compiler::ir::{Access, Block, CHUNK_BYTES, Func, Inst, Op, Stmt, Type, Value};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
@@ -15,6 +15,13 @@ pub fn fold_negation<'f>(func: &'f Func, inst: &'f Inst) -> (&'f Inst, bool) {
         Some(inner) if inst.op == Op::Not && is_comparison(inner.op) => (inner, true),
         _ => (inst, false),
     }
+}
+
+/// The byte of its chunk that byte `k` of an [`Op::Permute`] comes from, or 128 if it is cleared.
+pub fn permuted_byte(sources: u64, kept: u16, lane_bytes: u32, k: u32) -> u32 {
+    let lane = k % CHUNK_BYTES / lane_bytes;
+    let source = (sources >> (4 * lane) & 15) as u32;
+    if kept >> lane & 1 == 1 { source * lane_bytes + k % lane_bytes } else { 128 }
 }
 
 /// An operation whose result is twice as wide as its operands.

@@ -97,7 +97,7 @@ impl Run<'_, '_> {
             Node::Radix4(input, twiddles) => {
                 copy(bytemuck::cast_slice(&self.radix_4(input, twiddles.as_ref())?))
             }
-            Node::Scan(input, combine) => self.scan(id, input, combine),
+            Node::Scan { input, combine, .. } => self.scan(id, input, combine),
             Node::Tally { input, bins, combine, neutral } => self.tally(id, input, *bins, [combine, neutral]),
             Node::Split(input) => self.split(input),
             Node::Control(control) => self.control(control),

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::Loops;
+use super::loops::Loops;
 use crate::build::{Builder, Val};
 use crate::ir::{Access, Op, Type};
 use crate::target::Isa;
@@ -71,7 +71,7 @@ pub(super) struct Turn<'b> {
 
 impl<'b> Loops<'b> {
     /// Applies `step` to a state for each index in turn.
-    pub(super) fn unrolled(
+    pub fn unrolled(
         self,
         Range { start, end }: Range<Val<'b>>,
         init: &[Val<'b>],
@@ -100,9 +100,8 @@ impl<'b> Loops<'b> {
 
     /// Applies `step` to a state for each batch of some columns, given its cells and its columns.
     /// A key, if the elements have one, is kept as a `u32`.
-    pub(super) fn in_batches(
+    pub fn in_batches(
         self,
-        row: Val<'b>,
         columns: Range<Val<'b>>,
         bytes: u32,
         init: &[Val<'b>],
@@ -122,23 +121,28 @@ impl<'b> Loops<'b> {
         }
         self.by_steps(columns.clone(), most, init, |first, state| {
             let batch = first..columns.end.min(first + most);
-            self.each_column(row, batch.clone(), |loops, column| {
-                let mut element = loops.visit(row, column).0;
-                key.inspect(|&ty| element[0] = element[0].cast(ty));
-                cells.put(column - batch.start, &element);
-            });
-            self.prefetch(row, first + 2 * most, most);
+            self.by_regions(
+                None,
+                batch.clone(),
+                |loops, column| loops.visit(column).0,
+                |column, mut element| {
+                    key.inspect(|&ty| element[0] = element[0].cast(ty));
+                    cells.put(column - batch.start, &element);
+                },
+            );
+            self.prefetch(first + 2 * most, most);
             step(&cells, batch, state)
         })
     }
 
     /// Asks for the inputs of some columns. The processor's own guesses stop while a scalar loop runs.
-    fn prefetch(self, row: Val<'b>, first: Val<'b>, len: u32) {
+    fn prefetch(self, first: Val<'b>, len: u32) {
         let element = &self.kernel.element;
-        for inst in element.insts.values().filter(|inst| self.isa >= Isa::Avx2 && inst.ty.bytes() <= 8) {
+        for inst in element.insts.values().filter(|inst| self.model.isa >= Isa::Avx2 && inst.ty.bytes() <= 8)
+        {
             let (Op::Load(input), &[index]) = (inst.op, &inst.args[..]) else { continue };
             let index = match element[index].op {
-                Op::Position => row * self.columns + first,
+                Op::Position => self.row() * self.columns() + first,
                 Op::Column => first,
                 _ => continue,
             };
@@ -149,19 +153,17 @@ impl<'b> Loops<'b> {
     }
 
     /// Applies `step` to a state for each of some columns in turn, given its operands.
-    pub(super) fn in_order(
+    pub fn in_order(
         self,
-        row: Val<'b>,
         columns: Range<Val<'b>>,
         init: &[Val<'b>],
         step: impl Fn(Turn<'b>, &[Val<'b>], &[Val<'b>]) -> Vec<Val<'b>>,
     ) -> Vec<Val<'b>> {
         if self.kernel.element.cost() <= SMALL_SIZE && !self.kernel.element.any(|inst| inst.op.can_fault()) {
-            return self
-                .unrolled(columns, init, |turn, state| step(turn, &self.visit(row, turn.index).0, state));
+            return self.unrolled(columns, init, |turn, state| step(turn, &self.visit(turn.index).0, state));
         }
-        self.in_batches(row, columns, BATCH_BYTES, init, |cells, batch, state| {
-            self.unrolled(row.like(0)..batch.end - batch.start, state, |turn, state| {
+        self.in_batches(columns, BATCH_BYTES, init, |cells, batch, state| {
+            self.unrolled(self.index(0)..batch.end - batch.start, state, |turn, state| {
                 step(Turn { index: batch.start + turn.index, ..turn }, &cells.get(turn.index), state)
             })
         })

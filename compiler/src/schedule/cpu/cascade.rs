@@ -7,8 +7,9 @@
 
 use std::ops::Range;
 
-use super::Loops;
 use super::batch::{BATCH_BYTES, Turn};
+use super::combiner::Combiner;
+use super::loops::Loops;
 use crate::build::Val;
 use crate::ir::Type;
 use crate::kernel::LeftTotal;
@@ -21,14 +22,15 @@ pub(super) type Leaf<'l, 'b> = &'l dyn Fn(Range<Val<'b>>, &[LeftTotal<'b>]) -> V
 
 impl<'b> Loops<'b> {
     /// The lengths of the spans in a block, shortest first, for a loop that takes `step` columns at a time.
-    pub(super) fn spans(self, step: u32) -> Vec<u32> {
-        let is_needed = |&span: &u32| self.kernel.rounds() && u64::from(span) < self.block_len;
+    pub fn spans(self, step: u32) -> Vec<u32> {
+        let is_needed = |&span: &u32| self.kernel.rounds() && u64::from(span) < self.model.block_len;
         std::iter::successors(Some(step * CHAIN), |span| Some(span * CHAIN)).take_while(is_needed).collect()
     }
 
     /// The total of some columns, from those of the shortest of `spans`. There must be a column, or an `identity`.
-    pub(super) fn cascade(
+    pub fn cascade(
         self,
+        combiner: Combiner<'b>,
         columns: Range<Val<'b>>,
         spans: &[u32],
         identity: Option<&[Val<'b>]>,
@@ -36,78 +38,99 @@ impl<'b> Loops<'b> {
         leaf: Leaf<'_, 'b>,
     ) -> Vec<Val<'b>> {
         let Some((&span, shorter)) = spans.split_last() else { return leaf(columns, lefts) };
-        let init = identity.map_or_else(|| self.zeros(), <[_]>::to_vec);
+        let init = identity.map_or_else(|| combiner.zeros(), <[_]>::to_vec);
         self.by_steps(columns.clone(), span, &init, |first, total| {
             let exists = if identity.is_some() { self.b.bool(true) } else { first.differs(columns.start) };
-            self.join(LeftTotal { exists, total: total.to_vec() }, lefts, |lefts| {
-                self.cascade(first..columns.end.min(first + span), shorter, identity, lefts, leaf)
+            Self::join(combiner, LeftTotal { exists, total: total.to_vec() }, lefts, |lefts| {
+                self.cascade(combiner, first..columns.end.min(first + span), shorter, identity, lefts, leaf)
             })
         })
     }
 
     /// `left`, combined with the total that `part` gives when it has `left` before the other `lefts`.
     fn join(
-        self,
+        combiner: Combiner<'b>,
         left: LeftTotal<'b>,
         lefts: &[LeftTotal<'b>],
         part: impl FnOnce(&[LeftTotal<'b>]) -> Vec<Val<'b>>,
     ) -> Vec<Val<'b>> {
         let lefts = [&[left], lefts].concat();
-        self.kernel.prepend(self.b, &lefts[..1], &part(&lefts))
+        combiner.prepend(&lefts[..1], &part(&lefts))
     }
 
-    /// A total that stands in until there is one.
-    pub(super) fn zeros(self) -> Vec<Val<'b>> {
-        self.kernel.outputs().skip(self.kernel.stored).map(|ty| self.b.int(ty, 0)).collect()
+    /// The totals that go in front of each result of the block that starts at `column`, in each of some rows.
+    pub fn carries_of(rows: &[Self], column: Val<'b>) -> Vec<LeftTotal<'b>> {
+        let kernel = rows[0].kernel;
+        let of_row = |row: &Self| match kernel.is_nested() {
+            _ if !kernel.is_running() => Vec::new(),
+            true => kernel.carries(column, &row.element(column)),
+            false => vec![LeftTotal {
+                exists: column.differs(0),
+                total: row.element(column)[..kernel.stored].to_vec(),
+            }],
+        };
+        let mut carries = of_row(&rows[0]);
+        for row in &rows[1..] {
+            carries.iter_mut().zip(of_row(row)).for_each(|(all, own)| all.total.extend(own.total));
+        }
+        carries
     }
 
-    /// The totals that go in front of each result of the block that starts at `column`, if it is nested.
-    pub(super) fn carries(self, row: Val<'b>, column: Val<'b>) -> Vec<LeftTotal<'b>> {
-        match self.kernel.is_running() && self.kernel.is_nested() {
-            true => self.kernel.carries(column, &self.kernel.element(self.b, self.place(row, column))),
-            false => Vec::new(),
+    /// In the part of a scan that stores, the results of some rows in a column: `prefix` with `lefts` in front of it.
+    pub fn store_prefixes(
+        rows: &[Self],
+        combiner: Combiner<'b>,
+        column: Val<'b>,
+        lefts: &[LeftTotal<'b>],
+        prefix: &[Val<'b>],
+    ) {
+        if rows[0].kernel.is_running() {
+            for (row, results) in rows.iter().zip(combiner.prepend(lefts, prefix).chunks(combiner.width())) {
+                row.store(0, row.position(column), &row.observe(results, column));
+            }
         }
     }
 
     /// Folds a block in order. A nested scan has the same loops in both its parts, and stores its results here.
-    pub(super) fn fold_by_cascade(self, row: Val<'b>, block: Range<Val<'b>>) -> Vec<Val<'b>> {
+    pub fn fold_by_cascade(self, block: Range<Val<'b>>) -> Vec<Val<'b>> {
         let (b, kernel) = (self.b, self.kernel);
-        let carries = self.carries(row, block.start);
+        let (combiner, carries) = (Combiner::plain(self), Self::carries_of(&[self], block.start));
         // A batch holds whole chains.
-        let total_bytes = self.zeros().iter().map(|zero| Type::bytes(zero.ty())).sum::<u32>();
+        let total_bytes = combiner.zeros().iter().map(|zero| Type::bytes(zero.ty())).sum::<u32>();
         let bytes = BATCH_BYTES.max(CHAIN * total_bytes.next_power_of_two());
-        let total = self.cascade(block.clone(), &self.spans(CHAIN), None, &carries, &|span, lefts| {
-            self.in_batches(row, span.clone(), bytes, &self.zeros(), |cells, batch, total| {
-                self.by_steps(batch.clone(), CHAIN, total, |first, total| {
-                    let left = LeftTotal { exists: first.differs(span.start), total: total.to_vec() };
-                    let places = first - batch.start..batch.end.min(first + CHAIN) - batch.start;
-                    self.join(left, lefts, |lefts| {
-                        let absorb = |Turn { index, .. }, total: &[Val<'b>]| {
-                            let total = kernel.combine(b, total, &cells.get(index));
-                            let total = self.observe(&total, row, batch.start + index);
+        let total =
+            self.cascade(combiner, block.clone(), &self.spans(CHAIN), None, &carries, &|span, lefts| {
+                self.in_batches(span.clone(), bytes, &combiner.zeros(), |cells, batch, total| {
+                    self.by_steps(batch.clone(), CHAIN, total, |first, total| {
+                        let left = LeftTotal { exists: first.differs(span.start), total: total.to_vec() };
+                        let places = first - batch.start..batch.end.min(first + CHAIN) - batch.start;
+                        Self::join(combiner, left, lefts, |lefts| {
+                            let absorb = |Turn { index, .. }, total: &[Val<'b>]| {
+                                let total = kernel.combine(b, total, &cells.get(index));
+                                let total = self.observe(&total, batch.start + index);
+                                if kernel.is_running() {
+                                    cells.put(index, &total);
+                                }
+                                total
+                            };
+                            let total =
+                                self.unrolled(places.start + 1..places.end, &cells.get(places.start), absorb);
                             if kernel.is_running() {
-                                cells.put(index, &total);
+                                self.fill(places.clone(), |k| {
+                                    Self::store_prefixes(
+                                        &[self],
+                                        combiner,
+                                        batch.start + k,
+                                        lefts,
+                                        &cells.get(k),
+                                    )
+                                });
                             }
                             total
-                        };
-                        let total =
-                            self.unrolled(places.start + 1..places.end, &cells.get(places.start), absorb);
-                        if kernel.is_running() {
-                            self.fill(places.clone(), |k| {
-                                let (column, result) =
-                                    (batch.start + k, kernel.prepend(b, lefts, &cells.get(k)));
-                                self.store(
-                                    0,
-                                    self.place(row, column).position,
-                                    &self.observe(&result, row, column),
-                                );
-                            });
-                        }
-                        total
+                        })
                     })
                 })
-            })
-        });
-        self.observe(&total, row, block.end)
+            });
+        self.observe(&total, block.end)
     }
 }

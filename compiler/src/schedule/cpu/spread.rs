@@ -2,32 +2,28 @@
 
 use std::ops::Range;
 
-use super::Loops;
 use super::batch::BATCH_BYTES;
-use super::strands::Strands;
+use super::loops::Loops;
+use super::units::Units;
 use crate::build::Val;
 use crate::ir::{Access, Memory, Op, Type};
-use crate::kernel::{Size, Spread, Variant};
+use crate::kernel::{Size, Spread};
 use crate::target::Isa;
 
 /// How far ahead of a split's stores their memory is fetched. No processor follows so many streams by itself.
 const AHEAD_BYTES: u16 = 128;
 
 impl<'b> Loops<'b> {
-    pub(super) fn spread(
-        mut self,
-        spread: Spread,
-        units: Range<Val<'b>>,
-        variant: &Variant,
-        strands: Strands,
-    ) {
+    pub fn spread(mut self, units: Range<Val<'b>>) -> Units {
+        let (spread, variant) = (self.kernel.spread.expect("it spreads"), self.model.variant);
+        self.coords[..self.kernel.axes.parallel].fill(Some(self.b.int(Type::U64, 0)));
         let [block_len, bins, copies, len] = [Size::BlockLen, Size::Bins, Size::Copies, Size::WindowEnd]
             .map(|size| variant.extent(self.b, size.of(self.kernel)));
         self.origin = units.start * block_len;
         self.in_turn(units, |unit| {
-            let block = unit * block_len..self.columns.min((unit + 1) * block_len);
+            let block = unit * block_len..self.columns().min((unit + 1) * block_len);
             match spread {
-                Spread::Private => self.tally(block, unit * copies * bins, [bins, copies], strands),
+                Spread::Private => self.tally(block, unit * copies * bins, [bins, copies]),
                 Spread::Atomic { .. } => self.tally_atomically(block),
                 Spread::Place { bins, offsets } => {
                     let offsets = Access::of(Memory::Input(offsets as u32), Type::U64);
@@ -40,35 +36,33 @@ impl<'b> Loops<'b> {
                 }
             }
         });
+        Units::of_spread(self.kernel)
     }
 
     fn outputs(self) -> impl Iterator<Item = (Access, Type)> {
         (0..).zip(self.kernel.outputs()).map(|(k, ty)| (Access::of(Memory::Output(k), ty), ty))
     }
 
-    fn tally(self, block: Range<Val<'b>>, table: Val<'b>, [bins, copies]: [Val<'b>; 2], strands: Strands) {
-        let (b, kernel, row, neutral) = (self.b, self.kernel, table.like(0), self.kernel.neutral(self.b));
+    fn tally(self, block: Range<Val<'b>>, table: Val<'b>, [bins, copies]: [Val<'b>; 2]) {
+        let (b, kernel, neutral) = (self.b, self.kernel, self.kernel.neutral(self.b));
         self.each(table..table + copies * bins, |cell| self.store(0, cell, &neutral));
         // With a constant key, it is a plain fold.
         if let Some(key) =
             kernel.element.constant(kernel.element.body.results[0]).filter(|_| kernel.atomics().is_some())
         {
-            let absorb =
-                |column, total: &[Val<'b>]| kernel.combine(b, &self.visit(row, column).0[1..], total);
-            return self.store(0, table + key, &self.fold_in_strands(block, &neutral, strands, &absorb));
+            return self.store(0, table + key, &self.fold_along(&[self], block)[0]);
         }
-        self.in_order(row, block, &[], |turn, element, _| {
+        self.in_order(block, &[], |turn, element, _| {
             let cell = table + ((copies - 1) & turn.copy) * bins + element[0].cast(Type::U64);
             let old = Vec::from_iter(self.outputs().map(|(output, ty)| b.load(output, ty, cell)));
-            self.store(0, cell, &self.observe(&kernel.combine(b, &element[1..], &old), row, turn.index));
+            self.store(0, cell, &self.observe(&kernel.combine(b, &element[1..], &old), turn.index));
             Vec::new()
         });
     }
 
     fn tally_atomically(self, block: Range<Val<'b>>) {
         self.in_turn(block, |column| {
-            let (element, atomics) =
-                (self.visit(column.like(0), column).0, self.kernel.atomics().expect("it is atomic"));
+            let (element, atomics) = (self.visit(column).0, self.kernel.atomics().expect("it is atomic"));
             for (((output, ty), &value), op) in self.outputs().zip(&element[1..]).zip(atomics) {
                 self.b.op(Op::Atomic(op, output), ty, &[element[0], value]);
             }
@@ -79,11 +73,11 @@ impl<'b> Loops<'b> {
     fn place_all(self, block: Range<Val<'b>>, bins: u32, offset: impl Fn(Val<'b>) -> Val<'b>) {
         let (b, zero, places) = (self.b, block.start.like(0), self.b.packed_scratch(Type::U64, bins));
         self.each(zero..zero.like(bins), |bin| b.store(places, bin, offset(bin)));
-        self.in_order(zero, block, &[], |_, element, _| {
+        self.in_order(block, &[], |_, element, _| {
             let place = b.load(places, Type::U64, element[0]);
             b.store(places, element[0], place + 1);
             self.store(0, place, &element[1..]);
-            for (output, _) in self.outputs().filter(|_| self.isa >= Isa::Avx2) {
+            for (output, _) in self.outputs().filter(|_| self.model.isa >= Isa::Avx2) {
                 b.op(Op::Prefetch(Access { offset: AHEAD_BYTES, ..output }), Type::uint(8), &[place]);
             }
             Vec::new()
@@ -94,7 +88,7 @@ impl<'b> Loops<'b> {
     /// The test is computed again, and the bits of a NaN in it might differ, so the count is not taken on trust.
     fn compact(self, block: Range<Val<'b>>, offset: Val<'b>, len: Val<'b>) {
         let zero = len.like(0);
-        self.in_batches(zero, block, BATCH_BYTES, &[offset], |cells, batch, place| {
+        self.in_batches(block, BATCH_BYTES, &[offset], |cells, batch, place| {
             let kept = self.unrolled(zero..batch.end - batch.start, &[zero], |turn, kept| {
                 let element = cells.get(turn.index);
                 cells.put(kept[0], &element[1..]);

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::Loops;
 use super::batch::Cells;
+use super::loops::Loops;
 use crate::build::Val;
 use crate::ir::LoopKind;
 use crate::target::Isa;
@@ -21,21 +21,19 @@ const MOST_ROUNDED_BYTES: u32 = 128;
 
 impl<'b> Loops<'b> {
     /// A tree meets the faults of a combiner in another order than the elements have.
-    pub(super) fn suits_a_tree(self) -> bool {
+    pub fn suits_a_tree(self) -> bool {
         let can_fault = self.kernel.folds.iter().any(|fold| fold.combine.any(|inst| inst.op.can_fault()));
         let sizes = || self.kernel.outputs().skip(self.kernel.stored).map(|ty| ty.bytes());
         let is_accurate = !self.kernel.rounds() || sizes().sum::<u32>() <= MOST_ROUNDED_BYTES;
-        self.isa > Isa::Baseline && !can_fault && is_accurate && sizes().all(|bytes| bytes <= MOST_BYTES)
+        self.model.isa > Isa::Baseline
+            && !can_fault
+            && is_accurate
+            && sizes().all(|bytes| bytes <= MOST_BYTES)
     }
 
     /// Goes on from a total.
-    pub(super) fn fold_by_tree(
-        self,
-        row: Val<'b>,
-        columns: Range<Val<'b>>,
-        total: &[Val<'b>],
-    ) -> Vec<Val<'b>> {
-        self.in_batches(row, columns, LEAF_BYTES, total, |cells, batch, total| {
+    pub fn fold_by_tree(self, columns: Range<Val<'b>>, total: &[Val<'b>]) -> Vec<Val<'b>> {
+        self.in_batches(columns, LEAF_BYTES, total, |cells, batch, total| {
             let round = |len: &[Val<'b>]| vec![self.combine_groups(cells, len[0])];
             let len = self.b.repeat(&[batch.end - batch.start], |len| len[0].gt(FEW), round)[0];
             let absorb = |k, total: &[Val<'b>]| self.kernel.combine(self.b, total, &cells.get(k));

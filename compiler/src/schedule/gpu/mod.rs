@@ -60,7 +60,7 @@ pub struct Schedule {
 impl Schedule {
     /// Schedules a variant for a target that is a GPU.
     pub fn new(variant: &Variant, target: &Target) -> Self {
-        let kernel = variant.specialised();
+        let kernel = variant.flattened();
         let tiling =
             Tiling::new(&kernel, &variant.kernel, block_len(&variant.kernel, target), limits(target));
         let mut is_loaded = vec![false; kernel.inputs.len()];

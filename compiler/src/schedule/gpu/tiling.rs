@@ -1,6 +1,7 @@
 //! How much work an invocation and a workgroup take on.
 
 use super::runs::{CELL_BYTES, Streams};
+use super::transpose;
 use super::{limits, per_word};
 use crate::ir::{Func, Inst, Op};
 use crate::kernel::{Kernel, Spread};
@@ -56,7 +57,7 @@ impl Tiling {
         let is_map = kernel.folds.is_empty() && kernel.spread.is_none();
         let run = if is_map { kernel.outputs().map(per_word).max().unwrap_or(1) } else { 1 };
         let copies = if kernel.has_loop() { 1 } else { copies(kernel) };
-        let side = (run == 1 && kernel.is_worth_tiling()).then(|| side(kernel, gpu)).flatten();
+        let side = (run == 1 && transpose::is_worth_tiling(kernel)).then(|| side(kernel, gpu)).flatten();
         let repeats =
             side.map_or((copies / run).clamp(1, LOADS_IN_FLIGHT), |side| side * side / gpu.workgroup_size);
         let wide = wide_runs(general).filter(|&(wide, _)| wide > run && side.is_none());

@@ -5,9 +5,27 @@
 //! down each column of a band in turn. What is left of the dispatch follows them, in its own order.
 
 use super::frame::{Frame, Own};
+use crate::analysis::affine::{Stride, Strides};
 use crate::build::Val;
 use crate::ir::Memory;
 use crate::kernel::Kernel;
+
+/// The most bytes of results for each position that a tile holds.
+const MOST_TILED_BYTES: u32 = 32;
+
+/// Whether a flattened kernel is a plain map with a load that lies along its rows and not its columns.
+/// Its proved checks must be gone: a tile keeps no order among faults.
+pub(super) fn is_worth_tiling(kernel: &Kernel) -> bool {
+    let is_plain =
+        kernel.folds.is_empty() && kernel.spread.is_none() && !kernel.has_loop() && !kernel.can_fault();
+    let lies_across =
+        |strides: &[Stride]| strides[0].is_unit() && !matches!(strides[1], Stride::Exact(-1..=1));
+    is_plain
+        && kernel.stored_bytes() <= MOST_TILED_BYTES
+        && Strides::of(&kernel.element, &kernel.axes, &[None; 2])
+            .loads()
+            .any(|load| lies_across(&load.index.strides))
+}
 
 pub(super) fn build<'b>(frame: Frame<'b>, side: u32) {
     let (b, size, columns) = (frame.b, frame.schedule.workgroup_size(), frame.extent(Kernel::COLUMNS));

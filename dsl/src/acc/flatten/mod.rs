@@ -236,7 +236,8 @@ impl Flattener {
                 )
             }
             Operation::Scan(combine) => {
-                self.add_array(input.shape.clone(), Node::Scan(input, self.closure(combine)))
+                let (combine, axis) = (self.closure(combine), input.shape.len() - 1);
+                self.add_array(input.shape.clone(), Node::Scan { input, combine, axis })
             }
             Operation::Tally { combine, neutral } => {
                 let (shape, [combine, neutral]) =

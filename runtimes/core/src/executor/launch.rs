@@ -9,7 +9,6 @@ use accfuse_compiler::fault::byte_count;
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::{Assumptions, Kernel, Size, Variant};
 use accfuse_compiler::plan::{Launch, Plan};
-use accfuse_compiler::schedule::cpu::ShortRows;
 use accfuse_compiler::status::Reporting;
 use accfuse_compiler::{Error, Result};
 use parking_lot::Mutex;
@@ -50,7 +49,6 @@ pub(super) struct Stage<D: Device> {
     indices: Indices,
     block_len: u64,
     has_loop: bool,
-    short_rows: ShortRows,
     expected: Specialised<D>,
     /// The latest other variant, which spares a call the hashing of its kernel.
     unexpected: Mutex<Option<Specialised<D>>>,
@@ -132,7 +130,6 @@ impl<D: Device> Stage<D> {
         let block_len = executor.device.block_len(&kernel);
         let has_loop = kernel.has_loop();
         Ok(Self {
-            short_rows: ShortRows::of(&kernel, block_len, executor.device.target()),
             kernel,
             indices,
             block_len,
@@ -205,15 +202,16 @@ impl<D: Device> Stage<D> {
         outputs: &mut [D::Buffer],
     ) -> Result<()> {
         let (executor, other) = (context.executor, &mut None);
-        let proved = Assumptions { rows: self.short_rows.rows(arguments), ..self.indices.prove(arguments) };
-        let is_brief = || {
-            arguments[Kernel::ROWS] * arguments[Kernel::COLUMNS] < executor.device.target().worth_a_variant
+        let (mut proved, target) = (self.indices.prove(arguments), executor.device.target());
+        let is_brief = arguments[Kernel::ROWS] * arguments[Kernel::COLUMNS] < target.worth_a_variant;
+        if !is_brief && target.gpu().is_none() {
+            self.indices.specialise(arguments, target.worth_a_variant, &mut proved);
+        }
+        let (assumptions, code) = match proved == self.expected.0 || is_brief && self.usual_is_right(&proved)
+        {
+            true => &self.expected,
+            false => &*other.insert(self.unexpected(executor, proved)?),
         };
-        let (assumptions, code) =
-            match proved == self.expected.0 || is_brief() && self.usual_is_right(&proved) {
-                true => &self.expected,
-                false => &*other.insert(self.unexpected(executor, proved)?),
-            };
         let diagnostic = &|| compile(executor, &self.kernel, assumptions, Reporting::Diagnostic);
         if self.has_loop {
             context.watch.check()?;

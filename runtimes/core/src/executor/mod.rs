@@ -186,7 +186,7 @@ impl<D: Device> Executable for Program<D> {
                 Runner::Radix4(passes) => passes.assembly(device)?,
                 _ => runner.main().map_or(Ok(String::new()), |(variant, _)| device.assembly(&variant))?,
             };
-            Ok(format!("// kernel {k} ({})\n{code}", emitters[&k]))
+            Ok(format!("// kernel {k} ({})\n{code}", emitters[&k].replace('\n', "; ")))
         };
         on_large_stack(|| {
             Ok(self.all_runners().into_iter().map(listing).collect::<Result<Vec<_>>>()?.join("\n"))

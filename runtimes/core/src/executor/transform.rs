@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use accfuse_compiler::Result;
 use accfuse_compiler::ir::Type;
-use accfuse_compiler::kernel::{Assumptions, Kernel, Rows, SMALL, Variant};
+use accfuse_compiler::kernel::{Assumptions, Kernel, SMALL, Variant};
 use accfuse_compiler::plan::{Launch, Transformed};
 use accfuse_compiler::status::Reporting;
 use accfuse_compiler::transform::{Recipe, Request, Transform};
@@ -204,11 +204,7 @@ impl<D: Device> Transformer<D> {
         }
         let variant = |kernel: &Arc<Kernel>, joins: bool| Variant {
             kernel: if joins || kernel.is_copy() { kernel.clone() } else { Arc::new(Kernel::copy(ty)) },
-            assumptions: Assumptions {
-                is_small: choice.is_small,
-                unproved: SmallVec::new(),
-                rows: Rows::Any,
-            },
+            assumptions: Assumptions::new(choice.is_small, SmallVec::new()),
             reporting: Reporting::Fast,
         };
         let mut request = Request {

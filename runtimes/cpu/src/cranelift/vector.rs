@@ -4,7 +4,7 @@
 //! one. What Cranelift cannot do to a whole register, on x86-64 or on AArch64, goes lane by lane.
 
 use accfuse_compiler::Result;
-use accfuse_compiler::ir::{Func, Inst, Op, Type, Value};
+use accfuse_compiler::ir::{Func, Inst, Op, Shuffle, Type, Value};
 use cranelift::codegen::ir::condcodes::IntCC;
 use cranelift::codegen::ir::types::{I8X16, I16X8, I32X4};
 use cranelift::codegen::ir::{self as clif, InstBuilder};
@@ -14,6 +14,7 @@ use smallvec::smallvec;
 use super::convert::widen;
 use super::function::{Emitter, Regs};
 use super::scalar::{self, arithmetic, bitcast, type_of};
+use crate::patterns::permuted_byte;
 
 /// The size of a register.
 pub const BYTES: u32 = 16;
@@ -124,6 +125,16 @@ impl Emitter<'_> {
             (Op::Bitcast, _) => self.each(inst, |b, args| Some(bitcast(b, vector_of(ty), args[0])))?,
             (Op::SwapBytes, _) => self.each(inst, |b, args| {
                 Some(shuffle(b, vector_of(ty), [args[0]; 2], |k| k ^ (ty.bytes() - 1)))
+            })?,
+            (Op::Join, chunks) => chunks.iter().map(|&chunk| self.vector(chunk)[0]).collect(),
+            (Op::ZipChunks(half), _) => self.each(inst, |b, args| {
+                let bytes = ty.bytes();
+                let byte = |k: u32| Shuffle::Zip(half).source(k / bytes, BYTES / bytes) * bytes + k % bytes;
+                Some(shuffle(b, vector_of(ty), [args[0], args[1]], byte))
+            })?,
+            (Op::Permute { sources, kept }, _) => self.each(inst, |b, args| {
+                let (zeros, byte) = (constant(b, ty, |_| 0), |k| permuted_byte(sources, kept, ty.bytes(), k));
+                Some(shuffle(b, vector_of(ty), [args[0], zeros], |k| byte(k).min(BYTES)))
             })?,
             (Op::Shuffle(order), &[x, y]) => {
                 let both = [self.vector(x), self.vector(y)].concat();

@@ -1,13 +1,14 @@
 //! Numbers in vector registers: those with several lanes, and all floats.
 
 use accfuse_compiler::Result;
-use accfuse_compiler::ir::{Inst, Op, PairOp, Type, Value};
+use accfuse_compiler::ir::{CHUNK_BYTES, Inst, Op, PairOp, Type, Value};
 use iced_x86::Mnemonic::{self, *};
 use smallvec::{SmallVec, smallvec};
 
 use super::function::{Emitter, Places, illegal};
 use super::lanes::{XMM, sized};
 use super::machine::{Kind, Place, imm};
+use crate::patterns::permuted_byte;
 
 /// The truth tables of the three operands of `vpternlog`.
 const OPERAND_TABLES: [u8; 3] = [0xf0, 0xcc, 0xaa];
@@ -185,6 +186,18 @@ impl Emitter<'_> {
                     .collect()
             }
             (Op::Shuffle(shuffle), _) => self.shuffle(value, shuffle),
+            (Op::Join, chunks) => {
+                let chunks = chunks.iter().map(|&chunk| self.vector(chunk)[0]).collect();
+                self.asm.concatenate(chunks, CHUNK_BYTES)
+            }
+            (Op::ZipChunks(half), &[x, y]) => (self.vector(x).into_iter().zip(self.vector(y)))
+                .map(|(x, y)| self.asm.zip_chunks([x, y], bytes, half.into()))
+                .collect(),
+            (Op::Permute { sources, kept }, &[x]) => {
+                let table = self.asm.constant(layout.0, 1, |k| permuted_byte(sources, kept, bytes, k).into());
+                let x = self.vector(x);
+                self.each(Vpshufb, &[x], &[table])
+            }
             _ => return Err(illegal(inst)),
         })
     }

@@ -1,0 +1,84 @@
+//! The vocabulary of schedules.
+
+use super::model::Model;
+use crate::analysis::affine::Stride;
+use crate::kernel::AxisSet;
+use crate::list;
+
+/// How a kernel runs.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Schedule {
+    pub nest: Nest,
+    /// The axis that the lanes of a vector run along.
+    pub lanes: usize,
+    /// The parallel axes of constant extent that have no loop. Each lane computes all their elements.
+    pub unrolled: AxisSet,
+}
+
+/// The loops around an element.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Nest {
+    /// A map that needs no coordinate: one loop over the positions.
+    Flat,
+    /// A loop for each parallel axis. In a fold or a scan, a lane takes a whole short row in registers.
+    Direct,
+    /// A map whose tiles are computed along this axis, and transposed on their way out.
+    Transposed(usize),
+    /// A fold or a scan whose lanes are different rows. Their totals wait in scratch space.
+    Across,
+    /// The same, tiled along this second axis too, with the operands of each tile packed for reuse.
+    Packed(usize),
+    /// A fold or a scan whose lanes are neighbouring columns.
+    Along,
+    /// A fold or a scan whose combiner takes one column at a time, or a tree of them.
+    Ordered,
+    /// A kernel that writes where the data say.
+    Spread,
+}
+
+impl Schedule {
+    /// The axes, what becomes of them, and the reason for anything slow.
+    pub fn describe(self, model: &Model) -> String {
+        let (kernel, lanes) = (model.kernel, self.lanes);
+        let axis = |axis: usize| {
+            let kind = match kernel.scan {
+                _ if axis < kernel.axes.parallel || kernel.folds.is_empty() => "parallel",
+                Some(_) => "scanned",
+                None => "reduced",
+            };
+            let extent = model.extents[axis].map_or(String::new(), |extent| format!(" of {extent}"));
+            format!("{kind}{extent}{}", if self.unrolled.has(axis) { " unrolled" } else { "" })
+        };
+        let nest = match self.nest {
+            Nest::Flat => "lanes along the positions".into(),
+            Nest::Direct | Nest::Along => format!("lanes along axis {lanes}"),
+            Nest::Transposed(down) => format!("tiles transposed from axis {down} to axis {lanes}"),
+            Nest::Across => format!("lanes along axis {lanes}, totals in scratch space"),
+            Nest::Packed(down) => format!("packed tiles of axes {down} and {lanes}"),
+            Nest::Ordered => {
+                format!("combined in order, since {}", model.obstacle_to_lanes().unwrap_or("that is faster"))
+            }
+            Nest::Spread => "written in order, since the data say where".into(),
+        };
+        let mut text = format!("axes [{}]; {nest}", list((0..kernel.axes.rank()).map(axis)));
+        let along = match self.nest {
+            Nest::Transposed(down) => down,
+            Nest::Packed(_) => return text,
+            _ => lanes,
+        };
+        let gathers = model.loads.iter().filter(|load| model.gathers(load, along, self));
+        let reasons = Vec::from_iter(gathers.map(|load| match load.index.strides[along] {
+            Stride::Irregular => "is not affine",
+            _ if load.index.piecewise.has(along) => "has edges",
+            _ => "has a large stride",
+        }));
+        for reason in ["is not affine", "has edges", "has a large stride"] {
+            match reasons.iter().filter(|&&found| found == reason).count() {
+                0 => {}
+                1 => text += &format!("; 1 gather, whose index {reason}"),
+                count => text += &format!("; {count} gathers, whose index {reason}"),
+            }
+        }
+        text
+    }
+}

@@ -1,0 +1,90 @@
+//! The loops of a map, and of a fold or a scan whose rows are so short that a lane takes each whole.
+
+use std::ops::Range;
+
+use super::combiner::Combiner;
+use super::loops::{Loops, up_to};
+use super::units::{Dimension, Units};
+use crate::build::Val;
+use crate::ir::{LoopKind, Type};
+use crate::kernel::AxisSet;
+
+impl<'b> Loops<'b> {
+    /// All positions are taken for the columns of one row.
+    pub fn flat(mut self, positions: Range<Val<'b>>) -> Units {
+        self.coords[..self.kernel.axes.parallel].fill(Some(self.b.int(Type::U64, 0)));
+        self.by_regions(None, positions, |loops, position| loops.visit(position).0, |_, _| {});
+        Units::Positions
+    }
+
+    pub fn direct(self, units: Range<Val<'b>>) -> Units {
+        let (axes, axis, is_map) = (&self.kernel.axes, self.schedule.lanes, self.kernel.folds.is_empty());
+        let mut dimensions = self.outer_dimensions(if is_map { axes.rank() } else { axes.parallel }, &[axis]);
+        // The rows of a rectangle share the search for their regions.
+        let (outer, rows) =
+            (dimensions.len().saturating_sub(1), dimensions.last().and_then(|last| last.axis));
+        let across = Dimension::tiled(axis, self.model.extents[axis].unwrap_or(1));
+        dimensions.push(across);
+        let len = self.model.copies(self.schedule.unrolled).zip(if is_map {
+            Some(1)
+        } else {
+            self.model.columns()
+        });
+        let len = len.map(|(rows, columns)| rows * columns).expect("they are constants");
+        self.in_rectangles(units, &dimensions, len, |loops, units| {
+            loops.each_unit(&dimensions[..outer], units, &[], &|loops, _| {
+                let (rows, lanes) = (rows.map(|rows| (rows, units[outer].clone())), &units[units.len() - 1]);
+                loops.by_regions(
+                    rows,
+                    self.span(across, lanes),
+                    |loops, lane| loops.at(axis, lane).lane(),
+                    |_, _| {},
+                );
+            })
+        })
+    }
+
+    /// The work of one lane, which has no results but what it stores.
+    fn lane(self) -> Vec<Val<'b>> {
+        for copy in self.copies(self.schedule.unrolled) {
+            if self.kernel.folds.is_empty() {
+                copy.visit(copy.column());
+                continue;
+            }
+            let combiner = Combiner::of(copy, self.index(0));
+            let total = copy.chain(combiner, self.kernel.axes.parallel, None);
+            if !self.kernel.is_running() {
+                copy.store(self.kernel.stored, copy.row(), &copy.finish(&combiner.leave(&total)));
+            }
+        }
+        Vec::new()
+    }
+
+    /// Goes on from a total along the inner axes from `axis` on.
+    fn chain(self, combiner: Combiner<'b>, axis: usize, total: Option<Vec<Val<'b>>>) -> Vec<Val<'b>> {
+        let unrolled = self.model.unrolled_columns(self.schedule.unrolled);
+        if axis == self.kernel.axes.rank() {
+            let column = self.column();
+            let operands = combiner.enter(&self.visit(column).0, column);
+            let total = total
+                .map_or(operands.clone(), |total| self.observe(&combiner.combine(&total, &operands), column));
+            if self.kernel.is_running() {
+                self.store(0, self.position(column), &total);
+            }
+            return total;
+        }
+        if unrolled.has(axis) {
+            let copies = self.copies(AxisSet::from_iter([axis])).into_iter();
+            return copies
+                .fold(total, |total, copy| Some(copy.chain(combiner, axis + 1, total)))
+                .expect("it has a column");
+        }
+        let (mut rest, step) =
+            (up_to(self.extent(axis)), |k, total| self.at(axis, k).chain(combiner, axis + 1, total));
+        let total = total.or_else(|| combiner.identity()).unwrap_or_else(|| {
+            rest.start = self.index(1);
+            step(self.index(0), None)
+        });
+        self.b.count(LoopKind::Bounded, rest, &total, |k, total| step(k, Some(total.to_vec())))
+    }
+}

@@ -1,0 +1,377 @@
+//! The cost model, which picks a schedule from the strides of a kernel and its constant extents.
+//!
+//! A cost is a rough count of instructions for each position. It depends on nothing but the variant
+//! and the instruction set, so the order of a fold's operations is the same on every run.
+
+use super::choice::{Nest, Schedule};
+use super::combiner::{lane_bytes, position_column};
+use super::packed::Sides;
+use crate::analysis::affine::{Affine, LEAST_PERIOD, Stream, Stride, Strides};
+use crate::build::rewrite;
+use crate::ir::{CHUNK_BYTES, Inst, Op, Stmt, Type};
+use crate::kernel::{AxisSet, Kernel, Variant};
+use crate::target::Isa;
+use crate::vectorize::MOST_INTERLEAVED;
+
+/// The cost of moving one lane to or from memory on its own, and what is added if it has a cache line to itself.
+const GATHER: f32 = 2.5;
+const MISS: f32 = 3.0;
+/// The cost of a step of a loop, with its addresses.
+const STEP: f32 = 5.0;
+/// What an extent that is no constant is taken to be.
+const USUAL_EXTENT: u64 = 256;
+/// The most operations in an unrolled body, and the most copies of an element.
+const MOST_UNROLLED_SIZE: usize = 1200;
+const MOST_COPIES: u64 = 64;
+/// The most operations in a combiner that a scan applies to whole vectors.
+const MOST_SCANNED_SIZE: usize = 100;
+/// The columns that a lane takes while its total is in a register: if they lie near each other, if
+/// each is a stream of its own in memory, and if each is also written.
+const RUNS: [u64; 3] = [256, 16, 8];
+
+/// What is known of a specialised kernel.
+pub(super) struct Model<'k> {
+    pub kernel: &'k Kernel,
+    pub variant: &'k Variant,
+    pub isa: Isa,
+    pub block_len: u64,
+    pub can_fault: bool,
+    /// The extent of each axis, if it is a constant.
+    pub extents: Vec<Option<u64>>,
+    pub loads: Vec<Stream>,
+    /// What it stores at each position.
+    stores: Vec<Stream>,
+    /// The operations of an element, and those of them that are not on indices.
+    size: usize,
+    work: f32,
+    /// The operations of the combiners.
+    combining: usize,
+    /// The lanes that fill a register with its widest numbers.
+    pub lanes: u32,
+    /// As [`position_column`].
+    pub tag: Option<usize>,
+}
+
+impl<'k> Model<'k> {
+    pub fn of(kernel: &'k Kernel, variant: &'k Variant, block_len: u64, isa: Isa) -> Self {
+        let extents = Vec::from_iter(kernel.axes.extents.iter().map(|&extent| variant.constant(extent)));
+        // The two parts of a nested scan must combine in one order, so both are judged as the second.
+        let (func, stored) = (
+            &*kernel.element_without_carries(),
+            if kernel.is_nested() { kernel.folds[0].width() } else { kernel.stored },
+        );
+        let position = Affine::of_index(Op::Position, &kernel.axes, &extents);
+        let is_data =
+            |inst: &&Inst| ![Type::U64, Type::Bool].contains(&inst.ty) || matches!(inst.op, Op::Load(_));
+        let data = func.insts.values().filter(is_data);
+        let tag = position_column(kernel);
+        let totals =
+            kernel.outputs().enumerate().filter(|&(k, _)| Some(k) != tag.map(|tag| kernel.stored + tag));
+        let widest = data.clone().map(|inst| inst.ty).chain(totals.map(|(_, ty)| ty)).map(lane_bytes).max();
+        Self {
+            loads: Strides::of(func, &kernel.axes, &extents).loads().collect(),
+            stores: kernel.outputs().take(stored).map(|ty| Stream { ty, index: position.clone() }).collect(),
+            size: func.size(),
+            work: data.filter(|inst| inst.op.access().is_none()).map(|inst| func.size_of(inst)).sum::<usize>()
+                as f32,
+            combining: kernel.folds.iter().map(|fold| fold.combine.cost() - 1).sum(),
+            lanes: widest.filter(|&bytes| bytes <= 8).map_or(1, |bytes| (isa.vector_bytes() / bytes).max(1)),
+            can_fault: kernel.can_fault(),
+            kernel,
+            variant,
+            isa,
+            block_len,
+            extents,
+            tag,
+        }
+    }
+
+    /// The schedule that costs least.
+    pub fn best(&self) -> Schedule {
+        let (kernel, last) = (self.kernel, self.kernel.axes.rank() - 1);
+        let plain = |nest| Schedule { nest, lanes: last, unrolled: AxisSet::default() };
+        if kernel.spread.is_some() {
+            return plain(Nest::Spread);
+        }
+        if kernel.folds.is_empty() && !kernel.has_coordinates() {
+            return plain(Nest::Flat);
+        }
+        let mut all = vec![plain(if kernel.folds.is_empty() { Nest::Direct } else { Nest::Ordered })];
+        let parallel = if kernel.folds.is_empty() { last + 1 } else { kernel.axes.parallel };
+        for first in (0..=parallel).rev() {
+            let trailing: AxisSet = (first..parallel).collect();
+            // Faults are reported in the order of the positions, so only the last axes can then be unrolled.
+            let others =
+                (0..first).filter(|_| !self.can_fault).map(|axis| trailing | [axis].into_iter().collect());
+            for unrolled in [trailing].into_iter().chain(others).filter(|&axes| self.can_unroll(axes, 1)) {
+                self.add_schedules(unrolled, parallel, &mut all);
+            }
+        }
+        let costs = all.into_iter().map(|schedule| (self.cost(schedule), schedule));
+        costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a schedule").1
+    }
+
+    /// Adds those that are right for the kernel with these of its first `parallel` axes unrolled.
+    fn add_schedules(&self, unrolled: AxisSet, parallel: usize, all: &mut Vec<Schedule>) {
+        let (kernel, mut add) = (self.kernel, |nest, lanes| all.push(Schedule { nest, lanes, unrolled }));
+        let looped = Vec::from_iter((0..parallel).filter(|&axis| !unrolled.has(axis)));
+        let is_plain = self.copies(unrolled) == Some(1);
+        if !kernel.folds.is_empty()
+            && self.obstacle_to_lanes().is_none()
+            && (is_plain || self.can_group_rows())
+        {
+            add(Nest::Along, kernel.axes.rank() - 1);
+        }
+        let Some((&last, earlier)) = looped.split_last().filter(|_| !kernel.combiner_loops()) else { return };
+        if kernel.folds.is_empty()
+            || self.columns().is_some_and(|columns| columns <= self.run(last).min(self.block_len))
+        {
+            add(Nest::Direct, last);
+        }
+        if self.can_fault {
+            return;
+        }
+        if !kernel.folds.is_empty() {
+            looped.iter().rev().for_each(|&lanes| add(Nest::Across, lanes));
+        }
+        for &down in earlier.iter().rev().filter(|_| is_plain) {
+            match kernel.folds.is_empty() {
+                true if !kernel.has_loop() && kernel.stored_bytes() <= 32 => {
+                    add(Nest::Transposed(down), last)
+                }
+                false if Sides::of(self, [down, last]).is_some() => add(Nest::Packed(down), last),
+                _ => {}
+            }
+        }
+    }
+
+    /// Why neighbouring columns of a fold or a scan cannot be combined in the lanes of a vector, if they cannot.
+    pub fn obstacle_to_lanes(&self) -> Option<&'static str> {
+        let combiner = &self.kernel.folds[0].combine;
+        let is_slow =
+            |inst: &Inst| matches!(inst.op, Op::Math(_) | Op::Div | Op::Rem) || lane_bytes(inst.ty) > 8;
+        match () {
+            _ if self.is_reorderable() => None,
+            _ if !self.kernel.is_running() && !self.kernel.is_nested() => {
+                Some("its combiner is not known to commute")
+            }
+            _ if combiner.any(|inst| inst.op.can_fault()) => Some("its combiner can fail"),
+            _ if self.lanes < 4 => Some("few of its numbers fit a vector"),
+            _ if !combiner.body.stmts.iter().all(|stmt| matches!(stmt, Stmt::Let(_))) => {
+                Some("its combiner branches")
+            }
+            _ if combiner.any(is_slow) || self.combining > MOST_SCANNED_SIZE => {
+                Some("its combiner is costly")
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether a fold may take its columns in any order.
+    pub fn is_reorderable(&self) -> bool {
+        self.kernel.commutes() || self.tag.is_some()
+    }
+
+    /// Whether several rows may be folded in one loop.
+    fn can_group_rows(&self) -> bool {
+        !self.can_fault && !self.kernel.has_loop()
+    }
+
+    /// The number of columns, if it is a constant.
+    pub fn columns(&self) -> Option<u64> {
+        self.copies(self.kernel.axes.inner().collect())
+    }
+
+    /// The number of elements that some axes span, if it is a constant.
+    pub fn copies(&self, axes: AxisSet) -> Option<u64> {
+        axes.iter().map(|axis| self.extents[axis]).product()
+    }
+
+    /// Whether a body may hold `times` elements for each place along these axes.
+    pub fn can_unroll(&self, axes: AxisSet, times: u64) -> bool {
+        self.copies(axes).map(|copies| copies * times).is_some_and(|copies| {
+            copies == 1
+                || copies <= MOST_COPIES
+                    && copies as usize * (self.size + self.combining) <= MOST_UNROLLED_SIZE
+        })
+    }
+
+    /// The inner axes that [`Nest::Direct`] unrolls too: as many of the last as there is room for.
+    pub fn unrolled_columns(&self, unrolled: AxisSet) -> AxisSet {
+        let (inner, rows) = (self.kernel.axes.inner(), self.copies(unrolled).unwrap_or(1));
+        let suffixes = inner.clone().map(|first| (first..inner.end).collect());
+        suffixes
+            .into_iter()
+            .find(|&axes| !self.kernel.folds.is_empty() && self.can_unroll(axes, rows))
+            .unwrap_or_default()
+    }
+
+    /// The columns that a lane takes at a time, when lanes run along this parallel axis.
+    pub fn run(&self, lanes: usize) -> u64 {
+        let last = self.kernel.axes.rank() - 1;
+        let is_far =
+            |at: &Stream| at.index.axes.has(lanes) && !matches!(at.index.strides[last], Stride::Exact(_));
+        RUNS[if self.stores.iter().any(is_far) { 2 } else { self.loads.iter().any(is_far).into() }]
+    }
+
+    /// Whether an access moves each lane on its own.
+    pub fn gathers(&self, stream: &Stream, axis: usize, schedule: Schedule) -> bool {
+        self.vector_access(stream, axis, schedule, 1).is_none()
+    }
+
+    /// The instructions for each register of an access along `axis`, unless it is a gather.
+    fn vector_access(
+        &self,
+        Stream { ty, index }: &Stream,
+        axis: usize,
+        schedule: Schedule,
+        least: u64,
+    ) -> Option<f32> {
+        let (unrolled, has_regions) = match schedule.nest {
+            Nest::Direct => (schedule.unrolled | self.unrolled_columns(schedule.unrolled), true),
+            Nest::Across | Nest::Transposed(_) => (schedule.unrolled, false),
+            _ => {
+                let is_divided = self.kernel.axes.inner().len() > 1;
+                let has_long_runs =
+                    !is_divided || self.extents[axis].is_none_or(|extent| extent >= LEAST_PERIOD);
+                (schedule.unrolled, has_long_runs && self.copies(schedule.unrolled) == Some(1))
+            }
+        };
+        let Stride::Exact(stride) = index.strides[axis] else { return None };
+        let parts = u64::from(ty.part_count());
+        let (step, chunk) =
+            (stride.unsigned_abs() * parts, u64::from((CHUNK_BYTES / ty.part().bytes()).max(1)));
+        // The fields that unrolled neighbours share a group with.
+        let is_near = |&other: &usize| matches!(index.strides[other], Stride::Exact(by) if (1..stride.abs()).contains(&by.abs()));
+        let fields =
+            self.copies(unrolled.iter().filter(is_near).collect())?.min(stride.unsigned_abs()) * parts;
+        let shuffles = match step {
+            _ if index.piecewise.has(axis) && !has_regions => return None,
+            0 | 1 => return Some(1.0),
+            _ if fields < least.min(step) => return None,
+            _ if step > chunk && fields >= chunk => 3 + u64::from(chunk.ilog2()),
+            _ if step > MOST_INTERLEAVED.into() || step >= chunk * fields => return None,
+            _ => 2 * step / fields + 2 * step.min(chunk) - 1,
+        };
+        Some((shuffles * parts) as f32)
+    }
+
+    /// The cost of an element with `lanes` of them side by side along `axis`.
+    fn element(&self, axis: usize, lanes: f32, schedule: Schedule) -> f32 {
+        let access = |stream: &Stream, least| match self.vector_access(stream, axis, schedule, least) {
+            Some(cost) => cost / lanes,
+            None if stream.index.strides[axis] == Stride::Large => GATHER + MISS,
+            None => GATHER,
+        };
+        let stores = self.stores.iter().filter(|_| !matches!(schedule.nest, Nest::Transposed(_)));
+        let accesses =
+            self.loads.iter().map(|load| access(load, 1)).chain(stores.map(|store| access(store, u64::MAX)));
+        accesses.sum::<f32>() + self.work / lanes
+    }
+
+    fn extent(&self, axis: usize) -> u64 {
+        self.extents[axis].unwrap_or(USUAL_EXTENT)
+    }
+
+    /// The lanes that do work in the average vector along an axis of this extent.
+    fn busy_lanes(&self, extent: u64) -> f32 {
+        let lanes = u64::from(self.lanes).max(2).min(1 << extent.ilog2());
+        extent as f32 / extent.div_ceil(lanes) as f32
+    }
+
+    fn cost(&self, schedule @ Schedule { nest, lanes: axis, unrolled }: Schedule) -> f32 {
+        let (kernel, combining) = (self.kernel, self.combining as f32);
+        let columns = if kernel.folds.is_empty() {
+            1
+        } else {
+            kernel.axes.inner().map(|axis| self.extent(axis)).product()
+        };
+        let extent = if matches!(nest, Nest::Along | Nest::Ordered) { columns } else { self.extent(axis) };
+        let (lanes, rows) = (self.busy_lanes(extent), self.copies(unrolled).unwrap_or(1) as f32);
+        let (columns, extent, rounds) = (columns as f32, extent as f32, lanes.log2().ceil());
+        let totals = (kernel.outputs().len() - kernel.stored) as f32;
+        let edges = self.loads.iter().filter(|load| load.index.piecewise.has(axis)).count() as f32;
+        // Each copy is more to compile, so a tie goes to the plainer schedule.
+        let own = self.element(axis, lanes, schedule) + (rows - 1.0) * 1e-3;
+        match nest {
+            Nest::Direct => {
+                let row = (STEP + self.loads.len() as f32) / (rows * columns) + edges * 3.0;
+                own + (combining + totals / columns) / lanes + row / extent
+            }
+            Nest::Transposed(down) => {
+                let exchange =
+                    6.0 * kernel.stored as f32 / lanes + STEP / extent.min(self.extent(down) as f32);
+                self.element(down, self.busy_lanes(self.extent(down)), schedule) + exchange
+            }
+            Nest::Across => {
+                let scratch = 4.0 * totals / (self.run(axis) as f32).min(columns) + 4.0 * totals / columns;
+                let is_scattered = (axis + 1..kernel.axes.parallel).any(|later| !unrolled.has(later));
+                let results = if is_scattered { totals * GATHER / columns } else { 0.0 };
+                own + (combining + scratch + 0.1) / lanes + STEP / (extent * rows) + results
+            }
+            Nest::Packed(down) => {
+                let [height, width] = self.registers();
+                let padded = |extent: u64, step: u64| extent.next_multiple_of(step) as f32 / extent as f32;
+                let waste = padded(self.extent(down), height) * padded(self.extent(axis), width);
+                let packing = (2.0 + self.work) * (1.0 / extent + 1.0 / self.extent(down) as f32);
+                (0.5 * (self.work + combining + 1.0) * waste + 12.0 * totals / columns) / lanes + packing
+            }
+            Nest::Along => {
+                let round = combining + 2.0 * totals;
+                let row = (3.0 * STEP / rows + rounds * round) / extent;
+                let scanning = if self.is_reorderable() { 0.0 } else { rounds * round };
+                let rest = if self.is_reorderable() {
+                    0.0
+                } else {
+                    extent % f32::from(1u8 << lanes.log2().ceil() as u8)
+                };
+                own + (combining + scanning) / lanes + row + rest * (own * lanes + combining) / extent
+            }
+            _ => own + combining + 2.0 * totals + 8.0 * STEP / extent,
+        }
+    }
+
+    /// The height and the width of the part of a packed tile whose totals are in registers.
+    pub fn registers(&self) -> [u64; 2] {
+        let bytes = self.kernel.outputs().map(Type::bytes).sum::<u32>().next_power_of_two();
+        // Two registers a row, and a few left for the operands.
+        let rows = if self.size > 64 { 2 } else { self.isa.registers() * 3 / 8 };
+        [rows.into(), (2 * self.isa.vector_bytes() / bytes).clamp(4, 32).into()]
+    }
+}
+
+/// The specialised kernel. If it may take its columns in any order, the inner axis that lies
+/// along memory comes last, as in the sum of all of a transposed matrix.
+pub(super) fn reordered(variant: &Variant) -> Kernel {
+    let kernel = variant.specialised();
+    let (axes, last) = (&kernel.axes, kernel.axes.rank() - 1);
+    if axes.inner().len() < 2 || !kernel.commutes() || kernel.stored > 0 || kernel.can_fault() {
+        return kernel;
+    }
+    let extents = Vec::from_iter(axes.extents.iter().map(|&extent| variant.constant(extent)));
+    let loads = Vec::from_iter(Strides::of(&kernel.element, axes, &extents).loads());
+    let near = |&axis: &usize| {
+        loads.iter().filter(|load| matches!(load.index.strides[axis], Stride::Exact(-1..=1))).count()
+    };
+    let Some(best) = axes.inner().max_by_key(near).filter(|&best| best != last) else { return kernel };
+    let swapped = |axis: usize| {
+        if axis == best {
+            last
+        } else if axis == last {
+            best
+        } else {
+            axis
+        }
+    };
+    let element = rewrite(&kernel.element, kernel.element.stage, |b, inst, _| {
+        let named = axes.of(inst.op);
+        let index = named.iter().fold(b.int(Type::U64, 0), |index, &axis| {
+            index * variant.extent(b, axes.extents[axis])
+                + b.op(Op::Coord(swapped(axis) as u8), Type::U64, &[])
+        });
+        named.iter().any(|axis| axes.inner().contains(axis)).then_some(index)
+    });
+    let mut kernel = Kernel { element, ..kernel };
+    kernel.axes.extents.swap(best, last);
+    kernel
+}

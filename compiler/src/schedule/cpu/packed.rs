@@ -1,0 +1,298 @@
+//! The loops of a fold that reuses its operands, as a product of matrices does: Goto's method.
+//!
+//! Two parallel axes make a matrix of totals. The operand of the fold is computed from *left* values,
+//! which are the same along a row of that, and from *right* values, which are the same down a column.
+//! Those of a run of columns are packed once, in the order in which they are used. The right ones
+//! stay in the second cache, and each strip of left ones meets them all while it is in the first.
+
+use std::ops::Range;
+
+use smallvec::smallvec;
+
+use super::batch::Cells;
+use super::combiner::Combiner;
+use super::loops::{Loops, up_to};
+use super::model::Model;
+use super::units::{Dimension, Units};
+use crate::analysis::affine::{Stride, Strides};
+use crate::build::{Rewriter, Val};
+use crate::ir::{CHUNK_BYTES, LoopKind, Op, Stmt, Type, Value};
+use crate::kernel::{Fold, LeftTotal};
+use crate::target::Isa;
+
+/// The most bytes of left values, of right ones and of totals. More would not stay in registers.
+const MOST_BYTES: u32 = 32;
+/// The width of a tile, and the bytes of each of its columns of totals.
+const WIDTH: u64 = 128;
+const HEIGHT_BYTES: u64 = 1536;
+/// The bytes of the values that one row of the matrix takes from a run.
+const RUN_BYTES: u64 = 1024;
+/// The columns after which totals that round are set aside.
+const SPAN: u64 = 2048;
+/// The strips that are packed together, if left values lie down the matrix in memory.
+const STRIPS: u64 = 8;
+
+/// The left values of an element, and the right ones.
+pub(super) struct Sides([Vec<Value>; 2]);
+
+impl Sides {
+    /// Those for the matrix of these two axes, if the operands of the folds need nothing else that varies.
+    pub fn of(model: &Model, [down, across]: [usize; 2]) -> Option<Self> {
+        let (kernel, func) = (model.kernel, &model.kernel.element);
+        let is_straight = func.body.stmts.iter().all(|stmt| matches!(stmt, Stmt::Let(_)));
+        if !(kernel.commutes() && kernel.stored == 0 && is_straight) {
+            return None;
+        }
+        let (strides, mut sides) =
+            (Strides::of(func, &kernel.axes, &model.extents), [Vec::new(), Vec::new()]);
+        let is_core = |value: Value| strides[value].axes.has(down) && strides[value].axes.has(across);
+        for (_, inst) in func.insts.iter().filter(|&(value, _)| is_core(value)) {
+            if inst.op.access().is_some() || inst.args.is_empty() {
+                return None;
+            }
+            for &arg in inst.args.iter().filter(|&&arg| !is_core(arg)) {
+                let axes = strides[arg].axes;
+                let varies = kernel.axes.inner().chain([down, across]).any(|axis| axes.has(axis));
+                let side = &mut sides[usize::from(!axes.has(down))];
+                side.extend((varies && !side.contains(&arg)).then_some(arg));
+            }
+        }
+        let fits = |values: &Vec<Value>| {
+            values.iter().map(|&value| func.ty(value).bytes()).sum::<u32>() <= MOST_BYTES
+        };
+        let results = &func.body.results;
+        (results.iter().all(|&result| is_core(result)) && sides.iter().chain([results]).all(fits))
+            .then_some(Self(sides))
+    }
+}
+
+/// One unit.
+struct Tile<'t, 'b> {
+    loops: Loops<'b>,
+    sides: &'t Sides,
+    /// The axis of each side, and the coordinates that the tile has along it.
+    axes: [usize; 2],
+    spans: &'t [Range<Val<'b>>],
+    /// The most columns in a run.
+    depth: u64,
+}
+
+fn bytes(types: impl Iterator<Item = Type>) -> u64 {
+    u64::from(types.map(Type::bytes).sum::<u32>().next_power_of_two())
+}
+
+impl<'b> Loops<'b> {
+    pub fn packed(self, units: Range<Val<'b>>, down: usize) -> Units {
+        let (kernel, axes) = (self.kernel, [down, self.schedule.lanes]);
+        let sides = &Sides::of(self.model, axes).expect("the model has found them");
+        let widest =
+            sides.0.iter().map(|side| bytes(side.iter().map(|&value| kernel.element.ty(value)))).max();
+        let depth = RUN_BYTES / widest.unwrap_or(1).max(4);
+        let height =
+            (HEIGHT_BYTES / bytes(kernel.outputs()).max(4)).next_multiple_of(self.model.registers()[0]);
+        let mut dimensions = self.outer_dimensions(kernel.axes.parallel, &axes);
+        dimensions.extend([
+            Dimension::tiled(down, height),
+            Dimension::tiled(axes[1], WIDTH),
+            self.block_dimension(),
+        ]);
+        self.in_rectangles(units, &dimensions, 1, |loops, units| {
+            loops.copies(self.schedule.unrolled)[0].each_unit(&dimensions, units, &[], &|loops, spans| {
+                Tile { loops, sides, axes, spans, depth }.fold(height * WIDTH)
+            })
+        })
+    }
+}
+
+impl<'b> Tile<'_, 'b> {
+    fn len(&self, side: usize) -> Val<'b> {
+        self.spans[side].end - self.spans[side].start
+    }
+
+    fn fold(&self, capacity: u64) {
+        let (loops @ Loops { b, kernel, .. }, block) = (self.loops, &self.spans[2]);
+        let (combiner, [totals, in_span]) =
+            (Combiner::plain(loops), [(); 2].map(|()| Cells::new(b, kernel.outputs(), capacity)));
+        let each_cell = |effects: &dyn Fn(Val<'b>, Loops<'b>)| {
+            loops.in_turn(up_to(self.len(0)), |i| {
+                loops.each(up_to(self.len(1)), |j| {
+                    effects(i * WIDTH + j, self.at(0, i).at(self.axes[1], self.spans[1].start + j))
+                })
+            })
+        };
+        let span = if kernel.rounds() { SPAN } else { loops.model.block_len };
+        loops.in_parts(block.clone(), span, |span| {
+            let exists = span.start.differs(block.start);
+            b.when(exists, || each_cell(&|cell, _| totals.put(cell, &in_span.get(cell))));
+            loops.in_parts(span.clone(), self.depth, |run| {
+                self.multiply(run.clone(), &in_span, run.start.differs(span.start))
+            });
+            b.when(exists, || {
+                each_cell(&|cell, _| {
+                    in_span.put(cell, &combiner.combine(&totals.get(cell), &in_span.get(cell)))
+                })
+            });
+        });
+        b.when(loops.blocks().equals(1), || {
+            each_cell(&|cell, at| at.store(0, at.row(), &at.finish(&in_span.get(cell))))
+        });
+        b.when(loops.blocks().differs(1), || {
+            each_cell(&|cell, at| at.store_total(block, &in_span.get(cell), b.bool(false)))
+        });
+    }
+
+    /// The place that is `offset` into the tile along the axis of a side.
+    fn at(&self, side: usize, offset: Val<'b>) -> Loops<'b> {
+        self.loops.at(self.axes[side], self.spans[side].start + offset)
+    }
+
+    /// The `wanted` values of the element, which depend on its place only through `given` ones.
+    fn evaluate(
+        &self,
+        mut at: Loops<'b>,
+        column: Val<'b>,
+        given: &[(Value, Val<'b>)],
+        wanted: &[Value],
+    ) -> Vec<Val<'b>> {
+        let func = &at.kernel.element;
+        self.axes.iter().for_each(|&axis| _ = at.coords[axis].get_or_insert(self.loops.index(0)));
+        let mut rewriter = Rewriter::new(at.b, func);
+        rewriter.block(&func.body, &mut |_, value| {
+            let known = given.iter().find(|known| known.0 == value).map(|known| known.1);
+            known.or_else(|| at.locate(func[value].op, column)).map(|val| smallvec![val])
+        });
+        rewriter.flatten(wanted)
+    }
+
+    /// The values of one side.
+    fn side(&self, side: usize, offset: Val<'b>, column: Val<'b>) -> Vec<Val<'b>> {
+        self.evaluate(self.at(side, offset), column, &[], &self.sides.0[side])
+    }
+
+    fn cells(&self, side: usize, count: u64) -> Cells<'b> {
+        Cells::new(
+            self.loops.b,
+            self.sides.0[side].iter().map(|&value| self.loops.kernel.element.ty(value)),
+            count,
+        )
+    }
+
+    /// Whether the loads of a side lie along its own axis, rather than along the columns.
+    fn lies_along(&self, side: usize) -> bool {
+        let (model, axis) = (self.loops.model, self.axes[side]);
+        let last = model.kernel.axes.rank() - 1;
+        let mut loads =
+            model.loads.iter().filter(|load| load.index.axes.has(axis)).map(|load| &load.index.strides);
+        loads.any(|strides| strides[axis].is_unit() && !matches!(strides[last], Stride::Exact(-1..=1)))
+    }
+
+    /// Packs some panels of a side, which start `step` apart. Each has `lanes` values for a column,
+    /// side by side, and they are `pitch` cells apart. Past the edge of the tile the last value is repeated.
+    fn pack(
+        &self,
+        side: usize,
+        cells: &Cells<'b>,
+        panels: Range<Val<'b>>,
+        [step, lanes, pitch]: [u64; 3],
+        run: &Range<Val<'b>>,
+    ) {
+        let (loops, len, depth) = (self.loops, self.len(side), up_to(run.end - run.start));
+        let put = |panel: Val<'b>, lane: Val<'b>, offset, k: Val<'b>| {
+            cells.put(
+                (panel - panels.start) * pitch + k * lanes + lane,
+                &self.side(side, offset, run.start + k),
+            )
+        };
+        let clamped =
+            |panel: Val<'b>, lane: Val<'b>, k| put(panel, lane, (panel * step + lane).min(len - 1), k);
+        if !self.lies_along(side) {
+            let widest = self.sides.0[side].iter().map(|&value| loops.kernel.element.ty(value).bytes()).max();
+            let square = u64::from(CHUNK_BYTES / widest.unwrap_or(1)).clamp(1, lanes);
+            return loops.in_turn(panels.clone(), |panel| {
+                loops.in_parts(up_to(loops.index(lanes)), square, |part| {
+                    loops.fill(depth, |k| (0..square).for_each(|lane| clamped(panel, part.start + lane, k)))
+                })
+            });
+        }
+        let whole = ((len + step).max(lanes) - lanes) / step;
+        let whole = whole.min(panels.end).max(panels.start);
+        loops.in_turn(depth, |k| {
+            let all = up_to(loops.index(lanes));
+            loops.in_turn(panels.start..whole, |panel| {
+                loops.each(all.clone(), |lane| put(panel, lane, panel * step + lane, k))
+            });
+            loops.in_turn(whole..panels.end, |panel| loops.in_turn(all, |lane| clamped(panel, lane, k)));
+        });
+    }
+
+    /// Adds a run of columns to the totals, if there are any yet.
+    fn multiply(&self, run: Range<Val<'b>>, totals: &Cells<'b>, exists: Val<'b>) {
+        let (loops, [rows, lanes], depth) = (self.loops, self.loops.model.registers(), run.end - run.start);
+        let (combiner, [strips, panels]) = (
+            Combiner::plain(loops),
+            [(0, rows), (1, lanes)].map(|(side, step)| (self.len(side) + (step - 1)) / step),
+        );
+        let identity = combiner.identity().expect("it commutes");
+        // The padding keeps the panels from sharing sets of the cache.
+        let pitch = |lanes: u64| (self.depth + 2) * lanes;
+        let right = self.cells(1, WIDTH / lanes * pitch(lanes));
+        self.pack(1, &right, up_to(panels), [lanes, lanes, pitch(lanes)], &run);
+        // Left values that lie along the columns stay that way, a row after the other.
+        let (is_down, padded) = (self.lies_along(0), rows.next_power_of_two());
+        let (group, [row_pitch, column_pitch]) =
+            if is_down { (STRIPS, [1, padded]) } else { (1, [self.depth, 1]) };
+        let left = self.cells(0, group * pitch(padded));
+        loops.in_parts(up_to(strips), group, |group| {
+            match is_down {
+                true => self.pack(0, &left, group.clone(), [rows, padded, pitch(padded)], &run),
+                false => loops.in_turn(up_to(loops.index(rows)), |row| {
+                    let i = (group.start * rows + row).min(self.len(0) - 1);
+                    loops.fill(up_to(depth), |k| {
+                        left.put(row * row_pitch + k, &self.side(0, i, run.start + k))
+                    });
+                }),
+            }
+            let product = |strip: Val<'b>, panel: Val<'b>, lane: Val<'b>| {
+                let first = if is_down { (strip - group.start) * pitch(padded) } else { loops.index(0) };
+                let step = |k: Val<'b>, totals: &[Val<'b>]| {
+                    let right = right.get(panel * pitch(lanes) + k * lanes + lane);
+                    let absorb = |(row, total): (u64, _)| {
+                        self.absorb(total, &left.get(first + k * column_pitch + row * row_pitch), &right)
+                    };
+                    (0..).zip(totals.chunks(identity.len())).flat_map(absorb).collect()
+                };
+                let sums =
+                    loops.b.count(LoopKind::Bounded, up_to(depth), &identity.repeat(rows as usize), step);
+                for (row, sum) in (0..).zip(sums.chunks(identity.len())) {
+                    let cell = strip * (rows * WIDTH) + panel * lanes + lane + row * WIDTH;
+                    totals
+                        .put(cell, &combiner.prepend(&[LeftTotal { exists, total: totals.get(cell) }], sum));
+                }
+            };
+            loops.in_turn(group.clone(), |strip| {
+                loops.in_turn(up_to(panels), |panel| {
+                    loops.each(up_to(loops.index(lanes)), |lane| product(strip, panel, lane))
+                })
+            });
+        });
+    }
+
+    /// A total with one more column. A sum of products of floats is fused, where that is one instruction.
+    fn absorb(&self, total: &[Val<'b>], left: &[Val<'b>], right: &[Val<'b>]) -> Vec<Val<'b>> {
+        let (loops, kernel) = (self.loops, self.loops.kernel);
+        let given = Vec::from_iter(self.sides.0.iter().flatten().copied().zip([left, right].concat()));
+        let operands = self.evaluate(loops, loops.index(0), &given, &kernel.element.body.results);
+        let is_sum = Fold::operations(&kernel.folds[0].combine).is_some_and(|ops| ops == [Op::Add]);
+        match (total, &operands[..]) {
+            (&[sum], &[product])
+                if is_sum
+                    && loops.model.isa >= Isa::Avx2
+                    && sum.ty().is_float()
+                    && product.op() == Op::Mul =>
+            {
+                vec![product.arg(0).mul_add(product.arg(1), sum)]
+            }
+            _ => kernel.combine(loops.b, total, &operands),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Cuts a loop into the regions where its body has no edge to mind.
+//!
+//! A stencil, a padding or a concatenation compares its index with bounds, and so its loads go
+//! anywhere. A rotation or a reshape does so by a remainder. Between the bounds every comparison has
+//! one outcome and every quotient one value, and the loads are affine. The body is compiled once for
+//! each region that is likely to be long, and as it is for whatever lies between them.
+
+mod search;
+
+use std::ops::Range;
+
+use super::loops::Loops;
+use crate::build::{Builder, Val, inline};
+use crate::ir::{Func, Stage, Type};
+use search::Region;
+
+/// The most parts of a loop of constant length that get straight code.
+const MOST_PARTS: usize = 12;
+
+/// A body with its regions. Each function takes the index, then where the search for its region
+/// began, then the values of the enclosing loops.
+struct Body<'b, E> {
+    loops: Loops<'b>,
+    whole: Func,
+    regions: Vec<Region>,
+    /// The axis of the rows that share the loop, and their coordinates.
+    rows: Option<(usize, Range<Val<'b>>)>,
+    effects: E,
+}
+
+impl<'b> Loops<'b> {
+    /// Runs `body` for each index of a range, and for each of some `rows` along another axis, and
+    /// hands its results to `effects`. Both may run twice for an index.
+    pub fn by_regions(
+        self,
+        rows: Option<(usize, Range<Val<'b>>)>,
+        range: Range<Val<'b>>,
+        body: impl for<'c> FnOnce(Loops<'c>, Val<'c>) -> Vec<Val<'c>>,
+        effects: impl Fn(Val<'b>, Vec<Val<'b>>),
+    ) {
+        let b = &Builder::new(Stage::Scheduled);
+        let [index, _, origin] = [(); 3].map(|()| b.param(Type::U64));
+        let mut inner = Loops::new(b, self.model, self.schedule, origin);
+        for axis in 0..self.kernel.axes.rank() {
+            let param = b.param(Type::U64);
+            inner = match self.coords[axis].map(Val::constant) {
+                Some(Some(constant)) => inner.at(axis, inner.index(constant)),
+                None if rows.as_ref().is_none_or(|rows| rows.0 != axis) => inner,
+                _ => inner.at(axis, param),
+            };
+        }
+        let whole = b.finish(&body(inner, index));
+        Body { loops: self, regions: search::regions(&whole), whole, rows, effects }.run(range);
+    }
+}
+
+impl<'b, E: Fn(Val<'b>, Vec<Val<'b>>)> Body<'b, E> {
+    fn run(&self, range: Range<Val<'b>>) {
+        let row_param = self.rows.as_ref().map(|rows| 3 + rows.0);
+        let is_shared =
+            row_param.is_none_or(|param| !self.regions.iter().any(|region| region.depends_on(param)));
+        match self.constant_parts(&range).filter(|_| is_shared) {
+            Some(parts) => self.each_row(self.loops, |loops| {
+                parts.into_iter().for_each(|(func, first, part)| self.fill(loops, func, first, part))
+            }),
+            None if is_shared => self.find_parts(self.loops, range, &|func, first, part| {
+                self.each_row(self.loops, |loops| self.fill(loops, func, first, part))
+            }),
+            None => self.each_row(self.loops, |loops| {
+                self.find_parts(loops, range, &|func, first, part| self.fill(loops, func, first, part))
+            }),
+        }
+    }
+
+    fn each_row(&self, loops: Loops<'b>, effects: impl FnOnce(Loops<'b>)) {
+        match self.rows.clone() {
+            Some((axis, rows)) => loops.in_turn(rows, |row| effects(loops.at(axis, row))),
+            None => effects(loops),
+        }
+    }
+
+    fn arguments(loops: Loops<'b>, index: Val<'b>, first: Val<'b>) -> Vec<Val<'b>> {
+        let coords =
+            loops.coords[..loops.kernel.axes.rank()].iter().map(|coord| coord.unwrap_or(loops.index(0)));
+        [index, first, loops.origin].into_iter().chain(coords).collect()
+    }
+
+    fn fill(&self, loops: Loops<'b>, func: &Func, first: Val<'b>, part: Range<Val<'b>>) {
+        loops.fill(part, |index| {
+            (self.effects)(index, inline(loops.b, func, &Self::arguments(loops, index, first), |_, _| None))
+        });
+    }
+
+    /// The first stretch of each region in a range, and the start of the first of those.
+    fn stretches(&self, loops: Loops<'b>, range: Range<Val<'b>>) -> (Vec<Range<Val<'b>>>, Val<'b>) {
+        let stretch = |region: &Region| {
+            let found = region.stretch(range.clone(), |index| Self::arguments(loops, index, range.start));
+            found.start.lt(found.end).select(found.start, range.end)..found.end
+        };
+        let stretches = Vec::from_iter(self.regions.iter().map(stretch));
+        let edge = stretches.iter().fold(range.end, |edge, stretch| edge.min(stretch.start));
+        (stretches, edge)
+    }
+
+    /// The parts of a range, if they are known already. Each has its body, and where its search began.
+    fn constant_parts(&self, range: &Range<Val<'b>>) -> Option<Vec<(&Func, Val<'b>, Range<Val<'b>>)>> {
+        if self.regions.is_empty() {
+            return Some(vec![(&self.whole, range.start, range.clone())]);
+        }
+        let (mut parts, mut next) = (Vec::new(), range.start);
+        while next.constant()? < range.end.constant()? {
+            let (stretches, edge) = self.stretches(self.loops, next..range.end);
+            let (func, end) = match stretches.iter().position(|stretch| stretch.start == next) {
+                Some(k) => (&self.regions[k].body, stretches[k].end),
+                None => (&self.whole, edge),
+            };
+            parts.push((func, next, next..end));
+            next = (parts.len() <= MOST_PARTS).then_some(end)?;
+        }
+        Some(parts)
+    }
+
+    /// Has the whole body run up to the next stretch of a region, then that, and so on.
+    fn find_parts(
+        &self,
+        loops: Loops<'b>,
+        range: Range<Val<'b>>,
+        run: &dyn Fn(&Func, Val<'b>, Range<Val<'b>>),
+    ) {
+        let step = |next: &[Val<'b>]| {
+            let run = |func, part: Range<Val<'b>>| {
+                loops.b.when(part.start.lt(part.end), || run(func, next[0], part))
+            };
+            let (stretches, edge) = self.stretches(loops, next[0]..range.end);
+            run(&self.whole, next[0]..edge);
+            let after = self.regions.iter().zip(stretches).fold(edge, |from, (region, stretch)| {
+                let end = stretch.start.equals(from).select(stretch.end.max(from), from);
+                run(&region.body, from..end);
+                end
+            });
+            vec![after]
+        };
+        loops.b.repeat(&[range.start], |next| next[0].lt(range.end), step);
+    }
+}

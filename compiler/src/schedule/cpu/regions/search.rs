@@ -1,0 +1,306 @@
+//! Finds the regions of a loop's body.
+//!
+//! Each round assumes an outcome for the comparisons of the index that the rounds before have left
+//! simple, and rebuilds the body without them. The outcome is the one under which a choice falls on
+//! what moves with the index. Where both arms do, as in a concatenation, each outcome gets a region.
+
+use std::ops::Range;
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use smallvec::smallvec;
+
+use crate::analysis::affine::LEAST_PERIOD;
+use crate::build::{Builder, Rewriter, Val, inline};
+use crate::ir::{Func, Inst, Op, Stmt, Type, Value};
+
+/// The most operations in a body that is compiled again, and in all its regions together.
+const MOST_SIZE: [usize; 2] = [2000, 3000];
+const MOST_REGIONS: usize = 8;
+/// The most bodies that a search builds.
+const MOST_ROUNDS: usize = 48;
+/// With nothing else to go by, a constant up to this marks the start of a loop, and any other bound its end.
+const NEAR_THE_START: u64 = 64;
+/// A dividend below this has not wrapped since its quotient was found.
+const MOST_DIVIDEND: u64 = 1 << 63;
+
+/// A body that equals another for some indices.
+#[derive(Clone)]
+pub(super) struct Region {
+    pub body: Func,
+    /// What each round assumed, which is valid where the rounds before it hold. The function gives
+    /// the index and the limit of each bound.
+    rounds: Vec<(Func, Vec<Side>)>,
+}
+
+/// Where an index that moves by one is, beside a limit that does not move.
+#[derive(Clone, Copy, PartialEq)]
+struct Side {
+    rises: bool,
+    is_above: bool,
+}
+
+/// An operation that an assumption removes.
+#[derive(Clone, Copy)]
+struct Edge {
+    value: Value,
+    /// Which operand moves.
+    moving: usize,
+    rises: bool,
+    /// Whether the first operand is to be the lesser. `None` if both outcomes are likely.
+    is_less: Option<bool>,
+}
+
+/// How much each value grows from one index to the next, if that is a constant and it has no fault.
+type Steps = SecondaryMap<Value, Option<i64>>;
+
+/// The regions in which a body has fewer gathers.
+pub(super) fn regions(whole: &Func) -> Vec<Region> {
+    let (mut found, mut pending) = (Vec::new(), vec![Region { body: whole.clone(), rounds: Vec::new() }]);
+    if whole.size() > MOST_SIZE[0] || gathers(whole) == 0 {
+        return found;
+    }
+    let (mut rounds, mut size) = (0, 0);
+    while let Some(region) = pending.pop().filter(|_| found.len() < MOST_REGIONS && size < MOST_SIZE[1]) {
+        let edges = if rounds < MOST_ROUNDS { edges(&region.body) } else { Vec::new() };
+        let is_alone =
+            region.rounds.is_empty() && matches!(edges[..], [only] if whole[only.value].op == Op::Lt);
+        match edges.iter().find(|edge| edge.is_less.is_none() || is_alone) {
+            Some(&edge) => pending.extend(
+                [false, true].map(|is_less| region.assuming(&[Edge { is_less: Some(is_less), ..edge }])),
+            ),
+            None if !edges.is_empty() => pending.push(region.assuming(&edges)),
+            None if gathers(&region.body) < gathers(whole) && region.is_safe(whole) => {
+                size += region.body.size();
+                found.push(region);
+            }
+            None => {}
+        }
+        rounds += 1;
+    }
+    found
+}
+
+impl Region {
+    /// Whether its bounds depend on a parameter of the body.
+    pub fn depends_on(&self, param: usize) -> bool {
+        self.rounds.iter().any(|(func, _)| {
+            let param = func.params[param];
+            func.body.results.contains(&param) || func.any(|inst| inst.args.contains(&param))
+        })
+    }
+
+    /// Its first stretch in a range, which may be empty. `arguments` gives those of the body at an index.
+    pub fn stretch<'b>(
+        &self,
+        mut range: Range<Val<'b>>,
+        arguments: impl Fn(Val<'b>) -> Vec<Val<'b>>,
+    ) -> Range<Val<'b>> {
+        for (func, sides) in &self.rounds {
+            for (k, side) in sides.iter().enumerate() {
+                let operands = inline(range.start.builder, func, &arguments(range.start), |_, _| None);
+                let [index, limit] =
+                    [2 * k, 2 * k + 1].map(|k| if side.is_above { !operands[k] } else { operands[k] });
+                // Now the index is to be below the limit, and rises. It wraps to 0 if it is not yet.
+                let index = if side.rises != side.is_above { index } else { limit - 1 - index };
+                let (is_outside, room) = (index.ge(limit), range.end - range.start);
+                let skipped = is_outside.select(-index, 0).min(room);
+                let len = is_outside.select(limit, limit - index).min(room - skipped);
+                range = range.start + skipped..range.start + skipped + len;
+            }
+        }
+        range
+    }
+
+    /// Whether it makes no load under an assumption that has not been checked. Its bounds are found
+    /// before that, and a load of its body leaves the loop unless it depends on the index or on the search.
+    fn is_safe(&self, whole: &Func) -> bool {
+        let moved = Vec::from_iter(loads(whole, 1, true));
+        let in_bounds = self.rounds.iter().flat_map(|(func, _)| loads(func, 1, false));
+        !in_bounds.chain(loads(&self.body, 2, false)).any(|load| moved.contains(&load))
+    }
+
+    /// The part of it in which some edges have their outcomes.
+    fn assuming(&self, edges: &[Edge]) -> Self {
+        let (b, mut rounds) = (Builder::new(self.body.stage), self.rounds.clone());
+        let (bounds, sides): (Vec<_>, _) = settle(&b, &self.body, edges, false).1.into_iter().unzip();
+        rounds.push((b.finish(bounds.as_flattened()), sides));
+        let b = Builder::new(self.body.stage);
+        Self { body: b.finish(&settle(&b, &self.body, edges, true).0), rounds }
+    }
+}
+
+/// Copies a body without some edges. Gives its results, and the index and the limit of each bound
+/// that this assumes. Each is exact where those before it hold.
+fn settle<'b>(
+    b: &'b Builder,
+    func: &Func,
+    edges: &[Edge],
+    has_effects: bool,
+) -> (Vec<Val<'b>>, Vec<([Val<'b>; 2], Side)>) {
+    let params = b.params_of(func);
+    let without_effect = |rewriter: &Rewriter<'b, '_>, value: Value| {
+        func[value].op.has_effect().then(|| smallvec![rewriter.val(func[value].args[0])])
+    };
+    // The body as it is where the search for a stretch begins.
+    let mut first = Rewriter::new(b, func);
+    if edges.iter().any(|edge| matches!(func[edge.value].op, Op::Div | Op::Rem)) {
+        first.define_each(&func.params, &[&params[1..2], &params[1..]].concat());
+        first.block(&func.body, &mut |rewriter, value| without_effect(rewriter, value));
+    }
+    let (mut copy, mut bounds) = (Rewriter::new(b, func), Vec::new());
+    copy.define_each(&func.params, &params);
+    let results = copy.block(&func.body, &mut |copy, value| {
+        let Some(&Edge { moving, rises, is_less, .. }) = edges.iter().find(|edge| edge.value == value) else {
+            return without_effect(copy, value).filter(|_| !has_effects);
+        };
+        let (op, args, is_less) =
+            (func[value].op, [0, 1].map(|k| copy.val(func[value].args[k])), is_less == Some(true));
+        let mut assume = |index, limit, is_above| {
+            let bound = ([index, limit], Side { rises, is_above });
+            bounds.extend((!bounds.contains(&bound)).then_some(bound));
+        };
+        let (index, limit, is_above) = (args[moving], args[1 - moving], is_less == (moving == 1));
+        if matches!(op, Op::Div | Op::Rem) {
+            let quotient = first.val(func[value].args[0]).min(MOST_DIVIDEND) / limit;
+            let remainder = index - quotient * limit;
+            assume(index, index.like(MOST_DIVIDEND), false);
+            assume(remainder, limit.ge(LEAST_PERIOD).select(limit, 0), false);
+            return Some(smallvec![if op == Op::Div { quotient } else { remainder }]);
+        }
+        // Equal operands are on either side, unless the outcome tells them apart. A limit that
+        // cannot be moved by one leaves the last index out.
+        let limit = match (op == Op::Eq || op == Op::Lt && is_less, is_above) {
+            (true, _) => limit,
+            (false, true) => limit.max(1) - 1,
+            (false, false) => limit.min(u64::MAX - 1) + 1,
+        };
+        assume(index, limit, is_above);
+        Some(smallvec![match op {
+            Op::Lt | Op::Eq => b.bool(op == Op::Lt && is_less),
+            _ => args[usize::from(is_less == (op == Op::Max))],
+        }])
+    });
+    (results, bounds)
+}
+
+fn steps(func: &Func) -> Steps {
+    let mut steps = Steps::new();
+    func.params.iter().enumerate().for_each(|(k, &param)| steps[param] = Some((k == 0).into()));
+    for (value, inst) in func.insts.iter().filter(|(_, inst)| inst.op != Op::Param) {
+        let step = |k: usize| steps[inst.args[k]];
+        let found = match inst.op {
+            op if op.can_fault() || op.has_effect() => None,
+            Op::Counter => Some(0).filter(|_| step(1) == Some(0)),
+            _ if (0..inst.args.len()).all(|k| step(k) == Some(0)) => Some(0),
+            _ if inst.ty != Type::U64 => None,
+            // What does not move must not be computed from the index, so that it can leave the loop.
+            Op::Add => step(0).zip(step(1)).and_then(|(a, b)| a.checked_add(b)).filter(|&sum| sum != 0),
+            Op::Sub => step(0).zip(step(1)).and_then(|(a, b)| a.checked_sub(b)).filter(|&rest| rest != 0),
+            Op::Mul => step(0)
+                .zip(func.constant(inst.args[1]))
+                .and_then(|(a, by)| a.checked_mul(by as i64))
+                .filter(|&step| step != 0),
+            Op::Neg | Op::Not => step(0).and_then(i64::checked_neg),
+            Op::AtMost(_) => step(0),
+            _ => None,
+        };
+        steps[value] = found;
+    }
+    steps
+}
+
+/// The values that may depend on the first `count` parameters.
+fn moving(func: &Func, count: usize) -> EntitySet<Value> {
+    let mut moving = EntitySet::new();
+    for (value, inst) in &func.insts {
+        let is_source = inst.op == Op::Param && !func.params[count..].contains(&value);
+        moving.extend((is_source || inst.args.iter().any(|&arg| moving.contains(arg))).then_some(value));
+    }
+    moving
+}
+
+/// The loads whose indices do, or else those whose indices do not.
+fn loads(func: &Func, count: usize, moves: bool) -> impl Iterator<Item = Op> {
+    let moving = moving(func, count);
+    let is_wanted =
+        move |inst: &&Inst| matches!(inst.op, Op::Load(_)) && moving.contains(inst.args[0]) == moves;
+    func.insts.values().filter(is_wanted).map(|inst| inst.op)
+}
+
+fn gathers(func: &Func) -> usize {
+    let steps = steps(func);
+    func.insts.values().filter(|inst| matches!(inst.op, Op::Load(_)) && steps[inst.args[0]].is_none()).count()
+}
+
+/// Its comparisons or, once none is left, its minima and maxima, and then its divisions. Some of the
+/// later are in arms that the earlier rule out.
+fn edges(func: &Func) -> Vec<Edge> {
+    let (steps, wishes) = (steps(func), wishes(func));
+    let edge = |stmt: &Stmt| {
+        let Stmt::Let(value) = *stmt else { return None };
+        let (op, &[a, b]) = (func[value].op, &func[value].args[..]) else { return None };
+        let (moving, step) = match (steps[a]?, steps[b]?) {
+            (step @ (1 | -1), 0) => (0, step),
+            (0, step @ (1 | -1)) => (1, step),
+            _ => return None,
+        };
+        let constant = func.constant([b, a][moving]);
+        let is_usually_less = constant.is_some_and(|limit| limit <= NEAR_THE_START) == (moving == 1);
+        let is_less = match op {
+            Op::Lt => wishes[value].map_or(Some(is_usually_less), Wish::outcome),
+            Op::Min | Op::Max => Some((moving == 0) == (op == Op::Min)),
+            Op::Div | Op::Rem if moving == 1 || constant.is_some_and(|period| period < LEAST_PERIOD) => {
+                return None;
+            }
+            _ => Some(is_usually_less),
+        };
+        Some(Edge { value, moving, rises: step == 1, is_less })
+    };
+    let of_kind = |ops: &[Op]| {
+        Vec::from_iter(
+            func.body.stmts.iter().filter_map(edge).filter(|edge| ops.contains(&func[edge.value].op)),
+        )
+    };
+    let kinds = [[Op::Lt, Op::Eq], [Op::Min, Op::Max], [Op::Div, Op::Rem]];
+    kinds.iter().map(|ops| of_kind(ops)).find(|found| !found.is_empty()).unwrap_or_default()
+}
+
+/// What the choices that a test decides would have it be.
+#[derive(Clone, Copy, PartialEq)]
+enum Wish {
+    Outcome(bool),
+    Both,
+}
+
+impl Wish {
+    fn outcome(self) -> Option<bool> {
+        if let Wish::Outcome(outcome) = self { Some(outcome) } else { None }
+    }
+}
+
+fn wishes(func: &Func) -> SecondaryMap<Value, Option<Wish>> {
+    let (moving, mut wishes) = (moving(func, 1), SecondaryMap::<Value, Option<Wish>>::new());
+    // A branch is there to skip what is rare, and that is its second arm.
+    func.body.walk(&mut |stmt| {
+        if let Stmt::If(branch) = stmt {
+            wishes[branch.test] = Some(Wish::Outcome(true));
+        }
+    });
+    for (value, inst) in func.insts.iter().rev() {
+        let (wish, tests) = match (inst.op, wishes[value]) {
+            (Op::Select, _) => match [1, 2].map(|k| moving.contains(inst.args[k])) {
+                [false, false] => continue,
+                [true, true] => (Wish::Both, 1),
+                [yes, _] => (Wish::Outcome(yes), 1),
+            },
+            (Op::Not, Some(wish)) => (wish.outcome().map_or(wish, |outcome| Wish::Outcome(!outcome)), 1),
+            // Several tests together mark off an interior.
+            (Op::And | Op::Or, Some(_)) => (Wish::Outcome(inst.op == Op::And), 2),
+            _ => continue,
+        };
+        for &test in &inst.args[..tests] {
+            wishes[test] = Some(wishes[test].filter(|&other| other != wish).map_or(wish, |_| Wish::Both));
+        }
+    }
+    wishes
+}
