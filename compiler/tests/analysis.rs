@@ -31,6 +31,7 @@ fn kernel(build: impl for<'b> FnOnce(&'b Builder, [Val<'b>; 3]) -> Vec<Val<'b>>)
         b.finish(&build(&b, [Op::Position, Op::Row, Op::Column].map(|op| b.op(op, Type::U64, &[]))));
     let (inputs, stored) = (vec![BYTE; 3], element.body.results.len());
     Kernel {
+        axes: Default::default(),
         inputs,
         element,
         stored,

@@ -6,6 +6,7 @@ mod filters;
 mod indexed;
 mod loops;
 mod matrices;
+mod nests;
 mod proofs;
 mod ranges;
 mod rearrange;

@@ -3,7 +3,7 @@
 use std::any::TypeId;
 
 use accfuse::prelude::*;
-use accfuse::{Axis, Dim3, Edge, Elem, Growable};
+use accfuse::{Axis, Dim3, Dim4, Edge, Elem, Growable};
 
 use super::carrier::Carrier;
 use super::closure::{Value, pick};
@@ -17,7 +17,7 @@ type Index<D> = <<D as accfuse::Dim>::Index as Elem>::Exp;
 /// Converts between the tuples of a rank and slices.
 pub trait Rank: Axis<Smaller: Growable<Larger = Self>> + Sized {
     fn host(coordinates: &[usize]) -> Self::Index;
-    fn offset(offsets: [isize; 3]) -> Self::Offset;
+    fn offset(offsets: [isize; 4]) -> Self::Offset;
     fn index(coordinates: &[Exp<usize>]) -> Index<Self>;
     fn coordinates(index: Index<Self>) -> Vec<Exp<usize>>;
     fn reshape<C: Elem>(vector: &Acc<C>, extents: &[usize]) -> Acc<C, Self>;
@@ -32,7 +32,7 @@ macro_rules! ranks {
                 ($(coordinates[$k]),*)
             }
 
-            fn offset(offsets: [isize; 3]) -> Self::Offset {
+            fn offset(offsets: [isize; 4]) -> Self::Offset {
                 ($(offsets[$k]),*)
             }
 
@@ -58,6 +58,7 @@ ranks! {
     Dim1: 0 i;
     Dim2: 0 i, 1 j;
     Dim3: 0 i, 1 j, 2 k;
+    Dim4: 0 i, 1 j, 2 k, 3 l;
 }
 
 /// An array and its extents, which the host follows.
@@ -82,7 +83,8 @@ pub fn build<C: Carrier>(
         // With no reshape, an extent that depends on data stays so.
         1 => Shaped { site, acc: vector, extents }.build(moves, ending),
         2 => Shaped { site, acc: Dim2::reshape(&vector, &extents), extents }.build(moves, ending),
-        _ => Shaped { site, acc: Dim3::reshape(&vector, &extents), extents }.build(moves, ending),
+        3 => Shaped { site, acc: Dim3::reshape(&vector, &extents), extents }.build(moves, ending),
+        _ => Shaped { site, acc: Dim4::reshape(&vector, &extents), extents }.build(moves, ending),
     }
 }
 
@@ -197,7 +199,7 @@ impl<C: Carrier, D: Rank> Shaped<'_, C, D> {
     }
 
     /// The closure sees each neighbour, and last a mixture of them all.
-    fn stencil(&self, edge: EdgeRule, offsets: &[[isize; 3]], code: &Code) -> Acc<C, D> {
+    fn stencil(&self, edge: EdgeRule, offsets: &[[isize; 4]], code: &Code) -> Acc<C, D> {
         let edge = match edge {
             EdgeRule::Clamp => Edge::Clamp,
             EdgeRule::Mirror => Edge::Mirror,
@@ -219,6 +221,11 @@ impl<C: Carrier, D: Rank> Shaped<'_, C, D> {
             Ending::Flatten => C::store(self.len(), self.acc.flatten()),
             Ending::Fold(axis, combiner, seed) => {
                 C::store(without(axis % D::RANK), self.fold(axis % D::RANK, combiner, seed).flatten())
+            }
+            Ending::FoldAll(combiner, seed) => {
+                let total =
+                    self.summable().fold_all(constant(C::host(seed)), |a, b| C::combine(combiner, a, b));
+                C::store(1, total.flatten())
             }
             Ending::Extreme { axis, .. } if self.extents[axis % D::RANK] == 0 && !site.slips => {
                 self.end(&Ending::Flatten)

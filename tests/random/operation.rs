@@ -49,7 +49,7 @@ pub enum Move {
     },
     Stencil {
         edge: EdgeRule,
-        offsets: Vec<[isize; 3]>,
+        offsets: Vec<[isize; 4]>,
         code: Code,
     },
     Imap(Code),
@@ -61,6 +61,7 @@ pub enum Move {
 pub enum Ending {
     Flatten,
     Fold(usize, Combiner, Option<i64>),
+    FoldAll(Combiner, i64),
     Extreme {
         axis: usize,
         is_greatest: bool,
@@ -148,7 +149,7 @@ fn moves(has_floats: bool, reads_totals: bool) -> impl Strategy<Value = Move> {
     use Move::*;
     let closure = || code(has_floats, reads_totals, 3);
     let offset = prop_oneof![6 => -1..2isize, 2 => -3..4isize, 1 => -70..70isize].boxed();
-    let offsets = vec([offset.clone(), offset.clone(), offset], 1..5);
+    let offsets = vec([offset.clone(), offset.clone(), offset.clone(), offset], 1..5);
     prop_oneof![
         2 => (place(), place()).prop_map(|(start, cut)| Slice(start, cut)),
         1 => place().prop_map(Take),
@@ -177,14 +178,15 @@ pub fn operation(has_floats: bool, is_single: bool) -> impl Strategy<Value = Ope
     let (closure, flags) = (|| code(has_floats, !is_single, 3), any::<[bool; 2]>);
     let ending = prop_oneof![
         4 => Just(Ending::Flatten),
-        3 => (0..3usize, combiner(), option::of(number())).prop_map(|(axis, f, seed)| Ending::Fold(axis, f, seed)),
-        1 => (0..3usize, any::<bool>()).prop_map(|(axis, is_greatest)| Ending::Extreme { axis, is_greatest }),
+        3 => (0..4usize, combiner(), option::of(number())).prop_map(|(axis, f, seed)| Ending::Fold(axis, f, seed)),
+        1 => (0..4usize, any::<bool>()).prop_map(|(axis, is_greatest)| Ending::Extreme { axis, is_greatest }),
+        1 => (combiner(), number()).prop_map(|(f, seed)| Ending::FoldAll(f, seed)),
         2 => closure().prop_map(Ending::Filter),
         1 => (back(), closure()).prop_map(|(other, code)| Ending::Gather(other, code)),
         2 => (back(), closure(), commuting()).prop_map(|(other, code, f)| Ending::Scatter(other, code, f)),
     ];
-    let moves = vec((0..3usize, moves(has_floats, !is_single)), 0..if is_single { 2 } else { 4 });
-    let axes = (vec(0..24usize, 0..3), moves, ending).prop_map(move |(divisors, moves, ending)| {
+    let moves = vec((0..4usize, moves(has_floats, !is_single)), 0..if is_single { 2 } else { 4 });
+    let axes = (vec(0..24usize, 0..4), moves, ending).prop_map(move |(divisors, moves, ending)| {
         let ending = if is_single && !moves.is_empty() { Ending::Flatten } else { ending };
         Axes { divisors, moves, ending }
     });

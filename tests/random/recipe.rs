@@ -204,6 +204,8 @@ pub fn len() -> impl Strategy<Value = usize> {
         4 => 0..2usize,
         24 => 0..70usize,
         10 => select(&[96, 128, 255, 360, 17 * 33, 33 * 65, 40 * 72][..]),
+        // Many ways to be cut into short and odd axes, and large enough for a CPU to specialise on those.
+        4 => select(&[3 * 5 * 7 * 80, 2 * 3 * 17 * 97, 9 * 11 * 100][..]),
         8 => near_a_power(7..13),
         3 => 1020..1300usize,
         1 => near_a_power(13..15),

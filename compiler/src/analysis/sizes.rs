@@ -48,6 +48,10 @@ pub(super) fn candidates(kernel: &Kernel) -> (Vec<Candidate>, Vec<Value>) {
         let extent = |(axis, &argument)| Candidate { argument, most: most(axis), beside: None };
         candidates.extend(axes.extents.iter().enumerate().map(extent));
     }
+    let mut add = |sources: Sources, beside| {
+        let arguments = (0..64).filter(|argument| sources.arguments >> argument & 1 == 1);
+        candidates.extend(arguments.map(|argument| Candidate { argument, most: MOST_CONSTANT, beside }));
+    };
     let mut sources = SecondaryMap::<Value, Sources>::new();
     for (value, inst) in &func.insts {
         sources[value] = match inst.op {
@@ -63,6 +67,9 @@ pub(super) fn candidates(kernel: &Kernel) -> (Vec<Candidate>, Vec<Value>) {
             }),
         };
         let &[a, b] = &inst.args[..] else { continue };
+        if inst.op == Op::Counter && !sources[b].has_data && strides[b].axes.is_empty() {
+            add(sources[b], None);
+        }
         if func.ty(a) != Type::U64 || sources[value].has_data || strides[value].axes.is_empty() {
             continue;
         }
@@ -77,8 +84,7 @@ pub(super) fn candidates(kernel: &Kernel) -> (Vec<Candidate>, Vec<Value>) {
             }
             _ => continue,
         };
-        let arguments = (0..64).filter(|argument| sources[fixed].arguments >> argument & 1 == 1);
-        candidates.extend(arguments.map(|argument| Candidate { argument, most: MOST_CONSTANT, beside }));
+        add(sources[fixed], beside);
     }
     candidates.retain(|candidate| candidate.argument <= u8::MAX.into());
     candidates.sort_unstable();

@@ -7,6 +7,7 @@
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::summary::Reuse;
 use super::{Facts, Refusal};
 use crate::graph::{Column, Node, NodeId, Shape};
 use crate::kernel::Fold;
@@ -16,6 +17,8 @@ use crate::target::Target;
 const LOAD_COST: usize = 4;
 /// The most that an element may cost to be computed again rather than stored and loaded.
 const CHEAP: usize = 24;
+/// The same where a schedule with regions computes it only once.
+const CHEAP_AT_EDGES: usize = 96;
 /// How deep reads of inlined arrays may nest, and how deep the branches of such an array may.
 const MOST_DEPTH: (u8, usize) = (12, 4);
 /// How many clusters of its shape a node asks to take it in, the newest first.
@@ -67,13 +70,12 @@ struct Context {
     index: u32,
     /// The number of reads by index that lead here.
     depth: u8,
-    /// Whether one element may be wanted here many times.
-    is_repeated: bool,
+    reuse: Reuse,
 }
 
 impl Context {
     fn own(cluster: ClusterId) -> Self {
-        Self { cluster, index: 0, depth: 0, is_repeated: false }
+        Self { cluster, index: 0, depth: 0, reuse: Reuse::Once }
     }
 }
 
@@ -102,8 +104,7 @@ struct Demand {
 struct Sweep<'a> {
     facts: &'a Facts<'a>,
     target: &'a Target,
-    /// The cost of an element if every map that leads to it is inlined.
-    cones: SecondaryMap<NodeId, usize>,
+    cones: SecondaryMap<NodeId, Cone>,
     demands: SecondaryMap<NodeId, Demand>,
     clusters: PrimaryMap<ClusterId, Cluster>,
     by_shape: FxHashMap<Shape, Vec<ClusterId>>,
@@ -150,20 +151,39 @@ impl Clustering {
     }
 }
 
-fn cones(facts: &Facts) -> SecondaryMap<NodeId, usize> {
-    let mut cones = SecondaryMap::<NodeId, usize>::new();
+/// An element of a node, if every map that leads to it is inlined.
+#[derive(Clone, Copy, Default)]
+struct Cone {
+    cost: usize,
+    loads: usize,
+    has_edges: bool,
+}
+
+fn cones(facts: &Facts) -> SecondaryMap<NodeId, Cone> {
+    let mut cones = SecondaryMap::<NodeId, Cone>::new();
     for (id, summary) in &facts.summaries {
         let lists = summary.gathers.iter().map(|gather| &gather.columns).chain([&summary.aligned]);
         let operands = lists.flat_map(|columns| {
             let cones = &cones;
-            columns.iter().enumerate().map(move |(k, column)| match facts.graph.nodes[column.node] {
-                _ if facts.is_on_host(column.node) => 0,
-                Node::Map { .. } if k > 0 && columns[k - 1].node == column.node => 0,
+            columns.iter().enumerate().map(move |(k, column)| match &facts.graph.nodes[column.node] {
+                _ if facts.is_on_host(column.node) => Cone::default(),
+                Node::Map { .. } if k > 0 && columns[k - 1].node == column.node => Cone::default(),
+                Node::Map { input, .. } if input.shape.is_empty() => Cone { loads: 0, ..cones[column.node] },
                 Node::Map { .. } => cones[column.node],
-                _ => LOAD_COST,
+                _ => Cone { cost: LOAD_COST, loads: 1, has_edges: false },
             })
         });
-        cones[id] = operands.fold(summary.cost, usize::saturating_add);
+        // The indices of a view merge with those of its reader.
+        let own = Cone {
+            cost: if summary.is_view { 0 } else { summary.cost },
+            loads: 0,
+            has_edges: summary.has_edges,
+        };
+        cones[id] = operands.fold(own, |all, one| Cone {
+            cost: all.cost.saturating_add(one.cost),
+            loads: all.loads.saturating_add(one.loads),
+            has_edges: all.has_edges || one.has_edges,
+        });
     }
     cones
 }
@@ -216,8 +236,9 @@ impl Sweep<'_> {
         }
         self.clusters[cluster].members.push(id);
         // A scan or a split goes over its elements twice.
-        let is_repeated = matches!(node, Node::Scan { .. } | Node::Split(_));
-        self.add(id, Context { is_repeated, ..Context::own(cluster) }, true);
+        let reuse =
+            if matches!(node, Node::Scan { .. } | Node::Split(_)) { Reuse::Repeated } else { Reuse::Once };
+        self.add(id, Context { reuse, ..Context::own(cluster) }, true);
     }
 
     /// Lets the one consumer of a transform take the results from its last pass. That may be the
@@ -242,11 +263,20 @@ impl Sweep<'_> {
 
     fn obstacle_to_inlining(&self, id: NodeId, contexts: &[Context]) -> Option<Refusal> {
         let summary = &self.facts.summaries[id];
-        let repeats_nothing = matches!(contexts, [context] if !context.is_repeated);
+        let (cone, reuse) = (self.cones[id], contexts.iter().map(|context| context.reuse).max()?);
+        // A view is never copied. If it is read too often, so is its source, which is then stored.
+        let most = match (reuse, contexts.len()) {
+            _ if summary.is_view => usize::MAX,
+            (Reuse::Once, 1) => usize::MAX,
+            (Reuse::AtEdges, 1) => CHEAP_AT_EDGES,
+            _ => CHEAP,
+        };
+        let is_plain = summary.is_view || cone.loads <= self.facts.graph.nodes[id].width() && !cone.has_edges;
         // A failed read computes element 0 in its place, which an empty array's loop might never finish.
         let may_be_indexed = !summary.has_user_loop && summary.nesting <= MOST_DEPTH.1;
         match contexts.iter().map(|context| context.depth).max()? {
-            _ if !repeats_nothing && self.cones[id] > CHEAP => Some(Refusal::Repeated(self.cones[id], CHEAP)),
+            _ if cone.cost > most => Some(Refusal::Repeated(cone.cost, most)),
+            _ if reuse == Reuse::Scattered && !is_plain && cone.loads > 0 => Some(Refusal::Gathered),
             1.. if !may_be_indexed => Some(Refusal::Branching),
             depth if depth > MOST_DEPTH.0 => Some(Refusal::Deep(MOST_DEPTH.0)),
             _ => contexts
@@ -373,10 +403,10 @@ impl Sweep<'_> {
         want(&summary.aligned, context);
         for gather in &summary.gathers {
             self.indices += 1;
-            let is_repeated = context.is_repeated || !gather.is_injective;
+            let reuse = context.reuse.max(gather.reuse);
             want(
                 &gather.columns,
-                Context { index: self.indices, depth: context.depth + 1, is_repeated, ..context },
+                Context { index: self.indices, depth: context.depth + 1, reuse, ..context },
             );
         }
     }

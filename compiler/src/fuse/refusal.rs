@@ -15,6 +15,8 @@ pub enum Refusal {
     ReadBack,
     /// It would be computed several times, at this cost each, where the most is the second number.
     Repeated(usize, usize),
+    /// It is read by a window or a gather, and has edges or more loads than its stored elements would.
+    Gathered,
     /// It is read by index, and has a user's loop or deep branches.
     Branching,
     /// Reads by index would nest deeper than this.
@@ -44,6 +46,7 @@ impl fmt::Display for Refusal {
                 f,
                 "each element would be computed more than once, and costs about {cost} operations where {most} are allowed"
             ),
+            Self::Gathered => write!(f, "a window or a gather reads it, which costs less once it is stored"),
             Self::Branching => {
                 write!(f, "it is read by index, and has a `while_loop` or deeply nested branches")
             }

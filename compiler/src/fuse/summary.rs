@@ -2,11 +2,14 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::graph::{Closure, Column, Node};
-use crate::ir::{Block, Func, Op, Stmt, Value};
+use crate::ir::{Block, Func, Inst, Op, Stmt, Value};
+
+/// The most operations that a view spends on the index of a column.
+const MOST_VIEW_COST: usize = 16;
 
 #[derive(Clone, Default)]
 pub(crate) struct Summary {
@@ -21,14 +24,29 @@ pub(crate) struct Summary {
     /// How deep its branches and loops nest.
     pub nesting: usize,
     pub has_user_loop: bool,
+    /// Whether it only moves elements: each result is a read, at indices that no element decides.
+    pub is_view: bool,
+    /// Whether its place decides which of several values it gives, as in a padding.
+    pub has_edges: bool,
 }
 
 /// Columns that are read at one index.
 #[derive(Clone)]
 pub(crate) struct Gather {
     pub columns: SmallVec<[Column; 2]>,
-    /// Whether no element is read twice.
-    pub is_injective: bool,
+    pub reuse: Reuse,
+}
+
+/// How often each element of an array may be wanted in one place, from the least to the most costly.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reuse {
+    Once,
+    /// Once, but one at an edge also stands in where another array is chosen, as in a concatenation.
+    AtEdges,
+    /// Any number of times.
+    Repeated,
+    /// For each place of a sliding window, or wherever the data say. No schedule can share such reads.
+    Scattered,
 }
 
 /// How an index depends on the coordinates of the element being computed.
@@ -36,9 +54,19 @@ pub(crate) struct Gather {
 enum Dependence {
     None,
     /// On this axis alone, and differently for each of its values.
-    Axis(u8),
+    Axis {
+        axis: u8,
+        is_scaled: bool,
+        is_clamped: bool,
+    },
+    /// On the counter of a loop.
+    Counter,
+    /// On a sum of coordinates or counters.
+    Window,
+    /// On elements of an array.
+    Data,
     #[default]
-    Unknown,
+    Other,
 }
 
 impl Summary {
@@ -76,18 +104,48 @@ impl Summary {
         self.has_user_loop |= func.body.has_user_loop();
 
         let (dependences, looped) = (dependences(func), values_in_loops(&func.body));
+        let is_choice = |inst: &&Inst| {
+            let decides = |arg: Value| !matches!(dependences[arg], Dependence::None | Dependence::Data);
+            inst.op == Op::Select
+                && decides(inst.args[0])
+                && inst.args.iter().any(|&arg| dependences[arg] == Dependence::Data)
+        };
+        let chosen: FxHashSet<Value> =
+            func.insts.values().filter(is_choice).flat_map(|inst| inst.args.clone()).collect();
+        let is_moved = |&result: &Value| {
+            matches!(func[result].op, Op::Read { .. })
+                && func[result].args.iter().all(|&arg| dependences[arg] != Dependence::Data)
+        };
+        self.has_edges |= !chosen.is_empty();
+        self.is_view = rank.is_some()
+            && func.body.results.iter().all(is_moved)
+            && self.cost <= MOST_VIEW_COST * func.body.results.len();
         let mut gathers = IndexMap::<_, Gather, FxBuildHasher>::default();
         for (value, inst) in &func.insts {
             let Op::Read { slot, site } = inst.op else { continue };
-            let follows =
-                |axis| inst.args.iter().any(|&arg| dependences[arg] == Dependence::Axis(axis as u8));
-            let is_injective = !looped.contains(value) && rank.is_some_and(|rank| (0..rank).all(follows));
+            let indices = || inst.args.iter().map(|&arg| dependences[arg]);
+            let is_injective = |may_clamp: bool| {
+                let follows = |wanted| {
+                    indices().any(|index| {
+                    matches!(index, Dependence::Axis { axis, is_clamped, .. } if usize::from(axis) == wanted && is_clamped <= may_clamp)
+                })
+                };
+                !looped.contains(value) && rank.is_some_and(|rank| (0..rank).all(follows))
+            };
+            let reuse = match () {
+                _ if is_injective(false) => Reuse::Once,
+                _ if is_injective(true) && chosen.contains(&value) => Reuse::AtEdges,
+                _ if indices().any(|index| matches!(index, Dependence::Window | Dependence::Data)) => {
+                    Reuse::Scattered
+                }
+                _ => Reuse::Repeated,
+            };
             let (column, shape) = &closure.reads[slot as usize];
             // The checks of two sites are not shared, so neither is what is computed from them.
             let key = (&inst.args, shape, (!shape.is_empty()).then_some(site));
-            let gather = gathers.entry(key).or_insert(Gather { columns: SmallVec::new(), is_injective });
+            let gather = gathers.entry(key).or_insert(Gather { columns: SmallVec::new(), reuse });
             gather.columns.push(*column);
-            gather.is_injective &= is_injective;
+            gather.reuse = gather.reuse.max(reuse);
         }
         self.gathers.extend(gathers.into_values());
     }
@@ -117,17 +175,32 @@ fn values_in_loops(body: &Block) -> EntitySet<Value> {
 }
 
 fn dependences(func: &Func) -> SecondaryMap<Value, Dependence> {
+    use Dependence::*;
     let mut found = SecondaryMap::<Value, Dependence>::new();
     for (value, inst) in &func.insts {
         let args: SmallVec<[Dependence; 4]> = inst.args.iter().map(|&arg| found[arg]).collect();
         found[value] = match (inst.op, &args[..]) {
-            (Op::Param, _) => Dependence::Unknown,
-            (Op::Coord(axis), _) => Dependence::Axis(axis),
-            _ if args.iter().all(|&arg| arg == Dependence::None) => Dependence::None,
-            (Op::Add | Op::Sub | Op::Xor, &[other, Dependence::None] | &[Dependence::None, other]) => other,
+            (Op::Param, _) if func.params.contains(&value) => Data,
+            (Op::Param, _) => Other,
+            (Op::Coord(axis), _) => Axis { axis, is_scaled: false, is_clamped: false },
+            (Op::Counter, _) => Counter,
+            _ if args.iter().all(|&arg| arg == None) => None,
+            (op, _) if args.contains(&Data) || matches!(op, Op::Read { .. }) => Data,
+            (Op::Add | Op::Sub | Op::Xor, &[other, None] | &[None, other]) => other,
             // A stride is taken not to be 0. If it is, work is repeated, but the result is the same.
-            (Op::Mul, &[other, Dependence::None] | &[Dependence::None, other]) => other,
-            _ => Dependence::Unknown,
+            (Op::Mul, &[Axis { axis, is_clamped, .. }, None] | &[None, Axis { axis, is_clamped, .. }]) => {
+                Axis { axis, is_scaled: true, is_clamped }
+            }
+            (Op::Min | Op::Max, &[Axis { axis, is_scaled, .. }, None]) => {
+                Axis { axis, is_scaled, is_clamped: true }
+            }
+            (Op::Min | Op::Max, &[Window, None]) => Window,
+            (Op::Add | Op::Sub, _)
+                if args.iter().all(|arg| matches!(arg, Counter | Axis { is_scaled: false, .. })) =>
+            {
+                Window
+            }
+            _ => Other,
         };
     }
     found

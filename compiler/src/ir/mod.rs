@@ -9,6 +9,7 @@
 
 mod cost;
 mod eval;
+mod linear;
 mod op;
 mod print;
 mod prune;
@@ -19,6 +20,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use smallvec::SmallVec;
 
 pub use eval::eval;
+pub use linear::Terms;
 pub use op::{Access, CHUNK_BYTES, Combining, Exchange, MathFn, Memory, Op, PairOp, Shuffle, Site, Subgroup};
 pub use prune::prune;
 pub use types::Type;

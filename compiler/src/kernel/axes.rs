@@ -79,6 +79,17 @@ impl Axes {
     }
 }
 
+impl Kernel {
+    /// What becomes of the elements along an axis, in a word.
+    pub fn kind_of(&self, axis: usize) -> &'static str {
+        match self.scan {
+            _ if axis < self.axes.parallel || self.folds.is_empty() => "parallel",
+            Some(_) => "scanned",
+            None => "reduced",
+        }
+    }
+}
+
 impl AxisSet {
     /// Whether it has this axis.
     pub fn has(self, axis: usize) -> bool {

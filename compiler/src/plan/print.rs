@@ -29,7 +29,7 @@ impl Display for Plan {
     }
 }
 
-/// What a backend says of the code of each launch, by its number.
+/// What a backend says of the code of each launch, by its number: a line on its emitter, and any on its schedule.
 pub type Emitters = BTreeMap<usize, String>;
 
 impl Plan {

@@ -19,6 +19,7 @@ mod loops;
 mod model;
 mod ordered;
 mod packed;
+mod prepare;
 mod regions;
 mod spread;
 mod transpose;
@@ -53,13 +54,13 @@ pub fn block_len(kernel: &Kernel, most: u64) -> u64 {
 
 /// Schedules a variant, with folds in blocks of `block_len`.
 pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> Scheduled {
-    let (b, kernel) = (&Builder::new(Stage::Scheduled), &model::reordered(variant));
+    let (b, kernel) = (&Builder::new(Stage::Scheduled), &prepare::prepared(variant));
     let model = &Model::of(kernel, variant, block_len, target.isa());
     let (schedule, units) = (model.best(), b.param(Type::U64)..b.param(Type::U64));
     let loops = Loops::new(b, model, schedule, units.start);
     let units = match schedule.nest {
         Nest::Flat => loops.flat(units),
-        Nest::Direct => loops.direct(units),
+        Nest::Direct | Nest::Merged => loops.direct(units),
         Nest::Transposed(down) => loops.transposed(units, down),
         Nest::Across => loops.across(units),
         Nest::Packed(down) => loops.packed(units, down),

@@ -7,6 +7,9 @@ mod demand;
 mod implication;
 mod order;
 mod retry;
+mod unroll;
+
+pub(crate) use unroll::unrolled;
 
 use crate::build::rewrite;
 use crate::ir::{Func, Stage};

@@ -7,17 +7,14 @@
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use smallvec::SmallVec;
 
 use super::shape::{Shape, Shapes};
-use crate::ir::{Access, Block, CHUNK_BYTES, Func, Memory, Op, Stmt, Type, Value};
+use crate::ir::{Access, Block, CHUNK_BYTES, Memory, Op, Stmt, Terms, Type, Value};
 
 /// The greatest step at which lanes are sorted out of consecutive memory.
 pub const MOST_INTERLEAVED: u32 = 16;
 /// The greatest step and offset in a group, which keeps their arithmetic far from overflow.
 const MOST_DISTANCE: i64 = 1 << 16;
-/// The most operations of an index that are looked through.
-const MOST_TERMS: u32 = 64;
 
 /// Where the lanes of an access are.
 #[derive(Clone, Copy)]
@@ -69,8 +66,7 @@ struct Stream {
     /// The scalars in an element.
     count: u32,
     step: i64,
-    /// The index without its constant, as values and their factors.
-    terms: SmallVec<[(Value, u64); 4]>,
+    terms: Terms,
 }
 
 /// An access, and its offset in its stream.
@@ -222,42 +218,12 @@ fn stream(shapes: &Shapes, access: Value, at: Access) -> Option<(Stream, Member)
     // Another thread may be writing between the lanes of an output.
     let is_shared = matches!((inst.op, at.memory), (Op::Load(_), Memory::Output(_)));
     let is_whole = at.stride.is_multiple_of(size) && at.offset.is_multiple_of(size) && at.offset < at.stride;
-    let (count, mut terms, mut constant) = (at.stride / size, SmallVec::new(), 0);
+    let count = at.stride / size;
     let scalars = |elements: u64| {
         (elements as i64).checked_mul(count.into()).filter(|x| (-MOST_DISTANCE..MOST_DISTANCE).contains(x))
     };
     let step = scalars(step).filter(|step| step.abs() > 1 && is_whole && !is_shared && ty != Type::Bool)?;
-    add_terms(func, index, 1, &mut { MOST_TERMS }, &mut terms, &mut constant);
-    if scalars(constant).is_none() {
-        (terms, constant) = ([(index, 1)].into_iter().collect(), 0);
-    }
-    terms.sort_unstable();
-    let offset = scalars(constant)? + i64::from(at.offset / size);
+    let (terms, constant) = func.linear(index);
+    let offset = scalars(constant as u64)? + i64::from(at.offset / size);
     Some((Stream { memory: at.memory, ty, count: count.into(), step, terms }, (access, offset)))
-}
-
-/// Adds `factor` times an index to a sum of terms and a constant.
-fn add_terms(
-    func: &Func,
-    index: Value,
-    factor: u64,
-    fuel: &mut u32,
-    terms: &mut SmallVec<[(Value, u64); 4]>,
-    constant: &mut u64,
-) {
-    *fuel = fuel.saturating_sub(1);
-    let inst = &func[index];
-    let parts: &[(usize, u64)] = match (inst.op, inst.args.get(1).and_then(|&arg| func.constant(arg))) {
-        _ if *fuel == 0 || inst.ty != Type::U64 => return terms.push((index, factor)),
-        (Op::Const(bits), _) => return *constant = constant.wrapping_add(bits.wrapping_mul(factor)),
-        (Op::AtMost(_), _) => &[(0, 1)],
-        (Op::Add, _) => &[(0, 1), (1, 1)],
-        (Op::Sub, _) => &[(0, 1), (1, u64::MAX)],
-        (Op::Mul, Some(by)) => &[(0, by)],
-        (Op::Shl, Some(amount @ ..64)) => &[(0, 1 << amount)],
-        _ => return terms.push((index, factor)),
-    };
-    for &(k, by) in parts {
-        add_terms(func, inst.args[k], factor.wrapping_mul(by), fuel, terms, constant);
-    }
 }

@@ -95,6 +95,7 @@ pub fn exchange<'b>(how: Exchange, x: Val<'b>, fill: Option<Val<'b>>) -> Val<'b>
     let by_chunk = |chunk: &dyn Fn(u8) -> Val<'b>| join(&Vec::from_iter((0..x.lanes() / len).map(chunk)));
     let fill = |lanes| fill.expect("it has a fill").splat(lanes);
     match how {
+        _ if x.lanes() == 1 => x,
         Exchange::First => part(x, 0, 1),
         Exchange::Last => by_chunk(&|_| last_of_each()[usize::from(x.lanes() / len - 1)]),
         Exchange::Butterfly(bit) if bit < len => select_lanes(&[x], |k| (0, k ^ u32::from(bit))),

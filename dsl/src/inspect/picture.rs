@@ -112,7 +112,8 @@ impl Picture<'_> {
         let refusals = launch.parts().flat_map(|part| &part.refusals).take(MOST_REFUSALS);
         let refusals =
             refusals.map(|((name, _), refusal)| (WARNING, format!("{name} is not fused further: {refusal}")));
-        let emitter = self.emitters.get(&launch.number).map(|emitter| ("#555555", emitter.clone()));
+        let emitter = self.emitters.get(&launch.number).into_iter().flat_map(|text| text.lines());
+        let emitter = emitter.map(|line| ("#555555", line.into()));
         let lines =
             Vec::from_iter([(INK, operation_names(launch))].into_iter().chain(refusals).chain(emitter));
         self.add(depth, KERNEL, &format!("kernel {}", launch.number), &lines, writers)

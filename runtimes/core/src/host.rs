@@ -83,18 +83,13 @@ impl HostBuffer {
     /// The elements, for writing; `None` if the memory was adopted as another type.
     #[inline]
     pub fn elements_mut<T: NoUninit + CheckedBitPattern>(&mut self) -> Option<&mut [T]> {
-        let bytes = match &mut self.0 {
-            Owner::Adopted(elements) => {
+        match self.0 {
+            Owner::Adopted(ref mut elements) => {
                 let elements: &mut dyn std::any::Any = &mut **elements;
-                return elements.downcast_mut::<Vec<T>>().map(Vec::as_mut_slice);
+                elements.downcast_mut::<Vec<T>>().map(Vec::as_mut_slice)
             }
-            Owner::Realigned { words, len } => &mut bytemuck::cast_slice_mut(words)[..*len],
-            Owner::Leased { block, len } => match &mut **block {
-                Block::Heap(lines) => &mut bytemuck::cast_slice_mut(lines)[..*len],
-                Block::Mapped(pages) => &mut pages[..*len],
-            },
-        };
-        bytemuck::checked::try_cast_slice_mut(bytes).ok()
+            _ => bytemuck::checked::try_cast_slice_mut(self.bytes_mut()).ok(),
+        }
     }
 
     /// Where its bytes start, for code that writes elements of the machine type that it has.
@@ -109,7 +104,15 @@ impl HostBuffer {
     /// The bytes of a buffer from a [`HostPool`], for writing.
     #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        self.elements_mut().expect("only pooled buffers are written as bytes")
+        // A checked cast would visit every byte in a build that is not optimised.
+        match &mut self.0 {
+            Owner::Adopted(_) => unreachable!("only pooled buffers are written as bytes"),
+            Owner::Realigned { words, len } => &mut bytemuck::cast_slice_mut(words)[..*len],
+            Owner::Leased { block, len } => match &mut **block {
+                Block::Heap(lines) => &mut bytemuck::cast_slice_mut(lines)[..*len],
+                Block::Mapped(pages) => &mut pages[..*len],
+            },
+        }
     }
 }
 

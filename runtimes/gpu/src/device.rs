@@ -75,7 +75,7 @@ impl Device for GpuDevice {
     }
 
     fn describe(&self, code: &Code) -> String {
-        format!("naga, workgroups of {}", code.schedule.workgroup_size())
+        format!("naga, workgroups of {}\n{}", code.schedule.workgroup_size(), code.schedule.describe())
     }
 
     fn assembly(&self, variant: &Variant) -> Result<String> {

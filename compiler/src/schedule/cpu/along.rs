@@ -12,13 +12,11 @@ use super::combiner::{Combiner, choose};
 use super::loops::{Loops, up_to};
 use super::units::Units;
 use crate::build::Val;
-use crate::ir::{Exchange, LoopKind, Op, Type};
+use crate::ir::{Exchange, LoopKind, Type};
 use crate::kernel::LeftTotal;
 
 /// The totals that each lane of a fold keeps, to hide the latency of its combiner.
 const ACCUMULATORS: usize = 4;
-/// The most operations in the elements that are computed where they are combined.
-const MOST_INLINED_SIZE: usize = 300;
 /// The columns of a batch, unless accuracy asks for shorter spans.
 const BATCH_LEN: u32 = 1024;
 
@@ -64,7 +62,7 @@ impl<'b> Loops<'b> {
             false => 1,
         };
         let accumulators = 1 << accumulators.ilog2();
-        let is_batched = lanes > 1 && copies.len() == 1 && self.needs_batches();
+        let is_batched = lanes > 1 && copies.len() == 1 && model.needs_batches();
         let mut spans = self.spans(lanes * accumulators);
         if is_batched && spans.is_empty() && model.block_len > BATCH_LEN.into() {
             spans.push(BATCH_LEN);
@@ -96,18 +94,6 @@ impl<'b> Loops<'b> {
     /// Visits an element, and gives the operands of the folds without any key.
     fn operands(self, column: Val<'b>) -> Vec<Val<'b>> {
         self.visit(column).0.split_off(self.kernel.spread.is_some().into())
-    }
-
-    /// Whether a loop of their own is to compute the elements, into scratch space. It has regions, is
-    /// compiled once, and may stay scalar.
-    fn needs_batches(self) -> bool {
-        let (element, axis) = (&*self.kernel.element_without_carries(), self.schedule.lanes);
-        // A fold with a tag starts from its first element, which an empty row must not visit.
-        let has_effects = self.model.tag.is_some() && (self.kernel.stored > 0 || self.kernel.can_fault());
-        has_effects
-            || element.cost() > MOST_INLINED_SIZE
-            || element.any(|inst| matches!(inst.op, Op::Math(_)))
-            || self.model.loads.iter().any(|load| load.index.piecewise.has(axis))
     }
 }
 

@@ -22,6 +22,8 @@ pub(super) enum Nest {
     Flat,
     /// A loop for each parallel axis. In a fold or a scan, a lane takes a whole short row in registers.
     Direct,
+    /// A map whose lanes run along its last two axes at once, since those lie end to end in all its arrays.
+    Merged,
     /// A map whose tiles are computed along this axis, and transposed on their way out.
     Transposed(usize),
     /// A fold or a scan whose lanes are different rows. Their totals wait in scratch space.
@@ -41,17 +43,17 @@ impl Schedule {
     pub fn describe(self, model: &Model) -> String {
         let (kernel, lanes) = (model.kernel, self.lanes);
         let axis = |axis: usize| {
-            let kind = match kernel.scan {
-                _ if axis < kernel.axes.parallel || kernel.folds.is_empty() => "parallel",
-                Some(_) => "scanned",
-                None => "reduced",
-            };
             let extent = model.extents[axis].map_or(String::new(), |extent| format!(" of {extent}"));
-            format!("{kind}{extent}{}", if self.unrolled.has(axis) { " unrolled" } else { "" })
+            format!(
+                "{}{extent}{}",
+                kernel.kind_of(axis),
+                if self.unrolled.has(axis) { " unrolled" } else { "" }
+            )
         };
         let nest = match self.nest {
             Nest::Flat => "lanes along the positions".into(),
             Nest::Direct | Nest::Along => format!("lanes along axis {lanes}"),
+            Nest::Merged => format!("lanes along axes {lanes} and {}, merged", lanes + 1),
             Nest::Transposed(down) => format!("tiles transposed from axis {down} to axis {lanes}"),
             Nest::Across => format!("lanes along axis {lanes}, totals in scratch space"),
             Nest::Packed(down) => format!("packed tiles of axes {down} and {lanes}"),
@@ -63,7 +65,7 @@ impl Schedule {
         let mut text = format!("axes [{}]; {nest}", list((0..kernel.axes.rank()).map(axis)));
         let along = match self.nest {
             Nest::Transposed(down) => down,
-            Nest::Packed(_) => return text,
+            Nest::Merged | Nest::Packed(_) => return text,
             _ => lanes,
         };
         let gathers = model.loads.iter().filter(|load| model.gathers(load, along, self));

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::choice::Nest;
 use super::combiner::Combiner;
 use super::loops::{Loops, up_to};
 use super::units::{Dimension, Units};
@@ -19,18 +20,19 @@ impl<'b> Loops<'b> {
 
     pub fn direct(self, units: Range<Val<'b>>) -> Units {
         let (axes, axis, is_map) = (&self.kernel.axes, self.schedule.lanes, self.kernel.folds.is_empty());
-        let mut dimensions = self.outer_dimensions(if is_map { axes.rank() } else { axes.parallel }, &[axis]);
+        let is_merged = self.schedule.nest == Nest::Merged;
+        let (count, whole) = match () {
+            _ if is_merged => (axis, AxisSet::from_iter([axis + 1])),
+            _ if is_map => (axes.rank(), self.schedule.unrolled),
+            _ => (axes.parallel, self.schedule.unrolled | axes.inner().collect()),
+        };
+        let mut dimensions = self.outer_dimensions(count, &[axis]);
         // The rows of a rectangle share the search for their regions.
         let (outer, rows) =
             (dimensions.len().saturating_sub(1), dimensions.last().and_then(|last| last.axis));
         let across = Dimension::tiled(axis, self.model.extents[axis].unwrap_or(1));
         dimensions.push(across);
-        let len = self.model.copies(self.schedule.unrolled).zip(if is_map {
-            Some(1)
-        } else {
-            self.model.columns()
-        });
-        let len = len.map(|(rows, columns)| rows * columns).expect("they are constants");
+        let len = self.model.copies(whole).expect("they are constants");
         self.in_rectangles(units, &dimensions, len, |loops, units| {
             loops.each_unit(&dimensions[..outer], units, &[], &|loops, _| {
                 let (rows, lanes) = (rows.map(|rows| (rows, units[outer].clone())), &units[units.len() - 1]);

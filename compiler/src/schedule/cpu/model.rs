@@ -5,11 +5,11 @@
 
 use super::choice::{Nest, Schedule};
 use super::combiner::{lane_bytes, position_column};
-use super::packed::Sides;
+use super::regions::is_worth_staging;
 use crate::analysis::affine::{Affine, LEAST_PERIOD, Stream, Stride, Strides};
-use crate::build::rewrite;
-use crate::ir::{CHUNK_BYTES, Inst, Op, Stmt, Type};
+use crate::ir::{CHUNK_BYTES, Inst, Op, Stmt, Type, Value};
 use crate::kernel::{AxisSet, Kernel, Variant};
+use crate::schedule::sides::Sides;
 use crate::target::Isa;
 use crate::vectorize::MOST_INTERLEAVED;
 
@@ -23,6 +23,8 @@ const USUAL_EXTENT: u64 = 256;
 /// The most operations in an unrolled body, and the most copies of an element.
 const MOST_UNROLLED_SIZE: usize = 1200;
 const MOST_COPIES: u64 = 64;
+/// The most operations in an element that is computed where it is combined.
+const MOST_INLINED_SIZE: usize = 300;
 /// The most operations in a combiner that a scan applies to whole vectors.
 const MOST_SCANNED_SIZE: usize = 100;
 /// The columns that a lane takes while its total is in a register: if they lie near each other, if
@@ -97,6 +99,9 @@ impl<'k> Model<'k> {
             return plain(Nest::Flat);
         }
         let mut all = vec![plain(if kernel.folds.is_empty() { Nest::Direct } else { Nest::Ordered })];
+        if self.extents[last].is_some() && self.can_merge() {
+            all.push(Schedule { lanes: last - 1, ..plain(Nest::Merged) });
+        }
         let parallel = if kernel.folds.is_empty() { last + 1 } else { kernel.axes.parallel };
         for first in (0..=parallel).rev() {
             let trailing: AxisSet = (first..parallel).collect();
@@ -108,6 +113,18 @@ impl<'k> Model<'k> {
             }
         }
         let costs = all.into_iter().map(|schedule| (self.cost(schedule), schedule));
+        let costs = costs.inspect(|c| {
+            if crate::knob("DBG", 0) == 1 {
+                eprintln!("{c:?}")
+            }
+        });
+        let costs = costs.map(|c| {
+            if format!("{:?}", c.1.nest).starts_with(&std::env::var("NEST").unwrap_or("-".into())) {
+                (c.0 - 100.0, c.1)
+            } else {
+                c
+            }
+        });
         costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a schedule").1
     }
 
@@ -118,7 +135,7 @@ impl<'k> Model<'k> {
         let is_plain = self.copies(unrolled) == Some(1);
         if !kernel.folds.is_empty()
             && self.obstacle_to_lanes().is_none()
-            && (is_plain || self.can_group_rows())
+            && (is_plain || !self.needs_batches())
         {
             add(Nest::Along, kernel.axes.rank() - 1);
         }
@@ -139,10 +156,43 @@ impl<'k> Model<'k> {
                 true if !kernel.has_loop() && kernel.stored_bytes() <= 32 => {
                     add(Nest::Transposed(down), last)
                 }
-                false if Sides::of(self, [down, last]).is_some() => add(Nest::Packed(down), last),
+                false if Sides::of(kernel, &self.extents, [down, last]).is_some() => {
+                    add(Nest::Packed(down), last)
+                }
                 _ => {}
             }
         }
+    }
+
+    /// Whether a map's last axis is short, and each load usually goes on from its end into the axis before.
+    fn can_merge(&self) -> bool {
+        let last = self.kernel.axes.rank() - 1;
+        let goes_on = |load: &Stream| match (self.extents[last], &load.index.strides[..]) {
+            (Some(extent), &[.., Stride::Exact(outer), Stride::Exact(inner)]) => {
+                inner.checked_mul(extent as i64) == Some(outer) && !load.index.piecewise.has(last)
+            }
+            _ => false,
+        };
+        let func = &self.kernel.element;
+        let strides = Strides::of(func, &self.kernel.axes, &self.extents);
+        let is_coordinate = |&value: &Value| {
+            let Affine { strides, axes, .. } = &strides[value];
+            func.ty(value) == Type::U64
+                && (last.max(1) - 1..=last).any(|axis| axes.has(axis) && strides[axis] != Stride::Irregular)
+        };
+        // A coordinate that becomes data would be wrong past the end of its axis.
+        let tells = |inst: &Inst| {
+            inst.op == Op::Cast && is_coordinate(&inst.args[0])
+                || inst.ty == Type::Bool
+                    && inst.args.iter().any(|&arg| is_coordinate(&arg) && strides[arg].axes.has(last))
+        };
+        let is_hidden =
+            !func.any(tells) && !func.body.results.iter().any(is_coordinate) && func.body.nesting() == 0;
+        self.kernel.folds.is_empty()
+            && !self.can_fault
+            && last > 0
+            && is_hidden
+            && self.loads.iter().all(goes_on)
     }
 
     /// Why neighbouring columns of a fold or a scan cannot be combined in the lanes of a vector, if they cannot.
@@ -172,9 +222,16 @@ impl<'k> Model<'k> {
         self.kernel.commutes() || self.tag.is_some()
     }
 
-    /// Whether several rows may be folded in one loop.
-    fn can_group_rows(&self) -> bool {
-        !self.can_fault && !self.kernel.has_loop()
+    /// Whether [`Nest::Along`] computes the elements in a loop of their own, into scratch space. That
+    /// loop has regions, is compiled once, and may stay scalar, which the one that combines may not.
+    pub fn needs_batches(&self) -> bool {
+        let (element, last) = (self.kernel.element_without_carries(), self.kernel.axes.rank() - 1);
+        self.can_fault
+            // A fold with a tag starts from its first element, which an empty row must not store.
+            || self.tag.is_some() && self.kernel.stored > 0
+            || element.cost() > MOST_INLINED_SIZE
+            || element.any(|inst| matches!(inst.op, Op::Math(_)))
+            || self.loads.iter().any(|load| load.index.piecewise.has(last))
     }
 
     /// The number of columns, if it is a constant.
@@ -211,7 +268,8 @@ impl<'k> Model<'k> {
         let last = self.kernel.axes.rank() - 1;
         let is_far =
             |at: &Stream| at.index.axes.has(lanes) && !matches!(at.index.strides[last], Stride::Exact(_));
-        RUNS[if self.stores.iter().any(is_far) { 2 } else { self.loads.iter().any(is_far).into() }]
+        [256, crate::knob("R1", 16), crate::knob("R2", 8)]
+            [if self.stores.iter().any(is_far) { 2 } else { self.loads.iter().any(is_far).into() }]
     }
 
     /// Whether an access moves each lane on its own.
@@ -245,9 +303,13 @@ impl<'k> Model<'k> {
         let is_near = |&other: &usize| matches!(index.strides[other], Stride::Exact(by) if (1..stride.abs()).contains(&by.abs()));
         let fields =
             self.copies(unrolled.iter().filter(is_near).collect())?.min(stride.unsigned_abs()) * parts;
+        let reach = unrolled.iter().filter(is_near).map(|other| self.extent(other)).product::<u64>();
         let shuffles = match step {
             _ if index.piecewise.has(axis) && !has_regions => return None,
             0 | 1 => return Some(1.0),
+            _ if least == 1 && schedule.nest == Nest::Direct && is_worth_staging(step, reach) => {
+                return Some(1.2);
+            }
             _ if fields < least.min(step) => return None,
             _ if step > chunk && fields >= chunk => 3 + u64::from(chunk.ilog2()),
             _ if step > MOST_INTERLEAVED.into() || step >= chunk * fields => return None,
@@ -294,6 +356,7 @@ impl<'k> Model<'k> {
         // Each copy is more to compile, so a tie goes to the plainer schedule.
         let own = self.element(axis, lanes, schedule) + (rows - 1.0) * 1e-3;
         match nest {
+            Nest::Merged => self.element(axis + 1, lanes, schedule),
             Nest::Direct => {
                 let row = (STEP + self.loads.len() as f32) / (rows * columns) + edges * 3.0;
                 own + (combining + totals / columns) / lanes + row / extent
@@ -338,40 +401,4 @@ impl<'k> Model<'k> {
         let rows = if self.size > 64 { 2 } else { self.isa.registers() * 3 / 8 };
         [rows.into(), (2 * self.isa.vector_bytes() / bytes).clamp(4, 32).into()]
     }
-}
-
-/// The specialised kernel. If it may take its columns in any order, the inner axis that lies
-/// along memory comes last, as in the sum of all of a transposed matrix.
-pub(super) fn reordered(variant: &Variant) -> Kernel {
-    let kernel = variant.specialised();
-    let (axes, last) = (&kernel.axes, kernel.axes.rank() - 1);
-    if axes.inner().len() < 2 || !kernel.commutes() || kernel.stored > 0 || kernel.can_fault() {
-        return kernel;
-    }
-    let extents = Vec::from_iter(axes.extents.iter().map(|&extent| variant.constant(extent)));
-    let loads = Vec::from_iter(Strides::of(&kernel.element, axes, &extents).loads());
-    let near = |&axis: &usize| {
-        loads.iter().filter(|load| matches!(load.index.strides[axis], Stride::Exact(-1..=1))).count()
-    };
-    let Some(best) = axes.inner().max_by_key(near).filter(|&best| best != last) else { return kernel };
-    let swapped = |axis: usize| {
-        if axis == best {
-            last
-        } else if axis == last {
-            best
-        } else {
-            axis
-        }
-    };
-    let element = rewrite(&kernel.element, kernel.element.stage, |b, inst, _| {
-        let named = axes.of(inst.op);
-        let index = named.iter().fold(b.int(Type::U64, 0), |index, &axis| {
-            index * variant.extent(b, axes.extents[axis])
-                + b.op(Op::Coord(swapped(axis) as u8), Type::U64, &[])
-        });
-        named.iter().any(|axis| axes.inner().contains(axis)).then_some(index)
-    });
-    let mut kernel = Kernel { element, ..kernel };
-    kernel.axes.extents.swap(best, last);
-    kernel
 }

@@ -1,27 +1,21 @@
 //! The loops of a fold that reuses its operands, as a product of matrices does: Goto's method.
 //!
-//! Two parallel axes make a matrix of totals. The operand of the fold is computed from *left* values,
-//! which are the same along a row of that, and from *right* values, which are the same down a column.
-//! Those of a run of columns are packed once, in the order in which they are used. The right ones
+//! Two parallel axes make a matrix of totals, whose operands are computed from two [`Sides`].
+//! The values of a run of columns are packed once, in the order in which they are used. The right ones
 //! stay in the second cache, and each strip of left ones meets them all while it is in the first.
 
 use std::ops::Range;
 
-use smallvec::smallvec;
-
 use super::batch::Cells;
 use super::combiner::Combiner;
 use super::loops::{Loops, up_to};
-use super::model::Model;
 use super::units::{Dimension, Units};
-use crate::analysis::affine::{Stride, Strides};
-use crate::build::{Rewriter, Val};
-use crate::ir::{CHUNK_BYTES, LoopKind, Op, Stmt, Type, Value};
-use crate::kernel::{Fold, LeftTotal};
+use crate::build::Val;
+use crate::ir::{CHUNK_BYTES, LoopKind, Type};
+use crate::kernel::LeftTotal;
+use crate::schedule::sides::Sides;
 use crate::target::Isa;
 
-/// The most bytes of left values, of right ones and of totals. More would not stay in registers.
-const MOST_BYTES: u32 = 32;
 /// The width of a tile, and the bytes of each of its columns of totals.
 const WIDTH: u64 = 128;
 const HEIGHT_BYTES: u64 = 1536;
@@ -32,44 +26,10 @@ const SPAN: u64 = 2048;
 /// The strips that are packed together, if left values lie down the matrix in memory.
 const STRIPS: u64 = 8;
 
-/// The left values of an element, and the right ones.
-pub(super) struct Sides([Vec<Value>; 2]);
-
-impl Sides {
-    /// Those for the matrix of these two axes, if the operands of the folds need nothing else that varies.
-    pub fn of(model: &Model, [down, across]: [usize; 2]) -> Option<Self> {
-        let (kernel, func) = (model.kernel, &model.kernel.element);
-        let is_straight = func.body.stmts.iter().all(|stmt| matches!(stmt, Stmt::Let(_)));
-        if !(kernel.commutes() && kernel.stored == 0 && is_straight) {
-            return None;
-        }
-        let (strides, mut sides) =
-            (Strides::of(func, &kernel.axes, &model.extents), [Vec::new(), Vec::new()]);
-        let is_core = |value: Value| strides[value].axes.has(down) && strides[value].axes.has(across);
-        for (_, inst) in func.insts.iter().filter(|&(value, _)| is_core(value)) {
-            if inst.op.access().is_some() || inst.args.is_empty() {
-                return None;
-            }
-            for &arg in inst.args.iter().filter(|&&arg| !is_core(arg)) {
-                let axes = strides[arg].axes;
-                let varies = kernel.axes.inner().chain([down, across]).any(|axis| axes.has(axis));
-                let side = &mut sides[usize::from(!axes.has(down))];
-                side.extend((varies && !side.contains(&arg)).then_some(arg));
-            }
-        }
-        let fits = |values: &Vec<Value>| {
-            values.iter().map(|&value| func.ty(value).bytes()).sum::<u32>() <= MOST_BYTES
-        };
-        let results = &func.body.results;
-        (results.iter().all(|&result| is_core(result)) && sides.iter().chain([results]).all(fits))
-            .then_some(Self(sides))
-    }
-}
-
 /// One unit.
 struct Tile<'t, 'b> {
     loops: Loops<'b>,
-    sides: &'t Sides,
+    sides: &'t Sides<'b>,
     /// The axis of each side, and the coordinates that the tile has along it.
     axes: [usize; 2],
     spans: &'t [Range<Val<'b>>],
@@ -84,10 +44,8 @@ fn bytes(types: impl Iterator<Item = Type>) -> u64 {
 impl<'b> Loops<'b> {
     pub fn packed(self, units: Range<Val<'b>>, down: usize) -> Units {
         let (kernel, axes) = (self.kernel, [down, self.schedule.lanes]);
-        let sides = &Sides::of(self.model, axes).expect("the model has found them");
-        let widest =
-            sides.0.iter().map(|side| bytes(side.iter().map(|&value| kernel.element.ty(value)))).max();
-        let depth = RUN_BYTES / widest.unwrap_or(1).max(4);
+        let sides = &Sides::of(kernel, &self.model.extents, axes).expect("the model has found them");
+        let depth = RUN_BYTES / bytes(sides.types(0)).max(bytes(sides.types(1))).max(4);
         let height =
             (HEIGHT_BYTES / bytes(kernel.outputs()).max(4)).next_multiple_of(self.model.registers()[0]);
         let mut dimensions = self.outer_dimensions(kernel.axes.parallel, &axes);
@@ -146,44 +104,14 @@ impl<'b> Tile<'_, 'b> {
         self.loops.at(self.axes[side], self.spans[side].start + offset)
     }
 
-    /// The `wanted` values of the element, which depend on its place only through `given` ones.
-    fn evaluate(
-        &self,
-        mut at: Loops<'b>,
-        column: Val<'b>,
-        given: &[(Value, Val<'b>)],
-        wanted: &[Value],
-    ) -> Vec<Val<'b>> {
-        let func = &at.kernel.element;
-        self.axes.iter().for_each(|&axis| _ = at.coords[axis].get_or_insert(self.loops.index(0)));
-        let mut rewriter = Rewriter::new(at.b, func);
-        rewriter.block(&func.body, &mut |_, value| {
-            let known = given.iter().find(|known| known.0 == value).map(|known| known.1);
-            known.or_else(|| at.locate(func[value].op, column)).map(|val| smallvec![val])
-        });
-        rewriter.flatten(wanted)
-    }
-
     /// The values of one side.
     fn side(&self, side: usize, offset: Val<'b>, column: Val<'b>) -> Vec<Val<'b>> {
-        self.evaluate(self.at(side, offset), column, &[], &self.sides.0[side])
+        let at = self.at(side, offset).at(self.axes[1 - side], self.loops.index(0));
+        self.sides.values(side, at.b, |op| at.locate(op, column))
     }
 
     fn cells(&self, side: usize, count: u64) -> Cells<'b> {
-        Cells::new(
-            self.loops.b,
-            self.sides.0[side].iter().map(|&value| self.loops.kernel.element.ty(value)),
-            count,
-        )
-    }
-
-    /// Whether the loads of a side lie along its own axis, rather than along the columns.
-    fn lies_along(&self, side: usize) -> bool {
-        let (model, axis) = (self.loops.model, self.axes[side]);
-        let last = model.kernel.axes.rank() - 1;
-        let mut loads =
-            model.loads.iter().filter(|load| load.index.axes.has(axis)).map(|load| &load.index.strides);
-        loads.any(|strides| strides[axis].is_unit() && !matches!(strides[last], Stride::Exact(-1..=1)))
+        Cells::new(self.loops.b, self.sides.types(side), count)
     }
 
     /// Packs some panels of a side, which start `step` apart. Each has `lanes` values for a column,
@@ -205,8 +133,8 @@ impl<'b> Tile<'_, 'b> {
         };
         let clamped =
             |panel: Val<'b>, lane: Val<'b>, k| put(panel, lane, (panel * step + lane).min(len - 1), k);
-        if !self.lies_along(side) {
-            let widest = self.sides.0[side].iter().map(|&value| loops.kernel.element.ty(value).bytes()).max();
+        if !self.sides.lies_along(side) {
+            let widest = self.sides.types(side).map(Type::bytes).max();
             let square = u64::from(CHUNK_BYTES / widest.unwrap_or(1)).clamp(1, lanes);
             return loops.in_turn(panels.clone(), |panel| {
                 loops.in_parts(up_to(loops.index(lanes)), square, |part| {
@@ -238,7 +166,7 @@ impl<'b> Tile<'_, 'b> {
         let right = self.cells(1, WIDTH / lanes * pitch(lanes));
         self.pack(1, &right, up_to(panels), [lanes, lanes, pitch(lanes)], &run);
         // Left values that lie along the columns stay that way, a row after the other.
-        let (is_down, padded) = (self.lies_along(0), rows.next_power_of_two());
+        let (is_down, padded) = (self.sides.lies_along(0), rows.next_power_of_two());
         let (group, [row_pitch, column_pitch]) =
             if is_down { (STRIPS, [1, padded]) } else { (1, [self.depth, 1]) };
         let left = self.cells(0, group * pitch(padded));
@@ -277,22 +205,10 @@ impl<'b> Tile<'_, 'b> {
         });
     }
 
-    /// A total with one more column. A sum of products of floats is fused, where that is one instruction.
+    /// A total with one more column. Before AVX2 a fused product is a call.
     fn absorb(&self, total: &[Val<'b>], left: &[Val<'b>], right: &[Val<'b>]) -> Vec<Val<'b>> {
-        let (loops, kernel) = (self.loops, self.loops.kernel);
-        let given = Vec::from_iter(self.sides.0.iter().flatten().copied().zip([left, right].concat()));
-        let operands = self.evaluate(loops, loops.index(0), &given, &kernel.element.body.results);
-        let is_sum = Fold::operations(&kernel.folds[0].combine).is_some_and(|ops| ops == [Op::Add]);
-        match (total, &operands[..]) {
-            (&[sum], &[product])
-                if is_sum
-                    && loops.model.isa >= Isa::Avx2
-                    && sum.ty().is_float()
-                    && product.op() == Op::Mul =>
-            {
-                vec![product.arg(0).mul_add(product.arg(1), sum)]
-            }
-            _ => kernel.combine(loops.b, total, &operands),
-        }
+        let zero = self.loops.index(0);
+        let at = self.at(0, zero).at(self.axes[1], zero);
+        self.sides.absorb(total, [left, right], self.loops.model.isa >= Isa::Avx2, |op| at.locate(op, zero))
     }
 }

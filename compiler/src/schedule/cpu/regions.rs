@@ -6,19 +6,24 @@
 //! each region that is likely to be long, and as it is for whatever lies between them.
 
 mod search;
+mod staging;
+mod steps;
+mod unswitch;
 
 use std::ops::Range;
 
-use super::loops::Loops;
+use super::choice::Nest;
+use super::loops::{Loops, up_to};
 use crate::build::{Builder, Val, inline};
 use crate::ir::{Func, Stage, Type};
 use search::Region;
+pub(super) use staging::is_worth_staging;
+use steps::{ROW_PARAMS, can_merge, uses};
 
 /// The most parts of a loop of constant length that get straight code.
 const MOST_PARTS: usize = 12;
 
-/// A body with its regions. Each function takes the index, then where the search for its region
-/// began, then the values of the enclosing loops.
+/// A body with its regions. Each function has the parameters that [`steps`] describes.
 struct Body<'b, E> {
     loops: Loops<'b>,
     whole: Func,
@@ -41,22 +46,33 @@ impl<'b> Loops<'b> {
         let b = &Builder::new(Stage::Scheduled);
         let [index, _, origin] = [(); 3].map(|()| b.param(Type::U64));
         let mut inner = Loops::new(b, self.model, self.schedule, origin);
-        for axis in 0..self.kernel.axes.rank() {
-            let param = b.param(Type::U64);
+        let params = Vec::from_iter((0..self.kernel.axes.rank()).map(|_| b.param(Type::U64)));
+        for (axis, &param) in params.iter().enumerate() {
             inner = match self.coords[axis].map(Val::constant) {
                 Some(Some(constant)) => inner.at(axis, inner.index(constant)),
                 None if rows.as_ref().is_none_or(|rows| rows.0 != axis) => inner,
                 _ => inner.at(axis, param),
             };
         }
+        if let Some(axis) = self.merged_axis() {
+            // It runs on past its extent.
+            inner.coords[axis] = Some(params[axis].assume_at_most(self.model.variant.most()));
+        }
         let whole = b.finish(&body(inner, index));
-        Body { loops: self, regions: search::regions(&whole), whole, rows, effects }.run(range);
+        let mut regions = search::regions(&whole);
+        regions.retain(|region| self.merged_axis().is_none_or(|axis| !region.depends_on(ROW_PARAMS + axis)));
+        Body { loops: self, regions, whole, rows, effects }.run(range);
+    }
+
+    /// The short axis that the index is merged with.
+    fn merged_axis(self) -> Option<usize> {
+        (self.schedule.nest == Nest::Merged).then_some(self.schedule.lanes + 1)
     }
 }
 
 impl<'b, E: Fn(Val<'b>, Vec<Val<'b>>)> Body<'b, E> {
     fn run(&self, range: Range<Val<'b>>) {
-        let row_param = self.rows.as_ref().map(|rows| 3 + rows.0);
+        let row_param = self.rows.as_ref().map(|rows| ROW_PARAMS + rows.0);
         let is_shared =
             row_param.is_none_or(|param| !self.regions.iter().any(|region| region.depends_on(param)));
         match self.constant_parts(&range).filter(|_| is_shared) {
@@ -85,10 +101,49 @@ impl<'b, E: Fn(Val<'b>, Vec<Val<'b>>)> Body<'b, E> {
         [index, first, loops.origin].into_iter().chain(coords).collect()
     }
 
+    /// Runs one of the bodies over a part of the range, or its usual form if that is right for this row.
     fn fill(&self, loops: Loops<'b>, func: &Func, first: Val<'b>, part: Range<Val<'b>>) {
-        loops.fill(part, |index| {
+        let is_long = (part.end - part.start).constant().is_none() && self.rows.is_some();
+        let is_vector = self.regions.is_empty() || !std::ptr::eq(func, &self.whole);
+        let is_of_row =
+            |(test, _): &(Func, Func)| loops.merged_axis().is_none_or(|axis| !uses(test, ROW_PARAMS + axis));
+        let Some((test, usual)) =
+            (is_long && is_vector).then(|| unswitch::usual(func)).flatten().filter(is_of_row)
+        else {
+            return self.fill_as_it_is(loops, func, first, part);
+        };
+        let is_usual = inline(loops.b, &test, &Self::arguments(loops, part.start, first), |_, _| None)[0];
+        loops.b.when(is_usual, || self.fill_as_it_is(loops, &usual, first, part.clone()));
+        loops.b.when(!is_usual, || self.fill_as_it_is(loops, func, first, part));
+    }
+
+    fn fill_as_it_is(&self, loops: Loops<'b>, func: &Func, first: Val<'b>, part: Range<Val<'b>>) {
+        let run = |mut loops: Loops<'b>, index, merged: Option<(usize, Val<'b>)>| {
+            merged.inspect(|&(axis, coord)| loops.coords[axis] = Some(coord));
             (self.effects)(index, inline(loops.b, func, &Self::arguments(loops, index, first), |_, _| None))
-        });
+        };
+        match loops.merged_axis().map(|axis| (axis, loops.extent(axis))) {
+            Some((axis, extent))
+                if can_merge(func, ROW_PARAMS + axis, extent.constant().expect("it is short")) =>
+            {
+                loops.fill(up_to((part.end - part.start) * extent), |k| {
+                    run(loops, part.start, Some((axis, k)))
+                })
+            }
+            Some((axis, extent)) => {
+                loops.in_turn(part, |index| loops.fill(up_to(extent), |k| run(loops, index, Some((axis, k)))))
+            }
+            None => match staging::windows(func) {
+                windows if windows.is_empty() => loops.fill(part, |index| run(loops, index, None)),
+                windows => loops.staged(
+                    func,
+                    &windows,
+                    part,
+                    |index| Self::arguments(loops, index, first),
+                    &self.effects,
+                ),
+            },
+        }
     }
 
     /// The first stretch of each region in a range, and the start of the first of those.

@@ -19,8 +19,11 @@ impl<'b> Loops<'b> {
     pub fn transposed(self, units: Range<Val<'b>>, down: usize) -> Units {
         let (kernel, across) = (self.kernel, self.schedule.lanes);
         let bytes = u64::from(kernel.stored_bytes().next_power_of_two());
-        let height = (SIDE_BYTES / bytes).min(1 << (MOST_TILE_BYTES / bytes).ilog2().div_ceil(2)).max(64);
-        let width = (MOST_TILE_BYTES / bytes / height).max(64);
+        let height = crate::knob(
+            "TH",
+            (SIDE_BYTES / bytes).min(1 << (MOST_TILE_BYTES / bytes).ilog2().div_ceil(2)).max(64),
+        );
+        let width = crate::knob("TW", (MOST_TILE_BYTES / bytes / height).max(64));
         let mut dimensions = self.outer_dimensions(kernel.axes.rank(), &[down, across]);
         dimensions.extend([Dimension::tiled(down, height), Dimension::tiled(across, width)]);
         let (cells, pitch) = (

@@ -96,7 +96,7 @@ impl<'a> Grid<'a> {
         } else if schedule.kernel.folds.is_empty() {
             (1, columns, 1, tiling.tile())
         } else {
-            let lanes = tiling.lanes(columns.min(tiling.block_len));
+            let lanes = tiling.lanes(launch.arguments[Kernel::ROWS], columns.min(tiling.block_len));
             (
                 tiling.block_len,
                 columns.div_ceil(tiling.block_len).max(1),
@@ -104,8 +104,9 @@ impl<'a> Grid<'a> {
                 tiling.workgroup_size / lanes,
             )
         };
+        let tile_len = schedule.product.as_ref().and_then(|product| product.tile_len(launch.arguments));
         let (units, units_per_group) =
-            (launch.arguments[Kernel::ROWS] * units_per_row, units_per_group.into());
+            (launch.arguments[Kernel::ROWS] * units_per_row, tile_len.unwrap_or(units_per_group.into()));
         Self { schedule, launch, units, columns, unit_len, units_per_row, lanes, units_per_group }
     }
 
@@ -116,6 +117,15 @@ impl<'a> Grid<'a> {
 
     fn unit_at(&self, position: u64) -> u64 {
         position / self.columns * self.units_per_row + position % self.columns / self.unit_len
+    }
+
+    /// The workgroups that run some units.
+    fn groups(&self, units: &Range<u64>) -> u64 {
+        let (product, arguments) = (self.schedule.product.as_ref(), self.launch.arguments);
+        match product.filter(|product| product.tile_len(arguments).is_some()) {
+            Some(product) => product.groups(arguments, units, self.units_per_row),
+            None => (units.end - units.start).div_ceil(self.units_per_group),
+        }
     }
 
     fn holds_totals(&self, column: usize) -> bool {
@@ -158,6 +168,7 @@ impl<'a> Grid<'a> {
         };
         let size = |size: Size| self.launch.arguments[size.of(kernel)];
         let (reach, may_be_cut) = match kernel.spread {
+            None if self.groups(&units) > u64::from(self.launch.most_groups).pow(2) => return None,
             None => return Some(vec![dispatch(None)?]),
             Some(Spread::Private) => {
                 let cells = size(Size::Copies) * size(Size::Bins);
@@ -220,7 +231,7 @@ impl<'a> Grid<'a> {
                 .chain(own)
                 .chain(arrangement.arguments)
                 .collect(),
-            groups: in_two_dimensions(count.div_ceil(self.units_per_group) as u32, self.launch.most_groups),
+            groups: in_two_dimensions(self.groups(&units) as u32, self.launch.most_groups),
             units: count,
         }
     }

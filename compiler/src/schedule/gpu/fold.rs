@@ -47,6 +47,15 @@ pub(super) fn build(frame: Frame) {
     frame.b.when(lane.has_block & lane.number.equals(0) & is_sound, || lane.write(&total));
 }
 
+/// The unit that takes the place of another if the whole rows of the dispatch are taken block by
+/// block, so that neighbouring invocations have neighbouring rows.
+fn across<'b>(frame: Frame<'b>, unit: Val<'b>, blocks: Val<'b>) -> Val<'b> {
+    let (first_row, end) =
+        ((frame.first() + blocks - 1) / blocks, frame.first() + frame.index(frame.own(Own::Count)));
+    let (rows, offset) = ((end / blocks).max(first_row) - first_row, unit - first_row * blocks);
+    offset.lt(rows * blocks).select((first_row + offset % rows) * blocks + offset / rows, unit)
+}
+
 /// The totals that go in front of each result of a lane, in turn.
 struct Lefts<'b> {
     /// Private memory with a total for each level of the tree at which the lane is in a right half.
@@ -89,8 +98,11 @@ impl<'b> Lane<'b> {
         let unit_offset = invocation >> lane_bits;
         let has_block = unit_offset.lt(frame.own(Own::Count));
         // An idle lane still makes the loads that depend on the row alone, so its row must exist.
-        let unit = frame.first() + frame.index(has_block.select(unit_offset, 0));
+        let mut unit = frame.first() + frame.index(has_block.select(unit_offset, 0));
         let blocks = ((columns + (block_len - 1)) >> block_len.ilog2()).max(1);
+        if frame.schedule.tiling.is_across {
+            unit = lane_bits.equals(0).select(across(frame, unit, blocks), unit);
+        }
         let row = unit / blocks;
         let first_column = (unit - row * blocks) * block_len;
         let len = has_block.select((columns - first_column).min(block_len).cast(Type::U32), 0);

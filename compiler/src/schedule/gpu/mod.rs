@@ -20,6 +20,7 @@ mod map;
 mod opaque;
 mod pieces;
 mod place;
+mod product;
 mod routine;
 mod runs;
 mod spread;
@@ -37,13 +38,14 @@ pub(crate) use runs::CELL_BYTES;
 pub(crate) use spread::{copies, shared_cells, spread_len};
 pub use tiling::block_len;
 
-use crate::Result;
 use crate::build::Builder;
 use crate::ir::{Func, Memory, Stage, Stmt, Type};
 use crate::kernel::{Kernel, Spread, Variant};
 use crate::target::{Gpu, Target};
+use crate::{Result, list};
 use frame::{Frame, Own};
 use opaque::Loads;
+use product::Product;
 use tiling::Tiling;
 
 /// How one variant of a kernel runs on one GPU. Its *columns* are its inputs, then its outputs.
@@ -53,6 +55,8 @@ pub struct Schedule {
     kernel: Kernel,
     target: Target,
     tiling: Tiling,
+    /// The tiles of a fold that reuses its operands.
+    product: Option<Product>,
     /// Whether anything loads from each input.
     is_loaded: Vec<bool>,
 }
@@ -72,7 +76,24 @@ impl Schedule {
         if let Some(Spread::Place { offsets, .. }) = kernel.spread {
             is_loaded[offsets] = true;
         }
-        Self { variant: variant.clone(), kernel, target: target.clone(), tiling, is_loaded }
+        let product = Product::of(variant, tiling.workgroup_size, limits(target));
+        Self { variant: variant.clone(), kernel, target: target.clone(), tiling, product, is_loaded }
+    }
+
+    /// Its axes and what becomes of them, in words.
+    pub fn describe(&self) -> String {
+        let (kernel, axes) = (&*self.variant.kernel, &self.variant.kernel.axes);
+        let (last, inner) = (axes.rank() - 1, axes.parallel.saturating_sub(1));
+        let nest = match () {
+            _ if kernel.spread.is_some() => "written where the data say".into(),
+            _ if self.tiling.side.is_some() => "tiles transposed in workgroup memory".into(),
+            _ if self.product.is_some() => {
+                format!("tiles of axes {} and {inner} in workgroup memory", inner - 1)
+            }
+            _ if self.tiling.is_across => format!("invocations along axis {inner}"),
+            _ => format!("invocations along axis {last}"),
+        };
+        format!("axes [{}]; {nest}", list((0..axes.rank()).map(|axis| kernel.kind_of(axis))))
     }
 
     /// The number of invocations in a workgroup.
@@ -96,6 +117,9 @@ impl Schedule {
             transpose::build(frame, side)
         } else if self.kernel.folds.is_empty() {
             map::build(frame)
+        } else if let Some(product) = &self.product {
+            b.when(product.applies(frame), || product::build(frame, product));
+            b.when(!product.applies(frame), || fold::build(frame))
         } else {
             fold::build(frame)
         }
@@ -113,6 +137,7 @@ impl Schedule {
 
     fn estimate(&self, lowered: &Func, has_arithmetic_loop: bool) -> Estimate {
         let copies = if self.tiling.is_unrolled { self.tiling.run * self.tiling.repeats } else { 1 };
+        let copies = if self.product.is_some() { product::TOTALS } else { copies };
         let mut operations = estimate::operations(lowered).div_ceil(copies.into());
         if self.kernel.has_loop() {
             operations *= estimate::USER_ITERATIONS;

@@ -44,6 +44,7 @@ impl Streams {
                 }
                 Op::Load(_) => streams.has_others |= moves,
                 Op::Position | Op::Column | Op::Param => _ = moving.insert(value),
+                Op::Coord(axis) if kernel.axes.inner().contains(&axis.into()) => _ = moving.insert(value),
                 _ if moves => _ = moving.insert(value),
                 _ => {}
             }

@@ -3,6 +3,7 @@
 use super::runs::{CELL_BYTES, Streams};
 use super::transpose;
 use super::{limits, per_word};
+use crate::analysis::affine::{Stream, Strides};
 use crate::ir::{Func, Inst, Op};
 use crate::kernel::{Kernel, Spread};
 use crate::target::{Gpu, Target};
@@ -28,6 +29,12 @@ const RIGID_RUN: u32 = 4;
 /// Neighbouring invocations whose loads a GPU merges.
 pub(super) const WARP: u64 = 32;
 
+/// The fewest rows that invocations run across: a sector of 32 bytes has 8 words.
+const LEAST_ROWS_ACROSS: u64 = 8;
+
+/// The block that one of them then folds. Its total is a scattered store, which costs as much as 8 loads.
+const ACROSS_BLOCK_LEN: u64 = 64;
+
 /// The sizes that a schedule has chosen.
 pub(super) struct Tiling {
     pub workgroup_size: u32,
@@ -49,6 +56,8 @@ pub(super) struct Tiling {
     pub is_serial: bool,
     /// Whether the shares of a block must follow from its length alone, as in both parts of a nested scan.
     pub is_rigid: bool,
+    /// Whether neighbouring invocations fold neighbouring rows, a block each, if there are enough of those.
+    pub is_across: bool,
 }
 
 impl Tiling {
@@ -74,6 +83,7 @@ impl Tiling {
             depth: depth(kernel),
             is_serial: kernel.combiner_loops(),
             is_rigid: kernel.is_nested(),
+            is_across: folds_across(general),
         }
     }
 
@@ -82,10 +92,10 @@ impl Tiling {
         self.workgroup_size * self.run * self.repeats
     }
 
-    /// How many invocations share each block, given the longest: a power of two. A step of their
+    /// How many invocations share each block, given the rows and the longest block: a power of two. A step of their
     /// tree costs several elements, so there are only as many as coalescing and depth call for.
-    pub fn lanes(&self, longest: u64) -> u32 {
-        if self.is_serial {
+    pub fn lanes(&self, rows: u64, longest: u64) -> u32 {
+        if self.is_serial || self.is_across && rows >= LEAST_ROWS_ACROSS {
             return 1;
         }
         if self.is_rigid {
@@ -104,6 +114,7 @@ pub fn block_len(kernel: &Kernel, target: &Target) -> u64 {
     let gpu = limits(target);
     let wanted = match kernel.combiner_loops() {
         true => 16,
+        false if folds_across(kernel) => ACROSS_BLOCK_LEN,
         false => u64::from(workgroup_size(kernel, gpu)) * depth(kernel),
     };
     let fitting = fitting_len(kernel, gpu);
@@ -111,6 +122,22 @@ pub fn block_len(kernel: &Kernel, target: &Target) -> u64 {
     let most =
         kernel.scan.map_or(fitting, |scan| scan.block_len.min(fitting >> u32::from(kernel.is_running())));
     wanted.min(most).max(2)
+}
+
+/// Whether a fold's array lies across its rows in memory, as in the sums of a matrix's columns.
+fn folds_across(kernel: &Kernel) -> bool {
+    let (axes, last) = (&kernel.axes, kernel.axes.rank() - 1);
+    let only_folds =
+        !kernel.folds.is_empty() && kernel.stored == 0 && kernel.scan.is_none() && kernel.spread.is_none();
+    // An array that has every axis has an element for each position, so the totals of short blocks take less room.
+    let lies_along = |load: &Stream, axis: usize| {
+        load.index.axes.iter().count() == axes.rank() && load.index.strides[axis].is_unit()
+    };
+    only_folds && axes.parallel > 0 && {
+        let loads = Vec::from_iter(Strides::of(&kernel.element, axes, &vec![None; axes.rank()]).loads());
+        loads.iter().any(|load| lies_along(load, axes.parallel - 1))
+            && !loads.iter().any(|load| lies_along(load, last))
+    }
 }
 
 /// The longest block of which one binding holds all the columns together, so that any number can be packed.

@@ -6,12 +6,13 @@
 
 use std::ops::Range;
 
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
+use super::steps::{INDEX, gathers, loads, moving, steps, uses};
 use crate::analysis::affine::LEAST_PERIOD;
 use crate::build::{Builder, Rewriter, Val, inline};
-use crate::ir::{Func, Inst, Op, Stmt, Type, Value};
+use crate::ir::{Func, Op, Stmt, Value};
 
 /// The most operations in a body that is compiled again, and in all its regions together.
 const MOST_SIZE: [usize; 2] = [2000, 3000];
@@ -50,9 +51,6 @@ struct Edge {
     is_less: Option<bool>,
 }
 
-/// How much each value grows from one index to the next, if that is a constant and it has no fault.
-type Steps = SecondaryMap<Value, Option<i64>>;
-
 /// The regions in which a body has fewer gathers.
 pub(super) fn regions(whole: &Func) -> Vec<Region> {
     let (mut found, mut pending) = (Vec::new(), vec![Region { body: whole.clone(), rounds: Vec::new() }]);
@@ -83,10 +81,7 @@ pub(super) fn regions(whole: &Func) -> Vec<Region> {
 impl Region {
     /// Whether its bounds depend on a parameter of the body.
     pub fn depends_on(&self, param: usize) -> bool {
-        self.rounds.iter().any(|(func, _)| {
-            let param = func.params[param];
-            func.body.results.contains(&param) || func.any(|inst| inst.args.contains(&param))
-        })
+        self.rounds.iter().any(|(func, _)| uses(func, param))
     }
 
     /// Its first stretch in a range, which may be empty. `arguments` gives those of the body at an index.
@@ -183,59 +178,10 @@ fn settle<'b>(
     (results, bounds)
 }
 
-fn steps(func: &Func) -> Steps {
-    let mut steps = Steps::new();
-    func.params.iter().enumerate().for_each(|(k, &param)| steps[param] = Some((k == 0).into()));
-    for (value, inst) in func.insts.iter().filter(|(_, inst)| inst.op != Op::Param) {
-        let step = |k: usize| steps[inst.args[k]];
-        let found = match inst.op {
-            op if op.can_fault() || op.has_effect() => None,
-            Op::Counter => Some(0).filter(|_| step(1) == Some(0)),
-            _ if (0..inst.args.len()).all(|k| step(k) == Some(0)) => Some(0),
-            _ if inst.ty != Type::U64 => None,
-            // What does not move must not be computed from the index, so that it can leave the loop.
-            Op::Add => step(0).zip(step(1)).and_then(|(a, b)| a.checked_add(b)).filter(|&sum| sum != 0),
-            Op::Sub => step(0).zip(step(1)).and_then(|(a, b)| a.checked_sub(b)).filter(|&rest| rest != 0),
-            Op::Mul => step(0)
-                .zip(func.constant(inst.args[1]))
-                .and_then(|(a, by)| a.checked_mul(by as i64))
-                .filter(|&step| step != 0),
-            Op::Neg | Op::Not => step(0).and_then(i64::checked_neg),
-            Op::AtMost(_) => step(0),
-            _ => None,
-        };
-        steps[value] = found;
-    }
-    steps
-}
-
-/// The values that may depend on the first `count` parameters.
-fn moving(func: &Func, count: usize) -> EntitySet<Value> {
-    let mut moving = EntitySet::new();
-    for (value, inst) in &func.insts {
-        let is_source = inst.op == Op::Param && !func.params[count..].contains(&value);
-        moving.extend((is_source || inst.args.iter().any(|&arg| moving.contains(arg))).then_some(value));
-    }
-    moving
-}
-
-/// The loads whose indices do, or else those whose indices do not.
-fn loads(func: &Func, count: usize, moves: bool) -> impl Iterator<Item = Op> {
-    let moving = moving(func, count);
-    let is_wanted =
-        move |inst: &&Inst| matches!(inst.op, Op::Load(_)) && moving.contains(inst.args[0]) == moves;
-    func.insts.values().filter(is_wanted).map(|inst| inst.op)
-}
-
-fn gathers(func: &Func) -> usize {
-    let steps = steps(func);
-    func.insts.values().filter(|inst| matches!(inst.op, Op::Load(_)) && steps[inst.args[0]].is_none()).count()
-}
-
 /// Its comparisons or, once none is left, its minima and maxima, and then its divisions. Some of the
 /// later are in arms that the earlier rule out.
 fn edges(func: &Func) -> Vec<Edge> {
-    let (steps, wishes) = (steps(func), wishes(func));
+    let (steps, wishes) = (steps(func, INDEX), wishes(func));
     let edge = |stmt: &Stmt| {
         let Stmt::Let(value) = *stmt else { return None };
         let (op, &[a, b]) = (func[value].op, &func[value].args[..]) else { return None };

@@ -1,0 +1,5 @@
+//! What shaders do to a GPU's memory, found by running their invocations on zeros.
+
+mod banks;
+mod invocation;
+mod sectors;
