@@ -3,6 +3,7 @@
 pub mod analysis;
 mod arithmetic;
 pub mod build;
+mod calls;
 mod error;
 pub mod fault;
 pub mod field;
@@ -16,6 +17,7 @@ pub mod legalize;
 mod pipeline;
 pub mod plan;
 pub mod q15;
+mod reroll;
 pub mod schedule;
 pub mod simplify;
 pub mod status;

@@ -11,7 +11,7 @@ use crate::legalize::{
 use crate::plan::{self, Plan};
 use crate::status::Reporting;
 use crate::target::Target;
-use crate::{Result, float16, simplify, transform, vectorize};
+use crate::{Result, calls, float16, legalize, reroll, simplify, transform, vectorize};
 
 /// Fuses a graph as it was traced, and puts its kernels in order.
 pub fn plan(graph: Graph, target: &Target) -> Result<Plan> {
@@ -40,8 +40,7 @@ pub(crate) fn plan_after(mut graph: Graph, target: &Target, launches: &mut usize
 
 /// Turns a scheduled kernel into one that an emitter can translate operation by operation.
 pub fn lower(scheduled: &Func, reporting: Reporting, target: &Target) -> Result<Func> {
-    let passes: [fn(&Func, &Target) -> Func; 12] = [
-        records::lower,
+    let legalization: [fn(&Func, &Target) -> Func; 9] = [
         modular::lower,
         pairs::lower,
         products::lower,
@@ -51,26 +50,37 @@ pub fn lower(scheduled: &Func, reporting: Reporting, target: &Target) -> Result<
         limbs::lower,
         subword::lower,
         machine::lower,
-        vectorize::run,
-        checks::lower,
     ];
+    let multiplies_digits = |func: &Func| {
+        target.has_ifma && func.with_callees().any(|func| func.any(|inst| matches!(inst.op, Op::MulAdd52(_))))
+    };
     verified(scheduled, ir::verify)?;
-    let mut func = faults::lower(scheduled, reporting);
-    let mut has_digits = false;
-    for pass in passes {
+    let rolled = reroll::run(scheduled, target);
+    verified(&*rolled, ir::verify)?;
+    let mut func = faults::lower(&rolled, reporting);
+    for pass in [records::lower, calls::outline] {
         verified(&func, ir::verify)?;
-        has_digits |= target.has_ifma && func.any(|inst| matches!(inst.op, Op::MulAdd52(_)));
         func = pass(&func, target);
     }
-    verified(&func, ir::verify)?;
+    for pass in legalization {
+        verified(&func, ir::verify)?;
+        let callees = std::mem::take(&mut func.callees).iter().map(|callee| pass(callee, target)).collect();
+        func = Func { callees, ..pass(&func, target) };
+    }
+    let has_digits = multiplies_digits(&func);
+    for pass in [vectorize::run, checks::lower, calls::pass_in_memory] {
+        verified(&func, ir::verify)?;
+        func = pass(&func, target);
+    }
+    verified(&func, |func| legalize::verify(func, target))?;
     // Digits of 52 bits pay only in vectors, and whether there will be any is known only now.
-    if has_digits && !func.any(|inst| matches!(inst.op, Op::MulAdd52(_))) {
+    if has_digits && !multiplies_digits(&func) {
         return lower(scheduled, reporting, &Target { has_ifma: false, ..target.clone() });
     }
     Ok(func)
 }
 
 /// Tests run with debug assertions, and so check the result of every pass.
-fn verified<T>(ir: &T, verify: fn(&T) -> Result<()>) -> Result<()> {
+fn verified<T>(ir: &T, verify: impl Fn(&T) -> Result<()>) -> Result<()> {
     if cfg!(debug_assertions) { verify(ir) } else { Ok(()) }
 }

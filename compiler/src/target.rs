@@ -29,6 +29,18 @@ pub struct Target {
     pub max_kernel_size: usize,
     /// From this many positions on, a launch repays a compilation for what else is known of it.
     pub worth_a_variant: u64,
+    /// When it calls an operation instead of spelling it out. A GPU never does, since its driver would
+    /// inline the calls.
+    pub outlining: Option<Outlining>,
+}
+
+/// The least code that has calls. Values in registers are faster for as long as the code is short.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Outlining {
+    /// How often one step of a loop must have an operation.
+    pub repeats: usize,
+    /// The [size](crate::ir::Func::size) of all such operations in that step.
+    pub size: usize,
 }
 
 /// The two kinds of machine.
@@ -142,6 +154,8 @@ impl Target {
             cache_bytes: 256 << 10,
             max_kernel_size: 2000,
             worth_a_variant: 1 << 13,
+            // About what a processor's cache of decoded instructions holds.
+            outlining: Some(Outlining { repeats: 8, size: 1400 }),
         }
     }
 

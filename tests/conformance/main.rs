@@ -14,6 +14,7 @@ mod fusion;
 mod hazards;
 mod inspection;
 mod instruction_sets;
+mod long_closures;
 mod misuse;
 mod pieces;
 mod programs;

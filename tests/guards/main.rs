@@ -82,6 +82,23 @@ fn odd_limbs() {
     check(0..=LONGEST, |k| BigWord::<3>::try_from(k as u128).unwrap(), |x| !x, not);
 }
 
+/// Loads that are sorted out of whole vectors, and windows that are staged, end with their last element.
+#[test]
+fn strides_and_windows() {
+    fn filter<T: Prim + Pod + Debug + accfuse::Num>(element: fn(usize) -> T, add: fn(T, T) -> T) {
+        for (step, taps) in [(2, 1), (3, 2), (3, 11), (5, 5), (8, 7), (40, 37)] {
+            let program = |x: Acc<T>| {
+                let output = |i: Exp<usize>| (0..taps).map(|k| x.at(step * i + k)).reduce(|a, b| a + b).unwrap();
+                tabulate((x.len() - taps) / step + 1, output)
+            };
+            let sums = |x: &[T]| x.windows(taps).step_by(step).map(|near| near.iter().copied().reduce(add).unwrap()).collect();
+            check([0, 1, 31, 64, 99, 600].into_iter().map(|more| more * step + taps), element, program, sums);
+        }
+    }
+    filter(|k| k as u8, u8::wrapping_add);
+    filter(|k| k as u32, u32::wrapping_add);
+}
+
 #[test]
 fn transforms() {
     // The transform of an impulse is flat, to within its rounding.

@@ -84,14 +84,22 @@ fn a_huge_closure_is_compiled_or_refused_under_a_cap() {
         let chain = fill(2, base).map(|x| (0..products).fold(x, |y, _| y * x));
         cpu.run(chain).and_then(|powers| powers.to_vec()).map_err(|error| error.kind())
     };
-    assert_eq!(power(20_000), Err(ErrorKind::OutOfMemory));
+    assert_eq!(power(200_000), Err(ErrorKind::OutOfMemory));
     let _ballast = std::hint::black_box(vec![0u8; (mebibytes_left() - 100) << 20]);
-    let sines = fill(2, 1f64).map(|x| (0..3000).fold(x, |y, _| y.sin()));
+    let sines = fill(2, 1f64).map(|x| (0..60_000).fold(x, |y, _| y.sin()));
     assert_eq!(cpu.run(sines).unwrap_err().kind(), ErrorKind::OutOfMemory);
     // The longest chain that is not refused must not run out of memory either.
-    let (products, powers) = (1..30).rev().find_map(|k| Some((40 * k, power(40 * k).ok()?))).unwrap();
+    let (products, powers) = (1..30).rev().find_map(|k| Some((1000 * k, power(1000 * k).ok()?))).unwrap();
     assert_eq!(powers, [base.pow(products + 1); 2]);
-    assert!(products >= 200, "only {products} products were compiled");
+    assert!(products >= 4000, "only {products} products were compiled");
+    // Nor one without calls, whose every operation is several instructions in vectors.
+    let scramble = |steps: usize| {
+        let chain = Array::from(vec![7u8; 2]).acc().map(|x| (0..steps).fold(x, |y, _| (y * x) ^ (y >> 1u32)));
+        cpu.run(chain).and_then(|bytes| bytes.to_vec()).ok()
+    };
+    let (steps, bytes) = (1..20).rev().find_map(|k| Some((500 * k, scramble(500 * k)?))).unwrap();
+    assert_eq!(bytes, [(0..steps).fold(7u8, |y, _| y.wrapping_mul(7) ^ (y >> 1)); 2]);
+    assert!(steps >= 2000, "only {steps} steps were compiled");
 }
 
 #[test]

@@ -81,7 +81,7 @@ impl Builder {
         for (k, val) in vals.iter_mut().enumerate() {
             let (a, b) = (yes.results[k], no.results[k]);
             state.facts[val.value].at_most = state.facts[a].at_most.max(state.facts[b].at_most);
-            if a == b && self.stage == Stage::Total {
+            if a == b && self.stage >= Stage::Total {
                 val.value = a;
             }
         }

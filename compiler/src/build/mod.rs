@@ -34,6 +34,7 @@ struct State {
     facts: SecondaryMap<Value, Facts>,
     params: Vec<Value>,
     scratch: Vec<u32>,
+    callees: Vec<Func>,
     /// The blocks that are open, outermost first.
     frames: Vec<Frame>,
     frames_opened: u32,
@@ -64,6 +65,7 @@ impl Builder {
             facts: SecondaryMap::new(),
             params: Vec::new(),
             scratch: Vec::new(),
+            callees: Vec::new(),
             frames: vec![Frame { id: 0, construct: Construct::Function, stmts: Vec::new() }],
             frames_opened: 1,
             known: FxHashMap::default(),
@@ -81,6 +83,7 @@ impl Builder {
             params: std::mem::take(&mut state.params),
             body: Block { stmts, results: values(results) },
             scratch: std::mem::take(&mut state.scratch),
+            callees: std::mem::take(&mut state.callees),
         };
         if self.stage == Stage::Traced { func } else { prune(&func) }
     }
@@ -193,6 +196,13 @@ impl Builder {
     /// Stores an element.
     pub fn store<'b>(&'b self, access: Access, index: Val<'b>, value: Val<'b>) {
         self.op(Op::Store(access), value.ty(), &[index, value]);
+    }
+
+    /// The results of a callee, which have these types.
+    pub fn call<'b>(&'b self, callee: u16, results: &[Type], args: &[Val<'b>]) -> Vec<Val<'b>> {
+        let call = self.op(Op::Call(callee), results[0], args);
+        let later = (1..).zip(&results[1..]).map(|(k, &ty)| self.op(Op::Returned(k), ty, &[call]));
+        std::iter::once(call).chain(later).collect()
     }
 
     /// [`Op::Barrier`].

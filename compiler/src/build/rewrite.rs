@@ -62,11 +62,18 @@ pub fn inline<'b>(
 }
 
 impl Builder {
-    /// A builder for a rewrite of `func`, which has its scratch space.
+    /// A builder for a rewrite of `func`, which has its scratch space and its callees.
     pub fn continuing(func: &Func, stage: Stage) -> Self {
         let builder = Self::new(stage);
         builder.state.borrow_mut().scratch.clone_from(&func.scratch);
+        builder.state.borrow_mut().callees.clone_from(&func.callees);
         builder
+    }
+
+    /// A copy of a [constant](Func::is_constant) of `func`.
+    pub fn constant_of(&self, func: &Func, constant: Value) -> Val<'_> {
+        let Inst { op, ty, args, .. } = &func[constant];
+        self.op(*op, *ty, &Vec::from_iter(args.iter().map(|&part| self.constant_of(func, part))))
     }
 
     /// Adds a parameter for each that `func` has.

@@ -7,6 +7,7 @@
 use smallvec::SmallVec;
 
 use super::{Builder, Val};
+use crate::field::Modular;
 use crate::ir::{Op, Type, eval};
 
 /// A simpler value that equals `op(args)`, if there is one.
@@ -121,6 +122,8 @@ fn integer_identity<'b>(op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
     let continues_chain = |y: Val| x.op() == op && y.constant().is_some() && x.arg(1).constant().is_some();
     Some(match (op, args) {
         (Op::Add | Op::Sub | Op::Or | Op::Xor | Op::Shl | Op::Shr | Op::Rotate, &[_, y]) if is(y, 0) => x,
+        (Op::Modular(Modular::Add | Modular::Sub, _), &[_, y]) if is(y, 0) => x,
+        (Op::Modular(Modular::Add, _), &[_, y]) if is(x, 0) => y,
         (Op::Mul | Op::Div, &[_, y]) if is(y, 1) => x,
         (Op::And | Op::Or | Op::Min | Op::Max, &[_, y]) if x == y => x,
         (Op::And, &[_, y])

@@ -144,6 +144,9 @@ pub enum Stage {
     Scheduled,
     /// Faults have become ordinary data, and no operation is partial.
     Total,
+    /// Every value fits a machine's registers, and every operation has an emitter's translation.
+    /// What one kind of machine lacks beyond that is in [`crate::legalize::verify`].
+    Legal,
 }
 
 /// A function over scalars.
@@ -159,6 +162,8 @@ pub struct Func {
     pub body: Block,
     /// The size in bytes of each [`Memory::Private`] and [`Memory::Shared`].
     pub scratch: Vec<u32>,
+    /// What its [`Op::Call`]s or [`Op::Invoke`]s name. A callee has none of its own.
+    pub callees: Vec<Func>,
 }
 
 impl Func {
@@ -182,6 +187,14 @@ impl Func {
         }
     }
 
+    /// Whether a value of any type is a constant.
+    pub fn is_constant(&self, value: Value) -> bool {
+        match self[value].op {
+            Op::Concat | Op::Compose => self[value].args.iter().all(|&part| self.is_constant(part)),
+            _ => self.constant(value).is_some(),
+        }
+    }
+
     /// What a value is made from by casts and bounds alone.
     pub fn uncast(&self, mut value: Value) -> Value {
         while matches!(self[value].op, Op::Cast | Op::AtMost(_)) {
@@ -195,7 +208,12 @@ impl Func {
         self.insts.values().map(|inst| inst.lanes).max().unwrap_or(1)
     }
 
-    /// Whether any instruction satisfies `test`.
+    /// This function, and then its callees.
+    pub fn with_callees(&self) -> impl Iterator<Item = &Func> {
+        std::iter::once(self).chain(&self.callees)
+    }
+
+    /// Whether any of its own instructions satisfies `test`.
     pub fn any(&self, test: impl FnMut(&Inst) -> bool) -> bool {
         self.insts.values().any(test)
     }

@@ -128,6 +128,15 @@ pub enum Op {
     /// Arithmetic on the stored elements of a prime field. Not legal.
     Modular(Modular, &'static Prime),
 
+    /// The first result of one of the function's callees, which is pure and total. Each lane is
+    /// a call of its own, and a scalar operand stands for itself in every lane.
+    Call(u16),
+    /// `(call)`: one of its later results.
+    Returned(u16),
+    /// `(result, operands...)`: a call as a CPU makes it. Each is the constant index of a slot in
+    /// private memory. The callee has the first as its one output, and the others as its inputs.
+    Invoke(u16, Access),
+
     /// One part of a record. Not legal.
     Part(u8),
     /// The record with these parts. A fault in one is a fault of the whole. Not legal.
@@ -380,7 +389,13 @@ impl Op {
     pub fn has_effect(self) -> bool {
         matches!(
             self,
-            Op::Store(_) | Op::AtomicMin(_) | Op::Atomic(..) | Op::Prefetch(_) | Op::Barrier | Op::Observe
+            Op::Store(_)
+                | Op::AtomicMin(_)
+                | Op::Atomic(..)
+                | Op::Invoke(..)
+                | Op::Prefetch(_)
+                | Op::Barrier
+                | Op::Observe
         )
     }
 
@@ -414,6 +429,7 @@ impl Op {
             | Op::Store(access)
             | Op::AtomicMin(access)
             | Op::Atomic(_, access)
+            | Op::Invoke(_, access)
             | Op::Prefetch(access) => Some(access),
             _ => None,
         }
@@ -430,17 +446,16 @@ impl Op {
             Holds => (Stage::Simplified, Stage::Scheduled),
             InBounds(_) | After => (Stage::Fused, Stage::Scheduled),
             Position | Row | Column => (Stage::Fused, Stage::Fused),
-            Argument(_) | Load(_) => (Stage::Fused, Stage::Total),
+            Argument(_) | Load(_) => (Stage::Fused, Stage::Legal),
             Observe => (Stage::Scheduled, Stage::Scheduled),
             Store(_) | Atomic(..) | Prefetch(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_)
-            | Pairs(_) | Subgroup(_) | Exchange(_) => (Stage::Scheduled, Stage::Total),
-            DivWide | LookUp(_) | SumBytes | Join | ZipChunks(_) | Permute { .. } => {
-                (Stage::Total, Stage::Total)
-            }
-            AtomicMin(_) | Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) => {
-                (Stage::Total, Stage::Total)
-            }
-            _ => (Stage::Traced, Stage::Total),
+            | Pairs(_) | Subgroup(_) => (Stage::Scheduled, Stage::Legal),
+            Exchange(_) => (Stage::Scheduled, Stage::Total),
+            DivWide | AtomicMin(_) | Call(_) | Returned(_) => (Stage::Total, Stage::Legal),
+            LookUp(_) | SumBytes | Join | ZipChunks(_) | Permute { .. } | Invoke(..) => (Stage::Legal, Stage::Legal),
+            Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) => (Stage::Legal, Stage::Legal),
+            Rem | Modular(..) | Part(_) | Compose | Concat | IsNan | Math(_) => (Stage::Traced, Stage::Total),
+            _ => (Stage::Traced, Stage::Legal),
         }
     }
 }

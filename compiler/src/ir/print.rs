@@ -9,7 +9,8 @@ impl Display for Func {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         writeln!(f, "fn({}) {{", self.typed(&self.params))?;
         self.print_block(f, &self.body, 1, "return")?;
-        f.write_str("}")
+        f.write_str("}")?;
+        self.callees.iter().enumerate().try_for_each(|(k, callee)| write!(f, "\ncallee {k}: {callee}"))
     }
 }
 
@@ -68,6 +69,9 @@ impl Func {
             (Op::Const(bits), _) if inst.ty.is_float() => writeln!(f, "{:?}", inst.ty.float_value(bits)),
             (Op::Const(bits), _) => writeln!(f, "{}", inst.ty.int_value(bits)),
             (Op::Read { slot, .. }, _) => writeln!(f, "read {slot} at ({})", list(&inst.args)),
+            (Op::Invoke(callee, access), _) => {
+                writeln!(f, "invoke {callee} on {:?}[{}]", access.memory, list(&inst.args))
+            }
             (_, Some(access)) => {
                 let verb = name.split('(').next().unwrap_or_default();
                 let address = format!("{} * {} + {}", inst.args[0], access.stride, access.offset);

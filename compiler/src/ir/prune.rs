@@ -18,6 +18,7 @@ pub fn prune(func: &Func) -> Func {
         params,
         body: Block { stmts, results },
         scratch: func.scratch.clone(),
+        callees: func.callees.clone(),
     }
 }
 

@@ -2,12 +2,13 @@
 //!
 //! - Every value is defined once, before its uses, in a block that encloses them.
 //! - Every operation has operands of the number, types and lanes that it takes.
-//! - Every operation belongs to the function's stage.
+//! - Every operation and every type belongs to the function's stage.
+//! - Every call agrees with its callee, which is of the same stage and calls nothing.
 //! - Tests are scalar `bool`s, and the arms of a branch and the states of a loop agree.
 
 use cranelift_entity::EntitySet;
 
-use super::{Block, Func, Inst, Memory, Op, Stmt, Type, Value};
+use super::{Block, Func, Inst, Memory, Op, Stage, Stmt, Type, Value};
 use crate::{Error, Result};
 
 /// An internal error that names the first broken invariant, if there is one.
@@ -15,7 +16,11 @@ pub fn verify(func: &Func) -> Result<()> {
     let mut verifier =
         Verifier { func, defined: EntitySet::new(), visible: EntitySet::new(), scope: Vec::new() };
     let outcome = verifier.define(&func.params).and_then(|()| verifier.block(&func.body));
-    outcome.map_err(|problem| Error::internal(format!("{problem} in\n{func}")))
+    outcome.map_err(|problem| Error::internal(format!("{problem} in\n{func}")))?;
+    if func.callees.iter().any(|callee| callee.stage != func.stage || !callee.callees.is_empty()) {
+        return Err(Error::internal(format!("a callee is of another stage or has callees in\n{func}")));
+    }
+    func.callees.iter().try_for_each(verify)
 }
 
 struct Verifier<'a> {
@@ -30,6 +35,10 @@ impl Verifier<'_> {
         for &value in values {
             if !self.defined.insert(value) {
                 return Err(format!("{value} is defined twice"));
+            }
+            let ty = self.func.ty(value);
+            if self.func.stage == Stage::Legal && (ty.is_record() || ty.bits() > 64) {
+                return Err(format!("{value} has a type that is not legal"));
             }
             self.visible.insert(value);
             self.scope.push(value);
@@ -111,6 +120,12 @@ impl Verifier<'_> {
         if !well_typed(inst.op, inst.ty, &types) {
             return Err("has the wrong operands");
         }
+        if self.func.stage == Stage::Legal && !is_legal(inst.op, inst.ty, &types) {
+            return Err("is not legal on these types");
+        }
+        if !self.matches_callee(inst, &types) {
+            return Err("does not agree with its callee");
+        }
         let lanes_agree = inst.args.iter().enumerate().all(|(k, &arg)| {
             let lanes = self.func[arg].lanes;
             match inst.op {
@@ -123,13 +138,50 @@ impl Verifier<'_> {
         });
         if lanes_agree { Ok(()) } else { Err("mixes numbers of lanes") }
     }
+
+    fn matches_callee(&self, inst: &Inst, types: &[Type]) -> bool {
+        let func = self.func;
+        let gives = |call: &Inst, k: u16| {
+            let Op::Call(id) = call.op else { return false };
+            func.callees.get(usize::from(id)).and_then(|callee| callee.result_types().nth(k.into()))
+                == Some(inst.ty)
+        };
+        match inst.op {
+            Op::Call(id) if gives(inst, 0) => {
+                let callee = &func.callees[usize::from(id)];
+                callee.params.iter().map(|&param| callee.ty(param)).eq(types.iter().copied())
+            }
+            Op::Call(_) => false,
+            Op::Returned(k) => gives(&func[inst.args[0]], k),
+            Op::Invoke(id, _) => {
+                let is_given = |access: super::Access| match access.memory {
+                    Memory::Input(k) => k as usize + 1 < types.len(),
+                    memory => matches!(memory, Memory::Output(0) | Memory::Private(_)),
+                };
+                let fits =
+                    |callee: &Func| callee.insts.values().filter_map(|inst| inst.op.access()).all(is_given);
+                func.callees.get(usize::from(id)).is_some_and(fits)
+                    && inst.args.iter().all(|&slot| func.constant(slot).is_some())
+            }
+            _ => true,
+        }
+    }
+}
+
+/// Machines disagree on these, for NaNs and for numbers out of range.
+fn is_legal(op: Op, ty: Type, args: &[Type]) -> bool {
+    match op {
+        Op::Min | Op::Max => ty.is_int(),
+        Op::Cast => !args[0].is_float() || ty.bits() >= 32,
+        _ => true,
+    }
 }
 
 impl Op {
     /// Whether operand `k` of a vector operation may have fewer lanes than the result.
     pub(crate) fn takes_scalar(self, k: usize) -> bool {
         use Op::*;
-        matches!((self, k), (Load(_) | Store(_) | Splat, 0) | (Shl | Shr | Rotate, 1) | (Join, _))
+        matches!((self, k), (Load(_) | Store(_) | Splat, 0) | (Shl | Shr | Rotate, 1) | (Join | Call(_), _))
     }
 }
 
@@ -202,6 +254,9 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         Permute { .. } | Exchange(_) => same(1) && is_number,
         Join => same(args.len()) && is_number,
         Modular(op, prime) => same(op.arity()) && ty == prime.ty(),
+        Call(_) => !args.is_empty(),
+        Returned(k) => k > 0 && args.len() == 1,
+        Invoke(..) => !args.is_empty() && args.iter().all(|&arg| arg == Type::U64),
         Pairs(_) => same(2) && ty == Type::U32,
         DivWide => same(3) && ty == Type::U64,
         MulWords => same(2) && ty == Type::U64,

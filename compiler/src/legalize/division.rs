@@ -11,6 +11,9 @@ use crate::target::Target;
 
 /// `func` with multiplications, shifts or narrower divisions for the divisions that allow them.
 pub fn lower(func: &Func, target: &Target) -> Func {
+    if !func.any(|inst| matches!(inst.op, Op::Div | Op::Rem)) {
+        return func.clone();
+    }
     rewrite(func, func.stage, |_, inst, args| {
         if !matches!(inst.op, Op::Div | Op::Rem) || !inst.ty.is_int() || inst.ty.bits() > 64 {
             return None;

@@ -12,3 +12,6 @@ pub mod pairs;
 pub mod products;
 pub mod records;
 pub mod subword;
+mod verify;
+
+pub use verify::verify;

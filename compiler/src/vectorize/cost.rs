@@ -9,7 +9,7 @@ use super::access::{Group, Network, Pattern};
 use super::expand::Unit;
 use super::shape::{Shape, Shapes};
 use super::usage::Usage;
-use super::{Counted, MAX_LANES};
+use super::{Context, Counted, MAX_LANES, callee};
 use crate::build::{Builder, Val};
 use crate::ir::{
     Access, Block, CHUNK_BYTES, Func, Inst, Loop, LoopKind, Memory, Op, Stage, Stmt, Type, Value,
@@ -40,10 +40,16 @@ enum Operand {
 }
 
 impl Costs {
+    fn of_call(&self, context: &Context, call: &Inst, id: u16, lanes: u8) -> f32 {
+        let operation = Operation { op: call.op, ty: call.ty, lanes, operands: SmallVec::new() };
+        let time = || callee::time(&context.func.callees[usize::from(id)], lanes, context.isa);
+        *self.0.borrow_mut().entry(operation).or_insert_with(time)
+    }
+
     fn of(&self, operation: Operation, isa: Isa) -> f32 {
         *self.0.borrow_mut().entry(operation).or_insert_with_key(
             |&Operation { op, ty, lanes, ref operands }| {
-                let b = Builder::new(Stage::Total);
+                let b = Builder::new(Stage::Legal);
                 let operand = |&(ty, operand): &(Type, Operand)| match operand {
                     Operand::Zero => b.int(ty, 0),
                     Operand::Constant => b.int(ty, 3),
@@ -101,8 +107,14 @@ const UNROLLING: u32 = 4;
 const LARGE: f32 = 1500.0;
 /// The size from which a body that needs a mask has it throughout, rather than be compiled twice.
 const MASKED: f32 = 600.0;
-/// The size beyond which a body is not vectorised.
-const HUGE: f32 = 20_000.0;
+/// The most bytes that a body may spill. With more it might not fit a kernel's stack, and stays scalar.
+const MOST_SPILLED: u64 = 384 << 10;
+/// The instructions of a call, apart from those of its callee.
+const CALL: f32 = 4.0;
+/// The registers of a limb that one call should take, to hide its own cost and that of going through memory.
+const CALLED_REGISTERS: u32 = 8;
+/// The size beyond which the code between calls is unrolled less.
+const BULKY: f32 = 50_000.0;
 /// A guess at the steps of an inner loop.
 const STEPS: f32 = 8.0;
 /// The cost of moving one lane to or from a scalar register.
@@ -112,7 +124,7 @@ const CHEAP_ARM: f32 = 12.0;
 
 fn scalar_cost(op: Op, from: Type, ty: Type) -> f32 {
     match op {
-        Op::AtMost(_) | Op::Bitcast => 0.0,
+        Op::AtMost(_) | Op::Bitcast | Op::Returned(_) => 0.0,
         Op::Div | Op::DivWide if ty.is_int() => 16.0,
         Op::Div | Op::Sqrt => 10.0,
         Op::Cast if from.is_float() && ty.is_int() => 5.0,
@@ -165,6 +177,7 @@ pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
     while u32::from(lanes) >= 2 * least && estimate(lanes).size > LARGE {
         lanes /= 2;
     }
+    lanes = lanes.max(lanes_for_calls(shapes, &usage, body));
     if let Some(length) = length.filter(|&length| length.is_power_of_two() && length <= MAX_LANES.into()) {
         if estimate(length as u8).size <= LARGE {
             return Some(Steps { full: Some(length as u8), rest: Rest::Scalar });
@@ -174,7 +187,7 @@ pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
     let short = length.filter(|length| (2..=MAX_LANES.into()).contains(length)).map(|length| length as u32);
     lanes = short.map_or(lanes, |length| lanes.min(1 << length.ilog2()));
     let (vector, scalar) = (estimate(lanes), estimate(1));
-    if vector.time + 2.0 >= (scalar.time + 2.0) * f32::from(lanes) || vector.size > HUGE {
+    if vector.time + 2.0 >= (scalar.time + 2.0) * f32::from(lanes) || usage.spilled(lanes) > MOST_SPILLED {
         return None;
     }
     let is_even = length.is_some_and(|length| length % u64::from(lanes) == 0);
@@ -201,6 +214,27 @@ fn last_steps(left: u32, may_overlap: bool) -> Vec<(u32, u8)> {
     let left = if may_overlap { left.next_power_of_two() } else { left };
     let sizes = (0..=left.ilog2()).rev().map(|bit| 1 << bit).filter(|size| left & size != 0);
     sizes.map(|size| (left % (2 * size), size as u8)).collect()
+}
+
+/// The lanes that a body should have if it spends most of its time in calls, and else 1.
+/// More lanes add no code to a call, but do to what lies between calls.
+fn lanes_for_calls(shapes: &Shapes, usage: &Usage, body: &Block) -> u8 {
+    let Some(limb) = usage.called else { return 1 };
+    let mut lanes = (CALLED_REGISTERS * shapes.context.isa.vector_bytes() / limb).min(MAX_LANES.into()) as u8;
+    let Cost { time, in_calls, .. } = Estimate { shapes, lanes }.block(body, false);
+    if in_calls < time / 2.0 {
+        return 1;
+    }
+    let per_lane = (time - in_calls) / f32::from(lanes);
+    while lanes > 1 && (per_lane * f32::from(lanes) > BULKY || usage.spilled(lanes) > MOST_SPILLED) {
+        lanes /= 2;
+    }
+    lanes
+}
+
+/// About how many instructions a block runs with `lanes` lanes.
+pub fn time(shapes: &Shapes, block: &Block, lanes: u8) -> f32 {
+    Estimate { shapes, lanes }.block(block, false).time
 }
 
 /// Whether the lanes past the end of a loop can be kept from memory.
@@ -253,12 +287,15 @@ fn slowest(shapes: &Shapes, repeat: &Loop) -> f32 {
 struct Cost {
     time: f32,
     size: f32,
+    /// The part of the time that is spent on calls.
+    in_calls: f32,
 }
 
 impl Cost {
     fn add(&mut self, other: Cost, times: f32) {
         self.time += other.time * times;
         self.size += other.size;
+        self.in_calls += other.in_calls * times;
     }
 }
 
@@ -274,6 +311,10 @@ impl Estimate<'_> {
         let diverges = |test: Value| self.lanes > 1 && self.shapes.is_varying(test);
         for stmt in &block.stmts {
             let own = match stmt {
+                Stmt::Let(value) if let Some(time) = self.call(*value) => {
+                    total.add(Cost { time, size: CALL, in_calls: time }, 1.0);
+                    continue;
+                }
                 Stmt::Let(value) => self.inst(*value, is_masked),
                 Stmt::If(branch) => {
                     let diverges = diverges(branch.test);
@@ -298,7 +339,7 @@ impl Estimate<'_> {
                     own * steps
                 }
             };
-            total.add(Cost { time: own, size: own }, 1.0);
+            total.add(Cost { time: own, size: own, in_calls: 0.0 }, 1.0);
         }
         total
     }
@@ -312,11 +353,19 @@ impl Estimate<'_> {
         values.iter().map(|&value| self.registers(self.shapes.context.func.ty(value))).sum()
     }
 
+    /// The time of `value` and its callee, if it is a call.
+    fn call(&self, value: Value) -> Option<f32> {
+        let (context, inst) = (self.shapes.context, &self.shapes.context.func[value]);
+        let Op::Call(id) = inst.op else { return None };
+        let lanes = if self.shapes.is_varying(value) { self.lanes } else { 1 };
+        Some(CALL + context.costs.of_call(context, inst, id, lanes))
+    }
+
     fn inst(&self, value: Value, is_masked: bool) -> f32 {
         let (shapes, func, costs) = (self.shapes, self.shapes.context.func, &self.shapes.context.costs);
         let inst = &func[value];
         let scalar = scalar_cost(inst.op, inst.args.first().map_or(inst.ty, |&arg| func.ty(arg)), inst.ty);
-        if self.lanes == 1 || !shapes.is_varying(value) {
+        if self.lanes == 1 || !shapes.is_varying(value) || matches!(inst.op, Op::Returned(_)) {
             return scalar;
         }
         if inst.op.access().is_some() {

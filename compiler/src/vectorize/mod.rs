@@ -11,8 +11,10 @@
 //! - `cost` and `usage` choose the number of lanes.
 //! - `widen`, `memory` and `control` build the instructions, the accesses and the control flow.
 //! - `expand` spells out the operations that a vector unit lacks.
+//! - `callee` compiles what a loop calls, for the lanes of that loop.
 
 mod access;
+pub(crate) mod callee;
 mod control;
 mod cost;
 mod expand;
@@ -26,7 +28,7 @@ mod widen;
 use cranelift_entity::SecondaryMap;
 
 use crate::build::{Builder, Rewriter, Val, bounds};
-use crate::ir::{Block, Func, Loop, LoopKind, Op, Stmt, Value};
+use crate::ir::{Block, Func, Inst, Loop, LoopKind, Op, Stage, Stmt, Value};
 use crate::target::{Isa, Target};
 pub(crate) use access::MOST_INTERLEAVED;
 use cost::{Costs, Rest, Steps};
@@ -36,9 +38,6 @@ use widen::Widener;
 /// The most lanes in a vector.
 const MAX_LANES: u8 = 64;
 
-/// The most statements in a loop that is vectorised, which at least doubles the time to compile it.
-const MAX_STATEMENTS: usize = 6000;
-
 /// `func` with its innermost independent loops vectorised, where that pays on `target`.
 pub fn run(func: &Func, target: &Target) -> Func {
     let isa = target.isa();
@@ -46,11 +45,29 @@ pub fn run(func: &Func, target: &Target) -> Func {
         return func.clone();
     }
     let b = Builder::continuing(func, func.stage);
-    let context = Context { func, isa, costs: Costs::default(), bounds: bounds(func) };
+    let context = Context::of(func, isa);
     let mut rewriter = Rewriter::with_params(&b, func);
     let shapes = Shapes::uniform(&context);
     let results = Widener::new(&mut rewriter, &shapes, 1).block(&func.body, &func.body.results);
     b.finish(&results)
+}
+
+/// The instructions that `inst` becomes in vectors, if it is a machine's operation already, and else 0.
+pub(crate) fn expanded_size(func: &Func, inst: &Inst, isa: Isa) -> usize {
+    let mut types = inst.args.iter().map(|&arg| func.ty(arg)).chain([inst.ty]);
+    if isa == Isa::Scalar
+        || inst.op.stages().1 < Stage::Legal
+        || types.any(|ty| ty.is_record() || ty.bits() > 64)
+    {
+        return 0;
+    }
+    let b = Builder::new(Stage::Legal);
+    let operand = |&arg: &Value| match func.constant(arg) {
+        Some(bits) => b.bits(func.ty(arg), bits),
+        None => b.param(func.ty(arg)).splat(MAX_LANES),
+    };
+    let result = expand::Unit(isa).apply(inst.op, inst.ty, &Vec::from_iter(inst.args.iter().map(operand)));
+    b.finish(&[result]).insts.values().filter(|inst| inst.lanes > 1 && inst.op != Op::Splat).count()
 }
 
 /// What is known of the whole function.
@@ -60,6 +77,12 @@ struct Context<'f> {
     costs: Costs,
     /// A bound on the bits of each value.
     bounds: SecondaryMap<Value, u64>,
+}
+
+impl<'f> Context<'f> {
+    fn of(func: &'f Func, isa: Isa) -> Self {
+        Self { func, isa, costs: Costs::default(), bounds: bounds(func) }
+    }
 }
 
 /// An innermost independent loop: `counter` runs from `start` while it is less than `limit`.
@@ -80,25 +103,20 @@ impl<'f> Counted<'f> {
         else {
             return None;
         };
-        let (mut size, mut is_innermost) = (0, true);
+        let mut is_innermost = true;
         repeat.body.walk(&mut |stmt| {
-            size += 1;
             is_innermost &= !matches!(stmt, Stmt::Loop(inner) if inner.kind.is_independent());
         });
         let counts =
             func[test].op == Op::Lt && func[test].args[0] == counter && repeat.head.results == [test];
-        (counts
-            && !func.ty(counter).is_signed()
-            && is_innermost
-            && (size <= MAX_STATEMENTS || repeat.kind == LoopKind::Lanes))
-            .then(|| Self {
-                counter,
-                start: repeat.init[0],
-                limit: func[test].args[1],
-                test,
-                body: &repeat.body,
-                kind: repeat.kind,
-            })
+        (counts && !func.ty(counter).is_signed() && is_innermost).then(|| Self {
+            counter,
+            start: repeat.init[0],
+            limit: func[test].args[1],
+            test,
+            body: &repeat.body,
+            kind: repeat.kind,
+        })
     }
 
     /// The number of iterations, if it is a constant.

@@ -3,8 +3,8 @@
 use rustc_hash::FxHashSet;
 
 use super::access::Network;
-use super::shape::Shapes;
-use crate::ir::{Block, Stmt, Type, Value};
+use super::shape::{Shape, Shapes};
+use crate::ir::{Block, Op, Stmt, Type, Value};
 
 /// The bytes that one lane of a body takes in registers.
 pub struct Usage<'s> {
@@ -15,17 +15,33 @@ pub struct Usage<'s> {
     pub most_live: u32,
     /// The fewest lanes with which all its strided accesses move whole vectors.
     pub least_lanes: u32,
+    /// The widest limb that it passes to a callee in vectors, if it has any.
+    pub called: Option<u32>,
+    /// The most vectors that are live at once.
+    most_vectors: usize,
+    /// The scalars that are spread over the lanes, each of which may be kept so for the whole loop.
+    spread: FxHashSet<Value>,
     live: FxHashSet<Value>,
     live_bytes: u32,
 }
 
 impl<'s> Usage<'s> {
     pub fn of(shapes: &'s Shapes, body: &Block) -> Self {
-        let (groups, live) = (&shapes.groups.all, FxHashSet::default());
+        let groups = &shapes.groups.all;
         let squares = groups.iter().filter(|group| group.network == Network::Transpose);
-        let least_lanes = squares.map(|group| group.width).max().unwrap_or(1);
-        let mut this =
-            Self { shapes, narrowest: 8, widest: 1, most_live: 0, least_lanes, live, live_bytes: 0 };
+        let (spread, live) = Default::default();
+        let mut this = Self {
+            shapes,
+            narrowest: 8,
+            widest: 1,
+            most_live: 0,
+            least_lanes: squares.map(|group| group.width).max().unwrap_or(1),
+            called: None,
+            most_vectors: 0,
+            spread,
+            live,
+            live_bytes: 0,
+        };
         this.stmts(body);
         // The fields of a group are all in registers at once, and so is what they are sorted out of.
         let strided = groups.iter().filter(|group| !group.is_record);
@@ -33,6 +49,13 @@ impl<'s> Usage<'s> {
         this.most_live += bytes.max().unwrap_or(0);
         this.narrowest = this.narrowest.min(this.widest);
         this
+    }
+
+    /// About the most bytes that its vectors take on the stack. Each takes whole registers.
+    pub fn spilled(&self, lanes: u8) -> u64 {
+        let registers = |count: usize| count as u64 * u64::from(self.shapes.context.isa.vector_bytes());
+        (u64::from(self.most_live) * u64::from(lanes)).max(registers(self.most_vectors))
+            + registers(self.spread.len())
     }
 
     fn bytes(&self, value: Value) -> u32 {
@@ -46,6 +69,7 @@ impl<'s> Usage<'s> {
             }
         }
         self.most_live = self.most_live.max(self.live_bytes);
+        self.most_vectors = self.most_vectors.max(self.live.len());
     }
 
     fn defines(&mut self, values: &[Value]) {
@@ -54,6 +78,17 @@ impl<'s> Usage<'s> {
             // A `bool` is a byte only in memory.
             if inst.ty != Type::Bool || inst.op.access().is_some() {
                 (self.narrowest, self.widest) = (self.narrowest.min(bytes), self.widest.max(bytes));
+            }
+            if let Op::Call(_) = inst.op {
+                self.called = self.called.max(Some(bytes));
+            } else {
+                let (shapes, func) = (self.shapes, self.shapes.context.func);
+                let is_spread = |&(k, &arg): &(usize, &Value)| {
+                    shapes.shape(arg) == Shape::UNIFORM
+                        && func.constant(arg).is_none()
+                        && !inst.op.takes_scalar(k)
+                };
+                self.spread.extend(inst.args.iter().enumerate().filter(is_spread).map(|(_, &arg)| arg));
             }
             if self.live.remove(&value) {
                 self.live_bytes -= bytes;

@@ -16,7 +16,8 @@ pub fn targets() -> [Target; 3] {
         has_loop_budget: true,
         misrounds_f64: true,
     };
-    let gpu = Target { machine: Kind::Gpu(limits), limb_bits: 32, ..Target::cpu(Isa::Scalar) };
+    let gpu =
+        Target { machine: Kind::Gpu(limits), limb_bits: 32, outlining: None, ..Target::cpu(Isa::Scalar) };
     [Target::cpu(Isa::Scalar), gpu.clone(), Target { int_bits: 32, ..gpu }]
 }
 

@@ -51,7 +51,7 @@ pub struct Object {
     pub entry: usize,
     /// The alignment that they need.
     pub alignment: u64,
-    /// The calls to library functions.
+    /// The calls to library functions and to callees.
     pub relocations: Vec<ModuleReloc>,
 }
 

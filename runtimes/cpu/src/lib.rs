@@ -2,6 +2,7 @@
 
 mod code;
 mod cranelift;
+mod link;
 #[cfg(any(target_os = "macos", all(test, target_os = "linux", target_arch = "x86_64")))]
 mod map_jit;
 mod patterns;
@@ -17,7 +18,7 @@ use accfuse_compiler::kernel::{Kernel, Variant};
 use accfuse_compiler::schedule::cpu::{self as schedule, Emitter, Scheduled, Units};
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::{Reporting, Status};
-use accfuse_compiler::target::{Isa, Target};
+use accfuse_compiler::target::{Isa, Outlining, Target};
 use accfuse_compiler::{Error, ErrorKind, Result, footprint, lower};
 use accfuse_runtime::{
     Column, Counters, Device, Executor, HostBuffer, HostPool, Pass, Run, Runtime, on_large_stack,
@@ -69,6 +70,7 @@ fn open_here(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Run
     if options.tiny_limits {
         (target.max_columns, target.max_kernel_size, block_len, cached_kernels) = (5, 24, 64, 4);
         (streamed_bytes, target.cache_bytes, target.worth_a_variant) = (1024, 2048, 64);
+        target.outlining = Some(Outlining { repeats: 1, size: 12 });
     }
     let cpu = Cpu {
         name: format!("cpu ({isa}, {threads} thread{})", if threads == 1 { "" } else { "s" }),

@@ -82,6 +82,7 @@ impl Limits {
             has_ifma: false,
             has_few_threads: false,
             worth_a_variant: 1 << 16,
+            outlining: None,
             has_fast_divide: false,
             has_f64: features.contains(Features::SHADER_F64),
             // One binding is kept for the status.

@@ -32,6 +32,9 @@ type Limbs<'b> = Vec<Val<'b>>;
 
 /// `func` with no integer wider than `target.int_bits`. A wide parameter or result becomes its parts.
 pub fn lower(func: &Func, target: &Target) -> Func {
+    if !func.any(|inst| is_wide(inst.ty, target)) {
+        return func.clone();
+    }
     let b = Builder::continuing(func, Stage::Total);
     let lowering = Lowering {
         b: &b,
@@ -98,6 +101,9 @@ impl<'b> Lowering<'b> {
             Op::Load(access) => each_part(&|k, ty| b.load(at_part(access, k), ty, parts(0)[0])),
             Op::Store(access) => {
                 each_part(&|k, ty| b.op(Op::Store(at_part(access, k)), ty, &[parts(0)[0], parts(1)[k]]))
+            }
+            Op::Call(callee) => {
+                b.call(callee, &part_types(inst.ty, self.target), &rewriter.flatten::<Vec<_>>(&inst.args))
             }
             Op::AtomicMin(_) | Op::Atomic(..) => vec![b.op(inst.op, inst.ty, &[parts(0)[0], parts(1)[0]])],
             Op::And | Op::Or | Op::Xor => each_part(&|k, _| parts(0)[k].binary(inst.op, parts(1)[k])),

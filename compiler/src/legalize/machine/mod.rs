@@ -28,14 +28,14 @@ pub(crate) use carries::long_mul_add;
 pub(super) use floats::saturate_narrow;
 
 use crate::build::{Val, rewrite};
-use crate::ir::{Func, Inst, Op, Type};
+use crate::ir::{Func, Inst, Op, Stage, Type};
 use crate::target::Target;
 
 /// `func` with only the operations that the emitter of `target` takes.
 pub fn lower(func: &Func, target: &Target) -> Func {
     let high_products = func.insts.values().filter(|inst| inst.op == Op::MulAddHigh);
     let high_products: FxHashSet<_> = high_products.map(|inst| &inst.args).collect();
-    rewrite(func, func.stage, |_, inst, args| {
+    rewrite(func, Stage::Legal, |_, inst, args| {
         let on_gpu = || match inst.op {
             Op::MulAddLow if !high_products.contains(&inst.args) => {
                 Some(args[0] * args[1] + args[2] + args[3])

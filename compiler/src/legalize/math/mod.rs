@@ -26,6 +26,9 @@ use trig::Angles;
 
 /// `func` without [`Op::Math`] and without [`Op::Rem`] on floats.
 pub fn lower(func: &Func, target: &Target) -> Func {
+    if !func.any(|inst| matches!(inst.op, Op::Math(_)) || inst.op == Op::Rem && inst.ty.is_float()) {
+        return func.clone();
+    }
     let mut angles = Angles::default();
     rewrite(func, Stage::Total, |builder, inst, args| {
         let format = Format { builder, ty: inst.ty, is_loose: target.gpu().is_some() };

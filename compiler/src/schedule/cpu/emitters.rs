@@ -16,7 +16,7 @@ pub enum Emitter {
 /// The emitter that makes the faster code of a legal kernel. The vectoriser has weighed the costs
 /// of vectors already, so any that it kept are worth having.
 pub fn emitter(lowered: &Func, isa: Isa) -> Emitter {
-    let needs_x86 = lowered.any(|inst| {
+    let needs_x86 = lowered.with_callees().flat_map(|func| func.insts.values()).any(|inst| {
         matches!(inst.op, Op::MulAddHigh | Op::CarryOut | Op::BorrowOut | Op::DivWide | Op::Prefetch(_))
     });
     let has_atomics = lowered.any(|inst| matches!(inst.op, Op::Atomic(..)));

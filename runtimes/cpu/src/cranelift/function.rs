@@ -13,6 +13,7 @@ use super::memory::Memories;
 use super::scalar;
 use super::vector::{has_few_constants, registers, vector_of};
 use crate::code::signature;
+use crate::link::{Role, parameter_count};
 use crate::patterns::{fold_negation, twins};
 
 /// The registers that hold one value.
@@ -26,6 +27,8 @@ pub struct Emitter<'a> {
     pub func: &'a Func,
     pub b: FunctionBuilder<'a>,
     pub memories: Memories,
+    /// Each callee, with the number of its parameters.
+    pub callees: Vec<(clif::FuncRef, usize)>,
     pub masks: Masks,
     /// Empty for a constant that each use makes anew.
     pub regs: SecondaryMap<Value, Regs>,
@@ -34,24 +37,38 @@ pub struct Emitter<'a> {
 }
 
 /// `func` in Cranelift's IR.
-pub fn translate(func: &Func, isa: &dyn TargetIsa) -> Result<clif::Function> {
-    let mut function = clif::Function::with_name_signature(UserFuncName::default(), signature(isa));
+pub fn translate(func: &Func, role: Role, isa: &dyn TargetIsa) -> Result<clif::Function> {
+    let own = if role == Role::Kernel { signature(isa) } else { callee_signature(func, isa) };
+    let mut function = clif::Function::with_name_signature(UserFuncName::default(), own);
+    let import = |(k, callee)| {
+        let name = function.declare_imported_user_function(clif::UserExternalName::new(0, k));
+        let signature = function.import_signature(callee_signature(callee, isa));
+        let data = clif::ExtFuncData {
+            name: clif::ExternalName::user(name),
+            signature,
+            colocated: true,
+            patchable: false,
+        };
+        (function.import_function(data), parameter_count(callee))
+    };
+    let callees = (0..).zip(&func.callees).map(import).collect();
     let mut context = FunctionBuilderContext::new();
     let mut b = FunctionBuilder::new(&mut function, &mut context);
     let entry = b.create_block();
     b.append_block_params_for_function_params(entry);
     b.switch_to_block(entry);
     let params = b.block_params(entry).to_vec();
-    let memories = Memories::new(&mut b, func, [params[0], params[1], params[2]]);
+    let memories = Memories::new(&mut b, func, role, &params);
     let mut emitter = Emitter {
         func,
         b,
         memories,
+        callees,
         masks: Masks::new(func, isa),
         regs: SecondaryMap::with_capacity(func.insts.len()),
         keeps_constants: has_few_constants(func),
     };
-    for (&param, &reg) in func.params.iter().zip(&params[3..]) {
+    for (&param, &reg) in func.params.iter().zip(params.iter().skip(3)) {
         emitter.regs[param] = smallvec![reg];
     }
     emitter.block(&func.body)?;
@@ -59,6 +76,11 @@ pub fn translate(func: &Func, isa: &dyn TargetIsa) -> Result<clif::Function> {
     emitter.b.seal_all_blocks();
     emitter.b.finalize(isa.frontend_config());
     Ok(function)
+}
+
+fn callee_signature(callee: &Func, isa: &dyn TargetIsa) -> clif::Signature {
+    let params = vec![clif::AbiParam::new(clif::types::I64); parameter_count(callee)];
+    clif::Signature { params, ..signature(isa) }
 }
 
 impl Emitter<'_> {
@@ -94,6 +116,7 @@ impl Emitter<'_> {
         Ok(match inst.op {
             Op::Const(_) => Regs::new(),
             Op::Argument(word) => smallvec![self.argument(word, inst.ty)],
+            Op::Invoke(callee, access) => self.invoke(callee, access, &inst.args),
             op if op.access().is_some() => self.access(inst)?,
             _ if inst.lanes > 1 || inst.args.first().is_some_and(|&arg| self.func[arg].lanes > 1) => {
                 self.vector_inst(value)?

@@ -13,6 +13,7 @@ use smallvec::smallvec;
 use super::function::{Emitter, Regs};
 use super::scalar::{bitcast, type_of};
 use super::vector::{BYTES, shuffle, vector_of};
+use crate::link::{Role, parameter};
 use crate::patterns::Progression;
 
 /// Every access is in bounds, and aligned only as its element is.
@@ -20,7 +21,8 @@ const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 
 /// Where each memory of a kernel starts.
 pub struct Memories {
-    arguments: clif::Value,
+    /// A callee has none.
+    arguments: Option<clif::Value>,
     bases: FxHashMap<Memory, Base>,
 }
 
@@ -41,28 +43,48 @@ impl Address {
 }
 
 impl Memories {
-    /// Finds the memories that `func` touches, from the kernel's three pointers.
-    pub fn new(b: &mut FunctionBuilder, func: &Func, [columns, arguments, status]: [clif::Value; 3]) -> Self {
+    /// Finds the memories that `func` touches, from its parameters.
+    pub fn new(b: &mut FunctionBuilder, func: &Func, role: Role, params: &[clif::Value]) -> Self {
         let mut bases = FxHashMap::default();
         for Access { memory, .. } in func.insts.values().filter_map(|inst| inst.op.access()) {
             bases.entry(memory).or_insert_with(|| match memory {
-                Memory::Input(k) => Base::Pointer(b.ins().load(I64, FLAGS, columns, 16 * k as i32)),
-                Memory::Output(k) => Base::Pointer(b.ins().load(I64, FLAGS, columns, 16 * k as i32 + 8)),
-                Memory::Status => Base::Pointer(status),
+                _ if role == Role::Callee
+                    && let Some(k) = parameter(memory) =>
+                {
+                    Base::Pointer(params[k])
+                }
+                Memory::Input(k) => Base::Pointer(b.ins().load(I64, FLAGS, params[0], 16 * k as i32)),
+                Memory::Output(k) => Base::Pointer(b.ins().load(I64, FLAGS, params[0], 16 * k as i32 + 8)),
+                Memory::Status => Base::Pointer(params[2]),
                 Memory::Private(id) | Memory::Shared(id) => {
                     let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, func.scratch[id as usize], 4);
                     Base::Stack(b.create_sized_stack_slot(slot))
                 }
             });
         }
-        Self { arguments, bases }
+        Self { arguments: (role == Role::Kernel).then(|| params[1]), bases }
     }
 }
 
 impl Emitter<'_> {
     /// [`Op::Argument`].
     pub fn argument(&mut self, word: u32, ty: Type) -> clif::Value {
-        self.b.ins().load(type_of(ty), FLAGS, self.memories.arguments, 4 * word as i32)
+        let arguments = self.memories.arguments.expect("only a kernel has arguments");
+        self.b.ins().load(type_of(ty), FLAGS, arguments, 4 * word as i32)
+    }
+
+    /// [`Op::Invoke`].
+    pub fn invoke(&mut self, callee: u16, access: Access, slots: &[Value]) -> Regs {
+        let Base::Stack(memory) = self.memories.bases[&access.memory] else {
+            unreachable!("slots are private")
+        };
+        let (callee, count) = self.callees[usize::from(callee)];
+        let address = |&slot: &Value| {
+            self.b.ins().stack_addr(I64, memory, self.func.constant(slot).expect("a slot is constant") as i32)
+        };
+        let addresses: Regs = slots[..count].iter().map(address).collect();
+        self.b.ins().call(callee, &addresses);
+        Regs::new()
     }
 
     /// An operation that touches memory.

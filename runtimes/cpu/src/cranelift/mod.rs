@@ -20,6 +20,7 @@ use cranelift::codegen::{CodegenError, Context};
 use cranelift_module::{FuncId, ModuleReloc};
 
 use crate::code::{Code, MAX_FRAME_BYTES, Object, frame_too_large};
+use crate::link::{Role, link, listing};
 
 /// A code generator for one kind of processor.
 pub struct Cranelift {
@@ -73,8 +74,8 @@ impl Cranelift {
         Code::load(&self.isa, object)
     }
 
-    fn compile(&self, func: &Func, wants_text: bool) -> Result<Context> {
-        let mut context = Context::for_function(function::translate(func, &*self.isa)?);
+    fn compile(&self, func: &Func, role: Role, wants_text: bool) -> Result<Context> {
+        let mut context = Context::for_function(function::translate(func, role, &*self.isa)?);
         context.set_disasm(wants_text);
         context.compile(&*self.isa, &mut ControlPlane::default()).map_err(|error| match error.inner {
             CodegenError::ImplLimitExceeded | CodegenError::CodeTooLarge => frame_too_large(),
@@ -85,16 +86,19 @@ impl Cranelift {
 
     /// The text of the machine code of a legal kernel.
     pub fn assembly(&self, func: &Func) -> Result<String> {
-        Ok(self
-            .compile(func, true)?
-            .take_compiled_code()
-            .and_then(|code| code.vcode)
-            .expect("it was asked for"))
+        listing(func, |func, role| {
+            let code = self.compile(func, role, true)?.take_compiled_code();
+            Ok(code.and_then(|code| code.vcode).expect("it was asked for"))
+        })
     }
 
     /// The machine code of a legal kernel whose parameters are the start and end of its work.
     pub fn translate(&self, func: &Func) -> Result<Object> {
-        let context = self.compile(func, false)?;
+        link(func, |func, role| self.object(func, role))
+    }
+
+    fn object(&self, func: &Func, role: Role) -> Result<Object> {
+        let context = self.compile(func, role, false)?;
         let buffer = &context.compiled_code().expect("it was just compiled").buffer;
         if buffer.frame_layout().is_some_and(|frame| frame.frame_to_fp_offset > MAX_FRAME_BYTES) {
             return Err(frame_too_large());

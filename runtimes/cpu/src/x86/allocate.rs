@@ -12,12 +12,13 @@ use super::machine::{Arg, Base, Inst, Opcode, Place, Program};
 /// The unit of spill slots.
 pub const SLOT_BYTES: usize = 8;
 
-/// The general registers that a function must preserve: `rbx`, `rbp` and `r12` to `r15`.
+/// The general registers that a kernel must preserve: `rbx`, `rbp` and `r12` to `r15`.
 pub const CALLEE_SAVED: [usize; 6] = [3, 5, 12, 13, 14, 15];
 
 /// A program as the allocator sees it. Its blocks are numbered as in [`Program::order`].
 pub struct Graph<'p> {
     program: &'p Program,
+    machine: MachineEnv,
     vector_bytes: usize,
     pub insts: Vec<&'p Inst>,
     operands: Vec<Operand>,
@@ -84,6 +85,27 @@ pub fn prune(program: &mut Program) {
     }
 }
 
+fn machine(isa: Isa) -> MachineEnv {
+    let set = |class, numbers: &mut dyn Iterator<Item = usize>| {
+        numbers.fold(PRegSet::empty(), |set, number| set.with(PReg::new(number, class)))
+    };
+    MachineEnv {
+        preferred_regs_by_class: [
+            set(RegClass::Int, &mut [0, 1, 2, 6, 7, 8, 9, 10, 11].into_iter()),
+            set(RegClass::Float, &mut (0..isa.registers() as usize)),
+            // `k0` cannot mask an instruction.
+            set(RegClass::Vector, &mut (1..8)),
+        ],
+        non_preferred_regs_by_class: [
+            set(RegClass::Int, &mut CALLEE_SAVED.into_iter()),
+            PRegSet::empty(),
+            PRegSet::empty(),
+        ],
+        scratch_by_class: [None, None, Some(PReg::new(0, RegClass::Vector))],
+        fixed_stack_slots: Vec::new(),
+    }
+}
+
 impl<'p> Graph<'p> {
     pub fn new(program: &'p Program, isa: Isa) -> Self {
         let mut numbers = vec![Block::invalid(); program.blocks.len()];
@@ -93,6 +115,7 @@ impl<'p> Graph<'p> {
         let operand_starts = vec![0];
         let mut graph = Self {
             program,
+            machine: machine(isa),
             vector_bytes,
             insts,
             operands,
@@ -119,28 +142,10 @@ impl<'p> Graph<'p> {
         graph
     }
 
-    pub fn allocate(&self, isa: Isa) -> Result<Output> {
-        let set = |class, numbers: &mut dyn Iterator<Item = usize>| {
-            numbers.fold(PRegSet::empty(), |set, number| set.with(PReg::new(number, class)))
-        };
-        let machine = MachineEnv {
-            preferred_regs_by_class: [
-                set(RegClass::Int, &mut [0, 1, 2, 6, 7, 8, 9, 10, 11].into_iter()),
-                set(RegClass::Float, &mut (0..isa.registers() as usize)),
-                // `k0` cannot mask an instruction.
-                set(RegClass::Vector, &mut (1..8)),
-            ],
-            non_preferred_regs_by_class: [
-                set(RegClass::Int, &mut CALLEE_SAVED.into_iter()),
-                PRegSet::empty(),
-                PRegSet::empty(),
-            ],
-            scratch_by_class: [None, None, Some(PReg::new(0, RegClass::Vector))],
-            fixed_stack_slots: Vec::new(),
-        };
+    pub fn allocate(&self) -> Result<Output> {
         let options =
             regalloc2::RegallocOptions { validate_ssa: cfg!(debug_assertions), ..Default::default() };
-        regalloc2::run(self, &machine, &options).map_err(Error::internal)
+        regalloc2::run(self, &self.machine, &options).map_err(Error::internal)
     }
 
     fn block(&self, block: Block) -> &'p super::machine::Block {
@@ -197,8 +202,13 @@ impl regalloc2::Function for Graph<'_> {
         &self.operands[self.operand_starts[inst.index()]..self.operand_starts[inst.index() + 1]]
     }
 
-    fn inst_clobbers(&self, _: regalloc2::Inst) -> PRegSet {
-        PRegSet::empty()
+    fn inst_clobbers(&self, inst: regalloc2::Inst) -> PRegSet {
+        if !matches!(self.insts[inst.index()].opcode, Opcode::Calls(..)) {
+            return PRegSet::empty();
+        }
+        let sets =
+            self.machine.preferred_regs_by_class.iter().chain(&self.machine.non_preferred_regs_by_class);
+        sets.fold(PRegSet::empty(), |all, &set| all | set)
     }
 
     fn num_vregs(&self) -> usize {

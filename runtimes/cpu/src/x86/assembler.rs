@@ -11,7 +11,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::forms::{Forms, Shape};
-use super::machine::{Arg, Base, Block, Cond, Inst, Kind, Label, Masking, Mem, Opcode, Place, Program, Reg};
+use super::machine::{
+    Arg, Base, Block, Call, Cond, Inst, Kind, Label, Masking, Mem, Opcode, Place, Program, Reg,
+};
 
 /// What the flags hold, until the next instruction that changes them.
 #[derive(Clone)]
@@ -104,6 +106,18 @@ impl<'a> Assembler<'a> {
         let reads = if let Opcode::Branch(cond) = opcode { self.forms.jump(cond.jump()).flags.0 } else { 0 };
         let args = args.into_iter().collect();
         self.program.insts.push(Some(Inst { opcode, args, masking: None, flags: (reads, 0) }));
+    }
+
+    /// Calls in a row are one instruction to the allocator, which is slow to clear every register.
+    pub fn call(&mut self, call: Call) {
+        let number = self.program.calls.len() as u32;
+        self.program.calls.push(call);
+        match self.program.insts.last_mut() {
+            Some(Some(Inst { opcode: Opcode::Calls(_, end), .. })) => *end += 1,
+            _ => self.pseudo(Opcode::Calls(number, number + 1), []),
+        }
+        self.held = None;
+        self.known.clear();
     }
 
     /// An instruction whose first operand is its result.

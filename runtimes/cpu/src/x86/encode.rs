@@ -5,6 +5,8 @@
 
 use accfuse_compiler::target::Isa;
 use accfuse_compiler::{Error, Result};
+use cranelift::codegen::binemit::Reloc;
+use cranelift_module::{ModuleReloc, ModuleRelocTarget};
 use iced_x86::Mnemonic::{self, *};
 use iced_x86::{Code, Instruction, OpKind, Register};
 use regalloc2::{Allocation, Edit, Function, InstOrEdit, Output, PReg, RegClass};
@@ -12,8 +14,9 @@ use smallvec::SmallVec;
 
 use super::allocate::{CALLEE_SAVED, Graph, SLOT_BYTES};
 use super::forms::{Forms, Shape, blank, immediate};
-use super::machine::{Arg, Base, Inst, Kind, Label, Mem, Opcode, Place, Program};
+use super::machine::{Arg, Base, CALLEE_PARAMETERS, Call, Inst, Kind, Label, Mem, Opcode, Place, Program};
 use crate::code::{MAX_FRAME_BYTES, Object, frame_too_large};
+use crate::link::Role;
 
 const LINE: usize = 64;
 const PAGE: usize = 4096;
@@ -50,11 +53,13 @@ struct Encoder<'a> {
     spill_start: usize,
     /// The end of each jump, and its target.
     jumps: Vec<(usize, Label)>,
+    calls: &'a [Call],
+    relocations: Vec<ModuleReloc>,
 }
 
-pub fn encode(program: &Program, isa: Isa, forms: &Forms) -> Result<Object> {
+pub fn encode(program: &Program, role: Role, isa: Isa, forms: &Forms) -> Result<Object> {
     let graph = Graph::new(program, isa);
-    let places = graph.allocate(isa)?;
+    let places = graph.allocate()?;
     let spill_start = LINE + (program.frame_bytes as usize).next_multiple_of(LINE);
     let frame = (spill_start + places.num_spillslots * SLOT_BYTES).next_multiple_of(LINE);
     if frame > MAX_FRAME_BYTES as usize {
@@ -62,10 +67,14 @@ pub fn encode(program: &Program, isa: Isa, forms: &Forms) -> Result<Object> {
     }
     let mut iced = iced_x86::Encoder::new(64);
     iced.set_buffer(program.pool.clone());
-    let mut encoder = Encoder { isa, forms, iced, len: program.pool.len(), spill_start, jumps: Vec::new() };
+    let (len, calls, (jumps, relocations)) = (program.pool.len(), &program.calls[..], Default::default());
+    let mut encoder = Encoder { isa, forms, iced, len, spill_start, jumps, calls, relocations };
     encoder.pad(LINE);
-    let (entry, saved) = (encoder.len, saved_registers(&places));
-    encoder.prologue(&saved, frame)?;
+    let (entry, saved) = (encoder.len, saved_registers(program, role, &places));
+    let has_frame = role == Role::Kernel || frame > LINE;
+    if has_frame {
+        encoder.prologue(&saved, frame)?;
+    }
 
     let steps = |label: Label| places.block_insts_and_edits(&graph, graph.numbers[label.0]);
     let only_jumps = |label: Label| matches!(steps(label).next(), Some(InstOrEdit::Inst(inst)) if graph.insts[inst.index()].opcode == Opcode::Jump);
@@ -108,18 +117,18 @@ pub fn encode(program: &Program, isa: Isa, forms: &Forms) -> Result<Object> {
         match targets.first() {
             Some(_) if falls_through => {}
             Some(&to) => encoder.jump(Jmp, to)?,
-            None => encoder.epilogue(&saved)?,
+            None => encoder.epilogue(&saved, has_frame, role)?,
         }
     }
     let mut bytes = encoder.iced.take_buffer();
     for (end, to) in encoder.jumps {
         bytes[end - 4..end].copy_from_slice(&(starts[to.0] as i32 - end as i32).to_le_bytes());
     }
-    Ok(Object { bytes, entry, alignment: LINE as u64, relocations: Vec::new() })
+    Ok(Object { bytes, entry, alignment: LINE as u64, relocations: encoder.relocations })
 }
 
-/// The registers that the kernel uses and must preserve.
-fn saved_registers(places: &Output) -> Vec<Operand> {
+/// The registers that must be preserved. A callee preserves none, so a kernel with calls saves them all.
+fn saved_registers(program: &Program, role: Role, places: &Output) -> Vec<Operand> {
     let moved = places.edits.iter().map(|(_, Edit::Move { to, .. })| to);
     let used: regalloc2::PRegSet = places
         .allocs
@@ -127,7 +136,8 @@ fn saved_registers(places: &Output) -> Vec<Operand> {
         .chain(moved)
         .filter_map(|place| place.as_reg())
         .fold(Default::default(), |set, reg| set.with(reg));
-    let saved = CALLEE_SAVED.into_iter().filter(|&number| used.contains(PReg::new(number, RegClass::Int)));
+    let may_change = |number| !program.calls.is_empty() || used.contains(PReg::new(number, RegClass::Int));
+    let saved = CALLEE_SAVED.into_iter().filter(|&number| role == Role::Kernel && may_change(number));
     saved.map(|number| Operand::Reg(Kind::General(8), number)).collect()
 }
 
@@ -169,10 +179,14 @@ impl Encoder<'_> {
         Ok(())
     }
 
-    fn epilogue(&mut self, saved: &[Operand]) -> Result<()> {
-        self.write(Mov, &[RSP, Operand::Mem(Shape::Mem(8), Address::on_stack(0))])?;
+    fn epilogue(&mut self, saved: &[Operand], has_frame: bool, role: Role) -> Result<()> {
+        if has_frame {
+            self.write(Mov, &[RSP, Operand::Mem(Shape::Mem(8), Address::on_stack(0))])?;
+        }
         saved.iter().rev().try_for_each(|&reg| self.write(Pop, &[reg]))?;
-        self.write(Vzeroupper, &[])?;
+        if role == Role::Kernel {
+            self.write(Vzeroupper, &[])?;
+        }
         self.instruction(&Instruction::with(Code::Retnq))
     }
 
@@ -180,6 +194,18 @@ impl Encoder<'_> {
         let jump = Instruction::with_branch(self.forms.jump(mnemonic).code, self.len as u64);
         self.instruction(&jump.map_err(Error::internal)?)?;
         self.jumps.push((self.len, to));
+        Ok(())
+    }
+
+    fn call(&mut self, Call { callee, offsets }: &Call) -> Result<()> {
+        for (&offset, number) in offsets.iter().zip(CALLEE_PARAMETERS) {
+            let slot = Operand::Mem(Shape::Mem(0), Address::on_stack(LINE + offset as usize));
+            self.write(Lea, &[Operand::Reg(Kind::General(8), number), slot])?;
+        }
+        let call = Instruction::with_branch(Code::Call_rel32_64, self.len as u64);
+        self.instruction(&call.map_err(Error::internal)?)?;
+        let (offset, name) = (self.len as u32 - 4, ModuleRelocTarget::user(0, (*callee).into()));
+        self.relocations.push(ModuleReloc { offset, kind: Reloc::X86CallPCRel4, name, addend: -4 });
         Ok(())
     }
 
@@ -237,6 +263,9 @@ impl Encoder<'_> {
                 }
                 self.write(Vpcmpeqd, &[mask; 3])?;
                 self.write(mnemonic, &operands)
+            }
+            Opcode::Calls(start, end) => {
+                self.calls[start as usize..end as usize].iter().try_for_each(|call| self.call(call))
             }
             Opcode::Entry | Opcode::Branch(_) | Opcode::Jump | Opcode::Return => Ok(()),
         }

@@ -7,16 +7,17 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::assembler::Assembler;
-use super::machine::{Arg, Kind, Label, Opcode, Place, Program, Reg};
+use super::machine::{Arg, CALLEE_PARAMETERS, Kind, Label, Opcode, Place, Program, Reg};
 use super::memory::Memories;
 use super::scalar::general;
 use super::uses::Uses;
+use crate::link::{Role, parameter_count};
 use crate::patterns::{Carry, lane_bytes, twins};
 
 /// The places of the registers' worth that make up one value.
 pub type Places = SmallVec<[Place; 4]>;
 
-/// `rdi`, `rsi`, `rdx`, `rcx`, `r8` and `r9`.
+/// Those of a kernel: `rdi`, `rsi`, `rdx`, `rcx`, `r8` and `r9`.
 const PARAMETERS: [usize; 6] = [7, 6, 2, 1, 8, 9];
 
 /// A translation in progress.
@@ -37,14 +38,14 @@ pub struct Emitter<'a> {
     pub factor: Option<Value>,
 }
 
-pub fn translate<'a>(func: &'a Func, mut asm: Assembler<'a>, has_adx: bool) -> Result<Program> {
-    let params = PARAMETERS.map(|_| asm.fresh(Kind::General(8)));
-    asm.pseudo(
-        Opcode::Entry,
-        params.into_iter().zip(PARAMETERS).map(|(reg, number)| Arg::ImpliedOut(reg, number)),
-    );
-    let [columns, arguments, status, start, end, streaming] = params;
-    let memories = Memories::new(&mut asm, func, [columns, arguments, status, streaming]);
+pub fn translate<'a>(func: &'a Func, role: Role, mut asm: Assembler<'a>, has_adx: bool) -> Result<Program> {
+    let numbers = match role {
+        Role::Kernel => &PARAMETERS[..],
+        Role::Callee => &CALLEE_PARAMETERS[..parameter_count(func)],
+    };
+    let params = Vec::from_iter(numbers.iter().map(|_| asm.fresh(Kind::General(8))));
+    asm.pseudo(Opcode::Entry, params.iter().zip(numbers).map(|(&reg, &number)| Arg::ImpliedOut(reg, number)));
+    let memories = Memories::new(&mut asm, func, role, &params);
     let (uses, lane_bytes, places) =
         (Uses::of(func), lane_bytes(func), SecondaryMap::with_capacity(func.insts.len()));
     let mut emitter = Emitter {
@@ -59,7 +60,9 @@ pub fn translate<'a>(func: &'a Func, mut asm: Assembler<'a>, has_adx: bool) -> R
         disordered: FxHashMap::default(),
         factor: None,
     };
-    emitter.bind(&func.params, &[start, end]);
+    if role == Role::Kernel {
+        emitter.bind(&func.params, &params[3..5]);
+    }
     emitter.block(&func.body)?;
     Ok(emitter.asm.finish())
 }
@@ -115,6 +118,7 @@ impl Emitter<'_> {
             _ if self.func.constant(value).is_some() => Places::new(),
             Op::Iota(_) => Places::new(),
             Op::Argument(word) => smallvec![self.argument(word, inst.ty)],
+            Op::Invoke(callee, access) => self.invoke(callee, access, &inst.args),
             op if op.access().is_some() => self.access(value)?,
             _ if self.is_general(value) => smallvec![self.scalar_inst(value)?],
             _ if inst.ty == Type::Bool => self.mask_inst(value, self.lane_bytes[value])?,

@@ -209,8 +209,10 @@ pub enum Opcode {
     Plain(Mnemonic),
     /// `(result, memory, mask)`, after clearing the result and filling the mask.
     Gather(Mnemonic),
-    /// Defines the kernel's parameters.
+    /// Defines the parameters.
     Entry,
+    /// Makes the program's calls from the first number up to the second. They may change any register.
+    Calls(u32, u32),
     /// To the first successor of its block if the condition holds, else to the second.
     Branch(Cond),
     Jump,
@@ -224,6 +226,16 @@ pub struct Inst {
     pub masking: Option<Masking>,
     /// The flags that it reads, and those that it changes.
     pub flags: (u32, u32),
+}
+
+/// The registers of a callee's parameters. `rax` sets up its frame, and `rdx` is the factor of a product.
+pub const CALLEE_PARAMETERS: [usize; 9] = [7, 6, 1, 8, 9, 10, 11, 3, 5];
+
+/// A call of one of the kernel's callees.
+pub struct Call {
+    pub callee: u16,
+    /// Where in the scratch space each of its parameters points.
+    pub offsets: SmallVec<[i32; 4]>,
 }
 
 /// The name of a block, which it has before it has a place among the others.
@@ -243,7 +255,7 @@ pub struct Block {
     pub is_aligned: bool,
 }
 
-/// A whole kernel.
+/// A whole kernel or callee.
 #[derive(Default)]
 pub struct Program {
     /// `None` for one that was dropped.
@@ -253,6 +265,7 @@ pub struct Program {
     pub order: Vec<Label>,
     /// The blocks in the order of their code.
     pub layout: Vec<Label>,
+    pub calls: Vec<Call>,
     pub registers: usize,
     pub pool: Vec<u8>,
     pub frame_bytes: u32,

@@ -9,9 +9,10 @@ use smallvec::smallvec;
 use super::assembler::Assembler;
 use super::function::{Emitter, Places, illegal};
 use super::lanes::{XMM, sized};
-use super::machine::{Arg, Base, Cond, Kind, Mem, Opcode, Place, Reg, imm};
+use super::machine::{Arg, Base, Call, Cond, Kind, Mem, Opcode, Place, Reg, imm};
 use super::mask::{MOVES, merging, zeroing};
 use super::scalar::general;
+use crate::link::{Role, parameter};
 use crate::patterns::Progression;
 
 const LINE: u32 = 64;
@@ -19,26 +20,32 @@ const WORD: Kind = Kind::General(8);
 
 /// Where each memory of a kernel starts.
 pub struct Memories {
-    arguments: Reg,
-    /// See [`crate::code::Streaming`].
-    streaming: Reg,
+    /// A callee has none.
+    arguments: Option<Reg>,
+    /// See [`crate::code::Streaming`]. A callee never streams.
+    streaming: Option<Reg>,
     starts: FxHashMap<Memory, Mem>,
 }
 
 impl Memories {
-    /// Finds the memories that `func` touches, from the kernel's parameters.
-    pub fn new(asm: &mut Assembler, func: &Func, [columns, arguments, status, streaming]: [Reg; 4]) -> Self {
+    /// Finds the memories that `func` touches, from its parameters.
+    pub fn new(asm: &mut Assembler, func: &Func, role: Role, params: &[Reg]) -> Self {
         let mut starts = FxHashMap::default();
         for Access { memory, .. } in func.insts.values().filter_map(|inst| inst.op.access()) {
             let mut column = |offset: u32| {
-                let pointer = asm.reg(Place::Mem(Mem::at(Base::Reg(columns), offset as i32, 8), WORD));
+                let pointer = asm.reg(Place::Mem(Mem::at(Base::Reg(params[0]), offset as i32, 8), WORD));
                 Mem::at(Base::Reg(pointer), 0, 0)
             };
             let start = match memory {
                 _ if starts.contains_key(&memory) => continue,
+                _ if role == Role::Callee
+                    && let Some(k) = parameter(memory) =>
+                {
+                    Mem::at(Base::Reg(params[k]), 0, 0)
+                }
                 Memory::Input(k) => column(16 * k),
                 Memory::Output(k) => column(16 * k + 8),
-                Memory::Status => Mem::at(Base::Reg(status), 0, 0),
+                Memory::Status => Mem::at(Base::Reg(params[2]), 0, 0),
                 Memory::Private(id) | Memory::Shared(id) => {
                     let offset = asm.program.frame_bytes;
                     asm.program.frame_bytes =
@@ -48,6 +55,7 @@ impl Memories {
             };
             starts.insert(memory, start);
         }
+        let [arguments, streaming] = [1, 5].map(|k| (role == Role::Kernel).then(|| params[k]));
         Self { arguments, streaming, starts }
     }
 }
@@ -55,7 +63,8 @@ impl Memories {
 impl Emitter<'_> {
     /// [`Op::Argument`]. A word is left where it is, which is as good as a spill slot.
     pub fn argument(&mut self, word: u32, ty: Type) -> Place {
-        let mem = Mem::at(Base::Reg(self.memories.arguments), 4 * word as i32, ty.bytes());
+        let arguments = self.memories.arguments.expect("only a kernel has arguments");
+        let mem = Mem::at(Base::Reg(arguments), 4 * word as i32, ty.bytes());
         self.load_scalar(mem, ty, true)
     }
 
@@ -66,6 +75,16 @@ impl Emitter<'_> {
             _ if may_wait => place,
             _ => self.asm.reg(place).into(),
         }
+    }
+
+    /// [`Op::Invoke`].
+    pub fn invoke(&mut self, callee: u16, access: Access, slots: &[Value]) -> Places {
+        let start = self.memories.starts[&access.memory].offset;
+        let offset = |&slot: &Value| {
+            start.saturating_add(self.func.constant(slot).expect("a slot is constant") as i32)
+        };
+        self.asm.call(Call { callee, offsets: slots.iter().map(offset).collect() });
+        Places::new()
     }
 
     /// An operation that touches memory.
@@ -240,10 +259,12 @@ impl Emitter<'_> {
                     _ => self.asm.store(Vpmaskmovd, mem.part(0, kind.bytes()), &[mask.into(), x], None),
                 }
             }
-        } else if matches!(access.memory, Memory::Output(_)) && u32::from(inst.lanes) * bytes >= LINE {
+        } else if let (Memory::Output(_), Some(streaming)) = (access.memory, self.memories.streaming)
+            && u32::from(inst.lanes) * bytes >= LINE
+        {
             let asm = &mut self.asm;
             let address = asm.address_of(first, WORD);
-            asm.test(Test, [address.into(), self.memories.streaming.into()]);
+            asm.test(Test, [address.into(), streaming.into()]);
             let ([streamed, cached], after, was_cold) =
                 (asm.branch(Cond::Equal), asm.label(&[]), asm.is_cold);
             // Where memory sets the pace, two more jumps cost nothing.

@@ -20,6 +20,8 @@ mod mask;
 mod memory;
 mod scalar;
 mod shuffle;
+#[cfg(test)]
+mod tests;
 mod uses;
 mod vector;
 
@@ -28,9 +30,11 @@ use std::fmt::Write;
 use accfuse_compiler::Result;
 use accfuse_compiler::ir::Func;
 use accfuse_compiler::target::Isa;
+use cranelift_module::ModuleRelocTarget;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
 use crate::code::Object;
+use crate::link::{Role, link, listing};
 use assembler::Assembler;
 use forms::Forms;
 
@@ -48,26 +52,37 @@ impl X86 {
 
     /// The machine code of a kernel that is legal for this instruction set.
     pub fn translate(&self, func: &Func) -> Result<Object> {
-        let mut program = function::translate(func, Assembler::new(self.isa, &self.forms), self.has_adx)?;
+        link(func, |func, role| self.object(func, role))
+    }
+
+    fn object(&self, func: &Func, role: Role) -> Result<Object> {
+        let mut program =
+            function::translate(func, role, Assembler::new(self.isa, &self.forms), self.has_adx)?;
         allocate::prune(&mut program);
-        encode::encode(&program, self.isa, &self.forms)
+        encode::encode(&program, role, self.isa, &self.forms)
     }
 
     /// The same in Intel's syntax. The constants lie at the addresses before the first instruction.
     pub fn assembly(&self, func: &Func) -> Result<String> {
-        let Object { bytes, entry, .. } = self.translate(func)?;
-        let (mut formatter, mut text) = (IntelFormatter::new(), String::new());
-        let options = formatter.options_mut();
-        options.set_space_after_operand_separator(true);
-        options.set_branch_leading_zeros(false);
-        options.set_show_branch_size(false);
-        let instructions =
-            Decoder::with_ip(64, &bytes[entry..], entry as u64, DecoderOptions::NONE).into_iter();
-        for instruction in instructions.filter(|instruction| instruction.code() != iced_x86::Code::Int3) {
-            _ = write!(text, "{:6X}h  ", instruction.ip());
-            formatter.format(&instruction, &mut text);
-            text.push('\n');
-        }
-        Ok(text)
+        listing(func, |func, role| Ok(disassemble(self.object(func, role)?)))
     }
+}
+
+fn disassemble(Object { bytes, entry, relocations, .. }: Object) -> String {
+    let mut calls = relocations.iter();
+    let (mut formatter, mut text) = (IntelFormatter::new(), String::new());
+    let options = formatter.options_mut();
+    options.set_space_after_operand_separator(true);
+    options.set_branch_leading_zeros(false);
+    options.set_show_branch_size(false);
+    let instructions = Decoder::with_ip(64, &bytes[entry..], entry as u64, DecoderOptions::NONE).into_iter();
+    for instruction in instructions.filter(|instruction| instruction.code() != iced_x86::Code::Int3) {
+        _ = write!(text, "{:6X}h  ", instruction.ip());
+        match instruction.is_call_near().then(|| &calls.next().expect("a call is relocated").name) {
+            Some(ModuleRelocTarget::User { index, .. }) => _ = write!(text, "call callee {index}"),
+            _ => formatter.format(&instruction, &mut text),
+        }
+        text.push('\n');
+    }
+    text
 }
