@@ -195,7 +195,7 @@ fn long_runs_of_reads(t: &Subject) {
     // A value from the middle of the run is needed after it.
     let sums = |i: Exp<usize>| {
         Vec::from_iter((0..300usize).scan(constant(0u32), |y, k| {
-            *y = *y ^ table.at(i + k);
+            *y ^= table.at(i + k);
             Some(*y)
         }))
     };

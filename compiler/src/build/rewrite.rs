@@ -65,8 +65,13 @@ impl Builder {
     /// A builder for a rewrite of `func`, which has its scratch space and its callees.
     pub fn continuing(func: &Func, stage: Stage) -> Self {
         let builder = Self::new(stage);
-        builder.state.borrow_mut().scratch.clone_from(&func.scratch);
-        builder.state.borrow_mut().callees.clone_from(&func.callees);
+        let mut state = builder.state.borrow_mut();
+        state.scratch.clone_from(&func.scratch);
+        state.callees.clone_from(&func.callees);
+        // Most rewrites leave about as many instructions as they found.
+        state.insts.reserve(func.insts.len());
+        state.known.reserve(func.insts.len());
+        drop(state);
         builder
     }
 

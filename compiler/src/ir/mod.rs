@@ -145,7 +145,7 @@ pub enum Stage {
     /// Faults have become ordinary data, and no operation is partial.
     Total,
     /// Every value fits a machine's registers, and every operation has an emitter's translation.
-    /// What one kind of machine lacks beyond that is in [`crate::legalize::verify`].
+    /// What one kind of machine lacks beyond that is in [`crate::legalize::verify()`].
     Legal,
 }
 

@@ -1,7 +1,7 @@
 //! Narrows each operation to the cases on which machines agree, and spells out those that the
 //! target lacks, so that an emitter has one instruction to pick for each.
 //!
-//! Afterwards, on every target:
+//! Its result is of [`Stage::Legal`], which [`verify`](super::verify()) checks. On every target:
 //!
 //! - there is no [`Op::Rem`], no [`Op::IsNan`], and no float [`Op::Min`] or [`Op::Max`];
 //! - shift amounts are less than the width, and integer division never sees 0 or `MIN / -1`;
