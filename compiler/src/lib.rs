@@ -30,10 +30,6 @@ use std::fmt::Display;
 pub use error::{Error, ErrorKind, Location, Result};
 pub use pipeline::{lower, plan};
 
-pub(crate) fn knob(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
-
 /// Items with commas between them.
 fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")

@@ -88,10 +88,13 @@ fn strides_and_windows() {
     fn filter<T: Prim + Pod + Debug + accfuse::Num>(element: fn(usize) -> T, add: fn(T, T) -> T) {
         for (step, taps) in [(2, 1), (3, 2), (3, 11), (5, 5), (8, 7), (40, 37)] {
             let program = |x: Acc<T>| {
-                let output = |i: Exp<usize>| (0..taps).map(|k| x.at(step * i + k)).reduce(|a, b| a + b).unwrap();
+                let output =
+                    |i: Exp<usize>| (0..taps).map(|k| x.at(step * i + k)).reduce(|a, b| a + b).unwrap();
                 tabulate((x.len() - taps) / step + 1, output)
             };
-            let sums = |x: &[T]| x.windows(taps).step_by(step).map(|near| near.iter().copied().reduce(add).unwrap()).collect();
+            let sums = |x: &[T]| {
+                x.windows(taps).step_by(step).map(|near| near.iter().copied().reduce(add).unwrap()).collect()
+            };
             check([0, 1, 31, 64, 99, 600].into_iter().map(|more| more * step + taps), element, program, sums);
         }
     }

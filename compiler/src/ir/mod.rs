@@ -21,7 +21,9 @@ use smallvec::SmallVec;
 
 pub use eval::eval;
 pub use linear::Terms;
-pub use op::{Access, CHUNK_BYTES, Combining, Exchange, MathFn, Memory, Op, PairOp, Shuffle, Site, Subgroup};
+pub use op::{
+    Access, CHUNK_BYTES, Combining, Exchange, LINE_BYTES, MathFn, Memory, Op, PairOp, Shuffle, Site, Subgroup,
+};
 pub use prune::prune;
 pub use types::Type;
 pub use verify::verify;

@@ -269,6 +269,9 @@ pub enum Op {
 /// The size of the parts of a vector within which every vector unit can move lanes freely.
 pub const CHUNK_BYTES: u32 = 16;
 
+/// The size of a line of the cache.
+pub const LINE_BYTES: usize = 64;
+
 /// The lane whose value an [`Op::Exchange`] gives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Exchange {
@@ -449,10 +452,11 @@ impl Op {
             Argument(_) | Load(_) => (Stage::Fused, Stage::Legal),
             Observe => (Stage::Scheduled, Stage::Scheduled),
             Store(_) | Atomic(..) | Prefetch(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_)
-            | Pairs(_) | Subgroup(_) => (Stage::Scheduled, Stage::Legal),
-            Exchange(_) => (Stage::Scheduled, Stage::Total),
+            | Pairs(_) | Subgroup(_) | Exchange(_) => (Stage::Scheduled, Stage::Legal),
             DivWide | AtomicMin(_) | Call(_) | Returned(_) => (Stage::Total, Stage::Legal),
-            LookUp(_) | SumBytes | Join | ZipChunks(_) | Permute { .. } | Invoke(..) => (Stage::Legal, Stage::Legal),
+            LookUp(_) | SumBytes | Join | ZipChunks(_) | Permute { .. } | Invoke(..) => {
+                (Stage::Legal, Stage::Legal)
+            }
             Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) => (Stage::Legal, Stage::Legal),
             Rem | Modular(..) | Part(_) | Compose | Concat | IsNan | Math(_) => (Stage::Traced, Stage::Total),
             _ => (Stage::Traced, Stage::Legal),

@@ -26,7 +26,7 @@ fn has(target: &Target, func: &Func, inst: &Inst) -> bool {
         Op::DivWide | Op::Prefetch(_) => isa >= Isa::Avx2,
         Op::Pairs(_) | Op::LookUp(_) | Op::SumBytes => isa >= Isa::Avx2 && inst.lanes > 1,
         Op::MulAdd52(_) => isa >= Isa::Avx512Ifma && inst.lanes > 1,
-        Op::Call(_) | Op::Returned(_) => false,
+        Op::Call(_) | Op::Returned(_) | Op::Exchange(_) => false,
         _ if target.gpu().is_some() => gpu_has(inst, from),
         Op::Barrier | Op::LocalId | Op::GroupId | Op::Subgroup(_) => false,
         _ => true,

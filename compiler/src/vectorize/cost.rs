@@ -414,6 +414,7 @@ impl Estimate<'_> {
         let (is_load, stride) =
             (matches!(inst.op, Op::Load(_)), inst.op.access().map_or(0, |access| access.stride));
         match self.shapes.pattern(value) {
+            _ if matches!(inst.op, Op::Prefetch(_)) => 1.0,
             _ if matches!(inst.op, Op::AtomicMin(_)) => 3.0 * registers + 8.0,
             Pattern::Consecutive if is_load || !is_masked || isa.can_mask(inst.ty) => registers,
             _ if is_masked && !is_load => lanes * (3.0 + 2.0 * MOVE),

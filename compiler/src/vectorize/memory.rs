@@ -7,7 +7,7 @@ use super::shape::Shape;
 use super::shuffle::{chunk_lanes, join, riffle, select_lanes, split, unzip, zip};
 use super::widen::{Widener, part};
 use crate::build::Val;
-use crate::ir::{Access, CHUNK_BYTES, Op, Type, Value};
+use crate::ir::{Access, CHUNK_BYTES, LINE_BYTES, Op, Type, Value};
 
 /// The fields of each group that has been loaded, by its first member.
 pub type Fields<'b> = FxHashMap<Value, Vec<Val<'b>>>;
@@ -74,6 +74,14 @@ impl<'b> Widener<'_, 'b, '_> {
                 self.b.store(access, first, self.rewriter.val(value))
             }
             _ => self.scatter(store),
+        }
+    }
+
+    /// Asks for each line of the lanes, if they are consecutive.
+    pub fn prefetch(&self, access: Access, prefetch: Value) {
+        let inst = &self.rewriter.func[prefetch];
+        for offset in (0..u16::from(self.lanes) * access.stride).step_by(LINE_BYTES) {
+            self.b.op(Op::Prefetch(Access { offset, ..access }), inst.ty, &[self.rewriter.val(inst.args[0])]);
         }
     }
 

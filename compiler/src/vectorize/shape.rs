@@ -138,7 +138,7 @@ impl<'c> Shapes<'c> {
                 !is_masked && self.shape(inst.args[1]) == Shape::UNIFORM
             }
             (Op::Load(_) | Op::Store(_), Memory::Private(_), Shape::Step(_)) => !is_masked,
-            (Op::AtomicMin(_), _, Shape::UNIFORM) => true,
+            (Op::AtomicMin(_), _, Shape::UNIFORM) | (Op::Prefetch(_), _, Shape::Step(_)) => true,
             _ => false,
         }
     }

@@ -99,7 +99,8 @@ impl<'s> Usage<'s> {
     /// Walks backward, so that a value is live from its last use to its definition.
     fn stmts(&mut self, block: &Block) {
         let shapes = self.shapes;
-        for stmt in block.stmts.iter().rev() {
+        let is_prefetch = |stmt: &Stmt| matches!(*stmt, Stmt::Let(value) if matches!(shapes.context.func[value].op, Op::Prefetch(_)));
+        for stmt in block.stmts.iter().rev().filter(|stmt| !is_prefetch(stmt)) {
             self.defines(stmt.outputs());
             let blocks: Vec<&Block> =
                 stmt.blocks().filter(|inner| !inner.reports_fault(shapes.context.func)).collect();

@@ -100,6 +100,7 @@ impl<'w, 'b, 'f> Widener<'w, 'b, 'f> {
             }
             (Op::Load(access), true) => self.load(access, value),
             (Op::Store(access), true) => return self.store(access, value),
+            (Op::Prefetch(access), true) => return self.prefetch(access, value),
             (Op::AtomicMin(_), true) => return self.lower(value),
             (_, true) => self.arithmetic(value),
         };

@@ -14,9 +14,11 @@ use crate::build::Val;
 use crate::ir::LoopKind;
 use crate::kernel::LeftTotal;
 
-/// The bytes of the totals of a tile, and of those of a unit.
+/// The bytes of the totals of a tile.
 const TILE_BYTES: u64 = 8192;
-const UNIT_BYTES: u64 = 1024;
+/// Those of a unit of a fold, and of a scan. Narrower ones could be shared among more threads, but
+/// would leave the processor's prefetcher too little of each line of the matrix.
+const UNIT_BYTES: [u64; 2] = [2048, 4096];
 
 /// Some rows, within one block.
 struct Tile<'b> {
@@ -41,7 +43,7 @@ impl<'b> Loops<'b> {
         let zeros = Combiner::of(self, self.index(0)).zeros();
         let bytes =
             (copies * zeros.iter().map(|zero| u64::from(zero.ty().bytes())).sum::<u64>()).next_power_of_two();
-        let [capacity, unit] = [crate::knob("AT", TILE_BYTES), crate::knob("AU", UNIT_BYTES)]
+        let [capacity, unit] = [TILE_BYTES, UNIT_BYTES[usize::from(self.kernel.scan.is_some())]]
             .map(|total| (total / bytes).max(64));
         let (mut dimensions, across) =
             (self.outer_dimensions(self.kernel.axes.parallel, &[axis]), Dimension::tiled(axis, unit));

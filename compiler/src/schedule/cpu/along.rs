@@ -172,6 +172,13 @@ impl<'b> Rows<'_, 'b> {
         let whole = span.end - ((span.end - span.start) & (lanes - 1));
         let total = self.in_lanes(|lane| {
             loops.by_steps(span.start..whole, lanes, &init, |first, total| {
+                if !loops.kernel.is_running() {
+                    // The first lane of a butterfly has the same tree as the last lane of the network.
+                    let sum = (0..lanes.ilog2()).fold(source(first + lane), |sum, bit| {
+                        combiner.combine(&sum, &combiner.exchange(Exchange::Butterfly(1 << bit), &sum, None))
+                    });
+                    return after(first, total, &sum);
+                }
                 let prefix = (0..lanes.ilog2()).fold(source(first + lane), |prefix, bit| {
                     let left = combiner.exchange(Exchange::LeftTotal(1 << bit), &prefix, Some(&init));
                     match identity {

@@ -7,12 +7,11 @@ use std::ops::Range;
 
 use super::loops::Loops;
 use crate::build::{Builder, Val};
-use crate::ir::{Access, Op, Type};
+use crate::ir::{Access, LINE_BYTES, Op, Type};
 use crate::target::Isa;
 
 /// The bytes of a batch, which stays in the first cache beside what is done with it.
 pub(super) const BATCH_BYTES: u32 = 1024;
-const LINE_BYTES: usize = 64;
 /// The most lines of one input that are asked for at once.
 const MOST_PREFETCHES: usize = 16;
 /// The elements in a step of a short scalar loop.

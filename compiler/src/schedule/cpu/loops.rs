@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use super::choice::Schedule;
 use super::model::Model;
+use crate::analysis::affine::{Stride, Strides};
 use crate::build::{Builder, Val, inline};
 use crate::ir::{Access, LoopKind, Memory, Op, Type};
 use crate::kernel::{AxisSet, Kernel, MOST_AXES};
+use crate::target::Isa;
 
 /// A place in a loop nest that is under construction.
 #[derive(Clone, Copy)]
@@ -121,6 +123,38 @@ impl<'b> Loops<'b> {
             self.store(0, self.position(column), &values);
         }
         (operands, self.are_sound(&element))
+    }
+
+    /// Asks for what an element will load along the lanes of `axis`, where the processor cannot
+    /// guess that. The element need not exist.
+    pub fn prefetch_loads(self, column: Val<'b>, axis: usize) {
+        let func = &self.kernel.element;
+        let strides = Strides::of(func, &self.kernel.axes, &self.model.extents);
+        if self.model.isa < Isa::Avx2 || func.body.nesting() > 0 {
+            return;
+        }
+        inline(self.b, func, &[], |inst, args| {
+            let Op::Load(access) = inst.op else { return self.locate(inst.op, column) };
+            let index = &strides[inst.args[0]];
+            if index.strides[axis] == Stride::Exact(1) && !index.piecewise.has(axis) && inst.ty.bytes() <= 16
+            {
+                self.b.op(Op::Prefetch(access), Type::uint(8), args);
+            }
+            Some(self.b.int(inst.ty, 0))
+        });
+    }
+
+    /// The same for what it will store.
+    pub fn prefetch_stores(self, column: Val<'b>) {
+        for (output, ty) in (0..).zip(self.kernel.outputs().take(self.kernel.stored)) {
+            if self.model.isa >= Isa::Avx2 && ty.bytes() <= 16 {
+                self.b.op(
+                    Op::Prefetch(Access::of(Memory::Output(output), ty)),
+                    Type::uint(8),
+                    &[self.position(column)],
+                );
+            }
+        }
     }
 
     pub fn are_sound(self, values: &[Val<'b>]) -> Val<'b> {

@@ -27,9 +27,10 @@ const MOST_COPIES: u64 = 64;
 const MOST_INLINED_SIZE: usize = 300;
 /// The most operations in a combiner that a scan applies to whole vectors.
 const MOST_SCANNED_SIZE: usize = 100;
-/// The columns that a lane takes while its total is in a register: if they lie near each other, if
-/// each is a stream of its own in memory, and if each is also written.
-const RUNS: [u64; 3] = [256, 16, 8];
+/// The columns that a lane takes while its total is in a register: if they lie near each other, and
+/// if each is a stream of its own in memory.
+const NEAR_RUN: u64 = 256;
+const FAR_RUN: u64 = 8;
 
 /// What is known of a specialised kernel.
 pub(super) struct Model<'k> {
@@ -113,18 +114,6 @@ impl<'k> Model<'k> {
             }
         }
         let costs = all.into_iter().map(|schedule| (self.cost(schedule), schedule));
-        let costs = costs.inspect(|c| {
-            if crate::knob("DBG", 0) == 1 {
-                eprintln!("{c:?}")
-            }
-        });
-        let costs = costs.map(|c| {
-            if format!("{:?}", c.1.nest).starts_with(&std::env::var("NEST").unwrap_or("-".into())) {
-                (c.0 - 100.0, c.1)
-            } else {
-                c
-            }
-        });
         costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a schedule").1
     }
 
@@ -268,8 +257,7 @@ impl<'k> Model<'k> {
         let last = self.kernel.axes.rank() - 1;
         let is_far =
             |at: &Stream| at.index.axes.has(lanes) && !matches!(at.index.strides[last], Stride::Exact(_));
-        [256, crate::knob("R1", 16), crate::knob("R2", 8)]
-            [if self.stores.iter().any(is_far) { 2 } else { self.loads.iter().any(is_far).into() }]
+        if self.loads.iter().chain(&self.stores).any(is_far) { FAR_RUN } else { NEAR_RUN }
     }
 
     /// Whether an access moves each lane on its own.
@@ -311,7 +299,9 @@ impl<'k> Model<'k> {
                 return Some(1.2);
             }
             _ if fields < least.min(step) => return None,
-            _ if step > chunk && fields >= chunk => 3 + u64::from(chunk.ilog2()),
+            _ if step > chunk && fields >= chunk => {
+                (4 + u64::from(chunk.ilog2())) * fields.next_multiple_of(chunk) / fields
+            }
             _ if step > MOST_INTERLEAVED.into() || step >= chunk * fields => return None,
             _ => 2 * step / fields + 2 * step.min(chunk) - 1,
         };

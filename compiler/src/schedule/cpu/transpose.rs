@@ -14,16 +14,15 @@ use crate::ir::CHUNK_BYTES;
 /// The bytes that a tile takes along each axis, unless that makes it larger than the most.
 const SIDE_BYTES: u64 = 512;
 const MOST_TILE_BYTES: u64 = 32 << 10;
+/// How many lines of a tile ahead its loads are asked for. Each is too short for the processor to do that.
+const LINES_AHEAD: u64 = 8;
 
 impl<'b> Loops<'b> {
     pub fn transposed(self, units: Range<Val<'b>>, down: usize) -> Units {
         let (kernel, across) = (self.kernel, self.schedule.lanes);
         let bytes = u64::from(kernel.stored_bytes().next_power_of_two());
-        let height = crate::knob(
-            "TH",
-            (SIDE_BYTES / bytes).min(1 << (MOST_TILE_BYTES / bytes).ilog2().div_ceil(2)).max(64),
-        );
-        let width = crate::knob("TW", (MOST_TILE_BYTES / bytes / height).max(64));
+        let height = (SIDE_BYTES / bytes).min(1 << (MOST_TILE_BYTES / bytes).ilog2().div_ceil(2)).max(64);
+        let width = (MOST_TILE_BYTES / bytes / height).max(64);
         let mut dimensions = self.outer_dimensions(kernel.axes.rank(), &[down, across]);
         dimensions.extend([Dimension::tiled(down, height), Dimension::tiled(across, width)]);
         let (cells, pitch) = (
@@ -31,6 +30,7 @@ impl<'b> Loops<'b> {
             self.model.extents[down].unwrap_or(height),
         );
         let square = kernel.outputs().map(|ty| u64::from(CHUNK_BYTES / ty.bytes())).max().unwrap_or(1).max(1);
+        let square = square.min(pitch);
         self.in_rectangles(units, &dimensions, 1, |loops, units| {
             loops.copies(self.schedule.unrolled)[0].each_unit(&dimensions, units, &[], &|loops, tile| {
                 let (rows, columns) = (tile[0].clone(), tile[1].clone());
@@ -39,12 +39,16 @@ impl<'b> Loops<'b> {
                 let len = rows.end - rows.start;
                 loops.in_turn(columns.clone(), |column| {
                     loops.fill(up_to(len), |row| {
+                        let ahead = place(row, column + LINES_AHEAD);
+                        ahead.prefetch_loads(ahead.column(), down);
                         cells.put(cell(row, column), &place(row, column).element(place(row, column).column()))
                     })
                 });
                 let store = |first: Val<'b>, count: u64| {
                     loops.fill(columns.clone(), |column| {
                         for row in (0..count).map(|k| first + k) {
+                            let ahead = place(row + count, column);
+                            ahead.prefetch_stores(ahead.column());
                             let place = place(row, column);
                             place.store(0, place.position(place.column()), &cells.get(cell(row, column)));
                         }

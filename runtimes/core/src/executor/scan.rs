@@ -67,7 +67,8 @@ impl<D: Device> Scanner<D> {
 
     /// The variant that stores the results of a usual call, and its code.
     pub fn main(&self) -> (Variant, Arc<D::Code>) {
-        self.elements.running.shown()
+        let longer = if let Totals::Nested { longer, .. } = &self.totals { &longer[..] } else { &[] };
+        longer.iter().find_map(OnceLock::get).unwrap_or(&self.elements).running.shown()
     }
 
     pub fn run(&self, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {
