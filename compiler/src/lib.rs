@@ -27,8 +27,9 @@ pub mod vectorize;
 
 use std::fmt::Display;
 
+pub use arithmetic::modular;
 pub use error::{Error, ErrorKind, Location, Result};
-pub use pipeline::{lower, plan};
+pub use pipeline::{cpu_loops, gpu_kernel, gpu_routine, lower, plan};
 
 /// Items with commas between them.
 fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {

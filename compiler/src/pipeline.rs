@@ -2,16 +2,21 @@
 
 use std::sync::Arc;
 
-use crate::fuse::{Clustering, Facts};
+use crate::arithmetic::modular;
+use crate::fuse::{self, Clustering, Facts};
 use crate::graph::{self, Graph, Node};
-use crate::ir::{self, Func, Op};
+use crate::ir::{self, Func, Op, Stmt};
+use crate::kernel::Variant;
 use crate::legalize::{
-    checks, division, faults, limbs, machine, math, modular, narrow, pairs, products, records, subword,
+    checks, division, faults, limbs, machine, math, narrow, pairs, products, records, subword,
 };
 use crate::plan::{self, Plan};
+use crate::schedule::cpu::{self, Scheduled};
+use crate::schedule::gpu::opaque::{self, Loads};
+use crate::schedule::gpu::{Estimate, Layout, RoutineSchedule, Schedule, banks, canary, pieces, runs};
 use crate::status::Reporting;
 use crate::target::Target;
-use crate::{Result, calls, float16, legalize, reroll, simplify, transform, vectorize};
+use crate::{Result, calls, float16, legalize, reroll, simplify, vectorize};
 
 /// Fuses a graph as it was traced, and puts its kernels in order.
 pub fn plan(graph: Graph, target: &Target) -> Result<Plan> {
@@ -19,7 +24,7 @@ pub fn plan(graph: Graph, target: &Target) -> Result<Plan> {
 }
 
 /// The same for a part of a program that has so many `launches` before it. It adds its own.
-pub(crate) fn plan_after(mut graph: Graph, target: &Target, launches: &mut usize) -> Result<Plan> {
+fn plan_after(mut graph: Graph, target: &Target, launches: &mut usize) -> Result<Plan> {
     verified(&graph, graph::verify)?;
     for closure in graph.nodes.values_mut().flat_map(Node::closures_mut) {
         closure.func = Arc::new(simplify::closure(&float16::lower(&closure.func)));
@@ -30,12 +35,42 @@ pub(crate) fn plan_after(mut graph: Graph, target: &Target, launches: &mut usize
         graph::scan_in_place(&mut graph);
     }
     graph::skip_copies(&mut graph);
-    transform::cancel_reversals(&mut graph);
+    fuse::cancel_reversals(&mut graph);
     verified(&graph, graph::verify)?;
     let facts = Facts::of(&graph);
-    let plan = plan::assemble(&facts, &Clustering::of(&facts, target), target, launches)?;
+    let plan_body = |body, launches: &mut usize| plan_after(body, target, launches);
+    let plan = plan::assemble(&facts, &Clustering::of(&facts, target), &plan_body, launches)?;
     verified(&plan, plan::verify)?;
     Ok(plan)
+}
+
+/// A variant with its loops on a CPU, and the target that it is to be [lowered](lower) for. Its folds
+/// run in blocks of `block_len`.
+pub fn cpu_loops(variant: &Variant, block_len: u64, target: &Target) -> (Scheduled, Target) {
+    let target = cpu::target_of(variant, target);
+    let kernel = cpu::prepared(variant);
+    (cpu::schedule(&kernel, variant, block_len, &target), target)
+}
+
+/// The shader of a kernel for a layout of bindings, ready to be emitted, and its cost. Its inputs and
+/// outputs are numbered as the bindings of a dispatch are.
+pub fn gpu_kernel(schedule: &Schedule, layout: &Layout) -> Result<(Func, Estimate)> {
+    let in_cells = runs::lower(schedule.build(), schedule, layout);
+    let in_pieces = pieces::lower(&in_cells, &schedule.columns(), layout);
+    let lowered = lower(&in_pieces, schedule.reporting(), schedule.target())?;
+    let has_arithmetic_loop = loop_count(&lowered) > loop_count(&in_pieces);
+    let estimate = schedule.estimate(&lowered, has_arithmetic_loop);
+    let hidden = opaque::lower(lowered, schedule.zero_word(), Loads::MayAlias);
+    Ok((canary::guard(hidden, has_arithmetic_loop, schedule), estimate))
+}
+
+/// The same for a routine.
+pub fn gpu_routine(schedule: &RoutineSchedule, layout: &Layout) -> Result<Func> {
+    let columns = schedule.columns();
+    let swizzled = banks::swizzle(&schedule.routine.func, columns.gpu);
+    let in_pieces = pieces::lower(&schedule.offset_units(&swizzled), &columns, layout);
+    let lowered = lower(&in_pieces, Reporting::Fast, schedule.target())?;
+    Ok(opaque::lower(lowered, schedule.zero_word(), Loads::Distinct))
 }
 
 /// Turns a scheduled kernel into one that an emitter can translate operation by operation.
@@ -78,6 +113,12 @@ pub fn lower(scheduled: &Func, reporting: Reporting, target: &Target) -> Result<
         return lower(scheduled, reporting, &Target { has_ifma: false, ..target.clone() });
     }
     Ok(func)
+}
+
+fn loop_count(func: &Func) -> usize {
+    let mut count = 0;
+    func.body.walk(&mut |stmt| count += usize::from(matches!(stmt, Stmt::Loop(_))));
+    count
 }
 
 /// Tests run with debug assertions, and so check the result of every pass.

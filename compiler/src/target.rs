@@ -120,9 +120,11 @@ pub struct Gpu {
     pub has_subgroups: bool,
     /// Whether a store to one component of a vector is sure to leave the others untouched.
     pub has_component_stores: bool,
-    /// Whether its driver silently cuts loops short once they have run for long.
+    /// Whether its driver silently cuts loops short once they have run for long. Mesa's lavapipe gives
+    /// all the loops of a shader one budget of 65,535 iterations.
     pub has_loop_budget: bool,
-    /// Whether its driver may truncate and round an `f64` with only the precision of an `f32`.
+    /// Whether its driver may truncate and round an `f64` with only the precision of an `f32`, as
+    /// lavapipe does without AVX-512. Both are then built from `floor`.
     pub misrounds_f64: bool,
 }
 

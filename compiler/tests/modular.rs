@@ -5,10 +5,10 @@ mod common;
 use accfuse_compiler::build::{Builder, Val};
 use accfuse_compiler::field::{Modular, Prime};
 use accfuse_compiler::ir::{Access, Memory, Op, Stage, Type, verify};
-use accfuse_compiler::legalize::{limbs, modular};
-use accfuse_compiler::lower;
+use accfuse_compiler::legalize::limbs;
 use accfuse_compiler::status::Reporting;
 use accfuse_compiler::target::{Isa, Target};
+use accfuse_compiler::{lower, modular};
 use num_bigint::BigUint;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 

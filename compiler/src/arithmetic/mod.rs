@@ -8,6 +8,7 @@ pub mod complex;
 mod digits;
 mod goldilocks;
 mod limbs;
+pub mod modular;
 mod quarters;
 mod small;
 

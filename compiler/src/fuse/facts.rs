@@ -10,7 +10,7 @@ use crate::ir::{Func, Op, Stmt, eval};
 
 pub(crate) struct Facts<'g> {
     pub graph: &'g Graph,
-    pub(super) summaries: PrimaryMap<NodeId, Summary>,
+    pub summaries: PrimaryMap<NodeId, Summary>,
     /// The column that each column of a `Compute` is.
     originals: FxHashMap<Column, Column>,
     /// The nodes whose results are worth keeping from call to call.

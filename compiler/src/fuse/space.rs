@@ -13,7 +13,7 @@ use crate::graph::{Column, Node, Shape};
 use crate::ir::Op;
 
 /// How the axes of a shape become those of a kernel.
-pub(super) struct Split {
+pub(crate) struct Split {
     /// The inner ones. All others are parallel.
     pub inner: Range<usize>,
 }
@@ -25,7 +25,7 @@ impl Split {
     }
 }
 
-pub(super) fn iteration_space(facts: &Facts, clustering: &Clustering, cluster: &Cluster) -> (Shape, Split) {
+pub(crate) fn iteration_space(facts: &Facts, clustering: &Clustering, cluster: &Cluster) -> (Shape, Split) {
     let (nodes, rank) = (&facts.graph.nodes, cluster.shape.len());
     let own = |inner| (cluster.shape.clone(), Split { inner });
     let rows = rank.saturating_sub(1);

@@ -1,4 +1,7 @@
 //! Loops and branches over whole arrays.
+//!
+//! Each body is a graph with a plan of its own, and the host reads the test. The library branches this
+//! way between a usual and a rare method, and the rare one is compiled when it is first needed.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;

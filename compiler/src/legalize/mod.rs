@@ -6,7 +6,6 @@ pub mod faults;
 pub mod limbs;
 pub mod machine;
 pub mod math;
-pub mod modular;
 pub mod narrow;
 pub mod pairs;
 pub mod products;

@@ -4,21 +4,23 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::inline::{Operands, fuse};
 use super::lookahead::check_sizes_early;
 use super::{Control, Host, Launch, Plan, Source, Step, Transformed, Usage};
 use crate::Result;
-use crate::fuse::{Cluster, Clustering, Facts, Operands, fuse};
+use crate::fuse::{Cluster, Clustering, Facts};
 use crate::graph::{self, Graph, Node, NodeId};
 use crate::ir::{Memory, Op, Type};
 use crate::kernel::Kernel;
-use crate::pipeline::plan_after;
-use crate::target::Target;
+
+/// Plans the body of a loop or a branch, after so many launches. It adds the body's own to them.
+type PlanBody<'a> = &'a dyn Fn(Graph, &mut usize) -> Result<Plan>;
 
 /// The plan of a clustered graph. The host checks every shape as early as it can.
 pub(crate) fn assemble(
     facts: &Facts,
     clustering: &Clustering,
-    target: &Target,
+    plan_body: PlanBody,
     launches: &mut usize,
 ) -> Result<Plan> {
     let mut host = Host::new(facts);
@@ -33,7 +35,7 @@ pub(crate) fn assemble(
         }
         let Some(cluster) = cluster else { break };
         if let Node::Control(node) = &facts.graph.nodes[cluster.members[0]] {
-            let control = control(facts, cluster.members[0], node, &mut host, target, launches)?;
+            let control = control(facts, cluster.members[0], node, &mut host, plan_body, launches)?;
             host.push(Step::Control(host.plan.controls.len()));
             host.plan.controls.push(control);
         } else if let Some(launch) = launch(facts, clustering, cluster, &mut host, &mut waiting_for_sink) {
@@ -58,10 +60,10 @@ fn control(
     id: NodeId,
     node: &graph::Control,
     host: &mut Host,
-    target: &Target,
+    plan_body: PlanBody,
     launches: &mut usize,
 ) -> Result<Control> {
-    let mut body = |k: usize| plan_after(Graph::clone(&node.bodies[k].0), target, launches).map(Arc::new);
+    let mut body = |k: usize| plan_body(Graph::clone(&node.bodies[k].0), launches).map(Arc::new);
     host.location = facts.graph.origins[id].location;
     Ok(Control {
         flow: node.flow,

@@ -1,4 +1,6 @@
 //! Turns shape arithmetic into steps on registers.
+//!
+//! The host evaluates the scalars that size an array itself, which saves a launch and a wait.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};

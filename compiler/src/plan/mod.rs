@@ -4,6 +4,7 @@
 
 mod assemble;
 mod host;
+mod inline;
 mod lookahead;
 mod print;
 mod verify;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 pub(crate) use assemble::assemble;
-pub(crate) use host::Host;
+use host::Host;
 pub use lookahead::Lookahead;
 pub use print::Emitters;
 pub use verify::verify;

@@ -13,6 +13,7 @@ mod batch;
 mod cascade;
 mod choice;
 mod combiner;
+mod cost;
 mod direct;
 mod emitters;
 mod loops;
@@ -31,9 +32,11 @@ use crate::ir::{Func, Stage, Type};
 use crate::kernel::{Kernel, Variant};
 use crate::target::Target;
 use choice::{Nest, Schedule};
-pub use emitters::{Emitter, emitter, target_of};
+pub(crate) use emitters::target_of;
+pub use emitters::{Emitter, emitter};
 use loops::Loops;
 use model::Model;
+pub(crate) use prepare::prepared;
 pub use units::Units;
 
 /// A kernel with its loops.
@@ -52,9 +55,9 @@ pub fn block_len(kernel: &Kernel, most: u64) -> u64 {
     if kernel.rounds() && kernel.combiner_loops() { most.min(cascade::CHAIN.into()) } else { most }
 }
 
-/// Schedules a variant, with folds in blocks of `block_len`.
-pub fn schedule(variant: &Variant, block_len: u64, target: &Target) -> Scheduled {
-    let (b, kernel) = (&Builder::new(Stage::Scheduled), &prepare::prepared(variant));
+/// Schedules the [`prepared`] kernel of a variant, with folds in blocks of `block_len`.
+pub(crate) fn schedule(kernel: &Kernel, variant: &Variant, block_len: u64, target: &Target) -> Scheduled {
+    let b = &Builder::new(Stage::Scheduled);
     let model = &Model::of(kernel, variant, block_len, target.isa());
     let (schedule, units) = (model.best(), b.param(Type::U64)..b.param(Type::U64));
     let loops = Loops::new(b, model, schedule, units.start);

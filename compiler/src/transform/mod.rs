@@ -11,10 +11,8 @@
 //! - `thread` moves the terms of butterflies through a CPU's caches, and `workgroup` through a GPU's memories.
 //! - `chirp` is Bluestein's way with lengths that have a large prime factor, and `spectrum` makes its table.
 //! - `recipe` is all that a transform of one length takes.
-//! - `cancel` finds the bit reversals that a graph does not need.
 
 mod butterfly;
-mod cancel;
 mod chain;
 mod chirp;
 mod ends;
@@ -29,7 +27,6 @@ use std::fmt;
 
 use num_bigint::BigUint;
 
-pub(crate) use cancel::cancel_reversals;
 pub use recipe::{Recipe, Request, Step};
 
 use crate::field::Prime;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use accfuse_compiler::gpu_routine;
 use accfuse_compiler::ir::{Func, Memory, Type, Value};
 use accfuse_compiler::kernel::{Assumptions, Kernel, Variant};
 use accfuse_compiler::schedule::gpu::RoutineSchedule;
@@ -56,7 +57,8 @@ fn complex_transforms_have_no_bank_conflicts() {
             let plain = mean_turns(&step.routine.func, team, words, ty.bytes());
             let schedule = RoutineSchedule::new(step.routine, &target);
             let dispatch = schedule.dispatch(&[1], &vec![1; columns], None, 1).unwrap();
-            let turns = mean_turns(&schedule.lower(&dispatch.layout).unwrap(), team, words, ty.bytes());
+            let turns =
+                mean_turns(&gpu_routine(&schedule, &dispatch.layout).unwrap(), team, words, ty.bytes());
             assert!(turns == 1.0, "{len}: {turns} turns, and {plain} unpermuted");
         }
     }

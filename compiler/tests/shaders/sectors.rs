@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use accfuse_compiler::analysis::Indices;
 use accfuse_compiler::build::{Builder, Val};
+use accfuse_compiler::gpu_kernel;
 use accfuse_compiler::ir::{Access, Memory, Op, Stage, Type};
 use accfuse_compiler::kernel::{Assumptions, Axes, Fold, Kernel, Variant};
 use accfuse_compiler::schedule::gpu::{Launch, Schedule};
@@ -55,7 +56,7 @@ fn traffic(extents: &[u64], indices: for<'b> fn(&[Val<'b>], &[Val<'b>]) -> Vec<V
     );
     let dispatches = schedule.dispatches(&launch, 0..schedule.workload(&launch).units).unwrap();
     let (func, mut warps, mut loads) =
-        (schedule.lower(&dispatches[0].layout).unwrap().0, HashMap::<_, BTreeSet<u64>>::new(), 0);
+        (gpu_kernel(&schedule, &dispatches[0].layout).unwrap().0, HashMap::<_, BTreeSet<u64>>::new(), 0);
     for id in 0..schedule.workgroup_size().into() {
         for (value, addresses) in addresses(&func, &dispatches[0].arguments, [0, id]) {
             if let memory @ (Memory::Input(_) | Memory::Output(_)) = func[value].op.access().unwrap().memory {

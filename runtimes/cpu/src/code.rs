@@ -36,6 +36,7 @@ pub fn signature(isa: &dyn TargetIsa) -> Signature {
 }
 
 /// Which stores to outputs go past the cache: those whose address has none of these bits.
+/// It is a mask among the parameters, so that small and large launches share one compilation.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u64)]
 pub enum Streaming {

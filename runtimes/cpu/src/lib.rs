@@ -19,7 +19,7 @@ use accfuse_compiler::schedule::cpu::{self as schedule, Emitter, Scheduled, Unit
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::{Reporting, Status};
 use accfuse_compiler::target::{Isa, Outlining, Target};
-use accfuse_compiler::{Error, ErrorKind, Result, footprint, lower};
+use accfuse_compiler::{Error, ErrorKind, Result, cpu_loops, footprint, lower};
 use accfuse_runtime::{
     Column, Counters, Device, Executor, HostBuffer, HostPool, Pass, Run, Runtime, on_large_stack,
     retry_after_eviction,
@@ -118,8 +118,7 @@ struct Compiled {
 impl Cpu {
     /// A variant with its loops, ready for an emitter.
     fn schedule(&self, variant: &Variant) -> Result<Scheduled> {
-        let target = schedule::target_of(variant, &self.target);
-        let scheduled = schedule::schedule(variant, self.block_len(&variant.kernel), &target);
+        let (scheduled, target) = cpu_loops(variant, self.block_len(&variant.kernel), &self.target);
         Ok(Scheduled { func: self.lower(&scheduled.func, variant.reporting, &target)?, ..scheduled })
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use accfuse_compiler::kernel::Variant;
 use accfuse_compiler::schedule::gpu::{Layout, Schedule, Step};
-use accfuse_compiler::{Error, ErrorKind, Result};
+use accfuse_compiler::{Error, ErrorKind, Result, gpu_kernel};
 use lru::LruCache;
 use parking_lot::Mutex;
 
@@ -53,7 +53,7 @@ impl Code {
     pub fn wgsl(context: &Context, variant: &Variant) -> Result<String> {
         let schedule = Schedule::new(variant, &context.limits.target);
         let layout = common_layout(&schedule)?;
-        wgsl(&schedule.lower(&layout)?.0, &interface(context, &schedule, &layout))
+        wgsl(&gpu_kernel(&schedule, &layout)?.0, &interface(context, &schedule, &layout))
     }
 
     /// The steps that take over when the kernel cannot be bound as it is.
@@ -72,7 +72,7 @@ impl Code {
             Shader::Step(number) => &self.steps()[number].schedule,
         };
         // Unlocked, so that other threads can launch meanwhile.
-        let (func, estimate) = schedule.lower(layout)?;
+        let (func, estimate) = gpu_kernel(schedule, layout)?;
         let pipeline = Pipeline::new(context, &func, interface(context, schedule, layout))?;
         let pipeline = Arc::new(Paced { pipeline, pace: Pace::new(estimate) });
         self.pipelines.lock().put(key, pipeline.clone());

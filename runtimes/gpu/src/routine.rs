@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
+use accfuse_compiler::gpu_routine;
 use accfuse_compiler::schedule::gpu::{Dispatch, Layout, RoutineSchedule, Workload};
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_runtime::Run;
@@ -42,14 +43,14 @@ impl RoutineCode {
             None,
             1,
         )?;
-        wgsl(&self.schedule.lower(&dispatch.layout)?, &self.interface(context, &dispatch))
+        wgsl(&gpu_routine(&self.schedule, &dispatch.layout)?, &self.interface(context, &dispatch))
     }
 
     fn pipeline(&self, context: &Context, dispatch: &Dispatch) -> Result<Arc<Paced>> {
         if let Some((_, pipeline)) = self.pipelines.lock().iter().find(|known| known.0 == dispatch.layout) {
             return Ok(pipeline.clone());
         }
-        let func = self.schedule.lower(&dispatch.layout)?;
+        let func = gpu_routine(&self.schedule, &dispatch.layout)?;
         let pipeline = Pipeline::new(context, &func, self.interface(context, dispatch))?;
         let pipeline = Arc::new(Paced { pipeline, pace: Pace::new(self.schedule.estimate(&func)) });
         let mut pipelines = self.pipelines.lock();

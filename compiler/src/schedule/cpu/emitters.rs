@@ -1,4 +1,7 @@
 //! Chooses between the two emitters of a CPU.
+//!
+//! Cranelift runs any kernel on any processor, but its vectors stop at 128 bits and it keeps no carry
+//! in the flags. So from AVX2 on, a kernel with vectors, carries or prefetches goes to our x86 emitter.
 
 use crate::ir::{Func, Op};
 use crate::kernel::{Spread, Variant};

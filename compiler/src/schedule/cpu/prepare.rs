@@ -6,7 +6,7 @@ use crate::ir::{Op, Type};
 use crate::kernel::{Kernel, Variant};
 use crate::simplify::unrolled;
 
-pub(super) fn prepared(variant: &Variant) -> Kernel {
+pub(crate) fn prepared(variant: &Variant) -> Kernel {
     let mut kernel = variant.specialised();
     // A loop stops at a fault, and the two parts of a scan must be judged alike.
     if !kernel.can_fault() && kernel.scan.is_none() {

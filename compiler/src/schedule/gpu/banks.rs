@@ -34,7 +34,7 @@ struct Swizzle {
 }
 
 /// `func` with each shared memory permuted, if that pays.
-pub(super) fn spread(func: &Func, gpu: &Gpu) -> Func {
+pub(crate) fn swizzle(func: &Func, gpu: &Gpu) -> Func {
     let mut func = func.clone();
     let whole_rows = Vec::from_iter(func.scratch.iter().map(|bytes| bytes.next_multiple_of(ROW_BYTES)));
     if whole_rows.is_empty() || whole_rows.iter().sum::<u32>() > gpu.shared_bytes {

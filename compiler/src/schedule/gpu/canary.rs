@@ -15,7 +15,7 @@ use crate::status::EXHAUSTED;
 pub(super) const LEN: u32 = 3;
 
 /// `lowered` with the last loop, unless its only loops are the schedule's own, which are short.
-pub(super) fn guard(lowered: Func, has_arithmetic_loop: bool, schedule: &Schedule) -> Func {
+pub(crate) fn guard(lowered: Func, has_arithmetic_loop: bool, schedule: &Schedule) -> Func {
     let has_copies = schedule.kernel.spread == Some(Spread::Private) && schedule.kernel.atomics().is_none();
     let may_run_long = has_copies || schedule.kernel.has_loop() || has_arithmetic_loop;
     if !(schedule.gpu().has_loop_budget && may_run_long) {

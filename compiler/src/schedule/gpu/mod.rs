@@ -8,21 +8,21 @@
 //! their layouts (`bindings`). A kernel whose single units are too scattered for that runs in
 //! [loose steps](Schedule::loosened).
 
-mod banks;
+pub(crate) mod banks;
 mod bindings;
-mod canary;
+pub(crate) mod canary;
 mod dispatch;
 mod estimate;
 mod fold;
 mod frame;
 mod loose;
 mod map;
-mod opaque;
-mod pieces;
+pub(crate) mod opaque;
+pub(crate) mod pieces;
 mod place;
 mod product;
 mod routine;
-mod runs;
+pub(crate) mod runs;
 mod spread;
 mod subgroups;
 mod tiling;
@@ -39,12 +39,12 @@ pub(crate) use spread::{copies, shared_cells, spread_len};
 pub use tiling::block_len;
 
 use crate::build::Builder;
-use crate::ir::{Func, Memory, Stage, Stmt, Type};
+use crate::ir::{Func, Memory, Stage, Type};
 use crate::kernel::{Kernel, Spread, Variant};
+use crate::list;
+use crate::status::Reporting;
 use crate::target::{Gpu, Target};
-use crate::{Result, list};
 use frame::{Frame, Own};
-use opaque::Loads;
 use product::Product;
 use tiling::Tiling;
 
@@ -106,9 +106,8 @@ impl Schedule {
         self.first_own_word() + frame::OWN_WORDS + layout.argument_words()
     }
 
-    /// The shader for a layout, ready to be emitted, and its cost. Its inputs and outputs are numbered
-    /// as [`Dispatch::bindings`] are.
-    pub fn lower(&self, layout: &Layout) -> Result<(Func, Estimate)> {
+    /// The shader, as if every column were one binding.
+    pub(crate) fn build(&self) -> Func {
         let b = Builder::new(Stage::Scheduled);
         let frame = Frame { b: &b, schedule: self };
         if let Some(spread) = self.kernel.spread {
@@ -123,19 +122,28 @@ impl Schedule {
         } else {
             fold::build(frame)
         }
-        let (types, first_word) = (self.column_types().collect(), self.first_own_word() + frame::OWN_WORDS);
-        let columns =
-            pieces::Columns { gpu: self.gpu(), types, inputs: self.kernel.inputs.len(), first_word };
-        let in_cells = runs::lower(b.finish(&[]), self, layout);
-        let scheduled = pieces::lower(&in_cells, &columns, layout);
-        let lowered = crate::lower(&scheduled, self.variant.reporting, &self.target)?;
-        let has_arithmetic_loop = loop_count(&lowered) > loop_count(&scheduled);
-        let estimate = self.estimate(&lowered, has_arithmetic_loop);
-        let hidden = opaque::lower(lowered, self.first_own_word() + Own::Zero as u32, Loads::MayAlias);
-        Ok((canary::guard(hidden, has_arithmetic_loop, self), estimate))
+        b.finish(&[])
     }
 
-    fn estimate(&self, lowered: &Func, has_arithmetic_loop: bool) -> Estimate {
+    pub(crate) fn columns(&self) -> pieces::Columns<'_> {
+        let (types, first_word) = (self.column_types().collect(), self.first_own_word() + frame::OWN_WORDS);
+        pieces::Columns { gpu: self.gpu(), types, inputs: self.kernel.inputs.len(), first_word }
+    }
+
+    /// The argument that is a zero which no driver can know.
+    pub(crate) fn zero_word(&self) -> u32 {
+        self.first_own_word() + Own::Zero as u32
+    }
+
+    pub(crate) fn reporting(&self) -> Reporting {
+        self.variant.reporting
+    }
+
+    pub(crate) fn target(&self) -> &Target {
+        &self.target
+    }
+
+    pub(crate) fn estimate(&self, lowered: &Func, has_arithmetic_loop: bool) -> Estimate {
         let copies = if self.tiling.is_unrolled { self.tiling.run * self.tiling.repeats } else { 1 };
         let copies = if self.product.is_some() { product::TOTALS } else { copies };
         let mut operations = estimate::operations(lowered).div_ceil(copies.into());
@@ -164,12 +172,6 @@ impl Schedule {
 
 fn limits(target: &Target) -> &Gpu {
     target.gpu().expect("the target is a GPU")
-}
-
-fn loop_count(func: &Func) -> usize {
-    let mut count = 0;
-    func.body.walk(&mut |stmt| count += usize::from(matches!(stmt, Stmt::Loop(_))));
-    count
 }
 
 /// How many elements share a 32-bit word of a column.

@@ -20,7 +20,7 @@ use crate::ir::{Block, Func, Inst, Memory, Op, Stmt, Type, Value};
 
 /// Whether two loads from one input may read the same element.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Loads {
+pub(crate) enum Loads {
     /// The user chose the indices, and a driver may prove two of them equal.
     MayAlias,
     /// Different loads read different elements, as the terms of an FFT do.
@@ -28,7 +28,7 @@ pub(super) enum Loads {
 }
 
 /// `func` with those values hidden. The argument at `zero_word` must be 0.
-pub(super) fn lower(func: Func, zero_word: u32, loads: Loads) -> Func {
+pub(crate) fn lower(func: Func, zero_word: u32, loads: Loads) -> Func {
     if !func.any(|inst| inst.ty.is_float()) {
         return func;
     }

@@ -39,7 +39,7 @@ impl Layout {
 }
 
 /// The columns of a shader: its inputs, then its outputs.
-pub(super) struct Columns<'a> {
+pub(crate) struct Columns<'a> {
     pub gpu: &'a Gpu,
     pub types: Vec<Type>,
     pub inputs: usize,
@@ -47,7 +47,7 @@ pub(super) struct Columns<'a> {
     pub first_word: u32,
 }
 
-pub(super) fn lower(
+pub(crate) fn lower(
     func: &Func,
     &Columns { gpu, ref types, inputs, first_word }: &Columns,
     layout: &Layout,

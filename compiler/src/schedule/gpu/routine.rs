@@ -5,14 +5,12 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::dispatch::in_two_dimensions;
-use super::opaque::{self, Loads};
-use super::pieces::{self, Columns, Window};
-use super::{Binding, Dispatch, Estimate, Layout, banks, estimate, limits};
+use super::pieces::{Columns, Window};
+use super::{Binding, Dispatch, Estimate, Layout, estimate, limits};
 use crate::build::rewrite;
 use crate::ir::{Func, Op, Type};
 use crate::kernel::Kernel;
 use crate::schedule::routine::Routine;
-use crate::status::Reporting;
 use crate::target::Target;
 use crate::{Error, ErrorKind, Result};
 
@@ -38,17 +36,22 @@ impl RoutineSchedule {
         Self { routine, target: target.clone(), is_used }
     }
 
-    /// The shader for a layout, ready to be emitted.
-    pub fn lower(&self, layout: &Layout) -> Result<Func> {
-        let Routine { func, inputs, outputs, .. } = &self.routine;
+    pub(crate) fn columns(&self) -> Columns<'_> {
+        let Routine { inputs, outputs, .. } = &self.routine;
         let (types, first_word) = ([&inputs[..], outputs].concat(), self.own_word(OWN_WORDS));
-        let columns = Columns { gpu: limits(&self.target), types, inputs: inputs.len(), first_word };
-        let func = self.offset_units(&banks::spread(func, columns.gpu));
-        let lowered = crate::lower(&pieces::lower(&func, &columns, layout), Reporting::Fast, &self.target)?;
-        Ok(opaque::lower(lowered, self.own_word(ZERO), Loads::Distinct))
+        Columns { gpu: limits(&self.target), types, inputs: inputs.len(), first_word }
     }
 
-    /// The cost of a unit in a shader that [`lower`](Self::lower) has made.
+    /// The argument that is a zero which no driver can know.
+    pub(crate) fn zero_word(&self) -> u32 {
+        self.own_word(ZERO)
+    }
+
+    pub(crate) fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// The cost of a unit in a shader that [`crate::gpu_routine`] has made.
     pub fn estimate(&self, lowered: &Func) -> Estimate {
         let iterations = if lowered.body.has_loop() { estimate::TILE_ITERATIONS } else { 1 };
         let operations = estimate::operations(lowered) * iterations * u64::from(self.routine.team_size);
@@ -60,7 +63,7 @@ impl RoutineSchedule {
     }
 
     /// `func` for a dispatch that starts at any unit: both its workgroups and their bound move up.
-    fn offset_units(&self, func: &Func) -> Func {
+    pub(crate) fn offset_units(&self, func: &Func) -> Func {
         rewrite(func, func.stage, |b, inst, _| {
             (inst.op == Op::GroupId || inst.op == Kernel::argument(Routine::UNITS)).then(|| {
                 let first = b.op(Op::Argument(self.own_word(FIRST_UNIT)), Type::U32, &[]);

@@ -61,7 +61,7 @@ fn is_position(func: &Func, mut index: Value) -> bool {
 }
 
 /// `func` with cells for the columns that it reaches in runs.
-pub(super) fn lower(func: Func, schedule: &Schedule, layout: &Layout) -> Func {
+pub(crate) fn lower(func: Func, schedule: &Schedule, layout: &Layout) -> Func {
     if schedule.tiling.run == 1 {
         return func;
     }

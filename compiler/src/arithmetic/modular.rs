@@ -3,7 +3,7 @@
 use num_bigint::BigUint;
 use rustc_hash::FxHashMap;
 
-use crate::arithmetic::{Residues, for_products, for_sums};
+use super::{Residues, for_products, for_sums};
 use crate::build::{Val, rewrite};
 use crate::field::{Modular, Prime};
 use crate::ir::{Func, LoopKind, Op, Type};

@@ -6,7 +6,7 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 
-use crate::fuse::Facts;
+use super::Facts;
 use crate::graph::{Graph, Node, NodeId};
 use crate::ir::{Inst, Op};
 

@@ -8,15 +8,14 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
-use super::space::{Split, iteration_space};
-use super::{Cluster, Clustering, Facts};
+use super::{Host, Register};
 use crate::Location;
 use crate::build::{Builder, Val, inline};
 use crate::fault::Fault;
+use crate::fuse::{Cluster, Clustering, Facts, Split, iteration_space};
 use crate::graph::{Closure, Column, Node, NodeId, Shape};
 use crate::ir::{Access, Func, Memory, Op, Site, Stage, Type, Value};
 use crate::kernel::{Axes, Fold, Kernel};
-use crate::plan::{Host, Register};
 
 /// What a kernel's inputs, outputs, arguments and sites stand for.
 pub(crate) struct Operands {
