@@ -27,6 +27,7 @@ fn is_legal(func: &Func, inst: &Inst, target: &Target) -> bool {
     let from = inst.args.first().map_or(inst.ty, |&arg| func.ty(arg));
     match inst.op {
         Rem | IsNan => false,
+        Lt | Le | Min | Max | Abs if target.gpu().is_some() && from == Type::I64 => false,
         Min | Max => from.is_int(),
         Cast if from.is_float() && inst.ty.bits() < 32 => false,
         _ if target.gpu().is_none() => true,
@@ -34,7 +35,6 @@ fn is_legal(func: &Func, inst: &Inst, target: &Target) -> bool {
         MulAddHigh | MulAddLow | AddCarry | CarryOut | SubBorrow | BorrowOut | Rotate | SwapBytes => false,
         CountOnes | LeadingZeros | TrailingZeros | ReverseBits => from == Type::U32,
         Trunc | RoundEven => from == Type::F32,
-        Abs if from == Type::I64 => false,
         Ne | Neg | Abs => !from.is_float(),
         Cast => !(from.is_int() && from.bits() == 64 && inst.ty.is_float()),
         _ => true,

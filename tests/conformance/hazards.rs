@@ -2,7 +2,7 @@
 
 use accfuse::ErrorKind::{DivideByZero, OutOfBounds};
 use accfuse::prelude::*;
-use accfuse_tests::{Subject, assert_same, conform, noise};
+use accfuse_tests::{Sample, Subject, assert_same, conform, noise};
 
 conform! {
     floats_are_compared_at_any_address,
@@ -10,7 +10,7 @@ conform! {
     an_empty_matrix_has_no_far_column, an_arm_that_is_never_taken_loads_nothing,
     a_length_from_the_device_arrives_before_its_readers, narrow_casts_extend_in_scalars_too, a_negated_comparison_holds_for_nan,
     high_halves_of_products_are_exact, a_failed_check_outlasts_the_later_steps_of_its_loop,
-    long_arithmetic_on_the_test_of_its_branch_compiles,
+    long_arithmetic_on_the_test_of_its_branch_compiles, a_widened_integer_keeps_its_order,
 }
 
 /// Longer than a block of any fold, so that later passes run over another grid.
@@ -189,6 +189,23 @@ fn long_arithmetic_on_the_test_of_its_branch_compiles(t: &Subject) {
     let mixed = mixed!(1u32) & 15;
     let count = |x: u32| first_past(mixed, 2, x & 31) ^ first_past(0, mixed | 1, x & 31);
     t.check(counted, xs.iter().map(|&x| if x % 2 == 1 { count(x) } else { x }));
+}
+
+/// A driver narrows the comparison of a sign-extended `i32` with a constant, and may get that wrong.
+/// Absolute values, quotients and casts to a field have such a comparison within them.
+fn a_widened_integer_keeps_its_order(t: &Subject) {
+    const BOUNDS: [i64; 6] = [-(1 << 31) - 1, -(1 << 31), -5, 0, (1 << 31) - 1, 1 << 31];
+    const BABY_BEAR: i64 = (15 << 27) + 1;
+    let xs = Vec::from_iter(i32::edges().into_iter().map(i64::from));
+    let widened = Array::from(i32::edges()).acc().map(|x| x.cast::<i64>());
+    t.check(
+        widened.map(|x| BOUNDS.map(|bound| (x.lt(bound), x.gt(bound), x.min(bound), x.max(bound)))),
+        xs.iter().map(|&x| BOUNDS.map(|bound| (x < bound, x > bound, x.min(bound), x.max(bound)))),
+    );
+    t.check(
+        widened.map(|x| [x.abs(), x / 7, x % 7, x.cast::<BabyBear>().cast::<i64>()]),
+        xs.iter().map(|&x| [x.abs(), x / 7, x % 7, x.rem_euclid(BABY_BEAR)]),
+    );
 }
 
 /// A slice may start anywhere, but some vector instructions crash unless their operand is aligned.

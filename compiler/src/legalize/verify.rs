@@ -44,6 +44,7 @@ fn gpu_has(inst: &Inst, from: Type) -> bool {
         Invoke(..) => false,
         CountOnes | LeadingZeros | TrailingZeros | ReverseBits => from.bits() == 32,
         Ne | Neg => !from.is_float(),
+        Lt | Le | Min | Max => from != Type::I64,
         Abs => ty.is_int() && ty != Type::I64,
         op => op.access().is_none() || from == Type::U32 && ty != Type::Bool,
     }

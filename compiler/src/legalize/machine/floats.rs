@@ -1,7 +1,7 @@
 //! NaNs, signs, rounding and casts. A GPU's driver may assume that there is no NaN and no negative zero,
 //! so there they are found in the bits.
 
-use super::{SIGN, words, wrapping_abs};
+use super::{SIGN, order, words};
 use crate::build::Val;
 use crate::ir::{Op, Type};
 use crate::target::Target;
@@ -102,7 +102,7 @@ pub fn of_integer<'b>(x: Val<'b>, ty: Type, target: &Target) -> Val<'b> {
         return high.cast(from.with_bits(32)).cast(ty) * (1u64 << 32) + low.cast(ty);
     }
     // The top 32 bits round as the whole does, if their lowest says whether any below it is set.
-    let size = wrapping_abs(x).cast(Type::U64);
+    let size = order::abs(x).cast(Type::U64);
     let spare = words(size).1.leading_zeros();
     let (rest, top) = words(size << spare);
     let sign = if from.is_signed() { words(x).1 & SIGN } else { top.like(0) };

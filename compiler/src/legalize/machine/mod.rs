@@ -13,7 +13,7 @@
 //! - bits are counted and reversed in `u32`s only;
 //! - floats have no [`Op::Ne`], [`Op::Neg`] or [`Op::Abs`], and are cast from 32-bit integers only;
 //! - a comparison of floats may give any answer for a NaN;
-//! - an `i64` has no [`Op::Abs`];
+//! - an `i64` has no [`Op::Lt`], [`Op::Le`], [`Op::Min`], [`Op::Max`] or [`Op::Abs`];
 //! - an `f64` has no [`Op::Trunc`] or [`Op::RoundEven`], if the driver gets those wrong;
 //! - the cast of a float that is out of range may give any value.
 
@@ -21,6 +21,7 @@ mod bits;
 mod carries;
 mod floats;
 mod guards;
+mod order;
 
 use rustc_hash::FxHashSet;
 
@@ -84,18 +85,15 @@ fn gpu_rule<'b>(inst: &Inst, args: &[Val<'b>], target: &Target) -> Option<Val<'b
         Op::Abs if is_float => floats::with_top_word(x, |top| top & !SIGN),
         Op::Eq | Op::Lt | Op::Le if is_float => floats::compare(inst.op, x, args[1], target),
         Op::Ne if is_float => !floats::compare(Op::Eq, x, args[1], target),
-        Op::Abs if ty.is_int() => wrapping_abs(x),
+        Op::Lt | Op::Le if x.ty() == Type::I64 => order::compare(inst.op, x, args[1]),
+        Op::Min | Op::Max if ty == Type::I64 => order::extremum(inst.op, x, args[1]),
+        Op::Abs if ty.is_int() => order::abs(x),
         Op::Trunc | Op::RoundEven if ty == Type::F64 && target.gpu()?.misrounds_f64 => {
             floats::round_by_floor(inst.op, x)
         }
         Op::Cast if is_float && ty.is_int() => floats::saturate(x, ty, target),
         _ => return None,
     })
-}
-
-/// [`Op::Abs`] of an integer on a GPU. naga makes HLSL's `abs` wrap for 32 bits only.
-fn wrapping_abs(x: Val) -> Val {
-    if x.ty() == Type::I64 { x.lt(0).select(-x, x) } else { x.abs() }
 }
 
 /// The top bit of a word.
