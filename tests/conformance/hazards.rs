@@ -206,6 +206,10 @@ fn a_widened_integer_keeps_its_order(t: &Subject) {
         widened.map(|x| [x.abs(), x / 7, x % 7, x.cast::<BabyBear>().cast::<i64>()]),
         xs.iter().map(|&x| [x.abs(), x / 7, x % 7, x.rem_euclid(BABY_BEAR)]),
     );
+    t.check(
+        widened.map(|x| x / (x.cast::<u32>() | 1).cast::<i64>()),
+        xs.iter().map(|&x| x / i64::from(x as u32 | 1)),
+    );
 }
 
 /// A slice may start anywhere, but some vector instructions crash unless their operand is aligned.

@@ -7,7 +7,8 @@ use crate::ir::Op;
 pub fn divisor<'b>(n: Val<'b>, d: Val<'b>) -> Val<'b> {
     let ty = d.ty();
     if d.is_natural() {
-        return if is_nonzero(d) { d } else { d.max(1) };
+        // A GPU has no maximum of `i64`s.
+        return if is_nonzero(d) { d } else { d.cast(ty.unsigned()).max(1).cast(ty) };
     }
     let is_zero = if is_nonzero(d) { d.builder.bool(false) } else { d.equals(0) };
     // The builder drops the first test for a dividend that is not negative.
