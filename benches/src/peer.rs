@@ -26,6 +26,33 @@ pub enum Threads {
 }
 
 impl Threads {
+    /// How many there are.
+    pub fn count(self) -> usize {
+        match self {
+            Self::One => 1,
+            Self::All => rayon::current_num_threads(),
+        }
+    }
+
+    /// Calls `kernel` on each chunk of `len` elements, with its number. The last may be shorter.
+    pub fn chunks<T: Send>(self, out: &mut [T], len: usize, kernel: impl Fn(usize, &mut [T]) + Sync) {
+        let chunk = |(k, chunk): (usize, &mut [T])| kernel(k, chunk);
+        match self {
+            Self::One => out.chunks_mut(len).enumerate().for_each(chunk),
+            Self::All => out.par_chunks_mut(len).enumerate().for_each(chunk),
+        }
+    }
+
+    /// The results of `kernel` on an equal share of `0..len` for each thread, in order.
+    pub fn shares<R: Send>(self, len: usize, kernel: impl Fn(Range<usize>) -> R + Sync) -> Vec<R> {
+        let count = self.count();
+        let share = |k: usize| kernel(k * len / count..(k + 1) * len / count);
+        match self {
+            Self::One => vec![share(0)],
+            Self::All => (0..count).into_par_iter().map(share).collect(),
+        }
+    }
+
     /// Calls `kernel` on parts of `out`, each with its range of positions.
     pub fn fill<T: Send>(self, out: &mut [T], kernel: impl Fn(Range<usize>, &mut [T]) + Sync) {
         self.fill_from(size_of::<T>(), out, &kernel);

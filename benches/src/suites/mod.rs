@@ -1,5 +1,6 @@
 //! The suites. A new one is a module here and a line in [`ALL`].
 
+pub mod applications;
 pub mod bfly4;
 pub mod bignum;
 pub mod collective;
@@ -10,7 +11,7 @@ pub mod fusion;
 pub mod sweep;
 pub mod tabulate;
 
-use accfuse::{Array, Elem};
+use accfuse::{Array, Dim, Elem, Prim};
 use rand::distr::{Distribution, StandardUniform};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
@@ -28,6 +29,7 @@ pub const ALL: &[Suite] = &[
     compute::SUITE,
     collective::SUITE,
     sweep::SUITE,
+    applications::SUITE,
 ];
 
 /// The same random elements for the same seed: any integer, or floats from 0 to 1.
@@ -40,7 +42,7 @@ where
 }
 
 /// The elements of an input, so that the peer reads the very memory that we do.
-fn host<T: accfuse::Prim>(input: &Array<T>) -> &[T] {
+fn host<T: Prim, D: Dim>(input: &Array<T, D>) -> &[T] {
     input.as_slice().expect("an input is made on the host")
 }
 

@@ -30,11 +30,7 @@ fn in_bands(
     height: usize,
     kernel: impl Fn(usize, &mut [f32]) + Sync,
 ) {
-    let band = |(k, band): (usize, &mut [f32])| kernel(k * height, band);
-    match threads {
-        Threads::One => out.chunks_mut(height * side).enumerate().for_each(band),
-        Threads::All => out.par_chunks_mut(height * side).enumerate().for_each(band),
-    }
+    threads.chunks(out, height * side, |k, band| kernel(k * height, band));
 }
 
 pub fn blur(backend: &Backend, n: usize) -> Result<Contest> {
@@ -101,10 +97,10 @@ pub fn matmul(backend: &Backend, products: usize) -> Result<Contest> {
     let side = (products as f64).cbrt().round() as usize;
     let program = backend.run1(|(a, b): (Acc<f32, Dim2>, Acc<f32, Dim2>)| a.matmul(&b))?;
     let ((a, left), (b, right)) = (square(side, 1)?, square(side, 2)?);
-    let peer = move |threads, out: &mut [f32]| {
+    let peer = move |threads: Threads, out: &mut [f32]| {
         let [left, right] =
             [&left, &right].map(|values| ArrayView2::from_shape((side, side), values).expect("it is square"));
-        let height = if threads == Threads::One { side } else { side.div_ceil(rayon::current_num_threads()) };
+        let height = side.div_ceil(threads.count());
         in_bands(threads, out, side, height, |top, band| {
             let mut band =
                 ArrayViewMut2::from_shape((band.len() / side, side), band).expect("it has whole rows");

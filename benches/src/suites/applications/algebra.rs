@@ -1,0 +1,216 @@
+//! Dense linear algebra.
+
+use std::array::from_fn;
+
+use accfuse::Dim3;
+use accfuse::prelude::*;
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
+use ndarray::linalg::general_mat_mul;
+use ndarray::{ArrayView2, ArrayViewMut2, s};
+
+use super::simd::dot;
+use super::support::{Matrix, check_close, cube_side, matrix, race, times, uniform, uniform32};
+use crate::isa::for_this_cpu;
+use crate::peer::Threads;
+use crate::suites::host;
+use crate::timing::timer;
+use crate::{Contest, Result};
+
+pub fn matvec_by_broadcast(backend: &Backend, elements: usize) -> Result<Contest> {
+    matvec(backend, elements, |(a, x)| (&a * x.broadcast(a.shape())).sum())
+}
+
+pub fn matvec_by_imap(backend: &Backend, elements: usize) -> Result<Contest> {
+    matvec(backend, elements, |(a, x)| a.imap(|(_, j), v| v * x.at(j)).sum())
+}
+
+pub fn matvec_by_matmul(backend: &Backend, elements: usize) -> Result<Contest> {
+    matvec(backend, elements, |(a, x)| a.matmul(&x.reshape((x.len(), 1))).flatten())
+}
+
+fn matvec(
+    backend: &Backend,
+    elements: usize,
+    program: fn((Matrix, Acc<f32>)) -> Acc<f32>,
+) -> Result<Contest> {
+    const BAND: usize = 16;
+    let (program, n) = (backend.run1(program)?, elements.isqrt());
+    let (a, x) = (matrix(n, uniform32(n * n, 1))?, Array::from(uniform32(n, 2)));
+    let inputs = (a.clone(), x.clone());
+    let peer = move |threads: Threads, out: &mut [f32]| {
+        let (a, x) = (host(&inputs.0), host(&inputs.1));
+        threads.chunks(out, BAND, |band, out| dot_products(&a[band * BAND * n..], x, out));
+    };
+    race([n, 0], 1e-5, move || program.call((&a, &x)), peer)
+}
+
+for_this_cpu! {
+    fn dot_products(rows: &[f32], x: &[f32], out: &mut [f32]) {
+        for (result, row) in out.iter_mut().zip(rows.chunks(x.len())) {
+            *result = dot(row, x);
+        }
+    }
+}
+
+/// `Aᵀ(Ax)`, after PolyBench. The peer reads the matrix once.
+pub fn atax(backend: &Backend, elements: usize) -> Result<Contest> {
+    let program = backend.run1(|(a, x): (Matrix, Acc<f32>)| {
+        let apply = |a: &Matrix, x: &Acc<f32>| (a * x.broadcast(a.shape())).sum();
+        apply(&a.transpose(), &apply(&a, &x))
+    })?;
+    let n = elements.isqrt();
+    let (a, x) = (matrix(n, uniform32(n * n, 1))?, Array::from(uniform32(n, 2)));
+    let inputs = (a.clone(), x.clone());
+    let peer = move |threads: Threads, out: &mut [f32]| {
+        let (a, x) = (host(&inputs.0), host(&inputs.1));
+        out.fill(0.0);
+        for share in threads.shares(n, |rows| atax_of_rows(&a[rows.start * n..rows.end * n], x)) {
+            out.iter_mut().zip(share).for_each(|(total, term)| *total += term);
+        }
+    };
+    race([n, 0], 1e-5, move || program.call((&a, &x)), peer)
+}
+
+for_this_cpu! {
+    fn atax_of_rows(rows: &[f32], x: &[f32]) -> Vec<f32> {
+        let mut totals = vec![0.0; x.len()];
+        for row in rows.chunks(x.len()) {
+            let weight = dot(row, x);
+            totals.iter_mut().zip(row).for_each(|(total, &a)| *total = a.mul_add(weight, *total));
+        }
+        totals
+    }
+}
+
+type Batch = Acc<f32, Dim3>;
+
+/// The side of the matrices in a batch. Only the peer has it as a constant.
+const SIDE: usize = 32;
+
+pub fn batched_by_axis(backend: &Backend, elements: usize) -> Result<Contest> {
+    batched(backend, elements, |(a, b)| {
+        let ((count, rows, inner), (_, _, columns)) = (a.extents(), b.extents());
+        tabulate((count, rows, columns, inner), |(s, i, j, k)| a.at((s, i, k)) * b.at((s, k, j))).sum()
+    })
+}
+
+pub fn batched_by_loop(backend: &Backend, elements: usize) -> Result<Contest> {
+    batched(backend, elements, |(a, b)| {
+        let ((count, rows, inner), (_, _, columns)) = (a.extents(), b.extents());
+        let entry = |s, i, j| {
+            fold_range(0, &inner, constant(0.0f32), |sum, k| sum + a.at((s, i, k)) * b.at((s, k, j)))
+        };
+        tabulate((count, rows, columns), |(s, i, j)| entry(s, i, j))
+    })
+}
+
+fn batched(backend: &Backend, elements: usize, program: fn((Batch, Batch)) -> Batch) -> Result<Contest> {
+    const CHUNK: usize = 64 * SIDE * SIDE;
+    let (program, count) = (backend.run1(program)?, elements / (SIDE * SIDE));
+    let batch = |seed| Array::from_shape_vec((count, SIDE, SIDE), uniform32(count * SIDE * SIDE, seed));
+    let (a, b) = (batch(1)?, batch(2)?);
+    let inputs = (a.clone(), b.clone());
+    let peer = move |threads: Threads, out: &mut [f32]| {
+        let (a, b) = (host(&inputs.0), host(&inputs.1));
+        threads.chunks(out, CHUNK, |k, out| small_products(&a[k * CHUNK..], &b[k * CHUNK..], out));
+    };
+    race([a.len(), 0], 1e-5, move || program.call((&a, &b)), peer)
+}
+
+for_this_cpu! {
+    fn small_products(a: &[f32], b: &[f32], out: &mut [f32]) {
+        let pairs = a.chunks_exact(SIDE * SIDE).zip(b.chunks_exact(SIDE * SIDE));
+        for (out, (a, b)) in out.chunks_exact_mut(SIDE * SIDE).zip(pairs) {
+            let b = &b.as_chunks::<SIDE>().0[..SIDE];
+            for (out, a) in out.as_chunks_mut::<SIDE>().0.iter_mut().zip(a.as_chunks::<SIDE>().0) {
+                *out = (0..SIDE).fold([0.0; SIDE], |sums, k| from_fn(|j| a[k].mul_add(b[k][j], sums[j])));
+            }
+        }
+    }
+}
+
+pub fn view(rows: usize, values: &[f32]) -> ArrayView2<'_, f32> {
+    ArrayView2::from_shape((rows, values.len() / rows), values).expect("it has whole rows")
+}
+
+/// `ndarray`'s product, with an equal share of the rows on each thread.
+pub fn gemm(threads: Threads, out: &mut [f32], a: ArrayView2<f32>, b: ArrayView2<f32>) {
+    let (height, width) = (a.nrows().div_ceil(threads.count()), b.ncols());
+    threads.chunks(out, height * width, |k, band| {
+        let mut band =
+            ArrayViewMut2::from_shape((band.len() / width, width), band).expect("it has whole rows");
+        general_mat_mul(1.0, &a.slice(s![k * height..k * height + band.nrows(), ..]), &b, 0.0, &mut band);
+    });
+}
+
+/// `Aᵀ·B`.
+pub fn transposed_product(backend: &Backend, products: usize) -> Result<Contest> {
+    square_product(backend, products, [true, false], |threads, n, [a, b], out| {
+        gemm(threads, out, view(n, a).t(), view(n, b))
+    })
+}
+
+/// A product against `faer`'s, with either operand transposed or not.
+pub fn product(backend: &Backend, products: usize, is_transposed: [bool; 2]) -> Result<Contest> {
+    square_product(backend, products, is_transposed, move |threads, n, operands, out| {
+        let [a, b] = [0, 1].map(|k| {
+            let stored = MatRef::from_row_major_slice(operands[k], n, n);
+            if is_transposed[k] { stored.transpose() } else { stored }
+        });
+        let parallelism = if threads == Threads::One { Par::Seq } else { Par::rayon(threads.count()) };
+        matmul(MatMut::from_row_major_slice_mut(out, n, n), Accum::Replace, a, b, 1.0, parallelism);
+    })
+}
+
+fn square_product(
+    backend: &Backend,
+    products: usize,
+    is_transposed: [bool; 2],
+    multiply: impl Fn(Threads, usize, [&[f32]; 2], &mut [f32]) + Send + Sync + 'static,
+) -> Result<Contest> {
+    let operand = |k: usize, x: Matrix| if is_transposed[k] { x.transpose() } else { x };
+    let program = backend.run1(|(a, b): (Matrix, Matrix)| operand(0, a).matmul(&operand(1, b)))?;
+    let n = cube_side(products);
+    let (a, b) = (matrix(n, uniform32(n * n, 1))?, matrix(n, uniform32(n * n, 2))?);
+    let inputs = [a.clone(), b.clone()];
+    let peer = move |threads, out: &mut [f32]| multiply(threads, n, inputs.each_ref().map(host), out);
+    race([n * n, 0], 1e-5, move || program.call((&a, &b)), peer)
+}
+
+/// Column by column, with `scatter` for JAX's `l.at[k:, k].set(..)`. The peer is unblocked, on one thread.
+pub fn cholesky(backend: &Backend, elements: usize) -> Result<Contest> {
+    let program = backend.run1(|a: Matrix<f64>| {
+        let n = a.extents().0;
+        times(&n, fill(a.shape(), 0.0f64), |l, k| {
+            let known = tabulate((&n - k, k), |(i, j)| l.at((i + k, j)) * l.at((k, j))).sum();
+            let column = known.imap(|i, sum| a.at((i + k, k)) - sum);
+            l.scatter(&tabulate(&n - k, |i| (i + k, k.get())), &column.map(|v| v / column.at(0).sqrt()))
+        })
+    })?;
+    let n = elements.isqrt();
+    let noise = uniform(n * n, 1);
+    // A symmetric matrix with so large a diagonal is positive definite.
+    let entry =
+        |i: usize, j: usize| noise[i * n + j] + noise[j * n + i] + if i == j { n as f64 } else { 0.0 };
+    let a = matrix(n, (0..n * n).map(|place| entry(place / n, place % n)).collect())?;
+    let (input, factor) = (a.clone(), program.call(&a)?);
+    let peer = move |_, l: &mut [f64]| factorise(host(&input), n, l);
+    // The peer leaves the upper triangle as it finds it.
+    let judge = |l: &[f64]| {
+        let lower = (0..n * n).map(|place| if place % n <= place / n { l[place] } else { 0.0 });
+        check_close(factor.as_slice()?, &Vec::from_iter(lower), 1e-12)
+    };
+    Contest::judged(n * n, timer(move || Ok(program.call(&a)?.wait()?)), Box::new(peer), &judge)
+}
+
+for_this_cpu! {
+    fn factorise(a: &[f64], n: usize, l: &mut [f64]) {
+        for k in 0..n {
+            for i in k..n {
+                let rest = a[i * n + k] - dot(&l[i * n..][..k], &l[k * n..][..k]);
+                l[i * n + k] = if i == k { rest.sqrt() } else { rest / l[k * n + k] };
+            }
+        }
+    }
+}
