@@ -170,6 +170,9 @@ fn passes_of_a_transform(t: &Subject) {
             "{len}"
         );
     }
+    // Real rows of twice the length fit the same tile, and their spectra are made there.
+    let real = t.compile(|x: Acc<f32>| x.rfft());
+    assert_eq!(launches(&|| _ = real.call(&vec![1.0; 4096]).unwrap()), 1);
     let shader = complex.assembly().unwrap();
     assert!(shader.contains("var<workgroup> shared0_: array<vec2<f32>"), "{shader}");
 }

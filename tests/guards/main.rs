@@ -109,3 +109,16 @@ fn transforms() {
     let rounded = |x: Acc<Complex<f32>>| x.fft().map(|z| (z.re() + 0.5).cast::<i32>());
     check([2, 7, 17, 60, 135, 1000].into_iter(), impulse, rounded, |x| vec![1; x.len()]);
 }
+
+#[test]
+fn real_transforms() {
+    let (lens, impulse) = ([1, 2, 7, 34, 60, 135, 270, 1000].into_iter(), |k: usize| f32::from(k == 0));
+    let spectrum = |x: Acc<f32>| x.rfft().map(|z| (z.re() + 0.5).cast::<i32>());
+    check(lens, impulse, spectrum, |x| vec![1; x.len() / 2 + 1]);
+    for shortfall in [1, 2] {
+        let restored =
+            |x: Acc<Complex<f32>>| x.irfft(x.len() * 2 - shortfall).map(|x| (x + 0.5).cast::<u8>());
+        let impulse = |x: &[_]| Vec::from_iter((0..2 * x.len() - shortfall).map(|k| u8::from(k == 0)));
+        check([2, 4, 18, 31, 68, 136, 501].into_iter(), |_| Complex::new(1.0, 0.0), restored, impulse);
+    }
+}

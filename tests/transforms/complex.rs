@@ -65,7 +65,7 @@ fn sum(terms: impl Iterator<Item = Complex<f64>>) -> Complex<f64> {
 
 /// Expects the relative error that the manual promises, over all of a short row or some of a long one.
 #[track_caller]
-fn check_row<T: Part>(x: &[Complex<T>], y: &[Complex<T>], is_inverse: bool) {
+pub fn check_row<T: Part>(x: &[Complex<T>], y: &[Complex<T>], is_inverse: bool) {
     let (len, roots) = (x.len(), roots(x.len()));
     let (mut error, mut size) = (0.0, 0.0);
     for k in (0..len.min(if len <= 300 { 300 } else { 12 }))

@@ -6,4 +6,5 @@ mod fields;
 mod fusion;
 mod inverses;
 mod q15;
+mod real;
 mod spectra;

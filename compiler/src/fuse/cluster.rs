@@ -245,13 +245,16 @@ impl Sweep<'_> {
     /// source of another transform, but a chain has no more than two.
     fn join_sink(&mut self, id: NodeId, own: ClusterId, demand: &Demand) -> Result<(), Refusal> {
         let (consumer, facts) = (demand.uses[0].context.cluster, self.facts);
-        let (sink, input) =
-            (&mut self.clusters[consumer], facts.graph.nodes[id].input().expect("it is a transform"));
+        let Node::Transform(input, _, len) = &facts.graph.nodes[id] else {
+            unreachable!("it is a transform")
+        };
+        let (sink, shape) =
+            (&mut self.clusters[consumer], [&input.shape[..input.shape.len() - 1], &[*len]].concat());
         let may_chain =
             || matches!(facts.graph.nodes[sink.members[0]], Node::Transform(..)) && !sink.is_chained;
         let is_free =
             (!sink.is_source || may_chain()) && sink.transformed.is_none() && sink.commutes.is_none();
-        let is_alike = facts.canonical(&sink.shape) == facts.canonical(&input.shape);
+        let is_alike = facts.canonical(&sink.shape) == facts.canonical(&shape);
         if !(is_alike && demand.uses.iter().all(|used| used.is_served_by(consumer))) {
             return Err(Refusal::Scattered);
         }

@@ -24,7 +24,7 @@ pub(crate) fn cancel_reversals(graph: &mut Graph) {
     pinned.extend(graph.outputs.iter().flat_map(|view| &view.columns).map(|column| groups[column.node]));
     for (id, node) in &graph.nodes {
         let reversed =
-            if let Node::Transform(_, transform) = node { transform.is_reversed } else { [false; 2] };
+            if let Node::Transform(_, transform, _) = node { transform.is_reversed } else { [false; 2] };
         let indexed = node.closures().flat_map(|closure| &closure.reads).map(|read| read.0);
         pinned.extend(indexed.chain(node.extents()).map(|column| groups[column.node]));
         if !ignores_positions(node) {
@@ -40,7 +40,7 @@ pub(crate) fn cancel_reversals(graph: &mut Graph) {
         }
     }
     for (id, side, _) in sides.into_iter().filter(|&(.., array)| !pinned.contains(groups[array])) {
-        if let Node::Transform(_, transform) = &mut graph.nodes[id] {
+        if let Node::Transform(_, transform, _) = &mut graph.nodes[id] {
             transform.is_reversed[side] = false;
         }
     }
@@ -50,7 +50,7 @@ pub(crate) fn cancel_reversals(graph: &mut Graph) {
 fn reversed_sides(graph: &Graph) -> Vec<(NodeId, usize, NodeId)> {
     let mut sides = Vec::new();
     for (id, node) in &graph.nodes {
-        if let Node::Transform(input, transform) = node {
+        if let Node::Transform(input, transform, _) = node {
             let both = [(id, 0, input.columns[0].node), (id, OUTPUT, id)];
             sides.extend(both.into_iter().filter(|side| transform.is_reversed[side.1]));
         }

@@ -133,8 +133,8 @@ pub enum Node {
     Control(Box<Control>),
     /// One pass of `bfly4` over each row of one column or, with no table, all those of `fft_q15`.
     Radix4(View, Option<Twiddles>),
-    /// The Fourier transform of each row of one column.
-    Transform(View, Transform),
+    /// The Fourier transform of each row of one column, and the length of the rows that it gives.
+    Transform(View, Transform, Column),
     /// The same columns, which are stored and fuse with no reader.
     Compute(View, Lifetime),
 }
@@ -171,11 +171,11 @@ impl Node {
                 let (graph, results) = control.results();
                 Ok(graph.ty(results.concat()[index]))
             }
+            Node::Transform(input, transform, _) => transform.result_type().ok_or(input.columns[index]),
             Node::Scan { input, .. }
             | Node::Tally { input, .. }
             | Node::Split(input)
             | Node::Radix4(input, _)
-            | Node::Transform(input, _)
             | Node::Compute(input, _) => Err(input.columns[index]),
         }
     }
@@ -200,7 +200,7 @@ impl Node {
             | Node::Split(input)
             | Node::Scan { input, .. }
             | Node::Radix4(input, _)
-            | Node::Transform(input, _)
+            | Node::Transform(input, ..)
             | Node::Compute(input, _) => Some(input),
             _ => None,
         }
@@ -234,6 +234,7 @@ impl Node {
             Node::Count(shape) => [shape, &[]],
             Node::Require(_, [left, right]) => [left, right],
             Node::Tally { input, bins, .. } => [&input.shape, std::slice::from_ref(bins)],
+            Node::Transform(input, _, len) => [&input.shape, std::slice::from_ref(len)],
             Node::Radix4(input, Some(twiddles)) => [&input.shape, &twiddles.sizes],
             Node::Control(control) => [&control.scalars, &[]],
             _ => [self.input().map_or(&[], |input| &input.shape), &[]],
@@ -255,7 +256,7 @@ impl Node {
             Node::Map { input, closure } | Node::Scan { input, combine: closure, .. } => {
                 (&mut input.columns, Some(closure))
             }
-            Node::Fold { input, .. } | Node::Split(input) | Node::Transform(input, _) => {
+            Node::Fold { input, .. } | Node::Split(input) | Node::Transform(input, ..) => {
                 (&mut input.columns, None)
             }
             Node::Control(control) => (&mut control.columns, None),

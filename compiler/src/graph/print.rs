@@ -60,7 +60,7 @@ impl Display for Graph {
                 Node::Radix4(input, Some(twiddles)) => {
                     writeln!(f, "bfly4 of {input} with {}[{}]", twiddles.table, list(&twiddles.sizes))?
                 }
-                Node::Transform(input, transform) => writeln!(f, "{transform} of {input}")?,
+                Node::Transform(input, transform, _) => writeln!(f, "{transform} of {input}")?,
                 Node::Compute(input, _) => writeln!(f, "compute {input}")?,
             }
             node.closures().try_for_each(|closure| f.write_str(&indented(closure)))?;

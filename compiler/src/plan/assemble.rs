@@ -118,8 +118,11 @@ fn launch(
         operations: nodes.iter().map(operation).collect(),
         transformed: cluster.transformed.and_then(|id| waiting_for_sink.remove(&id)?),
     };
-    let Node::Transform(_, transform) = &facts.graph.nodes[id] else { return Some(own) };
-    let (arguments, buffer) = (own.arguments[..2].to_vec(), host.plan.buffers[first]);
+    let Node::Transform(input, transform, len) = &facts.graph.nodes[id] else { return Some(own) };
+    let arguments = vec![host.count(facts, &[*len]), own.arguments[Kernel::ROWS]];
+    let buffer = host.plan.buffers[first];
+    // The source stores the elements, which for a real transform have another type than the results.
+    host.plan.buffers[first].0 = facts.graph.ty(input.columns[0]);
     let transformed = Some(Box::new(Transformed { transform: transform.clone(), source: own, spent: None }));
     if let Some(waiting) = waiting_for_sink.get_mut(&id) {
         *waiting = transformed;

@@ -123,7 +123,7 @@ pub(crate) fn fuse(
             let key = &mut stores[0].1;
             *key = if key.ty() == Type::Bool { !*key } else { *key }.cast(Type::U64);
             body.fuser.operands.nodes.push(id);
-        } else if let Node::Transform(input, _) | Node::Radix4(input, _) = node {
+        } else if let Node::Transform(input, ..) | Node::Radix4(input, _) = node {
             stores.push((id.column(0), body.element(input.columns[0], &index)));
             if let Some(twiddles) = node.twiddles() {
                 body.fuser.operands.inputs.insert(facts.original(twiddles.table));

@@ -220,7 +220,10 @@ impl Launch {
             Usage::Radix4(Some(_)) => 3,
             _ => 0,
         };
-        self.arguments[..2].iter().chain(&self.arguments[self.arguments.len() - trailing..]).copied()
+        self.parts()
+            .flat_map(|part| &part.arguments[..2])
+            .chain(&self.arguments[self.arguments.len() - trailing..])
+            .copied()
     }
 
     /// Its inputs that are in memory.

@@ -107,7 +107,7 @@ impl State<'_> {
         is_allowed
     }
 
-    fn fits(&self, Launch { kernel, arguments, inputs, outputs, sites, .. }: &Launch) -> bool {
+    fn fits(&self, Launch { kernel, arguments, inputs, outputs, sites, transformed, .. }: &Launch) -> bool {
         let is_stray = |inst: &Inst| match inst.op {
             Op::Argument(word) => word as usize / 2 + inst.ty.words() > arguments.len(),
             Op::NonZero(site) | Op::InBounds(site) => site as usize >= sites.len(),
@@ -116,9 +116,13 @@ impl State<'_> {
             }
             _ => false,
         };
+        let mut types = Vec::from_iter(inputs.iter().map(|&source| self.ty(source)));
+        if let Some(transformed) = transformed {
+            types[0] = transformed.transform.result_type().or(types[0]);
+        }
         self.are_set(arguments)
             && (arguments.len(), sites.len()) == (kernel.argument_count, kernel.checks.len())
-            && inputs.iter().map(|&source| self.ty(source)).eq(kernel.inputs.iter().copied().map(Some))
+            && types.into_iter().eq(kernel.inputs.iter().copied().map(Some))
             && outputs.iter().map(|&buffer| self.plan.buffers[buffer].0).eq(kernel.outputs())
             && kernel.stored + kernel.folds.iter().map(|fold| fold.width()).sum::<usize>() == outputs.len()
             && !kernel.funcs().any(|func| func.any(is_stray))

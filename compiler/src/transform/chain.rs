@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::chirp::Chirp;
 use super::ends::{Changed, End, Neighbour};
 use super::layout::Layout;
+use super::real::{Adapted, Real};
 use super::roots::{Factors, Roots};
 use super::{Recipe, Request};
 use crate::arithmetic::Number;
@@ -22,12 +23,29 @@ pub struct Chain<'a> {
     pub roots: &'a [Roots],
     pub layout: &'a Layout,
     pub chirp: Option<Chirp>,
+    pub real: Option<Real>,
 }
 
 impl Chain<'_> {
     /// The number of passes.
     pub fn len(&self) -> usize {
         self.roots.len() * self.layout.passes.len()
+    }
+
+    /// Whether the [split](super::real) of a real transform follows the passes.
+    pub fn ends_in_split(&self) -> bool {
+        self.real.as_ref().is_some_and(Real::splits_results)
+    }
+
+    /// The number of passes, where that split counts as one.
+    pub fn len_with_split(&self) -> usize {
+        self.len() + usize::from(self.ends_in_split())
+    }
+
+    /// Stores result `k` of a real transform, from the results `k` and `-k` of the complex one.
+    pub fn store_split<'b>(&self, row: Val<'b>, k: Val<'b>, results: [Number<'b>; 2]) {
+        let number = self.real.as_ref().expect("it ends in a split").split(k, results);
+        self.neighbour(row.builder, 1).store(row, k, &number);
     }
 
     /// Whether the passes of one of its transforms are to divide by the length.
@@ -48,11 +66,14 @@ impl Chain<'_> {
 
     fn neighbour<'b>(&self, b: &'b Builder, kernel: usize) -> Neighbour<'_, 'b> {
         let Request { transforms, len, kernels, .. } = self.request;
+        let (transform, side) = (&transforms[kernel.saturating_sub(1)], kernel.min(1));
         Neighbour {
             variant: &kernels[kernel],
             roots: &self.roots[0],
-            len: *len,
-            is_reversed: transforms[kernel.saturating_sub(1)].is_reversed[kernel.min(1)],
+            len: transform.row_lens(*len)[side],
+            is_reversed: transform.is_reversed[side],
+            is_real: transform.is_real() && side == usize::from(transform.is_inverse),
+            is_gpu: self.target.gpu().is_some(),
             first_argument: self.first_argument(kernel),
             first_input: Recipe::OWN_INPUTS + (0..kernel).map(|k| self.inputs(k).len()).sum::<usize>(),
             first_row: b.op(Kernel::argument(Recipe::FIRST_ROW), Type::U64, &[]),
@@ -80,11 +101,24 @@ impl Chain<'_> {
         run: impl FnOnce([&dyn End<'b>; 2]) -> R,
     ) -> R {
         let [source, sink] = [0, self.request.transforms.len()].map(|kernel| self.neighbour(b, kernel));
+        let adapted = self.real.as_ref().map(|real| {
+            let len = self.request.complex_len();
+            [(&source, len), (&sink, len.min(sink.len))].map(|(kernel, len)| Adapted {
+                real,
+                kernel,
+                unsplit: between[1],
+                len,
+            })
+        });
+        let ends: [&dyn End<'b>; 2] = match &adapted {
+            Some([source, sink]) => [source, sink],
+            None => [&source, &sink],
+        };
         let chirped = |_, index, number: &Number<'b>| match &self.chirp {
             Some(chirp) => self.scaled(chirp.inverse, index, number),
             None => number.clone(),
         };
-        let [source, sink] = [&source, &sink].map(|end| Changed { end, change: &chirped });
+        let [source, sink] = ends.map(|end| Changed { end, change: &chirped });
         let linked = Changed { end: between[1], change: &|row, index, number| self.link(row, index, number) };
         let inner_sink = if self.is_between_transforms(k + 1) { &linked } else { between[1] };
         run([if k == 0 { &source } else { between[0] }, if k + 1 == self.len() { &sink } else { inner_sink }])
@@ -110,7 +144,11 @@ impl Chain<'_> {
         Routine {
             func,
             inputs: own.iter().chain((0..count).flat_map(|k| self.inputs(k))).copied().collect(),
-            outputs: if passes.end == self.len() { sink.outputs().collect() } else { vec![between] },
+            outputs: if passes.end == self.len_with_split() {
+                sink.outputs().collect()
+            } else {
+                vec![between]
+            },
             argument_count: self.first_argument(count),
             team_size,
             unit_cost,

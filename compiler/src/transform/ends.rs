@@ -46,6 +46,9 @@ pub struct Neighbour<'a, 'b> {
     pub roots: &'a Roots,
     pub len: u64,
     pub is_reversed: bool,
+    /// Whether its elements are the real parts of the numbers.
+    pub is_real: bool,
+    pub is_gpu: bool,
     /// Where its arguments and inputs start among those of the routine.
     pub first_argument: usize,
     pub first_input: usize,
@@ -58,11 +61,17 @@ type Packed<'b> = Vec<(Val<'b>, Number<'b>)>;
 
 impl<'b> Neighbour<'_, 'b> {
     fn pack(&self, number: Number<'b>, packed: &mut Packed<'b>) -> Val<'b> {
+        if self.is_real {
+            return number.words[0];
+        }
         packed.push((self.roots.arithmetic().pack(&number), number));
         packed[packed.len() - 1].0
     }
 
     fn unpack(&self, stored: Val<'b>, packed: &Packed<'b>) -> Number<'b> {
+        if self.is_real {
+            return Number { words: [stored, stored.like(0.0)].into_iter().collect(), bound: 1 };
+        }
         let known = packed.iter().find(|entry| entry.0 == stored);
         known.map_or_else(|| self.roots.arithmetic().unpack(stored), |entry| entry.1.clone())
     }
@@ -72,6 +81,28 @@ impl<'b> Neighbour<'_, 'b> {
         let packed = &mut Packed::new();
         let (results, _) = self.apply(row, index, Some(self.pack(number.clone(), packed)), packed);
         self.roots.arithmetic().unpack(results[0])
+    }
+
+    /// Has the kernel take the elements `2 * pair` and `2 * pair + 1` of a row of even length.
+    pub fn store_pair(&self, row: Val<'b>, pair: Val<'b>, elements: [Val<'b>; 2]) {
+        let apply = |k: usize| self.apply(row, pair * 2 + k as u64, Some(elements[k]), &mut Packed::new());
+        let (b, halves) = (row.builder, [0, 1].map(apply));
+        let pair =
+            self.whole_row(row) * (self.len / 2) + pair.cast(Type::U64).assume_at_most(self.len / 2 - 1);
+        for output in 0..halves[0].0.len() {
+            for (k, (results, position)) in (0..).zip(&halves) {
+                let own = Access::of(Memory::Output(output as u32), results[output].ty());
+                // Seen as the fields of a record, the two are interleaved in a CPU's registers.
+                let field = Access { stride: 2 * own.stride, offset: k * own.stride, ..own };
+                let (access, index) = if self.is_gpu { (own, *position) } else { (field, pair) };
+                b.store(access, index, results[output]);
+            }
+        }
+    }
+
+    /// The number of a row in the whole array.
+    fn whole_row(&self, row: Val<'b>) -> Val<'b> {
+        (self.first_row + row.cast(Type::U64)).assume_at_most(self.variant.most() / self.len)
     }
 
     /// The kernel's results, and their position.
@@ -86,7 +117,7 @@ impl<'b> Neighbour<'_, 'b> {
         if self.is_reversed {
             index = index.reverse_bits() >> (index.ty().bits() - self.len.ilog2());
         }
-        let row = (self.first_row + row.cast(Type::U64)).assume_at_most(most / self.len);
+        let row = self.whole_row(row);
         let column = index.cast(Type::U64).assume_at_most(self.len - 1);
         let position = (row * self.len + column).assume_at_most(most);
         let results = inline(b, &self.variant.flattened().element, &[], |inst, args| match inst.op {

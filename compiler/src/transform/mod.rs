@@ -10,6 +10,7 @@
 //! - `ends` has the first loads and last stores, and `chain` gives each pass its two.
 //! - `thread` moves the terms of butterflies through a CPU's caches, and `workgroup` through a GPU's memories.
 //! - `chirp` is Bluestein's way with lengths that have a large prime factor, and `spectrum` makes its table.
+//! - `real` makes a transform of real rows from a complex one, of half the length if that is even.
 //! - `recipe` is all that a transform of one length takes.
 
 mod butterfly;
@@ -17,6 +18,7 @@ mod chain;
 mod chirp;
 mod ends;
 mod layout;
+mod real;
 mod recipe;
 mod roots;
 mod spectrum;
@@ -30,6 +32,7 @@ use num_bigint::BigUint;
 pub use recipe::{Recipe, Request, Step};
 
 use crate::field::Prime;
+use crate::ir::Type;
 use crate::{Error, ErrorKind, Result};
 
 /// A transform along the last axis, of any length that its domain allows.
@@ -48,6 +51,8 @@ pub struct Transform {
 pub enum Domain {
     /// Records of two floats. The root for the length `n` is `exp(-2πi / n)`.
     Complex,
+    /// Rows of `n` floats of this type, and the first `n / 2 + 1` values of their complex spectra.
+    Real(Type),
     /// The root for each power of two is a power of `root`.
     Field {
         /// The field.
@@ -77,6 +82,38 @@ impl Domain {
 }
 
 impl Transform {
+    /// Whether its results differ from its elements in type and number.
+    #[inline]
+    pub fn is_real(&self) -> bool {
+        matches!(self.domain, Domain::Real(_))
+    }
+
+    /// The type of its results, unless it is that of its elements.
+    #[inline]
+    pub fn result_type(&self) -> Option<Type> {
+        let Domain::Real(float) = self.domain else { return None };
+        Some(if self.is_inverse { float } else { Type::record(float, 2) })
+    }
+
+    /// The type that it computes in, if its elements or its results have the type `ty`.
+    #[inline]
+    pub fn number_type(&self, ty: Type) -> Type {
+        if let Domain::Real(float) = self.domain { Type::record(float, 2) } else { ty }
+    }
+
+    /// The lengths of the rows that it takes and gives. The greater is `len`, its own length.
+    #[inline]
+    pub fn row_lens(&self, len: u64) -> [u64; 2] {
+        let other = if self.is_real() { (len / 2 + 1).min(len) } else { len };
+        if self.is_inverse { [other, len] } else { [len, other] }
+    }
+
+    /// Whether a row of this length stays as it is.
+    #[inline]
+    pub fn is_identity(&self, len: u64) -> bool {
+        len == 0 || len == 1 && !self.is_real()
+    }
+
     /// Fails unless it can take rows of this length.
     #[inline]
     pub fn check(&self, len: u64) -> Result<()> {
@@ -98,8 +135,10 @@ impl Transform {
 impl fmt::Display for Transform {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} transform", if self.is_inverse { "inverse" } else { "forward" })?;
-        if let Domain::Field { prime, .. } = self.domain {
-            write!(f, " {prime:?}")?;
+        match self.domain {
+            Domain::Complex => {}
+            Domain::Real(_) => write!(f, " of real rows")?,
+            Domain::Field { prime, .. } => write!(f, " {prime:?}")?,
         }
         let sides = ["from", "to"].into_iter().zip(self.is_reversed).filter(|side| side.1);
         sides.into_iter().try_for_each(|(side, _)| write!(f, ", {side} bit-reversed order"))

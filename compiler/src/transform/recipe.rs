@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::chain::Chain;
 use super::chirp::{Chirp, WORK_BYTES, padded_len};
 use super::layout::{Layout, is_smooth};
+use super::real::{Real, complex_len};
 use super::roots::{Roots, Table};
 use super::{Transform, thread, workgroup};
 use crate::arithmetic::complex::Complex;
@@ -32,7 +33,7 @@ const MOST_LEN: u64 = 1 << 32;
 pub struct Request {
     /// One transform, or two in one domain that [may be chained](Self::may_chain).
     pub transforms: SmallVec<[Transform; 2]>,
-    /// The length of a row: at least 2.
+    /// The length of the transforms, at which they [change a row](Transform::is_identity).
     pub len: u64,
     /// See [`Request::is_batch`].
     pub is_batch: bool,
@@ -55,12 +56,22 @@ impl Request {
     pub fn may_chain([first, second]: [&Transform; 2], len: u64, target: &Target) -> bool {
         let is_in_order = !first.is_reversed[1] && !second.is_reversed[0];
         let least_len = if target.gpu().is_some() { 2 } else { CHAINED_LEN };
-        first.domain == second.domain && is_in_order && is_smooth(len) && len >= least_len
+        first.domain == second.domain && !first.is_real() && is_in_order && is_smooth(len) && len >= least_len
     }
 
-    /// The type of the elements.
+    /// The type that it computes in.
     fn ty(&self) -> Type {
-        self.kernels[1].kernel.inputs[0]
+        self.transforms[0].number_type(self.kernels[1].kernel.inputs[0])
+    }
+
+    /// The length of a row of results.
+    pub fn result_len(&self) -> u64 {
+        self.transforms[0].row_lens(self.len)[1]
+    }
+
+    /// The length of its transforms, once real rows have become complex ones.
+    pub(super) fn complex_len(&self) -> u64 {
+        if self.transforms[0].is_real() { complex_len(self.len) } else { self.len }
     }
 
     /// The length that the passes transform for rows of `len` elements, unless that is too long.
@@ -134,9 +145,10 @@ impl Recipe {
 
     /// The recipe of a request, and the bytes of its table.
     pub fn new(request: &Request, target: &Target) -> Result<(Self, Vec<u8>)> {
-        let (Transform { domain, is_inverse, .. }, len) = (&request.transforms[0], &request.len);
+        let (first @ Transform { domain, is_inverse, .. }, len) =
+            (&request.transforms[0], request.complex_len());
         let (ty, is_direct, inner_len) =
-            (request.ty(), is_smooth(*len), Request::inner_len(*len, request.ty(), target)?);
+            (request.ty(), is_smooth(len), Request::inner_len(len, request.ty(), target)?);
         let directions: Vec<bool> = match is_direct {
             true => request.transforms.iter().map(|transform| transform.is_inverse).collect(),
             false => vec![false, true],
@@ -147,9 +159,10 @@ impl Recipe {
             .collect();
         let layout = Layout::new(inner_len, roots.len(), roots[0].arithmetic(), request.is_batch, target);
         let mut table = Table::new(&roots[0], target);
-        let chirp =
-            (!is_direct).then(|| Chirp::new(*len, *is_inverse, &Complex::new(ty.part(), target), &mut table));
-        let chain = Chain { request, target, roots: &roots, layout: &layout, chirp };
+        let complex = || Complex::new(ty.part(), target);
+        let chirp = (!is_direct).then(|| Chirp::new(len, *is_inverse, &complex(), &mut table));
+        let real = first.is_real().then(|| Real::new(request.len, *is_inverse, complex(), &mut table));
+        let chain = Chain { request, target, roots: &roots, layout: &layout, chirp, real };
         let (between, steps) = match target.gpu() {
             Some(_) => workgroup::steps(&chain, &mut table),
             None => thread::steps(&chain, &mut table),

@@ -75,6 +75,7 @@ pub(crate) enum Operation {
     Result(usize),
     /// `fft_q15` of the one input, or `bfly4` of the first with a table, a number of samples and a stride.
     Radix4,
+    /// Of the first input. A second is the length of the rows that it gives, where that changes.
     Transform(Transform),
     /// The first input, if the rule holds of the second and the rest, which are extents.
     Require(Rule),

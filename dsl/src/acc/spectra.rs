@@ -1,8 +1,11 @@
-//! Transforms of real numbers, and over several axes. Both are made of [`Acc::fft`].
+//! Transforms of real numbers, and over several axes.
 
 use accfuse_compiler::graph::Condition;
+use accfuse_compiler::transform::{Domain, Transform};
 
-use crate::{Acc, Axis, Complex, ErrorKind, Exp, Fft, Float, IntoScalar, Scalar, lit};
+use super::lazy::Operation;
+use crate::elem::Machine;
+use crate::{Acc, Axis, Complex, ErrorKind, Exp, Fft, Float, IntoScalar, Num, Scalar};
 
 /// The number of values that determine the spectrum of `len` real numbers.
 #[track_caller]
@@ -10,9 +13,22 @@ fn spectrum_len(len: &Scalar<usize>) -> Scalar<usize> {
     len.map(|len| ((len >> 1) + 1).min(len))
 }
 
+/// A transform between real numbers of type `F` and their spectra, which gives rows of `len` elements.
+#[track_caller]
+fn real_transform<F: Float, T: Num, R: Num, D: Axis>(
+    rows: &Acc<T, D>,
+    is_inverse: bool,
+    len: Scalar<usize>,
+) -> Acc<R, D> {
+    let transform =
+        Transform { domain: Domain::Real(F::Working::MACHINE_TYPE), is_inverse, is_reversed: [false; 2] };
+    let (name, inputs) = (if is_inverse { "irfft" } else { "rfft" }, [rows.widened().lazy, len.lazy]);
+    Acc::<R::Accumulator, D>::new(name, Operation::Transform(transform), inputs).narrowed()
+}
+
 impl<T: Float, D: Axis> Acc<T, D> {
     /// The first `n / 2 + 1` values of the [`fft`](Acc::fft) of each row of `n` real numbers. The
-    /// others are their conjugates. An empty row stays empty.
+    /// others are their conjugates. An empty row stays empty. An even `n` takes half the work of `fft`.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -22,8 +38,7 @@ impl<T: Float, D: Axis> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn rfft(&self) -> Acc<Complex<T>, D> {
-        let spectrum = self.map(|x| Exp::<Complex<T>>::new(x, lit::<T>(0))).named("rfft").fft();
-        spectrum.slice(0, spectrum_len(&self.row_len()))
+        real_transform::<T, _, Complex<T>, D>(self, false, spectrum_len(&self.row_len()))
     }
 }
 
@@ -47,13 +62,7 @@ impl<T: Float, D: Axis> Acc<Complex<T>, D> {
         let (len, given) = (len.into_scalar(), self.row_len());
         let wanted = spectrum_len(&len);
         let len = len.require(&MATCHES, &wanted.zip_with(&given, Exp::eq), &[&len, &wanted, &given]);
-        let whole = self.remake_rows("irfft", len.clone(), |k, row| {
-            let mirrored = len.get() - k;
-            let value = row(k.min(mirrored).min(given.get() - 1));
-            let im = k.lt(mirrored).choose(value.im(), -value.im());
-            Exp::<Complex<T>>::new(value.re(), (k.eq(0) | k.eq(mirrored)).choose(lit::<T>(0), im))
-        });
-        whole.ifft().map(|value| value.re()).named("irfft")
+        real_transform::<T, _, T, D>(self, true, len)
     }
 }
 

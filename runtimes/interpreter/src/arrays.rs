@@ -93,7 +93,9 @@ impl Run<'_, '_> {
             Node::Compute(input, _) => {
                 Ok(input.columns.iter().map(|&column| self.column(column).clone()).collect())
             }
-            Node::Transform(input, transform) => self.transform(input, transform),
+            Node::Transform(input, transform, len) => {
+                self.transform(input, transform, self.extents(&[*len])?[0])
+            }
             Node::Radix4(input, twiddles) => {
                 copy(bytemuck::cast_slice(&self.radix_4(input, twiddles.as_ref())?))
             }
@@ -106,18 +108,19 @@ impl Run<'_, '_> {
         }
     }
 
-    fn transform(&self, input: &View, transform: &Transform) -> Result<Vec<Arc<Column>>> {
+    fn transform(&self, input: &View, transform: &Transform, result_len: u64) -> Result<Vec<Arc<Column>>> {
         let (ty, bytes) = (self.graph.ty(input.columns[0]), self.column(input.columns[0]).bytes()?);
         let len = *self.extents(&input.shape)?.last().expect("a transform has an axis");
         transform.check(len)?;
-        let (mut output, row_bytes) = (
-            self.interpreter.pool.allocate(bytes.len())?,
-            (len as usize).saturating_mul(ty.bytes() as usize).max(1),
-        );
-        let terms = row_bytes.min(bytes.len()) / ty.bytes() as usize;
-        self.interpreter.pool.check_room(crate::transform::working_bytes(ty, terms as u64))?;
+        let [row_bytes, result_bytes] = [(len, ty), (result_len, transform.result_type().unwrap_or(ty))]
+            .map(|(len, ty)| (len as usize).saturating_mul(ty.bytes() as usize).max(1));
+        let mut output = self.interpreter.pool.allocate(bytes.len() / row_bytes * result_bytes)?;
+        let terms = if bytes.is_empty() { 0 } else { len.max(result_len) };
+        self.interpreter
+            .pool
+            .check_room(crate::transform::working_bytes(transform.number_type(ty), terms))?;
         self.interpreter.counters.kernels_launched.add(1);
-        for (input, output) in bytes.chunks(row_bytes).zip(output.bytes_mut().chunks_mut(row_bytes)) {
+        for (input, output) in bytes.chunks(row_bytes).zip(output.bytes_mut().chunks_mut(result_bytes)) {
             crate::transform::row(transform, ty, input, output);
         }
         Ok(vec![Column::on_host(output)])

@@ -42,7 +42,7 @@ impl Run<'_, '_> {
         let extents = self.extents(&input.shape)?;
         let (len, rows) = extents.split_last().map_or((1, &[][..]), |(&len, rows)| (len, rows));
         match node {
-            Node::Transform(_, transform) => transform.check(len)?,
+            Node::Transform(_, transform, _) => transform.check(len)?,
             Node::Radix4(_, None) => _ = Pass::of_transform(len)?,
             Node::Radix4(_, Some(twiddles)) => {
                 Pass::checked(len, self.extents(&twiddles.sizes)?.try_into().expect("there are three"))?;
@@ -52,6 +52,7 @@ impl Run<'_, '_> {
         let (count, first) = match node {
             Node::Compute(..) | Node::Split(_) => return Ok(()),
             Node::Fold { .. } => (element_count(rows)?, 0),
+            Node::Transform(.., len) => (element_count(&[rows, &self.extents(&[*len])?].concat())?, 0),
             Node::Tally { bins, .. } => (self.extents(&[*bins])?[0], 1),
             _ => (element_count(&extents)?, 0),
         };

@@ -1,6 +1,7 @@
 //! Fourier transforms by their definition, split by the least factor of the length. A length with
 //! a large prime factor goes by Bluestein's convolution.
 
+use std::cmp::Ordering;
 use std::f64::consts::TAU;
 
 use accfuse_compiler::ir::Type;
@@ -44,6 +45,7 @@ pub fn row(transform: &Transform, ty: Type, input: &[u8], output: &mut [u8]) {
                 Datum::from_bits(part, part.float_bits(result / divisor)).write(cell);
             }
         }
+        &Domain::Real(float) => real_row(float, transform.is_inverse, input, output),
         Domain::Field { prime, root, order_bits } => {
             let (field, order) = (Field::new(prime), BigInt::from(prime.order()));
             let root = BigInt::from(root.clone()).modpow(&((BigInt::from(1) << *order_bits) / len), &order);
@@ -63,6 +65,36 @@ pub fn row(transform: &Transform, ty: Type, input: &[u8], output: &mut [u8]) {
                     .write(&mut output[place(k, 1) * size..][..size]);
             }
         }
+    }
+}
+
+/// A whole complex transform, of which the real rows have the real parts, and the spectra the first half.
+fn real_row(float: Type, is_inverse: bool, input: &[u8], output: &mut [u8]) {
+    let size = float.bytes() as usize;
+    let floats = Vec::from_iter(
+        input.chunks(size).map(|bytes| float.float_value(Datum::read(float, bytes).low_bits())),
+    );
+    let results: Vec<f64> = if is_inverse {
+        let len = output.len() / size;
+        // The real parts of an inverse transform are those of the forward transform of the conjugates.
+        let conjugate = |k: usize| match k.cmp(&(len - k)) {
+            Ordering::Less if k > 0 => [floats[2 * k], -floats[2 * k + 1]],
+            Ordering::Greater => [floats[2 * (len - k)], floats[2 * (len - k) + 1]],
+            _ => [floats[2 * k], 0.0],
+        };
+        complex_dft(&Vec::from_iter((0..len).map(conjugate)), &mul_add)
+            .iter()
+            .map(|z| z[0] / len as f64)
+            .collect()
+    } else {
+        let len = floats.len();
+        let spectrum = complex_dft(&Vec::from_iter(floats.iter().map(|&re| [re, 0.0])), &mul_add);
+        // A value that is its own conjugate is real, however the sums have rounded.
+        let value = |k: usize| if (2 * k).is_multiple_of(len) { [spectrum[k][0], 0.0] } else { spectrum[k] };
+        (0..=len / 2).flat_map(value).collect()
+    };
+    for (cell, result) in output.chunks_mut(size).zip(results) {
+        Datum::from_bits(float, float.float_bits(result)).write(cell);
     }
 }
 

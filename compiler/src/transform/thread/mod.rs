@@ -5,6 +5,7 @@
 
 mod area;
 mod pass;
+mod split;
 mod tile;
 
 use std::ops::Range;
@@ -31,42 +32,47 @@ pub fn steps(chain: &Chain, table: &mut Table) -> (Type, Vec<Step<Routine>>) {
     let row_bytes = passes[0].row_words() * u64::from(word.bytes());
     let row_cost: u64 = passes.iter().map(|pass| pass.cost() * pass.tiles()).sum();
     let is_cached = row_bytes <= WHOLE_ROW_BYTES.min(target.cache_bytes);
-    let (len, mut bound) =
-        (if is_cached && (is_batch || row_cost < CHEAP_ROW) { passes.len() } else { 1 }, 0);
-    (word, (0..passes.len()).step_by(len).map(|k| step(chain, &passes, k..k + len, &mut bound)).collect())
+    let (count, mut bound) = (chain.len_with_split(), 0);
+    let len = if passes.len() == 1 || is_cached && (is_batch || row_cost < CHEAP_ROW) { count } else { 1 };
+    (word, (0..count).step_by(len).map(|k| step(chain, &passes, k..k + len, &mut bound)).collect())
 }
 
-/// The step that runs a range of the passes. `bound` is that of the numbers between steps.
+/// The step that runs a range of the passes, which is one or all. The split of a real transform has
+/// the number after the last. `bound` is that of the numbers between steps.
 fn step(chain: &Chain, all: &[Pass], range: Range<usize>, bound: &mut u32) -> Step<Routine> {
-    let (passes, roots) = (&all[range.clone()], &chain.roots[0]);
-    let ((word, words), row_len, rows) =
-        (roots.arithmetic().words(), passes[0].row_words(), passes[0].rows_per_tile());
-    let units = if passes.len() == 1 { passes[0].tiles() } else { 1 };
+    let (roots, passes) = (&chain.roots[0], &all[range.start..range.end.min(all.len())]);
+    let ((word, words), nearest) = (roots.arithmetic().words(), &all[range.start.min(all.len() - 1)]);
+    let (row_len, rows) = (nearest.row_words(), nearest.rows_per_tile());
+    let tiles = |k: usize| all.get(k).map_or_else(|| split::units(chain), Pass::tiles);
+    let units = if range.len() == 1 { tiles(range.start) } else { 1 };
     let code = Team::build(chain.target, 1, |team, unit| {
         let (row, zero) = (unit / units * rows, team.index(0));
         let scratch = team.scratch(word, passes.iter().map(Pass::scratch_words).max().unwrap_or(0));
         let rows_left = team.argument(Recipe::ROWS) - row;
         let area = |access, start| Area { access, word, words, start, plane: roots.len };
-        let mut run = |k: usize, number, areas| {
-            *bound =
-                run_tile(chain, &all[k], k, Work { team, scratch, row, rows_left, number }, areas, *bound);
+        let mut run = |k: usize, number, areas: [_; 2]| {
+            let work = Work { team, scratch, row, rows_left, number };
+            match (all.get(k), all) {
+                (Some(pass), _) => *bound = run_tile(chain, pass, k, work, areas, *bound),
+                (None, [only]) => split::across_rows(chain, work, only.area(scratch, zero)),
+                (None, _) => split::along_row(chain, work, tiles(k), areas[0]),
+            }
         };
-        if let [_] = passes {
+        if passes.len() <= 1 {
             let sides = [Memory::Input(Recipe::CARRIED), Memory::Output(0)];
-            return run(
-                range.start,
-                unit % units,
-                sides.map(|memory| area(Access::of(memory, word), row * row_len)),
-            );
+            let areas = sides.map(|memory| area(Access::of(memory, word), row * row_len));
+            return range.clone().for_each(|k| run(k, unit % units, areas));
         }
         let between: Vec<Area> =
-            (1..passes.len().min(3)).map(|_| area(team.scratch(word, row_len), zero)).collect();
+            (1..range.len().min(3)).map(|_| area(team.scratch(word, row_len), zero)).collect();
         for k in range.clone() {
             let areas = [k + 1, k].map(|k| between[k % between.len()]);
-            team.in_turn(zero..team.index(all[k].tiles()), |number| run(k, number, areas));
+            team.in_turn(zero..team.index(tiles(k)), |number| run(k, number, areas));
         }
     });
-    let unit_cost = passes.iter().map(|pass| pass.cost() * pass.tiles() / units).sum();
+    let cost =
+        |k: usize| all.get(k).map_or(split::COST * roots.len * rows, |pass| pass.cost() * pass.tiles());
+    let unit_cost = range.clone().map(|k| cost(k) / units).sum();
     Step { routine: chain.routine(range, code, [word; 2], unit_cost), units, rows, row_len }
 }
 
@@ -81,6 +87,7 @@ fn run_tile<'b>(
 ) -> u32 {
     chain.with_ends(work.team.b, k, [&areas[0], &areas[1]], |ends| {
         let side = |side: usize| match chain.is_between_transforms(k + side) {
+            true if side == 1 && chain.len() == 1 && chain.ends_in_split() => Side::Tile,
             true => Side::End(ends[side]),
             false => Side::Strips(areas[side]),
         };

@@ -14,6 +14,8 @@ use crate::transform::ends::End;
 pub enum Side<'e, 'b> {
     End(&'e dyn End<'b>),
     Strips(Area<'b>),
+    /// The results stay in the [tile](Pass::area).
+    Tile,
 }
 
 impl Pass<'_> {
@@ -34,6 +36,12 @@ impl Pass<'_> {
             tile.store(sink);
         }
         tile.bound
+    }
+
+    /// One block of a tile.
+    pub fn area<'b>(&self, scratch: Access, block: Val<'b>) -> Area<'b> {
+        let ((word, words), plane) = (self.roots.arithmetic().words(), self.plane());
+        Area { access: scratch, word, words, start: block * (words as u64 * plane), plane }
     }
 }
 
@@ -59,8 +67,7 @@ struct Tile<'p, 'b> {
 
 impl<'b> Tile<'_, 'b> {
     fn area(&self, block: Val<'b>) -> Area<'b> {
-        let ((word, words), plane) = (self.pass.roots.arithmetic().words(), self.pass.plane());
-        Area { access: self.work.scratch, word, words, start: block * (words as u64 * plane), plane }
+        self.pass.area(self.work.scratch, block)
     }
 
     /// The number of a block among all of the first pass, or else that of its strip; and its column in that.
@@ -78,7 +85,7 @@ impl<'b> Tile<'_, 'b> {
         if matches!(self.pass.role, Role::Only(_)) {
             let area = self.area(team.index(0));
             return team.each_within(
-                len,
+                len.min(end.len()),
                 lanes,
                 |_| rows_left,
                 |k, lane| visit(area, k, lane, [row + lane, k]),

@@ -4,13 +4,15 @@
 //! the array and the last stores its results there, so only the stages between meet in workgroup memory.
 //!
 //! The second transform of a chain has its passes in the opposite order. So its first takes the very
-//! tiles that the last of the first leaves, and the two share a dispatch.
+//! tiles that the last of the first leaves, and the two share a dispatch. The split of a real
+//! transform shares the dispatch of its pass if there is just one, and otherwise has its own.
 
 mod memory;
 mod pass;
 mod twiddles;
 
 use super::chain::Chain;
+use super::ends::End;
 use super::roots::Table;
 use super::{Recipe, Step};
 use crate::arithmetic::bundle_type;
@@ -25,6 +27,7 @@ pub fn steps(chain: &Chain, table: &mut Table) -> (Type, Vec<Step<Routine>>) {
     let (ty, mut bound) = (bundle_type(word, words), 0);
     let step = |k: usize| {
         let range = k..(k + 1 + usize::from(chain.is_between_transforms(k + 1))).min(chain.len());
+        let splits = chain.len() == 1 && chain.ends_in_split();
         let passes = Vec::from_iter(range.clone().map(|k| Pass::new(chain, k, table)));
         let code = Team::build(chain.target, passes[0].invocations(), |team, unit| {
             let [from, to] = [Memory::Input(Recipe::CARRIED), Memory::Output(0)].map(|memory| Rows {
@@ -37,9 +40,38 @@ pub fn steps(chain: &Chain, table: &mut Table) -> (Type, Vec<Step<Routine>>) {
             for (k, pass) in range.clone().zip(&passes) {
                 bound = chain.with_ends(team.b, k, [&from, &to], |ends| pass.run(team, unit, &tile, ends));
             }
+            if splits {
+                passes[0].split(team, unit, &tile);
+            }
         });
+        let range = range.start..range.end + usize::from(splits);
         let (units, rows) = passes[0].units();
         Step { routine: chain.routine(range, code, [table.ty, ty], 0), units, rows, row_len: len }
     };
-    (ty, (0..chain.len()).filter(|&k| k == 0 || !chain.is_between_transforms(k)).map(step).collect())
+    let mut steps =
+        Vec::from_iter((0..chain.len()).filter(|&k| k == 0 || !chain.is_between_transforms(k)).map(step));
+    steps.extend((chain.len() > 1 && chain.ends_in_split()).then(|| split(chain, [table.ty, ty])));
+    (ty, steps)
+}
+
+/// The split of a real transform, with an invocation for each result. `types` are those of its own inputs.
+fn split(chain: &Chain, types: [Type; Recipe::OWN_INPUTS]) -> Step<Routine> {
+    const TILE: u64 = 256;
+    let (m, len) = (chain.request.complex_len(), chain.roots[0].len);
+    let (rows, units) =
+        (Rows { memory: Memory::Input(Recipe::CARRIED), ty: types[1], len, bound: 1 }, m / TILE + 1);
+    let code = Team::build(chain.target, TILE as u32, |team, unit| {
+        team.share(TILE, 1, |number| {
+            let (row, k) = (unit / units, unit % units * TILE + number);
+            team.b.when(k.lt(m + 1), || {
+                chain.store_split(row, k, [k, k.like(m) - k].map(|k| rows.load(row, k % m)));
+            });
+        });
+    });
+    Step {
+        routine: chain.routine(chain.len()..chain.len() + 1, code, types, 0),
+        units,
+        rows: 1,
+        row_len: len,
+    }
 }

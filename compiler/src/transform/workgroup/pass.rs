@@ -58,6 +58,7 @@ impl<'a> Pass<'a> {
         let twiddles = (before.len() + 1..=before.len() + radices.len())
             .map(|count| Twiddles::new(roots, &all[..count], divides && count == all.len(), table));
         let len = radices.iter().product();
+        let is_linked = |k| (1..chain.len()).contains(&k) && chain.is_between_transforms(k);
         Self {
             chain,
             roots,
@@ -67,7 +68,7 @@ impl<'a> Pass<'a> {
             done: before.iter().product(),
             columns: roots.len / len,
             lanes: lanes[order[number]],
-            is_linked: [k, k + 1].map(|k| (1..chain.len()).contains(&k) && chain.is_between_transforms(k)),
+            is_linked: [is_linked(k), is_linked(k + 1) || chain.len() == 1 && chain.ends_in_split()],
         }
     }
 
@@ -103,6 +104,19 @@ impl<'a> Pass<'a> {
         })
     }
 
+    /// Splits the results of a real transform's only pass, which are whole rows in the tile.
+    pub fn split<'b>(&self, team: Team<'b>, unit: Val<'b>, tile: &Tile) {
+        let m = self.len;
+        team.share((m + 1) * self.lanes, 1, |number| {
+            let (k, lane) = (number % (m + 1), number / (m + 1));
+            let row = unit * self.lanes + lane;
+            team.b.when(row.lt(team.argument(Recipe::ROWS)), || {
+                let results = [k, k.like(m) - k].map(|k| tile.load(self.slot(lane, k % m, 0), 1));
+                self.chain.store_split(row, k, results);
+            });
+        });
+    }
+
     /// Joins transforms of `span` terms to one of `radix` times as many, in the slots where they lie.
     fn butterfly<'b>(
         &self,
@@ -136,6 +150,7 @@ impl<'a> Pass<'a> {
                 (arithmetic.settle(&result), column / done * (len * done) + place + k * span * done);
             match (span * radix == len, self.is_linked[1]) {
                 (false, _) => tile.store(slot(k), &result),
+                (true, true) if self.chain.len() == 1 => tile.store(slot(k), &result),
                 (true, true) => tile.store(slot(k), &self.chain.link(row, index, &result)),
                 (true, false) => {
                     row.builder.when(self.holds(sink, index), || sink.store(row, index, &result))

@@ -268,7 +268,9 @@ impl Flattener {
                 self.add_array(input.shape.clone(), Node::Radix4(input, twiddles))
             }
             Operation::Transform(transform) => {
-                self.add_array(input.shape.clone(), Node::Transform(input, transform.clone()))
+                let (mut shape, last) = (input.shape.clone(), input.shape.len() - 1);
+                shape[last] = lazy.inputs.get(1).map_or(shape[last], |len| self.view(len).columns[0]);
+                self.add_array(shape.clone(), Node::Transform(input, transform.clone(), shape[last]))
             }
             Operation::Require(rule) => {
                 let mut extents = lazy.inputs[1..].iter().map(|extent| self.view(extent).columns[0]);

@@ -54,7 +54,8 @@ impl<D: Device> Prepared<D> {
             });
         let overwritten = spent.filter(|_| reclaimed.is_some()).map(|k| Recipe::OWN_INPUTS + k);
         let allocate = |ty, count| byte_count(ty, count).and_then(|_| device.allocate(ty, count));
-        let fresh = types.skip(reclaimed.iter().len()).map(|ty| allocate(ty, rows * self.request.len));
+        let fresh =
+            types.skip(reclaimed.iter().len()).map(|ty| allocate(ty, rows * self.request.result_len()));
         let mut outputs =
             reclaimed.into_iter().map(Ok).chain(fresh).collect::<Result<SmallVec<[D::Buffer; 4]>>>()?;
         let mut arguments: SmallVec<[u64; 24]> = [0; Recipe::OWN_ARGUMENTS]

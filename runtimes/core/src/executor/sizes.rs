@@ -81,8 +81,12 @@ impl Forecast {
     ) -> Result<()> {
         let [len, rows] = [Kernel::COLUMNS, Kernel::ROWS].map(|k| registers[launch.arguments[k]]);
         let last = |k: usize| registers[launch.arguments[launch.arguments.len() - k]];
-        for transformed in launch.transforms().collect::<SmallVec<[_; 2]>>().into_iter().rev() {
+        for sink in launch.parts() {
+            let Some(transformed) = &sink.transformed else { continue };
             let (ty, location) = plan.buffers[transformed.source.outputs[0]];
+            let [taken, given] =
+                [&transformed.source, sink].map(|part| registers[part.arguments[Kernel::COLUMNS]]);
+            let (ty, len) = (transformed.transform.number_type(ty), taken.max(given));
             transformed.transform.check(len).map_err(|error| error.at(location))?;
             if rows > 0 && len > 1 {
                 Request::inner_len(len, ty, device.target()).map_err(|error| error.at(location))?;

@@ -112,16 +112,18 @@ impl<D: Device> Transformer<D> {
         let Context { executor, plan, launch, .. } = *context;
         let Transformed { transform, source, spent } =
             launch.transformed.as_deref().expect("it has a transform");
-        let grid @ [len, rows] = [Kernel::COLUMNS, Kernel::ROWS].map(|k| operands[0].arguments[k]);
-        for Transformed { transform, source, .. } in
-            launch.transforms().collect::<SmallVec<[_; 2]>>().into_iter().rev()
+        let grid = |part: &Operands| [Kernel::COLUMNS, Kernel::ROWS].map(|k| part.arguments[k]);
+        let [source_grid, sink_grid] = [2, 1].map(|back| grid(&operands[operands.len() - back]));
+        let (len, rows) = (source_grid[0].max(sink_grid[0]), sink_grid[1]);
+        for (Transformed { transform, source, .. }, part) in
+            launch.transforms().collect::<SmallVec<[_; 2]>>().into_iter().rev().zip(&*operands)
         {
-            transform.check(len).map_err(|error| error.at(plan.buffers[source.outputs[0]].1))?;
+            transform.check(grid(part)[0]).map_err(|error| error.at(plan.buffers[source.outputs[0]].1))?;
         }
         let (ty, location) = plan.buffers[source.outputs[0]];
-        let choice = self.choose(context, sink, transform, ty, operands);
+        let choice = self.choose(context, sink, transform, ty, [len, rows], operands);
         let prepared = || self.prepared(context, ty, choice).map_err(|error| error.at(location));
-        let overwrites = launch.kernel.outputs().next() == Some(ty);
+        let overwrites = launch.kernel.outputs().next() == Some(ty) && !transform.is_real();
         if choice.is_chain {
             let earlier =
                 source.transformed.as_ref().and_then(|earlier| earlier.spent).filter(|_| overwrites);
@@ -129,7 +131,7 @@ impl<D: Device> Transformer<D> {
             return prepared()?.run(&executor.device, operands, launch.kernel.outputs(), spent);
         }
 
-        let (last, mut spent) = (operands.len() - 1, *spent);
+        let (last, mut spent) = (operands.len() - 1, spent.filter(|_| !transform.is_real()));
         let (before, inner) = (&mut operands[..last], Context { launch: source, ..*context });
         let computed = match &self.earlier {
             Some(earlier) => Some(earlier.run(&inner, &self.source, before)?),
@@ -138,20 +140,20 @@ impl<D: Device> Transformer<D> {
         };
         let operands = &mut operands[last - 1..];
         if let Some(computed) = computed {
-            (operands[0], spent) = (Operands::of_copy(grid, computed), overwrites.then_some(0));
+            (operands[0], spent) = (Operands::of_copy(source_grid, computed), overwrites.then_some(0));
         }
         if choice.joins[1] {
             return prepared()?.run(&executor.device, operands, launch.kernel.outputs(), spent);
         }
-        let mut after = std::mem::replace(&mut operands[1], Operands::of_copy(grid, Columns::new()));
-        if len > 1 && rows > 0 {
+        let mut after = std::mem::replace(&mut operands[1], Operands::of_copy(sink_grid, Columns::new()));
+        if !transform.is_identity(len) && rows > 0 {
             let results = prepared()?.run(
                 &executor.device,
                 operands,
-                [ty].into_iter(),
+                [transform.result_type().unwrap_or(ty)].into_iter(),
                 spent.filter(|_| overwrites),
             )?;
-            operands[0] = Operands::of_copy(grid, results);
+            operands[0] = Operands::of_copy(sink_grid, results);
         }
         let inputs: SmallVec<[Input; 6]> =
             operands[0].inputs.iter().chain(&after.inputs).map(Input::reborrow).collect();
@@ -167,12 +169,10 @@ impl<D: Device> Transformer<D> {
         sink: &Launcher<D>,
         transform: &Transform,
         ty: Type,
+        [len, rows]: [u64; 2],
         operands: &[Operands],
     ) -> Choice {
-        let (target, [len, rows]) = (
-            context.executor.device.target(),
-            [Kernel::COLUMNS, Kernel::ROWS].map(|k| operands[0].arguments[k]),
-        );
+        let (target, ty) = (context.executor.device.target(), transform.number_type(ty));
         let earlier = self.earlier.iter().map(|earlier| (&earlier.source, earlier.may_join[0]));
         // For each kernel that can join, whether its indices are small.
         let joining: SmallVec<[Option<bool>; 3]> = (earlier
@@ -180,7 +180,8 @@ impl<D: Device> Transformer<D> {
         .zip(operands)
         .map(|((launcher, may_join), operands)| {
             let proved = launcher.prove(&operands.arguments);
-            (len > 1 && rows > 0 && may_join && proved.unproved.is_empty()).then_some(proved.is_small)
+            (!transform.is_identity(len) && rows > 0 && may_join && proved.unproved.is_empty())
+                .then_some(proved.is_small)
         })
         .collect();
         let fits = |first: usize| fits_bindings(context, ty, [rows, len], &operands[first..]);
@@ -202,7 +203,7 @@ impl<D: Device> Transformer<D> {
         if let Some((_, prepared)) = self.latest.lock().as_ref().filter(|latest| latest.0 == choice) {
             return Ok(prepared.clone());
         }
-        let variant = |kernel: &Arc<Kernel>, joins: bool| Variant {
+        let variant = |kernel: &Arc<Kernel>, ty, joins: bool| Variant {
             kernel: if joins || kernel.is_copy() { kernel.clone() } else { Arc::new(Kernel::copy(ty)) },
             assumptions: Assumptions::new(choice.is_small, SmallVec::new()),
             reporting: Reporting::Fast,
@@ -211,13 +212,15 @@ impl<D: Device> Transformer<D> {
             transforms: SmallVec::new(),
             len: choice.len,
             is_batch: choice.is_batch,
-            kernels: [variant(&context.launch.kernel, choice.joins[1])].into_iter().collect(),
+            kernels: [variant(&context.launch.kernel, context.launch.kernel.inputs[0], choice.joins[1])]
+                .into_iter()
+                .collect(),
         };
         for Transformed { transform, source, .. } in
             context.launch.transforms().take(1 + usize::from(choice.is_chain))
         {
             request.transforms.insert(0, transform.clone());
-            request.kernels.insert(0, variant(&source.kernel, choice.joins[0]));
+            request.kernels.insert(0, variant(&source.kernel, ty, choice.joins[0]));
         }
         let prepared = context.executor.cache.transform(&context.executor.device, request)?;
         *self.latest.lock() = Some((choice, prepared.clone()));
