@@ -106,8 +106,9 @@ impl<T: Fft, D: Axis> Acc<T, D> {
     pub(super) fn transform_axes(&self, count: usize, is_inverse: bool) -> Self {
         let mut wide = Self::transform_widened(&self.widened(), is_inverse, None, [false; 2]);
         for axis in (D::RANK - count..D::RANK - 1).rev() {
-            wide =
-                Self::transform_widened(&wide.with_last(axis), is_inverse, None, [false; 2]).with_last(axis);
+            // A kernel of its own transposes by tiles, where a transform would load each term from another row.
+            let transposed = wide.with_last(axis).compute();
+            wide = Self::transform_widened(&transposed, is_inverse, None, [false; 2]).with_last(axis);
         }
         wide.narrowed()
     }
