@@ -22,6 +22,7 @@ mod ordered;
 mod packed;
 mod prepare;
 mod regions;
+mod shared;
 mod spread;
 mod transpose;
 mod tree;

@@ -41,8 +41,9 @@ enum Stream {
 /// if they take more than 2. Each field takes as many whole words as it needs, least significant
 /// first, and cuts them to its size. A float then keeps the top bits, and a `bool` the lowest.
 ///
-/// Each element computes the blocks of four words that it draws on. So it costs as much to draw an
-/// `f32` as an `[f32; 4]`, and a closure that needs several numbers should take them together.
+/// On a CPU, neighbours that are computed in order share their block of four words. On a GPU, and in
+/// folds of short rows or down columns, each element computes its own. There it costs as much to draw
+/// an `f32` as an `[f32; 4]`, so a closure that needs several numbers should take them together.
 ///
 /// ```
 /// # use accfuse::{random, prelude::*};
@@ -54,14 +55,14 @@ enum Stream {
 /// ```
 #[track_caller]
 pub fn random<T: Random, S: IntoShape>(shape: S, seed: impl IntoScalar<u64>) -> Acc<T, S::Dim> {
-    draw(Stream::Uniform, shape, seed)
+    by_position("random", shape, seed, |position, key| drawn::<T>(position, 0, Stream::Uniform, key))
 }
 
 /// An array of floats from the normal distribution with mean 0 and variance 1.
 ///
-/// It is the Box–Muller transform of two uniform floats, so backends agree only as closely as their
-/// `ln` and `cos` do, and the tails end at 5.7, or at 8.5 for `f64`. It is independent of
-/// [`random`] with the same seed.
+/// Each two neighbours are the Box–Muller transform of two uniform floats, so backends agree only as
+/// closely as their `ln`, `sin` and `cos` do, and the tails end at 5.7, or at 8.5 for `f64`. It is
+/// independent of [`random`] with the same seed.
 ///
 /// ```
 /// # use accfuse::{random_normal, prelude::*};
@@ -72,48 +73,56 @@ pub fn random<T: Random, S: IntoShape>(shape: S, seed: impl IntoScalar<u64>) -> 
 /// ```
 #[track_caller]
 pub fn random_normal<T: Float, S: IntoShape>(shape: S, seed: impl IntoScalar<u64>) -> Acc<T, S::Dim> {
-    let normal = |[u, v]: [Exp<T::Working>; 2]| {
+    let normal = |position: Exp<usize>, key| {
+        let [u, v] = drawn::<[T::Working; 2]>(position, 1, Stream::Normal, key);
         let radius = ((lit::<T::Working>(1) - u).ln() * lit::<T::Working>(-2)).sqrt();
-        (radius * (v * lit::<T::Working>(TAU)).cos()).cast::<T>()
+        let (sin, cos) = (v * lit::<T::Working>(TAU)).sin_cos();
+        (position & 1).eq(0).choose::<Exp<T::Working>>(radius * cos, radius * sin).cast::<T>()
     };
-    draw::<[T::Working; 2], S>(Stream::Normal, shape, seed).map(normal).named("random_normal")
+    by_position("random_normal", shape, seed, normal)
 }
 
+/// The array whose elements are a function of their row-major position and of the seed's key.
 #[track_caller]
-fn draw<T: Random, S: IntoShape>(stream: Stream, shape: S, seed: impl IntoScalar<u64>) -> Acc<T, S::Dim> {
+fn by_position<T: Elem, S: IntoShape>(
+    name: &'static str,
+    shape: S,
+    seed: impl IntoScalar<u64>,
+    element: impl FnOnce(Exp<usize>, [Exp<u32>; 2]) -> T::Exp,
+) -> Acc<T, S::Dim> {
     let (seed, frame) = (seed.into_scalar(), tabulate(shape, |_| ()));
-    let elements = tabulate(frame.len(), |position| {
-        let mut words = words_at(position, T::WORDS_DRAWN, stream, halves(seed.get())).into_iter();
-        T::from_random_words(&mut || words.next().expect("an element takes the words that it counts"))
-    });
-    elements.named("random").reshape_like(&frame)
+    tabulate(frame.len(), |position| element(position, halves(seed.get()))).named(name).reshape_like(&frame)
 }
 
 fn halves(x: Exp<u64>) -> [Exp<u32>; 2] {
     [x.cast(), (x >> 32).cast()]
 }
 
-/// The words of the element at `position`, if each takes `count`.
-fn words_at(position: Exp<usize>, count: usize, stream: Stream, key: [Exp<u32>; 2]) -> Vec<Exp<u32>> {
+/// Element `position >> shift` of a stream. Its block and its words there come straight from the
+/// high and the low bits of the position, so the compiler sees which neighbours share a block.
+fn drawn<T: Random>(position: Exp<usize>, shift: u32, stream: Stream, key: [Exp<u32>; 2]) -> T::Exp {
     let block = |number: Exp<usize>| {
         let [low, high] = halves(number.cast());
         philox4x32([low, high, constant(stream as u32), constant(0)], key)
     };
-    let either = |bit: u32, even, odd| position.cast::<u32>().test_bit(bit).choose::<Exp<u32>>(odd, even);
-    match count {
+    let either =
+        |bit: u32, even, odd| (position & (1usize << (shift + bit))).eq(0).choose::<Exp<u32>>(even, odd);
+    let words = match T::WORDS_DRAWN {
         1 => {
-            let [a, b, c, d] = block(position >> 2);
+            let [a, b, c, d] = block(position >> (shift + 2));
             vec![either(1, either(0, a, b), either(0, c, d))]
         }
         2 => {
-            let [a, b, c, d] = block(position >> 1);
+            let [a, b, c, d] = block(position >> (shift + 1));
             vec![either(0, a, c), either(0, b, d)]
         }
-        _ => {
+        count => {
             let blocks = count.div_ceil(BLOCK);
-            (0..blocks).flat_map(|k| block(position * blocks + k)).collect()
+            (0..blocks).flat_map(|k| block((position >> shift) * blocks + k)).collect()
         }
-    }
+    };
+    let mut words = words.into_iter();
+    T::from_random_words(&mut || words.next().expect("an element takes the words that it counts"))
 }
 
 impl<T: Ordered> FromWords for T {

@@ -4,11 +4,12 @@ use std::array::from_fn;
 use std::f64::consts::{SQRT_2, TAU};
 
 use accfuse::prelude::*;
-use accfuse::{Int160, f16, philox4x32, random, random_normal};
+use accfuse::{ErrorKind, Int160, f16, philox4x32, random, random_normal};
 use accfuse_tests::{Subject, assert_same, conform};
 
 conform!(philox_gives_the_known_answers, integers_follow_the_stream, floats_follow_the_stream);
 conform!(seeds_and_shapes_are_run_time_values, normal_floats_are_normal);
+conform!(blocks_are_shared_from_any_start, other_work_is_shared_by_neighbours);
 
 const SEED: u64 = 0x0123_4567_89ab_cdef;
 const LEN: usize = 1031;
@@ -92,10 +93,70 @@ fn seeds_and_shapes_are_run_time_values(t: &Subject) {
     }
 }
 
+/// Rows and slices begin and end inside blocks, and the longest rows take several batches.
+fn blocks_are_shared_from_any_start(t: &Subject) {
+    let program = t.compile(|(start, len): (Scalar<usize>, Scalar<usize>)| {
+        let words = || random::<u32, _>(&start + &len * 3, SEED).drop(&start).reshape((3, &len));
+        let pairs = random::<(u8, bool), _>((3, &len), SEED);
+        let scanned = random::<u32, _>((3, &len), SEED + 1).scanl1(|a, b| a ^ b);
+        (random::<u32, _>((3, &len), SEED + 2).sum(), words(), pairs, scanned)
+    });
+    for (start, len) in [(0, 0), (1, 1), (2, 17), (3, 66), (5, 1027)].into_iter().filter(|_| t.executes()) {
+        let stream = |seed: u64| {
+            (0..).flat_map(move |n| host_philox([n, 0, 0, 0], [seed as u32, (seed >> 32) as u32]))
+        };
+        let [words, scanned, summed] =
+            [0, 1, 2].map(|k| Vec::from_iter(stream(SEED + k).take(6 * len + start)));
+        let row = |i: usize| i * len..(i + 1) * len;
+        let running = |i| {
+            scanned[row(i)].iter().scan(0, |total, word| Some(*total ^ word).inspect(|&next| *total = next))
+        };
+        let results = program.call((start, len)).unwrap();
+        assert_same(
+            &results.0.to_vec().unwrap(),
+            &[0, 1, 2].map(|i| summed[row(i)].iter().copied().fold(0, u32::wrapping_add)),
+        );
+        assert_same(&results.1.to_vec().unwrap(), &words[start..][..3 * len]);
+        let pairs = words.chunks(2).take(3 * len).map(|pair| (pair[0] as u8, pair[1] % 2 == 1));
+        assert_same(&results.2.to_vec().unwrap(), &Vec::from_iter(pairs));
+        assert_same(&results.3.to_vec().unwrap(), &Vec::from_iter((0..3).flat_map(running)));
+    }
+}
+
+/// A user's own quotients, of an index that wraps around, beside a division that can fail.
+fn other_work_is_shared_by_neighbours(t: &Subject) {
+    let program = t.compile(|(len, back): (Scalar<usize>, Scalar<usize>)| {
+        tabulate(len, |k| {
+            let x = k - &back;
+            let block = |number: Exp<usize>| {
+                philox4x32([number.cast::<u32>(), (number >> 32).cast(), constant(0), constant(0)], [1, 2])
+            };
+            let picked = (x % 2).eq(0).select::<u32>(block(x / 8)[0], block(x / 2)[1]);
+            picked ^ (block(x / 4)[2] / (x % 4).cast::<u32>().max(k.lt(40).cast::<u32>()))
+        })
+    });
+    for (len, back) in [(40usize, 0usize), (40, 23), (41, 2)].into_iter().filter(|_| t.executes()) {
+        let expected = (0..len).map(|k| {
+            let x = k.wrapping_sub(back);
+            let block = |number: usize| host_philox([number as u32, (number >> 32) as u32, 0, 0], [1, 2]);
+            (if x % 2 == 0 { block(x / 8)[0] } else { block(x / 2)[1] })
+                ^ (block(x / 4)[2] / (x as u32 % 4).max(1))
+        });
+        assert_same(&program.call((len, back)).unwrap().to_vec().unwrap(), &Vec::from_iter(expected));
+    }
+    if t.executes() {
+        assert_eq!(
+            program.call((41usize, 0usize)).and_then(|x| x.to_vec()).unwrap_err().kind(),
+            ErrorKind::DivideByZero
+        );
+    }
+}
+
 fn normal_floats_are_normal(t: &Subject) {
-    let box_muller = |u: f64, v: f64| (-2.0 * (1.0 - u).ln()).sqrt() * (TAU * v).cos();
+    let box_muller =
+        |u: f64, v: f64| [(TAU * v).cos(), (TAU * v).sin()].map(|side| (-2.0 * (1.0 - u).ln()).sqrt() * side);
     let singles = Vec::from_iter(
-        groups(SEED, 1).map(|[a, b]| box_muller(fraction(join(0, a), 24), fraction(join(0, b), 24))),
+        groups(SEED, 1).flat_map(|[a, b]| box_muller(fraction(join(0, a), 24), fraction(join(0, b), 24))),
     );
     for (x, expected) in
         t.elements(random_normal::<f16, _>(LEN, SEED)).unwrap_or_default().into_iter().zip(singles)
@@ -104,7 +165,7 @@ fn normal_floats_are_normal(t: &Subject) {
     }
     if t.has::<f64>() {
         let doubles = groups(SEED, 1)
-            .map(|[a, b, c, d]| box_muller(fraction(join(a, b), 53), fraction(join(c, d), 53)));
+            .flat_map(|[a, b, c, d]| box_muller(fraction(join(a, b), 53), fraction(join(c, d), 53)));
         for (x, expected) in
             t.elements(random_normal::<f64, _>(LEN, SEED)).unwrap_or_default().into_iter().zip(doubles)
         {

@@ -3,6 +3,7 @@
 
 use super::choice::{Nest, Schedule};
 use super::combiner::{lane_bytes, position_column};
+use super::shared::SharedWork;
 use crate::analysis::affine::{Affine, Stream, Stride, Strides};
 use crate::ir::{Inst, Op, Stmt, Type, Value};
 use crate::kernel::{AxisSet, Kernel, Variant};
@@ -209,6 +210,7 @@ impl<'k> Model<'k> {
             || self.tag.is_some() && self.kernel.stored > 0
             || element.cost() > MOST_INLINED_SIZE
             || element.any(|inst| matches!(inst.op, Op::Math(_)))
+            || SharedWork::of(&element).is_some()
             || self.loads.iter().any(|load| load.index.piecewise.has(last))
     }
 

@@ -14,6 +14,7 @@ use std::ops::Range;
 
 use super::choice::Nest;
 use super::loops::{Loops, up_to};
+use super::shared::SharedWork;
 use crate::build::{Builder, Val, inline};
 use crate::ir::{Func, Stage, Type};
 use search::Region;
@@ -132,6 +133,9 @@ impl<'b, E: Fn(Val<'b>, Vec<Val<'b>>)> Body<'b, E> {
             }
             Some((axis, extent)) => {
                 loops.in_turn(part, |index| loops.fill(up_to(extent), |k| run(loops, index, Some((axis, k)))))
+            }
+            None if let Some(shared) = SharedWork::of(func).filter(|_| SharedWork::suits(&part)) => {
+                shared.fill(loops, part, |index| Self::arguments(loops, index, first), &self.effects)
             }
             None => match staging::windows(func) {
                 windows if windows.is_empty() => loops.fill(part, |index| run(loops, index, None)),
