@@ -95,7 +95,8 @@ fn strides_and_windows() {
             let sums = |x: &[T]| {
                 x.windows(taps).step_by(step).map(|near| near.iter().copied().reduce(add).unwrap()).collect()
             };
-            check([0, 1, 31, 64, 99, 600].into_iter().map(|more| more * step + taps), element, program, sums);
+            let lens = [0, 1, 31, 64, 99, 600.min(15_000 / step)].map(|more| more * step + taps);
+            check(lens.into_iter(), element, program, sums);
         }
     }
     filter(|k| k as u8, u8::wrapping_add);

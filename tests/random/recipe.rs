@@ -137,7 +137,7 @@ impl Program {
             let Step::Operate { operation, slips: true, .. } = step else { return false };
             matches!(
                 operation,
-                Operation::Tally(..)
+                Operation::Histogram(..)
                     | Operation::Histogram(..)
                     | Operation::Axes { ending: Ending::Gather(..) | Ending::Scatter(..), .. }
             )

@@ -36,7 +36,7 @@ pub(super) fn candidates(kernel: &Kernel) -> (Vec<Candidate>, Vec<Value>) {
     let (func, axes, own) = (&kernel.element, &kernel.axes, kernel.element_without_carries());
     let unknown = vec![None; axes.rank()];
     let loads = Vec::from_iter(Strides::of(&own, axes, &unknown).loads());
-    if kernel.spread.is_some() || own.size() > MOST_WORK_PER_LOAD * (loads.len() + 4) {
+    if kernel.scatter.is_some() || own.size() > MOST_WORK_PER_LOAD * (loads.len() + 4) {
         return Default::default();
     }
     let strides = Strides::of(func, axes, &unknown);

@@ -27,7 +27,7 @@ pub enum Refusal {
     Columns(usize),
     /// It is a fold.
     Total,
-    /// It is a scan, a tally, a split or a fixed-point transform.
+    /// It is a scan, a histogram, a split or a fixed-point transform.
     OwnPasses,
     /// It is a transform, with several readers or one at other positions.
     Scattered,

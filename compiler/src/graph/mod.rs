@@ -116,7 +116,7 @@ pub enum Node {
         axis: usize,
     },
     /// Combines the values that have one key. Its first column is `bins`, and the others have a total for each.
-    Tally {
+    Histogram {
         /// A vector of keys, which are `u64`s below `bins`, and of values.
         input: View,
         /// An extent.
@@ -166,14 +166,14 @@ impl Node {
             Node::Map { closure, .. } | Node::Fold { combine: closure, .. } => {
                 Ok(closure.func.ty(closure.func.body.results[index]))
             }
-            Node::Tally { .. } | Node::Split(_) if index == 0 => Ok(Type::U64),
+            Node::Histogram { .. } | Node::Split(_) if index == 0 => Ok(Type::U64),
             Node::Control(control) => {
                 let (graph, results) = control.results();
                 Ok(graph.ty(results.concat()[index]))
             }
             Node::Transform(input, transform, _) => transform.result_type().ok_or(input.columns[index]),
             Node::Scan { input, .. }
-            | Node::Tally { input, .. }
+            | Node::Histogram { input, .. }
             | Node::Split(input)
             | Node::Radix4(input, _)
             | Node::Compute(input, _) => Err(input.columns[index]),
@@ -196,7 +196,7 @@ impl Node {
         match self {
             Node::Map { input, .. }
             | Node::Fold { input, .. }
-            | Node::Tally { input, .. }
+            | Node::Histogram { input, .. }
             | Node::Split(input)
             | Node::Scan { input, .. }
             | Node::Radix4(input, _)
@@ -211,7 +211,7 @@ impl Node {
         let (first, second) = match self {
             Node::Map { closure, .. } | Node::Scan { combine: closure, .. } => (Some(closure), None),
             Node::Fold { combine, seed, .. } => (Some(combine), seed.as_ref()),
-            Node::Tally { combine, neutral, .. } => (Some(combine), Some(neutral)),
+            Node::Histogram { combine, neutral, .. } => (Some(combine), Some(neutral)),
             _ => (None, None),
         };
         first.into_iter().chain(second)
@@ -222,7 +222,7 @@ impl Node {
         let (first, second) = match self {
             Node::Map { closure, .. } | Node::Scan { combine: closure, .. } => (Some(closure), None),
             Node::Fold { combine, seed, .. } => (Some(combine), seed.as_mut()),
-            Node::Tally { combine, neutral, .. } => (Some(combine), Some(neutral)),
+            Node::Histogram { combine, neutral, .. } => (Some(combine), Some(neutral)),
             _ => (None, None),
         };
         first.into_iter().chain(second)
@@ -233,7 +233,7 @@ impl Node {
         let own: [&[Column]; 2] = match self {
             Node::Count(shape) => [shape, &[]],
             Node::Require(_, [left, right]) => [left, right],
-            Node::Tally { input, bins, .. } => [&input.shape, std::slice::from_ref(bins)],
+            Node::Histogram { input, bins, .. } => [&input.shape, std::slice::from_ref(bins)],
             Node::Transform(input, _, len) => [&input.shape, std::slice::from_ref(len)],
             Node::Radix4(input, Some(twiddles)) => [&input.shape, &twiddles.sizes],
             Node::Control(control) => [&control.scalars, &[]],
@@ -283,7 +283,7 @@ impl Node {
     /// Whether it takes whole rows of its input, so that its kernel can compute nothing else.
     pub fn takes_whole_rows(&self) -> bool {
         use Node::*;
-        matches!(self, Scan { .. } | Tally { .. } | Split(_) | Control(_) | Radix4(..) | Transform(..))
+        matches!(self, Scan { .. } | Histogram { .. } | Split(_) | Control(_) | Radix4(..) | Transform(..))
     }
 }
 

@@ -44,7 +44,7 @@ impl Display for Graph {
                 Node::Map { input, .. } => writeln!(f, "map {input}")?,
                 Node::Fold { input, .. } => writeln!(f, "fold {input}")?,
                 Node::Scan { input, axis, .. } => writeln!(f, "scan {input} along axis {axis}")?,
-                Node::Tally { input, bins, .. } => writeln!(f, "tally {input} in {bins} bins")?,
+                Node::Histogram { input, bins, .. } => writeln!(f, "histogram {input} in {bins} bins")?,
                 Node::Split(input) => writeln!(f, "split {input}")?,
                 Node::Control(control) => {
                     writeln!(

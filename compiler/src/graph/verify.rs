@@ -53,7 +53,7 @@ fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
                 && closure_fits(graph, combine, &element.repeat(2), 0)
                 && gives_element(combine)
         }
-        Node::Tally { combine, neutral, .. } => {
+        Node::Histogram { combine, neutral, .. } => {
             (input.shape.len(), element[0]) == (1, Type::U64)
                 && closure_fits(graph, combine, &element[1..].repeat(2), 0)
                 && closure_fits(graph, neutral, &[], 0)

@@ -1,4 +1,4 @@
-//! Keeps the bins of a tally accurate when its combiner rounds.
+//! Keeps the bins of a histogram accurate when its combiner rounds.
 //!
 //! A fold bounds its error by combining in a tree. A bin instead takes its values one by one, up
 //! to half a million in a block, and each addition would lose as much as the one before. So a bin
@@ -8,7 +8,7 @@
 
 use smallvec::smallvec;
 
-use super::spread::load;
+use super::scatter::load;
 use super::{Fold, Kernel};
 use crate::build::{Builder, Val, inline, rewrite_parts};
 use crate::ir::{Func, Op, Stage, Type};
@@ -19,16 +19,16 @@ use crate::target::Target;
 const GPU_TIERS: (usize, u32) = (2, 128);
 const CPU_TIERS: (usize, u32) = (3, 81);
 
-/// A tally with wider bins.
+/// A histogram with wider bins.
 pub struct Accumulating {
-    /// It takes the same inputs and arguments as the tally that it stands for.
-    pub tally: Kernel,
+    /// It takes the same inputs and arguments as the histogram that it stands for.
+    pub histogram: Kernel,
     /// The map that gives the results of that from the bins, which are its last inputs.
     pub finish: Kernel,
 }
 
 impl Kernel {
-    /// The tally that is to run for this one, if its own bins would not be accurate.
+    /// The histogram that is to run for this one, if its own bins would not be accurate.
     pub fn accumulating(&self, target: &Target) -> Option<Accumulating> {
         let combine = &self.folds[0].combine;
         match target.gpu() {
@@ -102,7 +102,7 @@ impl Kernel {
             leave(&Vec::from_iter((first..).zip(&types).map(|(input, &ty)| load(input, ty, position))))
         });
         Accumulating {
-            tally: Kernel { folds: vec![fold], ..entered },
+            histogram: Kernel { folds: vec![fold], ..entered },
             finish: Kernel { stored: self.folds[0].width(), folds: Vec::new(), ..left },
         }
     }

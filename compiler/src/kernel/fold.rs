@@ -5,7 +5,7 @@ use crate::build::{Builder, Val, inline};
 use crate::field::Modular;
 use crate::ir::{Combining, Func, Inst, Op, Stage, Type, Value};
 
-/// The most columns that a GPU has room to tally with atomics in the memory of a workgroup.
+/// The most columns that a GPU has room to bin with atomics in the memory of a workgroup.
 const MOST_ATOMIC_COLUMNS: usize = 8;
 
 /// One fold of a [`Kernel`]. Its functions may read inputs and arguments, but no position.

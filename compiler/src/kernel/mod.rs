@@ -7,14 +7,14 @@ mod axes;
 mod fold;
 mod print;
 mod scan;
-mod spread;
+mod scatter;
 mod variant;
 
 pub use accumulator::Accumulating;
 pub use axes::{Axes, AxisSet, MOST_AXES};
 pub use fold::Fold;
 pub use scan::{LeftTotal, RADIX, Scan};
-pub use spread::{Size, Spread};
+pub use scatter::{Scatter, Size};
 pub use variant::{Assumptions, SMALL, Variant};
 
 use crate::build::{Builder, Val, inline};
@@ -47,7 +47,7 @@ pub struct Kernel {
     /// Its part in a scan, if it has one.
     pub scan: Option<Scan>,
     /// What it does with its results instead, if the first is a key.
-    pub spread: Option<Spread>,
+    pub scatter: Option<Scatter>,
     /// The number of its arguments, in 64-bit words.
     pub argument_count: usize,
     /// The arguments that are extents or counts of elements.
@@ -91,7 +91,7 @@ impl Kernel {
             stored: 1,
             folds: Vec::new(),
             scan: None,
-            spread: None,
+            scatter: None,
             argument_count: 2,
             extents,
             checks: Vec::new(),
@@ -118,7 +118,7 @@ impl Kernel {
         // A key has no output, and all the carries of a scan have one between them.
         self.element
             .result_types()
-            .skip(usize::from(self.spread.is_some()) + self.first_operand() - self.stored)
+            .skip(usize::from(self.scatter.is_some()) + self.first_operand() - self.stored)
     }
 
     /// All its functions.
@@ -186,7 +186,7 @@ impl Kernel {
             stored: self.stored - first,
             folds: self.folds.clone(),
             scan: self.scan,
-            spread: self.spread,
+            scatter: self.scatter,
             argument_count: self.argument_count,
             extents: self.extents.clone(),
             checks: self.checks.clone(),

@@ -94,7 +94,7 @@ fn launch(
     host.tables.extend(outputs.iter().filter(|_| is_table));
     let usage = match &facts.graph.nodes[id] {
         Node::Scan { .. } => Usage::Scan,
-        Node::Tally { .. } => Usage::Tally,
+        Node::Histogram { .. } => Usage::Histogram,
         Node::Split(input) => {
             Usage::Split(if facts.graph.ty(input.columns[0]) == Type::Bool { 1 } else { 256 })
         }
@@ -123,7 +123,8 @@ fn launch(
     let buffer = host.plan.buffers[first];
     // The source stores the elements, which for a real transform have another type than the results.
     host.plan.buffers[first].0 = facts.graph.ty(input.columns[0]);
-    let transformed = Some(Box::new(Transformed { transform: transform.clone(), source: own, spent: None }));
+    let transformed =
+        Some(Box::new(Transformed { transform: transform.clone(), source: own, donated: None }));
     if let Some(waiting) = waiting_for_sink.get_mut(&id) {
         *waiting = transformed;
         return None;
@@ -158,7 +159,7 @@ fn release_buffers(plan: &mut Plan) {
             }
             Step::Launch(k) => {
                 let launch = &mut plan.launches[k];
-                find_spent(launch, &|source| needed_later.contains(source));
+                find_donated(launch, &|source| needed_later.contains(source));
                 let outputs = launch.outputs.iter().map(|&buffer| Source::Buffer(buffer));
                 launch.parts().flat_map(|part| part.inputs.iter().copied()).chain(outputs).collect()
             }
@@ -178,8 +179,8 @@ fn release_buffers(plan: &mut Plan) {
 }
 
 /// A transform reads all of a row before it writes any, so an input that is read at its own position can make way.
-fn find_spent(launch: &mut Launch, is_needed_later: &dyn Fn(&Source) -> bool) {
-    let Some(Transformed { source, spent, .. }) = launch.transformed.as_deref_mut() else { return };
+fn find_donated(launch: &mut Launch, is_needed_later: &dyn Fn(&Source) -> bool) {
+    let Some(Transformed { source, donated, .. }) = launch.transformed.as_deref_mut() else { return };
     let element = &source.kernel.element;
     let is_aligned = |input: usize| {
         let mut loads = element
@@ -190,9 +191,9 @@ fn find_spent(launch: &mut Launch, is_needed_later: &dyn Fn(&Source) -> bool) {
     };
     let is_needed_later = |input: &Source| is_needed_later(input) || launch.inputs.contains(input);
     let is_read_earlier = |input| source.transforms().any(|earlier| earlier.source.inputs.contains(input));
-    *spent = (source.inputs.len() - source.stored_inputs().len()..source.inputs.len()).find(|&k| {
+    *donated = (source.inputs.len() - source.stored_inputs().len()..source.inputs.len()).find(|&k| {
         let is_free = !is_needed_later(&source.inputs[k]) && !is_read_earlier(&source.inputs[k]);
         is_free && launch.kernel.outputs().next() == Some(source.kernel.inputs[k]) && is_aligned(k)
     });
-    find_spent(source, &is_needed_later);
+    find_donated(source, &is_needed_later);
 }

@@ -98,10 +98,10 @@ pub(crate) fn fuse(
         let node = &facts.graph.nodes[id];
         if let Node::Fold { input, combine, .. }
         | Node::Scan { input, combine, .. }
-        | Node::Tally { input, combine, .. } = node
+        | Node::Histogram { input, combine, .. } = node
         {
             let mut operands = input.columns.iter().enumerate();
-            if let Node::Tally { .. } = node {
+            if let Node::Histogram { .. } = node {
                 stores.extend(operands.next().map(|(k, &key)| (id.column(k), body.element(key, &index))));
             }
             folded.extend(operands.map(|(k, &column)| (id.column(k), body.element(column, &index))));
@@ -110,7 +110,7 @@ pub(crate) fn fuse(
                 combine,
                 seed: node.closures().nth(1).map(|seed| body.fuser.function(id, 1, seed)),
             });
-            if let Node::Tally { bins, .. } = *node {
+            if let Node::Histogram { bins, .. } = *node {
                 let bins = body.fuser.host.count(facts, &[bins]);
                 body.fuser.operands.arguments.push(bins);
             }
@@ -165,7 +165,7 @@ pub(crate) fn fuse(
         stored,
         folds,
         scan: None,
-        spread: None,
+        scatter: None,
         argument_count: operands.arguments.len(),
         extents,
         checks: operands.sites.keys().map(|key| key.3).collect(),

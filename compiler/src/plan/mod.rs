@@ -174,7 +174,7 @@ pub enum Usage {
     Scan,
     /// They are a key and the operands of one fold. The last argument is the number of bins, which
     /// is the first output, and the others have the total of each.
-    Tally,
+    Histogram,
     /// They are a key and values, which are split among so many bins. The first output is the number that is left.
     Split(u32),
     /// The one result goes through the passes of `fft_q15` or, given the input that is its table,
@@ -191,7 +191,7 @@ pub struct Transformed {
     /// The kernel. It may follow a transform itself, whose source then does not.
     pub source: Launch,
     /// An input of the source that nothing needs afterwards, and that the first output may overwrite.
-    pub spent: Option<usize>,
+    pub donated: Option<usize>,
 }
 
 impl Launch {
@@ -216,7 +216,7 @@ impl Launch {
     /// The registers that decide whether it can run, and how large its outputs are.
     pub(crate) fn sizes(&self) -> impl Iterator<Item = Register> {
         let trailing = match self.usage {
-            Usage::Tally => 1,
+            Usage::Histogram => 1,
             Usage::Radix4(Some(_)) => 3,
             _ => 0,
         };

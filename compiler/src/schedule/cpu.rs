@@ -22,8 +22,8 @@ mod ordered;
 mod packed;
 mod prepare;
 mod regions;
+mod scatter;
 mod shared;
-mod spread;
 mod transpose;
 mod tree;
 mod units;
@@ -69,7 +69,7 @@ pub(crate) fn schedule(kernel: &Kernel, variant: &Variant, block_len: u64, targe
         Nest::Across => loops.across(units),
         Nest::Packed(down) => loops.packed(units, down),
         Nest::Along | Nest::Ordered => loops.row_by_row(units),
-        Nest::Spread => loops.spread(units),
+        Nest::Scatter => loops.scatter(units),
     };
     Scheduled { func: b.finish(&[]), units, description: Schedule::describe(schedule, model) }
 }

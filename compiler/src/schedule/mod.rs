@@ -3,5 +3,5 @@
 pub mod cpu;
 pub mod gpu;
 pub mod routine;
+mod scatter;
 mod sides;
-mod spread;

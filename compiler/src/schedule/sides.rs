@@ -30,7 +30,7 @@ impl<'k> Sides<'k> {
     ) -> Option<Self> {
         let func = &kernel.element;
         let is_straight = func.body.stmts.iter().all(|stmt| matches!(stmt, Stmt::Let(_)));
-        let only_folds = !kernel.folds.is_empty() && kernel.stored == 0 && kernel.spread.is_none();
+        let only_folds = !kernel.folds.is_empty() && kernel.stored == 0 && kernel.scatter.is_none();
         if !(only_folds && kernel.commutes() && is_straight) || kernel.can_fault() {
             return None;
         }

@@ -63,7 +63,7 @@ pub(crate) enum Operation {
     },
     Scan(Closure),
     /// The inputs are the keys with their values, and the number of bins.
-    Tally {
+    Histogram {
         combine: Closure,
         neutral: Closure,
     },
@@ -109,7 +109,7 @@ impl Lazy {
                 (Some(closure), None)
             }
             Operation::Fold { combine, seed } => (Some(combine), seed.as_ref()),
-            Operation::Tally { combine, neutral } => (Some(combine), Some(neutral)),
+            Operation::Histogram { combine, neutral } => (Some(combine), Some(neutral)),
             _ => (None, None),
         };
         first.into_iter().chain(second)

@@ -1,6 +1,6 @@
 //! Operations that write where the data say.
 //!
-//! The core is a tally, which suits any combiner if the bins are few, and any number of bins if the
+//! The core is a histogram, which suits any combiner if the bins are few, and any number of bins if the
 //! combiner is atomic. What is left is sorted by its index and scanned.
 
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use crate::elem::types_of;
 use crate::exp::trace::Closure;
 use crate::{Acc, Dim, Elem, ErrorKind, IntoScalar, Scalar, cond, constant, sequence};
 
-/// Any tally may have the first number of bins, and a long one up to the second. A GPU's invocation clears so many.
+/// Any histogram may have the first number of bins, and a long one up to the second. A GPU's invocation clears so many.
 const FEW_BINS: [usize; 2] = [1 << 12, 1 << 15];
 
 impl<T: Elem, D: Dim> Acc<T, D> {
@@ -93,11 +93,11 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     #[track_caller]
     fn with_totals(&self, updates: &Acc<(usize, T)>, bins: &Scalar<usize>, f: &Combiner<T>) -> Self {
         if Fold::operations(&f.0.func).is_some() {
-            let totals = updates.tally(bins, |a, b| f.apply(a, b)).reshape_like(self);
+            let totals = updates.fold_into_bins(bins, |a, b| f.apply(a, b)).reshape_like(self);
             return totals.zip_with(self, |new, old| f.apply(new, old)).named("scatter_with");
         }
         let flagged = updates.map(|(position, value)| (position, (constant(1u32), value)));
-        let totals = flagged.tally(bins, |(has_new, new), (has_old, old)| {
+        let totals = flagged.fold_into_bins(bins, |(has_new, new), (has_old, old)| {
             let either = || has_new.ne(0).choose(new, old);
             (has_new | has_old, cond((has_new & has_old).ne(0), || f.apply(new, old), either))
         });
@@ -124,7 +124,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         f: impl FnOnce(T::Exp, T::Exp) -> T::Exp,
     ) -> Self {
         let numbered = positions.countable().map_by_column(|position, k| (position, (k + 1).cast::<u32>()));
-        let (winners, len) = (numbered.tally(&self.len(), |a, b| a.max(b)), values.len());
+        let (winners, len) = (numbered.fold_into_bins(&self.len(), |a, b| a.max(b)), values.len());
         winners.reshape_like(self).zip_with(self, |winner, old| {
             let new = values.at((winner.cast::<usize>() - 1).min(len.get() - 1));
             cond(winner.ne(0), || f(new, old), || old)
@@ -146,7 +146,10 @@ impl<D: Dim> Acc<usize, D> {
     pub fn histogram(&self, bins: impl IntoScalar<usize>) -> Acc<u32> {
         let bins = bins.into_scalar();
         let positions = sequence::<usize>(&bins).gather(&self.flatten().countable());
-        positions.map(|position| (position, constant(1u32))).tally(&bins, |a, b| a + b).named("histogram")
+        positions
+            .map(|position| (position, constant(1u32)))
+            .fold_into_bins(&bins, |a, b| a + b)
+            .named("histogram")
     }
 
     /// The same array, in a program that fails unless a `u32` can count its elements.
@@ -165,12 +168,15 @@ impl<T: Elem> Acc<(usize, T)> {
     /// The total of the values at each position below `bins`. Unless `f` is made of known
     /// operations, it must ignore a value whose bits are all 0.
     #[track_caller]
-    fn tally(&self, bins: &Scalar<usize>, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Acc<T> {
+    fn fold_into_bins(&self, bins: &Scalar<usize>, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Acc<T> {
         let operation = Combiner::<T>::trace(f).map_or_else(Operation::Invalid, |Combiner(combine, _)| {
             let b = Builder::new(Stage::Traced);
             let zeros = || b.finish(&Vec::from_iter(types_of::<T>().into_iter().map(|ty| b.int(ty, 0))));
             let func = Arc::new(Fold::neutral(&combine.func).unwrap_or_else(zeros));
-            Operation::Tally { combine, neutral: Closure { func, reads: Vec::new(), sites: Arc::default() } }
+            Operation::Histogram {
+                combine,
+                neutral: Closure { func, reads: Vec::new(), sites: Arc::default() },
+            }
         });
         Acc::new("scatter_with", operation, [self.lazy.clone(), bins.lazy.clone()])
     }

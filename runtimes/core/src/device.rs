@@ -21,7 +21,7 @@ pub trait Device: Sized + Send + Sync + 'static {
     /// A column that is still to be written.
     type Buffer;
     /// Where the kernels of one call report that some fault occurred, if they are not waited for.
-    type Alarm: Default;
+    type FaultFlag: Default;
 
     /// What it is, starting with `cpu` or `gpu`.
     fn name(&self) -> &str;
@@ -54,12 +54,12 @@ pub trait Device: Sized + Send + Sync + 'static {
     fn allocate(&self, ty: Type, count: u64) -> Result<Self::Buffer>;
 
     /// Runs a kernel over its whole grid, or at least begins to. If it faults, this gives the
-    /// record that the diagnostic code made of the fault at the lowest position, or else rings
-    /// the alarm of the pass.
+    /// record that the diagnostic code made of the fault at the lowest position, or else sets
+    /// the fault flag of the pass.
     fn run(&self, pass: &Pass<Self>, outputs: &mut [Self::Buffer]) -> Result<Option<Status>>;
 
-    /// Waits for the kernels that might ring an alarm, says whether any did, and clears it.
-    fn has_rung(&self, _: &Self::Alarm) -> Result<bool> {
+    /// Waits for the kernels that might set a fault flag, says whether any did, and clears it.
+    fn take_fault_flag(&self, _: &Self::FaultFlag) -> Result<bool> {
         Ok(false)
     }
 
@@ -96,7 +96,7 @@ pub struct Pass<'a, D: Device> {
     /// Compiles its diagnostic variant.
     pub diagnostic: &'a dyn Fn() -> Result<Arc<D::Code>>,
     /// If there is one, the kernel need not be waited for.
-    pub alarm: Option<&'a D::Alarm>,
+    pub fault_flag: Option<&'a D::FaultFlag>,
     /// The index analysis of the kernel.
     pub indices: &'a Indices,
     /// Its arguments, which begin with the size of the grid.

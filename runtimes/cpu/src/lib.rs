@@ -161,7 +161,7 @@ impl Device for Cpu {
     type Code = Compiled;
     type Routine = Compiled;
     type Buffer = HostBuffer;
-    type Alarm = ();
+    type FaultFlag = ();
 
     fn name(&self) -> &str {
         &self.name

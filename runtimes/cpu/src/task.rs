@@ -103,7 +103,7 @@ impl Task {
 #[inline]
 pub(crate) fn run(cpu: &Cpu, pass: &Pass<Cpu>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
     let mut task = Task::new(pass.inputs, outputs)?;
-    let is_in_order = !matches!(pass.code.units, Units::Spread(_));
+    let is_in_order = !matches!(pass.code.units, Units::Scatter(_));
     task.stream_if(is_in_order && task.sizes[0] + task.sizes[1] > cpu.streamed_bytes);
     let (units, unit_len) = pass.code.units.count(pass.arguments);
     let Err((units, status)) = task.run(cpu, pass.code, pass.arguments, units, unit_len) else {

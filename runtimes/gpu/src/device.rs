@@ -16,7 +16,7 @@ use crate::adapter::Description;
 use crate::code::Code;
 use crate::column::GpuColumn;
 use crate::context::Context;
-use crate::launch::{Alarm, Runner};
+use crate::launch::{FaultFlag, Runner};
 use crate::limits::Limits;
 use crate::routine::RoutineCode;
 
@@ -48,7 +48,7 @@ impl Device for GpuDevice {
     type Code = Code;
     type Routine = RoutineCode;
     type Buffer = GpuColumn;
-    type Alarm = Alarm;
+    type FaultFlag = FaultFlag;
 
     fn name(&self) -> &str {
         &self.name
@@ -98,8 +98,8 @@ impl Device for GpuDevice {
         Runner::new(&self.context, pass).run(&columns)
     }
 
-    fn has_rung(&self, alarm: &Alarm) -> Result<bool> {
-        alarm.has_rung(&self.context)
+    fn take_fault_flag(&self, fault_flag: &FaultFlag) -> Result<bool> {
+        fault_flag.take(&self.context)
     }
 
     fn start(&self) -> Result<()> {

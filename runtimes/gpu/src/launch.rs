@@ -1,6 +1,6 @@
 //! Runs the dispatches of one pass.
 //!
-//! Without an alarm, a dispatch that can fault is waited for. So the first to fault is the one with
+//! Without a fault flag, a dispatch that can fault is waited for. So the first to fault is the one with
 //! the lowest position, and nothing runs on what it left behind.
 
 use std::cell::RefCell;
@@ -108,8 +108,8 @@ impl<'a> Runner<'a> {
                 continue;
             }
             // A later step may loop on what this one leaves.
-            if let (Some(alarm), Shader::Whole) = (self.pass.alarm, shader) {
-                alarm.attend(self.context, &work)?;
+            if let (Some(fault_flag), Shader::Whole) = (self.pass.fault_flag, shader) {
+                fault_flag.record(self.context, &work)?;
                 continue;
             }
             let status = self.wait_for(&work, &Status::CLEAN)?;
@@ -138,10 +138,10 @@ impl<'a> Runner<'a> {
 
 /// The status that the dispatches of a call share, while one of them may yet write it.
 #[derive(Default)]
-pub struct Alarm(RefCell<Option<Record>>);
+pub struct FaultFlag(RefCell<Option<Record>>);
 
-impl Alarm {
-    fn attend(&self, context: &Context, work: &Work) -> Result<()> {
+impl FaultFlag {
+    fn record(&self, context: &Context, work: &Work) -> Result<()> {
         let mut record = self.0.borrow_mut();
         if record.is_none() {
             *record = Some(Record::new(context, &Status::CLEAN)?);
@@ -149,7 +149,7 @@ impl Alarm {
         work.record(context, record.as_ref())
     }
 
-    pub fn has_rung(&self, context: &Context) -> Result<bool> {
+    pub fn take(&self, context: &Context) -> Result<bool> {
         self.0.take().map_or(Ok(false), |record| Ok(record.read(context)? != Status::CLEAN))
     }
 }

@@ -100,7 +100,9 @@ impl Run<'_, '_> {
                 copy(bytemuck::cast_slice(&self.radix_4(input, twiddles.as_ref())?))
             }
             Node::Scan { input, combine, .. } => self.scan(id, input, combine),
-            Node::Tally { input, bins, combine, neutral } => self.tally(id, input, *bins, [combine, neutral]),
+            Node::Histogram { input, bins, combine, neutral } => {
+                self.histogram(id, input, *bins, [combine, neutral])
+            }
             Node::Split(input) => self.split(input),
             Node::Control(control) => self.control(control),
             Node::Map { input, closure } => self.map(id, input, closure),

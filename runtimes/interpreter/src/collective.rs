@@ -17,7 +17,7 @@ impl Run<'_, '_> {
         Ok(Column::on_host(self.interpreter.pool.copy(bytes)?))
     }
 
-    pub fn tally(
+    pub fn histogram(
         &self,
         id: NodeId,
         input: &View,

@@ -53,7 +53,7 @@ impl Run<'_, '_> {
             Node::Compute(..) | Node::Split(_) => return Ok(()),
             Node::Fold { .. } => (element_count(rows)?, 0),
             Node::Transform(.., len) => (element_count(&[rows, &self.extents(&[*len])?].concat())?, 0),
-            Node::Tally { bins, .. } => (self.extents(&[*bins])?[0], 1),
+            Node::Histogram { bins, .. } => (self.extents(&[*bins])?[0], 1),
             _ => (element_count(&extents)?, 0),
         };
         let mut bytes = 0u64;

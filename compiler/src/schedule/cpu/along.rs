@@ -93,7 +93,7 @@ impl<'b> Loops<'b> {
 
     /// Visits an element, and gives the operands of the folds without any key.
     fn operands(self, column: Val<'b>) -> Vec<Val<'b>> {
-        self.visit(column).0.split_off(self.kernel.spread.is_some().into())
+        self.visit(column).0.split_off(self.kernel.scatter.is_some().into())
     }
 }
 

@@ -106,7 +106,7 @@ impl<'b> Loops<'b> {
         init: &[Val<'b>],
         step: impl FnOnce(&Cells<'b>, Range<Val<'b>>, &[Val<'b>]) -> Vec<Val<'b>>,
     ) -> Vec<Val<'b>> {
-        let key = self.kernel.spread.map(|_| Type::U32);
+        let key = self.kernel.scatter.map(|_| Type::U32);
         let types = Vec::from_iter(key.into_iter().chain(self.kernel.outputs().skip(self.kernel.stored)));
         let most = (bytes / types.iter().map(|ty| ty.bytes()).sum::<u32>().next_power_of_two()).max(16);
         let (mut cells, element) =

@@ -35,7 +35,7 @@ pub(super) enum Nest {
     /// A fold or a scan whose combiner takes one column at a time, or a tree of them.
     Ordered,
     /// A kernel that writes where the data say.
-    Spread,
+    Scatter,
 }
 
 impl Schedule {
@@ -60,7 +60,7 @@ impl Schedule {
             Nest::Ordered => {
                 format!("combined in order, since {}", model.obstacle_to_lanes().unwrap_or("that is faster"))
             }
-            Nest::Spread => "written in order, since the data say where".into(),
+            Nest::Scatter => "written in order, since the data say where".into(),
         };
         let mut text = format!("axes [{}]; {nest}", list((0..kernel.axes.rank()).map(axis)));
         let along = match self.nest {

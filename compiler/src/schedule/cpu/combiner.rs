@@ -29,7 +29,7 @@ pub(super) fn lane_bytes(ty: Type) -> u32 {
 
 /// The operand of a kernel's one fold that can be its tag.
 pub(super) fn position_column(kernel: &Kernel) -> Option<usize> {
-    let ([Fold { combine, .. }], None, None) = (&kernel.folds[..], kernel.scan, kernel.spread) else {
+    let ([Fold { combine, .. }], None, None) = (&kernel.folds[..], kernel.scan, kernel.scatter) else {
         return None;
     };
     let (element, results) = (&kernel.element, &combine.body.results);

@@ -4,7 +4,7 @@
 //! in the flags. So from AVX2 on, a kernel with vectors, carries or prefetches goes to our x86 emitter.
 
 use crate::ir::{Func, Op};
-use crate::kernel::{Spread, Variant};
+use crate::kernel::{Scatter, Variant};
 use crate::target::{Isa, Target};
 
 /// Which emitter translates a kernel.
@@ -32,8 +32,8 @@ pub fn emitter(lowered: &Func, isa: Isa) -> Emitter {
 
 /// What a variant is to be lowered for. Only Cranelift has atomics, and beside them vectors gain nothing.
 pub fn target_of(variant: &Variant, target: &Target) -> Target {
-    match variant.kernel.spread {
-        Some(Spread::Atomic { .. }) => Target::cpu(target.isa().min(Isa::Baseline)),
+    match variant.kernel.scatter {
+        Some(Scatter::Atomic { .. }) => Target::cpu(target.isa().min(Isa::Baseline)),
         _ => target.clone(),
     }
 }

@@ -83,8 +83,8 @@ impl<'k> Model<'k> {
     pub fn best(&self) -> Schedule {
         let (kernel, last) = (self.kernel, self.kernel.axes.rank() - 1);
         let plain = |nest| Schedule { nest, lanes: last, unrolled: AxisSet::default() };
-        if kernel.spread.is_some() {
-            return plain(Nest::Spread);
+        if kernel.scatter.is_some() {
+            return plain(Nest::Scatter);
         }
         if kernel.folds.is_empty() && !kernel.has_coordinates() {
             return plain(Nest::Flat);

@@ -24,7 +24,7 @@ pub enum Units {
     /// positions that each element of a tile stands for.
     Tiles(SmallVec<[(usize, u64); 4]>, u64),
     /// The blocks of its one row, whose length is this argument.
-    Spread(usize),
+    Scatter(usize),
 }
 
 impl Units {
@@ -41,16 +41,16 @@ impl Units {
             Units::Tiles(ref dimensions, len) => dimensions
                 .iter()
                 .fold((1, len), |so_far, &(extent, tile)| side(so_far, arguments[extent], tile)),
-            Units::Spread(tile) => {
+            Units::Scatter(tile) => {
                 let (len, tile) = (arguments[Kernel::COLUMNS], arguments[tile]);
                 (len.div_ceil(tile).max(1), len.clamp(1, tile))
             }
         }
     }
 
-    /// Those of a kernel that spreads.
-    pub(super) fn of_spread(kernel: &Kernel) -> Self {
-        Units::Spread(Size::BlockLen.of(kernel))
+    /// Those of a kernel that scatters.
+    pub(super) fn of_scatter(kernel: &Kernel) -> Self {
+        Units::Scatter(Size::BlockLen.of(kernel))
     }
 }
 

@@ -8,7 +8,7 @@ use super::Schedule;
 use super::frame::{Frame, Own};
 use crate::build::{Builder, inline};
 use crate::ir::{Access, Func, LoopKind, Memory, Type};
-use crate::kernel::Spread;
+use crate::kernel::Scatter;
 use crate::status::EXHAUSTED;
 
 /// The iterations of the last loop.
@@ -16,7 +16,7 @@ pub(super) const LEN: u32 = 3;
 
 /// `lowered` with the last loop, unless its only loops are the schedule's own, which are short.
 pub(crate) fn guard(lowered: Func, has_arithmetic_loop: bool, schedule: &Schedule) -> Func {
-    let has_copies = schedule.kernel.spread == Some(Spread::Private) && schedule.kernel.atomics().is_none();
+    let has_copies = schedule.kernel.scatter == Some(Scatter::Private) && schedule.kernel.atomics().is_none();
     let may_run_long = has_copies || schedule.kernel.has_loop() || has_arithmetic_loop;
     if !(schedule.gpu().has_loop_budget && may_run_long) {
         return lowered;

@@ -9,7 +9,7 @@ use super::bindings::{Arrangement, Binding};
 use super::frame::{OWN_WORDS, Own};
 use super::{Layout, Schedule, Workload, canary, fold};
 use crate::analysis::Indices;
-use crate::kernel::{Kernel, Size, Spread};
+use crate::kernel::{Kernel, Scatter, Size};
 
 /// Offsets within a dispatch are `u32`s, and the keys of its elements leave the top bit free.
 const MOST_POSITIONS: u64 = 1 << 30;
@@ -90,7 +90,7 @@ struct Grid<'a> {
 impl<'a> Grid<'a> {
     fn new(schedule: &'a Schedule, launch: &'a Launch) -> Self {
         let (columns, tiling) = (launch.arguments[Kernel::COLUMNS], &schedule.tiling);
-        let (unit_len, units_per_row, lanes, units_per_group) = if schedule.kernel.spread.is_some() {
+        let (unit_len, units_per_row, lanes, units_per_group) = if schedule.kernel.scatter.is_some() {
             let block_len = launch.arguments[Size::BlockLen.of(&schedule.kernel)];
             (block_len, columns.div_ceil(block_len).max(1), tiling.workgroup_size, 1)
         } else if schedule.kernel.folds.is_empty() {
@@ -143,7 +143,7 @@ impl<'a> Grid<'a> {
         }
         let mut end = self.units.min(start + most);
         let aligned =
-            if schedule.kernel.spread.is_some() { schedule.kernel.inputs.len() } else { usize::MAX };
+            if schedule.kernel.scatter.is_some() { schedule.kernel.inputs.len() } else { usize::MAX };
         for (column, (ty, &len)) in schedule.column_types().zip(self.launch.lens).enumerate().take(aligned) {
             let piece_len = schedule.gpu().piece_len(ty);
             let next_edge = |index: u64| (index + 1).next_multiple_of(piece_len);
@@ -158,7 +158,7 @@ impl<'a> Grid<'a> {
         self.units.min(end.max(start + 1).next_multiple_of(run))
     }
 
-    /// The dispatches that run these units, if what they touch can be bound. A kernel that spreads
+    /// The dispatches that run these units, if what they touch can be bound. A kernel that scatters
     /// runs them once for each window of its outputs.
     fn cover(&self, units: Range<u64>) -> Option<Vec<Dispatch>> {
         let (kernel, gpu) = (&self.schedule.kernel, self.schedule.gpu());
@@ -167,10 +167,10 @@ impl<'a> Grid<'a> {
             Some(self.dispatch(units.clone(), window, arrangement))
         };
         let size = |size: Size| self.launch.arguments[size.of(kernel)];
-        let (reach, may_be_cut) = match kernel.spread {
+        let (reach, may_be_cut) = match kernel.scatter {
             None if self.groups(&units) > u64::from(self.launch.most_groups).pow(2) => return None,
             None => return Some(vec![dispatch(None)?]),
-            Some(Spread::Private) => {
+            Some(Scatter::Private) => {
                 let cells = size(Size::Copies) * size(Size::Bins);
                 (units.start * cells..units.end * cells, units.end - units.start == 1)
             }
@@ -196,7 +196,7 @@ impl<'a> Grid<'a> {
             true => indices.reach(arguments, positions.clone()),
             false => inputs().map(|(_, &len)| 0..len).collect(),
         };
-        if let Some(Spread::Place { bins, offsets }) = schedule.kernel.spread {
+        if let Some(Scatter::Place { bins, offsets }) = schedule.kernel.scatter {
             ranges[offsets] = units.start * u64::from(bins)..units.end * u64::from(bins);
         }
         let written = |column| if self.holds_totals(column) { units.clone() } else { positions.clone() };

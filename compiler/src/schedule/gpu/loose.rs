@@ -46,7 +46,7 @@ impl Schedule {
         let totals = stored.end..inputs.end + kernel.outputs().len();
         let operands = totals.end..totals.end + self.operand_types().count();
         let results = kernel.element.body.results.len();
-        let map = Kernel { stored: results, folds: Vec::new(), scan: None, spread: None, ..kernel.clone() };
+        let map = Kernel { stored: results, folds: Vec::new(), scan: None, scatter: None, ..kernel.clone() };
         let mut steps = vec![self.step(map, inputs.clone().collect(), stored.chain(operands.clone()))];
         if !operands.is_empty() {
             steps.push(self.step(

@@ -3,7 +3,7 @@
 //! The work of a kernel is a sequence of *units*: its elements or, if it folds, the blocks of its
 //! rows. A [`Dispatch`] runs a range of units, and binds the pieces of each column that they touch.
 //!
-//! The shader is first written as if every column were one binding (`map`, `fold`, `spread`), and then
+//! The shader is first written as if every column were one binding (`map`, `fold`, `scatter`), and then
 //! given wide accesses (`runs`) and a [`Layout`] (`pieces`). The host cuts a launch into dispatches (`dispatch`) and chooses
 //! their layouts (`bindings`). A kernel whose single units are too scattered for that runs in
 //! [loose steps](Schedule::loosened).
@@ -23,7 +23,7 @@ mod place;
 mod product;
 mod routine;
 pub(crate) mod runs;
-mod spread;
+mod scatter;
 mod subgroups;
 mod tiling;
 mod transpose;
@@ -35,12 +35,12 @@ pub use loose::Step;
 pub use pieces::Layout;
 pub use routine::RoutineSchedule;
 pub(crate) use runs::CELL_BYTES;
-pub(crate) use spread::{copies, shared_cells, spread_len};
+pub(crate) use scatter::{copies, scatter_len, shared_cells};
 pub use tiling::block_len;
 
 use crate::build::Builder;
 use crate::ir::{Func, Memory, Stage, Type};
-use crate::kernel::{Kernel, Spread, Variant};
+use crate::kernel::{Kernel, Scatter, Variant};
 use crate::list;
 use crate::status::Reporting;
 use crate::target::{Gpu, Target};
@@ -73,7 +73,7 @@ impl Schedule {
                 is_loaded[input as usize] = true;
             }
         }
-        if let Some(Spread::Place { offsets, .. }) = kernel.spread {
+        if let Some(Scatter::Place { offsets, .. }) = kernel.scatter {
             is_loaded[offsets] = true;
         }
         let product = Product::of(variant, tiling.workgroup_size, limits(target));
@@ -85,7 +85,7 @@ impl Schedule {
         let (kernel, axes) = (&*self.variant.kernel, &self.variant.kernel.axes);
         let (last, inner) = (axes.rank() - 1, axes.parallel.saturating_sub(1));
         let nest = match () {
-            _ if kernel.spread.is_some() => "written where the data say".into(),
+            _ if kernel.scatter.is_some() => "written where the data say".into(),
             _ if self.tiling.side.is_some() => "tiles transposed in workgroup memory".into(),
             _ if self.product.is_some() => {
                 format!("tiles of axes {} and {inner} in workgroup memory", inner - 1)
@@ -110,8 +110,8 @@ impl Schedule {
     pub(crate) fn build(&self) -> Func {
         let b = Builder::new(Stage::Scheduled);
         let frame = Frame { b: &b, schedule: self };
-        if let Some(spread) = self.kernel.spread {
-            spread::build(frame, spread)
+        if let Some(scatter) = self.kernel.scatter {
+            scatter::build(frame, scatter)
         } else if let Some(side) = self.tiling.side {
             transpose::build(frame, side)
         } else if self.kernel.folds.is_empty() {

@@ -5,7 +5,7 @@
 //! of those counts gives each element its *slot* in the sorted tile. The elements change hands
 //! through their slots, so that neighbouring invocations store to neighbouring places.
 
-use super::spread::Block;
+use super::scatter::Block;
 use super::subgroups::{Handover, Subgroups, from_words, to_words};
 use crate::build::Val;
 use crate::ir::{Access, Combining, Memory, Op, Type};

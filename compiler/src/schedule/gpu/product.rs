@@ -16,6 +16,9 @@ use crate::kernel::{Axes, Kernel, Variant};
 use crate::schedule::sides::Sides;
 use crate::target::Gpu;
 
+/// Adds a range of columns to some totals.
+type AddColumns<'f, 'b> = &'f dyn Fn(Range<Val<'b>>, &[Val<'b>]) -> Vec<Val<'b>>;
+
 /// The side of an invocation's square.
 const SQUARE: u32 = 4;
 /// The totals of an invocation.
@@ -204,9 +207,7 @@ impl<'b> Tile<'b> {
     fn fold(&self, first_column: Val<'b>, len: Val<'b>) -> Vec<Val<'b>> {
         let (b, kernel, depth) = (self.frame.b, &self.product.kernel, self.product.depth);
         let identity = kernel.identity(b).expect("it commutes");
-        let by_steps = |range: Range<Val<'b>>,
-                        step: u32,
-                        each: &dyn Fn(Range<Val<'b>>, &[Val<'b>]) -> Vec<Val<'b>>| {
+        let by_steps = |range: Range<Val<'b>>, step: u32, each: AddColumns<'_, 'b>| {
             let next = |state: &[Val<'b>]| {
                 [vec![state[0] + step], each(state[0]..range.end.min(state[0] + step), &state[1..])].concat()
             };

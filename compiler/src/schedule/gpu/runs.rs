@@ -98,7 +98,7 @@ fn cell_sizes(func: &Func, schedule: &Schedule, layout: &Layout) -> FxHashMap<Me
     let (kernel, types) = (&schedule.kernel, Vec::from_iter(schedule.column_types()));
     // Only in a map does an invocation own every cell that it stores to.
     let stores_cells =
-        kernel.spread.is_none() && (kernel.folds.is_empty() || schedule.gpu().has_component_stores);
+        kernel.scatter.is_none() && (kernel.folds.is_empty() || schedule.gpu().has_component_stores);
     let mut sizes = FxHashMap::default();
     for inst in func.insts.values() {
         let Some(Access { memory, stride, .. }) = inst.op.access() else { continue };

@@ -5,7 +5,7 @@ use super::transpose;
 use super::{limits, per_word};
 use crate::analysis::affine::{Stream, Strides};
 use crate::ir::{Func, Inst, Op};
-use crate::kernel::{Kernel, Spread};
+use crate::kernel::{Kernel, Scatter};
 use crate::target::{Gpu, Target};
 
 /// Loads in flight that an invocation needs for a GPU to reach its memory's bandwidth.
@@ -63,7 +63,7 @@ pub(super) struct Tiling {
 impl Tiling {
     /// `kernel` is `general` as specialised. The order of a fold follows from the latter alone.
     pub fn new(kernel: &Kernel, general: &Kernel, block_len: u64, gpu: &Gpu) -> Self {
-        let is_map = kernel.folds.is_empty() && kernel.spread.is_none();
+        let is_map = kernel.folds.is_empty() && kernel.scatter.is_none();
         let run = if is_map { kernel.outputs().map(per_word).max().unwrap_or(1) } else { 1 };
         let copies = if kernel.has_loop() { 1 } else { copies(kernel) };
         let side = (run == 1 && transpose::is_worth_tiling(kernel)).then(|| side(kernel, gpu)).flatten();
@@ -128,7 +128,7 @@ pub fn block_len(kernel: &Kernel, target: &Target) -> u64 {
 fn folds_across(kernel: &Kernel) -> bool {
     let (axes, last) = (&kernel.axes, kernel.axes.rank() - 1);
     let only_folds =
-        !kernel.folds.is_empty() && kernel.stored == 0 && kernel.scan.is_none() && kernel.spread.is_none();
+        !kernel.folds.is_empty() && kernel.stored == 0 && kernel.scan.is_none() && kernel.scatter.is_none();
     // An array that has every axis has an element for each position, so the totals of short blocks take less room.
     let lies_along = |load: &Stream, axis: usize| {
         load.index.axes.iter().count() == axes.rank() && load.index.strides[axis].is_unit()
@@ -150,7 +150,7 @@ pub(super) fn fitting_len(kernel: &Kernel, gpu: &Gpu) -> u64 {
 fn wide_runs(kernel: &Kernel) -> Option<(u32, u32)> {
     let (streams, is_fold) = (Streams::of(kernel), !kernel.folds.is_empty());
     let has_shares = !kernel.commutes();
-    let lacks_atomics = kernel.spread.is_some() && kernel.atomics().is_none();
+    let lacks_atomics = kernel.scatter.is_some() && kernel.atomics().is_none();
     if kernel.has_loop() || lacks_atomics || streams.has_others && !has_shares {
         return None;
     }
@@ -183,15 +183,15 @@ fn depth(kernel: &Kernel) -> u64 {
 fn workgroup_size(kernel: &Kernel, gpu: &Gpu) -> u32 {
     let total_bytes: u32 = kernel.outputs().skip(kernel.stored).map(|ty| ty.bytes().max(4)).sum();
     let fitting = floor_power((gpu.shared_bytes / total_bytes.max(1)).into());
-    gpu.workgroup_size.min(match kernel.spread {
-        Some(Spread::Place { .. }) => floor_power((gpu.shared_bytes / PLACING_BYTES).max(32).into()) as u32,
+    gpu.workgroup_size.min(match kernel.scatter {
+        Some(Scatter::Place { .. }) => floor_power((gpu.shared_bytes / PLACING_BYTES).max(32).into()) as u32,
         Some(_) => u32::MAX,
         None => fitting as u32,
     })
 }
 
 fn places(kernel: &Kernel) -> bool {
-    matches!(kernel.spread, Some(Spread::Place { .. }))
+    matches!(kernel.scatter, Some(Scatter::Place { .. }))
 }
 
 /// The elements that an invocation holds while it places a tile.

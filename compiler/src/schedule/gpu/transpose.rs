@@ -17,7 +17,7 @@ const MOST_TILED_BYTES: u32 = 32;
 /// Its proved checks must be gone: a tile keeps no order among faults.
 pub(super) fn is_worth_tiling(kernel: &Kernel) -> bool {
     let is_plain =
-        kernel.folds.is_empty() && kernel.spread.is_none() && !kernel.has_loop() && !kernel.can_fault();
+        kernel.folds.is_empty() && kernel.scatter.is_none() && !kernel.has_loop() && !kernel.can_fault();
     let lies_across =
         |strides: &[Stride]| strides[0].is_unit() && !matches!(strides[1], Stride::Exact(-1..=1));
     is_plain

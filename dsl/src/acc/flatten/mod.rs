@@ -239,11 +239,11 @@ impl Flattener {
                 let (combine, axis) = (self.closure(combine), input.shape.len() - 1);
                 self.add_array(input.shape.clone(), Node::Scan { input, combine, axis })
             }
-            Operation::Tally { combine, neutral } => {
+            Operation::Histogram { combine, neutral } => {
                 let (shape, [combine, neutral]) =
                     (self.shape(&lazy.inputs[1..]), [combine, neutral].map(|f| self.closure(f)));
-                let mut totals =
-                    self.add_array(shape.clone(), Node::Tally { input, bins: shape[0], combine, neutral });
+                let mut totals = self
+                    .add_array(shape.clone(), Node::Histogram { input, bins: shape[0], combine, neutral });
                 totals.columns.remove(0);
                 totals
             }

@@ -164,7 +164,7 @@ impl<D: Device> Stage<D> {
         Ok(context.seal(outputs))
     }
 
-    /// For a kernel that spreads, the length of its blocks and their copies of the bins.
+    /// For a kernel that scatters, the length of its blocks and their copies of the bins.
     pub fn blocking(&self, context: &Context<D>, arguments: &[u64], bins: u64) -> (u64, u64) {
         self.kernel.blocking(
             arguments[Kernel::COLUMNS],
@@ -174,8 +174,8 @@ impl<D: Device> Stage<D> {
         )
     }
 
-    /// Runs a kernel that spreads, into `outputs` or else into new ones.
-    pub fn spread(
+    /// Runs a kernel that scatters, into `outputs` or else into new ones.
+    pub fn scatter(
         &self,
         context: &Context<D>,
         arguments: &[u64],
@@ -216,8 +216,8 @@ impl<D: Device> Stage<D> {
         if self.has_loop {
             context.watch.check()?;
         }
-        let alarm = context.watch.alarm();
-        let pass = Pass { code: &**code, diagnostic, alarm, indices: &self.indices, arguments, inputs };
+        let fault_flag = context.watch.fault_flag();
+        let pass = Pass { code: &**code, diagnostic, fault_flag, indices: &self.indices, arguments, inputs };
         let Some(status) = executor.device.run(&pass, outputs)? else { return Ok(()) };
         let (site, values) = status.diagnosis().ok_or_else(|| Error::internal("a fault did not recur"))?;
         Err(self.kernel.checks[site as usize].error(values).at(context.launch.sites[site as usize]))

@@ -2,6 +2,7 @@
 
 mod cache;
 mod control;
+mod histogram;
 mod launch;
 mod prepared;
 mod q15;
@@ -9,7 +10,6 @@ mod scan;
 mod sizes;
 mod split;
 mod table;
-mod tally;
 mod transform;
 mod walk;
 mod watch;
@@ -29,13 +29,13 @@ use crate::{
 };
 use cache::Cache;
 use control::Bodies;
+use histogram::Tallier;
 use launch::Launcher;
 use q15::Radix4;
 use scan::Scanner;
 use sizes::SizeChecks;
 use split::Splitter;
 use table::Table;
-use tally::Tallier;
 use transform::Transformer;
 use watch::Watch;
 
@@ -117,7 +117,7 @@ enum Runner<D: Device> {
     /// A transform and its sink.
     Transform(Box<Transformer<D>>, Launcher<D>),
     Scan(Box<Scanner<D>>),
-    Tally(Box<Tallier<D>>),
+    Histogram(Box<Tallier<D>>),
     Split(Box<Splitter<D>>),
     Radix4(Radix4<D>),
 }
@@ -132,7 +132,7 @@ impl<D: Device> Runner<D> {
             ),
             (Usage::Table, _) => Self::Table(Table::new(executor, kernel)?),
             (Usage::Scan, _) => Self::Scan(Scanner::new(executor, kernel)?.into()),
-            (Usage::Tally, _) => Self::Tally(Tallier::new(executor, kernel)?.into()),
+            (Usage::Histogram, _) => Self::Histogram(Tallier::new(executor, kernel)?.into()),
             (Usage::Split(bins), _) => Self::Split(Splitter::new(executor, kernel, bins)?.into()),
             (Usage::Radix4(twiddles), _) => Self::Radix4(Radix4::new(executor, kernel, twiddles)?),
         })
@@ -143,7 +143,7 @@ impl<D: Device> Runner<D> {
         Some(match self {
             Runner::Kernel(launcher) | Runner::Table(Table { launcher, .. }) => launcher.main(),
             Runner::Scan(scanner) => scanner.main(),
-            Runner::Tally(tallier) => tallier.main(),
+            Runner::Histogram(tallier) => tallier.main(),
             Runner::Split(splitter) => splitter.main(),
             Runner::Transform(..) | Runner::Radix4(_) => return None,
         })

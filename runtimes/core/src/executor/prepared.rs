@@ -37,22 +37,22 @@ impl<D: Device> Prepared<D> {
         Ok(Self { request: request.clone(), recipe, table: Column::on_host(device.host().copy(&table)?) })
     }
 
-    /// The first output takes the memory of the input `spent`, if nothing else holds that.
+    /// The first output takes the memory of the input `donated`, if nothing else holds that.
     pub fn run(
         &self,
         device: &D,
         operands: &mut [Operands],
         types: impl Iterator<Item = Type>,
-        spent: Option<usize>,
+        donated: Option<usize>,
     ) -> Result<Columns> {
         let Recipe { between: carried, batch_rows, steps, .. } = &self.recipe;
         let (rows, mut types) = (operands[0].arguments[Kernel::ROWS], types.peekable());
         let reclaimed =
-            spent.and_then(|k| match operands.iter_mut().flat_map(|part| &mut part.inputs).nth(k)? {
+            donated.and_then(|k| match operands.iter_mut().flat_map(|part| &mut part.inputs).nth(k)? {
                 Input::Shared(Cow::Owned(column)) => device.reclaim(*types.peek()?, Arc::get_mut(column)?),
                 _ => None,
             });
-        let overwritten = spent.filter(|_| reclaimed.is_some()).map(|k| Recipe::OWN_INPUTS + k);
+        let overwritten = donated.filter(|_| reclaimed.is_some()).map(|k| Recipe::OWN_INPUTS + k);
         let allocate = |ty, count| byte_count(ty, count).and_then(|_| device.allocate(ty, count));
         let fresh =
             types.skip(reclaimed.iter().len()).map(|ty| allocate(ty, rows * self.request.result_len()));

@@ -98,13 +98,13 @@ impl Forecast {
             _ => {}
         }
         let is_transform = launch.transformed.is_some() || launch.usage == Usage::Radix4(None);
-        let may_overwrite = launch.transforms().any(|transformed| transformed.spent.is_some());
+        let may_overwrite = launch.transforms().any(|transformed| transformed.donated.is_some());
         for (k, &buffer) in launch.outputs.iter().enumerate() {
             let count = match launch.usage {
                 // The result may be the input itself, or take its place.
                 _ if k == 0 && is_transform && (len <= 1 || may_overwrite) => 0,
-                Usage::Tally | Usage::Split(_) if k == 0 => 1,
-                Usage::Tally => last(1),
+                Usage::Histogram | Usage::Split(_) if k == 0 => 1,
+                Usage::Histogram => last(1),
                 // A filter may keep nothing.
                 Usage::Split(1) => 0,
                 Usage::Plain | Usage::Table if k >= launch.kernel.stored => rows,

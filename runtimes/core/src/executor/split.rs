@@ -1,4 +1,4 @@
-//! Runs a filter, or a pass of a radix sort: see [`accfuse_compiler::kernel::Spread`].
+//! Runs a filter, or a pass of a radix sort: see [`accfuse_compiler::kernel::Scatter`].
 
 use std::sync::Arc;
 
@@ -54,7 +54,7 @@ impl<D: Device> Splitter<D> {
         let inputs = followed_by(inputs, keys.unwrap_or_default());
         let block_len = self.placing.blocking(context, arguments, bins).0;
         let blocks = len.div_ceil(block_len).max(1);
-        let counts = self.counting.spread(
+        let counts = self.counting.scatter(
             context,
             arguments,
             &inputs,
@@ -71,7 +71,7 @@ impl<D: Device> Splitter<D> {
         }
         let sizes = [block_len, bins, 1, 0, len];
         let mut columns =
-            self.placing.spread(context, arguments, &followed_by(&inputs, offsets), sizes, None)?;
+            self.placing.scatter(context, arguments, &followed_by(&inputs, offsets), sizes, None)?;
         columns.insert(0, context.extent(len)?);
         Ok(columns)
     }

@@ -110,7 +110,7 @@ impl<D: Device> Transformer<D> {
         operands: &mut [Operands],
     ) -> Result<Columns> {
         let Context { executor, plan, launch, .. } = *context;
-        let Transformed { transform, source, spent } =
+        let Transformed { transform, source, donated } =
             launch.transformed.as_deref().expect("it has a transform");
         let grid = |part: &Operands| [Kernel::COLUMNS, Kernel::ROWS].map(|k| part.arguments[k]);
         let [source_grid, sink_grid] = [2, 1].map(|back| grid(&operands[operands.len() - back]));
@@ -126,12 +126,12 @@ impl<D: Device> Transformer<D> {
         let overwrites = launch.kernel.outputs().next() == Some(ty) && !transform.is_real();
         if choice.is_chain {
             let earlier =
-                source.transformed.as_ref().and_then(|earlier| earlier.spent).filter(|_| overwrites);
-            let spent = spent.map(|k| operands[0].inputs.len() + k - 1).or(earlier);
-            return prepared()?.run(&executor.device, operands, launch.kernel.outputs(), spent);
+                source.transformed.as_ref().and_then(|earlier| earlier.donated).filter(|_| overwrites);
+            let donated = donated.map(|k| operands[0].inputs.len() + k - 1).or(earlier);
+            return prepared()?.run(&executor.device, operands, launch.kernel.outputs(), donated);
         }
 
-        let (last, mut spent) = (operands.len() - 1, spent.filter(|_| !transform.is_real()));
+        let (last, mut donated) = (operands.len() - 1, donated.filter(|_| !transform.is_real()));
         let (before, inner) = (&mut operands[..last], Context { launch: source, ..*context });
         let computed = match &self.earlier {
             Some(earlier) => Some(earlier.run(&inner, &self.source, before)?),
@@ -140,10 +140,10 @@ impl<D: Device> Transformer<D> {
         };
         let operands = &mut operands[last - 1..];
         if let Some(computed) = computed {
-            (operands[0], spent) = (Operands::of_copy(source_grid, computed), overwrites.then_some(0));
+            (operands[0], donated) = (Operands::of_copy(source_grid, computed), overwrites.then_some(0));
         }
         if choice.joins[1] {
-            return prepared()?.run(&executor.device, operands, launch.kernel.outputs(), spent);
+            return prepared()?.run(&executor.device, operands, launch.kernel.outputs(), donated);
         }
         let mut after = std::mem::replace(&mut operands[1], Operands::of_copy(sink_grid, Columns::new()));
         if !transform.is_identity(len) && rows > 0 {
@@ -151,7 +151,7 @@ impl<D: Device> Transformer<D> {
                 &executor.device,
                 operands,
                 [transform.result_type().unwrap_or(ty)].into_iter(),
-                spent.filter(|_| overwrites),
+                donated.filter(|_| overwrites),
             )?;
             operands[0] = Operands::of_copy(sink_grid, results);
         }

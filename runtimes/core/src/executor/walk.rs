@@ -176,7 +176,7 @@ impl<D: Device> Walk<'_, '_, D> {
         let launch = &plan.launches[k];
         let mut given_up = SmallVec::<[_; 2]>::new();
         for transformed in launch.transforms() {
-            if let Some(source) = transformed.spent.map(|k| transformed.source.inputs[k]) {
+            if let Some(source) = transformed.donated.map(|k| transformed.source.inputs[k]) {
                 given_up.push((source, self.take(source)?));
             }
         }
@@ -191,11 +191,11 @@ impl<D: Device> Walk<'_, '_, D> {
             Runner::Kernel(launcher) => launcher.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Table(table) => table.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Scan(scanner) => scanner.run(&context, arguments, &inputs(&launch.inputs))?,
-            Runner::Tally(tallier) => tallier.run(&context, arguments, &inputs(&launch.inputs))?,
+            Runner::Histogram(tallier) => tallier.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Split(splitter) => splitter.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Radix4(passes) => passes.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Transform(transformer, sink) => {
-                let mut input = |source| match given_up.iter_mut().find(|spent| spent.0 == source) {
+                let mut input = |source| match given_up.iter_mut().find(|donated| donated.0 == source) {
                     Some((_, column @ Some(_))) => {
                         Input::Shared(Cow::Owned(column.take().expect("it is there")))
                     }

@@ -12,7 +12,7 @@ use crate::{Cost, Device};
 
 pub(super) struct Watch<'a, D: Device> {
     device: &'a D,
-    alarm: D::Alarm,
+    fault_flag: D::FaultFlag,
     is_deferring: Cell<bool>,
     has_faulted: Cell<bool>,
     /// Where each launch notes what it took, if the call is profiled.
@@ -29,7 +29,7 @@ impl<'a, D: Device> Watch<'a, D> {
     ) -> Result<T> {
         let watch = Self {
             device,
-            alarm: D::Alarm::default(),
+            fault_flag: D::FaultFlag::default(),
             is_deferring: true.into(),
             has_faulted: false.into(),
             costs,
@@ -48,15 +48,15 @@ impl<'a, D: Device> Watch<'a, D> {
 
     /// Where a kernel is to report, unless it is to be waited for.
     #[inline]
-    pub fn alarm(&self) -> Option<&D::Alarm> {
-        self.is_deferring.get().then_some(&self.alarm)
+    pub fn fault_flag(&self) -> Option<&D::FaultFlag> {
+        self.is_deferring.get().then_some(&self.fault_flag)
     }
 
     /// Ends this run of the call if a kernel has faulted. What a fault leaves behind must not reach
     /// the host, a table that is kept, or a loop, which might never end on it.
     #[inline]
     pub fn check(&self) -> Result<()> {
-        if self.has_faulted.get() || self.device.has_rung(&self.alarm)? {
+        if self.has_faulted.get() || self.device.take_fault_flag(&self.fault_flag)? {
             self.has_faulted.set(true);
             return Err(Error::internal("a kernel faulted, and the call did not run again"));
         }

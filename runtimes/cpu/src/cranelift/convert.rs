@@ -70,7 +70,7 @@ fn pairs(regs: &[clif::Value]) -> impl Iterator<Item = [clif::Value; 2]> {
 }
 
 /// Applies `convert`, which reads the low half of a register, to every half that holds lanes.
-fn spread(
+fn scatter(
     b: &mut FunctionBuilder,
     regs: &[clif::Value],
     lanes: u8,
@@ -128,13 +128,13 @@ impl Emitter<'_> {
                 .collect(),
             (Type::Int { bits: ..=32, .. }, Type::F64) => {
                 let words = resize(b, regs, lanes, from.bytes(), 4, kind);
-                spread(b, &words, lanes, |b, half| {
+                scatter(b, &words, lanes, |b, half| {
                     let wide = widen(b, half, 0, from != Type::U32);
                     to_float(b, F64X2, wide)
                 })
             }
             (Type::Int { .. }, Type::F64) => regs.into_iter().map(|reg| to_float(b, F64X2, reg)).collect(),
-            (Type::F32, Type::F64) => spread(b, &regs, lanes, |b, half| b.ins().fvpromote_low(half)),
+            (Type::F32, Type::F64) => scatter(b, &regs, lanes, |b, half| b.ins().fvpromote_low(half)),
             (Type::F64, Type::F32) => join(b, &regs, to, |b, reg| b.ins().fvdemote(reg)),
             (Type::F32, Type::Int { bits: 32, .. }) => {
                 regs.into_iter().map(|reg| to_int(b, I32X4, reg)).collect()

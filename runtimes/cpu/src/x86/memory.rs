@@ -102,7 +102,7 @@ impl Emitter<'_> {
                 )
             });
         // An input never changes, so its load may wait for the instruction that wants it.
-        let may_wait = self.uses.is_local(value) && (inst.op.is_pure() || self.is_spread_at_once(value));
+        let may_wait = self.uses.is_local(value) && (inst.op.is_pure() || self.is_scattered_at_once(value));
         match (inst.op, first) {
             (Op::Load(_), Some((mem, _))) if inst.lanes == 1 => {
                 return Ok(smallvec![self.load_scalar(mem, inst.ty, may_wait)]);
@@ -148,7 +148,7 @@ impl Emitter<'_> {
             && between.map(Value::from_u32).all(|value| !self.func[value].op.has_effect())
     }
 
-    fn is_spread_at_once(&self, load: Value) -> bool {
+    fn is_scattered_at_once(&self, load: Value) -> bool {
         self.uses
             .last(load)
             .is_some_and(|user| self.func[user].op == Op::Splat && self.is_used_at_once(load, user))

@@ -260,8 +260,8 @@ impl Emitter<'_> {
         if inner.len() == 1 {
             return None;
         }
-        let is_spent = |leaf: &Value| inner.iter().any(|&user| self.dies(*leaf, user));
-        leaves.sort_by_key(|leaf| (!is_spent(leaf), func.constant(*leaf).is_some()));
+        let is_donated = |leaf: &Value| inner.iter().any(|&user| self.dies(*leaf, user));
+        leaves.sort_by_key(|leaf| (!is_donated(leaf), func.constant(*leaf).is_some()));
         let mut tables: Vec<(Value, u8)> = leaves.iter().copied().zip(OPERAND_TABLES).collect();
         inner.sort();
         for value in inner {

@@ -43,7 +43,7 @@ impl Rig {
         let pass = Pass {
             code: &self.code,
             diagnostic: &|| unreachable!("a copy cannot fault"),
-            alarm: None,
+            fault_flag: None,
             indices: &self.indices,
             arguments: &[LEN as u64, 1],
             inputs: &[Input::Borrowed(bytemuck::cast_slice(&words))],

@@ -1,15 +1,15 @@
-//! The method and the sizes with which a kernel [spreads](Spread) on each kind of machine.
+//! The method and the sizes with which a kernel [scatters](Scatter) on each kind of machine.
 
 use super::gpu;
-use crate::kernel::{Kernel, Spread};
+use crate::kernel::{Kernel, Scatter};
 use crate::target::Target;
 
 /// The cells that the copies of a block have on a CPU, if its bins are few: they stay in the first cache.
 const CACHED_CELLS: u64 = 8192;
 
 impl Kernel {
-    /// How a tally of `len` values is to spread them. Blocks can afford copies only of few bins.
-    pub fn tallying(&self, len: u64, bins: u64, target: &Target) -> Spread {
+    /// How a histogram of `len` values is to scatter them. Blocks can afford copies only of few bins.
+    pub fn binning(&self, len: u64, bins: u64, target: &Target) -> Scatter {
         let (has_copies, gathers) = match target.gpu() {
             // Merging many copies takes longer than the atomics that spare it.
             Some(gpu) => {
@@ -21,21 +21,21 @@ impl Kernel {
             None => (bins <= (len / 64).clamp(target.cache_bytes / 4, 1 << 24), false),
         };
         if has_copies || bins == 0 || self.atomics().is_none() {
-            Spread::Private
+            Scatter::Private
         } else {
-            Spread::Atomic { gathers }
+            Scatter::Atomic { gathers }
         }
     }
 
-    /// The length of the blocks of a kernel that spreads `len` values, and their number of copies.
+    /// The length of the blocks of a kernel that scatters `len` values, and their number of copies.
     /// `block_len` is the device's for a fold.
     pub fn blocking(&self, len: u64, bins: u64, block_len: u64, target: &Target) -> (u64, u64) {
-        match (self.spread, target.gpu()) {
-            (Some(Spread::Private), Some(gpu)) if self.atomics().is_none() => {
+        match (self.scatter, target.gpu()) {
+            (Some(Scatter::Private), Some(gpu)) if self.atomics().is_none() => {
                 gpu::copies(self, len, bins, gpu)
             }
-            (_, Some(gpu)) => (gpu::spread_len(self, len, block_len, gpu), 1),
-            (Some(Spread::Private), None) => {
+            (_, Some(gpu)) => (gpu::scatter_len(self, len, block_len, gpu), 1),
+            (Some(Scatter::Private), None) => {
                 // With few bins, neighbours would wait for each other's stores.
                 let copies = 1 << (CACHED_CELLS.min(len / 16) / bins).clamp(1, 4).ilog2();
                 (block_len.max(16 * copies * bins).min(1 << 28), copies)

@@ -1,4 +1,4 @@
-//! The shader of a kernel that [spreads](crate::kernel::Spread).
+//! The shader of a kernel that [scatters](crate::kernel::Scatter).
 //!
 //! A workgroup takes one block, in *rounds* of an element for each invocation. A dispatch touches
 //! only a window of the outputs, so those may have more pieces than can be bound.
@@ -9,7 +9,7 @@ use super::runs::in_run;
 use super::tiling::{Tiling, fitting_len, floor_power};
 use crate::build::Val;
 use crate::ir::{Access, Combining, LoopKind, Memory, Op, Type};
-use crate::kernel::{Kernel, Size, Spread};
+use crate::kernel::{Kernel, Scatter, Size};
 use crate::target::Gpu;
 
 const BLOCKS: u64 = 1024;
@@ -17,7 +17,7 @@ const BLOCKS: u64 = 1024;
 /// A software driver cuts long loops short.
 const MOST_GROWTH: u64 = 64;
 
-/// The most bins that a workgroup tallies in its own memory. Any device has room for those of a split.
+/// The most bins that a workgroup keeps in its own memory. Any device has room for those of a split.
 pub fn shared_cells(kernel: &Kernel, gpu: &Gpu) -> u32 {
     let columns = kernel.folds[0].width().max(1) as u32;
     (floor_power((gpu.shared_bytes / 4 / columns).into()) as u32).clamp(256, 4096)
@@ -33,26 +33,26 @@ pub fn copies(kernel: &Kernel, len: u64, bins: u64, gpu: &Gpu) -> (u64, u64) {
 
 /// The length of a block whose bins are in a workgroup's memory. Clearing and emptying those costs
 /// as much as many elements, so there are no more blocks than keep a large GPU evenly busy.
-pub fn spread_len(kernel: &Kernel, len: u64, least: u64, gpu: &Gpu) -> u64 {
+pub fn scatter_len(kernel: &Kernel, len: u64, least: u64, gpu: &Gpu) -> u64 {
     let most = if kernel.has_loop() { least } else { fitting_len(kernel, gpu).min(MOST_GROWTH * least) };
     floor_power(len / BLOCKS).min(most).max(least)
 }
 
-pub(super) fn build(frame: Frame, spread: Spread) {
+pub(super) fn build(frame: Frame, scatter: Scatter) {
     let block = Block::new(frame);
     let atomics = || block.kernel.atomics().expect("it is atomic");
-    match spread {
-        Spread::Private if block.kernel.atomics().is_none() => block.tally_apart(),
-        Spread::Private => block.tally_together(&atomics(), |bin, total| {
+    match scatter {
+        Scatter::Private if block.kernel.atomics().is_none() => block.bin_apart(),
+        Scatter::Private => block.bin_together(&atomics(), |bin, total| {
             block.store(block.unit * block.size(Size::Bins) + bin, total);
         }),
-        Spread::Atomic { gathers: true } => {
-            block.tally_together(&atomics(), |bin, total| block.add(bin, total))
+        Scatter::Atomic { gathers: true } => {
+            block.bin_together(&atomics(), |bin, total| block.add(bin, total))
         }
-        Spread::Atomic { gathers: false } => {
+        Scatter::Atomic { gathers: false } => {
             block.each_element(|element| block.add(block.bin(element[0]), &element[1..]))
         }
-        Spread::Place { bins, offsets } => place::build(&block, bins, offsets as u32),
+        Scatter::Place { bins, offsets } => place::build(&block, bins, offsets as u32),
     }
 }
 
@@ -166,7 +166,7 @@ impl<'b> Block<'b> {
     }
 
     /// Where the bins are few, each has up to 32 cells, so that neighbours do not wait for each other.
-    fn tally_together(&self, atomics: &[Combining], finish: impl FnOnce(Val<'b>, &[Val<'b>])) {
+    fn bin_together(&self, atomics: &[Combining], finish: impl FnOnce(Val<'b>, &[Val<'b>])) {
         let (b, bins) = (self.frame.b, self.size(Size::Bins).cast(Type::U32));
         let capacity = shared_cells(self.kernel, self.frame.schedule.gpu());
         let tables =
@@ -193,7 +193,7 @@ impl<'b> Block<'b> {
         });
     }
 
-    fn tally_apart(&self) {
+    fn bin_apart(&self) {
         let (b, bins, copies) = (self.frame.b, self.size(Size::Bins), self.size(Size::Copies));
         let table = (self.unit * copies + self.frame.index(self.id)) * bins;
         b.when(self.exists & self.id.lt(copies.cast(Type::U32)), || {

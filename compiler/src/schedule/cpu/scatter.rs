@@ -1,4 +1,4 @@
-//! The loops of a kernel that [spreads](crate::kernel::Spread). A unit is a block.
+//! The loops of a kernel that [scatters](crate::kernel::Scatter). A unit is a block.
 
 use std::ops::Range;
 
@@ -7,25 +7,25 @@ use super::loops::Loops;
 use super::units::Units;
 use crate::build::Val;
 use crate::ir::{Access, Memory, Op, Type};
-use crate::kernel::{Size, Spread};
+use crate::kernel::{Scatter, Size};
 use crate::target::Isa;
 
 /// How far ahead of a split's stores their memory is fetched. No processor follows so many streams by itself.
 const AHEAD_BYTES: u16 = 128;
 
 impl<'b> Loops<'b> {
-    pub fn spread(mut self, units: Range<Val<'b>>) -> Units {
-        let (spread, variant) = (self.kernel.spread.expect("it spreads"), self.model.variant);
+    pub fn scatter(mut self, units: Range<Val<'b>>) -> Units {
+        let (scatter, variant) = (self.kernel.scatter.expect("it scatters"), self.model.variant);
         self.coords[..self.kernel.axes.parallel].fill(Some(self.b.int(Type::U64, 0)));
         let [block_len, bins, copies, len] = [Size::BlockLen, Size::Bins, Size::Copies, Size::WindowEnd]
             .map(|size| variant.extent(self.b, size.of(self.kernel)));
         self.origin = units.start * block_len;
         self.in_turn(units, |unit| {
             let block = unit * block_len..self.columns().min((unit + 1) * block_len);
-            match spread {
-                Spread::Private => self.tally(block, unit * copies * bins, [bins, copies]),
-                Spread::Atomic { .. } => self.tally_atomically(block),
-                Spread::Place { bins, offsets } => {
+            match scatter {
+                Scatter::Private => self.histogram(block, unit * copies * bins, [bins, copies]),
+                Scatter::Atomic { .. } => self.bin_atomically(block),
+                Scatter::Place { bins, offsets } => {
                     let offsets = Access::of(Memory::Input(offsets as u32), Type::U64);
                     let offset = |bin: Val<'b>| self.b.load(offsets, Type::U64, unit * bins + bin);
                     if bins == 1 {
@@ -36,14 +36,14 @@ impl<'b> Loops<'b> {
                 }
             }
         });
-        Units::of_spread(self.kernel)
+        Units::of_scatter(self.kernel)
     }
 
     fn outputs(self) -> impl Iterator<Item = (Access, Type)> {
         (0..).zip(self.kernel.outputs()).map(|(k, ty)| (Access::of(Memory::Output(k), ty), ty))
     }
 
-    fn tally(self, block: Range<Val<'b>>, table: Val<'b>, [bins, copies]: [Val<'b>; 2]) {
+    fn histogram(self, block: Range<Val<'b>>, table: Val<'b>, [bins, copies]: [Val<'b>; 2]) {
         let (b, kernel, neutral) = (self.b, self.kernel, self.kernel.neutral(self.b));
         self.each(table..table + copies * bins, |cell| self.store(0, cell, &neutral));
         // With a constant key, it is a plain fold.
@@ -60,7 +60,7 @@ impl<'b> Loops<'b> {
         });
     }
 
-    fn tally_atomically(self, block: Range<Val<'b>>) {
+    fn bin_atomically(self, block: Range<Val<'b>>) {
         self.in_turn(block, |column| {
             let (element, atomics) = (self.visit(column).0, self.kernel.atomics().expect("it is atomic"));
             for (((output, ty), &value), op) in self.outputs().zip(&element[1..]).zip(atomics) {

@@ -1,10 +1,10 @@
-//! The kernels that write where the data say: those of a tally, and of a split.
+//! The kernels that write where the data say: those of a histogram, and of a split.
 //!
 //! Such a kernel has one row, which it cuts into blocks. Its element gives a *key*, the number of a
-//! bin, and then a value for each output. The library checks the keys of a tally, and those of a
+//! bin, and then a value for each output. The library checks the keys of a histogram, and those of a
 //! split are bytes, so each has a bin.
 //!
-//! A split is a counting sort. It tallies the keys of each block, scans the counts bin by bin, and
+//! A split is a counting sort. It counts the keys of each block, scans the counts bin by bin, and
 //! places the elements of each block from there on. So no block waits for another.
 
 use super::{Axes, Fold, Kernel};
@@ -13,7 +13,7 @@ use crate::ir::{Access, Combining, Inst, Memory, Op, Stage, Type};
 
 /// What a kernel does with its keys and values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Spread {
+pub enum Scatter {
     /// Each block combines its values in copies of the bins that are its own: bin `k` of its
     /// copy `c` is at `(block * copies + c) * bins + k`. Its one fold has a neutral seed.
     Private,
@@ -32,7 +32,7 @@ pub enum Spread {
     },
 }
 
-/// The last arguments of a kernel that spreads, in order.
+/// The last arguments of a kernel that scatters, in order.
 #[derive(Debug, Clone, Copy)]
 pub enum Size {
     /// The elements in a block.
@@ -58,21 +58,21 @@ impl Size {
 }
 
 impl Kernel {
-    /// The kernel that spreads what this one computes. Its arguments are followed by the [`Size`]s.
-    pub fn spreading(&self, spread: Spread) -> Kernel {
+    /// The kernel that scatters what this one computes. Its arguments are followed by the [`Size`]s.
+    pub fn scattering(&self, scatter: Scatter) -> Kernel {
         let sizes = self.argument_count..self.argument_count + Size::COUNT;
         let extents = self.extents.iter().copied().chain(sizes.clone()).collect();
-        Kernel { spread: Some(spread), stored: 0, argument_count: sizes.end, extents, ..self.clone() }
+        Kernel { scatter: Some(scatter), stored: 0, argument_count: sizes.end, extents, ..self.clone() }
     }
 
-    /// For each output of a tally, the atomic operation that its combiner is, if all have one.
+    /// For each output of a histogram, the atomic operation that its combiner is, if all have one.
     pub fn atomics(&self) -> Option<Vec<Combining>> {
         Fold::atomics(&self.folds.first()?.combine)
     }
 
-    /// The neutral value of each output of a tally.
+    /// The neutral value of each output of a histogram.
     pub fn neutral<'b>(&self, b: &'b Builder) -> Vec<Val<'b>> {
-        inline(b, self.folds[0].seed.as_ref().expect("a tally has a seed"), &[], |_, _| None)
+        inline(b, self.folds[0].seed.as_ref().expect("a histogram has a seed"), &[], |_, _| None)
     }
 
     /// This kernel with other results, which may load from more inputs, given after its own.
@@ -86,7 +86,7 @@ impl Kernel {
         Kernel { inputs: [&self.inputs, more].concat(), axes: Axes::default(), element, ..self.clone() }
     }
 
-    /// For a tally, the map that fills its bins with the seed.
+    /// For a histogram, the map that fills its bins with the seed.
     pub fn clearing(&self) -> Kernel {
         Kernel {
             stored: self.folds[0].width(),
@@ -95,7 +95,7 @@ impl Kernel {
         }
     }
 
-    /// For a tally, the fold that has a row for each bin, and a column for each copy in its last inputs.
+    /// For a histogram, the fold that has a row for each bin, and a column for each copy in its last inputs.
     pub fn merging(&self) -> Kernel {
         let types = Vec::from_iter(self.folds[0].combine.result_types());
         let copies = self.with_results(&types, |b, first| {
@@ -104,20 +104,20 @@ impl Kernel {
         Kernel { stored: 0, ..copies }
     }
 
-    /// For a split, the tally that counts its keys.
+    /// For a split, the histogram that counts its keys.
     pub fn counting(&self, bins: u32) -> Kernel {
         let counted = self.with_results(&[], |b, _| {
             let key = inline(b, &self.element, &[], |_, _| None)[0];
             let is_kept = if bins == 1 { key.equals(0) } else { b.bool(true) };
             vec![if bins == 1 { key.like(0) } else { key }, is_kept.cast(Type::U32)]
         });
-        Kernel { folds: vec![Fold::sum(Type::U32)], ..counted }.spreading(Spread::Private)
+        Kernel { folds: vec![Fold::sum(Type::U32)], ..counted }.scattering(Scatter::Private)
     }
 
     /// For a split, the kernel that places its values. Its last input is the offsets.
     pub fn placing(&self, bins: u32) -> Kernel {
         let with_offsets = Kernel { inputs: [&self.inputs[..], &[Type::U64]].concat(), ..self.clone() };
-        with_offsets.spreading(Spread::Place { bins, offsets: self.inputs.len() })
+        with_offsets.scattering(Scatter::Place { bins, offsets: self.inputs.len() })
     }
 
     /// For a split, the map that stores its keys, and the same split with those for its last input.
