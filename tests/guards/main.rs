@@ -104,6 +104,19 @@ fn strides_and_windows() {
 }
 
 #[test]
+fn quotients_of_the_index() {
+    fn repeated<T: Prim + Pod + Debug>(element: fn(usize) -> T) {
+        for (times, skipped) in [(2, 0), (2, 1), (4, 0), (4, 3), (8, 5)] {
+            let program = |x: Acc<T>| tabulate(x.len() * times - skipped, |i| x.at((i + skipped) / times));
+            let each = |x: &[T]| x.iter().flat_map(|&x| vec![x; times]).skip(skipped).collect();
+            check([1, 7, 8, 33, 511, 512, 513, 1100].into_iter(), element, program, each);
+        }
+    }
+    repeated(|k| k as u8);
+    repeated(|k| k as u32);
+}
+
+#[test]
 fn transforms() {
     // The transform of an impulse is flat, to within its rounding.
     let impulse = |k: usize| Complex::new(if k == 0 { 1.0f32 } else { 0.0 }, 0.0);

@@ -79,6 +79,8 @@ impl Stride {
         match (self, other) {
             (ZERO, either) | (either, ZERO) => either,
             _ if self == other => self,
+            // A mirrored edge runs backwards.
+            (Stride::Exact(a), Stride::Exact(b)) if a.checked_neg() == Some(b) => Stride::Exact(a.max(b)),
             _ => Stride::Irregular,
         }
     }

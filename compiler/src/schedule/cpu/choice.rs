@@ -1,6 +1,7 @@
 //! The vocabulary of schedules.
 
 use super::model::Model;
+use super::shared::SharedWork;
 use crate::analysis::affine::Stride;
 use crate::kernel::AxisSet;
 use crate::list;
@@ -74,8 +75,11 @@ impl Schedule {
             _ if load.index.piecewise.has(along) => "has edges",
             _ => "has a large stride",
         }));
-        for reason in ["is not affine", "has edges", "has a large stride"] {
-            match reasons.iter().filter(|&&found| found == reason).count() {
+        let has_regions = matches!(self.nest, Nest::Flat | Nest::Direct | Nest::Along | Nest::Ordered);
+        let shared = SharedWork::of_element(&kernel.element, &kernel.axes, along).filter(|_| has_regions);
+        let shared = shared.map_or(0, |shared| shared.load_count());
+        for (reason, spared) in [("is not affine", shared), ("has edges", 0), ("has a large stride", 0)] {
+            match reasons.iter().filter(|&&found| found == reason).count().saturating_sub(spared) {
                 0 => {}
                 1 => text += &format!("; 1 gather, whose index {reason}"),
                 count => text += &format!("; {count} gathers, whose index {reason}"),

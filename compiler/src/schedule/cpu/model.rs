@@ -210,7 +210,7 @@ impl<'k> Model<'k> {
             || self.tag.is_some() && self.kernel.stored > 0
             || element.cost() > MOST_INLINED_SIZE
             || element.any(|inst| matches!(inst.op, Op::Math(_)))
-            || SharedWork::of(&element).is_some()
+            || SharedWork::of_element(&element, &self.kernel.axes, last).is_some()
             || self.loads.iter().any(|load| load.index.piecewise.has(last))
     }
 

@@ -1,9 +1,10 @@
 //! Computes once what neighbouring elements have in common.
 //!
 //! An element may do costly work on `index / 4`, and then pick its part by `index % 4`, as a random
-//! number does with its block of Philox. Lanes along the index would all repeat that work. Here a
-//! loop of its own runs over the quotients, with a copy of the work for each remainder. CSE merges
-//! the copies, and their results go side by side into scratch space, where the elements' loop reads them.
+//! number does with its block of Philox. Or it may load from `index / 2`, as upsampling does. Lanes
+//! along the index would all repeat that work, or gather. Here a loop of its own runs over the quotients,
+//! with a copy of the work for each remainder. CSE merges the copies, and their results go side by side
+//! into scratch space, where the elements' loop reads them.
 
 use std::ops::Range;
 
@@ -14,11 +15,14 @@ use super::batch::Cells;
 use super::loops::{Loops, up_to};
 use crate::build::{Rewriter, Val, bounds};
 use crate::ir::{Func, Op, Stmt, Type, Value};
+use crate::kernel::Axes;
 
 /// The most low bits of an index that are unrolled.
 const MOST_BITS: u32 = 2;
 /// The fewest shared operations that repay a trip through scratch space, for each value that makes it.
 const LEAST_WORK: usize = 20;
+/// The operations that a gather is worth.
+const GATHER_WORK: usize = 2 * LEAST_WORK;
 /// The most operations that are copied for each remainder.
 const MOST_WORK: usize = 1000;
 /// The elements in a batch, and the fewest for which it is worth making one.
@@ -32,7 +36,8 @@ enum Class {
     Invariant,
     /// It is the index plus something invariant.
     Offset,
-    /// Through these low bits of the dividend, and perhaps through its quotient. It reads no memory and cannot fail.
+    /// Through these low bits of the dividend, and perhaps through its quotient. It cannot fail,
+    /// and loads only by the quotient.
     Periodic { bits: u64, has_quotient: bool },
     #[default]
     Other,
@@ -68,8 +73,17 @@ fn outermost(func: &Func) -> impl Iterator<Item = Value> {
 }
 
 impl<'f> SharedWork<'f> {
-    /// That of a kernel's element, or of a function whose first parameter is the index, if there is enough.
+    /// That of a function whose first parameter is the index, if there is enough.
     pub fn of(func: &'f Func) -> Option<Self> {
+        Self::along(func, &|_| false)
+    }
+
+    /// The same for a kernel's element, with lanes along an axis.
+    pub fn of_element(element: &'f Func, axes: &Axes, axis: usize) -> Option<Self> {
+        Self::along(element, &|op| axes.of(op).last() == Some(&axis))
+    }
+
+    fn along(func: &'f Func, is_index: &dyn Fn(Op) -> bool) -> Option<Self> {
         let mut classes = SecondaryMap::new();
         for (k, &param) in func.params.iter().enumerate() {
             classes[param] = if k == 0 { Class::Offset } else { Class::Invariant };
@@ -78,7 +92,8 @@ impl<'f> SharedWork<'f> {
             let (op, args) = (func[value].op, &func[value].args);
             let count = |class| args.iter().filter(|&&arg| classes[arg] == class).count();
             classes[value] = match (op, count(Class::Offset), args.len() - count(Class::Invariant)) {
-                (Op::Position | Op::Column, ..) | (Op::Add | Op::AtMost(_), 1, 1) => Class::Offset,
+                _ if is_index(op) => Class::Offset,
+                (Op::Add | Op::AtMost(_), 1, 1) => Class::Offset,
                 (_, _, 0) if op.is_pure() && !op.can_fault() => Class::Invariant,
                 _ => Class::Other,
             };
@@ -95,7 +110,17 @@ impl<'f> SharedWork<'f> {
         this.find_results();
         let is_shared = |&value: &Value| matches!(this.classes[value], Class::Periodic { bits, has_quotient: true } if bits != this.mask());
         let work: usize = outermost(func).filter(is_shared).map(|value| func.size_of(&func[value])).sum();
+        let work = work + this.load_count() * GATHER_WORK;
         (LEAST_WORK * this.results.len().max(2)..=MOST_WORK).contains(&work).then_some(this)
+    }
+
+    /// The loads that are made once for each quotient.
+    pub fn load_count(&self) -> usize {
+        let is_periodic = |&value: &Value| matches!(self.classes[value], Class::Periodic { .. });
+        outermost(self.func)
+            .filter(is_periodic)
+            .filter(|&value| self.func[value].op.access().is_some())
+            .count()
     }
 
     fn mask(&self) -> u64 {
@@ -114,7 +139,10 @@ impl<'f> SharedWork<'f> {
         let may_trap = matches!(inst.op, Op::Div | Op::Rem)
             && inst.ty.is_int()
             && self.func.constant(inst.args[1]).is_none();
-        let is_safe = inst.op.is_pure() && !inst.op.can_fault() && inst.op.access().is_none() && !may_trap;
+        // Each quotient has an element, though, which makes every load that depends on the quotient alone.
+        let is_by_quotient = |arg| matches!(of_arg(arg), Some((0, true)));
+        let may_stray = inst.op.access().is_some() && !inst.args.iter().all(is_by_quotient);
+        let is_safe = inst.op.is_pure() && !inst.op.can_fault() && !may_stray && !may_trap;
         let found = match as_division(self.func, value).filter(|found| found.0 == self.dividend) {
             Some((_, Ok(shift))) => Some((all >> shift << shift, true)),
             Some((_, Err(mask))) => (mask <= all).then_some((mask, false)),
