@@ -49,6 +49,32 @@ pub struct Strides<'f> {
     values: SecondaryMap<Value, Affine>,
 }
 
+/// A shift or a mask that leaves alone, or drops, all the low bits of an index. It is then affine within
+/// each aligned period, as `i ^ 1024` is.
+#[derive(Clone, Copy)]
+pub struct Bits {
+    /// A power of two. If the operand is no constant, the period is its lowest set bit.
+    pub period: Option<u64>,
+    /// Whether the result moves with the index. If not, it stays the same.
+    pub keeps_low: bool,
+}
+
+impl Bits {
+    /// That of an operation on an index and this operand, unless its period is known to be short.
+    pub fn of(op: Op, operand: Option<u64>) -> Option<Self> {
+        let (low_bits, keeps_low) = match (op, operand) {
+            (Op::Or | Op::Xor, None) => return Some(Self { period: None, keeps_low: true }),
+            (Op::Or | Op::Xor, Some(mask)) => (mask.trailing_zeros(), true),
+            (Op::And, Some(mask)) if mask & 1 == 1 => (mask.trailing_ones(), true),
+            (Op::And, Some(mask)) => (mask.trailing_zeros(), false),
+            (Op::Shr, Some(amount @ ..64)) => (amount as u32, false),
+            _ => return None,
+        };
+        let period = 1u64.checked_shl(low_bits).filter(|&period| period >= LEAST_PERIOD)?;
+        Some(Self { period: Some(period), keeps_low })
+    }
+}
+
 const ZERO: Stride = Stride::Exact(0);
 
 impl Stride {
@@ -170,11 +196,16 @@ fn derived(func: &Func, op: Op, args: &[Value], values: &SecondaryMap<Value, Aff
             Op::And | Op::Or if is_regular && func.ty(args[0]) == Type::Bool => ZERO,
             Op::Rem if has_long_period() => stride(0),
             Op::Div if has_long_period() && stride(0).is_unit() => ZERO,
+            Op::Shr | Op::And | Op::Or | Op::Xor if !moves(1) && stride(0).is_unit() => {
+                let bits = Bits::of(op, constant(1));
+                bits.map_or(Stride::Irregular, |bits| if bits.keeps_low { stride(0) } else { ZERO })
+            }
             _ => Stride::Irregular,
         }
     };
     let edges = match op {
-        Op::Min | Op::Max | Op::Rem | Op::Div | Op::Lt | Op::Le | Op::Eq => axes,
+        Op::Min | Op::Max | Op::Rem | Op::Div | Op::Lt | Op::Le | Op::Eq | Op::InBounds(_) => axes,
+        Op::Shr | Op::And | Op::Or | Op::Xor if func.ty(args[0]) != Type::Bool => axes,
         _ => union(|arg| arg.piecewise),
     };
     Affine { strides: (0..values[args[0]].strides.len()).map(along).collect(), axes, piecewise: edges }

@@ -7,8 +7,10 @@ mod demand;
 mod implication;
 mod order;
 mod retry;
+mod speculate;
 mod unroll;
 
+pub(crate) use speculate::speculated;
 pub(crate) use unroll::unrolled;
 
 use crate::build::rewrite;

@@ -2,13 +2,21 @@
 
 use std::ops::Range;
 
+use super::batch::Cells;
 use super::choice::Nest;
 use super::combiner::Combiner;
 use super::loops::{Loops, up_to};
+use super::shared::SharedWork;
 use super::units::{Dimension, Units};
 use crate::build::Val;
 use crate::ir::{LoopKind, Type};
 use crate::kernel::AxisSet;
+
+/// The elements that are computed at a time, where rows share work.
+const BATCH_LEN: u64 = 1024;
+
+/// Where the elements of a lane's row start in scratch space, if they are there.
+type Batch<'c, 'b> = Option<(&'c Cells<'b>, Val<'b>)>;
 
 impl<'b> Loops<'b> {
     /// All positions are taken for the columns of one row.
@@ -36,25 +44,59 @@ impl<'b> Loops<'b> {
         self.in_rectangles(units, &dimensions, len, |loops, units| {
             loops.each_unit(&dimensions[..outer], units, &[], &|loops, _| {
                 let (rows, lanes) = (rows.map(|rows| (rows, units[outer].clone())), &units[units.len() - 1]);
+                if !is_map && self.shares_across_rows() {
+                    let each_row = |loops: Self| loops.batched(self.span(across, lanes), len);
+                    return match rows {
+                        Some((axis, rows)) => loops.in_turn(rows, |row| each_row(loops.at(axis, row))),
+                        None => each_row(loops),
+                    };
+                }
                 loops.by_regions(
                     rows,
                     self.span(across, lanes),
-                    |loops, lane| loops.at(axis, lane).lane(),
+                    |loops, lane| loops.at(axis, lane).lane(None),
                     |_, _| {},
                 );
             })
         })
     }
 
+    /// Whether a fold's neighbouring positions have [work in common](SharedWork), whichever rows they are in.
+    fn shares_across_rows(self) -> bool {
+        let (kernel, axes) = (self.kernel, &self.kernel.axes);
+        let is_flat = !kernel.has_coordinates() && kernel.scan.is_none() && !self.model.can_fault;
+        is_flat
+            && self.schedule.unrolled == AxisSet::default()
+            && self.schedule.lanes + 1 == axes.parallel
+            && SharedWork::of_element(&kernel.element, axes, axes.rank() - 1).is_some()
+    }
+
+    /// Computes the elements of many rows, of `len` each, as one long row in scratch space. Then folds them.
+    fn batched(self, rows: Range<Val<'b>>, len: u64) {
+        let (axis, count) = (self.schedule.lanes, BATCH_LEN.div_ceil(len));
+        let cells = Cells::new(self.b, self.kernel.outputs().skip(self.kernel.stored), count * len);
+        self.in_parts(rows, count, |rows| {
+            self.at(axis, rows.start).by_regions(
+                None,
+                up_to((rows.end - rows.start) * len),
+                |loops, offset| loops.visit(offset).0,
+                |offset, operands| cells.put(offset, &operands),
+            );
+            self.fill(rows.clone(), |row| {
+                _ = self.at(axis, row).lane(Some((&cells, (row - rows.start) * len)))
+            });
+        });
+    }
+
     /// The work of one lane, which has no results but what it stores.
-    fn lane(self) -> Vec<Val<'b>> {
+    fn lane(self, batch: Batch<'_, 'b>) -> Vec<Val<'b>> {
         for copy in self.copies(self.schedule.unrolled) {
             if self.kernel.folds.is_empty() {
                 copy.visit(copy.column());
                 continue;
             }
             let combiner = Combiner::of(copy, self.index(0));
-            let total = copy.chain(combiner, self.kernel.axes.parallel, None);
+            let total = copy.chain(combiner, self.kernel.axes.parallel, None, batch);
             if !self.kernel.is_running() {
                 copy.store(self.kernel.stored, copy.row(), &copy.finish(&combiner.leave(&total)));
             }
@@ -63,11 +105,19 @@ impl<'b> Loops<'b> {
     }
 
     /// Goes on from a total along the inner axes from `axis` on.
-    fn chain(self, combiner: Combiner<'b>, axis: usize, total: Option<Vec<Val<'b>>>) -> Vec<Val<'b>> {
+    fn chain(
+        self,
+        combiner: Combiner<'b>,
+        axis: usize,
+        total: Option<Vec<Val<'b>>>,
+        batch: Batch<'_, 'b>,
+    ) -> Vec<Val<'b>> {
         let unrolled = self.model.unrolled_columns(self.schedule.unrolled);
         if axis == self.kernel.axes.rank() {
             let column = self.column();
-            let operands = combiner.enter(&self.visit(column).0, column);
+            let element =
+                batch.map_or_else(|| self.visit(column).0, |(cells, start)| cells.get(start + column));
+            let operands = combiner.enter(&element, column);
             let total = total
                 .map_or(operands.clone(), |total| self.observe(&combiner.combine(&total, &operands), column));
             if self.kernel.is_running() {
@@ -78,11 +128,11 @@ impl<'b> Loops<'b> {
         if unrolled.has(axis) {
             let copies = self.copies(AxisSet::from_iter([axis])).into_iter();
             return copies
-                .fold(total, |total, copy| Some(copy.chain(combiner, axis + 1, total)))
+                .fold(total, |total, copy| Some(copy.chain(combiner, axis + 1, total, batch)))
                 .expect("it has a column");
         }
         let (mut rest, step) =
-            (up_to(self.extent(axis)), |k, total| self.at(axis, k).chain(combiner, axis + 1, total));
+            (up_to(self.extent(axis)), |k, total| self.at(axis, k).chain(combiner, axis + 1, total, batch));
         let total = total.or_else(|| combiner.identity()).unwrap_or_else(|| {
             rest.start = self.index(1);
             step(self.index(0), None)

@@ -4,13 +4,17 @@ use crate::analysis::affine::{Stride, Strides};
 use crate::build::rewrite;
 use crate::ir::{Op, Type};
 use crate::kernel::{Kernel, Variant};
-use crate::simplify::unrolled;
+use crate::simplify::{speculated, unrolled};
 
 pub(crate) fn prepared(variant: &Variant) -> Kernel {
     let mut kernel = variant.specialised();
-    // A loop stops at a fault, and the two parts of a scan must be judged alike.
-    if !kernel.can_fault() && kernel.scan.is_none() {
-        kernel.element = unrolled(&kernel.element).unwrap_or(kernel.element);
+    // The two parts of a scan must be judged alike.
+    if kernel.scan.is_none() {
+        kernel.element = speculated(&kernel.element).unwrap_or(kernel.element);
+        // A loop stops at a fault.
+        if !kernel.can_fault() {
+            kernel.element = unrolled(&kernel.element).unwrap_or(kernel.element);
+        }
     }
     reordered(kernel, variant)
 }

@@ -9,8 +9,8 @@ use std::ops::Range;
 use cranelift_entity::SecondaryMap;
 use smallvec::smallvec;
 
-use super::steps::{INDEX, gathers, loads, moving, steps, uses};
-use crate::analysis::affine::LEAST_PERIOD;
+use super::steps::{INDEX, addresses, gathers, loads, moving, steps, uses};
+use crate::analysis::affine::{Bits, LEAST_PERIOD};
 use crate::build::{Builder, Rewriter, Val, inline};
 use crate::ir::{Func, Op, Stmt, Value};
 
@@ -23,6 +23,9 @@ const MOST_ROUNDS: usize = 48;
 const NEAR_THE_START: u64 = 64;
 /// A dividend below this has not wrapped since its quotient was found.
 const MOST_DIVIDEND: u64 = 1 << 63;
+
+/// The operations that are affine within each period of the index.
+const PERIODIC: [Op; 6] = [Op::Div, Op::Rem, Op::Shr, Op::And, Op::Or, Op::Xor];
 
 /// A body that equals another for some indices.
 #[derive(Clone)]
@@ -138,7 +141,7 @@ fn settle<'b>(
     };
     // The body as it is where the search for a stretch begins.
     let mut first = Rewriter::new(b, func);
-    if edges.iter().any(|edge| matches!(func[edge.value].op, Op::Div | Op::Rem)) {
+    if edges.iter().any(|edge| PERIODIC.contains(&func[edge.value].op)) {
         first.define_each(&func.params, &[&params[1..2], &params[1..]].concat());
         first.block(&func.body, &mut |rewriter, value| without_effect(rewriter, value));
     }
@@ -162,6 +165,18 @@ fn settle<'b>(
             assume(remainder, limit.ge(LEAST_PERIOD).select(limit, 0), false);
             return Some(smallvec![if op == Op::Div { quotient } else { remainder }]);
         }
+        if PERIODIC.contains(&op) {
+            let start = first.val(func[value].args[moving]);
+            let bits = Bits::of(op, limit.constant()).expect("it is an edge");
+            let period = bits.period.map_or_else(|| limit & -limit, |period| index.like(period));
+            assume(index - (start & -period), period.ge(LEAST_PERIOD).select(period, 0), false);
+            let at_start = b.op(op, index.ty(), &[start, limit]);
+            return Some(smallvec![if bits.keeps_low { index + (at_start - start) } else { at_start }]);
+        }
+        if matches!(op, Op::InBounds(_)) {
+            assume(index, limit, false);
+            return Some(smallvec![index]);
+        }
         // Equal operands are on either side, unless the outcome tells them apart. A limit that
         // cannot be moved by one leaves the last index out.
         let limit = match (op == Op::Eq || op == Op::Lt && is_less, is_above) {
@@ -178,10 +193,10 @@ fn settle<'b>(
     (results, bounds)
 }
 
-/// Its comparisons or, once none is left, its minima and maxima, and then its divisions. Some of the
-/// later are in arms that the earlier rule out.
+/// Its comparisons or, once none is left, its minima and maxima, then its divisions and masks, and then
+/// its checks. Some of the later are in arms that the earlier rule out.
 fn edges(func: &Func) -> Vec<Edge> {
-    let (steps, wishes) = (steps(func, INDEX), wishes(func));
+    let (steps, wishes, addresses) = (steps(func, INDEX), wishes(func), addresses(func));
     let edge = |stmt: &Stmt| {
         let Stmt::Let(value) = *stmt else { return None };
         let (op, &[a, b]) = (func[value].op, &func[value].args[..]) else { return None };
@@ -198,17 +213,26 @@ fn edges(func: &Func) -> Vec<Edge> {
             Op::Div | Op::Rem if moving == 1 || constant.is_some_and(|period| period < LEAST_PERIOD) => {
                 return None;
             }
+            Op::Shr | Op::InBounds(_) if moving == 1 => return None,
+            Op::Shr | Op::And | Op::Or | Op::Xor
+                if !addresses.contains(value) || Bits::of(op, constant).is_none() =>
+            {
+                return None;
+            }
             _ => Some(is_usually_less),
         };
         Some(Edge { value, moving, rises: step == 1, is_less })
     };
-    let of_kind = |ops: &[Op]| {
-        Vec::from_iter(
-            func.body.stmts.iter().filter_map(edge).filter(|edge| ops.contains(&func[edge.value].op)),
-        )
+    let round = |edge: &Edge| match func[edge.value].op {
+        Op::Lt | Op::Eq => Some(0),
+        Op::Min | Op::Max => Some(1),
+        Op::InBounds(_) => Some(3),
+        op => PERIODIC.contains(&op).then_some(2),
     };
-    let kinds = [[Op::Lt, Op::Eq], [Op::Min, Op::Max], [Op::Div, Op::Rem]];
-    kinds.iter().map(|ops| of_kind(ops)).find(|found| !found.is_empty()).unwrap_or_default()
+    let mut found = Vec::from_iter(func.body.stmts.iter().filter_map(edge));
+    let first = found.iter().filter_map(round).min();
+    found.retain(|edge| first.is_some() && round(edge) == first);
+    found
 }
 
 /// What the choices that a test decides would have it be.

@@ -16,12 +16,16 @@ type Steps = SecondaryMap<Value, Option<i64>>;
 
 /// Those from one value of a parameter to the next.
 pub(super) fn steps(func: &Func, moving: usize) -> Steps {
+    steps_unless(func, moving, Op::can_fault)
+}
+
+fn steps_unless(func: &Func, moving: usize, is_opaque: fn(Op) -> bool) -> Steps {
     let mut steps = Steps::new();
     func.params.iter().enumerate().for_each(|(k, &param)| steps[param] = Some((k == moving).into()));
     for (value, inst) in func.insts.iter().filter(|(_, inst)| inst.op != Op::Param) {
         let step = |k: usize| steps[inst.args[k]];
         let found = match inst.op {
-            op if op.can_fault() || op.has_effect() => None,
+            op if is_opaque(op) || op.has_effect() => None,
             Op::Counter => Some(0).filter(|_| step(1) == Some(0)),
             _ if (0..inst.args.len()).all(|k| step(k) == Some(0)) => Some(0),
             _ if inst.ty != Type::U64 => None,
@@ -57,7 +61,18 @@ pub(super) fn moving(func: &Func, count: usize) -> EntitySet<Value> {
     moving
 }
 
-/// The loads whose indices do, or else those whose indices do not.
+/// The values that the index of some load is computed from.
+pub(super) fn addresses(func: &Func) -> EntitySet<Value> {
+    let mut addresses = EntitySet::new();
+    for (value, inst) in func.insts.iter().rev() {
+        if matches!(inst.op, Op::Load(_)) || addresses.contains(value) {
+            addresses.extend(inst.args.iter().copied());
+        }
+    }
+    addresses
+}
+
+/// The loads whose indices depend on the first `count` parameters, or else those whose indices do not.
 pub(super) fn loads(func: &Func, count: usize, moves: bool) -> impl Iterator<Item = Op> {
     let moving = moving(func, count);
     let is_wanted =
@@ -67,7 +82,8 @@ pub(super) fn loads(func: &Func, count: usize, moves: bool) -> impl Iterator<Ite
 
 /// The number of loads that do not move evenly with the index.
 pub(super) fn gathers(func: &Func) -> usize {
-    let steps = steps(func, INDEX);
+    // A check that does not move leaves a stride as it is.
+    let steps = steps_unless(func, INDEX, |_| false);
     func.insts.values().filter(|inst| matches!(inst.op, Op::Load(_)) && steps[inst.args[0]].is_none()).count()
 }
 
