@@ -37,7 +37,7 @@ fn kernel(build: impl for<'b> FnOnce(&'b Builder, [Val<'b>; 3]) -> Vec<Val<'b>>)
         stored,
         folds: vec![],
         scan: None,
-        spread: None,
+        scatter: None,
         argument_count: 5,
         extents: vec![2],
         checks: vec![],
@@ -163,8 +163,8 @@ fn expression<'b>(rng: &mut SmallRng, place: [Val<'b>; 3], ty: Type, depth: u32)
     }
 }
 
-/// The sites that fail at a position and the index that it loads. Branches have empty arms.
-fn run(element: &Func, arguments: &[u64], position: u64) -> (Vec<Site>, u64) {
+/// The sites that fail at a position, the index that it loads, and its last result. Branches have empty arms.
+fn run(element: &Func, arguments: &[u64], position: u64) -> (Vec<Site>, u64, u64) {
     let (mut bits, mut failed, mut loaded) = (SecondaryMap::<_, u64>::new(), Vec::new(), 0);
     for stmt in &element.body.stmts {
         let (value, inst) = (stmt.outputs()[0], &element[stmt.outputs()[0]]);
@@ -185,7 +185,7 @@ fn run(element: &Func, arguments: &[u64], position: u64) -> (Vec<Site>, u64) {
             (_, op) => eval(op, inst.ty, &args).unwrap(),
         };
     }
-    (failed, loaded)
+    (failed, loaded, bits[element.body.results[1]])
 }
 
 #[test]
@@ -211,7 +211,7 @@ fn nothing_false_is_proved() {
             let part = start..rng.random_range(start..rows * columns) + 1;
             let reach = &indices.reach(&arguments, part.clone())[0];
             for position in 0..rows * columns {
-                let (failed, loaded) = run(&kernel.element, &arguments, position);
+                let (failed, loaded, _) = run(&kernel.element, &arguments, position);
                 let is_sound = failed.iter().all(|site| unproved.contains(site))
                     && (!part.contains(&position) || reach.contains(&loaded));
                 assert!(is_sound, "{unproved:?} and {reach:?} at {position} of {arguments:?} in {kernel}");
@@ -219,4 +219,60 @@ fn nothing_false_is_proved() {
         }
     }
     assert!(proofs > 20_000, "{proofs}");
+}
+
+/// An index near a coordinate or an argument, as the guards of edges compare.
+fn near<'b>(rng: &mut SmallRng, place: [Val<'b>; 3]) -> Val<'b> {
+    let b = place[0].builder;
+    let bases =
+        [place[1], place[2], argument(b, 2, Type::U64), argument(b, 3, Type::U64), b.bits(Type::U64, 1)];
+    let [first, second] = [(); 2].map(|()| *bases.choose(rng).unwrap());
+    [first, first, first + 1, first - 1, first + second, first - second][rng.random_range(0..6)]
+}
+
+fn guard<'b>(rng: &mut SmallRng, place: [Val<'b>; 3], index: Val<'b>, depth: u32) -> Val<'b> {
+    let operands = [index, near(rng, place), near(rng, place), index];
+    let (op, first) = (*[Op::Eq, Op::Ne, Op::Lt, Op::Le].choose(rng).unwrap(), rng.random_range(0..3));
+    let test = index.builder.op(op, Type::Bool, &operands[first..first + 2]);
+    match rng.random_range(0..2 + 2 * depth.min(1)) {
+        0 => test,
+        1 => !test,
+        2 => test & guard(rng, place, index, depth - 1),
+        _ => test | guard(rng, place, index, depth - 1),
+    }
+}
+
+#[test]
+fn a_guarded_check_fails_only_where_its_value_is_not_needed() {
+    let mut rng = SmallRng::seed_from_u64(2);
+    let mut guarded = 0;
+    for _ in 0..20_000 {
+        // The first result is the read in one arm or in two, and the second says whether such an arm is taken.
+        let kernel = kernel(|b, place| {
+            let index = near(&mut rng, place);
+            let (mut value, mut is_needed) = (at(0, index), b.bool(true));
+            for _ in 0..rng.random_range(1..3) {
+                let test = guard(&mut rng, place, index, 2);
+                let (other, is_read) =
+                    if rng.random_ratio(1, 4) { (!at(0, index), true) } else { (b.bits(BYTE, 7), false) };
+                let arms = [(value, is_needed), (other, b.bool(is_read))];
+                let [yes, no] = if rng.random() { arms } else { [arms[1], arms[0]] };
+                (value, is_needed) = (test.select(yes.0, no.0), test.select(yes.1, no.1));
+            }
+            vec![value, is_needed]
+        });
+        let (indices, element) = (Indices::of(&kernel), &kernel.element);
+        for _ in 0..4 {
+            let arguments = [1..7, 1..5, 0..8, 0..8].map(|range| rng.random_range(range));
+            if indices.prove(&arguments).guarded.is_empty() {
+                continue;
+            }
+            guarded += 1;
+            for position in 0..arguments[0] * arguments[1] {
+                let (failed, _, is_needed) = run(element, &arguments, position);
+                assert!(failed.is_empty() || is_needed == 0, "at {position} of {arguments:?} in {kernel}");
+            }
+        }
+    }
+    assert!(guarded > 2_000, "{guarded}");
 }

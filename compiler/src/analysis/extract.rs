@@ -1,14 +1,20 @@
 //! Finds the checks and loads of a kernel, and the formulas of their operands.
 //!
-//! Control flow is ignored, since a load may be hoisted or run in a lane that does not need it.
+//! A proof ignores control flow, since a load may be hoisted or run in a lane that does not need it.
 //! The term of an integer past 64 bits is a `u64` that is 0 whenever the integer is.
+
+use std::cell::LazyCell;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use super::formulas::{Formula, Formulas, Term};
+use super::guards::{Fact, Guards};
 use super::interval::Interval;
 use crate::ir::{Func, Inst, Memory, Op, Site, Stmt, Type, Value};
 use crate::kernel::Axes;
+
+/// How many operations deep an index is searched for what its guards have compared.
+const GUARDED_DEPTH: u32 = 3;
 
 /// An [`Op::InBounds`] or an [`Op::NonZero`].
 pub(super) struct Check {
@@ -16,6 +22,8 @@ pub(super) struct Check {
     pub op: Op,
     pub ty: Type,
     pub args: [Term; 2],
+    /// The index wherever the check is needed, if its guards say more of it.
+    pub guarded: Option<Term>,
     pub is_in_element: bool,
     /// Whether a typical launch proves it.
     pub is_likely: bool,
@@ -59,6 +67,7 @@ impl Extract {
                 }
             }
         });
+        let mut bounds_checks = Vec::new();
         for (value, inst) in &func.insts {
             let args: Vec<Term> = inst.args.iter().map(|&arg| terms[arg]).collect();
             terms[value] = match choices[value] {
@@ -76,7 +85,9 @@ impl Extract {
                             is_unguarded.contains(value) && inst.args[..count].iter().all(|&arg| is_free[arg])
                         }
                     };
-                    self.checks.push(Check { site, op, ty, args, is_in_element, is_likely });
+                    let is_guarded = op == Op::InBounds(site) && !is_unguarded.contains(value);
+                    bounds_checks.extend(is_guarded.then_some((self.checks.len(), value)));
+                    self.checks.push(Check { site, op, ty, args, guarded: None, is_in_element, is_likely });
                 }
                 Op::Load(access) => {
                     if let Memory::Input(input) = access.memory {
@@ -92,6 +103,45 @@ impl Extract {
                 _ => {}
             }
         }
+        let guards = LazyCell::new(|| Guards::of(func, &choices));
+        for (check, value) in bounds_checks {
+            let (index, facts) = (func[value].args[0], guards.facts(func, value));
+            let guarded = self.guarded(func, &terms, &facts, index, GUARDED_DEPTH);
+            self.checks[check].guarded = (guarded != terms[index]).then_some(guarded);
+        }
+    }
+
+    /// The term of a `u64` where some facts hold.
+    fn guarded(
+        &mut self,
+        func: &Func,
+        terms: &SecondaryMap<Value, Term>,
+        facts: &[Fact],
+        value: Value,
+        depth: u32,
+    ) -> Term {
+        let mut term = terms[value];
+        if let (op @ (Op::Add | Op::Sub | Op::Mul), &[a, b], 1..) =
+            (func[value].op, &func[value].args[..], depth)
+        {
+            let args = [a, b].map(|arg| self.guarded(func, terms, facts, arg, depth - 1));
+            if op == Op::Sub && facts.iter().any(|fact| fact.op != Op::Ne && fact.args == [b, a]) {
+                // It does not wrap, so it lies between 0 and the minuend.
+                let any = self.known(Interval::any(Type::U64));
+                term = self.apply(Op::Min, Type::U64, Type::U64, &[any, args[0]]);
+            } else if args != [terms[a], terms[b]] {
+                term = self.apply(op, Type::U64, Type::U64, &args);
+            }
+        }
+        for &fact in facts.iter().filter(|_| !func.is_constant(value)) {
+            let (op, bound, is_first) = match fact {
+                Fact { op, args: [a, b] } if a == value => (op, b, true),
+                Fact { op, args: [a, b] } if b == value => (op, a, false),
+                _ => continue,
+            };
+            term = self.formulas.push(Formula::Narrow { op, is_first, args: [term, terms[bound]] });
+        }
+        term
     }
 
     /// As [`Axes::coordinate`], so that part of the grid has part of the range.

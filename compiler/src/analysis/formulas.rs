@@ -20,6 +20,18 @@ pub(super) enum Formula {
     Argument(u32, Type),
     /// An operation on earlier terms, the first of type `from`. The last is repeated to make three.
     Apply { op: Op, ty: Type, from: Type, args: [Term; 3] },
+    /// The first term where it compares so with the second, as the first operand or else as the second.
+    Narrow { op: Op, is_first: bool, args: [Term; 2] },
+}
+
+impl Formula {
+    fn operands(&mut self) -> &mut [Term] {
+        match self {
+            Formula::Apply { args, .. } => args,
+            Formula::Narrow { args, .. } => args,
+            _ => &mut [],
+        }
+    }
 }
 
 /// The interval of each term. The checks of a typical kernel need no allocation.
@@ -54,16 +66,14 @@ impl Formulas {
         let roots: Vec<&mut Term> = roots.collect();
         let mut is_needed = vec![false; self.0.len()];
         roots.iter().for_each(|root| is_needed[**root as usize] = true);
-        for (k, formula) in self.0.iter().enumerate().rev() {
-            if let (true, Formula::Apply { args, .. }) = (is_needed[k], formula) {
-                args.iter().for_each(|&arg| is_needed[arg as usize] = true);
+        for (k, mut formula) in self.0.iter().copied().enumerate().rev() {
+            if is_needed[k] {
+                formula.operands().iter().for_each(|&arg| is_needed[arg as usize] = true);
             }
         }
         let (mut slice, mut renumbered) = (Self::default(), vec![0; self.0.len()]);
         for (k, mut formula) in self.0.iter().copied().enumerate().filter(|&(k, _)| is_needed[k]) {
-            if let Formula::Apply { args, .. } = &mut formula {
-                *args = args.map(|arg| renumbered[arg as usize]);
-            }
+            formula.operands().iter_mut().for_each(|arg| *arg = renumbered[*arg as usize]);
             renumbered[k] = slice.push(formula);
         }
         roots.into_iter().for_each(|root| *root = renumbered[*root as usize]);
@@ -81,6 +91,9 @@ impl Formulas {
                 }
                 Formula::Apply { op, ty, from, args } => {
                     Interval::apply(op, ty, from, args.map(|arg| intervals[arg as usize]))
+                }
+                Formula::Narrow { op, is_first, args: [term, bound] } => {
+                    intervals[term as usize].narrowed(op, is_first, intervals[bound as usize])
                 }
             });
         }

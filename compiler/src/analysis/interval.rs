@@ -99,6 +99,18 @@ impl Interval {
         }
     }
 
+    /// Its `u64`s that may compare by `op` with one of `other`, as the first operand or else as the second.
+    pub fn narrowed(self, op: Op, is_first: bool, other: Self) -> Self {
+        let ((least, greatest), other) = (self.bounds(Type::U64), other.bounds(Type::U64));
+        let (gap, is_excluded) = (i128::from(op == Op::Lt), |end| i128::from(other == (end, end)));
+        let (least, greatest) = match op {
+            Op::Ne => (least + is_excluded(least), greatest - is_excluded(greatest)),
+            _ if is_first => (least, greatest.min(other.1 - gap)),
+            _ => (least.max(other.0 + gap), greatest),
+        };
+        if least <= greatest { Self::between(Type::U64, (least, greatest)) } else { self }
+    }
+
     fn minus(self, ty: Type, other: Self) -> Self {
         let start = self.start.wrapping_sub(other.start).wrapping_sub(other.span);
         Self::wrapped(ty, start, self.span.saturating_add(other.span))

@@ -5,12 +5,13 @@
 pub mod affine;
 mod extract;
 mod formulas;
+mod guards;
 mod interval;
 mod sizes;
 
 use std::ops::Range;
 
-use crate::ir::{Op, Site, Type};
+use crate::ir::{Op, Type};
 use crate::kernel::{Assumptions, Kernel, SMALL};
 use extract::{Check, Comparison, Extract, Load};
 use formulas::{Formulas, Intervals};
@@ -47,7 +48,8 @@ impl Indices {
         let Extract { formulas, mut checks, mut loads, mut comparisons } = extract;
         checks.sort_by_key(|check| check.site);
         Self {
-            check_formulas: formulas.slice(checks.iter_mut().flat_map(|check| &mut check.args)),
+            check_formulas: formulas
+                .slice(checks.iter_mut().flat_map(|check| check.args.iter_mut().chain(&mut check.guarded))),
             load_formulas: formulas.slice(loads.iter_mut().map(|load| &mut load.index)),
             comparison_formulas: formulas.slice(comparisons.iter_mut().flat_map(|found| &mut found.args)),
             checks,
@@ -60,9 +62,10 @@ impl Indices {
     }
 
     /// What nearly every launch is expected to satisfy: it is small, and fails no check that
-    /// depends on positions and arguments alone and that nothing guards.
+    /// depends on positions and arguments alone and that nothing guards. A guard that compares an
+    /// index is there to keep it in bounds.
     pub fn expected(&self) -> Assumptions {
-        self.assume(true, |check| check.is_likely)
+        self.assume(true, |check| check.is_likely, |check| check.guarded.is_some())
     }
 
     /// What holds for a launch over the whole grid with these arguments.
@@ -108,22 +111,34 @@ impl Indices {
         let mut intervals = Intervals::new();
         let grid = counts.map(|count| from_to(0, count.saturating_sub(1)));
         self.check_formulas.evaluate(arguments, grid, &mut intervals);
-        self.assume(is_small, |check| {
+        let is_proved = |check: &Check| {
             let [a, b] = check.args.map(|arg| intervals[arg as usize]);
             let is_harmless = || matches!(check.op, Op::NonZero(_)) || a == Interval::exactly(0);
             Interval::passes(check.op, check.ty, a, b)
                 || (counts[0] == 0 && check.is_in_element && is_harmless())
+        };
+        self.assume(is_small, is_proved, |check| {
+            let extent = intervals[check.args[1] as usize];
+            check
+                .guarded
+                .is_some_and(|index| Interval::passes(check.op, check.ty, intervals[index as usize], extent))
         })
     }
 
-    fn assume(&self, is_small: bool, is_proved: impl Fn(&Check) -> bool) -> Assumptions {
-        let mut unproved = smallvec::SmallVec::<[Site; 4]>::new();
-        for check in &self.checks {
-            if unproved.last() != Some(&check.site) && !is_proved(check) {
-                unproved.push(check.site);
+    fn assume(
+        &self,
+        is_small: bool,
+        is_proved: impl Fn(&Check) -> bool,
+        is_guarded: impl Fn(&Check) -> bool,
+    ) -> Assumptions {
+        let mut assumptions = Assumptions::new(is_small, Default::default());
+        for checks in self.checks.chunk_by(|a, b| a.site == b.site) {
+            if let Some(is_guarded) = checks.iter().filter(|check| !is_proved(check)).map(&is_guarded).min() {
+                assumptions.unproved.push(checks[0].site);
+                assumptions.guarded.extend(is_guarded.then_some(checks[0].site));
             }
         }
-        Assumptions::new(is_small, unproved)
+        assumptions
     }
 
     /// For each input, a range that holds every index loaded for these positions, by the element

@@ -1,7 +1,7 @@
 //! The walk that most passes share: copy a function into a builder, one instruction at a time,
 //! letting a rule replace some of them. A value may become several, its *parts*.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Builder, Val};
@@ -16,6 +16,8 @@ pub struct Rewriter<'b, 'f> {
     pub builder: &'b Builder,
     /// The original.
     pub func: &'f Func,
+    /// The branches that become selects, each by its first output.
+    pub speculated: EntitySet<Value>,
     parts: SecondaryMap<Value, Parts<'b>>,
 }
 
@@ -90,7 +92,12 @@ impl Builder {
 impl<'b, 'f> Rewriter<'b, 'f> {
     /// A copy that has not begun.
     pub fn new(builder: &'b Builder, func: &'f Func) -> Self {
-        Self { builder, func, parts: SecondaryMap::with_capacity(func.insts.len()) }
+        Self {
+            builder,
+            func,
+            speculated: EntitySet::new(),
+            parts: SecondaryMap::with_capacity(func.insts.len()),
+        }
     }
 
     /// The same, with the parameters of `func` added to `builder`.
@@ -167,6 +174,9 @@ impl<'b, 'f> Rewriter<'b, 'f> {
         let last = &branch.arms[usize::from(test.constant() != Some(1))];
         let outputs = if test.constant().is_some() {
             self.block(last, rule)
+        } else if branch.outputs.first().is_some_and(|&first| self.speculated.contains(first)) {
+            let (yes, no) = (self.block(&branch.arms[0], rule), self.block(last, rule));
+            yes.into_iter().zip(no).map(|(yes, no)| test.select(yes, no)).collect()
         } else {
             b.begin_if(test);
             b.begin_else(&self.block(&branch.arms[0], rule));

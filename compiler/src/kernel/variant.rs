@@ -24,6 +24,8 @@ pub struct Assumptions {
     pub is_small: bool,
     /// The sites at which a check may fail, in ascending order.
     pub unproved: SmallVec<[Site; 4]>,
+    /// Those of them at which it may fail only where its value is not needed.
+    pub guarded: SmallVec<[Site; 4]>,
     /// Arguments with their values, in ascending order.
     pub constants: SmallVec<[(u8, u8); 8]>,
     /// Comparisons, minima and maxima of the element, each with whether its first operand is the lesser.
@@ -33,7 +35,15 @@ pub struct Assumptions {
 impl Assumptions {
     /// Those of a launch about which no more is known than this.
     pub fn new(is_small: bool, unproved: SmallVec<[Site; 4]>) -> Self {
-        Self { is_small, unproved, constants: SmallVec::new(), settled: Vec::new() }
+        Self { is_small, unproved, guarded: SmallVec::new(), constants: SmallVec::new(), settled: Vec::new() }
+    }
+
+    /// Whether code for these, which know no constants, is right for a launch with others.
+    pub fn allow(&self, launch: &Self) -> bool {
+        let has = |sites: &[Site], site| sites.binary_search(site).is_ok();
+        let is_handled =
+            |site| has(&self.unproved, site) && has(&self.guarded, site) <= has(&launch.guarded, site);
+        launch.is_small >= self.is_small && launch.unproved.iter().all(is_handled)
     }
 }
 
@@ -56,7 +66,7 @@ impl Variant {
 
     /// Whether the launch must be checked for a fault.
     pub fn can_fault(&self) -> bool {
-        !self.assumptions.unproved.is_empty()
+        self.assumptions.unproved.len() > self.assumptions.guarded.len()
     }
 
     /// The value of an argument, if it is a constant.
@@ -125,6 +135,9 @@ impl Variant {
                     argument => b.bits(inst.ty, self.constant(argument)?),
                 },
                 (Op::NonZero(site), _) if is_proved(site) => arg(0).after(arg(1)),
+                (Op::InBounds(site), _) if self.assumptions.guarded.binary_search(&site).is_ok() => {
+                    arg(0).lt(arg(1)).select(arg(0), 0).assume_at_most(self.most())
+                }
                 (Op::InBounds(site), _) if is_proved(site) => arg(0).assume_at_most(self.most()),
                 // An index that passes is below its extent, and one that fails becomes 0.
                 (Op::InBounds(_), _) => rewriter.copy(value).assume_at_most(self.most()),

@@ -5,8 +5,8 @@
 
 use cranelift_entity::EntitySet;
 
-use crate::build::{Builder, Rewriter, Val};
-use crate::ir::{Block, Func, If, Op, Stmt, Value};
+use crate::build::{Builder, Rewriter};
+use crate::ir::{Func, If, Op, Stmt, Value};
 
 /// The most operations in both arms of a branch that is converted.
 const MOST_SIZE: usize = 250;
@@ -20,14 +20,20 @@ pub fn speculated(func: &Func) -> Option<Func> {
     for (value, inst) in &func.insts {
         let is_data =
             matches!(inst.op, Op::Load(_) | Op::Param) || inst.args.iter().any(|&arg| data.contains(arg));
-        data.extend(is_data.then_some(value));
+        data.extend((is_data && inst.op != Op::Counter).then_some(value));
     }
-    let is_guard = |branch: &If| !data.contains(branch.test) && is_small_and_loads(func, branch);
-    let mut has_guard = false;
-    func.body.walk(&mut |stmt| has_guard |= matches!(stmt, Stmt::If(branch) if is_guard(branch)));
-    has_guard.then(|| {
+    let mut guards = Vec::<Value>::new();
+    func.body.walk(&mut |stmt| match stmt {
+        Stmt::If(branch) if !data.contains(branch.test) && is_small_and_loads(func, branch) => {
+            guards.extend(branch.outputs.first())
+        }
+        _ => {}
+    });
+    (!guards.is_empty()).then(|| {
         let b = Builder::continuing(func, func.stage);
-        b.finish(&copy(&mut Rewriter::with_params(&b, func), &func.body, &is_guard))
+        let mut rewriter = Rewriter::with_params(&b, func);
+        rewriter.speculated.extend(guards);
+        b.finish(&rewriter.block(&func.body, &mut |_, _| None))
     })
 }
 
@@ -44,19 +50,4 @@ fn is_small_and_loads(func: &Func, branch: &If) -> bool {
         });
     }
     has_load && size <= MOST_SIZE
-}
-
-fn copy<'b>(rewriter: &mut Rewriter<'b, '_>, block: &Block, is_guard: &dyn Fn(&If) -> bool) -> Vec<Val<'b>> {
-    for stmt in &block.stmts {
-        match stmt {
-            Stmt::If(branch) if is_guard(branch) => {
-                let [yes, no] = [0, 1].map(|k| copy(rewriter, &branch.arms[k], is_guard));
-                let test = rewriter.val(branch.test);
-                let picked = Vec::from_iter(yes.into_iter().zip(no).map(|(yes, no)| test.select(yes, no)));
-                rewriter.define_each(&branch.outputs, &picked);
-            }
-            _ => rewriter.stmt(stmt, &mut |_, _: Value| None),
-        }
-    }
-    rewriter.flatten(&block.results)
 }

@@ -9,7 +9,7 @@ use super::loops::{Loops, up_to};
 use super::shared::SharedWork;
 use super::units::{Dimension, Units};
 use crate::build::Val;
-use crate::ir::{LoopKind, Type};
+use crate::ir::{LoopKind, Op, Type};
 use crate::kernel::AxisSet;
 
 /// The elements that are computed at a time, where rows share work.
@@ -137,6 +137,8 @@ impl<'b> Loops<'b> {
             rest.start = self.index(1);
             step(self.index(0), None)
         });
-        self.b.count(LoopKind::Bounded, rest, &total, |k, total| step(k, Some(total.to_vec())))
+        // The search for regions knows that a counter is the same in every lane.
+let counter = |k| self.b.op(Op::Counter, Type::U64, &[k, self.extent(axis)]);
+self.b.count(LoopKind::Bounded, rest, &total, |k, total| step(counter(k), Some(total.to_vec())))
     }
 }

@@ -207,11 +207,11 @@ impl<D: Device> Stage<D> {
         if !is_brief && target.gpu().is_none() {
             self.indices.specialise(arguments, target.worth_a_variant, &mut proved);
         }
-        let (assumptions, code) = match proved == self.expected.0 || is_brief && self.usual_is_right(&proved)
-        {
-            true => &self.expected,
-            false => &*other.insert(self.unexpected(executor, proved)?),
-        };
+        let (assumptions, code) =
+            match proved == self.expected.0 || is_brief && self.expected.0.allow(&proved) {
+                true => &self.expected,
+                false => &*other.insert(self.unexpected(executor, proved)?),
+            };
         let diagnostic = &|| compile(executor, &self.kernel, assumptions, Reporting::Diagnostic);
         if self.has_loop {
             context.watch.check()?;
@@ -221,13 +221,6 @@ impl<D: Device> Stage<D> {
         let Some(status) = executor.device.run(&pass, outputs)? else { return Ok(()) };
         let (site, values) = status.diagnosis().ok_or_else(|| Error::internal("a fault did not recur"))?;
         Err(self.kernel.checks[site as usize].error(values).at(context.launch.sites[site as usize]))
-    }
-
-    /// Whether the code that was compiled up front can run a launch.
-    fn usual_is_right(&self, proved: &Assumptions) -> bool {
-        let expected = &self.expected.0;
-        proved.is_small >= expected.is_small
-            && proved.unproved.iter().all(|site| expected.unproved.binary_search(site).is_ok())
     }
 
     fn unexpected(&self, executor: &Executor<D>, assumptions: Assumptions) -> Result<Specialised<D>> {
