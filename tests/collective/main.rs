@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod axes;
+mod edges;
 mod filters;
 mod indexed;
 mod loops;

@@ -70,7 +70,7 @@ impl Site<'_> {
                 };
                 Column::measured(x.expand(|x| apply(size, x).to::<usize>() % most, element), len)
             }
-            Operation::Histogram(bins, ref code, combiner) => C::store(
+            Operation::FoldIntoBins(bins, ref code, combiner) => C::store(
                 bins,
                 axes::scatter(self, &fill(bins, C::host(5)), &[bins], self.array, code, combiner),
             ),

@@ -94,7 +94,7 @@ pub enum Operation {
     Expand(Code, Code),
     Histogram(usize, Code),
     /// Scatters into so many bins that hold a constant.
-    Histogram(usize, Code, Option<Combiner>),
+    FoldIntoBins(usize, Code, Option<Combiner>),
     /// The closure makes the keys.
     Sort(Sorting, Type, Code),
     Search {
@@ -201,7 +201,7 @@ pub fn operation(has_floats: bool, is_single: bool) -> impl Strategy<Value = Ope
         1 => closure().prop_map(Partition),
         1 => (closure(), closure()).prop_map(|(size, element)| Expand(size, element)),
         1 => (len(), closure()).prop_map(|(bins, code)| Histogram(bins, code)),
-        3 => (len(), closure(), commuting()).prop_map(|(bins, code, f)| Histogram(bins, code, f)),
+        3 => (len(), closure(), commuting()).prop_map(|(bins, code, f)| FoldIntoBins(bins, code, f)),
         2 => (select(Sorting::ALL), types(has_floats), closure()).prop_map(|(how, ty, code)| Sort(how, ty, code)),
         1 => (back(), flags()).prop_map(|(queries, [is_upper, is_sorted])| Search { queries, is_upper, is_sorted }),
         3 => (prop_oneof![0..4usize, len()], 0..9u64, any::<bool>(), segmented)

@@ -137,7 +137,7 @@ impl Program {
             let Step::Operate { operation, slips: true, .. } = step else { return false };
             matches!(
                 operation,
-                Operation::Histogram(..)
+                Operation::FoldIntoBins(..)
                     | Operation::Histogram(..)
                     | Operation::Axes { ending: Ending::Gather(..) | Ending::Scatter(..), .. }
             )

@@ -138,7 +138,7 @@ impl<'b> Loops<'b> {
             step(self.index(0), None)
         });
         // The search for regions knows that a counter is the same in every lane.
-let counter = |k| self.b.op(Op::Counter, Type::U64, &[k, self.extent(axis)]);
-self.b.count(LoopKind::Bounded, rest, &total, |k, total| step(counter(k), Some(total.to_vec())))
+        let counter = |k| self.b.op(Op::Counter, Type::U64, &[k, self.extent(axis)]);
+        self.b.count(LoopKind::Bounded, rest, &total, |k, total| step(counter(k), Some(total.to_vec())))
     }
 }

@@ -12,7 +12,7 @@ use smallvec::smallvec;
 use super::steps::{INDEX, addresses, gathers, loads, moving, steps, uses};
 use crate::analysis::affine::{Bits, LEAST_PERIOD};
 use crate::build::{Builder, Rewriter, Val, inline};
-use crate::ir::{Func, Op, Stmt, Value};
+use crate::ir::{Func, Op, Stmt, Type, Value};
 
 /// The most operations in a body that is compiled again, and in all its regions together.
 const MOST_SIZE: [usize; 2] = [2000, 3000];
@@ -141,7 +141,8 @@ fn settle<'b>(
     };
     // The body as it is where the search for a stretch begins.
     let mut first = Rewriter::new(b, func);
-    if edges.iter().any(|edge| PERIODIC.contains(&func[edge.value].op)) {
+    let is_narrow = |edge: &Edge| func.ty(func[edge.value].args[0]).bits() < 64;
+    if edges.iter().any(|edge| PERIODIC.contains(&func[edge.value].op) || is_narrow(edge)) {
         first.define_each(&func.params, &[&params[1..2], &params[1..]].concat());
         first.block(&func.body, &mut |rewriter, value| without_effect(rewriter, value));
     }
@@ -152,12 +153,25 @@ fn settle<'b>(
             return without_effect(copy, value).filter(|_| !has_effects);
         };
         let (op, args, is_less) =
-            (func[value].op, [0, 1].map(|k| copy.val(func[value].args[k])), is_less == Some(true));
+            (func[value].op, copy.flatten::<Vec<_>>(&func[value].args), is_less == Some(true));
         let mut assume = |index, limit, is_above| {
             let bound = ([index, limit], Side { rises, is_above });
             bounds.extend((!bounds.contains(&bound)).then_some(bound));
         };
-        let (index, limit, is_above) = (args[moving], args[1 - moving], is_less == (moving == 1));
+        // With this bias, `u64`s are in the order of the operands.
+        let ty = args[moving].ty();
+        let bias = u64::from(ty.is_signed()) << (ty.bits() - 1);
+        let mut index = args[moving].cast(Type::U64) + bias;
+        if ty.bits() < 64 {
+            // A `u64` that moves as the operand does, and equals it until that wraps.
+            let start = first.val(func[value].args[moving]).cast(ty.signed()).cast(Type::U64) + bias;
+            index = if rises { params[0] + (start - params[1]) } else { (start + params[1]) - params[0] };
+            assume(index, index.like(1u64 << ty.bits()), false);
+        }
+        if op == Op::Cast {
+            return Some(smallvec![(index - bias).cast(func.ty(value))]);
+        }
+        let (limit, is_above) = (args[1 - moving], is_less == (moving == 1));
         if matches!(op, Op::Div | Op::Rem) {
             let quotient = first.val(func[value].args[0]).min(MOST_DIVIDEND) / limit;
             let remainder = index - quotient * limit;
@@ -179,6 +193,7 @@ fn settle<'b>(
         }
         // Equal operands are on either side, unless the outcome tells them apart. A limit that
         // cannot be moved by one leaves the last index out.
+        let limit = limit.cast(Type::U64) + bias;
         let limit = match (op == Op::Eq || op == Op::Lt && is_less, is_above) {
             (true, _) => limit,
             (false, true) => limit.max(1) - 1,
@@ -193,12 +208,17 @@ fn settle<'b>(
     (results, bounds)
 }
 
-/// Its comparisons or, once none is left, its minima and maxima, then its divisions and masks, and then
+/// Its comparisons or, once none is left, its minima and maxima, then its divisions, masks and widenings, and then
 /// its checks. Some of the later are in arms that the earlier rule out.
 fn edges(func: &Func) -> Vec<Edge> {
     let (steps, wishes, addresses) = (steps(func, INDEX), wishes(func), addresses(func));
     let edge = |stmt: &Stmt| {
         let Stmt::Let(value) = *stmt else { return None };
+        if let (Op::Cast, &[narrow], None) = (func[value].op, &func[value].args[..], steps[value]) {
+            let step = steps[narrow].filter(|step| step.abs() == 1 && addresses.contains(value))?;
+            let is_index = func.ty(value).is_int() && func.ty(value).bits() == 64;
+            return is_index.then_some(Edge { value, moving: 0, rises: step == 1, is_less: Some(true) });
+        }
         let (op, &[a, b]) = (func[value].op, &func[value].args[..]) else { return None };
         let (moving, step) = match (steps[a]?, steps[b]?) {
             (step @ (1 | -1), 0) => (0, step),
@@ -210,6 +230,7 @@ fn edges(func: &Func) -> Vec<Edge> {
         let is_less = match op {
             Op::Lt => wishes[value].map_or(Some(is_usually_less), Wish::outcome),
             Op::Min | Op::Max => Some((moving == 0) == (op == Op::Min)),
+            _ if PERIODIC.contains(&op) && func.ty(a) != Type::U64 => return None,
             Op::Div | Op::Rem if moving == 1 || constant.is_some_and(|period| period < LEAST_PERIOD) => {
                 return None;
             }
@@ -226,6 +247,7 @@ fn edges(func: &Func) -> Vec<Edge> {
     let round = |edge: &Edge| match func[edge.value].op {
         Op::Lt | Op::Eq => Some(0),
         Op::Min | Op::Max => Some(1),
+        Op::Cast => Some(2),
         Op::InBounds(_) => Some(3),
         op => PERIODIC.contains(&op).then_some(2),
     };

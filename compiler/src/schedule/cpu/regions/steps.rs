@@ -5,13 +5,13 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-use crate::ir::{Func, Inst, Op, Stmt, Type, Value};
+use crate::ir::{Func, Inst, Op, Stmt, Value};
 
 /// The parameter that is the index, and the first that is a coordinate.
 pub(super) const INDEX: usize = 0;
 pub(super) const ROW_PARAMS: usize = 3;
 
-/// How much each value grows, if that is a constant and it has no fault.
+/// How much each value grows, modulo the size of its type, if that is a constant and it has no fault.
 type Steps = SecondaryMap<Value, Option<i64>>;
 
 /// Those from one value of a parameter to the next.
@@ -28,7 +28,8 @@ fn steps_unless(func: &Func, moving: usize, is_opaque: fn(Op) -> bool) -> Steps 
             op if is_opaque(op) || op.has_effect() => None,
             Op::Counter => Some(0).filter(|_| step(1) == Some(0)),
             _ if (0..inst.args.len()).all(|k| step(k) == Some(0)) => Some(0),
-            _ if inst.ty != Type::U64 => None,
+            _ if !(inst.ty.is_int() && [32, 64].contains(&inst.ty.bits())) => None,
+            Op::Cast => step(0).filter(|_| inst.ty.bits() <= func.ty(inst.args[0]).bits()),
             // What does not move must not be computed from the index, so that it can leave the loop.
             Op::Add => step(0).zip(step(1)).and_then(|(a, b)| a.checked_add(b)).filter(|&sum| sum != 0),
             Op::Sub => step(0).zip(step(1)).and_then(|(a, b)| a.checked_sub(b)).filter(|&rest| rest != 0),
