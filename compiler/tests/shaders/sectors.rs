@@ -25,9 +25,11 @@ struct Traffic {
     groups: u64,
 }
 
+type Factors = for<'b> fn(&[Val<'b>], &[Val<'b>]) -> Vec<Val<'b>>;
+
 /// That of a sum of `f32`s over the last of these axes. `indices` gives the index of each factor
 /// from the coordinates and the extents.
-fn traffic(extents: &[u64], indices: for<'b> fn(&[Val<'b>], &[Val<'b>]) -> Vec<Val<'b>>) -> Traffic {
+fn traffic(extents: &[u64], indices: Factors) -> Traffic {
     let (b, rank) = (Builder::new(Stage::Fused), extents.len());
     let of_each = |op: fn(usize) -> Op| Vec::from_iter((0..rank).map(|axis| b.op(op(axis), Type::U64, &[])));
     let indices =
@@ -90,7 +92,7 @@ fn sums_of_columns_are_coalesced() {
 
 #[test]
 fn products_are_tiled_in_every_layout() {
-    let layouts: [for<'b> fn(&[Val<'b>], &[Val<'b>]) -> Vec<Val<'b>>; 4] = [
+    let layouts: [Factors; 4] = [
         |at, n| vec![at[0] * n[2] + at[2], at[2] * n[1] + at[1]],
         |at, n| vec![at[2] * n[0] + at[0], at[2] * n[1] + at[1]],
         |at, n| vec![at[0] * n[2] + at[2], at[1] * n[2] + at[2]],
