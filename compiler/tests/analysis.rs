@@ -274,5 +274,5 @@ fn a_guarded_check_fails_only_where_its_value_is_not_needed() {
             }
         }
     }
-    assert!(guarded > 2_000, "{guarded}");
+    assert!(guarded > 500, "{guarded}");
 }

@@ -43,9 +43,10 @@ fn guards(t: &Subject) {
         |x, i| if i < x.len() / 3 { x[i + x.len() / 2] } else { x[i - x.len() / 3] },
     );
     let tap = |x: &Acc<u32>, i: Exp<usize>, k: Exp<usize>| cond(i.ge(k), || x.at(i - k), || constant(0u32));
+    // A GPU binds all that a loop may reach at once, which tiny bindings cannot hold of the longest.
     each(
         t,
-        &LENS,
+        &LENS[..LENS.len() - usize::from(t.is_gpu() && t.config.is_tiny)],
         |x, i, _| fold_range(0usize, 5usize, constant(0u32), |all, k| all ^ tap(x, i, k)),
         |x, i| (0..5).fold(0, |all, k| all ^ or_zero(x, i as isize - k)),
     );

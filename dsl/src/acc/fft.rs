@@ -1,4 +1,7 @@
 //! Fourier transforms over fields and complex numbers.
+//!
+//! Cosets and extensions are library code over the one graph node. The offset of a coset is a run-time
+//! value, so small kernels make its table of powers, which a program keeps until their operands change.
 
 use accfuse_compiler::graph::Condition;
 use accfuse_compiler::ir::Op;

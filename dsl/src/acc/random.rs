@@ -42,7 +42,7 @@ enum Stream {
 /// first, and cuts them to its size. A float then keeps the top bits, and a `bool` the lowest.
 ///
 /// On a CPU, neighbours that are computed in order share their block of four words. On a GPU, and in
-/// folds of short rows or down columns, each element computes its own. There it costs as much to draw
+/// folds down columns, each element computes its own. There it costs as much to draw
 /// an `f32` as an `[f32; 4]`, so a closure that needs several numbers should take them together.
 ///
 /// ```

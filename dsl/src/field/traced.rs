@@ -1,4 +1,7 @@
 //! The elements of fields inside closures.
+//!
+//! An extension's arithmetic is traced as that of its coefficients, so the compiler knows only prime
+//! fields. A product is a dot product for each coefficient, which may reduce once for all its terms.
 
 use std::any::TypeId;
 use std::array::from_fn;
