@@ -7,7 +7,7 @@ use accfuse::{ErrorKind, cond, fold_range, random};
 use accfuse_tests::{Line, Subject, assert_same, conform, noise};
 
 conform!(guards, guarded_windows, a_guard_that_is_too_lax_hides_no_fault, signed_offsets, masks, quotients);
-conform!(random_numbers_in_short_rows);
+conform!(periods_behind_guards, random_numbers_in_short_rows);
 
 const LENS: [usize; 4] = [1, 40, 333, 9001];
 
@@ -151,6 +151,36 @@ fn quotients(t: &Subject) {
         |x, i, _| x.at((i + 3) / 4) >> (i % 4).cast::<u32>(),
         |x, i| x[i.div_ceil(4)] >> (i % 4),
     );
+}
+
+/// The search for a period starts where the guard has not yet made the index valid.
+fn periods_behind_guards(t: &Subject) {
+    type Period = (fn(Exp<usize>) -> Exp<usize>, fn(usize) -> usize);
+    let periods: [Period; 4] = [
+        (|j| j % 1000, |j| j % 1000),
+        (|j| j / 1000 + j % 100, |j| j / 1000 + j % 100),
+        (|j| (j & 1023) ^ 64, |j| (j & 1023) ^ 64),
+        (|j| (j.cast::<u32>() + 3).min(999).cast(), |j| (j + 3).min(999)),
+    ];
+    for (traced, on_host) in periods {
+        let tiled = |x: &Acc<u32>| tabulate(x.len(), |j| x.at(traced(j)));
+        let delayed = t.compile(|x: Acc<u32>| {
+            let tiled = tiled(&x);
+            tabulate(x.len(), |i| i.ge(16).select(tiled.at(i - 16), 0u32))
+        });
+        let line = Line::default();
+        let unguarded = t.compile(|x: Acc<u32>| {
+            let tiled = tiled(&x);
+            tabulate(x.len(), |i| line.mark(tiled.at(i - 16)))
+        });
+        if t.executes() {
+            let x = noise::<u32>(9001, 5);
+            let expected = (0..x.len()).map(|i| i.checked_sub(16).map_or(0, |j| x[on_host(j)]));
+            assert_same(&delayed.call(&x).unwrap().to_vec().unwrap(), &Vec::from_iter(expected));
+            let error = unguarded.call(&x).and_then(|y| y.to_vec()).unwrap_err();
+            line.expect(&error, ErrorKind::OutOfBounds, &["9001"]);
+        }
+    }
 }
 
 fn random_numbers_in_short_rows(t: &Subject) {

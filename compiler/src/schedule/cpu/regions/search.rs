@@ -139,12 +139,16 @@ fn settle<'b>(
     let without_effect = |rewriter: &Rewriter<'b, '_>, value: Value| {
         func[value].op.has_effect().then(|| smallvec![rewriter.val(func[value].args[0])])
     };
-    // The body as it is where the search for a stretch begins.
+    // The body as it is where the search for a stretch begins. That may be outside the region, so the
+    // bounds that earlier rounds left on its values do not hold there.
     let mut first = Rewriter::new(b, func);
     let is_narrow = |edge: &Edge| func.ty(func[edge.value].args[0]).bits() < 64;
     if edges.iter().any(|edge| PERIODIC.contains(&func[edge.value].op) || is_narrow(edge)) {
         first.define_each(&func.params, &[&params[1..2], &params[1..]].concat());
-        first.block(&func.body, &mut |rewriter, value| without_effect(rewriter, value));
+        first.block(&func.body, &mut |first, value| match func[value].op {
+            Op::AtMost(_) => Some(smallvec![first.val(func[value].args[0])]),
+            _ => without_effect(first, value),
+        });
     }
     let (mut copy, mut bounds) = (Rewriter::new(b, func), Vec::new());
     copy.define_each(&func.params, &params);
