@@ -5,6 +5,7 @@ mod arithmetic;
 pub mod build;
 mod calls;
 mod error;
+pub mod expand;
 pub mod fault;
 pub mod field;
 pub mod float16;

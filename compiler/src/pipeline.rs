@@ -16,7 +16,7 @@ use crate::schedule::gpu::opaque::{self, Loads};
 use crate::schedule::gpu::{Estimate, Layout, RoutineSchedule, Schedule, banks, canary, pieces, runs};
 use crate::status::Reporting;
 use crate::target::Target;
-use crate::{Result, calls, float16, legalize, reroll, simplify, vectorize};
+use crate::{Result, calls, float16, legalize, reroll, schedule, simplify, vectorize};
 
 /// Fuses a graph as it was traced, and puts its kernels in order.
 pub fn plan(graph: Graph, target: &Target) -> Result<Plan> {
@@ -39,15 +39,17 @@ fn plan_after(mut graph: Graph, target: &Target, launches: &mut usize) -> Result
     verified(&graph, graph::verify)?;
     let facts = Facts::of(&graph);
     let plan_body = |body, launches: &mut usize| plan_after(body, target, launches);
-    let plan = plan::assemble(&facts, &Clustering::of(&facts, target), &plan_body, launches)?;
+    let mut plan = plan::assemble(&facts, &Clustering::of(&facts, target), target, &plan_body, launches)?;
+    plan::release_buffers(&mut plan);
+    plan::check_sizes_early(&mut plan);
+    plan::group_phases(&mut plan, target);
     verified(&plan, plan::verify)?;
     Ok(plan)
 }
 
-/// A variant with its loops on a CPU, and the target that it is to be [lowered](lower) for. Its folds
-/// run in blocks of `block_len`.
-pub fn cpu_loops(variant: &Variant, block_len: u64, target: &Target) -> (Scheduled, Target) {
-    let target = cpu::target_of(variant, target);
+/// A variant with its loops on a CPU, and the target that it is to be [lowered](lower) for.
+pub fn cpu_loops(variant: &Variant, target: &Target) -> (Scheduled, Target) {
+    let (block_len, target) = (schedule::block_len(&variant.kernel, target), cpu::target_of(variant, target));
     let kernel = cpu::prepared(variant);
     (cpu::schedule(&kernel, variant, block_len, &target), target)
 }

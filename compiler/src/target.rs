@@ -25,6 +25,8 @@ pub struct Target {
     pub max_columns: usize,
     /// The bytes that one core can count on finding in its own cache.
     pub cache_bytes: u64,
+    /// The most columns of a row that are folded in one piece.
+    pub most_block_len: u64,
     /// The most operations that fusion puts in one kernel.
     pub max_kernel_size: usize,
     /// From this many positions on, a launch repays a compilation for what else is known of it.
@@ -154,6 +156,7 @@ impl Target {
             // More streams than this defeat the prefetchers and spill every address.
             max_columns: 32,
             cache_bytes: 256 << 10,
+            most_block_len: 1 << 14,
             max_kernel_size: 2000,
             worth_a_variant: 1 << 13,
             // About what a processor's cache of decoded instructions holds.

@@ -8,6 +8,7 @@ mod indexed;
 mod loops;
 mod matrices;
 mod nests;
+mod phases;
 mod proofs;
 mod ranges;
 mod rearrange;

@@ -116,6 +116,27 @@ fn quotients_of_the_index() {
     repeated(|k| k as u32);
 }
 
+/// A band of scratch space stands in for a whole array, so any stray load is far outside it.
+#[test]
+fn phases() {
+    for columns in [3, 37, 1001] {
+        let program = |x: Acc<u32>| {
+            let x = x.reshape((x.len() / columns, columns));
+            let running = (&x - x.minimum().replicate(1, columns)).scanl1(|a, b| a + b);
+            x.imap(|(i, _), x| running.at((i, x.cast::<usize>() % columns))).maximum()
+        };
+        let most = |row: &[u32]| {
+            let least = row.iter().min().unwrap();
+            let last = row.iter().map(|&x| x as usize % columns).max().unwrap();
+            row[..=last].iter().map(|x| x - least).sum()
+        };
+        let element = |k: usize| (k * k % 1009) as u32;
+        check([(1 << 20) / columns * columns].into_iter(), element, program, |x| {
+            x.chunks(columns).map(most).collect()
+        });
+    }
+}
+
 #[test]
 fn transforms() {
     // The transform of an impulse is flat, to within its rounding.

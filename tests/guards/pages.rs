@@ -80,25 +80,30 @@ pub struct Fenced<T> {
     marker: PhantomData<T>,
 }
 
+/// The whole pages that hold so many bytes.
+fn room(bytes: usize) -> usize {
+    bytes.max(1).next_multiple_of(PAGE)
+}
+
 impl<T: Pod> Fenced<T> {
     pub fn starting_at_a_guard(elements: &[T]) -> Self {
         Self::new(elements, 0)
     }
 
     pub fn ending_at_a_guard(elements: &[T]) -> Self {
-        Self::new(elements, PAGE - size_of_val(elements))
+        Self::new(elements, room(size_of_val(elements)) - size_of_val(elements))
     }
 
     fn new(elements: &[T], offset: usize) -> Self {
-        assert!(offset + size_of_val(elements) <= PAGE);
-        let pages = map(PAGE);
+        assert!(offset + size_of_val(elements) <= room(size_of_val(elements)));
+        let pages = map(room(size_of_val(elements)));
         // SAFETY: the elements fit the new mapping.
         unsafe { pages.add(offset).copy_from(elements.as_ptr().cast(), size_of_val(elements)) };
         Self { pages, offset, len: elements.len(), marker: PhantomData }
     }
 
     pub fn elements(&self) -> &[T] {
-        // SAFETY: `new` put them there, a whole number of elements from an end of the page.
+        // SAFETY: `new` put them there, a whole number of elements from an end of the pages.
         unsafe { std::slice::from_raw_parts(self.pages.add(self.offset).cast(), self.len) }
     }
 }
@@ -106,6 +111,6 @@ impl<T: Pod> Fenced<T> {
 impl<T> Drop for Fenced<T> {
     fn drop(&mut self) {
         // SAFETY: `new` mapped them, and `elements` borrows `self`.
-        unsafe { unmap(self.pages, PAGE) }
+        unsafe { unmap(self.pages, room(self.len * size_of::<T>())) }
     }
 }

@@ -173,6 +173,10 @@ impl<C: Carrier, D: Rank> Shaped<'_, C, D> {
             Move::Replicate(combiner, count) => {
                 (self.fold(axis, combiner, None).replicate(axis, count), count)
             }
+            Move::WithTotal(combiner) => {
+                let totals = self.fold(axis, combiner, None).replicate(axis, extent);
+                (self.summable().zip_with(&totals, |x, total| C::combine(Combiner::Affine, x, total)), extent)
+            }
             Move::Scan { is_right, seeding, combiner, seed } => {
                 let (f, seed) = (|a, b| self.combine(combiner, seed, a, b), constant(C::host(seed)));
                 let scanned = self.summable().along(axis, |x| match (is_right, seeding) {

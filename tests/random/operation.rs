@@ -41,6 +41,8 @@ pub enum Move {
     Broadcast(usize),
     /// Folds the axis, and replicates the totals.
     Replicate(Combiner, usize),
+    /// Combines each element with the total along the axis, as a normalisation does.
+    WithTotal(Combiner),
     Scan {
         is_right: bool,
         seeding: Seeding,
@@ -162,6 +164,7 @@ fn moves(has_floats: bool, reads_totals: bool) -> impl Strategy<Value = Move> {
         3 => any::<bool>().prop_map(Permute),
         1 => place().prop_map(Rotate),
         1 => (0..20usize).prop_map(Broadcast),
+        2 => combiner().prop_map(WithTotal),
         1 => (combiner(), 0..20usize).prop_map(|(combiner, count)| Replicate(combiner, count)),
         5 => (any::<bool>(), select(Seeding::ALL), combiner(), number())
             .prop_map(|(is_right, seeding, combiner, seed)| Scan { is_right, seeding, combiner, seed }),

@@ -154,7 +154,8 @@ impl Extract {
         };
         let quotient =
             (axis + 1..group.end).rev().fold(index, |index, later| by_extent(Op::Div, index, later));
-        if axis == group.start { quotient } else { by_extent(Op::Rem, quotient, axis) }
+        let term = if axis == group.start { quotient } else { by_extent(Op::Rem, quotient, axis) };
+        self.formulas.push(Formula::Coord(axis as u8, term))
     }
 
     fn known(&mut self, interval: Interval) -> Term {

@@ -16,6 +16,8 @@ pub(super) enum Formula {
     Known(Interval),
     /// That of the positions (0), the rows (1) or the columns (2).
     Grid(u8),
+    /// The coordinate along an axis, which an earlier term finds from the grid.
+    Coord(u8, Term),
     /// The argument at a 32-bit word.
     Argument(u32, Type),
     /// An operation on earlier terms, the first of type `from`. The last is repeated to make three.
@@ -29,6 +31,7 @@ impl Formula {
         match self {
             Formula::Apply { args, .. } => args,
             Formula::Narrow { args, .. } => args,
+            Formula::Coord(_, term) => std::slice::from_mut(term),
             _ => &mut [],
         }
     }
@@ -61,6 +64,11 @@ impl Formulas {
         }
     }
 
+    /// Each formula, in order.
+    pub fn iter(&self) -> impl Iterator<Item = Formula> {
+        self.0.iter().copied()
+    }
+
     /// Only the formulas that `roots` need. The roots are renumbered to match.
     pub fn slice<'a>(&self, roots: impl Iterator<Item = &'a mut Term>) -> Self {
         let roots: Vec<&mut Term> = roots.collect();
@@ -86,6 +94,7 @@ impl Formulas {
             intervals.push(match *formula {
                 Formula::Known(interval) => interval,
                 Formula::Grid(which) => grid[usize::from(which)],
+                Formula::Coord(_, term) => intervals[term as usize],
                 Formula::Argument(word, ty) => {
                     Interval::exactly(arguments[word as usize / 2] >> (32 * (word % 2)) & ty.mask())
                 }

@@ -7,6 +7,7 @@ mod extract;
 mod formulas;
 mod guards;
 mod interval;
+mod rows;
 mod sizes;
 
 use std::ops::Range;
@@ -16,6 +17,8 @@ use crate::kernel::{Assumptions, Kernel, SMALL};
 use extract::{Check, Comparison, Extract, Load};
 use formulas::{Formulas, Intervals};
 use interval::Interval;
+pub(crate) use rows::seems_to_read_by_rows;
+pub use rows::{PhaseLaunch, Rows};
 use sizes::{Candidate, MOST_CONSTANT};
 
 /// Arguments up to this become constants in a launch that is worth a variant. The others are more

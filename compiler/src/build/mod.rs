@@ -114,6 +114,13 @@ impl Builder {
         access
     }
 
+    /// Reserves the scratch space of a function that is to be inlined, and gives the number of its first.
+    pub fn adopt_scratch(&self, func: &Func) -> u32 {
+        let scratch = &mut self.state.borrow_mut().scratch;
+        scratch.extend(&func.scratch);
+        (scratch.len() - func.scratch.len()) as u32
+    }
+
     /// Reserves private space whose elements lie side by side, as in a vector. It is for CPUs only.
     pub fn packed_scratch(&self, ty: Type, count: u32) -> Access {
         Access { stride: ty.bytes() as u16, ..self.scratch(Memory::Private, ty, count) }

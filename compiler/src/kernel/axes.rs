@@ -50,7 +50,7 @@ impl Axes {
 
     /// The axes whose row-major index an operation is, from the slowest to the fastest.
     pub fn of(&self, op: Op) -> SmallVec<[usize; 4]> {
-        let major = self.parallel - self.minor;
+        let major = self.major();
         match op {
             Op::Coord(axis) => smallvec![axis.into()],
             Op::Row => (0..self.parallel).collect(),
@@ -58,6 +58,11 @@ impl Axes {
             Op::Position => (0..major).chain(self.inner()).chain(major..self.parallel).collect(),
             _ => SmallVec::new(),
         }
+    }
+
+    /// How many axes come before the inner ones in the order of the positions.
+    pub fn major(&self) -> usize {
+        self.parallel - self.minor
     }
 
     /// The axes that number the rows or the columns, whichever has `axis`.

@@ -5,6 +5,7 @@
 mod accumulator;
 mod axes;
 mod fold;
+mod phases;
 mod print;
 mod scan;
 mod scatter;
@@ -13,6 +14,7 @@ mod variant;
 pub use accumulator::Accumulating;
 pub use axes::{Axes, AxisSet, MOST_AXES};
 pub use fold::Fold;
+pub use phases::{Link, Phase, Phases};
 pub use scan::{LeftTotal, RADIX, Scan};
 pub use scatter::{Scatter, Size};
 pub use variant::{Assumptions, SMALL, Variant};

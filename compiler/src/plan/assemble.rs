@@ -5,13 +5,14 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::inline::{Operands, fuse};
-use super::lookahead::check_sizes_early;
 use super::{Control, Host, Launch, Plan, Source, Step, Transformed, Usage};
 use crate::Result;
+use crate::expand::Expansion;
 use crate::fuse::{Cluster, Clustering, Facts};
 use crate::graph::{self, Graph, Node, NodeId};
 use crate::ir::{Memory, Op, Type};
 use crate::kernel::Kernel;
+use crate::target::Target;
 
 /// Plans the body of a loop or a branch, after so many launches. It adds the body's own to them.
 type PlanBody<'a> = &'a dyn Fn(Graph, &mut usize) -> Result<Plan>;
@@ -20,6 +21,7 @@ type PlanBody<'a> = &'a dyn Fn(Graph, &mut usize) -> Result<Plan>;
 pub(crate) fn assemble(
     facts: &Facts,
     clustering: &Clustering,
+    target: &Target,
     plan_body: PlanBody,
     launches: &mut usize,
 ) -> Result<Plan> {
@@ -38,7 +40,9 @@ pub(crate) fn assemble(
             let control = control(facts, cluster.members[0], node, &mut host, plan_body, launches)?;
             host.push(Step::Control(host.plan.controls.len()));
             host.plan.controls.push(control);
-        } else if let Some(launch) = launch(facts, clustering, cluster, &mut host, &mut waiting_for_sink) {
+        } else if let Some(launch) =
+            launch(facts, clustering, cluster, target, &mut host, &mut waiting_for_sink)
+        {
             host.push(Step::Launch(host.plan.launches.len()));
             host.plan.launches.push(Launch { number: *launches, ..launch });
             *launches += 1;
@@ -50,8 +54,6 @@ pub(crate) fn assemble(
         let columns = Vec::from_iter(view.columns.iter().map(|&column| host.source(facts, column)));
         host.plan.columns.extend(columns);
     }
-    release_buffers(&mut host.plan);
-    check_sizes_early(&mut host.plan);
     Ok(host.plan)
 }
 
@@ -80,6 +82,7 @@ fn launch(
     facts: &Facts,
     clustering: &Clustering,
     cluster: &Cluster,
+    target: &Target,
     host: &mut Host,
     waiting_for_sink: &mut FxHashMap<NodeId, Option<Box<Transformed>>>,
 ) -> Option<Launch> {
@@ -104,13 +107,21 @@ fn launch(
         _ if is_table => Usage::Table,
         _ => Usage::Plain,
     };
+    let kernel = Arc::new(kernel);
+    let expansion = match usage {
+        Usage::Scan => Expansion::scan(&kernel, target),
+        Usage::Histogram => Expansion::histogram(&kernel, target),
+        Usage::Split(bins) => Expansion::split(&kernel, bins, target),
+        Usage::Plain | Usage::Table | Usage::Radix4(_) => Expansion::plain(&kernel, target),
+    };
     let operation = |id: &NodeId| (origins[*id].name, origins[*id].location);
     let refusal = |id| Some((operation(id), *clustering.refusals.get(id)?));
     let own = Launch {
         number: 0,
         refusals: cluster.members.iter().filter_map(refusal).collect(),
         usage,
-        kernel: Arc::new(kernel),
+        kernel,
+        expansion: expansion.into(),
         arguments,
         inputs: inputs.iter().map(|column| host.sources[column]).collect(),
         outputs: host.buffers(facts, outputs),
@@ -134,6 +145,7 @@ fn launch(
     let (kernel, inputs, outputs) =
         (Arc::new(Kernel::copy(buffer.0)), vec![Source::Buffer(first)], vec![first + 1]);
     Some(Launch {
+        expansion: Expansion::plain(&kernel, target).into(),
         kernel,
         arguments,
         inputs,
@@ -147,7 +159,8 @@ fn launch(
     })
 }
 
-fn release_buffers(plan: &mut Plan) {
+/// Puts a release after the last use of each buffer.
+pub(crate) fn release_buffers(plan: &mut Plan) {
     let mut needed_later = FxHashSet::from_iter(plan.columns.iter().copied());
     let mut reversed = Vec::new();
     for (step, location) in plan.steps.drain(..).rev() {

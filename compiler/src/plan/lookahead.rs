@@ -20,7 +20,7 @@ pub struct Lookahead {
 
 /// Puts a [`Step::CheckSizes`] before the first *work*, a launch or a control, that follows the steps
 /// that give those sizes.
-pub(super) fn check_sizes_early(plan: &mut Plan) {
+pub(crate) fn check_sizes_early(plan: &mut Plan) {
     let is_work = |step: &Step| matches!(step, Step::Launch(_) | Step::Control(_));
     // For each register, the number of works that come before it is known. Likewise for the size of
     // each buffer that a launch writes.
@@ -84,9 +84,6 @@ impl Lookahead {
     }
 
     pub(super) fn launches<'p>(&self, plan: &'p Plan) -> impl Iterator<Item = &'p Launch> {
-        self.steps.iter().filter_map(|(step, _)| match *step {
-            Step::Launch(k) => Some(&plan.launches[k]),
-            _ => None,
-        })
+        self.steps.iter().filter_map(|(step, _)| step.launch()).map(|k| &plan.launches[k])
     }
 }

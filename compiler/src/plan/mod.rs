@@ -5,7 +5,9 @@
 mod assemble;
 mod host;
 mod inline;
+mod joins;
 mod lookahead;
+mod phases;
 mod print;
 mod verify;
 
@@ -13,13 +15,18 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-pub(crate) use assemble::assemble;
+pub(crate) use assemble::{assemble, release_buffers};
 use host::Host;
+pub use joins::{Joins, Part};
 pub use lookahead::Lookahead;
+pub(crate) use lookahead::check_sizes_early;
+pub use phases::Group;
+pub(crate) use phases::group_phases;
 pub use print::Emitters;
 pub use verify::verify;
 
 use crate::Location;
+use crate::expand::Expansion;
 pub use crate::fuse::Refusal;
 use crate::graph::{Flow, Rule};
 use crate::ir::{Op, Type};
@@ -51,6 +58,8 @@ pub struct Plan {
     pub steps: Vec<(Step, Location)>,
     /// The kernels that the steps launch.
     pub launches: Vec<Launch>,
+    /// Those of them that are the phases of one kernel.
+    pub groups: Vec<Group>,
     /// The loops and branches that they run.
     pub controls: Vec<Control>,
     /// The extents of the results, one after the other.
@@ -94,10 +103,19 @@ pub enum Step {
     CheckSizes(Lookahead),
     /// Runs one of the controls.
     Control(usize),
+    /// Runs one of the groups, if it can run as one kernel. The steps of its launches are then skipped.
+    Phases(usize),
     /// Runs one of the launches.
     Launch(usize),
     /// Frees a buffer that nothing reads any more.
     Release(Buffer),
+}
+
+impl Step {
+    /// The launch that it runs, if it is one.
+    pub fn launch(&self) -> Option<usize> {
+        if let Step::Launch(k) = *self { Some(k) } else { None }
+    }
 }
 
 /// A [loop or a branch](crate::graph::Control) with its operands.
@@ -124,7 +142,7 @@ impl Plan {
         self.launches.iter().chain(bodies.flat_map(|body| body.all_launches())).collect()
     }
 
-    /// The number of its launches. The body of a loop counts once, and a branch as its longer arm.
+    /// The number of its launches. A group is one, the body of a loop counts once, and a branch as its longer arm.
     pub fn kernel_count(&self) -> usize {
         let nested = |Control { flow, bodies, .. }: &Control| match (
             flow,
@@ -134,7 +152,8 @@ impl Plan {
             (Flow::Branch, [yes, no]) => yes.max(no),
             (Flow::Fallback, [usual, _]) => usual,
         };
-        self.launches.len() + self.controls.iter().map(nested).sum::<usize>()
+        let joined: usize = self.groups.iter().map(|group| group.launches.len() - 1).sum();
+        self.launches.len() - joined + self.controls.iter().map(nested).sum::<usize>()
     }
 }
 
@@ -143,8 +162,10 @@ impl Plan {
 pub struct Launch {
     /// Its number in the whole program, the bodies of controls included.
     pub number: usize,
-    /// What runs.
+    /// What it computes.
     pub kernel: Arc<Kernel>,
+    /// The passes that run that.
+    pub expansion: Arc<Expansion>,
     /// Each of its arguments.
     pub arguments: Vec<Register>,
     /// Each of its inputs.

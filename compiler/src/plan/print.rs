@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
-use super::{Control, Launch, Plan, Register, Source, Step, Transformed};
+use super::{Control, Group, Launch, Plan, Register, Source, Step, Transformed};
 use crate::{Location, indented, list};
 
 /// How many operations of a kernel are named, unless all detail is asked for.
@@ -38,6 +38,7 @@ impl Plan {
         for (step, location) in &self.steps {
             match step {
                 Step::Launch(k) => self.print_launch(f, &self.launches[*k], emitters)?,
+                Step::Phases(k) => writeln!(f, "{}", self.describe_group(&self.groups[*k]))?,
                 Step::Control(k) => print_control(f, &self.controls[*k], location, emitters)?,
                 Step::ReadBack(source, _, register) => writeln!(f, "read back {source} as r{register}")?,
                 Step::Release(buffer) => writeln!(f, "release buffer {buffer}")?,
@@ -61,11 +62,24 @@ impl Plan {
         write!(f, "return {}", list(&self.columns))
     }
 
+    /// What a group does, in a line.
+    pub fn describe_group(&self, Group { launches, scratch, .. }: &Group) -> String {
+        let [first, last] = [launches.start, launches.end - 1].map(|k| self.launches[k].number);
+        let scratch = match list(scratch.iter().map(|&buffer| Source::Buffer(buffer))) {
+            buffers if buffers.is_empty() => buffers,
+            buffers => format!(", with {buffers} in scratch space"),
+        };
+        format!(
+            "phases {first} to {last} run as one kernel, band by band{scratch}; apart if rows are too long or too few"
+        )
+    }
+
     fn print_launch(&self, f: &mut Formatter, launch: &Launch, emitters: &Emitters) -> fmt::Result {
         let mut lines = emitters.get(&launch.number).into_iter().flat_map(|text| text.lines());
         let emitter = lines.next().map_or(String::new(), |emitter| format!(" ({emitter})"));
         writeln!(f, "kernel {}{emitter}", launch.number)?;
         lines.try_for_each(|line| writeln!(f, "    {line}"))?;
+        launch.expansion.describe().map_or(Ok(()), |passes| writeln!(f, "    passes: {passes}"))?;
         launch.parts().try_for_each(|part| self.print_part(f, part))?;
         for ((name, location), refusal) in launch.parts().flat_map(|part| &part.refusals) {
             writeln!(f, "    not fused further: {name} at {location}, since {refusal}")?;

@@ -6,7 +6,7 @@
 //! - A launch has the inputs, outputs, arguments and sites that its kernel takes.
 //! - Each function of a kernel is valid, and names only what the kernel has.
 
-use super::{Control, Launch, Plan, Register, Source, Step};
+use super::{Control, Group, Launch, Plan, Register, Source, Step};
 use crate::ir::{self, Inst, Memory, Op, Type};
 use crate::{Error, Result};
 
@@ -93,6 +93,13 @@ impl State<'_> {
                 self.are_set(scalars)
                     && bodies.iter().all(|body| body.inputs == types && body.registers.len() >= scalars.len())
                     && outputs.iter().all(|&buffer| self.advance(buffer, Life::Unwritten, Life::Written))
+            }
+            Step::Phases(k) => {
+                let Group { launches, inputs, .. } = &self.plan.groups[*k];
+                inputs.iter().all(|&source| self.ty(source).is_some())
+                    && self.plan.launches[launches.clone()]
+                        .iter()
+                        .all(|launch| self.are_set(&launch.arguments))
             }
             Step::Release(buffer) => self.advance(*buffer, Life::Written, Life::Released),
             Step::Launch(k) => self.plan.launches[*k].parts().all(|launch| {

@@ -9,6 +9,7 @@
 
 mod across;
 mod along;
+mod bands;
 mod batch;
 mod cascade;
 mod choice;
@@ -32,6 +33,7 @@ use crate::build::Builder;
 use crate::ir::{Func, Stage, Type};
 use crate::kernel::{Kernel, Variant};
 use crate::target::Target;
+pub use bands::Bands;
 use choice::{Nest, Schedule};
 pub(crate) use emitters::target_of;
 pub use emitters::{Emitter, emitter};
@@ -50,9 +52,10 @@ pub struct Scheduled {
     pub description: String,
 }
 
-/// The length of the blocks that a kernel folds, if it may be up to `most`. A combiner with a loop
-/// takes a block in one chain, which must be short if it rounds.
-pub fn block_len(kernel: &Kernel, most: u64) -> u64 {
+/// The length of the blocks that a kernel folds. A combiner with a loop takes a block in one chain,
+/// which must be short if it rounds.
+pub(super) fn block_len(kernel: &Kernel, target: &Target) -> u64 {
+    let most = target.most_block_len;
     if kernel.rounds() && kernel.combiner_loops() { most.min(cascade::CHAIN.into()) } else { most }
 }
 

@@ -1,4 +1,5 @@
-//! Builds the loads and stores of vector code. None touches memory outside the span of its lanes.
+//! Builds the loads and stores of vector code. None touches memory outside the span of its lanes,
+//! but for the first element in a loop whose lanes end apart.
 
 use rustc_hash::FxHashMap;
 
@@ -44,11 +45,12 @@ impl<'b> Widener<'_, 'b, '_> {
             }
             _ => {
                 let mut index = self.index(load);
-                // The first element can always be loaded. A lane whose loop has ended counts on past its limit.
+                // A lane whose loop has ended counts on past its limit, and so takes the first element,
+                // which a load in a loop can always have. A lane that is absent takes that of the first lane.
                 if let Some(running) = self.running.filter(|_| self.is_divergent) {
                     index = running.select(index, 0);
                 } else if let Some(present) = self.present {
-                    index = self.first_lanes(present, index.ty()).select(index, 0);
+                    index = self.first_lanes(present, index.ty()).select(index, part(index, 0, 1));
                 }
                 self.b.load_in_place(access, ty, lanes, index)
             }

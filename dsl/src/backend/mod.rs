@@ -53,6 +53,12 @@ impl Backend {
         Self(runtime, None)
     }
 
+    /// Not part of the API. A backend that a test has made.
+    #[doc(hidden)]
+    pub fn __from_runtime(runtime: Arc<dyn Runtime>) -> Self {
+        Self::named(runtime)
+    }
+
     /// The reference: it evaluates the graph as written, element by element. It is slow.
     pub fn interpreter() -> Self {
         Self::builder().interpreter()

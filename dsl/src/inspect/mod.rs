@@ -12,9 +12,10 @@ pub use plan::Plan;
 pub use profile::{KernelProfile, Profile};
 
 /// The names of a kernel's operations, in order. A run of one name stands once, with its length.
-fn operation_names(launch: &Launch) -> String {
+fn operation_names<'l>(launches: impl IntoIterator<Item = &'l Launch>) -> String {
     const MOST_NAMES: usize = 12;
-    let names = Vec::from_iter(launch.all_operations().map(|operation| operation.0));
+    let names =
+        Vec::from_iter(launches.into_iter().flat_map(Launch::all_operations).map(|operation| operation.0));
     let run = |run: &[&str]| {
         if let [name] = run { name.to_string() } else { format!("{} ×{}", run[0], run.len()) }
     };

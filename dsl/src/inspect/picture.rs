@@ -88,6 +88,10 @@ impl Picture<'_> {
                         .for_each(|(body, heading)| self.plan(body, depth + 1, heading));
                     (anchor, &control.outputs)
                 }
+                Step::Phases(k) => {
+                    self.add(depth, CONTROL, "phases", &[(INK, plan.describe_group(&plan.groups[k]))], []);
+                    continue;
+                }
                 _ => continue,
             };
             writers.extend(outputs.iter().map(|&buffer| (Source::Buffer(buffer), anchor)));
@@ -115,7 +119,7 @@ impl Picture<'_> {
         let emitter = self.emitters.get(&launch.number).into_iter().flat_map(|text| text.lines());
         let emitter = emitter.map(|line| ("#555555", line.into()));
         let lines =
-            Vec::from_iter([(INK, operation_names(launch))].into_iter().chain(refusals).chain(emitter));
+            Vec::from_iter([(INK, operation_names([launch]))].into_iter().chain(refusals).chain(emitter));
         self.add(depth, KERNEL, &format!("kernel {}", launch.number), &lines, writers)
     }
 

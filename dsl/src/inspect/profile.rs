@@ -23,7 +23,7 @@ pub struct Profile {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct KernelProfile {
-    /// Its number in the [`Plan`](crate::Plan).
+    /// Its number in the [`Plan`](crate::Plan). Phases that ran as one kernel have that of the first.
     pub number: usize,
     /// The names of the operations that are fused into it, for people.
     pub operations: String,
@@ -42,10 +42,10 @@ impl Profile {
         let launches =
             BTreeMap::from_iter(plan.all_launches().into_iter().map(|launch| (launch.number, launch)));
         let mut kernels = BTreeMap::new();
-        for &Cost { number, time, bytes_read, bytes_written } in costs {
-            let kernel = kernels.entry(number).or_insert_with(|| KernelProfile {
-                number,
-                operations: operation_names(launches[&number]),
+        for &Cost { ref numbers, time, bytes_read, bytes_written } in costs {
+            let kernel = kernels.entry((numbers.start, numbers.end)).or_insert_with(|| KernelProfile {
+                number: numbers.start,
+                operations: operation_names(numbers.clone().map(|number| launches[&number])),
                 runs: 0,
                 time: Duration::ZERO,
                 bytes_read: 0,

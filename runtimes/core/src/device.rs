@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
-use accfuse_compiler::analysis::Indices;
+use accfuse_compiler::analysis::{Indices, PhaseLaunch, Rows};
 use accfuse_compiler::ir::Type;
-use accfuse_compiler::kernel::{Kernel, Variant};
+use accfuse_compiler::kernel::{Phases, Variant};
+use accfuse_compiler::schedule::gpu::Phased;
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::Status;
 use accfuse_compiler::target::Target;
@@ -18,6 +19,8 @@ pub trait Device: Sized + Send + Sync + 'static {
     type Code: Send + Sync;
     /// A compiled [`Routine`].
     type Routine: Send + Sync;
+    /// Phases that are ready to run as one kernel, with certain arguments.
+    type Phased: Send + Sync;
     /// A column that is still to be written.
     type Buffer;
     /// Where the kernels of one call report that some fault occurred, if they are not waited for.
@@ -34,9 +37,6 @@ pub trait Device: Sized + Send + Sync + 'static {
 
     /// Where results on the host go.
     fn host(&self) -> &HostPool;
-
-    /// The length of the blocks that a kernel cuts its rows into to fold them: at least 2.
-    fn block_len(&self, kernel: &Kernel) -> u64;
 
     /// Compiles a kernel.
     fn compile(&self, variant: &Variant) -> Result<Self::Code>;
@@ -56,7 +56,7 @@ pub trait Device: Sized + Send + Sync + 'static {
     /// Runs a kernel over its whole grid, or at least begins to. If it faults, this gives the
     /// record that the diagnostic code made of the fault at the lowest position, or else sets
     /// the fault flag of the pass.
-    fn run(&self, pass: &Pass<Self>, outputs: &mut [Self::Buffer]) -> Result<Option<Status>>;
+    fn run(&self, pass: &KernelRun<Self>, outputs: &mut [Self::Buffer]) -> Result<Option<Status>>;
 
     /// Waits for the kernels that might set a fault flag, says whether any did, and clears it.
     fn take_fault_flag(&self, _: &Self::FaultFlag) -> Result<bool> {
@@ -80,7 +80,23 @@ pub trait Device: Sized + Send + Sync + 'static {
     fn routine_assembly(&self, routine: Routine) -> Result<String>;
 
     /// Runs a routine, or at least begins to.
-    fn run_routine(&self, code: &Self::Routine, run: Run<Self>) -> Result<()>;
+    fn run_routine(&self, code: &Self::Routine, run: RoutineRun<Self>) -> Result<()>;
+
+    /// Makes some phases ready to run as one kernel, unless they are better run apart.
+    fn prepare_phases(&self, launch: &PhasedLaunch<Self>) -> Result<Option<Self::Phased>>;
+
+    /// The text of their code, if they have other code than the kernels have apart.
+    fn phased_assembly(&self, _: &Self::Phased) -> Option<Result<String>> {
+        None
+    }
+
+    /// Runs them, or at least begins to. Gives `false` if they fault.
+    fn run_phases(
+        &self,
+        phased: &Self::Phased,
+        inputs: &[Input],
+        outputs: &mut [Self::Buffer],
+    ) -> Result<bool>;
 
     /// The memory of a column of `ty`, to be overwritten, if it is on this device.
     fn reclaim(&self, ty: Type, column: &mut Column) -> Option<Self::Buffer>;
@@ -90,7 +106,7 @@ pub trait Device: Sized + Send + Sync + 'static {
 }
 
 /// One run of a kernel. It has at least one element of an output to write.
-pub struct Pass<'a, D: Device> {
+pub struct KernelRun<'a, D: Device> {
     /// Code whose assumptions hold for these arguments.
     pub code: &'a D::Code,
     /// Compiles its diagnostic variant.
@@ -106,7 +122,7 @@ pub struct Pass<'a, D: Device> {
 }
 
 /// One run of a routine. Its columns are as long as the routine's maker meant for these arguments.
-pub struct Run<'a, D: Device> {
+pub struct RoutineRun<'a, D: Device> {
     /// Its arguments.
     pub arguments: &'a [u64],
     /// Its inputs.
@@ -117,4 +133,20 @@ pub struct Run<'a, D: Device> {
     pub overwritten: Option<usize>,
     /// The one output of any other routine.
     pub between: Option<&'a mut D::Buffer>,
+}
+
+/// One launch of some phases.
+pub struct PhasedLaunch<'a, D: Device> {
+    /// How they are joined.
+    pub phases: &'a Arc<Phases>,
+    /// The rows that they have in common.
+    pub rows: &'a Rows,
+    /// Each kernel with its arguments.
+    pub launches: &'a [PhaseLaunch<'a>],
+    /// For each, code whose assumptions hold for those.
+    pub codes: &'a [Arc<D::Code>],
+    /// The elements in each input.
+    pub input_lens: &'a [u64],
+    /// Compiles a routine, unless the backend has it.
+    pub routine: &'a dyn Fn(Phased) -> Result<Arc<D::Routine>>,
 }

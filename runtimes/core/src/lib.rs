@@ -13,7 +13,7 @@ mod runtime;
 mod stack;
 
 pub use column::{Column, DeviceColumn, Job};
-pub use device::{Device, Pass, Run};
+pub use device::{Device, KernelRun, PhasedLaunch, RoutineRun};
 pub use eviction::retry_after_eviction;
 pub use executor::Executor;
 pub use host::{HostBuffer, HostPool};

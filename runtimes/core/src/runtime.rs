@@ -114,8 +114,8 @@ pub struct Outputs {
 
 /// What one run of a launch took.
 pub struct Cost {
-    /// The number of the launch.
-    pub number: usize,
+    /// The number of the launch, or those of the phases that ran as one kernel.
+    pub numbers: std::ops::Range<usize>,
     /// From its start to the end of the wait for it.
     pub time: Duration,
     /// The size of its inputs.

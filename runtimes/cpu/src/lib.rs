@@ -1,5 +1,6 @@
 //! The CPU backend of accfuse. **Internal: no part of this API is stable.** Use `accfuse`.
 
+mod banded;
 mod code;
 mod cranelift;
 mod link;
@@ -14,18 +15,19 @@ mod x86;
 use std::sync::Arc;
 
 use accfuse_compiler::ir::{Func, Type};
-use accfuse_compiler::kernel::{Kernel, Variant};
+use accfuse_compiler::kernel::Variant;
 use accfuse_compiler::schedule::cpu::{self as schedule, Emitter, Scheduled, Units};
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::{Reporting, Status};
 use accfuse_compiler::target::{Isa, Outlining, Target};
 use accfuse_compiler::{Error, ErrorKind, Result, cpu_loops, footprint, lower};
 use accfuse_runtime::{
-    Column, Counters, Device, Executor, HostBuffer, HostPool, Pass, Run, Runtime, on_large_stack,
-    retry_after_eviction,
+    Column, Counters, Device, Executor, HostBuffer, HostPool, Input, KernelRun, PhasedLaunch, RoutineRun,
+    Runtime, on_large_stack, retry_after_eviction,
 };
 
 use crate::cranelift::Cranelift;
+use banded::Banded;
 use code::Code;
 use threads::{Pace, Threads};
 use x86::X86;
@@ -63,12 +65,12 @@ fn open_here(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Run
     let isa = processor::instruction_set(options.isa)?;
     let cranelift = Cranelift::host(isa)?;
     let isa = if cranelift.has_vectors() { isa } else { Isa::Scalar };
-    let (mut target, mut block_len, mut cached_kernels) = (Target::cpu(isa), 1 << 14, 1024);
+    let (mut target, mut cached_kernels) = (Target::cpu(isa), 1024);
     target.has_fast_divide = processor::has_fast_divide() && !options.tiny_limits;
     target.has_few_threads = threads <= 4 && !options.tiny_limits;
     let mut streamed_bytes = STREAMED_BYTES;
     if options.tiny_limits {
-        (target.max_columns, target.max_kernel_size, block_len, cached_kernels) = (5, 24, 64, 4);
+        (target.max_columns, target.max_kernel_size, target.most_block_len, cached_kernels) = (5, 24, 64, 4);
         (streamed_bytes, target.cache_bytes, target.worth_a_variant) = (1024, 2048, 64);
         target.outlining = Some(Outlining { repeats: 1, size: 12 });
     }
@@ -78,7 +80,6 @@ fn open_here(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Run
         foreign: options.also_for.map(Cranelift::foreign).transpose()?,
         x86: (isa >= Isa::Avx2).then(|| X86::new(isa, processor::has_adx() && !options.tiny_limits)),
         target,
-        block_len,
         cranelift,
         threads: retry_after_eviction(|| Threads::new(threads, options.tiny_limits))?,
         pool: HostPool::new(memory_budget),
@@ -90,7 +91,6 @@ fn open_here(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Run
 struct Cpu {
     name: String,
     target: Target,
-    block_len: u64,
     streamed_bytes: usize,
     cranelift: Cranelift,
     x86: Option<X86>,
@@ -118,7 +118,7 @@ struct Compiled {
 impl Cpu {
     /// A variant with its loops, ready for an emitter.
     fn schedule(&self, variant: &Variant) -> Result<Scheduled> {
-        let (scheduled, target) = cpu_loops(variant, self.block_len(&variant.kernel), &self.target);
+        let (scheduled, target) = cpu_loops(variant, &self.target);
         Ok(Scheduled { func: self.lower(&scheduled.func, variant.reporting, &target)?, ..scheduled })
     }
 
@@ -160,6 +160,7 @@ impl Cpu {
 impl Device for Cpu {
     type Code = Compiled;
     type Routine = Compiled;
+    type Phased = Banded;
     type Buffer = HostBuffer;
     type FaultFlag = ();
 
@@ -177,10 +178,6 @@ impl Device for Cpu {
 
     fn host(&self) -> &HostPool {
         &self.pool
-    }
-
-    fn block_len(&self, kernel: &Kernel) -> u64 {
-        schedule::block_len(kernel, self.block_len)
     }
 
     fn compile(&self, variant: &Variant) -> Result<Compiled> {
@@ -222,14 +219,23 @@ impl Device for Cpu {
     }
 
     #[inline]
-    fn run(&self, pass: &Pass<Self>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
+    fn run(&self, pass: &KernelRun<Self>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
         self.counters.kernels_launched.add(1);
         task::run(self, pass, outputs)
     }
 
-    fn run_routine(&self, code: &Compiled, run: Run<Self>) -> Result<()> {
+    fn run_routine(&self, code: &Compiled, run: RoutineRun<Self>) -> Result<()> {
         self.counters.kernels_launched.add(1);
         task::run_routine(self, code, run)
+    }
+
+    fn prepare_phases(&self, launch: &PhasedLaunch<Self>) -> Result<Option<Banded>> {
+        Ok(Banded::new(self, launch))
+    }
+
+    fn run_phases(&self, banded: &Banded, inputs: &[Input], outputs: &mut [HostBuffer]) -> Result<bool> {
+        self.counters.kernels_launched.add(1);
+        task::run_bands(self, banded, inputs, outputs)
     }
 
     fn reclaim(&self, _: Type, column: &mut Column) -> Option<HostBuffer> {

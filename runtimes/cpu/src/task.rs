@@ -4,13 +4,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use accfuse_compiler::ir::LINE_BYTES;
+use accfuse_compiler::kernel::{Link, Phase};
 use accfuse_compiler::schedule::cpu::Units;
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::Status;
 use accfuse_compiler::{Error, Result};
-use accfuse_runtime::{HostBuffer, Input, Pass, Run};
+use accfuse_runtime::{HostBuffer, Input, KernelRun, RoutineRun};
+use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
+use crate::banded::{Banded, Schedule};
 use crate::code::{Code, Streaming};
 use crate::threads::{Outcome, Work};
 use crate::{Compiled, Cpu};
@@ -54,6 +58,15 @@ impl Task {
             columns[2 * k + 1] = output.start();
         }
         Ok(Self { columns, sizes, streaming: Streaming::Never })
+    }
+
+    /// Gives each column of a phase the address that `find` has for it, if any.
+    fn link(&mut self, phase: &Phase, mut find: impl FnMut(Link) -> Option<*mut u8>) {
+        for (first, links) in [&phase.inputs, &phase.outputs].into_iter().enumerate() {
+            for (column, &link) in self.columns[first..].iter_mut().step_by(2).zip(links) {
+                *column = find(link).unwrap_or(*column);
+            }
+        }
     }
 
     /// Lets stores go past a cache that would keep little of them.
@@ -101,7 +114,7 @@ impl Task {
 
 /// Runs a pass, and diagnoses its first fault.
 #[inline]
-pub(crate) fn run(cpu: &Cpu, pass: &Pass<Cpu>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
+pub(crate) fn run(cpu: &Cpu, pass: &KernelRun<Cpu>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
     let mut task = Task::new(pass.inputs, outputs)?;
     let is_in_order = !matches!(pass.code.units, Units::Scatter(_));
     task.stream_if(is_in_order && task.sizes[0] + task.sizes[1] > cpu.streamed_bytes);
@@ -112,8 +125,8 @@ pub(crate) fn run(cpu: &Cpu, pass: &Pass<Cpu>, outputs: &mut [HostBuffer]) -> Re
     Ok(task.call(&(pass.diagnostic)()?.code, pass.arguments, units, status).err())
 }
 
-pub(crate) fn run_routine(cpu: &Cpu, code: &Compiled, run: Run<Cpu>) -> Result<()> {
-    let Run { arguments, inputs, outputs, overwritten, between } = run;
+pub(crate) fn run_routine(cpu: &Cpu, code: &Compiled, run: RoutineRun<Cpu>) -> Result<()> {
+    let RoutineRun { arguments, inputs, outputs, overwritten, between } = run;
     let (is_last, first_output) = (between.is_none(), outputs[0].start());
     let outputs = between.map_or(outputs, std::slice::from_mut);
     let mut task = Task::new(inputs, outputs)?;
@@ -124,4 +137,67 @@ pub(crate) fn run_routine(cpu: &Cpu, code: &Compiled, run: Run<Cpu>) -> Result<(
     task.stream_if(is_last && overwritten.is_none() && 2 * task.sizes[1] >= cpu.streamed_bytes);
     task.run(cpu, code, arguments, arguments[Routine::UNITS], 1)
         .map_err(|_| Error::internal("a routine has faulted"))
+}
+
+/// Runs some phases band by band, and says whether they did so without a fault.
+pub(crate) fn run_bands(
+    cpu: &Cpu,
+    banded: &Banded,
+    inputs: &[Input],
+    outputs: &mut [HostBuffer],
+) -> Result<bool> {
+    let (Schedule { bands, phases, scratch_bytes }, whole) = (&*banded.schedule, Task::new(inputs, outputs)?);
+    let tasks = phases.iter().map(|phase| {
+        let mut task = Task { columns: smallvec![ZEROS.0.as_ptr().cast_mut(); 2 * phase.columns], ..whole };
+        task.stream_if(phase.is_last && whole.sizes[0] + whole.sizes[1] > cpu.streamed_bytes);
+        task.link(&phase.links, |link| match link {
+            Link::Input(k) => Some(whole.columns[2 * k]),
+            Link::Output(k) => Some(whole.columns[2 * k + 1]),
+            Link::Scratch(_) => None,
+        });
+        task
+    });
+    let tasks = Vec::from_iter(tasks);
+    // Each thread that takes part holds one of these for as long as a step takes.
+    let workspace = |_| {
+        let scratch = scratch_bytes.iter().map(|bytes| cpu.pool.allocate(bytes + LINE_BYTES));
+        Ok(Mutex::new(Some((tasks.clone(), scratch.collect::<Result<Vec<_>>>()?))))
+    };
+    let workspaces: Arc<[_]> = (0..cpu.threads.count()).map(workspace).collect::<Result<_>>()?;
+    let (schedule, shared) = (banded.schedule.clone(), workspaces.clone());
+    let step = move |bands: Range<u64>| {
+        let mut free = shared.iter().cycle().find_map(Mutex::try_lock).expect("the search has no end");
+        let (tasks, scratch) = free.as_mut().expect("the work is not over");
+        bands.into_iter().try_for_each(|band| run_band(&schedule, band, tasks, scratch))
+    };
+    let work = Work {
+        units: bands.count,
+        unit_cost: banded.band_cost,
+        most_units: bands.count,
+        pace: banded.pace.as_ref(),
+    };
+    let outcome = cpu.threads.run(work, &step, || step.clone());
+    // A helper may hold on to its job for longer.
+    workspaces.iter().for_each(|workspace| *workspace.lock() = None);
+    Ok(outcome.is_ok())
+}
+
+/// Each scratch column is given an address that puts this band of it in a buffer. That is sound since
+/// [`Rows`](accfuse_compiler::analysis::Rows) has proved that the units of the band touch no other part.
+fn run_band(
+    schedule: &Schedule,
+    band: u64,
+    tasks: &mut [Task],
+    scratch: &mut [HostBuffer],
+) -> Result<(), Status> {
+    for (k, (phase, task)) in schedule.phases.iter().zip(tasks).enumerate() {
+        task.link(&phase.links, |link| {
+            let Link::Scratch(k) = link else { return None };
+            // The address stays aligned as that of a whole column is.
+            let skipped = band as usize * schedule.scratch_bytes[k] / LINE_BYTES * LINE_BYTES;
+            Some(scratch[k].start().wrapping_sub(skipped))
+        });
+        task.call(&phase.code, &phase.arguments, schedule.bands.units(k, band), Status::CLEAN)?;
+    }
+    Ok(())
 }

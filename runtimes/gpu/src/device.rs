@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use accfuse_compiler::Result;
 use accfuse_compiler::ir::Type;
-use accfuse_compiler::kernel::{Kernel, Variant};
-use accfuse_compiler::schedule::gpu::block_len;
+use accfuse_compiler::kernel::Variant;
+use accfuse_compiler::schedule::gpu::Phased;
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::Status;
 use accfuse_compiler::target::Target;
-use accfuse_runtime::{Column, Counters, Device, HostPool, Pass, Run};
+use accfuse_runtime::{Column, Counters, Device, HostPool, Input, KernelRun, PhasedLaunch, RoutineRun};
 use smallvec::SmallVec;
 
 use crate::adapter::Description;
@@ -47,6 +47,8 @@ impl Drop for GpuDevice {
 impl Device for GpuDevice {
     type Code = Code;
     type Routine = RoutineCode;
+    /// The routine, and its arguments.
+    type Phased = (Arc<RoutineCode>, Vec<u64>);
     type Buffer = GpuColumn;
     type FaultFlag = FaultFlag;
 
@@ -64,10 +66,6 @@ impl Device for GpuDevice {
 
     fn host(&self) -> &HostPool {
         &self.context.host
-    }
-
-    fn block_len(&self, kernel: &Kernel) -> u64 {
-        block_len(kernel, self.target())
     }
 
     fn compile(&self, variant: &Variant) -> Result<Code> {
@@ -90,7 +88,7 @@ impl Device for GpuDevice {
         GpuColumn::allocate(&self.context, ty, count)
     }
 
-    fn run(&self, pass: &Pass<Self>, outputs: &mut [GpuColumn]) -> Result<Option<Status>> {
+    fn run(&self, pass: &KernelRun<Self>, outputs: &mut [GpuColumn]) -> Result<Option<Status>> {
         let typed = pass.code.schedule.column_types().zip(pass.inputs);
         let inputs: SmallVec<[_; 4]> =
             typed.map(|(ty, input)| GpuColumn::of(&self.context, ty, input)).collect::<Result<_>>()?;
@@ -118,8 +116,31 @@ impl Device for GpuDevice {
         RoutineCode::new(&self.context, routine).wgsl(&self.context)
     }
 
-    fn run_routine(&self, code: &RoutineCode, run: Run<Self>) -> Result<()> {
+    fn run_routine(&self, code: &RoutineCode, run: RoutineRun<Self>) -> Result<()> {
         code.run(&self.context, run)
+    }
+
+    fn prepare_phases(&self, launch: &PhasedLaunch<Self>) -> Result<Option<Self::Phased>> {
+        let &PhasedLaunch { phases, rows, launches, codes, input_lens, routine } = launch;
+        let launches = Vec::from_iter(launches.iter().zip(codes.iter().map(|code| &code.schedule)));
+        let most_units = u64::from(self.context.limits.most_groups).pow(2);
+        let found = Phased::of(phases, rows, &launches, input_lens, self.target());
+        let fitting = found.filter(|(_, arguments)| arguments[Routine::UNITS] <= most_units);
+        fitting.map(|(phased, arguments)| Ok((routine(phased)?, arguments))).transpose()
+    }
+
+    fn phased_assembly(&self, (code, _): &Self::Phased) -> Option<Result<String>> {
+        Some(code.wgsl(&self.context))
+    }
+
+    fn run_phases(
+        &self,
+        (code, arguments): &Self::Phased,
+        inputs: &[Input],
+        outputs: &mut [GpuColumn],
+    ) -> Result<bool> {
+        let run = RoutineRun { arguments, inputs, outputs, overwritten: None, between: None };
+        code.run(&self.context, run).map(|()| true)
     }
 
     fn reclaim(&self, ty: Type, column: &mut Column) -> Option<GpuColumn> {

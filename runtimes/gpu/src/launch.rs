@@ -12,7 +12,7 @@ use accfuse_compiler::kernel::Kernel;
 use accfuse_compiler::schedule::gpu::{Dispatch, Launch, Schedule};
 use accfuse_compiler::status::{self, Status};
 use accfuse_compiler::{Error, ErrorKind, Result};
-use accfuse_runtime::Pass;
+use accfuse_runtime::KernelRun;
 use smallvec::SmallVec;
 
 use crate::code::Shader;
@@ -24,11 +24,11 @@ use crate::work::{Record, Work};
 /// A pass under way.
 pub struct Runner<'a> {
     context: &'a Arc<Context>,
-    pass: &'a Pass<'a, GpuDevice>,
+    pass: &'a KernelRun<'a, GpuDevice>,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(context: &'a Arc<Context>, pass: &'a Pass<GpuDevice>) -> Self {
+    pub fn new(context: &'a Arc<Context>, pass: &'a KernelRun<GpuDevice>) -> Self {
         Self { context, pass }
     }
 

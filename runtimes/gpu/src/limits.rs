@@ -88,6 +88,7 @@ impl Limits {
             // One binding is kept for the status.
             max_columns: bindings as usize - 1,
             cache_bytes: size(512, 256 << 10).into(),
+            most_block_len: 1 << 14,
             max_kernel_size: size(40, 1000) as usize,
         };
         Ok(Self {

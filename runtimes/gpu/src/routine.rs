@@ -6,7 +6,7 @@ use accfuse_compiler::Result;
 use accfuse_compiler::gpu_routine;
 use accfuse_compiler::schedule::gpu::{Dispatch, Layout, RoutineSchedule, Workload};
 use accfuse_compiler::schedule::routine::Routine;
-use accfuse_runtime::Run;
+use accfuse_runtime::RoutineRun;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
@@ -59,8 +59,8 @@ impl RoutineCode {
         Ok(pipeline)
     }
 
-    pub fn run(&self, context: &Arc<Context>, run: Run<GpuDevice>) -> Result<()> {
-        let Run { arguments, inputs, outputs, overwritten, between } = run;
+    pub fn run(&self, context: &Arc<Context>, run: RoutineRun<GpuDevice>) -> Result<()> {
+        let RoutineRun { arguments, inputs, outputs, overwritten, between } = run;
         let typed = self.schedule.routine.inputs.iter().zip(inputs).enumerate();
         let resident = |(k, (&ty, input))| {
             (overwritten != Some(k)).then(|| GpuColumn::of(context, ty, input)).transpose()

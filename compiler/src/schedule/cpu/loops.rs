@@ -86,7 +86,7 @@ impl<'b> Loops<'b> {
     /// The position of a column of the row.
     pub fn position(self, column: Val<'b>) -> Val<'b> {
         let axes = &self.kernel.axes;
-        let (major, minor) = (0..axes.parallel - axes.minor, axes.parallel - axes.minor..axes.parallel);
+        let (major, minor) = (0..axes.major(), axes.major()..axes.parallel);
         let within =
             |index: Val<'b>, axis| index * self.extent(axis) + self.coords[axis].expect("it is fixed");
         let before = self.linear(major).expect("the loops have fixed the row") * self.columns() + column;

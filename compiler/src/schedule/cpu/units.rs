@@ -20,11 +20,19 @@ const RECTANGLE: u64 = 4096;
 pub enum Units {
     /// Its positions.
     Positions,
-    /// Tiles. For each dimension, the argument that is its extent and the side of a tile; then the
-    /// positions that each element of a tile stands for.
-    Tiles(SmallVec<[(usize, u64); 4]>, u64),
+    /// Tiles along some dimensions, and the positions that each element of a tile stands for.
+    Tiles(SmallVec<[Side; 4]>, u64),
     /// The blocks of its one row, whose length is this argument.
     Scatter(usize),
+}
+
+/// One dimension of a grid of tiles.
+#[derive(Debug, Clone, Copy)]
+pub struct Side {
+    pub(super) axis: Option<usize>,
+    /// The argument that is its extent.
+    pub(super) extent: usize,
+    pub(super) tile: u64,
 }
 
 impl Units {
@@ -40,7 +48,7 @@ impl Units {
             Units::Positions => (arguments[Kernel::ROWS] * arguments[Kernel::COLUMNS], 1),
             Units::Tiles(ref dimensions, len) => dimensions
                 .iter()
-                .fold((1, len), |so_far, &(extent, tile)| side(so_far, arguments[extent], tile)),
+                .fold((1, len), |so_far, &Side { extent, tile, .. }| side(so_far, arguments[extent], tile)),
             Units::Scatter(tile) => {
                 let (len, tile) = (arguments[Kernel::COLUMNS], arguments[tile]);
                 (len.div_ceil(tile).max(1), len.clamp(1, tile))
@@ -133,8 +141,8 @@ impl<'b> Loops<'b> {
         first[..padding].fill(zero);
         self.origin =
             self.first_position(dimensions, &ranges(&Vec::from_iter(first.iter().map(|&at| at..at))));
-        let tiles =
-            Units::Tiles(dimensions.iter().map(|&each| (self.argument(each), each.tile)).collect(), len);
+        let side = |&each: &Dimension| Side { axis: each.axis, extent: self.argument(each), tile: each.tile };
+        let tiles = Units::Tiles(dimensions.iter().map(side).collect(), len);
         if padding > 0 {
             effects(self, &ranges(&[zero..one, units]));
             return tiles;

@@ -18,6 +18,7 @@ mod frame;
 mod loose;
 mod map;
 pub(crate) mod opaque;
+mod phases;
 pub(crate) mod pieces;
 mod place;
 mod product;
@@ -32,11 +33,13 @@ pub use bindings::{Binding, Part};
 pub use dispatch::{Dispatch, Launch};
 pub use estimate::{Estimate, Workload};
 pub use loose::Step;
+pub use phases::Phased;
+pub(crate) use phases::can_be_phase;
 pub use pieces::Layout;
 pub use routine::RoutineSchedule;
 pub(crate) use runs::CELL_BYTES;
 pub(crate) use scatter::{copies, scatter_len, shared_cells};
-pub use tiling::block_len;
+pub(super) use tiling::block_len;
 
 use crate::build::Builder;
 use crate::ir::{Func, Memory, Stage, Type};
@@ -64,9 +67,17 @@ pub struct Schedule {
 impl Schedule {
     /// Schedules a variant for a target that is a GPU.
     pub fn new(variant: &Variant, target: &Target) -> Self {
-        let kernel = variant.flattened();
-        let tiling =
-            Tiling::new(&kernel, &variant.kernel, block_len(&variant.kernel, target), limits(target));
+        Self::with_runs(variant, target, true)
+    }
+
+    /// The same without runs, which have no use in shared memory.
+    fn in_single_elements(variant: &Variant, target: &Target) -> Self {
+        Self::with_runs(variant, target, false)
+    }
+
+    fn with_runs(variant: &Variant, target: &Target, has_runs: bool) -> Self {
+        let (kernel, block_len) = (variant.flattened(), block_len(&variant.kernel, target));
+        let tiling = Tiling::new(&kernel, &variant.kernel, block_len, has_runs, limits(target));
         let mut is_loaded = vec![false; kernel.inputs.len()];
         for inst in kernel.funcs().flat_map(|func| func.insts.values()) {
             if let Some(Memory::Input(input)) = inst.op.access().map(|access| access.memory) {

@@ -62,14 +62,14 @@ pub(super) struct Tiling {
 
 impl Tiling {
     /// `kernel` is `general` as specialised. The order of a fold follows from the latter alone.
-    pub fn new(kernel: &Kernel, general: &Kernel, block_len: u64, gpu: &Gpu) -> Self {
+    pub fn new(kernel: &Kernel, general: &Kernel, block_len: u64, has_runs: bool, gpu: &Gpu) -> Self {
         let is_map = kernel.folds.is_empty() && kernel.scatter.is_none();
         let run = if is_map { kernel.outputs().map(per_word).max().unwrap_or(1) } else { 1 };
         let copies = if kernel.has_loop() { 1 } else { copies(kernel) };
         let side = (run == 1 && transpose::is_worth_tiling(kernel)).then(|| side(kernel, gpu)).flatten();
         let repeats =
             side.map_or((copies / run).clamp(1, LOADS_IN_FLIGHT), |side| side * side / gpu.workgroup_size);
-        let wide = wide_runs(general).filter(|&(wide, _)| wide > run && side.is_none());
+        let wide = wide_runs(general).filter(|&(wide, _)| has_runs && wide > run && side.is_none());
         let (run, repeats) = wide.unwrap_or((run, repeats));
         let repeats = if places(kernel) { rounds(kernel, copies) } else { repeats };
         Self {
@@ -121,7 +121,7 @@ pub fn block_len(kernel: &Kernel, target: &Target) -> u64 {
     // In loose steps, a scan loads its carries and its operands from columns of their own.
     let most =
         kernel.scan.map_or(fitting, |scan| scan.block_len.min(fitting >> u32::from(kernel.is_running())));
-    wanted.min(most).max(2)
+    wanted.min(most).min(target.most_block_len).max(2)
 }
 
 /// Whether a fold's array lies across its rows in memory, as in the sums of a matrix's columns.

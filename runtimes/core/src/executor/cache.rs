@@ -7,6 +7,7 @@ use accfuse_compiler::Result;
 use accfuse_compiler::footprint::predicted_bytes;
 use accfuse_compiler::kernel::Variant;
 use accfuse_compiler::q15::Pass;
+use accfuse_compiler::schedule::gpu::Phased;
 use accfuse_compiler::transform::Request;
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
@@ -27,7 +28,14 @@ pub(super) struct Cache<D: Device> {
     capacity: usize,
     kernels: Evictable<Lru<Variant, D::Code>>,
     transforms: Evictable<Lru<Request, Prepared<D>>>,
-    passes: Evictable<Lru<Pass, D::Routine>>,
+    routines: Evictable<Lru<Blueprint, D::Routine>>,
+}
+
+/// What a routine is built from.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum Blueprint {
+    Q15(Pass),
+    Phased(Phased),
 }
 
 /// The values that were used last, each with a weight.
@@ -64,7 +72,7 @@ impl<D: Device> Cache<D> {
             capacity,
             kernels: Evictable::new(None),
             transforms: host.cache(),
-            passes: Evictable::new(None),
+            routines: Evictable::new(None),
         }
     }
 
@@ -82,16 +90,21 @@ impl<D: Device> Cache<D> {
         Ok(prepared)
     }
 
-    /// The code of a fixed-point pass.
-    pub fn pass(&self, device: &D, pass: Pass) -> Result<Arc<D::Routine>> {
-        if let Some(code) = self.passes.lock().get(&pass) {
+    /// The code of a routine.
+    pub fn routine(&self, device: &D, blueprint: Blueprint) -> Result<Arc<D::Routine>> {
+        if let Some(code) = self.routines.lock().get(&blueprint) {
             return Ok(code);
         }
-        let code = Arc::new(
-            info_span!(target: "accfuse", "compile_transform")
-                .in_scope(|| device.compile_routine(pass.routine(device.target())))?,
-        );
-        self.passes.lock().put(pass, &code, 0, (self.capacity, 0));
+        let (span, routine) = match &blueprint {
+            Blueprint::Q15(pass) => {
+                (info_span!(target: "accfuse", "compile_transform"), pass.routine(device.target()))
+            }
+            Blueprint::Phased(phased) => {
+                (info_span!(target: "accfuse", "compile_kernel"), phased.routine(device.target()))
+            }
+        };
+        let code = Arc::new(span.in_scope(|| device.compile_routine(routine))?);
+        self.routines.lock().put(blueprint, &code, 0, (self.capacity, 0));
         Ok(code)
     }
 

@@ -2,13 +2,11 @@
 
 mod cache;
 mod control;
-mod histogram;
 mod launch;
+mod phases;
 mod prepared;
 mod q15;
-mod scan;
 mod sizes;
-mod split;
 mod table;
 mod transform;
 mod walk;
@@ -29,12 +27,10 @@ use crate::{
 };
 use cache::Cache;
 use control::Bodies;
-use histogram::Tallier;
 use launch::Launcher;
+use phases::Phaser;
 use q15::Radix4;
-use scan::Scanner;
 use sizes::SizeChecks;
-use split::Splitter;
 use table::Table;
 use transform::Transformer;
 use watch::Watch;
@@ -86,6 +82,8 @@ struct Program<D: Device> {
     plan: Arc<Plan>,
     /// One for each launch of the plan.
     runners: Vec<Runner<D>>,
+    /// For each of its groups.
+    phasers: Vec<Phaser<D>>,
     /// And for each of its controls.
     bodies: Vec<Bodies<D>>,
     sizes: SizeChecks,
@@ -99,54 +97,50 @@ impl<D: Device> Program<D> {
         let runners = plan.launches.iter().map(runner).collect::<Result<_>>()?;
         let bodies =
             plan.controls.iter().map(|control| Bodies::new(&executor, control)).collect::<Result<_>>()?;
-        Ok(Self { sizes: SizeChecks::new(&plan), executor, plan, runners, bodies })
+        let phasers = plan.groups.iter().map(|_| Phaser::new()).collect();
+        Ok(Self { sizes: SizeChecks::new(&plan), executor, plan, runners, phasers, bodies })
     }
 
-    /// Its runners and those of the bodies that are compiled, by the numbers of their launches.
-    fn all_runners(&self) -> BTreeMap<usize, &Runner<D>> {
+    /// Its runners and those of the bodies that are compiled, by the numbers of their launches. The
+    /// first of a group comes with that.
+    fn all_runners(&self) -> BTreeMap<usize, (&Runner<D>, Option<&Phaser<D>>)> {
         let bodies = self.bodies.iter().flat_map(|bodies| &bodies.0).filter_map(OnceLock::get);
-        let own = self.plan.launches.iter().map(|launch| launch.number).zip(&self.runners);
+        let phasers =
+            BTreeMap::from_iter(self.plan.groups.iter().map(|group| group.launches.start).zip(&self.phasers));
+        let own = (0..self.runners.len())
+            .map(|k| (self.plan.launches[k].number, (&self.runners[k], phasers.get(&k).copied())));
         own.chain(bodies.flat_map(Self::all_runners)).collect()
     }
 }
 
 /// A launch that is ready to run.
 enum Runner<D: Device> {
-    Kernel(Launcher<D>),
+    Passes(Launcher<D>),
     Table(Table<D>),
     /// A transform and its sink.
     Transform(Box<Transformer<D>>, Launcher<D>),
-    Scan(Box<Scanner<D>>),
-    Histogram(Box<Tallier<D>>),
-    Split(Box<Splitter<D>>),
     Radix4(Radix4<D>),
 }
 
 impl<D: Device> Runner<D> {
-    fn new(executor: &Executor<D>, Launch { kernel, transformed, usage, .. }: &Launch) -> Result<Self> {
-        Ok(match (*usage, transformed) {
-            (Usage::Plain, None) => Self::Kernel(Launcher::new(executor, kernel)?),
-            (Usage::Plain, Some(transformed)) => Self::Transform(
-                Transformer::new(executor, transformed, kernel)?.into(),
-                Launcher::new(executor, kernel)?,
+    fn new(executor: &Executor<D>, launch: &Launch) -> Result<Self> {
+        Ok(match (launch.usage, &launch.transformed) {
+            (Usage::Table, _) => Self::Table(Table::new(executor, launch)?),
+            (Usage::Radix4(twiddles), _) => Self::Radix4(Radix4::new(executor, launch, twiddles)?),
+            (_, Some(transformed)) => Self::Transform(
+                Transformer::new(executor, transformed, launch)?.into(),
+                Launcher::new(executor, launch)?,
             ),
-            (Usage::Table, _) => Self::Table(Table::new(executor, kernel)?),
-            (Usage::Scan, _) => Self::Scan(Scanner::new(executor, kernel)?.into()),
-            (Usage::Histogram, _) => Self::Histogram(Tallier::new(executor, kernel)?.into()),
-            (Usage::Split(bins), _) => Self::Split(Splitter::new(executor, kernel, bins)?.into()),
-            (Usage::Radix4(twiddles), _) => Self::Radix4(Radix4::new(executor, kernel, twiddles)?),
+            (_, None) => Self::Passes(Launcher::new(executor, launch)?),
         })
     }
 
     /// The variant that does most of a usual call, and its code, unless that depends on the sizes.
     fn main(&self) -> Option<(Variant, Arc<D::Code>)> {
-        Some(match self {
-            Runner::Kernel(launcher) | Runner::Table(Table { launcher, .. }) => launcher.main(),
-            Runner::Scan(scanner) => scanner.main(),
-            Runner::Histogram(tallier) => tallier.main(),
-            Runner::Split(splitter) => splitter.main(),
-            Runner::Transform(..) | Runner::Radix4(_) => return None,
-        })
+        match self {
+            Runner::Passes(launcher) | Runner::Table(Table { launcher, .. }) => Some(launcher.main()),
+            Runner::Transform(..) | Runner::Radix4(_) => None,
+        }
     }
 }
 
@@ -175,18 +169,25 @@ impl<D: Device> Executable for Program<D> {
             _ => "compiled for each number of samples at its first call".into(),
         };
         let runners = on_large_stack_if_possible(|| self.all_runners());
-        runners.into_iter().map(|(number, runner)| (number, describe(runner))).collect()
+        let entry = |(number, (runner, phaser)): (usize, (_, Option<&Phaser<D>>))| {
+            let phases = phaser.and_then(Phaser::describe).map_or(String::new(), |line| format!("\n{line}"));
+            (number, describe(runner) + &phases)
+        };
+        runners.into_iter().map(entry).collect()
     }
 
     fn assembly(&self) -> Result<String> {
         let (device, emitters) = (&self.executor.device, self.emitters());
-        let listing = |(k, runner): (usize, &Runner<D>)| {
+        let listing = |(k, (runner, phaser)): (usize, (&Runner<D>, Option<&Phaser<D>>))| {
             let code = match runner {
                 Runner::Transform(transformer, _) => transformer.assembly(device)?,
                 Runner::Radix4(passes) => passes.assembly(device)?,
                 _ => runner.main().map_or(Ok(String::new()), |(variant, _)| device.assembly(&variant))?,
             };
-            Ok(format!("// kernel {k} ({})\n{code}", emitters[&k].replace('\n', "; ")))
+            let phased = phaser.map(|phaser| phaser.assembly(device)).transpose()?.flatten();
+            let phased = phased
+                .map_or(String::new(), |code| format!("// the phases from {k} on, as one kernel\n{code}\n"));
+            Ok(format!("{phased}// kernel {k} ({})\n{code}", emitters[&k].replace('\n', "; ")))
         };
         on_large_stack(|| {
             Ok(self.all_runners().into_iter().map(listing).collect::<Result<Vec<_>>>()?.join("\n"))

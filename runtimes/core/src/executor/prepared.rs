@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::launch::Columns;
 use super::transform::Operands;
-use crate::{Column, Device, Input, Run};
+use crate::{Column, Device, Input, RoutineRun};
 
 /// Making a table may take this much memory beside the budget, as compiling does.
 const UNCOUNTED_BYTES: u64 = 64 << 20;
@@ -72,7 +72,7 @@ impl<D: Device> Prepared<D> {
                 arguments[..Recipe::OWN_ARGUMENTS].copy_from_slice(&step.own_arguments(first, count));
                 let mut between =
                     (k + 1 < steps.len()).then(|| allocate(*carried, count * step.row_len)).transpose()?;
-                let run = Run {
+                let run = RoutineRun {
                     arguments: &arguments,
                     inputs: &inputs,
                     outputs: &mut outputs,

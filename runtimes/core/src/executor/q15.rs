@@ -6,13 +6,15 @@ use std::sync::Arc;
 use accfuse_compiler::Result;
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::Kernel;
+use accfuse_compiler::plan::Launch;
 use accfuse_compiler::q15::{self, Pass};
 use parking_lot::Mutex;
 
 use super::Executor;
+use super::cache::Blueprint;
 use super::launch::{Columns, Context, Launcher};
 use crate::eviction::Evictable;
-use crate::{Column, Device, Input, Run};
+use crate::{Column, Device, Input, RoutineRun};
 
 pub(super) struct Radix4<D: Device> {
     /// None if the elements are the first input as it is.
@@ -26,8 +28,9 @@ pub(super) struct Radix4<D: Device> {
 }
 
 impl<D: Device> Radix4<D> {
-    pub fn new(executor: &Executor<D>, kernel: &Arc<Kernel>, twiddles: Option<usize>) -> Result<Self> {
-        let source = (!kernel.gives_first_input()).then(|| Launcher::new(executor, kernel)).transpose()?;
+    pub fn new(executor: &Executor<D>, launch: &Launch, twiddles: Option<usize>) -> Result<Self> {
+        let source =
+            (!launch.kernel.gives_first_input()).then(|| Launcher::new(executor, launch)).transpose()?;
         Ok(Self { source, twiddles, tables: executor.device.host().cache(), latest: Mutex::new(None) })
     }
 
@@ -37,7 +40,7 @@ impl<D: Device> Radix4<D> {
         pass.map_or(Ok(String::new()), |pass| device.routine_assembly(pass.routine(device.target())))
     }
 
-    pub fn run(&self, context: &Context<D>, arguments: &mut [u64], inputs: &[Input]) -> Result<Columns> {
+    pub fn run(&self, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {
         let (executor, len) = (context.executor, arguments[Kernel::COLUMNS]);
         let (device, count) = (&executor.device, len * arguments[Kernel::ROWS]);
         let mut values = match &self.source {
@@ -87,13 +90,19 @@ impl<D: Device> Radix4<D> {
             let code = match latest {
                 Some((_, code)) => code,
                 None => {
-                    let code = executor.cache.pass(device, pass)?;
+                    let code = executor.cache.routine(device, Blueprint::Q15(pass))?;
                     self.latest.lock().insert((pass, code)).1.clone()
                 }
             };
             device.run_routine(
                 &code,
-                Run { arguments, inputs: &inputs, outputs: &mut outputs, overwritten: None, between: None },
+                RoutineRun {
+                    arguments,
+                    inputs: &inputs,
+                    outputs: &mut outputs,
+                    overwritten: None,
+                    between: None,
+                },
             )?;
         }
         let [output] = outputs;

@@ -103,6 +103,7 @@ impl Forecast {
             let count = match launch.usage {
                 // The result may be the input itself, or take its place.
                 _ if k == 0 && is_transform && (len <= 1 || may_overwrite) => 0,
+                _ if plan.groups.iter().any(|group| group.scratch.contains(&buffer)) => 0,
                 Usage::Histogram | Usage::Split(_) if k == 0 => 1,
                 Usage::Histogram => last(1),
                 // A filter may keep nothing.

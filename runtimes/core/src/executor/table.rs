@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
-use accfuse_compiler::kernel::Kernel;
+use accfuse_compiler::plan::Launch;
 use smallvec::SmallVec;
 
 use super::Executor;
@@ -27,11 +27,11 @@ struct Kept {
 }
 
 impl<D: Device> Table<D> {
-    pub fn new(executor: &Executor<D>, kernel: &Arc<Kernel>) -> Result<Self> {
-        Ok(Self { launcher: Launcher::new(executor, kernel)?, latest: executor.device.host().cache() })
+    pub fn new(executor: &Executor<D>, launch: &Launch) -> Result<Self> {
+        Ok(Self { launcher: Launcher::new(executor, launch)?, latest: executor.device.host().cache() })
     }
 
-    pub fn run(&self, context: &Context<D>, arguments: &mut [u64], inputs: &[Input]) -> Result<Columns> {
+    pub fn run(&self, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {
         let tables = || inputs.iter().filter_map(Input::column);
         let is_same = |kept: &&Kept| {
             kept.arguments[..] == *arguments

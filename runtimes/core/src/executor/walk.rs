@@ -1,12 +1,13 @@
 //! One call of a program: the steps of its plan, in order.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
 use accfuse_compiler::fault::{Fault, element_count};
 use accfuse_compiler::ir::{Op, eval};
-use accfuse_compiler::plan::{Launch, Register, Source, Step};
+use accfuse_compiler::plan::{Buffer, Group, Launch, Register, Source, Step};
 use accfuse_compiler::{Error, Result};
 use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
@@ -24,6 +25,8 @@ struct Walk<'a, 'c, D: Device> {
     buffers: SmallVec<[Option<Arc<Column>>; 4]>,
     /// The device's copy of each borrowed input that a kernel has read.
     uploads: SmallVec<[Option<Arc<Column>>; 4]>,
+    /// The end of the launches that have run as phases.
+    phased: usize,
 }
 
 pub(super) fn walk<D: Device>(program: &Program<D>, call: &mut Call, watch: &Watch<D>) -> Result<Outputs> {
@@ -31,7 +34,7 @@ pub(super) fn walk<D: Device>(program: &Program<D>, call: &mut Call, watch: &Wat
     let mut registers = SmallVec::from_slice(&plan.registers);
     registers[..call.scalars.len()].copy_from_slice(&call.scalars);
     let (buffers, uploads) = (smallvec![None; plan.buffers.len()], smallvec![None; plan.inputs.len()]);
-    let mut walk = Walk { program, call, watch, registers, buffers, uploads };
+    let mut walk = Walk { program, call, watch, registers, buffers, uploads, phased: 0 };
     for (step, location) in &plan.steps {
         walk.step(step).map_err(|error| error.at(location))?;
     }
@@ -82,13 +85,17 @@ impl<D: Device> Walk<'_, '_, D> {
                 sizes.check(&executor.device, plan, lookahead, &self.registers)?
             }
             Step::Control(k) => self.control(k)?,
+            Step::Phases(k) => {
+                let Group { launches, inputs, outputs, .. } = &self.program.plan.groups[k];
+                inputs.iter().try_for_each(|&source| self.upload(source))?;
+                self.watched(launches.clone(), inputs.iter(), outputs, |walk| walk.phases(k))?
+            }
+            Step::Launch(k) if k < self.phased => {}
             Step::Launch(k) => {
                 let launch = &self.program.plan.launches[k];
-                launch.parts().flat_map(Launch::stored_inputs).try_for_each(|&source| self.upload(source))?;
-                match self.watch.costs {
-                    None => self.launch(k)?,
-                    Some(costs) => costs.borrow_mut().push(self.measure(k)?),
-                }
+                let inputs = || launch.parts().flat_map(Launch::stored_inputs);
+                inputs().try_for_each(|&source| self.upload(source))?;
+                self.watched(k..k + 1, inputs(), &launch.outputs, |walk| walk.launch(k).map(|()| true))?
             }
             Step::Release(buffer) => self.buffers[buffer] = None,
         }
@@ -156,18 +163,49 @@ impl<D: Device> Walk<'_, '_, D> {
         Ok(())
     }
 
-    #[cold]
-    fn measure(&mut self, k: usize) -> Result<Cost> {
-        let (device, launch) = (&self.program.executor.device, &self.program.plan.launches[k]);
-        let inputs = FxHashSet::from_iter(launch.parts().flat_map(Launch::stored_inputs));
-        let bytes_read = inputs.into_iter().map(|&source| self.input(source).size()).sum();
+    /// Has `run` run some launches, which it may decline to. If the call is profiled, notes what they took.
+    #[inline]
+    fn watched<'s>(
+        &mut self,
+        launches: Range<usize>,
+        inputs: impl Iterator<Item = &'s Source>,
+        outputs: &[Buffer],
+        run: impl FnOnce(&mut Self) -> Result<bool>,
+    ) -> Result<()> {
+        let Some(costs) = self.watch.costs else { return run(self).map(drop) };
+        let (device, number) =
+            (&self.program.executor.device, self.program.plan.launches[launches.start].number);
+        let bytes_read =
+            FxHashSet::from_iter(inputs).into_iter().map(|&source| self.input(source).size()).sum();
         device.finish()?;
         let start = Instant::now();
-        self.launch(k).and_then(|()| device.finish())?;
-        let time = start.elapsed();
-        let bytes_written =
-            launch.outputs.iter().map(|&buffer| self.input(Source::Buffer(buffer)).size()).sum();
-        Ok(Cost { number: launch.number, time, bytes_read, bytes_written })
+        if run(self)? {
+            device.finish()?;
+            let time = start.elapsed();
+            let bytes_written = outputs.iter().map(|&buffer| self.input(Source::Buffer(buffer)).size()).sum();
+            costs.borrow_mut().push(Cost {
+                numbers: number..number + launches.len(),
+                time,
+                bytes_read,
+                bytes_written,
+            });
+        }
+        Ok(())
+    }
+
+    /// Whether a group has run as one kernel.
+    fn phases(&mut self, k: usize) -> Result<bool> {
+        let Program { executor, plan, runners, phasers, .. } = self.program;
+        let group = &plan.groups[k];
+        let arguments =
+            plan.launches[group.launches.clone()].iter().map(|launch| self.values(&launch.arguments));
+        let inputs: SmallVec<[Input; 6]> = group.inputs.iter().map(|&source| self.input(source)).collect();
+        let outputs = phasers[k].run(executor, (plan, group), runners, arguments.collect(), &inputs)?;
+        drop(inputs);
+        let Some(outputs) = outputs else { return Ok(false) };
+        group.outputs.iter().zip(outputs).for_each(|(&buffer, column)| self.buffers[buffer] = Some(column));
+        self.phased = group.launches.end;
+        Ok(true)
     }
 
     #[inline]
@@ -183,16 +221,11 @@ impl<D: Device> Walk<'_, '_, D> {
         let inputs = |sources: &[Source]| {
             sources.iter().map(|&source| self.input(source)).collect::<SmallVec<[Input; 6]>>()
         };
-        let (context, arguments) = (
-            Context { executor, plan, launch, watch: self.watch },
-            &mut self.values::<12>(&launch.arguments),
-        );
+        let (context, arguments) =
+            (Context { executor, plan, launch, watch: self.watch }, &self.values::<12>(&launch.arguments));
         let outputs = match &runners[k] {
-            Runner::Kernel(launcher) => launcher.run(&context, arguments, &inputs(&launch.inputs))?,
+            Runner::Passes(launcher) => launcher.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Table(table) => table.run(&context, arguments, &inputs(&launch.inputs))?,
-            Runner::Scan(scanner) => scanner.run(&context, arguments, &inputs(&launch.inputs))?,
-            Runner::Histogram(tallier) => tallier.run(&context, arguments, &inputs(&launch.inputs))?,
-            Runner::Split(splitter) => splitter.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Radix4(passes) => passes.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Transform(transformer, sink) => {
                 let mut input = |source| match given_up.iter_mut().find(|donated| donated.0 == source) {

@@ -72,6 +72,11 @@ impl Threads {
         Ok(Self { helpers: (count > 1).then(|| Helpers::new(count - 1)).transpose()?, is_eager })
     }
 
+    /// How many run a kernel, the caller among them.
+    pub fn count(&self) -> usize {
+        self.helpers.as_ref().map_or(1, |helpers| helpers.count() + 1)
+    }
+
     /// Runs each unit once, with `here` or with the equal function that `elsewhere` makes.
     /// Neither is called after this has returned.
     #[inline]

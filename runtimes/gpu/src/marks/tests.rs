@@ -7,7 +7,7 @@ use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::{Kernel, Variant};
 use accfuse_compiler::status::Reporting;
 use accfuse_compiler::{ErrorKind, Result};
-use accfuse_runtime::{Column, Device, Input, Pass};
+use accfuse_runtime::{Column, Device, Input, KernelRun};
 
 use crate::code::Code;
 use crate::device::GpuDevice;
@@ -40,7 +40,7 @@ impl Rig {
     /// Records an upload of `word`s, and a kernel that copies them.
     fn copy(&self, word: u32) -> Result<Arc<Column>> {
         let (words, mut outputs) = ([word; LEN], [self.device.allocate(Type::U32, LEN as u64)?]);
-        let pass = Pass {
+        let pass = KernelRun {
             code: &self.code,
             diagnostic: &|| unreachable!("a copy cannot fault"),
             fault_flag: None,

@@ -4,25 +4,31 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use accfuse_compiler::gpu_routine;
-use accfuse_compiler::ir::{Func, Memory, Type, Value};
+use accfuse_compiler::ir::{Access, Func, Memory, Type};
 use accfuse_compiler::kernel::{Assumptions, Kernel, Variant};
 use accfuse_compiler::schedule::gpu::RoutineSchedule;
 use accfuse_compiler::status::Reporting;
 use accfuse_compiler::transform::{Domain, Recipe, Request, Transform};
 
-use crate::invocation::{addresses, target};
+use crate::invocation::{Touch, target, touches};
 
 /// How many turns the banks take, on average, for the neighbours that could be served in one.
 fn mean_turns(func: &Func, invocations: u32, argument_words: u32, bytes: u32) -> f64 {
     let (mut accesses, neighbours) = (HashMap::<_, BTreeSet<u64>>::new(), u64::from(128 / bytes.min(16)));
     for id in 0..invocations.into() {
         // There are units and rows enough, and the dispatch starts at unit 0.
-        let all = addresses(func, &vec![[64, 0]; argument_words as usize / 2].concat(), [0, id]);
-        let is_shared = |value: &Value| matches!(func[*value].op.access().unwrap().memory, Memory::Shared(_));
-        for (value, addresses) in all.into_iter().filter(|(value, _)| is_shared(value)) {
-            for (time, address) in addresses.into_iter().enumerate() {
-                accesses.entry((id / neighbours, value, time)).or_default().insert(address / 4);
-            }
+        for touch in touches(func, &vec![[64, 0]; argument_words as usize / 2].concat(), [0, id]) {
+            let Touch {
+                value,
+                access: Access { memory: Memory::Shared(_), stride, offset },
+                index,
+                iterations,
+            } = touch
+            else {
+                continue;
+            };
+            let word = (index * u64::from(stride) + u64::from(offset)) / 4;
+            accesses.entry((id / neighbours, value, iterations)).or_default().insert(word);
         }
     }
     let in_bank = |words: &BTreeSet<u64>, bank| words.iter().filter(|&word| word % 32 == bank).count();

@@ -1,0 +1,198 @@
+//! Expands a fold, a scan, a histogram or a split into *passes*: the kernels that run it.
+//!
+//! How many run, and over which grids, follows from the sizes. So an [`Expansion`] is specialised at
+//! each launch, to [`Steps`] that a backend only has to carry out. A pass is built when it is first needed.
+
+mod fold;
+mod histogram;
+mod scan;
+mod split;
+mod steps;
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use crate::Result;
+use crate::kernel::Kernel;
+use crate::schedule::block_len;
+use crate::target::Target;
+use fold::Folding;
+use histogram::Binning;
+use scan::Scanning;
+use split::Splitting;
+use steps::Run;
+pub use steps::{Columns, Inputs, Steps};
+
+/// The passes of one operation.
+pub struct Expansion {
+    /// In no order. [`Steps::launch`] names one by its place here.
+    pub passes: Vec<Pass>,
+    method: Method,
+    target: Arc<Target>,
+}
+
+enum Method {
+    Fold(Folding),
+    Scan(Scanning),
+    Histogram(Binning),
+    Split(Splitting),
+}
+
+/// One kernel of an expansion.
+pub struct Pass {
+    /// How likely it is to run.
+    pub need: Need,
+    /// Whether it does most of the work, if it runs.
+    pub is_main: bool,
+    built: LazyLock<Built, Box<dyn FnOnce() -> Built + Send>>,
+}
+
+/// A kernel, and the length of the blocks that it folds.
+type Built = (Arc<Kernel>, u64);
+
+/// When a pass is worth compiling.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    /// With the program, so that a usual call compiles nothing, whatever its sizes.
+    Usual,
+    /// When it first runs.
+    Rare,
+}
+
+/// The passes of an expansion that is under construction.
+struct Passes {
+    list: Vec<Pass>,
+    target: Arc<Target>,
+}
+
+impl Passes {
+    fn add(&mut self, need: Need, make: impl FnOnce(&Target) -> Arc<Kernel> + Send + 'static) -> usize {
+        let target = self.target.clone();
+        let build = move || {
+            let kernel = make(&target);
+            let len = block_len(&kernel, &target);
+            (kernel, len)
+        };
+        self.list.push(Pass { need, is_main: false, built: LazyLock::new(Box::new(build)) });
+        self.list.len() - 1
+    }
+
+    /// Adds a usual pass that is made from `kernel`.
+    fn derive(
+        &mut self,
+        kernel: &Arc<Kernel>,
+        make: impl FnOnce(&Kernel) -> Kernel + Send + 'static,
+    ) -> usize {
+        let kernel = kernel.clone();
+        self.add(Need::Usual, move |_| make(&kernel).into())
+    }
+}
+
+impl Pass {
+    /// What runs.
+    #[inline]
+    pub fn kernel(&self) -> &Arc<Kernel> {
+        &self.built.0
+    }
+
+    #[inline]
+    fn block_len(&self) -> u64 {
+        self.built.1
+    }
+
+    /// The blocks in a row.
+    #[inline]
+    fn blocks(&self, arguments: &[u64]) -> u64 {
+        arguments[Kernel::COLUMNS].div_ceil(self.block_len()).max(1)
+    }
+}
+
+impl Expansion {
+    fn new(target: &Target, method: impl FnOnce(&mut Passes) -> Method) -> Self {
+        let mut passes = Passes { list: Vec::new(), target: Arc::new(target.clone()) };
+        let method = method(&mut passes);
+        let main = match &method {
+            Method::Fold(folding) => vec![folding.whole],
+            Method::Scan(scanning) => scanning.running_passes(),
+            Method::Histogram(binning) => vec![binning.private],
+            Method::Split(splitting) => vec![splitting.placing],
+        };
+        main.into_iter().for_each(|pass| passes.list[pass].is_main = true);
+        Self { passes: passes.list, method, target: passes.target }
+    }
+
+    /// That of a kernel whose results are the outputs. It is the first pass.
+    pub fn plain(kernel: &Arc<Kernel>, target: &Target) -> Self {
+        Self::new(target, |passes| Method::Fold(Folding::new(passes, kernel)))
+    }
+
+    /// That of the scan by a kernel's one fold.
+    pub fn scan(fold: &Arc<Kernel>, target: &Target) -> Self {
+        Self::new(target, |passes| Method::Scan(Scanning::new(passes, fold)))
+    }
+
+    /// That of a histogram of a kernel's keys and values.
+    pub fn histogram(kernel: &Arc<Kernel>, target: &Target) -> Self {
+        Self::new(target, |passes| Method::Histogram(Binning::new(passes, kernel)))
+    }
+
+    /// That of a split of a kernel's values among so many bins.
+    pub fn split(kernel: &Arc<Kernel>, bins: u32, target: &Target) -> Self {
+        Self::new(target, |passes| Method::Split(Splitting::new(passes, kernel, bins)))
+    }
+
+    /// Has a backend run the operation, and gives its outputs.
+    #[inline]
+    pub fn run<S: Steps>(&self, steps: &S, arguments: &[u64]) -> Result<Columns<S::Column>> {
+        let (run, inputs) =
+            (Run { expansion: self, steps }, &Inputs { has_operands: true, more: Columns::new() });
+        match &self.method {
+            Method::Fold(folding) => folding.run(run, arguments, inputs),
+            Method::Scan(scanning) => scanning.run(run, arguments, inputs),
+            Method::Histogram(binning) => binning.run(run, arguments, inputs),
+            Method::Split(splitting) => splitting.run(run, arguments, inputs),
+        }
+    }
+
+    /// The pass that does all the work wherever a row is one block. Inputs past those of the operation
+    /// are then empty.
+    pub fn pass_for_short_rows(&self) -> Option<usize> {
+        match &self.method {
+            Method::Fold(folding) => Some(folding.whole),
+            Method::Scan(scanning) => Some(scanning.running_passes()[0]),
+            Method::Histogram(_) | Method::Split(_) => None,
+        }
+    }
+
+    /// That pass, if it does all the work of this launch.
+    pub fn only_pass(&self, arguments: &[u64]) -> Option<usize> {
+        let is_enough = |pass: &Pass| pass.kernel().folds.is_empty() || pass.blocks(arguments) == 1;
+        self.pass_for_short_rows().filter(|&pass| is_enough(&self.passes[pass]))
+    }
+
+    /// Its passes in words, if it has several.
+    pub fn describe(&self) -> Option<String> {
+        let block_len = |pass: usize| self.passes[pass].block_len();
+        Some(match &self.method {
+            Method::Fold(_) if self.passes.len() == 1 => return None,
+            Method::Fold(folding) => {
+                format!(
+                    "blocks of {} columns, then their totals if a row has several",
+                    block_len(folding.whole)
+                )
+            }
+            Method::Scan(scanning) => format!(
+                "the totals of blocks of {} columns and their scan if a row has several, then the prefixes",
+                block_len(scanning.running_passes()[0])
+            ),
+            Method::Histogram(binning) => binning.describe(),
+            Method::Split(splitting) => splitting.describe(),
+        })
+    }
+}
+
+impl fmt::Debug for Expansion {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} passes", self.passes.len())
+    }
+}

@@ -1,0 +1,126 @@
+//! The passes of a scan: see [`crate::kernel::Scan`].
+
+use std::sync::Arc;
+
+use super::steps::{Columns, Inputs, Run, Steps, with_grid};
+use super::{Need, Passes};
+use crate::Result;
+use crate::kernel::{Kernel, RADIX};
+use crate::schedule::block_len;
+use crate::target::Target;
+
+/// Longer than the block of any device.
+const UNLIMITED_BLOCK: u64 = 1 << 30;
+
+/// So many tiers take more blocks than a row can have.
+const MOST_TIERS: usize = 63 / RADIX.ilog2() as usize + 1;
+
+pub(super) struct Scanning {
+    fold: Arc<Kernel>,
+    /// The passes over the elements, for rows whose totals take 1, 2... tiers.
+    elements: Vec<Level>,
+    totals: Totals,
+}
+
+/// How the totals of the blocks are scanned.
+enum Totals {
+    /// As the elements are, which gives each block one carry.
+    Alike(Level),
+    /// Tier by tier, with this pass.
+    Nested(usize),
+}
+
+/// The two passes that scan one kind of element.
+#[derive(Clone, Copy)]
+struct Level {
+    totalling: usize,
+    running: usize,
+    tiers: usize,
+}
+
+impl Level {
+    fn new(passes: &mut Passes, fold: &Arc<Kernel>, tiers: usize) -> Self {
+        let need = if tiers == 1 { Need::Usual } else { Need::Rare };
+        let len =
+            move |fold: &Kernel, target: &Target| block_len(&fold.running(UNLIMITED_BLOCK, tiers), target);
+        let [first, second] = [fold.clone(), fold.clone()];
+        Self {
+            totalling: passes.add(need, move |target| first.totalling(len(&first, target)).into()),
+            running: passes.add(need, move |target| second.running(len(&second, target), tiers).into()),
+            tiers,
+        }
+    }
+}
+
+impl Scanning {
+    pub fn new(passes: &mut Passes, fold: &Arc<Kernel>) -> Self {
+        let most_tiers = if fold.rounds() { MOST_TIERS } else { 1 };
+        let elements = (1..=most_tiers).map(|tiers| Level::new(passes, fold, tiers)).collect();
+        let totals = match fold.rounds() {
+            true => Totals::Nested(passes.derive(fold, Kernel::scanning_tier)),
+            // The totals follow the inputs that the combiner may read.
+            false => Totals::Alike(Level::new(passes, &fold.partials().into(), 1)),
+        };
+        Self { fold: fold.clone(), elements, totals }
+    }
+
+    /// Those that store the results, from the one for the shortest rows on.
+    pub fn running_passes(&self) -> Vec<usize> {
+        self.elements.iter().map(|level| level.running).collect()
+    }
+
+    pub fn run<S: Steps>(
+        &self,
+        run: Run<S>,
+        arguments: &[u64],
+        inputs: &Inputs<S::Column>,
+    ) -> Result<Columns<S::Column>> {
+        if arguments[Kernel::COLUMNS] == 0 || arguments[Kernel::ROWS] == 0 {
+            return run.empties(&self.fold);
+        }
+        let tiers_of = |level: Level| {
+            let blocks = run.pass(level.running).blocks(arguments);
+            blocks.next_power_of_two().ilog2().div_ceil(RADIX.ilog2()) as usize
+        };
+        let mut level = self.elements[0];
+        // More carries can leave a GPU's bindings room for shorter blocks only, and so call for more still.
+        while matches!(self.totals, Totals::Nested(_)) && tiers_of(level) > level.tiers {
+            level = self.elements[tiers_of(level) - 1];
+        }
+        self.run_level(run, level, arguments, [inputs; 2])
+    }
+
+    /// `operands` are the inputs of the scan, which begin those of the level. It recurses once for each
+    /// power of the length of a block.
+    fn run_level<S: Steps>(
+        &self,
+        run: Run<S>,
+        level: Level,
+        arguments: &[u64],
+        [operands, inputs]: [&Inputs<S::Column>; 2],
+    ) -> Result<Columns<S::Column>> {
+        let (rows, blocks) = (arguments[Kernel::ROWS], run.pass(level.running).blocks(arguments));
+        let totals = || run.launch(level.totalling, arguments, inputs);
+        let carries = match self.totals {
+            _ if blocks == 1 => run.empties(&self.fold)?,
+            Totals::Alike(next) => {
+                let inputs = operands.followed_by(totals()?);
+                self.run_level(run, next, &with_grid(arguments, rows, blocks), [operands, &inputs])?
+            }
+            Totals::Nested(tier) => {
+                let (mut carries, mut below, mut len) = (Columns::new(), totals()?, blocks);
+                for step in (0..level.tiers).map(|k| if k == 0 { 1 } else { RADIX }) {
+                    let mut arguments = with_grid(arguments, rows, len.div_ceil(step));
+                    arguments.extend([len, step]);
+                    below = run.launch(tier, &arguments, &operands.followed_by(below))?;
+                    carries.extend(below.iter().cloned());
+                    len = len.div_ceil(step);
+                }
+                carries
+            }
+        };
+        let mut outputs = run.launch(level.running, arguments, &inputs.followed_by(carries))?;
+        outputs.truncate(self.fold.outputs().len());
+        Ok(outputs)
+    }
+}

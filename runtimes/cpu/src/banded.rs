@@ -1,0 +1,66 @@
+//! Phases that are ready to run band by band.
+
+use std::sync::Arc;
+
+use accfuse_compiler::kernel::{Link, Phase};
+use accfuse_compiler::schedule::cpu::Bands;
+use accfuse_runtime::PhasedLaunch;
+
+use crate::Cpu;
+use crate::code::Code;
+use crate::threads::Pace;
+
+pub(crate) struct Banded {
+    pub schedule: Arc<Schedule>,
+    /// About how many operations a band takes.
+    pub band_cost: u64,
+    /// None if a loop makes it depend on the data.
+    pub pace: Option<Pace>,
+}
+
+/// What each thread needs.
+pub(crate) struct Schedule {
+    pub bands: Bands,
+    pub phases: Vec<BandedPhase>,
+    /// The bytes of a band of each scratch column.
+    pub scratch_bytes: Vec<usize>,
+}
+
+pub(crate) struct BandedPhase {
+    pub links: Phase,
+    pub code: Arc<Code>,
+    pub arguments: Vec<u64>,
+    /// The inputs or the outputs of its kernel, whichever are more.
+    pub columns: usize,
+    /// Whether no later phase reads what it writes.
+    pub is_last: bool,
+}
+
+impl Banded {
+    pub fn new(
+        cpu: &Cpu,
+        &PhasedLaunch { phases, rows, launches, codes, .. }: &PhasedLaunch<Cpu>,
+    ) -> Option<Self> {
+        let units = Vec::from_iter(launches.iter().zip(codes.iter().map(|code| &code.units)));
+        let bands = Bands::of(phases, rows, &units, cpu.threads.count() as u64, &cpu.target)?;
+        let cost: u64 =
+            launches.iter().zip(codes).map(|(launch, code)| launch.size() / bands.count * code.cost).sum();
+        let bytes = |link| (bands.rows * rows.lens[&link]) as usize * phases.ty(link).bytes() as usize;
+        let scratch_bytes = (0..phases.scratch.len()).map(|k| bytes(Link::Scratch(k))).collect();
+        let each = phases.phases.iter().zip(launches).zip(codes).map(|((links, launch), code)| BandedPhase {
+            links: links.clone(),
+            code: code.code.clone(),
+            arguments: launch.arguments.to_vec(),
+            columns: launch.kernel.inputs.len().max(launch.kernel.outputs().len()),
+            is_last: links
+                .outputs
+                .iter()
+                .all(|&link| matches!(link, Link::Output(_)) && phases.readers(link) == 0),
+        });
+        Some(Self {
+            schedule: Arc::new(Schedule { phases: each.collect(), bands, scratch_bytes }),
+            band_cost: cost.max(1),
+            pace: codes.iter().all(|code| code.pace.is_some()).then(Pace::default),
+        })
+    }
+}
