@@ -51,7 +51,8 @@ fn plan_after(mut graph: Graph, target: &Target, launches: &mut usize) -> Result
 pub fn cpu_loops(variant: &Variant, target: &Target) -> (Scheduled, Target) {
     let (block_len, target) = (schedule::block_len(&variant.kernel, target), cpu::target_of(variant, target));
     let kernel = cpu::prepared(variant);
-    (cpu::schedule(&kernel, variant, block_len, &target), target)
+    let scheduled = cpu::schedule(&kernel, variant, block_len, &target);
+    (Scheduled { func: simplify::with_neighbouring_loads(&scheduled.func), ..scheduled }, target)
 }
 
 /// The shader of a kernel for a layout of bindings, ready to be emitted, and its cost. Its inputs and

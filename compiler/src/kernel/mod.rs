@@ -56,6 +56,8 @@ pub struct Kernel {
     pub extents: Vec<usize>,
     /// What the check at each site looks for.
     pub checks: Vec<Fault>,
+    /// The inputs whose later rows it prefetches for an earlier [phase](Phases), which would only wait for them.
+    pub prefetched: Vec<usize>,
 }
 
 /// Where an element is in the grid, as `u64`s. What a kernel does not use is dead code.
@@ -97,6 +99,7 @@ impl Kernel {
             argument_count: 2,
             extents,
             checks: Vec::new(),
+            prefetched: Vec::new(),
         }
     }
 
@@ -192,6 +195,7 @@ impl Kernel {
             argument_count: self.argument_count,
             extents: self.extents.clone(),
             checks: self.checks.clone(),
+            prefetched: Vec::new(),
         }
     }
 }

@@ -105,6 +105,7 @@ impl Variant {
             folds: kernel.folds.iter().map(fold).collect(),
             extents: kernel.extents.clone(),
             checks: kernel.checks.clone(),
+            prefetched: kernel.prefetched.clone(),
             ..*kernel
         }
     }

@@ -169,6 +169,7 @@ pub(crate) fn fuse(
         argument_count: operands.arguments.len(),
         extents,
         checks: operands.sites.keys().map(|key| key.3).collect(),
+        prefetched: Vec::new(),
     };
     (kernel, operands)
 }

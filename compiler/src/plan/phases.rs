@@ -11,9 +11,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Buffer, Launch, Plan, Refusal, Source, Step, Usage};
 use crate::analysis::seems_to_read_by_rows;
+use crate::expand::Expansion;
 use crate::kernel::{Link, Phase, Phases};
 use crate::schedule::gpu::can_be_phase;
-use crate::target::Target;
+use crate::target::{Isa, Target};
 
 const MOST_PHASES: usize = 16;
 
@@ -43,6 +44,9 @@ pub(crate) fn group_phases(plan: &mut Plan, target: &Target) {
         if let [first, .., last] = numbers[..]
             && plan.launches[first..=last].iter().any(|launch| !launch.kernel.folds.is_empty())
         {
+            if target.isa() >= Isa::Avx2 {
+                prefetch_for_first(&mut plan.launches[first..=last], target);
+            }
             plan.steps.push((Step::Phases(plan.groups.len()), own[0].1));
             plan.groups.push(group(plan, first..last + 1, own.iter().map(|(step, _)| step)));
         }
@@ -74,6 +78,18 @@ fn longest_group<L>(plan: &Plan, steps: &[(Step, L)], target: &Target) -> usize 
         joins
     };
     steps.iter().take_while(joins).count()
+}
+
+/// Has the costliest later phase ask for the next rows of what it has in common with the first, so that
+/// memory and arithmetic work at the same time.
+fn prefetch_for_first(launches: &mut [Launch], target: &Target) {
+    let (first, later) = launches.split_first_mut().expect("a group has a phase");
+    let shared = |launch: &Launch| Vec::from_iter((0..launch.inputs.len()).filter(|&k| first.inputs.contains(&launch.inputs[k])));
+    let candidates = later.iter_mut().filter(|launch| launch.usage == Usage::Plain && !shared(launch).is_empty());
+    if let Some(launch) = candidates.max_by_key(|launch| launch.kernel.cost()) {
+        Arc::make_mut(&mut launch.kernel).prefetched = shared(launch);
+        launch.expansion = Expansion::plain(&launch.kernel, target).into();
+    }
 }
 
 /// Whether a launch can run in parts along its first axis. What the program asks to be stored, is.

@@ -9,7 +9,7 @@ use smallvec::smallvec;
 use crate::analysis::affine::{Stride, Strides};
 use crate::build::{Builder, Rewriter, Val};
 use crate::ir::{Op, Stmt, Type, Value};
-use crate::kernel::{Fold, Kernel};
+use crate::kernel::Kernel;
 
 /// The most bytes of left values, of right ones and of totals. More would not stay in registers.
 const MOST_BYTES: u32 = 32;
@@ -91,13 +91,7 @@ impl<'k> Sides<'k> {
             let place = self.values.iter().flatten().position(|&known| known == value);
             place.map(|k| given[k]).or_else(|| locate(kernel.element[value].op))
         });
-        let is_sum = Fold::operations(&kernel.folds[0].combine).is_some_and(|ops| ops == [Op::Add]);
-        match (total, &operands[..]) {
-            (&[sum], &[product]) if fuses && is_sum && sum.ty().is_float() && product.op() == Op::Mul => {
-                vec![product.arg(0).mul_add(product.arg(1), sum)]
-            }
-            _ => kernel.combine(b, total, &operands),
-        }
+        kernel.fused_sum(total, &operands).filter(|_| fuses).unwrap_or_else(|| kernel.combine(b, total, &operands))
     }
 
     fn evaluate<'b>(

@@ -5,11 +5,13 @@
 
 mod demand;
 mod implication;
+mod neighbours;
 mod order;
 mod retry;
 mod speculate;
 mod unroll;
 
+pub(crate) use neighbours::with_neighbouring_loads;
 pub(crate) use speculate::speculated;
 pub(crate) use unroll::unrolled;
 

@@ -6,7 +6,7 @@ use crate::build::{Builder, Rewriter, Val};
 use crate::ir::{Block, Func, Loop, Op, Stmt, Value};
 
 /// The most operations that unrolling may bring a function to.
-const MOST_SIZE: usize = 1000;
+const MOST_SIZE: usize = 2000;
 
 /// `func`, which must have no check, with its loops unrolled if they are all of constant length and there is room.
 pub fn unrolled(func: &Func) -> Option<Func> {

@@ -147,8 +147,9 @@ pub struct Steps {
 pub enum Rest {
     /// The original loop.
     Scalar,
-    /// One with this many lanes, of which those past the end are masked off.
-    Masked(u8),
+    /// One with this many lanes, of which those past the end are masked off. The original loop takes up
+    /// to so many iterations, which cost less than a step of this.
+    Masked(u8, u32),
     /// One with this many lanes, whose last step goes back to fill them. The original loop takes
     /// a range that is too short for that.
     Overlapping(u8),
@@ -193,7 +194,15 @@ pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
     let is_even = length.is_some_and(|length| length % u64::from(lanes) == 0);
     let (can_mask, single) = (can_mask(shapes, body), single as u8);
     // Before AVX-512, a masked store takes as long as a dozen plain ones.
-    let overlaps = is_repeatable && (isa < Isa::Avx512 || !can_mask) && vector.size <= 2.0 * LARGE;
+    // With it, a masked load is an instruction of its own.
+    let has_costly_masks = isa < Isa::Avx512 || !can_mask || vector.size > MASKED && 6.0 * vector.accesses > vector.size;
+    let overlaps = is_repeatable && has_costly_masks && vector.size <= 2.0 * LARGE;
+    // Gathers cost as much for one lane as for all.
+    let few = |lanes| {
+        let step = estimate(lanes);
+        if step.in_calls == 0.0 && 2.0 * step.accesses > step.time { (step.time / scalar.time).round() as u32 } else { 0 }
+    };
+    let masked = |lanes| Rest::Masked(lanes, Some(few(lanes)).filter(|&few| few > 1).unwrap_or(0));
     let can_be_long = shapes.context.bounds[counted.limit] > MAX_LANES.into();
     let (has_full, rest) = match () {
         _ if is_even => (true, Rest::Scalar),
@@ -203,8 +212,8 @@ pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
         _ if overlaps => (can_be_long && lanes > single, Rest::Overlapping(single)),
         _ if !can_mask && lanes >= 32 && vector.size <= MASKED => (true, Rest::Narrower(single.min(16) / 2)),
         _ if !can_mask => (true, Rest::Scalar),
-        _ if vector.size > MASKED => (false, Rest::Masked(lanes)),
-        _ => (can_be_long, Rest::Masked(single)),
+        _ if vector.size > MASKED => (false, masked(lanes)),
+        _ => (can_be_long, masked(single)),
     };
     Some(Steps { full: has_full.then_some(lanes), rest })
 }
@@ -289,6 +298,8 @@ struct Cost {
     size: f32,
     /// The part of the time that is spent on calls.
     in_calls: f32,
+    /// And on loads and stores of vectors.
+    accesses: f32,
 }
 
 impl Cost {
@@ -296,6 +307,7 @@ impl Cost {
         self.time += other.time * times;
         self.size += other.size;
         self.in_calls += other.in_calls * times;
+        self.accesses += other.accesses * times;
     }
 }
 
@@ -312,7 +324,7 @@ impl Estimate<'_> {
         for stmt in &block.stmts {
             let own = match stmt {
                 Stmt::Let(value) if let Some(time) = self.call(*value) => {
-                    total.add(Cost { time, size: CALL, in_calls: time }, 1.0);
+                    total.add(Cost { time, size: CALL, in_calls: time, accesses: 0.0 }, 1.0);
                     continue;
                 }
                 Stmt::Let(value) => self.inst(*value, is_masked),
@@ -339,7 +351,8 @@ impl Estimate<'_> {
                     own * steps
                 }
             };
-            total.add(Cost { time: own, size: own, in_calls: 0.0 }, 1.0);
+            let is_access = matches!(*stmt, Stmt::Let(value) if self.shapes.is_varying(value) && self.shapes.context.func[value].op.access().is_some());
+            total.add(Cost { time: own, size: own, in_calls: 0.0, accesses: if is_access { own } else { 0.0 } }, 1.0);
         }
         total
     }

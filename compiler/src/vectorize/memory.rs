@@ -79,10 +79,14 @@ impl<'b> Widener<'_, 'b, '_> {
         }
     }
 
-    /// Asks for each line of the lanes, if they are consecutive.
+    /// Asks for each line from the first lane to the last, which must be evenly spaced and near each other.
     pub fn prefetch(&self, access: Access, prefetch: Value) {
         let inst = &self.rewriter.func[prefetch];
-        for offset in (0..u16::from(self.lanes) * access.stride).step_by(LINE_BYTES) {
+        let step = match self.shapes.shape(inst.args[0]) {
+            Shape::Step(step @ 1..=16) => step as u16,
+            _ => 1,
+        };
+        for offset in (0..u16::from(self.lanes) * access.stride * step).step_by(LINE_BYTES) {
             self.b.op(Op::Prefetch(Access { offset, ..access }), inst.ty, &[self.rewriter.val(inst.args[0])]);
         }
     }

@@ -28,7 +28,7 @@ mod widen;
 use cranelift_entity::SecondaryMap;
 
 use crate::build::{Builder, Rewriter, Val, bounds};
-use crate::ir::{Block, Func, Inst, Loop, LoopKind, Op, Stage, Stmt, Value};
+use crate::ir::{Access, Block, Func, Inst, Loop, LoopKind, Memory, Op, Stage, Stmt, Type, Value};
 use crate::target::{Isa, Target};
 pub(crate) use access::MOST_INTERLEAVED;
 use cost::{Costs, Rest, Steps};
@@ -37,6 +37,8 @@ use widen::Widener;
 
 /// The most lanes in a vector.
 const MAX_LANES: u8 = 64;
+/// The fewest steps of a loop that repay one more, which aligns their stores.
+const LEAST_ALIGNED_STEPS: u32 = 4;
 
 /// `func` with its innermost independent loops vectorised, where that pays on `target`.
 pub fn run(func: &Func, target: &Target) -> Func {
@@ -119,6 +121,20 @@ impl<'f> Counted<'f> {
         })
     }
 
+    /// The index of its first store to an output in the first iteration, if that store is consecutive.
+    fn first_store<'b>(&self, rewriter: &Rewriter<'b, '_>) -> Option<Val<'b>> {
+        let (func, own) = (rewriter.func, || self.body.stmts.iter().flat_map(Stmt::outputs));
+        let store = own().find(|&&value| matches!(func[value].op, Op::Store(Access { memory: Memory::Output(_), .. })))?;
+        let (terms, constant) = func.linear(func[*store].args[0]);
+        let term = |&(value, factor): &(Value, u64)| match value == self.counter {
+            true => (factor == 1).then(|| rewriter.val(self.start)),
+            false => (!own().any(|&own| own == value)).then(|| rewriter.val(value) * factor),
+        };
+        let first = rewriter.builder.int(Type::U64, constant.into());
+        let is_consecutive = terms.iter().filter(|term| term.0 == self.counter).count() == 1 && func.ty(self.counter) == Type::U64;
+        is_consecutive.then(|| terms.iter().try_fold(first, |sum, each| Some(sum + term(each)?)))?
+    }
+
     /// The number of iterations, if it is a constant.
     fn length(&self, func: &Func) -> Option<u64> {
         func.constant(self.limit)?.checked_sub(func.constant(self.start)?)
@@ -143,6 +159,14 @@ fn vectorize<'b>(
         (shapes, steps)
     };
     let scalar = Shapes::uniform(context);
+    // The steps that take the last iterations also take those before the first whose store is aligned.
+    let aligned = match (steps.full, &steps.rest, counted.first_store(rewriter)) {
+        (Some(lanes), &(Rest::Masked(single, _) | Rest::Overlapping(single)), Some(first)) if length.is_none() => {
+            let is_long = (limit.max(start) - start).ge(LEAST_ALIGNED_STEPS * u32::from(lanes));
+            start + is_long.select(-first.cast(start.ty()) & (u32::from(single) - 1), 0)
+        }
+        _ => start,
+    };
     let mut step = |counter: Val<'b>, lanes: u8, present: Option<Val<'b>>| {
         rewriter.define_each(&[counted.counter, counted.test], &[counter, b.bool(true)]);
         let mut widener = Widener::new(rewriter, if lanes == 1 { &scalar } else { &shapes }, lanes);
@@ -152,16 +176,18 @@ fn vectorize<'b>(
     };
     let mut next = start;
     if let Some(lanes) = steps.full {
-        next = start + ((limit.max(start) - start) & -i32::from(lanes));
+        next = aligned + ((limit.max(start) - aligned) & -i32::from(lanes));
         if length.is_some_and(|length| length / u64::from(lanes) == 1) {
             step(start, lanes, None);
         } else {
-            b.repeat(&[start], |counter| counter[0].lt(next), |counter| step(counter[0], lanes, None));
+            b.repeat(&[aligned], |counter| counter[0].lt(next), |counter| step(counter[0], lanes, None));
         }
         if length.is_some_and(|length| length % u64::from(lanes) == 0) {
             return Some((next, true));
         }
     }
+    let is_head = |counter: Val<'b>| if aligned == start { b.bool(false) } else { counter.lt(aligned) };
+    let first_left = is_head(start).select(start, next);
     let is_left = |counter: &[Val<'b>]| counter[0].lt(limit);
     match steps.rest {
         Rest::Scalar => Some((next, false)),
@@ -174,17 +200,21 @@ fn vectorize<'b>(
             steps.into_iter().for_each(|(left, lanes)| _ = step(limit - left, lanes, None));
             Some((limit, true))
         }
-        Rest::Masked(lanes) => {
-            b.repeat(&[next], is_left, |counter| {
-                step(counter[0], lanes, Some((limit - counter[0]).min(u32::from(lanes))))
+        Rest::Masked(lanes, few) => {
+            let after = b.repeat(&[first_left], |counter| (counter[0] + few).lt(limit), |counter| {
+                let is_head = is_head(counter[0]);
+                let present = (is_head.select(aligned, limit) - counter[0]).min(u32::from(lanes));
+                vec![is_head.select(next, step(counter[0], lanes, Some(present))[0])]
             });
-            Some((limit.max(start), true))
+            Some(if few == 0 { (limit.max(start), true) } else { (after[0].min(limit.max(start)), false) })
         }
         Rest::Overlapping(lanes) => {
             let is_long = (limit.max(start) - start).ge(u32::from(lanes));
             b.when(is_long, || {
                 let last = limit - u32::from(lanes);
-                b.repeat(&[next], is_left, |counter| step(counter[0].min(last), lanes, None));
+                b.repeat(&[first_left], is_left, |counter| {
+                    vec![is_head(counter[0]).select(next, step(counter[0].min(last), lanes, None)[0])]
+                });
             });
             Some((is_long.select(limit, start), false))
         }

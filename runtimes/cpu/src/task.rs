@@ -61,6 +61,7 @@ impl Task {
     }
 
     /// Gives each column of a phase the address that `find` has for it, if any.
+    #[inline]
     fn link(&mut self, phase: &Phase, mut find: impl FnMut(Link) -> Option<*mut u8>) {
         for (first, links) in [&phase.inputs, &phase.outputs].into_iter().enumerate() {
             for (column, &link) in self.columns[first..].iter_mut().step_by(2).zip(links) {

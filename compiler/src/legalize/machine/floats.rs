@@ -69,7 +69,8 @@ pub fn extremum<'b>(op: Op, a: Val<'b>, b: Val<'b>, target: &Target) -> Val<'b> 
     if is_nan(b, target).constant() == Some(0) {
         return compare(Op::Le, low, high, target).select(a, b);
     }
-    (compare(Op::Lt, high, low, target) | is_nan(a, target)).select(b, a)
+    // The inner choice is one instruction of a CPU.
+    is_nan(a, target).select(b, compare(Op::Lt, high, low, target).select(b, a))
 }
 
 /// Rust's cast to an integer, from one that is right only within the range of `ty`.

@@ -16,7 +16,7 @@ use crate::kernel::Phases;
 use crate::target::Target;
 
 /// The part of a core's cache that a band takes if it can, and the multiple of that cache that it may take.
-const SHARE_OF_CACHE: u64 = 8;
+const SHARE_OF_CACHE: u64 = 16;
 const MOST_CACHES: u64 = 4;
 /// With fewer bands, threads would wait for each other at the end.
 const BANDS_PER_THREAD: u64 = 8;

@@ -15,8 +15,26 @@ use crate::kernel::AxisSet;
 /// The elements that are computed at a time, where rows share work.
 const BATCH_LEN: u64 = 1024;
 
-/// Where the elements of a lane's row start in scratch space, if they are there.
-type Batch<'c, 'b> = Option<(&'c Cells<'b>, Val<'b>)>;
+/// The fewest loads of a row that is worth jamming with others, and the most operations on the data of all.
+const LEAST_JAMMED_LOADS: usize = 12;
+const MOST_JAMMED_SIZE: usize = 1400;
+
+/// Some neighbouring rows that share a body.
+#[derive(Clone, Copy)]
+struct Jam {
+    rows: u64,
+    /// Whether the last comes first, as suits a window that is read backwards.
+    is_reversed: bool,
+}
+
+/// Where the elements of a lane's row come from.
+#[derive(Clone, Copy)]
+enum Source<'c, 'b> {
+    /// They are computed, without a loop along these inner axes.
+    Unrolled(AxisSet),
+    /// They are in scratch space, from this cell on.
+    Batch(&'c Cells<'b>, Val<'b>),
+}
 
 impl<'b> Loops<'b> {
     /// All positions are taken for the columns of one row.
@@ -39,11 +57,25 @@ impl<'b> Loops<'b> {
         let (outer, rows) =
             (dimensions.len().saturating_sub(1), dimensions.last().and_then(|last| last.axis));
         let across = Dimension::tiled(axis, self.model.extents[axis].unwrap_or(1));
-        dimensions.push(across);
         let len = self.model.copies(whole).expect("they are constants");
+        let unrolled = self.model.unrolled_columns(self.schedule.unrolled);
+        let jam = rows.and_then(|rows| self.jam(&dimensions, rows));
+        jam.inspect(|jam| dimensions[outer].tile = jam.rows);
+        dimensions.push(across);
         self.in_rectangles(units, &dimensions, len, |loops, units| {
             loops.each_unit(&dimensions[..outer], units, &[], &|loops, _| {
-                let (rows, lanes) = (rows.map(|rows| (rows, units[outer].clone())), &units[units.len() - 1]);
+                let lanes = &units[units.len() - 1];
+                let mut rows = rows.map(|rows| (rows, self.span(dimensions[outer], &units[outer])));
+                if let (Some(jam), Some((down, rows))) = (jam, &mut rows) {
+                    let rest = rows.end - ((rows.end - rows.start) & (jam.rows - 1));
+                    loops.in_parts(rows.start..rest, jam.rows, |part| {
+                        loops.at(*down, part.start).jammed_by_regions(self.span(across, lanes), |loops, lane| loops.jammed(*down, jam, lane))
+                    });
+                    if self.model.extents[*down].is_some_and(|extent| extent.is_multiple_of(jam.rows)) {
+                        return;
+                    }
+                    rows.start = rest;
+                }
                 if !is_map && self.shares_across_rows() {
                     let each_row = |loops: Self| loops.batched(self.span(across, lanes), len);
                     return match rows {
@@ -54,11 +86,35 @@ impl<'b> Loops<'b> {
                 loops.by_regions(
                     rows,
                     self.span(across, lanes),
-                    |loops, lane| loops.at(axis, lane).lane(None),
+                    |loops, lane| loops.at(axis, lane).lane(Source::Unrolled(unrolled)),
                     |_, _| {},
                 );
             })
         })
+    }
+
+    /// How the rows along an axis are to be jammed, if they are. `dimensions` has it, and those outside it.
+    fn jam(self, dimensions: &[Dimension], down: usize) -> Option<Jam> {
+        let (model, inner) = (self.model, self.kernel.axes.inner().collect());
+        let copies = model.copies(if self.kernel.folds.is_empty() { self.schedule.unrolled } else { self.schedule.unrolled | inner })?;
+        let size = copies as usize * (model.work as usize + model.combining + model.loads.len());
+        if self.schedule.nest != Nest::Direct || model.can_fault || model.loads.len() * (copies as usize) < LEAST_JAMMED_LOADS {
+            return None;
+        }
+        // Any value stands in for a coordinate.
+        let placed = dimensions.iter().filter_map(|dimension| dimension.axis).fold(self, |loops, axis| loops.at(axis, self.origin));
+        let all = [4, 2].into_iter().flat_map(|rows| [false, true].map(|is_reversed| Jam { rows, is_reversed }));
+        all.filter(|jam| jam.rows as usize * size <= MOST_JAMMED_SIZE && model.extents[down].is_none_or(|extent| extent >= jam.rows))
+            .find(|&jam| placed.gains_by_jamming(down, jam.rows, |loops, lane, rows| loops.jammed(down, Jam { rows, ..jam }, lane)))
+    }
+
+    /// The work of one lane in each of some rows, from the present one on.
+    fn jammed(self, down: usize, Jam { rows, is_reversed }: Jam, lane: Val<'b>) -> Vec<Val<'b>> {
+        let (first, columns) = (self.coords[down].expect("the first row is fixed"), self.kernel.axes.inner().collect());
+        for k in (0..rows).map(|k| if is_reversed { rows - 1 - k } else { k }) {
+            self.at(down, first + k).at(self.schedule.lanes, lane).lane(Source::Unrolled(columns));
+        }
+        Vec::new()
     }
 
     /// Whether a fold's neighbouring positions have [work in common](SharedWork), whichever rows they are in.
@@ -83,20 +139,20 @@ impl<'b> Loops<'b> {
                 |offset, operands| cells.put(offset, &operands),
             );
             self.fill(rows.clone(), |row| {
-                _ = self.at(axis, row).lane(Some((&cells, (row - rows.start) * len)))
+                _ = self.at(axis, row).lane(Source::Batch(&cells, (row - rows.start) * len))
             });
         });
     }
 
     /// The work of one lane, which has no results but what it stores.
-    fn lane(self, batch: Batch<'_, 'b>) -> Vec<Val<'b>> {
+    fn lane(self, source: Source<'_, 'b>) -> Vec<Val<'b>> {
         for copy in self.copies(self.schedule.unrolled) {
             if self.kernel.folds.is_empty() {
                 copy.visit(copy.column());
                 continue;
             }
             let combiner = Combiner::of(copy, self.index(0));
-            let total = copy.chain(combiner, self.kernel.axes.parallel, None, batch);
+            let total = copy.chain(combiner, self.kernel.axes.parallel, None, source);
             if !self.kernel.is_running() {
                 copy.store(self.kernel.stored, copy.row(), &copy.finish(&combiner.leave(&total)));
             }
@@ -110,16 +166,24 @@ impl<'b> Loops<'b> {
         combiner: Combiner<'b>,
         axis: usize,
         total: Option<Vec<Val<'b>>>,
-        batch: Batch<'_, 'b>,
+        source: Source<'_, 'b>,
     ) -> Vec<Val<'b>> {
-        let unrolled = self.model.unrolled_columns(self.schedule.unrolled);
+        let unrolled = match source {
+            Source::Unrolled(axes) => axes,
+            Source::Batch(..) => self.model.unrolled_columns(self.schedule.unrolled),
+        };
         if axis == self.kernel.axes.rank() {
             let column = self.column();
-            let element =
-                batch.map_or_else(|| self.visit(column).0, |(cells, start)| cells.get(start + column));
+            let element = match source {
+                Source::Unrolled(_) => self.visit(column).0,
+                Source::Batch(cells, start) => cells.get(start + column),
+            };
             let operands = combiner.enter(&element, column);
-            let total = total
-                .map_or(operands.clone(), |total| self.observe(&combiner.combine(&total, &operands), column));
+            let absorb = |total: Vec<_>| {
+                let fused = self.kernel.fused_sum(&total, &operands).filter(|_| self.model.has_fused_products());
+                self.observe(&fused.unwrap_or_else(|| combiner.combine(&total, &operands)), column)
+            };
+            let total = total.map_or(operands.clone(), absorb);
             if self.kernel.is_running() {
                 self.store(0, self.position(column), &total);
             }
@@ -128,11 +192,11 @@ impl<'b> Loops<'b> {
         if unrolled.has(axis) {
             let copies = self.copies(AxisSet::from_iter([axis])).into_iter();
             return copies
-                .fold(total, |total, copy| Some(copy.chain(combiner, axis + 1, total, batch)))
+                .fold(total, |total, copy| Some(copy.chain(combiner, axis + 1, total, source)))
                 .expect("it has a column");
         }
         let (mut rest, step) =
-            (up_to(self.extent(axis)), |k, total| self.at(axis, k).chain(combiner, axis + 1, total, batch));
+            (up_to(self.extent(axis)), |k, total| self.at(axis, k).chain(combiner, axis + 1, total, source));
         let total = total.or_else(|| combiner.identity()).unwrap_or_else(|| {
             rest.start = self.index(1);
             step(self.index(0), None)

@@ -4,11 +4,14 @@ use std::ops::Range;
 
 use super::choice::Schedule;
 use super::model::Model;
-use crate::analysis::affine::{Stride, Strides};
+use crate::analysis::affine::{Affine, Stride, Strides};
 use crate::build::{Builder, Val, inline};
 use crate::ir::{Access, LoopKind, Memory, Op, Type};
 use crate::kernel::{AxisSet, Kernel, MOST_AXES};
 use crate::target::Isa;
+
+/// About the inputs of a band.
+const PREFETCH_BYTES: u16 = 8192;
 
 /// A place in a loop nest that is under construction.
 #[derive(Clone, Copy)]
@@ -116,6 +119,7 @@ impl<'b> Loops<'b> {
     /// Computes an element and stores what is to be stored. Gives the operands of the folds, and
     /// whether they are free of faults.
     pub fn visit(self, column: Val<'b>) -> (Vec<Val<'b>>, Val<'b>) {
+        self.prefetch_later_rows(column);
         let element = self.element(column);
         let mut values = self.observe(&element, column);
         let operands = values.split_off(self.kernel.first_operand());
@@ -125,9 +129,24 @@ impl<'b> Loops<'b> {
         (operands, self.are_sound(&element))
     }
 
+    /// Asks for the [prefetched](Kernel::prefetched) inputs that it loads at its position, a band ahead.
+    fn prefetch_later_rows(self, column: Val<'b>) {
+        let func = &self.kernel.element;
+        // The first column stands for all that are unrolled.
+        for inst in func.insts.values().filter(|_| !self.kernel.prefetched.is_empty() && column.constant().unwrap_or(0) == 0) {
+            if let Op::Load(access @ Access { memory: Memory::Input(input), stride: ..=16, .. }) = inst.op
+                && self.kernel.prefetched.contains(&(input as usize))
+                && func[inst.args[0]].op == Op::Position
+            {
+                let ahead = self.position(column) + u64::from(PREFETCH_BYTES / access.stride);
+                self.b.op(Op::Prefetch(access), Type::uint(8), &[ahead]);
+            }
+        }
+    }
+
     /// Asks for what an element will load along the lanes of `axis`, where the processor cannot
     /// guess that. The element need not exist.
-    pub fn prefetch_loads(self, column: Val<'b>, axis: usize) {
+    pub fn prefetch_loads(self, column: Val<'b>, axis: usize, is_wanted: impl Fn(&Affine) -> bool) {
         let func = &self.kernel.element;
         let strides = Strides::of(func, &self.kernel.axes, &self.model.extents);
         if self.model.isa < Isa::Avx2 || func.body.nesting() > 0 {
@@ -136,8 +155,8 @@ impl<'b> Loops<'b> {
         inline(self.b, func, &[], |inst, args| {
             let Op::Load(access) = inst.op else { return self.locate(inst.op, column) };
             let index = &strides[inst.args[0]];
-            if index.strides[axis] == Stride::Exact(1) && !index.piecewise.has(axis) && inst.ty.bytes() <= 16
-            {
+            let is_plain = index.strides[axis] == Stride::Exact(1) && !index.piecewise.has(axis);
+            if is_plain && inst.ty.bytes() <= 16 && is_wanted(index) {
                 self.b.op(Op::Prefetch(access), Type::uint(8), args);
             }
             Some(self.b.int(inst.ty, 0))

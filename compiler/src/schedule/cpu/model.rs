@@ -196,6 +196,11 @@ impl<'k> Model<'k> {
         }
     }
 
+    /// Whether a product and a sum are one instruction. Before AVX2 that is a call.
+    pub fn has_fused_products(&self) -> bool {
+        self.isa >= Isa::Avx2
+    }
+
     /// Whether a fold may take its columns in any order.
     pub fn is_reorderable(&self) -> bool {
         self.kernel.commutes() || self.tag.is_some()

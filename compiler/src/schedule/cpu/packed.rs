@@ -14,7 +14,6 @@ use crate::build::Val;
 use crate::ir::{CHUNK_BYTES, LoopKind, Type};
 use crate::kernel::LeftTotal;
 use crate::schedule::sides::Sides;
-use crate::target::Isa;
 
 /// The width of a tile, and the bytes of each of its columns of totals.
 const WIDTH: u64 = 128;
@@ -110,6 +109,12 @@ impl<'b> Tile<'_, 'b> {
         self.sides.values(side, at.b, |op| at.locate(op, column))
     }
 
+    /// Asks for what a side will load along the columns. A strip is packed too briefly for the processor to guess that.
+    fn prefetch_side(&self, side: usize, offset: Val<'b>, column: Val<'b>) {
+        let at = self.at(side, offset).at(self.axes[1 - side], self.loops.index(0));
+        at.prefetch_loads(column, at.kernel.axes.rank() - 1, |index| index.axes.has(self.axes[side]));
+    }
+
     fn cells(&self, side: usize, count: u64) -> Cells<'b> {
         Cells::new(self.loops.b, self.sides.types(side), count)
     }
@@ -176,6 +181,7 @@ impl<'b> Tile<'_, 'b> {
                 false => loops.in_turn(up_to(loops.index(rows)), |row| {
                     let i = (group.start * rows + row).min(self.len(0) - 1);
                     loops.fill(up_to(depth), |k| {
+                        self.prefetch_side(0, i + rows, run.start + k);
                         left.put(row * row_pitch + k, &self.side(0, i, run.start + k))
                     });
                 }),
@@ -205,10 +211,10 @@ impl<'b> Tile<'_, 'b> {
         });
     }
 
-    /// A total with one more column. Before AVX2 a fused product is a call.
+    /// A total with one more column.
     fn absorb(&self, total: &[Val<'b>], left: &[Val<'b>], right: &[Val<'b>]) -> Vec<Val<'b>> {
         let zero = self.loops.index(0);
         let at = self.at(0, zero).at(self.axes[1], zero);
-        self.sides.absorb(total, [left, right], self.loops.model.isa >= Isa::Avx2, |op| at.locate(op, zero))
+        self.sides.absorb(total, [left, right], self.loops.model.has_fused_products(), |op| at.locate(op, zero))
     }
 }

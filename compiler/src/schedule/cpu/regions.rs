@@ -5,6 +5,7 @@
 //! one outcome and every quotient one value, and the loads are affine. The body is compiled once for
 //! each region that is likely to be long, and as it is for whatever lies between them.
 
+mod jam;
 mod search;
 mod staging;
 mod steps;
@@ -32,6 +33,7 @@ struct Body<'b, E> {
     /// The axis of the rows that share the loop, and their coordinates.
     rows: Option<(usize, Range<Val<'b>>)>,
     effects: E,
+    is_jammed: bool,
 }
 
 impl<'b> Loops<'b> {
@@ -44,6 +46,31 @@ impl<'b> Loops<'b> {
         body: impl for<'c> FnOnce(Loops<'c>, Val<'c>) -> Vec<Val<'c>>,
         effects: impl Fn(Val<'b>, Vec<Val<'b>>),
     ) {
+        self.run_body(self.body(rows.as_ref().map(|rows| rows.0), body), rows, range, effects, false);
+    }
+
+    /// The same for a `body` that does the work of several rows, and so has no results.
+    pub fn jammed_by_regions(self, range: Range<Val<'b>>, body: impl for<'c> FnOnce(Loops<'c>, Val<'c>) -> Vec<Val<'c>>) {
+        self.run_body(self.body(None, body), None, range, |_, _| {}, true);
+    }
+
+    /// Whether it gains to have one body for so many `rows` along an axis. `body` builds that, given their number.
+    pub fn gains_by_jamming(
+        self,
+        axis: usize,
+        rows: u64,
+        body: impl for<'c> Fn(Loops<'c>, Val<'c>, u64) -> Vec<Val<'c>>,
+    ) -> bool {
+        // Its regions have the fewest loads.
+        let of = |rows| {
+            let whole = self.body(Some(axis), |loops, index| body(loops, index, rows));
+            search::regions(&whole).into_iter().next().map_or(whole, |region| region.body)
+        };
+        jam::gains(&of(1), &of(rows), rows as usize, self.model.isa.registers() as usize / 2)
+    }
+
+    /// A body as a function, with a parameter for each coordinate that is fixed and for that of the `rows`.
+    fn body(self, rows: Option<usize>, body: impl for<'c> FnOnce(Loops<'c>, Val<'c>) -> Vec<Val<'c>>) -> Func {
         let b = &Builder::new(Stage::Scheduled);
         let [index, _, origin] = [(); 3].map(|()| b.param(Type::U64));
         let mut inner = Loops::new(b, self.model, self.schedule, origin);
@@ -51,7 +78,7 @@ impl<'b> Loops<'b> {
         for (axis, &param) in params.iter().enumerate() {
             inner = match self.coords[axis].map(Val::constant) {
                 Some(Some(constant)) => inner.at(axis, inner.index(constant)),
-                None if rows.as_ref().is_none_or(|rows| rows.0 != axis) => inner,
+                None if rows != Some(axis) => inner,
                 _ => inner.at(axis, param),
             };
         }
@@ -59,10 +86,20 @@ impl<'b> Loops<'b> {
             // It runs on past its extent.
             inner.coords[axis] = Some(params[axis].assume_at_most(self.model.variant.most()));
         }
-        let whole = b.finish(&body(inner, index));
+        b.finish(&body(inner, index))
+    }
+
+    fn run_body(
+        self,
+        whole: Func,
+        rows: Option<(usize, Range<Val<'b>>)>,
+        range: Range<Val<'b>>,
+        effects: impl Fn(Val<'b>, Vec<Val<'b>>),
+        is_jammed: bool,
+    ) {
         let mut regions = search::regions(&whole);
         regions.retain(|region| self.merged_axis().is_none_or(|axis| !region.depends_on(ROW_PARAMS + axis)));
-        Body { loops: self, regions, whole, rows, effects }.run(range);
+        Body { loops: self, regions, whole, rows, effects, is_jammed }.run(range);
     }
 
     /// The short axis that the index is merged with.
@@ -119,6 +156,8 @@ impl<'b, E: Fn(Val<'b>, Vec<Val<'b>>)> Body<'b, E> {
     }
 
     fn fill_as_it_is(&self, loops: Loops<'b>, func: &Func, first: Val<'b>, part: Range<Val<'b>>) {
+        let reordered = self.is_jammed.then(|| jam::in_order_of_loads(func).0);
+        let func = reordered.as_ref().unwrap_or(func);
         let run = |mut loops: Loops<'b>, index, merged: Option<(usize, Val<'b>)>| {
             merged.inspect(|&(axis, coord)| loops.coords[axis] = Some(coord));
             (self.effects)(index, inline(loops.b, func, &Self::arguments(loops, index, first), |_, _| None))
@@ -179,7 +218,7 @@ impl<'b, E: Fn(Val<'b>, Vec<Val<'b>>)> Body<'b, E> {
         Some(parts)
     }
 
-    /// Has the whole body run up to the next stretch of a region, then that, and so on.
+    /// Has the next stretch of each region run, and the whole body up to those, and so on.
     fn find_parts(
         &self,
         loops: Loops<'b>,
@@ -191,12 +230,13 @@ impl<'b, E: Fn(Val<'b>, Vec<Val<'b>>)> Body<'b, E> {
                 loops.b.when(part.start.lt(part.end), || run(func, next[0], part))
             };
             let (stretches, edge) = self.stretches(loops, next[0]..range.end);
-            run(&self.whole, next[0]..edge);
             let after = self.regions.iter().zip(stretches).fold(edge, |from, (region, stretch)| {
                 let end = stretch.start.equals(from).select(stretch.end.max(from), from);
                 run(&region.body, from..end);
                 end
             });
+            // An edge of several rows would wait for each line that the regions have brought in by now.
+            run(&self.whole, next[0]..edge);
             vec![after]
         };
         loops.b.repeat(&[range.start], |next| next[0].lt(range.end), step);

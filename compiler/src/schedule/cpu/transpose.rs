@@ -40,7 +40,7 @@ impl<'b> Loops<'b> {
                 loops.in_turn(columns.clone(), |column| {
                     loops.fill(up_to(len), |row| {
                         let ahead = place(row, column + LINES_AHEAD);
-                        ahead.prefetch_loads(ahead.column(), down);
+                        ahead.prefetch_loads(ahead.column(), down, |_| true);
                         cells.put(cell(row, column), &place(row, column).element(place(row, column).column()))
                     })
                 });

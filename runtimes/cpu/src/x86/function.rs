@@ -3,7 +3,7 @@
 use accfuse_compiler::ir::{Block, Func, If, Inst, Loop, Op, Stmt, Type, Value};
 use accfuse_compiler::{Error, Result};
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::assembler::Assembler;
@@ -34,6 +34,8 @@ pub struct Emitter<'a> {
     pub resized: FxHashMap<(Value, u32), Places>,
     /// The results of shuffles, with their lanes as they are after some rounds.
     pub disordered: FxHashMap<Value, (u32, Places)>,
+    /// Whether more scalars are spread over the lanes of its loops than registers could hold.
+    pub is_crowded: bool,
     /// The factor that `rdx` was last given.
     pub factor: Option<Value>,
 }
@@ -48,7 +50,10 @@ pub fn translate<'a>(func: &'a Func, role: Role, mut asm: Assembler<'a>, has_adx
     let memories = Memories::new(&mut asm, func, role, &params);
     let (uses, lane_bytes, places) =
         (Uses::of(func), lane_bytes(func), SecondaryMap::with_capacity(func.insts.len()));
+    let is_spread = |&(value, inst): &(Value, &Inst)| inst.op == Op::Splat && !uses.is_local(value) && func.constant(value).is_none();
+    let spread = FxHashSet::from_iter(func.insts.iter().filter(is_spread).map(|(_, inst)| inst.args[0]));
     let mut emitter = Emitter {
+        is_crowded: spread.len() > asm.isa.registers() as usize,
         func,
         asm,
         has_adx,

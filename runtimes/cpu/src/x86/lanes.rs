@@ -139,6 +139,16 @@ impl Assembler<'_> {
         )
     }
 
+    /// The register whose chunk `k` is chunk `sources[k]` of the two in `pair`.
+    pub fn pick_chunks(&mut self, pair: [Place; 2], sources: &[u32]) -> Place {
+        let word = |k: u32| 2 * sources[k as usize / 2] + k % 2;
+        match pair {
+            [x, y] if x == y => self.permute_words(x, word),
+            [x, y] => (self.pick(pair, 8, word))
+                .unwrap_or_else(|| self.def(Vperm2i128, x.kind(), &[x, y, imm(sources[0] | sources[1] << 4)]).into()),
+        }
+    }
+
     /// The register whose 8-byte lane `k` is lane `source(k)` of `x`.
     fn permute_words(&mut self, x: Place, source: impl Fn(u32) -> u32) -> Place {
         match x.kind() {

@@ -62,6 +62,11 @@ impl Emitter<'_> {
         }
         match self.func.constant(value) {
             Some(bits) => self.repeated(bits, ty.bytes(), (kind, count)),
+            // It is made anew, so as not to hold a register from one use to the next.
+            None if self.places[value].is_empty() && !self.uses.is_local(value) => {
+                let x = self.scalar(self.func[value].args[0]);
+                smallvec![self.asm.def(if *ty == Type::F32 { Vbroadcastss } else { Vbroadcastsd }, kind, &[x]).into(); count]
+            }
             None if self.places[value].is_empty() => {
                 smallvec![self.splat(self.func[value].args[0], kind); count]
             }
@@ -119,8 +124,10 @@ impl Emitter<'_> {
             {
                 Places::new()
             }
+            // It would be spilled, and loaded again for each register of each use.
+            (Op::Splat, &[x]) if self.is_crowded && !self.uses.is_local(value) && ty.is_float() && layout.1 > 1 && func[x].op.is_pure() => Places::new(),
             (Op::Splat, &[x]) => smallvec![self.splat(x, layout.0); layout.1],
-            (Op::Select, _) => self.select(value),
+            (Op::Select, _) => self.extremum(inst).unwrap_or_else(|| self.select(value)),
             (Op::Cast, &[x]) => self.convert(x, ty),
             (Op::Bitcast, &[x]) if self.is_general(x) => {
                 let x = self.scalar(x);
@@ -186,6 +193,7 @@ impl Emitter<'_> {
                     .collect()
             }
             (Op::Shuffle(shuffle), _) => self.shuffle(value, shuffle),
+            (Op::Join, chunks) if let Some(joined) = self.permute_chunks(chunks, layout) => smallvec![joined],
             (Op::Join, chunks) => {
                 let chunks = chunks.iter().map(|&chunk| self.vector(chunk)[0]).collect();
                 self.asm.concatenate(chunks, CHUNK_BYTES)
@@ -226,6 +234,42 @@ impl Emitter<'_> {
     pub fn lane(&mut self, vector: Value, k: u8) -> Place {
         let (bytes, vector) = (self.func.ty(vector).bytes(), self.vector(vector));
         self.asm.lane(&vector, k, bytes)
+    }
+
+    /// A choice of the lesser or the greater of two floats. The instruction gives its second operand
+    /// unless the comparison holds.
+    fn extremum(&mut self, select: &Inst) -> Option<Places> {
+        let (test, chosen) = (&self.func[select.args[0]], [select.args[1], select.args[2]]);
+        let [least, greatest] = match select.ty {
+            Type::F32 if test.op == Op::Lt => [Vminps, Vmaxps],
+            Type::F64 if test.op == Op::Lt => [Vminpd, Vmaxpd],
+            _ => return None,
+        };
+        let mnemonic = match [test.args[0], test.args[1]] {
+            compared if compared == chosen => least,
+            [x, y] if [y, x] == chosen => greatest,
+            _ => return None,
+        };
+        let operands = chosen.map(|operand| self.vector(operand));
+        Some(self.each(mnemonic, &operands, &[]))
+    }
+
+    /// A register of chunks in one instruction, if they are cut from at most two registers.
+    fn permute_chunks(&mut self, chunks: &[Value], (kind, count): (Kind, usize)) -> Option<Place> {
+        let (func, mut pair, mut sources) = (self.func, SmallVec::<[Place; 2]>::new(), SmallVec::<[u32; 4]>::new());
+        for &chunk in chunks {
+            let (place, number) = match (func[chunk].op, &func[chunk].args[..]) {
+                _ if count > 1 => return None,
+                (Op::Slice(first), &[whole]) if self.registers(whole) == (kind, 1) => {
+                    (self.vector(whole)[0], u32::from(first) * func.ty(chunk).bytes() / CHUNK_BYTES)
+                }
+                _ if let Some(bits) = func.constant(chunk) => (self.asm.constant(kind, func.ty(chunk).bytes(), |_| bits), 0),
+                _ => return None,
+            };
+            pair.extend((!pair.contains(&place)).then_some(place));
+            sources.push(pair.iter().position(|&known| known == place)? as u32 * kind.bytes() / CHUNK_BYTES + number);
+        }
+        (pair.len() <= 2).then(|| self.asm.pick_chunks([pair[0], pair[pair.len() - 1]], &sources))
     }
 
     /// Several bitwise operations as one instruction.
@@ -288,7 +332,7 @@ impl Emitter<'_> {
         let (forms, operands) = match [x, y, z].map(|arg| self.dies(arg, value)) {
             [true, _, false] => (TIMES, [x, y, z]),
             [_, true, false] => (TIMES, [y, x, z]),
-            _ if func.constant(x).is_some() => (PLUS, [z, y, x]),
+            _ if func.constant(x).is_some() || self.places[x].first().is_some_and(|place| !place.is_reg()) => (PLUS, [z, y, x]),
             _ => (PLUS, [z, x, y]),
         };
         const TIMES: [[Mnemonic; 4]; 2] = [

@@ -12,7 +12,8 @@ use smallvec::smallvec;
 use super::super::loops::{Loops, up_to};
 use super::steps::{INDEX, steps};
 use crate::build::{Rewriter, Val};
-use crate::ir::{Func, Op, Stmt, Value};
+use crate::ir::{Func, Op, Stmt, Type, Value};
+use crate::target::Isa;
 use crate::vectorize::MOST_INTERLEAVED;
 
 /// The indices of a loop that are staged together.
@@ -90,6 +91,12 @@ impl<'b> Loops<'b> {
                 deal(whole, span % step);
             }
             self.fill(tile.clone(), |index| {
+                // The next tile arrives while this one is computed.
+                for &Window { step, ref loads } in windows.iter().filter(|_| self.model.isa >= Isa::Avx2) {
+                    let (load, ahead) = (&func[loads[0].0], (index - tile.start + TILE) * step);
+                    let access = load.op.access().expect("it is a load");
+                    b.op(Op::Prefetch(access), Type::uint(8), &[first.val(load.args[0]) + ahead]);
+                }
                 let mut rewriter = Rewriter::new(b, func);
                 rewriter.define_each(&func.params, &arguments(index));
                 let results = rewriter.block(&func.body, &mut |_, value| {
