@@ -2,7 +2,7 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::graph::{Closure, Column, Node};
@@ -61,6 +61,9 @@ enum Dependence {
     },
     /// On the counter of a loop.
     Counter,
+    /// On the counter of a loop that starts where the data say. The loops of different elements are taken
+    /// not to overlap, as those over segments do not.
+    Segment,
     /// On a sum of coordinates or counters.
     Window,
     /// On elements of an array.
@@ -133,7 +136,7 @@ impl Summary {
                 !looped.contains(value) && rank.is_some_and(|rank| (0..rank).all(follows))
             };
             let reuse = match () {
-                _ if is_injective(false) => Reuse::Once,
+                _ if is_injective(false) || indices().eq([Dependence::Segment]) => Reuse::Once,
                 _ if is_injective(true) && chosen.contains(&value) => Reuse::AtEdges,
                 _ if indices().any(|index| matches!(index, Dependence::Window | Dependence::Data)) => {
                     Reuse::Scattered
@@ -176,16 +179,23 @@ fn values_in_loops(body: &Block) -> EntitySet<Value> {
 
 fn dependences(func: &Func) -> SecondaryMap<Value, Dependence> {
     use Dependence::*;
-    let mut found = SecondaryMap::<Value, Dependence>::new();
+    let (mut found, mut starts) = (SecondaryMap::<Value, Dependence>::new(), FxHashMap::default());
+    func.body.walk(&mut |stmt| {
+        if let Stmt::Loop(repeat) = stmt {
+            starts.extend(repeat.state.iter().copied().zip(repeat.init.iter().copied()));
+        }
+    });
     for (value, inst) in &func.insts {
         let args: SmallVec<[Dependence; 4]> = inst.args.iter().map(|&arg| found[arg]).collect();
         found[value] = match (inst.op, &args[..]) {
             (Op::Param, _) if func.params.contains(&value) => Data,
             (Op::Param, _) => Other,
             (Op::Coord(axis), _) => Axis { axis, is_scaled: false, is_clamped: false },
+            (Op::Counter, _) if starts.get(&inst.args[0]).is_some_and(|&start| found[start] == Data) => Segment,
             (Op::Counter, _) => Counter,
             _ if args.iter().all(|&arg| arg == None) => None,
             (op, _) if args.contains(&Data) || matches!(op, Op::Read { .. }) => Data,
+            (Op::Add | Op::Sub, [Segment, None] | [None, Segment]) => Counter,
             (Op::Add | Op::Sub | Op::Xor, &[other, None] | &[None, other]) => other,
             // A stride is taken not to be 0. If it is, work is repeated, but the result is the same.
             (Op::Mul, &[Axis { axis, is_clamped, .. }, None] | &[None, Axis { axis, is_clamped, .. }]) => {
@@ -196,7 +206,7 @@ fn dependences(func: &Func) -> SecondaryMap<Value, Dependence> {
             }
             (Op::Min | Op::Max, &[Window, None]) => Window,
             (Op::Add | Op::Sub, _)
-                if args.iter().all(|arg| matches!(arg, Counter | Axis { is_scaled: false, .. })) =>
+                if args.iter().all(|arg| matches!(arg, Counter | Segment | Axis { is_scaled: false, .. })) =>
             {
                 Window
             }

@@ -40,9 +40,13 @@ pub(crate) fn group_phases(plan: &mut Plan, target: &Target) {
     while !rest.is_empty() {
         let (own, later) = rest.split_at(longest_group(plan, rest, target).max(1));
         let numbers = Vec::from_iter(own.iter().filter_map(|(step, _)| step.launch()));
-        // Maps alone are apart only because one kernel would be too large.
+        // Maps that are apart because one kernel would be too large have no traffic to speak of.
+        let gains = |launch: &Launch| {
+            let is_reused = |refusal: &(_, Refusal)| matches!(refusal.1, Refusal::Repeated(..) | Refusal::Gathered);
+            !launch.kernel.folds.is_empty() || launch.refusals.iter().any(is_reused)
+        };
         if let [first, .., last] = numbers[..]
-            && plan.launches[first..=last].iter().any(|launch| !launch.kernel.folds.is_empty())
+            && plan.launches[first..=last].iter().any(gains)
         {
             if target.isa() >= Isa::Avx2 {
                 prefetch_for_first(&mut plan.launches[first..=last], target);

@@ -104,7 +104,7 @@ fn registers(isa: Isa, ty: Type, lanes: u8) -> f32 {
 /// and the cost of the counter.
 const UNROLLING: u32 = 4;
 /// The size beyond which a body is unrolled less.
-const LARGE: f32 = 1500.0;
+const LARGE: f32 = 1800.0;
 /// The size from which a body that needs a mask has it throughout, rather than be compiled twice.
 const MASKED: f32 = 600.0;
 /// The most bytes that a body may spill. With more it might not fit a kernel's stack, and stays scalar.
@@ -195,7 +195,7 @@ pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
     let (can_mask, single) = (can_mask(shapes, body), single as u8);
     // Before AVX-512, a masked store takes as long as a dozen plain ones.
     // With it, a masked load is an instruction of its own.
-    let has_costly_masks = isa < Isa::Avx512 || !can_mask || vector.size > MASKED && 6.0 * vector.accesses > vector.size;
+    let has_costly_masks = isa < Isa::Avx512 || !can_mask || vector.size > MASKED && 8.0 * vector.accesses > vector.size;
     let overlaps = is_repeatable && has_costly_masks && vector.size <= 2.0 * LARGE;
     // Gathers cost as much for one lane as for all.
     let few = |lanes| {

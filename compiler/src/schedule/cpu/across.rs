@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::batch::Cells;
 use super::combiner::Combiner;
 use super::loops::Loops;
+use super::model::FAR_RUN;
 use super::units::{Dimension, Units};
 use crate::build::Val;
 use crate::ir::LoopKind;
@@ -16,9 +17,8 @@ use crate::kernel::LeftTotal;
 
 /// The bytes of the totals of a tile.
 const TILE_BYTES: u64 = 8192;
-/// Those of a unit of a fold, and of a scan. Narrower ones could be shared among more threads, but
-/// would leave the processor's prefetcher too little of each line of the matrix.
-const UNIT_BYTES: [u64; 2] = [2048, 4096];
+/// Those of a unit. It is narrow, so that threads can share few rows, and so it needs prefetches.
+const UNIT_BYTES: u64 = 1024;
 
 /// Some rows, within one block.
 struct Tile<'b> {
@@ -43,7 +43,7 @@ impl<'b> Loops<'b> {
         let zeros = Combiner::of(self, self.index(0)).zeros();
         let bytes =
             (copies * zeros.iter().map(|zero| u64::from(zero.ty().bytes())).sum::<u64>()).next_power_of_two();
-        let [capacity, unit] = [TILE_BYTES, UNIT_BYTES[usize::from(self.kernel.scan.is_some())]]
+        let [capacity, unit] = [TILE_BYTES, UNIT_BYTES]
             .map(|total| (total / bytes).max(64));
         let (mut dimensions, across) =
             (self.outer_dimensions(self.kernel.axes.parallel, &[axis]), Dimension::tiled(axis, unit));
@@ -161,6 +161,10 @@ impl<'b> Tile<'b> {
                 );
                 let step = |loops: Loops<'b>, column: Val<'b>, total: Option<&[Val<'b>]>| {
                     let copies = loops.copies(loops.schedule.unrolled);
+                    if len == FAR_RUN {
+                        copies[0].prefetch_loads(column + len, loops.schedule.lanes, |_| true);
+                        copies[0].prefetch_stores(column + len);
+                    }
                     let operands = combiner
                         .enter(&Vec::from_iter(copies.iter().flat_map(|copy| copy.visit(column).0)), column);
                     let total = total.map_or(operands.clone(), |total| combiner.combine(total, &operands));

@@ -20,7 +20,7 @@ const MOST_SCANNED_SIZE: usize = 100;
 /// The columns that a lane takes while its total is in a register: if they lie near each other, and
 /// if each is a stream of its own in memory.
 const NEAR_RUN: u64 = 256;
-const FAR_RUN: u64 = 8;
+pub(super) const FAR_RUN: u64 = 8;
 
 /// What is known of a specialised kernel.
 pub(super) struct Model<'k> {
@@ -194,6 +194,11 @@ impl<'k> Model<'k> {
             }
             _ => None,
         }
+    }
+
+    /// Whether prefetches are to be had, and its rows may be long.
+    pub fn gains_by_prefetching(&self) -> bool {
+        self.isa >= Isa::Avx2 && self.extents[self.kernel.axes.rank() - 1].is_none()
     }
 
     /// Whether a product and a sum are one instruction. Before AVX2 that is a call.

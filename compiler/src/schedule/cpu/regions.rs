@@ -6,6 +6,7 @@
 //! each region that is likely to be long, and as it is for whatever lies between them.
 
 mod jam;
+mod prefetch;
 mod search;
 mod staging;
 mod steps;
@@ -156,8 +157,12 @@ impl<'b, E: Fn(Val<'b>, Vec<Val<'b>>)> Body<'b, E> {
     }
 
     fn fill_as_it_is(&self, loops: Loops<'b>, func: &Func, first: Val<'b>, part: Range<Val<'b>>) {
-        let reordered = self.is_jammed.then(|| jam::in_order_of_loads(func).0);
-        let func = reordered.as_ref().unwrap_or(func);
+        let tuned = match self.is_jammed {
+            true => Some(jam::in_order_of_loads(func).0),
+            false if loops.model.gains_by_prefetching() && loops.merged_axis().is_none() => prefetch::with_prefetches(func),
+            false => None,
+        };
+        let func = tuned.as_ref().unwrap_or(func);
         let run = |mut loops: Loops<'b>, index, merged: Option<(usize, Val<'b>)>| {
             merged.inspect(|&(axis, coord)| loops.coords[axis] = Some(coord));
             (self.effects)(index, inline(loops.b, func, &Self::arguments(loops, index, first), |_, _| None))
