@@ -209,9 +209,13 @@ impl<'f> SharedWork<'f> {
                 let quotient = (first >> self.shift) + group;
                 // Only a dividend with no bound can wrap around.
                 let quotient = if most == u64::MAX { quotient & (most >> self.shift) } else { quotient };
-                for remainder in 0..period {
+                let results = |remainder| {
                     self.copy_at(&mut rewriter, quotient.assume_at_most(most >> self.shift), remainder);
-                    cells.put(group * period + remainder, &rewriter.flatten::<Vec<_>>(&self.results));
+                    rewriter.flatten::<Vec<_>>(&self.results)
+                };
+                // The vectoriser interleaves only the stores that have no branch between them.
+                for (remainder, results) in (0u64..).zip(Vec::from_iter((0..period).map(results))) {
+                    cells.put(group * period + remainder, &results);
                 }
             });
             loops.fill(batch.clone(), |index| {
