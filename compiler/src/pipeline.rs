@@ -16,7 +16,7 @@ use crate::schedule::gpu::opaque::{self, Loads};
 use crate::schedule::gpu::{Estimate, Layout, RoutineSchedule, Schedule, banks, canary, pieces, runs};
 use crate::status::Reporting;
 use crate::target::Target;
-use crate::{Result, calls, float16, legalize, reroll, schedule, simplify, vectorize};
+use crate::{Result, calls, expand, float16, legalize, reroll, schedule, simplify, vectorize};
 
 /// Fuses a graph as it was traced, and puts its kernels in order.
 pub fn plan(graph: Graph, target: &Target) -> Result<Plan> {
@@ -24,7 +24,9 @@ pub fn plan(graph: Graph, target: &Target) -> Result<Plan> {
 }
 
 /// The same for a part of a program that has so many `launches` before it. It adds its own.
-fn plan_after(mut graph: Graph, target: &Target, launches: &mut usize) -> Result<Plan> {
+fn plan_after(graph: Graph, target: &Target, launches: &mut usize) -> Result<Plan> {
+    verified(&graph, graph::verify)?;
+    let mut graph = fuse::sink_maps(expand::expand_nodes(graph));
     verified(&graph, graph::verify)?;
     for closure in graph.nodes.values_mut().flat_map(Node::closures_mut) {
         closure.func = Arc::new(simplify::closure(&float16::lower(&closure.func)));

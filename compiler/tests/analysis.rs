@@ -41,6 +41,7 @@ fn kernel(build: impl for<'b> FnOnce(&'b Builder, [Val<'b>; 3]) -> Vec<Val<'b>>)
         argument_count: 5,
         extents: vec![2],
         checks: vec![],
+        prefetched: vec![],
     }
 }
 

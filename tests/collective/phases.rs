@@ -45,8 +45,11 @@ fn call<A: Arrays, R: Arrays>(
     args: impl Args<A>,
     rows: usize,
 ) -> R::Values {
+    if t.config.is_tiny || rows < 100 {
+        return program.call(args).unwrap();
+    }
     let (results, profile) = program.profile(args).unwrap();
-    assert!(t.config.is_tiny || rows < 100 || profile.kernels().len() == 1, "{}\n{profile}", program.plan());
+    assert!(profile.kernels().len() == 1, "{}\n{profile}", program.plan());
     results
 }
 

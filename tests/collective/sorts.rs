@@ -104,5 +104,6 @@ fn only_bytes_that_differ_take_a_pass(t: &Subject) {
         assert!(!t.executes() || sorted == x);
         t.backend.stats().kernels_launched - before.kernels_launched
     });
-    assert!(!t.executes() || none < one && two - one == one - none, "{none}, {one} and {two} launches");
+    let has_passes = t.executes() && !t.is_interpreter();
+    assert!(!has_passes || none < one && two - one == one - none, "{none}, {one} and {two} launches");
 }

@@ -1,16 +1,18 @@
 //! A GPU that computes nothing. It follows one workgroup of each dispatch, and counts what that touches.
+//!
+//! It follows a shader before its loads are widened, so that only the elements that are wanted count as needed.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use accfuse::{Args, Arrays, Backend};
+use accfuse_compiler::Result;
 use accfuse_compiler::ir::{Func, Memory, Stmt, Type};
 use accfuse_compiler::kernel::Variant;
 use accfuse_compiler::schedule::gpu::{Dispatch, Launch, Phased, RoutineSchedule, Schedule};
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::Status;
 use accfuse_compiler::target::Target;
-use accfuse_compiler::{Result, gpu_kernel, gpu_routine};
 use accfuse_runtime::{
     Column, Counters, Device, Executor, HostBuffer, HostPool, Input, KernelRun, PhasedLaunch, RoutineRun,
 };
@@ -67,17 +69,17 @@ impl Counter {
                     _ => continue,
                 }
                 let start = start + u64::from(access.offset);
-                let words = start / 4..(start + size).div_ceil(4);
+                let bytes = start..start + size;
                 steps
                     .entry((id / WARP, access.memory, stretches[&value], iterations))
                     .or_default()
-                    .extend(words);
+                    .extend(bytes);
             }
         }
-        for words in steps.values() {
-            let sectors = BTreeSet::from_iter(words.iter().map(|word| 4 * word / SECTOR_BYTES));
+        for bytes in steps.values() {
+            let sectors = BTreeSet::from_iter(bytes.iter().map(|byte| byte / SECTOR_BYTES));
             traffic.sectors += groups * sectors.len() as u64;
-            traffic.least_sectors += groups * (4 * words.len() as u64).div_ceil(SECTOR_BYTES);
+            traffic.least_sectors += groups * (bytes.len() as u64).div_ceil(SECTOR_BYTES);
         }
     }
 }
@@ -139,7 +141,7 @@ impl Device for Counter {
         for dispatch in
             schedule.dispatches(launch, 0..schedule.workload(launch).units).expect("it can be bound")
         {
-            self.follow(&gpu_kernel(schedule, &dispatch.layout)?.0, &dispatch, schedule.workgroup_size());
+            self.follow(&schedule.build(), &dispatch, schedule.workgroup_size());
         }
         Ok(None)
     }
@@ -157,7 +159,7 @@ impl Device for Counter {
         let written = run.between.as_deref().map_or(&*run.outputs, std::slice::from_ref);
         let lens = lens(inputs.iter().chain(outputs).copied(), run.inputs, written);
         let dispatch = schedule.dispatch(run.arguments, &lens, None, MOST_GROUPS)?;
-        self.follow(&gpu_routine(schedule, &dispatch.layout)?, &dispatch, *team_size);
+        self.follow(&schedule.routine.func, &dispatch, *team_size);
         Ok(())
     }
 

@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 pub use range::bounds;
 pub use rewrite::{Parts, Rewriter, inline, rewrite, rewrite_parts};
-pub use val::{Operand, Val};
+pub use val::{Operand, Val, choose};
 
 use crate::ir::{Access, Block, Func, Inst, Memory, Op, Stage, Stmt, Type, Value, prune};
 use control::Construct;

@@ -302,3 +302,8 @@ impl ops::Not for Val<'_> {
         self.builder.op(Op::Not, self.ty(), &[self])
     }
 }
+
+/// `yes` if `test` holds, else `no`.
+pub fn choose<'b>(test: Val<'b>, yes: &[Val<'b>], no: &[Val<'b>]) -> Vec<Val<'b>> {
+    yes.iter().zip(no).map(|(&yes, &no)| test.select(yes, no)).collect()
+}

@@ -1,13 +1,18 @@
-//! Expands a fold, a scan, a histogram or a split into *passes*: the kernels that run it.
+//! Expands what takes more than one kernel. Before fusion, sorts and scatters become other nodes. After it,
+//! a fold, a scan, a histogram or a split becomes *passes*: the kernels that run it.
 //!
 //! How many run, and over which grids, follows from the sizes. So an [`Expansion`] is specialised at
 //! each launch, to [`Steps`] that a backend only has to carry out. A pass is built when it is first needed.
 
 mod fold;
 mod histogram;
+mod nodes;
 mod scan;
+mod scatter;
+mod sort;
 mod split;
 mod steps;
+mod writer;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -18,6 +23,7 @@ use crate::schedule::block_len;
 use crate::target::Target;
 use fold::Folding;
 use histogram::Binning;
+pub(crate) use nodes::expand_nodes;
 use scan::Scanning;
 use split::Splitting;
 use steps::Run;

@@ -7,6 +7,7 @@ mod cluster;
 mod facts;
 mod refusal;
 mod reversals;
+mod sink;
 mod space;
 mod summary;
 
@@ -14,4 +15,5 @@ pub(crate) use cluster::{Cluster, Clustering};
 pub(crate) use facts::Facts;
 pub use refusal::Refusal;
 pub(crate) use reversals::cancel_reversals;
+pub(crate) use sink::sink_maps;
 pub(crate) use space::{Split, iteration_space};

@@ -191,7 +191,9 @@ fn dependences(func: &Func) -> SecondaryMap<Value, Dependence> {
             (Op::Param, _) if func.params.contains(&value) => Data,
             (Op::Param, _) => Other,
             (Op::Coord(axis), _) => Axis { axis, is_scaled: false, is_clamped: false },
-            (Op::Counter, _) if starts.get(&inst.args[0]).is_some_and(|&start| found[start] == Data) => Segment,
+            (Op::Counter, _) if starts.get(&inst.args[0]).is_some_and(|&start| found[start] == Data) => {
+                Segment
+            }
             (Op::Counter, _) => Counter,
             _ if args.iter().all(|&arg| arg == None) => None,
             (op, _) if args.contains(&Data) || matches!(op, Op::Read { .. }) => Data,
@@ -206,7 +208,9 @@ fn dependences(func: &Func) -> SecondaryMap<Value, Dependence> {
             }
             (Op::Min | Op::Max, &[Window, None]) => Window,
             (Op::Add | Op::Sub, _)
-                if args.iter().all(|arg| matches!(arg, Counter | Segment | Axis { is_scaled: false, .. })) =>
+                if args
+                    .iter()
+                    .all(|arg| matches!(arg, Counter | Segment | Axis { is_scaled: false, .. })) =>
             {
                 Window
             }

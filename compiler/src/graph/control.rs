@@ -3,10 +3,12 @@
 //! Each body is a graph with a plan of its own, and the host reads the test. The library branches this
 //! way between a usual and a rare method, and the rare one is compiled when it is first needed.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use super::{Column, Graph};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::{Column, Graph, GraphBuilder, Node, NodeId, Origin, View};
 
 /// How deep loops and branches over arrays may nest.
 pub const MAX_CONTROL_NESTING: usize = 32;
@@ -47,13 +49,20 @@ impl Flow {
     }
 }
 
-/// A graph inside a node. It equals only itself, so that no node hashes a whole program.
+/// A graph inside a node, with the hash of its nodes, so that no node hashes a whole program.
 #[derive(Debug, Clone)]
-pub struct Body(pub Arc<Graph>);
+pub struct Body(pub Arc<Graph>, u64);
+
+impl Body {
+    fn new(graph: Graph) -> Self {
+        let hash = FxBuildHasher.hash_one((&graph.nodes, &graph.outputs));
+        Self(graph.into(), hash)
+    }
+}
 
 impl PartialEq for Body {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        self.1 == other.1 && (&self.0.nodes, &self.0.outputs) == (&other.0.nodes, &other.0.outputs)
     }
 }
 
@@ -61,7 +70,7 @@ impl Eq for Body {}
 
 impl Hash for Body {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        Arc::as_ptr(&self.0).hash(state);
+        self.1.hash(state);
     }
 }
 
@@ -71,4 +80,96 @@ impl Control {
         let graph = &*self.bodies[1].0;
         (graph, [&graph.outputs[0].shape, &graph.outputs[0].columns])
     }
+}
+
+/// The operands of a [`Control`] that is under construction. What its bodies use from outside comes last.
+#[derive(Default)]
+pub struct Operands {
+    /// The columns that are passed, each with its parameter.
+    passed: Vec<(Column, Node)>,
+    /// The parameter of each that is not part of the state, as a scalar or as a column.
+    captured: FxHashMap<(Column, bool), Node>,
+    words: u32,
+    inputs: u32,
+}
+
+impl Operands {
+    /// The parameter for the next part of the state, which starts as a column of the `outer` graph.
+    pub fn pass(&mut self, outer: &Graph, column: Column, is_scalar: bool) -> Node {
+        let ty = outer.ty(column);
+        let node = if is_scalar {
+            Node::Scalar { ty, word: self.words }
+        } else {
+            Node::Input { ty, index: self.inputs }
+        };
+        self.words += ty.words() as u32 * u32::from(is_scalar);
+        self.inputs += u32::from(!is_scalar);
+        self.passed.push((column, node.clone()));
+        node
+    }
+
+    /// The parameter for any other column of it.
+    pub fn capture(&mut self, outer: &Graph, column: Column, is_scalar: bool) -> Node {
+        if !self.captured.contains_key(&(column, is_scalar)) {
+            let node = self.pass(outer, column, is_scalar);
+            self.captured.insert((column, is_scalar), node);
+        }
+        self.captured[&(column, is_scalar)].clone()
+    }
+
+    /// Adds the control to the `outer` graph, given each body with its results. Gives those of the control.
+    pub fn finish(
+        self,
+        outer: &mut GraphBuilder,
+        flow: Flow,
+        bodies: [(GraphBuilder, &[View]); 2],
+        origin: &Origin,
+    ) -> Vec<View> {
+        let results = bodies[1].1;
+        let id = self.add_control(
+            outer,
+            flow,
+            bodies.map(|(body, results)| (body, vec![joined(results)])),
+            origin,
+        );
+        let mut next = [joined(results).shape.len(), 0];
+        let mut result = |_, is_scalar: bool| {
+            next[usize::from(is_scalar)] += 1;
+            id.column(next[usize::from(is_scalar)] - 1)
+        };
+        results.iter().map(|view| view.renamed(&mut result)).collect()
+    }
+
+    /// The same for bodies with the one output that a [`Control`] wants.
+    pub(crate) fn add_control(
+        self,
+        outer: &mut GraphBuilder,
+        flow: Flow,
+        bodies: [(GraphBuilder, Vec<View>); 2],
+        origin: &Origin,
+    ) -> NodeId {
+        let bodies = bodies.map(|(mut body, outputs)| {
+            self.passed.iter().for_each(|(_, parameter)| _ = body.add(parameter.clone(), origin));
+            Body::new(body.finish(outputs))
+        });
+        let of_kind = |is_scalar: bool| {
+            let is_wanted = |operand: &&(Column, Node)| matches!(operand.1, Node::Scalar { .. }) == is_scalar;
+            self.passed.iter().filter(is_wanted).map(|operand| operand.0).collect()
+        };
+        outer.add(
+            Node::Control(Control { flow, scalars: of_kind(true), columns: of_kind(false), bodies }.into()),
+            origin,
+        )
+    }
+}
+
+/// All the single values of some arrays for a shape, and all their other columns.
+fn joined(views: &[View]) -> View {
+    let mut all = View::default();
+    for view in views {
+        all.shape.extend_from_slice(&view.shape);
+        if view.shape.is_empty() { &mut all.shape } else { &mut all.columns }
+            .extend_from_slice(&view.columns);
+    }
+    all
 }

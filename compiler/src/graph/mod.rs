@@ -7,6 +7,7 @@
 mod control;
 mod folds;
 mod print;
+mod rename;
 mod rule;
 mod verify;
 mod views;
@@ -17,9 +18,10 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-pub use control::{Body, Control, Flow, MAX_CONTROL_NESTING};
+pub use control::{Body, Control, Flow, MAX_CONTROL_NESTING, Operands};
 pub(crate) use folds::merge_folds;
-pub use rule::{Condition, Rule};
+pub(crate) use rename::rebuild;
+pub use rule::Rule;
 pub use verify::verify;
 pub(crate) use views::{scan_in_place, skip_copies};
 
@@ -52,7 +54,7 @@ impl NodeId {
 pub type Shape = SmallVec<[Column; 2]>;
 
 /// Columns seen as an array.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct View {
     /// Its shape, whose element count is that of each column.
     pub shape: Shape,
@@ -129,6 +131,19 @@ pub enum Node {
     /// Rearranges a vector by its first column, and keeps the order of equals. A `bool` there says
     /// which elements stay, and a `u8` sorts them. The first column of the result is their number.
     Split(View),
+    /// A vector in ascending order of its keys, with equals in their order. The closure gives the key
+    /// of an element, which is an unsigned integer.
+    Sort(View, Closure),
+    /// A vector, with some of its elements updated.
+    Scatter {
+        /// A vector of positions, which are `u64`s below the length of `base`, and of values.
+        input: View,
+        /// The old elements.
+        base: View,
+        /// Gives an element from a value and the old element. It is associative and commutative. Without
+        /// it, the last value of a position replaces the element.
+        combine: Option<Closure>,
+    },
     /// A loop or a branch.
     Control(Box<Control>),
     /// One pass of `bfly4` over each row of one column or, with no table, all those of `fft_q15`.
@@ -175,6 +190,8 @@ impl Node {
             Node::Scan { input, .. }
             | Node::Histogram { input, .. }
             | Node::Split(input)
+            | Node::Sort(input, _)
+            | Node::Scatter { base: input, .. }
             | Node::Radix4(input, _)
             | Node::Compute(input, _) => Err(input.columns[index]),
         }
@@ -185,6 +202,7 @@ impl Node {
         match self {
             Node::Scalar { .. } | Node::Input { .. } | Node::Count(_) => 1,
             Node::Require(..) => 0,
+            Node::Scatter { base, .. } => base.columns.len(),
             Node::Map { closure, .. } => closure.func.body.results.len(),
             Node::Control(control) => control.results().1.concat().len(),
             _ => self.input().map_or(0, |input| input.columns.len()),
@@ -198,6 +216,25 @@ impl Node {
             | Node::Fold { input, .. }
             | Node::Histogram { input, .. }
             | Node::Split(input)
+            | Node::Sort(input, _)
+            | Node::Scatter { input, .. }
+            | Node::Scan { input, .. }
+            | Node::Radix4(input, _)
+            | Node::Transform(input, ..)
+            | Node::Compute(input, _) => Some(input),
+            _ => None,
+        }
+    }
+
+    /// The same, to be replaced.
+    fn input_mut(&mut self) -> Option<&mut View> {
+        match self {
+            Node::Map { input, .. }
+            | Node::Fold { input, .. }
+            | Node::Histogram { input, .. }
+            | Node::Split(input)
+            | Node::Sort(input, _)
+            | Node::Scatter { input, .. }
             | Node::Scan { input, .. }
             | Node::Radix4(input, _)
             | Node::Transform(input, ..)
@@ -210,6 +247,8 @@ impl Node {
     pub fn closures(&self) -> impl Iterator<Item = &Closure> {
         let (first, second) = match self {
             Node::Map { closure, .. } | Node::Scan { combine: closure, .. } => (Some(closure), None),
+            Node::Sort(_, key) => (Some(key), None),
+            Node::Scatter { combine, .. } => (combine.as_ref(), None),
             Node::Fold { combine, seed, .. } => (Some(combine), seed.as_ref()),
             Node::Histogram { combine, neutral, .. } => (Some(combine), Some(neutral)),
             _ => (None, None),
@@ -221,6 +260,8 @@ impl Node {
     pub(crate) fn closures_mut(&mut self) -> impl Iterator<Item = &mut Closure> {
         let (first, second) = match self {
             Node::Map { closure, .. } | Node::Scan { combine: closure, .. } => (Some(closure), None),
+            Node::Sort(_, key) => (Some(key), None),
+            Node::Scatter { combine, .. } => (combine.as_mut(), None),
             Node::Fold { combine, seed, .. } => (Some(combine), seed.as_mut()),
             Node::Histogram { combine, neutral, .. } => (Some(combine), Some(neutral)),
             _ => (None, None),
@@ -234,6 +275,7 @@ impl Node {
             Node::Count(shape) => [shape, &[]],
             Node::Require(_, [left, right]) => [left, right],
             Node::Histogram { input, bins, .. } => [&input.shape, std::slice::from_ref(bins)],
+            Node::Scatter { input, base, .. } => [&input.shape, &base.shape],
             Node::Transform(input, _, len) => [&input.shape, std::slice::from_ref(len)],
             Node::Radix4(input, Some(twiddles)) => [&input.shape, &twiddles.sizes],
             Node::Control(control) => [&control.scalars, &[]],
@@ -247,24 +289,8 @@ impl Node {
     pub fn operands(&self) -> impl Iterator<Item = Column> {
         let read = self.closures().flat_map(|closure| &closure.reads).map(|(column, _)| column);
         let table = self.twiddles().map(|twiddles| &twiddles.table);
-        self.aligned().iter().chain(read).chain(table).copied()
-    }
-
-    /// The columns of its input and those that its closures read, to be replaced by equal ones.
-    fn operands_mut(&mut self) -> impl Iterator<Item = &mut Column> {
-        let (aligned, closures): (&mut [Column], _) = match self {
-            Node::Map { input, closure } | Node::Scan { input, combine: closure, .. } => {
-                (&mut input.columns, Some(closure))
-            }
-            Node::Fold { input, .. } | Node::Split(input) | Node::Transform(input, ..) => {
-                (&mut input.columns, None)
-            }
-            Node::Control(control) => (&mut control.columns, None),
-            _ => (&mut [], None),
-        };
-        aligned
-            .iter_mut()
-            .chain(closures.into_iter().flat_map(|closure| &mut closure.reads).map(|read| &mut read.0))
+        let base = if let Node::Scatter { base, .. } = self { &base.columns[..] } else { &[] };
+        self.aligned().iter().chain(base).chain(read).chain(table).copied()
     }
 
     /// The columns that it takes as they are, and not by index.
@@ -347,6 +373,12 @@ impl GraphBuilder {
             graph.origins.push(origin.clone());
             graph.nodes.push(node.clone())
         })
+    }
+
+    /// The same, and gives its columns.
+    pub fn add_columns(&mut self, node: Node, origin: &Origin) -> Vec<Column> {
+        let (width, id) = (node.width(), self.add(node, origin));
+        (0..width).map(|k| id.column(k)).collect()
     }
 
     /// The graph with these results.

@@ -46,6 +46,8 @@ impl Display for Graph {
                 Node::Scan { input, axis, .. } => writeln!(f, "scan {input} along axis {axis}")?,
                 Node::Histogram { input, bins, .. } => writeln!(f, "histogram {input} in {bins} bins")?,
                 Node::Split(input) => writeln!(f, "split {input}")?,
+                Node::Sort(input, _) => writeln!(f, "sort {input}")?,
+                Node::Scatter { input, base, .. } => writeln!(f, "scatter {input} into {base}")?,
                 Node::Control(control) => {
                     writeln!(
                         f,

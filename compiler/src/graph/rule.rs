@@ -1,9 +1,11 @@
 //! What a program may ask of its extents, and the errors where they are otherwise.
 
+use std::sync::Arc;
+
 use crate::{Error, ErrorKind, Result};
 
 /// What a [`Require`](super::Node::Require) wants.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Rule {
     /// Two equal shapes.
     SameShape,
@@ -11,23 +13,15 @@ pub enum Rule {
     SameCount,
     /// A first shape with no empty row. The second is unused.
     NoEmptyRow,
-    /// A first extent that is not 0. The second shape has the numbers that the message shows.
-    Holds(&'static Condition),
-}
-
-/// Something that an array operation asks of its arguments.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Condition {
-    /// The kind of the error.
-    pub kind: ErrorKind,
-    /// Its message, with a `{}` for each number.
-    pub message: &'static str,
+    /// A first extent that is not 0, or else an error of this kind. Its message has a `{}` for each
+    /// number in the second shape.
+    Holds(ErrorKind, Arc<str>),
 }
 
 impl Rule {
     /// Applies the rule to extents whose products are known not to overflow.
     #[inline]
-    pub fn check(self, left: &[u64], right: &[u64]) -> Result<()> {
+    pub fn check(&self, left: &[u64], right: &[u64]) -> Result<()> {
         let count = |extents: &[u64]| extents.iter().product::<u64>();
         let (kind, message) = match self {
             Rule::SameShape if left != right => {
@@ -45,9 +39,9 @@ impl Rule {
                 ErrorKind::InvalidSize,
                 format!("a fold with no seed needs an element in each row, but the shape is {left:?}"),
             ),
-            Rule::Holds(&Condition { kind, message }) if left == [0] => (
-                kind,
-                right.iter().fold(message.into(), |message: String, number| {
+            Rule::Holds(kind, message) if left == [0] => (
+                *kind,
+                right.iter().fold(message.to_string(), |message, number| {
                     message.replacen("{}", &number.to_string(), 1)
                 }),
             ),

@@ -59,6 +59,17 @@ fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
                 && closure_fits(graph, neutral, &[], 0)
         }
         Node::Split(_) => input.shape.len() == 1 && [Type::Bool, Type::uint(8)].contains(&element[0]),
+        Node::Sort(_, key) => {
+            let is_key = |ty: Type| ty.is_int() && !ty.is_signed();
+            input.shape.len() == 1
+                && closure_fits(graph, key, &element, 0)
+                && key.func.result_types().map(is_key).eq([true])
+        }
+        Node::Scatter { base, combine, .. } => {
+            (input.shape.len(), base.shape.len(), element[0]) == (1, 1, Type::U64)
+                && base.columns.iter().map(|&column| graph.ty(column)).eq(element[1..].iter().copied())
+                && combine.iter().all(|combine| closure_fits(graph, combine, &element[1..].repeat(2), 0))
+        }
         Node::Radix4(..) => {
             !input.shape.is_empty() && node.operands().all(|column| graph.ty(column) == Type::U32)
         }

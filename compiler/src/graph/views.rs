@@ -39,7 +39,12 @@ fn as_permutation(node: &Node) -> Option<(Permutation, Vec<Column>)> {
 pub(crate) fn skip_copies(graph: &mut Graph) {
     let mut sources = FxHashMap::<Column, Column>::default();
     for (id, node) in &mut graph.nodes {
-        node.operands_mut().for_each(|column| *column = *sources.get(column).unwrap_or(column));
+        // What is asked to be stored keeps its own copy.
+        if !matches!(node, Node::Compute(..)) && node.operands().any(|column| sources.contains_key(&column)) {
+            *node = node.renamed(&mut |column, is_scalar| {
+                *sources.get(&column).filter(|_| !is_scalar).unwrap_or(&column)
+            });
+        }
         if let Some((_, columns)) = as_permutation(node).filter(|(order, _)| order.is_sorted()) {
             sources.extend(columns.into_iter().enumerate().map(|(k, source)| (id.column(k), source)));
         }

@@ -166,8 +166,12 @@ impl Kernel {
     /// A total with one more operand in a single rounding, if it is a sum of floats and that is a product.
     pub fn fused_sum<'b>(&self, total: &[Val<'b>], operands: &[Val<'b>]) -> Option<Vec<Val<'b>>> {
         let (&[sum], &[product]) = (total, operands) else { return None };
-        let is_sum = || self.scan.is_none() && Fold::operations(&self.folds[0].combine).is_some_and(|ops| ops == [Op::Add]);
-        (sum.ty().is_float() && product.op() == Op::Mul && is_sum()).then(|| vec![product.arg(0).mul_add(product.arg(1), sum)])
+        let is_sum = || {
+            self.scan.is_none()
+                && Fold::operations(&self.folds[0].combine).is_some_and(|ops| ops == [Op::Add])
+        };
+        (sum.ty().is_float() && product.op() == Op::Mul && is_sum())
+            .then(|| vec![product.arg(0).mul_add(product.arg(1), sum)])
     }
 
     /// The results for a whole row: each seed, combined with its total unless the row is empty.

@@ -9,6 +9,7 @@ mod phases;
 mod print;
 mod scan;
 mod scatter;
+mod tag;
 mod variant;
 
 pub use accumulator::Accumulating;
@@ -69,6 +70,18 @@ pub struct Place<'b> {
     pub row: Val<'b>,
     /// Its column.
     pub column: Val<'b>,
+}
+
+impl<'b> Place<'b> {
+    /// What an operation gives here, if it tells the place.
+    pub fn locate(self, op: Op) -> Option<Val<'b>> {
+        match op {
+            Op::Position => Some(self.position),
+            Op::Row => Some(self.row),
+            Op::Column => Some(self.column),
+            _ => None,
+        }
+    }
 }
 
 impl Kernel {
@@ -160,12 +173,7 @@ impl Kernel {
     /// Computes the element at `place` in the middle of `b`. Its faults are not yet observed.
     /// The kernel must be [flattened](Variant::flattened).
     pub fn element<'b>(&self, b: &'b Builder, place: Place<'b>) -> Vec<Val<'b>> {
-        inline(b, &self.element, &[], |inst, _| match inst.op {
-            Op::Position => Some(place.position),
-            Op::Row => Some(place.row),
-            Op::Column => Some(place.column),
-            _ => None,
-        })
+        inline(b, &self.element, &[], |inst, _| place.locate(inst.op))
     }
 
     /// The kernel that folds the totals of this one's blocks, which are its last inputs.

@@ -145,7 +145,7 @@ impl Host {
             }
             Node::Require(rule, shapes) => {
                 let shapes = shapes.each_ref().map(|shape| self.extents(facts, shape));
-                self.push(Step::Require(*rule, shapes));
+                self.push(Step::Require(rule.clone(), shapes));
             }
             Node::Map { input, closure } => self.apply(facts, id, input, closure),
             _ => {}

@@ -42,7 +42,8 @@ pub(crate) fn group_phases(plan: &mut Plan, target: &Target) {
         let numbers = Vec::from_iter(own.iter().filter_map(|(step, _)| step.launch()));
         // Maps that are apart because one kernel would be too large have no traffic to speak of.
         let gains = |launch: &Launch| {
-            let is_reused = |refusal: &(_, Refusal)| matches!(refusal.1, Refusal::Repeated(..) | Refusal::Gathered);
+            let is_reused =
+                |refusal: &(_, Refusal)| matches!(refusal.1, Refusal::Repeated(..) | Refusal::Gathered);
             !launch.kernel.folds.is_empty() || launch.refusals.iter().any(is_reused)
         };
         if let [first, .., last] = numbers[..]
@@ -88,8 +89,11 @@ fn longest_group<L>(plan: &Plan, steps: &[(Step, L)], target: &Target) -> usize 
 /// memory and arithmetic work at the same time.
 fn prefetch_for_first(launches: &mut [Launch], target: &Target) {
     let (first, later) = launches.split_first_mut().expect("a group has a phase");
-    let shared = |launch: &Launch| Vec::from_iter((0..launch.inputs.len()).filter(|&k| first.inputs.contains(&launch.inputs[k])));
-    let candidates = later.iter_mut().filter(|launch| launch.usage == Usage::Plain && !shared(launch).is_empty());
+    let shared = |launch: &Launch| {
+        Vec::from_iter((0..launch.inputs.len()).filter(|&k| first.inputs.contains(&launch.inputs[k])))
+    };
+    let candidates =
+        later.iter_mut().filter(|launch| launch.usage == Usage::Plain && !shared(launch).is_empty());
     if let Some(launch) = candidates.max_by_key(|launch| launch.kernel.cost()) {
         Arc::make_mut(&mut launch.kernel).prefetched = shared(launch);
         launch.expansion = Expansion::plain(&launch.kernel, target).into();

@@ -91,7 +91,10 @@ impl<'k> Sides<'k> {
             let place = self.values.iter().flatten().position(|&known| known == value);
             place.map(|k| given[k]).or_else(|| locate(kernel.element[value].op))
         });
-        kernel.fused_sum(total, &operands).filter(|_| fuses).unwrap_or_else(|| kernel.combine(b, total, &operands))
+        kernel
+            .fused_sum(total, &operands)
+            .filter(|_| fuses)
+            .unwrap_or_else(|| kernel.combine(b, total, &operands))
     }
 
     fn evaluate<'b>(

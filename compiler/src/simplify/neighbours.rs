@@ -40,14 +40,19 @@ pub fn with_neighbouring_loads(func: &Func) -> Func {
         if !first.0.is_visible() || own.ty() != Type::U64 {
             *first = (own, *constant);
         }
-        let index = if first.0 == own { own } else { (first.0 + constant.wrapping_sub(first.1)).assume_at_most(own.at_most()) };
+        let index = if first.0 == own {
+            own
+        } else {
+            (first.0 + constant.wrapping_sub(first.1)).assume_at_most(own.at_most())
+        };
         Some(smallvec![b.load(access, inst.ty, index)])
     });
     b.finish(&results)
 }
 
 fn sums(func: &Func) -> SecondaryMap<Value, Sum> {
-    let (mut sums, mut atoms) = (SecondaryMap::<Value, Sum>::new(), IndexSet::<Atom, FxBuildHasher>::default());
+    let (mut sums, mut atoms) =
+        (SecondaryMap::<Value, Sum>::new(), IndexSet::<Atom, FxBuildHasher>::default());
     for (value, inst) in &func.insts {
         let mut atom = |atom| Sum(smallvec![(atoms.insert_full(atom).0, 1)], 0);
         let is_index = inst.ty == Type::U64 && inst.args.iter().all(|&arg| func.ty(arg) == Type::U64);
@@ -57,8 +62,12 @@ fn sums(func: &Func) -> SecondaryMap<Value, Sum> {
             (Op::AtMost(_), &[x]) => Some(sums[x].clone()),
             (Op::Add, &[x, y]) => sums[x].plus(&sums[y], 1),
             (Op::Sub, &[x, y]) => sums[x].plus(&sums[y], u64::MAX),
-            (Op::Mul, &[x, y]) if let Some(factor) = func.constant(y) => Sum::default().plus(&sums[x], factor),
-            (op @ (Op::Mul | Op::Min | Op::Max), &[x, y]) => Some(atom(Atom::Of(op, [x, y].map(|arg| sums[arg].clone())))),
+            (Op::Mul, &[x, y]) if let Some(factor) = func.constant(y) => {
+                Sum::default().plus(&sums[x], factor)
+            }
+            (op @ (Op::Mul | Op::Min | Op::Max), &[x, y]) => {
+                Some(atom(Atom::Of(op, [x, y].map(|arg| sums[arg].clone()))))
+            }
             _ => None,
         };
         sums[value] = found.unwrap_or_else(|| atom(Atom::Value(value)));

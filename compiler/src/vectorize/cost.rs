@@ -195,12 +195,17 @@ pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
     let (can_mask, single) = (can_mask(shapes, body), single as u8);
     // Before AVX-512, a masked store takes as long as a dozen plain ones.
     // With it, a masked load is an instruction of its own.
-    let has_costly_masks = isa < Isa::Avx512 || !can_mask || vector.size > MASKED && 8.0 * vector.accesses > vector.size;
+    let has_costly_masks =
+        isa < Isa::Avx512 || !can_mask || vector.size > MASKED && 8.0 * vector.accesses > vector.size;
     let overlaps = is_repeatable && has_costly_masks && vector.size <= 2.0 * LARGE;
     // Gathers cost as much for one lane as for all.
     let few = |lanes| {
         let step = estimate(lanes);
-        if step.in_calls == 0.0 && 2.0 * step.accesses > step.time { (step.time / scalar.time).round() as u32 } else { 0 }
+        if step.in_calls == 0.0 && 2.0 * step.accesses > step.time {
+            (step.time / scalar.time).round() as u32
+        } else {
+            0
+        }
     };
     let masked = |lanes| Rest::Masked(lanes, Some(few(lanes)).filter(|&few| few > 1).unwrap_or(0));
     let can_be_long = shapes.context.bounds[counted.limit] > MAX_LANES.into();
@@ -352,7 +357,10 @@ impl Estimate<'_> {
                 }
             };
             let is_access = matches!(*stmt, Stmt::Let(value) if self.shapes.is_varying(value) && self.shapes.context.func[value].op.access().is_some());
-            total.add(Cost { time: own, size: own, in_calls: 0.0, accesses: if is_access { own } else { 0.0 } }, 1.0);
+            total.add(
+                Cost { time: own, size: own, in_calls: 0.0, accesses: if is_access { own } else { 0.0 } },
+                1.0,
+            );
         }
         total
     }

@@ -124,14 +124,16 @@ impl<'f> Counted<'f> {
     /// The index of its first store to an output in the first iteration, if that store is consecutive.
     fn first_store<'b>(&self, rewriter: &Rewriter<'b, '_>) -> Option<Val<'b>> {
         let (func, own) = (rewriter.func, || self.body.stmts.iter().flat_map(Stmt::outputs));
-        let store = own().find(|&&value| matches!(func[value].op, Op::Store(Access { memory: Memory::Output(_), .. })))?;
+        let store = own()
+            .find(|&&value| matches!(func[value].op, Op::Store(Access { memory: Memory::Output(_), .. })))?;
         let (terms, constant) = func.linear(func[*store].args[0]);
         let term = |&(value, factor): &(Value, u64)| match value == self.counter {
             true => (factor == 1).then(|| rewriter.val(self.start)),
             false => (!own().any(|&own| own == value)).then(|| rewriter.val(value) * factor),
         };
         let first = rewriter.builder.int(Type::U64, constant.into());
-        let is_consecutive = terms.iter().filter(|term| term.0 == self.counter).count() == 1 && func.ty(self.counter) == Type::U64;
+        let is_consecutive = terms.iter().filter(|term| term.0 == self.counter).count() == 1
+            && func.ty(self.counter) == Type::U64;
         is_consecutive.then(|| terms.iter().try_fold(first, |sum, each| Some(sum + term(each)?)))?
     }
 
@@ -161,7 +163,9 @@ fn vectorize<'b>(
     let scalar = Shapes::uniform(context);
     // The steps that take the last iterations also take those before the first whose store is aligned.
     let aligned = match (steps.full, &steps.rest, counted.first_store(rewriter)) {
-        (Some(lanes), &(Rest::Masked(single, _) | Rest::Overlapping(single)), Some(first)) if length.is_none() => {
+        (Some(lanes), &(Rest::Masked(single, _) | Rest::Overlapping(single)), Some(first))
+            if length.is_none() =>
+        {
             let is_long = (limit.max(start) - start).ge(LEAST_ALIGNED_STEPS * u32::from(lanes));
             start + is_long.select(-first.cast(start.ty()) & (u32::from(single) - 1), 0)
         }
@@ -201,11 +205,15 @@ fn vectorize<'b>(
             Some((limit, true))
         }
         Rest::Masked(lanes, few) => {
-            let after = b.repeat(&[first_left], |counter| (counter[0] + few).lt(limit), |counter| {
-                let is_head = is_head(counter[0]);
-                let present = (is_head.select(aligned, limit) - counter[0]).min(u32::from(lanes));
-                vec![is_head.select(next, step(counter[0], lanes, Some(present))[0])]
-            });
+            let after = b.repeat(
+                &[first_left],
+                |counter| (counter[0] + few).lt(limit),
+                |counter| {
+                    let is_head = is_head(counter[0]);
+                    let present = (is_head.select(aligned, limit) - counter[0]).min(u32::from(lanes));
+                    vec![is_head.select(next, step(counter[0], lanes, Some(present))[0])]
+                },
+            );
             Some(if few == 0 { (limit.max(start), true) } else { (after[0].min(limit.max(start)), false) })
         }
         Rest::Overlapping(lanes) => {

@@ -3,9 +3,9 @@
 use std::panic::Location;
 
 use accfuse_compiler::Error;
-use accfuse_compiler::graph::Condition;
 
 use super::lazy::Operation;
+use super::rows::Condition;
 use crate::elem::push_words;
 use crate::{Acc, Axis, Dim, Dim2, Elem, ErrorKind, Growable, IntoScalar, IntoShape};
 

@@ -61,15 +61,9 @@ impl Scope {
     ) -> S {
         self.control(Flow::Loop, lazies(start), || {
             let mut indices = 0..;
-            let state = S::build(&mut |_, rank| {
+            let state = S::build(&mut |_, _| {
                 let index = indices.next().expect("they do not end");
-                Lazy::new(
-                    "state",
-                    self.location,
-                    rank,
-                    Operation::Parameter { function: self.identity, index },
-                    [],
-                )
+                Lazy::new("state", self.location, Operation::Parameter { function: self.identity, index }, [])
             });
             [lazies(test(&state)), lazies(step(state))]
         })
@@ -96,10 +90,10 @@ impl Scope {
             inputs.extend(self.outside(&results));
             Operation::Control(Box::new(Bodies { flow, identity: self.identity, given, results }))
         });
-        let (control, mut indices) = (Lazy::new(self.name, self.location, 0, operation, inputs), 0..);
-        R::build(&mut |_, rank| {
+        let (control, mut indices) = (Lazy::new(self.name, self.location, operation, inputs), 0..);
+        R::build(&mut |_, _| {
             let operation = Operation::Result(indices.next().expect("they do not end"));
-            Lazy::new(self.name, self.location, rank, operation, [control.clone()])
+            Lazy::new(self.name, self.location, operation, [control.clone()])
         })
     }
 

@@ -3,12 +3,12 @@
 //! Cosets and extensions are library code over the one graph node. The offset of a coset is a run-time
 //! value, so small kernels make its table of powers, which a program keeps until their operands change.
 
-use accfuse_compiler::graph::Condition;
 use accfuse_compiler::ir::Op;
 use accfuse_compiler::transform::{Domain, Transform};
 use num_bigint::BigUint;
 
 use super::lazy::Operation;
+use super::rows::Condition;
 use crate::elem::Machine;
 use crate::exp::trace::apply;
 use crate::{Acc, Axis, Dim2, ErrorKind, Exp, Fft, Field, IntoScalar, Scalar, constant, tabulate};

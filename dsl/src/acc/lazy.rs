@@ -20,7 +20,6 @@ pub struct Lazy {
     pub(crate) location: Location,
     /// The identity of the loop or branch whose closure built it, or 0.
     pub(crate) scope: u64,
-    pub(crate) rank: usize,
     pub(crate) operation: Operation,
     pub(crate) inputs: SmallVec<[Arc<Lazy>; 2]>,
 }
@@ -62,11 +61,10 @@ pub(crate) enum Operation {
         seed: Option<Closure>,
     },
     Scan(Closure),
-    /// The inputs are the keys with their values, and the number of bins.
-    Histogram {
-        combine: Closure,
-        neutral: Closure,
-    },
+    /// The input in the order of this key.
+    Sort(Closure),
+    /// The inputs are the positions with their values, and the vector that they update.
+    Scatter(Option<Closure>),
     /// The values of the input, split by their keys.
     Split,
     /// It is no array. The inputs are those that its bodies are given, and then all else that they use.
@@ -95,12 +93,11 @@ impl Lazy {
     pub(crate) fn new(
         name: &'static str,
         caller: Location,
-        rank: usize,
         operation: Operation,
         inputs: impl IntoIterator<Item = Arc<Lazy>>,
     ) -> Arc<Self> {
         let (scope, location) = Scope::of(caller);
-        Arc::new(Self { name, location, scope, rank, operation, inputs: inputs.into_iter().collect() })
+        Arc::new(Self { name, location, scope, operation, inputs: inputs.into_iter().collect() })
     }
 
     pub(crate) fn closures(&self) -> impl Iterator<Item = &Closure> {
@@ -109,7 +106,8 @@ impl Lazy {
                 (Some(closure), None)
             }
             Operation::Fold { combine, seed } => (Some(combine), seed.as_ref()),
-            Operation::Histogram { combine, neutral } => (Some(combine), Some(neutral)),
+            Operation::Sort(key) => (Some(key), None),
+            Operation::Scatter(combine) => (combine.as_ref(), None),
             _ => (None, None),
         };
         first.into_iter().chain(second)

@@ -1,7 +1,6 @@
 //! The product of matrices, as a sum over one axis of a table of products.
 
-use accfuse_compiler::graph::Condition;
-
+use super::rows::Condition;
 use crate::{Acc, Dim2, ErrorKind, Num, tabulate};
 
 impl<T: Num> Acc<T, Dim2> {

@@ -162,7 +162,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         operation: Operation,
         inputs: impl IntoIterator<Item = Arc<Lazy>>,
     ) -> Self {
-        Self::of(Lazy::new(name, Location::caller(), D::RANK, operation, inputs))
+        Self::of(Lazy::new(name, Location::caller(), operation, inputs))
     }
 
     pub(crate) fn of(lazy: Arc<Lazy>) -> Self {

@@ -3,8 +3,7 @@
 //!
 //! A read that may not be chosen is still kept within its row by `min`, so that its check can be proved.
 
-use accfuse_compiler::graph::Condition;
-
+use super::rows::Condition;
 use crate::{Acc, Axis, Elem, ErrorKind, Exp, IntoScalar, Scalar, constant};
 
 impl<T: Elem, D: Axis> Acc<T, D> {

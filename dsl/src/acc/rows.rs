@@ -2,26 +2,37 @@
 
 use std::panic::Location;
 
-use accfuse_compiler::graph::{Condition, Rule};
+use accfuse_compiler::graph::Rule;
 
 use super::lazy::Operation;
 use crate::elem::types_of;
 use crate::exp::trace::trace;
 use crate::exp::{assemble, terms};
-use crate::{Acc, Axis, Dim, Dim2, Elem, Exp, Scalar, Traced};
+use crate::{Acc, Axis, Dim, Dim2, Elem, ErrorKind, Exp, Scalar, Traced};
+
+/// Something that an array operation asks of its arguments.
+pub(crate) struct Condition {
+    pub kind: ErrorKind,
+    /// The message of the error, with a `{}` for each number.
+    pub message: &'static str,
+}
 
 impl<T: Elem, D: Dim> Acc<T, D> {
     /// The same array, in a program that fails unless `holds`. The message shows `values`.
     #[track_caller]
     pub(crate) fn require(
         &self,
-        condition: &'static Condition,
+        condition: &Condition,
         holds: &Scalar<bool>,
         values: &[&Scalar<usize>],
     ) -> Self {
         let flag = holds.map(|holds| holds.cast::<usize>());
         let inputs = [&self.lazy, &flag.lazy].into_iter().chain(values.iter().map(|value| &value.lazy));
-        Acc::new("require", Operation::Require(Rule::Holds(condition)), inputs.cloned())
+        Acc::new(
+            "require",
+            Operation::Require(Rule::Holds(condition.kind, condition.message.into())),
+            inputs.cloned(),
+        )
     }
 
     /// The same elements with these extents.

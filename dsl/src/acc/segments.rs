@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use accfuse_compiler::graph::Condition;
 use accfuse_compiler::ir::LoopKind;
 use accfuse_compiler::kernel::Fold;
 
@@ -10,6 +9,7 @@ use super::accumulator::WideExp;
 use super::combiner::{Combiner, apply};
 use super::control::Scope;
 use super::lazy::Operation;
+use super::rows::Condition;
 use super::trace_fn;
 use crate::exp;
 use crate::{Acc, Elem, ErrorKind, Exp, IntoExp, Num, Scalar, Traced, cond, constant, lit, tabulate};

@@ -1,8 +1,8 @@
-//! Filters and sorts. Both split a vector by a small key, and keep the order of equals.
+//! Filters and sorts. Both keep the order of equals.
 
-use super::control::Scope;
 use super::lazy::Operation;
-use crate::{Acc, Dim, Elem, Exp, Integer, Ordered, lit, sequence};
+use super::trace_fn;
+use crate::{Acc, Dim, Elem, Exp, Integer, Ordered, sequence};
 
 /// A larger element stays where it is while its index is sorted.
 const MOST_MOVED_BYTES: usize = 16;
@@ -59,7 +59,7 @@ impl<T: Elem> Acc<T> {
     where
         T: Ordered,
     {
-        self.radix_sorted("sort", T::sort_key)
+        self.sorted("sort", T::sort_key)
     }
 
     /// The elements in ascending order of their keys. Those with equal keys keep their order, so to
@@ -78,7 +78,7 @@ impl<T: Elem> Acc<T> {
         if size_of::<T>() > MOST_MOVED_BYTES {
             return self.gather(&keys.argsort());
         }
-        keys.zip(self).radix_sorted("sort_by_key", |(key, _)| K::sort_key(key)).unzip().1
+        keys.zip(self).sorted("sort_by_key", |(key, _)| K::sort_key(key)).unzip().1
     }
 
     /// The indices that [`sort`](Self::sort) the elements, with equal ones in their order.
@@ -94,30 +94,12 @@ impl<T: Elem> Acc<T> {
     where
         T: Ordered,
     {
-        self.zip(&sequence(self.len())).radix_sorted("argsort", |(x, _)| T::sort_key(x)).unzip().1
+        self.zip(&sequence(self.len())).sorted("argsort", |(x, _)| T::sort_key(x)).unzip().1
     }
 
-    /// Each pass splits by the eight bits of an unsigned key from the lowest that is left to differ.
+    /// `key` gives an unsigned integer.
     #[track_caller]
-    pub(super) fn radix_sorted<K: Integer>(
-        &self,
-        name: &'static str,
-        key: impl Fn(T::Exp) -> Exp<K>,
-    ) -> Self {
-        // The bits that are ever set, and those that are ever clear.
-        let seen =
-            self.map(|x| (key(x), !key(x))).fold((lit::<K>(0), lit::<K>(0)), |(a, b), (c, d)| (a | c, b | d));
-        let (sorted, _) = Scope::hidden(name).repeat(
-            (self.clone(), seen),
-            |(_, seen)| seen.map(|(set, clear)| (set & clear).ne(lit::<K>(0))),
-            |(elements, seen)| {
-                let shift = seen.map(|(set, clear)| (set & clear).trailing_zeros());
-                let digits =
-                    elements.map(|x| (key(x) >> shift.get().min(8 * size_of::<K>() as u32 - 1)).cast::<u8>());
-                let left = seen.map(|(set, clear)| (set & !(lit::<K>(255) << shift.get()), clear));
-                (elements.split(name, &digits), left)
-            },
-        );
-        sorted.reshape(self.len())
+    fn sorted<K: Integer>(&self, name: &'static str, key: impl FnOnce(T::Exp) -> Exp<K>) -> Self {
+        self.derive(name, trace_fn::<T, _, _>(0, key).map_or_else(Operation::Invalid, Operation::Sort))
     }
 }

@@ -1,9 +1,9 @@
 //! Transforms of real numbers, and over several axes.
 
-use accfuse_compiler::graph::Condition;
 use accfuse_compiler::transform::{Domain, Transform};
 
 use super::lazy::Operation;
+use super::rows::Condition;
 use crate::elem::Machine;
 use crate::{Acc, Axis, Complex, ErrorKind, Exp, Fft, Float, IntoScalar, Num, Scalar};
 

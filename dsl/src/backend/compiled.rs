@@ -34,7 +34,7 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
             .entered();
         let (mut flattener, mut results) = (Flattener::new(caller), Vec::new());
         let mut parameter =
-            |types: &[_], rank| Lazy::new("argument", caller, rank, flattener.parameter(types, rank), []);
+            |types: &[_], rank| Lazy::new("argument", caller, flattener.parameter(types, rank), []);
         R::push_results(f(A::build(&mut parameter)), &mut results);
         let (graph, captured) = flattener.finish(&results).map_err(Error)?;
         drop(results);

@@ -58,8 +58,8 @@ impl Plan {
     }
 
     /// The number of passes over data. A fold is one, however many launches a backend makes of it,
-    /// and so is a scan or a filter, and so are phases that follow one another within each row. The body of a loop counts once, and a branch as its longer arm.
-    /// What the library runs only rarely does not count.
+    /// and so is a scan or a filter, and so are phases that follow one another within each row. The body
+    /// of a loop counts once, and a branch as its longer arm. What the library runs only rarely does not count.
     pub fn kernel_count(&self) -> usize {
         on_large_stack_if_possible(|| self.steps.kernel_count())
     }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use accfuse_compiler::Result;
 use accfuse_compiler::fault::{byte_count, element_count};
 use accfuse_compiler::graph::{self, Closure, Graph, Node, NodeId, Twiddles, View};
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::q15::Pass;
 use accfuse_compiler::transform::Transform;
+use accfuse_compiler::{Error, Result};
 use accfuse_runtime::{Call, Column, HostBuffer, Outputs};
 use cranelift_entity::SecondaryMap;
 
@@ -100,9 +100,9 @@ impl Run<'_, '_> {
                 copy(bytemuck::cast_slice(&self.radix_4(input, twiddles.as_ref())?))
             }
             Node::Scan { input, combine, .. } => self.scan(id, input, combine),
-            Node::Histogram { input, bins, combine, neutral } => {
-                self.histogram(id, input, *bins, [combine, neutral])
-            }
+            Node::Histogram { .. } => Err(Error::internal("only the compiler makes histograms")),
+            Node::Sort(input, key) => self.sort(id, input, key),
+            Node::Scatter { input, base, combine } => self.scatter(id, input, base, combine.as_ref()),
             Node::Split(input) => self.split(input),
             Node::Control(control) => self.control(control),
             Node::Map { input, closure } => self.map(id, input, closure),

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
-use accfuse_compiler::fault::byte_count;
 use accfuse_compiler::graph::{self, Closure, Control, Flow, NodeId, View};
 use accfuse_compiler::ir::Type;
 use accfuse_runtime::{Call, Column, Input, Outputs};
 
 use crate::arrays::{Run, evaluate, pairwise};
+use crate::closure::Element;
 use crate::datum::Datum;
 
 impl Run<'_, '_> {
@@ -17,54 +17,80 @@ impl Run<'_, '_> {
         Ok(Column::on_host(self.interpreter.pool.copy(bytes)?))
     }
 
-    pub fn histogram(
+    pub fn scatter(
         &self,
         id: NodeId,
         input: &View,
-        bins: graph::Column,
-        [combine, neutral]: [&Closure; 2],
+        base: &View,
+        combine: Option<&Closure>,
     ) -> Result<Vec<Arc<Column>>> {
-        let (len, bins, element) =
-            (self.extents(&input.shape)?[0], self.extents(&[bins])?[0], self.elements(input)?);
-        let (mut combine, neutral) =
-            (self.evaluator(id, 0, combine)?, self.evaluator(id, 1, neutral)?.apply([])?);
-        let mut tables = Vec::new();
-        for (&column, value) in input.columns[1..].iter().zip(&neutral) {
-            let ty = self.graph.ty(column);
-            let mut table = self.interpreter.pool.allocate(byte_count(ty, bins)?)?;
-            table.bytes_mut().chunks_mut(ty.bytes() as usize).for_each(|cell| value.write(cell));
-            tables.push((ty, table));
-        }
+        let (len, update) = (self.extents(&input.shape)?[0], self.elements(input)?);
+        let mut combine = combine.map(|combine| self.evaluator(id, 0, combine)).transpose()?;
+        let table =
+            |&column| Ok((self.graph.ty(column), self.interpreter.pool.copy(self.column(column).bytes()?)?));
+        let mut tables = base.columns.iter().map(table).collect::<Result<Vec<_>>>()?;
         self.interpreter.counters.kernels_launched.add(1);
-        // Floats are sorted by their keys, so that those of one bin can be summed by halves.
-        let (has_floats, key) = (self.has_floats(input), |&position: &u64| element(position)[0].low_bits());
+        // The values are sorted by their positions, so that the floats of one can be summed by halves.
+        let position = |&k: &u64| update(k)[0].low_bits();
         self.interpreter.pool.check_room(3 * len * size_of::<u64>() as u64)?;
         let mut order = Vec::from_iter(0..len);
-        if has_floats {
-            order.sort_by_cached_key(key);
+        order.sort_by_cached_key(position);
+        for run in order.chunk_by(|a, b| position(a) == position(b)) {
+            let value = |k: u64| -> Element { update(run[k as usize]).into_iter().skip(1).collect() };
+            let (position, count) = (position(&run[0]) as usize, run.len() as u64);
+            let cell = |ty: Type| position * ty.bytes() as usize..(position + 1) * ty.bytes() as usize;
+            let new = match &mut combine {
+                Some(combine) => {
+                    let old = tables.iter().map(|(ty, table)| Datum::read(*ty, &table.bytes()[cell(*ty)]));
+                    let total = pairwise(0, count, &value, combine)?;
+                    combine.apply(total.into_iter().chain(old))?
+                }
+                None => value(count - 1),
+            };
+            new.iter()
+                .zip(&mut tables)
+                .for_each(|(field, (ty, table))| field.write(&mut table.bytes_mut()[cell(*ty)]));
         }
-        for run in order.chunk_by(|a, b| has_floats && key(a) == key(b)) {
-            let value = |k: u64| element(run[k as usize]).into_iter().skip(1).collect();
-            let (key, new) = (key(&run[0]) as usize, pairwise(0, run.len() as u64, &value, &mut combine)?);
-            let cell = |ty: Type| key * ty.bytes() as usize..(key + 1) * ty.bytes() as usize;
-            let old = tables.iter().map(|(ty, table)| Datum::read(*ty, &table.bytes()[cell(*ty)]));
-            let total = combine.apply(new.into_iter().chain(old))?;
-            tables
-                .iter_mut()
-                .zip(total)
-                .for_each(|((ty, table), value)| value.write(&mut table.bytes_mut()[cell(*ty)]));
+        Ok(tables.into_iter().map(|(_, table)| Column::on_host(table)).collect())
+    }
+
+    pub fn sort(&self, id: NodeId, input: &View, key: &Closure) -> Result<Vec<Arc<Column>>> {
+        let (len, element, mut evaluator) =
+            (self.extents(&input.shape)?[0], self.elements(input)?, self.evaluator(id, 0, key)?);
+        let size = key.func.result_types().map(|ty| ty.bytes() as usize).sum();
+        let mut keys = self.interpreter.pool.allocate(len as usize * size)?;
+        for (position, bytes) in (0..).zip(keys.bytes_mut().chunks_mut(size)) {
+            evaluator.apply(element(position))?[0].write(bytes);
+            bytes.reverse();
         }
-        let totals = tables.into_iter().map(|(_, table)| Ok(Column::on_host(table)));
-        [self.copy(&bins.to_le_bytes())].into_iter().chain(totals).collect()
+        self.rearrange(&input.columns, len as usize, |order| {
+            order.sort_by_key(|k| &keys.bytes()[k * size..][..size])
+        })
     }
 
     pub fn split(&self, input: &View) -> Result<Vec<Arc<Column>>> {
         let (keys, filters) =
             (self.column(input.columns[0]).bytes()?, self.graph.ty(input.columns[0]) == Type::Bool);
-        // The order, as much again while it grows, and the space that sorting takes.
-        self.interpreter.pool.check_room(3 * (keys.len() * size_of::<usize>()) as u64)?;
-        let mut order = Vec::from_iter((0..keys.len()).filter(|&k| !filters || keys[k] != 0));
-        order.sort_by_key(|&k| keys[k]);
+        let is_kept = |&k: &usize| !filters || keys[k] != 0;
+        let mut columns = self.rearrange(&input.columns[1..], keys.len(), |order| {
+            order.retain(is_kept);
+            order.sort_by_key(|&k| keys[k]);
+        })?;
+        columns.insert(0, self.copy(&(0..keys.len()).filter(is_kept).count().to_le_bytes())?);
+        Ok(columns)
+    }
+
+    /// The elements of some columns of this length, in the order that `choose` puts their positions in.
+    fn rearrange(
+        &self,
+        columns: &[graph::Column],
+        len: usize,
+        choose: impl FnOnce(&mut Vec<usize>),
+    ) -> Result<Vec<Arc<Column>>> {
+        // The order, and the space that sorting takes.
+        self.interpreter.pool.check_room(2 * (len * size_of::<usize>()) as u64)?;
+        let mut order = Vec::from_iter(0..len);
+        choose(&mut order);
         self.interpreter.counters.kernels_launched.add(1);
         let rearranged = |&column: &graph::Column| {
             let (bytes, size) = (self.column(column).bytes()?, self.graph.ty(column).bytes() as usize);
@@ -74,10 +100,7 @@ impl Run<'_, '_> {
             }
             Ok(Column::on_host(buffer))
         };
-        [self.copy(&order.len().to_le_bytes())]
-            .into_iter()
-            .chain(input.columns[1..].iter().map(rearranged))
-            .collect()
+        columns.iter().map(rearranged).collect()
     }
 
     pub fn control(&self, control: &Control) -> Result<Vec<Arc<Column>>> {

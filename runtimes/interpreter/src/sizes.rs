@@ -49,15 +49,15 @@ impl Run<'_, '_> {
             }
             _ => {}
         }
-        let (count, first) = match node {
+        let count = match node {
             Node::Compute(..) | Node::Split(_) => return Ok(()),
-            Node::Fold { .. } => (element_count(rows)?, 0),
-            Node::Transform(.., len) => (element_count(&[rows, &self.extents(&[*len])?].concat())?, 0),
-            Node::Histogram { bins, .. } => (self.extents(&[*bins])?[0], 1),
-            _ => (element_count(&extents)?, 0),
+            Node::Fold { .. } => element_count(rows)?,
+            Node::Transform(.., len) => element_count(&[rows, &self.extents(&[*len])?].concat())?,
+            Node::Scatter { base, .. } => element_count(&self.extents(&base.shape)?)?,
+            _ => element_count(&extents)?,
         };
         let mut bytes = 0u64;
-        for k in first..node.width() {
+        for k in 0..node.width() {
             bytes = bytes.saturating_add(byte_count(self.graph.ty(id.column(k)), count)? as u64);
         }
         self.interpreter.pool.check_budget(bytes)

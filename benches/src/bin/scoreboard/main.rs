@@ -1,5 +1,6 @@
 //! Prints how accfuse compares with its peers and its goals, as Markdown.
 
+mod closures;
 mod figures;
 mod gpu;
 mod probe;
@@ -62,6 +63,7 @@ fn run() -> Result<()> {
     ratios::print(&mut report, &backend);
     figures::print(&mut report, host, &backend);
     drop(backend);
+    closures::print(&mut report, host, gpu.as_ref());
     gpu::print(&mut report, gpu.as_ref());
     report.finish()
 }

@@ -43,8 +43,7 @@ impl<'b> Loops<'b> {
         let zeros = Combiner::of(self, self.index(0)).zeros();
         let bytes =
             (copies * zeros.iter().map(|zero| u64::from(zero.ty().bytes())).sum::<u64>()).next_power_of_two();
-        let [capacity, unit] = [TILE_BYTES, UNIT_BYTES]
-            .map(|total| (total / bytes).max(64));
+        let [capacity, unit] = [TILE_BYTES, UNIT_BYTES].map(|total| (total / bytes).max(64));
         let (mut dimensions, across) =
             (self.outer_dimensions(self.kernel.axes.parallel, &[axis]), Dimension::tiled(axis, unit));
         dimensions.extend([self.block_dimension(), across]);

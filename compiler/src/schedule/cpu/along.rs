@@ -8,10 +8,10 @@ use std::ops::Range;
 
 use super::batch::Cells;
 use super::choice::Nest;
-use super::combiner::{Combiner, choose};
+use super::combiner::Combiner;
 use super::loops::{Loops, up_to};
 use super::units::Units;
-use crate::build::Val;
+use crate::build::{Val, choose};
 use crate::ir::{Exchange, LoopKind, Type};
 use crate::kernel::LeftTotal;
 

@@ -1,13 +1,10 @@
 //! The totals of a fold as a loop holds them, for one row or for several side by side.
 //!
-//! A combiner that always gives one of its operands whole, as that of `argmax` does, picks the first
-//! or the last of the best elements. If the elements carry their column, any two totals can so be put
-//! in order and combined, and the fold may take its columns in any order. That column is the *tag*.
-//! Counted from the start of a block, it fits lanes as narrow as the data's.
+//! A [tag](Kernel::tag_column) is counted from the start of a block, so that it fits lanes as narrow as the data's.
 
 use super::loops::Loops;
-use crate::build::{Builder, Val, inline};
-use crate::ir::{Exchange, Op, Stmt, Type, Value};
+use crate::build::{Builder, Val, choose, inline};
+use crate::ir::{Exchange, Op, Type};
 use crate::kernel::{Fold, Kernel, LeftTotal};
 
 /// Combines totals that hold the columns of the folds, row after row.
@@ -25,39 +22,6 @@ pub(super) struct Combiner<'b> {
 /// The bytes of a lane that holds a value, or one part of it.
 pub(super) fn lane_bytes(ty: Type) -> u32 {
     ty.part().bytes()
-}
-
-/// The operand of a kernel's one fold that can be its tag.
-pub(super) fn position_column(kernel: &Kernel) -> Option<usize> {
-    let ([Fold { combine, .. }], None, None) = (&kernel.folds[..], kernel.scan, kernel.scatter) else {
-        return None;
-    };
-    let (element, results) = (&kernel.element, &combine.body.results);
-    let is_column = |&operand: &Value| {
-        let source = if element[operand].op == Op::Cast { element[operand].args[0] } else { operand };
-        let is_wide = element.ty(operand).is_int() && element.ty(operand).bits() == 64;
-        is_wide && kernel.axes.of(element[source].op) == kernel.axes.of(Op::Column)
-    };
-    let tag = element.body.results[kernel.stored..].iter().position(is_column)?;
-    let (left, right) = combine.params.split_at(results.len());
-    let test = *combine[results[tag]].args.first()?;
-    let chooses = |first: &[Value], second: &[Value]| {
-        let is_choice = |k: usize| {
-            combine[results[k]].op == Op::Select
-                && combine[results[k]].args[..] == [test, first[k], second[k]]
-        };
-        (0..results.len()).all(is_choice)
-    };
-    let tags = [left[tag], right[tag]];
-    let keeps_order = |stmt: &Stmt| {
-        let Stmt::Let(value) = *stmt else { return false };
-        let (inst, count) =
-            (&combine[value], combine[value].args.iter().filter(|arg| tags.contains(arg)).count());
-        !inst.op.can_fault()
-            && (count == 0 || value == results[tag] || count == 2 && matches!(inst.op, Op::Lt | Op::Eq))
-    };
-    ((chooses(left, right) || chooses(right, left)) && combine.body.stmts.iter().all(keeps_order))
-        .then_some(tag)
 }
 
 impl<'b> Combiner<'b> {
@@ -161,11 +125,6 @@ impl<'b> Combiner<'b> {
         };
         total.iter().enumerate().map(value).collect()
     }
-}
-
-/// `yes` if `test` holds, else `no`.
-pub(super) fn choose<'b>(test: Val<'b>, yes: &[Val<'b>], no: &[Val<'b>]) -> Vec<Val<'b>> {
-    yes.iter().zip(no).map(|(&yes, &no)| test.select(yes, no)).collect()
 }
 
 fn exchange<'b>(how: Exchange, args: &[Val<'b>]) -> Val<'b> {

@@ -69,7 +69,11 @@ impl<'b> Loops<'b> {
                 if let (Some(jam), Some((down, rows))) = (jam, &mut rows) {
                     let rest = rows.end - ((rows.end - rows.start) & (jam.rows - 1));
                     loops.in_parts(rows.start..rest, jam.rows, |part| {
-                        loops.at(*down, part.start).jammed_by_regions(self.span(across, lanes), |loops, lane| loops.jammed(*down, jam, lane))
+                        loops
+                            .at(*down, part.start)
+                            .jammed_by_regions(self.span(across, lanes), |loops, lane| {
+                                loops.jammed(*down, jam, lane)
+                            })
                     });
                     if self.model.extents[*down].is_some_and(|extent| extent.is_multiple_of(jam.rows)) {
                         return;
@@ -96,21 +100,40 @@ impl<'b> Loops<'b> {
     /// How the rows along an axis are to be jammed, if they are. `dimensions` has it, and those outside it.
     fn jam(self, dimensions: &[Dimension], down: usize) -> Option<Jam> {
         let (model, inner) = (self.model, self.kernel.axes.inner().collect());
-        let copies = model.copies(if self.kernel.folds.is_empty() { self.schedule.unrolled } else { self.schedule.unrolled | inner })?;
+        let copies = model.copies(if self.kernel.folds.is_empty() {
+            self.schedule.unrolled
+        } else {
+            self.schedule.unrolled | inner
+        })?;
         let size = copies as usize * (model.work as usize + model.combining + model.loads.len());
-        if self.schedule.nest != Nest::Direct || model.can_fault || model.loads.len() * (copies as usize) < LEAST_JAMMED_LOADS {
+        if self.schedule.nest != Nest::Direct
+            || model.can_fault
+            || model.loads.len() * (copies as usize) < LEAST_JAMMED_LOADS
+        {
             return None;
         }
         // Any value stands in for a coordinate.
-        let placed = dimensions.iter().filter_map(|dimension| dimension.axis).fold(self, |loops, axis| loops.at(axis, self.origin));
-        let all = [4, 2].into_iter().flat_map(|rows| [false, true].map(|is_reversed| Jam { rows, is_reversed }));
-        all.filter(|jam| jam.rows as usize * size <= MOST_JAMMED_SIZE && model.extents[down].is_none_or(|extent| extent >= jam.rows))
-            .find(|&jam| placed.gains_by_jamming(down, jam.rows, |loops, lane, rows| loops.jammed(down, Jam { rows, ..jam }, lane)))
+        let placed = dimensions
+            .iter()
+            .filter_map(|dimension| dimension.axis)
+            .fold(self, |loops, axis| loops.at(axis, self.origin));
+        let all =
+            [4, 2].into_iter().flat_map(|rows| [false, true].map(|is_reversed| Jam { rows, is_reversed }));
+        all.filter(|jam| {
+            jam.rows as usize * size <= MOST_JAMMED_SIZE
+                && model.extents[down].is_none_or(|extent| extent >= jam.rows)
+        })
+        .find(|&jam| {
+            placed.gains_by_jamming(down, jam.rows, |loops, lane, rows| {
+                loops.jammed(down, Jam { rows, ..jam }, lane)
+            })
+        })
     }
 
     /// The work of one lane in each of some rows, from the present one on.
     fn jammed(self, down: usize, Jam { rows, is_reversed }: Jam, lane: Val<'b>) -> Vec<Val<'b>> {
-        let (first, columns) = (self.coords[down].expect("the first row is fixed"), self.kernel.axes.inner().collect());
+        let (first, columns) =
+            (self.coords[down].expect("the first row is fixed"), self.kernel.axes.inner().collect());
         for k in (0..rows).map(|k| if is_reversed { rows - 1 - k } else { k }) {
             self.at(down, first + k).at(self.schedule.lanes, lane).lane(Source::Unrolled(columns));
         }
@@ -180,7 +203,8 @@ impl<'b> Loops<'b> {
             };
             let operands = combiner.enter(&element, column);
             let absorb = |total: Vec<_>| {
-                let fused = self.kernel.fused_sum(&total, &operands).filter(|_| self.model.has_fused_products());
+                let fused =
+                    self.kernel.fused_sum(&total, &operands).filter(|_| self.model.has_fused_products());
                 self.observe(&fused.unwrap_or_else(|| combiner.combine(&total, &operands)), column)
             };
             let total = total.map_or(operands.clone(), absorb);

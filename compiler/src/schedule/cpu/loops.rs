@@ -133,7 +133,11 @@ impl<'b> Loops<'b> {
     fn prefetch_later_rows(self, column: Val<'b>) {
         let func = &self.kernel.element;
         // The first column stands for all that are unrolled.
-        for inst in func.insts.values().filter(|_| !self.kernel.prefetched.is_empty() && column.constant().unwrap_or(0) == 0) {
+        for inst in func
+            .insts
+            .values()
+            .filter(|_| !self.kernel.prefetched.is_empty() && column.constant().unwrap_or(0) == 0)
+        {
             if let Op::Load(access @ Access { memory: Memory::Input(input), stride: ..=16, .. }) = inst.op
                 && self.kernel.prefetched.contains(&(input as usize))
                 && func[inst.args[0]].op == Op::Position

@@ -2,7 +2,7 @@
 //! takes the one that [costs](super::cost) least.
 
 use super::choice::{Nest, Schedule};
-use super::combiner::{lane_bytes, position_column};
+use super::combiner::lane_bytes;
 use super::shared::SharedWork;
 use crate::analysis::affine::{Affine, Stream, Stride, Strides};
 use crate::ir::{Inst, Op, Stmt, Type, Value};
@@ -41,7 +41,7 @@ pub(super) struct Model<'k> {
     pub combining: usize,
     /// The lanes that fill a register with its widest numbers.
     pub lanes: u32,
-    /// As [`position_column`].
+    /// As [`Kernel::tag_column`].
     pub tag: Option<usize>,
 }
 
@@ -57,7 +57,7 @@ impl<'k> Model<'k> {
         let is_data =
             |inst: &&Inst| ![Type::U64, Type::Bool].contains(&inst.ty) || matches!(inst.op, Op::Load(_));
         let data = func.insts.values().filter(is_data);
-        let tag = position_column(kernel);
+        let tag = kernel.tag_column();
         let totals =
             kernel.outputs().enumerate().filter(|&(k, _)| Some(k) != tag.map(|tag| kernel.stored + tag));
         let widest = data.clone().map(|inst| inst.ty).chain(totals.map(|(_, ty)| ty)).map(lane_bytes).max();

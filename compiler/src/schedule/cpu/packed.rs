@@ -215,6 +215,7 @@ impl<'b> Tile<'_, 'b> {
     fn absorb(&self, total: &[Val<'b>], left: &[Val<'b>], right: &[Val<'b>]) -> Vec<Val<'b>> {
         let zero = self.loops.index(0);
         let at = self.at(0, zero).at(self.axes[1], zero);
-        self.sides.absorb(total, [left, right], self.loops.model.has_fused_products(), |op| at.locate(op, zero))
+        self.sides
+            .absorb(total, [left, right], self.loops.model.has_fused_products(), |op| at.locate(op, zero))
     }
 }

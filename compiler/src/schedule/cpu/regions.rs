@@ -51,7 +51,11 @@ impl<'b> Loops<'b> {
     }
 
     /// The same for a `body` that does the work of several rows, and so has no results.
-    pub fn jammed_by_regions(self, range: Range<Val<'b>>, body: impl for<'c> FnOnce(Loops<'c>, Val<'c>) -> Vec<Val<'c>>) {
+    pub fn jammed_by_regions(
+        self,
+        range: Range<Val<'b>>,
+        body: impl for<'c> FnOnce(Loops<'c>, Val<'c>) -> Vec<Val<'c>>,
+    ) {
         self.run_body(self.body(None, body), None, range, |_, _| {}, true);
     }
 
@@ -71,7 +75,11 @@ impl<'b> Loops<'b> {
     }
 
     /// A body as a function, with a parameter for each coordinate that is fixed and for that of the `rows`.
-    fn body(self, rows: Option<usize>, body: impl for<'c> FnOnce(Loops<'c>, Val<'c>) -> Vec<Val<'c>>) -> Func {
+    fn body(
+        self,
+        rows: Option<usize>,
+        body: impl for<'c> FnOnce(Loops<'c>, Val<'c>) -> Vec<Val<'c>>,
+    ) -> Func {
         let b = &Builder::new(Stage::Scheduled);
         let [index, _, origin] = [(); 3].map(|()| b.param(Type::U64));
         let mut inner = Loops::new(b, self.model, self.schedule, origin);
@@ -159,7 +167,9 @@ impl<'b, E: Fn(Val<'b>, Vec<Val<'b>>)> Body<'b, E> {
     fn fill_as_it_is(&self, loops: Loops<'b>, func: &Func, first: Val<'b>, part: Range<Val<'b>>) {
         let tuned = match self.is_jammed {
             true => Some(jam::in_order_of_loads(func).0),
-            false if loops.model.gains_by_prefetching() && loops.merged_axis().is_none() => prefetch::with_prefetches(func),
+            false if loops.model.gains_by_prefetching() && loops.merged_axis().is_none() => {
+                prefetch::with_prefetches(func)
+            }
             false => None,
         };
         let func = tuned.as_ref().unwrap_or(func);

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::bindings::{Arrangement, Binding};
 use super::frame::{OWN_WORDS, Own};
+use super::tiling::WARP;
 use super::{Layout, Schedule, Workload, canary, fold};
 use crate::analysis::Indices;
 use crate::kernel::{Kernel, Scatter, Size};
@@ -115,6 +116,21 @@ impl<'a> Grid<'a> {
         unit / self.units_per_row * self.columns + unit % self.units_per_row * self.unit_len
     }
 
+    /// The positions that some units may have. Interleaved blocks have any of their group's.
+    fn positions(&self, units: &Range<u64>) -> Range<u64> {
+        let group = if self.schedule.tiling.is_interleaved { WARP } else { 1 };
+        let [first, end] = [units.start, units.end].map(|unit| unit % self.units_per_row);
+        let after = end.next_multiple_of(group).min(self.units_per_row) - end;
+        self.position(units.start - first % group)..self.position(units.end + after)
+    }
+
+    /// Whether every dispatch can bind every column whole.
+    fn binds_all(&self) -> bool {
+        let (schedule, lens) = (self.schedule, self.launch.lens);
+        lens.len() <= schedule.target.max_columns
+            && schedule.column_types().zip(lens).all(|(ty, &len)| len <= schedule.gpu().piece_len(ty))
+    }
+
     fn unit_at(&self, position: u64) -> u64 {
         position / self.columns * self.units_per_row + position % self.columns / self.unit_len
     }
@@ -124,6 +140,7 @@ impl<'a> Grid<'a> {
         let (product, arguments) = (self.schedule.product.as_ref(), self.launch.arguments);
         match product.filter(|product| product.tile_len(arguments).is_some()) {
             Some(product) => product.groups(arguments, units, self.units_per_row),
+            None if let Some(tiles) = &self.schedule.tiles => tiles.cover(units, self.columns).1,
             None => (units.end - units.start).div_ceil(self.units_per_group),
         }
     }
@@ -188,13 +205,10 @@ impl<'a> Grid<'a> {
     /// The elements of each column that these units touch, or else its first.
     fn ranges(&self, units: Range<u64>, window: Option<Range<u64>>) -> Vec<Range<u64>> {
         let (schedule, Launch { indices, arguments, lens, .. }) = (self.schedule, self.launch);
-        let positions = self.position(units.start)..self.position(units.end);
-        let inputs = || schedule.kernel.inputs.iter().zip(*lens);
-        let needs_analysis = lens.len() > schedule.target.max_columns
-            || schedule.column_types().zip(*lens).any(|(ty, &len)| len > schedule.gpu().piece_len(ty));
-        let mut ranges = match needs_analysis {
-            true => indices.reach(arguments, positions.clone()),
-            false => inputs().map(|(_, &len)| 0..len).collect(),
+        let (positions, inputs) = (self.positions(&units), || schedule.kernel.inputs.iter().zip(*lens));
+        let mut ranges = match self.binds_all() {
+            true => inputs().map(|(_, &len)| 0..len).collect(),
+            false => indices.reach(arguments, positions.clone()),
         };
         if let Some(Scatter::Place { bins, offsets }) = schedule.kernel.scatter {
             ranges[offsets] = units.start * u64::from(bins)..units.end * u64::from(bins);
@@ -215,7 +229,13 @@ impl<'a> Grid<'a> {
         own[Own::First as usize..][..2].copy_from_slice(&halves(units.start));
         own[Own::Count as usize] = count as u32;
         own[Own::Origin as usize] = self.position(units.start) as u32;
-        own[Own::LaneBits as usize] = self.lanes.ilog2();
+        own[Own::Shape as usize] = self.lanes.ilog2();
+        if let Some(tiles) = &self.schedule.tiles {
+            let [height, width] = tiles.cover(&units, self.columns).0;
+            let window = tiles.window.as_ref().filter(|_| self.binds_all());
+            own[Own::Shape as usize] = (width << 16 | height) as u32;
+            own[Own::WindowLen as usize] = window.map_or(0, |window| self.launch.lens[window.input] as u32);
+        }
         own[Own::CanaryLen as usize] = canary::LEN;
         let kernel = &self.schedule.kernel;
         let mut of_kernel = self.launch.arguments[..kernel.argument_count].to_vec();

@@ -14,7 +14,8 @@
 use super::frame::{Frame, Own};
 use super::runs::in_run;
 use super::subgroups::{Handover, Subgroups};
-use crate::build::Val;
+use super::tiling::WARP;
+use crate::build::{Val, choose};
 use crate::ir::{Access, LoopKind, Memory, Type};
 use crate::kernel::{Kernel, LeftTotal};
 
@@ -70,7 +71,7 @@ struct Lane<'b> {
     subgroups: Subgroups<'b>,
     /// Its number within the dispatch.
     invocation: Val<'b>,
-    /// If there is one, lanes take turns at the elements, so that their loads coalesce.
+    /// A total that changes no other. If there is one, lanes take turns at the elements, so that their loads coalesce.
     /// If not, each takes a contiguous share, and has no total until it has an element.
     identity: Option<Vec<Val<'b>>>,
     /// While it stores the results of a scan, the total of its row before its share, if any is before.
@@ -83,6 +84,8 @@ struct Lane<'b> {
     unit: Val<'b>,
     row: Val<'b>,
     first_column: Val<'b>,
+    /// From one column of the block to the next.
+    step: Val<'b>,
     /// The length of the block, or 0 if there is none.
     len: Val<'b>,
     /// From the first offset of one lane to that of the next.
@@ -92,7 +95,7 @@ struct Lane<'b> {
 impl<'b> Lane<'b> {
     fn new(frame: Frame<'b>, subgroups: Subgroups<'b>) -> Self {
         let (b, kernel, block_len) = (frame.b, &frame.schedule.kernel, frame.schedule.tiling.block_len);
-        let (lane_bits, columns) = (frame.own(Own::LaneBits) & 31, frame.extent(Kernel::COLUMNS));
+        let (lane_bits, columns) = (frame.own(Own::Shape) & 31, frame.extent(Kernel::COLUMNS));
         let lanes = lane_bits.like(1) << lane_bits;
         let invocation = frame.group_id() * frame.schedule.workgroup_size() + subgroups.id;
         let unit_offset = invocation >> lane_bits;
@@ -104,14 +107,23 @@ impl<'b> Lane<'b> {
             unit = lane_bits.equals(0).select(across(frame, unit, blocks), unit);
         }
         let row = unit / blocks;
-        let first_column = (unit - row * blocks) * block_len;
-        let len = has_block.select((columns - first_column).min(block_len).cast(Type::U32), 0);
+        let block = unit - row * blocks;
+        let (first_column, step) = match frame.schedule.tiling.is_interleaved {
+            true => (
+                (block & !(WARP - 1)) * block_len + (block & (WARP - 1)),
+                (blocks - (block & !(WARP - 1))).min(WARP),
+            ),
+            false => (block * block_len, block.like(1)),
+        };
+        let len =
+            has_block.select(((columns - first_column + step - 1) / step).min(block_len).cast(Type::U32), 0);
         let identity = kernel.identity(b);
         let run = frame.schedule.tiling.run;
         let share = (((len + lanes - 1) >> lane_bits) + (run - 1)) & -i64::from(run);
-        let spacing = if identity.is_some() { len.like(1) } else { share };
+        let spacing =
+            if identity.is_some() || frame.schedule.tiling.tag.is_some() { len.like(1) } else { share };
         let number = subgroups.id & (lanes - 1);
-        Self {
+        let mut lane = Self {
             frame,
             kernel,
             subgroups,
@@ -125,9 +137,16 @@ impl<'b> Lane<'b> {
             unit,
             row,
             first_column,
+            step,
             len,
             spacing,
+        };
+        if frame.schedule.tiling.tag.is_some() {
+            // An element changes nothing if it is taken again, so each lane starts from the first.
+            let first = || lane.element(len.like(0), lane.position(len.like(0))).split_off(kernel.stored);
+            lane.identity = Some(b.branch(len.gt(0), first, || lane.zeros()));
         }
+        lane
     }
 
     fn begin(&self) -> Val<'b> {
@@ -230,11 +249,24 @@ impl<'b> Lane<'b> {
     }
 
     fn position(&self, offset: Val<'b>) -> Val<'b> {
-        self.row * self.frame.extent(Kernel::COLUMNS) + self.first_column + self.frame.index(offset)
+        self.row * self.frame.extent(Kernel::COLUMNS) + self.column(offset)
+    }
+
+    fn column(&self, offset: Val<'b>) -> Val<'b> {
+        self.first_column + self.frame.index(offset) * self.step
+    }
+
+    /// Two totals, in order unless they have tags.
+    fn combine(&self, left: &[Val<'b>], right: &[Val<'b>]) -> Vec<Val<'b>> {
+        let Some(tag) = self.frame.schedule.tiling.tag else {
+            return self.kernel.combine(self.frame.b, left, right);
+        };
+        let is_later = right[tag].lt(left[tag]);
+        self.kernel.combine(self.frame.b, &choose(is_later, right, left), &choose(is_later, left, right))
     }
 
     fn element(&self, offset: Val<'b>, position: Val<'b>) -> Vec<Val<'b>> {
-        self.frame.element(position, self.row, self.first_column + self.frame.index(offset))
+        self.frame.element(position, self.row, self.column(offset))
     }
 
     /// Adds the operands of one element to `carried`.
@@ -248,7 +280,7 @@ impl<'b> Lane<'b> {
         let b = self.frame.b;
         let is_sound = if self.kernel.combiner_loops() { carried[0] & is_sound } else { b.bool(true) };
         let combined = || {
-            let total = self.kernel.combine(b, &carried[1..], operands);
+            let total = self.combine(&carried[1..], operands);
             [vec![self.are_sound(&total)], self.frame.observe(&total, self.key(self.len.like(0)))].concat()
         };
         let combines = if self.identity.is_some() { b.bool(true) } else { is_sound & !is_first };
@@ -343,14 +375,14 @@ impl<'b> Lane<'b> {
         total: &[Val<'b>],
         step: impl FnOnce(Val<'b>, Val<'b>, &[Val<'b>]) -> Vec<Val<'b>>,
     ) -> Vec<Val<'b>> {
-        let levels = self.len.like(0)..self.frame.own(Own::LaneBits);
+        let levels = self.len.like(0)..self.frame.own(Own::Shape);
         self.frame.b.count(LoopKind::Bounded, levels, total, |level, total| {
             step(level, level.like(1) << (level & 31), total)
         })
     }
 
     fn joined(&self, left: &[Val<'b>], right: &[Val<'b>], height: Val<'b>) -> Vec<Val<'b>> {
-        self.frame.observe(&self.kernel.combine(self.frame.b, left, right), self.key(height))
+        self.frame.observe(&self.combine(left, right), self.key(height))
     }
 
     /// A user's loop may never end on what a fault left behind. Other combiners do no harm there.

@@ -14,15 +14,18 @@ pub(super) enum Own {
     Count = 2,
     /// The low word of its first position.
     Origin = 3,
-    /// The binary logarithm of the number of invocations that share a block.
-    LaneBits = 4,
+    /// In a fold, the binary logarithm of the number of invocations that share a block. In a map with
+    /// tiles, their height in the low half and their width in the high one.
+    Shape = 4,
     /// The length of the canary's loop, which no driver must know beforehand.
     CanaryLen = 5,
     /// A zero that no driver can know to be one.
     Zero = 6,
+    /// The length of the input of a stencil's window if all of that is bound, and else 0.
+    WindowLen = 7,
 }
 
-pub(super) const OWN_WORDS: u32 = 7;
+pub(super) const OWN_WORDS: u32 = 8;
 
 /// A shader under construction.
 #[derive(Clone, Copy)]
@@ -70,9 +73,13 @@ impl<'b> Frame<'b> {
 
     /// The element at these indices, with its faults not yet observed.
     pub fn element(self, position: Val<'b>, row: Val<'b>, column: Val<'b>) -> Vec<Val<'b>> {
+        self.schedule.kernel.element(self.b, self.place(position, row, column))
+    }
+
+    /// The place with these indices.
+    pub fn place(self, position: Val<'b>, row: Val<'b>, column: Val<'b>) -> Place<'b> {
         let widen = |index: Val<'b>| index.cast(Type::U64).assume_at_most(self.schedule.variant.most());
-        let place = Place { position: widen(position), row: widen(row), column: widen(column) };
-        self.schedule.kernel.element(self.b, place)
+        Place { position: widen(position), row: widen(row), column: widen(column) }
     }
 
     /// Reports the faults of `values`.

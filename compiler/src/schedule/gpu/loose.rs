@@ -10,7 +10,6 @@ use std::sync::Arc;
 use cranelift_entity::EntitySet;
 
 use super::Schedule;
-use super::tiling::Tiling;
 use crate::analysis::Indices;
 use crate::build::rewrite;
 use crate::ir::{Access, Func, Memory, Op, Type};
@@ -79,7 +78,7 @@ impl Schedule {
             Schedule::new(&Variant { kernel: Arc::new(kernel), ..self.variant.clone() }, &self.target);
         schedule.tiling.block_len = self.tiling.block_len;
         if schedule.tiling.grain > 1 {
-            schedule.tiling = Tiling { run: 1, grain: 1, repeats: 1, is_unrolled: false, ..schedule.tiling };
+            schedule.tiling = schedule.tiling.in_single_elements(1);
         }
         Step { schedule, indices, columns }
     }

@@ -26,8 +26,9 @@ mod routine;
 pub(crate) mod runs;
 mod scatter;
 mod subgroups;
+mod tile;
 mod tiling;
-mod transpose;
+mod window;
 
 pub use bindings::{Binding, Part};
 pub use dispatch::{Dispatch, Launch};
@@ -49,6 +50,7 @@ use crate::status::Reporting;
 use crate::target::{Gpu, Target};
 use frame::{Frame, Own};
 use product::Product;
+use tile::Tiles;
 use tiling::Tiling;
 
 /// How one variant of a kernel runs on one GPU. Its *columns* are its inputs, then its outputs.
@@ -58,6 +60,8 @@ pub struct Schedule {
     kernel: Kernel,
     target: Target,
     tiling: Tiling,
+    /// Those of a transpose or a stencil.
+    tiles: Option<Tiles>,
     /// The tiles of a fold that reuses its operands.
     product: Option<Product>,
     /// Whether anything loads from each input.
@@ -77,7 +81,11 @@ impl Schedule {
 
     fn with_runs(variant: &Variant, target: &Target, has_runs: bool) -> Self {
         let (kernel, block_len) = (variant.flattened(), block_len(&variant.kernel, target));
-        let tiling = Tiling::new(&kernel, &variant.kernel, block_len, has_runs, limits(target));
+        let tiles = Tiles::of(&kernel, variant, limits(target));
+        let mut tiling = Tiling::new(&kernel, &variant.kernel, block_len, has_runs, limits(target));
+        if let Some(tiles) = &tiles {
+            tiling = tiling.in_single_elements(tiles.len / limits(target).workgroup_size);
+        }
         let mut is_loaded = vec![false; kernel.inputs.len()];
         for inst in kernel.funcs().flat_map(|func| func.insts.values()) {
             if let Some(Memory::Input(input)) = inst.op.access().map(|access| access.memory) {
@@ -88,7 +96,7 @@ impl Schedule {
             is_loaded[offsets] = true;
         }
         let product = Product::of(variant, tiling.workgroup_size, limits(target));
-        Self { variant: variant.clone(), kernel, target: target.clone(), tiling, product, is_loaded }
+        Self { variant: variant.clone(), kernel, target: target.clone(), tiling, tiles, product, is_loaded }
     }
 
     /// Its axes and what becomes of them, in words.
@@ -97,7 +105,10 @@ impl Schedule {
         let (last, inner) = (axes.rank() - 1, axes.parallel.saturating_sub(1));
         let nest = match () {
             _ if kernel.scatter.is_some() => "written where the data say".into(),
-            _ if self.tiling.side.is_some() => "tiles transposed in workgroup memory".into(),
+            _ if let Some(Tiles { window, .. }) = &self.tiles => match window {
+                Some(_) => "tiles with their halos in workgroup memory".into(),
+                None => "tiles transposed in workgroup memory".into(),
+            },
             _ if self.product.is_some() => {
                 format!("tiles of axes {} and {inner} in workgroup memory", inner - 1)
             }
@@ -118,13 +129,13 @@ impl Schedule {
     }
 
     /// The shader, as if every column were one binding.
-    pub(crate) fn build(&self) -> Func {
+    pub fn build(&self) -> Func {
         let b = Builder::new(Stage::Scheduled);
         let frame = Frame { b: &b, schedule: self };
         if let Some(scatter) = self.kernel.scatter {
             scatter::build(frame, scatter)
-        } else if let Some(side) = self.tiling.side {
-            transpose::build(frame, side)
+        } else if let Some(tiles) = &self.tiles {
+            tile::build(frame, tiles)
         } else if self.kernel.folds.is_empty() {
             map::build(frame)
         } else if let Some(product) = &self.product {

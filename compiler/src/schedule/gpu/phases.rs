@@ -28,7 +28,7 @@ const MOST_COST: usize = 900;
 const ROWS: usize = 1;
 const BAND: usize = 2;
 const LENS: usize = 3;
-/// The arguments in front of those of each kernel: its units in a row, and [`Own::LaneBits`].
+/// The arguments in front of those of each kernel: its units in a row, and [`Own::Shape`].
 const PHASE_ARGUMENTS: usize = 2;
 
 /// All that the routine of some phases depends on.
@@ -48,9 +48,9 @@ pub(crate) fn can_be_phase(kernel: &Arc<Kernel>, target: &Target) -> bool {
     let assumptions = Assumptions::new(true, Default::default());
     is_plain && {
         let variant = Variant { kernel: kernel.clone(), assumptions, reporting: Reporting::Fast };
-        let Schedule { tiling, product, .. } = Schedule::in_single_elements(&variant, target);
+        let Schedule { tiling, tiles, product, .. } = Schedule::in_single_elements(&variant, target);
         product.is_none()
-            && tiling.side.is_none()
+            && tiles.is_none()
             && !tiling.is_across
             && tiling.workgroup_size == limits(target).workgroup_size
     }
@@ -75,6 +75,7 @@ impl Phased {
         if longest > MOST_DEPTH * size
             || bindings > target.max_columns as u64
             || variants.iter().any(|variant| variant.can_fault() || !variant.assumptions.is_small)
+            || launches.iter().any(|(_, schedule)| schedule.tiles.is_some() || schedule.product.is_some())
         {
             return None;
         }
@@ -189,7 +190,7 @@ impl<'b> Band<'b> {
                     }
                     Some(own) if own == Own::First as u32 => first,
                     Some(own) if own == Own::Count as u32 => count,
-                    Some(own) if own == Own::LaneBits as u32 => lane_bits,
+                    Some(own) if own == Own::Shape as u32 => lane_bits,
                     Some(_) => unreachable!("only faults and later passes need the other arguments"),
                 }),
                 op => Some(self.access(phase, first_scratch, op, op.access()?, inst.ty, args)),

@@ -1,7 +1,6 @@
 //! How much work an invocation and a workgroup take on.
 
 use super::runs::{CELL_BYTES, Streams};
-use super::transpose;
 use super::{limits, per_word};
 use crate::analysis::affine::{Stream, Strides};
 use crate::ir::{Func, Inst, Op};
@@ -47,8 +46,6 @@ pub(super) struct Tiling {
     pub repeats: u32,
     /// Whether the body is small enough to be copied for each of those elements.
     pub is_unrolled: bool,
-    /// In a map that transposes, the side of a workgroup's square tile.
-    pub side: Option<u32>,
     pub block_len: u64,
     /// The elements of a full block that one invocation folds.
     pub depth: u64,
@@ -58,6 +55,11 @@ pub(super) struct Tiling {
     pub is_rigid: bool,
     /// Whether neighbouring invocations fold neighbouring rows, a block each, if there are enough of those.
     pub is_across: bool,
+    /// Whether the blocks of such a row then take turns at its columns, [`WARP`] of them at a time. So
+    /// their loads are neighbours however few the rows are.
+    pub is_interleaved: bool,
+    /// The [tag](Kernel::tag_column) of a fold, with which its lanes take turns though it does not commute.
+    pub tag: Option<usize>,
 }
 
 impl Tiling {
@@ -66,10 +68,8 @@ impl Tiling {
         let is_map = kernel.folds.is_empty() && kernel.scatter.is_none();
         let run = if is_map { kernel.outputs().map(per_word).max().unwrap_or(1) } else { 1 };
         let copies = if kernel.has_loop() { 1 } else { copies(kernel) };
-        let side = (run == 1 && transpose::is_worth_tiling(kernel)).then(|| side(kernel, gpu)).flatten();
-        let repeats =
-            side.map_or((copies / run).clamp(1, LOADS_IN_FLIGHT), |side| side * side / gpu.workgroup_size);
-        let wide = wide_runs(general).filter(|&(wide, _)| has_runs && wide > run && side.is_none());
+        let repeats = (copies / run).clamp(1, LOADS_IN_FLIGHT);
+        let wide = wide_runs(general).filter(|&(wide, _)| has_runs && wide > run);
         let (run, repeats) = wide.unwrap_or((run, repeats));
         let repeats = if places(kernel) { rounds(kernel, copies) } else { repeats };
         Self {
@@ -77,14 +77,20 @@ impl Tiling {
             run,
             grain: if is_map { run } else { 1 },
             repeats,
-            side,
             is_unrolled: wide.is_some() || (2..=copies).contains(&(run * repeats)),
             block_len,
             depth: depth(kernel),
             is_serial: kernel.combiner_loops(),
             is_rigid: kernel.is_nested(),
             is_across: folds_across(general),
+            is_interleaved: folds_across(general) && kernel.commutes() && !kernel.can_fault(),
+            tag: general.tag_column().filter(|_| !kernel.can_fault()),
         }
+    }
+
+    /// The same for a map whose invocations each take so many elements, one at a time.
+    pub fn in_single_elements(self, repeats: u32) -> Self {
+        Self { run: 1, grain: 1, repeats, is_unrolled: false, ..self }
     }
 
     /// The elements of a map that one workgroup takes.
@@ -95,7 +101,7 @@ impl Tiling {
     /// How many invocations share each block, given the rows and the longest block: a power of two. A step of their
     /// tree costs several elements, so there are only as many as coalescing and depth call for.
     pub fn lanes(&self, rows: u64, longest: u64) -> u32 {
-        if self.is_serial || self.is_across && rows >= LEAST_ROWS_ACROSS {
+        if self.is_serial || self.is_interleaved || self.is_across && rows >= LEAST_ROWS_ACROSS {
             return 1;
         }
         if self.is_rigid {
@@ -149,24 +155,16 @@ pub(super) fn fitting_len(kernel: &Kernel, gpu: &Gpu) -> u64 {
 /// The run that fills a cell of the widest column, as far as the body can be copied, and its repeats.
 fn wide_runs(kernel: &Kernel) -> Option<(u32, u32)> {
     let (streams, is_fold) = (Streams::of(kernel), !kernel.folds.is_empty());
-    let has_shares = !kernel.commutes();
+    let has_shares = !kernel.commutes() && kernel.tag_column().is_none();
     let lacks_atomics = kernel.scatter.is_some() && kernel.atomics().is_none();
     if kernel.has_loop() || lacks_atomics || streams.has_others && !has_shares {
         return None;
     }
     let most = if is_fold { copies(kernel).min(depth(kernel) as u32) } else { copies(kernel) };
     let run = (floor_power((CELL_BYTES / streams.widest?).into()) as u32).min(most);
-    let run = if kernel.is_nested() { run.min(RIGID_RUN) } else { run };
-    Some((run, (most / run).min(RUNS_IN_FLIGHT)))
-}
-
-/// The side of the largest tile that suits a workgroup and its shared memory.
-fn side(kernel: &Kernel, gpu: &Gpu) -> Option<u32> {
-    let most = floor_power((gpu.workgroup_size * LOADS_IN_FLIGHT).isqrt().into()) as u32;
-    let fits = |side: &u32| {
-        side * side >= gpu.workgroup_size && side * (side + 1) * kernel.stored_bytes() <= gpu.shared_bytes
-    };
-    [most, most / 2].into_iter().find(fits)
+    // The shares of a nested scan may be no longer than one rigid run, and a step must fit in one.
+    let most = if kernel.is_nested() { most.min(RIGID_RUN) } else { most };
+    Some((run.min(most), (most / run).clamp(1, RUNS_IN_FLIGHT)))
 }
 
 /// Elements that loop outweigh the tree, and may share a driver's budget of iterations. The

@@ -2,7 +2,6 @@
 //! The arrays and host values in it become parameters, after those of the function.
 
 mod bodies;
-mod sink;
 
 use std::sync::Arc;
 
@@ -37,19 +36,17 @@ pub(crate) struct Flattener {
     views: FxHashMap<*const Lazy, View>,
     /// The results of each loop and branch.
     results: FxHashMap<*const Lazy, Vec<View>>,
-    /// What is here only for its shape, since the arms of a branch compute it.
-    sunk: FxHashSet<*const Lazy>,
     snapshots: FxHashMap<(Vec<*const Column>, Extents), View>,
 }
 
-/// The nodes that `results` need, each after its dependencies if it `is_computed` from those, and whether it is.
-fn in_order(results: &[Arc<Lazy>], is_computed: impl Fn(&Arc<Lazy>) -> bool) -> Vec<(&Arc<Lazy>, bool)> {
+/// The nodes that `results` need, each after its dependencies if it `is_computed` from those.
+fn in_order(results: &[Arc<Lazy>], is_computed: impl Fn(&Arc<Lazy>) -> bool) -> Vec<&Arc<Lazy>> {
     let (mut order, mut seen) = (Vec::new(), FxHashSet::default());
     // Each node is pushed once to push its dependencies, and once more to be added after them.
     let mut stack: Vec<(&Arc<Lazy>, bool)> = results.iter().rev().map(|result| (result, false)).collect();
     while let Some((lazy, is_ready)) = stack.pop() {
         if is_ready {
-            order.push((lazy, is_computed(lazy)));
+            order.push(lazy);
         } else if seen.insert(Arc::as_ptr(lazy)) {
             stack.push((lazy, true));
             let first = stack.len();
@@ -74,7 +71,6 @@ impl Flattener {
             captured: Captured::default(),
             views: FxHashMap::default(),
             results: FxHashMap::default(),
-            sunk: FxHashSet::default(),
             snapshots: FxHashMap::default(),
         }
     }
@@ -97,11 +93,10 @@ impl Flattener {
     fn add_all(&mut self, results: &[Arc<Lazy>], mut outside: Option<&mut Outside>) -> Result<Vec<View>> {
         let order =
             in_order(results, |lazy| outside.as_ref().is_none_or(|outside| outside.view(lazy).is_none()));
-        self.sunk = sink::sunk(&order, results);
-        for (lazy, _) in order {
-            let given = outside.as_mut().and_then(|outside| Some((outside.view(lazy)?.clone(), outside)));
+        for lazy in order {
+            let given = outside.as_mut().and_then(|outside| Some((outside.view(lazy)?, outside)));
             let view = match given {
-                Some((view, outside)) => outside.capture(&view, self),
+                Some((view, outside)) => outside.capture(view, self),
                 None => self.node(lazy)?,
             };
             self.views.insert(Arc::as_ptr(lazy), view);
@@ -118,8 +113,7 @@ impl Flattener {
     }
 
     fn add_array(&mut self, shape: Shape, node: Node) -> View {
-        let (width, id) = (node.width(), self.add(node));
-        View { shape, columns: (0..width).map(|k| id.column(k)).collect() }
+        View { shape, columns: self.builder.add_columns(node, &self.origin).into() }
     }
 
     fn scalars(&mut self, types: &[Type]) -> View {
@@ -239,13 +233,10 @@ impl Flattener {
                 let (combine, axis) = (self.closure(combine), input.shape.len() - 1);
                 self.add_array(input.shape.clone(), Node::Scan { input, combine, axis })
             }
-            Operation::Histogram { combine, neutral } => {
-                let (shape, [combine, neutral]) =
-                    (self.shape(&lazy.inputs[1..]), [combine, neutral].map(|f| self.closure(f)));
-                let mut totals = self
-                    .add_array(shape.clone(), Node::Histogram { input, bins: shape[0], combine, neutral });
-                totals.columns.remove(0);
-                totals
+            Operation::Sort(key) => self.add_array(input.shape.clone(), Node::Sort(input, self.closure(key))),
+            Operation::Scatter(combine) => {
+                let (base, combine) = (self.view(&lazy.inputs[1]), combine.as_ref().map(|f| self.closure(f)));
+                self.add_array(base.shape.clone(), Node::Scatter { input, base, combine })
             }
             Operation::Split => {
                 let mut split = self.add_array(Shape::new(), Node::Split(input));
@@ -275,7 +266,7 @@ impl Flattener {
             Operation::Require(rule) => {
                 let mut extents = lazy.inputs[1..].iter().map(|extent| self.view(extent).columns[0]);
                 let shapes = [extents.by_ref().take(1).collect(), extents.collect()];
-                self.add(Node::Require(*rule, shapes));
+                self.add(Node::Require(rule.clone(), shapes));
                 input
             }
             Operation::Compute(lifetime) => {

@@ -57,7 +57,7 @@ impl<D: Device> Walk<'_, '_, D> {
             Step::Count(ref shape, result) => {
                 self.registers[result] = element_count(&self.values::<6>(shape))?
             }
-            Step::Require(rule, [ref left, ref right]) => {
+            Step::Require(ref rule, [ref left, ref right]) => {
                 rule.check(&self.values::<6>(left), &self.values::<6>(right))?
             }
             Step::Eval { op, ty, ref args, result } => {

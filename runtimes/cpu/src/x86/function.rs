@@ -50,7 +50,9 @@ pub fn translate<'a>(func: &'a Func, role: Role, mut asm: Assembler<'a>, has_adx
     let memories = Memories::new(&mut asm, func, role, &params);
     let (uses, lane_bytes, places) =
         (Uses::of(func), lane_bytes(func), SecondaryMap::with_capacity(func.insts.len()));
-    let is_spread = |&(value, inst): &(Value, &Inst)| inst.op == Op::Splat && !uses.is_local(value) && func.constant(value).is_none();
+    let is_spread = |&(value, inst): &(Value, &Inst)| {
+        inst.op == Op::Splat && !uses.is_local(value) && func.constant(value).is_none()
+    };
     let spread = FxHashSet::from_iter(func.insts.iter().filter(is_spread).map(|(_, inst)| inst.args[0]));
     let mut emitter = Emitter {
         is_crowded: spread.len() > asm.isa.registers() as usize,

@@ -144,8 +144,9 @@ impl Assembler<'_> {
         let word = |k: u32| 2 * sources[k as usize / 2] + k % 2;
         match pair {
             [x, y] if x == y => self.permute_words(x, word),
-            [x, y] => (self.pick(pair, 8, word))
-                .unwrap_or_else(|| self.def(Vperm2i128, x.kind(), &[x, y, imm(sources[0] | sources[1] << 4)]).into()),
+            [x, y] => (self.pick(pair, 8, word)).unwrap_or_else(|| {
+                self.def(Vperm2i128, x.kind(), &[x, y, imm(sources[0] | sources[1] << 4)]).into()
+            }),
         }
     }
 

@@ -125,7 +125,15 @@ impl Emitter<'_> {
                 Places::new()
             }
             // It would be spilled, and loaded again for each register of each use.
-            (Op::Splat, &[x]) if self.is_crowded && !self.uses.is_local(value) && ty.is_float() && layout.1 > 1 && func[x].op.is_pure() => Places::new(),
+            (Op::Splat, &[x])
+                if self.is_crowded
+                    && !self.uses.is_local(value)
+                    && ty.is_float()
+                    && layout.1 > 1
+                    && func[x].op.is_pure() =>
+            {
+                Places::new()
+            }
             (Op::Splat, &[x]) => smallvec![self.splat(x, layout.0); layout.1],
             (Op::Select, _) => self.extremum(inst).unwrap_or_else(|| self.select(value)),
             (Op::Cast, &[x]) => self.convert(x, ty),
@@ -256,18 +264,23 @@ impl Emitter<'_> {
 
     /// A register of chunks in one instruction, if they are cut from at most two registers.
     fn permute_chunks(&mut self, chunks: &[Value], (kind, count): (Kind, usize)) -> Option<Place> {
-        let (func, mut pair, mut sources) = (self.func, SmallVec::<[Place; 2]>::new(), SmallVec::<[u32; 4]>::new());
+        let (func, mut pair, mut sources) =
+            (self.func, SmallVec::<[Place; 2]>::new(), SmallVec::<[u32; 4]>::new());
         for &chunk in chunks {
             let (place, number) = match (func[chunk].op, &func[chunk].args[..]) {
                 _ if count > 1 => return None,
                 (Op::Slice(first), &[whole]) if self.registers(whole) == (kind, 1) => {
                     (self.vector(whole)[0], u32::from(first) * func.ty(chunk).bytes() / CHUNK_BYTES)
                 }
-                _ if let Some(bits) = func.constant(chunk) => (self.asm.constant(kind, func.ty(chunk).bytes(), |_| bits), 0),
+                _ if let Some(bits) = func.constant(chunk) => {
+                    (self.asm.constant(kind, func.ty(chunk).bytes(), |_| bits), 0)
+                }
                 _ => return None,
             };
             pair.extend((!pair.contains(&place)).then_some(place));
-            sources.push(pair.iter().position(|&known| known == place)? as u32 * kind.bytes() / CHUNK_BYTES + number);
+            sources.push(
+                pair.iter().position(|&known| known == place)? as u32 * kind.bytes() / CHUNK_BYTES + number,
+            );
         }
         (pair.len() <= 2).then(|| self.asm.pick_chunks([pair[0], pair[pair.len() - 1]], &sources))
     }
@@ -332,7 +345,11 @@ impl Emitter<'_> {
         let (forms, operands) = match [x, y, z].map(|arg| self.dies(arg, value)) {
             [true, _, false] => (TIMES, [x, y, z]),
             [_, true, false] => (TIMES, [y, x, z]),
-            _ if func.constant(x).is_some() || self.places[x].first().is_some_and(|place| !place.is_reg()) => (PLUS, [z, y, x]),
+            _ if func.constant(x).is_some()
+                || self.places[x].first().is_some_and(|place| !place.is_reg()) =>
+            {
+                (PLUS, [z, y, x])
+            }
             _ => (PLUS, [z, x, y]),
         };
         const TIMES: [[Mnemonic; 4]; 2] = [

@@ -30,7 +30,8 @@ pub(super) fn in_order_of_loads(func: &Func) -> (Func, usize) {
     let mut func = with_neighbouring_loads(func);
     let values = Vec::from_iter(func.body.stmts.iter().flat_map(Stmt::outputs).copied());
     // The number of the last load that each value waits for, from 1. Effects keep their order.
-    let (moving, mut turns, mut loads, mut effects) = (moving(&func, 1), SecondaryMap::<Value, usize>::new(), 0, 0);
+    let (moving, mut turns, mut loads, mut effects) =
+        (moving(&func, 1), SecondaryMap::<Value, usize>::new(), 0, 0);
     for &value in &values {
         let inst = &func[value];
         turns[value] = inst.args.iter().map(|&arg| turns[arg]).max().unwrap_or(0);

@@ -1,0 +1,143 @@
+//! Moves maps into the bodies of loops and branches, where they fuse.
+//!
+//! A body computes for itself an array that is trivial, such as a constant or a cast of an argument, and an
+//! element-wise one that only its branch needs. If nothing else reads the original, that is never computed.
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashMap;
+
+use super::Facts;
+use crate::graph::{Column, Control, Flow, Graph, GraphBuilder, Node, NodeId, Operands, rebuild};
+
+/// The most operations in a map of plain data that is not worth storing for a body.
+const TRIVIAL_SIZE: usize = 8;
+
+/// `graph` with those maps in its bodies.
+pub(crate) fn sink_maps(graph: Graph) -> Graph {
+    let controls = || {
+        graph
+            .nodes
+            .values()
+            .filter_map(|node| if let Node::Control(control) = node { Some(control) } else { None })
+    };
+    let sunk = if controls().next().is_some() { sunk(&graph) } else { EntitySet::new() };
+    let takes_any = |control: &Control| {
+        control.columns[state_len(control)[1]..].iter().any(|column| sunk.contains(column.node))
+    };
+    if !controls().any(|control| takes_any(control)) {
+        return graph;
+    }
+    let (facts, mut builder) = (Facts::of(&graph), GraphBuilder::default());
+    let outputs = rebuild(&graph, &mut builder, |builder, id, new| match &graph.nodes[id] {
+        Node::Control(control) if takes_any(control) => {
+            Some(with_maps(builder, &facts, id, control, &sunk, new))
+        }
+        _ => None,
+    });
+    builder.finish(outputs)
+}
+
+/// How many of its first scalars, and of its first columns, are a loop's state or a branch's test.
+fn state_len(control: &Control) -> [usize; 2] {
+    if control.flow == Flow::Loop { control.results().1.map(<[_]>::len) } else { [1, 0] }
+}
+
+fn sunk(graph: &Graph) -> EntitySet<NodeId> {
+    // For each node that is needed, the one branch that needs it, if that is all.
+    let results = graph.outputs.iter().flat_map(|view| view.shape.iter().chain(&view.columns));
+    let (mut users, mut sunk) =
+        (FxHashMap::from_iter(results.map(|column| (column.node, None))), EntitySet::new());
+    for (id, node) in graph.nodes.iter().rev() {
+        let user = match node {
+            Node::Control(control) if control.flow != Flow::Loop => Some(id),
+            Node::Map { input, closure } if !input.shape.is_empty() => {
+                let Some(&user) = users.get(&id) else { continue };
+                let mut is_trivial = closure.func.cost() <= TRIVIAL_SIZE;
+                node.renamed(&mut |column, is_scalar| {
+                    is_trivial &= is_scalar || matches!(graph.nodes[column.node], Node::Input { .. });
+                    column
+                });
+                sunk.extend((is_trivial || user.is_some()).then_some(id));
+                user
+            }
+            _ => None,
+        };
+        node.renamed(&mut |column, is_scalar| {
+            let user = user.filter(|_| !is_scalar);
+            let known = users.entry(column.node).or_insert(user);
+            *known = known.filter(|_| *known == user);
+            column
+        });
+    }
+    sunk
+}
+
+/// Adds a control whose bodies have the sunk maps that it was given, and gives its columns.
+fn with_maps(
+    outer: &mut GraphBuilder,
+    facts: &Facts,
+    id: NodeId,
+    control: &Control,
+    sunk: &EntitySet<NodeId>,
+    new: &dyn Fn(Column) -> Column,
+) -> Vec<Column> {
+    let (graph, origin, mut operands) = (facts.graph, &facts.graph.origins[id], Operands::default());
+    let [scalars, columns] = state_len(control);
+    let mut cone = Vec::from_iter(control.columns[columns..].iter().map(|column| column.node));
+    let mut seen = EntitySet::new();
+    while let Some(id) = cone.pop() {
+        cone.extend(
+            graph.nodes[id]
+                .operands()
+                .filter(|_| sunk.contains(id) && !seen.contains(id))
+                .map(|column| column.node),
+        );
+        seen.extend(sunk.contains(id).then_some(id));
+    }
+    // The state keeps its parameters, since it comes first.
+    control.scalars[..scalars].iter().for_each(|&scalar| _ = operands.pass(outer.graph(), new(scalar), true));
+    control.columns[..columns]
+        .iter()
+        .for_each(|&column| _ = operands.pass(outer.graph(), new(column), false));
+    let words = Vec::from_iter(
+        control
+            .scalars
+            .iter()
+            .enumerate()
+            .flat_map(|(k, &scalar)| std::iter::repeat_n(k, graph.ty(scalar).words())),
+    );
+    let bodies = control.bodies.each_ref().map(|body| {
+        let (mut builder, mut copies) =
+            (GraphBuilder::default(), SecondaryMap::<NodeId, Option<NodeId>>::new());
+        let mut import = |builder: &mut GraphBuilder,
+                          copies: &SecondaryMap<_, Option<NodeId>>,
+                          column: Column,
+                          is_scalar: bool| {
+            // Extents that must be equal become one, or the maps would seem to differ in shape.
+            let column = if is_scalar { facts.canonical(&[column])[0] } else { column };
+            match copies[column.node].filter(|_| !is_scalar) {
+                Some(copy) => Column { node: copy, ..column },
+                None => {
+                    builder.add(operands.capture(outer.graph(), new(column), is_scalar), origin).column(0)
+                }
+            }
+        };
+        for id in seen.iter() {
+            let node = graph.nodes[id]
+                .renamed(&mut |column, is_scalar| import(&mut builder, &copies, column, is_scalar));
+            copies[id] = Some(builder.add(node, &graph.origins[id]));
+        }
+        let results = rebuild(&body.0, &mut builder, |builder, id, _| match body.0.nodes[id] {
+            Node::Scalar { word, .. } if words[word as usize] >= scalars => {
+                Some(vec![import(builder, &copies, control.scalars[words[word as usize]], true)])
+            }
+            Node::Input { index, .. } if index as usize >= columns => {
+                Some(vec![import(builder, &copies, control.columns[index as usize], false)])
+            }
+            _ => None,
+        });
+        (builder, results)
+    });
+    let results = operands.add_control(outer, control.flow, bodies, origin);
+    (0..graph.nodes[id].width()).map(|k| results.column(k)).collect()
+}
