@@ -81,11 +81,11 @@ fn loops_and_calls_keep_memory_flat(t: &Subject) {
         assert!(program.call((&x, steps)).unwrap().to_vec().unwrap() == [steps; 1000] || !t.executes());
         resident_bytes()
     };
-    let (before, after) = (resident_after(steps / 2, calls), resident_after(steps, calls));
-    // A leak of the state would take 8 kB a step.
-    assert!(
-        after <= before + (3 << 20),
-        "{steps} steps and {calls} calls took {} more bytes",
-        after - before
-    );
+    // A leak of the state would take 8 kB a step in every round. A driver's queue grows only now and then.
+    let mut sizes = vec![resident_after(steps / 2, calls)];
+    let is_flat = (0..3).any(|round| {
+        sizes.push(resident_after(steps, calls));
+        sizes[round + 1] <= sizes[round] + (3 << 20)
+    });
+    assert!(is_flat, "rounds of {steps} steps and {calls} calls left {sizes:?} bytes");
 }

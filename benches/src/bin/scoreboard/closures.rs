@@ -27,7 +27,8 @@ pub fn print(report: &mut Report, host: Host, gpu: Option<&Backend>) {
     let alone = |seconds| vec![time(seconds), String::new(), String::new()];
     let within = |seconds, goal| vec![time(seconds), format!("≤ {}", time(goal)), verdict(seconds <= goal)];
     for steps in [100, 600, 20_000] {
-        report.row(&format!("figures/closure/chain/{steps}"), || Ok(alone(chain_step(&host.open()?, steps)?)));
+        report
+            .row(&format!("figures/closure/chain/{steps}"), || Ok(alone(chain_step(&host.open()?, steps)?)));
     }
     for (name, is_rolled) in [("rust_loops", false), ("fold_range", true)] {
         let name = format!("figures/closure/poseidon2/{name}");
@@ -153,7 +154,8 @@ type Fq = Fp<Base>;
 fn tower_product<T: Ring>(a: [T; 12], b: [T; 12]) -> [T; 12] {
     let nine_times = |x: T| (0..3).fold(x, |x, _| x + x) + x;
     let term = |k: usize, j: usize| {
-        let ([p, q], [r, s]) = (from_fn(|part| a[2 * j + part]), from_fn(|part| b[(k + 6 - j) % 6 * 2 + part]));
+        let ([p, q], [r, s]) =
+            (from_fn(|part| a[2 * j + part]), from_fn(|part| b[(k + 6 - j) % 6 * 2 + part]));
         let (real, imaginary) = (p * r - q * s, (p + q) * (r + s) - p * r - q * s);
         if j <= k { [real, imaginary] } else { [nine_times(real) - imaginary, nine_times(imaginary) + real] }
     };
