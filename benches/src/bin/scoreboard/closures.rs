@@ -6,7 +6,7 @@ use std::ops::{Add, Mul, Sub};
 use std::time::Instant;
 
 use accfuse::prelude::*;
-use accfuse::{BabyBear4, FieldParameters, Fp};
+use accfuse::{BabyBear4, Elem, FieldParameters, Fp};
 use accfuse_benches::suites::random;
 use accfuse_benches::timing::{median_seconds, timer};
 use accfuse_benches::{Result, check_elements};
