@@ -55,15 +55,15 @@ fn a_short_closure_keeps_its_code() {
 }
 
 #[test]
-fn each_step_of_a_chain_is_two_calls_of_the_same_code() {
+fn each_step_of_a_chain_calls_the_same_code() {
     for target in VECTORS.map(Target::cpu) {
-        for prime in [BABY_BEAR, WIDE] {
+        for (prime, calls) in [(BABY_BEAR, 1), (WIDE, 2)] {
             let [short, long] = [1000, 2000].map(|steps| lowered(&chain(prime, steps), &target));
             assert!(short.callees == long.callees && short.lanes() == long.lanes());
             // The baseline cannot mask, so a scalar loop takes the last elements.
             let copies = if target.isa() == Isa::Baseline { 2 } else { 1 };
-            assert!(long.insts.len() - short.insts.len() <= 2 * 1000 * copies, "{:?}", target.isa());
-            assert!(count(&long, |op| matches!(op, Op::Invoke(..))) >= 2 * 2000);
+            assert!(long.insts.len() - short.insts.len() <= calls * 1000 * copies, "{:?}", target.isa());
+            assert!(count(&long, |op| matches!(op, Op::Invoke(..))) >= calls * 2000);
         }
     }
 }
@@ -89,7 +89,8 @@ fn constants_make_few_callees() {
         })
     };
     let callees = [4, 3000].map(|distinct| lowered(&scaled(distinct), &Target::cpu(Isa::Avx2)).callees.len());
-    assert_eq!(callees, [4, 1]);
+    // A call takes two products.
+    assert_eq!(callees, [2, 1]);
     let frame = |distinct| lowered(&scaled(distinct), &Target::cpu(Isa::Avx2)).scratch.iter().sum::<u32>();
     assert!(frame(10_000) <= frame(5000), "nor does each keep a slot");
 }

@@ -19,7 +19,7 @@ use formulas::{Formulas, Intervals};
 use interval::Interval;
 pub(crate) use rows::seems_to_read_by_rows;
 pub use rows::{PhaseLaunch, Rows};
-use sizes::{Candidate, MOST_CONSTANT};
+use sizes::{Candidate, MOST_CONSTANT, MOST_PIECEWISE_CONSTANT};
 
 /// Arguments up to this become constants in a launch that is worth a variant. The others are more
 /// likely to change from call to call, and need a launch that is so many times larger.
@@ -90,11 +90,15 @@ impl Indices {
     /// Adds the constants and the settled comparisons of a launch of at least `least` positions.
     pub fn specialise(&self, arguments: &[u64], least: u64, assumptions: &mut Assumptions) {
         let (columns, rows) = (arguments[Kernel::COLUMNS], arguments[Kernel::ROWS]);
-        let limit = if rows * columns < LARGER_LAUNCH * least { MOST_EARLY_CONSTANT } else { MOST_CONSTANT };
+        let limit = if rows * columns < LARGER_LAUNCH * least {
+            MOST_EARLY_CONSTANT
+        } else {
+            MOST_PIECEWISE_CONSTANT
+        };
         for &Candidate { argument, most, beside } in &self.candidates {
             let known = (argument as u8, arguments[argument] as u8);
             if arguments[argument] <= most.min(limit)
-                && beside.is_none_or(|extent| arguments[extent] <= limit)
+                && beside.is_none_or(|extent| arguments[extent] <= limit.min(MOST_CONSTANT))
                 && assumptions.constants.last() != Some(&known)
             {
                 assumptions.constants.push(known);

@@ -9,6 +9,8 @@ use crate::kernel::{AxisSet, Kernel};
 
 /// The greatest argument that becomes a constant.
 pub const MOST_CONSTANT: u64 = 64;
+/// The same for the rows of a map with edges or seams, each of whose pieces may still be short.
+pub const MOST_PIECEWISE_CONSTANT: u64 = 128;
 /// A kernel with more operations for each load is bound by those, and does not repay a second compilation.
 const MOST_WORK_PER_LOAD: usize = 100;
 
@@ -44,7 +46,13 @@ pub(super) fn candidates(kernel: &Kernel) -> (Vec<Candidate>, Vec<Value>) {
     if kernel.has_coordinates() || !kernel.folds.is_empty() {
         // The first axis is most often a batch, of any size, which only the outermost loop sees.
         let is_batch = loads.iter().all(|load| !matches!(load.index.strides[0], Stride::Exact(_)));
-        let most = |axis: usize| if axis == 0 && axes.parallel > 0 && is_batch { 1 } else { MOST_CONSTANT };
+        let has_pieces =
+            |axis| kernel.folds.is_empty() && loads.iter().any(|load| load.index.piecewise.has(axis));
+        let most = |axis: usize| match axis {
+            0 if axes.parallel > 0 && is_batch => 1,
+            _ if axis + 1 == axes.rank() && has_pieces(axis) => MOST_PIECEWISE_CONSTANT,
+            _ => MOST_CONSTANT,
+        };
         let extent = |(axis, &argument)| Candidate { argument, most: most(axis), beside: None };
         candidates.extend(axes.extents.iter().enumerate().map(extent));
     }

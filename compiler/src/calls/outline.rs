@@ -1,12 +1,16 @@
 //! Chooses the operations that become calls, and makes their callees.
 //!
-//! The choice is made for each loop, by the code that one step of it runs.
+//! The choice is made for each loop, by the code that one step of it runs. A sum or a product in a small
+//! field takes hardly longer than a call does, so it *absorbs* those of its operands that nothing else uses.
 
-use cranelift_entity::SecondaryMap;
+use std::hash::Hash;
+
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::build::{Builder, Rewriter, Val};
+use crate::field::Modular;
 use crate::ir::{Block, Func, Inst, Op, Stage, Stmt, Type, Value};
 use crate::target::{Outlining, Target};
 
@@ -16,16 +20,16 @@ const SHARE_OF_CONSTANT: usize = 256;
 
 /// `func` with calls for the operations that its long stretches of code repeat.
 pub fn outline(func: &Func, target: &Target) -> Func {
-    let Calls { callees, calls } = Calls::of(func, target);
+    let Calls { callees, calls, absorbed } = Calls::of(func, target);
     if callees.is_empty() {
         return func.clone();
     }
     let b = Builder::continuing(func, func.stage);
     let results = Rewriter::with_params(&b, func).block(&func.body, &mut |copy, value| {
-        let (id, inst) = (calls[value]?, &func[value]);
-        let passed =
-            inst.args.iter().zip(&callees[usize::from(id)].constants).filter(|(_, own)| own.is_none());
-        let args: SmallVec<[Val; 4]> = passed.map(|(&arg, _)| copy.val(arg)).collect();
+        let (id, inst) = (calls[value].filter(|_| !absorbed.contains(value))?, &func[value]);
+        let passed = operands(func, inst, &absorbed).zip(&callees[usize::from(id)].constants);
+        let args: SmallVec<[Val; 4]> =
+            passed.filter(|(_, own)| own.is_none()).map(|(arg, _)| copy.val(arg)).collect();
         Some(smallvec![b.op(Op::Call(id), inst.ty, &args)])
     });
     Func { callees: callees.iter().map(|kind| kind.callee(func)).collect(), ..b.finish(&results) }
@@ -36,6 +40,8 @@ pub fn outline(func: &Func, target: &Target) -> Func {
 pub struct Calls {
     callees: Vec<Kind>,
     calls: SecondaryMap<Value, Option<u16>>,
+    /// Those that are computed in the call of their one user.
+    absorbed: EntitySet<Value>,
 }
 
 /// What the operations that share a callee have in common.
@@ -43,28 +49,55 @@ pub struct Calls {
 struct Kind {
     op: Op,
     ty: Type,
+    /// For each argument of `op`, the operation on two operands that gives it, if it is absorbed.
+    inner: SmallVec<[Option<Op>; 2]>,
     /// For each operand, the constant that is built in, unless it is passed.
     constants: SmallVec<[Option<Value>; 8]>,
 }
 
+/// The operands of an instruction, with those of the absorbed ones in their place.
+fn operands<'f>(
+    func: &'f Func,
+    inst: &'f Inst,
+    absorbed: &'f EntitySet<Value>,
+) -> impl Iterator<Item = Value> + 'f {
+    let own = |arg: &'f Value| {
+        if absorbed.contains(*arg) { &func[*arg].args[..] } else { std::slice::from_ref(arg) }
+    };
+    inst.args.iter().flat_map(own).copied()
+}
+
 impl Kind {
     /// The kind of `inst` with no operand built in.
-    fn general(inst: &Inst) -> Self {
-        Self { op: inst.op, ty: inst.ty, constants: smallvec![None; inst.args.len()] }
+    fn general(func: &Func, inst: &Inst, absorbed: &EntitySet<Value>) -> Self {
+        let inner = inst.args.iter().map(|&arg| absorbed.contains(arg).then_some(func[arg].op)).collect();
+        Self {
+            op: inst.op,
+            ty: inst.ty,
+            inner,
+            constants: operands(func, inst, absorbed).map(|_| None).collect(),
+        }
     }
 
     /// Its kind with every constant built in, unless that would leave nothing to pass.
-    fn special(func: &Func, inst: &Inst) -> Self {
-        let constant = |&arg: &Value| func.is_constant(arg).then_some(arg);
-        let special = Self { constants: inst.args.iter().map(constant).collect(), ..Self::general(inst) };
-        if special.constants.contains(&None) { special } else { Self::general(inst) }
+    fn special(func: &Func, inst: &Inst, absorbed: &EntitySet<Value>) -> Self {
+        let general = Self::general(func, inst, absorbed);
+        let constants: SmallVec<_> =
+            operands(func, inst, absorbed).map(|arg| func.is_constant(arg).then_some(arg)).collect();
+        if constants.contains(&None) { Self { constants, ..general } } else { general }
     }
 
     fn callee(&self, func: &Func) -> Func {
         let b = Builder::new(Stage::Total);
         let operand =
             |own: &Option<Value>| own.map_or_else(|| b.param(self.ty), |own| b.constant_of(func, own));
-        b.finish(&[b.op(self.op, self.ty, &Vec::from_iter(self.constants.iter().map(operand)))])
+        let mut operands = Vec::from_iter(self.constants.iter().map(operand)).into_iter();
+        let mut next = || operands.next().expect("each operand has its entry");
+        let argument = |inner: &Option<Op>| match *inner {
+            Some(op) => b.op(op, self.ty, &[next(), next()]),
+            None => next(),
+        };
+        b.finish(&[b.op(self.op, self.ty, &Vec::from_iter(self.inner.iter().map(argument)))])
     }
 }
 
@@ -72,30 +105,58 @@ impl Calls {
     pub fn of(func: &Func, target: &Target) -> Self {
         let mut this = Self::default();
         let Some(least) = target.outlining.filter(|least| func.size() >= least.size) else { return this };
-        let mut chosen = Vec::new();
-        choose(func, &[&func.body], least, &mut chosen);
-        let special = counts(chosen.iter().map(|&value| Kind::special(func, &func[value])));
+        let mut loops = Vec::new();
+        choose(func, &[&func.body], least, &mut loops);
+        let absorbed = absorbed(func, &loops);
+        let chosen = Vec::from_iter(loops.into_iter().flatten().filter(|&value| !absorbed.contains(value)));
+        let special = counts(chosen.iter().map(|&value| Kind::special(func, &func[value], &absorbed)));
         let mut ids = FxHashMap::default();
         for &value in &chosen {
-            let kind = Some(Kind::special(func, &func[value]))
+            let kind = Some(Kind::special(func, &func[value], &absorbed))
                 .filter(|kind| special[kind] >= least.repeats.max(chosen.len() / SHARE_OF_CONSTANT))
-                .unwrap_or_else(|| Kind::general(&func[value]));
-            this.calls[value] = Some(*ids.entry(kind).or_insert_with_key(|kind| {
+                .unwrap_or_else(|| Kind::general(func, &func[value], &absorbed));
+            let id = *ids.entry(kind).or_insert_with_key(|kind| {
                 this.callees.push(kind.clone());
                 this.callees.len() as u16 - 1
-            }));
+            });
+            let parts = func[value].args.iter().filter(|&&arg| absorbed.contains(arg));
+            parts.chain([&value]).for_each(|&part| this.calls[part] = Some(id));
         }
-        this
+        Self { absorbed, ..this }
     }
 
-    /// The number of the callee that `value` is to come from, if any.
+    /// The number of the callee that is to compute `value`, if any.
     pub fn callee(&self, value: Value) -> Option<u16> {
         self.calls[value]
     }
 }
 
-/// Adds the instructions that are to be calls, in the blocks of one loop and in the loops inside it.
-fn choose(func: &Func, blocks: &[&Block], least: Outlining, chosen: &mut Vec<Value>) {
+/// The chosen instructions that one of the same loop absorbs. None of those absorbs another.
+fn absorbed(func: &Func, loops: &[Vec<Value>]) -> EntitySet<Value> {
+    let mut uses = SecondaryMap::<Value, u32>::new();
+    func.body.results.iter().for_each(|&result| uses[result] += 1);
+    func.body.walk(&mut |stmt| {
+        let results = stmt.blocks().flat_map(|block| &block.results);
+        stmt.operands(func).iter().chain(results).for_each(|&value| uses[value] += 1)
+    });
+    let is_short = |&&value: &&Value| {
+        func.ty(value).bits() <= 64
+            && matches!(func[value].op, Op::Modular(Modular::Add | Modular::Sub | Modular::Mul, _))
+    };
+    let (mut absorbed, mut free_in) = (EntitySet::new(), SecondaryMap::<Value, Option<usize>>::new());
+    for (number, chosen) in loops.iter().enumerate() {
+        for &value in chosen.iter().filter(is_short) {
+            let parts =
+                Vec::from_iter(func[value].args.iter().copied().filter(|&arg| free_in[arg] == Some(number)));
+            free_in[value] = (parts.is_empty() && uses[value] == 1).then_some(number);
+            absorbed.extend(parts);
+        }
+    }
+    absorbed
+}
+
+/// Adds the instructions that are to be calls, in the blocks of one loop and in each loop inside it.
+fn choose(func: &Func, blocks: &[&Block], least: Outlining, chosen: &mut Vec<Vec<Value>>) {
     let (mut pending, mut own) = (blocks.to_vec(), Vec::new());
     while let Some(block) = pending.pop() {
         for stmt in &block.stmts {
@@ -109,11 +170,12 @@ fn choose(func: &Func, blocks: &[&Block], least: Outlining, chosen: &mut Vec<Val
     let size = |values: &[Value]| values.iter().map(|&value| func.size_of(&func[value])).sum::<usize>();
     let whole = size(&own);
     own.retain(|&value| expands(&func[value]));
-    let repeats = counts(own.iter().map(|&value| Kind::general(&func[value])));
-    own.retain(|&value| repeats[&Kind::general(&func[value])] >= least.repeats);
+    let kind = |&value: &Value| (func[value].op, func.ty(value));
+    let repeats = counts(own.iter().map(kind));
+    own.retain(|value| repeats[&kind(value)] >= least.repeats);
     // Calls take every register, which would cost the other code more than a few of them save.
     if size(&own) >= least.size.max(whole / 2) {
-        chosen.append(&mut own);
+        chosen.push(own);
     }
 }
 
@@ -132,7 +194,7 @@ fn expands(inst: &Inst) -> bool {
     }
 }
 
-fn counts(kinds: impl Iterator<Item = Kind>) -> FxHashMap<Kind, usize> {
+fn counts<K: Hash + Eq>(kinds: impl Iterator<Item = K>) -> FxHashMap<K, usize> {
     let mut counts = FxHashMap::default();
     kinds.for_each(|kind| *counts.entry(kind).or_default() += 1);
     counts

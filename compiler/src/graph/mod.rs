@@ -23,7 +23,7 @@ pub(crate) use folds::merge_folds;
 pub(crate) use rename::rebuild;
 pub use rule::Rule;
 pub use verify::verify;
-pub(crate) use views::{scan_in_place, skip_copies};
+pub(crate) use views::{scan_in_place, skip_copies, transpose_before_scans};
 
 use crate::ir::{Func, Site, Type};
 use crate::transform::Transform;

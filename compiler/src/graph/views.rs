@@ -2,7 +2,7 @@
 //!
 //! A scan along another axis than the last is traced as a scan between two transposes. Storing it, and
 //! the maps beside it, in the order that its readers want turns both transposes into copies, and a copy
-//! is dropped.
+//! is dropped. A GPU's scan loads and stores along its rows, so there both transposes are stored.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Closure, Column, Graph, Node, NodeId, Shape};
+use super::{Closure, Column, Graph, GraphBuilder, Lifetime, Node, NodeId, Shape, View, rebuild};
 use crate::build::rewrite;
 use crate::ir::{Op, Type};
 
@@ -71,6 +71,36 @@ pub(crate) fn scan_in_place(graph: &mut Graph) {
             group.permute(graph, &order);
         }
     }
+}
+
+/// Stores the input of each scan that would load across the rows of its source, since a map does so in tiles.
+pub(crate) fn transpose_before_scans(graph: Graph) -> Graph {
+    let mut is_across = EntitySet::new();
+    for (id, node) in &graph.nodes {
+        let moves_rows =
+            as_permutation(node).is_some_and(|(order, _)| order[order.len() - 1] + 1 < order.len());
+        let is_passed_on =
+            matches!(node, Node::Map { .. }) && node.operands().any(|column| is_across.contains(column.node));
+        if moves_rows || is_passed_on {
+            is_across.insert(id);
+        }
+    }
+    let loads_across = |node: &Node| {
+        is_scan_of_rows(node) && node.aligned().iter().any(|column| is_across.contains(column.node))
+    };
+    if !graph.nodes.values().any(loads_across) {
+        return graph;
+    }
+    let mut builder = GraphBuilder::default();
+    let outputs = rebuild(&graph, &mut builder, |builder, id, new| {
+        let mut node =
+            Some(&graph.nodes[id]).filter(|node| loads_across(node))?.renamed(&mut |column, _| new(column));
+        let input: &mut View = node.input_mut()?;
+        input.columns =
+            builder.add_columns(Node::Compute(input.clone(), Lifetime::Call), &graph.origins[id]).into();
+        Some(builder.add_columns(node, &graph.origins[id]))
+    });
+    builder.finish(outputs)
 }
 
 fn is_scan_of_rows(node: &Node) -> bool {

@@ -49,6 +49,8 @@ pub struct Group {
     pub members: Vec<(Value, u32)>,
     /// Whether they are the parts of single elements.
     pub is_record: bool,
+    /// Its distance from the first field of a lane, if it is one of several that together take most of each step.
+    pub place: Option<i64>,
 }
 
 /// The groups of one loop.
@@ -161,7 +163,8 @@ impl Groups {
                 let start = first.min(span.end - chunk);
                 let (near, far) = rest.split_at(rest.partition_point(|load| load.1 < start + chunk));
                 if near.len() > 1 {
-                    self.push(stream, Network::Transpose, start..start + chunk, near);
+                    let place = (2 * width > distance).then_some(start - span.start);
+                    self.push(stream, Network::Transpose, start..start + chunk, near).place = place;
                 }
                 rest = far;
             }
@@ -173,7 +176,9 @@ impl Groups {
     fn add_stores(&mut self, stream: &Stream, run: &[Member]) {
         let (chunk, len) = (stream.chunk() as usize, run.len());
         let mut push = |network, stores: &[Member]| {
-            self.push(stream, network, stores[0].1..stores[0].1 + stores.len() as i64, stores)
+            let is_part = network == Network::Transpose && 2 * len as i64 > stream.step;
+            self.push(stream, network, stores[0].1..stores[0].1 + stores.len() as i64, stores).place =
+                is_part.then_some(stores[0].1 - run[0].1)
         };
         if len as i64 == stream.step && (stream.unzips() || len <= chunk) {
             push(if stream.unzips() { Network::Unzip } else { Network::Interleave }, run);
@@ -185,11 +190,17 @@ impl Groups {
         }
     }
 
-    fn push(&mut self, stream: &Stream, network: Network, span: std::ops::Range<i64>, members: &[Member]) {
+    fn push(
+        &mut self,
+        stream: &Stream,
+        network: Network,
+        span: std::ops::Range<i64>,
+        members: &[Member],
+    ) -> &mut Group {
         let members = Vec::from_iter(members.iter().map(|&(value, at)| (value, (at - span.start) as u32)));
         self.fields.extend(members.iter().map(|&(value, field)| (value, (self.all.len(), field))));
         let (width, is_record) = ((span.end - span.start) as u32, stream.is_record());
-        self.all.push(Group { network, step: stream.step, width, members, is_record });
+        self.all.push_mut(Group { network, step: stream.step, width, members, is_record, place: None })
     }
 }
 

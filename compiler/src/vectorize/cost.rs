@@ -211,8 +211,8 @@ pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
     let can_be_long = shapes.context.bounds[counted.limit] > MAX_LANES.into();
     let (has_full, rest) = match () {
         _ if is_even => (true, Rest::Scalar),
-        _ if let Some(length) = short.filter(|_| vector.size <= MASKED) => {
-            (true, Rest::Straight(last_steps(length % u32::from(lanes), is_repeatable)))
+        _ if let Some(length) = length.filter(|&length| length >= lanes.into() && vector.size <= MASKED) => {
+            (true, Rest::Straight(last_steps((length % u64::from(lanes)) as u32, is_repeatable)))
         }
         _ if overlaps => (can_be_long && lanes > single, Rest::Overlapping(single)),
         _ if !can_mask && lanes >= 32 && vector.size <= MASKED => (true, Rest::Narrower(single.min(16) / 2)),

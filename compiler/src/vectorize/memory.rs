@@ -8,7 +8,13 @@ use super::shape::Shape;
 use super::shuffle::{chunk_lanes, join, riffle, select_lanes, split, unzip, zip};
 use super::widen::{Widener, part};
 use crate::build::Val;
-use crate::ir::{Access, CHUNK_BYTES, LINE_BYTES, Op, Type, Value};
+use crate::ir::{Access, Block, CHUNK_BYTES, LINE_BYTES, Memory, Op, Stmt, Type, Value};
+use crate::target::Isa;
+
+/// How far ahead memory is asked for, at least.
+const AHEAD_BYTES: u16 = 2048;
+/// The most accesses of a masked step with which that pays.
+const MOST_PREFETCHED: usize = 4;
 
 /// The fields of each group that has been loaded, by its first member.
 pub type Fields<'b> = FxHashMap<Value, Vec<Val<'b>>>;
@@ -38,6 +44,7 @@ impl<'b> Widener<'_, 'b, '_> {
             Pattern::Field(group, field) if group.suits(lanes) => {
                 let key = group.members[0].0;
                 if !self.fields.contains_key(&key) {
+                    self.prefetch_group(group, self.span(load, field));
                     let fields = self.load_group(group, self.span(load, field));
                     self.fields.insert(key, fields);
                 }
@@ -69,6 +76,7 @@ impl<'b> Widener<'_, 'b, '_> {
             }
             (Pattern::Field(group, field), _) if group.suits(self.lanes) => {
                 if field + 1 == group.width {
+                    self.prefetch_group(group, self.span(store, field));
                     self.store_group(group, self.span(store, field));
                 }
             }
@@ -89,6 +97,37 @@ impl<'b> Widener<'_, 'b, '_> {
         for offset in (0..u16::from(self.lanes) * access.stride * step).step_by(LINE_BYTES) {
             self.b.op(Op::Prefetch(Access { offset, ..access }), inst.ty, &[self.rewriter.val(inst.args[0])]);
         }
+    }
+
+    /// Transposed groups jump about in the memory of their lanes, which the processor cannot foresee. So each asks
+    /// for its share of that of a later step, in order.
+    fn prefetch_group(&self, group: &Group, Span { access, ty, first }: Span<'b>) {
+        let Some(place) = group.place.filter(|_| group.step > 0 && self.can_prefetch(access)) else { return };
+        let (lanes, bytes) = (i64::from(self.lanes), i64::from(ty.bytes()));
+        let ahead = (lanes * group.step).max(i64::from(AHEAD_BYTES) / bytes) + place * (lanes - 1);
+        for at in (0..lanes * i64::from(group.width)).step_by(LINE_BYTES / bytes as usize) {
+            self.b.op(Op::Prefetch(access), Type::uint(8), &[first + (ahead + at)]);
+        }
+    }
+
+    /// Masked accesses do not train the processor's prefetcher, and short rows have no others. So a body that
+    /// does little but move data asks for what lies ahead.
+    pub fn prefetch_runs(&self, body: &Block) {
+        let func = self.rewriter.func;
+        let values = body.stmts.iter().flat_map(Stmt::outputs);
+        let accesses =
+            Vec::from_iter(values.filter(|&&value| matches!(func[value].op, Op::Load(_) | Op::Store(_))));
+        for &&value in accesses.iter().filter(|_| accesses.len() <= MOST_PREFETCHED) {
+            let access = func[value].op.access().expect("it touches memory");
+            if self.can_prefetch(access) && matches!(self.shapes.pattern(value), Pattern::Consecutive) {
+                let ahead = Access { offset: AHEAD_BYTES, ..access };
+                self.b.op(Op::Prefetch(ahead), Type::uint(8), &[self.rewriter.val(func[value].args[0])]);
+            }
+        }
+    }
+
+    fn can_prefetch(&self, access: Access) -> bool {
+        self.shapes.context.isa >= Isa::Avx2 && matches!(access.memory, Memory::Input(_) | Memory::Output(_))
     }
 
     fn present_lanes(&self) -> Val<'b> {

@@ -2,7 +2,7 @@
 //!
 //! A main loop takes many iterations a step, and a narrower one the rest. Its last step runs under a
 //! mask, or overlaps the one before; where neither can be, the original loop ends the work. A loop
-//! whose length is a small constant is taken in a few straight steps. Vectors may be longer than the machine's: an
+//! whose length is a constant ends with a few straight steps. Vectors may be longer than the machine's: an
 //! emitter spreads one over several registers, which is all the unrolling that there is.
 //!
 //! - `shape` finds how each value differs from lane to lane.
@@ -176,6 +176,9 @@ fn vectorize<'b>(
         let mut widener = Widener::new(rewriter, if lanes == 1 { &scalar } else { &shapes }, lanes);
         present.inspect(|&count| widener.keep_to_first(count));
         widener.block(counted.body, &[]);
+        if present.is_some() && length.is_none() {
+            widener.prefetch_runs(counted.body);
+        }
         vec![counter + u32::from(lanes)]
     };
     let mut next = start;

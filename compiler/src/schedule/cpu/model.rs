@@ -198,7 +198,7 @@ impl<'k> Model<'k> {
 
     /// Whether prefetches are to be had, and its rows may be long.
     pub fn gains_by_prefetching(&self) -> bool {
-        self.isa >= Isa::Avx2 && self.extents[self.kernel.axes.rank() - 1].is_none()
+        self.isa >= Isa::Avx2 && self.extents[self.kernel.axes.rank() - 1].is_none_or(|len| len > MOST_COPIES)
     }
 
     /// Whether a product and a sum are one instruction. Before AVX2 that is a call.
