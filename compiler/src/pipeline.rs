@@ -32,9 +32,9 @@ fn plan_after(graph: Graph, target: &Target, launches: &mut usize) -> Result<Pla
         closure.func = Arc::new(simplify::closure(&float16::lower(&closure.func)));
     }
     graph::merge_folds(&mut graph);
-    match target.gpu() {
-        Some(_) => graph = graph::transpose_before_scans(graph),
-        None => graph::scan_in_place(&mut graph),
+    graph = graph::cancel_transposes(graph, target.gpu().is_none());
+    if target.gpu().is_some() {
+        graph = graph::transpose_before_scans(graph);
     }
     graph::skip_copies(&mut graph);
     fuse::cancel_reversals(&mut graph);

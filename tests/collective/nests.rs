@@ -5,10 +5,11 @@
 use std::fmt::Debug;
 
 use accfuse::prelude::*;
-use accfuse::{Dim3, Dim4, Edge, Elem, Ordered};
-use accfuse_tests::{Subject, assert_same, conform, noise};
+use accfuse::{Dim3, Dim4, Edge, Elem, ErrorKind, Ordered};
+use accfuse_tests::{Line, Subject, assert_same, conform, noise};
 
 conform!(long on [gpu_tiny]: views_of_bytes, reductions_of_bytes, batched_products);
+conform!(work_along_the_first_axis, a_fault_between_transposes);
 conform!(long on [gpu gpu_tiny]: views_of_wider_numbers, reductions_of_wider_numbers, images, windows);
 
 /// A number whose values are small and whole, so that any order of a sum is exact.
@@ -115,6 +116,37 @@ fn views_of_wider_numbers(t: &Subject) {
     views::<i16>(t, &[2, 7]);
     views::<f32>(t, &[5, 40]);
     views::<u64>(t, &[3]);
+}
+
+/// What is stored between the two transposes of `along` lies as the source does.
+fn work_along_the_first_axis(t: &Subject) {
+    let program = t.compile(|x: Acc<f32, Dim2>| {
+        let ((rows, columns), padded) = (x.extents(), x.pad(1, 1, 0.0).along(0, |x| x.pad(1, 1, 0.0)));
+        let window = tabulate((rows, columns, 3, 3), |(i, j, a, b)| padded.at((i + a, j + b)));
+        (window.sum().sum(), x.along(0, |x| x.scanr1(|a, b| a + b)))
+    });
+    for grid in matrices(t, &[3, 70]) {
+        let (m, n) = (grid.extents[0], grid.extents[1]);
+        let at = |i: usize, j: usize| if i < m && j < n { grid.at(&[i, j]) } else { 0 };
+        let (boxes, later) = program.call(matrix::<f32>(&grid)).unwrap();
+        check(&boxes, [m, n], |[i, j]| {
+            (0..9).map(|k| at((i + k / 3).wrapping_sub(1), (j + k % 3).wrapping_sub(1))).sum()
+        });
+        let mut sums = grid.values.clone();
+        (0..(m - 1) * n).rev().for_each(|position| sums[position] += sums[position + n]);
+        check(&later, [m, n], |[i, j]| sums[i * n + j]);
+        let plan = program.plan().to_string();
+        assert!(t.is_gpu() || t.config.is_tiny || !plan.contains("transposed"), "{plan}");
+    }
+}
+
+fn a_fault_between_transposes(t: &Subject) {
+    let (line, x) = (Line::default(), matrix::<u8>(&Grid::new(&[5, 3])).acc());
+    let next = x.along(0, |x| {
+        let sums = x.scanl1(|a, b| a + b);
+        tabulate(sums.shape(), |(j, i)| line.mark(sums.at((j, i + 1))))
+    });
+    t.fails(next, ErrorKind::OutOfBounds, &line, &["axis 1, whose extent is 5"]);
 }
 
 fn reductions<T: Whole>(t: &Subject, widths: &[usize]) {

@@ -97,7 +97,7 @@ fn softmax_loads_and_stores_each_element_once() {
             let powers = (&x - x.maximum().replicate(1, x.extents().1)).map(|x| x.exp());
             &powers / powers.sum().replicate(1, x.extents().1)
         };
-        let (traffic, bytes) = (traffic(softmax, &zeros::<f32>(rows, columns)), 4 * (rows * columns) as u64);
+        let (traffic, bytes) = (traffic(softmax, zeros::<f32>(rows, columns)), 4 * (rows * columns) as u64);
         assert_eq!([traffic.bytes_loaded, traffic.bytes_stored], [bytes; 2], "{rows} × {columns}");
         assert!(waste(traffic) <= GOAL, "{rows} × {columns}: {traffic:?}");
     }

@@ -19,7 +19,7 @@ use formulas::{Formulas, Intervals};
 use interval::Interval;
 pub(crate) use rows::seems_to_read_by_rows;
 pub use rows::{PhaseLaunch, Rows};
-use sizes::{Candidate, MOST_CONSTANT, MOST_PIECEWISE_CONSTANT};
+use sizes::{Candidate, MOST_PIECEWISE_CONSTANT};
 
 /// Arguments up to this become constants in a launch that is worth a variant. The others are more
 /// likely to change from call to call, and need a launch that is so many times larger.
@@ -98,7 +98,7 @@ impl Indices {
         for &Candidate { argument, most, beside } in &self.candidates {
             let known = (argument as u8, arguments[argument] as u8);
             if arguments[argument] <= most.min(limit)
-                && beside.is_none_or(|extent| arguments[extent] <= limit.min(MOST_CONSTANT))
+                && beside.is_none_or(|extent| arguments[extent] <= most.min(limit))
                 && assumptions.constants.last() != Some(&known)
             {
                 assumptions.constants.push(known);

@@ -8,7 +8,7 @@ use crate::ir::{Op, Type, Value};
 use crate::kernel::{AxisSet, Kernel};
 
 /// The greatest argument that becomes a constant.
-pub const MOST_CONSTANT: u64 = 64;
+const MOST_CONSTANT: u64 = 64;
 /// The same for the rows of a map with edges or seams, each of whose pieces may still be short.
 pub const MOST_PIECEWISE_CONSTANT: u64 = 128;
 /// A kernel with more operations for each load is bound by those, and does not repay a second compilation.
@@ -43,14 +43,15 @@ pub(super) fn candidates(kernel: &Kernel) -> (Vec<Candidate>, Vec<Value>) {
     }
     let strides = Strides::of(func, axes, &unknown);
     let (mut candidates, mut comparisons) = (Vec::new(), Vec::new());
+    let last = axes.rank() - 1;
+    let has_pieces = kernel.folds.is_empty() && loads.iter().any(|load| load.index.piecewise.has(last));
+    let most_in_row = if has_pieces { MOST_PIECEWISE_CONSTANT } else { MOST_CONSTANT };
     if kernel.has_coordinates() || !kernel.folds.is_empty() {
         // The first axis is most often a batch, of any size, which only the outermost loop sees.
         let is_batch = loads.iter().all(|load| !matches!(load.index.strides[0], Stride::Exact(_)));
-        let has_pieces =
-            |axis| kernel.folds.is_empty() && loads.iter().any(|load| load.index.piecewise.has(axis));
         let most = |axis: usize| match axis {
             0 if axes.parallel > 0 && is_batch => 1,
-            _ if axis + 1 == axes.rank() && has_pieces(axis) => MOST_PIECEWISE_CONSTANT,
+            _ if axis == last => most_in_row,
             _ => MOST_CONSTANT,
         };
         let extent = |(axis, &argument)| Candidate { argument, most: most(axis), beside: None };
@@ -58,7 +59,7 @@ pub(super) fn candidates(kernel: &Kernel) -> (Vec<Candidate>, Vec<Value>) {
     }
     let mut add = |sources: Sources, beside| {
         let arguments = (0..64).filter(|argument| sources.arguments >> argument & 1 == 1);
-        candidates.extend(arguments.map(|argument| Candidate { argument, most: MOST_CONSTANT, beside }));
+        candidates.extend(arguments.map(|argument| Candidate { argument, most: most_in_row, beside }));
     };
     let mut sources = SecondaryMap::<Value, Sources>::new();
     for (value, inst) in &func.insts {

@@ -9,6 +9,7 @@ mod folds;
 mod print;
 mod rename;
 mod rule;
+mod transposes;
 mod verify;
 mod views;
 
@@ -22,8 +23,9 @@ pub use control::{Body, Control, Flow, MAX_CONTROL_NESTING, Operands};
 pub(crate) use folds::merge_folds;
 pub(crate) use rename::rebuild;
 pub use rule::Rule;
+pub(crate) use transposes::{cancel_transposes, transpose_before_scans};
 pub use verify::verify;
-pub(crate) use views::{scan_in_place, skip_copies, transpose_before_scans};
+pub(crate) use views::skip_copies;
 
 use crate::ir::{Func, Site, Type};
 use crate::transform::Transform;
