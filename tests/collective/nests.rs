@@ -9,7 +9,7 @@ use accfuse::{Dim3, Dim4, Edge, Elem, ErrorKind, Ordered};
 use accfuse_tests::{Line, Subject, assert_same, conform, noise};
 
 conform!(long on [gpu_tiny]: views_of_bytes, reductions_of_bytes, batched_products);
-conform!(work_along_the_first_axis, a_fault_between_transposes);
+conform!(transposes_of_short_rows, work_along_the_first_axis, a_fault_between_transposes);
 conform!(long on [gpu gpu_tiny]: views_of_wider_numbers, reductions_of_wider_numbers, images, windows);
 
 /// A number whose values are small and whole, so that any order of a sum is exact.
@@ -116,6 +116,16 @@ fn views_of_wider_numbers(t: &Subject) {
     views::<i16>(t, &[2, 7]);
     views::<f32>(t, &[5, 40]);
     views::<u64>(t, &[3]);
+}
+
+/// The constant extent of such rows may be more than a tile takes.
+fn transposes_of_short_rows(t: &Subject) {
+    let program = t.compile(|x: Acc<u64, Dim2>| x.transpose().pad(1, 0, 9));
+    for grid in matrices(t, &[65, 128]) {
+        let extents = [grid.extents[1], grid.extents[0] + 1];
+        let padded = program.call(matrix::<u64>(&grid)).unwrap();
+        check(&padded, extents, |[j, i]| if i == 0 { 9 } else { grid.at(&[i - 1, j]) });
+    }
 }
 
 /// What is stored between the two transposes of `along` lies as the source does.

@@ -23,6 +23,18 @@ fn resident_bytes() -> u64 {
     system.process(pid).expect("this process exists").memory()
 }
 
+/// Fails if each of three rounds leaves the resident set more than `allowance` larger. A leak does, but
+/// not the device that the next test opens while it waits for its turn.
+#[track_caller]
+fn assert_flat(before: u64, allowance: u64, mut resident_after_round: impl FnMut() -> u64) {
+    let mut sizes = vec![before];
+    let is_flat = (0..3).any(|round| {
+        sizes.push(resident_after_round());
+        sizes[round + 1] <= sizes[round] + allowance
+    });
+    assert!(is_flat, "the rounds left {sizes:?} bytes");
+}
+
 fn dropped_kernels_are_freed(t: &Subject) {
     let _alone = alone();
     // A quick run cannot fill a GPU's cache of the usual size, so only the tiny one is measured.
@@ -63,8 +75,7 @@ fn dropped_backends_are_freed(t: &Subject) {
         }
         resident_bytes()
     };
-    let (before, after) = (resident_after(2), resident_after(6));
-    assert!(after <= before + 3 * BYTES as u64, "6 more backends took {} more bytes", after - before);
+    assert_flat(resident_after(2), 3 * BYTES as u64, || resident_after(6));
 }
 
 fn loops_and_calls_keep_memory_flat(t: &Subject) {
@@ -81,11 +92,6 @@ fn loops_and_calls_keep_memory_flat(t: &Subject) {
         assert!(program.call((&x, steps)).unwrap().to_vec().unwrap() == [steps; 1000] || !t.executes());
         resident_bytes()
     };
-    // A leak of the state would take 8 kB a step in every round. A driver's queue grows only now and then.
-    let mut sizes = vec![resident_after(steps / 2, calls)];
-    let is_flat = (0..3).any(|round| {
-        sizes.push(resident_after(steps, calls));
-        sizes[round + 1] <= sizes[round] + (3 << 20)
-    });
-    assert!(is_flat, "rounds of {steps} steps and {calls} calls left {sizes:?} bytes");
+    // A leak of the state would take 8 kB a step.
+    assert_flat(resident_after(steps / 2, calls), 3 << 20, || resident_after(steps, calls));
 }

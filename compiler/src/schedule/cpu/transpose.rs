@@ -27,7 +27,7 @@ impl<'b> Loops<'b> {
         dimensions.extend([Dimension::tiled(down, height), Dimension::tiled(across, width)]);
         let (cells, pitch) = (
             Cells::new(self.b, kernel.outputs(), height * width),
-            self.model.extents[down].unwrap_or(height),
+            self.model.extents[down].map_or(height, |extent| extent.min(height)),
         );
         let square = kernel.outputs().map(|ty| u64::from(CHUNK_BYTES / ty.bytes())).max().unwrap_or(1).max(1);
         let square = square.min(pitch);
