@@ -56,7 +56,8 @@ fn call<A: Arrays, R: Arrays>(
 fn softmax(t: &Subject) {
     // More threads would want more bands than these shapes have.
     let t = &t.with(|builder| builder.threads(2));
-    let stretches: [fn(Acc<f32>, &Matrix<f32>) -> Matrix<f32>; 2] =
+    type Stretch = fn(Acc<f32>, &Matrix<f32>) -> Matrix<f32>;
+    let stretches: [Stretch; 2] =
         [|v, x| v.replicate(1, x.extents().1), |v, x| v.reshape((v.len(), 1)).broadcast(x.shape())];
     for stretch in stretches {
         let program = t.compile(|x: Matrix<f32>| {
