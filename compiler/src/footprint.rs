@@ -38,7 +38,7 @@ const WORTH_SAMPLING: usize = 4096;
 /// About the most bytes that [planning](crate::plan()) a graph takes.
 pub fn planning_bytes(graph: &Graph) -> u64 {
     let of_node = |node: &Node| match node {
-        Node::Control(control) => control.bodies.iter().map(|body| planning_bytes(&body.0)).sum::<u64>(),
+        Node::Control(control) => control.bodies.iter().map(|body| planning_bytes(&body.graph)).sum::<u64>(),
         _ => node.closures().map(|closure| closure.func.insts.len() as u64 * PLANNING_BYTES).sum(),
     };
     graph.nodes.values().map(of_node).sum()

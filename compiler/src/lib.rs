@@ -2,6 +2,8 @@
 
 pub mod analysis;
 mod arithmetic;
+pub mod batch;
+pub mod bitonic;
 pub mod build;
 mod calls;
 mod error;
@@ -14,6 +16,7 @@ mod fuse;
 pub mod graph;
 pub mod ir;
 pub mod kernel;
+pub mod laws;
 pub mod legalize;
 mod pipeline;
 pub mod plan;

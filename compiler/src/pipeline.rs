@@ -26,7 +26,7 @@ pub fn plan(graph: Graph, target: &Target) -> Result<Plan> {
 /// The same for a part of a program that has so many `launches` before it. It adds its own.
 fn plan_after(graph: Graph, target: &Target, launches: &mut usize) -> Result<Plan> {
     verified(&graph, graph::verify)?;
-    let mut graph = fuse::sink_maps(expand::expand_nodes(graph));
+    let mut graph = fuse::sink_maps(expand::expand_nodes(graph, target));
     verified(&graph, graph::verify)?;
     for closure in graph.nodes.values_mut().flat_map(Node::closures_mut) {
         closure.func = Arc::new(simplify::closure(&float16::lower(&closure.func)));
@@ -38,6 +38,7 @@ fn plan_after(graph: Graph, target: &Target, launches: &mut usize) -> Result<Pla
     }
     graph::skip_copies(&mut graph);
     fuse::cancel_reversals(&mut graph);
+    graph = graph::readers_first(graph);
     verified(&graph, graph::verify)?;
     let facts = Facts::of(&graph);
     let plan_body = |body, launches: &mut usize| plan_after(body, target, launches);

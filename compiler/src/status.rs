@@ -34,6 +34,13 @@ impl Status {
     /// The record before a launch.
     pub const CLEAN: Status = Status([NONE, NONE, 0, 0, 0, 0, 0, 0]);
 
+    /// The record that has a diagnostic kernel look for a fault with this key.
+    pub fn with_key(key: u32) -> Self {
+        let mut status = Self::CLEAN;
+        status.0[LOWEST as usize] = key;
+        status
+    }
+
     /// Whether a fault was observed.
     #[inline]
     pub fn has_fault(&self) -> bool {

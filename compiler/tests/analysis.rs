@@ -36,6 +36,7 @@ fn kernel(build: impl for<'b> FnOnce(&'b Builder, [Val<'b>; 3]) -> Vec<Val<'b>>)
         element,
         stored,
         folds: vec![],
+        form: accfuse_compiler::kernel::Form::Parallel,
         scan: None,
         scatter: None,
         argument_count: 5,

@@ -5,13 +5,15 @@ use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
 
+use accfuse_compiler::fault::Fault;
+use accfuse_compiler::ir::Type;
 use accfuse_runtime::Column;
 
 use crate::acc::lazy::Operation;
 use crate::elem::layout::try_reserve;
 use crate::elem::{Columns, types_of};
 use crate::shape::{Extents, check_count};
-use crate::{Acc, Dim, Dim0, Dim1, Elem, Error, HostShape, Prim, Result};
+use crate::{Acc, Axis, Dim, Dim0, Dim1, Elem, Error, HostShape, Prim, Result};
 
 /// An array of data, in row-major order.
 ///
@@ -75,6 +77,51 @@ impl<T: Elem, D: Dim> Array<T, D> {
     /// A copy of the elements. It fails as [`wait`](Self::wait) does, or for lack of memory.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         T::join_columns(&self.columns, 0..self.len())
+    }
+
+    /// The elements. If the array was made from a vector of primitives, and nothing else shares that, it is the same
+    /// vector, with whatever a call has updated in place. Else they are copied, as by [`to_vec`](Self::to_vec).
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let elements = vec![1, 2, 3];
+    /// let address = elements.as_ptr();
+    /// let elements = Array::from(elements).into_vec()?;
+    /// assert_eq!(elements.as_ptr(), address);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    pub fn into_vec(mut self) -> Result<Vec<T>> {
+        T::take_vec(&mut self.columns).map_or_else(|| self.to_vec(), Ok)
+    }
+
+    /// A copy of the array at one index of the first axis. Only that is fetched from a device.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let table = Backend::auto()?.run(sequence::<i32>(6).reshape((3, 2)))?;
+    /// assert_eq!((table.row(1)?.to_vec()?, table.row(2)?.row(1)?.value()?), (vec![2, 3], 5));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// `OutOfBounds` if there is no such row. Else it fails as [`to_vec`](Self::to_vec) does.
+    #[track_caller]
+    pub fn row(&self, index: usize) -> Result<Array<T, D::Smaller>>
+    where
+        D: Axis,
+    {
+        let (index, rows, len) = (index as u64, self.extents[0], self.extents[1..].iter().product::<u64>());
+        if index >= rows {
+            return Err(Error(Fault::OutOfBounds { axis: 0 }.error([index, rows]).at(Location::caller())));
+        }
+        let part = |(column, ty): (&Arc<Column>, Type)| {
+            let bytes = len * u64::from(ty.bytes());
+            column.part(index * bytes..(index + 1) * bytes).map_err(Error)
+        };
+        Ok(Array::from_parts(
+            self.extents[1..].into(),
+            self.columns.iter().zip(types_of::<T>()).map(part).collect::<Result<_>>()?,
+        ))
     }
 
     /// The elements, fetched to the host if they are not there. It fails as [`wait`](Self::wait) does.

@@ -52,13 +52,16 @@ mod error;
 mod exp;
 mod field;
 mod float16;
+mod index;
 mod inspect;
 mod shape;
+mod view;
 mod wide;
 
 pub use acc::{Acc, Edge, FftOptions, IntoScalar, Operand, Scalar, Window, fill, sequence, tabulate};
+pub use acc::{Broadcast, Factors, IntoOffset, Matmul, Offsets, Part, Rows, Selector, Stack};
 pub use acc::{Random, random, random_normal};
-pub use acc::{Segments, array_cond, array_while};
+pub use acc::{Segments, array_cond, array_for, array_scan, array_while, einsum, linspace, stack, vmap};
 /// Makes a struct an [`Elem`](trait@Elem), stored as a column for each field.
 ///
 /// For a struct `Particle` it defines `ParticleExp`, which is what a closure sees and returns. That
@@ -104,7 +107,7 @@ pub use accfuse_derive::Elem;
 pub use accfuse_gpu::wgpu;
 pub use array::Array;
 pub use backend::{Args, Arrays, Backend, BackendBuilder, Compiled, InstructionSet, Stats};
-pub use elem::{Bits, CastFrom, Elem, Fft, Float, Integer, Leaf, Num, Ordered, Prim};
+pub use elem::{Analytic, Bits, CastFrom, Elem, Fft, Float, Integer, Leaf, Num, Ordered, Prim};
 pub use error::{Error, ErrorKind, Result};
 pub use exp::philox4x32;
 pub use exp::{Exp, IntoExp, Rhs, Traced, cond, constant, fold_range, lit, while_loop};
@@ -122,9 +125,11 @@ pub use field::{Extension, ExtensionParameters, Field, FieldParameters, Fp, para
 /// # Ok::<(), accfuse::Error>(())
 /// ```
 pub use half::f16;
+pub use index::{IndexOf, IntoCoordinate, IntoIndex};
 pub use inspect::{KernelProfile, Plan, Profile};
 pub use num_complex::Complex;
 pub use shape::{Axis, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, Growable, HostShape, IntoShape, Shape};
+pub use view::View;
 pub use wide::{BigInt, Int96, Int128, Int160, Int192, Int224, Int256, Int512};
 pub use wide::{BigWord, Word96, Word128, Word160, Word192, Word224, Word256, Word512};
 

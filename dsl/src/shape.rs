@@ -7,7 +7,7 @@ use accfuse_compiler::fault::element_count;
 use smallvec::SmallVec;
 
 use crate::sealed::Sealed;
-use crate::{Acc, Elem, Error, ErrorKind, IntoExp, IntoScalar, Result, Scalar};
+use crate::{Acc, Elem, Error, ErrorKind, IndexOf, IntoExp, IntoIndex, IntoScalar, Offsets, Result, Scalar};
 
 pub(crate) type Extents = SmallVec<[u64; 3]>;
 
@@ -32,9 +32,9 @@ pub(crate) fn check_rank<D: Dim>(rank: usize) -> Result<()> {
 }
 
 /// A rank, from [`Dim0`] to [`Dim6`]. Arrays are row-major, and any extent may be 0.
-pub trait Dim: Send + Sync + 'static + Sealed {
+pub trait Dim: Sized + Send + Sync + 'static + Sealed {
     /// An index or a shape: `()`, a `usize`, or a tuple of them.
-    type Index: Elem<Exp: IntoExp<Self::Index>> + fmt::Debug + PartialEq;
+    type Index: Elem<Exp: IntoExp<Self::Index> + IntoIndex<Self>> + IndexOf<Self> + fmt::Debug + PartialEq;
     /// The number of axes.
     const RANK: usize;
     #[doc(hidden)]
@@ -50,9 +50,7 @@ pub trait Axis: Dim {
     /// The rank that a fold leaves.
     type Smaller: Dim;
     /// A signed distance along each axis: an `isize`, or a tuple of them.
-    type Offset: Copy + fmt::Debug;
-    #[doc(hidden)]
-    fn offsets(offset: Self::Offset) -> Vec<isize>;
+    type Offset: Copy + fmt::Debug + Offsets<Self>;
 }
 
 /// A rank of at most 5.
@@ -163,10 +161,6 @@ ranks! {
 impl Axis for Dim1 {
     type Smaller = Dim0;
     type Offset = isize;
-
-    fn offsets(offset: isize) -> Vec<isize> {
-        vec![offset]
-    }
 }
 
 impl Growable for Dim0 {
@@ -220,10 +214,6 @@ macro_rules! tuples {
         impl Axis for $Dim {
             type Smaller = $Smaller;
             type Offset = ($(tuples!(@for $k isize),)*);
-
-            fn offsets(offset: Self::Offset) -> Vec<isize> {
-                vec![$(offset.$k),*]
-            }
         }
 
         impl Growable for $Smaller {

@@ -55,10 +55,14 @@ fn folds(t: &Subject) {
 fn ordered_folds(t: &Subject) {
     let (n, x) = (long(t), terms(long(t)));
     expect(t, x.zip(&x).fold1(|(a, first), (b, _)| (a + b, first)).unzip().0, [n]);
-    expect(t, x.zip(&fill(n, 1u32)).fold1(|(a, i), (b, j)| (a + b, i / j)).unzip().0, [n]);
+    expect(
+        t,
+        x.zip(&fill(n, 1u32)).assume_associative().fold1(|(a, i), (b, j)| (a + b, i / j)).unzip().0,
+        [n],
+    );
     let by_loop = |a: Exp<f32>, b: Exp<f32>| fold_range(0, 1, a, |a, _| a + b);
-    expect(t, x.fold1(by_loop), [n]);
-    expect(t, terms(5000).scanl1(by_loop), 1..=5000);
+    expect(t, x.assume_associative().fold1(by_loop), [n]);
+    expect(t, terms(5000).assume_associative().scanl1(by_loop), 1..=5000);
 }
 
 fn columns_and_products(t: &Subject) {
@@ -91,7 +95,9 @@ fn columns_of_many_blocks(t: &Subject) {
     let exact = weights.iter().copied().map(f64::from).sum::<f64>();
     let (weights, ones) = (Array::from(weights).acc(), Array::from(vec![1.0f32; 2 * columns]).acc());
     let table = tabulate((columns, rows), |(j, k)| weights.at(k) * ones.at((k & 1) * columns + j));
-    for sum in t.elements(table.fold1(|a, b| b.is_nan().select(a, a + b))).into_iter().flatten() {
+    for sum in
+        t.elements(table.assume_associative().fold1(|a, b| b.is_nan().select(a, a + b))).into_iter().flatten()
+    {
         assert!((f64::from(sum) - exact).abs() <= BOUND * exact, "{sum}, not {exact}");
     }
 }
@@ -133,7 +139,15 @@ fn scatters(t: &Subject) {
     }
     let skipping_nan = |a: Exp<f32>, b: Exp<f32>| a.is_nan().select(b, a + b);
     let counts = (0..4096).map(|bin| if bin == 1 { n } else { 0 });
-    expect(t, fill(4096, 0.0f32).scatter_with(&fill(n, 1), &terms(n), skipping_nan), counts);
+    expect(
+        t,
+        fill(4096, 0.0f32).assume_associative().assume_commutative().scatter_with(
+            &fill(n, 1),
+            &terms(n),
+            skipping_nan,
+        ),
+        counts,
+    );
     let (zero, complex) = (Complex::new(0.0f32, 0.0), terms(n).map(|x| Exp::<Complex<f32>>::new(0.0, x)));
     expect(t, fill(2, zero).scatter_with(&fill(n, 0), &complex, |a, b| a + b).map(|z| z.im()), [n, 0]);
 }
@@ -183,7 +197,7 @@ fn running_sums_never_fall(t: &Subject) {
     expect_rising(t, x.reverse().scanr1(|a, b| a + b).reverse(), few, few.len());
     expect_rising(t, x.scanl1_segments(&Segments::from_lengths(&fill(2, 10_000)), |a, b| a + b), few, 10_000);
     let by_loop = |a: Exp<f32>, b: Exp<f32>| fold_range(0, 1, a, |a, _| a + b);
-    expect_rising(t, x.take(3000).scanl1(by_loop), &few[..3000], 3000);
+    expect_rising(t, x.take(3000).assume_associative().scanl1(by_loop), &few[..3000], 3000);
     let bytes = Vec::from_iter(few.iter().map(|&weight| weight as u8));
     let thirds = Array::from(bytes.clone()).acc().map(|byte| byte.cast::<f32>() / 3.0);
     expect_rising(

@@ -123,7 +123,7 @@ fn producers_fuse(t: &Subject) {
 fn a_combiner_that_loops(t: &Subject) {
     let gcd = |a: Exp<u32>, b: Exp<u32>| while_loop((a, b), |(_, b)| b.ne(0), |(a, b)| (b, a % b)).0;
     let powers = sequence::<u32>(300).map(|k| (constant(1u32) << (20 - k / 16)) * (2 * (k % 2) + 1));
-    t.check(powers.scanl1(gcd), (0..300).map(|k| 1 << (20 - k / 16)));
+    t.check(powers.assume_associative().scanl1(gcd), (0..300).map(|k| 1 << (20 - k / 16)));
 }
 
 fn faults_in_a_scan(t: &Subject) {

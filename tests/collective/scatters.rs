@@ -150,9 +150,7 @@ fn indices_of_any_rank(t: &Subject) {
 
 fn producers_fuse(t: &Subject) {
     has_kernels(t, &t.compile(|x: Acc<u32>| x.map(|x| ((x * x) >> 24).cast::<usize>()).histogram(256)), 1);
-    let weighted = |(x, w): (Acc<u8>, Acc<f32>)| {
-        fill(256, 0.0).scatter_with(&x.map(|x| x.cast()), &(&w * &w), |a, b| a + b)
-    };
+    let weighted = |(x, w): (Acc<u8>, Acc<f32>)| fill(256, 0.0).scatter_with(&x, &(&w * &w), |a, b| a + b);
     has_kernels(t, &t.compile(weighted), 2);
 }
 

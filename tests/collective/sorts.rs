@@ -94,11 +94,12 @@ fn computed_nans_are_last(t: &Subject) {
 }
 
 fn only_bytes_that_differ_take_a_pass(t: &Subject) {
-    let t = t.fresh();
+    // Too long for a sorting network.
+    let (t, len) = (t.fresh(), if t.is_gpu() && t.config.is_tiny { 1100 } else { 4200 });
     let program = t.compile(|x: Acc<u64>| x.sort());
     let [none, one, two] = [0, 0xff << 20, 0xff << 40 | 0xff].map(|mask| {
         let (mut x, before) =
-            (Vec::from_iter(noise::<u64>(40, 11).iter().map(|x| x & mask | 1 << 63)), t.backend.stats());
+            (Vec::from_iter(noise::<u64>(len, 11).iter().map(|x| x & mask | 1 << 63)), t.backend.stats());
         let sorted = program.call(&x).unwrap().to_vec().unwrap();
         x.sort();
         assert!(!t.executes() || sorted == x);

@@ -38,10 +38,9 @@ fn a_variable_outside_its_closure(t: &Subject) {
 }
 
 fn an_array_that_depends_on_an_enclosing_closure(t: &Subject) {
-    let (line, xs) = (Line::default(), sequence::<i32>(4));
-    let fails = |graph: Acc<i32>| t.fails(graph, InvalidProgram, &line, &["enclosing closure", "`tabulate`"]);
-    fails(xs.map(|x| line.mark(xs.map(|y| x * y)).sum().get()));
-    fails(xs.map(|x| line.mark(xs.fold(x, |a, b| a + b)).get()));
+    let xs = sequence::<i32>(4);
+    t.check(xs.map(|x| xs.map(|y| x * y).sum().get()), [0, 6, 12, 18]);
+    t.check(xs.map(|x| xs.fold(x, |a, b| a + b).get()), 6..10);
     t.check(xs.map(|x| x + xs.map(|y| y * y).sum().get()), 14..18);
 }
 

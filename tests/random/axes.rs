@@ -118,9 +118,9 @@ impl<C: Carrier, D: Rank> Shaped<'_, C, D> {
     fn fold(&self, axis: usize, combiner: Combiner, seed: Option<i64>) -> Acc<C, D::Smaller> {
         let f = |a, b| self.combine(combiner, seed.unwrap_or(0), a, b);
         let seed = seed.or((self.extents[axis] == 0 && !self.site.slips).then_some(0));
-        self.summable().fold_along(axis, |x| match seed {
-            Some(seed) => x.fold(constant(C::host(seed)), f),
-            None => x.fold1(f),
+        self.summable().fold_along(axis, |x| match (combiner.asserted(x), seed) {
+            (x, Some(seed)) => x.fold(constant(C::host(seed)), f),
+            (x, None) => x.fold1(f),
         })
     }
 
@@ -179,14 +179,15 @@ impl<C: Carrier, D: Rank> Shaped<'_, C, D> {
             }
             Move::Scan { is_right, seeding, combiner, seed } => {
                 let (f, seed) = (|a, b| self.combine(combiner, seed, a, b), constant(C::host(seed)));
-                let scanned = self.summable().along(axis, |x| match (is_right, seeding) {
+                let scan = |x: Acc<C, D>| match (is_right, seeding) {
                     (false, Seeding::Unseeded) => x.scanl1(f),
                     (false, Seeding::Seeded) => x.scanl(seed, f),
                     (false, Seeding::Exclusive) => x.scanl_exclusive(seed, f),
                     (true, Seeding::Unseeded) => x.scanr1(f),
                     (true, Seeding::Seeded) => x.scanr(seed, f),
                     (true, Seeding::Exclusive) => x.scanr_exclusive(seed, f),
-                });
+                };
+                let scanned = self.summable().along(axis, |x| scan(combiner.asserted(x)));
                 (scanned, extent + usize::from(seeding == Seeding::Seeded))
             }
             Move::Stencil { edge, ref offsets, ref code } => (self.stencil(edge, offsets, code), extent),

@@ -1,4 +1,4 @@
-//! The element types that operations work on, and their associative functions.
+//! The element types that operations work on, and their combiners.
 
 use accfuse::prelude::*;
 use accfuse::{Elem, Goldilocks2, Int160, Integer, IntoExp, f16};
@@ -65,6 +65,8 @@ fn combine<T: Integer>(combiner: Combiner, a: Exp<T>, b: Exp<T>) -> Exp<T> {
         // Each element is the map `x -> ±x + element`, negating if it is odd. Composing such maps
         // keeps that form, and does not commute.
         Combiner::Affine => b.test_bit(0).select::<T>(b - a, b + a),
+        // The only one that is not associative.
+        Combiner::Mix => (a << 1u32) - b,
     }
 }
 
@@ -175,5 +177,12 @@ impl Carrier for Record {
         let element =
             if combiner == Combiner::Product { a.element * b.element } else { a.element + b.element };
         RecordExp { half: a.half.max(b.half), element, word: combine(combiner, a.word, b.word) }
+    }
+}
+
+impl Combiner {
+    /// Vouches for the combiners that are associative for a reason that the compiler may not find.
+    pub fn asserted<T: Elem, D: accfuse::Dim>(self, x: &Acc<T, D>) -> Acc<T, D> {
+        if matches!(self, Self::LoopedSum | Self::Affine) { x.assume_associative() } else { x.clone() }
     }
 }

@@ -9,7 +9,7 @@ use super::closure::{Dynamic, Scope, Value, pick};
 use super::graph::{Column, MOST_ELEMENTS, with_stored_type};
 use super::operation::{Form, Operation, Segmented, Sorting};
 use super::recipe::{Code, Combiner, Type};
-use super::{algebra, axes};
+use super::{algebra, axes, rows};
 
 /// Where in a program an operation stands.
 pub struct Site<'a> {
@@ -27,6 +27,9 @@ impl Site<'_> {
 
     pub fn build(&self, form: Form, operation: &Operation) -> Column {
         match *operation {
+            Operation::Rows { layout, ref operation, is_mapped } => {
+                rows::build(self, layout, operation, is_mapped)
+            }
             Operation::Histogram(bins, ref code) => {
                 u32::store(bins, axes::indices::<Dim1>(self, self.array, &[bins], code).1.histogram(bins))
             }
@@ -84,11 +87,15 @@ impl Site<'_> {
                 match *operation {
                     Segmented::Fold(combiner, seed) => {
                         let f = |a, b| C::combine(combiner, a, b);
-                        C::store(count, x.fold_segments(&segments, constant(C::host(seed)), f))
+                        C::store(
+                            count,
+                            combiner.asserted(&x).fold_segments(&segments, constant(C::host(seed)), f),
+                        )
                     }
-                    Segmented::Scan(combiner) => {
-                        C::store(len, x.scanl1_segments(&segments, |a, b| C::combine(combiner, a, b)))
-                    }
+                    Segmented::Scan(combiner) => C::store(
+                        len,
+                        combiner.asserted(&x).scanl1_segments(&segments, |a, b| C::combine(combiner, a, b)),
+                    ),
                     Segmented::Owners => Column::of_places(total, &segments.owners()),
                 }
             }

@@ -9,6 +9,7 @@ mod detour;
 mod graph;
 mod operation;
 mod recipe;
+mod rows;
 
 use std::cell::Cell;
 

@@ -83,7 +83,32 @@ pub enum Segmented {
 }
 
 #[derive(Debug, Clone)]
+pub enum RowOperation {
+    Recurrence(Code),
+    /// Moves a block to this corner.
+    Set([usize; 2], Option<Combiner>),
+    LoopOverRows(Combiner),
+    LoopOverElements(Code),
+    StackedSteps(Combiner),
+    /// By the bits that a shift leaves.
+    Sort(u32),
+    Extremes(usize, bool),
+    Rank(usize),
+    /// A fold inside a closure, which depends on its variable.
+    Nested(Code, Combiner),
+    Picks,
+    Shifts(i64),
+    Products,
+}
+
+#[derive(Debug, Clone)]
 pub enum Operation {
+    /// On a matrix whose shape comes of the divisor, and which may be stored transposed. It may be under `vmap`.
+    Rows {
+        layout: (usize, bool),
+        operation: RowOperation,
+        is_mapped: bool,
+    },
     /// Reshapes to one axis more than there are divisors, and moves along the given axes.
     Axes {
         divisors: Vec<usize>,
@@ -139,8 +164,9 @@ fn combiner() -> impl Strategy<Value = Combiner> {
     select(Combiner::ALL)
 }
 
+/// Mostly one that commutes, and so may be applied in any order.
 fn commuting() -> impl Strategy<Value = Option<Combiner>> {
-    option::weighted(0.75, select(&Combiner::ALL[..Combiner::COMMUTING]))
+    option::weighted(0.75, prop_oneof![4 => select(&Combiner::ALL[..Combiner::COMMUTING]), 1 => combiner()])
 }
 
 fn place() -> impl Strategy<Value = usize> {
@@ -173,6 +199,31 @@ fn moves(has_floats: bool, reads_totals: bool) -> impl Strategy<Value = Move> {
         1 => closure().prop_map(Imap),
         1 => Just(Compute),
     ]
+}
+
+fn row_operation(has_floats: bool) -> impl Strategy<Value = RowOperation> {
+    use RowOperation::*;
+    let closure = || code(has_floats, true, 3);
+    prop_oneof![
+        4 => closure().prop_map(Recurrence),
+        3 => ([place(), place()], option::of(combiner())).prop_map(|(corner, f)| Set(corner, f)),
+        2 => combiner().prop_map(LoopOverRows),
+        2 => closure().prop_map(LoopOverElements),
+        1 => combiner().prop_map(StackedSteps),
+        2 => (0..32u32).prop_map(Sort),
+        1 => (place(), any::<bool>()).prop_map(|(k, is_top)| Extremes(k, is_top)),
+        1 => place().prop_map(Rank),
+        2 => (closure(), combiner()).prop_map(|(code, f)| Nested(code, f)),
+        1 => Just(Picks),
+        1 => number().prop_map(Shifts),
+        1 => Just(Products),
+    ]
+}
+
+/// One that is several operations of the library.
+pub fn on_rows(has_floats: bool) -> impl Strategy<Value = Operation> {
+    ((0..24usize, any::<bool>()), row_operation(has_floats), any::<bool>())
+        .prop_map(|(layout, operation, is_mapped)| Operation::Rows { layout, operation, is_mapped })
 }
 
 /// With `is_single`, it is one operation of the library, and needs every element that it computes.

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::detour::{Arithmetic, Careful, Domain, Function};
-use super::operation::{Ending, Form, Move, Operation, form, operation};
+use super::operation::{Ending, Form, Move, Operation, form, on_rows, operation};
 
 pub type Back = usize;
 
@@ -31,7 +31,7 @@ choices! {
     Operator: Add Sub Mul And Or Xor Min Max Eq Ne Lt Le Gt Ge Neg Not Abs Signum Clamp Shl Shr Shift Rotate
         SetBit ClearBit ComplementBit TestBit CountOnes LeadingZeros TrailingZeros;
     Division: Quot Rem DivFloor ModFloor DivEuclid RemEuclid;
-    Combiner: Sum Xor And Or Least Greatest Product OddProduct LoopedSum First Last FirstNonZero Affine;
+    Combiner: Sum Xor And Or Least Greatest Product OddProduct LoopedSum First Last FirstNonZero Affine Mix;
 }
 
 impl Combiner {
@@ -266,8 +266,14 @@ fn program(has_floats: bool, steps: impl Strategy<Value = Vec<Step>>) -> impl St
 
 fn operate(has_floats: bool, is_single: bool) -> impl Strategy<Value = Step> {
     let slips = prop::bool::weighted(if is_single { 0.2 } else { 0.02 });
-    (recent(), form(), operation(has_floats, is_single), slips)
-        .prop_map(|(array, form, operation, slips)| Step::Operate { array, form, operation, slips })
+    let plain = operation(has_floats, is_single).boxed();
+    let operation = if is_single { plain } else { prop_oneof![3 => plain, 1 => on_rows(has_floats)].boxed() };
+    (recent(), form(), operation, slips).prop_map(|(array, form, operation, slips)| Step::Operate {
+        array,
+        form,
+        operation,
+        slips,
+    })
 }
 
 pub fn graph(has_floats: bool, most_steps: usize) -> impl Strategy<Value = Program> {

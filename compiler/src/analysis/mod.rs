@@ -154,15 +154,21 @@ impl Indices {
         let columns = arguments[Kernel::COLUMNS].max(1);
         let (first, last) = (positions.start, positions.end.saturating_sub(1).max(positions.start));
         let is_one_row = first / columns == last / columns;
-        let grid = [
-            from_to(first, last),
-            from_to(first / columns, last / columns),
-            if is_one_row { from_to(first % columns, last % columns) } else { from_to(0, columns - 1) },
-        ];
+        let within = if is_one_row { [first % columns, last % columns] } else { [0, columns - 1] };
+        self.reach_of(
+            arguments,
+            [[first, last], [first / columns, last / columns], within],
+            positions.is_empty(),
+        )
+    }
+
+    /// The same for a part of the grid, given its first and its last position, row and column.
+    pub fn reach_of(&self, arguments: &[u64], grid: [[u64; 2]; 3], is_empty: bool) -> Vec<Range<u64>> {
+        let grid = grid.map(|[first, last]| from_to(first, last));
         let mut intervals = Intervals::new();
         self.load_formulas.evaluate(arguments, grid, &mut intervals);
         let mut ranges = vec![0..0; self.input_count];
-        for load in self.loads.iter().filter(|load| !(load.is_in_element && positions.is_empty())) {
+        for load in self.loads.iter().filter(|load| !(load.is_in_element && is_empty)) {
             let (least, greatest) = intervals[load.index as usize].bounds(Type::U64);
             let (start, end) = (least as u64, (greatest as u64).saturating_add(1));
             let range = &mut ranges[load.input];

@@ -5,7 +5,7 @@ use cranelift_entity::SecondaryMap;
 
 use super::affine::{Stride, Strides};
 use crate::ir::{Op, Type, Value};
-use crate::kernel::{AxisSet, Kernel};
+use crate::kernel::{AxisSet, Form, Kernel};
 
 /// The greatest argument that becomes a constant.
 const MOST_CONSTANT: u64 = 64;
@@ -38,7 +38,10 @@ pub(super) fn candidates(kernel: &Kernel) -> (Vec<Candidate>, Vec<Value>) {
     let (func, axes, own) = (&kernel.element, &kernel.axes, kernel.element_without_carries());
     let unknown = vec![None; axes.rank()];
     let loads = Vec::from_iter(Strides::of(&own, axes, &unknown).loads());
-    if kernel.scatter.is_some() || own.size() > MOST_WORK_PER_LOAD * (loads.len() + 4) {
+    if kernel.scatter.is_some()
+        || matches!(kernel.form, Form::Serial { .. })
+        || own.size() > MOST_WORK_PER_LOAD * (loads.len() + 4)
+    {
         return Default::default();
     }
     let strides = Strides::of(func, axes, &unknown);

@@ -17,7 +17,8 @@ impl Folding {
         let own = kernel.clone();
         Self {
             whole: passes.add(Need::Usual, |_| own),
-            partials: (!kernel.folds.is_empty()).then(|| passes.derive(kernel, Kernel::partials)),
+            partials: (!kernel.folds.is_empty() && !kernel.is_recurrence())
+                .then(|| passes.derive(kernel, Kernel::partials)),
         }
     }
 

@@ -1,18 +1,20 @@
-//! Expands what takes more than one kernel. Before fusion, sorts and scatters become other nodes. After it,
-//! a fold, a scan, a histogram or a split becomes *passes*: the kernels that run it.
+//! Expands what takes more than one kernel. Before fusion, sorts, scatters, and folds and scans that are not
+//! associative become other nodes. After it, an operation becomes *passes*: the kernels that run it.
 //!
 //! How many run, and over which grids, follows from the sizes. So an [`Expansion`] is specialised at
 //! each launch, to [`Steps`] that a backend only has to carry out. A pass is built when it is first needed.
 
 mod fold;
 mod histogram;
+mod in_place;
 mod nodes;
+pub(crate) mod ordered;
 mod scan;
 mod scatter;
 mod sort;
 mod split;
 mod steps;
-mod writer;
+pub(crate) mod writer;
 
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -23,6 +25,7 @@ use crate::schedule::block_len;
 use crate::target::Target;
 use fold::Folding;
 use histogram::Binning;
+use in_place::Overwriting;
 pub(crate) use nodes::expand_nodes;
 use scan::Scanning;
 use split::Splitting;
@@ -42,6 +45,7 @@ enum Method {
     Scan(Scanning),
     Histogram(Binning),
     Split(Splitting),
+    InPlace(Overwriting),
 }
 
 /// One kernel of an expansion.
@@ -122,6 +126,7 @@ impl Expansion {
             Method::Scan(scanning) => scanning.running_passes(),
             Method::Histogram(binning) => vec![binning.private],
             Method::Split(splitting) => vec![splitting.placing],
+            Method::InPlace(overwriting) => vec![overwriting.main],
         };
         main.into_iter().for_each(|pass| passes.list[pass].is_main = true);
         Self { passes: passes.list, method, target: passes.target }
@@ -147,6 +152,11 @@ impl Expansion {
         Self::new(target, |passes| Method::Split(Splitting::new(passes, kernel, bins)))
     }
 
+    /// That of a kernel which updates arrays in place.
+    pub fn in_place(kernel: &Arc<Kernel>, target: &Target) -> Self {
+        Self::new(target, |passes| Method::InPlace(Overwriting::new(passes, kernel)))
+    }
+
     /// Has a backend run the operation, and gives its outputs.
     #[inline]
     pub fn run<S: Steps>(&self, steps: &S, arguments: &[u64]) -> Result<Columns<S::Column>> {
@@ -157,6 +167,7 @@ impl Expansion {
             Method::Scan(scanning) => scanning.run(run, arguments, inputs),
             Method::Histogram(binning) => binning.run(run, arguments, inputs),
             Method::Split(splitting) => splitting.run(run, arguments, inputs),
+            Method::InPlace(overwriting) => overwriting.run(run, arguments, inputs),
         }
     }
 
@@ -166,7 +177,7 @@ impl Expansion {
         match &self.method {
             Method::Fold(folding) => Some(folding.whole),
             Method::Scan(scanning) => Some(scanning.running_passes()[0]),
-            Method::Histogram(_) | Method::Split(_) => None,
+            Method::Histogram(_) | Method::Split(_) | Method::InPlace(_) => None,
         }
     }
 
@@ -181,6 +192,9 @@ impl Expansion {
         let block_len = |pass: usize| self.passes[pass].block_len();
         Some(match &self.method {
             Method::Fold(_) if self.passes.len() == 1 => return None,
+            Method::InPlace(_) => {
+                "a copy of each array that something else still holds, then the updates in place".into()
+            }
             Method::Fold(folding) => {
                 format!(
                     "blocks of {} columns, then their totals if a row has several",

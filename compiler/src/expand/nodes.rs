@@ -1,33 +1,46 @@
-//! Replaces each sort and each scatter of a graph by the nodes that compute it.
+//! Replaces each node of a graph that no kernel runs as it is by the nodes that compute it.
 
-use super::scatter::scattered;
+use super::ordered::regrouped_or_ordered;
+use super::scatter::{scattered, updated};
 use super::sort::sorted;
-use super::writer::{Writer, extended};
-use crate::graph::{Closure, Graph, GraphBuilder, Node, View, rebuild};
+use super::writer::Writer;
+use crate::graph::{Closure, Collisions, Graph, GraphBuilder, Node, View, rebuild};
 use crate::ir::Func;
 use crate::kernel::Fold;
+use crate::target::Target;
 
-/// `graph` without sorts and scatters, but for those in its bodies.
-pub(crate) fn expand_nodes(graph: Graph) -> Graph {
-    let is_expanded = |node: &Node| matches!(node, Node::Sort(..) | Node::Scatter { .. });
-    if !graph.nodes.values().any(is_expanded) {
+/// `graph` with no sort, with only the scatters that run in place, and with only associative folds and scans.
+/// Its bodies stay as they are.
+pub(crate) fn expand_nodes(graph: Graph, target: &Target) -> Graph {
+    let is_expanded = |node: &Node| match node {
+        Node::Sort(..) | Node::Scatter { .. } => true,
+        Node::Fold { combine, laws, .. } | Node::Scan { combine, laws, .. } => {
+            !laws.allow_regrouping(&combine.func)
+        }
+        _ => false,
+    };
+    let expanded = Vec::from_iter(graph.nodes.iter().filter(|(_, node)| is_expanded(node)).map(|(id, _)| id));
+    if expanded.is_empty() {
         return graph;
     }
     let mut builder = GraphBuilder::default();
     let outputs = rebuild(&graph, &mut builder, |builder, id, new| {
-        let node =
-            Some(&graph.nodes[id]).filter(|node| is_expanded(node))?.renamed(&mut |column, _| new(column));
-        let origin = &extended(&graph.origins[id]);
-        let result = match &node {
-            Node::Sort(input, key) => sorted(&mut Writer::new(builder, origin), input, key),
-            Node::Scatter { input, base, combine } => {
+        expanded.binary_search(&id).ok()?;
+        let (node, origin) =
+            (graph.nodes[id].renamed(&mut |column, _| new(column)), graph.origins[id].extended());
+        let w = &mut Writer::new(builder, &origin);
+        Some(match &node {
+            Node::Sort(input, key) => sorted(w, input, key, target).columns.into_vec(),
+            Node::Scatter { input, base, combine, collisions: Collisions::Any(laws) } => {
                 let is_neutral =
-                    combine.as_ref().is_some_and(|combine| is_ignored(builder.graph(), base, combine));
-                scattered(&mut Writer::new(builder, origin), input, base, combine.as_ref(), is_neutral)
+                    combine.as_ref().is_some_and(|combine| is_ignored(w.builder.graph(), base, combine));
+                scattered(w, [input, base], combine.as_ref(), (*laws, is_neutral), target).columns.into_vec()
             }
-            _ => return None,
-        };
-        Some(result.columns.into_vec())
+            Node::Scatter { input, base, combine, collisions } => {
+                updated(w, [input, base], combine.as_ref(), *collisions, target).columns.into_vec()
+            }
+            _ => regrouped_or_ordered(w, &node),
+        })
     });
     builder.finish(outputs)
 }

@@ -1,57 +1,150 @@
-//! A scatter, as a histogram or a sort.
+//! A scatter, as updates in place, as a histogram or as a sort.
 //!
-//! A histogram suits any combiner if the bins are few, and any number of bins if the combiner is atomic.
-//! What is left is sorted by its position and scanned.
+//! One thread of a CPU can make the updates in turn, which costs their number alone. A histogram costs the size
+//! of the array too, but runs in parallel, and sums floats accurately. It suits any combiner that may be reordered if
+//! the bins are few, and any number of bins if the combiner is atomic. What is left is sorted by its position and
+//! scanned, which leaves one update for each.
 
-use super::sort::sorted;
-use super::writer::{Body, Import, Writer, array};
+use super::ordered::in_order;
+use super::sort::by_digits;
+use super::writer::{Import, Writer, array};
 use crate::ErrorKind;
-use crate::build::choose;
-use crate::graph::{Closure, Flow, Node, Rule, View};
-use crate::ir::{Op, Type};
+use crate::build::{Val, choose};
+use crate::graph::{Closure, Collisions, Flow, Node, Rule, View};
+use crate::ir::Type;
 use crate::kernel::Fold;
+use crate::laws::Laws;
+use crate::target::Target;
 
 /// Any histogram may have the first number of bins, and a long one up to the second. A GPU's invocation clears so many.
 const FEW_BINS: [u64; 2] = [1 << 12, 1 << 15];
+/// The most floats that are combined one after the other. A longer chain would lose accuracy.
+const CHAIN: u64 = 256;
+/// About how many elements a pass over an array takes in the time that one update is sorted.
+const SORTING_COST: u64 = 64;
 
-/// The arguments are those of a [`Node::Scatter`]. `is_neutral` says whether the combiner ignores all of `base`.
+/// The updates and the array that they go to.
+type Arrays<'a> = [&'a View; 2];
+
+/// A way to scatter.
+type Method<'m> = &'m dyn Fn(&mut Writer, Arrays, Option<&Closure>) -> View;
+
+/// The arguments are those of a [`Node::Scatter`]. `is_neutral` says whether the combiner ignores all of the base.
 pub(super) fn scattered(
     w: &mut Writer,
-    updates: &View,
-    base: &View,
+    [updates, base]: Arrays,
     f: Option<&Closure>,
-    is_neutral: bool,
+    (laws, is_neutral): (Laws, bool),
+    target: &Target,
 ) -> View {
-    let Some(f) = f else { return with_last_of(w, updates, base, None) };
-    if Fold::atomics(&f.func).is_some() {
-        return with_totals(w, updates, base, f, is_neutral);
-    }
-    // A loop might never end on what a fault leaves in a bin.
-    if f.func.body.has_user_loop() {
-        return with_runs(w, updates, base, f);
-    }
-    let are_few = w.map(&array(&[], &[&base.shape, &updates.shape]), None, &[], |_, lens| {
-        vec![lens[0].le((lens[1] / 64).max(FEW_BINS[0]).min(FEW_BINS[1]))]
-    });
-    let arm = |is_usual: bool| {
-        move |w: &mut Writer, _: &[View], import: &mut Import| {
-            let (updates, base, f) = (&import.view(w, updates), &import.view(w, base), &import.closure(w, f));
-            vec![if is_usual {
-                with_totals(w, updates, base, f, is_neutral)
-            } else {
-                with_runs(w, updates, base, f)
-            }]
-        }
+    let arrays = [&w.flattened(updates), base];
+    let has_turns = target.gpu().is_none() && f.is_none_or(|f| !can_fault(f));
+    let in_turn: Method = &|w, arrays, f| updated(w, arrays, f, Collisions::InOrder, target);
+    let is_lawful = f.is_none_or(|f| laws.allow_reordering(&f.func));
+    let by_runs: Method = &|w, arrays, f| with_runs(w, arrays, f, is_lawful, target);
+    let as_histogram: Method = &|w, [updates, base], f| match f {
+        Some(f) => with_totals(w, updates, base, f, is_neutral),
+        None => with_last_of(w, updates, base),
     };
-    let arms: [Body; 2] = [&arm(true), &arm(false)];
-    array(&base.shape, &[&w.control(Flow::Fallback, &[are_few], arms)[0].columns])
+    // A loop might never end on what a fault leaves in a bin.
+    if !is_lawful || f.is_some_and(|f| f.func.body.has_user_loop()) {
+        return if has_turns { in_turn(w, arrays, f) } else { by_runs(w, arrays, f) };
+    }
+    let (is_atomic, is_exact) =
+        (f.is_none_or(|f| Fold::atomics(&f.func).is_some()), f.is_none_or(|f| !Fold::rounds(&f.func)));
+    let sparse = if has_turns && is_exact { in_turn } else { by_runs };
+    let dense: Method = &|w, arrays, f| match is_atomic {
+        true => as_histogram(w, arrays, f),
+        false => either(
+            w,
+            arrays,
+            f,
+            &|len, bins| bins.le((len / 64).max(FEW_BINS[0]).min(FEW_BINS[1])),
+            [as_histogram, sparse],
+        ),
+    };
+    match () {
+        _ if is_neutral && (is_atomic || !has_turns) => dense(w, arrays, f),
+        _ if has_turns && f.is_none() && target.has_few_threads => in_turn(w, arrays, f),
+        _ if has_turns && is_exact => {
+            either(w, arrays, f, &|len, bins| len.le(bins.max(CHAIN)), [in_turn, dense])
+        }
+        _ => {
+            let parallel: Method = &|w, arrays, f| {
+                either(w, arrays, f, &|len, bins| len.ge(bins / SORTING_COST), [dense, by_runs])
+            };
+            if has_turns {
+                either(w, arrays, f, &|len, _| len.gt(CHAIN), [parallel, in_turn])
+            } else {
+                parallel(w, arrays, f)
+            }
+        }
+    }
+}
+
+/// The first method if a test of the numbers of updates and of elements holds. The second is compiled once it is needed.
+fn either(
+    w: &mut Writer,
+    [updates, base]: Arrays,
+    f: Option<&Closure>,
+    test: &dyn for<'b> Fn(Val<'b>, Val<'b>) -> Val<'b>,
+    methods: [Method; 2],
+) -> View {
+    let arms = methods.map(|method| {
+        move |w: &mut Writer, import: &mut Import| {
+            let (updates, base, f) =
+                (import.view(w, updates), import.view(w, base), f.map(|f| import.closure(w, f)));
+            method(w, [&updates, &base], f.as_ref())
+        }
+    });
+    let sizes = [updates.shape[0], base.shape[0]];
+    array(
+        &base.shape,
+        &[&w.either(Flow::Fallback, (&sizes, &|sizes| test(sizes[0], sizes[1])), [&arms[0], &arms[1]])],
+    )
+}
+
+fn can_fault(f: &Closure) -> bool {
+    f.func.any(|inst| inst.op.can_fault() && !inst.args.is_empty())
+}
+
+/// A scatter that one kernel runs in place. That cannot run again to word a fault of its combiner, and on a GPU
+/// it cannot load what it stores. There a map reads the old elements first.
+pub(super) fn updated(
+    w: &mut Writer,
+    [updates, base]: Arrays,
+    f: Option<&Closure>,
+    collisions: Collisions,
+    target: &Target,
+) -> View {
+    let (mut input, mut base, mut combine) = (updates.clone(), base.clone(), f.cloned());
+    if let Some(f) = combine.take_if(|f| target.gpu().is_some() || can_fault(f)) {
+        input = w.map(&input, Some(&f), &[&base], |s, x| {
+            [vec![x[0]], s.apply(&[&x[1..], &s.read(0, &x[..1])])].concat()
+        });
+    }
+    if target.gpu().is_some() {
+        input = w.flattened(&input);
+    }
+    // The host may have a single value in a register, which no kernel can store to.
+    let is_single = |node: &Node| {
+        !matches!(node, Node::Input { .. }) && node.input().is_none_or(|input| input.shape.is_empty())
+    };
+    let nodes = &w.builder.graph().nodes;
+    if base
+        .columns
+        .iter()
+        .any(|column| is_single(&nodes[column.node]) && !nodes[column.node].takes_whole_rows())
+    {
+        base = w.map(&base, None, &[], |_, x| x.to_vec());
+    }
+    array(&base.shape.clone(), &[&w.add(Node::Scatter { input, base, combine, collisions })])
 }
 
 /// The total of the values at each position of `base`. Unless `combine` is made of known operations, it
 /// must ignore a value whose bits are all 0.
 fn totals(w: &mut Writer, input: View, base: &View, combine: Closure) -> View {
-    let zeros =
-        || w.closure(&[], None, &[], |s, _| combine.func.result_types().map(|ty| s.b.int(ty, 0)).collect());
+    let zeros = || w.zeros(&Vec::from_iter(combine.func.result_types()));
     let neutral = Fold::neutral(&combine.func)
         .map_or_else(zeros, |func| Closure { func: func.into(), reads: Vec::new() });
     array(&base.shape, &[&w.add(Node::Histogram { input, bins: base.shape[0], combine, neutral })[1..]])
@@ -83,25 +176,51 @@ fn with_totals(w: &mut Writer, updates: &View, base: &View, f: &Closure, is_neut
     })
 }
 
-/// Once sorted, the updates of one position are a run, and the last of its scan is their total.
-fn with_runs(w: &mut Writer, updates: &View, base: &View, f: &Closure) -> View {
+/// Once sorted, the updates of one position are a run. The old element enters at its start, and the last of
+/// its scan is the new one.
+fn with_runs(
+    w: &mut Writer,
+    [updates, base]: Arrays,
+    f: Option<&Closure>,
+    is_associative: bool,
+    target: &Target,
+) -> View {
     let types = w.types(&updates.columns);
     let position = w.closure(&types, None, &[], |_, x| vec![x[0]]);
-    let combine = w.closure(&types.repeat(2), Some(f), &[], |s, x| {
-        let (old, new) = x.split_at(types.len());
-        [
-            vec![new[0]],
-            s.b.branch(old[0].equals(new[0]), || s.apply(&[&new[1..], &old[1..]]), || new[1..].to_vec()),
-        ]
-        .concat()
+    let mut sorted = by_digits(w, updates, &position);
+    let (positions, len) = (&array(&sorted.shape, &[&sorted.columns[..1]]), &array(&[], &[&sorted.shape]));
+    if let Some(f) = f {
+        let input = w.map(&sorted, Some(f), &[positions, base], |s, x| {
+            let j = s.coords(0..1)[0];
+            let starts = j.equals(0) | s.read(0, &[j.max(1) - 1])[0].differs(x[0]);
+            [
+                vec![starts],
+                s.b.branch(starts, || s.apply(&[&x[1..], &s.read(1, &x[..1])]), || x[1..].to_vec()),
+            ]
+            .concat()
+        });
+        let combine = w.closure(&w.types(&input.columns).repeat(2), Some(f), &[], |s, x| {
+            let (old, new) = x.split_at(types.len());
+            [
+                vec![old[0] | new[0]],
+                s.b.branch(new[0], || new[1..].to_vec(), || s.apply(&[&new[1..], &old[1..]])),
+            ]
+            .concat()
+        });
+        let scan = Node::Scan { input, combine, axis: 0, laws: Laws::ASSOCIATIVE };
+        let totals = if is_associative { w.add(scan) } else { in_order(w, &scan) };
+        sorted.columns[1..].copy_from_slice(&totals[1..]);
+    }
+    let ends = w.map(positions, None, &[positions, len], |s, x| {
+        let (next, len) = (s.coords(0..1)[0] + 1, s.read(1, &[])[0]);
+        vec![next.equals(len) | s.read(0, &[next.min(len - 1)])[0].differs(x[0])]
     });
-    let input = sorted(w, updates, &position);
-    let totals = array(&updates.shape, &[&w.add(Node::Scan { input, combine, axis: 0 })]);
-    with_last_of(w, &totals, base, Some(f))
+    let last = w.add(Node::Split(array(&sorted.shape, &[&ends.columns, &sorted.columns])));
+    updated(w, [&array(&last[..1], &[&last[1..]]), base], None, Collisions::Never, target)
 }
 
-/// Each element that is named by a position becomes the last value that names it, or `f` of both.
-fn with_last_of(w: &mut Writer, updates: &View, base: &View, f: Option<&Closure>) -> View {
+/// Each element that is named by a position becomes the last value that names it.
+fn with_last_of(w: &mut Writer, updates: &View, base: &View) -> View {
     let len = &array(&[], &[&updates.shape]);
     let fits = w.map(len, None, &[], |_, len| vec![len[0].le(u32::MAX).cast(Type::U64)]);
     let message = "{} elements are too many to scatter at once: the limit is 2^32 - 1";
@@ -111,14 +230,11 @@ fn with_last_of(w: &mut Writer, updates: &View, base: &View, f: Option<&Closure>
     ));
     let (positions, values) =
         (array(&updates.shape, &[&updates.columns[..1]]), &array(&updates.shape, &[&updates.columns[1..]]));
-    let numbered = w.map(&positions, None, &[], |s, x| {
-        vec![x[0], (s.b.op(Op::Coord(0), Type::U64, &[]) + 1).cast(Type::U32)]
-    });
+    let numbered = w.map(&positions, None, &[], |s, x| vec![x[0], (s.coords(0..1)[0] + 1).cast(Type::U32)]);
     let latest = w.closure(&[Type::U32; 2], None, &[], |_, x| vec![x[0].max(x[1])]);
     let winners = totals(w, numbered, base, latest);
-    w.map(&array(&base.shape, &[&winners.columns, &base.columns]), f, &[values, len], |s, x| {
+    w.map(&array(&base.shape, &[&winners.columns, &base.columns]), None, &[values, len], |s, x| {
         let new = s.read(0, &[(x[0].cast(Type::U64) - 1).min(s.read(1, &[])[0] - 1)]);
-        let updated = || if f.is_some() { s.apply(&[&new, &x[1..]]) } else { new.clone() };
-        s.b.branch(x[0].differs(0), updated, || x[1..].to_vec())
+        choose(x[0].differs(0), &new, &x[1..])
     })
 }

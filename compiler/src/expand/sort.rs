@@ -1,18 +1,78 @@
-//! A sort, as a radix sort with a pass for each byte in which the keys differ.
+//! A sort. Short rows go through a [sorting network](crate::bitonic), and all else through a radix sort with a
+//! pass for each byte in which the keys differ.
 
-use super::writer::{Body, Writer, array};
-use crate::graph::{Closure, Flow, Node, View};
+use super::writer::{Body, Import, Writer, array};
+use crate::bitonic;
+use crate::graph::{Closure, Flow, Lifetime, Node, View};
 use crate::ir::Type;
+use crate::laws::Laws;
+use crate::target::Target;
 
-/// Each pass splits by the eight bits of the key from the lowest that is left to differ.
-pub(super) fn sorted(w: &mut Writer, input: &View, key: &Closure) -> View {
+/// The arguments are those of a [`Node::Sort`].
+pub(super) fn sorted(w: &mut Writer, input: &View, key: &Closure, target: &Target) -> View {
+    let bits = key.func.result_types().next().expect("it gives a key").bits();
+    if bits > 64 {
+        return array(&input.shape, &[&by_digits_in_rows(w, input, key).columns]);
+    }
+    let ty = Type::uint(bits.max(32));
+    let [most_len, most_count] = [bitonic::most_len(ty, target), bitonic::most_count(ty, target)];
+    // The radix sort of a vector stores it anyway. Out here, a size that cannot work is refused before any kernel runs.
+    let input = &match input.shape.len() {
+        1 => array(&input.shape, &[&w.add(Node::Compute(input.clone(), Lifetime::Call))]),
+        _ => input.clone(),
+    };
+    let sizes = [input.shape[input.shape.len() - 1], w.count(&input.shape)];
+    let by_network = |w: &mut Writer, import: &mut Import| {
+        let input = &import.view(w, input);
+        let keys = w.map(input, Some(key), &[], |s, x| vec![s.apply(&[x])[0].cast(ty)]);
+        let (places, last) = (array(&input.shape, &[&w.add(Node::Order(keys))]), input.shape.len() - 1);
+        w.map(&places, None, &[input, &array(&[], &[&input.shape[last..]])], |s, place| {
+            s.read(
+                0,
+                &[s.coords(0..last), vec![place[0].cast(Type::U64).min(s.read(1, &[])[0] - 1)]].concat(),
+            )
+        })
+    };
+    let by_radix = |w: &mut Writer, import: &mut Import| {
+        let input = &import.view(w, input);
+        by_digits_in_rows(w, input, key)
+    };
+    // A vector is as likely to be long as short.
+    let flow = if input.shape.len() == 1 { Flow::Branch } else { Flow::Fallback };
+    let columns = w.either(
+        flow,
+        (&sizes, &|sizes| sizes[0].le(most_len) & sizes[1].le(most_count)),
+        [&by_network, &by_radix],
+    );
+    array(&input.shape, &[&columns])
+}
+
+/// Sorts all elements by their keys, and then by their rows.
+fn by_digits_in_rows(w: &mut Writer, input: &View, key: &Closure) -> View {
+    let [rows @ .., len] = &input.shape[..] else { unreachable!("a sort has an axis") };
+    if rows.is_empty() {
+        return by_digits(w, input, key);
+    }
+    let matrix = array(&[w.count(rows), *len], &[&input.columns]);
+    let numbered = w.map(&matrix, None, &[], |s, x| [&s.coords(0..1), x].concat());
+    let (numbered, types) = (w.flattened(&numbered), w.types(&numbered.columns));
+    let keys = [
+        w.closure(&types, Some(key), &[], |s, x| s.apply(&[&x[1..]])),
+        w.closure(&types, None, &[], |_, x| vec![x[0]]),
+    ];
+    let sorted = keys.iter().fold(numbered, |elements, key| by_digits(w, &elements, key));
+    array(&input.shape, &[&sorted.columns[1..]])
+}
+
+/// Each pass splits a vector by the eight bits of the key from the lowest that is left to differ.
+pub(super) fn by_digits(w: &mut Writer, input: &View, key: &Closure) -> View {
     let ty = key.func.result_types().next().expect("it gives a key");
     // The bits that are ever set, and those that are ever clear.
     let bits =
         w.map(input, Some(key), &[], |s, x| s.apply(&[x]).into_iter().flat_map(|key| [key, !key]).collect());
     let combine = w.closure(&[ty; 4], None, &[], |_, x| vec![x[0] | x[2], x[1] | x[3]]);
     let seed = Some(w.closure(&[], None, &[], |s, _| vec![s.b.int(ty, 0); 2]));
-    let seen = array(&[], &[&w.add(Node::Fold { input: bits, combine, seed })]);
+    let seen = array(&[], &[&w.add(Node::Fold { input: bits, combine, seed, laws: Laws::BOTH })]);
     let test: Body =
         &|w, state, _| vec![w.map(&state[1], None, &[], |_, seen| vec![(seen[0] & seen[1]).differs(0)])];
     let step: Body = &|w, state, import| {

@@ -26,6 +26,9 @@ pub trait Steps {
         outputs: &mut [Self::Buffer],
     ) -> Result<()>;
 
+    /// The length of one of the arrays that the operation updates, and its memory if nothing else needs that.
+    fn take_over(&self, array: usize) -> (u64, Option<Self::Buffer>);
+
     /// A buffer that has been filled, as a column.
     fn seal(&self, buffer: Self::Buffer) -> Self::Column;
 
@@ -68,7 +71,7 @@ impl<S> Clone for Run<'_, S> {
 
 impl<S> Copy for Run<'_, S> {}
 
-type Buffers<S> = SmallVec<[<S as Steps>::Buffer; 4]>;
+pub(super) type Buffers<S> = SmallVec<[<S as Steps>::Buffer; 4]>;
 
 impl<'a, S: Steps> Run<'a, S> {
     #[inline]

@@ -1,19 +1,19 @@
 //! Writes the nodes that stand for one node of a graph.
 
-use std::sync::Arc;
+use std::ops::Range;
 
 use crate::build::{Builder, Val, inline};
 use crate::graph::{Closure, Column, Flow, GraphBuilder, Node, Operands, Origin, Shape, View};
 use crate::ir::{Op, Stage, Type};
 
-/// A graph under construction. All that is added has one origin, whose last site is its own line.
-pub(super) struct Writer<'g> {
-    builder: &'g mut GraphBuilder,
+/// A graph under construction. All that is added has one origin, which is [extended](Origin::extended).
+pub(crate) struct Writer<'g> {
+    pub builder: &'g mut GraphBuilder,
     origin: &'g Origin,
 }
 
 /// The function of a closure under construction.
-pub(super) struct Scope<'b> {
+pub(crate) struct Scope<'b> {
     pub b: &'b Builder,
     /// The closure of the node that is being expanded, whose slots come first.
     own: Option<&'b Closure>,
@@ -29,6 +29,11 @@ impl<'b> Scope<'b> {
         inline(self.b, &self.own.expect("the node has a closure").func, &args.concat(), |_, _| None)
     }
 
+    /// The coordinates along some axes.
+    pub fn coords(&self, axes: Range<usize>) -> Vec<Val<'b>> {
+        axes.map(|axis| self.b.op(Op::Coord(axis as u8), Type::U64, &[])).collect()
+    }
+
     /// An element of one of the arrays, whose index must be in bounds.
     pub fn read(&self, array: usize, index: &[Val<'b>]) -> Vec<Val<'b>> {
         let first: usize = self.arrays[..array].iter().map(|view| view.columns.len()).sum();
@@ -41,10 +46,12 @@ impl<'b> Scope<'b> {
 }
 
 /// The function that builds a body, given its state and a way to bring in other arrays.
-pub(super) type Body<'f> = &'f dyn Fn(&mut Writer, &[View], &mut Import) -> Vec<View>;
+pub(crate) type Body<'f> = &'f dyn Fn(&mut Writer, &[View], &mut Import) -> Vec<View>;
+type Method<'f> = &'f dyn Fn(&mut Writer, &mut Import) -> View;
+type Test<'f> = &'f dyn for<'b> Fn(&[Val<'b>]) -> Val<'b>;
 
 /// Brings the columns of a graph into a body.
-pub(super) struct Import<'o> {
+pub(crate) struct Import<'o> {
     outer: &'o GraphBuilder,
     operands: &'o mut Operands,
 }
@@ -58,19 +65,13 @@ impl Import<'_> {
         closure.renamed(&mut |column, is_scalar| self.column(body, column, is_scalar))
     }
 
-    fn column(&mut self, body: &mut Writer, column: Column, is_scalar: bool) -> Column {
+    pub fn column(&mut self, body: &mut Writer, column: Column, is_scalar: bool) -> Column {
         body.add(self.operands.capture(self.outer.graph(), column, is_scalar))[0]
     }
 }
 
-/// The origin of the nodes that stand for one with this origin.
-pub(super) fn extended(origin: &Origin) -> Origin {
-    let sites: Arc<[_]> = origin.sites[0].iter().copied().chain([origin.location]).collect();
-    Origin { sites: [sites.clone(), sites], ..*origin }
-}
-
 /// An array of this shape.
-pub(super) fn array(shape: &[Column], columns: &[&[Column]]) -> View {
+pub(crate) fn array(shape: &[Column], columns: &[&[Column]]) -> View {
     View { shape: shape.into(), columns: columns.concat().into() }
 }
 
@@ -81,6 +82,32 @@ impl<'g> Writer<'g> {
 
     pub fn add(&mut self, node: Node) -> Vec<Column> {
         self.builder.add_columns(node, self.origin)
+    }
+
+    /// The number of elements of a shape.
+    pub fn count(&mut self, shape: &[Column]) -> Column {
+        if let [extent] = *shape { extent } else { self.add(Node::Count(shape.into()))[0] }
+    }
+
+    /// The same elements as a vector.
+    pub fn flattened(&mut self, view: &View) -> View {
+        array(&[self.count(&view.shape)], &[&view.columns])
+    }
+
+    /// A writer of the same graph for another origin.
+    pub fn with_origin<'w>(&'w mut self, origin: &'w Origin) -> Writer<'w> {
+        Writer { builder: self.builder, origin }
+    }
+
+    /// A writer for nodes that apply the second closure of the origin.
+    pub fn swapped<R>(&mut self, write: impl FnOnce(&mut Writer) -> R) -> R {
+        let origin = self.origin.swapped();
+        write(&mut self.with_origin(&origin))
+    }
+
+    /// A closure that gives zeros of these types.
+    pub fn zeros(&self, types: &[Type]) -> Closure {
+        self.closure(&[], None, &[], |s, _| types.iter().map(|&ty| s.b.int(ty, 0)).collect())
     }
 
     pub fn types(&self, columns: &[Column]) -> Vec<Type> {
@@ -118,6 +145,19 @@ impl<'g> Writer<'g> {
     ) -> View {
         let closure = self.closure(&self.types(&input.columns), own, arrays, body);
         array(&input.shape, &[&self.add(Node::Map { input: input.clone(), closure })])
+    }
+
+    /// The columns that one of two methods gives: the first if a test of some extents holds.
+    pub fn either(
+        &mut self,
+        flow: Flow,
+        (extents, test): (&[Column], Test),
+        methods: [Method; 2],
+    ) -> Vec<Column> {
+        let holds = self.map(&array(&[], &[extents]), None, &[], |_, extents| vec![test(extents)]);
+        let arms = methods
+            .map(|method| move |w: &mut Writer, _: &[View], import: &mut Import| vec![method(w, import)]);
+        self.control(flow, &[holds], [&arms[0], &arms[1]]).remove(0).columns.into_vec()
     }
 
     /// The results of a loop from a state, or of a branch on a test.

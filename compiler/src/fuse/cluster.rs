@@ -108,6 +108,8 @@ struct Sweep<'a> {
     demands: SecondaryMap<NodeId, Demand>,
     clusters: PrimaryMap<ClusterId, Cluster>,
     by_shape: FxHashMap<Shape, Vec<ClusterId>>,
+    /// The level of each node that takes whole rows, once it is placed. It does not rise.
+    levels: SecondaryMap<NodeId, Option<usize>>,
     top_level: usize,
     /// The clusters before this one wait for a value that is read back, and keep their level.
     first_movable: usize,
@@ -128,6 +130,7 @@ impl Clustering {
             demands: SecondaryMap::new(),
             clusters: PrimaryMap::new(),
             by_shape: FxHashMap::default(),
+            levels: SecondaryMap::new(),
             top_level: 0,
             first_movable: 0,
             indices: 0,
@@ -200,7 +203,7 @@ impl Sweep<'_> {
 
     fn place(&mut self, id: NodeId) {
         let node = &self.facts.graph.nodes[id];
-        let demand = std::mem::take(&mut self.demands[id]);
+        let mut demand = std::mem::take(&mut self.demands[id]);
         let is_result = (0..node.width()).any(|k| self.stored.contains(&id.column(k)));
         if !is_result && demand.uses.is_empty() {
             return;
@@ -223,6 +226,8 @@ impl Sweep<'_> {
             return;
         }
 
+        let updates = self.facts.later_updates[id].iter().filter_map(|&update| self.levels[update]);
+        demand.floor = updates.map(|level| level + 1).fold(demand.floor, usize::max);
         let fused = self.consumer_to_join(id, &demand).filter(|_| is_map);
         let cluster = fused.unwrap_or_else(|| self.sibling_or_new(id, &demand));
         let refusal = refusal.or_else(|| self.join_sink(id, cluster, &demand).err());
@@ -235,6 +240,7 @@ impl Sweep<'_> {
             self.clusters[cluster].commutes = Some(Fold::operations(&combine.func).is_some());
         }
         self.clusters[cluster].members.push(id);
+        self.levels[id] = node.takes_whole_rows().then_some(self.clusters[cluster].level);
         // A scan or a split goes over its elements twice.
         let reuse =
             if matches!(node, Node::Scan { .. } | Node::Split(_)) { Reuse::Repeated } else { Reuse::Once };
@@ -277,7 +283,11 @@ impl Sweep<'_> {
         let is_plain = summary.is_view || cone.loads <= self.facts.graph.nodes[id].width() && !cone.has_edges;
         // A failed read computes element 0 in its place, which an empty array's loop might never finish.
         let may_be_indexed = !summary.has_user_loop && summary.nesting <= MOST_DEPTH.1;
+        let last = contexts.iter().map(|context| self.clusters[context.cluster].level).min();
         match contexts.iter().map(|context| context.depth).max()? {
+            _ if self.facts.overwriters(id).any(|update| self.levels[update] >= last) => {
+                Some(Refusal::Overwritten)
+            }
             _ if cone.cost > most => Some(Refusal::Repeated(cone.cost, most)),
             _ if reuse == Reuse::Scattered && !is_plain && cone.loads > 0 => Some(Refusal::Gathered),
             1.. if !may_be_indexed => Some(Refusal::Branching),
@@ -392,24 +402,25 @@ impl Sweep<'_> {
             let _ = if is_member { cluster.columns.insert(column) } else { cluster.columns.remove(&column) };
         }
 
-        let controlled = matches!(facts.graph.nodes[id], Node::Control(_)).then_some(Refusal::Controlled);
-        let mut want = |columns: &[Column], context| {
+        let mut want = |columns: &[Column], context, must_load: Option<Refusal>| {
             for &named in columns {
                 let column = facts.original(named);
-                self.demands[column.node].uses.push(Use {
-                    column,
-                    context,
-                    must_load: controlled.or((column != named).then_some(Refusal::Requested)),
-                });
+                let must_load = must_load.or((column != named).then_some(Refusal::Requested));
+                self.demands[column.node].uses.push(Use { column, context, must_load });
             }
         };
-        want(&summary.aligned, context);
+        let node = &facts.graph.nodes[id];
+        want(&summary.aligned, context, matches!(node, Node::Control(_)).then_some(Refusal::Controlled));
+        if let Node::Scatter { base, .. } = node {
+            want(&base.columns, context, Some(Refusal::Updated));
+        }
         for gather in &summary.gathers {
             self.indices += 1;
             let reuse = context.reuse.max(gather.reuse);
             want(
                 &gather.columns,
                 Context { index: self.indices, depth: context.depth + 1, reuse, ..context },
+                None,
             );
         }
     }

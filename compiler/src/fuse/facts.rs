@@ -1,8 +1,9 @@
 //! What is known of a graph before anything is fused: which nodes the host evaluates, which
 //! columns stand for others, and which extents are equal.
 
-use cranelift_entity::{EntitySet, PrimaryMap};
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::summary::Summary;
 use crate::graph::{Column, Graph, Lifetime, Node, NodeId, Rule, Shape};
@@ -20,7 +21,14 @@ pub(crate) struct Facts<'g> {
     late: EntitySet<NodeId>,
     /// For an extent that must equal an earlier one, the earliest such.
     equals: FxHashMap<Column, Column>,
+    /// The node that is the last to read a column, if it may overwrite that.
+    overwriters: FxHashMap<Column, NodeId>,
+    /// For each node, some later ones that overwrite what it reads, itself or through maps.
+    pub later_updates: SecondaryMap<NodeId, SmallVec<[NodeId; 2]>>,
 }
+
+/// How many of those are kept. An update that is forgotten may have to copy its array.
+const MOST_LATER_UPDATES: usize = 8;
 
 impl<'g> Facts<'g> {
     pub fn of(graph: &'g Graph) -> Self {
@@ -32,6 +40,8 @@ impl<'g> Facts<'g> {
             on_host: EntitySet::new(),
             late: EntitySet::new(),
             equals: FxHashMap::default(),
+            overwriters: FxHashMap::default(),
+            later_updates: SecondaryMap::new(),
         };
         for (id, node) in &graph.nodes {
             if let Node::Compute(input, lifetime) = node {
@@ -45,6 +55,7 @@ impl<'g> Facts<'g> {
         }
         facts.find_host_nodes();
         facts.find_equal_extents();
+        facts.find_updates();
         facts
     }
 
@@ -84,6 +95,41 @@ impl<'g> Facts<'g> {
     fn is_early(&self, extent: Column) -> bool {
         let node = self.original(extent).node;
         self.is_on_host(node) && !self.is_late(node)
+    }
+
+    /// The later nodes that overwrite what this one reads.
+    pub fn overwriters(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let operands = self.summaries[id].operands().map(|column| self.original(column));
+        operands.filter_map(|column| self.overwriters.get(&column).copied()).filter(move |&later| later != id)
+    }
+
+    fn find_updates(&mut self) {
+        let graph = self.graph;
+        if graph.nodes.values().all(|node| node.overwritten().is_empty()) {
+            return;
+        }
+        for (id, node) in &graph.nodes {
+            node.operands().for_each(|column| _ = self.overwriters.remove(&self.original(column)));
+            node.overwritten()
+                .iter()
+                .for_each(|&column| _ = self.overwriters.insert(self.original(column), id));
+        }
+        for &result in graph.outputs.iter().flat_map(|view| &view.columns) {
+            self.overwriters.remove(&self.original(result));
+        }
+        for id in graph.nodes.keys() {
+            let maps = self.summaries[id]
+                .operands()
+                .filter(|column| matches!(graph.nodes[column.node], Node::Map { .. }));
+            let inherited = maps.flat_map(|column| self.later_updates[column.node].iter().copied());
+            let mut later = SmallVec::<[NodeId; 2]>::from_iter(
+                self.overwriters(id).chain(inherited).filter(|&later| later > id),
+            );
+            later.sort_unstable();
+            later.dedup();
+            later.truncate(MOST_LATER_UPDATES);
+            self.later_updates[id] = later;
+        }
     }
 
     fn find_host_nodes(&mut self) {

@@ -9,6 +9,10 @@ pub enum Refusal {
     Requested,
     /// A loop or a branch over arrays reads it.
     Controlled,
+    /// An update writes to it.
+    Updated,
+    /// It reads an array that an update overwrites before its readers run.
+    Overwritten,
     /// It is stored anyway, and no reader can store it in passing.
     Returned,
     /// The host waits for it.
@@ -27,7 +31,7 @@ pub enum Refusal {
     Columns(usize),
     /// It is a fold.
     Total,
-    /// It is a scan, a histogram, a split or a fixed-point transform.
+    /// It is a scan, a recurrence, an update, a sort or the like.
     OwnPasses,
     /// It is a transform, with several readers or one at other positions.
     Scattered,
@@ -40,6 +44,8 @@ impl fmt::Display for Refusal {
         match self {
             Self::Requested => write!(f, "`compute` asks for it to be stored"),
             Self::Controlled => write!(f, "a loop or a branch over arrays reads it"),
+            Self::Updated => write!(f, "an update writes to it in place"),
+            Self::Overwritten => write!(f, "it reads an array that is then updated in place"),
             Self::Returned => write!(f, "it is stored anyway, so later kernels load it"),
             Self::ReadBack => write!(f, "the host needs a value before the kernels that read it can start"),
             Self::Repeated(cost, most) => write!(

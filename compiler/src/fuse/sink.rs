@@ -22,7 +22,7 @@ pub(crate) fn sink_maps(graph: Graph) -> Graph {
     };
     let sunk = if controls().next().is_some() { sunk(&graph) } else { EntitySet::new() };
     let takes_any = |control: &Control| {
-        control.columns[state_len(control)[1]..].iter().any(|column| sunk.contains(column.node))
+        control.columns[control.state_len()[1]..].iter().any(|column| sunk.contains(column.node))
     };
     if !controls().any(|control| takes_any(control)) {
         return graph;
@@ -35,11 +35,6 @@ pub(crate) fn sink_maps(graph: Graph) -> Graph {
         _ => None,
     });
     builder.finish(outputs)
-}
-
-/// How many of its first scalars, and of its first columns, are a loop's state or a branch's test.
-fn state_len(control: &Control) -> [usize; 2] {
-    if control.flow == Flow::Loop { control.results().1.map(<[_]>::len) } else { [1, 0] }
 }
 
 fn sunk(graph: &Graph) -> EntitySet<NodeId> {
@@ -82,7 +77,7 @@ fn with_maps(
     new: &dyn Fn(Column) -> Column,
 ) -> Vec<Column> {
     let (graph, origin, mut operands) = (facts.graph, &facts.graph.origins[id], Operands::default());
-    let [scalars, columns] = state_len(control);
+    let [scalars, columns] = control.state_len();
     let mut cone = Vec::from_iter(control.columns[columns..].iter().map(|column| column.node));
     let mut seen = EntitySet::new();
     while let Some(id) = cone.pop() {
@@ -127,7 +122,7 @@ fn with_maps(
                 .renamed(&mut |column, is_scalar| import(&mut builder, &copies, column, is_scalar));
             copies[id] = Some(builder.add(node, &graph.origins[id]));
         }
-        let results = rebuild(&body.0, &mut builder, |builder, id, _| match body.0.nodes[id] {
+        let results = rebuild(&body.graph, &mut builder, |builder, id, _| match body.graph.nodes[id] {
             Node::Scalar { word, .. } if words[word as usize] >= scalars => {
                 Some(vec![import(builder, &copies, control.scalars[words[word as usize]], true)])
             }
@@ -138,6 +133,6 @@ fn with_maps(
         });
         (builder, results)
     });
-    let results = operands.add_control(outer, control.flow, bodies, origin);
+    let results = operands.add_control(outer, control.flow, bodies, control.arrays.clone(), origin);
     (0..graph.nodes[id].width()).map(|k| results.column(k)).collect()
 }

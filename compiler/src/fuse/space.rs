@@ -29,7 +29,7 @@ pub(crate) fn iteration_space(facts: &Facts, clustering: &Clustering, cluster: &
     let (nodes, rank) = (&facts.graph.nodes, cluster.shape.len());
     let own = |inner| (cluster.shape.clone(), Split { inner });
     let rows = rank.saturating_sub(1);
-    if let Node::Scan { axis, .. } = nodes[cluster.members[0]] {
+    if let Node::Scan { axis, .. } | Node::Recurrence { axis, .. } = nodes[cluster.members[0]] {
         return own(axis..axis + 1);
     }
     if cluster.is_source || cluster.transformed.is_some() || rank == 0 {

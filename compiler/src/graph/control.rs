@@ -6,9 +6,10 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use cranelift_entity::EntitySet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Column, Graph, GraphBuilder, Node, NodeId, Origin, View};
+use super::{Column, Graph, GraphBuilder, Node, NodeId, Origin, Shape, View};
 
 /// How deep loops and branches over arrays may nest.
 pub const MAX_CONTROL_NESTING: usize = 32;
@@ -25,6 +26,8 @@ pub struct Control {
     pub columns: Vec<Column>,
     /// The graphs.
     pub bodies: [Body; 2],
+    /// The rank of each array that it gives, and the number of its columns. Those of a loop are its state.
+    pub arrays: Vec<[usize; 2]>,
 }
 
 /// The kinds of [`Control`].
@@ -51,18 +54,25 @@ impl Flow {
 
 /// A graph inside a node, with the hash of its nodes, so that no node hashes a whole program.
 #[derive(Debug, Clone)]
-pub struct Body(pub Arc<Graph>, u64);
+pub struct Body {
+    /// The graph.
+    pub graph: Arc<Graph>,
+    hash: u64,
+    has_updates: bool,
+}
 
 impl Body {
     fn new(graph: Graph) -> Self {
         let hash = FxBuildHasher.hash_one((&graph.nodes, &graph.outputs));
-        Self(graph.into(), hash)
+        let has_updates = graph.nodes.values().any(|node| !node.overwritten().is_empty());
+        Self { graph: graph.into(), hash, has_updates }
     }
 }
 
 impl PartialEq for Body {
     fn eq(&self, other: &Self) -> bool {
-        self.1 == other.1 && (&self.0.nodes, &self.0.outputs) == (&other.0.nodes, &other.0.outputs)
+        self.hash == other.hash
+            && (&self.graph.nodes, &self.graph.outputs) == (&other.graph.nodes, &other.graph.outputs)
     }
 }
 
@@ -70,15 +80,51 @@ impl Eq for Body {}
 
 impl Hash for Body {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.1.hash(state);
+        self.hash.hash(state);
     }
 }
 
 impl Control {
     /// The graph that gives the results, with its scalars and its columns among them.
     pub fn results(&self) -> (&Graph, [&[Column]; 2]) {
-        let graph = &*self.bodies[1].0;
+        let graph = &*self.bodies[1].graph;
         (graph, [&graph.outputs[0].shape, &graph.outputs[0].columns])
+    }
+
+    /// How many of its first scalars, and of its first columns, are a loop's state or a branch's test.
+    pub(crate) fn state_len(&self) -> [usize; 2] {
+        if self.flow == Flow::Loop { self.results().1.map(<[_]>::len) } else { [1, 0] }
+    }
+
+    /// The columns that its bodies may update in place.
+    pub(crate) fn overwritten(&self) -> &[Column] {
+        match self.flow {
+            _ if !self.bodies.iter().any(|body| body.has_updates) => &[],
+            Flow::Loop => &self.columns[..self.state_len()[1]],
+            _ => &self.columns,
+        }
+    }
+
+    /// Which of its scalars and then its columns a node of a body is, if that is a parameter.
+    pub(crate) fn place_of(&self, outer: &Graph, node: &Node) -> Option<usize> {
+        match *node {
+            Node::Scalar { word, .. } => {
+                let mut ends = self.scalars.iter().scan(0, |end, &scalar| {
+                    *end += outer.ty(scalar).words();
+                    Some(*end)
+                });
+                ends.position(|end| end > word as usize)
+            }
+            Node::Input { index, .. } => Some(self.scalars.len() + index as usize),
+            _ => None,
+        }
+    }
+
+    /// The extents and the columns of each array that it gives, from the first of these scalars and columns.
+    pub(crate) fn split<T: Clone>(&self, [scalars, columns]: [&[T]; 2]) -> Vec<[Vec<T>; 2]> {
+        let mut rest = [scalars, columns];
+        let mut take = |kind: usize, count| rest[kind].split_off(..count).expect("there are enough").to_vec();
+        self.arrays.iter().map(|&[rank, width]| [take(0, rank), take(rank.min(1), width)]).collect()
     }
 }
 
@@ -125,27 +171,52 @@ impl Operands {
         bodies: [(GraphBuilder, &[View]); 2],
         origin: &Origin,
     ) -> Vec<View> {
-        let results = bodies[1].1;
-        let id = self.add_control(
-            outer,
-            flow,
-            bodies.map(|(body, results)| (body, vec![joined(results)])),
-            origin,
-        );
-        let mut next = [joined(results).shape.len(), 0];
+        let (results, unchanged) = (bodies[1].1, self.unchanged(flow, &bodies));
+        let arrays = results.iter().map(|view| [view.shape.len(), view.columns.len()]).collect();
+        let bodies = bodies.map(|(body, results)| (body, vec![joined(results)]));
+        let id = self.add_control(outer, flow, bodies, arrays, origin);
+        let mut next = [unchanged.len(), 0];
         let mut result = |_, is_scalar: bool| {
+            let k = next[usize::from(is_scalar)];
             next[usize::from(is_scalar)] += 1;
-            id.column(next[usize::from(is_scalar)] - 1)
+            unchanged.get(k).copied().flatten().unwrap_or(id.column(k))
         };
         results.iter().map(|view| view.renamed(&mut result)).collect()
     }
 
-    /// The same for bodies with the one output that a [`Control`] wants.
+    /// For each scalar result, the operand that it is sure to be. So an array keeps its shape through a loop.
+    fn unchanged(&self, flow: Flow, bodies: &[(GraphBuilder, &[View]); 2]) -> Vec<Option<Column>> {
+        let scalars =
+            Vec::from_iter(self.passed.iter().filter(|operand| matches!(operand.1, Node::Scalar { .. })));
+        let [first, second] = bodies.each_ref().map(|(body, results)| {
+            let place = |result: &Column| {
+                scalars.iter().position(|operand| operand.1 == body.graph().nodes[result.node])
+            };
+            Vec::from_iter(joined(results).shape.iter().map(place))
+        });
+        let operand = |(k, &place): (usize, &Option<usize>)| {
+            place.filter(
+                |&place| if flow == Flow::Loop { place == k } else { first.get(k) == Some(&Some(place)) },
+            )
+        };
+        second.iter().enumerate().map(|result| operand(result).map(|place| scalars[place].0)).collect()
+    }
+
+    /// A body that is no part of a control.
+    pub fn into_subgraph(self, body: GraphBuilder, results: Vec<View>) -> Subgraph {
+        Subgraph {
+            graph: body.finish(results),
+            operands: self.passed.into_iter().map(|(column, node)| (node, column)).collect(),
+        }
+    }
+
+    /// As [`finish`](Self::finish), for bodies with the one output that a [`Control`] wants.
     pub(crate) fn add_control(
         self,
         outer: &mut GraphBuilder,
         flow: Flow,
         bodies: [(GraphBuilder, Vec<View>); 2],
+        arrays: Vec<[usize; 2]>,
         origin: &Origin,
     ) -> NodeId {
         let bodies = bodies.map(|(mut body, outputs)| {
@@ -157,9 +228,42 @@ impl Operands {
             self.passed.iter().filter(is_wanted).map(|operand| operand.0).collect()
         };
         outer.add(
-            Node::Control(Control { flow, scalars: of_kind(true), columns: of_kind(false), bodies }.into()),
+            Node::Control(
+                Control { flow, scalars: of_kind(true), columns: of_kind(false), bodies, arrays }.into(),
+            ),
             origin,
         )
+    }
+}
+
+/// A graph whose parameters stand for columns of another.
+pub struct Subgraph {
+    /// The graph.
+    pub graph: Graph,
+    /// The column of each parameter.
+    pub operands: FxHashMap<Node, Column>,
+}
+
+impl Subgraph {
+    /// Adds the arithmetic that gives the shape of each result to the `outer` graph, unless one depends on the elements of an array.
+    pub fn shapes(&self, outer: &mut GraphBuilder) -> Option<Vec<Shape>> {
+        let (graph, mut needed) = (&self.graph, EntitySet::new());
+        needed.extend(graph.outputs.iter().flat_map(|view| &view.shape).map(|extent| extent.node));
+        for (id, node) in graph.nodes.iter().rev() {
+            if needed.contains(id) {
+                let is_scalar = matches!(node, Node::Map { input, .. } if input.shape.is_empty());
+                (is_scalar || matches!(node, Node::Scalar { .. } | Node::Count(_))).then_some(())?;
+                needed.extend(node.operands().chain(node.extents()).map(|column| column.node));
+            }
+        }
+        let mut new = FxHashMap::<NodeId, Vec<Column>>::default();
+        for id in needed.iter() {
+            let node = graph.nodes[id].renamed(&mut |column, _| new[&column.node][column.index as usize]);
+            let operand = self.operands.get(&node).map(|&column| vec![column]);
+            new.insert(id, operand.unwrap_or_else(|| outer.add_columns(node, &graph.origins[id])));
+        }
+        let extent = |column: &Column| new[&column.node][column.index as usize];
+        Some(graph.outputs.iter().map(|view| view.shape.iter().map(extent).collect()).collect())
     }
 }
 

@@ -15,9 +15,9 @@ pub(crate) fn merge_folds(graph: &mut Graph) {
     let operands = graph.nodes.values().flat_map(|node| node.operands().chain(node.extents()));
     results.chain(operands).for_each(|column| uses[column.node] += 1);
     for id in graph.nodes.keys() {
-        let Node::Fold { input: totals, combine, seed } = &graph.nodes[id] else { continue };
+        let Node::Fold { input: totals, combine, seed, laws } = &graph.nodes[id] else { continue };
         let Some(inner) = totals.columns.first().map(|column| column.node) else { continue };
-        let Node::Fold { input, combine: same_combine, seed: same_seed } = &graph.nodes[inner] else {
+        let Node::Fold { input, combine: same_combine, seed: same_seed, .. } = &graph.nodes[inner] else {
             continue;
         };
         let is_only_reader = uses[inner] == input.columns.len()
@@ -28,7 +28,7 @@ pub(crate) fn merge_folds(graph: &mut Graph) {
             let (rows, merged) = input.shape.split_at(input.shape.len() - 2);
             let shape = rows.iter().copied().chain([inner.column(0)]).collect();
             let (input, count) = (View { shape, columns: input.columns.clone() }, Node::Count(merged.into()));
-            graph.nodes[id] = Node::Fold { input, combine: combine.clone(), seed: seed.clone() };
+            graph.nodes[id] = Node::Fold { input, combine: combine.clone(), seed: seed.clone(), laws: *laws };
             (graph.nodes[inner], graph.types[inner]) = (count, smallvec![Type::U64]);
         }
     }

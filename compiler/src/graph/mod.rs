@@ -6,6 +6,7 @@
 
 mod control;
 mod folds;
+mod order;
 mod print;
 mod rename;
 mod rule;
@@ -19,8 +20,9 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-pub use control::{Body, Control, Flow, MAX_CONTROL_NESTING, Operands};
+pub use control::{Body, Control, Flow, MAX_CONTROL_NESTING, Operands, Subgraph};
 pub(crate) use folds::merge_folds;
+pub(crate) use order::readers_first;
 pub(crate) use rename::rebuild;
 pub use rule::Rule;
 pub(crate) use transposes::{cancel_transposes, transpose_before_scans};
@@ -28,6 +30,7 @@ pub use verify::verify;
 pub(crate) use views::skip_copies;
 
 use crate::ir::{Func, Site, Type};
+use crate::laws::Laws;
 use crate::transform::Transform;
 use crate::{Location, Result};
 
@@ -101,14 +104,16 @@ pub enum Node {
         /// Gives the element.
         closure: Closure,
     },
-    /// Combines the elements along the last axis.
+    /// Combines the elements along the last axis, from the left.
     Fold {
         /// What is folded.
         input: View,
-        /// Associative. Its parameters are the left element's columns, then the right one's.
+        /// Its parameters are the left element's columns, then the right one's.
         combine: Closure,
         /// Gives the value that enters each row first. Without one, no row is empty.
         seed: Option<Closure>,
+        /// What is asserted of the combiner. A fold that is left after expansion is associative.
+        laws: Laws,
     },
     /// Combines the elements along an axis up to each one.
     Scan {
@@ -118,6 +123,22 @@ pub enum Node {
         combine: Closure,
         /// The last, as traced.
         axis: usize,
+        /// As those of a fold.
+        laws: Laws,
+    },
+    /// Takes a state through the elements along an axis, in order. Its columns are the result of each
+    /// step, and then the last state of each row. Both closures have the coordinates of the input.
+    Recurrence {
+        /// The elements.
+        input: View,
+        /// Takes the state and an element. Gives a result, and then the next state.
+        step: Closure,
+        /// Gives the first state of a row.
+        init: Closure,
+        /// The last, as traced.
+        axis: usize,
+        /// Whether it stands for a fold or a scan whose combiner is not known to be associative.
+        is_implied: bool,
     },
     /// Combines the values that have one key. Its first column is `bins`, and the others have a total for each.
     Histogram {
@@ -133,18 +154,22 @@ pub enum Node {
     /// Rearranges a vector by its first column, and keeps the order of equals. A `bool` there says
     /// which elements stay, and a `u8` sorts them. The first column of the result is their number.
     Split(View),
-    /// A vector in ascending order of its keys, with equals in their order. The closure gives the key
-    /// of an element, which is an unsigned integer.
+    /// Each row in ascending order of its keys, with equals in their order. The closure gives the key
+    /// of an element, which is an unsigned integer, and reads no array.
     Sort(View, Closure),
+    /// The places that sort each [short](crate::bitonic::most_len) row of one column of `u32`s or
+    /// `u64`s, with equals in their order. They have the type of the keys.
+    Order(View),
     /// A vector, with some of its elements updated.
     Scatter {
-        /// A vector of positions, which are `u64`s below the length of `base`, and of values.
+        /// An array of positions, which are `u64`s below the length of `base`, and of values.
         input: View,
         /// The old elements.
         base: View,
-        /// Gives an element from a value and the old element. It is associative and commutative. Without
-        /// it, the last value of a position replaces the element.
+        /// Gives an element from a value and the old element. Without it, the value replaces that.
         combine: Option<Closure>,
+        /// What is known of updates of the same position, which take effect in row-major order.
+        collisions: Collisions,
     },
     /// A loop or a branch.
     Control(Box<Control>),
@@ -154,6 +179,17 @@ pub enum Node {
     Transform(View, Transform, Column),
     /// The same columns, which are stored and fuse with no reader.
     Compute(View, Lifetime),
+}
+
+/// The ways that a [`Node::Scatter`] meets a position twice.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Collisions {
+    /// It does not, so its updates may run side by side.
+    Never,
+    /// It may, and this is asserted of its combiner. None is left after expansion.
+    Any(Laws),
+    /// It may, and one thread of a CPU makes its updates in turn.
+    InOrder,
 }
 
 /// How long the columns of a [`Node::Compute`] are worth keeping.
@@ -180,9 +216,9 @@ impl Node {
         match self {
             Node::Scalar { ty, .. } | Node::Input { ty, .. } => Ok(*ty),
             Node::Count(_) | Node::Require(..) => Ok(Type::U64),
-            Node::Map { closure, .. } | Node::Fold { combine: closure, .. } => {
-                Ok(closure.func.ty(closure.func.body.results[index]))
-            }
+            Node::Map { closure, .. }
+            | Node::Fold { combine: closure, .. }
+            | Node::Recurrence { step: closure, .. } => Ok(closure.func.ty(closure.func.body.results[index])),
             Node::Histogram { .. } | Node::Split(_) if index == 0 => Ok(Type::U64),
             Node::Control(control) => {
                 let (graph, results) = control.results();
@@ -193,6 +229,7 @@ impl Node {
             | Node::Histogram { input, .. }
             | Node::Split(input)
             | Node::Sort(input, _)
+            | Node::Order(input)
             | Node::Scatter { base: input, .. }
             | Node::Radix4(input, _)
             | Node::Compute(input, _) => Err(input.columns[index]),
@@ -205,7 +242,9 @@ impl Node {
             Node::Scalar { .. } | Node::Input { .. } | Node::Count(_) => 1,
             Node::Require(..) => 0,
             Node::Scatter { base, .. } => base.columns.len(),
-            Node::Map { closure, .. } => closure.func.body.results.len(),
+            Node::Map { closure, .. } | Node::Recurrence { step: closure, .. } => {
+                closure.func.body.results.len()
+            }
             Node::Control(control) => control.results().1.concat().len(),
             _ => self.input().map_or(0, |input| input.columns.len()),
         }
@@ -219,8 +258,10 @@ impl Node {
             | Node::Histogram { input, .. }
             | Node::Split(input)
             | Node::Sort(input, _)
+            | Node::Order(input)
             | Node::Scatter { input, .. }
             | Node::Scan { input, .. }
+            | Node::Recurrence { input, .. }
             | Node::Radix4(input, _)
             | Node::Transform(input, ..)
             | Node::Compute(input, _) => Some(input),
@@ -229,15 +270,17 @@ impl Node {
     }
 
     /// The same, to be replaced.
-    fn input_mut(&mut self) -> Option<&mut View> {
+    pub(crate) fn input_mut(&mut self) -> Option<&mut View> {
         match self {
             Node::Map { input, .. }
             | Node::Fold { input, .. }
             | Node::Histogram { input, .. }
             | Node::Split(input)
             | Node::Sort(input, _)
+            | Node::Order(input)
             | Node::Scatter { input, .. }
             | Node::Scan { input, .. }
+            | Node::Recurrence { input, .. }
             | Node::Radix4(input, _)
             | Node::Transform(input, ..)
             | Node::Compute(input, _) => Some(input),
@@ -253,6 +296,7 @@ impl Node {
             Node::Scatter { combine, .. } => (combine.as_ref(), None),
             Node::Fold { combine, seed, .. } => (Some(combine), seed.as_ref()),
             Node::Histogram { combine, neutral, .. } => (Some(combine), Some(neutral)),
+            Node::Recurrence { step, init, .. } => (Some(step), Some(init)),
             _ => (None, None),
         };
         first.into_iter().chain(second)
@@ -266,6 +310,7 @@ impl Node {
             Node::Scatter { combine, .. } => (combine.as_mut(), None),
             Node::Fold { combine, seed, .. } => (Some(combine), seed.as_mut()),
             Node::Histogram { combine, neutral, .. } => (Some(combine), Some(neutral)),
+            Node::Recurrence { step, init, .. } => (Some(step), Some(init)),
             _ => (None, None),
         };
         first.into_iter().chain(second)
@@ -308,10 +353,22 @@ impl Node {
         if let Node::Radix4(_, twiddles) = self { twiddles.as_ref() } else { None }
     }
 
-    /// Whether it takes whole rows of its input, so that its kernel can compute nothing else.
+    /// Whether it takes whole rows of its input, or writes elsewhere, so that its kernel can compute nothing else.
     pub fn takes_whole_rows(&self) -> bool {
         use Node::*;
-        matches!(self, Scan { .. } | Histogram { .. } | Split(_) | Control(_) | Radix4(..) | Transform(..))
+        !matches!(
+            self,
+            Scalar { .. } | Input { .. } | Count(_) | Require(..) | Map { .. } | Fold { .. } | Compute(..)
+        )
+    }
+
+    /// The columns that it updates in place, if nothing needs them afterwards.
+    pub fn overwritten(&self) -> &[Column] {
+        match self {
+            Node::Scatter { base, .. } => &base.columns,
+            Node::Control(control) => control.overwritten(),
+            _ => &[],
+        }
     }
 }
 
@@ -330,6 +387,17 @@ impl Origin {
     /// The line of a site in one of the node's closures.
     pub fn site(&self, closure: usize, site: Site) -> Location {
         self.sites[closure][site as usize]
+    }
+
+    /// The same with one more site in each closure, which is its own line.
+    pub(crate) fn extended(&self) -> Self {
+        let extend = |sites: &Arc<[Location]>| sites.iter().copied().chain([self.location]).collect();
+        Self { sites: self.sites.each_ref().map(extend), ..*self }
+    }
+
+    /// The same for a node whose first closure is made of the second.
+    pub(crate) fn swapped(&self) -> Self {
+        Self { sites: [self.sites[1].clone(), self.sites[0].clone()], ..*self }
     }
 }
 

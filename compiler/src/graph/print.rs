@@ -44,6 +44,8 @@ impl Display for Graph {
                 Node::Map { input, .. } => writeln!(f, "map {input}")?,
                 Node::Fold { input, .. } => writeln!(f, "fold {input}")?,
                 Node::Scan { input, axis, .. } => writeln!(f, "scan {input} along axis {axis}")?,
+                Node::Recurrence { input, axis, .. } => writeln!(f, "recurrence {input} along axis {axis}")?,
+                Node::Order(input) => writeln!(f, "order {input}")?,
                 Node::Histogram { input, bins, .. } => writeln!(f, "histogram {input} in {bins} bins")?,
                 Node::Split(input) => writeln!(f, "split {input}")?,
                 Node::Sort(input, _) => writeln!(f, "sort {input}")?,
@@ -56,7 +58,7 @@ impl Display for Graph {
                         list(&control.scalars),
                         list(&control.columns)
                     )?;
-                    control.bodies.iter().try_for_each(|body| f.write_str(&indented(&body.0)))?
+                    control.bodies.iter().try_for_each(|body| f.write_str(&indented(&body.graph)))?
                 }
                 Node::Radix4(input, None) => writeln!(f, "fft_q15 of {input}")?,
                 Node::Radix4(input, Some(twiddles)) => {

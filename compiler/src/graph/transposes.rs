@@ -120,7 +120,7 @@ fn is_scan_of_rows(node: &Node) -> bool {
     matches!(node, Node::Scan { input, .. } if input.shape.len() > 1)
 }
 
-/// Maps and scans of one rank that take each other's elements, and the transposes that read them.
+/// Maps, scans and recurrences of one rank that take each other's elements, and the transposes that read them.
 struct Group {
     members: Vec<NodeId>,
     readers: Vec<NodeId>,
@@ -140,8 +140,21 @@ impl Group {
         let mut members = FxHashSet::from_iter([first]);
         while let Some(id) = pending.pop() {
             let node = &graph.nodes[id];
-            let is_free = matches!(node, Node::Map { input, .. } | Node::Scan { input, .. } if input.shape.len() == rank)
-                && node.aligned().iter().all(|column| shape_of(column.node) == shape_of(id));
+            let has_rank = |input: &View| input.shape.len() == rank;
+            let is_free = match node {
+                Node::Map { input, .. } | Node::Scan { input, .. } => has_rank(input),
+                // Its last states would change their order too.
+                Node::Recurrence { input, step, init, .. } => {
+                    let results = step.func.body.results.len() - init.func.body.results.len();
+                    let mut uses = users[id]
+                        .iter()
+                        .flat_map(|&user| graph.nodes[user].operands().chain(graph.nodes[user].extents()));
+                    has_rank(input)
+                        && init.reads.iter().all(|read| read.1.len() < rank)
+                        && uses.all(|column| column.node != id || (column.index as usize) < results)
+                }
+                _ => false,
+            } && node.aligned().iter().all(|column| shape_of(column.node) == shape_of(id));
             if !(is_free && seen.insert(id)) {
                 return None;
             }
@@ -187,20 +200,17 @@ impl Group {
     /// Makes axis `k` of each member axis `order[k]`.
     fn permute(&self, graph: &mut Graph, order: &[usize]) {
         for &id in &self.members {
-            match &mut graph.nodes[id] {
-                Node::Scan { input, axis, .. } => {
-                    (input.shape, *axis) = (permuted(&input.shape, order), order[*axis])
-                }
-                Node::Map { input, closure: Closure { func, .. } } => {
-                    input.shape = permuted(&input.shape, order);
-                    *func = Arc::new(rewrite(func, func.stage, |b, inst, _| match inst.op {
-                        Op::Coord(axis) => {
-                            Some(b.op(Op::Coord(order[usize::from(axis)] as u8), Type::U64, &[]))
-                        }
-                        _ => None,
-                    }));
-                }
-                _ => unreachable!("a group has only maps and scans"),
+            let node = &mut graph.nodes[id];
+            if let Node::Scan { axis, .. } | Node::Recurrence { axis, .. } = node {
+                *axis = order[*axis];
+            }
+            let input = node.input_mut().expect("a member has an input");
+            input.shape = permuted(&input.shape, order);
+            for Closure { func, .. } in node.closures_mut() {
+                *func = Arc::new(rewrite(func, func.stage, |b, inst, _| match inst.op {
+                    Op::Coord(axis) => Some(b.op(Op::Coord(order[usize::from(axis)] as u8), Type::U64, &[])),
+                    _ => None,
+                }));
             }
         }
         for &id in &self.readers {

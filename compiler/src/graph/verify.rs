@@ -42,6 +42,14 @@ fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
     let gives_element = |closure: &Closure| closure.func.result_types().eq(element.iter().copied());
     let fits = match node {
         Node::Map { closure, .. } => closure_fits(graph, closure, &element, input.shape.len()),
+        Node::Recurrence { step, init, axis, .. } => {
+            let state = Vec::from_iter(init.func.result_types());
+            *axis < input.shape.len()
+                && closure_fits(graph, init, &[], input.shape.len())
+                && closure_fits(graph, step, &[&state[..], &element].concat(), input.shape.len())
+                && Vec::from_iter(step.func.result_types()).ends_with(&state)
+        }
+        Node::Order(_) => !input.shape.is_empty() && matches!(element[..], [Type::U32 | Type::U64]),
         Node::Fold { combine, seed, .. } => {
             !input.shape.is_empty()
                 && closure_fits(graph, combine, &element.repeat(2), 0)
@@ -61,12 +69,13 @@ fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
         Node::Split(_) => input.shape.len() == 1 && [Type::Bool, Type::uint(8)].contains(&element[0]),
         Node::Sort(_, key) => {
             let is_key = |ty: Type| ty.is_int() && !ty.is_signed();
-            input.shape.len() == 1
+            !input.shape.is_empty()
+                && key.reads.is_empty()
                 && closure_fits(graph, key, &element, 0)
                 && key.func.result_types().map(is_key).eq([true])
         }
         Node::Scatter { base, combine, .. } => {
-            (input.shape.len(), base.shape.len(), element[0]) == (1, 1, Type::U64)
+            (base.shape.len(), element[0]) == (1, Type::U64)
                 && base.columns.iter().map(|&column| graph.ty(column)).eq(element[1..].iter().copied())
                 && combine.iter().all(|combine| closure_fits(graph, combine, &element[1..].repeat(2), 0))
         }

@@ -4,7 +4,20 @@
 use super::{Op, Type};
 
 /// The bits of `op` applied to `args`, or `None` if it is no plain arithmetic of at most 64 bits.
+#[inline]
 pub fn eval(op: Op, ty: Type, args: &[(Type, u64)]) -> Option<u64> {
+    // Most of what a loop over arrays evaluates at each step is among these.
+    Some(match (op, args) {
+        (Op::Add, &[(Type::U64, a), (_, b)]) => a.wrapping_add(b),
+        (Op::Sub, &[(Type::U64, a), (_, b)]) => a.wrapping_sub(b),
+        (Op::Lt, &[(Type::U64, a), (_, b)]) => (a < b).into(),
+        (Op::Le, &[(Type::U64, a), (_, b)]) => (a <= b).into(),
+        (Op::And, &[(Type::Bool, a), (_, b)]) => a & b,
+        _ => return of_any_type(op, ty, args),
+    })
+}
+
+fn of_any_type(op: Op, ty: Type, args: &[(Type, u64)]) -> Option<u64> {
     if ty.bits() > 64 || args.iter().any(|(ty, _)| ty.bits() > 64) {
         return None;
     }

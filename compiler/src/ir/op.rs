@@ -449,10 +449,10 @@ impl Op {
             Holds => (Stage::Simplified, Stage::Scheduled),
             InBounds(_) | After => (Stage::Fused, Stage::Scheduled),
             Position | Row | Column => (Stage::Fused, Stage::Fused),
-            Argument(_) | Load(_) => (Stage::Fused, Stage::Legal),
+            Argument(_) | Load(_) | Store(_) => (Stage::Fused, Stage::Legal),
             Observe => (Stage::Scheduled, Stage::Scheduled),
-            Store(_) | Atomic(..) | Prefetch(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_)
-            | Pairs(_) | Subgroup(_) | Exchange(_) => (Stage::Scheduled, Stage::Legal),
+            Atomic(..) | Prefetch(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_) | Pairs(_)
+            | Subgroup(_) | Exchange(_) => (Stage::Scheduled, Stage::Legal),
             DivWide | AtomicMin(_) | Call(_) | Returned(_) => (Stage::Total, Stage::Legal),
             LookUp(_) | SumBytes | Join | ZipChunks(_) | Permute { .. } | Invoke(..) => {
                 (Stage::Legal, Stage::Legal)

@@ -22,7 +22,7 @@ pub struct Axes {
     /// How many are parallel.
     pub parallel: usize,
     /// How many of the parallel axes, the last ones, follow the inner axes in the order of its
-    /// positions. Only a scan on a CPU has any.
+    /// positions. Only a recurrence has any, or a scan on a CPU.
     pub minor: usize,
 }
 
@@ -89,6 +89,7 @@ impl Kernel {
     pub fn kind_of(&self, axis: usize) -> &'static str {
         match self.scan {
             _ if axis < self.axes.parallel || self.folds.is_empty() => "parallel",
+            _ if self.is_recurrence() => "sequential",
             Some(_) => "scanned",
             None => "reduced",
         }

@@ -128,6 +128,7 @@ impl Kernel {
     /// Whether every fold is known to commute, and only its end is wanted. Only then may operands be reordered.
     pub fn commutes(&self) -> bool {
         !self.is_running()
+            && !self.is_recurrence()
             && !self.is_nested()
             && self.folds.iter().all(|fold| Fold::operations(&fold.combine).is_some())
     }

@@ -5,6 +5,7 @@
 mod accumulator;
 mod axes;
 mod fold;
+mod form;
 mod phases;
 mod print;
 mod scan;
@@ -15,6 +16,7 @@ mod variant;
 pub use accumulator::Accumulating;
 pub use axes::{Axes, AxisSet, MOST_AXES};
 pub use fold::Fold;
+pub use form::Form;
 pub use phases::{Link, Phase, Phases};
 pub use scan::{LeftTotal, RADIX, Scan};
 pub use scatter::{Scatter, Size};
@@ -47,6 +49,8 @@ pub struct Kernel {
     pub stored: usize,
     /// The folds of the other results.
     pub folds: Vec<Fold>,
+    /// Whether it is more than a map, a fold, a scan or a scatter.
+    pub form: Form,
     /// Its part in a scan, if it has one.
     pub scan: Option<Scan>,
     /// What it does with its results instead, if the first is a key.
@@ -107,6 +111,7 @@ impl Kernel {
             element,
             stored: 1,
             folds: Vec::new(),
+            form: Form::Parallel,
             scan: None,
             scatter: None,
             argument_count: 2,
@@ -134,9 +139,9 @@ impl Kernel {
     /// The type of each [`Memory::Output`].
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = Type> + '_ {
         // A key has no output, and all the carries of a scan have one between them.
-        self.element
-            .result_types()
-            .skip(usize::from(self.scatter.is_some()) + self.first_operand() - self.stored)
+        let func = if self.is_recurrence() { &self.folds[0].combine } else { &self.element };
+        func.result_types()
+            .skip(usize::from(self.scatter.is_some()) + self.first_operand().saturating_sub(self.stored))
     }
 
     /// All its functions.
@@ -198,6 +203,7 @@ impl Kernel {
             element,
             stored: self.stored - first,
             folds: self.folds.clone(),
+            form: self.form,
             scan: self.scan,
             scatter: self.scatter,
             argument_count: self.argument_count,

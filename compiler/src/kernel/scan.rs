@@ -16,7 +16,7 @@
 
 use std::borrow::Cow;
 
-use super::{Axes, Kernel};
+use super::{Axes, Form, Kernel};
 use crate::build::{Builder, Val, inline};
 use crate::ir::{Access, Func, LoopKind, Memory, Op, Type, prune};
 
@@ -46,7 +46,11 @@ impl Kernel {
 
     /// The number of results of its element that come before the operands of its folds.
     pub fn first_operand(&self) -> usize {
-        self.scan.map_or(self.stored, |scan| scan.carries * self.stored)
+        match self.form {
+            Form::Recurrence { .. } => 0,
+            Form::Update { .. } => 1 + self.stored,
+            _ => self.scan.map_or(self.stored, |scan| scan.carries * self.stored),
+        }
     }
 
     /// Its element without the carries, which is the same in both parts of a scan.

@@ -22,6 +22,8 @@ pub enum Scatter {
         /// Whether a block first combines its own in a workgroup's memory, which must hold the bins.
         gathers: bool,
     },
+    /// Each value is stored at its key, which no other has. It is an update on a GPU.
+    Store,
     /// Each block stores the values of each of `bins` in order, from the place that the input
     /// `offsets` has at `block * bins + k`. A key past the last bin drops its values.
     Place {

@@ -4,13 +4,15 @@
 //! If the elements carry their column, any two totals can so be put in order and combined, and the fold may
 //! take its columns in any order, and more than once. That column is the *tag*.
 
-use super::{Fold, Kernel};
+use super::{Fold, Form, Kernel};
 use crate::ir::{Op, Stmt, Value};
 
 impl Kernel {
     /// The operand of its one fold that can be its tag.
     pub fn tag_column(&self) -> Option<usize> {
-        let ([Fold { combine, .. }], None, None) = (&self.folds[..], self.scan, self.scatter) else {
+        let ([Fold { combine, .. }], None, None, Form::Parallel) =
+            (&self.folds[..], self.scan, self.scatter, self.form)
+        else {
             return None;
         };
         let (element, results) = (&self.element, &combine.body.results);

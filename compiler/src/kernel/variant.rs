@@ -113,15 +113,18 @@ impl Variant {
     /// The same with only rows and columns, from which it finds its other coordinates.
     pub fn flattened(&self) -> Kernel {
         let kernel = self.specialised();
-        if !kernel.element.any(|inst| matches!(inst.op, Op::Coord(_))) {
-            return Kernel { axes: Axes::default(), ..kernel };
-        }
-        let element = rewrite(&kernel.element, kernel.element.stage, |b, inst, _| {
-            let Op::Coord(axis) = inst.op else { return None };
-            let place = [Op::Row, Op::Column].map(|op| b.op(op, Type::U64, &[]));
-            Some(kernel.axes.coordinate(axis.into(), place, |extent| self.extent(b, extent)))
-        });
-        Kernel { axes: Axes::default(), element, ..kernel }
+        let flatten = |func: &Func| match func.any(|inst| matches!(inst.op, Op::Coord(_))) {
+            false => func.clone(),
+            true => rewrite(func, func.stage, |b, inst, _| {
+                let Op::Coord(axis) = inst.op else { return None };
+                let place = [Op::Row, Op::Column].map(|op| b.op(op, Type::U64, &[]));
+                Some(kernel.axes.coordinate(axis.into(), place, |extent| self.extent(b, extent)))
+            }),
+        };
+        let fold =
+            |fold: &Fold| Fold { combine: flatten(&fold.combine), seed: fold.seed.as_ref().map(flatten) };
+        let (element, folds) = (flatten(&kernel.element), kernel.folds.iter().map(fold).collect());
+        Kernel { axes: Axes::default(), element, folds, ..kernel }
     }
 
     fn specialise(&self, func: &Func, settled: &[(Value, bool)]) -> Func {

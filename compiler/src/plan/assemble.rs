@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::inline::{Operands, fuse};
-use super::{Control, Host, Launch, Plan, Source, Step, Transformed, Usage};
+use super::{Control, Host, Launch, Plan, Source, Step, Transformed, Usage, serial};
 use crate::Result;
 use crate::expand::Expansion;
 use crate::fuse::{Cluster, Clustering, Facts};
@@ -36,16 +36,16 @@ pub(crate) fn assemble(
             host.evaluate(facts, id);
         }
         let Some(cluster) = cluster else { break };
-        if let Node::Control(node) = &facts.graph.nodes[cluster.members[0]] {
+        if let Some(launch) = serial::launch(facts, cluster.members[0], target, &mut host) {
+            host.push_launch(launch, launches);
+        } else if let Node::Control(node) = &facts.graph.nodes[cluster.members[0]] {
             let control = control(facts, cluster.members[0], node, &mut host, plan_body, launches)?;
             host.push(Step::Control(host.plan.controls.len()));
             host.plan.controls.push(control);
         } else if let Some(launch) =
             launch(facts, clustering, cluster, target, &mut host, &mut waiting_for_sink)
         {
-            host.push(Step::Launch(host.plan.launches.len()));
-            host.plan.launches.push(Launch { number: *launches, ..launch });
-            *launches += 1;
+            host.push_launch(launch, launches);
         }
     }
     for view in &facts.graph.outputs {
@@ -65,12 +65,13 @@ fn control(
     plan_body: PlanBody,
     launches: &mut usize,
 ) -> Result<Control> {
-    let mut body = |k: usize| plan_body(Graph::clone(&node.bodies[k].0), launches).map(Arc::new);
+    let mut body = |k: usize| plan_body(Graph::clone(&node.bodies[k].graph), launches).map(Arc::new);
     host.location = facts.graph.origins[id].location;
     Ok(Control {
         flow: node.flow,
         scalars: host.extents(facts, &node.scalars).into_vec(),
         inputs: node.columns.iter().map(|&column| host.source(facts, column)).collect(),
+        donated: (0..node.overwritten().len()).collect(),
         outputs: host.buffers(facts, (0..facts.graph.nodes[id].width()).map(|k| id.column(k))),
         bodies: [body(0)?, body(1)?],
         name: facts.graph.origins[id].name,
@@ -96,6 +97,9 @@ fn launch(
         && inputs.iter().all(|input| host.tables.contains(input));
     host.tables.extend(outputs.iter().filter(|_| is_table));
     let usage = match &facts.graph.nodes[id] {
+        Node::Recurrence { .. } => Usage::Recurrence,
+        Node::Scatter { .. } => Usage::InPlace,
+        Node::Order(_) => Usage::Order,
         Node::Scan { .. } => Usage::Scan,
         Node::Histogram { .. } => Usage::Histogram,
         Node::Split(input) => {
@@ -112,18 +116,21 @@ fn launch(
         Usage::Scan => Expansion::scan(&kernel, target),
         Usage::Histogram => Expansion::histogram(&kernel, target),
         Usage::Split(bins) => Expansion::split(&kernel, bins, target),
-        Usage::Plain | Usage::Table | Usage::Radix4(_) => Expansion::plain(&kernel, target),
+        Usage::InPlace => Expansion::in_place(&kernel, target),
+        _ => Expansion::plain(&kernel, target),
     };
     let operation = |id: &NodeId| (origins[*id].name, origins[*id].location);
     let refusal = |id| Some((operation(id), *clustering.refusals.get(id)?));
+    let bases = facts.graph.nodes[id].overwritten().iter().map(|&column| host.source(facts, column));
     let own = Launch {
+        inputs: inputs.iter().map(|column| host.sources[column]).chain(bases).collect(),
+        donated: vec![false; kernel.updated_arrays()],
         number: 0,
         refusals: cluster.members.iter().filter_map(refusal).collect(),
         usage,
         kernel,
         expansion: expansion.into(),
         arguments,
-        inputs: inputs.iter().map(|column| host.sources[column]).collect(),
         outputs: host.buffers(facts, outputs),
         sites: sites.into_values().collect(),
         operations: nodes.iter().map(operation).collect(),
@@ -149,6 +156,7 @@ fn launch(
         kernel,
         arguments,
         inputs,
+        donated: Vec::new(),
         outputs,
         sites: Vec::new(),
         operations: Vec::new(),
@@ -167,11 +175,16 @@ pub(crate) fn release_buffers(plan: &mut Plan) {
         let touched = match step {
             Step::ReadBack(source, ..) => vec![source],
             Step::Control(k) => {
-                let Control { inputs, outputs, .. } = &plan.controls[k];
+                let Control { inputs, outputs, donated, .. } = &mut plan.controls[k];
+                donated.retain(|&k| is_last_use(inputs, k, &needed_later));
                 inputs.iter().copied().chain(outputs.iter().map(|&buffer| Source::Buffer(buffer))).collect()
             }
             Step::Launch(k) => {
                 let launch = &mut plan.launches[k];
+                for (k, is_donated) in (launch.inputs.len() - launch.donated.len()..).zip(&mut launch.donated)
+                {
+                    *is_donated = is_last_use(&launch.inputs, k, &needed_later);
+                }
                 find_donated(launch, &|source| needed_later.contains(source));
                 let outputs = launch.outputs.iter().map(|&buffer| Source::Buffer(buffer));
                 launch.parts().flat_map(|part| part.inputs.iter().copied()).chain(outputs).collect()
@@ -189,6 +202,10 @@ pub(crate) fn release_buffers(plan: &mut Plan) {
         reversed.push((step, location));
     }
     plan.steps.extend(reversed.into_iter().rev());
+}
+
+fn is_last_use(inputs: &[Source], k: usize, needed_later: &FxHashSet<Source>) -> bool {
+    !needed_later.contains(&inputs[k]) && inputs.iter().filter(|&&input| input == inputs[k]).count() == 1
 }
 
 /// A transform reads all of a row before it writes any, so an input that is read at its own position can make way.

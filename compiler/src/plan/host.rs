@@ -4,12 +4,15 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
-use super::{Buffer, Extents, Plan, Register, Source, Step};
+use super::{Buffer, Extents, Launch, Plan, Register, Source, Step};
 use crate::Location;
 use crate::fuse::Facts;
-use crate::graph::{Closure, Column, Node, NodeId, View};
-use crate::ir::{Op, Value};
+use crate::graph::{Closure, Column, Node, NodeId, Rule, View};
+use crate::ir::{Op, Type, Value};
+
+type Operands = SmallVec<[(Type, Register); 2]>;
 
 /// A plan under construction, and where it has put each column so far.
 pub(crate) struct Host {
@@ -21,6 +24,8 @@ pub(crate) struct Host {
     pub(super) tables: FxHashSet<Column>,
     registers: FxHashMap<Column, Register>,
     counts: FxHashMap<Extents, Register>,
+    /// The register of each operation so far, since a loop over arrays pays for its steps each time round.
+    evaluated: FxHashMap<(Op, Type, Operands), Register>,
 }
 
 impl Host {
@@ -49,11 +54,19 @@ impl Host {
             tables: FxHashSet::default(),
             registers,
             counts: FxHashMap::default(),
+            evaluated: FxHashMap::default(),
         }
     }
 
     pub(super) fn push(&mut self, step: Step) {
         self.plan.steps.push((step, self.location));
+    }
+
+    /// Adds a launch after so many others, and counts it.
+    pub(super) fn push_launch(&mut self, launch: Launch, launches: &mut usize) {
+        self.push(Step::Launch(self.plan.launches.len()));
+        self.plan.launches.push(Launch { number: *launches, ..launch });
+        *launches += 1;
     }
 
     fn new_register(&mut self, value: u64) -> Register {
@@ -145,7 +158,9 @@ impl Host {
             }
             Node::Require(rule, shapes) => {
                 let shapes = shapes.each_ref().map(|shape| self.extents(facts, shape));
-                self.push(Step::Require(rule.clone(), shapes));
+                if !(matches!(rule, Rule::SameShape | Rule::SameCount) && shapes[0] == shapes[1]) {
+                    self.push(Step::Require(rule.clone(), shapes));
+                }
             }
             Node::Map { input, closure } => self.apply(facts, id, input, closure),
             _ => {}
@@ -158,20 +173,25 @@ impl Host {
             registers[param] = self.fetch(facts, column);
         }
         for (value, inst) in &func.insts {
+            let args: Operands = inst.args.iter().map(|&arg| (func.ty(arg), registers[arg])).collect();
+            let key = (inst.op, inst.ty, args.clone());
             registers[value] = match inst.op {
                 Op::Param => continue,
+                _ if let Some(&register) = self.evaluated.get(&key) => register,
                 Op::Const(bits) => self.new_register(bits),
                 Op::Read { slot, .. } => self.fetch(facts, reads[slot as usize].0),
                 op => {
                     if let Op::NonZero(site) = op {
                         self.location = facts.graph.origins[id].site(0, site);
                     }
-                    let args = inst.args.iter().map(|&arg| (func.ty(arg), registers[arg])).collect();
                     let result = self.new_register(0);
                     self.push(Step::Eval { op, ty: inst.ty, args, result });
                     result
                 }
             };
+            if !matches!(inst.op, Op::Read { .. }) {
+                self.evaluated.insert(key, registers[value]);
+            }
         }
         let results = func.body.results.iter().enumerate();
         self.registers.extend(results.map(|(k, &result)| (id.column(k), registers[result])));

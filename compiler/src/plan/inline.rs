@@ -13,9 +13,9 @@ use crate::Location;
 use crate::build::{Builder, Val, inline};
 use crate::fault::Fault;
 use crate::fuse::{Cluster, Clustering, Facts, Split, iteration_space};
-use crate::graph::{Closure, Column, Node, NodeId, Shape};
-use crate::ir::{Access, Func, Memory, Op, Site, Stage, Type, Value};
-use crate::kernel::{Axes, Fold, Kernel};
+use crate::graph::{Closure, Collisions, Column, Node, NodeId, Shape};
+use crate::ir::{Access, Func, Memory, Op, Site, Stage, Type, Value, prune};
+use crate::kernel::{Axes, Fold, Form, Kernel};
 
 /// What a kernel's inputs, outputs, arguments and sites stand for.
 pub(crate) struct Operands {
@@ -56,6 +56,8 @@ struct Index<'b> {
     coords: Coords<'b>,
 }
 
+const GRID: [usize; 2] = [Kernel::ROWS, Kernel::COLUMNS];
+
 type Coords<'b> = SmallVec<[Val<'b>; 3]>;
 
 /// The kernel of a cluster. `host` gains the steps for the sizes that it needs.
@@ -84,16 +86,16 @@ pub(crate) fn fuse(
     };
 
     let b = Builder::new(Stage::Fused);
-    let mut body = Body {
-        b: &b,
-        fuser: &mut fuser,
-        grid: &[Kernel::ROWS, Kernel::COLUMNS],
-        elements: FxHashMap::default(),
-    };
+    let mut body = Body { b: &b, fuser: &mut fuser, grid: &GRID, elements: FxHashMap::default() };
     let keeps_axes = !cluster.is_source && cluster.transformed.is_none()
-        || matches!(facts.graph.nodes[cluster.members[0]], Node::Scan { .. });
+        || matches!(
+            facts.graph.nodes[cluster.members[0]],
+            Node::Scan { .. } | Node::Recurrence { .. } | Node::Scatter { .. }
+        );
     let index = body.own_index(&shape, &split, keeps_axes);
     let (mut stores, mut folded, mut folds) = (Vec::new(), Vec::new(), Vec::new());
+    // The results that have no output, and the outputs that have no result.
+    let (mut form, mut first_results, mut of_step) = (Form::Parallel, Vec::new(), [Vec::new(), Vec::new()]);
     for &id in &cluster.members {
         let node = &facts.graph.nodes[id];
         if let Node::Fold { input, combine, .. }
@@ -105,15 +107,40 @@ pub(crate) fn fuse(
                 stores.extend(operands.next().map(|(k, &key)| (id.column(k), body.element(key, &index))));
             }
             folded.extend(operands.map(|(k, &column)| (id.column(k), body.element(column, &index))));
-            let combine = body.fuser.function(id, 0, combine);
+            let combine = body.fuser.function(id, 0, combine, None);
             folds.push(Fold {
                 combine,
-                seed: node.closures().nth(1).map(|seed| body.fuser.function(id, 1, seed)),
+                seed: node.closures().nth(1).map(|seed| body.fuser.function(id, 1, seed, None)),
             });
             if let Node::Histogram { bins, .. } = *node {
                 let bins = body.fuser.host.count(facts, &[bins]);
                 body.fuser.operands.arguments.push(bins);
             }
+            body.fuser.operands.nodes.push(id);
+        } else if let Node::Recurrence { input, step, init, is_implied, .. } = node {
+            first_results.extend(input.columns.iter().map(|&column| body.element(column, &index)));
+            let (results, all) = (node.width() - init.func.body.results.len(), |k| id.column(k));
+            of_step = [
+                (0..results).map(all).filter(|column| clustering.stored.contains(column)).collect(),
+                (results..node.width()).map(all).collect(),
+            ];
+            let [mut combine, seed] = [(0, step), (1, init)]
+                .map(|(which, closure)| body.fuser.function(id, which, closure, Some((&shape, &split))));
+            combine.body.results = of_step
+                .concat()
+                .iter()
+                .map(|column: &Column| combine.body.results[column.index as usize])
+                .collect();
+            folds.push(Fold { combine: prune(&combine), seed: Some(seed) });
+            form = Form::Recurrence { is_implied: *is_implied };
+            body.fuser.operands.nodes.push(id);
+        } else if let Node::Scatter { input, combine, collisions, .. } = node {
+            let update = Vec::from_iter(input.columns.iter().map(|&column| body.element(column, &index)));
+            let values =
+                combine.as_ref().map_or(update[1..].to_vec(), |combine| body.combined(id, combine, &update));
+            first_results.push(update[0]);
+            stores.extend((0..).zip(values).map(|(k, value)| (id.column(k), value)));
+            form = Form::Update { is_distinct: *collisions == Collisions::Never };
             body.fuser.operands.nodes.push(id);
         } else if let Node::Split(input) = node {
             stores.extend(
@@ -123,7 +150,7 @@ pub(crate) fn fuse(
             let key = &mut stores[0].1;
             *key = if key.ty() == Type::Bool { !*key } else { *key }.cast(Type::U64);
             body.fuser.operands.nodes.push(id);
-        } else if let Node::Transform(input, ..) | Node::Radix4(input, _) = node {
+        } else if let Node::Transform(input, ..) | Node::Radix4(input, _) | Node::Order(input) = node {
             stores.push((id.column(0), body.element(input.columns[0], &index)));
             if let Some(twiddles) = node.twiddles() {
                 body.fuser.operands.inputs.insert(facts.original(twiddles.table));
@@ -138,11 +165,15 @@ pub(crate) fn fuse(
             stores.extend(columns.filter(|(column, _)| clustering.stored.contains(column)));
         }
     }
-    let stored = stores.len();
-    let (outputs, results): (_, Vec<Val>) = stores.into_iter().chain(folded).unzip();
+    let stored = stores.len() + of_step[0].len();
+    let (mut outputs, results): (Vec<Column>, Vec<Val>) = stores.into_iter().chain(folded).unzip();
+    outputs.extend(of_step.concat());
 
-    let element = b.finish(&results);
-    let has_axes = split.inner.end < shape.len() || element.any(|inst| matches!(inst.op, Op::Coord(_)));
+    let element = b.finish(&[first_results, results].concat());
+    let has_coords = |func: &Func| func.insts.values().any(|inst| matches!(inst.op, Op::Coord(_)));
+    let has_axes = split.inner.end < shape.len()
+        || has_coords(&element)
+        || folds.iter().any(|fold| fold.seed.iter().chain([&fold.combine]).any(has_coords));
     let axes = match () {
         _ if has_axes => {
             let extents = rows.iter().chain(columns).map(|&extent| body.extent_argument(&[extent])).collect();
@@ -154,16 +185,21 @@ pub(crate) fn fuse(
 
     let Fuser { mut operands, mut extents, .. } = fuser;
     operands.outputs = outputs;
+    if matches!(form, Form::Recurrence { .. }) {
+        operands.arguments.extend([operands.arguments[Kernel::COLUMNS]; 2]);
+    }
+    let bases = facts.graph.nodes[cluster.members[0]].overwritten();
     operands.nodes.sort_unstable();
     operands.nodes.dedup();
     extents.sort_unstable();
     extents.dedup();
     let kernel = Kernel {
-        inputs: operands.inputs.iter().map(|&column| facts.graph.ty(column)).collect(),
+        inputs: operands.inputs.iter().chain(bases).map(|&column| facts.graph.ty(column)).collect(),
         axes,
         element,
         stored,
         folds,
+        form,
         scan: None,
         scatter: None,
         argument_count: operands.arguments.len(),
@@ -175,12 +211,20 @@ pub(crate) fn fuse(
 }
 
 impl Fuser<'_, '_> {
-    /// A closure of a fold, as a function of its own.
-    fn function(&mut self, id: NodeId, which: usize, closure: &Closure) -> Func {
+    /// A closure of a fold, as a function of its own. Those of a recurrence have the coordinates of its `space`.
+    fn function(
+        &mut self,
+        id: NodeId,
+        which: usize,
+        closure: &Closure,
+        space: Option<(&Shape, &Split)>,
+    ) -> Func {
         let b = Builder::new(Stage::Fused);
-        let params = b.params_of(&closure.func);
-        let mut body = Body { b: &b, fuser: self, grid: &[], elements: FxHashMap::default() };
-        b.finish(&body.apply(id, which, closure, &params, &[]))
+        let (params, grid) = (b.params_of(&closure.func), if space.is_some() { &GRID[..] } else { &[] });
+        let mut body = Body { b: &b, fuser: self, grid, elements: FxHashMap::default() };
+        let coords =
+            space.map(|(shape, split)| body.own_index(shape, split, true).coords).unwrap_or_default();
+        b.finish(&body.apply(id, which, closure, &params, &coords))
     }
 
     fn site(&mut self, id: NodeId, which: usize, site: Site, fault: Fault) -> Site {
@@ -336,23 +380,43 @@ impl<'b> Body<'b, '_, '_, '_> {
         })
     }
 
+    /// The element that an update leaves, from its position and its values. It has their faults, whatever the old element is.
+    fn combined(&mut self, id: NodeId, combine: &Closure, update: &[Val<'b>]) -> Vec<Val<'b>> {
+        let old = |(k, new): (u32, &Val<'b>)| {
+            self.b.load(Access::of(Memory::Output(k), new.ty()), new.ty(), update[0])
+        };
+        let args = Vec::from_iter(update[1..].iter().copied().chain((0..).zip(&update[1..]).map(old)));
+        let results = self.apply(id, 0, combine, &args, &[]);
+        results.into_iter().map(|result| update.iter().rev().copied().fold(result, Val::after)).collect()
+    }
+
     fn checked(&mut self, coords: &[Val<'b>], shape: &[Column], blame: (NodeId, usize, Site)) -> Index<'b> {
         let b = self.b;
-        let mut check = |index: Val<'b>, axis: usize, extents: &[Column]| {
+        let (position, checked) = checked_position(b, coords, |axis| {
             let site = self.fuser.site(blame.0, blame.1, blame.2, Fault::OutOfBounds { axis: axis as u8 });
-            let extent = self.count(extents);
-            (b.op(Op::InBounds(site), Type::U64, &[index, extent]), extent)
-        };
-        let (mut position, mut checked) = (b.int(Type::U64, 0), Coords::new());
-        for (axis, &coord) in coords.iter().enumerate() {
-            let (coord, extent) = check(coord, axis, &shape[axis..=axis]);
-            position = position * extent + coord;
-            checked.push(coord);
-        }
-        if shape.len() > 1 {
-            // Where one extent is 0, the other coordinates pass and still point past the data.
-            position = check(position, shape.len(), shape).0;
-        }
+            (self.count(shape.get(axis..=axis).unwrap_or(shape)), site)
+        });
         Index { position, shape: self.fuser.facts.canonical(shape), coords: checked }
     }
+}
+
+/// The position of some coordinates, and those as they were checked. `bound` gives the extent of an axis and
+/// the site of its check. Past the last axis it gives the number of elements.
+pub(super) fn checked_position<'b>(
+    b: &'b Builder,
+    coords: &[Val<'b>],
+    mut bound: impl FnMut(usize) -> (Val<'b>, Site),
+) -> (Val<'b>, Coords<'b>) {
+    let (mut position, mut checked) = (b.int(Type::U64, 0), Coords::new());
+    for (axis, &coord) in coords.iter().enumerate() {
+        let (extent, site) = bound(axis);
+        checked.push(b.op(Op::InBounds(site), Type::U64, &[coord, extent]));
+        position = position * extent + checked[axis];
+    }
+    if coords.len() > 1 {
+        // Where one extent is 0, the other coordinates pass and still point past the data.
+        let (count, site) = bound(coords.len());
+        position = b.op(Op::InBounds(site), Type::U64, &[position, count]);
+    }
+    (position, checked)
 }

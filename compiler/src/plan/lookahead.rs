@@ -71,7 +71,7 @@ impl Lookahead {
         let mut lookahead = Self { number, sizes: Vec::new(), steps };
         let refuses_at_once = |launch: &Launch| {
             matches!(*next, Step::Launch(k) if plan.launches[k].number == launch.number)
-                && matches!(launch.usage, Usage::Plain | Usage::Table)
+                && matches!(launch.usage, Usage::Plain | Usage::Table | Usage::Recurrence | Usage::InPlace)
                 && launch.transformed.is_none()
         };
         if lookahead.launches(plan).all(refuses_at_once) {

@@ -9,6 +9,7 @@ mod joins;
 mod lookahead;
 mod phases;
 mod print;
+mod serial;
 mod verify;
 
 use std::sync::Arc;
@@ -127,6 +128,8 @@ pub struct Control {
     pub scalars: Vec<Register>,
     /// Their columns.
     pub inputs: Vec<Source>,
+    /// Those of them that nothing needs afterwards, and that its bodies may overwrite.
+    pub donated: Vec<usize>,
     /// A buffer for each scalar result, and then for each column.
     pub outputs: Vec<Buffer>,
     /// The bodies.
@@ -170,6 +173,8 @@ pub struct Launch {
     pub arguments: Vec<Register>,
     /// Each of its inputs.
     pub inputs: Vec<Source>,
+    /// For each of the last of those, which it [updates](Kernel::updated_arrays), whether nothing needs it afterwards.
+    pub donated: Vec<bool>,
     /// Each of its outputs.
     pub outputs: Vec<Buffer>,
     /// The line of each of its checks.
@@ -193,6 +198,12 @@ pub enum Usage {
     Table,
     /// The kernel is one fold, and the outputs have its total up to each position.
     Scan,
+    /// The kernel is a recurrence.
+    Recurrence,
+    /// The kernel updates arrays in place.
+    InPlace,
+    /// The one result is a key, and the output has the places that sort each row.
+    Order,
     /// They are a key and the operands of one fold. The last argument is the number of bins, which
     /// is the first output, and the others have the total of each.
     Histogram,

@@ -102,7 +102,7 @@ fn prefetch_for_first(launches: &mut [Launch], target: &Target) {
 
 /// Whether a launch can run in parts along its first axis. What the program asks to be stored, is.
 fn has_rows(Launch { kernel, usage, transformed, refusals, .. }: &Launch) -> bool {
-    matches!(usage, Usage::Plain | Usage::Scan)
+    matches!(usage, Usage::Plain | Usage::Scan | Usage::Recurrence)
         && transformed.is_none()
         && (kernel.folds.is_empty() || kernel.axes.major() > 0)
         && !refusals.iter().any(|refusal| refusal.1 == Refusal::Requested)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use super::{Control, Group, Launch, Plan, Register, Source, Step, Transformed};
+use crate::kernel::Form;
 use crate::{Location, indented, list};
 
 /// How many operations of a kernel are named, unless all detail is asked for.
@@ -79,6 +80,12 @@ impl Plan {
         let emitter = lines.next().map_or(String::new(), |emitter| format!(" ({emitter})"));
         writeln!(f, "kernel {}{emitter}", launch.number)?;
         lines.try_for_each(|line| writeln!(f, "    {line}"))?;
+        if launch.kernel.form == (Form::Recurrence { is_implied: true }) {
+            writeln!(
+                f,
+                "    in order, since its function is not known to be associative; `assume_associative` says that it is"
+            )?;
+        }
         launch.expansion.describe().map_or(Ok(()), |passes| writeln!(f, "    passes: {passes}"))?;
         launch.parts().try_for_each(|part| self.print_part(f, part))?;
         for ((name, location), refusal) in launch.parts().flat_map(|part| &part.refusals) {

@@ -7,7 +7,7 @@
 //! - Each function of a kernel is valid, and names only what the kernel has.
 
 use super::{Control, Group, Launch, Plan, Register, Source, Step};
-use crate::ir::{self, Inst, Memory, Op, Type};
+use crate::ir::{self, Access, Inst, Memory, Op, Type};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -118,6 +118,7 @@ impl State<'_> {
         let is_stray = |inst: &Inst| match inst.op {
             Op::Argument(word) => word as usize / 2 + inst.ty.words() > arguments.len(),
             Op::NonZero(site) | Op::InBounds(site) => site as usize >= sites.len(),
+            Op::Load(Access { memory: Memory::Output(_), .. }) => kernel.updated_arrays() == 0,
             Op::Load(access) => {
                 !matches!(access.memory, Memory::Input(k) if kernel.inputs.get(k as usize) == Some(&inst.ty))
             }
@@ -131,7 +132,9 @@ impl State<'_> {
             && (arguments.len(), sites.len()) == (kernel.argument_count, kernel.checks.len())
             && types.into_iter().eq(kernel.inputs.iter().copied().map(Some))
             && outputs.iter().map(|&buffer| self.plan.buffers[buffer].0).eq(kernel.outputs())
-            && kernel.stored + kernel.folds.iter().map(|fold| fold.width()).sum::<usize>() == outputs.len()
+            && (kernel.is_recurrence()
+                || kernel.stored + kernel.folds.iter().map(|fold| fold.width()).sum::<usize>()
+                    == outputs.len())
             && !kernel.funcs().any(|func| func.any(is_stray))
     }
 }

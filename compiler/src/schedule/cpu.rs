@@ -22,6 +22,7 @@ mod model;
 mod ordered;
 mod packed;
 mod prepare;
+mod recurrence;
 mod regions;
 mod scatter;
 mod shared;
@@ -73,6 +74,8 @@ pub(crate) fn schedule(kernel: &Kernel, variant: &Variant, block_len: u64, targe
         Nest::Packed(down) => loops.packed(units, down),
         Nest::Along | Nest::Ordered => loops.row_by_row(units),
         Nest::Scatter => loops.scatter(units),
+        Nest::Recurrence => loops.recurrence(units),
+        Nest::Serial => loops.serial(),
     };
     Scheduled { func: b.finish(&[]), units, description: Schedule::describe(schedule, model) }
 }

@@ -11,5 +11,9 @@ use crate::target::Target;
 
 /// The length of the blocks that a kernel cuts its rows into to fold them: a power of two, and at least 2.
 pub fn block_len(kernel: &Kernel, target: &Target) -> u64 {
-    if target.gpu().is_some() { gpu::block_len(kernel, target) } else { cpu::block_len(kernel, target) }
+    match target.gpu() {
+        _ if kernel.is_in_order() => 1 << 62,
+        Some(_) => gpu::block_len(kernel, target),
+        None => cpu::block_len(kernel, target),
+    }
 }

@@ -139,7 +139,11 @@ impl<'f> Counted<'f> {
 
     /// The number of iterations, if it is a constant.
     fn length(&self, func: &Func) -> Option<u64> {
-        func.constant(self.limit)?.checked_sub(func.constant(self.start)?)
+        if let (Some(start), Some(limit)) = (func.constant(self.start), func.constant(self.limit)) {
+            return limit.checked_sub(start);
+        }
+        let [start, limit] = [self.start, self.limit].map(|end| func.linear(end));
+        u64::try_from(limit.1.checked_sub(start.1)?).ok().filter(|_| start.0 == limit.0)
     }
 }
 

@@ -49,9 +49,9 @@ fn converted<R: Traced>(x: impl Traced, convert: fn(Val, Type) -> Val) -> R {
 impl<T: Elem> Combiner<T> {
     /// The same function of wide totals, if it needs those.
     pub fn widened(&self) -> Option<Combiner<Wide<T>>> {
-        let Closure { func, reads, sites } = &self.0;
+        let Closure { func, reads, sites, .. } = &self.0;
         let func = Arc::new(float16::widened_combiner(func, &types_of::<Wide<T>>())?);
-        Some(Combiner(Closure { func, reads: reads.clone(), sites: sites.clone() }, PhantomData))
+        Some(Combiner(Closure { func, reads: reads.clone(), sites: sites.clone(), nest: None }, PhantomData))
     }
 }
 

@@ -7,43 +7,47 @@ use accfuse_compiler::ir::Op;
 
 use super::{Acc, Scalar};
 use crate::sealed::Sealed;
-use crate::{Axis, BigInt, BigWord, Bits, CastFrom, Dim, Dim0, Exp, Field, Num, Ordered, Prim, Rhs};
+use crate::{
+    Axis, BigInt, BigWord, Bits, CastFrom, Complex, Dim, Dim0, Exp, Field, Float, Integer, IntoExp, Num,
+    Ordered, Prim, Rhs,
+};
 
 /// The right side of an operator or a comparison on `Acc<T, D>`: a literal, a [`Scalar`], or an array of the
-/// same shape. On the right of a `Scalar`, an array of any shape.
+/// same shape but for [inserted](Acc::insert_axis) axes. On the right of a `Scalar`, an array of any shape. Inside a
+/// closure, also an [`Exp`]. Beside complex numbers, each of those may be real.
 ///
 /// A literal is compiled into the kernel, as one in a closure is.
 #[diagnostic::on_unimplemented(
     message = "an `Acc<{T}, {D}>` cannot be combined with `{Self}`",
     note = "both sides must have one element type: `cast` converts numbers, and beside a float write `2.0` for `2`",
-    note = "to multiply an extension by its base field, or a complex number by a real one, use `scale` in `zip_with` or `map`",
-    note = "both arrays must have one rank, unless one is a `Scalar`: `replicate(axis, count)` adds the axis that is missing",
-    note = "a fold removes the last axis, so for a matrix write `&x - x.maximum().replicate(1, x.extents().1)`"
+    note = "to multiply an extension by its base field, use `scale` in `zip_with` or `map`; a real array goes on the right of a complex one",
+    note = "both arrays must have one rank, unless one is a `Scalar`: `insert_axis(axis)` adds the axis that is missing, and the operators stretch it",
+    note = "a fold removes the last axis, so for a matrix write `&x - x.maximum().insert_axis(1)`"
 )]
 pub trait Operand<T, D>: Sealed<[Acc<T, D>; 2]> {
     /// The rank of the result.
     type Dim: Dim;
+    /// What a closure sees of it.
+    #[doc(hidden)]
+    type Right: Rhs<T>;
     #[doc(hidden)]
     #[track_caller]
     fn combine_with<R: Prim>(
         self,
         left: &Acc<T, D>,
-        f: impl FnOnce(Exp<T>, Exp<T>) -> Exp<R>,
+        f: impl FnOnce(Exp<T>, Self::Right) -> Exp<R>,
     ) -> Acc<R, Self::Dim>;
 }
 
 macro_rules! operands {
-    ($([$($generics:tt)*] $D:ty, $Operand:ty => $Dim:ty, |$left:ident, $right:ident, $f:ident| $combined:expr;)*) => {$(
-        impl<T: Prim, $($generics)*> Sealed<[Acc<T, $D>; 2]> for $Operand {}
+    ($([$($generics:tt)*] Acc<$T:ty, $D:ty>, $Operand:ty => $Right:ty, $Dim:ty, |$left:ident, $right:ident, $f:ident| $combined:expr;)*) => {$(
+        impl<$($generics)*> Sealed<[Acc<$T, $D>; 2]> for $Operand {}
 
-        impl<T: Prim, $($generics)*> Operand<T, $D> for $Operand {
+        impl<$($generics)*> Operand<$T, $D> for $Operand {
             type Dim = $Dim;
+            type Right = Exp<$Right>;
 
-            fn combine_with<R: Prim>(
-                self,
-                $left: &Acc<T, $D>,
-                $f: impl FnOnce(Exp<T>, Exp<T>) -> Exp<R>,
-            ) -> Acc<R, $Dim> {
+            fn combine_with<R: Prim>(self, $left: &Acc<$T, $D>, $f: impl FnOnce(Exp<$T>, Exp<$Right>) -> Exp<R>) -> Acc<R, $Dim> {
                 let $right = &self;
                 $combined
             }
@@ -51,14 +55,27 @@ macro_rules! operands {
     )*};
 }
 
+/// The operands whose elements are `T`s, beside an array of `$Left`s.
+macro_rules! arrays {
+    ($Bound:ident, $Left:ty) => {
+        operands! {
+            [T: $Bound, D: Dim] Acc<$Left, D>, Exp<T> => T, D, |left, right, f| left.map(|x| f(x, *right));
+            [T: $Bound, D: Dim] Acc<$Left, D>, Acc<T, D> => T, D, |left, right, f| left.zip_with(right, f);
+            [T: $Bound, D: Dim] Acc<$Left, D>, &Acc<T, D> => T, D, |left, right, f| left.zip_with(right, f);
+            [T: $Bound, D: Axis] Acc<$Left, D>, Scalar<T> => T, D, |left, right, f| left.map(|x| f(x, right.get()));
+            [T: $Bound, D: Axis] Acc<$Left, D>, &Scalar<T> => T, D, |left, right, f| left.map(|x| f(x, right.get()));
+            [T: $Bound, D: Axis] Acc<$Left, Dim0>, Acc<T, D> => T, D, |left, right, f| right.map(|x| f(left.get(), x));
+            [T: $Bound, D: Axis] Acc<$Left, Dim0>, &Acc<T, D> => T, D, |left, right, f| right.map(|x| f(left.get(), x));
+        }
+    };
+}
+arrays!(Prim, T);
+arrays!(Float, Complex<T>);
+
 operands! {
-    [D: Dim] D, T => D, |left, right, f| left.map(|x| f(x, Exp::of(*right)));
-    [D: Dim] D, Acc<T, D> => D, |left, right, f| left.zip_with(right, f);
-    [D: Dim] D, &Acc<T, D> => D, |left, right, f| left.zip_with(right, f);
-    [D: Axis] D, Scalar<T> => D, |left, right, f| left.map(|x| f(x, right.get()));
-    [D: Axis] D, &Scalar<T> => D, |left, right, f| left.map(|x| f(x, right.get()));
-    [D: Axis] Dim0, Acc<T, D> => D, |left, right, f| right.map(|x| f(left.get(), x));
-    [D: Axis] Dim0, &Acc<T, D> => D, |left, right, f| right.map(|x| f(left.get(), x));
+    [T: Prim, D: Dim] Acc<T, D>, T => T, D, |left, right, f| left.map(|x| f(x, Exp::of(*right)));
+    [D: Dim] Acc<Complex<f32>, D>, f32 => f32, D, |left, right, f| left.map(|x| f(x, Exp::of(*right)));
+    [D: Dim] Acc<Complex<f64>, D>, f64 => f64, D, |left, right, f| left.map(|x| f(x, Exp::of(*right)));
 }
 
 macro_rules! binary {
@@ -81,7 +98,7 @@ macro_rules! binary {
             fn $method(self, other: R) -> Self::Output {
                 // A closure cannot pass its caller's line on by itself.
                 let caller = Location::caller();
-                other.combine_with(&self, |a, b| a.binary_at(Op::$op, b, caller)).named(stringify!($method))
+                other.combine_with(&self, |a, b| b.operate(Op::$op, a, caller)).named(stringify!($method))
             }
         }
     };
@@ -214,6 +231,7 @@ impl<F: Field, D: Dim> Sealed<[Acc<F, D>; 2]> for u64 {}
 #[diagnostic::do_not_recommend]
 impl<F: Field, D: Dim> Operand<F, D> for u64 {
     type Dim = D;
+    type Right = Exp<F>;
 
     fn combine_with<R: Prim>(self, left: &Acc<F, D>, f: impl FnOnce(Exp<F>, Exp<F>) -> Exp<R>) -> Acc<R, D> {
         F::from(self).combine_with(left, f)
@@ -229,6 +247,7 @@ macro_rules! wide_literals {
 
         impl<D: Dim, const N: usize> Operand<$Wide<N>, D> for $Literal {
             type Dim = D;
+            type Right = Exp<$Wide<N>>;
 
             fn combine_with<R: Prim>(
                 self,
@@ -242,3 +261,23 @@ macro_rules! wide_literals {
     };
 }
 crate::wide::for_each_wide!(wide_literals);
+
+macro_rules! shifts {
+    ($($Trait:ident $method:ident for $Left:ty;)*) => {$(
+        impl<T: Integer, D: Dim, R: IntoExp<u32>> $Trait<R> for $Left {
+            type Output = Acc<T, D>;
+
+            #[track_caller]
+            fn $method(self, amount: R) -> Acc<T, D> {
+                self.map(|x| x.$method(amount)).named(stringify!($method))
+            }
+        }
+    )*};
+}
+
+shifts! {
+    Shl shl for Acc<T, D>;
+    Shl shl for &Acc<T, D>;
+    Shr shr for Acc<T, D>;
+    Shr shr for &Acc<T, D>;
+}

@@ -7,7 +7,9 @@ use accfuse_compiler::Error;
 use super::lazy::Operation;
 use super::rows::Condition;
 use crate::elem::push_words;
-use crate::{Acc, Axis, Dim, Dim2, Elem, ErrorKind, Growable, IntoScalar, IntoShape};
+use crate::{
+    Acc, Axis, Dim, Dim2, Elem, ErrorKind, Exp, Growable, IntoScalar, IntoShape, constant, tabulate,
+};
 
 impl<T: Elem, D: Dim> Acc<T, D> {
     /// `count` copies of the array, along a new axis whose number in the result is `axis`. An axis
@@ -26,9 +28,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         D: Growable,
     {
         if axis > D::RANK {
-            let message =
-                format!("a new axis of an array of rank {0} is at most axis {0}, not {axis}", D::RANK);
-            return self.refused("replicate", message);
+            return self.lacks_room("replicate", axis);
         }
         let mut extents = self.extent_list();
         extents.insert(axis, count.into_scalar());
@@ -36,6 +36,60 @@ impl<T: Elem, D: Dim> Acc<T, D> {
             coordinates.remove(axis);
             self.at_coordinates(&coordinates)
         })
+    }
+
+    /// The array with a new axis of extent 1, whose number in the result is `axis`: NumPy's `x[:, None]`. An axis that
+    /// the result lacks is `InvalidProgram`.
+    ///
+    /// The operators and [`zip`](Self::zip) stretch that axis to the extent of the other side, also after maps and
+    /// permutations. They stretch no other, even of extent 1, so that a wrong shape stays a `ShapeMismatch`.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let x = Array::from_shape_vec((2, 2), vec![1, 5, 7, 3])?.acc();
+    /// assert_eq!(Backend::auto()?.run(&x - x.minimum().insert_axis(1))?.to_vec()?, [0, 4, 4, 0]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[doc(alias("expand_dims", "unsqueeze", "newaxis"))]
+    #[track_caller]
+    pub fn insert_axis(&self, axis: usize) -> Acc<T, D::Larger>
+    where
+        D: Growable,
+    {
+        if axis > D::RANK {
+            return self.lacks_room("insert_axis", axis);
+        }
+        let (mut extents, before) = (self.extent_list(), (1 << axis) - 1);
+        extents.insert(axis, tabulate((), |()| constant(1usize)));
+        let inserted = self.inserted() & before | 1 << axis | (self.inserted() & !before) << 1;
+        self.with_extents(extents).with_inserted(inserted)
+    }
+
+    /// The array with each inserted axis as long as that of `other`, unless that is inserted too.
+    #[track_caller]
+    pub(super) fn stretched_to<U: Elem>(&self, other: &Acc<U, D>) -> Self {
+        let axes = self.inserted() & !other.inserted();
+        if axes == 0 {
+            return self.clone();
+        }
+        let (own, is_stretched) = (self.extent_list(), |axis: usize| axes >> axis & 1 == 1);
+        let kept = Vec::from_iter((0..D::RANK).filter(|&axis| self.inserted() >> axis & 1 == 0));
+        let source = self.with_extents::<D>(kept.iter().map(|&axis| own[axis].clone()).collect());
+        let extents = other.extent_list().into_iter().zip(own).enumerate();
+        let extents =
+            extents.map(|(axis, (theirs, ours))| if is_stretched(axis) { theirs } else { ours }).collect();
+        let read =
+            |at: Vec<Exp<usize>>| source.at_coordinates(&Vec::from_iter(kept.iter().map(|&axis| at[axis])));
+        Self::from_coordinates("insert_axis", extents, read).with_inserted(self.inserted() & !axes)
+    }
+
+    /// What an operation gives that would put a new axis past the last.
+    #[track_caller]
+    pub(super) fn lacks_room<E: Dim>(&self, name: &'static str, axis: usize) -> Acc<T, E> {
+        self.refused(
+            name,
+            format!("a new axis of an array of rank {0} is at most axis {0}, not {axis}", D::RANK),
+        )
     }
 
     /// The array repeated to fill `shape`, by NumPy's rule: its axes are the last ones of the shape,
@@ -107,6 +161,9 @@ impl<T: Elem, D: Axis> Acc<T, D> {
                 self.at_coordinates(&Vec::from_iter(places.iter().map(|&place| coordinates[place])))
             },
         )
+        .with_inserted(
+            axes.iter().rev().fold(0, |inserted, &axis| inserted << 1 | self.inserted() >> axis & 1),
+        )
     }
 
     /// Has `f`, which works along the last axis, work along `axis`: the two change places before
@@ -126,7 +183,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         if axis == D::RANK - 1 {
             return f(self);
         }
-        f(&self.with_last(axis)).with_last(axis)
+        f(&self.with_last(axis).assuming(self.laws())).with_last(axis)
     }
 
     /// Has `f`, which folds the last axis, fold `axis`. The other axes keep their order. An axis that
@@ -152,7 +209,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         }
         let mut axes = Vec::from_iter(0..D::RANK);
         axes[axis..].rotate_left(1);
-        f(&self.permuted("transpose", &axes))
+        f(&self.permuted("transpose", &axes).assuming(self.laws()))
     }
 
     /// What an operation along an axis that is not there gives.

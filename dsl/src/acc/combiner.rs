@@ -5,18 +5,26 @@ use std::panic::Location;
 
 use accfuse_compiler::build::inline;
 use accfuse_compiler::ir::Op;
+use accfuse_compiler::laws::Laws;
 
+use super::lazy::Operation;
 use super::trace_fn;
-use crate::Elem;
 use crate::exp::trace::{Closure, Term, record};
 use crate::exp::{assemble, terms};
+use crate::{Acc, Dim, Elem};
 
 pub(super) struct Combiner<T>(pub Closure, pub PhantomData<T>);
 
 impl<T: Elem> Combiner<T> {
     #[track_caller]
     pub fn trace(f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> accfuse_compiler::Result<Self> {
-        Ok(Self(trace_fn::<(T, T), _, _>(0, |(a, b)| f(a, b))?, PhantomData))
+        let closure = trace_fn::<(T, T), _, _>(0, |(a, b)| f(a, b))?;
+        closure.check_plain().map(|()| Self(closure, PhantomData))
+    }
+
+    /// Whether it may be regrouped, if this is asserted of it.
+    pub fn is_associative(&self, laws: Laws) -> bool {
+        laws.allow_regrouping(&self.widened().map_or_else(|| self.0.func.clone(), |wide| wide.0.func))
     }
 
     pub fn apply(&self, a: T::Exp, b: T::Exp) -> T::Exp {
@@ -25,7 +33,7 @@ impl<T: Elem> Combiner<T> {
 }
 
 /// Applies a closure inside another. Its faults still blame its own lines.
-pub(super) fn apply<T: Elem>(Closure { func, reads, sites }: &Closure, args: &[Term]) -> T::Exp {
+pub(super) fn apply<T: Elem>(Closure { func, reads, sites, .. }: &Closure, args: &[Term]) -> T::Exp {
     assemble(record(Location::caller(), |recorder| {
         let (builder, args) = (recorder.builder, recorder.vals(args)?);
         let results = inline(builder, func, &args, |inst, args| {
@@ -44,4 +52,47 @@ pub(super) fn apply<T: Elem>(Closure { func, reads, sites }: &Closure, args: &[T
         });
         Ok(recorder.terms(&results))
     }))
+}
+
+impl<T: Elem, D: Dim> Acc<T, D> {
+    /// The same array, for a fold, a scan or a scatter whose function you assert to be associative, up to rounding.
+    /// That operation must follow at once. It then runs in parallel, and gives any result if you are wrong.
+    ///
+    /// The compiler proves that by itself of sums, products, minima, maxima, bitwise operations, choices by
+    /// comparisons, polynomials such as products of matrices, and tuples of those.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let sum = Array::from(vec![200u8, 50, 50]).acc().assume_associative().fold(0, |a, b| a.saturating_add(b));
+    /// assert_eq!(Backend::auto()?.run(sum)?.value()?, 255);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn assume_associative(&self) -> Self {
+        self.assuming(Laws { is_associative: true, ..self.laws() })
+    }
+
+    /// The same for a function that commutes. Only [`scatter_with`](Self::scatter_with) needs that, and it needs both.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let counts = fill(2, 0u8).assume_associative().assume_commutative();
+    /// let counts = counts.scatter_with(&fill(3, 1usize), &fill(3, 100), |a, b| a.saturating_add(b));
+    /// assert_eq!(Backend::auto()?.run(counts)?.to_vec()?, [0, 255]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn assume_commutative(&self) -> Self {
+        self.assuming(Laws { commutes: true, ..self.laws() })
+    }
+
+    /// What is asserted of the function of the next operation.
+    pub(super) fn laws(&self) -> Laws {
+        if let Operation::Assume(laws) = self.lazy.operation { laws } else { Laws::default() }
+    }
+
+    #[track_caller]
+    pub(super) fn assuming(&self, laws: Laws) -> Self {
+        if laws == self.laws() { self.clone() } else { self.derive("assume", Operation::Assume(laws)) }
+    }
 }

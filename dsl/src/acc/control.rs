@@ -1,148 +1,24 @@
 //! Loops and branches over whole arrays.
-//!
-//! A body is what its closure builds. The closures being run form a stack on their thread, and
-//! each node notes the innermost.
 
-use std::cell::RefCell;
 use std::panic::Location;
 use std::sync::Arc;
 
-use accfuse_compiler::Error;
-use accfuse_compiler::graph::{Flow, MAX_CONTROL_NESTING};
-use rustc_hash::FxHashSet;
+use accfuse_compiler::graph::Flow;
+use accfuse_compiler::ir::Type;
 
-use super::lazy::{Bodies, Lazy, Operation};
-use crate::exp::trace::fresh_identity;
-use crate::{Arrays, ErrorKind, Scalar};
-
-thread_local! {
-    static SCOPES: RefCell<Vec<Scope>> = const { RefCell::new(Vec::new()) };
-}
-
-/// A loop or a branch whose bodies are being built.
-#[derive(Clone, Copy)]
-pub(super) struct Scope {
-    pub identity: u64,
-    name: &'static str,
-    location: &'static Location<'static>,
-    /// Whether the bodies are the library's. Their nodes then blame the user's line.
-    is_hidden: bool,
-}
-
-/// The arrays of each body.
-type Results = [Vec<Arc<Lazy>>; 2];
-
-impl Scope {
-    #[track_caller]
-    fn new(name: &'static str, is_hidden: bool) -> Self {
-        Self { identity: fresh_identity(), name, location: Scope::of(Location::caller()).1, is_hidden }
-    }
-
-    /// One for an operation of the library.
-    #[track_caller]
-    pub fn hidden(name: &'static str) -> Self {
-        Self::new(name, true)
-    }
-
-    /// The identity of the innermost scope, or 0, and the line that a node of `caller` is to blame.
-    pub fn of(caller: &'static Location<'static>) -> (u64, &'static Location<'static>) {
-        let innermost = SCOPES.with_borrow(|scopes| scopes.last().copied());
-        innermost.map_or((0, caller), |scope| {
-            (scope.identity, if scope.is_hidden { scope.location } else { caller })
-        })
-    }
-
-    /// [`array_while`].
-    pub fn repeat<S: Arrays>(
-        self,
-        start: S,
-        test: impl FnOnce(&S) -> Scalar<bool>,
-        step: impl FnOnce(S) -> S,
-    ) -> S {
-        self.control(Flow::Loop, lazies(start), || {
-            let mut indices = 0..;
-            let state = S::build(&mut |_, _| {
-                let index = indices.next().expect("they do not end");
-                Lazy::new("state", self.location, Operation::Parameter { function: self.identity, index }, [])
-            });
-            [lazies(test(&state)), lazies(step(state))]
-        })
-    }
-
-    /// [`array_cond`], where `rare` is compiled only once it is needed.
-    pub fn usually<R: Arrays>(
-        self,
-        test: &Scalar<bool>,
-        usual: impl FnOnce() -> R,
-        rare: impl FnOnce() -> R,
-    ) -> R {
-        self.control(Flow::Fallback, lazies(test.clone()), || [lazies(usual()), lazies(rare())])
-    }
-
-    fn control<R: Arrays>(
-        self,
-        flow: Flow,
-        mut inputs: Vec<Arc<Lazy>>,
-        build: impl FnOnce() -> Results,
-    ) -> R {
-        let given = inputs.len();
-        let operation = self.within(build).map_or_else(Operation::Invalid, |results| {
-            inputs.extend(self.outside(&results));
-            Operation::Control(Box::new(Bodies { flow, identity: self.identity, given, results }))
-        });
-        let (control, mut indices) = (Lazy::new(self.name, self.location, operation, inputs), 0..);
-        R::build(&mut |_, _| {
-            let operation = Operation::Result(indices.next().expect("they do not end"));
-            Lazy::new(self.name, self.location, operation, [control.clone()])
-        })
-    }
-
-    fn within(self, build: impl FnOnce() -> Results) -> accfuse_compiler::Result<Results> {
-        /// Leaves the scope even if a closure panics.
-        struct Leave;
-        impl Drop for Leave {
-            fn drop(&mut self) {
-                SCOPES.with_borrow_mut(Vec::pop);
-            }
-        }
-
-        if SCOPES.with_borrow(Vec::len) >= MAX_CONTROL_NESTING && !self.is_hidden {
-            let message = format!("`array_while` and `array_cond` nest more than {MAX_CONTROL_NESTING} deep");
-            return Err(Error::new(ErrorKind::InvalidProgram, message).at(self.location));
-        }
-        SCOPES.with_borrow_mut(|scopes| scopes.push(self));
-        let _leave = Leave;
-        Ok(build())
-    }
-
-    /// The arrays that the bodies use and did not build. Data is passed in, wherever it was taken.
-    fn outside(self, results: &Results) -> Vec<Arc<Lazy>> {
-        let (mut stack, mut seen, mut found) =
-            (Vec::from_iter(results.iter().flatten()), FxHashSet::default(), Vec::new());
-        while let Some(lazy) = stack.pop() {
-            let is_inside = lazy.scope == self.identity
-                && !matches!(lazy.operation, Operation::Data { .. } | Operation::Host { .. });
-            match seen.insert(Arc::as_ptr(lazy)) {
-                true if is_inside => stack.extend(lazy.dependencies()),
-                true => found.push(lazy.clone()),
-                false => {}
-            }
-        }
-        found
-    }
-}
-
-fn lazies<R: Arrays>(arrays: R) -> Vec<Arc<Lazy>> {
-    let mut lazies = Vec::new();
-    R::push_results(arrays, &mut lazies);
-    lazies
-}
+use super::lazy::{Lazy, Operation};
+use super::part::{Choice, Region};
+use super::scope::Scope;
+use crate::backend::Flat;
+use crate::exp::trace::{Term, trace};
+use crate::{Acc, Arrays, Dim1, IntoScalar, Scalar, Stack};
 
 /// Applies `step` to a state, beginning with `start`, for as long as `test` holds of it.
 ///
-/// The state is an array or a tuple of them, and their shapes may change from step to step. Both
+/// The state is any [`Arrays`], and their shapes may change from step to step. Both
 /// closures run once, and what they build is compiled once. It is computed at every step, so build
-/// outside whatever stays the same. Scalars in the state pass through the host.
+/// outside whatever stays the same. Scalars in the state pass through the host. On a CPU, a loop that only
+/// reads and [sets](Acc::set) single elements is compiled whole, as one kernel.
 ///
 /// ```
 /// use accfuse::{array_while, prelude::*};
@@ -162,7 +38,7 @@ pub fn array_while<S: Arrays>(
     test: impl FnOnce(&S) -> Scalar<bool>,
     step: impl FnOnce(S) -> S,
 ) -> S {
-    Scope::new("array_while", false).repeat(start, test, step)
+    Scope::new("array_while").repeat(start, test, step)
 }
 
 /// The arrays of `yes` if `test` is true, else those of `no`. Their shapes may differ.
@@ -180,6 +56,92 @@ pub fn array_while<S: Arrays>(
 /// ```
 #[track_caller]
 pub fn array_cond<R: Arrays>(test: &Scalar<bool>, yes: impl FnOnce() -> R, no: impl FnOnce() -> R) -> R {
-    Scope::new("array_cond", false)
-        .control(Flow::Branch, lazies(test.clone()), || [lazies(yes()), lazies(no())])
+    Scope::new("array_cond").branch(Flow::Branch, test, yes, no)
+}
+
+/// Applies `step` to a state, beginning with `init`, and to each index from `start` up to, but not including, `end`.
+/// It is [`fold_range`](crate::fold_range) for arrays, and in all else an [`array_while`].
+///
+/// ```
+/// use accfuse::{array_for, prelude::*};
+/// let fibonacci = array_for(2, 8, fill(8, 1), |f, i| f.set(&i, f.part(&i - 1) + f.part(&i - 2)));
+/// assert_eq!(Backend::auto()?.run(fibonacci)?.to_vec()?, [1, 1, 2, 3, 5, 8, 13, 21]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[track_caller]
+pub fn array_for<S: Arrays>(
+    start: impl IntoScalar<usize>,
+    end: impl IntoScalar<usize>,
+    init: S,
+    step: impl FnOnce(S, Scalar<usize>) -> S,
+) -> S {
+    let end = end.into_scalar();
+    Scope::new("array_for")
+        .repeat(
+            (init, start.into_scalar()),
+            |(_, i)| i.lt(&end),
+            |(state, i)| (step(state, i.clone()), i + 1),
+        )
+        .0
+}
+
+/// An [`array_for`] whose steps each give a result beside the next state. It gives the last state, and the results
+/// stacked along a new first axis. It is JAX's `lax.scan`.
+///
+/// A result whose shape changes from step to step is a `ShapeMismatch`. One whose shape depends on the elements
+/// of an array, as that of a filter does, is `InvalidProgram`.
+///
+/// ```
+/// use accfuse::{array_scan, prelude::*};
+/// let first = Array::from(vec![1, 0, 0]).acc();
+/// let (_, pascal) = array_scan(0, 3, first, |row, _| (&row + row.roll(1), row));
+/// assert_eq!(Backend::auto()?.run(pascal)?.to_vec()?, [1, 0, 0, 1, 1, 0, 1, 2, 1]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[doc(alias = "scan")]
+#[track_caller]
+pub fn array_scan<S: Arrays, R: Stack>(
+    start: impl IntoScalar<usize>,
+    end: impl IntoScalar<usize>,
+    init: S,
+    step: impl FnOnce(S, Scalar<usize>) -> (S, R),
+) -> (S, R::Stacked) {
+    let (scope, start, end) = (Scope::new("array_scan"), start.into_scalar(), end.into_scalar());
+    let (mut state, caller) = (Flat::of((init, start.clone())), Location::caller());
+    let (test, mut next, rows, place) = scope.within(|| {
+        let (state, i): (S, Scalar<usize>) = scope.parameters(&state.lengths);
+        let (next, rows) = step(state, i.clone());
+        (Flat::of(i.lt(&end)), Flat::of((next, &i + 1)), Flat::of(rows), i - &start)
+    });
+    let (count, shapes) =
+        (end.max(&start) - &start, scope.function(Operation::Shapes, state.arrays.clone(), &rows.arrays));
+    for ((row, shape), (types, rank)) in rows.arrays.iter().zip(shapes).zip(rows.kinds::<R>()) {
+        let extent = |axis| Scalar::new("extents", Operation::Project(axis..axis + 1), [shape.clone()]);
+        let choices = [Choice::At(place.clone())].into_iter().chain(vec![Choice::Range(None, None); rank]);
+        let stack = scope.within(|| {
+            let region = Region::new(&scope.parameter(state.arrays.len()), choices.collect());
+            let updates = Lazy::new(
+                "array_scan",
+                caller,
+                Operation::Zip,
+                [region.positions::<Dim1>("array_scan").lazy, row.clone()],
+            );
+            region.update("array_scan", updates, None)
+        });
+        next.arrays.push(stack);
+        state.arrays.push(zeros(&types, [count.clone()].into_iter().chain((0..rank).map(extent)).collect()));
+    }
+    let mut results = scope.control(Flow::Loop, state, [test, next]);
+    results.lengths.extend(rows.lengths);
+    let ((last, _), stacks): ((S, Scalar<usize>), R::Stacked) = results.into_arrays();
+    (last, stacks)
+}
+
+/// An array whose columns have these types, and no bit set.
+#[track_caller]
+fn zeros(types: &[Type], extents: Vec<Scalar<usize>>) -> Arc<Lazy> {
+    let zero = |ty: &Type| Term::Constant(*ty, vec![0; ty.bytes() as usize].into());
+    let closure = trace(Location::caller(), &[], extents.len(), |_| types.iter().map(zero).collect());
+    let operation = closure.map_or_else(Operation::Invalid, Operation::Tabulate);
+    Acc::<()>::new("array_scan", operation, extents.into_iter().map(|extent| extent.lazy)).lazy
 }

@@ -19,11 +19,13 @@ impl<T: Elem, D: Axis> Acc<T, D> {
             (Ok(seed), Ok(f)) => (seed, f),
             (Err(error), _) | (_, Err(error)) => return self.derive(name, Operation::Invalid(error)),
         };
+        let laws = self.laws();
         let Some(Combiner(combine, _)) = f.widened() else {
-            return self.derive(name, Operation::Fold { combine: f.0, seed });
+            return self.derive(name, Operation::Fold { combine: f.0, seed, laws });
         };
         let seed = seed.map(|seed| trace_fn::<(), _, _>(0, |()| WideExp::<T>::of(apply::<T>(&seed, &[]))));
-        let fold = seed.transpose().map_or_else(Operation::Invalid, |seed| Operation::Fold { combine, seed });
+        let fold =
+            seed.transpose().map_or_else(Operation::Invalid, |seed| Operation::Fold { combine, seed, laws });
         Acc::from_wide(self.to_wide().derive(name, fold))
     }
 
@@ -38,12 +40,12 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         self.fold_from(name, Some(trace_fn::<(), _, _>(0, |()| seed.into_exp())), f)
     }
 
-    /// Combines the elements of each row, along the last axis.
+    /// Combines the elements of each row, along the last axis, as Rust's `Iterator::fold` does. An empty row gives `seed`.
     ///
-    /// `f` must be associative, and need not commute. `seed` need not be neutral: it enters each row
-    /// once, first, and is the result of an empty row. Floats are combined in a tree, so a sum of up
-    /// to 2^25 `f32`s is off by at most 2e-5 of the sum of their magnitudes. The totals of `f16`s are kept
-    /// in `f32`, and rounded once. A backend gives the same bits on every run and for any number of threads.
+    /// If `f` is known to be [associative](Self::assume_associative), a row is folded in parallel, and else in
+    /// order. The plan says which. In parallel, floats are combined in a tree, so a sum of up to 2^25 `f32`s is off by at
+    /// most 2e-5 of the sum of their magnitudes. The totals of `f16`s are kept in `f32`, and rounded once. A backend
+    /// gives the same bits on every run and for any number of threads.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -86,7 +88,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     where
         T: Num,
     {
-        self.fold_as("sum", lit::<T>(0), |a, b| a + b)
+        self.assume_associative().fold_as("sum", lit::<T>(0), |a, b| a + b)
     }
 
     /// The product of each row; 1 for an empty one.
@@ -102,7 +104,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     where
         T: Num,
     {
-        self.fold_as("product", lit::<T>(1), |a, b| a * b)
+        self.assume_associative().fold_as("product", lit::<T>(1), |a, b| a * b)
     }
 
     /// The least element of each row, ignoring NaN unless all are. An empty row is `InvalidSize`.
@@ -118,7 +120,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     where
         T: Ordered,
     {
-        self.fold1(|a, b| a.min(b)).named("minimum")
+        self.assume_associative().fold1(|a, b| a.min(b)).named("minimum")
     }
 
     /// The greatest element of each row, ignoring NaN unless all are. An empty row is `InvalidSize`.
@@ -134,7 +136,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     where
         T: Ordered,
     {
-        self.fold1(|a, b| a.max(b)).named("maximum")
+        self.assume_associative().fold1(|a, b| a.max(b)).named("maximum")
     }
 }
 
@@ -177,7 +179,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn fold_all(&self, seed: impl IntoExp<T>, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Scalar<T> {
-        self.flatten().fold(seed, f)
+        self.flatten().assuming(self.laws()).fold(seed, f)
     }
 
     /// [`fold1`](Self::fold1) over all elements, in row-major order.
@@ -190,7 +192,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn fold1_all(&self, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Scalar<T> {
-        self.flatten().fold1(f)
+        self.flatten().assuming(self.laws()).fold1(f)
     }
 
     /// The [`sum`](Self::sum) of all elements.

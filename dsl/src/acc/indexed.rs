@@ -8,7 +8,9 @@ use super::lazy::Operation;
 use super::trace_fn;
 use crate::exp::terms;
 use crate::exp::trace::trace;
-use crate::{Acc, Dim, Elem, ErrorKind, Exp, IntoShape, Scalar, Shape, Traced, tabulate};
+use crate::{
+    Acc, Axis, Dim, Dim1, Elem, ErrorKind, Exp, IndexOf, IntoShape, Scalar, Shape, Traced, tabulate,
+};
 
 impl<T: Elem, D: Dim> Acc<T, D> {
     /// The shape, for [`tabulate`] and the like in code that is generic over the rank.
@@ -40,7 +42,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         self.derive("imap", closure.map_or_else(Operation::Invalid, Operation::Map))
     }
 
-    /// The element at each of `indices`. An index out of range is the fault `OutOfBounds`.
+    /// The element at each of `indices`, which are [integers or tuples of them](IndexOf). An index out of range is the fault `OutOfBounds`.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -49,9 +51,35 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     #[track_caller]
-    pub fn gather<E: Dim>(&self, indices: &Acc<D::Index, E>) -> Acc<T, E> {
+    pub fn gather<I: IndexOf<D>, E: Dim>(&self, indices: &Acc<I, E>) -> Acc<T, E> {
         let caller = Location::caller();
-        indices.map(|index| self.read_for(caller, &terms(index))).named("gather")
+        indices.map(|index| self.read_for(caller, &I::coordinates(index))).named("gather")
+    }
+
+    /// The elements of each row at the places that the same row of `places` has. Unless the other extents are
+    /// equal it is a `ShapeMismatch`, and a place out of range is the fault `OutOfBounds`.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let x = Array::from_shape_vec((2, 2), vec![4, 3, 1, 2])?.acc();
+    /// assert_eq!(Backend::auto()?.run((&x * 10).gather_in_rows(&x.argsort()))?.to_vec()?, [30, 40, 10, 20]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[doc(alias = "take_along_axis")]
+    #[track_caller]
+    pub fn gather_in_rows<I: IndexOf<Dim1>>(&self, places: &Acc<I, D>) -> Self
+    where
+        D: Axis,
+    {
+        let (caller, mut extents) = (Location::caller(), self.extent_list());
+        extents[D::RANK - 1] = places.row_len();
+        let rows = Acc::<(), D>::from_coordinates("gather", extents, |_| ());
+        let read = |index, ((), place)| {
+            let mut coordinates = terms(index);
+            coordinates.splice(D::RANK - 1.., I::coordinates(place));
+            self.read_for(caller, &coordinates)
+        };
+        rows.zip(places).imap(read).named("gather")
     }
 
     /// An array of this shape, whose element at each index is that of this one at `source(index)`.
@@ -99,7 +127,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         extents: Vec<Scalar<usize>>,
         f: impl FnOnce(Vec<Exp<usize>>) -> T::Exp,
     ) -> Self {
-        let closure = trace(Location::caller(), &[], D::RANK, |args| {
+        let closure = trace(Location::caller(), &[], extents.len(), |args| {
             terms(f(args.into_iter().map(Exp::from_term).collect()))
         });
         Acc::new(

@@ -17,10 +17,10 @@ impl<F: Field, D: Axis> Acc<F, D> {
     pub fn batch_inv(&self) -> Self {
         let (elements, len) = (self.flatten(), self.len());
         let factors = elements.map(|x| x.eq(F::ZERO).select::<F>(constant(F::ONE), x));
-        let before = factors.scanl(constant(F::ONE), |a, b| a * b);
+        let before = factors.assume_associative().scanl(constant(F::ONE), |a, b| a * b);
         // The inverse of the whole product, times all the factors but one, is the inverse of that one.
         let whole = tabulate((), |()| before.at(&len).inv());
-        let after = factors.reverse().scanl(&whole, |a, b| a * b);
+        let after = factors.reverse().assume_associative().scanl(&whole, |a, b| a * b);
         let inverses = elements
             .map_by_column(|x, j| x.eq(F::ZERO).select::<F>(x, before.at(j) * after.at(len.get() - 1 - j)));
         inverses.named("batch_inv").reshape_like(self)

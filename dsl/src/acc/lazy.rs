@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use accfuse_compiler::graph::{Flow, Lifetime, Rule};
+use accfuse_compiler::graph::{Collisions, Flow, Lifetime, Rule};
 use accfuse_compiler::ir::Type;
+use accfuse_compiler::laws::Laws;
 use accfuse_compiler::transform::Transform;
 use accfuse_compiler::{Error, Location};
 use smallvec::SmallVec;
 
-use super::control::Scope;
+use super::scope::Scope;
 use crate::elem::Columns;
 use crate::exp::trace::Closure;
 use crate::shape::Extents;
@@ -20,6 +21,10 @@ pub struct Lazy {
     pub(crate) location: Location,
     /// The identity of the loop or branch whose closure built it, or 0.
     pub(crate) scope: u64,
+    /// A bit for the depth of each closure on whose variables it depends.
+    variables: u32,
+    /// A bit for each axis that `insert_axis` has made, and that the operators stretch.
+    pub(crate) inserted: u8,
     pub(crate) operation: Operation,
     pub(crate) inputs: SmallVec<[Arc<Lazy>; 2]>,
 }
@@ -32,6 +37,8 @@ pub(crate) enum Operation {
         function: u64,
         index: usize,
     },
+    /// A variable of the closure at this depth, as the array operations inside that see it.
+    Variable(usize),
     /// A snapshot of an array.
     Data {
         extents: Extents,
@@ -56,20 +63,34 @@ pub(crate) enum Operation {
     Project(Range<usize>),
     /// The first input, with the others as its extents.
     Reshape,
+    /// The input, for an operation whose function is asserted to obey these laws.
+    Assume(Laws),
     Fold {
         combine: Closure,
         seed: Option<Closure>,
+        laws: Laws,
     },
-    Scan(Closure),
-    /// The input in the order of this key.
+    Scan(Closure, Laws),
+    /// The columns of the results of the steps, and then those of the last states.
+    Recurrence {
+        step: Closure,
+        init: Closure,
+    },
+    /// The last states of the input, which is a recurrence. They are its columns from this one on.
+    States(usize),
+    /// Each row of the input in the order of this key.
     Sort(Closure),
     /// The inputs are the positions with their values, and the vector that they update.
-    Scatter(Option<Closure>),
+    Scatter(Option<Closure>, Collisions),
     /// The values of the input, split by their keys.
     Split,
     /// It is no array. The inputs are those that its bodies are given, and then all else that they use.
     Control(Box<Bodies>),
-    /// This result of the input, which is a control.
+    /// The same for a function that is applied to each row of the arrays that it is given.
+    Mapped(Box<Function>),
+    /// The same for a function of which only the shapes of the results are wanted. Each is a scalar of extents.
+    Shapes(Box<Function>),
+    /// This result of the input, which is one of those three.
     Result(usize),
     /// `fft_q15` of the one input, or `bfly4` of the first with a table, a number of samples and a stride.
     Radix4,
@@ -89,6 +110,13 @@ pub(crate) struct Bodies {
     pub results: [Vec<Arc<Lazy>>; 2],
 }
 
+/// A function of so many arrays.
+pub(crate) struct Function {
+    pub identity: u64,
+    pub given: usize,
+    pub results: Vec<Arc<Lazy>>,
+}
+
 impl Lazy {
     pub(crate) fn new(
         name: &'static str,
@@ -97,32 +125,67 @@ impl Lazy {
         inputs: impl IntoIterator<Item = Arc<Lazy>>,
     ) -> Arc<Self> {
         let (scope, location) = Scope::of(caller);
-        Arc::new(Self { name, location, scope, operation, inputs: inputs.into_iter().collect() })
+        let mut this = Self {
+            name,
+            location,
+            scope,
+            variables: 0,
+            inserted: 0,
+            operation,
+            inputs: inputs.into_iter().collect(),
+        };
+        this.variables = match this.operation {
+            Operation::Variable(depth) => 1 << depth,
+            _ => this.dependencies().fold(0, |all, dependency| all | dependency.variables),
+        };
+        this.inserted = match this.operation {
+            Operation::Zip => this.inputs.iter().fold(u8::MAX, |all, input| all & input.inserted),
+            Operation::Map(_)
+            | Operation::Project(_)
+            | Operation::Assume(_)
+            | Operation::Compute(_)
+            | Operation::Fold { .. } => this.inputs[0].inserted,
+            _ => 0,
+        };
+        Arc::new(this)
+    }
+
+    /// Whether it depends on a variable of the closure at this depth.
+    pub(crate) fn uses_variables_at(&self, depth: usize) -> bool {
+        self.variables >> depth & 1 == 1
     }
 
     pub(crate) fn closures(&self) -> impl Iterator<Item = &Closure> {
         let (first, second) = match &self.operation {
-            Operation::Tabulate(closure) | Operation::Map(closure) | Operation::Scan(closure) => {
+            Operation::Tabulate(closure) | Operation::Map(closure) | Operation::Scan(closure, _) => {
                 (Some(closure), None)
             }
-            Operation::Fold { combine, seed } => (Some(combine), seed.as_ref()),
+            Operation::Fold { combine, seed, .. } => (Some(combine), seed.as_ref()),
+            Operation::Recurrence { step, init } => (Some(step), Some(init)),
             Operation::Sort(key) => (Some(key), None),
-            Operation::Scatter(combine) => (combine.as_ref(), None),
+            Operation::Scatter(combine, _) => (combine.as_ref(), None),
             _ => (None, None),
         };
         first.into_iter().chain(second)
     }
 
-    /// Its inputs, and the arrays that its closures read.
+    /// Its inputs, and the arrays from outside its closures that those read.
     pub(crate) fn dependencies(&self) -> impl Iterator<Item = &Arc<Lazy>> {
-        self.inputs.iter().chain(self.closures().flat_map(|closure| &closure.reads).map(|(array, _)| array))
+        self.inputs.iter().chain(self.closures().flat_map(|closure| {
+            let reads = closure.reads.iter().map(|read| &read.0).filter(|_| closure.nest.is_none());
+            reads.chain(closure.nest.iter().flat_map(|nest| &nest.outside))
+        }))
     }
 
     /// Moves its dependencies to `orphans`, so that dropping it drops no other node.
     fn release(&mut self, orphans: &mut Vec<Arc<Lazy>>) {
         orphans.extend(self.dependencies().cloned());
-        if let Operation::Control(bodies) = &mut self.operation {
-            orphans.extend(bodies.results.iter_mut().flat_map(std::mem::take));
+        match &mut self.operation {
+            Operation::Control(bodies) => orphans.extend(bodies.results.iter_mut().flat_map(std::mem::take)),
+            Operation::Mapped(function) | Operation::Shapes(function) => {
+                orphans.append(&mut function.results)
+            }
+            _ => {}
         }
         self.inputs.clear();
         self.operation = Operation::Zip;

@@ -3,27 +3,40 @@
 mod accumulator;
 mod arithmetic;
 mod axes;
+mod broadcast;
 mod combiner;
 mod control;
+mod cosine;
+mod einsum;
 mod fft;
 pub(crate) mod flatten;
 mod fold;
+mod functions;
 mod indexed;
 mod inverse;
 pub(crate) mod lazy;
 mod matrix;
+pub(crate) mod nest;
+mod offset;
+mod packing;
+mod part;
 mod precision;
 mod q15;
 mod random;
 mod rearrange;
+mod recurrence;
 mod rows;
 mod scan;
 mod scatter;
+mod scope;
 mod search;
 mod segments;
+mod selection;
 mod sort;
 mod spectra;
+mod statistics;
 mod stencil;
+mod vmap;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -34,17 +47,24 @@ use accfuse_compiler::graph::Lifetime;
 use accfuse_compiler::ir::Op;
 
 pub use arithmetic::Operand;
-pub use control::{array_cond, array_while};
+pub use broadcast::Broadcast;
+pub use control::{array_cond, array_for, array_scan, array_while};
+pub use einsum::{Factors, einsum};
 pub use fft::FftOptions;
+pub use matrix::Matmul;
+pub use offset::{IntoOffset, Offsets};
+pub use packing::stack;
+pub use part::{Part, Selector};
 pub use random::{Random, random, random_normal};
 pub use segments::Segments;
 pub use stencil::{Edge, Window};
+pub use vmap::{Rows, Stack, vmap};
 
 use crate::elem::{push_words, types_of};
 use crate::exp::trace::{Closure, Term, record, trace};
 use crate::exp::{assemble, terms};
 use crate::sealed::Sealed;
-use crate::{Dim, Dim0, Dim1, Elem, Integer, IntoExp, IntoShape, Traced};
+use crate::{Dim, Dim0, Dim1, Elem, Exp, Float, Integer, IntoIndex, IntoShape, Prim, Traced};
 use lazy::{Lazy, Operation};
 
 /// An array that is described and not yet computed: a node of a graph.
@@ -53,7 +73,7 @@ use lazy::{Lazy, Operation};
 /// the arrays in between usually never exist. A clone is the same node, computed once.
 ///
 /// The operators `+ - * / % & | ^`, `-` and `!` work element by element, on arrays of one shape
-/// or with a literal or a [`Scalar`] on either side. So do [`eq`](Self::eq), [`lt`](Self::lt) and
+/// or with a literal or a [`Scalar`] on either side, and stretch an [inserted](Self::insert_axis) axis. So do [`eq`](Self::eq), [`lt`](Self::lt) and
 /// the other comparisons.
 ///
 /// ```
@@ -72,7 +92,7 @@ pub struct Acc<T, D = Dim1> {
 /// A lazy array of rank 0: one value, which may differ from call to call.
 pub type Scalar<T> = Acc<T, Dim0>;
 
-/// A host value or a [`Scalar`]. Either way, another value needs no new kernel.
+/// A host value or a [`Scalar`], for which another value needs no new kernel. Inside a closure, also an [`Exp`].
 pub trait IntoScalar<T>: Sealed<Scalar<T>> {
     /// The value as a lazy array of rank 0.
     #[track_caller]
@@ -100,6 +120,14 @@ impl<T: Elem> IntoScalar<T> for Scalar<T> {
 impl<T: Elem> IntoScalar<T> for &Scalar<T> {
     fn into_scalar(self) -> Scalar<T> {
         self.clone()
+    }
+}
+
+impl<T: Prim> Sealed<Scalar<T>> for Exp<T> {}
+
+impl<T: Prim> IntoScalar<T> for Exp<T> {
+    fn into_scalar(self) -> Scalar<T> {
+        tabulate((), |()| self)
     }
 }
 
@@ -155,6 +183,28 @@ pub fn sequence<T: Integer>(len: impl IntoScalar<usize>) -> Acc<T> {
     tabulate(len.into_scalar(), |index| index.cast::<T>()).named("sequence")
 }
 
+/// `count` evenly spaced numbers from `start` to `end`, which are both among them. A single one is `start`.
+///
+/// ```
+/// use accfuse::{linspace, prelude::*};
+/// assert_eq!(Backend::cpu()?.run(linspace(1.0f32, 2.0, 5))?.to_vec()?, [1.0, 1.25, 1.5, 1.75, 2.0]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[track_caller]
+pub fn linspace<T: Float>(
+    start: impl IntoScalar<T>,
+    end: impl IntoScalar<T>,
+    count: impl IntoScalar<usize>,
+) -> Acc<T> {
+    let (start, end, count) = (start.into_scalar(), end.into_scalar(), count.into_scalar());
+    let number = |j: Exp<usize>| {
+        let (first, last, steps) = (start.get().working(), end.get().working(), (count.get() - 1).max(1));
+        let between = first + j.cast::<T::Working>() * ((last - first) / steps.cast::<T::Working>());
+        j.eq(steps).choose(last, between).narrowed::<T>()
+    };
+    tabulate(&count, number).named("linspace")
+}
+
 impl<T: Elem, D: Dim> Acc<T, D> {
     #[track_caller]
     pub(crate) fn new(
@@ -173,6 +223,17 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     fn named(mut self, name: &'static str) -> Self {
         Arc::get_mut(&mut self.lazy).expect("nothing shares a new node").name = name;
         self
+    }
+
+    /// The same, with the axes that the operators stretch.
+    fn with_inserted(mut self, axes: u8) -> Self {
+        Arc::get_mut(&mut self.lazy).expect("nothing shares a new node").inserted = axes;
+        self
+    }
+
+    /// A bit for each of those.
+    fn inserted(&self) -> u8 {
+        self.lazy.inserted & ((1 << D::RANK) - 1)
     }
 
     #[track_caller]
@@ -197,7 +258,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         self.derive("len", Operation::Count(D::RANK))
     }
 
-    /// The element at `index`, inside a closure. An index out of range is the fault `OutOfBounds`.
+    /// The element at `index`, inside a closure. It has a `usize` or a `u32` for each axis. An index out of range is the fault `OutOfBounds`.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -207,8 +268,8 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     #[track_caller]
-    pub fn at(&self, index: impl IntoExp<D::Index>) -> T::Exp {
-        self.read(index.into_exp())
+    pub fn at(&self, index: impl IntoIndex<D>) -> T::Exp {
+        self.read_for(Location::caller(), &index.into_coordinates())
     }
 
     #[track_caller]
@@ -241,7 +302,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         self.derive("map", trace_fn::<T, _, _>(0, f).map_or_else(Operation::Invalid, Operation::Map))
     }
 
-    /// Pairs the elements of two arrays of one shape. Nothing is copied.
+    /// Pairs the elements of two arrays of one shape. Nothing is copied. An [inserted](Self::insert_axis) axis is stretched.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -251,7 +312,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn zip<U: Elem>(&self, other: &Acc<U, D>) -> Acc<(T, U), D> {
-        Acc::new("zip", Operation::Zip, [self.lazy.clone(), other.lazy.clone()])
+        Acc::new("zip", Operation::Zip, [self.stretched_to(other).lazy, other.stretched_to(self).lazy])
     }
 
     /// Applies `f` to the elements of two arrays. Unequal shapes are a `ShapeMismatch`.

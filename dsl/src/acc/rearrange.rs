@@ -86,6 +86,29 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         self.remake_rows("reverse", len.clone(), |j, row| row(len.get() - 1 - j))
     }
 
+    /// Each row with its elements moved `shift` places on, and those that pass the end brought round to the start.
+    /// A negative shift moves them back.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let (backend, x) = (Backend::auto()?, sequence::<i32>(4));
+    /// assert_eq!((backend.run(x.roll(1))?.to_vec()?, backend.run(x.roll(-5))?.to_vec()?), (vec![3, 0, 1, 2], vec![1, 2, 3, 0]));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[doc(alias = "rotate")]
+    #[track_caller]
+    pub fn roll(&self, shift: impl IntoScalar<i64>) -> Self {
+        let len = self.row_len();
+        let moved = len.zip_with(&shift.into_scalar(), |len, shift| {
+            let len = len.max(1);
+            ((shift % len.cast::<i64>()).cast::<usize>() + len) % len
+        });
+        let (kept, moved) = ((&len - &moved).on_host(), moved.on_host());
+        self.remake_rows("roll", len.clone(), |j, row| {
+            row(j.lt(&moved).choose(j + &kept, j - &moved).min(len.get() - 1))
+        })
+    }
+
     /// Each row with `before` copies of `value` in front of it, and `after` behind it.
     ///
     /// ```

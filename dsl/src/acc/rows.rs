@@ -26,13 +26,21 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         holds: &Scalar<bool>,
         values: &[&Scalar<usize>],
     ) -> Self {
+        self.require_that(condition.kind, condition.message, holds, values)
+    }
+
+    /// The same with a message that the program decides.
+    #[track_caller]
+    pub(crate) fn require_that(
+        &self,
+        kind: ErrorKind,
+        message: &str,
+        holds: &Scalar<bool>,
+        values: &[&Scalar<usize>],
+    ) -> Self {
         let flag = holds.map(|holds| holds.cast::<usize>());
         let inputs = [&self.lazy, &flag.lazy].into_iter().chain(values.iter().map(|value| &value.lazy));
-        Acc::new(
-            "require",
-            Operation::Require(Rule::Holds(condition.kind, condition.message.into())),
-            inputs.cloned(),
-        )
+        Acc::new("require", Operation::Require(Rule::Holds(kind, message.into())), inputs.cloned())
     }
 
     /// The same elements with these extents.
@@ -111,5 +119,13 @@ impl<T: Elem, D: Axis> Acc<T, D> {
             terms(f(assemble(Ok(args)), assemble(Ok(column))))
         });
         self.derive("map", closure.map_or_else(Operation::Invalid, Operation::Map))
+    }
+}
+
+impl Scalar<usize> {
+    /// The same number, which the host computes before any kernel needs it.
+    #[track_caller]
+    pub(super) fn on_host(&self) -> Self {
+        Acc::<()>::from_coordinates("extents", vec![self.clone()], |_| ()).extent(0)
     }
 }

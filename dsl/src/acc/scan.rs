@@ -7,8 +7,8 @@ use crate::{Acc, Axis, Elem, IntoExp, Scalar, constant, tabulate};
 impl<T: Elem, D: Axis> Acc<T, D> {
     /// The total of each row up to each of its elements: `[a, f(a, b), f(f(a, b), c)]`.
     ///
-    /// `f` must be associative, and need not commute. Floats are as accurate as in a
-    /// [`fold`](Self::fold). A running sum of terms that are not negative never falls, and a 0 leaves it
+    /// It runs in parallel or in order as a [`fold`](Self::fold) does, and floats are as
+    /// accurate. A running sum of terms that are not negative never falls, and a 0 leaves it
     /// as it is. A backend gives the same bits on every run and for any number of threads.
     ///
     /// ```
@@ -24,8 +24,10 @@ impl<T: Elem, D: Axis> Acc<T, D> {
             Err(error) => return self.derive("scan", Operation::Invalid(error)),
         };
         match f.widened() {
-            Some(wide) => Self::from_wide(self.to_wide().derive("scan", Operation::Scan(wide.0))),
-            None => self.derive("scan", Operation::Scan(f.0)),
+            Some(wide) => {
+                Self::from_wide(self.to_wide().derive("scan", Operation::Scan(wide.0, self.laws())))
+            }
+            None => self.derive("scan", Operation::Scan(f.0, self.laws())),
         }
     }
 
@@ -61,6 +63,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     #[track_caller]
     fn after_seed(&self, len: Scalar<usize>, seed: impl IntoExp<T>) -> Self {
         self.shifted("scan", len, || constant(1), &tabulate((), |()| seed.into_exp()).named("scan"))
+            .assuming(self.laws())
     }
 
     /// The total of each row from each of its elements on: `[f(a, f(b, c)), f(b, c), c]`.
@@ -72,7 +75,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn scanr1(&self, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
-        self.reverse().scanl1(|later, earlier| f(earlier, later)).reverse()
+        self.reverse().assuming(self.laws()).scanl1(|later, earlier| f(earlier, later)).reverse()
     }
 
     /// [`scanr1`](Self::scanr1) with `seed` behind each row, which so grows by one element.
@@ -84,7 +87,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     /// ```
     #[track_caller]
     pub fn scanr(&self, seed: impl IntoExp<T>, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
-        self.reverse().scanl(seed, |later, earlier| f(earlier, later)).reverse()
+        self.reverse().assuming(self.laws()).scanl(seed, |later, earlier| f(earlier, later)).reverse()
     }
 
     /// The total of the elements after each one and `seed`: `[f(b, f(c, seed)), f(c, seed), seed]`.
@@ -99,6 +102,9 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     #[doc(alias = "prescanr")]
     #[track_caller]
     pub fn scanr_exclusive(&self, seed: impl IntoExp<T>, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
-        self.reverse().scanl_exclusive(seed, |later, earlier| f(earlier, later)).reverse()
+        self.reverse()
+            .assuming(self.laws())
+            .scanl_exclusive(seed, |later, earlier| f(earlier, later))
+            .reverse()
     }
 }

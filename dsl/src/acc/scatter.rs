@@ -1,15 +1,18 @@
 //! Operations that write where the data say.
 
+use accfuse_compiler::graph::Collisions;
+
 use super::combiner::Combiner;
 use super::lazy::Operation;
 use super::rows::Condition;
 use crate::exp::trace::Closure;
-use crate::{Acc, Dim, Elem, ErrorKind, IntoScalar, constant, sequence, tabulate};
+use crate::{Acc, Dim, Dim1, Elem, ErrorKind, IndexOf, IntoScalar, constant, sequence, tabulate};
 
 impl<T: Elem, D: Dim> Acc<T, D> {
     /// This array, with each of `values` written at its index. Where several have one index, the
     /// last in row-major order wins, whole.
     ///
+    /// It costs the number of the values if nothing uses this array afterwards, as [`set`](Self::set) does.
     /// Indices and values of unequal shapes are a `ShapeMismatch`, and an index out of range is `OutOfBounds`.
     ///
     /// ```
@@ -19,14 +22,15 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     #[track_caller]
-    pub fn scatter<E: Dim>(&self, indices: &Acc<D::Index, E>, values: &Acc<T, E>) -> Self {
+    pub fn scatter<I: IndexOf<D>, E: Dim>(&self, indices: &Acc<I, E>, values: &Acc<T, E>) -> Self {
         self.updated("scatter", indices, values, None)
     }
 
     /// This array, with each of `values` combined into the element at its index, as `f(new, old)`.
     ///
-    /// `f` must be associative and commutative. Floats are as accurate as in a [`fold`](Self::fold), and on one
-    /// backend they give the same bits on every run and for any number of threads. It fails as [`scatter`](Self::scatter) does.
+    /// The values of one index enter in row-major order. If `f` is known to be [associative](Self::assume_associative)
+    /// and to [commute](Self::assume_commutative), they may do so in parallel, and floats are as accurate as in a
+    /// [`fold`](Self::fold). On one backend they give the same bits on every run and for any number of threads. It fails as [`scatter`](Self::scatter) does.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -36,9 +40,9 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     #[track_caller]
-    pub fn scatter_with<E: Dim>(
+    pub fn scatter_with<I: IndexOf<D>, E: Dim>(
         &self,
-        indices: &Acc<D::Index, E>,
+        indices: &Acc<I, E>,
         values: &Acc<T, E>,
         f: impl FnOnce(T::Exp, T::Exp) -> T::Exp,
     ) -> Self {
@@ -47,7 +51,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
             Err(error) => return self.derive("scatter_with", Operation::Invalid(error)),
         };
         match f.widened() {
-            Some(wide) => Self::from_wide(self.to_wide().updated(
+            Some(wide) => Self::from_wide(self.to_wide().assuming(self.laws()).updated(
                 "scatter_with",
                 indices,
                 &values.to_wide(),
@@ -58,27 +62,28 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     }
 
     #[track_caller]
-    fn updated<E: Dim>(
+    fn updated<I: IndexOf<D>, E: Dim>(
         &self,
         name: &'static str,
-        indices: &Acc<D::Index, E>,
+        indices: &Acc<I, E>,
         values: &Acc<T, E>,
         combine: Option<Closure>,
     ) -> Self {
         // The gather checks each index.
         let positions = sequence::<usize>(self.len()).reshape_like(self).gather(indices);
         let inputs = [positions.zip(values).flatten().lazy, self.flatten().lazy];
-        Acc::<T>::new(name, Operation::Scatter(combine), inputs).reshape_like(self)
+        Acc::<T>::new(name, Operation::Scatter(combine, Collisions::Any(self.laws())), inputs)
+            .reshape_like(self)
     }
 }
 
-impl<D: Dim> Acc<usize, D> {
+impl<I: IndexOf<Dim1>, D: Dim> Acc<I, D> {
     /// How often each number below `bins` occurs. Any other is `OutOfBounds`.
     ///
     /// ```
     /// # use accfuse::prelude::*;
     /// let bytes = Array::from(vec![3u8, 1, 3, 0, 3]).acc();
-    /// let counts = bytes.map(|byte| byte.cast::<usize>()).histogram(4);
+    /// let counts = bytes.histogram(4);
     /// assert_eq!(Backend::auto()?.run(counts)?.to_vec()?, [1, 1, 0, 3]);
     /// # Ok::<(), accfuse::Error>(())
     /// ```

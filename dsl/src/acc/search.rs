@@ -40,7 +40,7 @@ impl<T: Ordered, D: Axis> Acc<T, D> {
         name: &'static str,
         beats: fn(Exp<T>, Exp<T>) -> Exp<bool>,
     ) -> Acc<usize, D::Smaller> {
-        let best = self.map_by_column(|x, j| (x, j)).fold1(|earlier, later| {
+        let best = self.map_by_column(|x, j| (x, j)).assume_associative().fold1(|earlier, later| {
             let mut wins = beats(later.0, earlier.0);
             if T::IS_FLOAT {
                 // A GPU need not compare a NaN as IEEE 754 says.

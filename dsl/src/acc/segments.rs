@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use accfuse_compiler::ir::LoopKind;
 use accfuse_compiler::kernel::Fold;
+use accfuse_compiler::laws::Laws;
 
 use super::accumulator::WideExp;
 use super::combiner::{Combiner, apply};
-use super::control::Scope;
 use super::lazy::Operation;
 use super::rows::Condition;
+use super::scope::Scope;
 use super::trace_fn;
 use crate::exp;
 use crate::{Acc, Elem, ErrorKind, Exp, IntoExp, Num, Scalar, Traced, cond, constant, lit, tabulate};
@@ -163,9 +164,11 @@ impl<T: Elem> Acc<T> {
             }
         };
         match f.widened() {
-            Some(wide) => {
-                Self::from_wide(self.to_wide().segment_totals(segments, &|| WideExp::of(seed()), wide))
-            }
+            Some(wide) => Self::from_wide(self.to_wide().assuming(self.laws()).segment_totals(
+                segments,
+                &|| WideExp::of(seed()),
+                wide,
+            )),
             None => self.segment_totals(segments, &seed, f),
         }
     }
@@ -195,14 +198,25 @@ impl<T: Elem> Acc<T> {
                 exp::repeat(LoopKind::Bounded, (start, seed()), |(first, _)| first.lt(end), add_chain).1
             })
         };
+        let is_associative = f.is_associative(self.laws());
         let by_scan = || {
-            let running = self.scan_runs(segments, |a, b| f.apply(a, b));
+            let running = match is_associative {
+                true => self.scan_runs(segments, &f, true),
+                false => segments.starts().zip(self).scan_in_order(
+                    tabulate((), |()| seed()),
+                    |total, (starts, x)| {
+                        let total = f.apply(starts.ne(0).choose(seed(), total), x);
+                        (total, total)
+                    },
+                ),
+            };
             tabulate(&count, |k| {
                 let (end, seed) = (offsets.at(k + 1), seed());
+                let last = || running.at((end - 1).min(total.get() - 1));
                 cond(
                     offsets.at(k).eq(end),
                     || seed,
-                    || f.apply(seed, running.at((end - 1).min(total.get() - 1))),
+                    || if is_associative { f.apply(seed, last()) } else { last() },
                 )
             })
         };
@@ -210,7 +224,7 @@ impl<T: Elem> Acc<T> {
         let are_within = |len: usize| longest.zip_with(total, |longest, _| longest.le(len));
         let (are_short, outer) = (are_within(SHORT), Scope::hidden("fold_segments"));
         let by_longer_methods = || Scope::hidden("fold_segments").usually(&are_short, by_chains, by_scan);
-        let totals = match Fold::rounds(&f.0.func) {
+        let totals = match is_associative && Fold::rounds(&f.0.func) {
             true => outer.usually(&are_within(CHAIN), by_loops, by_longer_methods),
             false => outer.usually(&are_short, by_loops, by_scan),
         };
@@ -237,15 +251,18 @@ impl<T: Elem> Acc<T> {
     /// ```
     #[track_caller]
     pub fn scanl1_segments(&self, segments: &Segments, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
-        self.scan_runs(&segments.covering(&self.len()), f)
+        match Combiner::<T>::trace(f) {
+            Ok(f) => self.scan_runs(&segments.covering(&self.len()), &f, f.is_associative(self.laws())),
+            Err(error) => self.derive("scan", Operation::Invalid(error)),
+        }
     }
 
     /// A total forgets what is before it once it has the start of a segment.
     #[track_caller]
-    fn scan_runs(&self, segments: &Segments, f: impl FnOnce(T::Exp, T::Exp) -> T::Exp) -> Self {
-        let flagged = segments.starts().zip(self);
+    fn scan_runs(&self, segments: &Segments, f: &Combiner<T>, is_associative: bool) -> Self {
+        let flagged = segments.starts().zip(self).assuming(Laws { is_associative, commutes: false });
         flagged
-            .scanl1(|(before, a), (starts, b)| (before | starts, cond(starts.ne(0), || b, || f(a, b))))
+            .scanl1(|(before, a), (starts, b)| (before | starts, cond(starts.ne(0), || b, || f.apply(a, b))))
             .unzip()
             .1
     }

@@ -2,7 +2,7 @@
 
 use super::lazy::Operation;
 use super::trace_fn;
-use crate::{Acc, Dim, Elem, Exp, Integer, Ordered, sequence};
+use crate::{Acc, Axis, Dim, Elem, Exp, Integer, Ordered};
 
 /// A larger element stays where it is while its index is sorted.
 const MOST_MOVED_BYTES: usize = 16;
@@ -35,6 +35,23 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         (self.split("partition", &holds), self.split("partition", &!holds))
     }
 
+    /// The distinct elements, in ascending order. Among floats `0.0` equals `-0.0`, and no NaN equals another.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// assert_eq!(Backend::auto()?.run(Array::from(vec![3, 1, 3, 2, 1]).acc().unique())?.to_vec()?, [1, 2, 3]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[doc(alias("unique_values", "dedup"))]
+    #[track_caller]
+    pub fn unique(&self) -> Acc<T>
+    where
+        T: Ordered,
+    {
+        let sorted = self.flatten().sort();
+        sorted.split("unique", &sorted.imap(|j, x| j.eq(0) | x.ne(sorted.at(j.max(1) - 1))))
+    }
+
     /// A `bool` for a key says which elements stay, and a `u8` sorts them.
     #[track_caller]
     fn split<K: Elem>(&self, name: &'static str, keys: &Acc<K, D>) -> Acc<T> {
@@ -42,11 +59,12 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     }
 }
 
-impl<T: Elem> Acc<T> {
-    /// The elements in ascending order. Among floats, `-0.0` comes before `0.0`, and all NaNs are
+impl<T: Elem, D: Axis> Acc<T, D> {
+    /// Each row in ascending order. [`along`](Self::along) sorts another axis. Among floats, `-0.0` comes before `0.0`, and all NaNs are
     /// equal and come last, whatever their signs and payloads.
     ///
-    /// It is a radix sort, with a pass for each byte in which the elements differ.
+    /// Rows of up to a few thousand elements go through a sorting network. Longer ones take a radix sort, with a
+    /// pass for each byte in which the elements differ.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -62,7 +80,7 @@ impl<T: Elem> Acc<T> {
         self.sorted("sort", T::sort_key)
     }
 
-    /// The elements in ascending order of their keys. Those with equal keys keep their order, so to
+    /// Each row in ascending order of its keys. Those with equal keys keep their order, so to
     /// sort by two keys, sort by the lesser one first. Floats are ordered as in [`sort`](Self::sort).
     ///
     /// ```
@@ -76,12 +94,12 @@ impl<T: Elem> Acc<T> {
     pub fn sort_by_key<K: Ordered>(&self, key: impl FnOnce(T::Exp) -> Exp<K>) -> Self {
         let keys = self.map(key);
         if size_of::<T>() > MOST_MOVED_BYTES {
-            return self.gather(&keys.argsort());
+            return self.gather_in_rows(&keys.argsort());
         }
         keys.zip(self).sorted("sort_by_key", |(key, _)| K::sort_key(key)).unzip().1
     }
 
-    /// The indices that [`sort`](Self::sort) the elements, with equal ones in their order.
+    /// The places that [`sort`](Self::sort) each row, with equal elements in their order.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -90,11 +108,14 @@ impl<T: Elem> Acc<T> {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     #[track_caller]
-    pub fn argsort(&self) -> Acc<usize>
+    pub fn argsort(&self) -> Acc<usize, D>
     where
         T: Ordered,
     {
-        self.zip(&sequence(self.len())).sorted("argsort", |(x, _)| T::sort_key(x)).unzip().1
+        self.zip(&self.remake_rows("argsort", self.row_len(), |j, _| j))
+            .sorted("argsort", |(x, _)| T::sort_key(x))
+            .unzip()
+            .1
     }
 
     /// `key` gives an unsigned integer.

@@ -9,7 +9,7 @@ use crate::{Acc, Axis, Complex, ErrorKind, Exp, Fft, Float, IntoScalar, Num, Sca
 
 /// The number of values that determine the spectrum of `len` real numbers.
 #[track_caller]
-fn spectrum_len(len: &Scalar<usize>) -> Scalar<usize> {
+pub(super) fn spectrum_len(len: &Scalar<usize>) -> Scalar<usize> {
     len.map(|len| ((len >> 1) + 1).min(len))
 }
 
@@ -63,6 +63,37 @@ impl<T: Float, D: Axis> Acc<Complex<T>, D> {
         let wanted = spectrum_len(&len);
         let len = len.require(&MATCHES, &wanted.zip_with(&given, Exp::eq), &[&len, &wanted, &given]);
         real_transform::<T, _, T, D>(self, true, len)
+    }
+}
+
+impl<T: Float, D: Axis<Smaller: Axis>> Acc<T, D> {
+    /// The [`fft2`](Acc::fft2) of real numbers, with the first `n / 2 + 1` values of each row as in [`rfft`](Self::rfft).
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let spectrum = Backend::auto()?.run(fill((2, 4), 1.0f32).rfft2())?;
+    /// assert_eq!((spectrum.shape(), spectrum.to_vec()?[0]), ((2, 3), Complex::new(8.0, 0.0)));
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn rfft2(&self) -> Acc<Complex<T>, D> {
+        let spectrum = self.map(Exp::working).rfft().with_last(D::RANK - 2).fft().with_last(D::RANK - 2);
+        spectrum.narrowed()
+    }
+}
+
+impl<T: Float, D: Axis<Smaller: Axis>> Acc<Complex<T>, D> {
+    /// The inverse of [`rfft2`](Acc::rfft2), which gives rows of `len` real numbers. It fails as [`irfft`](Self::irfft) does.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let image = Array::from_shape_vec((2, 2), vec![1.0f32, 2.0, 3.0, 4.0])?.acc();
+    /// assert_eq!(Backend::auto()?.run(image.rfft2().irfft2(2))?.to_vec()?, [1.0, 2.0, 3.0, 4.0]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn irfft2(&self, len: impl IntoScalar<usize>) -> Acc<T, D> {
+        self.widened().with_last(D::RANK - 2).ifft().with_last(D::RANK - 2).irfft(len).map(Exp::narrowed::<T>)
     }
 }
 

@@ -1,16 +1,18 @@
-//! Stencils: each element from its neighbours at constant offsets.
+//! Stencils: each element from its neighbours.
 //!
 //! Along each axis a neighbour is at `x = j + offset`, which wraps. It is inside if `x < extent`, on
 //! either side, and every read ends in `min(extent - 1)`. So index analysis proves its check, and a
 //! schedule can tell the interior of a row, where none of this is needed.
 
-use std::cell::RefCell;
+use std::any::TypeId;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::panic::Location;
 
-use crate::exp::assemble;
+use super::offset::Offset;
 use crate::exp::trace::record;
-use crate::{Acc, Axis, Dim1, Elem, Exp, IntoScalar, Scalar, Traced, cond, constant};
+use crate::exp::{assemble, terms};
+use crate::{Acc, Axis, Dim1, Elem, Exp, IntoScalar, Offsets, Scalar, Traced, cond, constant};
 
 /// What a [stencil](Acc::stencil) finds beyond the ends of an axis, here of `a b c`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -24,6 +26,9 @@ pub enum Edge<T> {
     Wrap,
     /// This value. Another one needs no new kernel.
     Constant(T),
+    /// Nothing: an element whose window would reach there keeps its value, as a fixed boundary does. The stencil
+    /// must give the type that it takes, and its offsets must be constants.
+    Keep,
 }
 
 /// The neighbourhood of one element, as the closure of a [stencil](Acc::stencil) sees it.
@@ -34,6 +39,7 @@ pub struct Window<T, D = Dim1> {
     centre: Vec<Exp<usize>>,
     /// The coordinate for an axis and an offset. Equal branches would not be merged later.
     known: RefCell<Vec<(usize, isize, Exp<usize>)>>,
+    has_traced_offset: Cell<bool>,
 }
 
 impl<T: Elem, D: Axis> Acc<T, D> {
@@ -53,18 +59,46 @@ impl<T: Elem, D: Axis> Acc<T, D> {
             Edge::Clamp => Edge::Clamp,
             Edge::Mirror => Edge::Mirror,
             Edge::Wrap => Edge::Wrap,
+            Edge::Keep => Edge::Keep,
             Edge::Constant(value) => Edge::Constant(value.into_scalar()),
         };
-        let extents = self.extent_list();
-        Acc::from_coordinates("stencil", extents.clone(), |centre| {
+        let (extents, keeps, mut has_traced_offset) = (self.extent_list(), matches!(edge, Edge::Keep), false);
+        if keeps && TypeId::of::<R::Elem>() != TypeId::of::<T>() {
+            return self.refused(
+                "stencil",
+                "a stencil with `Edge::Keep` must give the type of element that it takes".into(),
+            );
+        }
+        let results = Acc::from_coordinates("stencil", extents.clone(), |centre| {
             let extents = extents.iter().map(Scalar::get).collect();
-            f(&Window { source: self.clone(), edge, extents, centre, known: RefCell::default() })
-        })
+            let window = Window {
+                source: self.clone(),
+                edge,
+                extents,
+                centre,
+                known: RefCell::default(),
+                has_traced_offset: false.into(),
+            };
+            let result = f(&window);
+            has_traced_offset = window.has_traced_offset.get();
+            if keeps {
+                window.is_interior().choose(result, assemble(Ok(terms(self.at_coordinates(&window.centre)))))
+            } else {
+                result
+            }
+        });
+        match keeps && has_traced_offset {
+            true => self.refused(
+                "stencil",
+                "a stencil with `Edge::Keep` needs constant offsets, to know where its boundary is".into(),
+            ),
+            false => results,
+        }
     }
 }
 
 impl<T: Elem, D: Axis> Window<T, D> {
-    /// The element at `offset` from the centre: an `isize` for each axis.
+    /// The element at `offset` from the centre, which has a constant or an [`Exp`] for each axis.
     ///
     /// ```
     /// use accfuse::{Edge, prelude::*};
@@ -73,11 +107,21 @@ impl<T: Elem, D: Axis> Window<T, D> {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     #[track_caller]
-    pub fn at(&self, offset: D::Offset) -> T::Exp {
+    pub fn at(&self, offset: impl Offsets<D>) -> T::Exp {
         let (mut coordinates, mut is_inside) = (self.centre.clone(), constant(true));
-        for (axis, offset) in D::offsets(offset).into_iter().enumerate().filter(|&(_, offset)| offset != 0) {
-            coordinates[axis] = self.coordinate(axis, offset);
-            is_inside &= (self.centre[axis] + offset as usize).lt(self.extents[axis]);
+        for (axis, offset) in offset.into_offsets().into_iter().enumerate() {
+            let (centre, extent) = (self.centre[axis], self.extents[axis]);
+            let (coordinate, x) = match offset {
+                Offset::Constant(0) => continue,
+                Offset::Constant(offset) => (self.coordinate(axis, offset), centre + offset as usize),
+                Offset::Traced(offset) => {
+                    self.has_traced_offset.set(true);
+                    let x = centre + offset.cast::<usize>();
+                    (self.edge.resolve_traced(x, offset.lt(0), extent), x)
+                }
+            };
+            coordinates[axis] = coordinate;
+            is_inside &= x.lt(extent);
         }
         let element = self.source.at_coordinates(&coordinates);
         match &self.edge {
@@ -96,6 +140,18 @@ impl<T: Elem, D: Axis> Window<T, D> {
     /// ```
     pub fn index(&self) -> <D::Index as Elem>::Exp {
         assemble(Ok(self.centre.iter().map(|coordinate| coordinate.term()).collect()))
+    }
+
+    /// Whether all the offsets so far stay within the array.
+    fn is_interior(&self) -> Exp<bool> {
+        let known = self.known.borrow();
+        (0..D::RANK).fold(constant(true), |is_inside, axis| {
+            let offsets = || known.iter().filter(|known| known.0 == axis).map(|known| known.1);
+            let ends = [offsets().min().filter(|&least| least < 0), offsets().max().filter(|&most| most > 0)];
+            ends.into_iter().flatten().fold(is_inside, |all, offset| {
+                all & (self.centre[axis] + offset as usize).lt(self.extents[axis])
+            })
+        })
     }
 
     /// Where to read along one axis. What was found inside a branch or a loop is of no use after it.
@@ -121,13 +177,9 @@ impl<T> Edge<T> {
     fn resolve(&self, centre: Exp<usize>, offset: isize, extent: Exp<usize>) -> Exp<usize> {
         let (x, last) = (centre + offset as usize, extent - 1);
         let inside_or = |outside| x.lt(extent).choose(x, outside);
-        let reflected = || {
-            let (distance, period) = (if offset < 0 { -x } else { x }, last * 2);
-            let phase = distance % period.max(1);
-            phase.min(period - phase)
-        };
+        let reflected = || reflection(if offset < 0 { -x } else { x }, last);
         let place = match (self, offset) {
-            (Edge::Constant(_), _) | (Edge::Clamp, 0..) | (Edge::Wrap, -1) => x,
+            (Edge::Constant(_) | Edge::Keep, _) | (Edge::Clamp, 0..) | (Edge::Wrap, -1) => x,
             (Edge::Clamp, _) | (Edge::Wrap, 1) => inside_or(constant(0)),
             (Edge::Wrap, 0..) => cond(x.lt(extent), || x, || x % extent),
             // `!x` is `-1 - x`, the distance from the place before the first.
@@ -139,6 +191,27 @@ impl<T> Edge<T> {
         // This is also the whole rule where `x` is left as it is, and at ±1 in a mirrored axis of one element.
         place.min(last)
     }
+
+    /// The same for `x`, the sum of the centre and an offset that is no constant.
+    #[track_caller]
+    fn resolve_traced(&self, x: Exp<usize>, is_negative: Exp<bool>, extent: Exp<usize>) -> Exp<usize> {
+        let last = extent - 1;
+        let place = match self {
+            Edge::Constant(_) | Edge::Keep => x,
+            Edge::Clamp => x.lt(extent).choose(x, is_negative.choose(constant(0), last)),
+            Edge::Wrap => cond(x.lt(extent), || x, || is_negative.choose(last - !x % extent, x % extent)),
+            Edge::Mirror => cond(x.lt(extent), || x, || reflection(is_negative.choose(-x, x), last)),
+        };
+        place.min(last)
+    }
+}
+
+/// The place that is reached by going so far from 0, and turning at 0 and at `last`.
+#[track_caller]
+fn reflection(distance: Exp<usize>, last: Exp<usize>) -> Exp<usize> {
+    let period = last * 2;
+    let phase = distance % period.max(1);
+    phase.min(period - phase)
 }
 
 impl<T, D> fmt::Debug for Window<T, D> {

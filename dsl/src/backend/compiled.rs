@@ -2,16 +2,19 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::iter::repeat;
 use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
 
 use accfuse_runtime::{Call, Input, Outputs};
 
+use super::Arguments;
+use super::arrays::{Flat, Values};
 use super::auto::Placed;
 use crate::acc::flatten::{Captured, Flattener};
 use crate::acc::lazy::Lazy;
-use crate::{Args, Arrays, Backend, Error, Plan, Profile, Result};
+use crate::{Args, Arrays, Backend, Error, ErrorKind, Plan, Profile, Result};
 
 /// A function from the arrays `A` to the arrays `R`, compiled by [`Backend::run1`](crate::Backend::run1).
 ///
@@ -24,22 +27,34 @@ pub struct Compiled<A, R> {
 struct Program {
     placed: Placed,
     captured: Captured,
+    /// Those of the `Vec`s among its parameters, and among its results.
+    lengths: [Vec<usize>; 2],
 }
 
 impl<A: Arrays, R: Arrays> Compiled<A, R> {
     #[track_caller]
-    pub(super) fn new(backend: &Backend, f: impl FnOnce(A) -> R) -> Result<Self> {
+    pub(super) fn new(backend: &Backend, lengths: &[usize], f: impl FnOnce(A) -> R) -> Result<Self> {
         let caller = Location::caller();
         let _span = tracing::info_span!(target: "accfuse", "compile", backend = backend.name(), at = %caller)
             .entered();
-        let (mut flattener, mut results) = (Flattener::new(caller), Vec::new());
+        let (mut flattener, mut wanted) = (Flattener::new(caller), 0);
         let mut parameter =
             |types: &[_], rank| Lazy::new("argument", caller, flattener.parameter(types, rank), []);
-        R::push_results(f(A::build(&mut parameter)), &mut results);
-        let (graph, captured) = flattener.finish(&results).map_err(Error)?;
-        drop(results);
+        let parameters =
+            A::build(&mut parameter, &mut lengths.iter().copied().chain(repeat(0)).inspect(|_| wanted += 1));
+        if wanted != lengths.len() {
+            let message = format!(
+                "the function takes {wanted} `Vec`s of arrays, and has {} lengths for them: `run1_with_lengths` takes one for each",
+                lengths.len()
+            );
+            return Err(Error(Error::new(ErrorKind::InvalidProgram, message).0.at(caller)));
+        }
+        let results = Flat::of(f(parameters));
+        let (graph, captured) = flattener.finish(&results.arrays).map_err(Error)?;
+        drop(results.arrays);
+        let lengths = [lengths.to_vec(), results.lengths];
         let placed = Placed::new(backend, graph).map_err(Error)?;
-        Ok(Self { program: Arc::new(Program { placed, captured }), marker: PhantomData })
+        Ok(Self { program: Arc::new(Program { placed, captured, lengths }), marker: PhantomData })
     }
 
     /// Runs the function; [`Args`] lists what it takes. A GPU may still be at work when this
@@ -52,21 +67,22 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
         let call = &mut self.arguments(args)?;
         let mut outputs =
             self.program.placed.run(call, |executable, call| executable.call(call)).map_err(Error)?;
-        Ok(Self::results(&mut outputs))
+        Ok(self.results(&mut outputs))
     }
 
     #[inline]
     fn arguments<'a>(&'a self, args: impl Args<A> + 'a) -> Result<Call<'a>> {
-        let (mut call, captured) = (Call::default(), &self.program.captured);
-        args.push_arguments(&mut call)?;
+        let mut arguments = Arguments { call: Call::default(), lengths: &self.program.lengths[0] };
+        args.push_arguments(&mut arguments)?;
+        let (mut call, captured) = (arguments.call, &self.program.captured);
         call.scalars.extend_from_slice(&captured.scalars);
         call.columns.extend(captured.columns.iter().map(|column| Input::Shared(Cow::Borrowed(column))));
         Ok(call)
     }
 
     #[inline]
-    fn results(outputs: &mut Outputs) -> R::Values {
-        R::take_values(&mut outputs.extents.iter().copied(), &mut outputs.columns.drain(..))
+    fn results(&self, Outputs { extents, columns }: &mut Outputs) -> R::Values {
+        R::take_values(&mut Values { extents, columns: columns.drain(..), lengths: &self.program.lengths[1] })
     }
 
     /// A [`call`](Self::call) that waits for each kernel, and says what each took.
@@ -93,7 +109,7 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
                 .map(|(outputs, costs)| (outputs, Profile::new(&executable.plan(), &costs)))
         });
         let (mut outputs, profile) = outcome.map_err(Error)?;
-        Ok((Self::results(&mut outputs), profile))
+        Ok((self.results(&mut outputs), profile))
     }
 
     /// The function as it was traced, before any fusion: each operation with its line and its

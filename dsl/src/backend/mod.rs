@@ -1,6 +1,7 @@
 //! Where programs run.
 
-mod args;
+pub(crate) mod args;
+mod arrays;
 mod auto;
 mod builder;
 mod compiled;
@@ -10,7 +11,8 @@ use std::sync::Arc;
 
 use accfuse_runtime::{Counter, Counters, Runtime};
 
-pub use args::{Args, Arrays};
+pub use args::{Args, Arguments};
+pub use arrays::{Arrays, Flat};
 pub use builder::{BackendBuilder, InstructionSet};
 pub use compiled::Compiled;
 
@@ -155,7 +157,31 @@ impl Backend {
     /// `InvalidProgram` for a mistake in the graph, `Unsupported` if this backend cannot run it.
     #[track_caller]
     pub fn run1<A: Arrays, R: Arrays>(&self, f: impl FnOnce(A) -> R) -> Result<Compiled<A, R>> {
-        Compiled::new(self, f)
+        Compiled::new(self, &[], f)
+    }
+
+    /// [`run1`](Self::run1) for a function that takes `Vec`s of arrays. `lengths` has the length of each, in the order
+    /// in which they are written. A call with another length is a `ShapeMismatch`.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let layers = vec![Array::from(vec![1, 2]), Array::from(vec![3])];
+    /// let sums = Backend::auto()?.run1_with_lengths(&[layers.len()], |layers: Vec<Acc<i32>>| {
+    ///     Vec::from_iter(layers.iter().map(Acc::sum))
+    /// })?;
+    /// assert_eq!(sums.call(&layers)?[0].value()?, 3);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Those of `run1`, and `InvalidProgram` unless there is one length for each `Vec`.
+    #[track_caller]
+    pub fn run1_with_lengths<A: Arrays, R: Arrays>(
+        &self,
+        lengths: &[usize],
+        f: impl FnOnce(A) -> R,
+    ) -> Result<Compiled<A, R>> {
+        Compiled::new(self, lengths, f)
     }
 }
 

@@ -1,20 +1,23 @@
 //! Complex numbers as elements. Their arithmetic follows the formulas of `num-complex`.
 
 mod division;
+mod functions;
+mod real;
 
 use std::panic::Location;
 
-use accfuse_compiler::ir::{Op, Type};
+use accfuse_compiler::ir::{MathFn, Op, Type};
 
 use crate::elem::{Machine, primitives};
 use crate::exp::trace::{Term, apply, misuse};
-use crate::{Complex, Exp, Fft, Float, IntoExp, Leaf, Num, Prim, Rhs, lit};
+use crate::{Analytic, Complex, Exp, Fft, Float, IntoExp, Leaf, Num, Prim, Rhs, lit};
 
 // One word, so that a vector or a GPU's word holds whole numbers. So is a `Complex<f16>`.
 primitives!([] Complex<i16> = Type::U32 => "complex(i16)".into(),);
 
 impl<T: Float> Leaf for Complex<T> {}
 impl<T: Float> Prim for Complex<T> {}
+impl<T: Float> Analytic for Complex<T> {}
 impl<T: Float> Fft for Complex<T> {
     type Coefficient = Self;
 }
@@ -45,6 +48,9 @@ impl<T: Float> Machine for Complex<T> {
             Op::Neg => [-a, -b],
             Op::Mul => [a * c - b * d, a * d + b * c],
             Op::Div => division::quotient::<T>([a, b], [c, d]),
+            Op::Sqrt => functions::sqrt(a, b),
+            Op::Math(MathFn::Exp) => functions::polar(a.exp(), b),
+            Op::Math(MathFn::Ln) => [a.hypot(b).ln(), b.atan2(a)],
             Op::Eq => return (a.eq(c) & b.eq(d)).term(),
             Op::Ne => return (a.ne(c) | b.ne(d)).term(),
             _ => unreachable!("complex numbers have no {op:?}"),

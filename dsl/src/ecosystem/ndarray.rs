@@ -1,12 +1,16 @@
 //! Conversions between [`Array`] and the arrays and views of `ndarray`.
 
+use std::borrow::Cow;
+
 use ndarray::{
     ArrayBase, ArrayRef, ArrayView, ArrayViewMut, Data, Dimension, Ix0, Ix1, Ix2, Ix3, Ix4, Ix5, Ix6, IxDyn,
 };
 
+use crate::backend::Arguments;
+use crate::backend::args::{arguments, push_array, push_slice};
 use crate::elem::layout::try_collect;
 use crate::shape::{Extents, check_rank};
-use crate::{Array, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, Elem, Error, Prim, Result};
+use crate::{Acc, Array, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, Elem, Error, Prim, Result};
 
 /// Both crates keep the product of the extents other than 0 within `isize`.
 const SAME_LIMITS: &str = "`ndarray` accepts the shape of any array";
@@ -43,6 +47,18 @@ fn copy<T: Elem, D: Dim, I: Dimension>(source: ArrayView<T, I>) -> Result<Array<
         None => source.iter().for_each(|&element| elements.push(element)),
     })?;
     Array::adopt(extents_of(source.shape()), elements)
+}
+
+/// A call borrows a view in standard layout, and takes a copy of any other.
+fn push_view<'a, T: Elem, D: Dim, I: Dimension>(
+    view: ArrayView<'a, T, I>,
+    call: &mut Arguments<'a>,
+) -> Result<()> {
+    check_rank::<D>(view.ndim())?;
+    match view.to_slice() {
+        Some(elements) if D::RANK > 0 => push_slice(&extents_of(view.shape()), elements, call),
+        _ => push_array(Cow::<Array<T, D>>::Owned(copy(view)?), call),
+    }
 }
 
 /// Keeps the memory of primitives in standard layout, and copies any other array. This example
@@ -128,15 +144,20 @@ macro_rules! fallible {
             }
         }
 
-        /// Copies the elements as [`Array::to_vec`] does. A view needs no copy, and nor does a
-        /// clone of the array.
+        /// Takes the elements as [`Array::into_vec`] does. A view never needs a copy.
         impl<T: Elem, $($generics)*> TryFrom<Array<T, $D>> for ndarray::Array<T, $I> {
             type Error = Error;
 
             fn try_from(array: Array<T, $D>) -> Result<Self> {
                 let shape = shape_of::<$I>(&array.extents);
-                Ok(Self::from_shape_vec(shape, array.to_vec()?).expect(SAME_LIMITS))
+                Ok(Self::from_shape_vec(shape, array.into_vec()?).expect(SAME_LIMITS))
             }
+        }
+
+        arguments! {
+            [T: Elem, $($generics)*] Acc<T, $D>: ArrayView<'_, T, $I>, |view, call| push_view::<T, $D, $I>(view, call);
+            [T: Elem, S: Data<Elem = T>, $($generics)*] Acc<T, $D>: &ArrayBase<S, $I>, |array, call| push_view::<T, $D, $I>(array.view(), call);
+            [T: Elem, $($generics)*] Acc<T, $D>: &ArrayRef<T, $I>, |array, call| push_view::<T, $D, $I>(array.view(), call);
         }
     };
 }

@@ -34,6 +34,10 @@ pub trait Layout: Copy {
     #[doc(hidden)]
     fn join_columns(columns: &[Arc<Column>], range: Range<usize>) -> Result<Vec<Self>>;
     #[doc(hidden)]
+    fn take_vec(_: &mut Columns) -> Option<Vec<Self>> {
+        None
+    }
+    #[doc(hidden)]
     fn lend_columns<'a>(elements: &'a [Self], inputs: &mut impl Extend<Input<'a>>) -> Result<()> {
         let mut columns = Columns::new();
         Self::split_columns(elements.into(), &mut columns)?;
@@ -130,6 +134,10 @@ impl<T: Machine> Layout for T {
         let bytes =
             &columns[0].bytes().map_err(Error)?[range.start * size_of::<T>()..range.end * size_of::<T>()];
         try_collect(range.len(), |elements| elements.extend_from_slice(T::view_column(bytes)))
+    }
+
+    fn take_vec(columns: &mut Columns) -> Option<Vec<Self>> {
+        Arc::get_mut(&mut columns[0])?.take_vec()
     }
 
     fn lend_columns<'a>(elements: &'a [Self], inputs: &mut impl Extend<Input<'a>>) -> Result<()> {

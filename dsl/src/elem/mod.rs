@@ -98,8 +98,11 @@ pub trait Integer: Ordered + Bits + Pod {
     type Unsigned: Integer;
 }
 
+/// The floats and the complex floats, which have `sqrt`, `exp` and `ln`.
+pub trait Analytic: Num {}
+
 /// [`f16`](crate::f16), `f32` and `f64`.
-pub trait Float: Ordered + Pod {
+pub trait Float: Ordered + Analytic + Pod {
     /// The unsigned integer of the same size.
     type Unsigned: Integer;
     /// Its accumulator, known to be a float.
@@ -239,8 +242,8 @@ macro_rules! integers {
 }
 
 primitives!([] bool = Type::Bool, Bits);
-primitives!([] f32 = Type::F32, Num);
-primitives!([] f64 = Type::F64, Num);
+primitives!([] f32 = Type::F32, Num Analytic);
+primitives!([] f64 = Type::F64, Num Analytic);
 integers!(u8: u8 i8; u16: u16 i16; u32: u32 i32; u64: u64 i64; u128: u128 i128; usize: usize;);
 
 impl Ordered for f32 {

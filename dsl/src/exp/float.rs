@@ -5,8 +5,8 @@ use std::panic::Location;
 use accfuse_compiler::ir::{MathFn, Op, Type};
 
 use super::{Exp, Rhs, cond, lit};
-use crate::Float;
 use crate::elem::Machine;
+use crate::{Analytic, Float};
 
 macro_rules! unary {
     ($($(#[$doc:meta])* $name:ident $op:expr;)*) => {$(
@@ -18,13 +18,30 @@ macro_rules! unary {
     )*};
 }
 
+/// The functions that complex numbers have too, on their principal branches.
+///
+/// ```
+/// # use accfuse::prelude::*;
+/// let roots = fill(1, Complex::new(-4.0f32, 0.0)).map(|z| (z.sqrt() * 0.5, (z * 0.0).exp()));
+/// assert_eq!(Backend::cpu()?.run(roots)?.to_vec()?, [(Complex::new(0.0, 1.0), Complex::new(1.0, 0.0))]);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+impl<T: Analytic> Exp<T> {
+    unary! {
+        /// The square root.
+        sqrt Op::Sqrt;
+        /// `e` to this power.
+        exp Op::Math(MathFn::Exp);
+        /// The natural logarithm.
+        ln Op::Math(MathFn::Ln);
+    }
+}
+
 /// Transcendental functions are within 4 ulp of the true value on the interpreter and the CPU,
 /// and within 16 on a GPU, over their whole domain.
 /// Those of `f16` are computed in `f32`, and rounded once.
 impl<T: Float> Exp<T> {
     unary! {
-        /// The square root.
-        sqrt Op::Sqrt;
         /// Rounds toward negative infinity.
         floor Op::Floor;
         /// Rounds toward positive infinity.
@@ -33,14 +50,10 @@ impl<T: Float> Exp<T> {
         trunc Op::Trunc;
         /// Rounds to the nearest integer, and halves to the even one.
         round_ties_even Op::RoundEven;
-        /// `e` to this power.
-        exp Op::Math(MathFn::Exp);
         /// 2 to this power.
         exp2 Op::Math(MathFn::Exp2);
         /// `exp(self) - 1`, accurate near 0.
         exp_m1 Op::Math(MathFn::ExpM1);
-        /// The natural logarithm.
-        ln Op::Math(MathFn::Ln);
         /// The logarithm to base 2.
         log2 Op::Math(MathFn::Log2);
         /// The logarithm to base 10.

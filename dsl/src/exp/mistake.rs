@@ -6,12 +6,14 @@ use accfuse_compiler::{Error, ErrorKind, Location};
 
 use super::trace::{Term, Variable};
 use crate::Int160;
+use crate::acc::nest::Nest;
 
 /// A way to misuse the scalar language.
 #[derive(Clone, Copy, Debug)]
 pub enum Mistake {
     Escaped,
     NestedDependence,
+    NestedTooDeep,
     NoClosure,
     Literal(f64, Type),
     /// A `u128` or an `i128` that a wide integer cannot hold.
@@ -27,18 +29,18 @@ pub enum Mistake {
 }
 
 impl Mistake {
-    pub(super) fn error(self) -> Error {
+    pub(crate) fn error(self) -> Error {
         let message = match self {
             Mistake::Escaped => "an `Exp` was used outside the closure that made it; \
                 return it from that closure, and read the result with `get` or `at`"
                 .into(),
-            Mistake::NestedDependence => "an array operation depends on a variable of an enclosing closure; \
-                give the inner array one more axis with `tabulate` and fold along it, or use `while_loop`. \
-                If the variable comes from `get`, call `get` again in the inner closure"
+            Mistake::NestedDependence => "an array operation depends on the state of a loop, or on an operand of a fold, a scan or a \
+                scatter, so it has no axis to run along; write it with `fold_range` and `at`, or keep ragged data in `Segments`"
                 .into(),
+            Mistake::NestedTooDeep => format!("a closure uses a variable of one that is nested more than {} deep", Nest::MOST_DEPTH),
             Mistake::NoClosure => {
                 "`get`, `at` and `while_loop` work only inside a closure of an array operation; \
-                move the call there, or use `tabulate((), |()| ...)` to make a `Scalar`"
+                move the call there, or use `tabulate((), |()| ...)` to make a `Scalar`; a seed or an operand may be a `Scalar` itself"
                     .into()
             }
             Mistake::Literal(value, ty) => format!("the literal {value:?} is no value of {ty}"),

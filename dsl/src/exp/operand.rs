@@ -2,6 +2,8 @@
 
 use std::panic::Location;
 
+use accfuse_compiler::ir::Op;
+
 use super::mistake::Mistake;
 use super::{Exp, Traced, assemble, lit};
 use crate::sealed::Sealed;
@@ -15,8 +17,7 @@ use crate::{
 /// these, or a derived struct in either of its forms.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot stand for an element of type `{T}`",
-    note = "no type is converted implicitly: use `cast`",
-    note = "an index is a `usize` for each axis of the array, in a tuple if there are several"
+    note = "no type is converted implicitly: use `cast`"
 )]
 pub trait IntoExp<T: Elem>: Sealed<Exp<T>> {
     /// The value as a closure sees it.
@@ -28,17 +29,28 @@ pub trait IntoExp<T: Elem>: Sealed<Exp<T>> {
 ///
 /// A `u128` stands for a [`BigWord`] and an `i128` for a [`BigInt`]. One that the type cannot hold
 /// makes the program `InvalidProgram`. A `u64` stands for the element of a [`Field`] that it is congruent to.
-/// An `f64` stands for the nearest [`f16`](crate::f16), as in [`lit`].
+/// A real number stands for a complex one. An `f64` stands for the nearest [`f16`](crate::f16), as in [`lit`].
 #[diagnostic::on_unimplemented(
     message = "an `Exp<{T}>` cannot be combined with `{Self}`",
     note = "both operands must have one element type: `cast` converts numbers, and beside a float write `2.0` for `2`",
-    note = "to multiply an extension by its base field, or a complex number by a real one, use `scale`",
+    note = "to multiply an extension by its base field, use `scale`; a real number goes on the right of a complex one",
     note = "inside a closure, read an element of an array with `at`"
 )]
 pub trait Rhs<T>: Sealed<(Exp<T>,)> {
     #[doc(hidden)]
     #[track_caller]
     fn into_rhs(self) -> Exp<T>;
+
+    /// Applies an arithmetic operator, with this on its right.
+    #[doc(hidden)]
+    #[track_caller]
+    fn operate(self, op: Op, left: Exp<T>, caller: &'static Location) -> Exp<T>
+    where
+        Self: Sized,
+        T: Prim,
+    {
+        left.binary_at(op, self.into_rhs(), caller)
+    }
 }
 
 macro_rules! operands {

@@ -1,20 +1,31 @@
 //! Rust's operators on [`Exp`].
 
 use std::ops::*;
+use std::panic::Location;
 
 use accfuse_compiler::ir::Op;
 
 use super::{Exp, IntoExp, Rhs};
-use crate::{BigInt, BigWord, Bits, Integer, Num, Ordered, f16};
+use crate::{BigInt, BigWord, Bits, Integer, Num, Ordered, Prim, f16};
+
+#[track_caller]
+fn operate<T: Prim>(right: impl Rhs<T>, op: Op, left: Exp<T>, caller: &'static Location) -> Exp<T> {
+    right.operate(op, left, caller)
+}
+
+#[track_caller]
+fn shift<T: Prim>(amount: impl IntoExp<u32>, op: Op, left: Exp<T>, caller: &'static Location) -> Exp<T> {
+    left.binary_at(op, amount.into_exp(), caller)
+}
 
 macro_rules! binary {
-    ($($Trait:ident $method:ident $Assign:ident $assign:ident: $Bound:ident, $Right:path, $convert:ident, $op:ident;)*) => {$(
+    ($($Trait:ident $method:ident $Assign:ident $assign:ident: $Bound:ident, $Right:path, $apply:ident, $op:ident;)*) => {$(
         impl<T: $Bound, R: $Right> $Trait<R> for Exp<T> {
             type Output = Self;
 
             #[track_caller]
             fn $method(self, other: R) -> Self {
-                self.binary(Op::$op, other.$convert())
+                $apply(other, Op::$op, self, Location::caller())
             }
         }
 
@@ -28,16 +39,16 @@ macro_rules! binary {
 }
 
 binary! {
-    Add add AddAssign add_assign: Num, Rhs<T>, into_rhs, Add;
-    Sub sub SubAssign sub_assign: Num, Rhs<T>, into_rhs, Sub;
-    Mul mul MulAssign mul_assign: Num, Rhs<T>, into_rhs, Mul;
-    Div div DivAssign div_assign: Num, Rhs<T>, into_rhs, Div;
-    Rem rem RemAssign rem_assign: Ordered, Rhs<T>, into_rhs, Rem;
-    BitAnd bitand BitAndAssign bitand_assign: Bits, Rhs<T>, into_rhs, And;
-    BitOr bitor BitOrAssign bitor_assign: Bits, Rhs<T>, into_rhs, Or;
-    BitXor bitxor BitXorAssign bitxor_assign: Bits, Rhs<T>, into_rhs, Xor;
-    Shl shl ShlAssign shl_assign: Integer, IntoExp<u32>, into_exp, Shl;
-    Shr shr ShrAssign shr_assign: Integer, IntoExp<u32>, into_exp, Shr;
+    Add add AddAssign add_assign: Num, Rhs<T>, operate, Add;
+    Sub sub SubAssign sub_assign: Num, Rhs<T>, operate, Sub;
+    Mul mul MulAssign mul_assign: Num, Rhs<T>, operate, Mul;
+    Div div DivAssign div_assign: Num, Rhs<T>, operate, Div;
+    Rem rem RemAssign rem_assign: Ordered, Rhs<T>, operate, Rem;
+    BitAnd bitand BitAndAssign bitand_assign: Bits, Rhs<T>, operate, And;
+    BitOr bitor BitOrAssign bitor_assign: Bits, Rhs<T>, operate, Or;
+    BitXor bitxor BitXorAssign bitxor_assign: Bits, Rhs<T>, operate, Xor;
+    Shl shl ShlAssign shl_assign: Integer, IntoExp<u32>, shift, Shl;
+    Shr shr ShrAssign shr_assign: Integer, IntoExp<u32>, shift, Shr;
 }
 
 impl<T: Num> Neg for Exp<T> {

@@ -10,6 +10,12 @@ pub(crate) fn key_of<T: Ordered>(x: Exp<T>) -> Exp<T::Key> {
     bits ^ flipped_bits::<T>(top_bit(bits))
 }
 
+/// The number that has a key.
+#[track_caller]
+pub(crate) fn value_of<T: Ordered>(key: Exp<T::Key>) -> Exp<T> {
+    (key ^ flipped_bits::<T>(top_bit(!key))).reinterpret()
+}
+
 /// The bits of a float, with every NaN made the positive quiet one, which sorts after infinity.
 /// The sign and the payload of a computed NaN depend on the backend, so they must not decide the order.
 #[track_caller]

@@ -17,6 +17,7 @@ use smallvec::SmallVec;
 
 use super::mistake::Mistake;
 use crate::acc::lazy::Lazy;
+use crate::acc::nest::Nest;
 
 thread_local! {
     static TRACES: RefCell<Vec<Trace>> = const { RefCell::new(Vec::new()) };
@@ -51,15 +52,35 @@ pub(crate) struct Closure {
     /// For each slot of `Op::Read`, an array and one of its columns.
     pub reads: Vec<(Arc<Lazy>, usize)>,
     pub sites: Arc<[Location]>,
+    /// Present if array operations inside it use its variables.
+    pub nest: Option<Box<Nest>>,
 }
+
+impl Closure {
+    /// Whether an array that it reads depends on its variables.
+    pub fn is_nested(&self, array: &Lazy) -> bool {
+        self.nest.as_ref().is_some_and(|nest| array.uses_variables_at(nest.depth))
+    }
+
+    /// An error unless no array that it reads does. Only a function of one element has a place for each.
+    pub fn check_plain(&self) -> Result<()> {
+        let nested = self.reads.iter().find(|read| self.is_nested(&read.0));
+        nested.map_or(Ok(()), |read| Err(Mistake::NestedDependence.error().at(read.0.location)))
+    }
+}
+
+type Reads = IndexMap<(*const Lazy, usize), Arc<Lazy>, FxBuildHasher>;
+type Sites = IndexSet<Location, FxBuildHasher>;
 
 /// A closure being traced.
 struct Trace {
     builder: Builder,
     /// The identity of the closure, then of each open closure of `cond` or `while_loop` in it.
     scopes: Vec<u64>,
-    reads: IndexMap<(*const Lazy, usize), Arc<Lazy>, FxBuildHasher>,
-    sites: IndexSet<Location, FxBuildHasher>,
+    reads: RefCell<Reads>,
+    sites: RefCell<Sites>,
+    /// The scalar that stands for each of its values in the closures within it.
+    variables: RefCell<IndexMap<Value, Arc<Lazy>, FxBuildHasher>>,
     /// The fields whose parameters were checked.
     fields: Vec<TypeId>,
     mistake: Option<(Mistake, Location)>,
@@ -69,8 +90,8 @@ struct Trace {
 pub(crate) struct Recorder<'t> {
     pub builder: &'t Builder,
     scopes: &'t mut Vec<u64>,
-    reads: &'t mut IndexMap<(*const Lazy, usize), Arc<Lazy>, FxBuildHasher>,
-    sites: &'t mut IndexSet<Location, FxBuildHasher>,
+    reads: &'t RefCell<Reads>,
+    sites: &'t RefCell<Sites>,
     enclosing: &'t [Trace],
     location: Location,
 }
@@ -91,9 +112,14 @@ impl<'t> Recorder<'t> {
             Term::Variable(Variable::Traced { scope, value }) if self.scopes.contains(&scope) => {
                 Ok(self.builder.val(value))
             }
-            Term::Variable(Variable::Traced { scope, .. }) => {
-                let is_enclosing = self.enclosing.iter().any(|trace| trace.scopes.contains(&scope));
-                Err((if is_enclosing { Mistake::NestedDependence } else { Mistake::Escaped }, self.location))
+            Term::Variable(Variable::Traced { scope, value }) => {
+                let depth = self.enclosing.iter().position(|trace| trace.scopes.contains(&scope));
+                let depth = depth.ok_or((Mistake::Escaped, self.location))?;
+                let Trace { builder, variables, .. } = &self.enclosing[depth];
+                let variable =
+                    Nest::variable(depth, self.location).ok_or((Mistake::NestedTooDeep, self.location))?;
+                let slot = self.slot(variables.borrow_mut().entry(value).or_insert(variable), 0);
+                Ok(self.builder.op(Op::Read { slot, site: self.site() }, builder.val(value).ty(), &[]))
             }
         }
     }
@@ -111,18 +137,18 @@ impl<'t> Recorder<'t> {
     }
 
     /// The site of the operation being recorded.
-    pub fn site(&mut self) -> Site {
+    pub fn site(&self) -> Site {
         self.site_at(self.location)
     }
 
     /// The site that blames this line.
-    pub fn site_at(&mut self, location: Location) -> Site {
-        self.sites.insert_full(location).0 as Site
+    pub fn site_at(&self, location: Location) -> Site {
+        self.sites.borrow_mut().insert_full(location).0 as Site
     }
 
     /// The slot through which the closure reads a column.
-    pub fn slot(&mut self, array: &Arc<Lazy>, column: usize) -> u32 {
-        self.reads.insert_full((Arc::as_ptr(array), column), array.clone()).0 as u32
+    pub fn slot(&self, array: &Arc<Lazy>, column: usize) -> u32 {
+        self.reads.borrow_mut().insert_full((Arc::as_ptr(array), column), array.clone()).0 as u32
     }
 
     /// Begins a closure of `cond` or `while_loop`.
@@ -172,14 +198,16 @@ pub(crate) fn trace(
         }
     }
 
-    let _unwind = Unwind(TRACES.with_borrow(Vec::len));
+    let depth = TRACES.with_borrow(Vec::len);
+    let _unwind = Unwind(depth);
     let (builder, scopes) = (Builder::new(Stage::Traced), vec![fresh_identity()]);
     TRACES.with_borrow_mut(|traces| {
         traces.push(Trace {
             builder,
             scopes,
-            reads: IndexMap::default(),
-            sites: IndexSet::default(),
+            reads: RefCell::default(),
+            sites: RefCell::default(),
+            variables: RefCell::default(),
             fields: Vec::new(),
             mistake: None,
         })
@@ -192,12 +220,15 @@ pub(crate) fn trace(
     .map(body)
     .and_then(|results| {
         record(location, |recorder| {
-            Ok(Closure {
-                func: Arc::new(recorder.builder.finish(&recorder.vals(&results)?)),
-                reads: recorder.reads.drain(..).map(|((_, column), array)| (array, column)).collect(),
-                sites: recorder.sites.drain(..).collect(),
-            })
+            let func = Arc::new(recorder.builder.finish(&recorder.vals(&results)?));
+            let reads =
+                recorder.reads.take().into_iter().map(|((_, column), array)| (array, column)).collect();
+            Ok(Closure { func, reads, sites: recorder.sites.take().into_iter().collect(), nest: None })
         })
+    })
+    .map(|closure| {
+        let variables = TRACES.with_borrow(|traces| traces[depth].variables.take());
+        Closure { nest: Nest::of(depth, variables.into_iter().collect(), &closure.reads), ..closure }
     });
     closure.map_err(|term| match term {
         Term::Variable(Variable::Invalid(mistake, location)) => mistake.error().at(location),

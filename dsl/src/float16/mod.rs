@@ -29,6 +29,8 @@ impl Ordered for f16 {
     const IS_FLOAT: bool = true;
 }
 
+impl crate::Analytic for f16 {}
+
 impl Float for f16 {
     type Unsigned = u16;
     type Working = f32;
@@ -109,6 +111,7 @@ fn compare(op: Op, a: Exp<u16>, b: Exp<u16>) -> Exp<bool> {
 impl<D: Dim> Sealed<[Acc<f16, D>; 2]> for f64 {}
 
 impl<D: Dim> Operand<f16, D> for f64 {
+    type Right = Exp<f16>;
     type Dim = D;
 
     fn combine_with<R: Prim>(

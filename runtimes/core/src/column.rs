@@ -1,6 +1,7 @@
 //! The data of one field of an array, wherever it lives.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 
 use accfuse_compiler::{Error, Result};
@@ -20,8 +21,8 @@ pub trait DeviceColumn: Any + Send + Sync {
     /// The number of its bytes.
     fn size(&self) -> u64;
 
-    /// Copies it to the host.
-    fn download(&self) -> Result<HostBuffer>;
+    /// Copies some of its bytes to the host. They start at a multiple of 4.
+    fn download(&self, bytes: Range<u64>) -> Result<HostBuffer>;
 
     /// Has a thread that may block on the device run `job`.
     fn in_background(&self, job: Job) -> Result<()>;
@@ -94,9 +95,25 @@ impl Column {
             && let Some(original) = self.original()
         {
             // Another thread may have been faster, with the same bytes.
-            let _ = self.host.set(on_large_stack(|| original.download())?);
+            let _ = self.host.set(on_large_stack(|| original.download(0..original.size()))?);
         }
         Ok(self.host.get().expect("it was just fetched").bytes())
+    }
+
+    /// A column on the host with some of its bytes. No others are fetched.
+    pub fn part(&self, bytes: Range<u64>) -> Result<Arc<Self>> {
+        let (start, len) = (bytes.start as usize, (bytes.end - bytes.start) as usize);
+        Ok(Self::on_host(match self.original() {
+            Some(original) => HostBuffer::copy_of(
+                &on_large_stack(|| original.download(bytes.start & !3..bytes.end))?.bytes()[start % 4..],
+            )?,
+            None => HostBuffer::copy_of(&self.bytes()?[start..][..len])?,
+        }))
+    }
+
+    /// Takes the vector that it was made from, if it was, and is then of no more use.
+    pub fn take_vec<T: 'static>(&mut self) -> Option<Vec<T>> {
+        self.host.get_mut()?.adopted().map(std::mem::take)
     }
 
     /// Its host copy, for writing. The copies on devices are dropped, as they would go stale.

@@ -61,10 +61,28 @@ impl HostBuffer {
         if elements.as_ptr().addr().is_multiple_of(alignment) {
             return Self(Owner::Adopted(Box::new(elements)));
         }
-        let len = elements.bytes().len();
-        let mut words = vec![0; len.div_ceil(size_of::<u128>())];
-        bytemuck::cast_slice_mut(&mut words)[..len].copy_from_slice(elements.bytes());
-        Self(Owner::Realigned { words, len })
+        Self::realigned(elements.bytes(), vec![0; elements.bytes().len().div_ceil(size_of::<u128>())])
+    }
+
+    /// A copy of some bytes that belongs to no pool.
+    pub fn copy_of(bytes: &[u8]) -> Result<Self> {
+        let words = || {
+            bytemuck::try_zeroed_vec(bytes.len().div_ceil(size_of::<u128>()))
+                .map_err(|()| refusal(bytes.len() as u64))
+        };
+        Ok(Self::realigned(bytes, retry_after_eviction(words)?))
+    }
+
+    fn realigned(bytes: &[u8], mut words: Vec<u128>) -> Self {
+        bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
+        Self(Owner::Realigned { words, len: bytes.len() })
+    }
+
+    /// The vector that it has adopted, if that has elements of this type.
+    #[inline]
+    pub fn adopted<T: 'static>(&mut self) -> Option<&mut Vec<T>> {
+        let Owner::Adopted(elements) = &mut self.0 else { return None };
+        (&mut **elements as &mut dyn std::any::Any).downcast_mut()
     }
 
     /// The bytes.
@@ -84,10 +102,7 @@ impl HostBuffer {
     #[inline]
     pub fn elements_mut<T: NoUninit + CheckedBitPattern>(&mut self) -> Option<&mut [T]> {
         match self.0 {
-            Owner::Adopted(ref mut elements) => {
-                let elements: &mut dyn std::any::Any = &mut **elements;
-                elements.downcast_mut::<Vec<T>>().map(Vec::as_mut_slice)
-            }
+            Owner::Adopted(_) => self.adopted().map(Vec::as_mut_slice),
             _ => bytemuck::checked::try_cast_slice_mut(self.bytes_mut()).ok(),
         }
     }

@@ -12,6 +12,7 @@ mod task;
 mod threads;
 mod x86;
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use accfuse_compiler::ir::{Func, Type};
@@ -109,6 +110,8 @@ struct Compiled {
     cost: u64,
     /// None if a loop makes it depend on the data.
     pace: Option<Pace>,
+    /// Whether it writes its outputs from start to end, so that its stores may go past the cache.
+    can_stream: bool,
     emitter: Emitter,
     lanes: u8,
     /// The axes and the schedule of a kernel, in words.
@@ -149,7 +152,16 @@ impl Cpu {
         let (code, pace) =
             (Arc::new(self.cranelift.load(&object)?), (!func.body.has_user_loop()).then(Pace::default));
         self.counters.kernels_compiled.add(1);
-        Ok(Compiled { code, units, cost, pace, emitter, lanes: func.lanes(), schedule: String::new() })
+        Ok(Compiled {
+            code,
+            units,
+            cost,
+            pace,
+            can_stream: false,
+            emitter,
+            lanes: func.lanes(),
+            schedule: String::new(),
+        })
     }
 
     fn listing(&self, func: &Func) -> Result<String> {
@@ -162,7 +174,8 @@ impl Device for Cpu {
     type Routine = Compiled;
     type Phased = Banded;
     type Buffer = HostBuffer;
-    type FaultFlag = ();
+    /// Only a serial kernel sets it, since no other needs the call to run again.
+    type FaultFlag = Cell<bool>;
 
     fn name(&self) -> &str {
         &self.name
@@ -182,7 +195,12 @@ impl Device for Cpu {
 
     fn compile(&self, variant: &Variant) -> Result<Compiled> {
         let Scheduled { func, units, description } = self.schedule(variant)?;
-        Ok(Compiled { schedule: description, ..self.emit(&func, variant.kernel.cost() as u64, units)? })
+        let can_stream = variant.kernel.scatter.is_none() && variant.kernel.updated_arrays() == 0;
+        Ok(Compiled {
+            schedule: description,
+            can_stream,
+            ..self.emit(&func, variant.kernel.cost() as u64, units)?
+        })
     }
 
     fn compile_routine(&self, routine: Routine) -> Result<Compiled> {
@@ -222,6 +240,11 @@ impl Device for Cpu {
     fn run(&self, pass: &KernelRun<Self>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
         self.counters.kernels_launched.add(1);
         task::run(self, pass, outputs)
+    }
+
+    #[inline]
+    fn take_fault_flag(&self, fault_flag: &Cell<bool>) -> Result<bool> {
+        Ok(fault_flag.take())
     }
 
     fn run_routine(&self, code: &Compiled, run: RoutineRun<Self>) -> Result<()> {

@@ -117,13 +117,26 @@ impl Task {
 #[inline]
 pub(crate) fn run(cpu: &Cpu, pass: &KernelRun<Cpu>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
     let mut task = Task::new(pass.inputs, outputs)?;
-    let is_in_order = !matches!(pass.code.units, Units::Scatter(_));
-    task.stream_if(is_in_order && task.sizes[0] + task.sizes[1] > cpu.streamed_bytes);
+    if let Units::Serial = pass.code.units {
+        return run_serial(&task, pass);
+    }
+    task.stream_if(pass.code.can_stream && task.sizes[0] + task.sizes[1] > cpu.streamed_bytes);
     let (units, unit_len) = pass.code.units.count(pass.arguments);
     let Err((units, status)) = task.run(cpu, pass.code, pass.arguments, units, unit_len) else {
         return Ok(None);
     };
     Ok(task.call(&(pass.diagnostic)()?.code, pass.arguments, units, status).err())
+}
+
+/// A serial kernel overwrites what it reads. So its fault has the whole call run again, with the diagnostic code.
+fn run_serial(task: &Task, pass: &KernelRun<Cpu>) -> Result<Option<Status>> {
+    if let Some(fault_flag) = pass.fault_flag {
+        fault_flag
+            .update(|flag| flag | task.call(&pass.code.code, pass.arguments, 0..1, Status::CLEAN).is_err());
+        return Ok(None);
+    }
+    let outcome = task.call(&(pass.diagnostic)()?.code, pass.arguments, 0..1, Status::with_key(0));
+    Ok(outcome.err().filter(|status| status.diagnosis().is_some()))
 }
 
 pub(crate) fn run_routine(cpu: &Cpu, code: &Compiled, run: RoutineRun<Cpu>) -> Result<()> {

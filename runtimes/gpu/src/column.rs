@@ -172,11 +172,10 @@ impl DeviceColumn for GpuColumn {
         self.len * u64::from(self.ty.bytes())
     }
 
-    fn download(&self) -> Result<HostBuffer> {
-        let (context, bytes) = (&self.context, self.size());
+    fn download(&self, Range { mut start, end }: Range<u64>) -> Result<HostBuffer> {
+        let (context, bytes) = (&self.context, end - start);
         let _span = tracing::info_span!(target: "accfuse", "download", bytes).entered();
         let mut copy = context.host.allocate(bytes as usize)?;
-        let mut start = 0;
         for chunk in copy.bytes_mut().chunks_mut(context.limits.transfer_bytes as usize) {
             let end = start + (chunk.len() as u64).next_multiple_of(4);
             context.read(chunk, |recorder, readable| {

@@ -108,7 +108,9 @@ impl<'a> Runner<'a> {
                 continue;
             }
             // A later step may loop on what this one leaves.
-            if let (Some(fault_flag), Shader::Whole) = (self.pass.fault_flag, shader) {
+            if let (Some(fault_flag), Shader::Whole) = (self.pass.fault_flag, shader)
+                && !self.pass.code.schedule.loops_on_its_state()
+            {
                 fault_flag.record(self.context, &work)?;
                 continue;
             }

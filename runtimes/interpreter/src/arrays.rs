@@ -1,5 +1,6 @@
 //! Evaluates a graph, node by node.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use accfuse_compiler::fault::{byte_count, element_count};
@@ -99,14 +100,21 @@ impl Run<'_, '_> {
             Node::Radix4(input, twiddles) => {
                 copy(bytemuck::cast_slice(&self.radix_4(input, twiddles.as_ref())?))
             }
-            Node::Scan { input, combine, .. } => self.scan(id, input, combine),
-            Node::Histogram { .. } => Err(Error::internal("only the compiler makes histograms")),
+            Node::Scan { input, combine, laws, .. } => self.scan(id, input, combine, *laws),
+            Node::Recurrence { input, step, init, .. } => self.recurrence(id, input, [step, init]),
+            Node::Histogram { .. } | Node::Order(_) => {
+                Err(Error::internal("only the compiler makes this node"))
+            }
             Node::Sort(input, key) => self.sort(id, input, key),
-            Node::Scatter { input, base, combine } => self.scatter(id, input, base, combine.as_ref()),
+            Node::Scatter { input, base, combine, collisions } => {
+                self.scatter(id, [input, base], combine.as_ref(), *collisions)
+            }
             Node::Split(input) => self.split(input),
             Node::Control(control) => self.control(control),
             Node::Map { input, closure } => self.map(id, input, closure),
-            Node::Fold { input, combine, seed } => self.fold(id, input, combine, seed.as_ref()),
+            Node::Fold { input, combine, seed, laws } => {
+                self.fold(id, input, (combine, *laws), seed.as_ref())
+            }
         }
     }
 
@@ -147,34 +155,6 @@ impl Run<'_, '_> {
         Ok(values)
     }
 
-    fn scan(&self, id: NodeId, input: &View, combine: &Closure) -> Result<Vec<Arc<Column>>> {
-        let extents = self.extents(&input.shape)?;
-        let (element, mut combine) = (self.elements(input)?, self.evaluator(id, 0, combine)?);
-        // The totals of the runs that make up the row so far. Exact elements need only one. For
-        // floats their lengths are falling powers of two, which keeps a sum accurate, and a result
-        // joins them from the right, so that each was itself a prefix and a sum cannot fall.
-        let (mut runs, has_floats) = (Vec::<Element>::new(), self.has_floats(input));
-        self.tabulate(id, element_count(&extents)?, |position| {
-            let (column, mut total) = (position % extents[extents.len() - 1], element(position));
-            if column == 0 {
-                runs.clear();
-            }
-            let kept = if has_floats { runs.len() - column.trailing_ones() as usize } else { 0 };
-            for earlier in runs.drain(kept..).rev() {
-                total = combine.apply(earlier.into_iter().chain(total))?;
-            }
-            let mut earlier = runs.iter().rev();
-            let result =
-                earlier.try_fold(total.clone(), |rest, run| combine.apply(run.iter().cloned().chain(rest)));
-            runs.push(total);
-            result
-        })
-    }
-
-    pub fn has_floats(&self, view: &View) -> bool {
-        view.columns.iter().any(|&column| self.graph.ty(column).part().is_float())
-    }
-
     pub fn evaluator<'c>(&'c self, id: NodeId, which: usize, closure: &'c Closure) -> Result<Evaluator<'c>> {
         let reads = closure.reads.iter().map(|(column, shape)| {
             Ok(Readable { bytes: self.column(*column).bytes()?, extents: self.extents(shape)? })
@@ -195,15 +175,14 @@ impl Run<'_, '_> {
         })
     }
 
-    /// The columns of node `id`, with `element(position)` at each of `count` positions.
-    fn tabulate(
+    /// Some of the columns of node `id`, with `element(position)` at each of `count` positions.
+    pub fn tabulate(
         &self,
-        id: NodeId,
+        (id, columns): (NodeId, Range<usize>),
         count: u64,
         mut element: impl FnMut(u64) -> Result<Element>,
     ) -> Result<Vec<Arc<Column>>> {
-        let types: Vec<Type> =
-            (0..self.graph.nodes[id].width()).map(|k| self.graph.ty(id.column(k))).collect();
+        let types: Vec<Type> = columns.map(|k| self.graph.ty(id.column(k))).collect();
         let buffers = types.iter().map(|&ty| self.interpreter.pool.allocate(byte_count(ty, count)?));
         let mut buffers = buffers.collect::<Result<Vec<HostBuffer>>>()?;
         let mut cells: Vec<_> = buffers
@@ -224,7 +203,7 @@ impl Run<'_, '_> {
         let extents = self.extents(&input.shape)?;
         let (element, mut function) = (self.elements(input)?, self.evaluator(id, 0, closure)?);
         function.coords = vec![0; extents.len()];
-        self.tabulate(id, element_count(&extents)?, |position| {
+        self.tabulate((id, 0..closure.func.body.results.len()), element_count(&extents)?, |position| {
             let result = function.apply(element(position));
             for (coord, &extent) in function.coords.iter_mut().zip(&extents).rev() {
                 *coord = if *coord + 1 == extent { 0 } else { *coord + 1 };
@@ -235,42 +214,4 @@ impl Run<'_, '_> {
             result
         })
     }
-
-    fn fold(
-        &self,
-        id: NodeId,
-        input: &View,
-        combine: &Closure,
-        seed: Option<&Closure>,
-    ) -> Result<Vec<Arc<Column>>> {
-        let extents = self.extents(&input.shape)?;
-        let (&columns, rows) = extents.split_last().expect("a fold has an axis");
-        let (element, mut combine) = (self.elements(input)?, self.evaluator(id, 0, combine)?);
-        let mut seed = seed.map(|seed| self.evaluator(id, 1, seed)).transpose()?;
-        self.tabulate(id, element_count(rows)?, |row| {
-            let seed = seed.as_mut().map(|seed| seed.apply([])).transpose()?;
-            let total = (columns > 0)
-                .then(|| pairwise(row * columns, columns, &element, &mut combine))
-                .transpose()?;
-            match (seed, total) {
-                (Some(seed), Some(total)) => combine.apply(seed.into_iter().chain(total)),
-                (seed, total) => Ok(seed.or(total).expect("a fold with no seed has no empty row")),
-            }
-        })
-    }
-}
-
-/// Combines `count` elements in order, by halves, which keeps a float sum accurate.
-pub fn pairwise(
-    start: u64,
-    count: u64,
-    element: &impl Fn(u64) -> Element,
-    combine: &mut Evaluator,
-) -> Result<Element> {
-    if count == 1 {
-        return Ok(element(start));
-    }
-    let left = pairwise(start, count / 2, element, combine)?;
-    let right = pairwise(start + count / 2, count - count / 2, element, combine)?;
-    combine.apply(left.into_iter().chain(right))
 }

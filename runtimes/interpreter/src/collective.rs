@@ -4,13 +4,15 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
-use accfuse_compiler::graph::{self, Closure, Control, Flow, NodeId, View};
+use accfuse_compiler::graph::{self, Closure, Collisions, Control, Flow, NodeId, View};
 use accfuse_compiler::ir::Type;
+use accfuse_compiler::kernel::Fold;
 use accfuse_runtime::{Call, Column, Input, Outputs};
 
-use crate::arrays::{Run, evaluate, pairwise};
+use crate::arrays::{Run, evaluate};
 use crate::closure::Element;
 use crate::datum::Datum;
+use crate::folds::pairwise;
 
 impl Run<'_, '_> {
     fn copy(&self, bytes: &[u8]) -> Result<Arc<Column>> {
@@ -20,11 +22,12 @@ impl Run<'_, '_> {
     pub fn scatter(
         &self,
         id: NodeId,
-        input: &View,
-        base: &View,
+        [input, base]: [&View; 2],
         combine: Option<&Closure>,
+        collisions: Collisions,
     ) -> Result<Vec<Arc<Column>>> {
-        let (len, update) = (self.extents(&input.shape)?[0], self.elements(input)?);
+        let (len, update) = (self.extents(&input.shape)?.iter().product(), self.elements(input)?);
+        let is_by_halves = matches!((combine, collisions), (Some(Closure { func, .. }), Collisions::Any(laws)) if Fold::rounds(func) && laws.allow_reordering(func));
         let mut combine = combine.map(|combine| self.evaluator(id, 0, combine)).transpose()?;
         let table =
             |&column| Ok((self.graph.ty(column), self.interpreter.pool.copy(self.column(column).bytes()?)?));
@@ -35,7 +38,7 @@ impl Run<'_, '_> {
         self.interpreter.pool.check_room(3 * len * size_of::<u64>() as u64)?;
         let mut order = Vec::from_iter(0..len);
         order.sort_by_cached_key(position);
-        for run in order.chunk_by(|a, b| position(a) == position(b)) {
+        for run in order.chunk_by(|a, b| is_by_halves && position(a) == position(b)) {
             let value = |k: u64| -> Element { update(run[k as usize]).into_iter().skip(1).collect() };
             let (position, count) = (position(&run[0]) as usize, run.len() as u64);
             let cell = |ty: Type| position * ty.bytes() as usize..(position + 1) * ty.bytes() as usize;
@@ -45,7 +48,7 @@ impl Run<'_, '_> {
                     let total = pairwise(0, count, &value, combine)?;
                     combine.apply(total.into_iter().chain(old))?
                 }
-                None => value(count - 1),
+                None => value(0),
             };
             new.iter()
                 .zip(&mut tables)
@@ -55,8 +58,9 @@ impl Run<'_, '_> {
     }
 
     pub fn sort(&self, id: NodeId, input: &View, key: &Closure) -> Result<Vec<Arc<Column>>> {
+        let extents = self.extents(&input.shape)?;
         let (len, element, mut evaluator) =
-            (self.extents(&input.shape)?[0], self.elements(input)?, self.evaluator(id, 0, key)?);
+            (extents.iter().product::<u64>(), self.elements(input)?, self.evaluator(id, 0, key)?);
         let size = key.func.result_types().map(|ty| ty.bytes() as usize).sum();
         let mut keys = self.interpreter.pool.allocate(len as usize * size)?;
         for (position, bytes) in (0..).zip(keys.bytes_mut().chunks_mut(size)) {
@@ -64,7 +68,7 @@ impl Run<'_, '_> {
             bytes.reverse();
         }
         self.rearrange(&input.columns, len as usize, |order| {
-            order.sort_by_key(|k| &keys.bytes()[k * size..][..size])
+            order.sort_by_key(|k| (*k as u64 / extents[extents.len() - 1], &keys.bytes()[k * size..][..size]))
         })
     }
 
@@ -108,7 +112,11 @@ impl Run<'_, '_> {
         let mut columns = Vec::from_iter(control.columns.iter().map(|&column| self.column(column).clone()));
         let run = |body: usize, scalars: &[u64], columns: &[Arc<Column>]| {
             let columns = columns.iter().map(|column| Input::Shared(Cow::Borrowed(column))).collect();
-            evaluate(self.interpreter, &control.bodies[body].0, &Call { scalars: scalars.into(), columns })
+            evaluate(
+                self.interpreter,
+                &control.bodies[body].graph,
+                &Call { scalars: scalars.into(), columns },
+            )
         };
         if control.flow == Flow::Loop {
             while run(0, &scalars, &columns)?.extents[0] != 0 {

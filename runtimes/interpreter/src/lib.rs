@@ -9,6 +9,7 @@ mod collective;
 mod datum;
 mod field;
 mod float;
+mod folds;
 mod integer;
 mod q15;
 mod sizes;

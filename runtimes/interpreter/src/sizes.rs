@@ -51,7 +51,7 @@ impl Run<'_, '_> {
         }
         let count = match node {
             Node::Compute(..) | Node::Split(_) => return Ok(()),
-            Node::Fold { .. } => element_count(rows)?,
+            Node::Fold { .. } | Node::Recurrence { .. } => element_count(rows)?,
             Node::Transform(.., len) => element_count(&[rows, &self.extents(&[*len])?].concat())?,
             Node::Scatter { base, .. } => element_count(&self.extents(&base.shape)?)?,
             _ => element_count(&extents)?,

@@ -127,7 +127,7 @@ fn complex_numbers(t: &Subject) {
     let z = |re: f64, im: f64| Complex::new(nearest(re), nearest(im));
     // The divisor's `norm_sqr` is beyond the range of `f16`.
     let results = fill(3, (z(600.0, 800.0), z(0.0, 400.0)))
-        .map(|(a, b)| (a / b, (a - b).conj() * lit(2), a.eq(b), a.norm()));
+        .map(|(a, b)| (a / b, (a - b).conj() * 2.0, a.eq(b), a.norm()));
     t.check(results, [(z(2.0, -1.5), z(1200.0, -800.0), false, nearest(1000.0)); 3]);
     t.check(fill(5000, z(1.0, -2.0)).sum(), [z(5000.0, -10000.0)]);
     let ramp = tabulate(4, |j| j.cast::<f16>());

@@ -25,7 +25,7 @@ fn arrays(xs: Acc<f32>, ys: Acc<f64>) {
     let _ = xs + ys;
 }
 
-fn index(xs: Acc<f32>, ns: Acc<u32>) {
+fn index(xs: Acc<f32>, ns: Acc<i32>) {
     ns.map(|n| xs.at(n));
 }
 

@@ -73,7 +73,7 @@ fn grain(launch: &PhaseLaunch, units: &Units, mut rows: u64) -> Option<(u64, u64
     let (mut left, sides) = match units {
         Units::Positions => return Some((1, launch.size() / rows)),
         Units::Tiles(sides, _) => (units.count(launch.arguments).0, sides),
-        Units::Scatter(_) => return None,
+        Units::Scatter(_) | Units::Serial => return None,
     };
     // The dimensions follow the rows for as long as they follow the axes.
     let axes = launch.kernel.axes.of(Op::Position).into_iter().filter(|&axis| launch.extent(axis) > 1);

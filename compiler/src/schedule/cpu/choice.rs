@@ -3,7 +3,7 @@
 use super::model::Model;
 use super::shared::SharedWork;
 use crate::analysis::affine::Stride;
-use crate::kernel::AxisSet;
+use crate::kernel::{AxisSet, Form};
 use crate::list;
 
 /// How a kernel runs.
@@ -37,6 +37,10 @@ pub(super) enum Nest {
     Ordered,
     /// A kernel that writes where the data say.
     Scatter,
+    /// A recurrence, whose lanes are different rows.
+    Recurrence,
+    /// A kernel that one thread runs from its first position to its last.
+    Serial,
 }
 
 impl Schedule {
@@ -62,6 +66,17 @@ impl Schedule {
                 format!("combined in order, since {}", model.obstacle_to_lanes().unwrap_or("that is faster"))
             }
             Nest::Scatter => "written in order, since the data say where".into(),
+            Nest::Recurrence => {
+                return format!(
+                    "axes [{}]; {}",
+                    list((0..kernel.axes.rank()).map(axis)),
+                    model.describe_recurrence(lanes)
+                );
+            }
+            Nest::Serial if kernel.form == (Form::Update { is_distinct: false }) => {
+                return "updates in order on one thread, since they may meet".into();
+            }
+            Nest::Serial => return "a loop over single elements, in order on one thread".into(),
         };
         let mut text = format!("axes [{}]; {nest}", list((0..kernel.axes.rank()).map(axis)));
         let along = match self.nest {

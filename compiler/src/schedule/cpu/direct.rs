@@ -10,7 +10,7 @@ use super::shared::SharedWork;
 use super::units::{Dimension, Units};
 use crate::build::Val;
 use crate::ir::{LoopKind, Op, Type};
-use crate::kernel::AxisSet;
+use crate::kernel::{AxisSet, Form};
 
 /// The elements that are computed at a time, where rows share work.
 const BATCH_LEN: u64 = 1024;
@@ -42,6 +42,17 @@ impl<'b> Loops<'b> {
         self.coords[..self.kernel.axes.parallel].fill(Some(self.b.int(Type::U64, 0)));
         self.by_regions(None, positions, |loops, position| loops.visit(position).0, |_, _| {});
         Units::Positions
+    }
+
+    /// One thread takes them all, in order.
+    pub fn serial(mut self) -> Units {
+        self.coords[..self.kernel.axes.parallel].fill(Some(self.b.int(Type::U64, 0)));
+        if let Form::Serial { .. } = self.kernel.form {
+            self.visit(self.index(0));
+            return Units::Serial;
+        }
+        self.in_turn(up_to(self.columns()), |column| _ = self.visit(column));
+        Units::Tiles(Default::default(), 1)
     }
 
     pub fn direct(self, units: Range<Val<'b>>) -> Units {
@@ -108,6 +119,7 @@ impl<'b> Loops<'b> {
         let size = copies as usize * (model.work as usize + model.combining + model.loads.len());
         if self.schedule.nest != Nest::Direct
             || model.can_fault
+            || self.kernel.updated_arrays() > 0
             || model.loads.len() * (copies as usize) < LEAST_JAMMED_LOADS
         {
             return None;

@@ -6,8 +6,8 @@ use super::choice::Schedule;
 use super::model::Model;
 use crate::analysis::affine::{Affine, Stride, Strides};
 use crate::build::{Builder, Val, inline};
-use crate::ir::{Access, LoopKind, Memory, Op, Type};
-use crate::kernel::{AxisSet, Kernel, MOST_AXES};
+use crate::ir::{Access, Inst, LoopKind, Memory, Op, Type};
+use crate::kernel::{AxisSet, Form, Kernel, MOST_AXES};
 use crate::target::Isa;
 
 /// About the inputs of a band.
@@ -123,8 +123,10 @@ impl<'b> Loops<'b> {
         let element = self.element(column);
         let mut values = self.observe(&element, column);
         let operands = values.split_off(self.kernel.first_operand());
-        if !self.kernel.is_running() {
-            self.store(0, self.position(column), &values);
+        match self.kernel.form {
+            Form::Update { .. } => self.store(0, values[0], &values[1..]),
+            _ if self.kernel.is_running() => {}
+            _ => self.store(0, self.position(column), &values[..values.len() - self.kernel.updated_arrays()]),
         }
         (operands, self.are_sound(&element))
     }
@@ -235,9 +237,13 @@ impl<'b> Loops<'b> {
         self.for_each(LoopKind::Independent, range, effects);
     }
 
-    /// The same, where the effects read nothing that they write. No input of a kernel is one of its outputs.
+    /// The same, where the effects read nothing that they write, unless the kernel is an update that combines.
     pub fn fill(self, range: Range<Val<'b>>, effects: impl FnOnce(Val<'b>)) {
-        self.for_each(LoopKind::Repeatable, range, effects);
+        let loads_output =
+            |inst: &Inst| matches!(inst.op, Op::Load(Access { memory: Memory::Output(_), .. }));
+        let kind =
+            if self.kernel.element.any(loads_output) { LoopKind::Independent } else { LoopKind::Repeatable };
+        self.for_each(kind, range, effects);
     }
 
     pub fn in_turn(self, range: Range<Val<'b>>, effects: impl FnOnce(Val<'b>)) {

@@ -6,7 +6,7 @@ use super::combiner::lane_bytes;
 use super::shared::SharedWork;
 use crate::analysis::affine::{Affine, Stream, Stride, Strides};
 use crate::ir::{Inst, Op, Stmt, Type, Value};
-use crate::kernel::{AxisSet, Kernel, Variant};
+use crate::kernel::{AxisSet, Form, Kernel, Variant};
 use crate::schedule::sides::Sides;
 use crate::target::Isa;
 
@@ -53,7 +53,11 @@ impl<'k> Model<'k> {
             &*kernel.element_without_carries(),
             if kernel.is_nested() { kernel.folds[0].width() } else { kernel.stored },
         );
-        let position = Affine::of_index(Op::Position, &kernel.axes, &extents);
+        let strides = Strides::of(func, &kernel.axes, &extents);
+        let position = match kernel.form {
+            Form::Update { .. } => strides[func.body.results[0]].clone(),
+            _ => Affine::of_index(Op::Position, &kernel.axes, &extents),
+        };
         let is_data =
             |inst: &&Inst| ![Type::U64, Type::Bool].contains(&inst.ty) || matches!(inst.op, Op::Load(_));
         let data = func.insts.values().filter(is_data);
@@ -62,7 +66,7 @@ impl<'k> Model<'k> {
             kernel.outputs().enumerate().filter(|&(k, _)| Some(k) != tag.map(|tag| kernel.stored + tag));
         let widest = data.clone().map(|inst| inst.ty).chain(totals.map(|(_, ty)| ty)).map(lane_bytes).max();
         Self {
-            loads: Strides::of(func, &kernel.axes, &extents).loads().collect(),
+            loads: strides.loads().collect(),
             stores: kernel.outputs().take(stored).map(|ty| Stream { ty, index: position.clone() }).collect(),
             size: func.size(),
             work: data.filter(|inst| inst.op.access().is_none()).map(|inst| func.size_of(inst)).sum::<usize>()
@@ -85,6 +89,13 @@ impl<'k> Model<'k> {
         let plain = |nest| Schedule { nest, lanes: last, unrolled: AxisSet::default() };
         if kernel.scatter.is_some() {
             return plain(Nest::Scatter);
+        }
+        if kernel.is_recurrence() {
+            let lanes = (0..kernel.axes.parallel).rfind(|&axis| self.extents[axis] != Some(1));
+            return Schedule { lanes: lanes.unwrap_or(last), ..plain(Nest::Recurrence) };
+        }
+        if kernel.is_in_order() {
+            return plain(Nest::Serial);
         }
         if kernel.folds.is_empty() && !kernel.has_coordinates() {
             return plain(Nest::Flat);
@@ -132,7 +143,10 @@ impl<'k> Model<'k> {
         }
         for &down in earlier.iter().rev().filter(|_| is_plain) {
             match kernel.folds.is_empty() {
-                true if !kernel.has_loop() && kernel.stored_bytes() <= 32 => {
+                true if kernel.form == Form::Parallel
+                    && !kernel.has_loop()
+                    && kernel.stored_bytes() <= 32 =>
+                {
                     add(Nest::Transposed(down), last)
                 }
                 false if Sides::of(kernel, &self.extents, [down, last]).is_some() => {
@@ -168,6 +182,7 @@ impl<'k> Model<'k> {
         let is_hidden =
             !func.any(tells) && !func.body.results.iter().any(is_coordinate) && func.body.nesting() == 0;
         self.kernel.folds.is_empty()
+            && self.kernel.form == Form::Parallel
             && !self.can_fault
             && last > 0
             && is_hidden

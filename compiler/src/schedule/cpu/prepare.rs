@@ -3,13 +3,13 @@
 use crate::analysis::affine::{Stride, Strides};
 use crate::build::rewrite;
 use crate::ir::{Op, Type};
-use crate::kernel::{Kernel, Variant};
+use crate::kernel::{Form, Kernel, Variant};
 use crate::simplify::{speculated, unrolled};
 
 pub(crate) fn prepared(variant: &Variant) -> Kernel {
     let mut kernel = variant.specialised();
-    // The two parts of a scan must be judged alike.
-    if kernel.scan.is_none() {
+    // The two parts of a scan must be judged alike, and the branches of a serial kernel store.
+    if kernel.scan.is_none() && !matches!(kernel.form, Form::Serial { .. }) {
         kernel.element = speculated(&kernel.element).unwrap_or(kernel.element);
         // A loop stops at a fault.
         if !kernel.can_fault() {

@@ -24,6 +24,7 @@ impl<'b> Loops<'b> {
             let block = unit * block_len..self.columns().min((unit + 1) * block_len);
             match scatter {
                 Scatter::Private => self.histogram(block, unit * copies * bins, [bins, copies]),
+                Scatter::Store => unreachable!("a CPU runs an update as a map"),
                 Scatter::Atomic { .. } => self.bin_atomically(block),
                 Scatter::Place { bins, offsets } => {
                     let offsets = Access::of(Memory::Input(offsets as u32), Type::U64);

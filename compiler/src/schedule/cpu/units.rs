@@ -24,6 +24,8 @@ pub enum Units {
     Tiles(SmallVec<[Side; 4]>, u64),
     /// The blocks of its one row, whose length is this argument.
     Scatter(usize),
+    /// There is one, a whole loop over arrays. It cannot run again to word a fault, since it has changed those.
+    Serial,
 }
 
 /// One dimension of a grid of tiles.
@@ -49,6 +51,7 @@ impl Units {
             Units::Tiles(ref dimensions, len) => dimensions
                 .iter()
                 .fold((1, len), |so_far, &Side { extent, tile, .. }| side(so_far, arguments[extent], tile)),
+            Units::Serial => (1, 1),
             Units::Scatter(tile) => {
                 let (len, tile) = (arguments[Kernel::COLUMNS], arguments[tile]);
                 (len.div_ceil(tile).max(1), len.clamp(1, tile))

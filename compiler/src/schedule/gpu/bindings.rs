@@ -99,7 +99,10 @@ impl Schedule {
             column,
             bytes,
             offset: 0,
-            is_read: !is_written || per_word(ty) > 1 || self.kernel.scatter.is_some(),
+            is_read: !is_written
+                || per_word(ty) > 1
+                || self.kernel.scatter.is_some()
+                || self.kernel.is_recurrence(),
             is_written,
         }
     }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::bindings::{Arrangement, Binding};
 use super::frame::{OWN_WORDS, Own};
 use super::tiling::WARP;
-use super::{Layout, Schedule, Workload, canary, fold};
+use super::{Layout, Schedule, Workload, canary, fold, recurrence};
 use crate::analysis::Indices;
 use crate::kernel::{Kernel, Scatter, Size};
 
@@ -94,6 +94,8 @@ impl<'a> Grid<'a> {
         let (unit_len, units_per_row, lanes, units_per_group) = if schedule.kernel.scatter.is_some() {
             let block_len = launch.arguments[Size::BlockLen.of(&schedule.kernel)];
             (block_len, columns.div_ceil(block_len).max(1), tiling.workgroup_size, 1)
+        } else if schedule.kernel.is_recurrence() {
+            (columns.max(1), 1, 1, tiling.workgroup_size)
         } else if schedule.kernel.folds.is_empty() {
             (1, columns, 1, tiling.tile())
         } else {
@@ -183,6 +185,9 @@ impl<'a> Grid<'a> {
             let arrangement = self.schedule.arrange(&self.ranges(units.clone(), window.clone()))?;
             Some(self.dispatch(units.clone(), window, arrangement))
         };
+        if kernel.is_recurrence() {
+            return self.cover_by_columns(units);
+        }
         let size = |size: Size| self.launch.arguments[size.of(kernel)];
         let (reach, may_be_cut) = match kernel.scatter {
             None if self.groups(&units) > u64::from(self.launch.most_groups).pow(2) => return None,
@@ -202,14 +207,63 @@ impl<'a> Grid<'a> {
         dispatch(Some(reach.clone())).map(|whole| vec![whole]).or_else(|| lens.find_map(in_windows))
     }
 
-    /// The elements of each column that these units touch, or else its first.
+    /// Those of some rows of a recurrence, for each window of its columns in turn. Rows that lie apart in
+    /// memory are halved before a window is.
+    fn cover_by_columns(&self, rows: Range<u64>) -> Option<Vec<Dispatch>> {
+        let dispatch = |window: Range<u64>| {
+            let arrangement =
+                self.schedule.arrange(&self.ranges_of_rectangle(rows.clone(), window.clone()))?;
+            Some(self.dispatch(rows.clone(), Some(window), arrangement))
+        };
+        let in_windows = |len: u64| {
+            (0..self.columns.max(1))
+                .step_by(len as usize)
+                .map(|start| dispatch(start..self.columns.min(start + len)))
+                .collect()
+        };
+        let may_shrink = rows.end - rows.start == 1 || self.schedule.variant.kernel.axes.minor > 0;
+        let longest = Some(recurrence::window_len(&self.schedule.kernel));
+        std::iter::successors(longest, |len| (may_shrink && *len > 1).then_some(len / 2)).find_map(in_windows)
+    }
+
+    /// The elements of each column that some rows and columns of a recurrence touch.
+    fn ranges_of_rectangle(&self, rows: Range<u64>, columns: Range<u64>) -> Vec<Range<u64>> {
+        let (Launch { indices, arguments, lens, .. }, axes) =
+            (self.launch, &self.schedule.variant.kernel.axes);
+        let minor: u64 =
+            axes.extents[axes.major()..axes.parallel].iter().map(|&extent| arguments[extent]).product();
+        let ends = [&rows, &columns].map(|range| [range.start, range.end.max(1) - 1]);
+        let [first, last] =
+            [0, 1].map(|k| (ends[0][k] / minor * self.columns + ends[1][k]) * minor + ends[0][k] % minor);
+        let mut ranges = self.inputs_unless_all_bind(|| {
+            indices.reach_of(arguments, [[first, last], ends[0], ends[1]], columns.is_empty())
+        });
+        ranges.extend(
+            (ranges.len()..lens.len())
+                .map(|column| if self.holds_totals(column) { rows.clone() } else { first..last + 1 }),
+        );
+        self.within_columns(ranges)
+    }
+
+    /// The elements of each input that are to be bound.
+    fn inputs_unless_all_bind(&self, reach: impl FnOnce() -> Vec<Range<u64>>) -> Vec<Range<u64>> {
+        let inputs = &self.launch.lens[..self.schedule.kernel.inputs.len()];
+        if self.binds_all() { inputs.iter().map(|&len| 0..len).collect() } else { reach() }
+    }
+
+    /// The part of each range that its column has, or else the first element.
+    fn within_columns(&self, mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+        for (range, &len) in ranges.iter_mut().zip(self.launch.lens) {
+            *range = if range.start < range.end.min(len) { range.start..range.end.min(len) } else { 0..1 };
+        }
+        ranges
+    }
+
+    /// The elements of each column that these units touch.
     fn ranges(&self, units: Range<u64>, window: Option<Range<u64>>) -> Vec<Range<u64>> {
         let (schedule, Launch { indices, arguments, lens, .. }) = (self.schedule, self.launch);
-        let (positions, inputs) = (self.positions(&units), || schedule.kernel.inputs.iter().zip(*lens));
-        let mut ranges = match self.binds_all() {
-            true => inputs().map(|(_, &len)| 0..len).collect(),
-            false => indices.reach(arguments, positions.clone()),
-        };
+        let positions = self.positions(&units);
+        let mut ranges = self.inputs_unless_all_bind(|| indices.reach(arguments, positions.clone()));
         if let Some(Scatter::Place { bins, offsets }) = schedule.kernel.scatter {
             ranges[offsets] = units.start * u64::from(bins)..units.end * u64::from(bins);
         }
@@ -217,10 +271,7 @@ impl<'a> Grid<'a> {
         ranges.extend(
             (ranges.len()..lens.len()).map(|column| window.clone().unwrap_or_else(|| written(column))),
         );
-        for (range, &len) in ranges.iter_mut().zip(*lens) {
-            *range = if range.start < range.end.min(len) { range.start..range.end.min(len) } else { 0..1 };
-        }
-        ranges
+        self.within_columns(ranges)
     }
 
     fn dispatch(&self, units: Range<u64>, window: Option<Range<u64>>, arrangement: Arrangement) -> Dispatch {
@@ -240,7 +291,7 @@ impl<'a> Grid<'a> {
         let kernel = &self.schedule.kernel;
         let mut of_kernel = self.launch.arguments[..kernel.argument_count].to_vec();
         if let Some(Range { start, end }) = window {
-            of_kernel[Size::WindowStart.of(kernel)..].copy_from_slice(&[start, end]);
+            of_kernel[kernel.argument_count - 2..].copy_from_slice(&[start, end]);
         }
         Dispatch {
             layout: arrangement.layout,

@@ -13,7 +13,7 @@ use super::Schedule;
 use crate::analysis::Indices;
 use crate::build::rewrite;
 use crate::ir::{Access, Func, Memory, Op, Type};
-use crate::kernel::{Kernel, Variant};
+use crate::kernel::{Axes, Form, Kernel, Variant};
 
 /// One of the kernels that together do the work of another, with the same arguments.
 pub struct Step {
@@ -34,7 +34,7 @@ impl Schedule {
 
     /// How many results of the element go to their outputs as they are.
     fn final_results(&self) -> usize {
-        if self.kernel.is_running() { 0 } else { self.kernel.stored }
+        if self.kernel.is_running() || self.kernel.is_recurrence() { 0 } else { self.kernel.stored }
     }
 
     /// Steps that do the same work with the narrowest units.
@@ -45,14 +45,21 @@ impl Schedule {
         let totals = stored.end..inputs.end + kernel.outputs().len();
         let operands = totals.end..totals.end + self.operand_types().count();
         let results = kernel.element.body.results.len();
-        let map = Kernel { stored: results, folds: Vec::new(), scan: None, scatter: None, ..kernel.clone() };
+        let map = Kernel {
+            stored: results,
+            folds: Vec::new(),
+            form: Form::Parallel,
+            scan: None,
+            scatter: None,
+            ..kernel.clone()
+        };
+        let (map, rest) = match kernel.is_recurrence() {
+            true => by_rows(map, kernel),
+            false => (map, kernel.reloading(self.final_results())),
+        };
         let mut steps = vec![self.step(map, inputs.clone().collect(), stored.chain(operands.clone()))];
         if !operands.is_empty() {
-            steps.push(self.step(
-                kernel.reloading(self.final_results()),
-                inputs.chain(operands).collect(),
-                totals,
-            ));
+            steps.push(self.step(rest, inputs.chain(operands).collect(), totals));
         }
         steps
     }
@@ -82,6 +89,26 @@ impl Schedule {
         }
         Step { schedule, indices, columns }
     }
+}
+
+/// The map of a recurrence's element, and the recurrence that loads its operands from that. Those lie row by
+/// row, whichever axes the recurrence has.
+fn by_rows(map: Kernel, kernel: &Kernel) -> (Kernel, Kernel) {
+    let with_position = |func: &Func, minor: &[usize]| {
+        rewrite(func, func.stage, |b, inst, _| {
+            let index = |op| b.op(op, Type::U64, &[]);
+            let [row, column, columns] = [Op::Row, Op::Column, Kernel::argument(Kernel::COLUMNS)].map(index);
+            let minor =
+                minor.iter().fold(row.like(1), |count, &extent| count * index(Kernel::argument(extent)));
+            (inst.op == Op::Position).then(|| (row / minor * columns + column) * minor + row % minor)
+        })
+    };
+    let (axes, rest) = (&kernel.axes, kernel.reloading(0));
+    let element = with_position(&map.element, &axes.extents[axes.major()..axes.parallel]);
+    (
+        Kernel { element, axes: Axes { minor: 0, ..axes.clone() }, ..map },
+        Kernel { element: with_position(&rest.element, &[]), axes: axes.clone(), ..rest },
+    )
 }
 
 /// Makes each load read a `duplicate` of its input. Those that depend on data may reach all of it,

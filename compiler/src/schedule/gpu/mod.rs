@@ -22,6 +22,7 @@ mod phases;
 pub(crate) mod pieces;
 mod place;
 mod product;
+mod recurrence;
 mod routine;
 pub(crate) mod runs;
 mod scatter;
@@ -80,11 +81,14 @@ impl Schedule {
     }
 
     fn with_runs(variant: &Variant, target: &Target, has_runs: bool) -> Self {
-        let (kernel, block_len) = (variant.flattened(), block_len(&variant.kernel, target));
+        let (kernel, block_len) = (variant.flattened(), super::block_len(&variant.kernel, target));
         let tiles = Tiles::of(&kernel, variant, limits(target));
         let mut tiling = Tiling::new(&kernel, &variant.kernel, block_len, has_runs, limits(target));
         if let Some(tiles) = &tiles {
             tiling = tiling.in_single_elements(tiles.len / limits(target).workgroup_size);
+        }
+        if kernel.is_recurrence() {
+            tiling = tiling.in_single_elements(1);
         }
         let mut is_loaded = vec![false; kernel.inputs.len()];
         for inst in kernel.funcs().flat_map(|func| func.insts.values()) {
@@ -112,6 +116,7 @@ impl Schedule {
             _ if self.product.is_some() => {
                 format!("tiles of axes {} and {inner} in workgroup memory", inner - 1)
             }
+            _ if kernel.is_recurrence() => "an invocation for each row".into(),
             _ if self.tiling.is_across => format!("invocations along axis {inner}"),
             _ => format!("invocations along axis {last}"),
         };
@@ -121,6 +126,11 @@ impl Schedule {
     /// The number of invocations in a workgroup.
     pub fn workgroup_size(&self) -> u32 {
         self.tiling.workgroup_size
+    }
+
+    /// Whether a dispatch may loop on what an earlier one has left, so that a fault must end the launch at once.
+    pub fn loops_on_its_state(&self) -> bool {
+        self.kernel.is_recurrence() && self.kernel.combiner_loops()
     }
 
     /// The length of [`Dispatch::arguments`] under a layout.
@@ -134,6 +144,8 @@ impl Schedule {
         let frame = Frame { b: &b, schedule: self };
         if let Some(scatter) = self.kernel.scatter {
             scatter::build(frame, scatter)
+        } else if self.kernel.is_recurrence() {
+            recurrence::build(frame)
         } else if let Some(tiles) = &self.tiles {
             tile::build(frame, tiles)
         } else if self.kernel.folds.is_empty() {

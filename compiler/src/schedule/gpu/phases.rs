@@ -43,6 +43,7 @@ pub struct Phased {
 /// Whether a kernel can be a phase. Its shader must not have tiles of its own, nor share words among invocations.
 pub(crate) fn can_be_phase(kernel: &Arc<Kernel>, target: &Target) -> bool {
     let is_plain = kernel.cost() <= MOST_COST
+        && !kernel.is_recurrence()
         && kernel.outputs().all(|ty| ty.bytes() >= 4)
         && !kernel.funcs().any(|func| func.any(|inst| inst.ty.part().bits() > 64));
     let assumptions = Assumptions::new(true, Default::default());

@@ -52,6 +52,7 @@ pub(super) fn build(frame: Frame, scatter: Scatter) {
         Scatter::Atomic { gathers: false } => {
             block.each_element(|element| block.add(block.bin(element[0]), &element[1..]))
         }
+        Scatter::Store => block.each_element(|element| block.store(frame.index(element[0]), &element[1..])),
         Scatter::Place { bins, offsets } => place::build(&block, bins, offsets as u32),
     }
 }

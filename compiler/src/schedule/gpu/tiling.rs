@@ -80,7 +80,7 @@ impl Tiling {
             is_unrolled: wide.is_some() || (2..=copies).contains(&(run * repeats)),
             block_len,
             depth: depth(kernel),
-            is_serial: kernel.combiner_loops(),
+            is_serial: kernel.combiner_loops() || kernel.is_recurrence(),
             is_rigid: kernel.is_nested(),
             is_across: folds_across(general),
             is_interleaved: folds_across(general) && kernel.commutes() && !kernel.can_fault(),

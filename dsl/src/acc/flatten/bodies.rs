@@ -1,12 +1,13 @@
-//! Flattens a loop or a branch. What its bodies use from outside becomes their last parameters.
+//! Flattens a loop, a branch or a function of rows. What its bodies use from outside becomes their last parameters.
 
 use std::sync::Arc;
 
-use accfuse_compiler::Result;
-use accfuse_compiler::graph::{Operands, View};
+use accfuse_compiler::batch::{Batch, lift};
+use accfuse_compiler::graph::{Node, Operands, Rule, Shape, Subgraph, View};
+use accfuse_compiler::{Error, ErrorKind, Result};
 
 use super::Flattener;
-use crate::acc::lazy::{Bodies, Lazy};
+use crate::acc::lazy::{Bodies, Function, Lazy};
 
 /// The graph around a body, and what the bodies have taken from it so far.
 pub(super) struct Outside<'f> {
@@ -29,6 +30,55 @@ impl<'f> Outside<'f> {
 }
 
 impl Flattener {
+    /// The graph of a function that takes these arrays, and its parameters for their columns.
+    pub(super) fn subgraph(&self, given: &[View], function: &Function) -> Result<(Subgraph, Vec<Node>)> {
+        let mut outside = Outside { graph: self, operands: Operands::default() };
+        let (mut body, mut parameters) =
+            (Flattener { identity: function.identity, ..Flattener::new(self.origin.location) }, Vec::new());
+        for View { shape, columns } in given {
+            let shape = outside.capture(&View { shape: shape.clone(), ..View::default() }, &mut body).shape;
+            let columns = columns.iter().map(|&column| {
+                let parameter = parameters.push_mut(outside.operands.pass(
+                    self.builder.graph(),
+                    column,
+                    shape.is_empty(),
+                ));
+                body.add(parameter.clone()).column(0)
+            });
+            let columns = columns.collect();
+            body.parameters.push(View { shape, columns });
+        }
+        let results = body.add_all(&function.results, Some(&mut outside))?;
+        Ok((outside.operands.into_subgraph(body.builder, results), parameters))
+    }
+
+    /// The results of a function for each row of some arrays, which have equally many.
+    pub(super) fn mapped(&mut self, given: &[Arc<Lazy>], function: &Function) -> Result<Vec<View>> {
+        let mut rows = Vec::from_iter(given.iter().map(|array| self.view(array)));
+        let counts = Vec::from_iter(rows.iter_mut().map(|row| Shape::from_elem(row.shape.remove(0), 1)));
+        counts[1..].iter().for_each(|count| self.require(Rule::SameShape, &counts[0], count));
+        let (subgraph, mapped) = self.subgraph(&rows, function)?;
+        lift(
+            &mut self.builder,
+            &subgraph,
+            &mapped,
+            &Batch { shape: counts[0].clone(), mask: None },
+            &self.origin,
+        )
+    }
+
+    /// The shapes that a function would give.
+    pub(super) fn shapes(&mut self, given: &[Arc<Lazy>], function: &Function) -> Result<Vec<View>> {
+        let (subgraph, _) =
+            self.subgraph(&Vec::from_iter(given.iter().map(|array| self.view(array))), function)?;
+        let message = "the shape of what a step gives depends on the elements of an array, so the steps cannot be stacked: \
+            keep rows of unequal lengths in one vector with `Segments`";
+        let shapes = subgraph
+            .shapes(&mut self.builder)
+            .ok_or_else(|| Error::new(ErrorKind::InvalidProgram, message).at(self.origin.location))?;
+        Ok(shapes.into_iter().map(|columns| View { columns, ..View::default() }).collect())
+    }
+
     /// The view of each result.
     pub(super) fn control(
         &mut self,

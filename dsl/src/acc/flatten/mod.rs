@@ -2,6 +2,7 @@
 //! The arrays and host values in it become parameters, after those of the function.
 
 mod bodies;
+mod nested;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lazy::{Lazy, Operation};
 use crate::elem::Columns;
+use crate::exp::mistake::Mistake;
 use crate::exp::trace::{Closure, fresh_identity};
 use crate::shape::Extents;
 use bodies::Outside;
@@ -160,12 +162,19 @@ impl Flattener {
         }
     }
 
-    fn closure(&self, closure: &Closure) -> graph::Closure {
+    fn closure(&self, closure: &Closure) -> Result<graph::Closure> {
+        closure.check_plain()?;
         let read = |(array, column): &(Arc<Lazy>, usize)| {
             let view = self.view(array);
             (view.columns[*column], view.shape)
         };
-        graph::Closure { func: closure.func.clone(), reads: closure.reads.iter().map(read).collect() }
+        Ok(graph::Closure { func: closure.func.clone(), reads: closure.reads.iter().map(read).collect() })
+    }
+
+    /// Keeps the results of a node that is no array.
+    fn with_results(&mut self, lazy: &Lazy, results: Vec<View>) -> View {
+        self.results.insert(lazy, results);
+        View::default()
     }
 
     fn node(&mut self, lazy: &Lazy) -> Result<View> {
@@ -196,13 +205,13 @@ impl Flattener {
             Operation::Extent(axis) => scalar(input.shape[*axis]),
             Operation::Count(1) => scalar(input.shape[0]),
             Operation::Count(axes) => scalar(self.add(Node::Count(input.shape[..*axes].into())).column(0)),
+            Operation::Variable(_) => return Err(Mistake::Escaped.error().at(lazy.location)),
             Operation::Tabulate(closure) => {
                 let input = View { shape: self.shape(&lazy.inputs), columns: Shape::new() };
-                self.add_array(input.shape.clone(), Node::Map { input, closure: self.closure(closure) })
+                self.map(input, closure)?
             }
-            Operation::Map(closure) => {
-                self.add_array(input.shape.clone(), Node::Map { input, closure: self.closure(closure) })
-            }
+            Operation::Map(closure) => self.map(input, closure)?,
+            Operation::Assume(_) => input,
             Operation::Zip => {
                 for other in &lazy.inputs[1..] {
                     let other = self.view(other);
@@ -219,24 +228,42 @@ impl Flattener {
                 self.require(Rule::SameCount, &input.shape, &shape);
                 View { shape, columns: input.columns }
             }
-            Operation::Fold { combine, seed } => {
+            Operation::Fold { combine, seed, laws } => {
                 if seed.is_none() {
                     self.require(Rule::NoEmptyRow, &input.shape, &Shape::new());
                 }
-                let (combine, seed) = (self.closure(combine), seed.as_ref().map(|seed| self.closure(seed)));
+                let (combine, seed) =
+                    (self.closure(combine)?, seed.as_ref().map(|seed| self.closure(seed)).transpose()?);
                 self.add_array(
                     input.shape[..input.shape.len() - 1].into(),
-                    Node::Fold { input, combine, seed },
+                    Node::Fold { input, combine, seed, laws: *laws },
                 )
             }
-            Operation::Scan(combine) => {
-                let (combine, axis) = (self.closure(combine), input.shape.len() - 1);
-                self.add_array(input.shape.clone(), Node::Scan { input, combine, axis })
+            Operation::Scan(combine, laws) => {
+                let (combine, axis) = (self.closure(combine)?, input.shape.len() - 1);
+                self.add_array(input.shape.clone(), Node::Scan { input, combine, axis, laws: *laws })
             }
-            Operation::Sort(key) => self.add_array(input.shape.clone(), Node::Sort(input, self.closure(key))),
-            Operation::Scatter(combine) => {
-                let (base, combine) = (self.view(&lazy.inputs[1]), combine.as_ref().map(|f| self.closure(f)));
-                self.add_array(base.shape.clone(), Node::Scatter { input, base, combine })
+            Operation::Recurrence { step, init } => {
+                let (step, init, axis) = (self.closure(step)?, self.closure(init)?, input.shape.len() - 1);
+                self.add_array(
+                    input.shape.clone(),
+                    Node::Recurrence { input, step, init, axis, is_implied: false },
+                )
+            }
+            Operation::States(first) => View {
+                shape: input.shape[..input.shape.len() - 1].into(),
+                columns: input.columns[*first..].into(),
+            },
+            Operation::Sort(key) => {
+                self.add_array(input.shape.clone(), Node::Sort(input, self.closure(key)?))
+            }
+            Operation::Scatter(combine, collisions) => {
+                let (base, combine) =
+                    (self.view(&lazy.inputs[1]), combine.as_ref().map(|f| self.closure(f)).transpose()?);
+                self.add_array(
+                    base.shape.clone(),
+                    Node::Scatter { input, base, combine, collisions: *collisions },
+                )
             }
             Operation::Split => {
                 let mut split = self.add_array(Shape::new(), Node::Split(input));
@@ -245,8 +272,15 @@ impl Flattener {
             }
             Operation::Control(bodies) => {
                 let results = self.control(&lazy.inputs[..bodies.given], bodies)?;
-                self.results.insert(lazy, results);
-                View { shape: Shape::new(), columns: Shape::new() }
+                self.with_results(lazy, results)
+            }
+            Operation::Mapped(function) => {
+                let results = self.mapped(&lazy.inputs[..function.given], function)?;
+                self.with_results(lazy, results)
+            }
+            Operation::Shapes(function) => {
+                let results = self.shapes(&lazy.inputs[..function.given], function)?;
+                self.with_results(lazy, results)
             }
             Operation::Result(index) => self.results[&Arc::as_ptr(&lazy.inputs[0])][*index].clone(),
             Operation::Radix4 => {

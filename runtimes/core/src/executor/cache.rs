@@ -4,10 +4,13 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
+use accfuse_compiler::bitonic::Network;
 use accfuse_compiler::footprint::predicted_bytes;
 use accfuse_compiler::kernel::Variant;
 use accfuse_compiler::q15::Pass;
 use accfuse_compiler::schedule::gpu::Phased;
+use accfuse_compiler::schedule::routine::Routine;
+use accfuse_compiler::target::Target;
 use accfuse_compiler::transform::Request;
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
@@ -32,10 +35,21 @@ pub(super) struct Cache<D: Device> {
 }
 
 /// What a routine is built from.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Blueprint {
     Q15(Pass),
+    Network(Network),
     Phased(Phased),
+}
+
+impl Blueprint {
+    pub fn routine(&self, target: &Target) -> Routine {
+        match self {
+            Blueprint::Q15(pass) => pass.routine(target),
+            Blueprint::Network(network) => network.routine(target),
+            Blueprint::Phased(phased) => phased.routine(target),
+        }
+    }
 }
 
 /// The values that were used last, each with a weight.
@@ -95,15 +109,11 @@ impl<D: Device> Cache<D> {
         if let Some(code) = self.routines.lock().get(&blueprint) {
             return Ok(code);
         }
-        let (span, routine) = match &blueprint {
-            Blueprint::Q15(pass) => {
-                (info_span!(target: "accfuse", "compile_transform"), pass.routine(device.target()))
-            }
-            Blueprint::Phased(phased) => {
-                (info_span!(target: "accfuse", "compile_kernel"), phased.routine(device.target()))
-            }
+        let span = match blueprint {
+            Blueprint::Q15(_) => info_span!(target: "accfuse", "compile_transform"),
+            _ => info_span!(target: "accfuse", "compile_kernel"),
         };
-        let code = Arc::new(span.in_scope(|| device.compile_routine(routine))?);
+        let code = Arc::new(span.in_scope(|| device.compile_routine(blueprint.routine(device.target())))?);
         self.routines.lock().put(blueprint, &code, 0, (self.capacity, 0));
         Ok(code)
     }

@@ -7,7 +7,7 @@ use accfuse_compiler::Result;
 use accfuse_compiler::graph::Flow;
 use accfuse_compiler::plan::Control;
 
-use super::walk::walk;
+use super::walk::{Caller, walk};
 use super::{Executor, Program, Watch, lazily};
 use crate::{Call, Device, Input, Outputs};
 
@@ -36,7 +36,7 @@ impl<D: Device> Bodies<D> {
     ) -> Result<Outputs> {
         let body = |k: usize| self.program(executor, control, k);
         if control.flow != Flow::Loop {
-            return walk(body(usize::from(call.scalars[0] == 0))?, &mut call, watch);
+            return walk(body(usize::from(call.scalars[0] == 0))?, &mut call, watch, Caller::Control);
         }
         let (test, step) = (body(0)?, body(1)?);
         loop {
@@ -44,11 +44,11 @@ impl<D: Device> Bodies<D> {
                 scalars: call.scalars.clone(),
                 columns: call.columns.iter().map(Input::reborrow).collect(),
             };
-            if walk(test, &mut lent, watch)?.extents[0] == 0 {
+            if walk(test, &mut lent, watch, Caller::Control)?.extents[0] == 0 {
                 break;
             }
             drop(lent);
-            let Outputs { extents, columns } = walk(step, &mut call, watch)?;
+            let Outputs { extents, columns } = walk(step, &mut call, watch, Caller::Control)?;
             call.scalars[..extents.len()].copy_from_slice(&extents);
             call.columns
                 .iter_mut()

@@ -1,6 +1,7 @@
 //! Carries out the steps of an expansion: picks the variant of a pass that its arguments allow, and words a fault.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
 
 use accfuse_compiler::analysis::Indices;
@@ -64,7 +65,11 @@ struct Running<'a, D: Device> {
     launcher: &'a Launcher<D>,
     context: &'a Context<'a, D>,
     operands: &'a [Input<'a>],
+    updated: RefCell<Updated<D>>,
 }
+
+/// The length of each array that a launch updates, and its memory if nothing else needs that.
+pub(super) type Updated<D> = SmallVec<[(u64, Option<<D as Device>::Buffer>); 1]>;
 
 impl<D: Device> Steps for Running<'_, D> {
     type Buffer = D::Buffer;
@@ -92,6 +97,12 @@ impl<D: Device> Steps for Running<'_, D> {
         let more = more.iter().map(|column| Input::Shared(Cow::Borrowed(column)));
         let inputs: SmallVec<[Input; 6]> = operands.iter().map(Input::reborrow).chain(more).collect();
         compiled.run(self.context, arguments, &inputs, outputs)
+    }
+
+    #[inline]
+    fn take_over(&self, array: usize) -> (u64, Option<D::Buffer>) {
+        let (len, buffer) = &mut self.updated.borrow_mut()[array];
+        (*len, buffer.take())
     }
 
     #[inline]
@@ -136,7 +147,19 @@ impl<D: Device> Launcher<D> {
 
     #[inline]
     pub fn run(&self, context: &Context<D>, arguments: &[u64], operands: &[Input]) -> Result<Columns> {
-        self.expansion.run(&Running { launcher: self, context, operands }, arguments)
+        self.run_in_place(context, arguments, operands, Updated::<D>::new())
+    }
+
+    /// The same for a launch that may update arrays.
+    #[inline]
+    pub fn run_in_place(
+        &self,
+        context: &Context<D>,
+        arguments: &[u64],
+        operands: &[Input],
+        updated: Updated<D>,
+    ) -> Result<Columns> {
+        self.expansion.run(&Running { launcher: self, context, operands, updated: updated.into() }, arguments)
     }
 }
 

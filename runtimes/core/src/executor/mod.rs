@@ -3,9 +3,11 @@
 mod cache;
 mod control;
 mod launch;
+mod order;
 mod phases;
 mod prepared;
 mod q15;
+mod routines;
 mod sizes;
 mod table;
 mod transform;
@@ -28,11 +30,13 @@ use crate::{
 use cache::Cache;
 use control::Bodies;
 use launch::Launcher;
+use order::Sorter;
 use phases::Phaser;
 use q15::Radix4;
 use sizes::SizeChecks;
 use table::Table;
 use transform::Transformer;
+use walk::Caller;
 use watch::Watch;
 
 /// A backend that runs plans on a device.
@@ -120,6 +124,7 @@ enum Runner<D: Device> {
     /// A transform and its sink.
     Transform(Box<Transformer<D>>, Launcher<D>),
     Radix4(Radix4<D>),
+    Order(Sorter<D>),
 }
 
 impl<D: Device> Runner<D> {
@@ -127,6 +132,7 @@ impl<D: Device> Runner<D> {
         Ok(match (launch.usage, &launch.transformed) {
             (Usage::Table, _) => Self::Table(Table::new(executor, launch)?),
             (Usage::Radix4(twiddles), _) => Self::Radix4(Radix4::new(executor, launch, twiddles)?),
+            (Usage::Order, _) => Self::Order(Sorter::new(executor, launch)?),
             (_, Some(transformed)) => Self::Transform(
                 Transformer::new(executor, transformed, launch)?.into(),
                 Launcher::new(executor, launch)?,
@@ -139,20 +145,24 @@ impl<D: Device> Runner<D> {
     fn main(&self) -> Option<(Variant, Arc<D::Code>)> {
         match self {
             Runner::Passes(launcher) | Runner::Table(Table { launcher, .. }) => Some(launcher.main()),
-            Runner::Transform(..) | Runner::Radix4(_) => None,
+            Runner::Transform(..) | Runner::Radix4(_) | Runner::Order(_) => None,
         }
     }
 }
 
 impl<D: Device> Executable for Program<D> {
     fn call(&self, call: &mut Call) -> Result<Outputs> {
-        on_large_stack(|| Watch::over(&self.executor.device, None, |watch| walk::walk(self, call, watch)))
+        on_large_stack(|| {
+            Watch::over(&self.executor.device, None, |watch| walk::walk(self, call, watch, Caller::User))
+        })
     }
 
     fn profile(&self, call: &mut Call) -> Result<(Outputs, Vec<Cost>)> {
         let costs = RefCell::default();
         let outputs = on_large_stack(|| {
-            Watch::over(&self.executor.device, Some(&costs), |watch| walk::walk(self, call, watch))
+            Watch::over(&self.executor.device, Some(&costs), |watch| {
+                walk::walk(self, call, watch, Caller::User)
+            })
         })?;
         Ok((outputs, costs.take()))
     }
@@ -166,6 +176,9 @@ impl<D: Device> Executable for Program<D> {
         let describe = |runner: &Runner<D>| match (runner, runner.main()) {
             (_, Some((_, code))) => device.describe(&code),
             (Runner::Transform(transformer, _), _) => transformer.describe(),
+            (Runner::Order(_), _) => {
+                "a sorting network, compiled for each power of two at its first call".into()
+            }
             _ => "compiled for each number of samples at its first call".into(),
         };
         let runners = on_large_stack_if_possible(|| self.all_runners());
@@ -181,7 +194,8 @@ impl<D: Device> Executable for Program<D> {
         let listing = |(k, (runner, phaser)): (usize, (&Runner<D>, Option<&Phaser<D>>))| {
             let code = match runner {
                 Runner::Transform(transformer, _) => transformer.assembly(device)?,
-                Runner::Radix4(passes) => passes.assembly(device)?,
+                Runner::Radix4(passes) => passes.routines.assembly(device)?,
+                Runner::Order(sorter) => sorter.routines.assembly(device)?,
                 _ => runner.main().map_or(Ok(String::new()), |(variant, _)| device.assembly(&variant))?,
             };
             let phased = phaser.map(|phaser| phaser.assembly(device)).transpose()?.flatten();

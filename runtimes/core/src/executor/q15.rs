@@ -8,45 +8,35 @@ use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::Kernel;
 use accfuse_compiler::plan::Launch;
 use accfuse_compiler::q15::{self, Pass};
-use parking_lot::Mutex;
 
 use super::Executor;
 use super::cache::Blueprint;
-use super::launch::{Columns, Context, Launcher};
+use super::launch::{Columns, Context};
+use super::routines::Routines;
 use crate::eviction::Evictable;
-use crate::{Column, Device, Input, RoutineRun};
+use crate::{Column, Device, Input};
 
 pub(super) struct Radix4<D: Device> {
-    /// None if the elements are the first input as it is.
-    source: Option<Launcher<D>>,
+    pub routines: Routines<D>,
     /// The input that is the table of `bfly4`.
     twiddles: Option<usize>,
     /// The table of `fft_q15` for each length so far. Those are powers of 4, so the longest is most of them.
     tables: Evictable<Vec<(u64, Arc<Column>)>>,
-    /// The last pass that ran, which spares a call the backend's cache.
-    latest: Mutex<Option<(Pass, Arc<D::Routine>)>>,
 }
 
 impl<D: Device> Radix4<D> {
     pub fn new(executor: &Executor<D>, launch: &Launch, twiddles: Option<usize>) -> Result<Self> {
-        let source =
-            (!launch.kernel.gives_first_input()).then(|| Launcher::new(executor, launch)).transpose()?;
-        Ok(Self { source, twiddles, tables: executor.device.host().cache(), latest: Mutex::new(None) })
-    }
-
-    /// The code of the last pass that ran.
-    pub fn assembly(&self, device: &D) -> Result<String> {
-        let pass = self.latest.lock().as_ref().map(|latest| latest.0);
-        pass.map_or(Ok(String::new()), |pass| device.routine_assembly(pass.routine(device.target())))
+        Ok(Self {
+            routines: Routines::new(executor, launch)?,
+            twiddles,
+            tables: executor.device.host().cache(),
+        })
     }
 
     pub fn run(&self, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {
         let (executor, len) = (context.executor, arguments[Kernel::COLUMNS]);
         let (device, count) = (&executor.device, len * arguments[Kernel::ROWS]);
-        let mut values = match &self.source {
-            Some(source) => Input::Shared(Cow::Owned(source.run(context, arguments, inputs)?.remove(0))),
-            None => inputs[0].reborrow(),
-        };
+        let mut values = self.routines.elements(context, arguments, inputs)?;
         if let Some(twiddles) = self.twiddles {
             let sizes: [u64; 3] = *arguments.last_chunk().expect("its last arguments are its sizes");
             let pass = (Pass::checked(len, sizes)?, sizes[1]);
@@ -83,29 +73,16 @@ impl<D: Device> Radix4<D> {
         inputs: [Input; 2],
     ) -> Result<Arc<Column>> {
         let device = &executor.device;
-        let mut outputs = [device.allocate(Type::U32, count)?];
-        if count > 0 {
-            let arguments = &pass.arguments(count, stride, device.target())?;
-            let latest = self.latest.lock().clone().filter(|latest| latest.0 == pass);
-            let code = match latest {
-                Some((_, code)) => code,
-                None => {
-                    let code = executor.cache.routine(device, Blueprint::Q15(pass))?;
-                    self.latest.lock().insert((pass, code)).1.clone()
-                }
-            };
-            device.run_routine(
-                &code,
-                RoutineRun {
-                    arguments,
-                    inputs: &inputs,
-                    outputs: &mut outputs,
-                    overwritten: None,
-                    between: None,
-                },
-            )?;
+        let output = device.allocate(Type::U32, count)?;
+        if count == 0 {
+            return Ok(device.seal(output));
         }
-        let [output] = outputs;
-        Ok(device.seal(output))
+        self.routines.run(
+            executor,
+            Blueprint::Q15(pass),
+            &pass.arguments(count, stride, device.target())?,
+            &inputs,
+            output,
+        )
     }
 }

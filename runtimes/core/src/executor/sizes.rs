@@ -108,7 +108,8 @@ impl Forecast {
                 Usage::Histogram => last(1),
                 // A filter may keep nothing.
                 Usage::Split(1) => 0,
-                Usage::Plain | Usage::Table if k >= launch.kernel.stored => rows,
+                Usage::InPlace => 0,
+                Usage::Plain | Usage::Table | Usage::Recurrence if k >= launch.kernel.stored => rows,
                 _ => rows * len,
             };
             let (ty, location) = plan.buffers[buffer];

@@ -1,40 +1,57 @@
 //! One call of a program: the steps of its plan, in order.
 
+use std::array::from_fn;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
 use accfuse_compiler::fault::{Fault, element_count};
+use accfuse_compiler::graph::Rule;
 use accfuse_compiler::ir::{Op, eval};
 use accfuse_compiler::plan::{Buffer, Group, Launch, Register, Source, Step};
 use accfuse_compiler::{Error, Result};
 use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
-use super::launch::Context;
+use super::launch::{Context, Updated};
 use super::transform::Operands;
 use super::{Program, Runner, Watch};
 use crate::{Call, Column, Cost, Device, Input, Outputs};
+
+/// Who runs a program.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Caller {
+    /// The user, whose arguments the call needs if it is to run again.
+    User,
+    /// A loop or a branch.
+    Control,
+}
 
 struct Walk<'a, 'c, D: Device> {
     program: &'a Program<D>,
     call: &'a mut Call<'c>,
     watch: &'a Watch<'a, D>,
-    registers: SmallVec<[u64; 16]>,
-    buffers: SmallVec<[Option<Arc<Column>>; 4]>,
+    caller: Caller,
+    registers: SmallVec<[u64; 48]>,
+    buffers: SmallVec<[Option<Arc<Column>>; 8]>,
     /// The device's copy of each borrowed input that a kernel has read.
     uploads: SmallVec<[Option<Arc<Column>>; 4]>,
     /// The end of the launches that have run as phases.
     phased: usize,
 }
 
-pub(super) fn walk<D: Device>(program: &Program<D>, call: &mut Call, watch: &Watch<D>) -> Result<Outputs> {
+pub(super) fn walk<D: Device>(
+    program: &Program<D>,
+    call: &mut Call,
+    watch: &Watch<D>,
+    caller: Caller,
+) -> Result<Outputs> {
     let plan = &*program.plan;
     let mut registers = SmallVec::from_slice(&plan.registers);
     registers[..call.scalars.len()].copy_from_slice(&call.scalars);
     let (buffers, uploads) = (smallvec![None; plan.buffers.len()], smallvec![None; plan.inputs.len()]);
-    let mut walk = Walk { program, call, watch, registers, buffers, uploads, phased: 0 };
+    let mut walk = Walk { program, call, watch, caller, registers, buffers, uploads, phased: 0 };
     for (step, location) in &plan.steps {
         walk.step(step).map_err(|error| error.at(location))?;
     }
@@ -48,7 +65,15 @@ pub(super) fn walk<D: Device>(program: &Program<D>, call: &mut Call, watch: &Wat
 impl<D: Device> Walk<'_, '_, D> {
     #[inline]
     fn values<const N: usize>(&self, registers: &[Register]) -> SmallVec<[u64; N]> {
-        registers.iter().map(|&register| self.registers[register]).collect()
+        let all = &self.registers[..];
+        // Filling an array takes half as long as extending a vector.
+        match registers.len() {
+            len if len <= N => SmallVec::from_buf_and_len(
+                from_fn(|k| registers.get(k).map_or(0, |&register| all[register])),
+                len,
+            ),
+            _ => registers.iter().map(|&register| all[register]).collect(),
+        }
     }
 
     #[inline]
@@ -57,18 +82,20 @@ impl<D: Device> Walk<'_, '_, D> {
             Step::Count(ref shape, result) => {
                 self.registers[result] = element_count(&self.values::<6>(shape))?
             }
+            Step::Require(Rule::Holds(..), [ref holds, _]) if self.registers[holds[0]] != 0 => {}
             Step::Require(ref rule, [ref left, ref right]) => {
                 rule.check(&self.values::<6>(left), &self.values::<6>(right))?
             }
             Step::Eval { op, ty, ref args, result } => {
-                let args: SmallVec<[_; 4]> =
-                    args.iter().map(|&(ty, arg)| (ty, self.registers[arg])).collect();
-                self.registers[result] = match (op, &args[..]) {
+                let values: [_; 4] =
+                    from_fn(|k| args.get(k).map_or((ty, 0), |&(ty, arg)| (ty, self.registers[arg])));
+                let args = &values[..args.len()];
+                self.registers[result] = match (op, args) {
                     (Op::NonZero(_), &[(_, 0), (_, dividend)]) => {
                         return Err(Fault::DivideByZero { ty }.error([ty.int_value(dividend) as u64, 0]));
                     }
                     (Op::NonZero(_), &[(_, divisor), _]) => divisor,
-                    _ => eval(op, ty, &args).ok_or_else(|| Error::internal("a shape cannot be evaluated"))?,
+                    _ => eval(op, ty, args).ok_or_else(|| Error::internal("a shape cannot be evaluated"))?,
                 };
             }
             Step::ReadBack(source, ty, result) => {
@@ -123,12 +150,41 @@ impl<D: Device> Walk<'_, '_, D> {
         Ok(match source {
             Source::Buffer(buffer) => self.buffers[buffer].take(),
             Source::Input(index) if matches!(self.call.columns[index], Input::Shared(Cow::Owned(_))) => {
-                self.watch.commit()?;
+                self.commit()?;
                 let given_up = std::mem::replace(&mut self.call.columns[index], Input::Borrowed(&[]));
                 Some(given_up.into_column(self.program.executor.device.host())?)
             }
             Source::Input(_) | Source::Scalar(..) => None,
         })
+    }
+
+    /// Notes that an argument is about to be overwritten.
+    fn commit(&self) -> Result<()> {
+        if self.caller == Caller::User { self.watch.commit() } else { Ok(()) }
+    }
+
+    /// The length of each array that a launch updates, and the memory of those that nothing else holds.
+    #[inline]
+    fn take_over(&mut self, launch: &Launch) -> Result<Updated<D>> {
+        let (device, mut updated) = (&self.program.executor.device, Updated::<D>::new());
+        for (k, &is_donated) in (launch.inputs.len() - launch.donated.len()..).zip(&launch.donated) {
+            let (source, ty) = (launch.inputs[k], launch.kernel.inputs[k]);
+            let len = self.input(source).size() / u64::from(ty.bytes());
+            let column = match source {
+                _ if !is_donated || len == 0 => None,
+                Source::Buffer(buffer) => self.buffers[buffer].as_mut(),
+                Source::Input(index) => match &mut self.call.columns[index] {
+                    Input::Shared(Cow::Owned(column)) if self.caller == Caller::User => {
+                        self.watch.commit().map(|()| Some(column))?
+                    }
+                    Input::Shared(Cow::Owned(column)) => Some(column),
+                    _ => None,
+                },
+                Source::Scalar(..) => None,
+            };
+            updated.push((len, column.and_then(Arc::get_mut).and_then(|column| device.reclaim(ty, column))));
+        }
+        Ok(updated)
     }
 
     /// Gives the device its copy of a borrowed input, once for the whole call.
@@ -148,8 +204,16 @@ impl<D: Device> Walk<'_, '_, D> {
         let Program { executor, plan, bodies, .. } = self.program;
         let control = &plan.controls[k];
         control.inputs.iter().try_for_each(|&source| self.upload(source))?;
-        let columns = control.inputs.iter().map(|&source| self.input(source)).collect();
-        let call = Call { scalars: self.values(&control.scalars), columns };
+        let given_up = control.donated.iter().map(|&k| Ok((k, self.take(control.inputs[k])?)));
+        let mut given_up = given_up.collect::<Result<SmallVec<[_; 4]>>>()?;
+        let input = |(k, &source)| {
+            let own = given_up.iter_mut().find(|donated| donated.0 == k).and_then(|donated| donated.1.take());
+            own.map_or_else(|| self.input(source), |column| Input::Shared(Cow::Owned(column)))
+        };
+        let call = Call {
+            scalars: self.values(&control.scalars),
+            columns: control.inputs.iter().enumerate().map(input).collect(),
+        };
         let results = bodies[k].run(executor, control, call, self.watch)?;
         let (scalars, arrays) = control.outputs.split_at(control.outputs.len() - results.columns.len());
         let mut words = &results.extents[..];
@@ -218,13 +282,17 @@ impl<D: Device> Walk<'_, '_, D> {
                 given_up.push((source, self.take(source)?));
             }
         }
+        let updated = self.take_over(launch)?;
         let inputs = |sources: &[Source]| {
             sources.iter().map(|&source| self.input(source)).collect::<SmallVec<[Input; 6]>>()
         };
         let (context, arguments) =
             (Context { executor, plan, launch, watch: self.watch }, &self.values::<12>(&launch.arguments));
         let outputs = match &runners[k] {
-            Runner::Passes(launcher) => launcher.run(&context, arguments, &inputs(&launch.inputs))?,
+            Runner::Passes(launcher) => {
+                launcher.run_in_place(&context, arguments, &inputs(&launch.inputs), updated)?
+            }
+            Runner::Order(sorter) => sorter.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Table(table) => table.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Radix4(passes) => passes.run(&context, arguments, &inputs(&launch.inputs))?,
             Runner::Transform(transformer, sink) => {

@@ -1,0 +1,67 @@
+//! A fold or a scan whose combiner is not known to be associative. It becomes a recurrence, unless only
+//! NaN keeps it from being regrouped.
+
+use std::sync::Arc;
+
+use super::writer::{Writer, array};
+use crate::build::choose;
+use crate::graph::{Closure, Column, Node, View};
+use crate::ir::Type;
+use crate::laws::{Laws, Repair, is_nan, repair};
+
+/// The parts of such a node. A scan has no seed.
+fn parts(node: &Node) -> (&View, &Closure, Option<&Closure>) {
+    let mut closures = node.closures();
+    (node.input().expect("it has an input"), closures.next().expect("it has a combiner"), closures.next())
+}
+
+/// The columns of the node.
+pub(super) fn regrouped_or_ordered(w: &mut Writer, node: &Node) -> Vec<Column> {
+    let (input, f, seed) = parts(node);
+    let (last, is_scan) = (input.shape.len() - 1, matches!(node, Node::Scan { .. }));
+    let regrouped = |w: &mut Writer, input, func, seed| {
+        let (combine, laws) = (Closure { func: Arc::new(func), reads: f.reads.clone() }, Laws::ASSOCIATIVE);
+        w.add(if is_scan {
+            Node::Scan { input, combine, axis: last, laws }
+        } else {
+            Node::Fold { input, combine, seed, laws }
+        })
+    };
+    match repair(&f.func) {
+        None => in_order(w, node),
+        Some(Repair::Restarting(func)) => {
+            let flagged = w.map(input, None, &[], |s, x| [&[s.b.bool(false)], x].concat());
+            let seed = seed.map(|seed| {
+                w.closure(&[], Some(seed), &[], |s, _| [vec![s.b.bool(false)], s.apply(&[])].concat())
+            });
+            regrouped(w, flagged, func, seed).split_off(1)
+        }
+        Some(Repair::Skipping(func)) => {
+            let shape = &input.shape[..last + usize::from(is_scan)];
+            let totals = array(shape, &[&regrouped(w, input.clone(), func, seed.cloned())]);
+            let seed =
+                seed.map(|seed| w.swapped(|w| w.map(&View::default(), Some(seed), &[], |s, _| s.apply(&[]))));
+            let results = w.map(&totals, Some(f), &[seed.as_ref().unwrap_or(input)], |s, total| {
+                let start = [s.coords(0..last), vec![s.b.int(Type::U64, 0)]].concat();
+                let first = s.read(0, if seed.is_some() { &[] } else { &start });
+                choose(is_nan(&f.func, &first), &first, total)
+            });
+            results.columns.into_vec()
+        }
+    }
+}
+
+/// The same from a recurrence. The closures of the node may then have coordinates.
+pub(crate) fn in_order(w: &mut Writer, node: &Node) -> Vec<Column> {
+    let (input, f, seed) = parts(node);
+    let (axis, types) = (input.shape.len() - 1, w.types(&input.columns));
+    let step = w.closure(&types.repeat(2), Some(f), &[], |s, x| {
+        let is_first = if seed.is_some() { s.b.bool(false) } else { s.coords(axis..axis + 1)[0].equals(0) };
+        let total = s.b.branch(is_first, || x[types.len()..].to_vec(), || s.apply(&[x]));
+        total.repeat(if matches!(node, Node::Scan { .. }) { 2 } else { 1 })
+    });
+    let init = seed.cloned().unwrap_or_else(|| w.zeros(&types));
+    let mut columns = w.add(Node::Recurrence { input: input.clone(), step, init, axis, is_implied: true });
+    columns.truncate(types.len());
+    columns
+}

@@ -1,0 +1,422 @@
+//! Compiles a whole loop over arrays to one kernel, if its steps only read and update single elements.
+//!
+//! Such a loop, as in a search with a queue, would otherwise launch a kernel for each element. Here its single
+//! values are registers, and the arrays of its state are updated where they lie. That is right only if nothing
+//! reads an array after an update has replaced it, so each has a *version*, and an old one ends the attempt.
+//! What follows a bounds check in a body is nested in a branch on it, which costs less than carrying its flag.
+//! A GPU has no use for a kernel of one invocation, whose time no one could bound.
+
+use std::sync::Arc;
+
+use cranelift_entity::SecondaryMap;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
+use super::inline::checked_position;
+use super::{Host, Launch, Operation, Usage};
+use crate::build::{Builder, Val, inline};
+use crate::expand::Expansion;
+use crate::fault::Fault;
+use crate::fuse::Facts;
+use crate::graph::{Closure, Column, Control, Flow, Graph, Node, NodeId, Origin, Rule, Shape, readers_first};
+use crate::ir::{Access, LoopKind, Memory, Op, Site, Stage, Stmt, Type};
+use crate::kernel::{Form, Kernel};
+use crate::target::Target;
+use crate::{Location, float16, simplify};
+
+/// The most branches on checks that are open at once.
+const MOST_GUARDS: usize = 48;
+
+/// The launch of a node, if it is such a loop.
+pub(super) fn launch(facts: &Facts, id: NodeId, target: &Target, host: &mut Host) -> Option<Launch> {
+    let (graph, b) = (facts.graph, &Builder::new(Stage::Fused));
+    let Node::Control(control) = &graph.nodes[id] else { return None };
+    (control.flow == Flow::Loop && target.gpu().is_none()).then_some(())?;
+    let [scalars, arrays] = control.state_len();
+    // A scalar that is passed twice is one argument, so that equal extents are seen to be so.
+    let distinct = IndexSet::<Column, FxBuildHasher>::from_iter(
+        control.scalars.iter().map(|&scalar| facts.canonical(&[scalar])[0]),
+    );
+    let argument = |&scalar: &Column| {
+        let earlier = distinct.iter().take_while(|&&other| other != facts.canonical(&[scalar])[0]);
+        let first = 2 + earlier.map(|&other| graph.ty(other).words()).sum::<usize>();
+        Slot::Single(b.op(Kernel::argument(first), graph.ty(scalar), &[]))
+    };
+    let array = |k: usize| match k.checked_sub(arrays) {
+        Some(input) => Slot::Array(Memory::Input(input as u32), 0),
+        None => Slot::Array(Memory::Output((scalars + k) as u32), 0),
+    };
+    let operands =
+        control.scalars.iter().map(argument).chain((0..control.columns.len()).map(array)).collect();
+    let mut serial = Serial {
+        b,
+        versions: vec![0; scalars + arrays],
+        updates: 0,
+        faults: b.bool(false),
+        guards: Vec::new(),
+        checks: IndexSet::default(),
+        operations: vec![(graph.origins[id].name, graph.origins[id].location)],
+    };
+    let slots = serial.control(graph, control, operands)?;
+    let result = |(k, slot): (usize, &Slot<'_>)| match *slot {
+        Slot::Single(value) => b.val(value.value).after(serial.faults),
+        _ => b.int(graph.ty(id.column(k)), 0).after(serial.faults),
+    };
+    let element = b.finish(&Vec::from_iter(slots.iter().enumerate().map(result)));
+
+    host.location = graph.origins[id].location;
+    let mut arguments = vec![host.count(facts, &[]); 2];
+    arguments.extend(host.extents(facts, &Vec::from_iter(distinct)));
+    let columns = [&control.columns[arrays..], &control.columns[..arrays]].concat();
+    let kernel = Arc::new(Kernel {
+        inputs: columns.iter().map(|&column| graph.ty(column)).collect(),
+        element,
+        stored: slots.len(),
+        form: Form::Serial { arrays },
+        argument_count: arguments.len(),
+        checks: serial.checks.iter().map(|check| check.0).collect(),
+        ..Kernel::copy(Type::Bool)
+    });
+    Some(Launch {
+        number: 0,
+        expansion: Expansion::in_place(&kernel, target).into(),
+        kernel,
+        arguments,
+        inputs: columns.iter().map(|&column| host.source(facts, column)).collect(),
+        donated: vec![false; arrays],
+        outputs: host.buffers(facts, (0..slots.len()).map(|k| id.column(k))),
+        sites: serial.checks.iter().map(|check| check.1).collect(),
+        operations: serial.operations,
+        refusals: Vec::new(),
+        transformed: None,
+        usage: Usage::InPlace,
+    })
+}
+
+/// What a column of a body is.
+#[derive(Clone, Copy, PartialEq)]
+enum Slot<'b> {
+    Single(Val<'b>),
+    /// An array in memory, and its version.
+    Array(Memory, u32),
+    /// An array whose elements are their own positions.
+    Positions,
+}
+
+impl<'b> Slot<'b> {
+    fn single(self) -> Option<Val<'b>> {
+        if let Slot::Single(value) = self { Some(value) } else { None }
+    }
+}
+
+struct Serial<'b> {
+    b: &'b Builder,
+    /// The version of each output that is in its memory now.
+    versions: Vec<u32>,
+    updates: u32,
+    /// A value that has the first fault so far. Every loop carries it, and so ends at a fault.
+    faults: Val<'b>,
+    guards: Vec<Guard<'b>>,
+    checks: IndexSet<(Fault, Location), FxBuildHasher>,
+    operations: Vec<Operation>,
+}
+
+/// An open branch on a bounds check.
+struct Guard<'b> {
+    /// The index and the extent.
+    operands: [Val<'b>; 2],
+    site: Site,
+    /// The faults before it.
+    earlier: Val<'b>,
+}
+
+type Slots<'b> = SecondaryMap<NodeId, Vec<Slot<'b>>>;
+
+fn slot<'b>(slots: &Slots<'b>, column: Column) -> Slot<'b> {
+    slots[column.node][column.index as usize]
+}
+
+fn singles<'b>(slots: &Slots<'b>, columns: &[Column]) -> Option<Vec<Val<'b>>> {
+    columns.iter().map(|&column| slot(slots, column).single()).collect()
+}
+
+impl<'b> Serial<'b> {
+    fn product(&self, extents: &[Val<'b>]) -> Val<'b> {
+        extents.iter().fold(self.b.int(Type::U64, 1), |count, &extent| count * extent)
+    }
+
+    /// The memory of an array, unless a later version has replaced it.
+    fn memory(&self, slot: Slot) -> Option<Memory> {
+        match slot {
+            Slot::Array(Memory::Output(k), version) if self.versions[k as usize] != version => None,
+            Slot::Array(memory, _) => Some(memory),
+            _ => None,
+        }
+    }
+
+    /// The next version of an array. An input has only one.
+    fn replaced(&mut self, memory: Memory) -> Slot<'b> {
+        let Memory::Output(k) = memory else { return Slot::Array(memory, 0) };
+        self.updates += 1;
+        self.versions[k as usize] = self.updates;
+        Slot::Array(memory, self.updates)
+    }
+
+    /// Runs a body, and gives its results.
+    fn body(
+        &mut self,
+        outer: &Graph,
+        control: &Control,
+        k: usize,
+        operands: &[Slot<'b>],
+    ) -> Option<Vec<Slot<'b>>> {
+        let (graph, mut slots) = (&readers_first(Graph::clone(&control.bodies[k].graph)), Slots::new());
+        let outer_guards = self.guards.len();
+        for (id, node) in &graph.nodes {
+            slots[id] = match control.place_of(outer, node) {
+                Some(place) => vec![operands[place]],
+                None => self.node(graph, id, &slots)?,
+            };
+        }
+        let columns = graph.outputs[0].shape.iter().chain(&graph.outputs[0].columns);
+        let mut results = Vec::from_iter(columns.map(|&column| slot(&slots, column)));
+        let own = results.iter_mut().filter(|result| !operands.contains(result));
+        let values =
+            own.filter_map(|result| if let Slot::Single(value) = result { Some(value) } else { None });
+        self.close_guards(outer_guards, values.collect());
+        Some(results)
+    }
+
+    fn site(&mut self, fault: Fault, location: Location) -> Site {
+        self.checks.insert_full((fault, location)).0 as Site
+    }
+
+    /// The position of some coordinates, in a new branch for each that is not yet known to be in bounds.
+    fn guarded_position(&mut self, coords: &[Val<'b>], extents: &[Val<'b>], location: Location) -> Val<'b> {
+        let mut position = self.b.int(Type::U64, 0);
+        for (axis, (&coord, &extent)) in coords.iter().zip(extents).enumerate() {
+            if self.guards.iter().all(|guard| guard.operands != [coord, extent]) {
+                let site = self.site(Fault::OutOfBounds { axis: axis as u8 }, location);
+                self.guards.push(Guard { operands: [coord, extent], site, earlier: self.faults });
+                self.b.begin_if(self.b.op(Op::Holds, Type::Bool, &[coord.lt(extent)]));
+            }
+            position = position * extent + coord;
+        }
+        position
+    }
+
+    /// Closes all but so many branches, and brings some values out of them. A failed check leaves those 0.
+    fn close_guards(&mut self, kept: usize, mut values: Vec<&mut Val<'b>>) {
+        for Guard { operands, site, earlier } in self.guards.split_off(kept).into_iter().rev() {
+            let (b, passed) = (self.b, Vec::from_iter(values.iter().map(|value| **value)));
+            b.begin_else(&[&passed[..], &[self.faults]].concat());
+            let fault = b.bool(false).after(b.op(Op::InBounds(site), Type::U64, &operands)).after(earlier);
+            let zeros = passed.iter().map(|value| b.words(value.ty(), |_| 0));
+            let outputs = b.end_if(&Vec::from_iter(zeros.chain([fault])));
+            values.iter_mut().zip(&outputs).for_each(|(value, &output)| **value = output);
+            self.faults = outputs[values.len()];
+        }
+    }
+
+    fn node(&mut self, graph: &Graph, id: NodeId, slots: &Slots<'b>) -> Option<Vec<Slot<'b>>> {
+        let (origin, all) = (&graph.origins[id], |columns: &[Column]| {
+            Vec::from_iter(columns.iter().map(|&column| slot(slots, column)))
+        });
+        let is_positions = |Closure { func, .. }: &Closure| {
+            matches!(func.body.results[..], [result] if func[func.uncast(result)].op == Op::Coord(0))
+                && !func.any(|inst| inst.ty != Type::U64)
+        };
+        Some(match &graph.nodes[id] {
+            Node::Count(shape) => vec![Slot::Single(self.product(&singles(slots, shape)?))],
+            // A check of shapes must be sure to pass, since the loads rely on it.
+            Node::Require(Rule::SameShape, [left, right]) if all(left) == all(right) => Vec::new(),
+            Node::Require(Rule::SameCount, [left, right]) => (self.product(&singles(slots, left)?)
+                == self.product(&singles(slots, right)?))
+            .then(Vec::new)?,
+            Node::Compute(input, _) => all(&input.columns),
+            Node::Map { input, closure } if input.shape.is_empty() => {
+                self.operations.push((origin.name, origin.location));
+                self.apply(closure, origin, &singles(slots, &input.columns)?, slots)?
+                    .into_iter()
+                    .map(Slot::Single)
+                    .collect()
+            }
+            Node::Map { input, closure } if input.shape.len() == 1 && is_positions(closure) => {
+                vec![Slot::Positions]
+            }
+            Node::Scatter { input, base, combine, .. } if input.shape.is_empty() => {
+                let update = singles(slots, &input.columns)?;
+                let memories = base
+                    .columns
+                    .iter()
+                    .map(|&column| self.memory(slot(slots, column)))
+                    .collect::<Option<Vec<_>>>()?;
+                let cells = || {
+                    memories
+                        .iter()
+                        .zip(&update[1..])
+                        .map(|(&memory, new)| (Access::of(memory, new.ty()), new.ty()))
+                };
+                let old = Vec::from_iter(cells().map(|(cell, ty)| self.b.load(cell, ty, update[0])));
+                let new = combine.as_ref().map_or(Some(update[1..].to_vec()), |f| {
+                    self.apply(f, origin, &[&update[1..], &old].concat(), slots)
+                })?;
+                cells().zip(new).for_each(|((cell, _), value)| self.b.store(cell, update[0], value));
+                // Two fields of an array may share a column.
+                let is_own = |(&column, &memory)| {
+                    matches!(self.memory(slot(slots, column))?, Memory::Output(_))
+                        .then(|| self.replaced(memory))
+                };
+                base.columns.iter().zip(&memories).map(is_own).collect::<Option<_>>()?
+            }
+            Node::Control(inner) => {
+                self.control(graph, inner, [all(&inner.scalars), all(&inner.columns)].concat())?
+            }
+            _ => return None,
+        })
+    }
+
+    fn apply(
+        &mut self,
+        closure: &Closure,
+        origin: &Origin,
+        args: &[Val<'b>],
+        slots: &Slots<'b>,
+    ) -> Option<Vec<Val<'b>>> {
+        let (b, func) = (self.b, simplify::closure(&float16::lower(&closure.func)));
+        let read = |(column, shape): &(Column, Shape)| {
+            let own = slot(slots, *column);
+            let is_readable = if shape.is_empty() {
+                own.single().is_some()
+            } else {
+                own == Slot::Positions || self.memory(own).is_some()
+            };
+            Some((own, singles(slots, shape)?)).filter(|_| is_readable)
+        };
+        let reads = closure.reads.iter().map(read).collect::<Option<Vec<_>>>()?;
+        // What an earlier fault has left in memory must not reach a loop, which might never end on it.
+        let earlier = if func.body.has_user_loop() { self.faults } else { b.bool(false) };
+        // A fault in the arm that a choice does not take is none, so it must not end the body.
+        let is_straight = func
+            .body
+            .stmts
+            .iter()
+            .all(|stmt| matches!(*stmt, Stmt::Let(value) if func[value].op != Op::Select));
+        let results = inline(b, &func, args, |inst, args| match inst.op {
+            Op::NonZero(site) => {
+                let site = self.site(Fault::DivideByZero { ty: inst.ty }, origin.site(0, site));
+                Some(b.op(Op::NonZero(site), inst.ty, args))
+            }
+            Op::Read { slot, site } => {
+                let ((own, extents), location) = (&reads[slot as usize], origin.site(0, site));
+                let position = if is_straight && self.guards.len() < MOST_GUARDS {
+                    let position = self.guarded_position(args, extents, location);
+                    // The load of an input may be hoisted out of its branch.
+                    let may_move = matches!(own, Slot::Array(Memory::Input(_), _));
+                    if may_move { position.lt(self.product(extents)).select(position, 0) } else { position }
+                } else {
+                    let bound = |axis: usize| {
+                        let extent = extents.get(axis).copied().unwrap_or_else(|| self.product(extents));
+                        (extent, self.site(Fault::OutOfBounds { axis: axis as u8 }, location))
+                    };
+                    checked_position(b, args, bound).0
+                };
+                Some(match *own {
+                    Slot::Single(value) => value,
+                    Slot::Positions => position,
+                    Slot::Array(memory, _) => {
+                        b.load(Access::of(memory, inst.ty), inst.ty, position).after(earlier)
+                    }
+                })
+            }
+            _ => None,
+        });
+        self.faults =
+            results.iter().fold(self.faults, |faults, &result| b.bool(false).after(result).after(faults));
+        Some(results)
+    }
+
+    fn control(
+        &mut self,
+        outer: &Graph,
+        control: &Control,
+        operands: Vec<Slot<'b>>,
+    ) -> Option<Vec<Slot<'b>>> {
+        if control.flow == Flow::Loop {
+            self.repeat(outer, control, operands)
+        } else {
+            self.branch(outer, control, &operands)
+        }
+    }
+
+    /// Both arms must leave each array that they give in the same memory.
+    fn branch(&mut self, outer: &Graph, control: &Control, operands: &[Slot<'b>]) -> Option<Vec<Slot<'b>>> {
+        let (b, scalars, before) =
+            (self.b, control.results().1[0].len(), (self.versions.clone(), self.faults));
+        let mut arm = |k: usize| {
+            (self.versions, self.faults) = before.clone();
+            let results = self.body(outer, control, k, operands)?;
+            let values = results[..scalars]
+                .iter()
+                .map(|slot| slot.single())
+                .chain([Some(self.faults)])
+                .collect::<Option<Vec<_>>>()?;
+            let memories =
+                results[scalars..].iter().map(|&slot| self.memory(slot)).collect::<Option<Vec<_>>>()?;
+            Some((values, memories, self.versions.clone()))
+        };
+        b.begin_if(operands[0].single()?);
+        let (yes, memories, versions) = arm(0)?;
+        b.begin_else(&yes);
+        let (no, _, _) = arm(1).filter(|other| other.1 == memories)?;
+        let mut values = b.end_if(&no);
+        self.faults = values.pop()?;
+        for k in (0..versions.len()).filter(|&k| versions[k] != before.0[k]) {
+            self.replaced(Memory::Output(k as u32));
+        }
+        let array = |memory| {
+            Slot::Array(memory, if let Memory::Output(k) = memory { self.versions[k as usize] } else { 0 })
+        };
+        Some(values.into_iter().map(Slot::Single).chain(memories.into_iter().map(array)).collect())
+    }
+
+    /// Each array of the state must stay in its memory, and no other may be updated.
+    fn repeat(
+        &mut self,
+        outer: &Graph,
+        control: &Control,
+        mut operands: Vec<Slot<'b>>,
+    ) -> Option<Vec<Slot<'b>>> {
+        let (b, (step, [results, _])) = (self.b, control.results());
+        let (scalars, arrays) =
+            (results.len(), control.scalars.len()..control.scalars.len() + control.state_len()[1]);
+        let changes = |&k: &usize| control.place_of(outer, &step.nodes[results[k].node]) != Some(k);
+        let changing = Vec::from_iter((0..scalars).filter(changes));
+        let carried = |slots: &[Slot<'b>], faults| {
+            changing.iter().map(|&k| slots[k].single()).chain([Some(faults)]).collect::<Option<Vec<_>>>()
+        };
+        let mut memories = Vec::new();
+        for operand in &mut operands[arrays.clone()] {
+            memories.push(self.memory(*operand)?);
+            *operand = self.replaced(memories[memories.len() - 1]);
+        }
+        let (versions, state) =
+            (self.versions.clone(), b.begin_loop(LoopKind::User, &carried(&operands, self.faults)?));
+        changing.iter().zip(&state).for_each(|(&k, &value)| operands[k] = Slot::Single(value));
+        self.faults = b.bool(false);
+        let test =
+            self.body(outer, control, 0, &operands)?[0].single().filter(|_| self.versions == versions)?;
+        b.begin_body(test.after(self.faults));
+        self.faults = b.bool(false);
+        let next = self.body(outer, control, 1, &operands)?;
+        let is_kept =
+            |k: usize| self.versions[k] == versions[k] || memories.contains(&Memory::Output(k as u32));
+        let is_in_place =
+            next[scalars..].iter().map(|&slot| self.memory(slot)).eq(memories.iter().copied().map(Some));
+        (is_in_place && (0..versions.len()).all(is_kept)).then_some(())?;
+        let mut last = b.end_loop(&carried(&next, self.faults)?);
+        self.faults = last.pop()?;
+        changing.iter().zip(last).for_each(|(&k, value)| operands[k] = Slot::Single(value));
+        Some(operands[..scalars].iter().chain(&next[scalars..]).copied().collect())
+    }
+}

@@ -1,0 +1,59 @@
+//! Array operations inside a closure that use its variables.
+//!
+//! Each such variable becomes a scalar, and every array knows which closures' variables it depends on. When the
+//! graph is flattened, those arrays are lifted over the elements of the closure, as `vmap` lifts a function.
+
+use std::sync::Arc;
+
+use accfuse_compiler::Location;
+use accfuse_compiler::ir::Value;
+use rustc_hash::FxHashSet;
+
+use super::lazy::{Lazy, Operation};
+
+/// What a closure knows of the array operations that use its variables.
+pub(crate) struct Nest {
+    /// The number of closures around it.
+    pub depth: usize,
+    /// Each such value of its function, and the scalar that stands for it.
+    pub variables: Vec<(Value, Arc<Lazy>)>,
+    /// The arrays that those operations use, and that depend on none of them.
+    pub outside: Vec<Arc<Lazy>>,
+}
+
+impl Nest {
+    pub const MOST_DEPTH: usize = u32::BITS as usize;
+
+    /// A scalar for a variable of the closure at this depth, unless that is too deep.
+    pub fn variable(depth: usize, location: Location) -> Option<Arc<Lazy>> {
+        (depth < Self::MOST_DEPTH).then(|| Lazy::new("variable", location, Operation::Variable(depth), []))
+    }
+
+    /// That of a closure which reads these arrays, if any of its variables were used.
+    pub fn of(
+        depth: usize,
+        variables: Vec<(Value, Arc<Lazy>)>,
+        reads: &[(Arc<Lazy>, usize)],
+    ) -> Option<Box<Self>> {
+        (!variables.is_empty()).then(|| {
+            let outside = frontier(reads.iter().map(|read| &read.0), |array| array.uses_variables_at(depth));
+            Box::new(Self { depth, variables, outside })
+        })
+    }
+}
+
+/// The nearest arrays that some `results` depend on and that are not inside.
+pub(super) fn frontier<'a>(
+    results: impl IntoIterator<Item = &'a Arc<Lazy>>,
+    is_inside: impl Fn(&Lazy) -> bool,
+) -> Vec<Arc<Lazy>> {
+    let (mut stack, mut seen, mut found) = (Vec::from_iter(results), FxHashSet::default(), Vec::new());
+    while let Some(lazy) = stack.pop() {
+        match seen.insert(Arc::as_ptr(lazy)) {
+            true if is_inside(lazy) => stack.extend(lazy.dependencies()),
+            true => found.push(lazy.clone()),
+            false => {}
+        }
+    }
+    found
+}

@@ -1,0 +1,138 @@
+//! The parameters and the results of compiled functions, and the states of loops.
+
+use std::sync::Arc;
+
+use accfuse_compiler::ir::Type;
+use accfuse_runtime::Column;
+
+use crate::acc::lazy::Lazy;
+use crate::elem::types_of;
+use crate::sealed::Sealed;
+use crate::{Acc, Array, Dim, Elem};
+
+/// What a program takes and gives: an [`Acc`], or a tuple of up to 12, a fixed-size array or a `Vec` of these.
+///
+/// The length of a `Vec` is part of the program. [`Backend::run1_with_lengths`](crate::Backend::run1_with_lengths)
+/// compiles one that takes a `Vec`.
+#[diagnostic::on_unimplemented(
+    message = "a program cannot take or give `{Self}`",
+    note = "its parameters and results are an `Acc`, a `Scalar`, or a tuple, an array or a `Vec` of these; `acc()` makes an `Acc` of an `Array`"
+)]
+pub trait Arrays: Sealed<Lazy> {
+    /// The same with an [`Array`] for each `Acc`.
+    type Values;
+    #[doc(hidden)]
+    fn build(
+        next: &mut impl FnMut(&[Type], usize) -> Arc<Lazy>,
+        lengths: &mut impl Iterator<Item = usize>,
+    ) -> Self;
+    #[doc(hidden)]
+    fn push_arrays(arrays: Self, flat: &mut Flat);
+    #[doc(hidden)]
+    fn take_values(values: &mut Values<impl Iterator<Item = Arc<Column>>>) -> Self::Values;
+}
+
+/// Some [`Arrays`] without their types.
+#[derive(Default)]
+pub struct Flat {
+    pub(crate) arrays: Vec<Arc<Lazy>>,
+    /// Those of the `Vec`s, each before those within it.
+    pub(crate) lengths: Vec<usize>,
+}
+
+/// What is left of the results of a call.
+pub struct Values<'a, C> {
+    pub(super) extents: &'a [u64],
+    pub(super) columns: C,
+    pub(super) lengths: &'a [usize],
+}
+
+impl Flat {
+    pub(crate) fn of<A: Arrays>(arrays: A) -> Self {
+        let mut flat = Self::default();
+        A::push_arrays(arrays, &mut flat);
+        flat
+    }
+
+    pub(crate) fn into_arrays<A: Arrays>(self) -> A {
+        let mut arrays = self.arrays.into_iter();
+        A::build(&mut |_, _| arrays.next().expect("there is one for each"), &mut self.lengths.into_iter())
+    }
+
+    /// The types of the columns of each array, and its rank, if these are an `A`.
+    pub(crate) fn kinds<A: Arrays>(&self) -> Vec<(Vec<Type>, usize)> {
+        let mut kinds = Vec::new();
+        let mut note = |types: &[Type], rank| {
+            kinds.push((types.to_vec(), rank));
+            self.arrays[kinds.len() - 1].clone()
+        };
+        A::build(&mut note, &mut self.lengths.iter().copied());
+        kinds
+    }
+}
+
+macro_rules! arrays {
+    ($(
+        [$($generics:tt)*] $Arrays:ty => $Values:ty,
+        |$next:ident, $lengths:ident| $build:expr,
+        |$arrays:ident, $flat:ident| $push:expr,
+        |$values:ident| $take:expr;
+    )*) => {$(
+        impl<$($generics)*> Sealed<Lazy> for $Arrays {}
+
+        #[allow(unused, clippy::unused_unit)] // by the empty tuple
+        impl<$($generics)*> Arrays for $Arrays {
+            type Values = $Values;
+
+            fn build($next: &mut impl FnMut(&[Type], usize) -> Arc<Lazy>, $lengths: &mut impl Iterator<Item = usize>) -> Self {
+                $build
+            }
+
+            fn push_arrays($arrays: Self, $flat: &mut Flat) {
+                $push
+            }
+
+            fn take_values($values: &mut Values<impl Iterator<Item = Arc<Column>>>) -> Self::Values {
+                $take
+            }
+        }
+    )*};
+}
+
+arrays! {
+    [T: Elem, D: Dim] Acc<T, D> => Array<T, D>,
+    |next, lengths| Acc::of(next(&types_of::<T>(), D::RANK)),
+    |array, flat| flat.arrays.push(array.lazy),
+    |values| {
+        let extents = values.extents.split_off(..D::RANK).expect("there is an extent for each axis");
+        Array::from_parts(extents.into(), values.columns.by_ref().take(T::COLUMN_COUNT).collect())
+    };
+
+    [A: Arrays, const N: usize] [A; N] => [A::Values; N],
+    |next, lengths| std::array::from_fn(|_| A::build(next, lengths)),
+    |arrays, flat| arrays.into_iter().for_each(|array| A::push_arrays(array, flat)),
+    |values| std::array::from_fn(|_| A::take_values(values));
+
+    [A: Arrays] Vec<A> => Vec<A::Values>,
+    |next, lengths| (0..lengths.next().unwrap_or(0)).map(|_| A::build(next, lengths)).collect(),
+    |arrays, flat| {
+        flat.lengths.push(arrays.len());
+        arrays.into_iter().for_each(|array| A::push_arrays(array, flat))
+    },
+    |values| {
+        let len = *values.lengths.split_off_first().expect("there is a length for each `Vec`");
+        (0..len).map(|_| A::take_values(values)).collect()
+    };
+}
+
+macro_rules! tuple {
+    ($($A:ident $X:ident $k:tt)*) => {
+        arrays! {
+            [$($A: Arrays),*] ($($A,)*) => ($($A::Values,)*),
+            |next, lengths| ($($A::build(next, lengths),)*),
+            |arrays, flat| { $($A::push_arrays(arrays.$k, flat);)* },
+            |values| ($($A::take_values(values),)*);
+        }
+    };
+}
+crate::for_each_tuple!(tuple);

@@ -1,0 +1,44 @@
+//! Runs the sorting network of short rows on the keys that a kernel computes.
+
+use accfuse_compiler::Result;
+use accfuse_compiler::bitonic::Network;
+use accfuse_compiler::kernel::Kernel;
+use accfuse_compiler::plan::Launch;
+use smallvec::smallvec;
+
+use super::Executor;
+use super::cache::Blueprint;
+use super::launch::{Columns, Context, allocate};
+use super::routines::Routines;
+use crate::{Device, Input};
+
+pub(super) struct Sorter<D: Device> {
+    pub routines: Routines<D>,
+}
+
+impl<D: Device> Sorter<D> {
+    pub fn new(executor: &Executor<D>, launch: &Launch) -> Result<Self> {
+        Ok(Self { routines: Routines::new(executor, launch)? })
+    }
+
+    pub fn run(&self, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {
+        let Context { executor, plan, launch, .. } = context;
+        let ([rows, len], ty) =
+            ([Kernel::ROWS, Kernel::COLUMNS].map(|k| arguments[k]), plan.buffers[launch.outputs[0]].0);
+        let places = allocate(&executor.device, plan, launch.outputs[0], ty, rows * len)?;
+        if rows * len == 0 {
+            return Ok(smallvec![executor.device.seal(places)]);
+        }
+        let (keys, network) = (
+            self.routines.elements(context, arguments, inputs)?,
+            Network::new(ty, [rows, len], executor.device.target()),
+        );
+        Ok(smallvec![self.routines.run(
+            executor,
+            Blueprint::Network(network),
+            &network.arguments([rows, len]),
+            &[keys],
+            places
+        )?])
+    }
+}
