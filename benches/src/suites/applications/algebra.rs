@@ -10,11 +10,10 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, s};
 
 use super::simd::dot;
-use super::support::{Matrix, check_close, cube_side, matrix, race, times, uniform, uniform32};
+use super::support::{Matrix, cube_side, matrix, race, uniform32};
 use crate::isa::for_this_cpu;
 use crate::peer::Threads;
 use crate::suites::host;
-use crate::timing::timer;
 use crate::{Contest, Result};
 
 pub fn matvec_by_broadcast(backend: &Backend, elements: usize) -> Result<Contest> {
@@ -26,7 +25,7 @@ pub fn matvec_by_imap(backend: &Backend, elements: usize) -> Result<Contest> {
 }
 
 pub fn matvec_by_matmul(backend: &Backend, elements: usize) -> Result<Contest> {
-    matvec(backend, elements, |(a, x)| a.matmul(&x.reshape((x.len(), 1))).flatten())
+    matvec(backend, elements, |(a, x)| a.matmul(&x))
 }
 
 fn matvec(
@@ -176,41 +175,4 @@ fn square_product(
     let inputs = [a.clone(), b.clone()];
     let peer = move |threads, out: &mut [f32]| multiply(threads, n, inputs.each_ref().map(host), out);
     race([n * n, 0], 1e-5, move || program.call((&a, &b)), peer)
-}
-
-/// Column by column, with `scatter` for JAX's `l.at[k:, k].set(..)`. The peer is unblocked, on one thread.
-pub fn cholesky(backend: &Backend, elements: usize) -> Result<Contest> {
-    let program = backend.run1(|a: Matrix<f64>| {
-        let n = a.extents().0;
-        times(&n, fill(a.shape(), 0.0f64), |l, k| {
-            let known = tabulate((&n - k, k), |(i, j)| l.at((i + k, j)) * l.at((k, j))).sum();
-            let column = known.imap(|i, sum| a.at((i + k, k)) - sum);
-            l.scatter(&tabulate(&n - k, |i| (i + k, k.get())), &column.map(|v| v / column.at(0).sqrt()))
-        })
-    })?;
-    let n = elements.isqrt();
-    let noise = uniform(n * n, 1);
-    // A symmetric matrix with so large a diagonal is positive definite.
-    let entry =
-        |i: usize, j: usize| noise[i * n + j] + noise[j * n + i] + if i == j { n as f64 } else { 0.0 };
-    let a = matrix(n, (0..n * n).map(|place| entry(place / n, place % n)).collect())?;
-    let (input, factor) = (a.clone(), program.call(&a)?);
-    let peer = move |_, l: &mut [f64]| factorise(host(&input), n, l);
-    // The peer leaves the upper triangle as it finds it.
-    let judge = |l: &[f64]| {
-        let lower = (0..n * n).map(|place| if place % n <= place / n { l[place] } else { 0.0 });
-        check_close(factor.as_slice()?, &Vec::from_iter(lower), 1e-12)
-    };
-    Contest::judged(n * n, timer(move || Ok(program.call(&a)?.wait()?)), Box::new(peer), &judge)
-}
-
-for_this_cpu! {
-    fn factorise(a: &[f64], n: usize, l: &mut [f64]) {
-        for k in 0..n {
-            for i in k..n {
-                let rest = a[i * n + k] - dot(&l[i * n..][..k], &l[k * n..][..k]);
-                l[i * n + k] = if i == k { rest.sqrt() } else { rest / l[k * n + k] };
-            }
-        }
-    }
 }

@@ -1,9 +1,9 @@
 //! Programs on graphs, which are stored as compressed rows.
 
 use accfuse::prelude::*;
-use accfuse::{Segments, array_while};
+use accfuse::{Segments, array_cond, array_for, array_while};
 
-use super::support::{below, race, times};
+use super::support::{below, race};
 use crate::isa::for_this_cpu;
 use crate::peer::Threads;
 use crate::suites::host;
@@ -14,8 +14,8 @@ pub fn pagerank(backend: &Backend, edges: usize) -> Result<Contest> {
     const CHUNK: usize = 4096;
     let program = backend.run1(|(offsets, sources, degrees): (Acc<usize>, Acc<u32>, Acc<f32>)| {
         let (rows, share) = (Segments::from_offsets(&offsets), 1.0 / degrees.len().cast::<f32>());
-        times(&fill((), 10), fill(degrees.len(), &share), |rank, _| {
-            (rank / &degrees).gather(&sources.cast::<usize>()).sum_segments(&rows) * 0.85 + &share * 0.15
+        array_for(0, 10, fill(degrees.len(), &share), |rank, _| {
+            (rank / &degrees).gather(&sources).sum_segments(&rows) * 0.85 + &share * 0.15
         })
     })?;
     let (n, mut offsets) = (edges / 8, vec![0]);
@@ -51,21 +51,27 @@ for_this_cpu! {
     }
 }
 
-/// The distance of each vertex from a corner, breadth first. The peer has a queue, on one thread.
+/// The depths, the queue, and the place of its end.
+type Search = (Acc<u32>, Acc<u32>, Scalar<usize>);
+
+/// The distance of each vertex from a corner, breadth first, with a queue. The peer is on one thread.
 pub fn search_of_a_grid(backend: &Backend, edges: usize) -> Result<Contest> {
     let program = backend.run1(|(offsets, targets): (Acc<usize>, Acc<u32>)| {
         let n = offsets.len() - 1;
-        let start = (tabulate(&n, |v| v.eq(0).select::<u32>(0, u32::MAX)), fill(1, 0usize), fill((), 1u32));
-        let step = |(depths, frontier, level): (Acc<u32>, Acc<usize>, Scalar<u32>)| {
-            let reached = frontier.expand(
-                |v| offsets.at(v + 1) - offsets.at(v),
-                |v, k| targets.at(offsets.at(v) + k).cast::<usize>(),
-            );
-            let depths = depths.scatter_with(&reached, &fill(reached.len(), &level), |a, b| a.min(b));
-            let frontier = sequence::<usize>(&n).filter(|v| depths.at(v).eq(&level));
-            (depths, frontier, level + 1)
+        let start = (fill(&n, u32::MAX).set(0, 0), fill(&n, 0u32), fill((), 1usize));
+        let visit = |(state, head): (Search, Scalar<usize>)| {
+            let v = state.1.part(&head);
+            let state =
+                array_for(offsets.part(&v), offsets.part(&v + 1), state, |(depths, queue, tail), edge| {
+                    let w = targets.part(edge);
+                    let reach = || (depths.set(&w, depths.part(&v) + 1), queue.set(&tail, &w), &tail + 1);
+                    array_cond(&depths.part(&w).eq(u32::MAX), reach, || {
+                        (depths.clone(), queue.clone(), tail.clone())
+                    })
+                });
+            (state, head + 1)
         };
-        array_while(start, |(_, frontier, _)| frontier.len().map(|len| len.gt(0)), step).0
+        array_while((start, fill((), 0usize)), |(state, head)| head.lt(&state.2), visit).0.0
     })?;
     let (side, mut offsets, mut targets) = ((edges / 4).isqrt() as u32, vec![0], Vec::new());
     for (y, x) in (0..side * side).map(|v| (v / side, v % side)) {

@@ -6,7 +6,7 @@ use accfuse::prelude::*;
 
 use super::algebra::{gemm, view};
 use super::simd::{exp, fold_lanes, sum};
-use super::support::{Matrix, below, check_close, matrix, mean, per_row, race, uniform32};
+use super::support::{Matrix, below, check_close, matrix, race, uniform32};
 use crate::isa::for_this_cpu;
 use crate::peer::Threads;
 use crate::suites::host;
@@ -17,11 +17,11 @@ use crate::{Contest, Result};
 const WIDTH: usize = 1024;
 
 fn softmax(x: &Matrix) -> Matrix {
-    let e = (x - per_row(&x.maximum(), x)).map(|v| v.exp());
-    &e / per_row(&e.sum(), x)
+    let e = (x - x.maximum().insert_axis(1)).exp();
+    &e / e.sum().insert_axis(1)
 }
 
-pub fn softmax_by_replicate(backend: &Backend, elements: usize) -> Result<Contest> {
+pub fn softmax_by_axes(backend: &Backend, elements: usize) -> Result<Contest> {
     softmax_of_rows(backend, elements, |x| softmax(&x))
 }
 
@@ -66,9 +66,9 @@ const LEAST_VARIANCE: f32 = 1e-5;
 /// Gives each row a mean of 0 and a variance of 1, and then each column its gain and its bias.
 pub fn layer_norm(backend: &Backend, elements: usize) -> Result<Contest> {
     let program = backend.run1(|(x, gains, biases): (Matrix, Acc<f32>, Acc<f32>)| {
-        let centred = &x - per_row(&mean(&x), &x);
-        let deviation = mean(&(&centred * &centred)).map(|variance| (variance + LEAST_VARIANCE).sqrt());
-        centred / per_row(&deviation, &x) * gains.broadcast(x.shape()) + biases.broadcast(x.shape())
+        let centred = &x - x.mean().insert_axis(1);
+        let deviation = (x.variance() + LEAST_VARIANCE).sqrt();
+        centred / deviation.insert_axis(1) * gains.insert_axis(0) + biases.insert_axis(0)
     })?;
     let rows = elements / WIDTH;
     let x = matrix(rows, uniform32(rows * WIDTH, 1))?;

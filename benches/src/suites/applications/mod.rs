@@ -4,6 +4,7 @@
 //! has several natural spellings has a row for each, and the means count the first.
 
 mod algebra;
+mod factors;
 mod graphs;
 mod images;
 mod learning;
@@ -63,7 +64,7 @@ const CORE: &[Program] = &[
         "softmax",
         1 << 22,
         32 * MIB,
-        &[("replicate", learning::softmax_by_replicate), ("broadcast", learning::softmax_by_broadcast)],
+        &[("insert_axis", learning::softmax_by_axes), ("broadcast", learning::softmax_by_broadcast)],
     ),
     program("cumsum_axis0", 1 << 22, 32 * MIB, &[("along", recurrences::sums_down_columns)]),
     program(
@@ -107,18 +108,26 @@ const CORE: &[Program] = &[
 ];
 
 const OTHERS: &[Program] = &[
-    program("iir", 256 * 16_000, 32_768_000, &[("scan", recurrences::biquad_on_channels)]),
-    program("top_100", 1 << 22, 16 * MIB, &[("sort", selection::least_100)]),
-    program("row_median", 4096 * 255, 4 * MIB, &[("sort", selection::medians_of_rows)]),
-    program("nw_table", 1 << 20, 4 * MIB, &[("scan", recurrences::alignment_table)]),
-    program("cholesky", 1 << 18, 4 * MIB, &[("scatter", algebra::cholesky)]),
-    program("bfs_grid", 1 << 18, 2 * MIB, &[("frontier", graphs::search_of_a_grid)]),
+    program("iir", 256 * 16_000, 32_768_000, &[("scan_in_order", recurrences::biquad_on_channels)]),
+    program("top_100", 1 << 22, 16 * MIB, &[("bottom_k", selection::least_100)]),
+    program("row_median", 4096 * 255, 4 * MIB, &[("median", selection::medians_of_rows)]),
+    program(
+        "nw_table",
+        1 << 20,
+        4 * MIB,
+        &[("rows", recurrences::alignment_by_rows), ("cells", recurrences::alignment_by_cells)],
+    ),
+    program("cholesky", 1 << 18, 4 * MIB, &[("columns", factors::cholesky)]),
+    program("bfs_grid", 1 << 18, 2 * MIB, &[("queue", graphs::search_of_a_grid)]),
+    program("tridiagonal", 1 << 20, 20 * MIB, &[("thomas", recurrences::tridiagonal_systems)]),
+    program("lu", 1 << 18, 4 * MIB, &[("pivots", factors::lu)]),
+    program("neighbours", 1 << 22, MIB, &[("map_rows", selection::nearest_neighbours)]),
     against(
         "ndarray",
         program("mlp_step", learning::PERCEPTRON_PRODUCTS, 3 * MIB, &[("matmul", learning::perceptron_step)]),
     ),
     against("ndarray", program("at_b", 1 << 30, 12 * MIB, &[("transpose", algebra::transposed_product)])),
-    program("layer_norm", 1 << 22, 32 * MIB, &[("replicate", learning::layer_norm)]),
+    program("layer_norm", 1 << 22, 32 * MIB, &[("insert_axis", learning::layer_norm)]),
     program("kmeans", 1 << 22, 17 * MIB, &[("argmin", learning::nearest_centres)]),
     program("atax", 1 << 22, 16 * MIB, &[("broadcast", algebra::atax)]),
     program(

@@ -6,7 +6,7 @@ use accfuse::prelude::*;
 use accfuse::random_normal;
 
 use super::simd::{exp, horner};
-use super::support::{check_close, mean};
+use super::support::check_close;
 use crate::isa::for_this_cpu;
 use crate::peer::Threads;
 use crate::timing::timer;
@@ -22,7 +22,7 @@ pub fn asian_option(backend: &Backend, steps: usize) -> Result<Contest> {
     let paths = (steps / DATES).next_multiple_of(GROUP);
     let program = backend.run1(|seed: Scalar<u64>| {
         let z = random_normal::<f32, _>((paths, DATES), seed);
-        let averages = mean(&(z * VOLATILITY + DRIFT).scanl1(|a, b| a + b).map(|level| level.exp()));
+        let averages = (z * VOLATILITY + DRIFT).scanl1(|a, b| a + b).exp().mean();
         averages.map(|a| (100.0 * a - 100.0).max(0.0)).sum() / paths as f32
     })?;
     let peer = move |threads: Threads, out: &mut [f32]| {

@@ -1,9 +1,9 @@
 //! Programs in which each element depends on earlier results.
 
-use accfuse::Edge;
 use accfuse::prelude::*;
+use accfuse::{array_for, array_scan};
 
-use super::support::{Matrix, bytes_below, matrix, race, times, uniform32};
+use super::support::{Matrix, bytes_below, matrix, race, uniform32};
 use crate::isa::for_this_cpu;
 use crate::peer::Threads;
 use crate::suites::host;
@@ -31,15 +31,13 @@ for_this_cpu! {
 
 const BIQUAD: [f32; 5] = [0.02, 0.04, 0.02, -1.56, 0.64];
 
-/// A biquad filter along each row. Scans are associative, so each sample becomes an affine map of the state.
+/// A biquad filter along each row, in the transposed direct form.
 fn biquad(x: Matrix) -> Matrix {
     let [b0, b1, b2, a1, a2] = BIQUAD;
-    let fed = x.stencil(Edge::Constant(0.0), |w| b0 * w.at((0, 0)) + b1 * w.at((0, -1)) + b2 * w.at((0, -2)));
-    let maps = fed.map(|v| [constant(-a1), constant(-a2), constant(1.0), constant(0.0), v, constant(0.0)]);
-    let composed = maps.scanl1(|[a, b, c, d, u, v], [e, f, g, h, p, q]| {
-        [e * a + f * c, e * b + f * d, g * a + h * c, g * b + h * d, e * u + f * v + p, g * u + h * v + q]
-    });
-    composed.map(|m| m[4])
+    x.scan_in_order((0.0f32, 0.0f32), |(s1, s2), x| {
+        let y = b0 * x + s1;
+        ((b1 * x + s2 - a1 * y, b2 * x - a2 * y), y)
+    })
 }
 
 pub fn biquad_on_channels(backend: &Backend, elements: usize) -> Result<Contest> {
@@ -70,26 +68,39 @@ for_this_cpu! {
     }
 }
 
-/// The next row of Needleman–Wunsch. The dependence on the left neighbour becomes a running maximum.
-fn alignment_row(above: &Acc<i32>, a: &Acc<u8>, b: &Acc<u8>, t: &Scalar<usize>) -> Acc<i32> {
-    let lifted = above.stencil(Edge::Constant(i32::MIN / 2), |w| {
-        let j = w.index();
-        let gain = a.at(t).eq(b.at(j.max(1) - 1)).select::<i32>(2, -1);
-        (w.at(-1) + gain).max(w.at(0) - 1) + j.cast::<i32>()
-    });
-    lifted.scanl1(|x, y| x.max(y)).imap(|j, v| v - j.cast::<i32>())
+/// The whole table of Needleman–Wunsch, as a traceback needs it, with a scan along each row.
+pub fn alignment_by_rows(backend: &Backend, elements: usize) -> Result<Contest> {
+    alignment(backend, elements, |(a, b)| {
+        let first = -sequence::<i32>(b.len() + 1);
+        let (_, rows) = array_scan(0, a.len(), first.clone(), |above, i| {
+            let gains = b.eq(a.part(i)).select::<i32>(2, -1);
+            let best = (above.part(..b.len()) + gains).max(above.part(1..) - 1);
+            let row = best.scanl(above.part(0) - 1, |left, best| best.max(left - 1));
+            (row.clone(), row)
+        });
+        first.insert_axis(0).concat_along(0, &rows)
+    })
 }
 
-/// The whole table of an alignment's scores, as a traceback needs it. The peer is on one thread.
-pub fn alignment_table(backend: &Backend, elements: usize) -> Result<Contest> {
-    let program = backend.run1(|(a, b): (Acc<u8>, Acc<u8>)| {
-        let first = -sequence::<i32>(b.len() + 1);
-        times(&a.len(), (first.replicate(0, a.len() + 1), first), |(table, above), t| {
-            let row = alignment_row(&above, &a, &b, t);
-            (table.imap(|(i, j), old| i.eq(t.get() + 1).select(row.at(j), old)), row)
+/// The same with a loop over the cells.
+pub fn alignment_by_cells(backend: &Backend, elements: usize) -> Result<Contest> {
+    alignment(backend, elements, |(a, b)| {
+        let edges = tabulate((a.len() + 1, b.len() + 1), |(i, j)| -(i + j).cast::<i32>());
+        array_for(0, a.len(), edges, |table, i| {
+            array_for(0, b.len(), table, |table, j| {
+                let diagonal = table.part((&i, &j)) + a.part(&i).eq(b.part(&j)).select::<i32>(2, -1);
+                let gap = table.part((&i, &j + 1)).max(table.part((&i + 1, &j))) - 1;
+                table.set((&i + 1, &j + 1), diagonal.max(gap))
+            })
         })
-        .0
-    })?;
+    })
+}
+
+type Sequences = (Acc<u8>, Acc<u8>);
+
+/// The peer is on one thread.
+fn alignment(backend: &Backend, elements: usize, program: fn(Sequences) -> Matrix<i32>) -> Result<Contest> {
+    let program = backend.run1(program)?;
     let n = elements.isqrt();
     let [a, b] = [1, 2].map(|seed| Array::from(bytes_below(4, n, seed)));
     let inputs = (a.clone(), b.clone());
@@ -113,6 +124,54 @@ for_this_cpu! {
                 left = (*score).max(left - 1);
                 *score = left;
             }
+        }
+    }
+}
+
+/// Thomas's algorithm, for a system in each row: a sweep forwards, and one back.
+pub fn tridiagonal_systems(backend: &Backend, elements: usize) -> Result<Contest> {
+    let program = backend.run1(|[lower, diagonal, upper, right]: [Matrix; 4]| {
+        let swept = lower.zip(&diagonal).zip(&upper.zip(&right)).scan_in_order(
+            (0.0f32, 0.0f32),
+            |(c, d), ((l, m), (u, r))| {
+                let pivot = m - l * c;
+                let next = (u / pivot, (r - l * d) / pivot);
+                (next, next)
+            },
+        );
+        swept.reverse().scan_in_order(0.0f32, |after, (c, d)| (d - c * after, d - c * after)).reverse()
+    })?;
+    let rows = (elements / WIDTH).next_multiple_of(SYSTEMS);
+    let band =
+        |seed, shift: f32| matrix(rows, uniform32(rows * WIDTH, seed).iter().map(|x| x + shift).collect());
+    let bands = [band(1, 0.0)?, band(2, 4.0)?, band(3, 0.0)?, band(4, 0.0)?];
+    let inputs = bands.clone();
+    let peer = move |threads: Threads, out: &mut [f32]| {
+        let bands = inputs.each_ref().map(host);
+        threads.chunks(out, SYSTEMS * WIDTH, |k, out| {
+            solve_systems(bands.map(|band| &band[k * SYSTEMS * WIDTH..]), out)
+        });
+    };
+    race([rows * WIDTH, 0], 1e-5, move || program.call(bands.each_ref()), peer)
+}
+
+/// The systems that take turns in the peer, which hides the latency of a division.
+const SYSTEMS: usize = 4;
+
+for_this_cpu! {
+    fn solve_systems(bands: [&[f32]; 4], x: &mut [f32]) {
+        let [lower, diagonal, upper, right] = bands.map(|band| &band[..SYSTEMS * WIDTH]);
+        let (x, mut ratios, mut states) = (&mut x[..SYSTEMS * WIDTH], [[0.0; SYSTEMS]; WIDTH], [(0.0, 0.0); SYSTEMS]);
+        for (j, ratios) in ratios.iter_mut().enumerate() {
+            for (s, (c, d)) in states.iter_mut().enumerate() {
+                let place = s * WIDTH + j;
+                let pivot = lower[place].mul_add(-*c, diagonal[place]);
+                (*c, *d) = (upper[place] / pivot, lower[place].mul_add(-*d, right[place]) / pivot);
+                (ratios[s], x[place]) = (*c, *d);
+            }
+        }
+        for j in (0..WIDTH - 1).rev() {
+            (0..SYSTEMS).for_each(|s| x[s * WIDTH + j] -= ratios[j][s] * x[s * WIDTH + j + 1]);
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Programs that need only some of the ranks that a sort finds.
 
+use std::array::from_fn;
+
 use accfuse::prelude::*;
 
-use super::support::{Matrix, matrix, race, uniform32};
+use super::support::{Matrix, below, matrix, race, uniform32};
 use crate::isa::for_this_cpu;
 use crate::peer::Threads;
 use crate::suites::host;
@@ -13,7 +15,7 @@ const KEPT: usize = 100;
 const BLOCK: usize = 64;
 
 pub fn least_100(backend: &Backend, elements: usize) -> Result<Contest> {
-    let program = backend.run1(|x: Acc<f32>| x.sort().take(KEPT))?;
+    let program = backend.run1(|x: Acc<f32>| x.bottom_k(KEPT).0)?;
     let x = Array::from(uniform32(elements / BLOCK * BLOCK, 1));
     let input = x.clone();
     let peer = move |threads: Threads, out: &mut [f32]| {
@@ -45,15 +47,9 @@ for_this_cpu! {
     }
 }
 
-/// Only vectors can be sorted, so it sorts everything, and then stably by row.
 pub fn medians_of_rows(backend: &Backend, elements: usize) -> Result<Contest> {
     const WIDTH: usize = 255;
-    let program = backend.run1(|x: Matrix| {
-        let (rows, n) = x.extents();
-        let sorted =
-            x.imap(|(i, _), v| (i.cast::<u32>(), v)).flatten().sort_by_key(|p| p.1).sort_by_key(|p| p.0);
-        tabulate(rows, |i| sorted.at(i * &n + n.get() / 2).1)
-    })?;
+    let program = backend.run1(|x: Matrix| x.median())?;
     let rows = elements / WIDTH;
     let x = matrix(rows, uniform32(rows * WIDTH, 1))?;
     let input = x.clone();
@@ -65,4 +61,54 @@ pub fn medians_of_rows(backend: &Backend, elements: usize) -> Result<Contest> {
         });
     };
     race([rows, 0], 0.0, move || program.call(&x), peer)
+}
+
+const FEATURES: usize = 16;
+const NEIGHBOURS: usize = 8;
+const QUERIES: usize = 256;
+
+/// The places of the nearest few points to each query, by brute force.
+pub fn nearest_neighbours(backend: &Backend, pairs: usize) -> Result<Contest> {
+    let program = backend.run1(|(queries, points): (Matrix, Matrix)| {
+        queries.map_rows(|query| {
+            let gaps = &points - query.insert_axis(0);
+            gaps.dot(&gaps).bottom_k(NEIGHBOURS).1.cast::<u32>()
+        })
+    })?;
+    let count = (pairs / QUERIES).next_multiple_of(BLOCK);
+    // Whole numbers, so that distances are exact in any order of summation.
+    let places =
+        |count, seed| matrix(count, below(256, count * FEATURES, seed).iter().map(|&x| x as f32).collect());
+    let (queries, points) = (places(QUERIES, 1)?, places(count, 2)?);
+    let inputs = (queries.clone(), points.clone());
+    let peer = move |threads: Threads, out: &mut [u32]| {
+        let (queries, points) = (host(&inputs.0).as_chunks().0, host(&inputs.1).as_chunks::<FEATURES>().0);
+        let blocks = Vec::from_iter(points.chunks(BLOCK).map(|block| from_fn(|f| from_fn(|p| block[p][f]))));
+        threads.chunks(out, NEIGHBOURS, |q, out| nearest(&queries[q], &blocks, out));
+    };
+    race([QUERIES * NEIGHBOURS, 0], 0.0, move || program.call((&queries, &points)), peer)
+}
+
+for_this_cpu! {
+    // Lanes run across the points of a block, which is looked into only if one of them is among the nearest so far.
+    fn nearest(query: &[f32; FEATURES], blocks: &[[[f32; BLOCK]; FEATURES]], places: &mut [u32]) {
+        let mut kept = [(f32::INFINITY, 0); NEIGHBOURS];
+        for (block, first) in blocks.iter().zip((0..).step_by(BLOCK)) {
+            let mut distances = [0.0f32; BLOCK];
+            for (values, x) in block.iter().zip(query) {
+                distances = from_fn(|p| (values[p] - x).mul_add(values[p] - x, distances[p]));
+            }
+            if distances.iter().map(|&distance| u32::from(distance < kept[NEIGHBOURS - 1].0)).sum::<u32>() == 0 {
+                continue;
+            }
+            for (distance, place) in distances.into_iter().zip(first..) {
+                if distance < kept[NEIGHBOURS - 1].0 {
+                    let rank = kept.partition_point(|other| other.0 <= distance);
+                    kept[rank..].rotate_right(1);
+                    kept[rank] = (distance, place);
+                }
+            }
+        }
+        places.copy_from_slice(&kept.map(|(_, place)| place));
+    }
 }

@@ -2,10 +2,11 @@
 
 use std::mem::swap;
 
+use accfuse::array_for;
 use accfuse::prelude::*;
 use accfuse::{Dim3, Edge};
 
-use super::support::{Matrix, bytes_below, cube_side, matrix, race, times, uniform, uniform32};
+use super::support::{Matrix, bytes_below, cube_side, matrix, race, uniform, uniform32};
 use crate::isa::for_this_cpu;
 use crate::peer::Threads;
 use crate::suites::host;
@@ -40,7 +41,7 @@ pub fn jacobi_by_slices(backend: &Backend, updates: usize) -> Result<Contest> {
 
 fn jacobi(backend: &Backend, updates: usize, step: fn(Matrix<f64>) -> Matrix<f64>) -> Result<Contest> {
     let program =
-        backend.run1(|(x, steps): (Matrix<f64>, Scalar<usize>)| times(&steps, x, |x, _| step(x)))?;
+        backend.run1(|(x, steps): (Matrix<f64>, Scalar<usize>)| array_for(0, &steps, x, |x, _| step(x)))?;
     let n = (updates / JACOBI_STEPS).isqrt();
     let x = matrix(n, uniform(n * n, 1))?;
     let input = x.clone();
@@ -90,7 +91,7 @@ fn clamped<T>(grid: &[T], len: usize, i: usize) -> [&[T]; 3] {
 /// The heat equation in an insulated cube, after PolyBench.
 pub fn heat_3d(backend: &Backend, updates: usize) -> Result<Contest> {
     let program = backend.run1(|(x, steps): (Acc<f64, Dim3>, Scalar<usize>)| {
-        times(&steps, x, |x, _| {
+        array_for(0, &steps, x, |x, _| {
             x.stencil(Edge::Clamp, |w| {
                 let centre = w.at((0, 0, 0));
                 let bend =
@@ -137,7 +138,7 @@ const WARMING: f32 = 0.9;
 pub fn hotspot(backend: &Backend, updates: usize) -> Result<Contest> {
     let program = backend.run1(|(start, power, steps): (Matrix, Matrix, Scalar<usize>)| {
         let [along, across, to_air] = CONDUCTANCES;
-        times(&steps, start, |temperature, _| {
+        array_for(0, &steps, start, |temperature, _| {
             let flow = temperature.stencil(Edge::Clamp, |w| {
                 let own = w.at((0, 0));
                 along * (w.at((0, -1)) + w.at((0, 1)) - 2.0 * own)
@@ -176,13 +177,11 @@ for_this_cpu! {
     }
 }
 
-/// As with NumPy's `roll`, which is two slices that change places.
+/// As with NumPy's `roll`.
 pub fn life_by_rolls(backend: &Backend, updates: usize) -> Result<Contest> {
     life(backend, updates, |cells| {
-        let left = |x: &Matrix<u8>| x.drop(1).concat(&x.take(1));
-        let right = |x: &Matrix<u8>| x.drop(x.extents().1 - 1).concat(&x.take(x.extents().1 - 1));
-        let columns = cells + cells.along(0, left) + cells.along(0, right);
-        left(&columns) + right(&columns) + columns - cells
+        let columns = cells + cells.along(0, |x| x.roll(1)) + cells.along(0, |x| x.roll(-1));
+        columns.roll(1) + columns.roll(-1) + columns - cells
     })
 }
 
@@ -202,7 +201,7 @@ fn life(
     count_neighbours: fn(&Matrix<u8>) -> Matrix<u8>,
 ) -> Result<Contest> {
     let program = backend.run1(|(start, steps): (Matrix<u8>, Scalar<usize>)| {
-        times(&steps, start, |cells, _| {
+        array_for(0, &steps, start, |cells, _| {
             let neighbours = count_neighbours(&cells);
             (neighbours.eq(3) | (neighbours.eq(2) & cells.eq(1))).cast::<u8>()
         })

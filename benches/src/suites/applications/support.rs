@@ -1,6 +1,6 @@
-//! What the programs share: their data, their check, and a few operations that the language lacks.
+//! What the programs share: their data and their check.
 
-use accfuse::{Acc, Array, Arrays, Dim, Dim2, Elem, Prim, Scalar, array_while, fill};
+use accfuse::{Acc, Array, Dim, Dim2, Elem, Prim};
 use bytemuck::Pod;
 
 use crate::peer::Threads;
@@ -52,20 +52,4 @@ pub fn race<T: Prim + Pod + Into<f64>, D: Dim>(
     let (result, ours) = (call()?, timer(move || Ok(call()?.wait()?)));
     let judge = |out: &[T]| check_close(result.as_slice()?, &out[..len], tolerance);
     Contest::judged(len + scratch, ours, Box::new(peer), &judge)
-}
-
-/// A counted loop over arrays.
-pub fn times<S: Arrays>(count: &Scalar<usize>, start: S, step: impl FnOnce(S, &Scalar<usize>) -> S) -> S {
-    let test = |(_, t): &(S, Scalar<usize>)| t.map(|t| t.lt(count));
-    array_while((start, fill((), 0usize)), test, |(state, t)| (step(state, &t), t + 1)).0
-}
-
-/// The mean of each row.
-pub fn mean(x: &Matrix) -> Acc<f32> {
-    x.sum() / x.extents().1.cast::<f32>()
-}
-
-/// NumPy's `v[:, None]`, stretched to the shape of `like`.
-pub fn per_row<T: Elem>(v: &Acc<T>, like: &Matrix<T>) -> Matrix<T> {
-    v.replicate(1, like.extents().1)
 }

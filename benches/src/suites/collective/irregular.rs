@@ -75,14 +75,15 @@ fn count<T: Copy + Sync, const BINS: usize>(
 }
 
 pub fn histogram_of_bytes(backend: &Backend, n: usize) -> Result<Contest> {
-    let (program, x) = (backend.run1(|x: Acc<u8>| x.map(|x| x.cast()).histogram(256))?, random::<u8>(n, 1));
+    let (program, x) =
+        (backend.run1(|x: Acc<u8>| x.map(|x| x.cast::<usize>()).histogram(256))?, random::<u8>(n, 1));
     let shared = x.clone();
     let peer = move |threads, out: &mut [u32]| count::<_, 256>(threads, host(&shared), out, usize::from);
     Contest::checked(256, move || program.call(&x), peer, |a, b| a == b)
 }
 
 pub fn histogram<const BINS: usize>(backend: &Backend, n: usize) -> Result<Contest> {
-    let program = backend.run1(|x: Acc<u32>| x.map(|x| x.cast()).histogram(BINS))?;
+    let program = backend.run1(|x: Acc<u32>| x.map(|x| x.cast::<usize>()).histogram(BINS))?;
     let x: Array<u32> = host(&random::<u32>(n, 1)).iter().map(|x| x % BINS as u32).collect();
     let shared = x.clone();
     let peer = move |threads, out: &mut [u32]| count::<_, BINS>(threads, host(&shared), out, |x| x as usize);
@@ -104,7 +105,7 @@ pub fn sparse(backend: &Backend, n: usize) -> Result<Contest> {
     let program =
         backend.run1(|(offsets, columns, entries, x): (Acc<u32>, Acc<u32>, Acc<f32>, Acc<f32>)| {
             let rows = Segments::from_offsets(&offsets.map(|offset| offset.cast()));
-            (entries * x.gather(&columns.map(|column| column.cast()))).sum_segments(&rows)
+            (entries * x.gather(&columns)).sum_segments(&rows)
         })?;
     let (offsets, columns, entries, x) = ours.clone();
     let peer = move |threads: Threads, out: &mut [f32]| {
