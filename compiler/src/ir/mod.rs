@@ -288,8 +288,8 @@ impl Block {
     pub fn reports_fault(&self, func: &Func) -> bool {
         match (self.stmts.last(), &self.results[..]) {
             (Some(Stmt::Let(value)), _) => matches!(func[*value].op, Op::AtomicMin(_)),
-            (None, &[index, flag]) => {
-                func.ty(flag) == Type::Bool && [index, flag].map(|x| func.constant(x)) == [Some(0), Some(1)]
+            (None, &[ref values @ .., flag]) if func.ty(flag) == Type::Bool && !values.is_empty() => {
+                func.constant(flag) == Some(1) && values.iter().all(|&value| func.constant(value) == Some(0))
             }
             _ => false,
         }

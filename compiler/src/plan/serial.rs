@@ -210,7 +210,10 @@ impl<'b> Serial<'b> {
         for Guard { operands, site, earlier } in self.guards.split_off(kept).into_iter().rev() {
             let (b, passed) = (self.b, Vec::from_iter(values.iter().map(|value| **value)));
             b.begin_else(&[&passed[..], &[self.faults]].concat());
-            let fault = b.bool(false).after(b.op(Op::InBounds(site), Type::U64, &operands)).after(earlier);
+            // A last check that is sure to fail makes the flag a constant, by which an emitter knows a rare arm.
+            let checks =
+                [operands, [b.int(Type::U64, 0); 2]].map(|args| b.op(Op::InBounds(site), Type::U64, &args));
+            let fault = b.bool(false).after(checks[1]).after(checks[0]).after(earlier);
             let zeros = passed.iter().map(|value| b.words(value.ty(), |_| 0));
             let outputs = b.end_if(&Vec::from_iter(zeros.chain([fault])));
             values.iter_mut().zip(&outputs).for_each(|(value, &output)| **value = output);
