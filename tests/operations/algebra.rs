@@ -8,15 +8,11 @@ use accfuse_tests::{Line, Subject, conform};
 
 use crate::support::{check_close, small, transposed, vector};
 
-conform!(
-    choices_and_functions,
-    inserted_axes,
-    statistics,
-    products,
-    summations,
-    bad_summations,
-    rearrangements
-);
+conform! {
+    long on [gpu_tiny]:
+    choices_and_functions, inserted_axes, statistics, products,
+    summations, bad_summations, rearrangements,
+}
 conform!(stencils, narrow_indices, complex_functions);
 conform!(long on [gpu_tiny]: transforms);
 

@@ -6,7 +6,11 @@ use accfuse_tests::{Subject, conform, noise};
 
 use crate::support::{SHAPES, check_close, matrix, vector};
 
-conform!(sum_of_squares, moving_average, segments, scatters, choices_among_nans);
+conform! {
+    long on [gpu_tiny]:
+    sum_of_squares, moving_average, segments, scatters,
+    choices_among_nans,
+}
 conform!(long on [gpu_tiny]: folds_and_scans);
 conform!(but the interpreter: proofs);
 

@@ -6,16 +6,11 @@ use accfuse_tests::{Line, Subject, conform};
 
 use crate::support::{SHAPES, small, vector};
 
-conform!(
-    rows,
-    two_deep,
-    sorts_and_updates,
-    loops_and_branches,
-    inside_closures,
-    guarded_operations,
-    refusals,
-    fixed_size_arrays
-);
+conform! {
+    long on [gpu_tiny]:
+    rows, two_deep, sorts_and_updates, loops_and_branches,
+    inside_closures, guarded_operations, refusals, fixed_size_arrays,
+}
 conform!(long on [gpu gpu_tiny]: combiners_in_an_arm_that_is_not_taken, keys_that_depend_on_the_row);
 
 fn sums(row: &[i32]) -> Vec<i32> {

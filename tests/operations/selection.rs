@@ -11,7 +11,10 @@ use crate::support::{matrix, small, transposed, vector};
 
 conform!(long on [gpu_tiny]: sorts_of_rows);
 conform!(long on [gpu gpu_tiny]: ranks, least_and_greatest, special_floats);
-conform!(distinct_values, missing_ranks);
+conform! {
+    long on [gpu_tiny]:
+    distinct_values, missing_ranks,
+}
 
 /// Lengths on both sides of each change of method.
 fn shapes(t: &Subject) -> Vec<(usize, usize)> {

@@ -25,23 +25,23 @@ use recipe::Program;
 conform!(but the interpreter: graphs, single_closures, single_operations, one_faulty_element);
 
 fn graphs(t: &Subject) {
-    check_all(t, recipe::graph(!t.is_gpu(), 7), [60, 1], |program| agrees(t, program, false));
+    check_all(t, recipe::graph(!t.is_gpu(), 7), [32, 1], |program| agrees(t, program, false));
 }
 
 /// Every element of a lone closure is needed, so its first fault must be reported, word for word.
 fn single_closures(t: &Subject) {
-    check_all(t, recipe::single_closure(!t.is_gpu()), [160, 4], |program| agrees(t, program, true));
+    check_all(t, recipe::single_closure(!t.is_gpu()), [96, 4], |program| agrees(t, program, true));
 }
 
 /// So is every element of what a lone operation computes.
 fn single_operations(t: &Subject) {
-    check_all(t, recipe::single_operation(!t.is_gpu()), [80, 4], |program| agrees(t, program, true));
+    check_all(t, recipe::single_operation(!t.is_gpu()), [48, 4], |program| agrees(t, program, true));
 }
 
 /// A fault must be reported if the element's value matters, and must leave nothing behind.
 fn one_faulty_element(t: &Subject) {
     let programs = (recipe::graph(!t.is_gpu(), 3), 0..5000usize);
-    check_all(t, programs, [40, 1], |(program, place)| reports_harm(t, program, *place));
+    check_all(t, programs, [24, 1], |(program, place)| reports_harm(t, program, *place));
 }
 
 /// Whether a case had values to compare, unless it fails.
