@@ -66,7 +66,7 @@ impl<D: Device> Walk<'_, '_, D> {
     #[inline]
     fn values<const N: usize>(&self, registers: &[Register]) -> SmallVec<[u64; N]> {
         let all = &self.registers[..];
-        // Filling an array takes half as long as extending a vector.
+        // `collect` calls `extend`, which is not inlined and shows in the profile of a loop over arrays.
         match registers.len() {
             len if len <= N => SmallVec::from_buf_and_len(
                 from_fn(|k| registers.get(k).map_or(0, |&register| all[register])),
