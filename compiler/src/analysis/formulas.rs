@@ -89,15 +89,20 @@ impl Formulas {
     }
 
     /// Appends the interval of each term to an empty list, which is too large to be worth returning.
-    pub fn evaluate(&self, arguments: &[u64], grid: [Interval; 3], intervals: &mut Intervals) {
+    /// Each argument lies between its least and its greatest value.
+    pub fn evaluate(&self, [least, most]: [&[u64]; 2], grid: [Interval; 3], intervals: &mut Intervals) {
         for formula in &self.0 {
             intervals.push(match *formula {
                 Formula::Known(interval) => interval,
                 Formula::Grid(which) => grid[usize::from(which)],
                 Formula::Coord(_, term) => intervals[term as usize],
-                Formula::Argument(word, ty) => {
-                    Interval::exactly(arguments[word as usize / 2] >> (32 * (word % 2)) & ty.mask())
-                }
+                Formula::Argument(word, ty) => match [least, most].map(|bound| bound[word as usize / 2]) {
+                    [least, most] if least == most => {
+                        Interval::exactly(least >> (32 * (word % 2)) & ty.mask())
+                    }
+                    [least, most] if word % 2 == 0 => Interval::between(ty, (least.into(), most.into())),
+                    _ => Interval::any(ty),
+                },
                 Formula::Apply { op, ty, from, args } => {
                     Interval::apply(op, ty, from, args.map(|arg| intervals[arg as usize]))
                 }

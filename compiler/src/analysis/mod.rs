@@ -77,28 +77,37 @@ impl Indices {
     /// hoisted out of its loops. So it proves a division, and an index that is in bounds or is 0.
     #[inline]
     pub fn prove(&self, arguments: &[u64]) -> Assumptions {
-        let (columns, rows) = (arguments[Kernel::COLUMNS], arguments[Kernel::ROWS]);
+        self.prove_between([arguments; 2])
+    }
+
+    /// The same for every launch whose arguments are at least the first of these and at most the second.
+    #[inline]
+    pub fn prove_between(&self, bounds @ [_, most]: [&[u64]; 2]) -> Assumptions {
+        let (columns, rows) = (most[Kernel::COLUMNS], most[Kernel::ROWS]);
         let size = rows.saturating_mul(columns);
-        let is_small =
-            size.max(rows).max(columns) <= SMALL && self.extents.iter().all(|&k| arguments[k] <= SMALL);
+        let is_small = size.max(rows).max(columns) <= SMALL && self.extents.iter().all(|&k| most[k] <= SMALL);
         match self.checks.is_empty() {
             true => Assumptions::new(is_small, Default::default()),
-            false => self.prove_checks(arguments, is_small, [size, rows, columns]),
+            false => self.prove_checks(bounds, is_small, [size, rows, columns]),
         }
     }
 
-    /// Adds the constants and the settled comparisons of a launch of at least `least` positions.
-    pub fn specialise(&self, arguments: &[u64], least: u64, assumptions: &mut Assumptions) {
+    /// Adds the constants and the settled comparisons of such launches, which are worth so many `variants`.
+    /// An argument that `is_steady` has one value in all of them.
+    pub fn specialise(
+        &self,
+        bounds @ [_, arguments]: [&[u64]; 2],
+        variants: u64,
+        is_steady: impl Fn(usize) -> bool,
+        assumptions: &mut Assumptions,
+    ) {
         let (columns, rows) = (arguments[Kernel::COLUMNS], arguments[Kernel::ROWS]);
-        let limit = if rows * columns < LARGER_LAUNCH * least {
-            MOST_EARLY_CONSTANT
-        } else {
-            MOST_PIECEWISE_CONSTANT
-        };
+        let limit = if variants < LARGER_LAUNCH { MOST_EARLY_CONSTANT } else { MOST_PIECEWISE_CONSTANT };
         for &Candidate { argument, most, beside } in &self.candidates {
             let known = (argument as u8, arguments[argument] as u8);
-            if arguments[argument] <= most.min(limit)
-                && beside.is_none_or(|extent| arguments[extent] <= most.min(limit))
+            let is_constant = |argument: usize| arguments[argument] <= most.min(limit) && is_steady(argument);
+            if is_constant(argument)
+                && beside.is_none_or(is_constant)
                 && assumptions.constants.last() != Some(&known)
             {
                 assumptions.constants.push(known);
@@ -106,7 +115,7 @@ impl Indices {
         }
         let mut intervals = Intervals::new();
         let grid = [rows * columns, rows, columns].map(|count| from_to(0, count - 1));
-        self.comparison_formulas.evaluate(arguments, grid, &mut intervals);
+        self.comparison_formulas.evaluate(bounds, grid, &mut intervals);
         for &Comparison { value, is_strict, args } in &self.comparisons {
             let [a, b] = args.map(|arg| intervals[arg as usize].bounds(Type::U64));
             let is_less = a.1 + i128::from(is_strict) <= b.0;
@@ -114,10 +123,10 @@ impl Indices {
         }
     }
 
-    fn prove_checks(&self, arguments: &[u64], is_small: bool, counts: [u64; 3]) -> Assumptions {
+    fn prove_checks(&self, bounds: [&[u64]; 2], is_small: bool, counts: [u64; 3]) -> Assumptions {
         let mut intervals = Intervals::new();
         let grid = counts.map(|count| from_to(0, count.saturating_sub(1)));
-        self.check_formulas.evaluate(arguments, grid, &mut intervals);
+        self.check_formulas.evaluate(bounds, grid, &mut intervals);
         let is_proved = |check: &Check| {
             let [a, b] = check.args.map(|arg| intervals[arg as usize]);
             let is_harmless = || matches!(check.op, Op::NonZero(_)) || a == Interval::exactly(0);
@@ -166,7 +175,7 @@ impl Indices {
     pub fn reach_of(&self, arguments: &[u64], grid: [[u64; 2]; 3], is_empty: bool) -> Vec<Range<u64>> {
         let grid = grid.map(|[first, last]| from_to(first, last));
         let mut intervals = Intervals::new();
-        self.load_formulas.evaluate(arguments, grid, &mut intervals);
+        self.load_formulas.evaluate([arguments; 2], grid, &mut intervals);
         let mut ranges = vec![0..0; self.input_count];
         for load in self.loads.iter().filter(|load| !(load.is_in_element && is_empty)) {
             let (least, greatest) = intervals[load.index as usize].bounds(Type::U64);

@@ -112,7 +112,11 @@ impl PhaseLaunch<'_> {
         let (Indices { loads, load_formulas, .. }, axes) = (self.indices, &self.kernel.axes);
         let counts = [self.size(), self.arguments[Kernel::ROWS], self.arguments[Kernel::COLUMNS]];
         let mut intervals = Intervals::new();
-        load_formulas.evaluate(self.arguments, counts.map(|count| from_to(0, count - 1)), &mut intervals);
+        load_formulas.evaluate(
+            [self.arguments; 2],
+            counts.map(|count| from_to(0, count - 1)),
+            &mut intervals,
+        );
         let row_major = |op| {
             let (mut slopes, mut stride) = (smallvec![0; axes.rank()], 1);
             for &axis in axes.of(op).iter().rev() {

@@ -187,6 +187,15 @@ impl Expansion {
         self.pass_for_short_rows().filter(|&pass| is_enough(&self.passes[pass]))
     }
 
+    /// The same, or the pass of a CPU that updates arrays in place if none needs a copy.
+    pub fn direct_pass(&self, arguments: &[u64]) -> Option<usize> {
+        if let Method::InPlace(overwriting) = &self.method {
+            Some(overwriting.main)
+        } else {
+            self.only_pass(arguments)
+        }
+    }
+
     /// Its passes in words, if it has several.
     pub fn describe(&self) -> Option<String> {
         let block_len = |pass: usize| self.passes[pass].block_len();

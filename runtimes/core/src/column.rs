@@ -8,7 +8,7 @@ use accfuse_compiler::{Error, Result};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
-use crate::{HostBuffer, on_large_stack};
+use crate::{HostBuffer, HostPool, on_large_stack};
 
 /// Work for another thread.
 pub type Job = Box<dyn FnOnce() + Send>;
@@ -44,6 +44,15 @@ impl Column {
     #[inline]
     pub fn on_host(buffer: HostBuffer) -> Arc<Self> {
         Arc::new(Self { host: buffer.into(), devices: Mutex::default() })
+    }
+
+    /// One with so many bytes of no particular value, which nothing else holds. It is `spare` if that has the room.
+    #[inline]
+    pub(crate) fn reused(mut spare: Option<Arc<Self>>, bytes: usize, host: &HostPool) -> Result<Arc<Self>> {
+        let fits = |spare: &mut Arc<Self>| {
+            Arc::get_mut(spare).and_then(Self::host_alone).is_some_and(|own| own.resize(bytes))
+        };
+        spare.take_if(fits).map_or_else(|| host.allocate(bytes).map(Self::on_host), Ok)
     }
 
     /// A column that was made on a device.
@@ -89,15 +98,24 @@ impl Column {
     }
 
     /// Its bytes on the host.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self) -> Result<&[u8]> {
-        if self.host.get().is_none()
-            && let Some(original) = self.original()
-        {
+        Ok(self.host.get().map_or_else(|| self.download(), Ok)?.bytes())
+    }
+
+    /// The same, if they are there already.
+    #[inline]
+    pub fn host_bytes(&self) -> Option<&[u8]> {
+        self.host.get().map(HostBuffer::bytes)
+    }
+
+    #[cold]
+    fn download(&self) -> Result<&HostBuffer> {
+        if let Some(original) = self.original() {
             // Another thread may have been faster, with the same bytes.
             let _ = self.host.set(on_large_stack(|| original.download(0..original.size()))?);
         }
-        Ok(self.host.get().expect("it was just fetched").bytes())
+        Ok(self.host.get().expect("it was just fetched"))
     }
 
     /// A column on the host with some of its bytes. No others are fetched.
@@ -121,6 +139,12 @@ impl Column {
         self.bytes()?;
         self.devices.get_mut().clear();
         Ok(self.host.get_mut().expect("it was just fetched"))
+    }
+
+    /// The same, if the host has the only copy.
+    #[inline]
+    pub fn host_alone(&mut self) -> Option<&mut HostBuffer> {
+        self.host.get_mut().filter(|_| self.devices.get_mut().is_empty())
     }
 
     /// Takes its memory on the host, if it is there, and leaves it empty.

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use accfuse_compiler::Result;
 use accfuse_compiler::analysis::{Indices, PhaseLaunch, Rows};
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::{Phases, Variant};
@@ -10,8 +9,9 @@ use accfuse_compiler::schedule::gpu::Phased;
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::Status;
 use accfuse_compiler::target::Target;
+use accfuse_compiler::{Error, Result};
 
-use crate::{Column, Counters, HostPool, Input};
+use crate::{Addresses, Column, Counters, HostPool, Input};
 
 /// A CPU or a GPU. [`Executor`](crate::Executor) makes a backend of it.
 pub trait Device: Sized + Send + Sync + 'static {
@@ -57,6 +57,11 @@ pub trait Device: Sized + Send + Sync + 'static {
     /// record that the diagnostic code made of the fault at the lowest position, or else sets
     /// the fault flag of the pass.
     fn run(&self, pass: &KernelRun<Self>, outputs: &mut [Self::Buffer]) -> Result<Option<Status>>;
+
+    /// The same on columns that are on the host, in place of the inputs of the pass. Only a CPU is asked.
+    fn run_on_host(&self, _: &KernelRun<Self>, _: &Addresses) -> Result<Option<Status>> {
+        Err(Error::internal("this device cannot write to the host's memory"))
+    }
 
     /// Waits for the kernels that might set a fault flag, says whether any did, and clears it.
     fn take_fault_flag(&self, _: &Self::FaultFlag) -> Result<bool> {

@@ -86,7 +86,7 @@ impl HostBuffer {
     }
 
     /// The bytes.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
         match &self.0 {
             Owner::Adopted(elements) => elements.bytes(),
@@ -96,6 +96,15 @@ impl HostBuffer {
                 Block::Mapped(pages) => &pages[..*len],
             },
         }
+    }
+
+    /// Gives it another length, if it is from a pool and has the room. Its bytes then have no particular value.
+    #[inline]
+    pub fn resize(&mut self, bytes: usize) -> bool {
+        let Owner::Leased { block, len } = &mut self.0 else { return false };
+        let fits = matches!(&**block, Block::Heap(lines) if bytes <= size_of_val(&**lines));
+        *len = if fits { bytes } else { *len };
+        fits
     }
 
     /// The elements, for writing; `None` if the memory was adopted as another type.

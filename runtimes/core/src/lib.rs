@@ -1,6 +1,7 @@
 //! What the backends of accfuse share: buffers, the runtime trait and the executor of plans.
 //! **Internal: no part of this API is stable.** Use `accfuse`.
 
+mod addresses;
 mod cgroup;
 mod column;
 mod device;
@@ -12,6 +13,7 @@ mod pool;
 mod runtime;
 mod stack;
 
+pub use addresses::Addresses;
 pub use column::{Column, DeviceColumn, Job};
 pub use device::{Device, KernelRun, PhasedLaunch, RoutineRun};
 pub use eviction::retry_after_eviction;

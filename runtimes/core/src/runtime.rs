@@ -94,7 +94,7 @@ impl Input<'_> {
     }
 
     /// Its bytes on the host.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self) -> Result<&[u8]> {
         match self {
             Input::Shared(column) => column.bytes(),

@@ -23,8 +23,8 @@ use accfuse_compiler::status::{Reporting, Status};
 use accfuse_compiler::target::{Isa, Outlining, Target};
 use accfuse_compiler::{Error, ErrorKind, Result, cpu_loops, footprint, lower};
 use accfuse_runtime::{
-    Column, Counters, Device, Executor, HostBuffer, HostPool, Input, KernelRun, PhasedLaunch, RoutineRun,
-    Runtime, on_large_stack, retry_after_eviction,
+    Addresses, Column, Counters, Device, Executor, HostBuffer, HostPool, Input, KernelRun, PhasedLaunch,
+    RoutineRun, Runtime, on_large_stack, retry_after_eviction,
 };
 
 use crate::cranelift::Cranelift;
@@ -238,8 +238,13 @@ impl Device for Cpu {
 
     #[inline]
     fn run(&self, pass: &KernelRun<Self>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
+        task::with_addresses(pass.inputs, outputs, |addresses| self.run_on_host(pass, addresses))?
+    }
+
+    #[inline]
+    fn run_on_host(&self, pass: &KernelRun<Self>, addresses: &Addresses) -> Result<Option<Status>> {
         self.counters.kernels_launched.add(1);
-        task::run(self, pass, outputs)
+        task::run(self, pass, addresses)
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use accfuse_compiler::schedule::cpu::Units;
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::Status;
 use accfuse_compiler::{Error, Result};
-use accfuse_runtime::{HostBuffer, Input, KernelRun, RoutineRun};
+use accfuse_runtime::{Addresses, HostBuffer, Input, KernelRun, RoutineRun};
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
@@ -18,11 +18,6 @@ use crate::banded::{Banded, Schedule};
 use crate::code::{Code, Streaming};
 use crate::threads::{Outcome, Work};
 use crate::{Compiled, Cpu};
-
-/// What a failed read of an empty input loads instead: room for the widest element.
-#[repr(align(64))]
-struct Zeros([u8; 1024]);
-static ZEROS: Zeros = Zeros([0; 1024]);
 
 /// Keys of faults are `u32`s that count positions from the start of a range.
 const MOST_POSITIONS: u64 = 1 << 30;
@@ -43,21 +38,40 @@ unsafe impl Send for Task {}
 // SAFETY: as above.
 unsafe impl Sync for Task {}
 
+/// Calls `work` with the addresses of some columns.
+#[inline]
+pub(crate) fn with_addresses<T>(
+    inputs: &[Input],
+    outputs: &mut [HostBuffer],
+    work: impl FnOnce(&Addresses) -> T,
+) -> Result<T> {
+    let mut table: SmallVec<[_; 12]> = smallvec![Addresses::EMPTY; 2 * inputs.len().max(outputs.len())];
+    let mut addresses = Addresses::new(&mut table);
+    for (k, input) in inputs.iter().enumerate() {
+        addresses.input(k, input.bytes()?);
+    }
+    outputs.iter_mut().enumerate().for_each(|(k, output)| addresses.output(k, output));
+    Ok(work(&addresses))
+}
+
+#[inline]
+fn call(
+    (columns, streaming): (&[*mut u8], Streaming),
+    code: &Code,
+    arguments: &[u64],
+    units: Range<u64>,
+    mut status: Status,
+) -> Result<(), Status> {
+    // SAFETY: the executor has checked the shapes, sized the outputs by these arguments, and
+    // picked code whose assumptions they satisfy. The units are within the work. `Threads::run`
+    // hands each to one thread, and none after it has returned, so the memory is still borrowed.
+    unsafe { code.call(columns.as_ptr(), arguments.as_ptr(), status.0.as_mut_ptr(), units, streaming) };
+    if status.has_fault() { Err(status) } else { Ok(()) }
+}
+
 impl Task {
-    #[inline]
-    fn new(inputs: &[Input], outputs: &mut [HostBuffer]) -> Result<Self> {
-        let (mut columns, mut sizes) =
-            (smallvec![std::ptr::null_mut(); 2 * inputs.len().max(outputs.len())], [0; 2]);
-        for (k, input) in inputs.iter().enumerate() {
-            let bytes = input.bytes()?;
-            sizes[0] += bytes.len();
-            columns[2 * k] = if bytes.is_empty() { &ZEROS.0 } else { bytes }.as_ptr().cast_mut();
-        }
-        for (k, output) in outputs.iter_mut().enumerate() {
-            sizes[1] += output.bytes().len();
-            columns[2 * k + 1] = output.start();
-        }
-        Ok(Self { columns, sizes, streaming: Streaming::Never })
+    fn of(addresses: &Addresses) -> Self {
+        Self { columns: addresses.table().into(), sizes: addresses.sizes, streaming: Streaming::Never }
     }
 
     /// Gives each column of a phase the address that `find` has for it, if any.
@@ -77,20 +91,8 @@ impl Task {
     }
 
     #[inline]
-    fn call(
-        &self,
-        code: &Code,
-        arguments: &[u64],
-        units: Range<u64>,
-        mut status: Status,
-    ) -> Result<(), Status> {
-        // SAFETY: the executor has checked the shapes, sized the outputs by these arguments, and
-        // picked code whose assumptions they satisfy. The units are within the work. `Threads::run`
-        // hands each to one thread, and none after it has returned, so the memory is still borrowed.
-        unsafe {
-            code.call(self.columns.as_ptr(), arguments.as_ptr(), status.0.as_mut_ptr(), units, self.streaming)
-        };
-        if status.has_fault() { Err(status) } else { Ok(()) }
+    fn call(&self, code: &Code, arguments: &[u64], units: Range<u64>, status: Status) -> Result<(), Status> {
+        call((&self.columns, self.streaming), code, arguments, units, status)
     }
 
     #[inline]
@@ -115,17 +117,25 @@ impl Task {
 
 /// Runs a pass, and diagnoses its first fault.
 #[inline]
-pub(crate) fn run(cpu: &Cpu, pass: &KernelRun<Cpu>, outputs: &mut [HostBuffer]) -> Result<Option<Status>> {
-    let mut task = Task::new(pass.inputs, outputs)?;
-    if let Units::Serial = pass.code.units {
-        return run_serial(&task, pass);
-    }
-    task.stream_if(pass.code.can_stream && task.sizes[0] + task.sizes[1] > cpu.streamed_bytes);
-    let (units, unit_len) = pass.code.units.count(pass.arguments);
-    let Err((units, status)) = task.run(cpu, pass.code, pass.arguments, units, unit_len) else {
-        return Ok(None);
+pub(crate) fn run(cpu: &Cpu, pass: &KernelRun<Cpu>, addresses: &Addresses) -> Result<Option<Status>> {
+    let (&KernelRun { code, arguments, .. }, plain) = (pass, (addresses.table(), Streaming::Never));
+    let (units, unit_len) = code.units.count(arguments);
+    let outcome = match code.units {
+        Units::Serial => return run_serial(&Task::of(addresses), pass),
+        _ if cpu.threads.is_brief(units.saturating_mul(unit_len * code.cost.max(1))) => {
+            call(plain, &code.code, arguments, 0..units, Status::CLEAN).map_err(|status| (0..units, status))
+        }
+        _ => run_long(cpu, pass, addresses),
     };
-    Ok(task.call(&(pass.diagnostic)()?.code, pass.arguments, units, status).err())
+    let Err((units, status)) = outcome else { return Ok(None) };
+    Ok(call(plain, &(pass.diagnostic)()?.code, arguments, units, status).err())
+}
+
+#[inline(never)]
+fn run_long(cpu: &Cpu, pass: &KernelRun<Cpu>, addresses: &Addresses) -> Outcome<Status> {
+    let (mut task, (units, unit_len)) = (Task::of(addresses), pass.code.units.count(pass.arguments));
+    task.stream_if(pass.code.can_stream && task.sizes[0] + task.sizes[1] > cpu.streamed_bytes);
+    task.run(cpu, pass.code, pass.arguments, units, unit_len)
 }
 
 /// A serial kernel overwrites what it reads. So its fault has the whole call run again, with the diagnostic code.
@@ -143,7 +153,7 @@ pub(crate) fn run_routine(cpu: &Cpu, code: &Compiled, run: RoutineRun<Cpu>) -> R
     let RoutineRun { arguments, inputs, outputs, overwritten, between } = run;
     let (is_last, first_output) = (between.is_none(), outputs[0].start());
     let outputs = between.map_or(outputs, std::slice::from_mut);
-    let mut task = Task::new(inputs, outputs)?;
+    let mut task = with_addresses(inputs, outputs, Task::of)?;
     if let Some(input) = overwritten {
         task.columns[2 * input] = if is_last { task.columns[1] } else { first_output };
     }
@@ -160,9 +170,10 @@ pub(crate) fn run_bands(
     inputs: &[Input],
     outputs: &mut [HostBuffer],
 ) -> Result<bool> {
-    let (Schedule { bands, phases, scratch_bytes }, whole) = (&*banded.schedule, Task::new(inputs, outputs)?);
+    let (Schedule { bands, phases, scratch_bytes }, whole) =
+        (&*banded.schedule, with_addresses(inputs, outputs, Task::of)?);
     let tasks = phases.iter().map(|phase| {
-        let mut task = Task { columns: smallvec![ZEROS.0.as_ptr().cast_mut(); 2 * phase.columns], ..whole };
+        let mut task = Task { columns: smallvec![Addresses::EMPTY; 2 * phase.columns], ..whole };
         task.stream_if(phase.is_last && whole.sizes[0] + whole.sizes[1] > cpu.streamed_bytes);
         task.link(&phase.links, |link| match link {
             Link::Input(k) => Some(whole.columns[2 * k]),

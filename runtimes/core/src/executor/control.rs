@@ -1,15 +1,15 @@
 //! Runs the bodies of a loop or a branch over arrays, each a program of its own.
 
-use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use accfuse_compiler::Result;
 use accfuse_compiler::graph::Flow;
 use accfuse_compiler::plan::Control;
 
-use super::walk::{Caller, walk};
+use super::frame::Frame;
+use super::walk::{Caller, Walk};
 use super::{Executor, Program, Watch, lazily};
-use crate::{Call, Device, Input, Outputs};
+use crate::{Call, Device, Outputs};
 
 pub(super) struct Bodies<D: Device>(pub [OnceLock<Program<D>>; 2]);
 
@@ -31,29 +31,18 @@ impl<D: Device> Bodies<D> {
         &self,
         executor: &Arc<Executor<D>>,
         control: &Control,
+        frames: &mut [Frame<D>; 2],
         mut call: Call,
         watch: &Watch<D>,
     ) -> Result<Outputs> {
         let body = |k: usize| self.program(executor, control, k);
         if control.flow != Flow::Loop {
-            return walk(body(usize::from(call.scalars[0] == 0))?, &mut call, watch, Caller::Control);
+            let k = usize::from(call.scalars[0] == 0);
+            return Walk::new(body(k)?, &mut frames[k], &mut call, watch, Caller::Control).run()?.outputs();
         }
-        let (test, step) = (body(0)?, body(1)?);
-        loop {
-            let mut lent = Call {
-                scalars: call.scalars.clone(),
-                columns: call.columns.iter().map(Input::reborrow).collect(),
-            };
-            if walk(test, &mut lent, watch, Caller::Control)?.extents[0] == 0 {
-                break;
-            }
-            drop(lent);
-            let Outputs { extents, columns } = walk(step, &mut call, watch, Caller::Control)?;
-            call.scalars[..extents.len()].copy_from_slice(&extents);
-            call.columns
-                .iter_mut()
-                .zip(columns)
-                .for_each(|(state, next)| *state = Input::Shared(Cow::Owned(next)));
+        let (test, step, [test_frame, step_frame]) = (body(0)?, body(1)?, frames);
+        while Walk::new(test, test_frame, &mut call, watch, Caller::Test).run()?.holds() {
+            Walk::new(step, step_frame, &mut call, watch, Caller::Control).run()?.replace_state()?;
         }
         let columns = call.columns.into_iter().take(step.plan.columns.len());
         Ok(Outputs {

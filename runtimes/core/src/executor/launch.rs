@@ -10,7 +10,7 @@ use accfuse_compiler::fault::byte_count;
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::{Assumptions, Kernel, Variant};
 use accfuse_compiler::plan::{Buffer, Launch, Plan};
-use accfuse_compiler::status::Reporting;
+use accfuse_compiler::status::{Reporting, Status};
 use accfuse_compiler::{Error, Result};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -36,7 +36,7 @@ pub(super) struct Compiled<D: Device> {
     unexpected: Mutex<Option<Specialised<D>>>,
 }
 
-type Specialised<D> = (Assumptions, Arc<<D as Device>::Code>);
+pub(super) type Specialised<D> = (Assumptions, Arc<<D as Device>::Code>);
 
 /// What a launch is part of.
 pub(super) struct Context<'a, D: Device> {
@@ -175,14 +175,40 @@ impl<D: Device> Compiled<D> {
     /// The variant for a launch with these arguments.
     #[inline]
     pub fn specialised(&self, executor: &Executor<D>, arguments: &[u64]) -> Result<Cow<'_, Specialised<D>>> {
-        let (mut proved, target) = (self.indices.prove(arguments), executor.device.target());
-        let is_brief = arguments[Kernel::ROWS] * arguments[Kernel::COLUMNS] < target.worth_a_variant;
-        if !is_brief && target.gpu().is_none() {
-            self.indices.specialise(arguments, target.worth_a_variant, &mut proved);
+        self.variant(executor, self.assumptions(executor, [arguments; 2], 0, |_| true))
+    }
+
+    /// What code should assume for all arguments between some bounds. It is worth as much as a launch of at
+    /// least `work` positions. Only the arguments that stay the same may become constants.
+    #[inline]
+    pub fn assumptions(
+        &self,
+        executor: &Executor<D>,
+        bounds @ [_, most]: [&[u64]; 2],
+        work: u64,
+        is_steady: impl Fn(usize) -> bool,
+    ) -> Assumptions {
+        let (mut proved, target) = (self.indices.prove_between(bounds), executor.device.target());
+        let variants = work.max(most[Kernel::ROWS] * most[Kernel::COLUMNS]) / target.worth_a_variant;
+        match variants {
+            0 if self.expected.0.allow(&proved) => return self.expected.0.clone(),
+            1.. if target.gpu().is_none() => {
+                self.indices.specialise(bounds, variants, is_steady, &mut proved)
+            }
+            _ => {}
         }
-        match proved == self.expected.0 || is_brief && self.expected.0.allow(&proved) {
+        proved
+    }
+
+    #[inline]
+    pub fn variant(
+        &self,
+        executor: &Executor<D>,
+        assumptions: Assumptions,
+    ) -> Result<Cow<'_, Specialised<D>>> {
+        match assumptions == self.expected.0 {
             true => Ok(Cow::Borrowed(&self.expected)),
-            false => self.unexpected(executor, proved).map(Cow::Owned),
+            false => self.unexpected(executor, assumptions).map(Cow::Owned),
         }
     }
 
@@ -194,16 +220,28 @@ impl<D: Device> Compiled<D> {
         inputs: &[Input],
         outputs: &mut [D::Buffer],
     ) -> Result<()> {
-        let executor = context.executor;
-        let (assumptions, code) = &*self.specialised(executor, arguments)?;
-        let diagnostic = &|| compile(executor, &self.kernel, assumptions, Reporting::Diagnostic);
+        let (executor, specialised) = (context.executor, self.specialised(context.executor, arguments)?);
+        self.run_with(context, &specialised, arguments, inputs, |run| executor.device.run(run, outputs))
+    }
+
+    /// Has `start` run a variant that is right for these arguments, and words its fault.
+    #[inline]
+    pub fn run_with(
+        &self,
+        context: &Context<D>,
+        (assumptions, code): &Specialised<D>,
+        arguments: &[u64],
+        inputs: &[Input],
+        start: impl FnOnce(&KernelRun<D>) -> Result<Option<Status>>,
+    ) -> Result<()> {
+        let diagnostic = &|| compile(context.executor, &self.kernel, assumptions, Reporting::Diagnostic);
         if self.has_loop {
             context.watch.check()?;
         }
         let fault_flag = context.watch.fault_flag();
         let run =
             KernelRun { code: &**code, diagnostic, fault_flag, indices: &self.indices, arguments, inputs };
-        let Some(status) = executor.device.run(&run, outputs)? else { return Ok(()) };
+        let Some(status) = start(&run)? else { return Ok(()) };
         let (site, values) = status.diagnosis().ok_or_else(|| Error::internal("a fault did not recur"))?;
         Err(self.kernel.checks[site as usize].error(values).at(context.launch.sites[site as usize]))
     }

@@ -2,11 +2,13 @@
 
 mod cache;
 mod control;
+mod frame;
 mod launch;
 mod order;
 mod phases;
 mod prepared;
 mod q15;
+mod repeat;
 mod routines;
 mod sizes;
 mod table;
@@ -29,6 +31,7 @@ use crate::{
 };
 use cache::Cache;
 use control::Bodies;
+use frame::Frame;
 use launch::Launcher;
 use order::Sorter;
 use phases::Phaser;
@@ -36,7 +39,7 @@ use q15::Radix4;
 use sizes::SizeChecks;
 use table::Table;
 use transform::Transformer;
-use walk::Caller;
+use walk::{Caller, Walk};
 use watch::Watch;
 
 /// A backend that runs plans on a device.
@@ -105,6 +108,11 @@ impl<D: Device> Program<D> {
         Ok(Self { sizes: SizeChecks::new(&plan), executor, plan, runners, phasers, bodies })
     }
 
+    #[inline]
+    fn walk(&self, call: &mut Call, watch: &Watch<D>) -> Result<Outputs> {
+        Walk::new(self, &mut Frame::new(&self.plan), call, watch, Caller::User).run()?.outputs()
+    }
+
     /// Its runners and those of the bodies that are compiled, by the numbers of their launches. The
     /// first of a group comes with that.
     fn all_runners(&self) -> BTreeMap<usize, (&Runner<D>, Option<&Phaser<D>>)> {
@@ -152,17 +160,13 @@ impl<D: Device> Runner<D> {
 
 impl<D: Device> Executable for Program<D> {
     fn call(&self, call: &mut Call) -> Result<Outputs> {
-        on_large_stack(|| {
-            Watch::over(&self.executor.device, None, |watch| walk::walk(self, call, watch, Caller::User))
-        })
+        on_large_stack(|| Watch::over(&self.executor.device, None, |watch| self.walk(call, watch)))
     }
 
     fn profile(&self, call: &mut Call) -> Result<(Outputs, Vec<Cost>)> {
         let costs = RefCell::default();
         let outputs = on_large_stack(|| {
-            Watch::over(&self.executor.device, Some(&costs), |watch| {
-                walk::walk(self, call, watch, Caller::User)
-            })
+            Watch::over(&self.executor.device, Some(&costs), |watch| self.walk(call, watch))
         })?;
         Ok((outputs, costs.take()))
     }

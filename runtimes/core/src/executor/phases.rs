@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use accfuse_compiler::Result;
 use accfuse_compiler::analysis::{PhaseLaunch, Rows};
-use accfuse_compiler::kernel::{Kernel, Link};
+use accfuse_compiler::kernel::Link;
 use accfuse_compiler::plan::{Group, Plan};
 use smallvec::SmallVec;
 
@@ -58,11 +58,6 @@ impl<D: Device> Phaser<D> {
         inputs: &[Input],
     ) -> Result<Option<Columns>> {
         let (device, types) = (&executor.device, &group.phases.inputs);
-        let sizes = || arguments.iter().map(|arguments| arguments[Kernel::ROWS] * arguments[Kernel::COLUMNS]);
-        let least = if device.target().gpu().is_some() { 1 } else { device.target().worth_a_variant };
-        if sizes().all(|size| size < least) || sizes().any(|size| size == 0) {
-            return Ok(None);
-        }
         let input_lens =
             inputs.iter().zip(types).map(|(input, ty)| input.size() / u64::from(ty.bytes())).collect();
         let latest = self

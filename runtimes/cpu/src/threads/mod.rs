@@ -77,6 +77,17 @@ impl Threads {
         self.helpers.as_ref().map_or(1, |helpers| helpers.count() + 1)
     }
 
+    #[inline]
+    fn first_cost(&self) -> u64 {
+        if self.is_eager { 64 } else { FIRST_STEP_COST }
+    }
+
+    /// Whether the caller runs work of so many operations alone, in one step.
+    #[inline]
+    pub fn is_brief(&self, cost: u64) -> bool {
+        cost <= 2 * self.first_cost()
+    }
+
     /// Runs each unit once, with `here` or with the equal function that `elsewhere` makes.
     /// Neither is called after this has returned.
     #[inline]
@@ -91,8 +102,7 @@ impl Threads {
             let mut starts = (from..work.units).step_by(work.most_units as usize);
             starts.try_for_each(|start| run(start..work.units.min(start + work.most_units)))
         };
-        let first_cost = if self.is_eager { 64 } else { FIRST_STEP_COST };
-        if work.units.saturating_mul(work.unit_cost) <= 2 * first_cost {
+        if self.is_brief(work.units.saturating_mul(work.unit_cost)) {
             return run(0..work.units);
         }
         let Some(helpers) = &self.helpers else { return alone(0) };
@@ -104,7 +114,8 @@ impl Threads {
             Some(unit_seconds) if is_short(unit_seconds, 0) => return alone(0),
             Some(unit_seconds) => (0, unit_seconds),
             None => {
-                let (mut done, mut len, start) = (0, job::round(first_cost / work.unit_cost), Instant::now());
+                let (mut done, mut len, start) =
+                    (0, job::round(self.first_cost() / work.unit_cost), Instant::now());
                 loop {
                     let end = work.units.min(done + len.min(work.most_units));
                     run(done..end)?;
