@@ -26,7 +26,8 @@ pub fn plan(graph: Graph, target: &Target) -> Result<Plan> {
 /// The same for a part of a program that has so many `launches` before it. It adds its own.
 fn plan_after(graph: Graph, target: &Target, launches: &mut usize) -> Result<Plan> {
     verified(&graph, graph::verify)?;
-    let mut graph = fuse::sink_maps(expand::expand_nodes(graph, target));
+    let mut graph = graph::share_folds(expand::expand_nodes(graph, target));
+    graph = fuse::sink_maps(graph);
     verified(&graph, graph::verify)?;
     for closure in graph.nodes.values_mut().flat_map(Node::closures_mut) {
         closure.func = Arc::new(simplify::closure(&float16::lower(&closure.func)));

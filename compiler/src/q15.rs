@@ -114,7 +114,12 @@ impl Pass {
     /// A block is a record, whose fields are sorted out in registers.
     fn across_blocks<'b>(self, team: Team<'b>, unit: Val<'b>) {
         let (b, samples, first) = (team.b, self.samples, unit * self.unit_blocks());
-        let field = |memory, k: u64| Access { memory, stride: 16 * samples as u16, offset: 4 * k as u16 };
+        let field = |memory, k: u64| Access {
+            memory,
+            stride: 16 * samples as u16,
+            offset: 4 * k as u16,
+            is_pinned: false,
+        };
         team.each_within(
             1,
             self.unit_blocks(),

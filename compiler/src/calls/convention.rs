@@ -89,7 +89,7 @@ impl Caller<'_> {
                 let is_uniform = own.clone().skip(1).map(|slot| slot.lanes == 1).collect();
                 let id = self.instances.insert_full(Instance { callee, lanes, is_uniform }).0 as u16;
                 let args = own.map(|slot| self.index(slot.start)).collect();
-                let bytes = Access { memory: self.memory, stride: 1, offset: 0 };
+                let bytes = Access { memory: self.memory, stride: 1, offset: 0, is_pinned: false };
                 self.append(Inst { op: Op::Invoke(id, bytes), ty: Type::Bool, lanes: 1, args }, stmts);
                 value
             }

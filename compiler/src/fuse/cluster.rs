@@ -7,6 +7,7 @@
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::mirrors::{Mirrors, mirrors};
 use super::summary::Reuse;
 use super::{Facts, Refusal};
 use crate::graph::{Column, Node, NodeId, Shape};
@@ -60,6 +61,8 @@ pub(crate) struct Clustering {
     pub stored: FxHashSet<Column>,
     /// The nodes that another kernel loads, and why.
     pub refusals: FxHashMap<NodeId, Refusal>,
+    /// The views that an update loads from where it stores, if they are inlined there.
+    pub mirrors: Mirrors,
 }
 
 /// A place in a kernel where an element is wanted.
@@ -117,6 +120,7 @@ struct Sweep<'a> {
     inlined: EntitySet<NodeId>,
     stored: FxHashSet<Column>,
     refusals: FxHashMap<NodeId, Refusal>,
+    mirrors: Mirrors,
 }
 
 impl Clustering {
@@ -135,6 +139,7 @@ impl Clustering {
             first_movable: 0,
             indices: 0,
             refusals: FxHashMap::default(),
+            mirrors: if target.gpu().is_none() { mirrors(facts) } else { Mirrors::default() },
             inlined: EntitySet::new(),
             stored: results.map(|&column| facts.original(column)).collect(),
         };
@@ -150,7 +155,8 @@ impl Clustering {
         clusters.iter_mut().for_each(|cluster| cluster.members.reverse());
         clusters.sort_by_key(|cluster| cluster.level);
         clusters.reverse();
-        Self { clusters, inlined: sweep.inlined, stored: sweep.stored, refusals: sweep.refusals }
+        let Sweep { inlined, stored, refusals, mirrors, .. } = sweep;
+        Self { clusters, inlined, stored, refusals, mirrors }
     }
 }
 
@@ -283,9 +289,14 @@ impl Sweep<'_> {
         let is_plain = summary.is_view || cone.loads <= self.facts.graph.nodes[id].width() && !cone.has_edges;
         // A failed read computes element 0 in its place, which an empty array's loop might never finish.
         let may_be_indexed = !summary.has_user_loop && summary.nesting <= MOST_DEPTH.1;
-        let last = contexts.iter().map(|context| self.clusters[context.cluster].level).min();
+        let is_mirror = |&&context: &&Context| {
+            context == Context::own(context.cluster)
+                && self.mirrors.contains_key(&[self.clusters[context.cluster].members[0], id])
+        };
+        let loading = contexts.iter().filter(|context| !is_mirror(context));
+        let last = loading.map(|context| self.clusters[context.cluster].level).min();
         match contexts.iter().map(|context| context.depth).max()? {
-            _ if self.facts.overwriters(id).any(|update| self.levels[update] >= last) => {
+            _ if last.is_some() && self.facts.overwriters(id).any(|update| self.levels[update] >= last) => {
                 Some(Refusal::Overwritten)
             }
             _ if cone.cost > most => Some(Refusal::Repeated(cone.cost, most)),

@@ -5,6 +5,7 @@
 
 mod cluster;
 mod facts;
+mod mirrors;
 mod refusal;
 mod reversals;
 mod sink;

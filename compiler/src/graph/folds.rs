@@ -1,14 +1,17 @@
-//! Merges a fold of a fold's totals into one fold over both axes, so that those totals are never stored.
+//! Makes one fold of two: where one folds the totals of the other, and where one is a part of the other.
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use super::{Closure, Graph, Node, NodeId, View};
+use super::{Closure, Column, Graph, GraphBuilder, Node, NodeId, View, rebuild};
 use crate::build::{Builder, inline};
 use crate::ir::Type;
 use crate::kernel::Fold;
+use crate::laws::is_first_column_of;
 
-/// The inner fold's node becomes the count of the merged axes.
+/// A fold of a fold's totals runs over both axes, so that those are never stored. The inner fold's node becomes
+/// the count of the merged axes.
 pub(crate) fn merge_folds(graph: &mut Graph) {
     let mut uses = SecondaryMap::<NodeId, usize>::new();
     let results = graph.outputs.iter().flat_map(|view| view.columns.iter().chain(&view.shape)).copied();
@@ -42,4 +45,49 @@ fn can_merge(combine: &Closure, seed: Option<&Closure>) -> bool {
     Fold::operations(&combine.func).is_some()
         && values.iter().all(|value| value.constant().is_some())
         && inline(&b, &combine.func, &values.repeat(2), |_, _| None) == values
+}
+
+/// `graph` without the folds whose total another has for its first column, as `argmax` has that of `maximum`.
+pub(crate) fn share_folds(graph: Graph) -> Graph {
+    let unseeded = |id: NodeId| match &graph.nodes[id] {
+        Node::Fold { input, combine, seed: None, .. } if combine.reads.is_empty() => {
+            Some((input, &*combine.func))
+        }
+        _ => None,
+    };
+    // The array that a fold's first column is, if one map of that alone gives all its columns.
+    let source = |id: NodeId| {
+        let (own @ View { shape, columns }, _) = unseeded(id)?;
+        let map = columns.get(1)?.node;
+        let Node::Map { input, closure: Closure { func, reads } } = &graph.nodes[map] else { return None };
+        let is_plain = reads.is_empty() && !func.any(|inst| inst.op.can_fault()) && !func.body.has_loop();
+        let passes_on =
+            columns[0].node == map && func.params[..] == [func.body.results[columns[0].index as usize]];
+        (is_plain
+            && passes_on
+            && input.shape == *shape
+            && own.columns.iter().all(|column| column.node == map))
+        .then_some((input, [map, id]))
+    };
+    let wider = FxHashMap::from_iter(graph.nodes.keys().filter_map(source));
+    let whole = |id: NodeId| {
+        let (input, part) = unseeded(id)?;
+        wider
+            .get(input)
+            .filter(|nodes| unseeded(nodes[1]).is_some_and(|whole| is_first_column_of(part, whole.1)))
+    };
+    let shared = FxHashMap::from_iter(graph.nodes.keys().filter_map(|id| Some((id, *whole(id)?))));
+    if shared.is_empty() {
+        return graph;
+    }
+    let mut builder = GraphBuilder::default();
+    let outputs = rebuild(&graph, &mut builder, |builder, id, new| {
+        let &[map, fold] = shared.get(&id)?;
+        let paired = builder.add(graph.nodes[map].renamed(&mut |column, _| new(column)), &graph.origins[map]);
+        let mut rename = |column: Column, _| {
+            if column.node == map { Column { node: paired, ..column } } else { new(column) }
+        };
+        Some(vec![builder.add(graph.nodes[fold].renamed(&mut rename), &graph.origins[fold]).column(0)])
+    });
+    builder.finish(outputs)
 }

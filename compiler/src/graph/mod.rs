@@ -21,7 +21,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 pub use control::{Body, Control, Flow, MAX_CONTROL_NESTING, Operands, Subgraph};
-pub(crate) use folds::merge_folds;
+pub(crate) use folds::{merge_folds, share_folds};
 pub(crate) use order::readers_first;
 pub(crate) use rename::rebuild;
 pub use rule::Rule;
@@ -29,7 +29,7 @@ pub(crate) use transposes::{cancel_transposes, transpose_before_scans};
 pub use verify::verify;
 pub(crate) use views::skip_copies;
 
-use crate::ir::{Func, Site, Type};
+use crate::ir::{Func, Op, Site, Type};
 use crate::laws::Laws;
 use crate::transform::Transform;
 use crate::{Location, Result};
@@ -360,6 +360,14 @@ impl Node {
             self,
             Scalar { .. } | Input { .. } | Count(_) | Require(..) | Map { .. } | Fold { .. } | Compute(..)
         )
+    }
+
+    /// Whether it is a vector of `u64`s that are their own positions.
+    pub(crate) fn gives_positions(&self) -> bool {
+        let Node::Map { input, closure: Closure { func, .. } } = self else { return false };
+        input.shape.len() == 1
+            && matches!(func.body.results[..], [result] if func[func.uncast(result)].op == Op::Coord(0))
+            && !func.any(|inst| inst.ty != Type::U64)
     }
 
     /// The columns that it updates in place, if nothing needs them afterwards.

@@ -287,7 +287,7 @@ impl Block {
     /// Whether it is an arm that reports a fault or stands in for a failed check, and so hardly ever runs.
     pub fn reports_fault(&self, func: &Func) -> bool {
         match (self.stmts.last(), &self.results[..]) {
-            (Some(Stmt::Let(value)), _) => matches!(func[*value].op, Op::AtomicMin(_)),
+            (Some(Stmt::Let(value)), _) => matches!(func[*value].op, Op::AtomicMin(_) | Op::Exit),
             (None, &[ref values @ .., flag]) if func.ty(flag) == Type::Bool && !values.is_empty() => {
                 func.constant(flag) == Some(1) && values.iter().all(|&value| func.constant(value) == Some(0))
             }

@@ -31,13 +31,15 @@ pub struct Access {
     pub stride: u16,
     /// Bytes into the element.
     pub offset: u16,
+    /// Whether a load from an input must stay behind the check that makes it safe.
+    pub is_pinned: bool,
 }
 
 impl Access {
     /// Whole elements of `ty`. Columns are packed; scratch space gives each element a word at least.
     pub fn of(memory: Memory, ty: Type) -> Self {
         let least = if matches!(memory, Memory::Input(_) | Memory::Output(_)) { 1 } else { 4 };
-        Self { memory, stride: ty.bytes().max(least) as u16, offset: 0 }
+        Self { memory, stride: ty.bytes().max(least) as u16, offset: 0, is_pinned: false }
     }
 }
 
@@ -229,6 +231,8 @@ pub enum Op {
     Atomic(Combining, Access),
     /// `(index)`: asks for memory that will soon be touched, and may lie anywhere. Only from AVX2 on.
     Prefetch(Access),
+    /// Ends the kernel at once. Only on a CPU, and outside its vectors and callees.
+    Exit,
     /// Waits for the whole workgroup, and makes its shared stores visible.
     Barrier,
     /// The invocation's number within its workgroup, a `u32`.
@@ -397,6 +401,7 @@ impl Op {
                 | Op::Atomic(..)
                 | Op::Invoke(..)
                 | Op::Prefetch(_)
+                | Op::Exit
                 | Op::Barrier
                 | Op::Observe
         )
@@ -405,7 +410,7 @@ impl Op {
     /// Whether its result depends on its operands alone, so that it may be shared and hoisted.
     pub fn is_pure(self) -> bool {
         match self {
-            Op::Load(access) => matches!(access.memory, Memory::Input(_)),
+            Op::Load(access) => matches!(access.memory, Memory::Input(_)) && !access.is_pinned,
             Op::Subgroup(Subgroup::Read | Subgroup::Ballot) | Op::Exchange(_) => false,
             _ => self != Op::Param && !self.has_effect(),
         }
@@ -447,10 +452,9 @@ impl Op {
             Read { .. } => (Stage::Traced, Stage::Simplified),
             NonZero(_) | Counter => (Stage::Traced, Stage::Scheduled),
             Holds => (Stage::Simplified, Stage::Scheduled),
-            InBounds(_) | After => (Stage::Fused, Stage::Scheduled),
+            InBounds(_) | After | Observe => (Stage::Fused, Stage::Scheduled),
             Position | Row | Column => (Stage::Fused, Stage::Fused),
-            Argument(_) | Load(_) | Store(_) => (Stage::Fused, Stage::Legal),
-            Observe => (Stage::Scheduled, Stage::Scheduled),
+            Argument(_) | Load(_) | Store(_) | Exit => (Stage::Fused, Stage::Legal),
             Atomic(..) | Prefetch(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_) | Pairs(_)
             | Subgroup(_) | Exchange(_) => (Stage::Scheduled, Stage::Legal),
             DivWide | AtomicMin(_) | Call(_) | Returned(_) => (Stage::Total, Stage::Legal),

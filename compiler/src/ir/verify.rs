@@ -235,7 +235,7 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         After => args.len() == 2 && args[0] == ty,
         Holds | Any => same(1) && ty == Type::Bool,
         Observe => args == [ty, Type::U32],
-        Argument(_) | Barrier => args.is_empty(),
+        Argument(_) | Barrier | Exit => args.is_empty(),
         Load(_) => matches!(args, &[index] | &[index, Type::Bool] if is_index(index)),
         Store(_) => {
             matches!(args, &[index, value] | &[index, value, Type::Bool] if is_index(index) && value == ty)

@@ -44,6 +44,14 @@ impl Laws {
     }
 }
 
+/// Whether the first column of what `whole` gives is proved to be what `part` gives of its operands' first columns.
+pub(crate) fn is_first_column_of(part: &Func, whole: &Func) -> bool {
+    let is_total = |f: &Func| !f.any(|inst| inst.op.can_fault()) && !f.body.has_loop();
+    is_total(part)
+        && is_total(whole)
+        && holds(whole, |[a, b]| [apply(part, &a[..1], &b[..1]), apply(whole, a, b)[..1].to_vec()])
+}
+
 fn apply<'b>(f: &Func, left: &[Val<'b>], right: &[Val<'b>]) -> Vec<Val<'b>> {
     inline(left[0].builder, f, &[left, right].concat(), |_, _| None)
 }

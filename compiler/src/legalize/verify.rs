@@ -41,7 +41,7 @@ fn gpu_has(inst: &Inst, from: Type) -> bool {
     match inst.op {
         _ if ty.is_int() && ty.bits() < 32 => false,
         MulAddHigh | MulAddLow | AddCarry | CarryOut | SubBorrow | BorrowOut | Rotate | SwapBytes => false,
-        Invoke(..) => false,
+        Invoke(..) | Exit => false,
         CountOnes | LeadingZeros | TrailingZeros | ReverseBits => from.bits() == 32,
         Ne | Neg => !from.is_float(),
         Lt | Le | Min | Max => from != Type::I64,

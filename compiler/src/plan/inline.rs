@@ -135,6 +135,16 @@ pub(crate) fn fuse(
             form = Form::Recurrence { is_implied: *is_implied };
             body.fuser.operands.nodes.push(id);
         } else if let Node::Scatter { input, combine, collisions, .. } = node {
+            let position = body.element(input.columns[0], &index);
+            for (&[_, mirror], columns) in clustering.mirrors.range([id, NodeId::from_u32(0)]..=[id, id]) {
+                let types = (0..).map(|k| facts.graph.ty(mirror.column(k)));
+                let old = columns
+                    .iter()
+                    .zip(types)
+                    .map(|(&k, ty)| b.load(Access::of(Memory::Output(k as u32), ty), ty, position));
+                body.elements.insert((mirror, index.position.value), old.collect());
+                body.fuser.operands.nodes.push(mirror);
+            }
             let update = Vec::from_iter(input.columns.iter().map(|&column| body.element(column, &index)));
             let values =
                 combine.as_ref().map_or(update[1..].to_vec(), |combine| body.combined(id, combine, &update));

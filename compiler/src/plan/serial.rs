@@ -3,7 +3,7 @@
 //! Such a loop, as in a search with a queue, would otherwise launch a kernel for each element. Here its single
 //! values are registers, and the arrays of its state are updated where they lie. That is right only if nothing
 //! reads an array after an update has replaced it, so each has a *version*, and an old one ends the attempt.
-//! What follows a bounds check in a body is nested in a branch on it, which costs less than carrying its flag.
+//! The kernel exits at its first fault, which costs less than carrying a flag through its loops.
 //! A GPU has no use for a kernel of one invocation, whose time no one could bound.
 
 use std::sync::Arc;
@@ -23,9 +23,6 @@ use crate::ir::{Access, LoopKind, Memory, Op, Site, Stage, Stmt, Type};
 use crate::kernel::{Form, Kernel};
 use crate::target::Target;
 use crate::{Location, float16, simplify};
-
-/// The most branches on checks that are open at once.
-const MOST_GUARDS: usize = 48;
 
 /// The launch of a node, if it is such a loop.
 pub(super) fn launch(facts: &Facts, id: NodeId, target: &Target, host: &mut Host) -> Option<Launch> {
@@ -52,15 +49,14 @@ pub(super) fn launch(facts: &Facts, id: NodeId, target: &Target, host: &mut Host
         b,
         versions: vec![0; scalars + arrays],
         updates: 0,
-        faults: b.bool(false),
-        guards: Vec::new(),
+        in_bounds: Vec::new(),
         checks: IndexSet::default(),
         operations: vec![(graph.origins[id].name, graph.origins[id].location)],
     };
     let slots = serial.control(graph, control, operands)?;
     let result = |(k, slot): (usize, &Slot<'_>)| match *slot {
-        Slot::Single(value) => b.val(value.value).after(serial.faults),
-        _ => b.int(graph.ty(id.column(k)), 0).after(serial.faults),
+        Slot::Single(value) => b.val(value.value),
+        _ => b.int(graph.ty(id.column(k)), 0),
     };
     let element = b.finish(&Vec::from_iter(slots.iter().enumerate().map(result)));
 
@@ -114,20 +110,10 @@ struct Serial<'b> {
     /// The version of each output that is in its memory now.
     versions: Vec<u32>,
     updates: u32,
-    /// A value that has the first fault so far. Every loop carries it, and so ends at a fault.
-    faults: Val<'b>,
-    guards: Vec<Guard<'b>>,
+    /// Each index that is known to be below an extent here, with that.
+    in_bounds: Vec<[Val<'b>; 2]>,
     checks: IndexSet<(Fault, Location), FxBuildHasher>,
     operations: Vec<Operation>,
-}
-
-/// An open branch on a bounds check.
-struct Guard<'b> {
-    /// The index and the extent.
-    operands: [Val<'b>; 2],
-    site: Site,
-    /// The faults before it.
-    earlier: Val<'b>,
 }
 
 type Slots<'b> = SecondaryMap<NodeId, Vec<Slot<'b>>>;
@@ -171,7 +157,7 @@ impl<'b> Serial<'b> {
         operands: &[Slot<'b>],
     ) -> Option<Vec<Slot<'b>>> {
         let (graph, mut slots) = (&readers_first(Graph::clone(&control.bodies[k].graph)), Slots::new());
-        let outer_guards = self.guards.len();
+        let known = self.in_bounds.len();
         for (id, node) in &graph.nodes {
             slots[id] = match control.place_of(outer, node) {
                 Some(place) => vec![operands[place]],
@@ -179,56 +165,44 @@ impl<'b> Serial<'b> {
             };
         }
         let columns = graph.outputs[0].shape.iter().chain(&graph.outputs[0].columns);
-        let mut results = Vec::from_iter(columns.map(|&column| slot(&slots, column)));
-        let own = results.iter_mut().filter(|result| !operands.contains(result));
-        let values =
-            own.filter_map(|result| if let Slot::Single(value) = result { Some(value) } else { None });
-        self.close_guards(outer_guards, values.collect());
-        Some(results)
+        self.in_bounds.truncate(known);
+        Some(columns.map(|&column| slot(&slots, column)).collect())
     }
 
     fn site(&mut self, fault: Fault, location: Location) -> Site {
         self.checks.insert_full((fault, location)).0 as Site
     }
 
-    /// The position of some coordinates, in a new branch for each that is not yet known to be in bounds.
+    /// The position of some coordinates. The kernel exits unless they are in bounds.
     fn guarded_position(&mut self, coords: &[Val<'b>], extents: &[Val<'b>], location: Location) -> Val<'b> {
-        let mut position = self.b.int(Type::U64, 0);
+        let (b, mut position) = (self.b, self.b.int(Type::U64, 0));
         for (axis, (&coord, &extent)) in coords.iter().zip(extents).enumerate() {
-            if self.guards.iter().all(|guard| guard.operands != [coord, extent]) {
+            if !self.in_bounds.contains(&[coord, extent]) {
                 let site = self.site(Fault::OutOfBounds { axis: axis as u8 }, location);
-                self.guards.push(Guard { operands: [coord, extent], site, earlier: self.faults });
-                self.b.begin_if(self.b.op(Op::Holds, Type::Bool, &[coord.lt(extent)]));
+                b.when(!coord.lt(extent), || {
+                    b.op(Op::InBounds(site), Type::U64, &[coord, extent]).observe(b.int(Type::U32, 0));
+                    b.op(Op::Exit, Type::Bool, &[]);
+                });
+                self.in_bounds.push([coord, extent]);
             }
             position = position * extent + coord;
         }
         position
     }
 
-    /// Closes all but so many branches, and brings some values out of them. A failed check leaves those 0.
-    fn close_guards(&mut self, kept: usize, mut values: Vec<&mut Val<'b>>) {
-        for Guard { operands, site, earlier } in self.guards.split_off(kept).into_iter().rev() {
-            let (b, passed) = (self.b, Vec::from_iter(values.iter().map(|value| **value)));
-            b.begin_else(&[&passed[..], &[self.faults]].concat());
-            // A last check that is sure to fail makes the flag a constant, by which an emitter knows a rare arm.
-            let checks =
-                [operands, [b.int(Type::U64, 0); 2]].map(|args| b.op(Op::InBounds(site), Type::U64, &args));
-            let fault = b.bool(false).after(checks[1]).after(checks[0]).after(earlier);
-            let zeros = passed.iter().map(|value| b.words(value.ty(), |_| 0));
-            let outputs = b.end_if(&Vec::from_iter(zeros.chain([fault])));
-            values.iter_mut().zip(&outputs).for_each(|(value, &output)| **value = output);
-            self.faults = outputs[values.len()];
-        }
+    /// Some values without their faults. The kernel exits if they have any.
+    fn observed(&self, values: &[Val<'b>]) -> Vec<Val<'b>> {
+        let b = self.b;
+        let observed = values.iter().map(|value| value.observe(b.int(Type::U32, 0))).collect();
+        let are_sound = values.iter().fold(b.bool(true), |all, value| all & value.is_sound());
+        b.when(!are_sound, || _ = b.op(Op::Exit, Type::Bool, &[]));
+        observed
     }
 
     fn node(&mut self, graph: &Graph, id: NodeId, slots: &Slots<'b>) -> Option<Vec<Slot<'b>>> {
         let (origin, all) = (&graph.origins[id], |columns: &[Column]| {
             Vec::from_iter(columns.iter().map(|&column| slot(slots, column)))
         });
-        let is_positions = |Closure { func, .. }: &Closure| {
-            matches!(func.body.results[..], [result] if func[func.uncast(result)].op == Op::Coord(0))
-                && !func.any(|inst| inst.ty != Type::U64)
-        };
         Some(match &graph.nodes[id] {
             Node::Count(shape) => vec![Slot::Single(self.product(&singles(slots, shape)?))],
             // A check of shapes must be sure to pass, since the loads rely on it.
@@ -244,9 +218,7 @@ impl<'b> Serial<'b> {
                     .map(Slot::Single)
                     .collect()
             }
-            Node::Map { input, closure } if input.shape.len() == 1 && is_positions(closure) => {
-                vec![Slot::Positions]
-            }
+            node if node.gives_positions() => vec![Slot::Positions],
             Node::Scatter { input, base, combine, .. } if input.shape.is_empty() => {
                 let update = singles(slots, &input.columns)?;
                 let memories = base
@@ -297,14 +269,13 @@ impl<'b> Serial<'b> {
             Some((own, singles(slots, shape)?)).filter(|_| is_readable)
         };
         let reads = closure.reads.iter().map(read).collect::<Option<Vec<_>>>()?;
-        // What an earlier fault has left in memory must not reach a loop, which might never end on it.
-        let earlier = if func.body.has_user_loop() { self.faults } else { b.bool(false) };
-        // A fault in the arm that a choice does not take is none, so it must not end the body.
+        // A fault in the arm that a choice does not take is none, so it must not end the kernel. And one of
+        // a division must come before that of an index that is made from it.
         let is_straight = func
             .body
             .stmts
             .iter()
-            .all(|stmt| matches!(*stmt, Stmt::Let(value) if func[value].op != Op::Select));
+            .all(|stmt| matches!(*stmt, Stmt::Let(value) if !matches!(func[value].op, Op::Select | Op::NonZero(_))));
         let results = inline(b, &func, args, |inst, args| match inst.op {
             Op::NonZero(site) => {
                 let site = self.site(Fault::DivideByZero { ty: inst.ty }, origin.site(0, site));
@@ -312,11 +283,8 @@ impl<'b> Serial<'b> {
             }
             Op::Read { slot, site } => {
                 let ((own, extents), location) = (&reads[slot as usize], origin.site(0, site));
-                let position = if is_straight && self.guards.len() < MOST_GUARDS {
-                    let position = self.guarded_position(args, extents, location);
-                    // The load of an input may be hoisted out of its branch.
-                    let may_move = matches!(own, Slot::Array(Memory::Input(_), _));
-                    if may_move { position.lt(self.product(extents)).select(position, 0) } else { position }
+                let position = if is_straight {
+                    self.guarded_position(args, extents, location)
                 } else {
                     let bound = |axis: usize| {
                         let extent = extents.get(axis).copied().unwrap_or_else(|| self.product(extents));
@@ -327,16 +295,16 @@ impl<'b> Serial<'b> {
                 Some(match *own {
                     Slot::Single(value) => value,
                     Slot::Positions => position,
-                    Slot::Array(memory, _) => {
-                        b.load(Access::of(memory, inst.ty), inst.ty, position).after(earlier)
-                    }
+                    Slot::Array(memory, _) => b.load(
+                        Access { is_pinned: is_straight, ..Access::of(memory, inst.ty) },
+                        inst.ty,
+                        position,
+                    ),
                 })
             }
             _ => None,
         });
-        self.faults =
-            results.iter().fold(self.faults, |faults, &result| b.bool(false).after(result).after(faults));
-        Some(results)
+        Some(self.observed(&results))
     }
 
     fn control(
@@ -354,16 +322,11 @@ impl<'b> Serial<'b> {
 
     /// Both arms must leave each array that they give in the same memory.
     fn branch(&mut self, outer: &Graph, control: &Control, operands: &[Slot<'b>]) -> Option<Vec<Slot<'b>>> {
-        let (b, scalars, before) =
-            (self.b, control.results().1[0].len(), (self.versions.clone(), self.faults));
+        let (b, scalars, before) = (self.b, control.results().1[0].len(), self.versions.clone());
         let mut arm = |k: usize| {
-            (self.versions, self.faults) = before.clone();
+            self.versions = before.clone();
             let results = self.body(outer, control, k, operands)?;
-            let values = results[..scalars]
-                .iter()
-                .map(|slot| slot.single())
-                .chain([Some(self.faults)])
-                .collect::<Option<Vec<_>>>()?;
+            let values = results[..scalars].iter().map(|slot| slot.single()).collect::<Option<Vec<_>>>()?;
             let memories =
                 results[scalars..].iter().map(|&slot| self.memory(slot)).collect::<Option<Vec<_>>>()?;
             Some((values, memories, self.versions.clone()))
@@ -372,9 +335,8 @@ impl<'b> Serial<'b> {
         let (yes, memories, versions) = arm(0)?;
         b.begin_else(&yes);
         let (no, _, _) = arm(1).filter(|other| other.1 == memories)?;
-        let mut values = b.end_if(&no);
-        self.faults = values.pop()?;
-        for k in (0..versions.len()).filter(|&k| versions[k] != before.0[k]) {
+        let values = b.end_if(&no);
+        for k in (0..versions.len()).filter(|&k| versions[k] != before[k]) {
             self.replaced(Memory::Output(k as u32));
         }
         let array = |memory| {
@@ -395,30 +357,28 @@ impl<'b> Serial<'b> {
             (results.len(), control.scalars.len()..control.scalars.len() + control.state_len()[1]);
         let changes = |&k: &usize| control.place_of(outer, &step.nodes[results[k].node]) != Some(k);
         let changing = Vec::from_iter((0..scalars).filter(changes));
-        let carried = |slots: &[Slot<'b>], faults| {
-            changing.iter().map(|&k| slots[k].single()).chain([Some(faults)]).collect::<Option<Vec<_>>>()
-        };
+        let carried =
+            |slots: &[Slot<'b>]| changing.iter().map(|&k| slots[k].single()).collect::<Option<Vec<_>>>();
         let mut memories = Vec::new();
         for operand in &mut operands[arrays.clone()] {
             memories.push(self.memory(*operand)?);
             *operand = self.replaced(memories[memories.len() - 1]);
         }
-        let (versions, state) =
-            (self.versions.clone(), b.begin_loop(LoopKind::User, &carried(&operands, self.faults)?));
+        let (versions, state) = (self.versions.clone(), b.begin_loop(LoopKind::User, &carried(&operands)?));
         changing.iter().zip(&state).for_each(|(&k, &value)| operands[k] = Slot::Single(value));
-        self.faults = b.bool(false);
         let test =
             self.body(outer, control, 0, &operands)?[0].single().filter(|_| self.versions == versions)?;
-        b.begin_body(test.after(self.faults));
-        self.faults = b.bool(false);
+        b.begin_body(test);
+        let known = self.in_bounds.len();
+        self.in_bounds.extend((test.op() == Op::Lt).then(|| [test.arg(0), test.arg(1)]));
         let next = self.body(outer, control, 1, &operands)?;
+        self.in_bounds.truncate(known);
         let is_kept =
             |k: usize| self.versions[k] == versions[k] || memories.contains(&Memory::Output(k as u32));
         let is_in_place =
             next[scalars..].iter().map(|&slot| self.memory(slot)).eq(memories.iter().copied().map(Some));
         (is_in_place && (0..versions.len()).all(is_kept)).then_some(())?;
-        let mut last = b.end_loop(&carried(&next, self.faults)?);
-        self.faults = last.pop()?;
+        let last = b.end_loop(&carried(&next)?);
         changing.iter().zip(last).for_each(|(&k, value)| operands[k] = Slot::Single(value));
         Some(operands[..scalars].iter().chain(&next[scalars..]).copied().collect())
     }

@@ -22,6 +22,8 @@ const ROUND_BITS: u32 = 3;
 const PIVOTS: usize = (1 << ROUND_BITS) - 1;
 
 type Matrix<T> = Acc<T, Dim2>;
+/// Gives the places of the least few keys in each row.
+type Least<'f, K> = &'f dyn Fn(&Matrix<K>) -> Matrix<usize>;
 
 impl<T: Ordered, D: Axis> Acc<T, D> {
     /// The `k` greatest elements of each row, from the greatest down, and their places. A shorter row gives all that it
@@ -59,13 +61,17 @@ impl<T: Ordered, D: Axis> Acc<T, D> {
         let k = k.min(&len);
         let ratio = len.zip_with(&k, |len, k| len / k.max(1));
         let by_blocks = || {
-            // The three sorts are then about equally long.
+            // Long blocks are read at the speed of memory, and the four sorts are then about equally long.
             let bits = ratio.map(|ratio| (ratio | 1).leading_zeros() ^ 63);
-            let first = bits.map(|bits| ((bits + 2) / 3).max(LEAST_BLOCK_BITS));
-            let second = bits.zip_with(&first, |bits, first| (bits - first) >> 1);
-            least_in_blocks(&keys, &k, &first, |minima| {
-                least_in_blocks(minima, &k, &second, |minima| minima.argsort().take(&k))
-            })
+            let first = bits.map(|bits| (bits / 2 + 1).max(LEAST_BLOCK_BITS));
+            let [of_minima, of_candidates] = [(&bits - &first) >> 1, &first >> 1];
+            let sorted = |keys: &Matrix<T::Key>| keys.argsort().take(&k);
+            let within = |keys: &Matrix<T::Key>, bits| least_in_blocks(keys, bits, [&sorted, &sorted]);
+            least_in_blocks(
+                &keys,
+                &first,
+                [&|keys| within(keys, &of_minima), &|keys| within(keys, &of_candidates)],
+            )
         };
         let is_long = ratio.zip_with(&len, |ratio, len| ratio.ge(LEAST_RATIO) & len.ge(LEAST_LEN));
         let places = Scope::hidden("top_k").usually(&is_long, by_blocks, || keys.argsort().take(&k));
@@ -167,19 +173,19 @@ impl<T: Float, D: Axis> Acc<T, D> {
     }
 }
 
-/// The places of the `k` least keys of each row, in order. `least` finds those of the minima of blocks of `2^bits`.
+/// The places of the least few keys of each row, in order. They are found among the minima of blocks of `2^bits`,
+/// and then in the blocks that have those.
 fn least_in_blocks<K: Integer>(
     keys: &Matrix<K>,
-    k: &Scalar<usize>,
     bits: &Scalar<u32>,
-    least: impl FnOnce(&Matrix<K>) -> Matrix<usize>,
+    [of_minima, of_candidates]: [Least<K>; 2],
 ) -> Matrix<usize> {
     let ((rows, len), width) = (keys.extents(), bits.map(|bits| lit::<usize>(1) << bits));
     let blocks = &len / &width;
     let minima =
         tabulate((&rows, &blocks, &width), |(i, block, j)| keys.at((i, block * &width + j))).minimum();
     // In their order, so that equal keys keep theirs. What is left after the last whole block always follows.
-    let chosen = least(&minima).sort();
+    let chosen = of_minima(&minima).sort();
     let count = chosen.extents().1;
     let place = |i: Exp<usize>, j: Exp<usize>| {
         let number = j >> bits;
@@ -188,7 +194,7 @@ fn least_in_blocks<K: Integer>(
     };
     let candidates =
         tabulate((&rows, &count * &width + &len % &width), |(i, j)| keys.at((i, place(i, j)))).compute();
-    candidates.argsort().take(k).imap(|(i, _), j| place(i, j))
+    of_candidates(&candidates).imap(|(i, _), j| place(i, j))
 }
 
 /// The key of the element of rank `k` in each row.

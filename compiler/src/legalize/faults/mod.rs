@@ -106,7 +106,7 @@ impl<'b> Lowering<'b, '_> {
                 (val, Companion::default())
             }
             op => {
-                if op.access().is_some_and(|access| access.memory == Memory::Status) {
+                if op == Op::Exit || op.access().is_some_and(|access| access.memory == Memory::Status) {
                     self.report();
                 }
                 (self.copy.copy(value), self.first(&inst.args))

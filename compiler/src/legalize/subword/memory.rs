@@ -37,10 +37,10 @@ struct Place<'b> {
 
 impl<'b> Place<'b> {
     fn of(access: Access, index: Val<'b>) -> Self {
-        let Access { memory, stride, offset } = access;
+        let Access { memory, stride, offset, .. } = access;
         if stride % 4 == 0 {
             let shift = index.like(i32::from(offset % 4 * 8));
-            return Self { access: Access { memory, stride, offset: offset & !3 }, index, shift };
+            return Self { access: Access { offset: offset & !3, ..access }, index, shift };
         }
         // A binding has fewer than 2^32 bytes.
         let byte = index * i32::from(stride) + i32::from(offset);

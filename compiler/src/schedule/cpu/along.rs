@@ -11,14 +11,19 @@ use super::choice::Nest;
 use super::combiner::Combiner;
 use super::loops::{Loops, up_to};
 use super::units::Units;
+use crate::analysis::affine::Stream;
 use crate::build::{Val, choose};
 use crate::ir::{Exchange, LoopKind, Type};
-use crate::kernel::LeftTotal;
+use crate::kernel::{AxisSet, LeftTotal};
 
 /// The totals that each lane of a fold keeps, to hide the latency of its combiner.
 const ACCUMULATORS: usize = 4;
 /// The columns of a batch, unless accuracy asks for shorter spans.
 const BATCH_LEN: u32 = 1024;
+
+/// The rows that are folded together if they have a load in common, and the most operations in an element of theirs.
+const JAMMED_ROWS: u64 = 4;
+const MOST_JAMMED_WORK: f32 = 8.0;
 
 /// Gives the total of one column.
 type Source<'s, 'b> = &'s dyn Fn(Val<'b>) -> Vec<Val<'b>>;
@@ -36,19 +41,46 @@ impl<'b> Loops<'b> {
     pub fn row_by_row(self, units: Range<Val<'b>>) -> Units {
         let mut dimensions = self.outer_dimensions(self.kernel.axes.parallel, &[]);
         dimensions.push(self.block_dimension());
-        let rows = self.model.copies(self.schedule.unrolled).expect("it is a constant");
+        let (rows, jammed) =
+            (self.model.copies(self.schedule.unrolled).expect("it is a constant"), self.jammed_axis());
+        jammed.inspect(|&axis| dimensions[axis].tile = JAMMED_ROWS);
         self.in_rectangles(units, &dimensions, rows, |loops, units| {
             loops.each_unit(&dimensions, units, &[], &|loops, spans| {
+                let block = &spans[spans.len() - 1];
                 if self.schedule.nest == Nest::Ordered {
-                    let (total, is_usable) = loops.fold_in_order(spans[0].clone());
-                    return loops.store_total(&spans[0], &total, is_usable);
+                    let (total, is_usable) = loops.fold_in_order(block.clone());
+                    return loops.store_total(block, &total, is_usable);
                 }
-                let copies = loops.copies(self.schedule.unrolled);
-                for (copy, total) in copies.iter().zip(loops.fold_along(&copies, spans[0].clone())) {
-                    copy.store_total(&spans[0], &total, self.b.bool(true));
+                // The last row stands in for those that a tile lacks, and so all rows round alike.
+                let row = |axis, k| loops.at(axis, (spans[0].start + k).min(spans[0].end - 1));
+                let copies = jammed.map_or_else(
+                    || loops.copies(self.schedule.unrolled),
+                    |axis| (0..JAMMED_ROWS).map(|k| row(axis, k)).collect(),
+                );
+                for (copy, total) in copies.iter().zip(copies[0].fold_along(&copies, block.clone())) {
+                    copy.store_total(block, &total, self.b.bool(true));
                 }
             })
         })
+    }
+
+    /// The axis whose rows are folded a few at a time, if they have a load in common, as in a matrix times a vector.
+    /// They then share that, and the ends of their loops.
+    fn jammed_axis(self) -> Option<usize> {
+        let (Self { kernel, model, schedule, .. }, axis) = (self, self.kernel.axes.parallel.checked_sub(1)?);
+        let is_shared = |load: &Stream| !load.index.axes.has(axis) && load.index.axes.has(schedule.lanes);
+        let is_plain =
+            schedule.nest == Nest::Along && schedule.unrolled == AxisSet::default() && kernel.stored == 0;
+        (is_plain
+            && kernel.commutes()
+            && kernel.scan.is_none()
+            && kernel.outputs().len() == 1
+            && model.lanes > 1
+            && model.work <= MOST_JAMMED_WORK
+            && model.extents[axis].is_none_or(|rows| rows >= JAMMED_ROWS)
+            && !model.needs_batches()
+            && model.loads.iter().any(is_shared))
+        .then_some(axis)
     }
 
     /// The total of a block of each of some rows. A scan also stores its results.

@@ -157,11 +157,9 @@ impl<D: Device> Repeat<D> {
         }
         let work = if self.countdown == 0 { PATIENCE * executor.device.target().worth_a_variant } else { 0 };
         let is_steady = |argument| changing.iter().all(|pair| pair.0 != argument);
-        let is_empty = |arguments: &[u64]| arguments[Kernel::ROWS] == 0 || arguments[Kernel::COLUMNS] == 0;
+        // A part that shrinks as its start grows has no proof for a range, so none is tried where the grid changes.
         if let Some((pass, specialised)) = &self.chosen
-            && !is_empty(least)
-            && most[Kernel::ROWS].checked_mul(most[Kernel::COLUMNS]).is_some()
-            && launcher.expansion.direct_pass(most) == Some(*pass)
+            && least[..2] == most[..2]
         {
             let compiled = launcher.pass(executor, *pass)?;
             if compiled.assumptions(executor, [least, most], work, is_steady) == specialised.0 {
@@ -173,7 +171,8 @@ impl<D: Device> Repeat<D> {
         most.copy_from_slice(arguments);
         self.reach /= 16;
         let earlier = self.chosen.take();
-        let Some(pass) = launcher.expansion.direct_pass(arguments).filter(|_| !is_empty(arguments)) else {
+        let Some(pass) = launcher.expansion.direct_pass(arguments).filter(|_| !arguments[..2].contains(&0))
+        else {
             return Ok(());
         };
         let compiled = launcher.pass(executor, pass)?;

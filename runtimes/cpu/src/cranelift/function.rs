@@ -115,6 +115,12 @@ impl Emitter<'_> {
         let inst = &self.func[value];
         Ok(match inst.op {
             Op::Const(_) => Regs::new(),
+            Op::Exit => {
+                self.b.ins().return_(&[]);
+                let unreachable = self.b.create_block();
+                self.b.switch_to_block(unreachable);
+                Regs::new()
+            }
             Op::Argument(word) => smallvec![self.argument(word, inst.ty)],
             Op::Invoke(callee, access) => self.invoke(callee, access, &inst.args),
             op if op.access().is_some() => self.access(inst)?,

@@ -97,6 +97,9 @@ pub fn encode(program: &Program, role: Role, isa: Isa, forms: &Forms) -> Result<
         for step in steps(label) {
             match step {
                 InstOrEdit::Edit(&Edit::Move { from, to }) => encoder.copy(from, to)?,
+                InstOrEdit::Inst(inst) if graph.insts[inst.index()].opcode == Opcode::Exit => {
+                    encoder.epilogue(&saved, has_frame, role)?
+                }
                 InstOrEdit::Inst(inst) => {
                     encoder.inst(graph.insts[inst.index()], places.inst_allocs(inst))?
                 }
@@ -267,7 +270,7 @@ impl Encoder<'_> {
             Opcode::Calls(start, end) => {
                 self.calls[start as usize..end as usize].iter().try_for_each(|call| self.call(call))
             }
-            Opcode::Entry | Opcode::Branch(_) | Opcode::Jump | Opcode::Return => Ok(()),
+            Opcode::Entry | Opcode::Branch(_) | Opcode::Jump | Opcode::Exit | Opcode::Return => Ok(()),
         }
     }
 

@@ -124,6 +124,10 @@ impl Emitter<'_> {
         Ok(match inst.op {
             _ if self.func.constant(value).is_some() => Places::new(),
             Op::Iota(_) => Places::new(),
+            Op::Exit => {
+                self.asm.pseudo(Opcode::Exit, []);
+                Places::new()
+            }
             Op::Argument(word) => smallvec![self.argument(word, inst.ty)],
             Op::Invoke(callee, access) => self.invoke(callee, access, &inst.args),
             op if op.access().is_some() => self.access(value)?,

@@ -216,6 +216,8 @@ pub enum Opcode {
     /// To the first successor of its block if the condition holds, else to the second.
     Branch(Cond),
     Jump,
+    /// Returns from within a block. The allocator takes it to go on.
+    Exit,
     Return,
 }
 

@@ -49,8 +49,9 @@ fn an_element_is_loaded_in_as_few_accesses_as_its_alignment_allows() {
         (Type::U32, 8, "vec2<u32>"),
         (Type::U32, 32, "vec4<u32>"),
     ] {
-        let func =
-            kernel(|b, index| b.load(Access { memory: Memory::Input(0), stride, offset: 0 }, ty, index));
+        let func = kernel(|b, index| {
+            b.load(Access { memory: Memory::Input(0), stride, offset: 0, is_pinned: false }, ty, index)
+        });
         let text = text(&func, Capabilities::SHADER_INT64);
         assert!(text.contains(&format!(": array<{cell}>;\n@group(0) @binding(1)")), "{text}");
     }
