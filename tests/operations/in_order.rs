@@ -9,7 +9,7 @@ use crate::support::{SHAPES, check_close, matrix, vector};
 conform! {
     long on [gpu_tiny]:
     sum_of_squares, moving_average, segments, scatters,
-    choices_among_nans,
+    choices_among_nans, products_whose_parts_overflow,
 }
 conform!(long on [gpu_tiny]: folds_and_scans);
 conform!(but the interpreter: proofs);
@@ -28,6 +28,26 @@ fn moving_average(t: &Subject) {
         Some(*s)
     });
     check_close(t, vector(&x).scanl(0.0, |s, x| 0.9 * s + 0.1 * x), [0.0].into_iter().chain(expected), 1e-4);
+}
+
+fn products_whose_parts_overflow(t: &Subject) {
+    let swinging = tabulate(3000, |i| (i % 2).eq(0).select::<f32>(1024.0, 1.0 / 1024.0));
+    t.check(swinging.product(), [1.0]);
+    let ruined = fill(3000, 1.5f32).set(2, 0.0);
+    t.check(ruined.product(), [0.0]);
+    t.check(ruined.scanl1(|a, b| a * b), [1.5, 2.25].into_iter().chain([0.0; 2998]));
+    let affine = ruined.map(|a| (a, constant(0.0f32))).scanl1(|(a, b), (c, d)| (a * c, b * c + d));
+    t.check(affine.unzip().1, [0.0; 3000]);
+    t.check(
+        fill(1, 0.0f32).scatter_with(
+            &fill(3000, 0),
+            &fill(3000, 1.0f32).set(1.., &ruined.drop(1)),
+            |a, b| a * b,
+        ),
+        [0.0],
+    );
+    let sinking = tabulate(64, |i| (i % 2).eq(0).select::<f32>(1.0 / 64.0, 8.0));
+    t.check(sinking.product(), [2.0f32.powi(-96)]);
 }
 
 /// Neither associative nor commutative.

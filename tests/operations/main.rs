@@ -7,5 +7,6 @@ mod in_order;
 mod nesting;
 mod recurrences;
 mod selection;
+mod steps;
 mod support;
 mod updates;

@@ -11,7 +11,7 @@ conform! {
     rows, two_deep, sorts_and_updates, loops_and_branches,
     inside_closures, guarded_operations, refusals, fixed_size_arrays,
 }
-conform!(long on [gpu gpu_tiny]: combiners_in_an_arm_that_is_not_taken, keys_that_depend_on_the_row);
+conform!(long on [gpu gpu_tiny]: combiners_in_an_arm_that_is_not_taken, keys_that_depend_on_the_row, arms_that_no_row_takes);
 
 fn sums(row: &[i32]) -> Vec<i32> {
     (1..=row.len()).map(|end| row[..end].iter().sum()).collect()
@@ -127,6 +127,26 @@ fn combiners_in_an_arm_that_is_not_taken(t: &Subject) {
         [8, 2, 2, 0, 0, 0],
     );
     t.check(guarded(|row| row.sort_by_key(|x| -16 / x)), [2, 2, 8, 0, 0, 0]);
+}
+
+fn arms_that_no_row_takes(t: &Subject) {
+    let (x, none, two) = (sequence::<i32>(12).reshape((2, 2, 3)), fill(0, 0), vector(&[1, 2]));
+    let arms: [&dyn Fn(&Acc<i32>) -> Acc<i32>; 4] =
+        [&|row| row + none.maximum(), &|row| row + &two, &|row| row + two.part(2), &|row| {
+            row + fill(two.len() - 3, 1).sum()
+        }];
+    for arm in arms {
+        let unless = |row: Acc<i32>| array_cond(&row.part(0).lt(0), || arm(&row), || -&row);
+        let when = |row: Acc<i32>| array_cond(&row.part(0).ge(0), || &row + 1, || arm(&row));
+        t.check(x.reshape((4, 3)).map_rows(unless), (0..12).map(|k| -k));
+        t.check(vmap(&x, |matrix| matrix.map_rows(when)), 1..13);
+    }
+    let mixed = |row: Acc<i32>| array_cond(&row.part(0).lt(9), || &row + two.maximum(), || -&row);
+    t.check(vmap(&x, |matrix| matrix.map_rows(mixed)), (2..11).chain([-9, -10, -11]));
+    t.check(fill((0, 3), 0).map_rows(mixed).extents().1, [3]);
+    let line = Line::default();
+    let taken = |row: Acc<i32>| array_cond(&row.part(0).eq(9), || line.mark(&row + &two), || -&row);
+    t.fails(x.reshape((4, 3)).map_rows(taken), ErrorKind::ShapeMismatch, &line, &["2", "3"]);
 }
 
 /// Keys so wide go through the radix sort, which moves elements between rows.

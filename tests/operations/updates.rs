@@ -11,6 +11,7 @@ conform!(
     blocks,
     arrays_remain_values,
     updates_that_read_the_array,
+    updates_from_their_own_part,
     bad_parts,
     insertion_sort,
     a_queue
@@ -70,6 +71,37 @@ fn updates_that_read_the_array(t: &Subject) {
         array_for(0, 4, m, |m, i| m.set((&i, ..), m.part((&i + 1, ..))).set((&i + 1, ..), m.part((&i, ..))));
     rows.rotate_left(1);
     t.check(swapped, rows.concat());
+}
+
+/// The last two read the array as it was before an update of another part, and of the same.
+fn updates_from_their_own_part(t: &Subject) {
+    let (m, rows) = small((6, 37));
+    type Matrix = Acc<i32, Dim2>;
+    let check = |step: fn(Matrix, Scalar<usize>) -> Matrix, cell: fn(&[i32], usize, usize) -> i32| {
+        let step_row = |row: Vec<i32>, k| Vec::from_iter((0..37).map(|j| cell(&row, k, j)));
+        t.check(
+            array_for(0, 4, m.clone(), step),
+            rows.iter().flat_map(|row| (0..4).fold(row.clone(), step_row)),
+        );
+    };
+    check(
+        |m, k| m.set((.., &k..), m.part((.., &k..)) * 2 - 1),
+        |row, k, j| if j < k { row[j] } else { row[j] * 2 - 1 },
+    );
+    check(
+        |m, k| m.set((.., &k), 7).set((.., &k + 1..), m.part((.., &k + 1..)) * 3),
+        |row, k, j| if j == k { 7 } else { row[j] * if j > k { 3 } else { 1 } },
+    );
+    check(
+        |m, k| m.set((.., &k + 1), 7).set((.., &k..), m.part((.., &k..)) * 3),
+        |row, k, j| row[j] * if j >= k { 3 } else { 1 },
+    );
+}
+
+#[test]
+fn an_update_from_its_own_part_is_one_kernel() {
+    let halve = |(x, k): (Acc<f32, Dim2>, Scalar<usize>)| x.set((&k.., &k..), x.part((&k.., &k..)) * 0.5);
+    assert_eq!(Backend::cpu().unwrap().run1(halve).unwrap().plan().kernel_count(), 1);
 }
 
 fn bad_parts(t: &Subject) {

@@ -99,6 +99,15 @@ pub enum RowOperation {
     Picks,
     Shifts(i64),
     Products,
+    /// Updates a block from its own elements, after an update of this column.
+    OwnPart([usize; 2], usize),
+    Unique(u32),
+    Packing,
+    /// These four work on small whole floats, so that rounding makes their results exact.
+    Statistics,
+    Cosines,
+    PlaneConvolution,
+    ComplexFunctions,
 }
 
 #[derive(Debug, Clone)]
@@ -217,6 +226,10 @@ fn row_operation(has_floats: bool) -> impl Strategy<Value = RowOperation> {
         1 => Just(Picks),
         1 => number().prop_map(Shifts),
         1 => Just(Products),
+        2 => ([place(), place()], place()).prop_map(|(corner, column)| OwnPart(corner, column)),
+        1 => (0..32u32).prop_map(Unique),
+        1 => Just(Packing),
+        3 => select(vec![Statistics, Cosines, PlaneConvolution, ComplexFunctions]),
     ]
 }
 

@@ -1,7 +1,7 @@
 //! Builds the recurrences, updates, selections and nested operations of a recipe, on a matrix of `u32`s.
 
 use accfuse::prelude::*;
-use accfuse::{Edge, array_cond, array_for, array_scan, einsum, stack};
+use accfuse::{Edge, array_cond, array_for, array_scan, einsum, linspace, stack};
 
 use super::carrier::Carrier;
 use super::closure::Value;
@@ -25,7 +25,8 @@ pub fn build(
     let x = u32::load(site.array);
     let x = if is_transposed { x.reshape((shape.1, shape.0)).transpose() } else { x.reshape(shape) };
     let apply = |x: Matrix| apply(site, x, shape, operation);
-    if !is_mapped {
+    // The number of distinct elements differs between the matrices, which `vmap` refuses.
+    if !is_mapped || matches!(operation, RowOperation::Unique(_)) {
         return u32::store(len, apply(x).flatten());
     }
     let (mapped, apart) = (stack(0, [&x, &!&x]).map_rows(apply), stack(0, [&apply(x.clone()), &apply(!x)]));
@@ -44,6 +45,10 @@ fn apply(site: &Site, x: Matrix, (height, width): (usize, usize), operation: &Ro
     };
     let combine = |combiner| move |a, b| u32::combine(combiner, a, b);
     let within = |place: usize, extent: usize| place % (extent + 1);
+    let corner = || (..height.min(MOST_STEPS), ..width.min(2 * MOST_STEPS));
+    let floats = (x.part(corner()) & 7).cast::<f32>();
+    let with_rounded =
+        |floats: Acc<f32, Dim2>| x.set(corner(), floats.map(|x| x.round().cast::<i32>().cast::<u32>()));
     match *operation {
         _ if height * width == 0 => x,
         Recurrence(ref code) => {
@@ -97,6 +102,32 @@ fn apply(site: &Site, x: Matrix, (height, width): (usize, usize), operation: &Ro
                 .stencil(Edge::Keep, |w| u32::combine(Combiner::Affine, w.at((-1, 1)), w.at((0, -2))));
             kept.stencil(Edge::Mirror, |w| w.at((0, w.at((0, 0)).cast::<i32>() % 5)))
         }
+        OwnPart([top, left], column) => {
+            let (part, column) = (|| (within(top, height).., within(left, width)..), column % width);
+            x.set((.., column), 5).set(part(), x.part(part()) * 3 + 1)
+        }
+        Unique(shift) => {
+            (&x >> shift).unique().pad(0, height * width, 1).take(height * width).reshape((height, width))
+        }
+        Packing => {
+            x.map(|x| [x, !x, x >> 5u32]).unpack().reverse().pack::<3>().map(|[a, b, c]| a * 3 + (b ^ c))
+        }
+        Statistics => {
+            let count = floats.extents().1.cast::<f32>();
+            let totals = floats.median() * 2.0 + (floats.mean() + floats.variance() * &count) * &count;
+            with_rounded(
+                totals.insert_axis(1) + &floats + linspace(1.0, &count, floats.extents().1).insert_axis(0),
+            )
+        }
+        Cosines => with_rounded((floats.dct() * 2.0 - floats.reverse().dct()).idct()),
+        PlaneConvolution => {
+            with_rounded((floats.rfft2() * floats.reverse().rfft2()).irfft2(floats.extents().1))
+        }
+        ComplexFunctions => with_rounded(floats.map(|x| {
+            let z = Exp::<Complex<f32>>::new(x - 4.0, 9.0 - 2.0 * x);
+            let thrice = z.sqrt() * z.sqrt() + Exp::<Complex<f32>>::new(z.norm().ln(), z.arg()).exp() * 2.0;
+            thrice.re() + 10.0 * thrice.im()
+        })),
         Products => {
             let weights: Acc<u32> = einsum("ij,i->j", (&x, &x.dot(&x)));
             x.gt(weights.insert_axis(0)).select(&x, x.matmul(&weights).outer(&weights))

@@ -1,7 +1,8 @@
 //! Lifts a loop or a branch.
 //!
 //! If all members of the batch share its test, it stays one loop or branch, whose bodies are lifted. If not, a
-//! branch runs both arms under masks and selects, and a loop runs until no member is left.
+//! branch runs both arms under masks and selects, and a loop runs until no member is left. An arm that could
+//! fail whatever its mask is, as a check of shapes can, is guarded by whether any member takes it.
 
 use std::cell::RefCell;
 
@@ -12,7 +13,6 @@ use crate::build::choose;
 use crate::expand::writer::{Body, Import, Writer, array};
 use crate::graph::{Column, Control, Flow, Graph, Node, NodeId, Origin, Rule, View};
 use crate::ir::Type;
-use crate::laws::Laws;
 use crate::{Error, Result};
 
 /// The extents and the columns of an array.
@@ -37,7 +37,7 @@ impl Dependence {
                 Flow::Loop => {
                     (first[0][0], [operands[..first_column].to_vec(), operands[first_column..].to_vec()])
                 }
-                _ => (operands[0], first),
+                flow => (operands[0] && flow != Flow::Guard, first),
             };
             let [one, other] = [second, other].map(|results| control.split([&results[0], &results[1]]));
             let has = |k: usize, part: usize| one[k][part].contains(&true) || other[k][part].contains(&true);
@@ -118,7 +118,12 @@ impl Lifter<'_> {
             Flow::Loop => lifting.repeat(w)?,
             _ if dependence.test => lifting.both_arms(w)?,
             flow => {
-                let test = array(&[], &[&[lifting.operands[0].column]]);
+                let Lifted { column, is_mapped } = lifting.operands[0];
+                let test = if is_mapped {
+                    lifting.masked(w, column, true).is_wanted(w)
+                } else {
+                    array(&[], &[&[column]])
+                };
                 lifting.with_bodies(w, flow, &[test], &|k, lifting, w, _| lifting.results(w, k))?
             }
         };
@@ -207,24 +212,54 @@ impl Lifting<'_> {
         Self { batch: Batch { mask: Some(mask.columns[0]), ..self.batch.clone() }, ..self.clone() }
     }
 
-    /// Each member's part of `yes` if the mask has it, and else that of `no`.
-    fn selected(&self, w: &mut Writer, yes: &[View], no: &[View]) -> Vec<View> {
-        let (mask, rank) = (&array(&self.batch.shape, &[self.batch.mask.as_slice()]), self.batch.shape.len());
-        let select = |(yes, no): (&View, &View)| {
-            if yes.shape != no.shape {
-                w.add(Node::Require(Rule::SameShape, [no.shape[rank..].into(), yes.shape[rank..].into()]));
-            }
-            w.map(&array(&no.shape, &[&yes.columns, &no.columns]), None, &[mask], |s, x| {
-                choose(s.read(0, &s.coords(0..rank))[0], &x[..x.len() / 2], &x[x.len() / 2..])
-            })
-        };
-        yes.iter().zip(no).map(select).collect()
+    /// Whether the mask has any member. With no members at all, the shapes of the results are still wanted.
+    fn is_wanted(&self, w: &mut Writer) -> View {
+        let any = w.any(&array(&self.batch.shape, &[self.batch.mask.as_slice()]));
+        let count = w.count(&self.batch.shape);
+        w.map(&array(&[], &[&any.columns, &[count]]), None, &[], |_, x| vec![x[0] | x[1].equals(0)])
     }
 
     fn both_arms(&self, w: &mut Writer) -> Result<Vec<View>> {
         let [first, second] = [true, false].map(|outcome| self.masked(w, self.operands[0].column, outcome));
-        let (yes, no) = (first.results(w, 0)?, second.results(w, 1)?);
-        Ok(first.selected(w, &yes, &no))
+        if !self.control.bodies.iter().any(|body| may_fail(&body.graph)) {
+            let (yes, no) = (first.results(w, 0)?, second.results(w, 1)?);
+            return Ok(first.batch.selected(w, &yes, &no));
+        }
+        let tests = [first.is_wanted(w), second.is_wanted(w)];
+        let yes = first.with_bodies(w, Flow::Guard, &tests[..1], &|k, this, w, _| {
+            if k == 0 { this.results(w, 0) } else { Ok(this.stand_ins(w)) }
+        })?;
+        let mask = array(&self.batch.shape, &[first.batch.mask.as_slice()]);
+        let given = [vec![tests[1].clone(), tests[0].clone(), mask], yes].concat();
+        second.with_bodies(w, Flow::Guard, &given, &|k, this, w, given| {
+            let (test, mask, yes) = (&given[1..2], &given[2], &given[3..]);
+            if k == 1 {
+                return Ok(yes.to_vec());
+            }
+            let no = this.results(w, 1)?;
+            let imported = |w: &mut Writer, import: &mut Import, views: &[View]| {
+                Vec::from_iter(views.iter().map(|view| import.view(w, view)))
+            };
+            let both: Body = &|w, _, import| {
+                let (View { shape, columns }, yes, no) =
+                    (import.view(w, mask), imported(w, import, yes), imported(w, import, &no));
+                Batch { shape, mask: Some(columns[0]) }.selected(w, &yes, &no)
+            };
+            Ok(w.control(Flow::Guard, test, [both, &|w, _, import| imported(w, import, &no)]))
+        })
+    }
+
+    /// Arrays of the types and ranks that the arms give, for one that has not run.
+    fn stand_ins(&self, w: &mut Writer) -> Vec<View> {
+        let (graph, results) = self.control.results();
+        let zero = w.map(&View::default(), None, &[], |s, _| vec![s.b.int(Type::U64, 0)]).columns[0];
+        let stand_in = |[extents, columns]: [Vec<Column>; 2]| {
+            let shape = [self.batch.shape.to_vec(), vec![zero; extents.len()]].concat();
+            let closure = w.zeros(&Vec::from_iter(columns.iter().map(|&column| graph.ty(column))));
+            w.count(&shape);
+            array(&shape, &[&w.add(Node::Map { input: array(&shape, &[]), closure })])
+        };
+        self.control.split(results).into_iter().map(stand_in).collect()
     }
 
     fn repeat(&self, w: &mut Writer) -> Result<Vec<View>> {
@@ -241,12 +276,42 @@ impl Lifting<'_> {
             let running = this.masked(w, test, true);
             if k == 1 {
                 let next = running.results(w, 1)?;
-                return Ok(running.selected(w, &next, state));
+                return Ok(running.batch.selected(w, &next, state));
             }
-            let input = w.flattened(&array(&this.batch.shape, &[running.batch.mask.as_slice()]));
-            let combine = w.closure(&[Type::Bool; 2], None, &[], |_, x| vec![x[0] | x[1]]);
-            let any = Node::Fold { input, combine, seed: Some(w.zeros(&[Type::Bool])), laws: Laws::BOTH };
-            Ok(vec![array(&[], &[&w.add(any)])])
+            Ok(vec![w.any(&array(&this.batch.shape, &[running.batch.mask.as_slice()]))])
         })
     }
+}
+
+impl Batch {
+    /// Each member's part of `yes` if the mask has it, and else that of `no`.
+    fn selected(&self, w: &mut Writer, yes: &[View], no: &[View]) -> Vec<View> {
+        let (mask, rank) = (&array(&self.shape, &[self.mask.as_slice()]), self.shape.len());
+        let select = |(yes, no): (&View, &View)| {
+            if yes.shape != no.shape {
+                w.add(Node::Require(Rule::SameShape, [no.shape[rank..].into(), yes.shape[rank..].into()]));
+            }
+            w.map(&array(&no.shape, &[&yes.columns, &no.columns]), None, &[mask], |s, x| {
+                choose(s.read(0, &s.coords(0..rank))[0], &x[..x.len() / 2], &x[x.len() / 2..])
+            })
+        };
+        yes.iter().zip(no).map(select).collect()
+    }
+}
+
+/// Whether a body may fail where no member needs it: by its sizes, or in what the members share, which has no mask.
+fn may_fail(body: &Graph) -> bool {
+    let is_given = |extent: Column| matches!(body.nodes[extent.node], Node::Scalar { .. } | Node::Count(_));
+    body.nodes.values().any(|node| {
+        !matches!(
+            node,
+            Node::Scalar { .. }
+                | Node::Input { .. }
+                | Node::Count(_)
+                | Node::Map { .. }
+                | Node::Fold { .. }
+                | Node::Scan { .. }
+        ) || !node.extents().all(is_given)
+            || node.closures().any(super::may_stray)
+    })
 }

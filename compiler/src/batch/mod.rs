@@ -60,6 +60,11 @@ fn irregular(origin: &Origin) -> Error {
     Error::new(ErrorKind::InvalidProgram, message).at(origin.location)
 }
 
+/// Whether a closure may fault or loop.
+fn may_stray(Closure { func, .. }: &Closure) -> bool {
+    func.body.has_user_loop() || func.any(|inst| inst.op.can_fault() && !inst.args.is_empty())
+}
+
 /// A graph that has been lifted, up to some node.
 struct Lifter<'a> {
     graph: &'a Graph,
@@ -147,11 +152,9 @@ impl<'a> Lifter<'a> {
         Closure { func: b.finish(&results).into(), reads }
     }
 
-    /// The mask, if a closure needs it since it may fault or loop.
-    fn mask_of(&self, Closure { func, .. }: &Closure) -> Option<Column> {
-        let may_stray =
-            || func.body.has_user_loop() || func.any(|inst| inst.op.can_fault() && !inst.args.is_empty());
-        self.batch.mask.filter(|_| may_stray())
+    /// The mask, if a closure needs it.
+    fn mask_of(&self, closure: &Closure) -> Option<Column> {
+        self.batch.mask.filter(|_| may_stray(closure))
     }
 
     fn is_mapped(&self, closure: &Closure) -> bool {

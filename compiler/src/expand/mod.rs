@@ -9,6 +9,7 @@ mod histogram;
 mod in_place;
 mod nodes;
 pub(crate) mod ordered;
+mod overflow;
 mod scan;
 mod scatter;
 mod sort;

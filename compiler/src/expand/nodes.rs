@@ -1,6 +1,7 @@
 //! Replaces each node of a graph that no kernel runs as it is by the nodes that compute it.
 
 use super::ordered::regrouped_or_ordered;
+use super::overflow;
 use super::scatter::{scattered, updated};
 use super::sort::sorted;
 use super::writer::Writer;
@@ -15,7 +16,7 @@ pub(crate) fn expand_nodes(graph: Graph, target: &Target) -> Graph {
     let is_expanded = |node: &Node| match node {
         Node::Sort(..) | Node::Scatter { .. } => true,
         Node::Fold { combine, laws, .. } | Node::Scan { combine, laws, .. } => {
-            !laws.allow_regrouping(&combine.func)
+            Fold::multiplies_floats(&combine.func) || !laws.allow_regrouping(&combine.func)
         }
         _ => false,
     };
@@ -38,6 +39,11 @@ pub(crate) fn expand_nodes(graph: Graph, target: &Target) -> Graph {
             }
             Node::Scatter { input, base, combine, collisions } => {
                 updated(w, [input, base], combine.as_ref(), *collisions, target).columns.into_vec()
+            }
+            Node::Fold { combine, laws, .. } | Node::Scan { combine, laws, .. }
+                if laws.allow_regrouping(&combine.func) =>
+            {
+                overflow::checked(w, &node)
             }
             _ => regrouped_or_ordered(w, &node),
         })

@@ -53,6 +53,11 @@ pub(super) fn regrouped_or_ordered(w: &mut Writer, node: &Node) -> Vec<Column> {
 
 /// The same from a recurrence. The closures of the node may then have coordinates.
 pub(crate) fn in_order(w: &mut Writer, node: &Node) -> Vec<Column> {
+    as_recurrence(w, node, true)
+}
+
+/// The same. `is_implied` has the plan blame the combiner.
+pub(super) fn as_recurrence(w: &mut Writer, node: &Node, is_implied: bool) -> Vec<Column> {
     let (input, f, seed) = parts(node);
     let (axis, types) = (input.shape.len() - 1, w.types(&input.columns));
     let step = w.closure(&types.repeat(2), Some(f), &[], |s, x| {
@@ -61,7 +66,7 @@ pub(crate) fn in_order(w: &mut Writer, node: &Node) -> Vec<Column> {
         total.repeat(if matches!(node, Node::Scan { .. }) { 2 } else { 1 })
     });
     let init = seed.cloned().unwrap_or_else(|| w.zeros(&types));
-    let mut columns = w.add(Node::Recurrence { input: input.clone(), step, init, axis, is_implied: true });
+    let mut columns = w.add(Node::Recurrence { input: input.clone(), step, init, axis, is_implied });
     columns.truncate(types.len());
     columns
 }

@@ -6,6 +6,7 @@
 //! scanned, which leaves one update for each.
 
 use super::ordered::in_order;
+use super::overflow;
 use super::sort::by_digits;
 use super::writer::{Import, Writer, array};
 use crate::ErrorKind;
@@ -46,8 +47,8 @@ pub(super) fn scattered(
         Some(f) => with_totals(w, updates, base, f, is_neutral),
         None => with_last_of(w, updates, base),
     };
-    // A loop might never end on what a fault leaves in a bin.
-    if !is_lawful || f.is_some_and(|f| f.func.body.has_user_loop()) {
+    // A loop might never end on what a fault leaves in a bin, and a bin's total might overflow.
+    if !is_lawful || f.is_some_and(|f| f.func.body.has_user_loop() || Fold::multiplies_floats(&f.func)) {
         return if has_turns { in_turn(w, arrays, f) } else { by_runs(w, arrays, f) };
     }
     let (is_atomic, is_exact) =
@@ -208,7 +209,7 @@ fn with_runs(
             .concat()
         });
         let scan = Node::Scan { input, combine, axis: 0, laws: Laws::ASSOCIATIVE };
-        let totals = if is_associative { w.add(scan) } else { in_order(w, &scan) };
+        let totals = if is_associative { overflow::checked(w, &scan) } else { in_order(w, &scan) };
         sorted.columns[1..].copy_from_slice(&totals[1..]);
     }
     let ends = w.map(positions, None, &[positions, len], |s, x| {

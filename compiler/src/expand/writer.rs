@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::build::{Builder, Val, inline};
 use crate::graph::{Closure, Column, Flow, GraphBuilder, Node, Operands, Origin, Shape, View};
 use crate::ir::{Op, Stage, Type};
+use crate::laws::Laws;
 
 /// A graph under construction. All that is added has one origin, which is [extended](Origin::extended).
 pub(crate) struct Writer<'g> {
@@ -145,6 +146,14 @@ impl<'g> Writer<'g> {
     ) -> View {
         let closure = self.closure(&self.types(&input.columns), own, arrays, body);
         array(&input.shape, &[&self.add(Node::Map { input: input.clone(), closure })])
+    }
+
+    /// Whether an array of `bool`s has a true one.
+    pub fn any(&mut self, flags: &View) -> View {
+        let input = self.flattened(flags);
+        let combine = self.closure(&[Type::Bool; 2], None, &[], |_, x| vec![x[0] | x[1]]);
+        let seed = Some(self.zeros(&[Type::Bool]));
+        array(&[], &[&self.add(Node::Fold { input, combine, seed, laws: Laws::BOTH })])
     }
 
     /// The columns that one of two methods gives: the first if a test of some extents holds.

@@ -2,6 +2,7 @@
 //!
 //! A body computes for itself an array that is trivial, such as a constant or a cast of an argument, and an
 //! element-wise one that only its branch needs. If nothing else reads the original, that is never computed.
+//! A body that seldom runs computes any array for itself, so that none is stored for its sake.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
@@ -42,7 +43,15 @@ fn sunk(graph: &Graph) -> EntitySet<NodeId> {
     let results = graph.outputs.iter().flat_map(|view| view.shape.iter().chain(&view.columns));
     let (mut users, mut sunk) =
         (FxHashMap::from_iter(results.map(|column| (column.node, None))), EntitySet::new());
+    // The nodes that a rare body reads, and those that another body does.
+    let (mut rare, mut usual) = (EntitySet::new(), EntitySet::new());
     for (id, node) in graph.nodes.iter().rev() {
+        if let Node::Control(control) = node {
+            for (k, column) in control.columns.iter().enumerate() {
+                let is_rare = control.flow == Flow::Fallback && !reads(&control.bodies[0].graph, k);
+                if is_rare { &mut rare } else { &mut usual }.insert(column.node);
+            }
+        }
         let user = match node {
             Node::Control(control) if control.flow != Flow::Loop => Some(id),
             Node::Map { input, closure } if !input.shape.is_empty() => {
@@ -52,7 +61,11 @@ fn sunk(graph: &Graph) -> EntitySet<NodeId> {
                     is_trivial &= is_scalar || matches!(graph.nodes[column.node], Node::Input { .. });
                     column
                 });
-                sunk.extend((is_trivial || user.is_some()).then_some(id));
+                if is_trivial || user.is_some() || rare.contains(id) && !usual.contains(id) {
+                    sunk.insert(id);
+                    if usual.contains(id) { &mut usual } else { &mut rare }
+                        .extend(node.operands().map(|column| column.node));
+                }
                 user
             }
             _ => None,
@@ -65,6 +78,15 @@ fn sunk(graph: &Graph) -> EntitySet<NodeId> {
         });
     }
     sunk
+}
+
+/// Whether a body uses one of its columns.
+fn reads(body: &Graph, index: usize) -> bool {
+    let results = body.outputs.iter().flat_map(|view| view.columns.iter().copied());
+    let mut used = body.nodes.values().flat_map(Node::operands).chain(results);
+    used.any(
+        |column| matches!(body.nodes[column.node], Node::Input { index: own, .. } if own as usize == index),
+    )
 }
 
 /// Adds a control whose bodies have the sunk maps that it was given, and gives its columns.

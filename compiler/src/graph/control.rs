@@ -39,6 +39,8 @@ pub enum Flow {
     Branch,
     /// A branch whose second body is seldom needed, and is compiled only then.
     Fallback,
+    /// A branch whose first body is right whatever the test is, and whose second only spares it.
+    Guard,
 }
 
 impl Flow {
@@ -46,7 +48,7 @@ impl Flow {
     pub fn headings(self) -> [&'static str; 2] {
         match self {
             Flow::Loop => ["while", "repeat"],
-            Flow::Branch => ["either", "or"],
+            Flow::Branch | Flow::Guard => ["either", "or"],
             Flow::Fallback => ["usually", "rarely"],
         }
     }

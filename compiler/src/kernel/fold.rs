@@ -28,6 +28,15 @@ impl Fold {
         combine.any(Inst::rounds)
     }
 
+    /// Whether it multiplies floats by each other, so that a part of a row may overflow where the whole does not.
+    pub fn multiplies_floats(combine: &Func) -> bool {
+        combine.any(|inst| {
+            matches!(inst.op, Op::Mul | Op::Fma)
+                && inst.ty.is_float()
+                && !inst.args[..2].iter().any(|&factor| combine.is_constant(factor))
+        })
+    }
+
     /// The sum of one column of integers.
     pub fn sum(ty: Type) -> Self {
         let b = Builder::new(Stage::Fused);

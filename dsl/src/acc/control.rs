@@ -16,7 +16,7 @@ use crate::{Acc, Arrays, Dim1, IntoScalar, Scalar, Stack};
 /// Applies `step` to a state, beginning with `start`, for as long as `test` holds of it.
 ///
 /// The state is any [`Arrays`], and their shapes may change from step to step. Both
-/// closures run once, and what they build is compiled once. It is computed at every step, so build
+/// closures run once, and what they build is compiled once, and on a CPU once more for the small sizes of a long loop. It is computed at every step, so build
 /// outside whatever stays the same. Scalars in the state pass through the host. On a CPU, a loop that only
 /// reads and [sets](Acc::set) single elements is compiled whole, as one kernel.
 ///

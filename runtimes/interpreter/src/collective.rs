@@ -27,7 +27,7 @@ impl Run<'_, '_> {
         collisions: Collisions,
     ) -> Result<Vec<Arc<Column>>> {
         let (len, update) = (self.extents(&input.shape)?.iter().product(), self.elements(input)?);
-        let is_by_halves = matches!((combine, collisions), (Some(Closure { func, .. }), Collisions::Any(laws)) if Fold::rounds(func) && laws.allow_reordering(func));
+        let is_by_halves = matches!((combine, collisions), (Some(Closure { func, .. }), Collisions::Any(laws)) if Fold::rounds(func) && !Fold::multiplies_floats(func) && laws.allow_reordering(func));
         let mut combine = combine.map(|combine| self.evaluator(id, 0, combine)).transpose()?;
         let table =
             |&column| Ok((self.graph.ty(column), self.interpreter.pool.copy(self.column(column).bytes()?)?));

@@ -1,13 +1,16 @@
 //! Evaluates the nodes that take a total or a state along each row.
 //!
 //! All go from the left, one element at a time. Only a combiner that rounds, and that may be regrouped, takes its
-//! elements by halves, which keeps a sum of floats accurate.
+//! elements by halves, which keeps a sum of floats accurate. If it multiplies floats, a half may overflow where the
+//! whole does not, and then it goes from the left after all.
 
+use std::num::FpCategory::{Infinite, Nan, Normal};
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
 use accfuse_compiler::fault::element_count;
 use accfuse_compiler::graph::{Closure, NodeId, View};
+use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::Fold;
 use accfuse_compiler::laws::Laws;
 use accfuse_runtime::Column;
@@ -15,8 +18,29 @@ use accfuse_runtime::Column;
 use crate::arrays::Run;
 use crate::closure::{Element, Evaluator};
 
-fn is_by_halves(combine: &Closure, laws: Laws) -> bool {
-    Fold::rounds(&combine.func) && laws.allow_regrouping(&combine.func)
+/// The results of `evaluate`, which is told whether to go by halves.
+fn in_best_order(
+    combine: &Closure,
+    laws: Laws,
+    is_product: bool,
+    evaluate: impl Fn(bool) -> Result<Vec<Arc<Column>>>,
+) -> Result<Vec<Arc<Column>>> {
+    let is_by_halves = Fold::rounds(&combine.func) && laws.allow_regrouping(&combine.func);
+    let results = evaluate(is_by_halves)?;
+    let is_lost = |class| matches!(class, Nan | Infinite) || is_product && class != Normal;
+    for (column, ty) in results.iter().zip(combine.func.result_types()) {
+        let bytes =
+            if is_by_halves && Fold::multiplies_floats(&combine.func) { column.bytes()? } else { &[] };
+        let has_lost = match ty.part() {
+            Type::F32 => bytes.as_chunks().0.iter().any(|&x| is_lost(f32::from_le_bytes(x).classify())),
+            Type::F64 => bytes.as_chunks().0.iter().any(|&x| is_lost(f64::from_le_bytes(x).classify())),
+            _ => false,
+        };
+        if has_lost {
+            return evaluate(false);
+        }
+    }
+    Ok(results)
 }
 
 impl Run<'_, '_> {
@@ -27,7 +51,18 @@ impl Run<'_, '_> {
         (combine, laws): (&Closure, Laws),
         seed: Option<&Closure>,
     ) -> Result<Vec<Arc<Column>>> {
-        let (extents, is_by_halves) = (self.extents(&input.shape)?, is_by_halves(combine, laws));
+        let evaluate = |is_by_halves| self.totals(id, input, (combine, is_by_halves), seed);
+        in_best_order(combine, laws, input.columns.len() == 1, evaluate)
+    }
+
+    fn totals(
+        &self,
+        id: NodeId,
+        input: &View,
+        (combine, is_by_halves): (&Closure, bool),
+        seed: Option<&Closure>,
+    ) -> Result<Vec<Arc<Column>>> {
+        let extents = self.extents(&input.shape)?;
         let (&columns, rows) = extents.split_last().expect("a fold has an axis");
         let (element, mut combine) = (self.elements(input)?, self.evaluator(id, 0, combine)?);
         let mut seed = seed.map(|seed| self.evaluator(id, 1, seed)).transpose()?;
@@ -45,7 +80,17 @@ impl Run<'_, '_> {
     }
 
     pub fn scan(&self, id: NodeId, input: &View, combine: &Closure, laws: Laws) -> Result<Vec<Arc<Column>>> {
-        let (extents, is_by_halves) = (self.extents(&input.shape)?, is_by_halves(combine, laws));
+        in_best_order(combine, laws, false, |is_by_halves| self.prefixes(id, input, combine, is_by_halves))
+    }
+
+    fn prefixes(
+        &self,
+        id: NodeId,
+        input: &View,
+        combine: &Closure,
+        is_by_halves: bool,
+    ) -> Result<Vec<Arc<Column>>> {
+        let extents = self.extents(&input.shape)?;
         let (element, mut combine) = (self.elements(input)?, self.evaluator(id, 0, combine)?);
         // The totals of the runs that make up the row so far. By halves their lengths are falling powers of two,
         // and a result joins them from the right, so that each was itself a prefix and a sum cannot fall.

@@ -1,0 +1,49 @@
+//! A fold or a scan whose combiner multiplies floats.
+//!
+//! It is associative over the real numbers, but a part of a row may overflow where a loop's running product
+//! would not: the 2s of `2, 0.5, 2, 0.5…`, or all that follows a 0. So if a result has left the range of its
+//! floats, the rows run again, in order.
+
+use super::ordered::as_recurrence;
+use super::writer::{Body, Writer, array};
+use crate::build::Val;
+use crate::graph::{Column, Flow, Node};
+use crate::ir::{Op, Type};
+use crate::kernel::Fold;
+
+/// The columns of a fold or a scan that may be regrouped, whether it multiplies floats or not.
+pub(super) fn checked(w: &mut Writer, node: &Node) -> Vec<Column> {
+    if !node.closures().next().is_some_and(|combine| Fold::multiplies_floats(&combine.func)) {
+        return w.add(node.clone());
+    }
+    let (shape, is_fold) = (&node.input().expect("it has an input").shape, matches!(node, Node::Fold { .. }));
+    let results = array(&shape[..shape.len() - usize::from(is_fold)], &[&w.add(node.clone())]);
+    // A plain product that comes to nothing may have lost a part to underflow. Elsewhere a 0 is usual.
+    let is_product = is_fold && results.columns.len() == 1;
+    let flags = w.map(&results, None, &[], |s, x| {
+        vec![x.iter().fold(s.b.bool(false), |any, &x| any | is_out_of_range(x, is_product))]
+    });
+    let any = w.any(&flags);
+    let test = w.map(&any, None, &[], |_, any| vec![!any[0]]);
+    let usual: Body = &|w, _, import| vec![import.view(w, &results)];
+    let rare: Body = &|w, _, import| {
+        let node = node.renamed(&mut |column, is_scalar| import.column(w, column, is_scalar));
+        vec![array(&import.view(w, &array(&results.shape, &[])).shape, &[&as_recurrence(w, &node, false)])]
+    };
+    w.control(Flow::Fallback, &[test], [usual, rare]).remove(0).columns.into_vec()
+}
+
+/// Whether a float, or a part of a record, is infinite or NaN. If `or_tiny`, also whether all are zero or subnormal.
+fn is_out_of_range(x: Val, or_tiny: bool) -> Val {
+    let (b, ty) = (x.builder, x.ty().part());
+    if !ty.is_float() {
+        return b.bool(false);
+    }
+    let parts = (0..x.ty().part_count()).map(|k| if x.ty().is_record() { x.part(k) } else { x });
+    let magnitudes = parts.map(|part| b.op(Op::Bitcast, Type::uint(ty.bits()), &[part]) << 1);
+    let greatest = magnitudes.reduce(|a, b| a.max(b)).expect("it has a part");
+    let infinity = ty.float_bits(f64::INFINITY) << 1;
+    let least_normal = infinity & infinity.wrapping_neg();
+    let is_tiny = greatest.lt(b.bits(greatest.ty(), least_normal)) & b.bool(or_tiny);
+    greatest.ge(b.bits(greatest.ty(), infinity)) | is_tiny
+}
