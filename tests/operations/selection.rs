@@ -56,6 +56,9 @@ fn least_and_greatest(t: &Subject) {
         t.check(least.0.zip(&least.1), rows.iter().flat_map(|row| first(row, order(row, |x| x))));
         t.check(greatest.0.zip(&greatest.1), rows.iter().flat_map(|row| first(row, order(row, Reverse))));
     }
+    // The greatest key also pads the last block.
+    let ties = fill(2021, u32::MAX).set(2019, 5).bottom_k(4);
+    t.check(ties.1, [2019, 0, 1, 2]);
 }
 
 fn ranks(t: &Subject) {

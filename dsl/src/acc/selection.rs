@@ -184,17 +184,20 @@ fn least_in_blocks<K: Integer>(
     let blocks = &len / &width;
     let minima =
         tabulate((&rows, &blocks, &width), |(i, block, j)| keys.at((i, block * &width + j))).minimum();
-    // In their order, so that equal keys keep theirs. What is left after the last whole block always follows.
+    // In their order, so that equal keys keep theirs. The last `width` keys always follow, for the sake of those after
+    // the last whole block. The others among them become the greatest key, which so many real ones come before.
     let chosen = of_minima(&minima).sort();
     let count = chosen.extents().1;
-    let place = |i: Exp<usize>, j: Exp<usize>| {
-        let number = j >> bits;
+    let start = |i: Exp<usize>, number: Exp<usize>| {
         let block = number.lt(&count).choose(chosen.at((i, number.min(count.get() - 1))), blocks.get());
-        ((block << bits) + (j & (width.get() - 1))).min(len.get() - 1)
+        (block << bits).min(len.get() - &width)
     };
-    let candidates =
-        tabulate((&rows, &count * &width + &len % &width), |(i, j)| keys.at((i, place(i, j)))).compute();
-    of_candidates(&candidates).imap(|(i, _), j| place(i, j))
+    let candidates = tabulate((&rows, &count + 1, &width), |(i, number, j)| {
+        let is_new = number.lt(&count) | j.ge(width.get() - len.get() % &width);
+        is_new.choose(keys.at((i, start(i, number) + j)), !lit::<K>(0))
+    });
+    let places = of_candidates(&candidates.reshape((&rows, (&count + 1) * &width)).compute());
+    places.imap(|(i, _), j| start(i, j >> bits) + (j & (width.get() - 1)))
 }
 
 /// The key of the element of rank `k` in each row.

@@ -19,7 +19,12 @@ pub(super) fn with_prefetches(func: &Func) -> Option<Func> {
     let (steps, mut seen) = (steps(func, INDEX), FxHashSet::default());
     let starts_row = |&(_, inst): &(_, &Inst)| {
         let access = inst.op.access().filter(|access| access.stride <= 8 && steps[inst.args[0]] == Some(1));
-        access.is_some_and(|access| seen.insert((access.memory, func.linear(inst.args[0]).0)))
+        access.is_some_and(|access| {
+            // An argument that is added, as by a roll, moves an access along its row.
+            let mut terms = func.linear(inst.args[0]).0;
+            terms.retain(|term| !matches!(func[term.0].op, Op::Argument(_)));
+            seen.insert((access.memory, terms))
+        })
     };
     let firsts = Vec::from_iter(func.insts.iter().filter(starts_row).map(|(value, _)| value));
     let rows_of = |memory| seen.iter().filter(|row| row.0 == memory).count();
