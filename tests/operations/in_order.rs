@@ -39,13 +39,14 @@ fn products_whose_parts_overflow(t: &Subject) {
     let affine = ruined.map(|a| (a, constant(0.0f32))).scanl1(|(a, b), (c, d)| (a * c, b * c + d));
     t.check(affine.unzip().1, [0.0; 3000]);
     t.check(
-        fill(1, 0.0f32).scatter_with(
-            &fill(3000, 0),
-            &fill(3000, 1.0f32).set(1.., &ruined.drop(1)),
-            |a, b| a * b,
-        ),
+        fill(1, 0.0f32)
+            .scatter_with(&fill(3000, 0), &fill(3000, 1.0f32).set(1.., ruined.drop(1)), |a, b| a * b),
         [0.0],
     );
+    let whole = Segments::from_lengths(&vector(&[3000]));
+    t.check(fill(3000, 1e3f32).set(0, 0.0).fold_segments(&whole, 1.0, |a, b| a * b), [0.0]);
+    let dipping = fill(16, 1.0f32).set(0, 2.0f32.powi(100)).set(8..10, 2.0f32.powi(-90));
+    t.check(dipping.scanl1(|a, b| a * b).part(15), [2.0f32.powi(-80)]);
     let sinking = tabulate(64, |i| (i % 2).eq(0).select::<f32>(1.0 / 64.0, 8.0));
     t.check(sinking.product(), [2.0f32.powi(-96)]);
 }

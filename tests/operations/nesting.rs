@@ -131,10 +131,15 @@ fn combiners_in_an_arm_that_is_not_taken(t: &Subject) {
 
 fn arms_that_no_row_takes(t: &Subject) {
     let (x, none, two) = (sequence::<i32>(12).reshape((2, 2, 3)), fill(0, 0), vector(&[1, 2]));
-    let arms: [&dyn Fn(&Acc<i32>) -> Acc<i32>; 4] =
-        [&|row| row + none.maximum(), &|row| row + &two, &|row| row + two.part(2), &|row| {
-            row + fill(two.len() - 3, 1).sum()
-        }];
+    type Arm<'a> = &'a dyn Fn(&Acc<i32>) -> Acc<i32>;
+    let arms: [Arm; 6] = [
+        &|row| row + none.maximum(),
+        &|row| row + &two,
+        &|_| fill(5, 1),
+        &|row| row + fill(1usize << 62, 1).scanl1(|a, b| a + b).sum(),
+        &|row| row + two.part(2),
+        &|row| row + fill(two.len() - 3, 1).sum(),
+    ];
     for arm in arms {
         let unless = |row: Acc<i32>| array_cond(&row.part(0).lt(0), || arm(&row), || -&row);
         let when = |row: Acc<i32>| array_cond(&row.part(0).ge(0), || &row + 1, || arm(&row));

@@ -221,7 +221,21 @@ impl Lifting<'_> {
 
     fn both_arms(&self, w: &mut Writer) -> Result<Vec<View>> {
         let [first, second] = [true, false].map(|outcome| self.masked(w, self.operands[0].column, outcome));
-        if !self.control.bodies.iter().any(|body| may_fail(&body.graph)) {
+        let [one, other] = self.control.bodies.each_ref().map(|body| &*body.graph);
+        let extents = |graph: &Graph| {
+            let arrays = self.control.split([&graph.outputs[0].shape, &graph.outputs[0].columns]).into_iter();
+            let place = |extent: Column| self.control.place_of(self.outer, &graph.nodes[extent.node]);
+            Vec::from_iter(
+                arrays
+                    .flat_map(|array| array[0].clone())
+                    .map(|extent| Some(self.operands[place(extent)?].column)),
+            )
+        };
+        if !may_fail(one)
+            && !may_fail(other)
+            && extents(one) == extents(other)
+            && !extents(one).contains(&None)
+        {
             let (yes, no) = (first.results(w, 0)?, second.results(w, 1)?);
             return Ok(first.batch.selected(w, &yes, &no));
         }
@@ -301,17 +315,20 @@ impl Batch {
 
 /// Whether a body may fail where no member needs it: by its sizes, or in what the members share, which has no mask.
 fn may_fail(body: &Graph) -> bool {
-    let is_given = |extent: Column| matches!(body.nodes[extent.node], Node::Scalar { .. } | Node::Count(_));
+    let is_given = |column: &Column| matches!(body.nodes[column.node], Node::Input { .. });
+    let views = body.nodes.values().filter_map(Node::input).filter(|view| view.columns.iter().any(is_given));
+    // The shapes of the arrays that it is given, and of the totals of their rows.
+    let existing = Vec::from_iter(views.map(|view| &view.shape[..]).chain([&[][..]]));
+    let exists = |shape: &[Column]| existing.iter().any(|whole| whole.starts_with(shape));
     body.nodes.values().any(|node| {
-        !matches!(
-            node,
-            Node::Scalar { .. }
-                | Node::Input { .. }
-                | Node::Count(_)
-                | Node::Map { .. }
-                | Node::Fold { .. }
-                | Node::Scan { .. }
-        ) || !node.extents().all(is_given)
-            || node.closures().any(super::may_stray)
+        let is_sized = match node {
+            Node::Scalar { .. } | Node::Input { .. } => true,
+            Node::Count(shape) => exists(shape),
+            Node::Map { input, .. } | Node::Fold { input, .. } | Node::Scan { input, .. } => {
+                exists(&input.shape)
+            }
+            _ => false,
+        };
+        !is_sized || node.closures().any(super::may_stray)
     })
 }

@@ -18,8 +18,8 @@ pub(super) fn checked(w: &mut Writer, node: &Node) -> Vec<Column> {
     }
     let (shape, is_fold) = (&node.input().expect("it has an input").shape, matches!(node, Node::Fold { .. }));
     let results = array(&shape[..shape.len() - usize::from(is_fold)], &[&w.add(node.clone())]);
-    // A plain product that comes to nothing may have lost a part to underflow. Elsewhere a 0 is usual.
-    let is_product = is_fold && results.columns.len() == 1;
+    // A plain product that comes to nothing may have lost a part to underflow. Among several floats a 0 is usual.
+    let is_product = w.types(&results.columns).iter().filter(|ty| ty.part().is_float()).count() == 1;
     let flags = w.map(&results, None, &[], |s, x| {
         vec![x.iter().fold(s.b.bool(false), |any, &x| any | is_out_of_range(x, is_product))]
     });

@@ -224,7 +224,8 @@ impl<T: Elem> Acc<T> {
         let are_within = |len: usize| longest.zip_with(total, |longest, _| longest.le(len));
         let (are_short, outer) = (are_within(SHORT), Scope::hidden("fold_segments"));
         let by_longer_methods = || Scope::hidden("fold_segments").usually(&are_short, by_chains, by_scan);
-        let totals = match is_associative && Fold::rounds(&f.0.func) {
+        // The product of one chain might overflow, which only a scan checks for.
+        let totals = match is_associative && Fold::rounds(&f.0.func) && !Fold::multiplies_floats(&f.0.func) {
             true => outer.usually(&are_within(CHAIN), by_loops, by_longer_methods),
             false => outer.usually(&are_short, by_loops, by_scan),
         };

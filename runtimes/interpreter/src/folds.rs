@@ -22,11 +22,11 @@ use crate::closure::{Element, Evaluator};
 fn in_best_order(
     combine: &Closure,
     laws: Laws,
-    is_product: bool,
     evaluate: impl Fn(bool) -> Result<Vec<Arc<Column>>>,
 ) -> Result<Vec<Arc<Column>>> {
     let is_by_halves = Fold::rounds(&combine.func) && laws.allow_regrouping(&combine.func);
     let results = evaluate(is_by_halves)?;
+    let is_product = combine.func.result_types().filter(|ty| ty.part().is_float()).count() == 1;
     let is_lost = |class| matches!(class, Nan | Infinite) || is_product && class != Normal;
     for (column, ty) in results.iter().zip(combine.func.result_types()) {
         let bytes =
@@ -52,7 +52,7 @@ impl Run<'_, '_> {
         seed: Option<&Closure>,
     ) -> Result<Vec<Arc<Column>>> {
         let evaluate = |is_by_halves| self.totals(id, input, (combine, is_by_halves), seed);
-        in_best_order(combine, laws, input.columns.len() == 1, evaluate)
+        in_best_order(combine, laws, evaluate)
     }
 
     fn totals(
@@ -80,7 +80,7 @@ impl Run<'_, '_> {
     }
 
     pub fn scan(&self, id: NodeId, input: &View, combine: &Closure, laws: Laws) -> Result<Vec<Arc<Column>>> {
-        in_best_order(combine, laws, false, |is_by_halves| self.prefixes(id, input, combine, is_by_halves))
+        in_best_order(combine, laws, |is_by_halves| self.prefixes(id, input, combine, is_by_halves))
     }
 
     fn prefixes(
