@@ -18,6 +18,8 @@ pub struct Prime {
     pub modulus: &'static [u32],
     /// A generator of the multiplicative group, from which the roots of unity follow.
     pub generator: u64,
+    /// Whether the modulus is `2^31 - 1` and an element is stored as it is, so that a product reduces by one sum.
+    pub is_mersenne: bool,
 }
 
 impl Prime {
@@ -33,7 +35,7 @@ impl Prime {
 
     /// The stored width, for Montgomery's form; or 0, for a field that is faster without it.
     pub const fn radix_bits(&self) -> u32 {
-        if self.is_goldilocks() { 0 } else { self.ty().bits() }
+        if self.is_goldilocks() || self.is_mersenne { 0 } else { self.ty().bits() }
     }
 
     /// The modulus.

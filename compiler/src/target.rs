@@ -43,6 +43,8 @@ pub struct Outlining {
     pub repeats: usize,
     /// The [size](crate::ir::Func::size) of all such operations in that step.
     pub size: usize,
+    /// The same if they are in fields of one word, where a call takes longer than what it calls.
+    pub short_size: usize,
 }
 
 /// The two kinds of machine.
@@ -160,7 +162,7 @@ impl Target {
             max_kernel_size: 2000,
             worth_a_variant: 1 << 13,
             // About what a processor's cache of decoded instructions holds.
-            outlining: Some(Outlining { repeats: 8, size: 1400 }),
+            outlining: Some(Outlining { repeats: 8, size: 1400, short_size: 20_000 }),
         }
     }
 

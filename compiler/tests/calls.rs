@@ -10,9 +10,10 @@ use accfuse_compiler::{footprint, legalize, lower};
 #[allow(dead_code, reason = "nothing is run here")]
 mod common;
 
-const BABY_BEAR: &Prime = &Prime { modulus: &[0x7800_0001], generator: 31 };
+const BABY_BEAR: &Prime = &Prime { modulus: &[0x7800_0001], generator: 31, is_mersenne: false };
 /// `2^255 - 19`.
-const WIDE: &Prime = &Prime { modulus: &[!18, !0, !0, !0, !0, !0, !0, !0 >> 1], generator: 2 };
+const WIDE: &Prime =
+    &Prime { modulus: &[!18, !0, !0, !0, !0, !0, !0, !0 >> 1], generator: 2, is_mersenne: false };
 const VECTORS: [Isa; 4] = [Isa::Baseline, Isa::Avx2, Isa::Avx512, Isa::Avx512Ifma];
 
 /// The kernel that stores `element` of each index. It is given the index and a way to load.

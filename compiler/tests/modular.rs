@@ -13,7 +13,8 @@ use num_bigint::BigUint;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 fn check(p: BigUint) {
-    let prime: &Prime = Box::leak(Box::new(Prime { modulus: p.to_u32_digits().leak(), generator: 0 }));
+    let prime: &Prime =
+        Box::leak(Box::new(Prime { modulus: p.to_u32_digits().leak(), generator: 0, is_mersenne: false }));
     let (ty, radix) = (prime.ty(), BigUint::from(1u32) << prime.radix_bits());
     let target = Target { has_ifma: true, ..Target::cpu(Isa::Avx512Ifma) };
     let lowered = |op: Modular| {

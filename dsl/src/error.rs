@@ -15,7 +15,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error(pub(crate) accfuse_compiler::Error);
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+    /// An error of your own, for a library that is built on this one.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(accfuse_compiler::Error::new(kind, message))
     }
 

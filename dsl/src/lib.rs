@@ -21,7 +21,7 @@
 //! | [`Acc`], [`Scalar`] | An array that is described and not yet computed |
 //! | [`Exp`] | One element, as a closure sees it |
 //! | [`BigWord`], [`BigInt`] | Integers of up to 4,096 bits, which are elements like `u32` or `i128` |
-//! | [`Fp`], [`Extension`], [`Complex`] | Elements of prime fields and their extensions, and complex numbers |
+//! | [`Fp`], [`Extension`], [`Tower`], [`Complex`] | Elements of prime fields and their extensions, and complex numbers |
 //! | [`Backend`] | Where programs run: [`run`](Backend::run) once, or [`run1`](Backend::run1) and call often |
 //!
 //! Building a graph never fails. A mistake in it, like a fault while it runs, comes back from
@@ -33,7 +33,7 @@
 //! The features `ndarray`, `num-bigint`, `ruint` and `arkworks` add conversions to and from those
 //! crates, and `rand` and `serde` implement their traits. All six are off by default.
 //!
-//! [`FieldParameters`] and [`ExtensionParameters`] are yours to implement, and [`Elem`](derive@Elem)
+//! [`FieldParameters`], [`ExtensionParameters`] and [`TowerParameters`] are yours to implement, and [`Elem`](derive@Elem)
 //! can be derived. All other traits are sealed: use them as bounds in generic code. What these pages
 //! do not show is no part of the API, even where a bound lets you name it.
 
@@ -115,7 +115,11 @@ pub use field::{
     BabyBear, BabyBear4, Bls12381Fr, Bn254Fr, Goldilocks, Goldilocks2, Goldilocks3, RiscZeroBabyBear4,
     Stark252,
 };
-pub use field::{Extension, ExtensionParameters, Field, FieldParameters, Fp, parameters};
+pub use field::{Bls12381Fq, Bls12381Fq2, Bls12381Fq6, Bls12381Fq12, Bn254Fq, Bn254Fq2, Bn254Fq6, Bn254Fq12};
+pub use field::{Cm31, KoalaBear, KoalaBear4, Mersenne31, Qm31};
+pub use field::{
+    Extension, ExtensionParameters, Field, FieldParameters, Fp, OverPrime, Tower, TowerParameters, parameters,
+};
 /// The 16-bit float of the `half` crate. It is a [`Float`] on every backend, with no device feature.
 ///
 /// ```

@@ -20,7 +20,7 @@ fn mean_turns(func: &Func, invocations: u32, argument_words: u32, bytes: u32) ->
         for touch in touches(func, &vec![[64, 0]; argument_words as usize / 2].concat(), [0, id]) {
             let Touch {
                 value,
-                access: Access { memory: Memory::Shared(_), stride, offset },
+                access: Access { memory: Memory::Shared(_), stride, offset, .. },
                 index,
                 iterations,
             } = touch

@@ -100,14 +100,19 @@ impl Digits {
 
     /// Montgomery's product, which is below twice the modulus if `x` is below it.
     fn product<'b>(&self, x: &[Val<'b>], y: &[Val<'b>]) -> Number<'b> {
-        let words =
-            if self.multiplier == Multiplier::Fused { self.by_rows(x, y) } else { self.by_columns(x, y) };
+        let words = if self.multiplier == Multiplier::Fused {
+            self.by_rows(&[[x.into(), y.into()]])
+        } else {
+            self.by_columns(x, y)
+        };
         Number { words, bound: 2 }
     }
 
-    fn by_rows<'b>(&self, x: &[Val<'b>], y: &[Val<'b>]) -> Words<'b> {
+    /// The sum of some products, reduced once.
+    fn by_rows<'b>(&self, pairs: &[[Words<'b>; 2]]) -> Words<'b> {
         let count = self.modulus.len();
-        let mut columns = radix52::columns(x, y, 2 * count);
+        let mut columns = vec![pairs[0][0][0].like(0); 2 * count];
+        pairs.iter().for_each(|[x, y]| radix52::add_product(&mut columns, x, y));
         for k in 0..count {
             let clearing = self.clearing(columns[k]);
             for (place, &digit) in (k..).zip(&self.modulus) {
@@ -169,6 +174,16 @@ impl Digits {
             .map(|(&digit, other)| digit + quotient.assume_at_most(MOST.into()) * other)
             .collect();
         Number { words: self.masked(&self.carried(&sums)), bound: 2 }
+    }
+
+    /// How many times the modulus fits the stored form's `R`.
+    fn room(&self) -> u32 {
+        ((BigUint::from(1u32) << self.stored.bits()) / &self.order).try_into().unwrap_or(MOST).min(MOST)
+    }
+
+    /// `x`, reduced if it may reach `R`.
+    fn below_radix<'b>(&self, x: &Number<'b>) -> Number<'b> {
+        if self.room() < 2 && x.bound > 1 { self.unpack(self.pack(x)) } else { self.within(x, self.room()) }
     }
 
     /// The operands of a sum, reduced if that could outgrow the digits.
@@ -236,8 +251,28 @@ impl Residues for Digits {
 
     /// The product is below twice the modulus as long as `x` is below `R`.
     fn by_element<'b>(&self, x: &Number<'b>, y: Val<'b>) -> Number<'b> {
-        let room = ((BigUint::from(1u32) << self.stored.bits()) / &self.order).try_into().unwrap_or(MOST);
-        let x = if room < 2 && x.bound > 1 { self.unpack(self.pack(x)) } else { self.within(x, room) };
-        self.scale(&x, &self.operand(&self.digits(y, self.total_bits() - self.stored.bits())))
+        self.scale(
+            &self.below_radix(x),
+            &self.operand(&self.digits(y, self.total_bits() - self.stored.bits())),
+        )
+    }
+
+    /// Only IFMA's digits are asked. A product of the bounds `a` and `b` adds at most `a·b / room` to the sum's.
+    fn sum_of_products<'b>(&self, pairs: &[[Number<'b>; 2]]) -> Number<'b> {
+        let (room, shift, mut total) = (self.room(), self.total_bits() - self.stored.bits(), 0);
+        let operands = pairs.iter().map(|[x, y]| {
+            let (x, y) = if x.bound >= y.bound { (x, y) } else { (y, x) };
+            let y = self.below_radix(y);
+            let x = self.within(x, 4 * room / y.bound);
+            total += x.bound * y.bound;
+            // A number whose bound is 1 has been unpacked, and so has no carries.
+            let [x, y] = [x, y].map(|x| if x.bound == 1 { x.words } else { self.carried(&x.words) });
+            let shifted = (0..y.len() as u32)
+                .map(|k| window(&self.masked(&y), self.bits, shift, k * self.bits, self.bits));
+            [x, shifted.collect()]
+        });
+        let words = self.by_rows(&Vec::from_iter(operands));
+        // The bound also keeps sums of the digits from overflow, and those grow with the terms.
+        Number { words, bound: 1 + total.div_ceil(room).max(pairs.len() as u32) }
     }
 }

@@ -6,7 +6,7 @@
 
 use num_bigint::BigUint;
 
-use super::{Arithmetic, Number, Residues, by_constant, digits_of};
+use super::{Arithmetic, Number, Residues, digits_of};
 use crate::build::Val;
 use crate::ir::{Op, Type};
 use crate::target::Isa;
@@ -132,14 +132,18 @@ impl Residues for Goldilocks {
         Number::of(self.plus(self.minus(low ^ self.bias, high >> 32), wrapped(high)), 2)
     }
 
-    fn times<'b>(&self, x: &Number<'b>, factor: &BigUint) -> (Number<'b>, bool) {
-        let Some(exponent) = binary_logarithm(factor) else { return (by_constant(self, x, factor), false) };
+    fn sum_of_products<'b>(&self, pairs: &[[Number<'b>; 2]]) -> Number<'b> {
+        let products = pairs.iter().map(|[x, y]| self.by_element(x, y.words[0] ^ self.bias));
+        products.reduce(|sum, product| self.add(&sum, &product)).expect("there is a term")
+    }
+
+    fn by_power_of_two<'b>(&self, x: &Number<'b>, factor: &BigUint) -> Option<(Number<'b>, bool)> {
+        let exponent = binary_logarithm(factor)?;
         let (word, is_negated) = (x.words[0] ^ self.bias, exponent >= 96);
-        // From 32 on, it is shorter to divide by the power that is left to make `-1`. The exponent
-        // of a root whose order is a power of two is a multiple of 3, so no shift is by 64.
-        match exponent % 96 {
+        // Past 32, it is shorter to divide by the power that is left to make `-1`.
+        Some(match exponent % 96 {
             0 => (x.clone(), is_negated),
-            up @ ..32 => {
+            up @ ..=32 => {
                 (Number::of(self.plus(word << up ^ self.bias, wrapped(word >> (64 - up))), 2), is_negated)
             }
             up @ ..64 => {
@@ -149,6 +153,6 @@ impl Residues for Goldilocks {
                 Number::of(self.minus(word >> (96 - up) ^ self.bias, wrapped(word << (up - 64))), 1),
                 !is_negated,
             ),
-        }
+        })
     }
 }

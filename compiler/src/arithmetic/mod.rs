@@ -1,8 +1,8 @@
 //! Sums and products of field elements and complex numbers, in machine words.
 //!
 //! Between being unpacked and packed again, a number is in whatever form is fastest, and is reduced
-//! only when the next operation needs that. An element-wise operation packs at once, and a transform
-//! only after its last butterfly.
+//! only when the next operation needs that. A closure packs what it stores, compares or carries
+//! round a loop, and a transform only after its last butterfly.
 
 pub mod complex;
 mod digits;
@@ -10,7 +10,7 @@ mod goldilocks;
 mod limbs;
 pub mod modular;
 mod quarters;
-mod small;
+pub(crate) mod small;
 
 use num_bigint::BigUint;
 use smallvec::{SmallVec, smallvec};
@@ -20,6 +20,9 @@ use crate::field::Prime;
 use crate::ir::Type;
 use crate::target::{Isa, Target};
 use digits::{Digits, Multiplier};
+
+/// The most terms of a [sum of products](Residues::sum_of_products).
+const MOST_PRODUCTS: usize = 4;
 
 /// The words of a number.
 pub type Words<'b> = SmallVec<[Val<'b>; 5]>;
@@ -101,15 +104,20 @@ pub trait Residues: Arithmetic {
         self.unpack(self.multiply(self.pack(x), y))
     }
 
-    /// [`Modular::Dot`](crate::field::Modular::Dot) of stored elements.
-    fn dot<'b>(&self, factors: &[Val<'b>]) -> Val<'b> {
-        let products = factors.chunks(2).map(|pair| self.unpack(self.multiply(pair[0], pair[1])));
-        self.pack(&products.reduce(|sum, product| self.add(&sum, &product)).expect("there is a term"))
+    /// The sum of the products of a few pairs. It may reduce only once.
+    fn sum_of_products<'b>(&self, pairs: &[[Number<'b>; 2]]) -> Number<'b> {
+        let products = pairs.iter().map(|[x, y]| self.by_element(x, self.pack(y)));
+        products.reduce(|sum, product| self.add(&sum, &product)).expect("there is a term")
     }
 
-    /// `x` times a factor below the modulus, and whether that came out negated.
+    /// `x` times a factor below the modulus, and whether that came out negated, if shifts can do it.
+    fn by_power_of_two<'b>(&self, _: &Number<'b>, _: &BigUint) -> Option<(Number<'b>, bool)> {
+        None
+    }
+
+    /// The same for any factor.
     fn times<'b>(&self, x: &Number<'b>, factor: &BigUint) -> (Number<'b>, bool) {
-        (by_constant(self, x, factor), false)
+        self.by_power_of_two(x, factor).unwrap_or_else(|| (by_constant(self, x, factor), false))
     }
 }
 
@@ -141,7 +149,11 @@ pub fn for_transforms(prime: &Prime, target: &Target) -> Box<dyn Residues> {
 pub fn for_sums(prime: &Prime, target: &Target) -> Box<dyn Residues> {
     match prime.modulus {
         _ if prime.is_goldilocks() => Box::new(goldilocks::Goldilocks::new(target.isa())),
-        &[modulus] if modulus < 1 << 31 => Box::new(small::Small { modulus }),
+        &[modulus] if modulus < 1 << 31 => Box::new(small::Small {
+            modulus,
+            is_mersenne: prime.is_mersenne,
+            has_vectors: target.isa() >= Isa::Avx2,
+        }),
         _ => Box::new(limbs::Limbs::new(prime, target)),
     }
 }

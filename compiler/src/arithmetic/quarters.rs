@@ -7,7 +7,7 @@
 use num_bigint::BigUint;
 
 use super::goldilocks::{MODULUS, WRAP, binary_logarithm};
-use super::{Arithmetic, Number, Residues, Words, by_constant, digits_of, join, split};
+use super::{Arithmetic, Number, Residues, Words, digits_of, join, split};
 use crate::build::Val;
 use crate::ir::Type;
 use crate::legalize::limbs::radix52::window;
@@ -105,8 +105,8 @@ impl Residues for Quarters {
         self.scale(x, &split(y, Type::U32))
     }
 
-    fn times<'b>(&self, x: &Number<'b>, factor: &BigUint) -> (Number<'b>, bool) {
-        let Some(exponent) = binary_logarithm(factor) else { return (by_constant(self, x, factor), false) };
+    fn by_power_of_two<'b>(&self, x: &Number<'b>, factor: &BigUint) -> Option<(Number<'b>, bool)> {
+        let exponent = binary_logarithm(factor)?;
         let (mut x, shift) = (self.loose(x), exponent % BITS);
         let turned = |digits: &[Val<'b>]| Words::from_iter([-digits[3], digits[0], digits[1], digits[2]]);
         if shift > 0 {
@@ -116,6 +116,6 @@ impl Residues for Quarters {
             x = Number { words: words.collect(), bound: 1 + x.bound.div_ceil(1 << (BITS - shift)) };
         }
         (0..exponent % 96 / BITS).for_each(|_| x.words = turned(&x.words));
-        (x, exponent >= 96)
+        Some((x, exponent >= 96))
     }
 }

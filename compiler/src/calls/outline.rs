@@ -133,12 +133,7 @@ impl Calls {
 
 /// The chosen instructions that one of the same loop absorbs. None of those absorbs another.
 fn absorbed(func: &Func, loops: &[Vec<Value>]) -> EntitySet<Value> {
-    let mut uses = SecondaryMap::<Value, u32>::new();
-    func.body.results.iter().for_each(|&result| uses[result] += 1);
-    func.body.walk(&mut |stmt| {
-        let results = stmt.blocks().flat_map(|block| &block.results);
-        stmt.operands(func).iter().chain(results).for_each(|&value| uses[value] += 1)
-    });
+    let uses = func.use_counts();
     let is_short = |&&value: &&Value| {
         func.ty(value).bits() <= 64
             && matches!(func[value].op, Op::Modular(Modular::Add | Modular::Sub | Modular::Mul, _))
@@ -174,7 +169,9 @@ fn choose(func: &Func, blocks: &[&Block], least: Outlining, chosen: &mut Vec<Vec
     let repeats = counts(own.iter().map(kind));
     own.retain(|value| repeats[&kind(value)] >= least.repeats);
     // Calls take every register, which would cost the other code more than a few of them save.
-    if size(&own) >= least.size.max(whole / 2) {
+    let is_short = |&value: &Value| matches!(func[value].op, Op::Modular(..)) && func.ty(value).bits() <= 64;
+    let least_size = if own.iter().all(is_short) { least.short_size } else { least.size };
+    if size(&own) >= least_size.max(whole / 2) {
         chosen.push(own);
     }
 }

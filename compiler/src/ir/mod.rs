@@ -16,7 +16,7 @@ mod prune;
 mod types;
 mod verify;
 
-use cranelift_entity::{PrimaryMap, entity_impl};
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use smallvec::SmallVec;
 
 pub use eval::eval;
@@ -177,6 +177,17 @@ impl Func {
     /// The types of the results.
     pub fn result_types(&self) -> impl ExactSizeIterator<Item = Type> + '_ {
         self.body.results.iter().map(|&result| self.ty(result))
+    }
+
+    /// How often each value is an operand or a result.
+    pub(crate) fn use_counts(&self) -> SecondaryMap<Value, u32> {
+        let mut uses = SecondaryMap::<Value, u32>::new();
+        self.body.results.iter().for_each(|&result| uses[result] += 1);
+        self.body.walk(&mut |stmt| {
+            let results = stmt.blocks().flat_map(|block| &block.results);
+            stmt.operands(self).iter().chain(results).for_each(|&value| uses[value] += 1)
+        });
+        uses
     }
 
     /// The bits of a value that is the same constant in every lane.

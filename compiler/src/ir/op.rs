@@ -118,6 +118,16 @@ pub enum Op {
     DivWide,
     /// The product of the low 32 bits of two `u64`s.
     MulWords,
+    /// The same of signed words. Only in vectors, from AVX2 on.
+    MulSignedWords,
+    /// `(p, 1 / p, a, b, …)`: a signed `u32` that is congruent to `(a·b + …) / 2^32` modulo `p`, and less in size.
+    /// The factors of a single product are signed and at most `p` in size. Up to four have factors from 0 to `p - 1`.
+    /// Only from AVX2 on.
+    MulReduce,
+    /// The even (0) or the odd (1) lanes of some `u32`s, in the low halves of half as many `u64`s.
+    Words(u8),
+    /// The `u32`s whose even and odd lanes are the high halves of two vectors of `u64`s.
+    HighWords,
     /// `(a, b, c)`: `c` plus the low (0) or high (1) 52 bits of the product of the low 52 of `a` and `b`.
     MulAdd52(u8),
     /// For each byte, which is below 16, that one of the sixteen 4-bit digits of this table. Only in vectors.
@@ -455,12 +465,18 @@ impl Op {
             InBounds(_) | After | Observe => (Stage::Fused, Stage::Scheduled),
             Position | Row | Column => (Stage::Fused, Stage::Fused),
             Argument(_) | Load(_) | Store(_) | Exit => (Stage::Fused, Stage::Legal),
-            Atomic(..) | Prefetch(_) | Barrier | LocalId | GroupId | MulWords | MulAdd52(_) | Pairs(_)
-            | Subgroup(_) | Exchange(_) => (Stage::Scheduled, Stage::Legal),
+            Atomic(..) | Prefetch(_) | Barrier | LocalId | GroupId | MulWords | MulReduce | MulAdd52(_)
+            | Pairs(_) | Subgroup(_) | Exchange(_) => (Stage::Scheduled, Stage::Legal),
             DivWide | AtomicMin(_) | Call(_) | Returned(_) => (Stage::Total, Stage::Legal),
-            LookUp(_) | SumBytes | Join | ZipChunks(_) | Permute { .. } | Invoke(..) => {
-                (Stage::Legal, Stage::Legal)
-            }
+            MulSignedWords
+            | Words(_)
+            | HighWords
+            | LookUp(_)
+            | SumBytes
+            | Join
+            | ZipChunks(_)
+            | Permute { .. }
+            | Invoke(..) => (Stage::Legal, Stage::Legal),
             Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) => (Stage::Legal, Stage::Legal),
             Rem | Modular(..) | Part(_) | Compose | Concat | IsNan | Math(_) => (Stage::Traced, Stage::Total),
             _ => (Stage::Traced, Stage::Legal),

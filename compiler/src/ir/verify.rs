@@ -131,6 +131,8 @@ impl Verifier<'_> {
             match inst.op {
                 Op::Splat => lanes == 1,
                 Op::Any => inst.lanes == 1,
+                Op::Words(_) => lanes == 2 * inst.lanes,
+                Op::HighWords => 2 * lanes == inst.lanes,
                 Op::Join => usize::from(lanes) * inst.args.len() == inst.lanes.into(),
                 Op::Lane(first) | Op::Slice(first) => first + inst.lanes <= lanes,
                 op => lanes == inst.lanes || (lanes == 1 && op.takes_scalar(k)),
@@ -181,7 +183,12 @@ impl Op {
     /// Whether operand `k` of a vector operation may have fewer lanes than the result.
     pub(crate) fn takes_scalar(self, k: usize) -> bool {
         use Op::*;
-        matches!((self, k), (Load(_) | Store(_) | Splat, 0) | (Shl | Shr | Rotate, 1) | (Join | Call(_), _))
+        matches!(
+            (self, k),
+            (Load(_) | Store(_) | Splat, 0)
+                | (Shl | Shr | Rotate, 1)
+                | (Join | Call(_) | Words(_) | HighWords, _)
+        )
     }
 }
 
@@ -259,7 +266,10 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         Invoke(..) => !args.is_empty() && args.iter().all(|&arg| arg == Type::U64),
         Pairs(_) => same(2) && ty == Type::U32,
         DivWide => same(3) && ty == Type::U64,
-        MulWords => same(2) && ty == Type::U64,
+        MulWords | MulSignedWords => same(2) && ty == Type::U64,
+        MulReduce => matches!(args.len(), 4 | 6 | 8 | 10) && same(args.len()) && ty == Type::U32,
+        Words(k) => k < 2 && ty == Type::U64 && args == [Type::U32],
+        HighWords => ty == Type::U32 && args == [Type::U64; 2],
         MulAdd52(half) => half < 2 && same(3) && ty == Type::U64,
         Splat | Lane(_) | Slice(_) => same(1),
     }

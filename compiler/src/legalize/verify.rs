@@ -24,9 +24,11 @@ fn has(target: &Target, func: &Func, inst: &Inst) -> bool {
     let has_type = (!ty.is_int() || ty.bits() <= target.int_bits) && (inst.lanes == 1 || isa > Isa::Scalar);
     let has_op = match inst.op {
         Op::DivWide | Op::Prefetch(_) => isa >= Isa::Avx2,
-        Op::Pairs(_) | Op::LookUp(_) | Op::SumBytes => isa >= Isa::Avx2 && inst.lanes > 1,
+        Op::Pairs(_) | Op::LookUp(_) | Op::SumBytes | Op::MulSignedWords | Op::Words(_) | Op::HighWords => {
+            isa >= Isa::Avx2 && inst.lanes > 1
+        }
         Op::MulAdd52(_) => isa >= Isa::Avx512Ifma && inst.lanes > 1,
-        Op::Call(_) | Op::Returned(_) | Op::Exchange(_) => false,
+        Op::Call(_) | Op::Returned(_) | Op::Exchange(_) | Op::MulReduce => false,
         _ if target.gpu().is_some() => gpu_has(inst, from),
         Op::Barrier | Op::LocalId | Op::GroupId | Op::Subgroup(_) => false,
         _ => true,

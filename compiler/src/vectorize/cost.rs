@@ -92,6 +92,9 @@ fn native_cost(func: &Func, inst: &Inst, isa: Isa) -> f32 {
         Op::Rotate => 3.0,
         _ => scalar_cost(op, from, ty),
     };
+    if let Op::Words(_) | Op::HighWords = op {
+        return per_register * registers(isa, ty, inst.lanes);
+    }
     let widest = [from, ty].into_iter().filter(|&ty| ty != Type::Bool).max_by_key(|ty| ty.bytes());
     per_register * registers(isa, widest.unwrap_or(Type::U32), inst.lanes)
 }
@@ -131,6 +134,8 @@ fn scalar_cost(op: Op, from: Type, ty: Type) -> f32 {
         Op::Cast if ty.is_int() && ty.bits() <= from.bits() => 0.0,
         Op::ReverseBits => 16.0,
         Op::MulAdd52(_) => 1.5,
+        Op::MulReduce => 7.0,
+        Op::Words(k) => k.into(),
         Op::Min | Op::Max | Op::Abs | Op::Select if ty.is_int() => 1.5,
         _ => 1.0,
     }

@@ -5,6 +5,7 @@
 //! lane: dividing 64-bit integers, and under AVX2 converting them to and from floats. A float that
 //! is out of range may then be cast to any integer.
 
+use crate::arithmetic::small;
 use crate::build::Val;
 use crate::ir::{Op, Type};
 use crate::legalize::machine::long_mul_add;
@@ -66,6 +67,7 @@ impl Unit {
                 }
             }
             Op::Cast if from.is_int() && ty.is_float() => self.float_of(x, ty),
+            Op::MulReduce => mul_reduce(args),
             Op::FloatWord(k) => (x.to_bits() >> (32 * u32::from(k))).cast(ty),
             Op::FloatFromWords => (args[1].cast(Type::U64) << 32 | x.cast(Type::U64)).bitcast(ty),
             Op::Rotate if ty.bits() < 32 || !self.rotates(x, args[1]) => {
@@ -268,6 +270,25 @@ impl Unit {
         // The sign of a number with its top bit set makes this too large.
         (((sparse.cast(Type::I32).cast(Type::F32) + 0.5).to_bits() >> 23) - 126).min(32)
     }
+}
+
+/// The multiplier takes the even lanes of 32 bits, so the odd ones are moved there for a second go.
+fn mul_reduce<'b>(args: &[Val<'b>]) -> Val<'b> {
+    let (b, lanes) = (args[0].builder, args.iter().map(|arg| arg.lanes()).max().unwrap_or(1));
+    if lanes < 4 {
+        return small::scalar_mul_reduce(args);
+    }
+    let words = |x: Val<'b>, k| match x.lanes() {
+        1 => x.cast(Type::U64).splat(lanes / 2),
+        _ if x.op() == Op::Splat => x.arg(0).cast(Type::U64).splat(lanes / 2),
+        _ => b.op_with_lanes(Op::Words(k), Type::U64, lanes / 2, &[x]),
+    };
+    small::mul_reduce(
+        args,
+        |x| vec![words(x, 0), words(x, 1)],
+        |halves| b.op_with_lanes(Op::HighWords, Type::U32, lanes, halves),
+        |is_signed, x, y| x.binary(if is_signed { Op::MulSignedWords } else { Op::MulWords }, y),
+    )
 }
 
 /// Scalar carries and wide products have 64 bits, and there is no scalar IFMA.

@@ -3,8 +3,8 @@
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote};
 use syn::ext::IdentExt;
-use syn::visit::Visit;
-use syn::{Fields, Generics, Member, Type, parse_quote};
+use syn::visit::{self, Visit};
+use syn::{Fields, Generics, Member, Type, TypePath, parse_quote};
 
 use crate::record::Record;
 
@@ -16,7 +16,7 @@ pub fn definition(record: &Record) -> TokenStream {
         let mut traced: Type = parse_quote!(<#ty as ::accfuse::Elem>::Exp);
         // Rust cannot infer `T` from a `T::Exp`, so `PairExp { a: x }` would need a turbofish. It
         // can from a parameter that defaults to `T::Exp`, and whose bound leads back to `T`.
-        if is_generic(ty, &record.generics) {
+        if tells_parameters(ty, &record.generics) {
             let parameter = format_ident!("__Field{k}");
             generics.params.push(parse_quote!(#parameter = #traced));
             let bounds = &mut generics.make_where_clause().predicates;
@@ -105,20 +105,29 @@ fn debug(record: &Record, members: &[Member], field_types: &[TokenStream]) -> To
     }
 }
 
-/// Whether `ty` names one of the parameters.
-fn is_generic(ty: &Type, generics: &Generics) -> bool {
-    struct Names<'a>(Vec<&'a Ident>);
-    impl<'a> Visit<'a> for Names<'a> {
-        fn visit_ident(&mut self, ident: &'a Ident) {
-            self.0.push(ident);
+/// Whether `ty` names one of the parameters, and tells what they are. `C::Base` does not tell what `C` is.
+fn tells_parameters(ty: &Type, generics: &Generics) -> bool {
+    struct Uses<'a> {
+        parameters: Vec<&'a Ident>,
+        any: bool,
+        projected: bool,
+    }
+    impl Visit<'_> for Uses<'_> {
+        fn visit_ident(&mut self, ident: &Ident) {
+            self.any |= self.parameters.contains(&ident);
+        }
+
+        fn visit_type_path(&mut self, ty: &TypePath) {
+            let segments = &ty.path.segments;
+            self.projected |=
+                ty.qself.is_some() || segments.len() > 1 && self.parameters.contains(&&segments[0].ident);
+            visit::visit_type_path(self, ty);
         }
     }
 
-    let mut names = Names(Vec::new());
-    names.visit_type(ty);
     let (types, constants) = (generics.type_params(), generics.const_params());
-    types
-        .map(|ty| &ty.ident)
-        .chain(constants.map(|constant| &constant.ident))
-        .any(|name| names.0.contains(&name))
+    let parameters = types.map(|ty| &ty.ident).chain(constants.map(|constant| &constant.ident)).collect();
+    let mut uses = Uses { parameters, any: false, projected: false };
+    uses.visit_type(ty);
+    uses.any && !uses.projected
 }

@@ -6,7 +6,9 @@
 use ark_ff::{Fp2, Fp2Config, Fp3, Fp3Config, FpConfig, PrimeField};
 
 use crate::wide::convert::from_magnitude;
-use crate::{Error, ErrorKind, Extension, ExtensionParameters, FieldParameters, Fp, Result};
+use crate::{
+    Error, ErrorKind, Extension, ExtensionParameters, FieldParameters, Fp, OverPrime, Result, TowerParameters,
+};
 
 const SAME_RANGE: &str = "it is below the modulus of both fields";
 
@@ -38,7 +40,7 @@ fn theirs<P: FieldParameters, F: PrimeField>(element: Fp<P>) -> F {
 
 fn check_polynomial<E: ExtensionParameters<D>, const D: usize, F: PrimeField>(nonresidue: F) -> Result<()> {
     check_modulus::<E::Base, F>()?;
-    if ours(nonresidue) == Extension::<E, D>::W {
+    if ours(nonresidue) == <OverPrime<E> as TowerParameters<D>>::W {
         return Ok(());
     }
     let message =

@@ -6,7 +6,7 @@ use rand::distr::uniform::{Error, SampleBorrow, SampleUniform, UniformSampler};
 use rand::distr::{Distribution, StandardUniform};
 use rand::{Rng, RngExt};
 
-use crate::{BigInt, BigWord, Extension, ExtensionParameters, FieldParameters, Fp, Integer};
+use crate::{BigInt, BigWord, FieldParameters, Fp, Integer, Tower, TowerParameters};
 
 /// A number from 0 to `most`, each as likely as any other.
 ///
@@ -116,8 +116,11 @@ impl<P: FieldParameters> Distribution<Fp<P>> for StandardUniform {
 /// let x: accfuse::BabyBear4 = SmallRng::seed_from_u64(1).random();
 /// assert_ne!(x.coefficients()[0], x.coefficients()[3]);
 /// ```
-impl<E: ExtensionParameters<D>, const D: usize> Distribution<Extension<E, D>> for StandardUniform {
-    fn sample<R: Rng + ?Sized>(&self, rng: &mut R) -> Extension<E, D> {
-        Extension::new(from_fn(|_| rng.random()))
+impl<T: TowerParameters<D>, const D: usize> Distribution<Tower<T, D>> for StandardUniform
+where
+    StandardUniform: Distribution<T::Coefficient>,
+{
+    fn sample<R: Rng + ?Sized>(&self, rng: &mut R) -> Tower<T, D> {
+        Tower::new(from_fn(|_| rng.random()))
     }
 }

@@ -280,7 +280,7 @@ macro_rules! for_each_fft_literal {
     ($apply:ident $first:ident) => {
         $apply!($first [F: $crate::Field] F, u64);
         $apply!($first [P: $crate::FieldParameters] $crate::Fp<P>, $crate::Fp<P>);
-        $apply!($first [E: $crate::ExtensionParameters<N>, const N: usize] $crate::Extension<E, N>, $crate::Extension<E, N>);
+        $apply!($first [E: $crate::TowerParameters<N>, const N: usize] $crate::Tower<E, N>, $crate::Tower<E, N>);
         $apply!($first [T: $crate::Float] $crate::Complex<T>, $crate::Complex<T>);
     };
 }

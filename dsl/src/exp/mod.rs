@@ -12,7 +12,7 @@ mod operators;
 pub(crate) mod order;
 mod overflow;
 mod philox;
-mod power;
+pub(crate) mod power;
 pub(crate) mod trace;
 
 use std::fmt;

@@ -9,8 +9,8 @@ use super::{Exp, Traced, assemble, lit};
 use crate::sealed::Sealed;
 use crate::wide::resize;
 use crate::{
-    BigInt, BigWord, Complex, Elem, Extension, ExtensionParameters, Field, FieldParameters, Float, Fp,
-    Integer, Prim, Scalar, f16,
+    BigInt, BigWord, Complex, Elem, Field, FieldParameters, Float, Fp, Integer, Prim, Scalar, Tower,
+    TowerParameters, f16,
 };
 
 /// What may stand where a `T` is wanted: a literal, an [`Exp`], a [`Scalar`], a tuple or an array of
@@ -33,7 +33,7 @@ pub trait IntoExp<T: Elem>: Sealed<Exp<T>> {
 #[diagnostic::on_unimplemented(
     message = "an `Exp<{T}>` cannot be combined with `{Self}`",
     note = "both operands must have one element type: `cast` converts numbers, and beside a float write `2.0` for `2`",
-    note = "to multiply an extension by its base field, use `scale`; a real number goes on the right of a complex one",
+    note = "an element of the base field goes on the right of an extension, and a real number on the right of a complex one",
     note = "inside a closure, read an element of an array with `at`"
 )]
 pub trait Rhs<T>: Sealed<(Exp<T>,)> {
@@ -77,7 +77,7 @@ operands! {
     Rhs into_rhs (Exp<f16>,): [] f16, f64, |value| lit(value);
     IntoExp into_exp Exp<f16>: [] f16, f16, |value| Exp::of(value);
     IntoExp into_exp Exp<Fp<P>>: [P: FieldParameters] Fp<P>, Fp<P>, |value| Exp::of(value);
-    IntoExp into_exp Exp<Extension<E, D>>: [E: ExtensionParameters<D>, const D: usize] Extension<E, D>, Extension<E, D>, |value| Exp::of(value);
+    IntoExp into_exp Exp<Tower<T, D>>: [T: TowerParameters<D>, const D: usize] Tower<T, D>, Tower<T, D>, |value| Exp::of(value);
     IntoExp into_exp Exp<Complex<T>>: [T: Float] Complex<T>, Complex<T>, |value| Exp::of(value);
     IntoExp into_exp Exp<Complex<i16>>: [] Complex<i16>, Complex<i16>, |value| Exp::of(value);
 }

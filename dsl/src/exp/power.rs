@@ -14,7 +14,7 @@ const MAX_UNROLLED_WORDS: u32 = 32;
 /// A constant exponent of at most `unrolled_bits` needs no loop. For an exponent of 0 the base is
 /// not needed, so its fault is no fault.
 #[track_caller]
-pub(super) fn square_and_multiply<S: Traced, E: Integer>(
+pub(crate) fn square_and_multiply<S: Traced, E: Integer>(
     one: S,
     base: S,
     exponent: Exp<E>,
@@ -61,7 +61,7 @@ impl<T: Num> Exp<T> {
 
     /// The longest exponent that gives a power of this with no loop. There is no limit for a
     /// constant, whose power must be a constant too.
-    pub(super) fn unrolled_bits(self) -> u32 {
+    pub(crate) fn unrolled_bits(self) -> u32 {
         let words = T::MACHINE_TYPE.words() as u32;
         if self.as_constant().is_some() { u32::MAX } else { (MAX_UNROLLED_WORDS / words).max(2) }
     }

@@ -7,7 +7,7 @@ use accfuse_runtime::HostBuffer;
 use bytemuck::{CheckedBitPattern, NoUninit, Pod, TransparentWrapper, Zeroable};
 
 use super::montgomery::{Words, words_of};
-use super::{Extension, ExtensionParameters, Field, FieldParameters, Fp};
+use super::{Field, FieldParameters, Fp, Tower, TowerParameters};
 
 // SAFETY: `Fp` is `repr(transparent)` over its word, which is `Pod`.
 unsafe impl<P: FieldParameters> Zeroable for Fp<P> {}
@@ -23,17 +23,17 @@ unsafe impl<P: FieldParameters> CheckedBitPattern for Fp<P> {
     }
 }
 
-// SAFETY: `Extension` is `repr(transparent)` over an array of `Fp`, and so of words.
-unsafe impl<E: ExtensionParameters<D>, const D: usize> Zeroable for Extension<E, D> {}
+// SAFETY: `Tower` is `repr(transparent)` over an array of elements of a sealed `Field`, and so of words.
+unsafe impl<T: TowerParameters<D>, const D: usize> Zeroable for Tower<T, D> {}
 // SAFETY: As above.
-unsafe impl<E: ExtensionParameters<D>, const D: usize> NoUninit for Extension<E, D> {}
+unsafe impl<T: TowerParameters<D>, const D: usize> NoUninit for Tower<T, D> {}
 // SAFETY: As above.
-unsafe impl<E: ExtensionParameters<D>, const D: usize> CheckedBitPattern for Extension<E, D> {
-    type Bits = [<E::Base as FieldParameters>::Word; D];
+unsafe impl<T: TowerParameters<D>, const D: usize> CheckedBitPattern for Tower<T, D> {
+    type Bits = [<T::Coefficient as Field>::Words; D];
 
     #[inline]
     fn is_valid_bit_pattern(words: &Self::Bits) -> bool {
-        words.iter().all(Fp::<E::Base>::is_valid_bit_pattern)
+        words.iter().all(T::Coefficient::are_reduced)
     }
 }
 
@@ -43,7 +43,7 @@ unsafe impl<E: ExtensionParameters<D>, const D: usize> CheckedBitPattern for Ext
 #[repr(transparent)]
 pub(super) struct Trusted<F>(F);
 
-// SAFETY: `Field` is sealed, so `F` is an `Fp` or an `Extension`, and is made of `Pod` words alone.
+// SAFETY: `Field` is sealed, so `F` is an `Fp` or a `Tower`, and is made of `Pod` words alone.
 // No unsafe code relies on their being reduced, so memory is safe even if a user's shader spoilt them.
 unsafe impl<F: Field> Zeroable for Trusted<F> {}
 // SAFETY: As above.

@@ -2,15 +2,22 @@
 
 use std::array::from_fn;
 use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::ops::Mul;
 use std::str::FromStr;
 
-use super::binomial::{self, Coefficient};
-use super::{FieldParameters, Fp};
+use num_bigint::BigUint;
+
+use super::{Field, FieldParameters, Fp, binomial, power};
+use crate::sealed::Trust;
 use crate::wide::text::Quoted;
 use crate::{Error, ErrorKind, Fft, Result};
 
+/// The greatest degree of a tower over its prime field.
+const MOST_DEGREE: usize = 12;
+
 /// What defines the extension of a prime field by a root `x` of `x^DEGREE - W`, for a degree from
-/// 2 to 4. Implement it on a type of your own, and use [`Extension`] of that.
+/// 2 to 8. Implement it on a type of your own, and use [`Extension`] of that.
 ///
 /// If the polynomial has a factor, any program that computes in the extension is `InvalidProgram`.
 ///
@@ -32,53 +39,110 @@ pub trait ExtensionParameters<const DEGREE: usize>: 'static {
     const W: i64;
 }
 
-/// An element of the extension of degree `D` that `E` describes: see [`Field`](super::Field).
+/// The same for the extension of any field, which may be an extension itself. The degree over the prime field
+/// is at most 12. Implement it on a type of your own, and use [`Tower`] of that.
 ///
-/// It is `D` coefficients in the base field, that of `x⁰` first. So it lies in memory, and so it is
-/// printed and parsed, as in `[1, 0, 7, 0]`.
+/// ```
+/// # use accfuse::{Goldilocks2, Tower, TowerParameters, prelude::*};
+/// enum Quartic {}
+/// impl TowerParameters<2> for Quartic {
+///     type Coefficient = Goldilocks2;
+///     const W: Goldilocks2 = Goldilocks2::new([Goldilocks::ZERO, Goldilocks::ONE]);
+/// }
+/// let x = Tower::<Quartic, 2>::new([Goldilocks2::ZERO, Goldilocks2::ONE]);
+/// assert_eq!(Backend::auto()?.run(fill(4, x).product())?.value()?.to_string(), "[[7, 0], [0, 0]]");
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+pub trait TowerParameters<const DEGREE: usize>: 'static {
+    /// The field that is extended.
+    type Coefficient: Field;
+    /// `x^DEGREE`.
+    const W: Self::Coefficient;
+    /// Spares each closure the test of the polynomial.
+    #[doc(hidden)]
+    const TRUST: Trust = Trust(false);
+
+    /// `W` as its author wrote it.
+    #[doc(hidden)]
+    fn written_w() -> String {
+        Self::W.to_string()
+    }
+}
+
+/// The parameters of an [`Extension`], as those of a [`Tower`] of one floor.
+pub struct OverPrime<E>(PhantomData<E>);
+
+impl<E: ExtensionParameters<D>, const D: usize> TowerParameters<D> for OverPrime<E> {
+    type Coefficient = Fp<E::Base>;
+    const W: Fp<E::Base> = Fp::signed(E::W.unsigned_abs(), E::W < 0);
+
+    fn written_w() -> String {
+        E::W.to_string()
+    }
+}
+
+/// An element of the extension of degree `D` of a prime field that `E` describes.
+pub type Extension<E, const D: usize> = Tower<OverPrime<E>, D>;
+
+/// An element of the extension of degree `D` that `T` describes: see [`Field`].
+///
+/// It is `D` coefficients in the field that is extended, that of `x⁰` first. So it lies in memory, and so it is
+/// printed and parsed, as in `[1, 0, 7, 0]`. An element of the prime field may stand on the right of an operator.
 #[repr(transparent)]
-pub struct Extension<E: ExtensionParameters<D>, const D: usize>(pub(super) [Fp<E::Base>; D]);
+pub struct Tower<T: TowerParameters<D>, const D: usize>(pub(super) [T::Coefficient; D]);
 
 impl<E: ExtensionParameters<D>, const D: usize> Extension<E, D> {
-    pub(super) const DEGREE: usize = {
-        assert!(2 <= D && D <= 4, "the degree of an `Extension` is from 2 to 4");
-        D
+    /// An element of the base field as one of this.
+    pub const fn from_base(base: Fp<E::Base>) -> Self {
+        Self::from_coefficient(base)
+    }
+}
+
+impl<T: TowerParameters<D>, const D: usize> Tower<T, D> {
+    /// Over the prime field.
+    pub(super) const WHOLE_DEGREE: usize = {
+        assert!(2 <= D && D <= 8, "the degree of an extension is from 2 to 8");
+        assert!(
+            D * T::Coefficient::DEGREE <= MOST_DEGREE,
+            "the degree of a tower over its prime field is at most 12"
+        );
+        D * T::Coefficient::DEGREE
     };
-    pub(crate) const W: Fp<E::Base> = Fp::signed(E::W.unsigned_abs(), E::W < 0);
 
     /// 0.
-    pub const ZERO: Self = Self::from_base(Fp::ZERO);
+    pub const ZERO: Self = Self::from_coefficient(T::Coefficient::ZERO);
     /// 1.
-    pub const ONE: Self = Self::from_base(Fp::ONE);
+    pub const ONE: Self = Self::from_coefficient(T::Coefficient::ONE);
 
     /// The element with these coefficients.
-    pub const fn new(coefficients: [Fp<E::Base>; D]) -> Self {
-        let _ = Self::DEGREE;
+    pub const fn new(coefficients: [T::Coefficient; D]) -> Self {
+        let _ = Self::WHOLE_DEGREE;
         Self(coefficients)
     }
 
-    /// An element of the base field as one of this.
-    pub const fn from_base(base: Fp<E::Base>) -> Self {
-        let mut coefficients = [Fp::ZERO; D];
-        coefficients[0] = base;
+    /// An element of the field that is extended as one of this.
+    pub const fn from_coefficient(coefficient: T::Coefficient) -> Self {
+        let mut coefficients = [T::Coefficient::ZERO; D];
+        coefficients[0] = coefficient;
         Self::new(coefficients)
     }
 
     /// The coefficients.
-    pub const fn coefficients(self) -> [Fp<E::Base>; D] {
+    pub const fn coefficients(self) -> [T::Coefficient; D] {
         self.0
     }
 
-    /// This times an element of the base field.
+    /// This times an element of the prime field.
     #[inline]
-    pub fn scale(self, factor: Fp<E::Base>) -> Self {
-        Self(self.0.map(|coefficient| coefficient * factor))
+    pub fn scale(self, factor: <T::Coefficient as Field>::Base) -> Self {
+        Self(self.0.map(|coefficient| coefficient.scaled(factor)))
     }
 
     /// `1 / self`, and 0 for 0.
     pub fn inv(self) -> Self {
-        let (cofactor, norm) = binomial::cofactor_and_norm(self.0, Self::W);
-        Self(cofactor).scale(norm.inv())
+        let (cofactor, norm) = binomial::cofactor_and_norm(self.0, T::W);
+        let factor = norm.inv();
+        Self(cofactor.map(|coefficient| coefficient * factor))
     }
 
     #[inline]
@@ -93,20 +157,25 @@ impl<E: ExtensionParameters<D>, const D: usize> Extension<E, D> {
 
     #[inline]
     pub(super) fn times(self, other: Self) -> Self {
-        Self(binomial::product(self.0, other.0, Self::W))
+        Self(binomial::product(self.0, other.0, T::W))
     }
 
-    /// A binomial is irreducible if `w` has no root whose degree is a prime factor of its own, and
-    /// for degree 4 if 4 also divides `p - 1` (Lidl and Niederreiter, theorem 3.75).
+    /// Over a field of `q` elements, a binomial is irreducible if `w` has no root whose degree is a prime factor of its
+    /// own, and if 4 divides `q - 1` where it divides the degree (Lidl and Niederreiter, theorem 3.75).
     pub(super) fn check_polynomial() -> Result<()> {
-        Fp::<E::Base>::check_parameters()?;
-        let prime = Fp::<E::Base>::DESCRIPTION;
-        let has_root = Self::W == Fp::ZERO || prime.has_root(&Self::W.big(), if D == 3 { 3 } else { 2 });
-        if has_root || (D == 4 && prime.two_adicity() < 2) {
+        T::Coefficient::check_parameters()?;
+        let units = T::Coefficient::order() - 1u32;
+        let divides = |divisor: usize| &units % divisor == BigUint::ZERO;
+        let has_root = |degree: usize| {
+            !divides(degree) || power(T::W, &(&units / degree).to_u64_digits()) == T::Coefficient::ONE
+        };
+        let has_factor = || [2, 3, 5, 7].into_iter().any(|prime| D.is_multiple_of(prime) && has_root(prime));
+        if !T::TRUST.0 && (T::W == T::Coefficient::ZERO || has_factor() || D.is_multiple_of(4) && !divides(4))
+        {
             let message = format!(
                 "x^{D} = {} defines no field modulo {}: the polynomial has a factor",
-                E::W,
-                prime.order()
+                T::written_w(),
+                <T::Coefficient as Field>::Base::order()
             );
             return Err(Error::new(ErrorKind::InvalidProgram, message));
         }
@@ -114,27 +183,31 @@ impl<E: ExtensionParameters<D>, const D: usize> Extension<E, D> {
     }
 }
 
-impl<P: FieldParameters> Coefficient for Fp<P> {
+impl<P: FieldParameters, T: TowerParameters<D, Coefficient: Field<Base = Fp<P>>>, const D: usize> Mul<Fp<P>>
+    for Tower<T, D>
+{
+    type Output = Self;
+
     #[inline]
-    fn dot<const N: usize>(pairs: [(Self, Self); N]) -> Self {
-        pairs.into_iter().map(|(a, b)| a * b).sum()
+    fn mul(self, factor: Fp<P>) -> Self {
+        self.scale(factor)
     }
 }
 
-impl<E: ExtensionParameters<D>, const D: usize> From<u64> for Extension<E, D> {
+impl<T: TowerParameters<D>, const D: usize> From<u64> for Tower<T, D> {
     fn from(value: u64) -> Self {
-        Self::from_base(Fp::new(value))
+        Self::from_coefficient(value.into())
     }
 }
 
-impl<E: ExtensionParameters<D>, const D: usize> Display for Extension<E, D> {
+impl<T: TowerParameters<D>, const D: usize> Display for Tower<T, D> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(&format!("{:?}", self.0))
     }
 }
 
 /// As it is printed, with the syntax and the errors of [`Fp`] for each coefficient.
-impl<E: ExtensionParameters<D>, const D: usize> FromStr for Extension<E, D> {
+impl<T: TowerParameters<D>, const D: usize> FromStr for Tower<T, D> {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -145,7 +218,12 @@ impl<E: ExtensionParameters<D>, const D: usize> FromStr for Extension<E, D> {
         };
         let list = text.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
         // One coefficient too many is enough to refuse a list of any length.
-        let numbers = list.ok_or_else(malformed)?.split(',').take(D + 1);
+        let mut depth = 0;
+        let is_between = |letter| {
+            depth += isize::from(letter == '[') - isize::from(letter == ']');
+            letter == ',' && depth == 0
+        };
+        let numbers = list.ok_or_else(malformed)?.split(is_between).take(D + 1);
         let coefficients = numbers.map(|number| number.trim().parse()).collect::<Result<Vec<_>>>()?;
         coefficients.try_into().map(Self::new).map_err(|_| malformed())
     }

@@ -7,6 +7,8 @@ mod montgomery;
 mod operators;
 pub mod parameters;
 mod prime;
+mod roots;
+mod tower;
 mod traced;
 
 use std::fmt::Display;
@@ -17,21 +19,29 @@ use std::str::FromStr;
 
 use num_bigint::BigUint;
 
-pub use extension::{Extension, ExtensionParameters};
+pub use extension::{Extension, ExtensionParameters, OverPrime, Tower, TowerParameters};
 pub use prime::{FieldParameters, Fp};
 
-use crate::{CastFrom, Error, Exp, Fft, Num};
+use crate::{CastFrom, Error, Exp, Fft, Integer, Num};
 
 /// The field of `2^64 - 2^32 + 1`, with the generator 7.
 pub type Goldilocks = Fp<parameters::Goldilocks>;
 /// The field of `15·2^27 + 1`, with the generator 31.
 pub type BabyBear = Fp<parameters::BabyBear>;
+/// The field of `2^31 - 2^24 + 1`, with the generator 3.
+pub type KoalaBear = Fp<parameters::KoalaBear>;
+/// The field of `2^31 - 1`, with the generator 7. It has no transform longer than 2.
+pub type Mersenne31 = Fp<parameters::Mersenne31>;
 /// The field of `2^251 + 17·2^192 + 1`, with the generator 3.
 pub type Stark252 = Fp<parameters::Stark252>;
 /// The scalar field of the curve BN254, with the generator 5.
 pub type Bn254Fr = Fp<parameters::Bn254Fr>;
 /// The scalar field of the curve BLS12-381, with the generator 7.
 pub type Bls12381Fr = Fp<parameters::Bls12381Fr>;
+/// The base field of the curve BN254, with the generator 3.
+pub type Bn254Fq = Fp<parameters::Bn254Fq>;
+/// The base field of the curve BLS12-381, with the generator 2.
+pub type Bls12381Fq = Fp<parameters::Bls12381Fq>;
 
 /// [`BabyBear`] with `x⁴ = 11`, as in Plonky3.
 pub type BabyBear4 = Extension<parameters::BabyBear4, 4>;
@@ -41,8 +51,26 @@ pub type RiscZeroBabyBear4 = Extension<parameters::RiscZeroBabyBear4, 4>;
 pub type Goldilocks2 = Extension<parameters::Goldilocks2, 2>;
 /// [`Goldilocks`] with `x³ = 2`, as in miniSTARK.
 pub type Goldilocks3 = Extension<parameters::Goldilocks3, 3>;
+/// [`KoalaBear`] with `x⁴ = 3`, as in Plonky3.
+pub type KoalaBear4 = Extension<parameters::KoalaBear4, 4>;
+/// [`Mersenne31`] with `i² = -1`.
+pub type Cm31 = Extension<parameters::Cm31, 2>;
+/// [`Cm31`] with `u² = 2 + i`, as in Stwo and Plonky3.
+pub type Qm31 = Tower<parameters::Qm31, 2>;
+/// [`Bn254Fq`] with `u² = -1`.
+pub type Bn254Fq2 = Extension<parameters::Bn254Fq2, 2>;
+/// [`Bn254Fq2`] with `v³ = 9 + u`.
+pub type Bn254Fq6 = Tower<parameters::Bn254Fq6, 3>;
+/// [`Bn254Fq6`] with `w² = v`.
+pub type Bn254Fq12 = Tower<parameters::Bn254Fq12, 2>;
+/// [`Bls12381Fq`] with `u² = -1`.
+pub type Bls12381Fq2 = Extension<parameters::Bls12381Fq2, 2>;
+/// [`Bls12381Fq2`] with `v³ = 1 + u`.
+pub type Bls12381Fq6 = Tower<parameters::Bls12381Fq6, 3>;
+/// [`Bls12381Fq6`] with `w² = v`.
+pub type Bls12381Fq12 = Tower<parameters::Bls12381Fq12, 2>;
 
-/// An element of a prime field, [`Fp`], or of an [`Extension`] of one.
+/// An element of a prime field, [`Fp`], of an [`Extension`] of one, or of a [`Tower`] of extensions.
 ///
 /// Host values have the same arithmetic as an [`Exp`] of them, except that division by zero
 /// panics there. A `u64` stands for the element that it is congruent to.
@@ -87,6 +115,11 @@ pub trait Field:
     const ZERO: Self;
     /// 1.
     const ONE: Self;
+    /// Its degree over the prime field.
+    const DEGREE: usize;
+    /// Its stored words.
+    #[doc(hidden)]
+    type Words: bytemuck::Pod;
 
     /// An element of the base field as one of this.
     fn from_base(base: Self::Base) -> Self;
@@ -99,6 +132,26 @@ pub trait Field:
         power(self, &[exponent])
     }
 
+    /// The same for a power of any width.
+    fn pow_wide<E: Integer<Unsigned = E>>(self, exponent: E) -> Self {
+        power(self, &BigUint::from_bytes_le(bytemuck::bytes_of(&exponent)).to_u64_digits())
+    }
+
+    /// A square root, if there is one.
+    fn try_sqrt(self) -> Option<Self> {
+        roots::try_sqrt(self)
+    }
+
+    /// The number of elements.
+    #[doc(hidden)]
+    fn order() -> BigUint;
+    /// An element that lies in no smaller field.
+    #[doc(hidden)]
+    fn generic_element() -> Self;
+    #[doc(hidden)]
+    fn are_reduced(words: &Self::Words) -> bool;
+    #[doc(hidden)]
+    fn scaled(self, factor: Self::Base) -> Self;
     /// The integer below the modulus that an element of the base field stands for.
     #[doc(hidden)]
     fn canonical(base: Self::Base) -> BigUint;
@@ -110,7 +163,17 @@ pub trait Field:
     fn trace_scale(x: Exp<Self>, factor: Exp<Self::Base>) -> Exp<Self>;
     #[doc(hidden)]
     #[track_caller]
-    fn trace_inv(x: Exp<Self>) -> Exp<Self>;
+    fn trace_times(x: Exp<Self>, constant: Self) -> Exp<Self>;
+    #[doc(hidden)]
+    #[track_caller]
+    fn trace_dot(pairs: &[(Exp<Self>, Exp<Self>)]) -> Exp<Self>;
+    /// `1 / x`. Given a dividend, 0 is a fault that names it.
+    #[doc(hidden)]
+    fn trace_reciprocal(
+        x: Exp<Self>,
+        dividend: Option<Exp<Self::Base>>,
+        caller: accfuse_compiler::Location,
+    ) -> Exp<Self>;
 }
 
 /// `base` to the power with these words, least significant first.

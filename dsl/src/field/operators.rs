@@ -7,7 +7,7 @@ use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Neg, Sub, SubAssi
 
 use num_traits::{One, Zero};
 
-use super::{Extension, ExtensionParameters, FieldParameters, Fp};
+use super::{FieldParameters, Fp, Tower, TowerParameters};
 
 macro_rules! standard {
     ([$($generics:tt)*] $T:ty) => {
@@ -15,6 +15,11 @@ macro_rules! standard {
             /// `self` to a power. 0 to the power 0 is 1.
             pub fn pow(self, exponent: u64) -> Self {
                 super::power(self, &[exponent])
+            }
+
+            /// A square root, if there is one.
+            pub fn try_sqrt(self) -> Option<Self> {
+                super::roots::try_sqrt(self)
             }
 
             #[track_caller]
@@ -125,4 +130,4 @@ macro_rules! standard {
     };
 }
 standard!([P: FieldParameters] Fp<P>);
-standard!([E: ExtensionParameters<D>, const D: usize] Extension<E, D>);
+standard!([T: TowerParameters<D>, const D: usize] Tower<T, D>);

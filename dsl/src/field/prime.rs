@@ -16,13 +16,13 @@ use crate::{Error, ErrorKind, Integer, Result};
 ///
 /// ```
 /// # use accfuse::{FieldParameters, Fp, prelude::*};
-/// enum KoalaBear {}
-/// impl FieldParameters for KoalaBear {
+/// enum Kyber {}
+/// impl FieldParameters for Kyber {
 ///     type Word = u32;
-///     const MODULUS: &str = "2130706433";
+///     const MODULUS: &str = "3329";
 ///     const GENERATOR: u64 = 3;
 /// }
-/// let factorial = tabulate(20, |i| i.cast::<Fp<KoalaBear>>() + 1).product();
+/// let factorial = tabulate(20, |i| i.cast::<Fp<Kyber>>() + 1).product();
 /// assert_eq!(Backend::auto()?.run(factorial)?.value()?, Fp::new(2_432_902_008_176_640_000));
 /// # Ok::<(), accfuse::Error>(())
 /// ```
@@ -56,7 +56,7 @@ pub trait FieldParameters: 'static {
 ///
 /// It is compared, printed and parsed as the integer below the modulus that it stands for. Its
 /// bytes are a `P::Word` in a stored form, the same on every backend: that integer for
-/// [`Goldilocks`](super::Goldilocks), and else Montgomery's form with `R = 2^width`.
+/// [`Goldilocks`](super::Goldilocks) and [`Mersenne31`](super::Mersenne31), and else Montgomery's form with `R = 2^width`.
 /// It is not `Pod`: the casts of `bytemuck::checked` make elements of bytes, and refuse a word that
 /// is not below the modulus.
 ///
@@ -75,8 +75,12 @@ pub struct Fp<P: FieldParameters>(pub(super) P::Word);
 impl<P: FieldParameters> Fp<P> {
     const LIMB_COUNT: usize = size_of::<P::Word>() / 4;
     const LIMBS: &[u32] = &parse_modulus(P::MODULUS, Self::LIMB_COUNT);
-    pub(super) const DESCRIPTION: &Prime =
-        &Prime { modulus: Self::LIMBS.split_at(Self::LIMB_COUNT).0, generator: P::GENERATOR };
+    pub(super) const DESCRIPTION: &Prime = &Prime {
+        modulus: Self::LIMBS.split_at(Self::LIMB_COUNT).0,
+        generator: P::GENERATOR,
+        // A field of the user's with this modulus has Montgomery's form, as `Fp` promises.
+        is_mersenne: P::TRUST.0 && matches!(Self::LIMBS, [0x7fff_ffff, 0, ..]),
+    };
     const ARITHMETIC: &Modulus = &Modulus::new(Self::DESCRIPTION);
 
     /// One less than the modulus.

@@ -1,10 +1,6 @@
-//! The elements of fields inside closures.
-//!
-//! An extension's arithmetic is traced as that of its coefficients, so the compiler knows only prime
-//! fields. A product is a dot product for each coefficient, which may reduce once for all its terms.
+//! The elements of prime fields inside closures, and what all fields have there.
 
 use std::any::TypeId;
-use std::array::from_fn;
 use std::panic::Location;
 
 use accfuse_compiler::field::{Modular, Prime};
@@ -12,22 +8,22 @@ use accfuse_compiler::ir::{Op, Type};
 use accfuse_runtime::HostBuffer;
 use num_bigint::BigUint;
 
-use super::binomial::{self, Coefficient};
+use super::binomial::Coefficient;
 use super::bytes::Trusted;
-use super::{Extension, ExtensionParameters, Field, FieldParameters, Fp};
+use super::{Field, FieldParameters, Fp, Tower, TowerParameters};
 use crate::elem::{Machine, Predicate};
 use crate::exp::mistake::Mistake;
 use crate::exp::trace::{self, Term, apply};
 use crate::sealed::Sealed;
 use crate::{Bits, CastFrom, Error, Exp, Fft, Integer, IntoExp, Leaf, Num, Prim, Result, Rhs};
 
-type Caller = &'static Location<'static>;
+pub(super) type Caller = &'static Location<'static>;
 
 impl<F: Field> Exp<F> {
     /// `1 / self`, and 0 for 0.
     #[track_caller]
     pub fn inv(self) -> Self {
-        F::trace_inv(self)
+        F::trace_reciprocal(self, None, Location::caller())
     }
 
     /// An element of the base field as one of this.
@@ -36,28 +32,15 @@ impl<F: Field> Exp<F> {
         F::trace_from_base(base.into_exp())
     }
 
-    /// This times an element of the base field, which in an extension costs less than a product.
+    /// This times an element of the base field, which in an extension costs less than a product. Where the
+    /// types are known, `*` does the same.
     #[track_caller]
     pub fn scale(self, factor: impl Rhs<F::Base>) -> Self {
         F::trace_scale(self, factor.into_rhs())
     }
 }
 
-impl<E: ExtensionParameters<D>, const D: usize> Exp<Extension<E, D>> {
-    /// The element with these coefficients, that of `x⁰` first.
-    #[track_caller]
-    pub fn from_coefficients(coefficients: [Exp<Fp<E::Base>>; D]) -> Self {
-        Self::compose(coefficients, Location::caller())
-    }
-
-    /// The coefficients, that of `x⁰` first.
-    #[track_caller]
-    pub fn coefficients(self) -> [Exp<Fp<E::Base>>; D] {
-        Extension::<E, D>::parts(&self.term(), Location::caller())
-    }
-}
-
-fn require<F: Fft>(caller: Caller) {
+pub(super) fn require<F: Fft>(caller: Caller) {
     trace::require_field(TypeId::of::<F>(), F::check_parameters, caller);
 }
 
@@ -69,12 +52,6 @@ impl<P: FieldParameters> Fp<P> {
 
     fn is_reduced(x: Exp<Self>) -> Exp<bool> {
         Exp::<P::Word>::from_term(x.term()).lt(Self::MODULUS)
-    }
-
-    /// `1 / divisor`, with a fault that names `dividend` where there is none.
-    fn reciprocal(divisor: Term, dividend: Term, caller: Caller) -> Term {
-        let (ty, dividend) = Self::cast_to_number(dividend, caller);
-        Self::modular(Modular::Inverse, &[trace::non_zero(ty, divisor, dividend, caller)], caller)
     }
 }
 
@@ -94,6 +71,7 @@ macro_rules! trusted_reads {
         }
     };
 }
+pub(super) use trusted_reads;
 
 impl<P: FieldParameters> Machine for Fp<P> {
     const MACHINE_TYPE: Type = Self::DESCRIPTION.ty();
@@ -112,10 +90,13 @@ impl<P: FieldParameters> Machine for Fp<P> {
             Op::Sub => modular(Modular::Sub, args),
             Op::Mul => modular(Modular::Mul, args),
             Op::Neg => modular(Modular::Sub, &[Exp::of(Self::ZERO).term(), args[0].clone()]),
-            Op::Div => modular(
-                Modular::Mul,
-                &[args[0].clone(), Self::reciprocal(args[1].clone(), args[0].clone(), caller)],
-            ),
+            Op::Div => {
+                let [dividend, divisor] = [0, 1].map(|k| Exp::from_term(args[k].clone()));
+                modular(
+                    Modular::Mul,
+                    &[dividend.term(), Self::trace_reciprocal(divisor, Some(dividend), caller).term()],
+                )
+            }
             Op::Eq | Op::Ne => apply(op, result, args, caller),
             _ => unreachable!("a field has no {op:?}"),
         }
@@ -173,6 +154,8 @@ impl<P: FieldParameters> Field for Fp<P> {
     type Base = Self;
     const ZERO: Self = Self::ZERO;
     const ONE: Self = Self::ONE;
+    const DEGREE: usize = 1;
+    type Words = P::Word;
 
     fn from_base(base: Self) -> Self {
         base
@@ -194,116 +177,62 @@ impl<P: FieldParameters> Field for Fp<P> {
         x * factor
     }
 
-    fn trace_inv(x: Exp<Self>) -> Exp<Self> {
-        Exp::from_term(Self::modular(Modular::Inverse, &[x.term()], Location::caller()))
-    }
-}
-
-impl<P: FieldParameters> Coefficient for Exp<Fp<P>> {
-    fn dot<const N: usize>(pairs: [(Self, Self); N]) -> Self {
-        let factors = pairs.map(|(a, b)| [a.term(), b.term()]);
-        Exp::from_term(Fp::<P>::modular(Modular::Dot(N as u8), factors.as_flattened(), Location::caller()))
-    }
-}
-
-impl<E: ExtensionParameters<D>, const D: usize> Extension<E, D> {
-    fn parts(term: &Term, caller: Caller) -> [Exp<Fp<E::Base>>; D] {
-        require::<Self>(caller);
-        from_fn(|k| Exp::<Self>::from_term(term.clone()).part(k, caller))
+    fn order() -> BigUint {
+        Self::DESCRIPTION.order()
     }
 
-    fn embed(base: Term, caller: Caller) -> Term {
-        let coefficient =
-            |k| if k == 0 { Exp::from_term(base.clone()) } else { Exp::of(Fp::<E::Base>::ZERO) };
-        Exp::<Self>::compose(from_fn::<_, D, _>(coefficient), caller).term()
-    }
-}
-
-impl<E: ExtensionParameters<D>, const D: usize> Machine for Extension<E, D> {
-    const MACHINE_TYPE: Type = Type::record(Fp::<E::Base>::MACHINE_TYPE, Self::DEGREE);
-    const REDUCTION_TEST: Option<Predicate<Self>> = Some(|x, caller| {
-        Self::parts(&x.term(), caller).into_iter().fold(Exp::of(true), |all, part| all & Fp::is_reduced(part))
-    });
-
-    trusted_reads!();
-
-    fn stored_name() -> String {
-        format!("field({}, x^{D} = {})", Fp::<E::Base>::MODULUS, Self::W)
+    fn generic_element() -> Self {
+        Self::GENERATOR
     }
 
-    fn operate(op: Op, _: Type, args: &[Term], caller: Caller) -> Term {
-        let (a, b) = (Self::parts(&args[0], caller), Self::parts(&args[args.len() - 1], caller));
-        let w = Exp::of(Self::W);
-        let equal = || (1..D).fold(a[0].eq(b[0]), |equal, k| equal & a[k].eq(b[k]));
-        let result = match op {
-            Op::Add | Op::Sub => from_fn(|k| a[k].binary(op, b[k])),
-            Op::Neg => a.map(|coefficient| -coefficient),
-            Op::Mul => binomial::product(a, b, w),
-            Op::Div => {
-                let (cofactor, norm) = binomial::cofactor_and_norm(b, w);
-                let factor = Exp::<Fp<E::Base>>::from_term(Fp::<E::Base>::reciprocal(
-                    norm.term(),
-                    a[0].term(),
-                    caller,
-                ));
-                binomial::product(a, cofactor, w).map(|coefficient| coefficient * factor)
-            }
-            Op::Eq => return equal().term(),
-            Op::Ne => return (!equal()).term(),
-            _ => unreachable!("a field has no {op:?}"),
+    #[inline]
+    fn are_reduced(word: &P::Word) -> bool {
+        *word < Self::MODULUS
+    }
+
+    #[inline]
+    fn scaled(self, factor: Self) -> Self {
+        self * factor
+    }
+
+    fn trace_times(x: Exp<Self>, constant: Self) -> Exp<Self> {
+        match constant {
+            _ if constant == Self::ZERO => Exp::of(constant),
+            _ if constant == Self::ONE => x,
+            _ => x * constant,
+        }
+    }
+
+    fn trace_dot(pairs: &[(Exp<Self>, Exp<Self>)]) -> Exp<Self> {
+        let dot = |pairs: &[(Exp<Self>, Exp<Self>)]| {
+            let factors = Vec::from_iter(pairs.iter().flat_map(|(a, b)| [a.term(), b.term()]));
+            Exp::<Self>::from_term(Self::modular(
+                Modular::Dot(pairs.len() as u8),
+                &factors,
+                Location::caller(),
+            ))
         };
-        Exp::<Self>::compose(result, caller).term()
+        pairs.chunks(4).map(dot).reduce(|sum, term| sum + term).expect("there is a pair")
     }
 
-    fn cast_from_number(ty: Type, number: Term, caller: Caller) -> Term {
-        Self::embed(Fp::<E::Base>::cast_from_number(ty, number, caller), caller)
-    }
-
-    fn literal(value: f64, caller: Caller) -> Term {
-        Self::embed(Fp::<E::Base>::literal(value, caller), caller)
-    }
-}
-
-impl<E: ExtensionParameters<D>, const D: usize> Fft for Extension<E, D> {
-    type Coefficient = Fp<E::Base>;
-    const PRIME: Option<&Prime> = Fp::<E::Base>::PRIME;
-
-    fn check_parameters() -> Result<()> {
-        Self::check_polynomial()
+    fn trace_reciprocal(x: Exp<Self>, dividend: Option<Exp<Self>>, caller: Caller) -> Exp<Self> {
+        let checked = dividend.map(|dividend| {
+            let (ty, dividend) = Self::cast_to_number(dividend.term(), caller);
+            trace::non_zero(ty, x.term(), dividend, caller)
+        });
+        Exp::from_term(Self::modular(Modular::Inverse, &[checked.unwrap_or(x.term())], caller))
     }
 }
 
-impl<E: ExtensionParameters<D>, const D: usize> Field for Extension<E, D> {
-    type Base = Fp<E::Base>;
-    const ZERO: Self = Self::ZERO;
-    const ONE: Self = Self::ONE;
+impl<F: Field> Coefficient for Exp<F> {
+    type Value = F;
 
-    fn from_base(base: Self::Base) -> Self {
-        Self::from_base(base)
+    fn dot(pairs: &[(Self, Self)]) -> Self {
+        F::trace_dot(pairs)
     }
 
-    fn inv(self) -> Self {
-        self.inv()
-    }
-
-    fn canonical(base: Self::Base) -> BigUint {
-        base.big()
-    }
-
-    fn trace_from_base(base: Exp<Self::Base>) -> Exp<Self> {
-        Exp::from_term(Self::embed(base.term(), Location::caller()))
-    }
-
-    fn trace_scale(x: Exp<Self>, factor: Exp<Self::Base>) -> Exp<Self> {
-        let caller = Location::caller();
-        Exp::from_coefficients(
-            x.coefficients().map(|coefficient| coefficient.binary_at(Op::Mul, factor, caller)),
-        )
-    }
-
-    fn trace_inv(x: Exp<Self>) -> Exp<Self> {
-        let (cofactor, norm) = binomial::cofactor_and_norm(x.coefficients(), Exp::of(Self::W));
-        Exp::<Self>::from_coefficients(cofactor).scale(norm.inv())
+    fn times(self, constant: F) -> Self {
+        F::trace_times(self, constant)
     }
 }
 
@@ -321,7 +250,7 @@ macro_rules! element {
     };
 }
 element!([P: FieldParameters] Fp<P>);
-element!([E: ExtensionParameters<D>, const D: usize] Extension<E, D>);
+element!([T: TowerParameters<D>, const D: usize] Tower<T, D>);
 
 impl<P: FieldParameters, U: Integer> CastFrom<Fp<P>> for U {}
 impl<P: FieldParameters, U: Integer> Sealed<fn(Fp<P>)> for U {}

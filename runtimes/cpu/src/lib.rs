@@ -73,7 +73,7 @@ fn open_here(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Run
     if options.tiny_limits {
         (target.max_columns, target.max_kernel_size, target.most_block_len, cached_kernels) = (5, 24, 64, 4);
         (streamed_bytes, target.cache_bytes, target.worth_a_variant) = (1024, 2048, 64);
-        target.outlining = Some(Outlining { repeats: 1, size: 12 });
+        target.outlining = Some(Outlining { repeats: 1, size: 12, short_size: 12 });
     }
     let cpu = Cpu {
         name: format!("cpu ({isa}, {threads} thread{})", if threads == 1 { "" } else { "s" }),

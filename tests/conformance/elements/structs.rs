@@ -144,6 +144,21 @@ impl<P: FieldParameters> Clone for Share<P> {
     }
 }
 
+/// Its parameter is only a way to name types.
+#[derive(Elem, Clone, Copy)]
+struct Word<P: FieldParameters + Copy> {
+    words: [P::Word; 1],
+}
+
+#[derive(Clone, Copy)]
+struct Five;
+
+impl FieldParameters for Five {
+    type Word = u32;
+    const MODULUS: &str = "5";
+    const GENERATOR: u64 = 2;
+}
+
 fn width<T: Num>(interval: IntervalExp<T>) -> Exp<T> {
     interval.high - interval.low
 }
@@ -157,6 +172,7 @@ fn may_be_generic(t: &Subject) {
     t.check(fill(1, signal).map(|s| SignalExp([s.0[1]], s.1)), [Signal([signal.0[1]], signal.1)]);
     let shares = fill(1, Share { value: BabyBear::new(7) }).map(|s| ShareExp { value: s.value * s.value });
     t.check(shares.map(|s| s.value), [BabyBear::new(49)]);
+    t.check(fill(1, Word::<Five> { words: [7] }).map(|word| word.words[0] + 1), [8]);
 }
 
 #[derive(Elem, Clone, Copy, Debug, PartialEq)]

@@ -1,7 +1,7 @@
 //! The arithmetic of many fields, on every backend and on the host, against their definition.
 
 use accfuse::prelude::*;
-use accfuse::{BabyBear4, Goldilocks2, Goldilocks3, Int96, RiscZeroBabyBear4};
+use accfuse::{BabyBear4, Goldilocks2, Goldilocks3, Int96, Mersenne31, RiscZeroBabyBear4};
 use accfuse_tests::{Subject, assert_same, conform, noise, scaled};
 
 use super::oracle::{Defined, Element, Oracle, text};
@@ -23,11 +23,13 @@ for_fields! {
     operators:
     Goldilocks BabyBear P32 P64 => [];
     Stark252 P2 P33 P96 P768 BabyBear4 P31Squared => [gpu_tiny];
+    Mersenne31 BabyBear5 => [gpu_tiny];
+    KoalaBear8 => [gpu gpu_tiny];
     P31 P61 P160 P256 Goldilocks2 P31Cubed => [gpu];
     Bn254Fr Bls12381Fr P255 P381 RiscZeroBabyBear4 Goldilocks3 P96Squared => [gpu gpu_tiny];
 }
 for_fields!(folds: Goldilocks BabyBear => []; BabyBear4 => [gpu_tiny]; P96Squared => [gpu gpu_tiny];);
-for_fields!(casts_and_powers: Goldilocks BabyBear => []; P96 => [gpu_tiny]; P31Cubed => [gpu];);
+for_fields!(casts_and_powers: Goldilocks BabyBear => []; Mersenne31 P96 => [gpu_tiny]; P31Cubed => [gpu];);
 
 type Binary<T> = fn(T, T) -> T;
 

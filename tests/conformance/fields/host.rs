@@ -33,6 +33,10 @@ fn the_named_fields_have_their_roots_of_unity() {
     }
     check(Goldilocks::ONE, 32, "1753635133440165772", 10);
     check(BabyBear::ONE, 27, "440564289", 10);
+    check(accfuse::KoalaBear::ONE, 24, "6ac49f88", 16);
+    check(accfuse::Mersenne31::ONE, 1, "7ffffffe", 16);
+    check(accfuse::Bn254Fq::ONE, 1, &(-accfuse::Bn254Fq::ONE).to_string(), 10);
+    check(accfuse::Bls12381Fq::ONE, 1, &(-accfuse::Bls12381Fq::ONE).to_string(), 10);
     check(Stark252::ONE, 192, "5282db87529cfa3f0464519c8b0fa5ad187148e11a61616070024f42f8ef94", 16);
     check(Bn254Fr::ONE, 28, "2a3c09f0a58a7e8500e0a7eb8ef62abc402d111e41112ed49bd61b6e725b19f0", 16);
     check(Bls12381Fr::ONE, 32, "16a2a19edfe81f20d09b681922c813b4b63683508c2280b93829971f439f0d2b", 16);
@@ -54,6 +58,8 @@ fn the_bytes_are_the_stored_form() {
         bytemuck::cast::<_, [u32; 4]>(BabyBear4::from(5)),
         [((5u64 << 32) % 2_013_265_921) as u32, 0, 0, 0]
     );
+    assert_eq!(bytemuck::cast::<_, u32>(accfuse::Mersenne31::new(5)), 5);
+    assert_eq!(bytemuck::cast::<_, u32>(super::parameters::P31::new(5)), 10);
     // The modulus is `2^96 - 17`.
     assert_eq!(bytemuck::cast::<_, [u32; 3]>(P96::new(5)), [5 * 17, 0, 0]);
 }

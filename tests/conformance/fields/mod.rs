@@ -1,6 +1,7 @@
 //! Prime fields, their extensions, and complex numbers, as elements.
 
 mod arithmetic;
+mod chains;
 mod complex;
 mod golden;
 mod host;
@@ -8,3 +9,4 @@ mod language;
 mod oracle;
 mod parameters;
 mod quotients;
+mod towers;

@@ -61,6 +61,8 @@ primes! {
 extensions! {
     P31Squared p31_squared: p31::Parameters, 2, -1;
     P31Cubed p31_cubed: p31::Parameters, 3, 5;
+    BabyBear5 baby_bear5: accfuse::parameters::BabyBear, 5, 2;
+    KoalaBear8 koala_bear8: accfuse::parameters::KoalaBear, 8, 3;
     P96Squared p96_squared: p96::Parameters, 2, -1;
 
     WithSquareRoot with_square_root: accfuse::parameters::BabyBear, 4, 9;

@@ -42,9 +42,8 @@ pub fn limbs<'b>(columns: &[Val<'b>], len: usize) -> Limbs<'b> {
     (0..len as u32).map(|k| window(&digits, BITS, 0, 64 * k, 64)).collect()
 }
 
-/// The low `count` columns of the product of two numbers in digits.
-pub fn columns<'b>(x: &[Val<'b>], y: &[Val<'b>], count: usize) -> Limbs<'b> {
-    let mut columns = vec![x[0].like(0); count];
+/// Adds the product of two numbers in digits to as many of its columns as there are.
+pub fn add_product<'b>(columns: &mut [Val<'b>], x: &[Val<'b>], y: &[Val<'b>]) {
     for (i, &y) in y.iter().enumerate() {
         for (k, &x) in (i..).zip(x) {
             for (half, column) in (0..2).zip(columns.iter_mut().skip(k)) {
@@ -52,10 +51,11 @@ pub fn columns<'b>(x: &[Val<'b>], y: &[Val<'b>], count: usize) -> Limbs<'b> {
             }
         }
     }
-    columns
 }
 
 /// The low `len` limbs of `x * y`.
 pub(super) fn multiply<'b>(x: &[Val<'b>], y: &[Val<'b>], len: usize) -> Limbs<'b> {
-    limbs(&columns(&digits(x), &digits(y), (64 * len).div_ceil(BITS as usize)), len)
+    let mut columns = vec![x[0].like(0); (64 * len).div_ceil(BITS as usize)];
+    add_product(&mut columns, &digits(x), &digits(y));
+    limbs(&columns, len)
 }

@@ -7,7 +7,7 @@ use serde::de::{Error, IgnoredAny, SeqAccess, Visitor};
 use serde::ser::SerializeTuple;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Extension, ExtensionParameters, Fp};
+use crate::{Field, Tower, TowerParameters};
 
 /// A tuple of the `D` coefficients, that of `x⁰` first.
 ///
@@ -18,7 +18,7 @@ use crate::{Extension, ExtensionParameters, Fp};
 /// assert_eq!(serde_json::from_str::<Goldilocks2>(&text)?, Goldilocks2::from(5));
 /// # Ok::<(), serde_json::Error>(())
 /// ```
-impl<E: ExtensionParameters<D>, const D: usize> Serialize for Extension<E, D> {
+impl<T: TowerParameters<D, Coefficient: Serialize>, const D: usize> Serialize for Tower<T, D> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut tuple = serializer.serialize_tuple(D)?;
         self.coefficients().iter().try_for_each(|coefficient| tuple.serialize_element(coefficient))?;
@@ -27,7 +27,9 @@ impl<E: ExtensionParameters<D>, const D: usize> Serialize for Extension<E, D> {
 }
 
 /// Another count of coefficients is an error, and so is one from the modulus on.
-impl<'de, E: ExtensionParameters<D>, const D: usize> Deserialize<'de> for Extension<E, D> {
+impl<'de, T: TowerParameters<D, Coefficient: Deserialize<'de>>, const D: usize> Deserialize<'de>
+    for Tower<T, D>
+{
     fn deserialize<De: Deserializer<'de>>(deserializer: De) -> Result<Self, De::Error> {
         deserializer.deserialize_tuple(D, Coefficients(PhantomData))
     }
@@ -35,20 +37,22 @@ impl<'de, E: ExtensionParameters<D>, const D: usize> Deserialize<'de> for Extens
 
 struct Coefficients<E, const D: usize>(PhantomData<E>);
 
-impl<'de, E: ExtensionParameters<D>, const D: usize> Visitor<'de> for Coefficients<E, D> {
-    type Value = Extension<E, D>;
+impl<'de, T: TowerParameters<D, Coefficient: Deserialize<'de>>, const D: usize> Visitor<'de>
+    for Coefficients<T, D>
+{
+    type Value = Tower<T, D>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{D} coefficients")
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut tuple: A) -> Result<Self::Value, A::Error> {
-        let mut coefficients = [Fp::ZERO; D];
+        let mut coefficients = [T::Coefficient::ZERO; D];
         for (count, coefficient) in coefficients.iter_mut().enumerate() {
             *coefficient = tuple.next_element()?.ok_or_else(|| Error::invalid_length(count, &self))?;
         }
         match tuple.next_element::<IgnoredAny>()? {
-            None => Ok(Extension::new(coefficients)),
+            None => Ok(Tower::new(coefficients)),
             Some(_) => Err(Error::custom(format_args!("too many coefficients, expected {D}"))),
         }
     }

@@ -9,9 +9,10 @@ use accfuse_compiler::target::{Isa, Target};
 
 use super::X86;
 
-const SMALL: &Prime = &Prime { modulus: &[0x7800_0001], generator: 31 };
+const SMALL: &Prime = &Prime { modulus: &[0x7800_0001], generator: 31, is_mersenne: false };
 /// `2^255 - 19`.
-const WIDE: &Prime = &Prime { modulus: &[!18, !0, !0, !0, !0, !0, !0, !0 >> 1], generator: 2 };
+const WIDE: &Prime =
+    &Prime { modulus: &[!18, !0, !0, !0, !0, !0, !0, !0 >> 1], generator: 2, is_mersenne: false };
 
 #[test]
 fn callees_have_the_widest_products() {

@@ -30,6 +30,7 @@ pub fn plain(op: Op, ty: Type, has_avx512: bool) -> Option<Mnemonic> {
         (Op::Sub, _) => int([Vpsubb, Vpsubw, Vpsubd, Vpsubq]),
         (Op::Mul, _) => int([INVALID, Vpmullw, Vpmulld, Vpmullq]),
         (Op::MulWords, _) => Vpmuludq,
+        (Op::MulSignedWords, _) => Vpmuldq,
         (Op::Pairs(PairOp::Add), _) => Vpaddw,
         (Op::Pairs(PairOp::Sub), _) => Vpsubw,
         (Op::Pairs(PairOp::Mul), _) => Vpmullw,
@@ -100,7 +101,9 @@ impl Emitter<'_> {
     /// The operands of a plain instruction. Only the last can be in memory.
     pub fn operands(&mut self, inst: &Inst) -> SmallVec<[Places; 2]> {
         let mut operands: SmallVec<[Places; 2]> = inst.args.iter().map(|&arg| self.vector(arg)).collect();
-        if (inst.op.commutes() || inst.op == Op::MulWords) && !operands[0][0].is_reg() {
+        if (inst.op.commutes() || matches!(inst.op, Op::MulWords | Op::MulSignedWords))
+            && !operands[0][0].is_reg()
+        {
             operands.swap(0, 1);
         }
         operands
@@ -141,7 +144,15 @@ impl Emitter<'_> {
                 let x = self.scalar(x);
                 smallvec![self.asm.vector_of(x).into()]
             }
-            (Op::Bitcast | Op::AtMost(_), &[x]) => self.loaded(x),
+            (Op::Bitcast | Op::AtMost(_) | Op::Words(0), &[x]) => self.loaded(x),
+            (Op::Words(_), &[x]) => {
+                let x = self.vector(x);
+                self.each(Vmovshdup, &[x], &[])
+            }
+            (Op::HighWords, &[evens, odds]) => {
+                let halves = [evens, odds].map(|half| self.loaded(half));
+                self.high_words(halves)
+            }
             (Op::Abs, &[x]) if ty.is_int() => self.loaded(x),
             (Op::Neg, &[x]) if ty.is_int() => {
                 let operands = [self.repeated(0, bytes, layout), self.vector(x)];
@@ -375,7 +386,11 @@ impl Emitter<'_> {
             Op::Splat => evens[k].clone(),
             _ => self.each(Vmovshdup, &evens[k..=k], &[]),
         });
-        let [evens, odds] = [evens, odds].map(|factors| self.each(Vpmuludq, &factors, &[]));
+        let products = [evens, odds].map(|factors| self.each(Vpmuludq, &factors, &[]));
+        self.high_words(products)
+    }
+
+    fn high_words(&mut self, [evens, odds]: [Places; 2]) -> Places {
         if !self.asm.has_avx512() {
             let evens = self.each(Vmovshdup, &[evens], &[]);
             return self.each(Vpblendd, &[evens, odds], &[imm(0xaa)]);
