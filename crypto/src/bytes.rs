@@ -1,0 +1,34 @@
+//! Messages as little-endian words, and words as digests.
+
+use std::array::from_fn;
+
+use accfuse::prelude::*;
+
+use crate::Matrix;
+
+/// `count` words of each message. `padding` gives the byte at each place past its end.
+pub(crate) fn words(
+    messages: &Matrix<u8>,
+    count: &Scalar<usize>,
+    padding: impl FnOnce(Exp<usize>) -> Exp<u8>,
+) -> Matrix<u32> {
+    let (rows, len) = messages.extents();
+    let tail = tabulate(count * 4 - &len, |k| padding(k + &len));
+    let bytes = messages.concat(&tail.replicate(0, &rows));
+    let word = |bytes: [Exp<u8>; 4]| {
+        (0u32..).zip(bytes).map(|(k, byte)| byte.cast::<u32>() << (8 * k)).reduce(|a, b| a | b)
+    };
+    // The bytes are stored, so that the words are taken from a plain array in whole vectors.
+    let bytes = bytes.compute().reshape((rows * count, 4));
+    bytes
+        .pack::<4>()
+        .map(|bytes| word(bytes).expect("there are four"))
+        .reshape((messages.extents().0, count))
+        .compute()
+}
+
+/// The 32 bytes of each digest.
+pub(crate) fn digests(words: &Acc<[u32; 8]>) -> Matrix<u8> {
+    let bytes = |word: Exp<u32>| from_fn::<_, 4, _>(|k| (word >> (8 * k as u32)).cast::<u8>());
+    words.unpack().flatten().compute().map(bytes).unpack().reshape((words.len(), 32))
+}

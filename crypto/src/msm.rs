@@ -1,0 +1,169 @@
+//! Multi-scalar multiplication by Pippenger's method.
+//!
+//! The scalars are cut into windows of signed digits, and the points are sorted into a bucket for each window and
+//! each size of digit. A bucket is added up as a binary tree, so one that holds most of the points is shared out like
+//! any other work. All the additions of one level share an inversion, and so take six products each. The buckets
+//! are then added in the same way into a sum for each bit of the scalars, and Horner's rule ends the work.
+
+use accfuse::prelude::*;
+use accfuse::{CastFrom, Field, FieldParameters, Fp, Segments, array_for, array_while};
+
+use crate::curve::PointExp;
+use crate::{Curve, Point};
+
+/// The windows of few scalars are taken together, up to about so many digits.
+const DIGITS_AT_ONCE: usize = 1 << 17;
+/// The points that an average bucket is to get, as a power of two, less the 1 that the sign saves.
+const BUCKET_BITS: u32 = 5;
+const MOST_WINDOW_BITS: u32 = 20;
+
+type Word<C> = <<C as Curve>::Scalar as FieldParameters>::Word;
+
+/// The sum of each point times its scalar. Unequal lengths are `ShapeMismatch`.
+///
+/// Any points will do: the identity, repeated ones and opposite ones. Its time depends on the scalars.
+///
+/// ```no_run
+/// use accfuse::prelude::*;
+/// use accfuse_crypto::{Bn254, Point, msm};
+///
+/// let g = Point::<Bn254>::generator();
+/// let (points, scalars) = (Array::from(vec![g, g + g]), Array::from(vec![Bn254Fr::new(5), -Bn254Fr::new(2)]));
+/// let program = Backend::auto()?.run1(|(points, scalars)| msm(&points, &scalars))?;
+/// assert_eq!(program.call((&points, &scalars))?.value()?, g);
+/// # Ok::<(), accfuse::Error>(())
+/// ```
+#[track_caller]
+pub fn msm<C: Curve>(points: &Acc<Point<C>>, scalars: &Acc<Fp<C::Scalar>>) -> Scalar<Point<C>>
+where
+    u32: CastFrom<Word<C>>,
+{
+    let (points, scalars) = points.zip(scalars).unzip();
+    let (len, scalar_bits) = (points.len(), 8 * size_of::<Word<C>>());
+    let bits = len.map(|len| {
+        ((len | 1).leading_zeros() ^ 63).clamp(BUCKET_BITS + 2, BUCKET_BITS + MOST_WINDOW_BITS) - BUCKET_BITS
+    });
+    let (width, buckets) = (bits.cast::<usize>(), bits.map(|bits| lit::<usize>(1) << (bits - 1)));
+    let windows = significant_bits::<C::Scalar>() / &width + 1;
+
+    // A digit looks at the bit below its window, so the limbs begin with one of zeros. Another ends them.
+    let integers = scalars.map(|scalar| scalar.cast::<Word<C>>()).compute();
+    let limbs = tabulate((scalar_bits / 32 + 3, &len), |(k, i)| {
+        (k - 1)
+            .lt(scalar_bits / 32)
+            .select::<u32>((integers.at(i) >> ((k - 1) * 32).cast::<u32>()).cast::<u32>(), 0)
+    });
+    let limbs = limbs.compute();
+    let together = (DIGITS_AT_ONCE / len.max(1)).max(1).min(&windows);
+    let empty = fill(&windows * &buckets, Point::<C>::IDENTITY);
+    let sums = array_for(0, (&windows + &together - 1) / &together, empty, |sums, group| {
+        let first = group * &together;
+        let count = (&windows - &first).min(&together);
+        let entries = tabulate((&count, &len), |(k, i)| {
+            let digit = signed_digit(|limb| limbs.at((limb, i)), (k + &first) * &width, bits.get());
+            let bucket = (k * &buckets).cast::<u32>() + digit.abs().cast::<u32>() - 1;
+            (digit.eq(0).select::<u32>(u32::MAX, bucket), i << 1u32 | digit.lt(0).cast::<usize>())
+        });
+        let (keys, places) =
+            entries.filter(|(bucket, _)| bucket.ne(u32::MAX)).sort_by_key(|entry| entry.0).unzip();
+        let signed = places.map(|place| {
+            let PointExp { x, y } = points.at(place >> 1u32);
+            PointExp::<C> { x, y: (place & 1).eq(1).select::<C::Base>(-y, y) }
+        });
+        sums.set(
+            &first * &buckets..(&first + &count) * &buckets,
+            totals(signed, keys.histogram(count * &buckets).cast()),
+        )
+    });
+
+    // Bucket `k` is for the digit `k + 1`. Half of the digits have each bit, but only the greatest has the highest.
+    let half = &buckets / 2;
+    let lengths = tabulate(&windows * &width, |bit| (bit % &width + 1).eq(&width).select::<usize>(1, &half));
+    let members = sequence::<usize>(lengths.len()).expand(
+        |bit| lengths.at(bit),
+        |bit, rank| {
+            let place = (bit % &width).cast::<u32>();
+            let digit = ((rank >> place << 1u32 | 1) << place) | (rank & ((lit::<usize>(1) << place) - 1));
+            bit / &width * &buckets + digit - 1
+        },
+    );
+    by_horner(&totals(sums.gather(&members), lengths))
+}
+
+fn significant_bits<P: FieldParameters>() -> usize {
+    let modulus = Fp::<P>::MODULUS;
+    let (place, top) =
+        bytemuck::bytes_of(&modulus).iter().enumerate().rfind(|byte| *byte.1 != 0).expect("it is not 0");
+    8 * place + top.ilog2() as usize + 1
+}
+
+/// Booth's digit for the `bits` from `start` on: those as a signed number, plus the bit below them. So no carry
+/// passes from window to window.
+fn signed_digit(limb: impl Fn(Exp<usize>) -> Exp<u32>, start: Exp<usize>, bits: Exp<u32>) -> Exp<i32> {
+    let (first, shift) = ((start + 31) / 32, ((start + 31) % 32).cast::<u32>());
+    let window = limb(first) >> shift | limb(first + 1) << 1u32 << (31 - shift);
+    ((window << (31 - bits)).cast::<i32>() >> (32 - bits)) + (window & 1).cast::<i32>()
+}
+
+fn is_identity<C: Curve>(point: PointExp<C>) -> Exp<bool> {
+    point.x.eq(C::Base::ZERO) & point.y.eq(C::Base::ZERO)
+}
+
+/// The sum of each of some runs of points.
+fn totals<C: Curve>(points: Acc<Point<C>>, lengths: Acc<usize>) -> Acc<Point<C>> {
+    // A read that may be past the end of its run.
+    let read = |points: &Acc<Point<C>>, place: Exp<usize>, end: Exp<usize>| {
+        cond(place.lt(end), || points.at(place), || constant(Point::<C>::IDENTITY))
+    };
+    let halve = |(points, lengths): (Acc<Point<C>>, Acc<usize>)| {
+        let halves = (&lengths + 1) / 2;
+        let (old, new) = (Segments::from_lengths(&lengths).offsets(), Segments::from_lengths(&halves));
+        let starts = new.offsets();
+        let pairs = new.owners().imap(|k, run| {
+            let (left, end) = (old.at(run) + (k - starts.at(run)) * 2, old.at(run + 1));
+            (points.at(left), read(&points, left + 1, end))
+        });
+        (added(&pairs.compute()), halves)
+    };
+    let (points, lengths) = array_while((points, lengths), |(_, lengths)| lengths.gt(1).any(), halve);
+    let offsets = Segments::from_lengths(&lengths).offsets();
+    tabulate(lengths.len(), |run| read(&points, offsets.at(run), offsets.at(run + 1)))
+}
+
+/// The sum of each pair, by the slope of the chord or of the tangent.
+fn added<C: Curve>(pairs: &Acc<(Point<C>, Point<C>)>) -> Acc<Point<C>> {
+    let runs = pairs.map(|(p, q)| p.x.eq(q.x).select::<C::Base>(p.y + q.y, q.x - p.x));
+    pairs.zip_with(&runs.batch_inv(), |(p, q), inverse| {
+        let rise = cond(p.x.eq(q.x), || p.x * p.x * 3 + C::A, || q.y - p.y);
+        let slope = rise * inverse;
+        let x = slope * slope - p.x - q.x;
+        let sum = PointExp::<C> { x, y: slope * (p.x - x) - p.y };
+        // Only opposite points have no slope.
+        let sum = inverse.eq(C::Base::ZERO).select::<Point<C>>(Point::IDENTITY, sum);
+        is_identity(p).select::<Point<C>>(q, is_identity(q).select::<Point<C>>(p, sum))
+    })
+}
+
+/// The sum of each point times 2 to the power of its place. It is kept as `(x·z², y·z³, z², z³)`, with `z = 0` for
+/// the identity, so that only the end takes an inversion.
+fn by_horner<C: Curve>(points: &Acc<Point<C>>) -> Scalar<Point<C>> {
+    let [zero, one] = [C::Base::ZERO, C::Base::ONE].map(constant);
+    tabulate((), |()| {
+        // Each point takes two steps, a doubling and an addition. Both are one formula, whose slope differs.
+        let steps = points.len().get() * 2;
+        let [x, y, zz, zzz] = fold_range(0, steps, [zero; 4], |sum @ [x, y, zz, zzz], step| {
+            let (point, only_doubles) = (points.at((steps - 1 - step) / 2), (step % 2).eq(0));
+            let other = only_doubles.select::<[C::Base; 2]>([x, y], [point.x * zz, point.y * zzz]);
+            let is_tangent = other[0].eq(x) & other[1].eq(y);
+            let tangent = || [x * x * 3 + if C::A == C::Base::ZERO { zero } else { zz * zz * C::A }, y + y];
+            let [rise, run] = cond(is_tangent, tangent, || [other[1] - y, other[0] - x]);
+            let (square, cube) = (run * run, run * run * run);
+            let next = rise * rise - (x + other[0]) * square;
+            let usual = [next, rise * (x * square - next) - y * cube, zz * square, zzz * cube];
+            let usual = zz.eq(zero).select::<[C::Base; 4]>([point.x, point.y, one, one], usual);
+            only_doubles.select::<bool>(zz.eq(zero), is_identity(point)).select::<[C::Base; 4]>(sum, usual)
+        });
+        let inverse = (zz * zzz).inv();
+        PointExp::<C> { x: x * zzz * inverse, y: y * zz * inverse }
+    })
+}

@@ -1,0 +1,85 @@
+//! Plonky3's fields as ours.
+#![allow(unsafe_code)]
+
+use accfuse::{Array, BabyBear, Dim2, Field, Goldilocks, KoalaBear, Mersenne31, Result};
+use p3_field::{PrimeField32, PrimeField64};
+use p3_matrix::dense::RowMajorMatrix;
+
+/// A field of Plonky3 that accfuse has too. A conversion takes no product.
+pub trait Plonky3Field: p3_field::Field {
+    /// The same field in accfuse.
+    type Ours: Field<Base = Self::Ours>;
+
+    /// The same element in that.
+    fn ours(self) -> Self::Ours;
+
+    /// The way back.
+    fn of(element: Self::Ours) -> Self;
+}
+
+macro_rules! montgomery {
+    ($($Theirs:ty => $Ours:ty),*) => {$(
+        impl Plonky3Field for $Theirs {
+            type Ours = $Ours;
+
+            #[inline]
+            fn ours(self) -> $Ours {
+                // The minimum changes nothing, but lets a loop of these drop the check and run in vectors.
+                bytemuck::checked::cast(self.to_unique_u32().min(<$Ours>::MODULUS - 1))
+            }
+
+            #[inline]
+            fn of(element: $Ours) -> Self {
+                // SAFETY: theirs is `repr(transparent)` over a `u32` below the modulus, in the same form of
+                // Montgomery's as ours. It has no constructor that takes that form.
+                unsafe { std::mem::transmute::<u32, Self>(bytemuck::cast::<_, u32>(element).min(<$Ours>::MODULUS - 1)) }
+            }
+        }
+    )*};
+}
+montgomery!(p3_baby_bear::BabyBear => BabyBear, p3_koala_bear::KoalaBear => KoalaBear);
+
+impl Plonky3Field for p3_mersenne_31::Mersenne31 {
+    type Ours = Mersenne31;
+
+    #[inline]
+    fn ours(self) -> Mersenne31 {
+        bytemuck::checked::cast(self.as_canonical_u32().min(Mersenne31::MODULUS - 1))
+    }
+
+    #[inline]
+    fn of(element: Mersenne31) -> Self {
+        Self::new(bytemuck::cast(element))
+    }
+}
+
+impl Plonky3Field for p3_goldilocks::Goldilocks {
+    type Ours = Goldilocks;
+
+    #[inline]
+    fn ours(self) -> Goldilocks {
+        bytemuck::checked::cast(self.as_canonical_u64().min(Goldilocks::MODULUS - 1))
+    }
+
+    #[inline]
+    fn of(element: Goldilocks) -> Self {
+        Self::new(bytemuck::cast(element))
+    }
+}
+
+/// The same matrix as an array, which takes over its memory.
+///
+/// # Errors
+/// `ShapeMismatch` if its values are no whole number of rows.
+pub fn from_matrix<F: Plonky3Field>(matrix: RowMajorMatrix<F>) -> Result<Array<F::Ours, Dim2>> {
+    let shape = (matrix.values.len().checked_div(matrix.width).unwrap_or(0), matrix.width);
+    Array::from_shape_vec(shape, matrix.values.into_iter().map(F::ours).collect())
+}
+
+/// A copy of an array as a matrix.
+///
+/// # Errors
+/// Those of the device that has it.
+pub fn to_matrix<F: Plonky3Field>(array: &Array<F::Ours, Dim2>) -> Result<RowMajorMatrix<F>> {
+    Ok(RowMajorMatrix::new(array.as_slice()?.iter().map(|&x| F::of(x)).collect(), array.shape().1))
+}
