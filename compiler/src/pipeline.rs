@@ -8,7 +8,7 @@ use crate::graph::{self, Graph, Node};
 use crate::ir::{self, Func, Op, Stmt};
 use crate::kernel::Variant;
 use crate::legalize::{
-    checks, division, faults, limbs, machine, math, narrow, pairs, products, records, subword,
+    carryless, checks, division, faults, limbs, machine, math, narrow, pairs, products, records, subword,
 };
 use crate::plan::{self, Plan};
 use crate::schedule::cpu::{self, Scheduled};
@@ -82,8 +82,9 @@ pub fn gpu_routine(schedule: &RoutineSchedule, layout: &Layout) -> Result<Func> 
 
 /// Turns a scheduled kernel into one that an emitter can translate operation by operation.
 pub fn lower(scheduled: &Func, reporting: Reporting, target: &Target) -> Result<Func> {
-    let legalization: [fn(&Func, &Target) -> Func; 9] = [
+    let legalization: [fn(&Func, &Target) -> Func; 10] = [
         modular::lower,
+        carryless::lower,
         pairs::lower,
         products::lower,
         narrow::lower,

@@ -15,6 +15,8 @@ pub struct Target {
     pub limb_bits: u32,
     /// Whether to multiply many limbs in digits of 52 bits, which only vectors do fast.
     pub has_ifma: bool,
+    /// Whether it has carry-less products, in vectors too.
+    pub has_carryless: bool,
     /// Whether it divides two limbs by one about as fast as a reciprocal could.
     pub has_fast_divide: bool,
     /// Whether so few threads run a kernel that one alone is faster than all with atomics. No result depends on it.
@@ -43,8 +45,6 @@ pub struct Outlining {
     pub repeats: usize,
     /// The [size](crate::ir::Func::size) of all such operations in that step.
     pub size: usize,
-    /// The same if they are in fields of one word, where a call takes longer than what it calls.
-    pub short_size: usize,
 }
 
 /// The two kinds of machine.
@@ -152,6 +152,7 @@ impl Target {
             int_bits: 64,
             limb_bits: 64,
             has_ifma: isa >= Isa::Avx512Ifma,
+            has_carryless: false,
             has_fast_divide: false,
             has_few_threads: false,
             has_f64: true,
@@ -162,7 +163,7 @@ impl Target {
             max_kernel_size: 2000,
             worth_a_variant: 1 << 13,
             // About what a processor's cache of decoded instructions holds.
-            outlining: Some(Outlining { repeats: 8, size: 1400, short_size: 20_000 }),
+            outlining: Some(Outlining { repeats: 8, size: 1400 }),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 
+use accfuse::array_cond;
 use accfuse::prelude::*;
 
 use crate::Matrix;
@@ -13,18 +14,18 @@ pub(crate) fn words(
     padding: impl FnOnce(Exp<usize>) -> Exp<u8>,
 ) -> Matrix<u32> {
     let (rows, len) = messages.extents();
-    let tail = tabulate(count * 4 - &len, |k| padding(k + &len));
-    let bytes = messages.concat(&tail.replicate(0, &rows));
     let word = |bytes: [Exp<u8>; 4]| {
         (0u32..).zip(bytes).map(|(k, byte)| byte.cast::<u32>() << (8 * k)).reduce(|a, b| a | b)
     };
+    let joined = |bytes: &Matrix<u8>| {
+        bytes.reshape((&rows * count, 4)).pack::<4>().map(|bytes| word(bytes).expect("there are four"))
+    };
     // The bytes are stored, so that the words are taken from a plain array in whole vectors.
-    let bytes = bytes.compute().reshape((rows * count, 4));
-    bytes
-        .pack::<4>()
-        .map(|bytes| word(bytes).expect("there are four"))
-        .reshape((messages.extents().0, count))
-        .compute()
+    let padded = || {
+        let tail = tabulate(count * 4 - &len, |k| padding(k + &len));
+        joined(&messages.concat(&tail.replicate(0, &rows)).compute())
+    };
+    array_cond(&len.eq(count * 4), || joined(messages), padded).reshape((&rows, count))
 }
 
 /// The 32 bytes of each digest.

@@ -5,6 +5,7 @@
 //! | [`Poseidon2`], [`Sha256`], [`Blake3`], [`Keccak256`] | [Hash](Hasher) each row of a matrix |
 //! | [`Merkle`], [`Tree`] | Commit to the rows of a matrix, open some, and verify those |
 //! | [`Curve`], [`Point`], [`msm`] | Multi-scalar multiplication on [`Bn254`], [`Bls12381`] or a curve of your own |
+//! | [`Gf128`] | The binary field of GHASH |
 //! | `plonky3` (a feature) | Plonky3's `TwoAdicSubgroupDft` and `Mmcs` on a backend, and its fields as ours |
 //! | `arkworks` (a feature) | Whole arrays of field elements and points, to and from arkworks |
 //!
@@ -15,6 +16,7 @@
 
 #[cfg(feature = "arkworks")]
 pub mod arkworks;
+mod binary;
 mod blake3;
 mod bytes;
 mod curve;
@@ -29,6 +31,7 @@ mod sha256;
 
 use accfuse::{Acc, Dim2, Num};
 
+pub use binary::{Gf128, Gf128Exp};
 pub use blake3::Blake3;
 pub use curve::{Bls12381, Bn254, Curve, Point};
 pub use keccak::Keccak256;

@@ -31,4 +31,5 @@ pub fn on_each_backend(
 #[doc = include_str!("../../docs/ecosystem.md")]
 #[doc = include_str!("../../docs/inspecting.md")]
 #[doc = include_str!("../../docs/transforms.md")]
+#[doc = include_str!("../../docs/provers.md")]
 struct Manual;

@@ -7,6 +7,7 @@ use accfuse_tests::{Line, Subject, assert_same, conform, noise};
 use crate::support::has_kernels;
 
 conform!(segments_of_every_length, expanding, a_sparse_product_is_one_pass, segments_that_do_not_fit);
+conform!(long on [gpu_tiny]: totals_of_another_type);
 
 /// Affine maps compose associatively and do not commute.
 fn segments_of_every_length(t: &Subject) {
@@ -41,6 +42,33 @@ fn segments_of_every_length(t: &Subject) {
         let (folded, scanned) = program.call((&maps, &lengths)).unwrap();
         assert_same(&folded.to_vec().unwrap(), &totals);
         assert_same(&scanned.to_vec().unwrap(), &running);
+    }
+}
+
+/// A polynomial hash of bytes. Its pieces join associatively, and do not commute.
+fn totals_of_another_type(t: &Subject) {
+    let program = t.compile(|(bytes, lengths): (Acc<u8>, Acc<usize>)| {
+        bytes.fold_reduce_segments::<(u32, u32)>(
+            &Segments::from_lengths(&lengths),
+            (1, 0),
+            |(power, hash), byte| (power * 31, hash * 31 + byte.cast::<u32>()),
+            |(a, b), (c, d)| (a * c, b * c + d),
+        )
+    });
+    for lengths in
+        [vec![], vec![0, 256, 3], vec![1, 0, 257, 512, 0, 700]].into_iter().filter(|_| t.executes())
+    {
+        let bytes = noise::<u8>(lengths.iter().sum(), 17);
+        let mut rest = &bytes[..];
+        let step = |(power, hash): (u32, u32), &byte: &u8| {
+            (power.wrapping_mul(31), hash.wrapping_mul(31).wrapping_add(byte.into()))
+        };
+        let expected = Vec::from_iter(
+            lengths.iter().map(|&len| rest.split_off(..len).unwrap().iter().fold((1, 0), step)),
+        );
+        assert_same(&program.call((&bytes, &lengths)).unwrap().to_vec().unwrap(), &expected);
+        let longer = program.call((&vec![0u8; bytes.len() + 1], &lengths)).and_then(|totals| totals.to_vec());
+        assert_eq!(longer.unwrap_err().kind(), ErrorKind::ShapeMismatch);
     }
 }
 

@@ -5,8 +5,7 @@ use accfuse::{CastFrom, ErrorKind, FieldParameters, Fp};
 use accfuse_crypto::{Bls12381, Bn254, Curve, Point, msm};
 use accfuse_tests::{Subject, conform, noise, scaled};
 
-conform!(long on [gpu_tiny]: on_a_small_curve_where_points_often_meet);
-conform!(long on [gpu gpu_tiny]: on_bn254);
+conform!(long on [gpu gpu_tiny]: on_a_small_curve_where_points_often_meet, on_bn254);
 
 /// `y² = x³ + 2·x + 2` modulo 17 has 19 points.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -49,11 +49,17 @@ fn complex_transforms_have_no_bank_conflicts() {
             assumptions: Assumptions::new(true, Default::default()),
             reporting: Reporting::Fast,
         };
-        let transform = Transform { domain: Domain::Complex, is_inverse: false, is_reversed: [false; 2] };
+        let transform = Transform {
+            domain: Domain::Complex,
+            is_inverse: false,
+            is_reversed: [false; 2],
+            is_down_columns: false,
+        };
         let request = Request {
             transforms: vec![transform; count].into(),
             len,
             is_batch: true,
+            side_by_side: None,
             kernels: vec![copy; count + 1].into(),
         };
         for step in Recipe::new(&request, &target).unwrap().0.steps {

@@ -16,15 +16,15 @@ pub fn elements<F: Field>(len: usize) -> Vec<F> {
     elements
 }
 
-fn value<F: Field>(coefficients: &[F], point: F::Base) -> F {
+pub fn value<F: Field>(coefficients: &[F], point: F::Base) -> F {
     coefficients.iter().rev().fold(F::ZERO, |sum, &coefficient| sum * F::from_base(point) + coefficient)
 }
 
-fn root<P: FieldParameters>(len: usize) -> Fp<P> {
+pub fn root<P: FieldParameters>(len: usize) -> Fp<P> {
     Fp::root_of_unity(len as u64).unwrap()
 }
 
-fn reversed(k: usize, len: usize) -> usize {
+pub fn reversed(k: usize, len: usize) -> usize {
     k.reverse_bits().checked_shr(usize::BITS - len.ilog2()).unwrap_or(0)
 }
 

@@ -7,7 +7,7 @@ use accfuse_tests::{Line, Subject, conform};
 use crate::fields::elements;
 
 conform!(maps_join_the_outer_passes, convolution, a_slice_is_like_a_copy, neighbours_that_run_apart);
-conform!(chains_of_transforms);
+conform!(chains_of_transforms, chains_of_nothing);
 conform!(faults_on_either_side, an_input_that_is_given_up, a_result_is_overwritten_where_it_is);
 conform!(reversals_cancel_where_nothing_sees_them, the_powers_of_an_offset_are_kept_until_it_changes);
 
@@ -182,4 +182,13 @@ fn the_powers_of_an_offset_are_kept_until_it_changes(t: &Subject) {
         t.backend.stats().kernels_launched - before.kernels_launched
     });
     assert!(t.is_interpreter() || launches[1] < launches[0], "{launches:?}");
+}
+
+fn chains_of_nothing(t: &Subject) {
+    for shape in [(4, 0), (0, 4)] {
+        let x = fill(shape, BabyBear::ONE).compute();
+        t.check((x.fft() * x.fft()).ifft(), []);
+        t.check(x.transpose().fft().ifft().transpose(), []);
+        t.check(fill(shape, Complex::new(1.0f32, 0.0)).fft().ifft(), []);
+    }
 }

@@ -1,6 +1,7 @@
 //! The conformance tests of Fourier transforms. Expected values come from the definition, summed on the host.
 
 mod caches;
+mod columns;
 mod complex;
 mod fields;
 mod fusion;

@@ -169,9 +169,7 @@ fn choose(func: &Func, blocks: &[&Block], least: Outlining, chosen: &mut Vec<Vec
     let repeats = counts(own.iter().map(kind));
     own.retain(|value| repeats[&kind(value)] >= least.repeats);
     // Calls take every register, which would cost the other code more than a few of them save.
-    let is_short = |&value: &Value| matches!(func[value].op, Op::Modular(..)) && func.ty(value).bits() <= 64;
-    let least_size = if own.iter().all(is_short) { least.short_size } else { least.size };
-    if size(&own) >= least_size.max(whole / 2) {
+    if size(&own) >= least.size.max(whole / 2) {
         chosen.push(own);
     }
 }

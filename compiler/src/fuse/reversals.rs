@@ -34,7 +34,10 @@ pub(crate) fn cancel_reversals(graph: &mut Graph) {
     }
     let mut row_lens = FxHashMap::default();
     for &(id, _, array) in &sides {
-        let row_len = facts.canonical(&graph.nodes[id].input().expect("it is a transform").shape).pop();
+        let Node::Transform(input, transform, _) = &graph.nodes[id] else {
+            unreachable!("it is a transform")
+        };
+        let row_len = (transform.is_down_columns, facts.canonical(&input.shape).pop());
         if *row_lens.entry(groups[array]).or_insert(row_len) != row_len {
             pinned.insert(groups[array]);
         }

@@ -14,10 +14,11 @@ use super::views::{Permutation, as_permutation};
 use super::{Closure, Column, Graph, GraphBuilder, Lifetime, Node, NodeId, Shape, View, rebuild};
 use crate::build::{Builder, rewrite};
 use crate::ir::{Op, Type};
+use crate::transform::{Domain, Transform};
 
-/// Lays out the maps and scans between two opposite transposes as their source and their readers lie.
-/// `has_scans` says whether a scan can run along any axis.
-pub(crate) fn cancel_transposes(mut graph: Graph, has_scans: bool) -> Graph {
+/// Lays out what is between two opposite transposes as its source and its readers lie.
+/// `has_any_axis` says whether scans and transforms can run along another axis than the last.
+pub(crate) fn cancel_transposes(mut graph: Graph, has_any_axis: bool) -> Graph {
     let mut transposes = EntitySet::new();
     transposes.extend(graph.nodes.iter().filter(|(_, node)| is_transpose(node)).map(|(id, _)| id));
     if transposes.is_empty() {
@@ -33,7 +34,7 @@ pub(crate) fn cancel_transposes(mut graph: Graph, has_scans: bool) -> Graph {
         if !transposes.contains(first)
             && node.operands().any(|column| transposes.contains(column.node))
             && let Some(group) = Group::of(&graph, &users, first, &mut seen)
-            && (has_scans || !group.members.iter().any(|&id| is_scan_of_rows(&graph.nodes[id])))
+            && (has_any_axis || !group.members.iter().any(|&id| runs_along_rows(&graph.nodes[id])))
             && let Some(order) = group.wanted_order(&graph)
         {
             group.permute(&mut graph, &order);
@@ -120,7 +121,11 @@ fn is_scan_of_rows(node: &Node) -> bool {
     matches!(node, Node::Scan { input, .. } if input.shape.len() > 1)
 }
 
-/// Maps, scans and recurrences of one rank that take each other's elements, and the transposes that read them.
+fn runs_along_rows(node: &Node) -> bool {
+    is_scan_of_rows(node) || matches!(node, Node::Transform(..))
+}
+
+/// Maps, scans, recurrences and transforms of one rank that take each other's elements, and the transposes that read them.
 struct Group {
     members: Vec<NodeId>,
     readers: Vec<NodeId>,
@@ -143,6 +148,9 @@ impl Group {
             let has_rank = |input: &View| input.shape.len() == rank;
             let is_free = match node {
                 Node::Map { input, .. } | Node::Scan { input, .. } => has_rank(input),
+                Node::Transform(input, Transform { domain: Domain::Field { .. }, .. }, _) => {
+                    rank == 2 && has_rank(input)
+                }
                 // Its last states would change their order too.
                 Node::Recurrence { input, step, init, .. } => {
                     let results = step.func.body.results.len() - init.func.body.results.len();
@@ -206,6 +214,9 @@ impl Group {
             }
             let input = node.input_mut().expect("a member has an input");
             input.shape = permuted(&input.shape, order);
+            if let Node::Transform(input, transform, last) = node {
+                (transform.is_down_columns, *last) = (true, input.shape[1]);
+            }
             for Closure { func, .. } in node.closures_mut() {
                 *func = Arc::new(rewrite(func, func.stage, |b, inst, _| match inst.op {
                     Op::Coord(axis) => Some(b.op(Op::Coord(order[usize::from(axis)] as u8), Type::U64, &[])),

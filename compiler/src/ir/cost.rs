@@ -30,6 +30,7 @@ fn weight(func: &Func, inst: &Inst) -> usize {
     match inst.op {
         Op::Const(_) | Op::Param | Op::Coord(_) | Op::Concat | Op::Counter | Op::Part(_) | Op::Compose => 0,
         Op::Math(_) => 40,
+        Op::Carryless(_) => 4,
         Op::FromHalf | Op::ToHalf => 20,
         Op::Modular(Modular::Add | Modular::Sub, _) => 3 * limbs,
         Op::Modular(Modular::Inverse, _) => 12 * limbs * limbs,

@@ -73,6 +73,10 @@ fn integer(op: Op, ty: Type, args: &[(Type, u64)]) -> Option<i128> {
             let digit = |x: i128| x & ((1 << 52) - 1);
             c + digit((digit(a) * digit(b)) >> (52 * half))
         }
+        Op::Carryless(half) => {
+            let terms = (0..64).filter(|k| b >> k & 1 == 1).map(|k| a << k);
+            terms.fold(0, |sum, term| sum ^ term) >> (64 * half)
+        }
         Op::CarryOut => (a + b + c) >> width,
         Op::BorrowOut => (a < b + c).into(),
         Op::Div => a / divisor,

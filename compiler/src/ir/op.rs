@@ -99,6 +99,8 @@ pub enum Op {
     SwapBytes,
     /// The bits in the opposite order.
     ReverseBits,
+    /// The low (0) or high (1) half of the product of two `u64`s as polynomials over GF(2).
+    Carryless(u8),
 
     /// The upper half of the unsigned `a * b + c + d`, which cannot overflow the two halves.
     MulAddHigh,

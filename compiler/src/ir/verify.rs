@@ -270,6 +270,7 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         MulReduce => matches!(args.len(), 4 | 6 | 8 | 10) && same(args.len()) && ty == Type::U32,
         Words(k) => k < 2 && ty == Type::U64 && args == [Type::U32],
         HighWords => ty == Type::U32 && args == [Type::U64; 2],
+        Carryless(half) => half < 2 && same(2) && ty == Type::U64,
         MulAdd52(half) => half < 2 && same(3) && ty == Type::U64,
         Splat | Lane(_) | Slice(_) => same(1),
     }

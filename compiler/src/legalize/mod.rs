@@ -1,5 +1,6 @@
 //! Turns every operation into those that the target has.
 
+pub mod carryless;
 pub mod checks;
 pub mod division;
 pub mod faults;

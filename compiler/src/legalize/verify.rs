@@ -27,6 +27,7 @@ fn has(target: &Target, func: &Func, inst: &Inst) -> bool {
         Op::Pairs(_) | Op::LookUp(_) | Op::SumBytes | Op::MulSignedWords | Op::Words(_) | Op::HighWords => {
             isa >= Isa::Avx2 && inst.lanes > 1
         }
+        Op::Carryless(_) => target.has_carryless,
         Op::MulAdd52(_) => isa >= Isa::Avx512Ifma && inst.lanes > 1,
         Op::Call(_) | Op::Returned(_) | Op::Exchange(_) | Op::MulReduce => false,
         _ if target.gpu().is_some() => gpu_has(inst, from),

@@ -29,6 +29,7 @@ pub struct Joins {
     /// Whether the transform before the source does too, with its own source.
     pub is_chain: bool,
     is_batch: bool,
+    side_by_side: Option<u64>,
     is_small: bool,
 }
 
@@ -73,6 +74,7 @@ impl Launch {
             sink,
             is_chain,
             is_batch: Request::is_batch(rows, len, ty, target),
+            side_by_side: Request::side_by_side(transform, rows, ty),
             is_small: rows * len <= SMALL && !parts.iter().any(|part| joining(part) == Some(false)),
         }
     }
@@ -98,6 +100,7 @@ impl Launch {
             transforms: SmallVec::new(),
             len: joins.len,
             is_batch: joins.is_batch,
+            side_by_side: joins.side_by_side,
             kernels: [variant(&self.kernel, self.kernel.inputs[0], joins.sink)].into_iter().collect(),
         };
         for Transformed { transform, source, .. } in self.transforms().take(1 + usize::from(joins.is_chain)) {

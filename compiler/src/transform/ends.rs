@@ -5,6 +5,7 @@ use crate::arithmetic::Number;
 use crate::build::{Val, inline};
 use crate::ir::{Access, Memory, Op, Type};
 use crate::kernel::{Kernel, Variant};
+use crate::target::{Isa, Target};
 
 /// The rows of an array, in the order of a transform.
 pub trait End<'b> {
@@ -14,6 +15,9 @@ pub trait End<'b> {
     fn load(&self, row: Val<'b>, index: Val<'b>) -> Number<'b>;
 
     fn store(&self, row: Val<'b>, index: Val<'b>, number: &Number<'b>);
+
+    /// Asks the cache for what a load will read. The element need not exist.
+    fn prefetch(&self, _row: Val<'b>, _index: Val<'b>) {}
 }
 
 /// A function of a row, an index and the number there.
@@ -37,6 +41,10 @@ impl<'b> End<'b> for Changed<'_, 'b> {
     fn store(&self, row: Val<'b>, index: Val<'b>, number: &Number<'b>) {
         self.end.store(row, index, &(self.change)(row, index, number));
     }
+
+    fn prefetch(&self, row: Val<'b>, index: Val<'b>) {
+        self.end.prefetch(row, index);
+    }
 }
 
 /// The kernel before a transform, which computes its elements, or the one after it, which has
@@ -46,9 +54,10 @@ pub struct Neighbour<'a, 'b> {
     pub roots: &'a Roots,
     pub len: u64,
     pub is_reversed: bool,
+    pub is_down_columns: bool,
     /// Whether its elements are the real parts of the numbers.
     pub is_real: bool,
-    pub is_gpu: bool,
+    pub target: &'a Target,
     /// Where its arguments and inputs start among those of the routine.
     pub first_argument: usize,
     pub first_input: usize,
@@ -94,7 +103,8 @@ impl<'b> Neighbour<'_, 'b> {
                 let own = Access::of(Memory::Output(output as u32), results[output].ty());
                 // Seen as the fields of a record, the two are interleaved in a CPU's registers.
                 let field = Access { stride: 2 * own.stride, offset: k * own.stride, ..own };
-                let (access, index) = if self.is_gpu { (own, *position) } else { (field, pair) };
+                let (access, index) =
+                    if self.target.gpu().is_some() { (own, *position) } else { (field, pair) };
                 b.store(access, index, results[output]);
             }
         }
@@ -109,30 +119,50 @@ impl<'b> Neighbour<'_, 'b> {
     fn apply(
         &self,
         row: Val<'b>,
-        mut index: Val<'b>,
+        index: Val<'b>,
         transformed: Option<Val<'b>>,
         packed: &mut Packed<'b>,
+    ) -> (Vec<Val<'b>>, Val<'b>) {
+        self.apply_with([row, index], transformed, packed, &|access, ty, place| {
+            row.builder.load(access, ty, place)
+        })
+    }
+
+    /// The same, with something else for its loads.
+    fn apply_with(
+        &self,
+        [row, mut index]: [Val<'b>; 2],
+        transformed: Option<Val<'b>>,
+        packed: &mut Packed<'b>,
+        load: &dyn Fn(Access, Type, Val<'b>) -> Val<'b>,
     ) -> (Vec<Val<'b>>, Val<'b>) {
         let (b, most) = (row.builder, self.variant.most());
         if self.is_reversed {
             index = index.reverse_bits() >> (index.ty().bits() - self.len.ilog2());
         }
-        let row = self.whole_row(row);
-        let column = index.cast(Type::U64).assume_at_most(self.len - 1);
-        let position = (row * self.len + column).assume_at_most(most);
+        let argument = |word: u32, ty| b.op(Op::Argument(word + 2 * self.first_argument as u32), ty, &[]);
+        let (row, index) = (self.whole_row(row), index.cast(Type::U64).assume_at_most(self.len - 1));
+        let (row, column, width, known) = match self.is_down_columns {
+            true => (
+                index,
+                row,
+                argument(2 * Kernel::COLUMNS as u32, Type::U64).assume_at_most(most),
+                Kernel::ROWS,
+            ),
+            false => (row, index, index.like(self.len), Kernel::COLUMNS),
+        };
+        let position = (row * width + column).assume_at_most(most);
         let results = inline(b, &self.variant.flattened().element, &[], |inst, args| match inst.op {
             Op::Position => Some(position),
             Op::Row => Some(row),
             Op::Column => Some(column),
-            op if op == Kernel::argument(Kernel::COLUMNS) => Some(b.bits(inst.ty, self.len)),
-            Op::Argument(word) => {
-                Some(b.op(Op::Argument(word + 2 * self.first_argument as u32), inst.ty, &[]))
-            }
+            op if op == Kernel::argument(known) => Some(b.bits(inst.ty, self.len)),
+            Op::Argument(word) => Some(argument(word, inst.ty)),
             Op::Load(access @ Access { memory: Memory::Input(input), .. }) => {
                 transformed.filter(|_| input == 0).or_else(|| {
                     let memory =
                         Memory::Input(self.first_input as u32 + input - u32::from(transformed.is_some()));
-                    Some(b.load(Access { memory, ..access }, inst.ty, args[0]))
+                    Some(load(Access { memory, ..access }, inst.ty, args[0]))
                 })
             }
             op => {
@@ -160,6 +190,20 @@ impl<'b> End<'b> for Neighbour<'_, 'b> {
         let (results, position) = self.apply(row, index, Some(self.pack(number.clone(), packed)), packed);
         for (output, result) in (0..).zip(results) {
             row.builder.store(Access::of(Memory::Output(output), result.ty()), position, result);
+        }
+    }
+
+    fn prefetch(&self, row: Val<'b>, index: Val<'b>) {
+        // A loop might never end on the zeros that stand for the loads. Wide elements are slow to use anyway.
+        let (b, element) = (row.builder, &self.variant.kernel.element);
+        if self.target.isa() >= Isa::Avx2
+            && !element.body.has_loop()
+            && self.variant.kernel.inputs.iter().all(|ty| ty.is_int() && ty.bytes() <= 8)
+        {
+            self.apply_with([row, index % self.len], None, &mut Packed::new(), &|access, ty, place| {
+                b.op(Op::Prefetch(access), Type::uint(8), &[place]);
+                b.int(ty, 0)
+            });
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::Request;
 use crate::arithmetic::Arithmetic;
 use crate::target::{Gpu, Isa, Target};
 
@@ -19,7 +20,7 @@ const LINE_BYTES: u64 = 128;
 pub fn prime_factors(mut number: u64) -> Vec<u64> {
     let mut factors = Vec::new();
     for prime in 2..=GREATEST_PRIME {
-        while number.is_multiple_of(prime) {
+        while number > 1 && number.is_multiple_of(prime) {
             factors.push(prime);
             number /= prime;
         }
@@ -72,13 +73,13 @@ impl Layout {
         len: u64,
         transforms: usize,
         arithmetic: &dyn Arithmetic,
-        is_batch: bool,
+        request: &Request,
         target: &Target,
     ) -> Self {
         let (word, words) = arithmetic.words();
         let (bytes, isa) = (u64::from(word.bytes()) * words as u64, target.isa());
         if let Some(gpu) = target.gpu() {
-            return Self::for_gpu(len, bytes, is_batch, gpu);
+            return Self::for_gpu(len, bytes, request.is_batch, gpu);
         }
         // A butterfly's terms are to fit the registers, and its code the compiler's time.
         let most_radix = match words {
@@ -88,11 +89,20 @@ impl Layout {
             _ if bytes <= 80 => 4,
             _ => 2,
         };
-        let lanes = if arithmetic.is_for_vectors(isa) {
+        let lanes: u64 = if arithmetic.is_for_vectors(isa) {
             (isa.vector_bytes() / word.bytes()).max(1).into()
         } else {
             1
         };
+        if let Some(columns) = request.side_by_side {
+            let (lanes, most_len) = (lanes.min(columns), (target.cache_bytes / bytes / columns).max(2));
+            let passes = if len <= most_len {
+                vec![stages(len, most_radix)]
+            } else {
+                passes(len, most_radix, 2..=most_len)
+            };
+            return Self { lanes: vec![lanes; passes.len()], passes };
+        }
         let passes =
             match transforms == 1 && (len < (lanes * lanes / 2).max(16) || prime_factors(len).len() < 2) {
                 true => vec![stages(len, most_radix)],

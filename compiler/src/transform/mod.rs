@@ -4,6 +4,7 @@
 //! cuts its array into columns, and takes a *tile* of neighbouring ones through all the stages of a
 //! short transform in scratch space. Vector lanes run across the columns, so they never meet. The
 //! first pass reads from the kernel before the transform, and the last writes to the kernel after it.
+//! Down the columns of a matrix, the lanes run across the matrix, and each does what a scalar transform does.
 //!
 //! - `layout` factors the length into passes and stages.
 //! - `roots` has the roots of unity on the host, and `butterfly` the transform of one stage.
@@ -33,6 +34,7 @@ pub use recipe::{Recipe, Request, Step};
 
 use crate::field::Prime;
 use crate::ir::Type;
+use crate::kernel::Kernel;
 use crate::{Error, ErrorKind, Result};
 
 /// A transform along the last axis, of any length that its domain allows.
@@ -44,6 +46,9 @@ pub struct Transform {
     pub is_inverse: bool,
     /// Whether its input, and whether its output, is in bit-reversed order. Only a field's may be.
     pub is_reversed: [bool; 2],
+    /// Whether it runs down the columns of a matrix instead, which are then its rows in all that follows.
+    /// Only a field's may, on a CPU.
+    pub is_down_columns: bool,
 }
 
 /// The elements of a [`Transform`], and their roots of unity.
@@ -82,6 +87,13 @@ impl Domain {
 }
 
 impl Transform {
+    /// The length of its rows and their number, given the first two arguments of a kernel beside it.
+    #[inline]
+    pub fn grid(&self, arguments: &[u64]) -> [u64; 2] {
+        let [columns, rows] = [Kernel::COLUMNS, Kernel::ROWS].map(|k| arguments[k]);
+        if self.is_down_columns { [rows, columns] } else { [columns, rows] }
+    }
+
     /// Whether its results differ from its elements in type and number.
     #[inline]
     pub fn is_real(&self) -> bool {
@@ -139,6 +151,9 @@ impl fmt::Display for Transform {
             Domain::Complex => {}
             Domain::Real(_) => write!(f, " of real rows")?,
             Domain::Field { prime, .. } => write!(f, " {prime:?}")?,
+        }
+        if self.is_down_columns {
+            write!(f, " down the columns")?;
         }
         let sides = ["from", "to"].into_iter().zip(self.is_reversed).filter(|side| side.1);
         sides.into_iter().try_for_each(|(side, _)| write!(f, ", {side} bit-reversed order"))

@@ -25,6 +25,10 @@ const BUSY_BYTES: u64 = 4 << 20;
 const BATCH_BYTES: [u64; 2] = [4 << 20, 256 << 20];
 /// A CPU takes a shorter row in one pass, with lanes across the batch, and a chain in two.
 const CHAINED_LEN: u64 = 256;
+/// Fewer columns fill too little of a vector.
+const LEAST_SIDE_BY_SIDE: u64 = 3;
+/// A tile takes this much of each row of a matrix.
+const SIDE_BY_SIDE_BYTES: u64 = 256;
 /// The longest row. Its tables are made on the host.
 const MOST_LEN: u64 = 1 << 32;
 
@@ -37,6 +41,8 @@ pub struct Request {
     pub len: u64,
     /// See [`Request::is_batch`].
     pub is_batch: bool,
+    /// See [`Request::side_by_side`].
+    pub side_by_side: Option<u64>,
     /// The kernel that computes the elements, and then one for each transform, which has the results
     /// of that for its first input. They have no faults and no folds.
     pub kernels: SmallVec<[Variant; 3]>,
@@ -52,11 +58,19 @@ impl Request {
         }
     }
 
+    /// How many of so many columns go through all the passes side by side, unless each goes alone as a row does.
+    pub fn side_by_side(transform: &Transform, columns: u64, ty: Type) -> Option<u64> {
+        let most = (SIDE_BY_SIDE_BYTES / u64::from(ty.bytes())).next_power_of_two().max(8);
+        (transform.is_down_columns && columns >= LEAST_SIDE_BY_SIDE)
+            .then(|| columns.min(most).next_power_of_two())
+    }
+
     /// Whether the results of a transform can go on to another without being stored.
     pub fn may_chain([first, second]: [&Transform; 2], len: u64, target: &Target) -> bool {
         let is_in_order = !first.is_reversed[1] && !second.is_reversed[0];
         let least_len = if target.gpu().is_some() { 2 } else { CHAINED_LEN };
-        first.domain == second.domain && !first.is_real() && is_in_order && is_smooth(len) && len >= least_len
+        let is_plain = !first.is_real() && !first.is_down_columns && !second.is_down_columns;
+        first.domain == second.domain && is_plain && is_in_order && is_smooth(len) && len >= least_len
     }
 
     /// The type that it computes in.
@@ -124,10 +138,17 @@ pub struct Step<R> {
     /// ...of this length.
     pub(super) rows: u64,
     /// The elements that it writes for each row, unless it is the last.
-    pub row_len: u64,
+    pub(super) row_len: u64,
+    /// It writes those of so many rows together.
+    pub(super) interleaved: u64,
 }
 
 impl<R> Step<R> {
+    /// The elements that it writes for so many rows, unless it is the last.
+    pub fn written(&self, count: u64) -> u64 {
+        count.next_multiple_of(self.interleaved) * self.row_len
+    }
+
     /// Its first arguments, for the `count` rows from `first` on.
     pub fn own_arguments(&self, first: u64, count: u64) -> [u64; Recipe::OWN_ARGUMENTS] {
         [count.div_ceil(self.rows) * self.units, first, count]
@@ -157,7 +178,7 @@ impl Recipe {
             .iter()
             .map(|&is_inverse| Roots::new(domain, ty, inner_len, is_inverse, target))
             .collect();
-        let layout = Layout::new(inner_len, roots.len(), roots[0].arithmetic(), request.is_batch, target);
+        let layout = Layout::new(inner_len, roots.len(), roots[0].arithmetic(), request, target);
         let mut table = Table::new(&roots[0], target);
         let complex = || Complex::new(ty.part(), target);
         let chirp = (!is_direct).then(|| Chirp::new(len, *is_inverse, &complex(), &mut table));
@@ -171,14 +192,18 @@ impl Recipe {
             BATCH_BYTES[1].min(gpu.binding_bytes / 2)
         });
         let row_bytes = steps[0].row_len * u64::from(between.bytes());
-        let batch_rows = if steps.len() == 1 { 1 << 30 } else { (batch_bytes / row_bytes).max(1) };
+        let batch_rows = if steps.len() == 1 {
+            1 << 30
+        } else {
+            (batch_bytes / row_bytes).max(1).next_multiple_of(steps[0].interleaved)
+        };
         Ok((Self { between, batch_rows, steps, layout }, table.bytes))
     }
 
     /// The same, with each routine compiled.
     pub fn compile<R>(self, compile: impl Fn(Routine) -> Result<R>) -> Result<Recipe<R>> {
-        let step = |Step { routine, units, rows, row_len }| {
-            Ok(Step { routine: compile(routine)?, units, rows, row_len })
+        let step = |Step { routine, units, rows, row_len, interleaved }| {
+            Ok(Step { routine: compile(routine)?, units, rows, row_len, interleaved })
         };
         Ok(Recipe {
             layout: self.layout,

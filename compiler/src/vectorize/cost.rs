@@ -134,6 +134,7 @@ fn scalar_cost(op: Op, from: Type, ty: Type) -> f32 {
         Op::Cast if ty.is_int() && ty.bits() <= from.bits() => 0.0,
         Op::ReverseBits => 16.0,
         Op::MulAdd52(_) => 1.5,
+        Op::Carryless(_) => 3.0,
         Op::MulReduce => 7.0,
         Op::Words(k) => k.into(),
         Op::Min | Op::Max | Op::Abs | Op::Select if ty.is_int() => 1.5,

@@ -22,9 +22,9 @@ pub struct Dft<F: Plonky3Field> {
     interpolate: Compiled<Matrix<F::Ours>, Matrix<F::Ours>>,
 }
 
-/// Each column is stored as a row first, since a transposition by tiles is quicker than a transform's own loads.
+/// A CPU transposes nothing for this.
 fn down_columns<F: Field>(matrix: Matrix<F>, f: impl FnOnce(Matrix<F>) -> Matrix<F>) -> Matrix<F> {
-    f(matrix.transpose().compute()).transpose()
+    f(matrix.transpose()).transpose()
 }
 
 fn on_coset<F: Field<Base = F>>(

@@ -7,7 +7,7 @@ use std::array::from_fn;
 use std::collections::BTreeSet;
 
 use accfuse::prelude::*;
-use accfuse::{Error, ErrorKind, Field, Result};
+use accfuse::{Error, ErrorKind, Field, Result, View};
 use p3_commit::{BatchOpening, BatchOpeningRef};
 use p3_matrix::{Dimensions, Matrix};
 use p3_merkle_tree::{MerkleCap, PrunedMerklePaths};
@@ -16,6 +16,9 @@ use serde::de::DeserializeOwned;
 
 use super::{Plonky3Field, or_panic};
 use crate::{Hasher, Merkle, Tree};
+
+/// About the elements that are converted and hashed at a time. So their memory is reused, and stays in the cache.
+const BAND_LEN: usize = 1 << 19;
 
 type Digests<F> = Array<<F as Plonky3Field>::Ours, Dim2>;
 type Layer<F> = Acc<<F as Plonky3Field>::Ours, Dim2>;
@@ -101,12 +104,20 @@ where
                 other.height()
             ));
         }
-        let width = matrices.iter().map(|matrix| matrix.width()).sum();
-        let mut values = Vec::with_capacity(height * width);
-        for (row, matrix) in (0..height).flat_map(|row| matrices.iter().map(move |matrix| (row, matrix))) {
-            values.extend(matrix.row_slice(row).expect("it has the row").iter().map(|&x| x.ours()));
+        let width: usize = matrices.iter().map(|matrix| matrix.width()).sum();
+        let (band, mut values, mut digests) =
+            (BAND_LEN.div_ceil(width.max(1)).next_power_of_two(), Vec::new(), Vec::new());
+        for rows in (0..height).step_by(band).map(|first| first..height.min(first + band)) {
+            values.clear();
+            for (row, matrix) in rows.clone().flat_map(|row| matrices.iter().map(move |matrix| (row, matrix)))
+            {
+                values.extend(matrix.row_slice(row).expect("it has the row").iter().map(|&x| x.ours()));
+            }
+            digests.extend_from_slice(
+                self.merkle.leaves.call(View::new((rows.len(), width), &values)?)?.as_slice()?,
+            );
         }
-        self.merkle.leaves.call(Array::from_shape_vec((height, width), values)?)
+        Array::from_shape_vec((height, digests.len() / height), digests)
     }
 }
 

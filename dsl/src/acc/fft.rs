@@ -129,7 +129,9 @@ impl<T: Fft, D: Axis> Acc<T, D> {
             None => Ok(Domain::Complex),
         });
         let operation = match domain {
-            Ok(domain) => Operation::Transform(Transform { domain, is_inverse, is_reversed }),
+            Ok(domain) => {
+                Operation::Transform(Transform { domain, is_inverse, is_reversed, is_down_columns: false })
+            }
             Err(error) => return wide.derive(name, Operation::Invalid(error.at(caller))),
         };
         if T::MACHINE_TYPE == T::Coefficient::MACHINE_TYPE {

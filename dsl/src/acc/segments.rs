@@ -157,11 +157,22 @@ impl<T: Elem> Acc<T> {
         seed: impl IntoExp<T>,
         f: impl FnOnce(T::Exp, T::Exp) -> T::Exp,
     ) -> Self {
-        let (seed, f) = match (trace_fn::<(), _, _>(0, |()| seed.into_exp()), Combiner::<T>::trace(f)) {
-            (Ok(seed), Ok(f)) => (move || apply::<T>(&seed, &[]), f),
-            (Err(error), _) | (_, Err(error)) => {
-                return self.derive("fold_segments", Operation::Invalid(error));
-            }
+        match trace_fn::<(), _, _>(0, |()| seed.into_exp()) {
+            Ok(seed) => self.fold_segments_from(segments, &|| apply::<T>(&seed, &[]), f),
+            Err(error) => self.derive("fold_segments", Operation::Invalid(error)),
+        }
+    }
+
+    #[track_caller]
+    fn fold_segments_from(
+        &self,
+        segments: &Segments,
+        seed: &dyn Fn() -> T::Exp,
+        f: impl FnOnce(T::Exp, T::Exp) -> T::Exp,
+    ) -> Self {
+        let f = match Combiner::<T>::trace(f) {
+            Ok(f) => f,
+            Err(error) => return self.derive("fold_segments", Operation::Invalid(error)),
         };
         match f.widened() {
             Some(wide) => Self::from_wide(self.to_wide().assuming(self.laws()).segment_totals(
@@ -169,7 +180,7 @@ impl<T: Elem> Acc<T> {
                 &|| WideExp::of(seed()),
                 wide,
             )),
-            None => self.segment_totals(segments, &seed, f),
+            None => self.segment_totals(segments, seed, f),
         }
     }
 
@@ -230,6 +241,48 @@ impl<T: Elem> Acc<T> {
             false => outer.usually(&are_short, by_loops, by_scan),
         };
         totals.reshape(&count)
+    }
+
+    /// Folds each segment into a total of another type, as rayon's `fold` and `reduce` do.
+    ///
+    /// A long segment is shared out in pieces. Each starts from `seed` and takes its elements by `step`, and `merge`
+    /// joins their totals in order. So `merge` must be associative, have `seed` for its identity, and agree with `step`.
+    /// Segments that do not add up to the array are a `ShapeMismatch`.
+    ///
+    /// ```
+    /// use accfuse::{Segments, prelude::*};
+    /// let (bytes, segments) = (Array::from(vec![200u8, 100, 7]).acc(), Array::from(vec![2, 0, 1]).acc());
+    /// let sums = bytes.fold_reduce_segments::<u32>(&Segments::from_lengths(&segments), 0, |sum, x| sum + x.cast::<u32>(), |a, b| a + b);
+    /// assert_eq!(Backend::auto()?.run(sums)?.to_vec()?, [300, 0, 7]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn fold_reduce_segments<A: Elem>(
+        &self,
+        segments: &Segments,
+        seed: impl IntoExp<A>,
+        step: impl Fn(A::Exp, T::Exp) -> A::Exp,
+        merge: impl FnOnce(A::Exp, A::Exp) -> A::Exp,
+    ) -> Acc<A> {
+        let seed = match trace_fn::<(), _, _>(0, |()| seed.into_exp()) {
+            Ok(seed) => move || apply::<A>(&seed, &[]),
+            Err(error) => return self.derive("fold_reduce_segments", Operation::Invalid(error)),
+        };
+        let Segments { offsets, longest, total } = &segments.covering(&self.len());
+        let (count, end) = (offsets.len() - 1, |k: Exp<usize>| offsets.at(k + 1).min(total));
+        let fold = |range| exp::count(LoopKind::Bounded, range, seed(), |sum, j| step(sum, self.at(j)));
+        let in_pieces = || {
+            let pieces =
+                Segments::from_lengths(&tabulate(&count, |k| (end(k) - offsets.at(k) + (CHAIN - 1)) / CHAIN));
+            let totals = pieces.owners().imap(|piece, k| {
+                let first = offsets.at(k) + (piece - pieces.offsets.at(k)) * CHAIN;
+                fold(first..(first + CHAIN).min(end(k)))
+            });
+            totals.compute().assume_associative().fold_segments_from(&pieces, &seed, merge)
+        };
+        let are_short = longest.zip_with(total, |longest, _| longest.le(CHAIN));
+        let whole = || tabulate(&count, |k| fold(offsets.at(k)..end(k)));
+        Scope::hidden("fold_reduce_segments").usually(&are_short, whole, in_pieces).reshape(&count)
     }
 
     /// The sum of each segment; 0 for an empty one. [`Segments`] has an example.

@@ -20,8 +20,12 @@ fn real_transform<F: Float, T: Num, R: Num, D: Axis>(
     is_inverse: bool,
     len: Scalar<usize>,
 ) -> Acc<R, D> {
-    let transform =
-        Transform { domain: Domain::Real(F::Working::MACHINE_TYPE), is_inverse, is_reversed: [false; 2] };
+    let transform = Transform {
+        domain: Domain::Real(F::Working::MACHINE_TYPE),
+        is_inverse,
+        is_reversed: [false; 2],
+        is_down_columns: false,
+    };
     let (name, inputs) = (if is_inverse { "irfft" } else { "rfft" }, [rows.widened().lazy, len.lazy]);
     Acc::<R::Accumulator, D>::new(name, Operation::Transform(transform), inputs).narrowed()
 }

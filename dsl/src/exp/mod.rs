@@ -1,5 +1,6 @@
 //! The scalar language: what closures compute with.
 
+mod carryless;
 pub(crate) mod choice;
 mod control;
 mod float;

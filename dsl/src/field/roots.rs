@@ -50,7 +50,8 @@ impl<F: Field> Exp<F> {
     ///
     /// ```
     /// # use accfuse::prelude::*;
-    /// let ones = fill(2, Stark252::new(5)).map(|x| x.pow_wide(constant(Stark252::MODULUS - Word256::from(1u32))));
+    /// let order = (-Stark252::ONE).to_integer();
+    /// let ones = fill(2, Stark252::new(5)).map(|x| x.pow_wide(constant(order)));
     /// assert_eq!(Backend::auto()?.run(ones)?.to_vec()?, [Stark252::ONE; 2]);
     /// # Ok::<(), accfuse::Error>(())
     /// ```

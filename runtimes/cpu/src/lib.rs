@@ -68,12 +68,13 @@ fn open_here(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Run
     let isa = if cranelift.has_vectors() { isa } else { Isa::Scalar };
     let (mut target, mut cached_kernels) = (Target::cpu(isa), 1024);
     target.has_fast_divide = processor::has_fast_divide() && !options.tiny_limits;
+    target.has_carryless = isa >= Isa::Avx2 && processor::has_carryless() && !options.tiny_limits;
     target.has_few_threads = threads <= 4 && !options.tiny_limits;
     let mut streamed_bytes = STREAMED_BYTES;
     if options.tiny_limits {
         (target.max_columns, target.max_kernel_size, target.most_block_len, cached_kernels) = (5, 24, 64, 4);
         (streamed_bytes, target.cache_bytes, target.worth_a_variant) = (1024, 2048, 64);
-        target.outlining = Some(Outlining { repeats: 1, size: 12, short_size: 12 });
+        target.outlining = Some(Outlining { repeats: 1, size: 12 });
     }
     let cpu = Cpu {
         name: format!("cpu ({isa}, {threads} thread{})", if threads == 1 { "" } else { "s" }),

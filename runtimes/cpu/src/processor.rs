@@ -39,6 +39,11 @@ pub fn has_adx() -> bool {
     has!("adx")
 }
 
+/// Whether it has carry-less products in whole vectors, as from Ice Lake and Zen 3 on.
+pub fn has_carryless() -> bool {
+    has!("pclmulqdq") && has!("vpclmulqdq")
+}
+
 /// Whether it divides 128 bits by 64 in a dozen cycles or so, as from Ice Lake and Zen on. No flag
 /// says so, but the SHA extensions came with those cores.
 pub fn has_fast_divide() -> bool {

@@ -80,6 +80,7 @@ impl Limits {
             int_bits: if features.contains(Features::SHADER_INT64) { 64 } else { 32 },
             limb_bits: 32,
             has_ifma: false,
+            has_carryless: false,
             has_few_threads: false,
             worth_a_variant: 1 << 16,
             outlining: None,

@@ -80,6 +80,10 @@ pub fn apply<N: Whole>(op: Op, ty: Type, a: N, b: N) -> N {
         Op::Rotate => permuted(&|k| (k + width - amount()) % width),
         Op::SwapBytes => permuted(&|k| (width / 8 - 1 - k / 8) * 8 + k % 8),
         Op::ReverseBits => permuted(&|k| width - 1 - k),
+        Op::Carryless(half) => {
+            let terms = (0..width).filter(|&k| b.bit_at(k)).map(|k| a.clone() << k);
+            terms.fold(N::zero(), BitXor::bitxor) >> (width * u32::from(half))
+        }
         Op::CountOnes => count(bits().filter(|&bit| bit).count()),
         Op::LeadingZeros => count(bits().rev().take_while(|&bit| !bit).count()),
         Op::TrailingZeros => count(bits().take_while(|&bit| !bit).count()),

@@ -1,5 +1,6 @@
 //! What a prover computes, against Plonky3, arkworks and the `blake3` crate.
 
+mod binary;
 mod curves;
 mod hashes;
 mod rounds;

@@ -13,14 +13,15 @@ use p3_fri::{FriFoldingStrategy, TwoAdicFriFolding};
 use p3_matrix::dense::RowMajorMatrixView;
 use rayon::prelude::*;
 
-use super::{Challenge, Contest, Result, Row, Val};
+use super::{Challenge, Contest, Result, Row, Val, binary};
 use super::{challenges, check_elements, curves, elements, library, ours, row, same, same_challenges, timer};
 
-const LINKS: usize = 32;
+pub const LINKS: usize = 32;
 
 pub fn rows() -> Vec<Row> {
     vec![
         row(("product_chain", "Mersenne31"), "plonky3", (1 << 20, 8), 1.0, chain),
+        row(("product_chain", "Gf128"), "by hand", (1 << 18, 32), 1.0, binary::chain),
         row(("fri_fold", "2^20"), "plonky3", (1 << 20, 24), 0.5, fri_fold),
         row(("sumcheck", "2^20"), "arkworks", (1 << 20, 64), 0.6, sumcheck),
     ]

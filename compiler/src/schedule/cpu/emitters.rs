@@ -1,7 +1,8 @@
 //! Chooses between the two emitters of a CPU.
 //!
 //! Cranelift runs any kernel on any processor, but its vectors stop at 128 bits and it keeps no carry
-//! in the flags. So from AVX2 on, a kernel with vectors, carries or prefetches goes to our x86 emitter.
+//! in the flags. So from AVX2 on, a kernel with vectors, carries, prefetches or carry-less products goes to our
+//! x86 emitter.
 
 use crate::ir::{Func, Op};
 use crate::kernel::{Scatter, Variant};
@@ -20,7 +21,10 @@ pub enum Emitter {
 /// of vectors already, so any that it kept are worth having.
 pub fn emitter(lowered: &Func, isa: Isa) -> Emitter {
     let needs_x86 = lowered.with_callees().flat_map(|func| func.insts.values()).any(|inst| {
-        matches!(inst.op, Op::MulAddHigh | Op::CarryOut | Op::BorrowOut | Op::DivWide | Op::Prefetch(_))
+        matches!(
+            inst.op,
+            Op::MulAddHigh | Op::CarryOut | Op::BorrowOut | Op::DivWide | Op::Prefetch(_) | Op::Carryless(_)
+        )
     });
     let has_atomics = lowered.any(|inst| matches!(inst.op, Op::Atomic(..)));
     if isa >= Isa::Avx2 && !has_atomics && (lowered.lanes() > 1 || needs_x86) {

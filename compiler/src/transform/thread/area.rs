@@ -2,7 +2,7 @@
 
 use crate::arithmetic::Number;
 use crate::build::Val;
-use crate::ir::{Access, Type};
+use crate::ir::{Access, Op, Type};
 use crate::transform::ends::End;
 
 /// Unpacked numbers in memory, whose words are a `plane` apart.
@@ -28,6 +28,12 @@ impl<'b> Area<'b> {
                 .map(|place| index.builder.load(self.access, self.word, place))
                 .collect(),
             bound,
+        }
+    }
+
+    pub fn prefetch(self, index: Val<'b>, further: u64) {
+        for place in self.places(index, further) {
+            index.builder.op(Op::Prefetch(self.access), Type::uint(8), &[place.cast(Type::U64)]);
         }
     }
 

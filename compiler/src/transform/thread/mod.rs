@@ -27,7 +27,7 @@ const CHEAP_ROW: u64 = 1 << 17;
 /// The type of what lies between the steps, and the steps.
 pub fn steps(chain: &Chain, table: &mut Table) -> (Type, Vec<Step<Routine>>) {
     let (Chain { target, layout, .. }, is_batch) = (chain, chain.request.is_batch);
-    let of_transform = |(k, roots)| passes(roots, layout, (chain.divides(k), is_batch), table, target);
+    let of_transform = |(k, roots)| passes(roots, layout, (chain.divides(k), chain.request), table, target);
     let (passes, word) = (Vec::from_iter(chain.roots.iter().enumerate().flat_map(of_transform)), table.ty);
     let row_bytes = passes[0].row_words() * u64::from(word.bytes());
     let row_cost: u64 = passes.iter().map(|pass| pass.cost() * pass.tiles()).sum();
@@ -42,7 +42,8 @@ pub fn steps(chain: &Chain, table: &mut Table) -> (Type, Vec<Step<Routine>>) {
 fn step(chain: &Chain, all: &[Pass], range: Range<usize>, bound: &mut u32) -> Step<Routine> {
     let (roots, passes) = (&chain.roots[0], &all[range.start..range.end.min(all.len())]);
     let ((word, words), nearest) = (roots.arithmetic().words(), &all[range.start.min(all.len() - 1)]);
-    let (row_len, rows) = (nearest.row_words(), nearest.rows_per_tile());
+    let rows = nearest.rows_per_tile();
+    let row_len = nearest.row_words().div_ceil(rows);
     let tiles = |k: usize| all.get(k).map_or_else(|| split::units(chain), Pass::tiles);
     let units = if range.len() == 1 { tiles(range.start) } else { 1 };
     let code = Team::build(chain.target, 1, |team, unit| {
@@ -64,7 +65,7 @@ fn step(chain: &Chain, all: &[Pass], range: Range<usize>, bound: &mut u32) -> St
             return range.clone().for_each(|k| run(k, unit % units, areas));
         }
         let between: Vec<Area> =
-            (1..range.len().min(3)).map(|_| area(team.scratch(word, row_len), zero)).collect();
+            (1..range.len().min(3)).map(|_| area(team.scratch(word, rows * row_len), zero)).collect();
         for k in range.clone() {
             let areas = [k + 1, k].map(|k| between[k % between.len()]);
             team.in_turn(zero..team.index(tiles(k)), |number| run(k, number, areas));
@@ -73,7 +74,13 @@ fn step(chain: &Chain, all: &[Pass], range: Range<usize>, bound: &mut u32) -> St
     let cost =
         |k: usize| all.get(k).map_or(split::COST * roots.len * rows, |pass| pass.cost() * pass.tiles());
     let unit_cost = range.clone().map(|k| cost(k) / units).sum();
-    Step { routine: chain.routine(range, code, [word; 2], unit_cost), units, rows, row_len }
+    Step {
+        routine: chain.routine(range, code, [word; 2], unit_cost),
+        units,
+        rows,
+        row_len,
+        interleaved: rows,
+    }
 }
 
 /// Runs a tile of pass `k`, which reads and writes these areas unless it is at an end of the chain.

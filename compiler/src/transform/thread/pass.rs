@@ -5,9 +5,14 @@
 //! each lane, so that the later passes do to whole vectors what a scalar transform does to numbers.
 //! A *block* is the columns of one vector, and a tile is a few blocks. Where the lanes do not divide
 //! a count, the last block or strip overlaps the one before, and both write the same.
+//!
+//! Columns of a matrix that lie side by side are strips as they are, so they take only later passes.
+
+use std::ops::{Add, Div};
 
 use crate::build::Val;
-use crate::target::Target;
+use crate::target::{Isa, Target};
+use crate::transform::Request;
 use crate::transform::layout::Layout;
 use crate::transform::roots::{Factors, Roots, Table};
 
@@ -23,7 +28,7 @@ pub struct Pass<'r> {
     pub radices: Vec<u64>,
     /// The length of its columns.
     pub len: u64,
-    /// That of the first pass.
+    /// That of the first pass, if its lanes run along a row, and else 1.
     pub first_len: u64,
     /// The product of the lengths of the passes between the first and this one.
     pub stride: u64,
@@ -31,10 +36,16 @@ pub struct Pass<'r> {
     /// For each stage after the first.
     pub stage_factors: Vec<Factors>,
     pub role: Role,
+    /// Whether its lanes are rows of the batch.
+    pub is_across: bool,
+    /// A strip that is too long for the cache has a spare element after so many.
+    period: Option<u64>,
+    /// Whether a tile asks for the strips' elements that the next will read.
+    pub prefetches: bool,
 }
 
 pub enum Role {
-    /// Its columns are rows of the batch. An inverse has `1 / len` for a factor.
+    /// An inverse has `1 / len` for a factor.
     Only(Option<Factors>),
     /// A twiddle is `near` by the block's place among `period`, times `far` by the rest of its number.
     First {
@@ -50,7 +61,7 @@ pub enum Role {
 pub fn passes<'r>(
     roots: &'r Roots,
     layout: &Layout,
-    (divides, is_batch): (bool, bool),
+    (divides, request): (bool, &Request),
     table: &mut Table,
     target: &Target,
 ) -> Vec<Pass<'r>> {
@@ -60,12 +71,15 @@ pub fn passes<'r>(
     );
     let (word, words) = roots.arithmetic().words();
     let (vector_bytes, last) = (u64::from(word.bytes()) * words as u64 * lanes, lens.len() - 1);
+    let is_across = last == 0 || request.side_by_side.is_some();
+    let first_len = if is_across { 1 } else { lens[0] };
+    let period = (is_across && last > 0).then_some(lens[0]);
     let pass = |(number, radices): (usize, &Vec<u64>)| {
-        let (len, stride) = (lens[number], lens[..number].iter().skip(1).product::<u64>());
+        let (len, stride) = (lens[number], (lens[..number].iter().product::<u64>() / first_len).max(1));
         let block_count = if number == 0 { roots.len / len } else { lens[0] }.div_ceil(lanes);
         let role = match number {
             0 if last == 0 => Role::Only(divides.then(|| table.add(1, 1, |_, _| roots.factor(0, true)))),
-            0 => {
+            0 if !is_across => {
                 let whole_bytes = roots.len * u64::from(word.bytes()) * roots.factor(0, false).len() as u64;
                 // A second multiplication is cheaper than loading a table that the cache cannot keep.
                 let is_whole = whole_bytes <= target.cache_bytes;
@@ -90,12 +104,10 @@ pub fn passes<'r>(
             }
             _ if number == last => Role::Last,
             _ => {
-                let step = lens[0] * stride;
-                Role::Middle(
-                    table.add(roots.len / step, 1, |row, _| {
-                        roots.factor(row % len * (row / len) * step, false)
-                    }),
-                )
+                let step = first_len * stride;
+                Role::Middle(table.add(roots.len / step, 1, |row, _| {
+                    roots.factor(row % len * (row / len) * step, divides && number == 0)
+                }))
             }
         };
         let mut span = radices[0];
@@ -110,21 +122,25 @@ pub fn passes<'r>(
         let has_runs = matches!(role, Role::First { .. } | Role::Last);
         let most_blocks = match has_runs {
             // A row that is read in one sweep is prefetched.
-            true if is_batch && vector_bytes * len * block_count <= SWEPT_BYTES => block_count,
+            true if request.is_batch && vector_bytes * len * block_count <= SWEPT_BYTES => block_count,
             true => (RUN_BYTES / vector_bytes).min(TILE_BYTES / (vector_bytes * len)).min(block_count / 4),
             false => 1,
         };
         let blocks = (1..=most_blocks).rfind(|&blocks| block_count.is_multiple_of(blocks)).unwrap_or(1);
+        let blocks = request.side_by_side.map_or(blocks, |columns| columns / lanes);
         Pass {
             roots,
             lanes,
             radices: radices.clone(),
             len,
-            first_len: lens[0],
+            first_len,
             stride,
             blocks,
             stage_factors,
             role,
+            is_across,
+            period,
+            prefetches: period.is_some() && lanes > 1 && target.isa() >= Isa::Avx2,
         }
     };
     layout.passes.iter().enumerate().map(pass).collect()
@@ -143,7 +159,12 @@ impl Pass<'_> {
     }
 
     pub fn strips(&self) -> u64 {
-        self.first_len.div_ceil(self.lanes)
+        if self.is_across { self.blocks } else { self.first_len.div_ceil(self.lanes) }
+    }
+
+    /// The place of an element in a strip. The spaces keep the terms of a column from sharing sets of the cache.
+    pub fn spaced<T: Copy + Add<Output = T> + Div<u64, Output = T>>(&self, element: T) -> T {
+        self.period.map_or(element, |period| element + element / period)
     }
 
     pub fn vector_words(&self) -> u64 {
@@ -152,23 +173,22 @@ impl Pass<'_> {
 
     /// The words from one strip to the next. A spare vector keeps them from sharing sets of the cache.
     pub fn strip_words(&self) -> u64 {
-        self.strip_len().max(self.lanes) * self.vector_words() + self.lanes
+        self.spaced(self.strip_len()).max(self.lanes) * self.vector_words() + self.lanes
     }
 
-    /// The words that the strips of one row take.
+    /// The words that the strips of the rows of a tile take.
     pub fn row_words(&self) -> u64 {
         self.strips() * self.strip_words()
     }
 
     /// The rows of the batch that a tile has.
     pub fn rows_per_tile(&self) -> u64 {
-        if matches!(self.role, Role::Only(_)) { self.lanes } else { 1 }
+        if self.is_across { self.blocks * self.lanes } else { 1 }
     }
 
     /// The tiles of that many rows.
     pub fn tiles(&self) -> u64 {
         match self.role {
-            Role::Only(_) => 1,
             Role::First { .. } => self.strip_len().div_ceil(self.lanes) / self.blocks,
             _ => self.strips() / self.blocks * (self.strip_len() / self.len),
         }

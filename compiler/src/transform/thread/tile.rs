@@ -9,6 +9,9 @@ use crate::schedule::routine::Team;
 use crate::transform::butterfly::{butterfly, reversed};
 use crate::transform::ends::End;
 
+/// How many rows of a matrix ahead a tile asks for its loads. They share their sets of the cache, which hold few more.
+const RUNS_AHEAD: u64 = 6;
+
 /// Where a pass reads or writes.
 #[derive(Clone, Copy)]
 pub enum Side<'e, 'b> {
@@ -79,17 +82,26 @@ impl<'b> Tile<'_, 'b> {
     }
 
     /// A stage that calls `visit(block, k, lane, row, index)` for each element that is in the array.
-    fn runs(&self, end: &dyn End<'b>, mut visit: impl FnMut(Area<'b>, Val<'b>, Val<'b>, [Val<'b>; 2])) {
+    fn runs(
+        &self,
+        end: &dyn End<'b>,
+        loads: bool,
+        mut visit: impl FnMut(Area<'b>, Val<'b>, Val<'b>, [Val<'b>; 2]),
+    ) {
         let (Work { team, row, rows_left, .. }, &Pass { lanes, len, blocks, stride, .. }) =
             (self.work, self.pass);
-        if matches!(self.pass.role, Role::Only(_)) {
-            let area = self.area(team.index(0));
-            return team.each_within(
-                len.min(end.len()),
-                lanes,
-                |_| rows_left,
-                |k, lane| visit(area, k, lane, [row + lane, k]),
-            );
+        if self.pass.is_across {
+            let (columns, first) = (self.pass.strip_len() / len, |run: Val<'b>| run % blocks * lanes);
+            let index = |run: Val<'b>| run / blocks * columns + self.place(run % blocks).1;
+            let begin = |run: Val<'b>| {
+                if loads && columns > 1 {
+                    end.prefetch(row + first(run), index(run) + RUNS_AHEAD * columns);
+                }
+                rows_left - first(run).min(rows_left)
+            };
+            return team.each_within(len.min(end.len()) * blocks, lanes, begin, |run, lane| {
+                visit(self.area(run % blocks), run / blocks, lane, [row + first(run) + lane, index(run)]);
+            });
         }
         let pitch =
             if matches!(self.pass.role, Role::Last) { self.pass.first_len } else { self.pass.strip_len() };
@@ -111,9 +123,9 @@ impl<'b> Tile<'_, 'b> {
     /// The stages take their terms in the order of the reversed digits, and leave them in order.
     fn load(&self, source: &dyn End<'b>) -> u32 {
         let (Work { team, scratch, rows_left, .. }, pass) = (self.work, self.pass);
-        let has_gaps = match pass.role {
-            Role::Only(_) => rows_left.lt(pass.lanes),
-            _ => team.b.bool(
+        let has_gaps = match pass.is_across {
+            true => rows_left.lt(pass.rows_per_tile()),
+            false => team.b.bool(
                 source.len() < pass.roots.len
                     || [pass.len, pass.strip_len()].iter().any(|&len| len < pass.lanes),
             ),
@@ -126,7 +138,7 @@ impl<'b> Tile<'_, 'b> {
             });
         });
         let mut bound = 0;
-        self.runs(source, |area, k, lane, [row, index]| {
+        self.runs(source, true, |area, k, lane, [row, index]| {
             let number = source.load(row, index);
             area.store(reversed(k, pass.radices.iter().rev().copied()) * pass.lanes + lane, 0, &number);
             bound = number.bound;
@@ -135,7 +147,7 @@ impl<'b> Tile<'_, 'b> {
     }
 
     fn store(&self, sink: &dyn End<'b>) {
-        self.runs(sink, |area, k, lane, [row, index]| {
+        self.runs(sink, false, |area, k, lane, [row, index]| {
             let mut number = area.load(k * self.pass.lanes + lane, 0, self.bound);
             if let Role::Only(Some(divisor)) = self.pass.role {
                 number = self.pass.roots.arithmetic().scale(&number, &divisor.load(k.like(0), 0, k.like(0)));
@@ -162,11 +174,12 @@ impl<'b> Tile<'_, 'b> {
                 (0, Side::Strips(strips)) => {
                     let columns = pass.strip_len() / len;
                     let element = reversed(group, pass.radices[1..].iter().copied()) * columns + column;
-                    self.strip(strips, number).load(
-                        element * vector + lane,
-                        k * (len / radix) * columns * vector,
-                        self.bound,
-                    )
+                    let (strip, first) = (self.strip(strips, number), pass.spaced(element) * vector + lane);
+                    let further = pass.spaced(k * (len / radix) * columns) * vector;
+                    if pass.prefetches {
+                        strip.prefetch(first, further + vector);
+                    }
+                    strip.load(first, further, self.bound)
                 }
                 _ if stage == 0 || k == 0 => area.load(first, k * span * lanes, self.bound),
                 _ => {
@@ -181,8 +194,8 @@ impl<'b> Tile<'_, 'b> {
                     (Role::Middle(_), Side::Strips(strips)) if span * radix == len => {
                         let element = column % stride + (column / stride * len + within) * stride;
                         self.strip(strips, number).store(
-                            element * vector + lane,
-                            k * stride * vector,
+                            pass.spaced(element) * vector + lane,
+                            pass.spaced(k * stride) * vector,
                             &result,
                         );
                     }

@@ -46,7 +46,13 @@ pub fn steps(chain: &Chain, table: &mut Table) -> (Type, Vec<Step<Routine>>) {
         });
         let range = range.start..range.end + usize::from(splits);
         let (units, rows) = passes[0].units();
-        Step { routine: chain.routine(range, code, [table.ty, ty], 0), units, rows, row_len: len }
+        Step {
+            routine: chain.routine(range, code, [table.ty, ty], 0),
+            units,
+            rows,
+            row_len: len,
+            interleaved: 1,
+        }
     };
     let mut steps =
         Vec::from_iter((0..chain.len()).filter(|&k| k == 0 || !chain.is_between_transforms(k)).map(step));
@@ -72,6 +78,7 @@ fn split(chain: &Chain, types: [Type; Recipe::OWN_INPUTS]) -> Step<Routine> {
         routine: chain.routine(chain.len()..chain.len() + 1, code, types, 0),
         units,
         rows: 1,
+        interleaved: 1,
         row_len: len,
     }
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use accfuse_compiler::Result;
 use accfuse_compiler::fault::byte_count;
 use accfuse_compiler::ir::Type;
-use accfuse_compiler::kernel::Kernel;
 use accfuse_compiler::transform::{Recipe, Request};
 use smallvec::SmallVec;
 
@@ -46,7 +45,8 @@ impl<D: Device> Prepared<D> {
         donated: Option<usize>,
     ) -> Result<Columns> {
         let Recipe { between: carried, batch_rows, steps, .. } = &self.recipe;
-        let (rows, mut types) = (operands[0].arguments[Kernel::ROWS], types.peekable());
+        let (rows, mut types) =
+            (self.request.transforms[0].grid(&operands[0].arguments)[1], types.peekable());
         let reclaimed =
             donated.and_then(|k| match operands.iter_mut().flat_map(|part| &mut part.inputs).nth(k)? {
                 Input::Shared(Cow::Owned(column)) => device.reclaim(*types.peek()?, Arc::get_mut(column)?),
@@ -71,7 +71,7 @@ impl<D: Device> Prepared<D> {
             for (k, step) in steps.iter().enumerate() {
                 arguments[..Recipe::OWN_ARGUMENTS].copy_from_slice(&step.own_arguments(first, count));
                 let mut between =
-                    (k + 1 < steps.len()).then(|| allocate(*carried, count * step.row_len)).transpose()?;
+                    (k + 1 < steps.len()).then(|| allocate(*carried, step.written(count))).transpose()?;
                 let run = RoutineRun {
                     arguments: &arguments,
                     inputs: &inputs,

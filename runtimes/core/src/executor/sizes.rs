@@ -84,8 +84,9 @@ impl Forecast {
         for sink in launch.parts() {
             let Some(transformed) = &sink.transformed else { continue };
             let (ty, location) = plan.buffers[transformed.source.outputs[0]];
-            let [taken, given] =
-                [&transformed.source, sink].map(|part| registers[part.arguments[Kernel::COLUMNS]]);
+            let grid =
+                |part: &Launch| transformed.transform.grid(&[0, 1].map(|k| registers[part.arguments[k]]));
+            let ([taken, rows], [given, _]) = (grid(&transformed.source), grid(sink));
             let (ty, len) = (transformed.transform.number_type(ty), taken.max(given));
             transformed.transform.check(len).map_err(|error| error.at(location))?;
             if rows > 0 && len > 1 {
@@ -98,11 +99,12 @@ impl Forecast {
             _ => {}
         }
         let is_transform = launch.transformed.is_some() || launch.usage == Usage::Radix4(None);
+        let own_len = launch.transformed.as_ref().map_or(len, |own| own.transform.grid(&[len, rows])[0]);
         let may_overwrite = launch.transforms().any(|transformed| transformed.donated.is_some());
         for (k, &buffer) in launch.outputs.iter().enumerate() {
             let count = match launch.usage {
                 // The result may be the input itself, or take its place.
-                _ if k == 0 && is_transform && (len <= 1 || may_overwrite) => 0,
+                _ if k == 0 && is_transform && (own_len <= 1 || may_overwrite) => 0,
                 _ if plan.groups.iter().any(|group| group.scratch.contains(&buffer)) => 0,
                 Usage::Histogram | Usage::Split(_) if k == 0 => 1,
                 Usage::Histogram => last(1),

@@ -99,11 +99,14 @@ impl<D: Device> Transformer<D> {
             launch.transformed.as_deref().expect("it has a transform");
         let grid = |part: &Operands| [Kernel::COLUMNS, Kernel::ROWS].map(|k| part.arguments[k]);
         let [source_grid, sink_grid] = [2, 1].map(|back| grid(&operands[operands.len() - back]));
-        let (len, rows) = (source_grid[0].max(sink_grid[0]), sink_grid[1]);
+        let ([source_len, _], [sink_len, rows]) = (transform.grid(&source_grid), transform.grid(&sink_grid));
+        let len = source_len.max(sink_len);
         for (Transformed { transform, source, .. }, part) in
             launch.transforms().collect::<SmallVec<[_; 2]>>().into_iter().rev().zip(&*operands)
         {
-            transform.check(grid(part)[0]).map_err(|error| error.at(plan.buffers[source.outputs[0]].1))?;
+            transform
+                .check(transform.grid(&part.arguments)[0])
+                .map_err(|error| error.at(plan.buffers[source.outputs[0]].1))?;
         }
         let (ty, location) = plan.buffers[source.outputs[0]];
         let joins =

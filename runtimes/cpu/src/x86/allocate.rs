@@ -32,7 +32,7 @@ pub struct Graph<'p> {
 }
 
 /// Appends the operands of `inst`, in the order in which the encoder asks for their places.
-fn operands(inst: &Inst, list: &mut Vec<Operand>) {
+pub fn operands(inst: &Inst, list: &mut Vec<Operand>) {
     let first = list.len();
     let general = |number| PReg::new(number, RegClass::Int);
     for &arg in &inst.args {

@@ -108,8 +108,8 @@ fn has(isa: Isa, feature: CpuidFeature) -> bool {
     use CpuidFeature::*;
     match feature {
         INTEL8086 | INTEL186 | INTEL386 | INTEL486 | X64 | CMOV | SSE | POPCNT | LZCNT | BMI1 | BMI2 => true,
-        // Not every processor with AVX2 has ADX, and the emitter is told whether this one does.
-        AVX | AVX2 | FMA | ADX => true,
+        // Not every processor with AVX2 has the last three, and they are asked for only where it does.
+        AVX | AVX2 | FMA | ADX | PCLMULQDQ | VPCLMULQDQ => true,
         AVX512F | AVX512VL | AVX512BW | AVX512DQ | AVX512CD => isa >= Isa::Avx512,
         AVX512_IFMA | AVX512_VBMI | AVX512_VPOPCNTDQ => isa >= Isa::Avx512Ifma,
         _ => false,

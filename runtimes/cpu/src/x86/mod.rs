@@ -5,7 +5,7 @@
 //! - `scalar`, `carry`, `vector`, `convert`, `shuffle`, `mask` and `memory` translate the operations.
 //! - `lanes` moves data within and between registers.
 //! - `assembler` collects the instructions of `machine`, in the encodings that `forms` has.
-//! - `allocate` and `encode` make bytes of them.
+//! - `interleave` reorders them, and `allocate` and `encode` make bytes of them.
 
 mod allocate;
 mod assembler;
@@ -14,6 +14,7 @@ mod convert;
 mod encode;
 mod forms;
 mod function;
+mod interleave;
 mod lanes;
 mod machine;
 mod mask;
@@ -59,6 +60,7 @@ impl X86 {
         let mut program =
             function::translate(func, role, Assembler::new(self.isa, &self.forms), self.has_adx)?;
         allocate::prune(&mut program);
+        interleave::interleave(&mut program, self.isa);
         encode::encode(&program, role, self.isa, &self.forms)
     }
 

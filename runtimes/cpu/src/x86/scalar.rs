@@ -32,6 +32,15 @@ impl Emitter<'_> {
                 let lane = self.lane(x, k);
                 if ty.is_signed() { self.extended(lane, ty) } else { lane }
             }
+            (Op::Carryless(half), &[x, y]) => {
+                let [x, y] = [x, y].map(|factor| {
+                    let word = self.scalar(factor);
+                    let word = self.asm.reg(word).into();
+                    Place::from(self.asm.vector_of(word))
+                });
+                let product = self.asm.shared(Vpclmulqdq, x.kind(), &[x, y, imm(0)]);
+                self.asm.lane(&[product.into()], half, 8)
+            }
             _ if is_comparison(op) || op == Op::Any => {
                 let cond = self.evaluate(value);
                 self.flag(value, cond).into()

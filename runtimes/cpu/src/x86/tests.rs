@@ -17,8 +17,8 @@ const WIDE: &Prime =
 #[test]
 fn callees_have_the_widest_products() {
     let cases = [
-        (Isa::Avx2, SMALL, "vpmuludq ymm"),
-        (Isa::Avx512, SMALL, "vpmuludq zmm"),
+        (Isa::Avx2, SMALL, "vpmuldq ymm"),
+        (Isa::Avx512, SMALL, "vpmuldq zmm"),
         (Isa::Avx2, WIDE, "mulx"),
         (Isa::Avx512Ifma, WIDE, "vpmadd52luq zmm"),
     ];

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::function::{Emitter, Places, illegal};
 use super::lanes::{XMM, sized};
-use super::machine::{Kind, Place, imm};
+use super::machine::{Kind, Masking, Place, imm};
 use crate::patterns::permuted_byte;
 
 /// The truth tables of the three operands of `vpternlog`.
@@ -144,6 +144,11 @@ impl Emitter<'_> {
                 let x = self.scalar(x);
                 smallvec![self.asm.vector_of(x).into()]
             }
+            // From one product to the next, the words need not be joined.
+            (Op::Words(k), &[x]) if func[x].op == Op::HighWords && self.uses.is_local(x) => {
+                let wide = self.vector(func[x].args[usize::from(k)]);
+                self.each(Vmovshdup, &[wide], &[])
+            }
             (Op::Bitcast | Op::AtMost(_) | Op::Words(0), &[x]) => self.loaded(x),
             (Op::Words(_), &[x]) => {
                 let x = self.vector(x);
@@ -181,6 +186,16 @@ impl Emitter<'_> {
             (Op::Fma, _) => self.multiply_add_floats(value),
             (Op::MulAdd52(half), &[x, y, sum]) => {
                 self.each_in_place([Vpmadd52luq, Vpmadd52huq][usize::from(half)], [sum, x, y], &[])
+            }
+            // The multiplier gives a whole product for each pair of lanes, of the even ones or the odd.
+            (Op::Carryless(half), &[x, y]) => {
+                let factors = self.loaded(x).into_iter().zip(self.vector(y));
+                let part = |(x, y): (Place, Place)| {
+                    let products = [0, 0x11]
+                        .map(|lanes| self.asm.shared(Vpclmulqdq, x.kind(), &[x, y, imm(lanes)]).into());
+                    self.asm.def([Vpunpcklqdq, Vpunpckhqdq][usize::from(half)], x.kind(), &products).into()
+                };
+                factors.map(part).collect()
             }
             (Op::MulAddHigh, _) if bytes == 4 => self.high_products(inst),
             (Op::Div | Op::DivWide, _) => self.divide(inst),
@@ -384,7 +399,9 @@ impl Emitter<'_> {
         let evens = factors.map(|factor| self.loaded(factor));
         let odds = [0, 1].map(|k| match self.func[factors[k]].op {
             Op::Splat => evens[k].clone(),
-            _ => self.each(Vmovshdup, &evens[k..=k], &[]),
+            _ => {
+                evens[k].iter().map(|&even| self.asm.shared(Vmovshdup, even.kind(), &[even]).into()).collect()
+            }
         });
         let products = [evens, odds].map(|factors| self.each(Vpmuludq, &factors, &[]));
         self.high_words(products)
@@ -395,13 +412,10 @@ impl Emitter<'_> {
             let evens = self.each(Vmovshdup, &[evens], &[]);
             return self.each(Vpblendd, &[evens, odds], &[imm(0xaa)]);
         }
-        let lanes = evens[0].kind().bytes() / 4;
-        let pattern = self.asm.constant(evens[0].kind(), 4, |k| (k % 2 * lanes + (k | 1)).into());
-        evens
-            .into_iter()
-            .zip(odds)
-            .map(|(even, odd)| self.asm.update(Vpermi2d, pattern, &[even, odd]).into())
-            .collect()
+        let bits = self.asm.constant(Kind::General(2), 2, |_| 0x5555);
+        let masking = Some(Masking { mask: self.asm.shared(Kmovw, Kind::Mask, &[bits]), zeroes: false });
+        let join = |(even, odd)| self.asm.update_masked(Vmovshdup, odd, &[even], masking).into();
+        evens.into_iter().zip(odds).map(join).collect()
     }
 
     fn divide(&mut self, inst: &Inst) -> Places {
