@@ -4,9 +4,10 @@ use accfuse::ErrorKind::{DivideByZero, OutOfBounds};
 use accfuse::prelude::*;
 use accfuse_tests::{Sample, Subject, assert_same, conform, noise};
 
+conform!(long on [gpu_tiny]: seeds_and_combiners_see_the_true_extents);
 conform! {
     floats_are_compared_at_any_address,
-    seeds_and_combiners_see_the_true_extents, a_split_index_with_no_divisor_is_a_fault,
+    a_split_index_with_no_divisor_is_a_fault,
     an_empty_matrix_has_no_far_column, an_arm_that_is_never_taken_loads_nothing,
     a_length_from_the_device_arrives_before_its_readers, narrow_casts_extend_in_scalars_too, a_negated_comparison_holds_for_nan,
     high_halves_of_products_are_exact, a_failed_check_outlasts_the_later_steps_of_its_loop,

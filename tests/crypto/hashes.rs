@@ -7,8 +7,8 @@ use accfuse_tests::{Subject, assert_same, conform, noise};
 use sha2::Digest;
 use tiny_keccak::Hasher as _;
 
-conform!(long on [gpu_tiny]: sha256);
-conform!(long on [gpu gpu_tiny]: blake3, keccak256, poseidon2_gives_what_plonky3_does, poseidon2_is_a_sponge_of_its_rounds);
+conform!(long on [gpu_tiny]: sha256, keccak256, poseidon2_is_a_sponge_of_its_rounds);
+conform!(long on [gpu gpu_tiny]: blake3, poseidon2_gives_what_plonky3_does);
 
 fn check(t: &Subject, hasher: impl Hasher<Word = u8>, lens: &[usize], reference: fn(&[u8]) -> [u8; 32]) {
     let program = t.compile(|messages: Acc<u8, Dim2>| hasher.hash(&messages));

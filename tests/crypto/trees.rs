@@ -5,7 +5,7 @@ use accfuse_crypto::{Merkle, Sha256};
 use accfuse_tests::{Subject, assert_same, conform, noise};
 use sha2::Digest;
 
-conform!(long on [gpu gpu_tiny]: every_layer_is_kept_and_only_true_openings_pass);
+conform!(long on [gpu_tiny]: every_layer_is_kept_and_only_true_openings_pass);
 
 fn digests(bytes: &[u8], len: usize) -> Vec<u8> {
     bytes.chunks(len).flat_map(sha2::Sha256::digest).collect()

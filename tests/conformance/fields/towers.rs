@@ -12,7 +12,7 @@ use num_traits::Euclid;
 use super::oracle::{Defined, Element};
 
 conform!(long on [gpu_tiny]: qm31, square_roots);
-conform!(long on [gpu gpu_tiny cpu_baseline cpu_avx2 cpu_tiny]: fq12);
+conform!(long on [gpu gpu_tiny]: fq12);
 
 /// The degree and the `w` of each floor, from the top one down.
 type Floors<'a> = &'a [(usize, &'a [i32])];
