@@ -32,7 +32,8 @@ pub type Config<D, M> = StarkConfig<
     DuplexChallenger<Val, Permutation, 16, 8>,
 >;
 
-pub(super) fn stock_mmcs() -> StockMmcs {
+/// With the permutation that Plonky3 has by default.
+pub fn stock_mmcs() -> StockMmcs {
     let permutation = default_babybear_poseidon2_16();
     StockMmcs::new(Sponge::new(permutation.clone()), TruncatedPermutation::new(permutation), 0)
 }
