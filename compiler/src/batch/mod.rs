@@ -62,7 +62,7 @@ fn irregular(origin: &Origin) -> Error {
 
 /// Whether a closure may fault or loop.
 fn may_stray(Closure { func, .. }: &Closure) -> bool {
-    func.body.has_user_loop() || func.any(|inst| inst.op.can_fault() && !inst.args.is_empty())
+    func.body.has_user_loop() || func.any(|inst| inst.is_check())
 }
 
 /// A graph that has been lifted, up to some node.

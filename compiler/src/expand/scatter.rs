@@ -106,7 +106,7 @@ fn either(
 }
 
 fn can_fault(f: &Closure) -> bool {
-    f.func.any(|inst| inst.op.can_fault() && !inst.args.is_empty())
+    f.func.any(|inst| inst.is_check())
 }
 
 /// A scatter that one kernel runs in place. That cannot run again to word a fault of its combiner, and on a GPU

@@ -69,8 +69,7 @@ impl<'a, 'b> Search<'a, 'b> {
             let places = part.and_then(|part| part.columns.into_iter().map(place).collect());
             mirrors.extend(places.map(|places| ([update, id], places)));
             // A kernel runs again to word a fault, which must not depend on what it has overwritten by then.
-            let decides_faults =
-                |inst: &Inst| inst.op == Op::Select || inst.op.can_fault() && !inst.args.is_empty();
+            let decides_faults = |inst: &Inst| inst.op == Op::Select || inst.is_check();
             if let Node::Map { input, closure: Closure { func, .. } } = &facts.graph.nodes[id]
                 && !input.columns.is_empty()
                 && (func.body.nesting() > 0 || func.any(decides_faults))

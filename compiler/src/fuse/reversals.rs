@@ -63,7 +63,7 @@ fn reversed_sides(graph: &Graph) -> Vec<(NodeId, usize, NodeId)> {
 
 /// Whether it does the same in any order. One that may fault does not: the first fault is the one shown.
 fn ignores_positions(node: &Node) -> bool {
-    let tells = |inst: &Inst| matches!(inst.op, Op::Coord(_)) || inst.op.can_fault() && !inst.args.is_empty();
+    let tells = |inst: &Inst| matches!(inst.op, Op::Coord(_)) || inst.is_check();
     matches!(node, Node::Map { .. } | Node::Compute(..))
         && !node.closures().any(|closure| closure.func.any(tells))
 }

@@ -53,6 +53,11 @@ pub struct Inst {
 }
 
 impl Inst {
+    /// Whether it can fault on account of its operands.
+    pub(crate) fn is_check(&self) -> bool {
+        self.op.can_fault() && !self.args.is_empty()
+    }
+
     /// Whether it is arithmetic on floats whose result may be inexact.
     pub fn rounds(&self) -> bool {
         use Op::*;

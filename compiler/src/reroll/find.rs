@@ -46,13 +46,7 @@ pub fn runs(func: &Func, gpu: &Gpu) -> Vec<Run> {
     if func.insts.values().filter(|inst| matches!(inst.op, Op::Load(_))).count() < LEAST_LOADS {
         return runs;
     }
-    let mut uses = SecondaryMap::<Value, u32>::new();
-    let mut count = |values: &[Value]| values.iter().for_each(|&value| uses[value] += 1);
-    count(&func.body.results);
-    func.body.walk(&mut |stmt| {
-        count(stmt.operands(func));
-        stmt.blocks().for_each(|block| count(&block.results));
-    });
+    let uses = func.use_counts();
     let mut pending: Vec<&Block> = vec![&func.body];
     while let Some(block) = pending.pop() {
         let is_pure = |stmt: &Stmt| matches!(stmt, Stmt::Let(value) if func[*value].op.is_pure());
