@@ -9,6 +9,7 @@ use memmap2::MmapMut;
 use rayon::prelude::*;
 
 use crate::Result;
+use crate::timing::Timer;
 
 /// Large enough to hide the choice of a function's version, small enough to balance the threads.
 const CHUNK_BYTES: usize = 64 << 10;
@@ -88,6 +89,19 @@ impl Threads {
             Self::All => rayon::scope(|_| work()),
         }
     }
+}
+
+/// A library's timer on a pool of one thread and on a pool of all, under these names.
+pub(crate) fn on_pools(
+    names: [&'static str; 2],
+    version: impl Fn(rayon::ThreadPool) -> Result<Timer>,
+) -> Result<Vec<(&'static str, Timer)>> {
+    let pool = |threads: Threads| rayon::ThreadPoolBuilder::new().num_threads(threads.count()).build();
+    names
+        .into_iter()
+        .zip([Threads::One, Threads::All])
+        .map(|(name, threads)| Ok((name, version(pool(threads)?)?)))
+        .collect()
 }
 
 /// A peer's output. Unlike a `Vec`, it starts on a cache line and asks for huge pages.

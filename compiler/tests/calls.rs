@@ -58,13 +58,15 @@ fn a_short_closure_keeps_its_code() {
 #[test]
 fn each_step_of_a_chain_calls_the_same_code() {
     for target in VECTORS.map(Target::cpu) {
-        for (prime, calls) in [(BABY_BEAR, 1), (WIDE, 2)] {
+        // Four steps in a small field are one call, and a step in a wide one is two.
+        for (prime, calls) in [(BABY_BEAR, 250), (WIDE, 2000)] {
             let [short, long] = [1000, 2000].map(|steps| lowered(&chain(prime, steps), &target));
             assert!(short.callees == long.callees && short.lanes() == long.lanes());
             // The baseline cannot mask, so a scalar loop takes the last elements.
             let copies = if target.isa() == Isa::Baseline { 2 } else { 1 };
-            assert!(long.insts.len() - short.insts.len() <= calls * 1000 * copies, "{:?}", target.isa());
-            assert!(count(&long, |op| matches!(op, Op::Invoke(..))) >= calls * 2000);
+            let more = long.insts.len() - short.insts.len();
+            assert!(more <= calls * copies, "{more} on {:?}", target.isa());
+            assert!(count(&long, |op| matches!(op, Op::Invoke(..))) >= calls * 2);
         }
     }
 }
@@ -90,8 +92,7 @@ fn constants_make_few_callees() {
         })
     };
     let callees = [4, 3000].map(|distinct| lowered(&scaled(distinct), &Target::cpu(Isa::Avx2)).callees.len());
-    // A call takes two products.
-    assert_eq!(callees, [2, 1]);
+    assert!(callees.iter().all(|&count| count <= 4), "{callees:?}");
     let frame = |distinct| lowered(&scaled(distinct), &Target::cpu(Isa::Avx2)).scratch.iter().sum::<u32>();
     assert!(frame(10_000) <= frame(5000), "nor does each keep a slot");
 }
@@ -167,4 +168,22 @@ fn the_verifier_refuses_what_is_not_legal() {
         );
     }
     assert!(ir::verify(&single(Stage::Legal, Op::Call(0), Type::U32, 1)).is_err(), "it has no callee");
+}
+
+#[test]
+fn a_long_sum_of_products_reduces_once_for_four() {
+    let [add, multiply] = [Modular::Add, Modular::Mul].map(|op| Op::Modular(op, BABY_BEAR));
+    let dot = map(Type::U32, |index, load| {
+        let product = |k: u32| load(index + k).binary(multiply, load(index + (k + 5000)));
+        (1..=1000).fold(load(index), |sum, k| sum.binary(add, product(k)))
+    });
+    let lowered = lowered(&dot, &Target::cpu(Isa::Avx512));
+    let calls = count(&lowered, |op| matches!(op, Op::Invoke(..)));
+    let most_operands = lowered
+        .insts
+        .values()
+        .filter(|inst| matches!(inst.op, Op::Invoke(..)))
+        .map(|inst| inst.args.len() - 1)
+        .max();
+    assert_eq!((calls % 250, most_operands), (0, Some(9)), "{calls}");
 }

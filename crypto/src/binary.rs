@@ -61,8 +61,11 @@ impl Mul for Gf128Exp {
         // Each high word is taken two places down, times `WRAP`. Shifts leave the multiplier to the next product.
         for k in [3, 2] {
             let word = words[k];
-            words[k - 2] ^= word ^ word << 1u32 ^ word << 2u32 ^ word << 7u32;
-            words[k - 1] ^= word >> 63u32 ^ word >> 62u32 ^ word >> 57u32;
+            words[k - 2] ^= word;
+            for power in (1..u64::BITS).filter(|power| WRAP >> power & 1 == 1) {
+                words[k - 2] ^= word << power;
+                words[k - 1] ^= word >> (u64::BITS - power);
+            }
         }
         Self(words[0].cast::<u128>() | words[1].cast::<u128>() << 64u32)
     }

@@ -49,6 +49,13 @@ fn products_whose_parts_overflow(t: &Subject) {
     t.check(dipping.scanl1(|a, b| a * b).part(15), [2.0f32.powi(-80)]);
     let sinking = tabulate(64, |i| (i % 2).eq(0).select::<f32>(1.0 / 64.0, 8.0));
     t.check(sinking.product(), [2.0f32.powi(-96)]);
+    // Wherever the two small factors meet, their product is subnormal and loses its last bit.
+    let (large, small, odd) = (2.0f32.powi(100), 2.0f32.powi(-70), 1.0 + f32::EPSILON);
+    for gap in [1, 4, 8, 16, 32, 64, 128, 256] {
+        let factors = fill(600, 1.0f32).set(0, large).set(301, small * odd).set(301 + gap, small);
+        t.check(factors.product(), [large * (small * odd) * small]);
+        t.check(factors.scanl1(|a, b| a * b).part(599), [large * (small * odd) * small]);
+    }
 }
 
 /// Neither associative nor commutative.

@@ -54,7 +54,7 @@ pub fn bundle<'b>(words: &[Val<'b>]) -> Val<'b> {
 
 /// The words of a [`bundle`].
 pub fn unbundle(x: Val) -> Words {
-    if x.ty().is_record() { (0..x.ty().part_count()).map(|k| x.part(k)).collect() } else { smallvec![x] }
+    x.parts().collect()
 }
 
 /// What a transform does to its elements.

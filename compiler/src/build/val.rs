@@ -196,6 +196,11 @@ impl<'b> Val<'b> {
         self.builder.op(Op::Part(k), self.ty().part(), &[self])
     }
 
+    /// The parts of a record. Any other value is its own one part.
+    pub fn parts(self) -> impl Iterator<Item = Self> {
+        (0..self.ty().part_count()).map(move |k| if self.ty().is_record() { self.part(k) } else { self })
+    }
+
     /// [`Op::Cast`].
     pub fn cast(self, ty: Type) -> Self {
         self.builder.op(Op::Cast, ty, &[self])

@@ -6,10 +6,12 @@
 //!
 //! - `outline` makes a callee of each kind of operation that long code repeats, before legalisation.
 //!   The passes after it, the vectoriser among them, see a call as one pure operation.
+//! - `groups` joins short operations, so that one call computes several.
 //! - `convention` compiles each callee once for each number of lanes, and passes its operands in memory.
 //! - `slots` lays that memory out.
 
 mod convention;
+mod groups;
 mod outline;
 mod slots;
 

@@ -2,7 +2,8 @@
 //!
 //! It is associative over the real numbers, but a part of a row may overflow where a loop's running product
 //! would not: the 2s of `2, 0.5, 2, 0.5…`, or all that follows a 0. So if a result has left the range of its
-//! floats, the rows run again, in order.
+//! floats, the rows run again, in order. A part of a plain product that is subnormal has lost bits, and becomes 0 so
+//! that the result shows it.
 
 use super::ordered::as_recurrence;
 use super::writer::{Body, Writer, array};
@@ -17,9 +18,18 @@ pub(super) fn checked(w: &mut Writer, node: &Node) -> Vec<Column> {
         return w.add(node.clone());
     }
     let (shape, is_fold) = (&node.input().expect("it has an input").shape, matches!(node, Node::Fold { .. }));
-    let results = array(&shape[..shape.len() - usize::from(is_fold)], &[&w.add(node.clone())]);
     // A plain product that comes to nothing may have lost a part to underflow. Among several floats a 0 is usual.
-    let is_product = w.types(&results.columns).iter().filter(|ty| ty.part().is_float()).count() == 1;
+    let types = w.types(node.aligned());
+    let (is_product, mut regrouped) =
+        (types.iter().filter(|ty| ty.part().is_float()).count() == 1, node.clone());
+    if is_product && let Node::Fold { combine, laws, .. } | Node::Scan { combine, laws, .. } = &mut regrouped
+    {
+        *combine = w.closure(&types.repeat(2), Some(combine), &[], |s, x| {
+            s.apply(&[x]).into_iter().map(flushed).collect()
+        });
+        laws.is_associative = true;
+    }
+    let results = array(&shape[..shape.len() - usize::from(is_fold)], &[&w.add(regrouped)]);
     let flags = w.map(&results, None, &[], |s, x| {
         vec![x.iter().fold(s.b.bool(false), |any, &x| any | is_out_of_range(x, is_product))]
     });
@@ -33,17 +43,25 @@ pub(super) fn checked(w: &mut Writer, node: &Node) -> Vec<Column> {
     w.control(Flow::Fallback, &[test], [usual, rare]).remove(0).columns.into_vec()
 }
 
+/// 0 for a float, or a record of floats, that has no normal part.
+fn flushed(x: Val) -> Val {
+    let (b, ty) = (x.builder, x.ty().part());
+    if !ty.is_float() {
+        return x;
+    }
+    let is_tiny = x.parts().map(|part| part.abs().lt(b.bits(ty, ty.least_normal()))).reduce(|a, b| a & b);
+    is_tiny.expect("it has a part").select(x.like(0), x)
+}
+
 /// Whether a float, or a part of a record, is infinite or NaN. If `or_tiny`, also whether all are zero or subnormal.
 fn is_out_of_range(x: Val, or_tiny: bool) -> Val {
     let (b, ty) = (x.builder, x.ty().part());
     if !ty.is_float() {
         return b.bool(false);
     }
-    let parts = (0..x.ty().part_count()).map(|k| if x.ty().is_record() { x.part(k) } else { x });
-    let magnitudes = parts.map(|part| b.op(Op::Bitcast, Type::uint(ty.bits()), &[part]) << 1);
+    let magnitudes = x.parts().map(|part| b.op(Op::Bitcast, Type::uint(ty.bits()), &[part]) << 1);
     let greatest = magnitudes.reduce(|a, b| a.max(b)).expect("it has a part");
     let infinity = ty.float_bits(f64::INFINITY) << 1;
-    let least_normal = infinity & infinity.wrapping_neg();
-    let is_tiny = greatest.lt(b.bits(greatest.ty(), least_normal)) & b.bool(or_tiny);
+    let is_tiny = greatest.lt(b.bits(greatest.ty(), ty.least_normal() << 1)) & b.bool(or_tiny);
     greatest.ge(b.bits(greatest.ty(), infinity)) | is_tiny
 }

@@ -148,6 +148,11 @@ impl Type {
         if self == Type::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
     }
 
+    /// The bits of the least float that is positive and not subnormal.
+    pub fn least_normal(self) -> u64 {
+        1 << (if self == Type::F32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS } - 1)
+    }
+
     /// The bits of the float nearest to `value`.
     pub fn float_bits(self, value: f64) -> u64 {
         if self == Type::F32 { (value as f32).to_bits().into() } else { value.to_bits() }

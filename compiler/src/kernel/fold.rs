@@ -76,7 +76,7 @@ impl Fold {
         let (left, right) = combine.params.split_at(combine.body.results.len());
         let operation = |(k, &result): (usize, &Value)| {
             if combine[result].op != Op::Compose {
-                return commutative(combine, result, Some, [left[k], right[k]]);
+                return commutative(combine, unflushed(combine, result), Some, [left[k], right[k]]);
             }
             let mut ops = (0..).zip(&combine[result].args).map(|(part, &value)| {
                 let whole = |arg: Value| (combine[arg].op == Op::Part(part)).then(|| combine[arg].args[0]);
@@ -87,6 +87,18 @@ impl Fold {
         };
         combine.body.results.iter().enumerate().map(operation).collect()
     }
+}
+
+/// The product that `value` is, if it only puts 0 in the place of a subnormal one. A fold that does so
+/// [runs again](crate::expand) if it comes to 0, and may be reordered as the plain product is.
+fn unflushed(func: &Func, value: Value) -> Value {
+    let (Op::Select, &[test, zero, product]) = (func[value].op, &func[value].args[..]) else { return value };
+    let (Op::Lt, &[size, limit]) = (func[test].op, &func[test].args[..]) else { return value };
+    let is_flush = func.ty(product).is_float()
+        && (func[product].op, func[size].op, &func[size].args[..]) == (Op::Mul, Op::Abs, &[product])
+        && [zero, limit].map(|value| func.constant(value))
+            == [Some(0), Some(func.ty(product).least_normal())];
+    if is_flush { product } else { value }
 }
 
 /// The operation of `value`, if it commutes and the `source` of its operands is `[a, b]` in some order.

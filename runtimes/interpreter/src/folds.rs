@@ -2,9 +2,8 @@
 //!
 //! All go from the left, one element at a time. Only a combiner that rounds, and that may be regrouped, takes its
 //! elements by halves, which keeps a sum of floats accurate. If it multiplies floats, a half may overflow where the
-//! whole does not, and then it goes from the left after all.
+//! whole does not, and then it goes from the left after all. A product of single numbers always does.
 
-use std::num::FpCategory::{Infinite, Nan, Normal};
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
@@ -24,16 +23,15 @@ fn in_best_order(
     laws: Laws,
     evaluate: impl Fn(bool) -> Result<Vec<Arc<Column>>>,
 ) -> Result<Vec<Arc<Column>>> {
-    let is_by_halves = Fold::rounds(&combine.func) && laws.allow_regrouping(&combine.func);
+    let multiplies = Fold::multiplies_floats(&combine.func);
+    let is_product = multiplies && combine.func.result_types().filter(|ty| ty.part().is_float()).count() == 1;
+    let is_by_halves = Fold::rounds(&combine.func) && !is_product && laws.allow_regrouping(&combine.func);
     let results = evaluate(is_by_halves)?;
-    let is_product = combine.func.result_types().filter(|ty| ty.part().is_float()).count() == 1;
-    let is_lost = |class| matches!(class, Nan | Infinite) || is_product && class != Normal;
     for (column, ty) in results.iter().zip(combine.func.result_types()) {
-        let bytes =
-            if is_by_halves && Fold::multiplies_floats(&combine.func) { column.bytes()? } else { &[] };
+        let bytes = if is_by_halves && multiplies { column.bytes()? } else { &[] };
         let has_lost = match ty.part() {
-            Type::F32 => bytes.as_chunks().0.iter().any(|&x| is_lost(f32::from_le_bytes(x).classify())),
-            Type::F64 => bytes.as_chunks().0.iter().any(|&x| is_lost(f64::from_le_bytes(x).classify())),
+            Type::F32 => bytes.as_chunks().0.iter().any(|&x| !f32::from_le_bytes(x).is_finite()),
+            Type::F64 => bytes.as_chunks().0.iter().any(|&x| !f64::from_le_bytes(x).is_finite()),
             _ => false,
         };
         if has_lost {

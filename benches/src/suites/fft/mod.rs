@@ -178,9 +178,8 @@ fn on_pools<S: Clone + Send + 'static>(
     step: impl Fn(&mut S) + Clone + Send + Sync + 'static,
     judge: &dyn Fn(&S) -> Result<()>,
 ) -> Result<Vec<(&'static str, Timer)>> {
-    let version = |(name, threads)| -> Result<(&'static str, Timer)> {
-        let (pool, mut state, step) =
-            (rayon::ThreadPoolBuilder::new().num_threads(threads).build()?, start.clone(), step.clone());
+    crate::peer::on_pools(names, |pool| {
+        let (mut state, step) = (start.clone(), step.clone());
         pool.install(|| step(&mut state));
         judge(&state)?;
         let timed = move |repeats| {
@@ -190,7 +189,6 @@ fn on_pools<S: Clone + Send + 'static>(
                 start.elapsed()
             }))
         };
-        Ok((name, Box::new(timed)))
-    };
-    names.into_iter().zip([1, rayon::current_num_threads()]).map(version).collect()
+        Ok(Box::new(timed))
+    })
 }

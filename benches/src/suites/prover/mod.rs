@@ -65,20 +65,16 @@ fn library<I: Send, O: Send>(
     judge: impl Fn(O) -> Result<()>,
 ) -> Result<Peers> {
     let shared = Arc::new((input, run));
-    let version = |(name, threads)| -> Result<(&'static str, Timer)> {
-        let (pool, shared) = (rayon::ThreadPoolBuilder::new().num_threads(threads).build()?, shared.clone());
+    crate::peer::on_pools(["1 thread", "rayon"], |pool| {
+        let shared = shared.clone();
         judge(pool.install(|| shared.1(shared.0())))?;
         let once = move || {
             let (input, start) = (shared.0(), Instant::now());
             let _output = black_box(shared.1(input));
             start.elapsed()
         };
-        Ok((
-            name,
-            Box::new(move |repeats| Ok(pool.install(|| (0..repeats).map(|_| once()).sum::<Duration>()))),
-        ))
-    };
-    [("1 thread", 1), ("rayon", rayon::current_num_threads())].into_iter().map(version).collect()
+        Ok(Box::new(move |repeats| Ok(pool.install(|| (0..repeats).map(|_| once()).sum::<Duration>()))))
+    })
 }
 
 fn elements<F: Plonky3Field>(len: usize, seed: u64) -> Vec<F> {

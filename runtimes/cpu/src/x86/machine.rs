@@ -231,7 +231,7 @@ pub struct Inst {
 }
 
 /// The registers of a callee's parameters. `rax` sets up its frame, and `rdx` is the factor of a product.
-pub const CALLEE_PARAMETERS: [usize; 9] = [7, 6, 1, 8, 9, 10, 11, 3, 5];
+pub const CALLEE_PARAMETERS: [usize; 10] = [7, 6, 1, 8, 9, 10, 11, 3, 5, 12];
 
 /// A call of one of the kernel's callees.
 pub struct Call {
