@@ -2,6 +2,7 @@
 
 pub mod analysis;
 mod arithmetic;
+pub mod autodiff;
 pub mod batch;
 pub mod bitonic;
 pub mod build;

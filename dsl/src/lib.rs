@@ -34,7 +34,7 @@
 //! crates, and `rand` and `serde` implement their traits. All six are off by default.
 //!
 //! [`FieldParameters`], [`ExtensionParameters`] and [`TowerParameters`] are yours to implement, and [`Elem`](derive@Elem)
-//! can be derived. All other traits are sealed: use them as bounds in generic code. What these pages
+//! and [`Arrays`](derive@Arrays) can be derived. All other traits are sealed: use them as bounds in generic code. What these pages
 //! do not show is no part of the API, even where a bound lets you name it.
 
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
@@ -60,8 +60,33 @@ mod wide;
 
 pub use acc::{Acc, Edge, FftOptions, IntoScalar, Operand, Scalar, Window, fill, sequence, tabulate};
 pub use acc::{Broadcast, Factors, IntoOffset, Matmul, Offsets, Part, Rows, Selector, Stack};
+pub use acc::{Pullback, custom_vjp, grad, jvp, value_and_grad, vjp};
 pub use acc::{Random, random, random_normal};
 pub use acc::{Segments, array_cond, array_for, array_scan, array_while, einsum, linspace, stack, vmap};
+/// Makes a struct of arrays, such as the parameters of a model, [`Arrays`](trait@Arrays).
+///
+/// Programs, loops and [`grad`] then take and give it. For a struct `Line` it defines `LineValues`, which has an
+/// [`Array`] for each [`Acc`]. A call takes that or a reference to it, and gives it.
+///
+/// ```
+/// use accfuse::{Arrays, grad, prelude::*};
+///
+/// #[derive(Arrays)]
+/// struct Line {
+///     slopes: Acc<f32>,
+///     offset: Scalar<f32>,
+/// }
+///
+/// # fn main() -> accfuse::Result<()> {
+/// let gradient = Backend::auto()?.run1(|(line, x): (Line, Acc<f32>)| grad(line, |line| line.slopes.dot(&x) + line.offset))?;
+/// let line = LineValues { slopes: Array::from(vec![0.0, 0.0]), offset: Array::from_shape_vec((), vec![0.0])? };
+/// let LineValues { slopes, offset } = gradient.call((&line, &[2.0, 3.0]))?;
+/// assert_eq!((slopes.to_vec()?, offset.value()?), (vec![2.0, 3.0], 1.0));
+/// # Ok(())
+/// # }
+/// ```
+///
+pub use accfuse_derive::Arrays;
 /// Makes a struct an [`Elem`](trait@Elem), stored as a column for each field.
 ///
 /// For a struct `Particle` it defines `ParticleExp`, which is what a closure sees and returns. That
@@ -146,12 +171,14 @@ pub mod prelude {
     pub use crate::{cond, constant, fill, fold_range, lit, sequence, tabulate, while_loop};
 }
 
-/// What the code of `#[derive(Elem)]` names. It is no part of the API, and may change in any version.
+/// What the code of the derives names. It is no part of the API, and may change in any version.
 #[doc(hidden)]
 pub mod __private {
     pub use accfuse_compiler::ir::Type;
     pub use accfuse_runtime::Column;
 
+    pub use crate::acc::lazy::Lazy;
+    pub use crate::backend::{Arguments, Flat, Kind, Values};
     pub use crate::elem::layout::{Columns, Layout, join_field, split_field, try_tabulate};
     pub use crate::elem::layout::{struct_structure, tuple_structure};
     pub use crate::exp::trace::Term;

@@ -8,6 +8,7 @@ pub mod compute;
 pub mod fft;
 pub mod field;
 pub mod fusion;
+pub mod gradients;
 pub mod prover;
 pub mod sweep;
 pub mod tabulate;
@@ -32,6 +33,7 @@ pub const ALL: &[Suite] = &[
     sweep::SUITE,
     applications::SUITE,
     prover::SUITE,
+    gradients::SUITE,
 ];
 
 /// The same random elements for the same seed: any integer, or floats from 0 to 1.

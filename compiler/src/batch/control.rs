@@ -37,14 +37,17 @@ impl Dependence {
                 Flow::Loop => {
                     (first[0][0], [operands[..first_column].to_vec(), operands[first_column..].to_vec()])
                 }
+                Flow::Custom(_) => (false, first),
                 flow => (operands[0] && flow != Flow::Guard, first),
             };
             let [one, other] = [second, other].map(|results| control.split([&results[0], &results[1]]));
             let has = |k: usize, part: usize| one[k][part].contains(&true) || other[k][part].contains(&true);
-            let arrays = Vec::from_iter((0..one.len()).map(|k| test || has(k, 1)));
+            // The cotangent of an argument differs between the members, even if they share the argument.
+            let is_all = test || matches!(control.flow, Flow::Custom(_));
+            let arrays = Vec::from_iter((0..one.len()).map(|k| is_all || has(k, 1)));
             let this = Self { test, has_irregular: (0..one.len()).any(|k| has(k, 0)), arrays };
             let ([scalars, columns], before) = (this.results(control), operands.clone());
-            if control.flow == Flow::Loop {
+            if control.flow.has_state() {
                 operands.splice(..scalars.len(), scalars);
                 operands.splice(first_column..first_column + columns.len(), columns);
             }
@@ -81,6 +84,7 @@ fn mapped_results(outer: &Graph, control: &Control, body: usize, operands: &[boo
         let is_mapped = |column: Column| mapped[column.node][column.index as usize];
         mapped[id] = match node {
             _ if let Some(place) = control.place_of(outer, node) => vec![operands[place]],
+            _ if super::is_upper_bound(node) => vec![false],
             Node::Control(inner) => {
                 let own = inner.scalars.iter().chain(&inner.columns).copied().map(is_mapped).collect();
                 Dependence::of(graph, inner, own).results(inner).concat()
@@ -116,6 +120,10 @@ impl Lifter<'_> {
             // The bodies are lifted all the same, so that the error names the operation at fault.
             _ if dependence.has_irregular => return Err(lifting.irregularity(w)),
             Flow::Loop => lifting.repeat(w)?,
+            Flow::Custom(_) => {
+                let start = lifting.start(w)?;
+                lifting.with_bodies(w, control.flow, &start, &|k, lifting, w, _| lifting.results(w, k))?
+            }
             _ if dependence.test => lifting.both_arms(w)?,
             flow => {
                 let Lifted { column, is_mapped } = lifting.operands[0];
@@ -183,7 +191,7 @@ impl Lifting<'_> {
         let build = |k: usize, w: &mut Writer, given: &[View], import: &mut Import| {
             let (mut inner, first_column) = (self.clone(), self.control.scalars.len());
             let [scalars, columns] =
-                if flow == Flow::Loop { joined(self.unpacked(given)) } else { Default::default() };
+                if flow.has_state() { joined(self.unpacked(given)) } else { Default::default() };
             for (place, operand) in inner.operands.iter_mut().enumerate() {
                 let state =
                     if place < first_column { scalars.get(place) } else { columns.get(place - first_column) };
@@ -276,8 +284,12 @@ impl Lifting<'_> {
         self.control.split(results).into_iter().map(stand_in).collect()
     }
 
+    fn start(&self, w: &mut Writer) -> Result<Vec<View>> {
+        self.packed(w, self.operands.split_at(self.control.scalars.len()).into())
+    }
+
     fn repeat(&self, w: &mut Writer) -> Result<Vec<View>> {
-        let start = self.packed(w, self.operands.split_at(self.control.scalars.len()).into())?;
+        let start = self.start(w)?;
         self.with_bodies(w, Flow::Loop, &start, &|k, this, w, state| {
             if !this.dependence.test {
                 return if k == 0 {

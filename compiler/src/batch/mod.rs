@@ -10,7 +10,7 @@ pub mod nested;
 use cranelift_entity::SecondaryMap;
 
 use crate::build::{Builder, choose, inline};
-use crate::expand::ordered::in_order;
+use crate::expand::ordered::{after_seed, in_order};
 use crate::expand::writer::{Writer, array};
 use crate::graph::{
     Closure, Column, Graph, GraphBuilder, Lifetime, Node, NodeId, Origin, Shape, Subgraph, View,
@@ -65,6 +65,11 @@ fn may_stray(Closure { func, .. }: &Closure) -> bool {
     func.body.has_user_loop() || func.any(|inst| inst.is_check())
 }
 
+/// Whether a node is an [`Op::UpperBound`].
+fn is_upper_bound(node: &Node) -> bool {
+    node.closures().any(|closure| closure.func.any(|inst| inst.op == Op::UpperBound))
+}
+
 /// A graph that has been lifted, up to some node.
 struct Lifter<'a> {
     graph: &'a Graph,
@@ -89,6 +94,9 @@ impl<'a> Lifter<'a> {
             this.columns[id] = match node {
                 Node::Scalar { .. } | Node::Input { .. } => vec![parameter(node)],
                 _ if !is_mapped => all(outer.add_columns(this.renamed(node), origin)),
+                _ if is_upper_bound(node) => {
+                    vec![this.shared_bound(&mut Writer::new(outer, &origin.extended()), node)]
+                }
                 Node::Control(control) => {
                     this.control(&mut Writer::new(outer, &origin.extended()), control, origin)?
                 }
@@ -111,6 +119,20 @@ impl<'a> Lifter<'a> {
 
     fn rank(&self) -> usize {
         self.batch.shape.len()
+    }
+
+    /// The greatest of the sizes that the members which are needed give an [`Op::UpperBound`].
+    fn shared_bound(&self, w: &mut Writer, node: &Node) -> Lifted {
+        let sizes =
+            array(&self.batch.shape, &[&[self.get(node.aligned()[0]).column], self.batch.mask.as_slice()]);
+        let needed = w.map(&sizes, None, &[], |_, x| {
+            vec![x.get(1).map_or(x[0], |is_needed| is_needed.select(x[0], 0))]
+        });
+        let most = array(&[], &[&[w.greatest(&needed)]]);
+        Lifted {
+            column: w.map(&most, None, &[], |s, x| vec![s.b.op(Op::UpperBound, Type::U64, x)]).columns[0],
+            is_mapped: false,
+        }
     }
 
     /// An array with the axes of the batch, whether its members share it or not.
@@ -244,21 +266,6 @@ impl<'a> Lifter<'a> {
             [choose(is_needed, &s.apply(&[new, old]), old), vec![is_needed]].concat()
         });
     }
-}
-
-/// Each row with a seed in front of it.
-fn after_seed(w: &mut Writer, rows: &View, seed: &Closure) -> View {
-    let last = rows.shape.len() - 1;
-    let len = &array(&[], &[&rows.shape[last..]]);
-    let longer = w.map(len, None, &[], |_, len| vec![len[0] + 1]);
-    let shape = [&rows.shape[..last], &longer.columns].concat();
-    w.count(&shape);
-    w.map(&array(&shape, &[]), Some(seed), &[rows, len], |s, _| {
-        let (mut index, len) = (s.coords(0..last + 1), s.read(1, &[])[0]);
-        let source = index[last] - 1;
-        index[last] = source.min(len - 1);
-        choose(source.lt(len), &s.read(0, &index), &s.apply(&[]))
-    })
 }
 
 impl Batch {

@@ -29,6 +29,7 @@ use histogram::Binning;
 use in_place::Overwriting;
 pub(crate) use nodes::expand_nodes;
 use scan::Scanning;
+pub(crate) use scatter::{scan_of_runs, with_old_elements};
 use split::Splitting;
 use steps::Run;
 pub use steps::{Columns, Inputs, Steps};

@@ -58,6 +58,13 @@ pub(crate) fn in_order(w: &mut Writer, node: &Node) -> Vec<Column> {
 
 /// The same. `is_implied` has the plan blame the combiner.
 pub(super) fn as_recurrence(w: &mut Writer, node: &Node, is_implied: bool) -> Vec<Column> {
+    let mut columns = w.add(recurrence_of(w, node, is_implied));
+    columns.truncate(node.width());
+    columns
+}
+
+/// That recurrence. The totals of a fold are its last states, and those of a scan are its results.
+pub(crate) fn recurrence_of(w: &Writer, node: &Node, is_implied: bool) -> Node {
     let (input, f, seed) = parts(node);
     let (axis, types) = (input.shape.len() - 1, w.types(&input.columns));
     let step = w.closure(&types.repeat(2), Some(f), &[], |s, x| {
@@ -66,7 +73,20 @@ pub(super) fn as_recurrence(w: &mut Writer, node: &Node, is_implied: bool) -> Ve
         total.repeat(if matches!(node, Node::Scan { .. }) { 2 } else { 1 })
     });
     let init = seed.cloned().unwrap_or_else(|| w.zeros(&types));
-    let mut columns = w.add(Node::Recurrence { input: input.clone(), step, init, axis, is_implied });
-    columns.truncate(types.len());
-    columns
+    Node::Recurrence { input: input.clone(), step, init, axis, is_implied }
+}
+
+/// Each row with a seed in front of it.
+pub(crate) fn after_seed(w: &mut Writer, rows: &View, seed: &Closure) -> View {
+    let last = rows.shape.len() - 1;
+    let len = &array(&[], &[&rows.shape[last..]]);
+    let longer = w.map(len, None, &[], |_, len| vec![len[0] + 1]);
+    let shape = [&rows.shape[..last], &longer.columns].concat();
+    w.count(&shape);
+    w.map(&array(&shape, &[]), Some(seed), &[rows, len], |s, _| {
+        let (mut index, len) = (s.coords(0..last + 1), s.read(1, &[])[0]);
+        let source = index[last] - 1;
+        index[last] = source.min(len - 1);
+        choose(source.lt(len), &s.read(0, &index), &s.apply(&[]))
+    })
 }

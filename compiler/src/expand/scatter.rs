@@ -120,9 +120,7 @@ pub(super) fn updated(
 ) -> View {
     let (mut input, mut base, mut combine) = (updates.clone(), base.clone(), f.cloned());
     if let Some(f) = combine.take_if(|f| target.gpu().is_some() || can_fault(f)) {
-        input = w.map(&input, Some(&f), &[&base], |s, x| {
-            [vec![x[0]], s.apply(&[&x[1..], &s.read(0, &x[..1])])].concat()
-        });
+        input = with_old_elements(w, [&input, &base], &f);
     }
     if target.gpu().is_some() {
         input = w.flattened(&input);
@@ -140,6 +138,11 @@ pub(super) fn updated(
         base = w.map(&base, None, &[], |_, x| x.to_vec());
     }
     array(&base.shape.clone(), &[&w.add(Node::Scatter { input, base, combine, collisions })])
+}
+
+/// Updates that meet no position twice, with each value combined with its old element.
+pub(crate) fn with_old_elements(w: &mut Writer, [updates, base]: Arrays, f: &Closure) -> View {
+    w.map(updates, Some(f), &[base], |s, x| [vec![x[0]], s.apply(&[&x[1..], &s.read(0, &x[..1])])].concat())
 }
 
 /// The total of the values at each position of `base`. Unless `combine` is made of known operations, it
@@ -177,8 +180,7 @@ fn with_totals(w: &mut Writer, updates: &View, base: &View, f: &Closure, is_neut
     })
 }
 
-/// Once sorted, the updates of one position are a run. The old element enters at its start, and the last of
-/// its scan is the new one.
+/// The last total of each run of updates is the new element.
 fn with_runs(
     w: &mut Writer,
     [updates, base]: Arrays,
@@ -186,38 +188,38 @@ fn with_runs(
     is_associative: bool,
     target: &Target,
 ) -> View {
-    let types = w.types(&updates.columns);
-    let position = w.closure(&types, None, &[], |_, x| vec![x[0]]);
+    let position = w.closure(&w.types(&updates.columns), None, &[], |_, x| vec![x[0]]);
     let mut sorted = by_digits(w, updates, &position);
-    let (positions, len) = (&array(&sorted.shape, &[&sorted.columns[..1]]), &array(&[], &[&sorted.shape]));
     if let Some(f) = f {
-        let input = w.map(&sorted, Some(f), &[positions, base], |s, x| {
-            let j = s.coords(0..1)[0];
-            let starts = j.equals(0) | s.read(0, &[j.max(1) - 1])[0].differs(x[0]);
-            [
-                vec![starts],
-                s.b.branch(starts, || s.apply(&[&x[1..], &s.read(1, &x[..1])]), || x[1..].to_vec()),
-            ]
-            .concat()
-        });
-        let combine = w.closure(&w.types(&input.columns).repeat(2), Some(f), &[], |s, x| {
-            let (old, new) = x.split_at(types.len());
-            [
-                vec![old[0] | new[0]],
-                s.b.branch(new[0], || new[1..].to_vec(), || s.apply(&[&new[1..], &old[1..]])),
-            ]
-            .concat()
-        });
-        let scan = Node::Scan { input, combine, axis: 0, laws: Laws::ASSOCIATIVE };
+        let scan = scan_of_runs(w, [&sorted, base], f, Laws::ASSOCIATIVE);
         let totals = if is_associative { overflow::checked(w, &scan) } else { in_order(w, &scan) };
         sorted.columns[1..].copy_from_slice(&totals[1..]);
     }
+    let (positions, len) = (&array(&sorted.shape, &[&sorted.columns[..1]]), &array(&[], &[&sorted.shape]));
     let ends = w.map(positions, None, &[positions, len], |s, x| {
         let (next, len) = (s.coords(0..1)[0] + 1, s.read(1, &[])[0]);
         vec![next.equals(len) | s.read(0, &[next.min(len - 1)])[0].differs(x[0])]
     });
     let last = w.add(Node::Split(array(&sorted.shape, &[&ends.columns, &sorted.columns])));
     updated(w, [&array(&last[..1], &[&last[1..]]), base], None, Collisions::Never, target)
+}
+
+/// Once sorted, the updates of one position are a run, and the old element enters at its start. This scan gives a flag,
+/// and then the totals of the run so far.
+pub(crate) fn scan_of_runs(w: &mut Writer, [sorted, base]: Arrays, f: &Closure, laws: Laws) -> Node {
+    let positions = &array(&sorted.shape, &[&sorted.columns[..1]]);
+    let input = w.map(sorted, Some(f), &[positions, base], |s, x| {
+        let j = s.coords(0..1)[0];
+        let starts = j.equals(0) | s.read(0, &[j.max(1) - 1])[0].differs(x[0]);
+        [vec![starts], s.b.branch(starts, || s.apply(&[&x[1..], &s.read(1, &x[..1])]), || x[1..].to_vec())]
+            .concat()
+    });
+    let combine = w.closure(&w.types(&input.columns).repeat(2), Some(f), &[], |s, x| {
+        let (old, new) = x.split_at(input.columns.len());
+        [vec![old[0] | new[0]], s.b.branch(new[0], || new[1..].to_vec(), || s.apply(&[&new[1..], &old[1..]]))]
+            .concat()
+    });
+    Node::Scan { input, combine, axis: 0, laws }
 }
 
 /// Each element that is named by a position becomes the last value that names it.

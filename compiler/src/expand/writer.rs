@@ -1,10 +1,13 @@
 //! Writes the nodes that stand for one node of a graph.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
+use indexmap::IndexSet;
+
 use crate::build::{Builder, Val, inline};
-use crate::graph::{Closure, Column, Flow, GraphBuilder, Node, Operands, Origin, Shape, View};
-use crate::ir::{Op, Stage, Type};
+use crate::graph::{Closure, Column, Flow, Graph, GraphBuilder, Node, Operands, Origin, Shape, View};
+use crate::ir::{Op, Site, Stage, Type};
 use crate::laws::Laws;
 
 /// A graph under construction. All that is added has one origin, which is [extended](Origin::extended).
@@ -18,10 +21,12 @@ pub(crate) struct Scope<'b> {
     pub b: &'b Builder,
     /// The closure of the node that is being expanded, whose slots come first.
     own: Option<&'b Closure>,
-    /// The arrays that it reads besides.
+    /// The arrays that it can read by their numbers.
     arrays: &'b [&'b View],
-    types: &'b [Type],
-    site: u32,
+    /// What its later slots read.
+    reads: &'b RefCell<IndexSet<(Column, Shape)>>,
+    graph: &'b Graph,
+    site: Site,
 }
 
 impl<'b> Scope<'b> {
@@ -37,12 +42,27 @@ impl<'b> Scope<'b> {
 
     /// An element of one of the arrays, whose index must be in bounds.
     pub fn read(&self, array: usize, index: &[Val<'b>]) -> Vec<Val<'b>> {
-        let first: usize = self.arrays[..array].iter().map(|view| view.columns.len()).sum();
-        let read = |k: usize| {
-            let slot = (self.own.map_or(0, |own| own.reads.len()) + k) as u32;
-            self.b.op(Op::Read { slot, site: self.site }, self.types[k], index)
+        self.at(self.arrays[array], index)
+    }
+
+    /// The same of any array.
+    pub fn at(&self, array: &View, index: &[Val<'b>]) -> Vec<Val<'b>> {
+        self.blaming(self.site, array, index)
+    }
+
+    /// A single value.
+    pub fn scalar(&self, column: Column) -> Val<'b> {
+        self.at(&array(&[], &[&[column]]), &[])[0]
+    }
+
+    /// An element whose index may be out of bounds, which is then the fault of this site.
+    pub fn blaming(&self, site: Site, array: &View, index: &[Val<'b>]) -> Vec<Val<'b>> {
+        let read = |&column: &Column| {
+            let slot = self.own.map_or(0, |own| own.reads.len())
+                + self.reads.borrow_mut().insert_full((column, array.shape.clone())).0;
+            self.b.op(Op::Read { slot: slot as u32, site }, self.graph.ty(column), index)
         };
-        (first..first + self.arrays[array].columns.len()).map(read).collect()
+        array.columns.iter().map(read).collect()
     }
 }
 
@@ -79,6 +99,10 @@ pub(crate) fn array(shape: &[Column], columns: &[&[Column]]) -> View {
 impl<'g> Writer<'g> {
     pub fn new(builder: &'g mut GraphBuilder, origin: &'g Origin) -> Self {
         Self { builder, origin }
+    }
+
+    pub fn origin(&self) -> &'g Origin {
+        self.origin
     }
 
     pub fn add(&mut self, node: Node) -> Vec<Column> {
@@ -123,16 +147,13 @@ impl<'g> Writer<'g> {
         arrays: &[&View],
         body: impl for<'b> FnOnce(&Scope<'b>, &[Val<'b>]) -> Vec<Val<'b>>,
     ) -> Closure {
-        let read =
-            arrays.iter().flat_map(|view| view.columns.iter().map(|&column| (column, view.shape.clone())));
-        let read: Vec<(Column, Shape)> = read.collect();
-        let (b, types) =
-            (&Builder::new(Stage::Traced), &self.types(&Vec::from_iter(read.iter().map(|read| read.0))));
-        let scope = Scope { b, own, arrays, types, site: self.origin.sites[0].len() as u32 - 1 };
+        let (b, reads, site) =
+            (&Builder::new(Stage::Traced), &RefCell::default(), self.origin.sites[0].len() as u32 - 1);
+        let scope = Scope { b, own, arrays, reads, graph: self.builder.graph(), site };
         let func = b.finish(&body(&scope, &Vec::from_iter(params.iter().map(|&ty| b.param(ty)))));
         Closure {
             func: func.into(),
-            reads: own.into_iter().flat_map(|own| own.reads.clone()).chain(read).collect(),
+            reads: own.into_iter().flat_map(|own| own.reads.clone()).chain(reads.take()).collect(),
         }
     }
 
@@ -154,6 +175,13 @@ impl<'g> Writer<'g> {
         let combine = self.closure(&[Type::Bool; 2], None, &[], |_, x| vec![x[0] | x[1]]);
         let seed = Some(self.zeros(&[Type::Bool]));
         array(&[], &[&self.add(Node::Fold { input, combine, seed, laws: Laws::BOTH })])
+    }
+
+    /// The greatest of an array of `u64`s, or 0.
+    pub fn greatest(&mut self, sizes: &View) -> Column {
+        let (input, seed) = (self.flattened(sizes), Some(self.zeros(&[Type::U64])));
+        let combine = self.closure(&[Type::U64; 2], None, &[], |_, x| vec![x[0].max(x[1])]);
+        self.add(Node::Fold { input, combine, seed, laws: Laws::BOTH })[0]
     }
 
     /// The columns that one of two methods gives: the first if a test of some extents holds.

@@ -7,6 +7,7 @@
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::cones::{CHEAP, Cone, cones};
 use super::mirrors::{Mirrors, mirrors};
 use super::summary::Reuse;
 use super::{Facts, Refusal};
@@ -14,11 +15,7 @@ use crate::graph::{Column, Node, NodeId, Shape};
 use crate::kernel::Fold;
 use crate::target::Target;
 
-/// What a load is taken to cost, in operations.
-const LOAD_COST: usize = 4;
-/// The most that an element may cost to be computed again rather than stored and loaded.
-const CHEAP: usize = 24;
-/// The same where a schedule with regions computes it only once.
+/// The most that an element may cost to be inlined at the edges too, where a schedule with regions computes it only once.
 const CHEAP_AT_EDGES: usize = 96;
 /// How deep reads of inlined arrays may nest, and how deep the branches of such an array may.
 const MOST_DEPTH: (u8, usize) = (12, 4);
@@ -160,43 +157,6 @@ impl Clustering {
     }
 }
 
-/// An element of a node, if every map that leads to it is inlined.
-#[derive(Clone, Copy, Default)]
-struct Cone {
-    cost: usize,
-    loads: usize,
-    has_edges: bool,
-}
-
-fn cones(facts: &Facts) -> SecondaryMap<NodeId, Cone> {
-    let mut cones = SecondaryMap::<NodeId, Cone>::new();
-    for (id, summary) in &facts.summaries {
-        let lists = summary.gathers.iter().map(|gather| &gather.columns).chain([&summary.aligned]);
-        let operands = lists.flat_map(|columns| {
-            let cones = &cones;
-            columns.iter().enumerate().map(move |(k, column)| match &facts.graph.nodes[column.node] {
-                _ if facts.is_on_host(column.node) => Cone::default(),
-                Node::Map { .. } if k > 0 && columns[k - 1].node == column.node => Cone::default(),
-                Node::Map { input, .. } if input.shape.is_empty() => Cone { loads: 0, ..cones[column.node] },
-                Node::Map { .. } => cones[column.node],
-                _ => Cone { cost: LOAD_COST, loads: 1, has_edges: false },
-            })
-        });
-        // The indices of a view merge with those of its reader.
-        let own = Cone {
-            cost: if summary.is_view { 0 } else { summary.cost },
-            loads: 0,
-            has_edges: summary.has_edges,
-        };
-        cones[id] = operands.fold(own, |all, one| Cone {
-            cost: all.cost.saturating_add(one.cost),
-            loads: all.loads.saturating_add(one.loads),
-            has_edges: all.has_edges || one.has_edges,
-        });
-    }
-    cones
-}
-
 impl Sweep<'_> {
     /// An extent from the device must reach the host, and be checked, before any later node runs.
     fn read_back(&mut self, extent: Column) {
@@ -284,6 +244,7 @@ impl Sweep<'_> {
             _ if summary.is_view => usize::MAX,
             (Reuse::Once, 1) => usize::MAX,
             (Reuse::AtEdges, 1) => CHEAP_AT_EDGES,
+            (Reuse::Once, _) => cone.most_cost(),
             _ => CHEAP,
         };
         let is_plain = summary.is_view || cone.loads <= self.facts.graph.nodes[id].width() && !cone.has_edges;

@@ -4,6 +4,7 @@
 //! stored, if possible by the very kernel that consumes it, or else beside a sibling of its shape.
 
 mod cluster;
+mod cones;
 mod facts;
 mod mirrors;
 mod refusal;
@@ -13,6 +14,7 @@ mod space;
 mod summary;
 
 pub(crate) use cluster::{Cluster, Clustering};
+pub(crate) use cones::costly_maps;
 pub(crate) use facts::Facts;
 pub use refusal::Refusal;
 pub(crate) use reversals::cancel_reversals;

@@ -35,6 +35,8 @@ pub(crate) struct Summary {
 pub(crate) struct Gather {
     pub columns: SmallVec<[Column; 2]>,
     pub reuse: Reuse,
+    /// Whether the index ignores an axis of the reader, which so has far more elements than it reads.
+    pub is_broadcast: bool,
 }
 
 /// How often each element of an array may be wanted in one place, from the least to the most costly.
@@ -123,6 +125,7 @@ impl Summary {
         self.is_view = rank.is_some()
             && func.body.results.iter().all(is_moved)
             && self.cost <= MOST_VIEW_COST * func.body.results.len();
+        let (axes, all_axes) = (axes_of_values(func), (1 << rank.unwrap_or(0)) - 1);
         let mut gathers = IndexMap::<_, Gather, FxBuildHasher>::default();
         for (value, inst) in &func.insts {
             let Op::Read { slot, site } = inst.op else { continue };
@@ -146,12 +149,27 @@ impl Summary {
             let (column, shape) = &closure.reads[slot as usize];
             // The checks of two sites are not shared, so neither is what is computed from them.
             let key = (&inst.args, shape, (!shape.is_empty()).then_some(site));
-            let gather = gathers.entry(key).or_insert(Gather { columns: SmallVec::new(), reuse });
+            let is_broadcast = axes[value] & all_axes != all_axes;
+            let gather =
+                gathers.entry(key).or_insert(Gather { columns: SmallVec::new(), reuse, is_broadcast });
             gather.columns.push(*column);
             gather.reuse = gather.reuse.max(reuse);
         }
         self.gathers.extend(gathers.into_values());
     }
+}
+
+/// For each value, a bit for each coordinate that it may depend on.
+fn axes_of_values(func: &Func) -> SecondaryMap<Value, u32> {
+    let mut axes = SecondaryMap::<Value, u32>::new();
+    for (value, inst) in &func.insts {
+        axes[value] = match inst.op {
+            Op::Param => u32::MAX,
+            Op::Coord(axis) => 1 << axis,
+            _ => inst.args.iter().fold(0, |all, &arg| all | axes[arg]),
+        };
+    }
+    axes
 }
 
 fn used_values(func: &Func) -> EntitySet<Value> {

@@ -41,15 +41,25 @@ pub enum Flow {
     Fallback,
     /// A branch whose first body is right whatever the test is, and whose second only spares it.
     Guard,
+    /// So many results of a function, with its own rule of differentiation. Its state is those, then its arguments, and
+    /// then room for the results' cotangents. It stands for its second body, which changes nothing. The first puts the
+    /// cotangents of the arguments in their place. Only in a function that is differentiated.
+    Custom(u32),
 }
 
 impl Flow {
+    /// Whether its first operands are arrays like those that it gives, and no test.
+    pub fn has_state(self) -> bool {
+        matches!(self, Flow::Loop | Flow::Custom(_))
+    }
+
     /// What people are told of its two bodies.
     pub fn headings(self) -> [&'static str; 2] {
         match self {
             Flow::Loop => ["while", "repeat"],
             Flow::Branch | Flow::Guard => ["either", "or"],
             Flow::Fallback => ["usually", "rarely"],
+            Flow::Custom(_) => ["backward", "forward"],
         }
     }
 }
@@ -64,7 +74,7 @@ pub struct Body {
 }
 
 impl Body {
-    fn new(graph: Graph) -> Self {
+    pub(crate) fn new(graph: Graph) -> Self {
         let hash = FxBuildHasher.hash_one((&graph.nodes, &graph.outputs));
         let has_updates = graph.nodes.values().any(|node| !node.overwritten().is_empty());
         Self { graph: graph.into(), hash, has_updates }
@@ -95,7 +105,7 @@ impl Control {
 
     /// How many of its first scalars, and of its first columns, are a loop's state or a branch's test.
     pub(crate) fn state_len(&self) -> [usize; 2] {
-        if self.flow == Flow::Loop { self.results().1.map(<[_]>::len) } else { [1, 0] }
+        if self.flow.has_state() { self.results().1.map(<[_]>::len) } else { [1, 0] }
     }
 
     /// The columns that its bodies may update in place.
@@ -270,7 +280,7 @@ impl Subgraph {
 }
 
 /// All the single values of some arrays for a shape, and all their other columns.
-fn joined(views: &[View]) -> View {
+pub(crate) fn joined(views: &[View]) -> View {
     let mut all = View::default();
     for view in views {
         all.shape.extend_from_slice(&view.shape);

@@ -28,7 +28,14 @@ impl Func {
 fn weight(func: &Func, inst: &Inst) -> usize {
     let limbs = inst.args.first().map_or(inst.ty, |&arg| func.ty(arg)).words().max(inst.ty.words());
     match inst.op {
-        Op::Const(_) | Op::Param | Op::Coord(_) | Op::Concat | Op::Counter | Op::Part(_) | Op::Compose => 0,
+        Op::Const(_)
+        | Op::Param
+        | Op::Coord(_)
+        | Op::Concat
+        | Op::Counter
+        | Op::Part(_)
+        | Op::Compose
+        | Op::Surrogate => 0,
         Op::Math(_) => 40,
         Op::Carryless(_) => 4,
         Op::FromHalf | Op::ToHalf => 20,

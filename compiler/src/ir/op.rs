@@ -200,6 +200,14 @@ pub enum Op {
     /// A transcendental function. Not legal.
     Math(MathFn),
 
+    /// `(value, model)`: the value, with the derivative of the model. Only in a function that is differentiated.
+    Surrogate,
+    /// `a * b`, but 0 if `a` is, whatever `b` is or however it faults. Only in a derivative that is not finished.
+    StrongMul,
+    /// Any `u64` that is at least its operand, as the room for a tape is. So all the members of a batch can share one.
+    /// Only in a derivative that is not finished, and as the whole function of a single value.
+    UpperBound,
+
     /// The index along one axis of the element being computed. In a kernel, the axis is one of its own.
     Coord(u8),
     /// The element at some coordinates of one of the arrays that a closure reads.
@@ -459,7 +467,7 @@ impl Op {
     pub fn stages(self) -> (Stage, Stage) {
         use Op::*;
         match self {
-            FromHalf | ToHalf => (Stage::Traced, Stage::Traced),
+            FromHalf | ToHalf | Surrogate | StrongMul | UpperBound => (Stage::Traced, Stage::Traced),
             Coord(_) => (Stage::Traced, Stage::Fused),
             Read { .. } => (Stage::Traced, Stage::Simplified),
             NonZero(_) | Counter => (Stage::Traced, Stage::Scheduled),

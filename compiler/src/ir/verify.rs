@@ -232,6 +232,8 @@ fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
         Concat => ty.is_int() && args.len() == ty.words() && args.iter().all(|&arg| arg == Type::U64),
         AtMost(_) => same(1) && is_unsigned,
         Sqrt | Floor | Ceil | Trunc | RoundEven => same(1) && ty.is_float(),
+        // A program is finished before it is verified.
+        Surrogate | StrongMul | UpperBound => false,
         Fma => same(3) && ty.is_float(),
         Math(function) => same(function.arity()) && ty.is_float(),
         IsNan => ty == Type::Bool && matches!(args, [Type::F32 | Type::F64]),

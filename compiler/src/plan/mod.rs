@@ -152,7 +152,7 @@ impl Plan {
             bodies.each_ref().map(|body| body.kernel_count()),
         ) {
             (Flow::Loop, [test, step]) => test + step,
-            (Flow::Branch | Flow::Guard, [yes, no]) => yes.max(no),
+            (Flow::Branch | Flow::Guard | Flow::Custom(_), [yes, no]) => yes.max(no),
             (Flow::Fallback, [usual, _]) => usual,
         };
         let joined: usize = self.groups.iter().map(|group| group.launches.len() - 1).sum();

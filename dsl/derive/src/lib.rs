@@ -1,5 +1,6 @@
-//! Internal to accfuse, with no stable API: `#[derive(Elem)]`, which is documented there.
+//! Internal to accfuse, with no stable API: `#[derive(Elem)]` and `#[derive(Arrays)]`, which are documented there.
 
+mod arrays;
 mod element;
 mod record;
 mod traced;
@@ -14,6 +15,12 @@ use record::Record;
 #[proc_macro_derive(Elem)]
 pub fn derive_elem(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
     expand(parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// The generated code names the crate `accfuse`, so the dependency must not be renamed.
+#[proc_macro_derive(Arrays)]
+pub fn derive_arrays(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    arrays::expand(parse_macro_input!(input)).unwrap_or_else(Error::into_compile_error).into()
 }
 
 fn expand(input: DeriveInput) -> syn::Result<TokenStream> {

@@ -120,7 +120,10 @@ impl<T: Elem, D: Dim> Acc<T, D> {
             *new = new.require(&STRETCHES, &stretches, &[&axis.into_scalar(), old, new]);
         }
         Acc::from_coordinates("broadcast", extents, |coordinates| {
-            let sources = coordinates[added..].iter().zip(&old_extents).map(|(j, old)| j.min(old.get() - 1));
+            let sources = coordinates[added..]
+                .iter()
+                .zip(&old_extents)
+                .map(|(j, old)| j.min(old.get() - 1).like(|| *j * old.get().ne(1).cast::<usize>()));
             self.at_coordinates(&Vec::from_iter(sources))
         })
     }

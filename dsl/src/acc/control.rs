@@ -9,7 +9,7 @@ use accfuse_compiler::ir::Type;
 use super::lazy::{Lazy, Operation};
 use super::part::{Choice, Region};
 use super::scope::Scope;
-use crate::backend::Flat;
+use crate::backend::{Flat, Kind};
 use crate::exp::trace::{Term, trace};
 use crate::{Acc, Arrays, Dim1, IntoScalar, Scalar, Stack};
 
@@ -115,7 +115,7 @@ pub fn array_scan<S: Arrays, R: Stack>(
     });
     let (count, shapes) =
         (end.max(&start) - &start, scope.function(Operation::Shapes, state.arrays.clone(), &rows.arrays));
-    for ((row, shape), (types, rank)) in rows.arrays.iter().zip(shapes).zip(rows.kinds::<R>()) {
+    for ((row, shape), Kind { types, rank, .. }) in rows.arrays.iter().zip(shapes).zip(rows.kinds::<R>()) {
         let extent = |axis| Scalar::new("extents", Operation::Project(axis..axis + 1), [shape.clone()]);
         let choices = [Choice::At(place.clone())].into_iter().chain(vec![Choice::Range(None, None); rank]);
         let stack = scope.within(|| {

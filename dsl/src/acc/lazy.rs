@@ -25,6 +25,8 @@ pub struct Lazy {
     variables: u32,
     /// A bit for each axis that `insert_axis` has made, and that the operators stretch.
     pub(crate) inserted: u8,
+    /// Whether it is a derivative, or was built inside a function that is differentiated.
+    pub(crate) has_derivatives: bool,
     pub(crate) operation: Operation,
     pub(crate) inputs: SmallVec<[Arc<Lazy>; 2]>,
 }
@@ -90,7 +92,9 @@ pub(crate) enum Operation {
     Mapped(Box<Function>),
     /// The same for a function of which only the shapes of the results are wanted. Each is a scalar of extents.
     Shapes(Box<Function>),
-    /// This result of the input, which is one of those three.
+    /// The same for a function that is differentiated. The seeds of the mode follow the arrays that it is given.
+    Derivative(Box<Function>, Mode),
+    /// This result of the input, which is one of those four.
     Result(usize),
     /// `fft_q15` of the one input, or `bfly4` of the first with a table, a number of samples and a stride.
     Radix4,
@@ -99,6 +103,17 @@ pub(crate) enum Operation {
     /// The first input, if the rule holds of the second and the rest, which are extents.
     Require(Rule),
     Compute(Lifetime),
+}
+
+/// What is wanted of a function that is differentiated.
+#[derive(Clone, Copy)]
+pub(crate) enum Mode {
+    /// Its results.
+    Values,
+    /// The cotangents of its arguments.
+    Reverse,
+    /// Its results, and then their tangents.
+    Forward,
 }
 
 /// The bodies of a loop or a branch.
@@ -131,6 +146,7 @@ impl Lazy {
             scope,
             variables: 0,
             inserted: 0,
+            has_derivatives: Scope::is_differentiating() || matches!(operation, Operation::Derivative(..)),
             operation,
             inputs: inputs.into_iter().collect(),
         };
@@ -182,9 +198,9 @@ impl Lazy {
         orphans.extend(self.dependencies().cloned());
         match &mut self.operation {
             Operation::Control(bodies) => orphans.extend(bodies.results.iter_mut().flat_map(std::mem::take)),
-            Operation::Mapped(function) | Operation::Shapes(function) => {
-                orphans.append(&mut function.results)
-            }
+            Operation::Mapped(function)
+            | Operation::Shapes(function)
+            | Operation::Derivative(function, _) => orphans.append(&mut function.results),
             _ => {}
         }
         self.inputs.clear();

@@ -1,5 +1,6 @@
 //! Products of vectors and matrices, each a sum over one axis of a table of products.
 
+use super::scope::Scope;
 use crate::sealed::Sealed;
 use crate::{Acc, Axis, Dim, Dim0, Dim1, Dim2, Dim3, Dim4, Dim5, ErrorKind, Exp, Num, tabulate};
 
@@ -71,7 +72,10 @@ impl<T: Num, D: Axis> Acc<T, D> {
         let extents =
             [if left_batch > 0 { &ours[..batch] } else { &theirs[..batch] }, rows, columns, &[depth]]
                 .concat();
+        // With one name for the depth, the gradient of each side is seen to have its shape.
+        let same_depth = [&theirs[..right_batch], &extents[extents.len() - 1..], columns].concat();
         let (left, right) = (self.widened(), other.widened());
+        let right = if Scope::is_differentiating() { right.with_extents(same_depth) } else { right };
         let products = Acc::<T::Accumulator>::from_coordinates("matmul", extents, |at: Vec<Exp<usize>>| {
             let ((row, column), inner) = (at[batch..at.len() - 1].split_at(rows.len()), &at[at.len() - 1..]);
             left.at_coordinates(&[&at[..left_batch], row, inner].concat())

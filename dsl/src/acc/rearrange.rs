@@ -105,7 +105,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         });
         let (kept, moved) = ((&len - &moved).on_host(), moved.on_host());
         self.remake_rows("roll", len.clone(), |j, row| {
-            row(j.lt(&moved).choose(j + &kept, j - &moved).min(len.get() - 1))
+            row(j.lt(&moved).choose(j + &kept, j - &moved).kept_within(len.get() - 1))
         })
     }
 
@@ -150,7 +150,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         let len = self.row_len();
         self.remake_rows(name, new_len, |j, row| {
             let source = j - start();
-            source.lt(&len).choose(row(source.min(len.get() - 1)), value.get())
+            source.lt(&len).choose(row(source.kept_within(len.get() - 1)), value.get())
         })
     }
 
@@ -194,9 +194,9 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         extents[axis] = &len + &other_len;
         Self::from_coordinates("concat", extents, |mut coordinates| {
             let j = coordinates[axis];
-            coordinates[axis] = j.min(len.get() - 1);
+            coordinates[axis] = j.kept_within(len.get() - 1);
             let first = self.at_coordinates(&coordinates);
-            coordinates[axis] = (j - &len).min(other_len.get() - 1);
+            coordinates[axis] = (j - &len).kept_within(other_len.get() - 1);
             j.lt(&len).choose(first, other.at_coordinates(&coordinates))
         })
     }

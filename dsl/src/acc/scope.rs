@@ -10,7 +10,7 @@ use std::sync::Arc;
 use accfuse_compiler::Error;
 use accfuse_compiler::graph::{Flow, MAX_CONTROL_NESTING};
 
-use super::lazy::{Bodies, Function, Lazy, Operation};
+use super::lazy::{Bodies, Function, Lazy, Mode, Operation};
 use super::nest::frontier;
 use crate::backend::Flat;
 use crate::exp::trace::fresh_identity;
@@ -22,25 +22,44 @@ thread_local! {
 
 /// An operation whose bodies are being built.
 #[derive(Clone, Copy)]
-pub(super) struct Scope {
+pub(crate) struct Scope {
     pub identity: u64,
     name: &'static str,
     location: &'static Location<'static>,
     /// Whether the bodies are the library's. Their nodes then blame the user's line.
     is_hidden: bool,
+    /// Whether it is, or is inside, a function that is differentiated.
+    is_differentiated: bool,
 }
 
 impl Scope {
     /// One for an operation of the user's.
     #[track_caller]
     pub fn new(name: &'static str) -> Self {
-        Self { identity: fresh_identity(), name, location: Scope::of(Location::caller()).1, is_hidden: false }
+        Self {
+            identity: fresh_identity(),
+            name,
+            location: Scope::of(Location::caller()).1,
+            is_hidden: false,
+            is_differentiated: Self::is_differentiating(),
+        }
     }
 
     /// One for an operation of the library.
     #[track_caller]
     pub fn hidden(name: &'static str) -> Self {
         Self { is_hidden: true, ..Self::new(name) }
+    }
+
+    /// One for a function that is differentiated.
+    #[track_caller]
+    pub fn differentiated(name: &'static str) -> Self {
+        Self { is_differentiated: true, ..Self::new(name) }
+    }
+
+    /// Whether what is built now may be differentiated. Nothing else can depend on the arguments of such a function.
+    pub fn is_differentiating() -> bool {
+        SCOPES.with_borrow(|scopes| scopes.last().is_some_and(|scope| scope.is_differentiated))
     }
 
     /// The identity of the innermost scope, or 0, and the line that a node of `caller` is to blame.
@@ -97,7 +116,7 @@ impl Scope {
     pub fn parameters<A: Arrays>(self, lengths: &[usize]) -> A {
         let mut indices = 0..;
         A::build(
-            &mut |_, _| self.parameter(indices.next().expect("they do not end")),
+            &mut |_| self.parameter(indices.next().expect("they do not end")),
             &mut lengths.iter().copied(),
         )
     }
@@ -145,6 +164,19 @@ impl Scope {
     ) -> Vec<Arc<Lazy>> {
         let function = Function { identity: self.identity, given: given.len(), results: results.to_vec() };
         self.results(operation(function.into()), given, results, results.len())
+    }
+
+    /// So many results of the derivative of a function, which gives `results` for some arrays. `seeds` are the
+    /// tangents of those, or the cotangents of the results.
+    pub fn derivative(
+        self,
+        mode: Mode,
+        [given, seeds]: [&[Arc<Lazy>]; 2],
+        results: &[Arc<Lazy>],
+        count: usize,
+    ) -> Vec<Arc<Lazy>> {
+        let function = Function { identity: self.identity, given: given.len(), results: results.to_vec() };
+        self.results(Operation::Derivative(function.into(), mode), [given, seeds].concat(), results, count)
     }
 
     /// An array that makes its program `InvalidProgram`.

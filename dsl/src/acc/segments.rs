@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use accfuse_compiler::ir::LoopKind;
+use accfuse_compiler::ir::{LoopKind, Op};
 use accfuse_compiler::kernel::Fold;
 use accfuse_compiler::laws::Laws;
 
@@ -240,7 +240,15 @@ impl<T: Elem> Acc<T> {
             true => outer.usually(&are_within(CHAIN), by_loops, by_longer_methods),
             false => outer.usually(&are_short, by_loops, by_scan),
         };
-        totals.reshape(&count)
+        let totals = totals.reshape(&count);
+        // A loop over each segment would need a tape as long as the longest, for all of them.
+        let is_sum = Fold::operations(&f.0.func).is_some_and(|ops| ops.iter().all(|&op| op == Op::Add));
+        let by_owners =
+            || tabulate(&count, |_| seed()).scatter_with(&segments.owners(), self, |x, sum| f.apply(sum, x));
+        match Scope::is_differentiating() {
+            true => totals.with_gradient_of(&if is_sum { by_owners() } else { by_scan() }),
+            false => totals,
+        }
     }
 
     /// Folds each segment into a total of another type, as rayon's `fold` and `reduce` do.

@@ -125,9 +125,12 @@ impl<T: Ordered, D: Axis> Acc<T, D> {
             let keys = rows.map(T::sort_key);
             of_key(&keys, key_of_rank(&rows, k))
         };
-        Scope::hidden(name)
-            .usually(&is_short, by_sorting, by_counting)
-            .with_extents(self.extent_list()[..D::RANK - 1].to_vec())
+        // A key has no derivative, and a place in the row has.
+        let found = match Scope::is_differentiating() {
+            true => by_sorting(),
+            false => Scope::hidden(name).usually(&is_short, by_sorting, by_counting),
+        };
+        found.with_extents(self.extent_list()[..D::RANK - 1].to_vec())
     }
 }
 

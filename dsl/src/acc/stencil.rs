@@ -179,7 +179,8 @@ impl<T> Edge<T> {
         let inside_or = |outside| x.lt(extent).choose(x, outside);
         let reflected = || reflection(if offset < 0 { -x } else { x }, last);
         let place = match (self, offset) {
-            (Edge::Constant(_) | Edge::Keep, _) | (Edge::Clamp, 0..) | (Edge::Wrap, -1) => x,
+            (Edge::Constant(_) | Edge::Keep, _) => return x.kept_within(last),
+            (Edge::Clamp, 0..) | (Edge::Wrap, -1) => x,
             (Edge::Clamp, _) | (Edge::Wrap, 1) => inside_or(constant(0)),
             (Edge::Wrap, 0..) => cond(x.lt(extent), || x, || x % extent),
             // `!x` is `-1 - x`, the distance from the place before the first.
@@ -197,7 +198,7 @@ impl<T> Edge<T> {
     fn resolve_traced(&self, x: Exp<usize>, is_negative: Exp<bool>, extent: Exp<usize>) -> Exp<usize> {
         let last = extent - 1;
         let place = match self {
-            Edge::Constant(_) | Edge::Keep => x,
+            Edge::Constant(_) | Edge::Keep => return x.kept_within(last),
             Edge::Clamp => x.lt(extent).choose(x, is_negative.choose(constant(0), last)),
             Edge::Wrap => cond(x.lt(extent), || x, || is_negative.choose(last - !x % extent, x % extent)),
             Edge::Mirror => cond(x.lt(extent), || x, || reflection(is_negative.choose(-x, x), last)),

@@ -10,7 +10,8 @@ use crate::elem::types_of;
 use crate::sealed::Sealed;
 use crate::{Acc, Array, Dim, Elem};
 
-/// What a program takes and gives: an [`Acc`], or a tuple of up to 12, a fixed-size array or a `Vec` of these.
+/// What a program takes and gives: an [`Acc`], or a tuple of up to 12, a fixed-size array, a `Vec` or a
+/// [derived](derive@crate::Arrays) struct of these.
 ///
 /// The length of a `Vec` is part of the program. [`Backend::run1_with_lengths`](crate::Backend::run1_with_lengths)
 /// compiles one that takes a `Vec`.
@@ -22,18 +23,31 @@ pub trait Arrays: Sealed<Lazy> {
     /// The same with an [`Array`] for each `Acc`.
     type Values;
     #[doc(hidden)]
-    fn build(
-        next: &mut impl FnMut(&[Type], usize) -> Arc<Lazy>,
-        lengths: &mut impl Iterator<Item = usize>,
-    ) -> Self;
+    fn build(next: &mut impl FnMut(Kind) -> Arc<Lazy>, lengths: &mut impl Iterator<Item = usize>) -> Self;
     #[doc(hidden)]
     fn push_arrays(arrays: Self, flat: &mut Flat);
     #[doc(hidden)]
     fn take_values(values: &mut Values<impl Iterator<Item = Arc<Column>>>) -> Self::Values;
 }
 
+/// The type of an [`Acc`], as data.
+pub struct Kind {
+    pub(crate) types: Vec<Type>,
+    /// The same with `f32` for each `f16`.
+    pub(crate) wide: Vec<Type>,
+    pub(crate) rank: usize,
+}
+
+impl Kind {
+    fn of<T: Elem, D: Dim>() -> Self {
+        let mut wide = Vec::new();
+        T::accumulator_types(&mut wide);
+        Self { types: types_of::<T>(), wide, rank: D::RANK }
+    }
+}
+
 /// Some [`Arrays`] without their types.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Flat {
     pub(crate) arrays: Vec<Arc<Lazy>>,
     /// Those of the `Vec`s, each before those within it.
@@ -56,14 +70,14 @@ impl Flat {
 
     pub(crate) fn into_arrays<A: Arrays>(self) -> A {
         let mut arrays = self.arrays.into_iter();
-        A::build(&mut |_, _| arrays.next().expect("there is one for each"), &mut self.lengths.into_iter())
+        A::build(&mut |_| arrays.next().expect("there is one for each"), &mut self.lengths.into_iter())
     }
 
-    /// The types of the columns of each array, and its rank, if these are an `A`.
-    pub(crate) fn kinds<A: Arrays>(&self) -> Vec<(Vec<Type>, usize)> {
+    /// That of each array, if these are an `A`.
+    pub(crate) fn kinds<A: Arrays>(&self) -> Vec<Kind> {
         let mut kinds = Vec::new();
-        let mut note = |types: &[Type], rank| {
-            kinds.push((types.to_vec(), rank));
+        let mut note = |kind| {
+            kinds.push(kind);
             self.arrays[kinds.len() - 1].clone()
         };
         A::build(&mut note, &mut self.lengths.iter().copied());
@@ -84,7 +98,7 @@ macro_rules! arrays {
         impl<$($generics)*> Arrays for $Arrays {
             type Values = $Values;
 
-            fn build($next: &mut impl FnMut(&[Type], usize) -> Arc<Lazy>, $lengths: &mut impl Iterator<Item = usize>) -> Self {
+            fn build($next: &mut impl FnMut(Kind) -> Arc<Lazy>, $lengths: &mut impl Iterator<Item = usize>) -> Self {
                 $build
             }
 
@@ -101,7 +115,7 @@ macro_rules! arrays {
 
 arrays! {
     [T: Elem, D: Dim] Acc<T, D> => Array<T, D>,
-    |next, lengths| Acc::of(next(&types_of::<T>(), D::RANK)),
+    |next, lengths| Acc::of(next(Kind::of::<T, D>())),
     |array, flat| flat.arrays.push(array.lazy),
     |values| {
         let extents = values.extents.split_off(..D::RANK).expect("there is an extent for each axis");

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use accfuse_runtime::{Call, Input, Outputs};
 
 use super::Arguments;
-use super::arrays::{Flat, Values};
+use super::arrays::{Flat, Kind, Values};
 use super::auto::Placed;
 use crate::acc::flatten::{Captured, Flattener};
 use crate::acc::lazy::Lazy;
@@ -37,9 +37,9 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
         let caller = Location::caller();
         let _span = tracing::info_span!(target: "accfuse", "compile", backend = backend.name(), at = %caller)
             .entered();
-        let (mut flattener, mut wanted) = (Flattener::new(caller), 0);
+        let (mut flattener, mut wanted) = (Flattener::new(caller, backend.0.memory_budget()), 0);
         let mut parameter =
-            |types: &[_], rank| Lazy::new("argument", caller, flattener.parameter(types, rank), []);
+            |Kind { types, rank, .. }| Lazy::new("argument", caller, flattener.parameter(&types, rank), []);
         let parameters =
             A::build(&mut parameter, &mut lengths.iter().copied().chain(repeat(0)).inspect(|_| wanted += 1));
         if wanted != lengths.len() {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use accfuse_runtime::{Counter, Counters, Runtime};
 
 pub use args::{Args, Arguments};
-pub use arrays::{Arrays, Flat};
+pub use arrays::{Arrays, Flat, Kind, Values};
 pub use builder::{BackendBuilder, InstructionSet};
 pub use compiled::Compiled;
 

@@ -26,11 +26,17 @@ pub(super) fn quotient<T: Float>(
     if size_of::<T>() < size_of::<T::Working>() {
         return or_zero(textbook(parts));
     }
-    cond(
+    let [re, im] = cond(
         is_moderate(a) & is_moderate(b) & is_moderate(c) & is_moderate(d),
         || textbook(parts),
         || or_zero(textbook(parts.map(Scaled::of)).map(Scaled::to_float)),
-    )
+    );
+    // Divided by its greater part, the divisor has a square that is in range.
+    let model = || {
+        let size = c.abs().max(d.abs()).stop_gradient();
+        textbook(parts.map(|part| part / size))
+    };
+    [re.like(|| model()[0]), im.like(|| model()[1])]
 }
 
 fn textbook<N>([a, b, c, d]: [N; 4]) -> [N; 2]

@@ -19,7 +19,8 @@ impl<T: Float> Exp<Complex<T>> {
 
 /// A real number stays real, even if it is infinite.
 pub(super) fn polar<T: Float>(magnitude: Exp<T>, angle: Exp<T>) -> [Exp<T>; 2] {
-    [magnitude * angle.cos(), angle.eq(lit::<T>(0)).choose(angle, magnitude * angle.sin())]
+    let im = magnitude * angle.sin();
+    [magnitude * angle.cos(), angle.eq(lit::<T>(0)).choose(angle, im).like(|| im)]
 }
 
 /// The root whose real part is not negative. Its greater part is `sqrt((|re| + |z|) / 2)`, in which nothing cancels,
@@ -30,7 +31,9 @@ pub(super) fn sqrt<T: Float>(re: Exp<T>, im: Exp<T>) -> [Exp<T>; 2] {
         re.abs().max(im.abs()).gt(number(1.0)).choose(number(0.25), number(f64::from(1 << 30)));
     let [a, b] = [re, im].map(|part| part * (root_of_scale * root_of_scale));
     let greater = ((a.abs() + a.hypot(b)) * number(0.5)).sqrt() / root_of_scale;
-    let lesser = greater.eq(number(0.0)).choose(greater, im.abs() / (greater + greater));
+    let lesser = greater
+        .eq(number(0.0))
+        .choose(greater, im.abs().like(|| im.copysign(number(1.0))) / (greater + greater));
     let lesser = im.is_infinite().choose(greater, lesser);
     let [real, imaginary] = re.lt(number(0.0)).choose([lesser, greater], [greater, lesser]);
     [real, imaginary.copysign(im)]

@@ -110,7 +110,14 @@ impl<T: Float> Exp<T> {
             half.recip() / count.test_bit(0).choose(half * base, half)
         };
         let reciprocal = || cond(power.is_normal(), || power.recip(), in_halves);
-        cond(exponent.lt(0), reciprocal, || power).narrowed()
+        let power = cond(exponent.lt(0), reciprocal, || power);
+        // The loop over the bits of an exponent would need a tape.
+        if exponent.as_constant().is_some() {
+            power
+        } else {
+            power.like(|| base.powf(exponent.cast::<T::Working>()))
+        }
+        .narrowed()
     }
 
     /// `ln(self) / ln(base)`.
@@ -166,8 +173,9 @@ impl<T: Float> Exp<T> {
     /// This magnitude with the sign of `sign`.
     #[track_caller]
     pub fn copysign(self, sign: impl Rhs<T>) -> Self {
-        let sign_bit = lit::<T>(-0.0).to_bits();
-        Self::from_bits(self.to_bits() & !sign_bit | sign.into_rhs().to_bits() & sign_bit)
+        let (sign, sign_bit) = (sign.into_rhs(), lit::<T>(-0.0).to_bits());
+        Self::from_bits(self.to_bits() & !sign_bit | sign.to_bits() & sign_bit)
+            .like(|| self.has_sign_bit().eq(sign.has_sign_bit()).choose(self, -self))
     }
 
     /// Radians as degrees.

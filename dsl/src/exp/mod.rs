@@ -4,6 +4,7 @@ mod carryless;
 pub(crate) mod choice;
 mod control;
 mod float;
+pub(crate) mod gradient;
 mod integer;
 pub(crate) mod mistake;
 mod modular;

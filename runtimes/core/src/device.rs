@@ -38,6 +38,11 @@ pub trait Device: Sized + Send + Sync + 'static {
     /// Where results on the host go.
     fn host(&self) -> &HostPool;
 
+    /// The most bytes that its columns may take.
+    fn memory_budget(&self) -> u64 {
+        self.host().budget()
+    }
+
     /// Compiles a kernel.
     fn compile(&self, variant: &Variant) -> Result<Self::Code>;
 

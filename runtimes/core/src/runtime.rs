@@ -23,6 +23,9 @@ pub trait Runtime: Any + Send + Sync {
 
     /// Compiles a program.
     fn prepare(self: Arc<Self>, graph: Graph) -> Result<Box<dyn Executable>>;
+
+    /// The most bytes that its arrays may take.
+    fn memory_budget(&self) -> u64;
 }
 
 /// A compiled program.

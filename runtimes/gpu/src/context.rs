@@ -67,6 +67,10 @@ impl Context {
         Ok(context)
     }
 
+    pub fn memory_budget(&self) -> u64 {
+        self.storage.budget()
+    }
+
     /// Fails if `bytes` more of storage would exceed the budget.
     pub fn check_room(&self, bytes: u64) -> Result<()> {
         self.storage.check_room(bytes)

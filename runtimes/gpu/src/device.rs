@@ -64,6 +64,10 @@ impl Device for GpuDevice {
         &self.context.counters
     }
 
+    fn memory_budget(&self) -> u64 {
+        self.context.memory_budget()
+    }
+
     fn host(&self) -> &HostPool {
         &self.context.host
     }

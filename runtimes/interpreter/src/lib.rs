@@ -42,6 +42,10 @@ impl Interpreter {
 }
 
 impl Runtime for Interpreter {
+    fn memory_budget(&self) -> u64 {
+        self.pool.budget()
+    }
+
     fn name(&self) -> &str {
         "interpreter"
     }

@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 
+use accfuse::Args;
 use accfuse::prelude::*;
 
 use super::algebra::{gemm, view};
@@ -142,9 +143,11 @@ const PERCEPTRON: [usize; 3] = [512, 784, 256];
 pub const PERCEPTRON_PRODUCTS: usize = PERCEPTRON[0] * PERCEPTRON[1] * PERCEPTRON[2];
 const CLASSES: usize = 10;
 
-type Layers = (Matrix, Acc<f32>, Matrix, Acc<f32>);
+pub type Layers = (Matrix, Acc<f32>, Matrix, Acc<f32>);
+/// A batch, its labels, and the layers.
+pub type Examples = (Matrix, Acc<usize>, Matrix, Acc<f32>, Matrix, Acc<f32>);
 
-fn train((x, labels, w1, b1, w2, b2): (Matrix, Acc<usize>, Matrix, Acc<f32>, Matrix, Acc<f32>)) -> Layers {
+fn train((x, labels, w1, b1, w2, b2): Examples) -> Layers {
     let affine = |x: &Matrix, w: &Matrix, b: &Acc<f32>| {
         let product = x.matmul(w);
         &product + b.broadcast(product.shape())
@@ -158,24 +161,69 @@ fn train((x, labels, w1, b1, w2, b2): (Matrix, Acc<usize>, Matrix, Acc<f32>, Mat
     (new_w1, b1 - g1.fold_along(0, |g| g.sum()), new_w2, b2 - g2.fold_along(0, |g| g.sum()))
 }
 
-/// One step of gradient descent on a perceptron with a hidden layer, derived by hand.
+type Layer = (Array<f32, Dim2>, Array<f32>);
+
+/// A perceptron with a hidden layer, and a batch for it.
+#[derive(Clone)]
+pub struct Perceptron {
+    x: Array<f32, Dim2>,
+    labels: Array<usize>,
+    layers: [Layer; 2],
+}
+
+impl Perceptron {
+    pub fn new(products: usize) -> Result<Self> {
+        let scale = (products as f64 / PERCEPTRON_PRODUCTS as f64).cbrt();
+        let [n, d, h] = PERCEPTRON.map(|extent| (extent as f64 * scale).round() as usize);
+        let small = |len, seed| Vec::from_iter(uniform32(len, seed).iter().map(|v| v * 0.05));
+        let layers = [
+            (matrix(d, small(d * h, 3))?, small(h, 5).into()),
+            (matrix(h, small(h * CLASSES, 4))?, small(CLASSES, 6).into()),
+        ];
+        Ok(Self { x: matrix(n, uniform32(n * d, 1))?, labels: below(CLASSES, n, 2).into(), layers })
+    }
+
+    pub fn arguments(&self) -> impl Args<Examples> {
+        let [(w1, b1), (w2, b2)] = &self.layers;
+        (&self.x, &self.labels, w1, b1, w2, b2)
+    }
+
+    /// Those of the new weights and biases, the hidden layer, and the gradients of the two layers' outputs.
+    pub fn lens(&self) -> [usize; 7] {
+        let ((n, d), h) = (self.x.shape(), self.layers[0].1.len());
+        [d * h, h, h * CLASSES, CLASSES, n * h, n * h, n * CLASSES]
+    }
+
+    /// The hidden layer, and the products of the last.
+    fn forward(&self, threads: Threads, hidden: &mut [f32], scores: &mut [f32]) {
+        let ((n, d), [(w1, b1), (w2, _)]) = (self.x.shape(), &self.layers);
+        gemm(threads, hidden, view(n, host(&self.x)), view(d, host(w1)));
+        activate(hidden, host(b1));
+        gemm(threads, scores, view(n, hidden), view(b1.len(), host(w2)));
+    }
+
+    /// The mean cross entropy.
+    pub fn loss(&self, threads: Threads, buffer: &mut [f32]) -> f32 {
+        let ([.., hidden, _, scores], biases) = (parts(buffer, self.lens()), host(&self.layers[1].1));
+        self.forward(threads, hidden, scores);
+        cross_entropy(scores, biases, host(&self.labels))
+    }
+}
+
+/// One step of gradient descent on that, derived by hand.
 pub fn perceptron_step(backend: &Backend, products: usize) -> Result<Contest> {
-    let (program, scale) = (backend.run1(train)?, (products as f64 / PERCEPTRON_PRODUCTS as f64).cbrt());
-    let [n, d, h] = PERCEPTRON.map(|extent| (extent as f64 * scale).round() as usize);
-    let small = |len, seed| Vec::from_iter(uniform32(len, seed).iter().map(|v| v * 0.05));
-    let (x, labels) = (matrix(n, uniform32(n * d, 1))?, Array::from(below(CLASSES, n, 2)));
-    let (w1, w2) = (matrix(d, small(d * h, 3))?, matrix(h, small(h * CLASSES, 4))?);
-    let (b1, b2) = (Array::from(small(h, 5)), Array::from(small(CLASSES, 6)));
-    let inputs = (x.clone(), labels.clone(), w1.clone(), b1.clone(), w2.clone(), b2.clone());
-    // The new weights and biases, the hidden layer, and the gradients of the two layers' outputs.
-    let lens = [d * h, h, h * CLASSES, CLASSES, n * h, n * h, n * CLASSES];
+    step_of(backend, products, train)
+}
+
+pub fn step_of(backend: &Backend, products: usize, train: fn(Examples) -> Layers) -> Result<Contest> {
+    let (program, data) = (backend.run1(train)?, Perceptron::new(products)?);
+    let (inputs, lens, n, h) = (data.clone(), data.lens(), data.labels.len(), data.layers[0].1.len());
     let peer = move |threads, out: &mut [f32]| {
-        let (x, labels) = (view(n, host(&inputs.0)), host(&inputs.1));
-        let (w1, b1, w2, b2) = (host(&inputs.2), host(&inputs.3), host(&inputs.4), host(&inputs.5));
+        let (x, labels) = (view(n, host(&inputs.x)), host(&inputs.labels));
+        let [(w1, b1), (w2, b2)] =
+            inputs.layers.each_ref().map(|(weights, biases)| (host(weights), host(biases)));
         let [new_w1, new_b1, new_w2, new_b2, hidden, g1, g2] = parts(out, lens);
-        gemm(threads, hidden, x, view(d, w1));
-        activate(hidden, b1);
-        gemm(threads, g2, view(n, hidden), view(h, w2));
+        inputs.forward(threads, hidden, g2);
         differentiate_loss(g2, b2, labels);
         gemm(threads, g1, view(n, g2), view(h, w2).t());
         mask(g1, hidden);
@@ -187,7 +235,7 @@ pub fn perceptron_step(backend: &Backend, products: usize) -> Result<Contest> {
             descend(gradient, old);
         }
     };
-    let call = move || program.call((&x, &labels, &w1, &b1, &w2, &b2));
+    let call = move || program.call(data.arguments());
     let result = call()?;
     let judge = |out: &[f32]| {
         let ours = [result.0.as_slice()?, result.1.as_slice()?, result.2.as_slice()?, result.3.as_slice()?];
@@ -223,6 +271,15 @@ for_this_cpu! {
         for row in layer.chunks_mut(biases.len()) {
             row.iter_mut().zip(biases).for_each(|(v, bias)| *v = (*v + bias).max(0.0));
         }
+    }
+
+    fn cross_entropy(layer: &[f32], biases: &[f32], labels: &[usize]) -> f32 {
+        let (mut total, mut shares) = (0.0, [0.0; CLASSES]);
+        for (row, &label) in layer.as_chunks::<CLASSES>().0.iter().zip(labels) {
+            softmax_inline(&from_fn::<_, CLASSES, _>(|j| row[j] + biases[j]), &mut shares);
+            total -= shares[label].ln();
+        }
+        total / labels.len() as f32
     }
 
     // Turns the last layer's products into the gradient of the cross entropy.

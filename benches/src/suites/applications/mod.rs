@@ -7,14 +7,14 @@ mod algebra;
 mod factors;
 mod graphs;
 mod images;
-mod learning;
+pub(super) mod learning;
 mod monte_carlo;
 mod recurrences;
 mod selection;
 mod signals;
 mod simd;
 mod simulations;
-mod support;
+pub(super) mod support;
 
 use accfuse::Backend;
 

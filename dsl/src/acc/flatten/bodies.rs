@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use accfuse_compiler::autodiff::Linearization;
 use accfuse_compiler::batch::{Batch, lift};
-use accfuse_compiler::graph::{Node, Operands, Rule, Shape, Subgraph, View};
+use accfuse_compiler::graph::{Node, Operands, Rule, Shape, Subgraph, View, prune};
 use accfuse_compiler::{Error, ErrorKind, Result};
 
 use super::Flattener;
-use crate::acc::lazy::{Bodies, Function, Lazy};
+use crate::acc::lazy::{Bodies, Function, Lazy, Mode};
 
 /// The graph around a body, and what the bodies have taken from it so far.
 pub(super) struct Outside<'f> {
@@ -33,8 +34,7 @@ impl Flattener {
     /// The graph of a function that takes these arrays, and its parameters for their columns.
     pub(super) fn subgraph(&self, given: &[View], function: &Function) -> Result<(Subgraph, Vec<Node>)> {
         let mut outside = Outside { graph: self, operands: Operands::default() };
-        let (mut body, mut parameters) =
-            (Flattener { identity: function.identity, ..Flattener::new(self.origin.location) }, Vec::new());
+        let (mut body, mut parameters) = (self.body(function.identity), Vec::new());
         for View { shape, columns } in given {
             let shape = outside.capture(&View { shape: shape.clone(), ..View::default() }, &mut body).shape;
             let columns = columns.iter().map(|&column| {
@@ -49,7 +49,35 @@ impl Flattener {
             body.parameters.push(View { shape, columns });
         }
         let results = body.add_all(&function.results, Some(&mut outside))?;
-        Ok((outside.operands.into_subgraph(body.builder, results), parameters))
+        let mut subgraph = outside.operands.into_subgraph(body.builder, results);
+        // What a derivative takes and does not use might seem to make its sizes differ between rows.
+        if self.has_derivatives() {
+            subgraph.graph = prune(&subgraph.graph);
+        }
+        Ok((subgraph, parameters))
+    }
+
+    /// What is wanted of a function that is differentiated.
+    pub(super) fn derivative(
+        &mut self,
+        inputs: &[Arc<Lazy>],
+        function: &Function,
+        mode: Mode,
+    ) -> Result<Vec<View>> {
+        let inputs = Vec::from_iter(inputs.iter().map(|array| self.view(array)));
+        let (arguments, seeds) = inputs.split_at(function.given);
+        let (subgraph, parameters) = self.subgraph(arguments, function)?;
+        let linearized = Linearization::new(
+            &subgraph,
+            (arguments, &parameters),
+            self.program.memory_budget,
+            &self.origin,
+        )?;
+        Ok(match mode {
+            Mode::Values => linearized.values(&mut self.builder),
+            Mode::Reverse => linearized.pullback(&mut self.builder, seeds),
+            Mode::Forward => linearized.pushforward(&mut self.builder, seeds),
+        })
     }
 
     /// The results of a function for each row of some arrays, which have equally many.
@@ -86,8 +114,7 @@ impl Flattener {
         Bodies { flow, identity, results, .. }: &Bodies,
     ) -> Result<Vec<View>> {
         let mut outside = Outside { graph: self, operands: Operands::default() };
-        let mut bodies =
-            [(); 2].map(|()| Flattener { identity: *identity, ..Flattener::new(self.origin.location) });
+        let mut bodies = [(); 2].map(|()| self.body(*identity));
         for array in given {
             // Both bodies get the same parameters in the same order, and so under the same names.
             let view = self.view(array).renamed(&mut |column, is_scalar| {

@@ -5,10 +5,12 @@ mod bodies;
 mod nested;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use accfuse_compiler::graph::{self, Graph, GraphBuilder, Node, NodeId, Origin, Rule, Shape, Twiddles, View};
 use accfuse_compiler::ir::Type;
-use accfuse_compiler::{Error, ErrorKind, Location, Result};
+use accfuse_compiler::{Error, ErrorKind, Location, Result, autodiff};
 use accfuse_runtime::{Column, on_large_stack};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,9 +28,16 @@ pub(crate) struct Captured {
     pub columns: Vec<Arc<Column>>,
 }
 
+/// What the graphs of a program and of its bodies share.
+struct Program {
+    memory_budget: u64,
+    has_derivatives: AtomicBool,
+}
+
 /// The graph of one function, under construction.
 pub(crate) struct Flattener {
     identity: u64,
+    program: Arc<Program>,
     builder: GraphBuilder,
     origin: Origin,
     parameters: Vec<View>,
@@ -62,9 +71,27 @@ fn in_order(results: &[Arc<Lazy>], is_computed: impl Fn(&Arc<Lazy>) -> bool) -> 
 }
 
 impl Flattener {
-    pub(crate) fn new(location: Location) -> Self {
+    pub(crate) fn new(location: Location, memory_budget: u64) -> Self {
+        Self::within(
+            Arc::new(Program { memory_budget, has_derivatives: false.into() }),
+            fresh_identity(),
+            location,
+        )
+    }
+
+    /// That of a body whose parameters have this identity.
+    fn body(&self, identity: u64) -> Self {
+        Self::within(self.program.clone(), identity, self.origin.location)
+    }
+
+    fn has_derivatives(&self) -> bool {
+        self.program.has_derivatives.load(Relaxed)
+    }
+
+    fn within(program: Arc<Program>, identity: u64, location: Location) -> Self {
         Self {
-            identity: fresh_identity(),
+            identity,
+            program,
             builder: GraphBuilder::default(),
             origin: Origin { name: "argument", location, sites: Default::default() },
             parameters: Vec::new(),
@@ -87,8 +114,11 @@ impl Flattener {
     /// The graph that computes `results`.
     pub(crate) fn finish(mut self, results: &[Arc<Lazy>]) -> Result<(Graph, Captured)> {
         // It recurses over nested loops and branches, with a few kilobytes for each.
-        let outputs = on_large_stack(|| self.add_all(results, None))?;
-        Ok((self.builder.finish(outputs), self.captured))
+        on_large_stack(|| {
+            let outputs = self.add_all(results, None)?;
+            let (has_derivatives, graph) = (self.has_derivatives(), self.builder.finish(outputs));
+            Ok((if has_derivatives { autodiff::finish(&graph) } else { graph }, self.captured))
+        })
     }
 
     /// Adds all that `results` need, or takes it from `outside`, and gives their views.
@@ -182,6 +212,7 @@ impl Flattener {
         for (sites, closure) in self.origin.sites.iter_mut().zip(lazy.closures()) {
             *sites = closure.sites.clone();
         }
+        self.program.has_derivatives.fetch_or(lazy.has_derivatives, Relaxed);
         let scalar = |column| View { shape: Shape::new(), columns: [column][..].into() };
         let mut input = lazy
             .inputs
@@ -280,6 +311,10 @@ impl Flattener {
             }
             Operation::Shapes(function) => {
                 let results = self.shapes(&lazy.inputs[..function.given], function)?;
+                self.with_results(lazy, results)
+            }
+            Operation::Derivative(function, mode) => {
+                let results = self.derivative(&lazy.inputs, function, *mode)?;
                 self.with_results(lazy, results)
             }
             Operation::Result(index) => self.results[&Arc::as_ptr(&lazy.inputs[0])][*index].clone(),

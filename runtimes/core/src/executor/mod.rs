@@ -61,6 +61,10 @@ impl<D: Device> Executor<D> {
 }
 
 impl<D: Device> Runtime for Executor<D> {
+    fn memory_budget(&self) -> u64 {
+        self.device.memory_budget()
+    }
+
     fn name(&self) -> &str {
         self.device.name()
     }

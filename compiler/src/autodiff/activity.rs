@@ -1,0 +1,199 @@
+//! Activity analysis: which values vary with the arguments, and which do so in a way that has no derivative.
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+
+use super::closures::{Facts, propagate};
+use super::nodes::{inputs, places, state_places};
+use super::partials::Partial;
+use crate::Location;
+use crate::graph::{Closure, Control, Flow, Graph, Node, NodeId};
+use crate::ir::{Func, Op, Value};
+
+const THROUGH_BITS: &str = "a result that is differentiated depends on the bits of a float here, which have no derivative: \
+    give it one with `with_gradient_of` or `custom_vjp`, or say that it has none with `stop_gradient`";
+const CAPTURED: &str = "the function of this `custom_vjp` uses an array that is differentiated, and that its rule gives no \
+    cotangent for: pass that array as one of its arguments, or take its `stop_gradient`";
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Activity {
+    /// Its derivative is 0 wherever it has one.
+    #[default]
+    Constant,
+    Varied,
+    /// It varies, and this line keeps its derivative from being known, for this reason.
+    Opaque(Location, &'static str),
+}
+
+use Activity::{Constant, Opaque, Varied};
+
+impl From<bool> for Activity {
+    fn from(is_varied: bool) -> Self {
+        if is_varied { Varied } else { Constant }
+    }
+}
+
+impl Activity {
+    fn join(self, other: Self) -> Self {
+        match (self, other) {
+            (Opaque(..), _) | (_, Constant) => self,
+            _ => other,
+        }
+    }
+
+    fn obscured(self, location: Location, cause: &'static str) -> Self {
+        if self == Varied { Opaque(location, cause) } else { self }
+    }
+}
+
+/// Joins each of `all` with one of `others`, and says whether any changed.
+fn join_all(all: &mut [Activity], others: &[Activity]) -> bool {
+    let changes =
+        all.iter_mut().zip(others).map(|(own, &other)| std::mem::replace(own, own.join(other)) != *own);
+    changes.filter(|&has_changed| has_changed).count() > 0
+}
+
+/// Those of a closure's values, from those of its parameters and then its slots.
+fn of_values(func: &Func, given: &[Activity], location: Location) -> Facts<Activity> {
+    let mut facts = Facts::new();
+    func.params.iter().zip(given).for_each(|(&param, &activity)| facts[param] = activity);
+    let rule = |value: Value, facts: &Facts<Activity>| {
+        let inst = &func[value];
+        if let Op::Read { slot, .. } = inst.op {
+            return given[func.params.len() + slot as usize];
+        }
+        let share = |(k, &arg): (usize, &Value)| match Partial::of(func, inst, k) {
+            Partial::Zero => Constant,
+            Partial::Bits => facts[arg].obscured(location, THROUGH_BITS),
+            _ => facts[arg],
+        };
+        inst.args.iter().enumerate().map(share).fold(Constant, Activity::join)
+    };
+    propagate(&func.body, &mut facts, &rule, &|_, [a, b]| a.join(b));
+    facts
+}
+
+/// The values of a closure that vary, if these of its parameters and then its slots do.
+pub(super) fn varied_values(func: &Func, given: &[bool]) -> EntitySet<Value> {
+    let facts = of_values(
+        func,
+        &Vec::from_iter(given.iter().map(|&is_varied| is_varied.into())),
+        std::panic::Location::caller(),
+    );
+    let mut varied = EntitySet::new();
+    varied.extend(func.insts.keys().filter(|&value| facts[value] == Varied));
+    varied
+}
+
+/// The columns of a node that vary, if these of its [`inputs`] do.
+pub(super) fn varied_columns(graph: &Graph, node: &Node, given: &[bool]) -> Vec<bool> {
+    let given = Vec::from_iter(given.iter().map(|&is_varied| is_varied.into()));
+    of_node(graph, node, &given, std::panic::Location::caller())
+        .into_iter()
+        .map(|activity| activity == Varied)
+        .collect()
+}
+
+/// Those of all columns of a graph.
+pub(super) fn of_graph(
+    graph: &Graph,
+    parameter: &dyn Fn(&Node) -> Activity,
+) -> SecondaryMap<NodeId, Vec<Activity>> {
+    let mut all = SecondaryMap::<NodeId, Vec<Activity>>::new();
+    for (id, node) in &graph.nodes {
+        let given = Vec::from_iter(inputs(node).iter().map(|column| all[column.node][column.index as usize]));
+        all[id] = match node {
+            Node::Scalar { .. } | Node::Input { .. } => vec![parameter(node)],
+            _ => of_node(graph, node, &given, graph.origins[id].location),
+        };
+    }
+    all
+}
+
+fn of_node(graph: &Graph, node: &Node, given: &[Activity], location: Location) -> Vec<Activity> {
+    if given.iter().all(|&activity| activity == Constant) {
+        return vec![Constant; node.width()];
+    }
+    let slots = Vec::from_iter(node.closures().map(|closure| closure.reads.len()).chain([0, 0]));
+    let (elements, reads) = given.split_at(given.len() - slots[0] - slots[1]);
+    let apply = |which: usize, Closure { func, .. }: &Closure, params: &[&[Activity]]| {
+        let facts = of_values(func, &[&params.concat(), &reads[which * slots[0]..]].concat(), location);
+        Vec::from_iter(func.body.results.iter().map(|&result| facts[result]))
+    };
+    let combined = |mut totals: Vec<Activity>, others: &[Activity], combine: Option<&Closure>| {
+        join_all(&mut totals, others);
+        while combine.is_some_and(|combine| {
+            let results = apply(0, combine, &[&totals, &totals]);
+            join_all(&mut totals, &results)
+        }) {}
+        totals
+    };
+    match node {
+        Node::Map { closure, .. } => apply(0, closure, &[elements]),
+        Node::Fold { combine, seed, .. } => combined(
+            elements.to_vec(),
+            &seed.as_ref().map_or_else(Vec::new, |seed| apply(1, seed, &[])),
+            Some(combine),
+        ),
+        Node::Scan { combine, .. } => combined(elements.to_vec(), &[], Some(combine)),
+        Node::Scatter { base, combine, .. } => {
+            let (values, base) = elements[1..].split_at(base.columns.len());
+            combined(values.to_vec(), base, combine.as_ref())
+        }
+        Node::Recurrence { step, init, .. } => {
+            let mut state = apply(1, init, &[]);
+            loop {
+                let mut results = apply(0, step, &[&state, elements]);
+                let next = results.split_off(results.len() - state.len());
+                if !join_all(&mut state, &next) {
+                    return [results, state].concat();
+                }
+            }
+        }
+        Node::Split(_) => [&[Constant], &elements[1..]].concat(),
+        Node::Sort(..) | Node::Transform(..) | Node::Compute(..) => elements.to_vec(),
+        Node::Control(control) => of_control(graph, control, given.to_vec(), location),
+        _ => vec![
+            given.iter().fold(Constant, |all, &one| all.join(one)).obscured(location, THROUGH_BITS);
+            node.width()
+        ],
+    }
+}
+
+fn of_control(
+    outer: &Graph,
+    control: &Control,
+    mut operands: Vec<Activity>,
+    location: Location,
+) -> Vec<Activity> {
+    let places = places(outer, control);
+    let of_body = |k: usize, operands: &[Activity]| {
+        let graph = &control.bodies[k].graph;
+        let all = of_graph(graph, &|node| operands[places[node]]);
+        let results = graph.outputs[0].shape.iter().chain(&graph.outputs[0].columns);
+        Vec::from_iter(results.map(|column| all[column.node][column.index as usize]))
+    };
+    match control.flow {
+        Flow::Loop => loop {
+            let mut state = Vec::from_iter(state_places(control).map(|place| operands[place]));
+            if !join_all(&mut state, &of_body(1, &operands)) {
+                return state;
+            }
+            state_places(control).zip(state).for_each(|(place, activity)| operands[place] = activity);
+        },
+        Flow::Custom(_) => {
+            let [results, arguments, _] = super::nodes::custom_parts(control);
+            let state = Vec::from_iter(state_places(control));
+            let joined =
+                |columns: &[usize]| columns.iter().fold(Constant, |all, &k| all.join(operands[state[k]]));
+            let activity = joined(&results).obscured(location, CAPTURED).join(joined(&arguments));
+            let inputs = inputs(&Node::Control(control.clone().into()));
+            let is_float = |k: usize| results.contains(&k) && outer.ty(inputs[state[k]]).part().is_float();
+            (0..state.len()).map(|k| if is_float(k) { activity } else { Constant }).collect()
+        }
+        _ => {
+            let mut results = of_body(0, &operands);
+            join_all(&mut results, &of_body(1, &operands));
+            results
+        }
+    }
+}

@@ -1,0 +1,339 @@
+//! Turns a read round without a scatter: each element of its array gathers from the places that read it.
+//!
+//! The axes that the index ignores are summed first. The index along each axis of the array is then solved for a
+//! coordinate of the map, which gives a few candidates, or those of a window along one more axis that is summed.
+
+use super::Term;
+use super::index::{Indices, Polynomial};
+use super::interior::interior;
+use crate::autodiff::closures::DATA;
+use crate::autodiff::partials::plus;
+use crate::autodiff::write::{scalar, sums, tabulate, within};
+use crate::build::Val;
+use crate::expand::writer::{Scope, Writer, array};
+use crate::graph::{Column, Shape, View};
+use crate::ir::{Op, Type, Value};
+
+/// The most places that one element gathers from, outside windows.
+const MOST_CANDIDATES: usize = 64;
+/// How deep the choices between linear indices may nest.
+const MOST_CHOICES: usize = 3;
+
+/// The index along one axis of an array, as it is solved.
+enum Equation {
+    /// It is the same for all elements.
+    Fixed(Polynomial),
+    /// Its coordinates are known from other axes.
+    Known(Polynomial),
+    /// It is one of some linear functions of this coordinate.
+    Pieces(usize, Vec<Piece>),
+    /// It is `stride · i + sign · q + rest`, where `q` may be absent.
+    Window { i: usize, stride: Polynomial, q: Option<(usize, i64)>, rest: Polynomial },
+    /// It is `j + offset`, except for so many `j` at each end.
+    Edges { j: usize, index: Value, offset: i64, margins: [i64; 2] },
+}
+
+/// `slope · j + rest`, where each test has its outcome.
+struct Piece {
+    slope: i64,
+    rest: Polynomial,
+    tests: Vec<(Value, bool)>,
+}
+
+/// Coordinates of the map, and whether they read the element in question.
+#[derive(Clone)]
+struct Candidate<'b> {
+    coords: Vec<Option<Val<'b>>>,
+    is_valid: Val<'b>,
+}
+
+/// The way back through a read.
+pub(super) struct Inversion {
+    /// The shape of the map.
+    shape: Shape,
+    /// Each axis of the array with its equation, in the order in which they are solved.
+    equations: Vec<(usize, Equation)>,
+    /// The axes of the map that the index uses, in the order in which it does.
+    kept: Vec<usize>,
+}
+
+impl Inversion {
+    /// That of a read at `index`, in a map of this shape, if there is one.
+    pub fn of(indices: &Indices, index: &[Value], shape: &[Column]) -> Option<Self> {
+        let axes = |&value: &Value| match &indices.polynomials[value] {
+            Some(polynomial) => Some(polynomial.axes()),
+            None => Some(indices.axes[value])
+                .filter(|axes| axes & DATA == 0 && axes.is_power_of_two())
+                .map(|axes| vec![axes.ilog2() as usize]),
+        };
+        let axes = index.iter().map(axes).collect::<Option<Vec<_>>>()?;
+        let (mut order, mut solved) = (Vec::from_iter(0..index.len()), Vec::new());
+        order.sort_by_key(|&k| axes[k].len());
+        let equation = |k: usize| {
+            let unknown = Vec::from_iter(axes[k].iter().copied().filter(|axis| !solved.contains(axis)));
+            solved.extend(&unknown);
+            Some((k, Equation::of(indices, index[k], &unknown, shape)?))
+        };
+        let equations = order.into_iter().map(equation).collect::<Option<Vec<_>>>()?;
+        let kept = indexmap::IndexSet::<usize>::from_iter(axes.into_iter().flatten()).into_iter().collect();
+        let count = equations.iter().map(|(_, equation)| equation.candidate_count()).product::<usize>();
+        (count <= MOST_CANDIDATES).then(|| Self { shape: shape.into(), equations, kept })
+    }
+
+    /// Whether it reads neighbours.
+    pub fn shifts(&self) -> bool {
+        self.equations.iter().any(|(_, equation)| {
+            matches!(equation, Equation::Edges { .. } | Equation::Pieces(..))
+                && equation.plain_axis().is_none()
+        })
+    }
+
+    /// The terms for an array of this shape, from the cotangents of what was read.
+    pub fn apply(&self, w: &mut Writer, indices: &Indices, values: &View, shape: &Shape) -> Vec<Term> {
+        let kept = if self.kept.len() == self.shape.len() {
+            Vec::from_iter(0..self.kept.len())
+        } else {
+            self.kept.clone()
+        };
+        let (source, mut fixed, mut counts) = (summed(w, values, &kept), vec![None; shape.len()], Vec::new());
+        let mut plain = vec![None; shape.len()];
+        for (k, equation) in &self.equations {
+            plain[*k] = equation.plain_axis().filter(|&axis| self.shape[axis] == shape[*k]);
+            match equation {
+                Equation::Fixed(index) => fixed[*k] = Some(scalar(w, &[], |s, _| indices.at(s, index, &[]))),
+                Equation::Window { i, stride, q, .. } => counts.push(scalar(w, &[], |s, _| {
+                    let (step, [len, width]) =
+                        (magnitude(indices.at(s, stride, &[])).0, self.window(s, *i, *q));
+                    step.equals(0).select(len, ((width + step - 1) / step.max(1)).min(len))
+                })),
+                _ => {}
+            }
+        }
+        let moving = Vec::from_iter((0..shape.len()).filter(|&k| fixed[k].is_none()));
+        let extents = Vec::from_iter(moving.iter().map(|&k| shape[k]));
+        let gathered = match moving.iter().map(|&k| plain[k]).eq(kept.iter().copied().map(Some)) {
+            true => source,
+            false => {
+                let terms = tabulate(w, &[&extents[..], &counts].concat(), |s, at| {
+                    let (at, mut steps) = (&at[..moving.len()], at[moving.len()..].iter().copied());
+                    let mut candidates =
+                        vec![Candidate { coords: vec![None; self.shape.len()], is_valid: s.b.bool(true) }];
+                    for (k, equation) in self.equations.iter().filter(|(k, _)| fixed[*k].is_none()) {
+                        let step =
+                            if matches!(equation, Equation::Window { .. }) { steps.next() } else { None };
+                        let target = at[moving.partition_point(|own| own < k)];
+                        candidates = candidates
+                            .iter()
+                            .flat_map(|known| match plain[*k] {
+                                Some(axis) => vec![known.with(axis, target)],
+                                None => self.solutions(s, indices, equation, known, (target, step)),
+                            })
+                            .collect();
+                    }
+                    let terms = candidates.iter().map(|candidate| {
+                        let index = Vec::from_iter(
+                            kept.iter().map(|&axis| candidate.coords[axis].expect("it is solved for")),
+                        );
+                        Vec::from_iter(
+                            s.at(&source, &index)
+                                .into_iter()
+                                .map(|value| candidate.is_valid.select(value, 0)),
+                        )
+                    });
+                    terms
+                        .reduce(|sums, terms| {
+                            sums.into_iter().zip(terms).map(|(sum, term)| plus(sum, term)).collect()
+                        })
+                        .expect("there is a candidate")
+                });
+                sums(w, &terms, moving.len())
+            }
+        };
+        let term = |&column: &Column| match moving.len() == shape.len() {
+            true => Term::Dense(column),
+            false => Term::Part {
+                values: array(&extents, &[&[column]]),
+                shape: shape.clone(),
+                fixed: fixed.clone(),
+            },
+        };
+        gathered.columns.iter().map(term).collect()
+    }
+
+    /// The number of places of a window, and its width.
+    fn window<'b>(&self, s: &Scope<'b>, i: usize, q: Option<(usize, i64)>) -> [Val<'b>; 2] {
+        [s.scalar(self.shape[i]), q.map_or(s.b.int(Type::U64, 1), |(q, _)| s.scalar(self.shape[q]))]
+    }
+
+    /// The ways to add to what is `known` so that an index is `target`. A window gives the one with the number `step`.
+    fn solutions<'b>(
+        &self,
+        s: &Scope<'b>,
+        indices: &Indices,
+        equation: &Equation,
+        known: &Candidate<'b>,
+        (target, step): (Val<'b>, Option<Val<'b>>),
+    ) -> Vec<Candidate<'b>> {
+        let (len, at) =
+            (|axis: usize| s.scalar(self.shape[axis]), |polynomial| indices.at(s, polynomial, &known.coords));
+        let bounded = |known: &Candidate<'b>, axis: usize, j: Val<'b>| {
+            known.with(axis, within(j, len(axis))).only_if(j.lt(len(axis)))
+        };
+        let value =
+            |value: Value, axis: usize, j: Val<'b>| indices.value_at(s, value, &known.with(axis, j).coords);
+        match equation {
+            Equation::Fixed(index) | Equation::Known(index) => {
+                vec![known.clone().only_if(at(index).equals(target))]
+            }
+            Equation::Pieces(axis, pieces) => {
+                Vec::from_iter(pieces.iter().map(|Piece { slope, rest, tests }| {
+                    let (distance, stride) = (
+                        if *slope < 0 { at(rest) - target } else { target - at(rest) },
+                        slope.unsigned_abs(),
+                    );
+                    let j = if stride == 1 { distance } else { distance / stride };
+                    let tests = tests.iter().map(|&(test, outcome)| {
+                        if outcome { value(test, *axis, j) } else { !value(test, *axis, j) }
+                    });
+                    tests
+                        .chain((stride > 1).then(|| (distance % stride).equals(0)))
+                        .fold(bounded(known, *axis, j), Candidate::only_if)
+                }))
+            }
+            &Equation::Edges { j: axis, index, offset, margins: [before, after] } => {
+                let (j, n) = (target - offset, len(axis));
+                let inner = bounded(known, axis, j).only_if(j.ge(before)).only_if((j + after).lt(n));
+                let edge = |j: Val<'b>| bounded(known, axis, j).only_if(value(index, axis, j).equals(target));
+                let last = (1..=after).map(|k| edge(n - k).only_if((n - k).ge(before)));
+                [inner].into_iter().chain((0..before).map(|k| edge(n.like(k)))).chain(last).collect()
+            }
+            &Equation::Window { i, ref stride, q, ref rest } => {
+                // An axis that runs backwards is counted from its end, so `distance` is `size · place + offset`.
+                let (step, [count, width]) = (step.expect("a window has an axis"), self.window(s, i, q));
+                let ((size, is_backward), is_flipped) =
+                    (magnitude(at(stride)), q.is_some_and(|(_, sign)| sign < 0));
+                let distance = target - at(rest) + is_backward.select(size * (count - 1), 0);
+                let distance = if is_flipped { distance + (width - 1) } else { distance };
+                let [place, offset] = if stride.as_constant().is_some_and(|stride| stride.unsigned_abs() == 1)
+                {
+                    let (is_wide, other) = (count.lt(width), distance - step);
+                    [is_wide.select(step, other), is_wide.select(other, step)]
+                } else {
+                    let place =
+                        size.equals(0).select(count - 1, (distance / size.max(1)).min(count - 1)) - step;
+                    [place, distance - place * size]
+                };
+                let found = bounded(known, i, is_backward.select(count - 1 - place, place));
+                vec![match q {
+                    Some((q, _)) => bounded(&found, q, if is_flipped { width - 1 - offset } else { offset }),
+                    None => found.only_if(offset.equals(0)),
+                }]
+            }
+        }
+    }
+}
+
+/// The size of a stride, and whether it is negative.
+fn magnitude(stride: Val) -> (Val, Val) {
+    let is_negative = stride.cast(Type::I64).lt(0);
+    (is_negative.select(-stride, stride), is_negative)
+}
+
+impl<'b> Candidate<'b> {
+    fn with(&self, axis: usize, coordinate: Val<'b>) -> Self {
+        let mut more = self.clone();
+        more.coords[axis] = Some(coordinate);
+        more
+    }
+
+    fn only_if(self, holds: Val<'b>) -> Self {
+        Self { is_valid: self.is_valid & holds, ..self }
+    }
+}
+
+impl Equation {
+    fn of(indices: &Indices, index: Value, unknown: &[usize], shape: &[Column]) -> Option<Self> {
+        let Some(polynomial) = &indices.polynomials[index] else {
+            let &[j] = unknown else { return None };
+            let edges = || {
+                interior(indices, index, j, shape[j]).map(|(offset, margins)| Self::Edges {
+                    j,
+                    index,
+                    offset,
+                    margins,
+                })
+            };
+            return pieces(indices, index, j, &[]).map(|pieces| Self::Pieces(j, pieces)).or_else(edges);
+        };
+        let window = |i: usize, q: usize| {
+            let (stride, rest) = polynomial.split(i);
+            let (slope, rest) = rest.split(q);
+            let sign = slope.as_constant().filter(|slope| slope.unsigned_abs() == 1)?;
+            Some(Self::Window { i, stride, q: Some((q, sign)), rest })
+        };
+        match *unknown {
+            [] if polynomial.axes().is_empty() => Some(Self::Fixed(polynomial.clone())),
+            [] => Some(Self::Known(polynomial.clone())),
+            [i] => Some(match polynomial.split(i) {
+                (slope, rest) if let Some(slope) = slope.as_constant() => {
+                    Self::Pieces(i, vec![Piece { slope, rest, tests: Vec::new() }])
+                }
+                (stride, rest) => Self::Window { i, stride, q: None, rest },
+            }),
+            [i, q] => window(i, q).or_else(|| window(q, i)),
+            _ => None,
+        }
+    }
+
+    fn candidate_count(&self) -> usize {
+        match self {
+            Self::Pieces(_, pieces) => pieces.len(),
+            Self::Edges { margins, .. } => (1 + margins[0] + margins[1]) as usize,
+            _ => 1,
+        }
+    }
+
+    /// The coordinate that it is, if it is no more.
+    fn plain_axis(&self) -> Option<usize> {
+        let Self::Pieces(axis, pieces) = self else { return None };
+        matches!(&pieces[..], [Piece { slope: 1, rest, tests }] if rest.as_constant() == Some(0) && tests.is_empty()).then_some(*axis)
+    }
+}
+
+/// The linear functions of one coordinate that an index chooses among, after these tests.
+fn pieces(indices: &Indices, index: Value, axis: usize, tests: &[(Value, bool)]) -> Option<Vec<Piece>> {
+    if let Some(polynomial) = &indices.polynomials[index] {
+        let (slope, rest) = polynomial.split(axis);
+        return Some(vec![Piece {
+            slope: slope.as_constant().filter(|&slope| slope != 0)?,
+            rest,
+            tests: tests.to_vec(),
+        }]);
+    }
+    let inst = &indices.func()[index];
+    let chosen = if inst.op == Op::Surrogate { inst.args[1] } else { index };
+    let [test, yes, no] = indices.choices[chosen]
+        .filter(|choice| indices.outermost.contains(choice[0]) && tests.len() < MOST_CHOICES)?;
+    let [yes, no] = [(yes, true), (no, false)]
+        .map(|(arm, outcome)| pieces(indices, arm, axis, &[tests, &[(test, outcome)]].concat()));
+    Some(yes?.into_iter().chain(no?).collect())
+}
+
+/// The sums of an array along all axes but these, which come in this order.
+pub(super) fn summed(w: &mut Writer, values: &View, kept: &[usize]) -> View {
+    let rank = values.shape.len();
+    let order = Vec::from_iter(kept.iter().copied().chain((0..rank).filter(|axis| !kept.contains(axis))));
+    if order.is_sorted() {
+        return sums(w, values, kept.len());
+    }
+    let permuted = tabulate(w, &Vec::from_iter(order.iter().map(|&axis| values.shape[axis])), |s, at| {
+        s.at(
+            values,
+            &Vec::from_iter(
+                (0..rank)
+                    .map(|axis| at[order.iter().position(|&own| own == axis).expect("it has each axis")]),
+            ),
+        )
+    });
+    sums(w, &permuted, kept.len())
+}

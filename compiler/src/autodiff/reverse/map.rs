@@ -1,0 +1,165 @@
+//! The rule of a map. One closure gives the cotangents of all that an element takes, and each read is then turned round.
+
+use indexmap::IndexMap;
+
+use super::hoist::hoisted;
+use super::index::Indices;
+use super::inverse::{Inversion, summed};
+use super::straight::Straight;
+use super::terms::unless_empty;
+use super::{Pull, Term, Terms, by_model};
+use crate::autodiff::closures::tidied;
+use crate::autodiff::write::{positions, present, spread, tabulate};
+use crate::build::Val;
+use crate::expand::writer::{Writer, array};
+use crate::graph::{Closure, Collisions, Column, Lifetime, Node, Shape, View, sliced};
+use crate::ir::{Op, Stmt, Value};
+use crate::laws::Laws;
+
+/// What a map of its own costs, in operations.
+const COST_OF_MAP: usize = 8;
+
+/// The reads of a closure that have one index and one shape.
+struct Site<'a> {
+    reads: Vec<Value>,
+    shape: &'a Shape,
+    /// The way back, unless that is a scatter.
+    inversion: Option<Inversion>,
+}
+
+/// The terms for the columns of `input`, and then for the slots of `closure`. `pull.results` may be empty.
+pub(super) fn pull(w: &mut Writer, input: &View, closure: &Closure, pull: Pull) -> Terms {
+    let (line, (mut cotangents, seeded)) = (Straight::new(closure, pull.varied), present(pull.cotangents));
+    let (func, reached) = (line.func(), line.reached(&seeded));
+    if line.last_loop(&reached).is_some() {
+        let node = &Node::Map { input: input.clone(), closure: closure.clone() };
+        return by_model(w, Pull { node, ..pull }, |w, node| hoisted(w, node, pull.varied, &seeded));
+    }
+    let params = Vec::from_iter((0..func.params.len()).filter(|&k| reached[func.params[k]].is_some()));
+    let (indices, mut sites) = (Indices::of(&line.closure), IndexMap::<_, Site>::new());
+    for stmt in &func.body.stmts {
+        if let Stmt::Let(value) = *stmt
+            && let (Op::Read { slot, .. }, Some(_)) = (func[value].op, reached[value])
+        {
+            let (index, shape) = (&func[value].args, &closure.reads[slot as usize].1);
+            let new =
+                || Site { reads: Vec::new(), shape, inversion: Inversion::of(&indices, index, &input.shape) };
+            sites.entry((index, shape)).or_insert_with(new).reads.push(value);
+        }
+    }
+    let sites = Vec::from_iter(sites.into_values());
+    // The taps of a stencil are cheap once what they share is stored.
+    if sites.iter().filter(|site| site.inversion.as_ref().is_some_and(Inversion::shifts)).count() > 2 {
+        cotangents = w.add(Node::Compute(array(&input.shape, &[&cotangents]), Lifetime::Call));
+    }
+
+    let places =
+        Vec::from_iter(sites.iter().map(|site| site.inversion.is_none().then(|| positions(w, site.shape))));
+    let taken = array(&input.shape, &[&input.columns, &cotangents, pull.results]);
+    let adjoint = w.closure(&w.types(&taken.columns), Some(closure), &[], |s, x| {
+        let (args, (cotangents, results)) =
+            (&x[..func.params.len()], x[func.params.len()..].split_at(cotangents.len()));
+        // A costly result is taken from the map, and fusion may then store it.
+        let known = |value: Value| {
+            let is_costly =
+                matches!(func[value].op, Op::Math(_) | Op::Sqrt | Op::Div) && func.ty(value).is_float();
+            is_costly.then(|| {
+                results.get(func.body.results.iter().position(|&result| result == value)?).copied()
+            })?
+        };
+        let copy = line.apply(s.b, args, known);
+        let adjoints = line.pull(&copy, &spread(cotangents.iter().copied(), &seeded));
+        let adjoint = |value: Value| adjoints[value].expect("it is reached");
+        let position = |(site, places): (&Site, &Option<View>)| {
+            let Op::Read { site: line, .. } = func[site.reads[0]].op else { unreachable!("it is a read") };
+            let position =
+                s.blaming(line, places.as_ref()?, &copy.flatten::<Vec<_>>(&func[site.reads[0]].args))[0];
+            let needs = site.reads.iter().map(|&read| adjoint(read).is_needed).collect::<Option<Vec<Val>>>();
+            Some(
+                needs
+                    .and_then(|needs| needs.into_iter().reduce(|a, b| a | b))
+                    .map_or(position, |any| any.select(position, 0)),
+            )
+        };
+        let values = params
+            .iter()
+            .map(|&k| func.params[k])
+            .chain(sites.iter().flat_map(|site| site.reads.iter().copied()));
+        values
+            .map(|value| adjoint(value).cotangent)
+            .chain(sites.iter().zip(&places).filter_map(position))
+            .collect()
+    });
+    let adjoint = Closure { func: tidied(&adjoint.func).into(), ..adjoint };
+
+    let widths = Vec::from_iter(params.iter().map(|_| 1).chain(sites.iter().map(|site| site.reads.len())));
+    let (mut groups, mut next_position) =
+        (in_groups(w, &taken, &adjoint, &widths).into_iter(), widths.iter().sum::<usize>()..);
+    let mut terms = vec![Vec::new(); pull.varied.len()];
+    params.iter().zip(&mut groups).for_each(|(&k, group)| terms[k].push(Term::Dense(group.columns[0])));
+    for (site, values) in sites.iter().zip(groups) {
+        let found = match &site.inversion {
+            Some(inversion) => inversion.apply(w, &indices, &values, site.shape),
+            None => scattered(
+                w,
+                sliced(&taken, &adjoint, &Vec::from_iter(next_position.next())),
+                &values,
+                site.shape,
+            ),
+        };
+        for (&read, term) in site.reads.iter().zip(found) {
+            let Op::Read { slot, .. } = func[read].op else { unreachable!("it is a read") };
+            terms[func.params.len() + slot as usize].push(term);
+        }
+    }
+    terms
+}
+
+/// The first results of a closure, in groups of these widths. Each group is a map of its own, which fuses with its
+/// reader, unless they share too much work.
+fn in_groups(w: &mut Writer, input: &View, closure: &Closure, widths: &[usize]) -> Vec<View> {
+    let (func, mut numbers) = (&closure.func, 0..);
+    let groups = Vec::from_iter(widths.iter().map(|&width| Vec::from_iter(numbers.by_ref().take(width))));
+    let passed_on = |&k: &usize| {
+        Some(input.columns[func.params.iter().position(|&param| param == func.body.results[k])?])
+    };
+    let computed =
+        Vec::from_iter(groups.iter().filter(|group| !group.iter().all(|k| passed_on(k).is_some())));
+    let (all, size) = (Vec::from_iter(computed.iter().copied().flatten().copied()), |results: &[usize]| {
+        closure.sliced(results, 0).0.func.cost()
+    });
+    let mut room = size(&all) * 3 / 2 + COST_OF_MAP * computed.len();
+    let is_apart =
+        computed.iter().all(|group| room.checked_sub(size(group)).map(|left| room = left).is_some());
+    let mut together = if is_apart { Vec::new() } else { w.add(sliced(input, closure, &all)) }.into_iter();
+    let columns = |group: &Vec<usize>| match group.iter().map(passed_on).collect() {
+        Some(columns) => columns,
+        None if is_apart => w.add(sliced(input, closure, group)),
+        None => together.by_ref().take(group.len()).collect::<Vec<Column>>(),
+    };
+    groups.iter().map(columns).map(|columns| array(&input.shape, &[&columns])).collect()
+}
+
+/// The terms for a read whose positions in an array of this shape a map gives. What goes to one position for the
+/// sake of a whole axis is summed first.
+fn scattered(w: &mut Writer, positions: Node, values: &View, shape: &[Column]) -> Vec<Term> {
+    let Node::Map { mut input, mut closure } = positions else { unreachable!("it is a map") };
+    let is_used = |axis: &usize| {
+        !input.columns.is_empty() || closure.func.any(|inst| inst.op == Op::Coord(*axis as u8))
+    };
+    let kept = Vec::from_iter((0..input.shape.len()).filter(is_used));
+    for inst in std::sync::Arc::make_mut(&mut closure.func).insts.values_mut() {
+        if let Op::Coord(axis) = &mut inst.op {
+            *axis = kept.partition_point(|&own| own < usize::from(*axis)) as u8;
+        }
+    }
+    let values = summed(w, values, &kept);
+    input.shape = values.shape.clone();
+    let both = array(&values.shape, &[&w.add(Node::Map { input, closure }), &values.columns]);
+    let updates = unless_empty(w, &both.shape, shape);
+    let View { shape, columns } = tabulate(w, &updates, |s, at| s.at(&both, &at[..kept.len()]));
+    let term = |&column: &Column| {
+        Term::Scattered(array(&shape, &[&[columns[0], column]]), Collisions::Any(Laws::BOTH))
+    };
+    columns[1..].iter().map(term).collect()
+}

@@ -1,0 +1,91 @@
+//! The terms of a cotangent, and their sum.
+
+use crate::autodiff::partials::plus;
+use crate::autodiff::write::{adder, positions, scalar, tabulate, zeros};
+use crate::expand::writer::{Writer, array};
+use crate::graph::{Collisions, Column, Node, Shape, View};
+use crate::ir::Type;
+
+/// What one use of a column adds to its cotangent.
+#[derive(Clone)]
+pub(in crate::autodiff) enum Term {
+    /// A value for each element.
+    Dense(Column),
+    /// Values for the part of an array of this shape that has these coordinates along some axes.
+    Part { values: View, shape: Shape, fixed: Vec<Option<Column>> },
+    /// Positions, and a value for each.
+    Scattered(View, Collisions),
+}
+
+/// The cotangent of an array of this shape.
+pub(in crate::autodiff) fn total(w: &mut Writer, shape: &[Column], ty: Type, terms: Vec<Term>) -> Column {
+    let (mut dense, mut sparse) = (Vec::new(), Vec::new());
+    for term in terms {
+        if let Term::Dense(column) = term { dense.push(column) } else { sparse.push(term) }
+    }
+    // A part is added in place to an array that is in memory anyway, so a step of a loop costs what it reads.
+    let is_stored = |column: &Column| {
+        matches!(w.builder.graph().nodes[column.node], Node::Input { .. } | Node::Scatter { .. })
+    };
+    let is_in_place = matches!(&dense[..], [only] if is_stored(only));
+    let mut scattered = Vec::new();
+    for term in sparse {
+        match term {
+            Term::Part { values, shape, fixed } if is_in_place => {
+                scattered.push((updates(w, &values, &shape, &fixed), Collisions::Never))
+            }
+            Term::Part { values, shape, fixed } => dense.push(embedded(w, &values, &shape, &fixed)),
+            Term::Scattered(updates, collisions) => scattered.push((updates, collisions)),
+            Term::Dense(_) => unreachable!("it is sparse"),
+        }
+    }
+    let sum = match dense[..] {
+        [] => zeros(w, shape, &[ty]).columns[0],
+        [only] => only,
+        _ => {
+            w.map(&array(shape, &[&dense]), None, &[], |_, x| Vec::from_iter(x.iter().copied().reduce(plus)))
+                .columns[0]
+        }
+    };
+    scattered.into_iter().fold(sum, |sum, (input, collisions)| {
+        let (base, combine) = (w.flattened(&array(shape, &[&[sum]])), Some(adder(w, &[ty])));
+        w.add(Node::Scatter { input, base, combine, collisions })[0]
+    })
+}
+
+/// A part with zeros round it.
+fn embedded(w: &mut Writer, values: &View, shape: &[Column], fixed: &[Option<Column>]) -> Column {
+    let whole = tabulate(w, shape, |s, at| {
+        let (mut is_inside, mut own) = (s.b.bool(true), Vec::new());
+        for (&coordinate, fixed) in at.iter().zip(fixed) {
+            match fixed {
+                Some(fixed) => is_inside = is_inside & coordinate.equals(s.scalar(*fixed)),
+                None => own.push(coordinate),
+            }
+        }
+        vec![is_inside.select(s.at(values, &own)[0], 0)]
+    });
+    whole.columns[0]
+}
+
+/// A part as positions and values. One that is out of bounds was not chosen, so its zeros may go anywhere.
+fn updates(w: &mut Writer, values: &View, shape: &[Column], fixed: &[Option<Column>]) -> View {
+    let (places, own) = (positions(w, shape), unless_empty(w, &values.shape, shape));
+    tabulate(w, &own, |s, at| {
+        let (at, mut free) = (&at[..values.shape.len()], at.iter());
+        let coordinate = |(fixed, &extent): (&Option<Column>, &Column)| match fixed {
+            Some(fixed) => s.scalar(*fixed).min(s.scalar(extent) - 1),
+            None => *free.next().expect("it has an axis for each"),
+        };
+        [s.at(&places, &Vec::from_iter(fixed.iter().zip(shape).map(coordinate))), s.at(values, at)].concat()
+    })
+}
+
+/// The shape of some updates, or an empty one if their `target` has no position for them. It has at least one axis.
+pub(super) fn unless_empty(w: &mut Writer, updates: &[Column], target: &[Column]) -> Shape {
+    let (count, first) = (w.count(target), updates.first().copied());
+    let kept = scalar(w, &Vec::from_iter([count].into_iter().chain(first)), |_, x| {
+        x[1..].iter().fold(x[0].min(1), |flag, &len| flag * len)
+    });
+    [kept].into_iter().chain(updates.iter().copied().skip(1)).collect()
+}

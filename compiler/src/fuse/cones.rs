@@ -1,0 +1,84 @@
+//! What an element of a map costs if every map that leads to it is inlined, and whether that is worth storing.
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+
+use super::Facts;
+use crate::graph::{Graph, Node, NodeId};
+
+/// What a load is taken to cost, in operations.
+const LOAD_COST: usize = 4;
+/// The most that an element may cost to be computed again rather than stored and loaded.
+pub(super) const CHEAP: usize = 24;
+/// The same for a table of all pairs, whose operands stay in the cache, and which might not fit the memory.
+const CHEAP_IN_TABLE: usize = 400;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cone {
+    pub cost: usize,
+    pub loads: usize,
+    pub has_edges: bool,
+    /// Whether a load has an element of its own for each of the map's.
+    is_dense: bool,
+}
+
+impl Cone {
+    /// The most that it may cost to be computed once in each of several kernels.
+    pub fn most_cost(self) -> usize {
+        if self.loads > 0 && !self.is_dense { CHEAP_IN_TABLE } else { CHEAP }
+    }
+}
+
+pub(super) fn cones(facts: &Facts) -> SecondaryMap<NodeId, Cone> {
+    let mut cones = SecondaryMap::<NodeId, Cone>::new();
+    for (id, summary) in &facts.summaries {
+        let is_table = facts.graph.nodes[id].input().is_some_and(|input| input.shape.len() > 1);
+        let lists = summary
+            .gathers
+            .iter()
+            .map(|gather| (&gather.columns, gather.is_broadcast))
+            .chain([(&summary.aligned, false)]);
+        let operands = lists.flat_map(|(columns, is_broadcast)| {
+            let cones = &cones;
+            columns.iter().enumerate().map(move |(k, column)| {
+                let cone = match &facts.graph.nodes[column.node] {
+                    _ if facts.is_on_host(column.node) => Cone::default(),
+                    Node::Map { .. } if k > 0 && columns[k - 1].node == column.node => Cone::default(),
+                    Node::Map { input, .. } if input.shape.is_empty() => {
+                        Cone { loads: 0, ..cones[column.node] }
+                    }
+                    Node::Map { .. } => cones[column.node],
+                    _ => Cone { cost: LOAD_COST, loads: 1, has_edges: false, is_dense: true },
+                };
+                Cone { is_dense: cone.is_dense && !is_broadcast, ..cone }
+            })
+        });
+        // The indices of a view merge with those of its reader.
+        let own = Cone {
+            cost: if summary.is_view { 0 } else { summary.cost },
+            loads: 0,
+            has_edges: summary.has_edges,
+            is_dense: false,
+        };
+        let cone = operands.fold(own, |all, one| Cone {
+            cost: all.cost.saturating_add(one.cost),
+            loads: all.loads.saturating_add(one.loads),
+            has_edges: all.has_edges || one.has_edges,
+            is_dense: all.is_dense || one.is_dense,
+        });
+        cones[id] = Cone { is_dense: cone.is_dense || !is_table && cone.loads > 0, ..cone };
+    }
+    cones
+}
+
+/// The maps of a graph that are better stored than computed a second time.
+pub(crate) fn costly_maps(graph: &Graph) -> EntitySet<NodeId> {
+    let (facts, mut costly) = (Facts::of(graph), EntitySet::new());
+    let cones = cones(&facts);
+    costly.extend(
+        graph
+            .nodes
+            .keys()
+            .filter(|&id| !facts.summaries[id].is_view && cones[id].cost > cones[id].most_cost()),
+    );
+    costly
+}
