@@ -32,4 +32,5 @@ pub fn on_each_backend(
 #[doc = include_str!("../../docs/inspecting.md")]
 #[doc = include_str!("../../docs/transforms.md")]
 #[doc = include_str!("../../docs/provers.md")]
+#[doc = include_str!("../../docs/gradients.md")]
 struct Manual;

@@ -25,6 +25,10 @@ differentiable! {
     sums in [(0, 2), (2, 0)]: |x| x.fold(x.sum_all(), |a, b| a + b);
     extremes in [(1, 1)]: |x| x.maximum() * x.minimum() + x.fold(0.8, |a, b| a.max(b)) + x.fold1(|a, b| b.min(a));
     extremes_with_places: |x| x.zip(&x.exp()).fold1(|a, b| b.0.gt(a.0).select::<(f64, f64)>(b, a)).map(|(a, b)| a * b);
+    nearest_neighbours in [(1, 1)]: |x| {
+        let gaps = x.insert_axis(1) - (x.reverse() * 1.1).insert_axis(0);
+        (&gaps * &gaps).sum().sqrt().minimum() + x.matmul(&x.exp().transpose()).maximum()
+    };
     statistics: |x| x.variance() + x.mean() * x.median() + x.kth(1);
     products in [(2, 0), (1, 1)]: |x| (&x + 0.5).product();
     log_sums: |x| x.assume_associative().fold1(|a, b| (a.exp() + b.exp()).ln());

@@ -5,17 +5,19 @@
 //! - `forward` carries tangents beside the values, and `reverse` carries cotangents back from the results.
 //! - `finish` takes out what only these passes need, once the whole program is there.
 //!
-//! A complex number counts as two reals. A tangent or a cotangent of 0 is a *strong zero*: its product with any
-//! partial derivative is 0, so what a program does not choose or does not read cannot leak a NaN.
+//! A complex number counts as two reals. A derivative of 0 is a *strong zero*: its product with any partial derivative is
+//! 0, so what a program does not choose or does not read cannot leak a NaN. `masks` and `zeros` keep that cheap.
 
 mod activity;
 mod closures;
 mod finish;
 mod forward;
+mod masks;
 mod nodes;
 mod partials;
 mod reverse;
 mod write;
+mod zeros;
 
 pub use finish::finish;
 
@@ -100,13 +102,18 @@ impl<'a> Linearization<'a> {
             seeds.extend(floats.map(|(&column, &seed)| (column, Term::Dense(seed))));
         }
         let (mut terms, mut gradients) = (sweep.backward(w.builder, seeds), self.arguments.to_vec());
-        for parameter in self.parameters {
-            if let Some([k, index]) = self.argument(parameter) {
-                let View { shape, columns } = &mut gradients[k];
-                let ty = w.builder.graph().ty(columns[index]);
-                columns[index] = reverse::total(w, shape, ty, terms.remove(parameter).unwrap_or_default());
-            }
-        }
+        let floats = Vec::from_iter(
+            self.parameters.iter().filter_map(|parameter| Some((parameter, self.argument(parameter)?))),
+        );
+        let column = |&(parameter, [k, index]): &(&Node, [usize; 2])| {
+            let View { shape, columns } = &self.arguments[k];
+            (shape.clone(), w.builder.graph().ty(columns[index]), terms.remove(parameter).unwrap_or_default())
+        };
+        let columns = floats.iter().map(column).collect();
+        floats
+            .iter()
+            .zip(reverse::totals(w, columns))
+            .for_each(|(&(_, [k, index]), total)| gradients[k].columns[index] = total);
         gradients
     }
 

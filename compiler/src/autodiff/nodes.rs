@@ -3,6 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::graph::{Column, Control, Flow, Graph, GraphBuilder, Node, Rule, Shape, View, rebuild};
+use crate::ir::Op;
+use crate::kernel::Fold;
 
 /// The columns that a derivative may come through: the scalars and the columns of a control, and else the
 /// [operands](Node::operands).
@@ -123,4 +125,10 @@ impl EqualExtents {
         }
         column
     }
+}
+
+/// Whether the combiner of a node adds each column.
+pub(super) fn is_sum(node: &Node) -> bool {
+    let operations = node.closures().next().and_then(|combine| Fold::operations(&combine.func));
+    operations.is_some_and(|operations| operations.iter().all(|&op| op == Op::Add))
 }

@@ -135,12 +135,13 @@ fn of_function(function: MathFn, k: usize) -> Partial {
         (Log2, _) => |x, _| recip(x[0] * LN_2),
         (Log10, _) => |x, _| x[0].like(1.0 / LN_10) / x[0],
         (Ln1p, _) => |x, _| recip(x[0] + 1.0),
-        // The strong zeros are for a power of 0, and a base of 0.
-        (Pow, 0) => |x, _| strong_mul(x[1], call(Pow, &[x[0], x[1] - 1.0])),
-        (Pow, _) => |x, y| strong_mul(y, call(Ln, &x[..1])),
+        (Pow, 0) => |x, _| {
+            (x[0].equals(0.0) & x[1].equals(0.0)).select(x[0].like(0), x[1] * call(Pow, &[x[0], x[1] - 1.0]))
+        },
+        (Pow, _) => |x, y| y.equals(0.0).select(y.like(0), y * call(Ln, &x[..1])),
         (Cbrt, _) => |_, y| recip(y * y * 3.0),
-        (Hypot, 0) => |x, y| strong_mul(x[0], recip(y)),
-        (Hypot, _) => |x, y| strong_mul(x[1], recip(y)),
+        (Hypot, 0) => |x, y| over_norm(x[0], y),
+        (Hypot, _) => |x, y| over_norm(x[1], y),
         (Sin, _) => |x, _| call(Cos, x),
         (Cos, _) => |x, _| -call(Sin, x),
         (Tan, _) => |_, y| y * y + 1.0,
@@ -206,6 +207,11 @@ fn one_less_square(x: Val) -> Val {
 
 /// `x` over the sum of two squares, which may overflow where this does not. It is 0 at the origin.
 fn over_squared_norm<'b>(x: Val<'b>, parts: &[Val<'b>]) -> Val<'b> {
-    let inverse = recip(call(MathFn::Hypot, parts));
-    strong_mul(strong_mul(x, inverse), inverse)
+    let norm = call(MathFn::Hypot, parts);
+    over_norm(over_norm(x, norm), norm)
+}
+
+/// 0 at the origin.
+fn over_norm<'b>(x: Val<'b>, norm: Val<'b>) -> Val<'b> {
+    norm.equals(0.0).select(x.like(0), x / norm)
 }

@@ -6,9 +6,9 @@
 //! that the result shows it.
 
 use super::ordered::as_recurrence;
-use super::writer::{Body, Writer, array};
+use super::writer::{Writer, array};
 use crate::build::Val;
-use crate::graph::{Column, Flow, Node};
+use crate::graph::{Column, Node};
 use crate::ir::{Op, Type};
 use crate::kernel::Fold;
 
@@ -30,17 +30,11 @@ pub(super) fn checked(w: &mut Writer, node: &Node) -> Vec<Column> {
         laws.is_associative = true;
     }
     let results = array(&shape[..shape.len() - usize::from(is_fold)], &[&w.add(regrouped)]);
-    let flags = w.map(&results, None, &[], |s, x| {
-        vec![x.iter().fold(s.b.bool(false), |any, &x| any | is_out_of_range(x, is_product))]
-    });
-    let any = w.any(&flags);
-    let test = w.map(&any, None, &[], |_, any| vec![!any[0]]);
-    let usual: Body = &|w, _, import| vec![import.view(w, &results)];
-    let rare: Body = &|w, _, import| {
-        let node = node.renamed(&mut |column, is_scalar| import.column(w, column, is_scalar));
-        vec![array(&import.view(w, &array(&results.shape, &[])).shape, &[&as_recurrence(w, &node, false)])]
-    };
-    w.control(Flow::Fallback, &[test], [usual, rare]).remove(0).columns.into_vec()
+    w.unless_any(
+        &results,
+        &|x| is_out_of_range(x, is_product),
+        (node, &|w, node| as_recurrence(w, node, false)),
+    )
 }
 
 /// 0 for a float, or a record of floats, that has no normal part.

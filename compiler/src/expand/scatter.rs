@@ -19,6 +19,8 @@ use crate::target::Target;
 
 /// Any histogram may have the first number of bins, and a long one up to the second. A GPU's invocation clears so many.
 const FEW_BINS: [u64; 2] = [1 << 12, 1 << 15];
+/// The same for a sum of floats on a CPU, which would else have to sort them.
+const MANY_BINS: u64 = 1 << 22;
 /// The most floats that are combined one after the other. A longer chain would lose accuracy.
 const CHAIN: u64 = 256;
 /// About how many elements a pass over an array takes in the time that one update is sorted.
@@ -54,13 +56,17 @@ pub(super) fn scattered(
     let (is_atomic, is_exact) =
         (f.is_none_or(|f| Fold::atomics(&f.func).is_some()), f.is_none_or(|f| !Fold::rounds(&f.func)));
     let sparse = if has_turns && is_exact { in_turn } else { by_runs };
+    let is_plain_on_cpu = has_turns && !is_exact && f.is_some_and(|f| Fold::operations(&f.func).is_some());
     let dense: Method = &|w, arrays, f| match is_atomic {
         true => as_histogram(w, arrays, f),
         false => either(
             w,
             arrays,
             f,
-            &|len, bins| bins.le((len / 64).max(FEW_BINS[0]).min(FEW_BINS[1])),
+            &|len, bins| match is_plain_on_cpu {
+                true => bins.le((len.min(MANY_BINS / 8) * 8).max(FEW_BINS[0])),
+                false => bins.le((len / 64).max(FEW_BINS[0]).min(FEW_BINS[1])),
+            },
             [as_histogram, sparse],
         ),
     };

@@ -69,6 +69,7 @@ impl<'b> Scope<'b> {
 /// The function that builds a body, given its state and a way to bring in other arrays.
 pub(crate) type Body<'f> = &'f dyn Fn(&mut Writer, &[View], &mut Import) -> Vec<View>;
 type Method<'f> = &'f dyn Fn(&mut Writer, &mut Import) -> View;
+type Rerun<'f> = &'f dyn Fn(&mut Writer, &Node) -> Vec<Column>;
 type Test<'f> = &'f dyn for<'b> Fn(&[Val<'b>]) -> Val<'b>;
 
 /// Brings the columns of a graph into a body.
@@ -195,6 +196,26 @@ impl<'g> Writer<'g> {
         let arms = methods
             .map(|method| move |w: &mut Writer, _: &[View], import: &mut Import| vec![method(w, import)]);
         self.control(flow, &[holds], [&arms[0], &arms[1]]).remove(0).columns.into_vec()
+    }
+
+    /// The columns of an array, unless one of its numbers `is_wrong`. A rare method then computes a node instead.
+    pub fn unless_any(
+        &mut self,
+        results: &View,
+        is_wrong: &dyn Fn(Val) -> Val,
+        (node, method): (&Node, Rerun),
+    ) -> Vec<Column> {
+        let flags = self.map(results, None, &[], |s, x| {
+            vec![x.iter().fold(s.b.bool(false), |any, &x| any | is_wrong(x))]
+        });
+        let any = self.any(&flags);
+        let test = self.map(&any, None, &[], |_, any| vec![!any[0]]);
+        let usual: Body = &|w, _, import| vec![import.view(w, results)];
+        let rare: Body = &|w, _, import| {
+            let node = node.renamed(&mut |column, is_scalar| import.column(w, column, is_scalar));
+            vec![array(&import.view(w, &array(&results.shape, &[])).shape, &[&method(w, &node)])]
+        };
+        self.control(Flow::Fallback, &[test], [usual, rare]).remove(0).columns.into_vec()
     }
 
     /// The results of a loop from a state, or of a branch on a test.

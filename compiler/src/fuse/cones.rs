@@ -3,6 +3,7 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use super::Facts;
+use super::summary::Summary;
 use crate::graph::{Graph, Node, NodeId};
 
 /// What a load is taken to cost, in operations.
@@ -29,7 +30,14 @@ impl Cone {
 }
 
 pub(super) fn cones(facts: &Facts) -> SecondaryMap<NodeId, Cone> {
-    let mut cones = SecondaryMap::<NodeId, Cone>::new();
+    let (mut cones, mut readers) =
+        (SecondaryMap::<NodeId, Cone>::new(), SecondaryMap::<NodeId, (Option<NodeId>, usize)>::new());
+    for (id, summary) in &facts.summaries {
+        for column in summary.operands() {
+            let (last, count) = readers[column.node];
+            readers[column.node] = (Some(id), count + usize::from(last != Some(id)));
+        }
+    }
     for (id, summary) in &facts.summaries {
         let is_table = facts.graph.nodes[id].input().is_some_and(|input| input.shape.len() > 1);
         let lists = summary
@@ -39,18 +47,22 @@ pub(super) fn cones(facts: &Facts) -> SecondaryMap<NodeId, Cone> {
             .chain([(&summary.aligned, false)]);
         let operands = lists.flat_map(|(columns, is_broadcast)| {
             let cones = &cones;
-            columns.iter().enumerate().map(move |(k, column)| {
+            // If anything is to be stored for several readers, then what they share.
+            let is_shared = |id: NodeId| {
+                readers[id].1 > 1 && cones[id].cost > cones[id].most_cost() && !facts.summaries[id].is_view
+            };
+            Vec::from_iter(columns.iter().enumerate().map(|(k, column)| {
                 let cone = match &facts.graph.nodes[column.node] {
                     _ if facts.is_on_host(column.node) => Cone::default(),
                     Node::Map { .. } if k > 0 && columns[k - 1].node == column.node => Cone::default(),
                     Node::Map { input, .. } if input.shape.is_empty() => {
                         Cone { loads: 0, ..cones[column.node] }
                     }
-                    Node::Map { .. } => cones[column.node],
+                    Node::Map { .. } if !is_shared(column.node) => cones[column.node],
                     _ => Cone { cost: LOAD_COST, loads: 1, has_edges: false, is_dense: true },
                 };
                 Cone { is_dense: cone.is_dense && !is_broadcast, ..cone }
-            })
+            }))
         });
         // The indices of a view merge with those of its reader.
         let own = Cone {
@@ -72,13 +84,17 @@ pub(super) fn cones(facts: &Facts) -> SecondaryMap<NodeId, Cone> {
 
 /// The maps of a graph that are better stored than computed a second time.
 pub(crate) fn costly_maps(graph: &Graph) -> EntitySet<NodeId> {
-    let (facts, mut costly) = (Facts::of(graph), EntitySet::new());
+    maps_where(graph, |summary, cone| !summary.is_view && cone.cost > cone.most_cost())
+}
+
+/// Those that are tables of all pairs.
+pub(crate) fn tables(graph: &Graph) -> EntitySet<NodeId> {
+    maps_where(graph, |_, cone| !cone.is_dense)
+}
+
+fn maps_where(graph: &Graph, test: impl Fn(&Summary, Cone) -> bool) -> EntitySet<NodeId> {
+    let (facts, mut found) = (Facts::of(graph), EntitySet::new());
     let cones = cones(&facts);
-    costly.extend(
-        graph
-            .nodes
-            .keys()
-            .filter(|&id| !facts.summaries[id].is_view && cones[id].cost > cones[id].most_cost()),
-    );
-    costly
+    found.extend(graph.nodes.keys().filter(|&id| test(&facts.summaries[id], cones[id])));
+    found
 }

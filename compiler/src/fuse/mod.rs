@@ -14,7 +14,7 @@ mod space;
 mod summary;
 
 pub(crate) use cluster::{Cluster, Clustering};
-pub(crate) use cones::costly_maps;
+pub(crate) use cones::{costly_maps, tables};
 pub(crate) use facts::Facts;
 pub use refusal::Refusal;
 pub(crate) use reversals::cancel_reversals;

@@ -202,7 +202,7 @@ pub enum Op {
 
     /// `(value, model)`: the value, with the derivative of the model. Only in a function that is differentiated.
     Surrogate,
-    /// `a * b`, but 0 if `a` is, whatever `b` is or however it faults. Only in a derivative that is not finished.
+    /// `a * b`, but 0 if `a` is, whatever `b` is. Only in a derivative that is not finished.
     StrongMul,
     /// Any `u64` that is at least its operand, as the room for a tape is. So all the members of a batch can share one.
     /// Only in a derivative that is not finished, and as the whole function of a single value.

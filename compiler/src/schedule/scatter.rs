@@ -7,6 +7,9 @@ use crate::target::Target;
 /// The cells that the copies of a block have on a CPU, if its bins are few: they stay in the first cache.
 const CACHED_CELLS: u64 = 8192;
 
+/// The most floats that one bin takes in turn on a CPU. Its accumulator is wide enough for so many.
+const LONGEST_SUM: u64 = 1 << 19;
+
 impl Kernel {
     /// How a histogram of `len` values is to scatter them. Blocks can afford copies only of few bins.
     pub fn binning(&self, len: u64, bins: u64, target: &Target) -> Scatter {
@@ -38,7 +41,10 @@ impl Kernel {
             (Some(Scatter::Private), None) => {
                 // With few bins, neighbours would wait for each other's stores.
                 let copies = 1 << (CACHED_CELLS.min(len / 16) / bins).clamp(1, 4).ilog2();
-                (block_len.max(16 * copies * bins).min(1 << 28), copies)
+                (
+                    block_len.max(16 * copies * bins).min(if self.rounds() { LONGEST_SUM } else { 1 << 28 }),
+                    copies,
+                )
             }
             (_, None) => (if bins > 1 { 4 * block_len } else { block_len }, 1),
         }

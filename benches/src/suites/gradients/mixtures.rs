@@ -78,6 +78,7 @@ pub fn gmm(backend: &Backend, products: usize, timed: Timed) -> Result<Contest> 
             for (i, row) in rows.iter_mut().enumerate() {
                 (offsets[c], prior) = (offsets[c] + row[i], prior - row[i]);
                 row[i] = row[i].exp();
+                row[i + 1..].fill(0.0);
                 prior += 0.5 * row[..=i].iter().map(|f| f * f).sum::<f64>();
             }
         }
@@ -92,29 +93,48 @@ pub fn gmm(backend: &Backend, products: usize, timed: Timed) -> Result<Contest> 
 
 type Point = [f64; FEATURES];
 
+/// Gives each lane a function of its number and of what it holds.
+#[inline(always)]
+fn each(lanes: &mut [f64; 16], f: impl Fn(usize, f64) -> f64) {
+    for (p, lane) in lanes.iter_mut().enumerate() {
+        *lane = f(p, *lane);
+    }
+}
+
 for_this_cpu! {
     // Lanes run across the points, and four rows of a triangle share each load.
     fn log_likelihood(blocks: &[[Point; 16]], offsets: &[f64], means: &[Point], lower: &[Point]) -> f64 {
         let mut total = 0.0;
         for block in blocks {
-            let by_feature: [[f64; 16]; FEATURES] = from_fn(|j| from_fn(|p| block[p][j]));
-            let mut terms = [[0.0; 16]; COMPONENTS];
+            let (mut by_feature, mut gaps, mut terms) = ([[0.0; 16]; FEATURES], [[0.0; 16]; FEATURES], [[0.0; 16]; COMPONENTS]);
+            for (p, point) in block.iter().enumerate() {
+                by_feature.iter_mut().zip(point).for_each(|(lanes, &x)| lanes[p] = x);
+            }
             for (c, terms) in terms.iter_mut().enumerate() {
-                let (gaps, mut squares): ([[f64; 16]; FEATURES], _) = (from_fn(|j| by_feature[j].map(|x| x - means[c][j])), [0.0; 16]);
+                for j in 0..FEATURES {
+                    each(&mut gaps[j], |p, _| by_feature[j][p] - means[c][j]);
+                }
+                let mut squares = [0.0; 16];
                 for (band, rows) in lower[c * FEATURES..][..FEATURES].as_chunks::<4>().0.iter().enumerate() {
-                    let mut sums = [[0.0f64; 16]; 4];
-                    for j in 0..4 * band {
-                        sums = from_fn(|r| from_fn(|p| rows[r][j].mul_add(gaps[j][p], sums[r][p])));
+                    let mut sums = [[0.0; 16]; 4];
+                    for (j, gaps) in gaps.iter().enumerate().take(4 * band + 4) {
+                        for r in 0..4 {
+                            each(&mut sums[r], |p, sum| rows[r][j].mul_add(gaps[p], sum));
+                        }
                     }
-                    for (r, sum) in sums.into_iter().enumerate() {
-                        let sum = (4 * band..=4 * band + r).fold(sum, |sum, j| from_fn(|p| rows[r][j].mul_add(gaps[j][p], sum[p])));
-                        squares = from_fn(|p| sum[p].mul_add(sum[p], squares[p]));
+                    for sums in &sums {
+                        each(&mut squares, |p, square| sums[p].mul_add(sums[p], square));
                     }
                 }
-                *terms = squares.map(|square| offsets[c] - 0.5 * square);
+                each(terms, |p, _| offsets[c] - 0.5 * squares[p]);
             }
-            let top = terms.iter().fold([f64::MIN; 16], |top, row| from_fn(|p| simd::larger(top[p], row[p])));
-            let sums = terms.iter().fold([0.0; 16], |sums, row| from_fn(|p| sums[p] + simd::exp(row[p] - top[p])));
+            let (mut top, mut sums) = ([f64::MIN; 16], [0.0; 16]);
+            for row in &terms {
+                each(&mut top, |p, top| simd::larger(top, row[p]));
+            }
+            for row in &terms {
+                each(&mut sums, |p, sum| sum + simd::exp(row[p] - top[p]));
+            }
             total += sums.iter().product::<f64>().ln() + top.iter().sum::<f64>();
         }
         total

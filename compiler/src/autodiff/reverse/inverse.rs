@@ -80,14 +80,6 @@ impl Inversion {
         (count <= MOST_CANDIDATES).then(|| Self { shape: shape.into(), equations, kept })
     }
 
-    /// Whether it reads neighbours.
-    pub fn shifts(&self) -> bool {
-        self.equations.iter().any(|(_, equation)| {
-            matches!(equation, Equation::Edges { .. } | Equation::Pieces(..))
-                && equation.plain_axis().is_none()
-        })
-    }
-
     /// The terms for an array of this shape, from the cotangents of what was read.
     pub fn apply(&self, w: &mut Writer, indices: &Indices, values: &View, shape: &Shape) -> Vec<Term> {
         let kept = if self.kept.len() == self.shape.len() {

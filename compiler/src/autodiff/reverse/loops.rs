@@ -16,6 +16,8 @@ use crate::ir::Type;
 
 /// One tape may take one in so many bytes of the memory budget.
 const SHARE_OF_BUDGET: u64 = 4;
+/// The same in bytes for a step of nothing but maps, which runs again in less time than a long tape takes to pass through memory.
+const MOST_FOR_MAPS: u64 = 1 << 25;
 
 /// A loop that has run forward.
 pub(super) struct Reversal {
@@ -261,6 +263,9 @@ fn measured(
 
 /// The number of steps in a segment, which is at least 1.
 fn period(w: &mut Writer, step: &Step, count: Column, limits: &[View], memory_budget: u64) -> Column {
+    let is_light =
+        step.graph.nodes.values().all(|node| !node.takes_whole_rows() && !matches!(node, Node::Fold { .. }));
+    let most = (memory_budget / SHARE_OF_BUDGET).min(if is_light { MOST_FOR_MAPS } else { u64::MAX });
     scalar(w, &[count], |s, x| {
         // In floats no size overflows.
         let bytes = step.saved.iter().zip(limits).fold(s.b.float(Type::F32, 0.0), |total, (view, limits)| {
@@ -272,8 +277,6 @@ fn period(w: &mut Writer, step: &Step, count: Column, limits: &[View], memory_bu
                     .fold(element, |size: Val, &limit| size * s.scalar(limit).cast(Type::F32))
         });
         let (count, steps) = (x[0].max(1), x[0].cast(Type::F32));
-        (bytes * steps)
-            .le((memory_budget / SHARE_OF_BUDGET) as f64)
-            .select(count, steps.sqrt().cast(Type::U64) + 1)
+        (bytes * steps).le(most as f64).select(count, steps.sqrt().cast(Type::U64) + 1)
     })
 }

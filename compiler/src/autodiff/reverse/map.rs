@@ -12,7 +12,7 @@ use crate::autodiff::closures::tidied;
 use crate::autodiff::write::{positions, present, spread, tabulate};
 use crate::build::Val;
 use crate::expand::writer::{Writer, array};
-use crate::graph::{Closure, Collisions, Column, Lifetime, Node, Shape, View, sliced};
+use crate::graph::{Closure, Collisions, Column, Node, Shape, View, sliced};
 use crate::ir::{Op, Stmt, Value};
 use crate::laws::Laws;
 
@@ -29,7 +29,7 @@ struct Site<'a> {
 
 /// The terms for the columns of `input`, and then for the slots of `closure`. `pull.results` may be empty.
 pub(super) fn pull(w: &mut Writer, input: &View, closure: &Closure, pull: Pull) -> Terms {
-    let (line, (mut cotangents, seeded)) = (Straight::new(closure, pull.varied), present(pull.cotangents));
+    let (line, (cotangents, seeded)) = (Straight::new(closure, pull.varied), present(pull.cotangents));
     let (func, reached) = (line.func(), line.reached(&seeded));
     if line.last_loop(&reached).is_some() {
         let node = &Node::Map { input: input.clone(), closure: closure.clone() };
@@ -48,10 +48,6 @@ pub(super) fn pull(w: &mut Writer, input: &View, closure: &Closure, pull: Pull) 
         }
     }
     let sites = Vec::from_iter(sites.into_values());
-    // The taps of a stencil are cheap once what they share is stored.
-    if sites.iter().filter(|site| site.inversion.as_ref().is_some_and(Inversion::shifts)).count() > 2 {
-        cotangents = w.add(Node::Compute(array(&input.shape, &[&cotangents]), Lifetime::Call));
-    }
 
     let places =
         Vec::from_iter(sites.iter().map(|site| site.inversion.is_none().then(|| positions(w, site.shape))));
@@ -100,12 +96,14 @@ pub(super) fn pull(w: &mut Writer, input: &View, closure: &Closure, pull: Pull) 
     for (site, values) in sites.iter().zip(groups) {
         let found = match &site.inversion {
             Some(inversion) => inversion.apply(w, &indices, &values, site.shape),
-            None => scattered(
-                w,
-                sliced(&taken, &adjoint, &Vec::from_iter(next_position.next())),
-                &values,
-                site.shape,
-            ),
+            None => {
+                let positions = sliced(&taken, &adjoint, &Vec::from_iter(next_position.next()));
+                let is_always = site.reads.iter().any(|&read| reached[read] == Some(true));
+                let plain = |&axis: &usize| {
+                    func[site.reads[0]].args.iter().any(|&index| func[index].op == Op::Coord(axis as u8))
+                };
+                scattered(w, positions, &values, site.shape, is_always.then_some(&plain))
+            }
         };
         for (&read, term) in site.reads.iter().zip(found) {
             let Op::Read { slot, .. } = func[read].op else { unreachable!("it is a read") };
@@ -140,9 +138,15 @@ fn in_groups(w: &mut Writer, input: &View, closure: &Closure, widths: &[usize]) 
     groups.iter().map(columns).map(|columns| array(&input.shape, &[&columns])).collect()
 }
 
-/// The terms for a read whose positions in an array of this shape a map gives. What goes to one position for the
-/// sake of a whole axis is summed first.
-fn scattered(w: &mut Writer, positions: Node, values: &View, shape: &[Column]) -> Vec<Term> {
+/// The terms for a read whose positions in an array of this shape a map gives. What goes to one position for the sake
+/// of a whole axis is summed first. If the read is always made, `is_plain` says whether its index has a coordinate as it is.
+fn scattered(
+    w: &mut Writer,
+    positions: Node,
+    values: &View,
+    shape: &[Column],
+    is_plain: Option<&dyn Fn(&usize) -> bool>,
+) -> Vec<Term> {
     let Node::Map { mut input, mut closure } = positions else { unreachable!("it is a map") };
     let is_used = |axis: &usize| {
         !input.columns.is_empty() || closure.func.any(|inst| inst.op == Op::Coord(*axis as u8))
@@ -155,11 +159,19 @@ fn scattered(w: &mut Writer, positions: Node, values: &View, shape: &[Column]) -
     }
     let values = summed(w, values, &kept);
     input.shape = values.shape.clone();
-    let both = array(&values.shape, &[&w.add(Node::Map { input, closure }), &values.columns]);
-    let updates = unless_empty(w, &both.shape, shape);
-    let View { shape, columns } = tabulate(w, &updates, |s, at| s.at(&both, &at[..kept.len()]));
-    let term = |&column: &Column| {
-        Term::Scattered(array(&shape, &[&[columns[0], column]]), Collisions::Any(Laws::BOTH))
+    let mut updates = array(&values.shape, &[&w.add(Node::Map { input, closure }), &values.columns]);
+    // The zeros of a read that is not made go to position 0, if there is one.
+    if is_plain.is_none() {
+        let (both, own) = (updates.clone(), unless_empty(w, &updates.shape, shape));
+        updates = tabulate(w, &own, |s, at| s.at(&both, &at[..kept.len()]));
+    }
+    let collisions = if is_plain.is_some_and(|is_plain| kept.iter().all(is_plain)) {
+        Collisions::Never
+    } else {
+        Collisions::Any(Laws::BOTH)
     };
-    columns[1..].iter().map(term).collect()
+    let term = |&column: &Column| {
+        Term::Scattered(array(&updates.shape, &[&[updates.columns[0], column]]), collisions)
+    };
+    updates.columns[1..].iter().map(term).collect()
 }

@@ -5,7 +5,8 @@
 //!
 //! - `map` has the rule of a map. It uses `straight` for the closure, `hoist` for the loops in that, and `index`, `interior` and
 //!   `inverse` to turn its reads round.
-//! - `rows` has folds, scans and recurrences, and `moves` sorts, filters, scatters and transforms.
+//! - `rows` has folds, scans and recurrences, with `winners` for minima and maxima. `moves` has sorts, filters,
+//!   scatters and transforms.
 //! - `control` has branches and the user's own rules. `loops` runs a loop backwards from a `tape`, a `step` at a time.
 
 mod control;
@@ -21,18 +22,21 @@ mod step;
 mod straight;
 mod tape;
 mod terms;
+mod winners;
+
+use std::cell::LazyCell;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 pub(super) use control::transposed_rule;
-pub(super) use terms::{Term, total};
+pub(super) use terms::{Term, total, totals};
 
 use super::activity::varied_columns;
 use super::nodes::{EqualExtents, flat, inputs, inputs_mut, shape_of};
 use super::partials::tangent_type;
-use super::write::scalars;
+use super::write::{scalars, spread};
 use crate::expand::writer::Writer;
 use crate::graph::{Column, Flow, Graph, GraphBuilder, Node, NodeId, Origin, Shape, View};
 use loops::Reversal;
@@ -140,7 +144,8 @@ impl<'g> Sweep<'g> {
         for (column, term) in seeds.into_iter().filter(|(column, _)| self.varied.contains_key(column)) {
             pending.entry(column).or_default().push(term);
         }
-        let equal = EqualExtents::of(outer.graph());
+        let (equal, worthwhile) =
+            (EqualExtents::of(outer.graph()), LazyCell::new(|| winners::worthwhile(self.graph)));
         for (id, node) in self.graph.nodes.iter().rev() {
             let terms = Vec::from_iter(
                 (0..node.width()).map(|k| pending.remove(&id.column(k)).filter(|terms| !terms.is_empty())),
@@ -154,14 +159,7 @@ impl<'g> Sweep<'g> {
             }
             let origin = Origin { name: "gradient", ..self.graph.origins[id].extended() };
             let w = &mut Writer::new(outer, &origin);
-            let cotangent = |(k, terms): (usize, Option<Vec<Term>>)| {
-                let shape = Shape::from_iter(
-                    self.varied.get(&id.column(k))?.iter().map(|&extent| equal.first(extent)),
-                );
-                Some(total(w, &shape, tangent_type(self.graph.ty(id.column(k))), terms?))
-            };
-            let (cotangents, shapes) =
-                (Vec::from_iter(terms.into_iter().enumerate().map(cotangent)), self.shapes(node));
+            let shapes = self.shapes(node);
             let pull = Pull {
                 node: &node.renamed(&mut |column, _| equal.first(self.get(column))),
                 varied: &Vec::from_iter(shapes.iter().map(Option::is_some)),
@@ -169,16 +167,24 @@ impl<'g> Sweep<'g> {
                     (0..node.width()).map(|k| self.varied.contains_key(&id.column(k))),
                 ),
                 results: &self.columns[id],
-                cotangents: &cotangents,
+                cotangents: &[],
                 memory_budget: self.memory_budget,
             };
-            let terms = match pull.node {
-                Node::Map { input, closure } => map::pull(w, input, closure, pull),
-                Node::Fold { .. } | Node::Scan { .. } | Node::Recurrence { .. } => rows::pull(w, pull),
-                Node::Control(_) if let Some(reversal) = self.loops.get(&id) => reversal.backward(w, pull),
-                Node::Control(control) => control::pull(w, control, &shapes, pull),
-                _ => moves::pull(w, pull),
-            };
+            let has_winners = terms.iter().flatten().flatten().any(|term| matches!(term, Term::Winning(..)));
+            let sparse =
+                (has_winners && worthwhile.contains(id)).then(|| winners::pull(w, &terms, pull)).flatten();
+            let terms = sparse.unwrap_or_else(|| {
+                let column = |(k, terms): (usize, Option<Vec<Term>>)| {
+                    let shape = self.varied.get(&id.column(k))?.iter().map(|&extent| equal.first(extent));
+                    Some((shape.collect(), tangent_type(self.graph.ty(id.column(k))), terms?))
+                };
+                let has_terms = Vec::from_iter(terms.iter().map(Option::is_some));
+                let cotangents = &spread(
+                    totals(w, terms.into_iter().enumerate().filter_map(column).collect()),
+                    &has_terms,
+                );
+                self.rule(w, id, &shapes, Pull { cotangents, ..pull })
+            });
             for (column, terms) in
                 inputs(node).into_iter().zip(terms).filter(|(column, _)| self.varied.contains_key(column))
             {
@@ -186,6 +192,16 @@ impl<'g> Sweep<'g> {
             }
         }
         found
+    }
+
+    fn rule(&self, w: &mut Writer, id: NodeId, shapes: &[Option<Shape>], pull: Pull) -> Terms {
+        match pull.node {
+            Node::Map { input, closure } => map::pull(w, input, closure, pull),
+            Node::Fold { .. } | Node::Scan { .. } | Node::Recurrence { .. } => rows::pull(w, pull),
+            Node::Control(_) if let Some(reversal) = self.loops.get(&id) => reversal.backward(w, pull),
+            Node::Control(control) => control::pull(w, control, shapes, pull),
+            _ => moves::pull(w, pull),
+        }
     }
 }
 

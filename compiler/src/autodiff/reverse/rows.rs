@@ -7,7 +7,8 @@
 
 use super::hoist::stepwise;
 use super::straight::Straight;
-use super::{Pull, Terms, by_model, dense, map};
+use super::winners::Winners;
+use super::{Pull, Term, Terms, by_model, dense, map};
 use crate::autodiff::partials::{by_parts, strong_mul, tangent_type};
 use crate::autodiff::write::{
     adder, check_size, picked, present, reversed, scalar, spread, tabulate, within,
@@ -89,53 +90,50 @@ pub(super) fn pull(w: &mut Writer, pull: Pull) -> Terms {
 /// A sum hands its cotangent to every element, and a minimum or a maximum to the first that equals it.
 fn of_simple_fold(w: &mut Writer, input: &View, seed: Option<&Closure>, ops: &[Op], pull: Pull) -> Terms {
     let (axis, rows) = (input.shape.len() - 1, &input.shape[..input.shape.len() - 1]);
-    let seeds = seed.map(|seed| w.swapped(|w| w.map(&View::default(), Some(seed), &[], |s, _| s.apply(&[]))));
-    let (mut of_elements, mut of_seed) = (vec![None; ops.len()], pull.cotangents.to_vec());
+    let (mut terms, mut of_seed) = (
+        vec![Vec::new(); pull.varied.len() - seed.map_or(0, |seed| seed.reads.len())],
+        pull.cotangents.to_vec(),
+    );
     for (k, cotangent) in
         pull.cotangents.iter().enumerate().filter_map(|(k, &cotangent)| Some((k, cotangent?)))
     {
         if ops[k] == Op::Add {
-            of_elements[k] = Some(
-                tabulate(w, &input.shape, |s, at| s.at(&array(rows, &[&[cotangent]]), &at[..axis])).columns
-                    [0],
-            );
+            let each = tabulate(w, &input.shape, |s, at| s.at(&array(rows, &[&[cotangent]]), &at[..axis]));
+            terms[k].push(Term::Dense(each.columns[0]));
             continue;
         }
-        let places = w.map(&array(&input.shape, &[&input.columns[k..=k]]), None, &[], |s, x| {
-            let at = s.coords(0..axis + 1);
-            vec![
-                x[0].equals(s.at(&array(rows, &[&pull.results[k..=k]]), &at[..axis])[0])
-                    .select(at[axis], u64::MAX),
-            ]
+        let (total, len) = (array(rows, &[&pull.results[k..=k]]), input.shape[axis]);
+        let first = first_equal(w, &array(&input.shape, &[&input.columns[k..=k]]), &total);
+        // No element equals a NaN.
+        let found = w.swapped(|w| {
+            w.map(&array(rows, &[&[first, cotangent], &total.columns]), seed, &[], |s, x| {
+                let (len, is_seed) =
+                    (s.scalar(len), seed.map_or(s.b.bool(false), |_| s.apply(&[])[k].equals(x[2])));
+                vec![x[0].min(len - 1), (x[0].lt(len) & !is_seed).select(x[1], 0), is_seed.select(x[1], 0)]
+            })
         });
-        let (combine, none) = (
-            w.closure(&[Type::U64; 2], None, &[], |_, x| vec![x[0].min(x[1])]),
-            w.closure(&[], None, &[], |s, _| vec![s.b.bits(Type::U64, u64::MAX)]),
-        );
-        let mut winners = array(
-            rows,
-            &[
-                &w.add(Node::Fold { input: places, combine, seed: Some(none), laws: Laws::BOTH }),
-                &[cotangent],
-            ],
-        );
-        if let Some(seeds) = &seeds {
-            let shared = w.map(&array(rows, &[&pull.results[k..=k], &[cotangent]]), None, &[], |s, x| {
-                let has_won = s.scalar(seeds.columns[k]).equals(x[0]);
-                vec![has_won.select(x[1], 0), (!has_won).select(x[1], 0)]
-            });
-            (of_seed[k], winners.columns[1]) = (Some(shared.columns[0]), shared.columns[1]);
-        }
-        let chosen = tabulate(w, &input.shape, |s, at| {
-            let winner = s.at(&winners, &at[..axis]);
-            vec![at[axis].equals(winner[0]).select(winner[1], 0)]
+        let winners = Winners { shape: input.shape.clone(), axis, places: found.columns[0] };
+        // With a seed a row may be empty, and have no winner.
+        terms[k].push(if seed.is_some() {
+            Term::Dense(winners.spread(w, found.columns[1]))
+        } else {
+            Term::Winning(winners, found.columns[1])
         });
-        of_elements[k] = Some(chosen.columns[0]);
+        of_seed[k] = Some(found.columns[2]);
     }
-    let mut terms = dense(of_elements);
-    terms.resize(pull.varied.len() - seed.map_or(0, |seed| seed.reads.len()), Vec::new());
     terms.extend(seed.map_or_else(Vec::new, |seed| of_first_state(w, rows, seed, &of_seed, pull)));
     terms
+}
+
+/// The first place in each row that has its `wanted` value, or the greatest `u64`.
+fn first_equal(w: &mut Writer, rows: &View, wanted: &View) -> Column {
+    let input = w.map(rows, None, &[], |s, x| {
+        let (row, place) = (s.coords(0..wanted.shape.len()), s.coords(wanted.shape.len()..rows.shape.len()));
+        vec![x[0].equals(s.at(wanted, &row)[0]).select(place[0], u64::MAX)]
+    });
+    let combine = w.closure(&[Type::U64; 2], None, &[], |_, x| vec![x[0].min(x[1])]);
+    let none = w.closure(&[], None, &[], |s, _| vec![s.b.bits(Type::U64, u64::MAX)]);
+    w.add(Node::Fold { input, combine, seed: Some(none), laws: Laws::BOTH })[0]
 }
 
 /// The terms for the slots of a node's second closure, which gives each row its first state.

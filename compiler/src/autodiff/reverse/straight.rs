@@ -91,7 +91,7 @@ impl Straight {
                         }
                     }
                     partial => {
-                        // A strong zero would hide a fault too, but not from the next derivative.
+                        // The factor may fault where it is not needed.
                         let share =
                             partial.apply(cotangent, &args, copy.val(value), tangent_type(func.ty(arg)));
                         let guard = is_needed.filter(|_| {

@@ -1,5 +1,8 @@
 //! The terms of a cotangent, and their sum.
 
+use indexmap::IndexMap;
+
+use super::winners::Winners;
 use crate::autodiff::partials::plus;
 use crate::autodiff::write::{adder, positions, scalar, tabulate, zeros};
 use crate::expand::writer::{Writer, array};
@@ -13,15 +16,56 @@ pub(in crate::autodiff) enum Term {
     Dense(Column),
     /// Values for the part of an array of this shape that has these coordinates along some axes.
     Part { values: View, shape: Shape, fixed: Vec<Option<Column>> },
+    /// A value for each of some winners.
+    Winning(Winners, Column),
     /// Positions, and a value for each.
     Scattered(View, Collisions),
 }
 
-/// The cotangent of an array of this shape.
+/// The cotangent of a column of this shape.
 pub(in crate::autodiff) fn total(w: &mut Writer, shape: &[Column], ty: Type, terms: Vec<Term>) -> Column {
+    totals(w, vec![(shape.into(), ty, terms)])[0]
+}
+
+/// The same for several. Those that take updates at the same positions take them together.
+pub(in crate::autodiff) fn totals(w: &mut Writer, columns: Vec<(Shape, Type, Vec<Term>)>) -> Vec<Column> {
+    let (mut sums, mut scatters) = (Vec::new(), IndexMap::<_, Vec<(usize, Column)>>::new());
+    for (k, (shape, ty, terms)) in columns.into_iter().enumerate() {
+        let (sum, updates) = dense_sum(w, &shape, ty, terms);
+        for (round, (View { shape: own, columns }, collisions)) in updates.into_iter().enumerate() {
+            scatters
+                .entry((round, array(&own, &[&columns[..1]]), shape.clone(), collisions))
+                .or_default()
+                .push((k, columns[1]));
+        }
+        sums.push(sum);
+    }
+    for ((_, mut input, shape, collisions), values) in scatters {
+        input.columns.extend(values.iter().map(|value| value.1));
+        let base = w.flattened(&array(&shape, &[&Vec::from_iter(values.iter().map(|value| sums[value.0]))]));
+        let combine = Some(adder(w, &w.types(&base.columns)));
+        values
+            .iter()
+            .zip(w.add(Node::Scatter { input, base, combine, collisions }))
+            .for_each(|(value, sum)| sums[value.0] = sum);
+    }
+    sums
+}
+
+/// The sum of the terms that need no scatter, and the updates of the others.
+fn dense_sum(
+    w: &mut Writer,
+    shape: &[Column],
+    ty: Type,
+    terms: Vec<Term>,
+) -> (Column, Vec<(View, Collisions)>) {
     let (mut dense, mut sparse) = (Vec::new(), Vec::new());
     for term in terms {
-        if let Term::Dense(column) = term { dense.push(column) } else { sparse.push(term) }
+        match term {
+            Term::Dense(column) => dense.push(column),
+            Term::Winning(winners, values) => dense.push(winners.spread(w, values)),
+            _ => sparse.push(term),
+        }
     }
     // A part is added in place to an array that is in memory anyway, so a step of a loop costs what it reads.
     let is_stored = |column: &Column| {
@@ -36,7 +80,7 @@ pub(in crate::autodiff) fn total(w: &mut Writer, shape: &[Column], ty: Type, ter
             }
             Term::Part { values, shape, fixed } => dense.push(embedded(w, &values, &shape, &fixed)),
             Term::Scattered(updates, collisions) => scattered.push((updates, collisions)),
-            Term::Dense(_) => unreachable!("it is sparse"),
+            _ => unreachable!("it is sparse"),
         }
     }
     let sum = match dense[..] {
@@ -47,10 +91,7 @@ pub(in crate::autodiff) fn total(w: &mut Writer, shape: &[Column], ty: Type, ter
                 .columns[0]
         }
     };
-    scattered.into_iter().fold(sum, |sum, (input, collisions)| {
-        let (base, combine) = (w.flattened(&array(shape, &[&[sum]])), Some(adder(w, &[ty])));
-        w.add(Node::Scatter { input, base, combine, collisions })[0]
-    })
+    (sum, scattered)
 }
 
 /// A part with zeros round it.
