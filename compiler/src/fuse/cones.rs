@@ -27,6 +27,10 @@ impl Cone {
     pub fn most_cost(self) -> usize {
         if self.loads > 0 && !self.is_dense { CHEAP_IN_TABLE } else { CHEAP }
     }
+
+    pub fn is_cheap_table(self) -> bool {
+        self.loads > 0 && !self.is_dense && self.cost <= CHEAP_IN_TABLE
+    }
 }
 
 pub(super) fn cones(facts: &Facts) -> SecondaryMap<NodeId, Cone> {

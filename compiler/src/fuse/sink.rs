@@ -2,12 +2,14 @@
 //!
 //! A body computes for itself an array that is trivial, such as a constant or a cast of an argument, and an
 //! element-wise one that only its branch needs. If nothing else reads the original, that is never computed.
-//! A body that seldom runs computes any array for itself, so that none is stored for its sake.
+//! A body that seldom runs computes any array for itself, so that none is stored for its sake, and so does any branch
+//! a table of all pairs.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 
 use super::Facts;
+use super::cones::cones;
 use crate::graph::{Column, Control, Flow, Graph, GraphBuilder, Node, NodeId, Operands, rebuild};
 
 /// The most operations in a map of plain data that is not worth storing for a body.
@@ -21,14 +23,17 @@ pub(crate) fn sink_maps(graph: Graph) -> Graph {
             .values()
             .filter_map(|node| if let Node::Control(control) = node { Some(control) } else { None })
     };
-    let sunk = if controls().next().is_some() { sunk(&graph) } else { EntitySet::new() };
+    if controls().next().is_none() {
+        return graph;
+    }
+    let (facts, mut builder) = (Facts::of(&graph), GraphBuilder::default());
+    let sunk = sunk(&facts);
     let takes_any = |control: &Control| {
         control.columns[control.state_len()[1]..].iter().any(|column| sunk.contains(column.node))
     };
     if !controls().any(|control| takes_any(control)) {
         return graph;
     }
-    let (facts, mut builder) = (Facts::of(&graph), GraphBuilder::default());
     let outputs = rebuild(&graph, &mut builder, |builder, id, new| match &graph.nodes[id] {
         Node::Control(control) if takes_any(control) => {
             Some(with_maps(builder, &facts, id, control, &sunk, new))
@@ -38,7 +43,8 @@ pub(crate) fn sink_maps(graph: Graph) -> Graph {
     builder.finish(outputs)
 }
 
-fn sunk(graph: &Graph) -> EntitySet<NodeId> {
+fn sunk(facts: &Facts) -> EntitySet<NodeId> {
+    let (graph, cones, mut in_loops) = (facts.graph, cones(facts), EntitySet::new());
     // For each node that is needed, the one branch that needs it, if that is all.
     let results = graph.outputs.iter().flat_map(|view| view.shape.iter().chain(&view.columns));
     let (mut users, mut sunk) =
@@ -50,6 +56,7 @@ fn sunk(graph: &Graph) -> EntitySet<NodeId> {
             for (k, column) in control.columns.iter().enumerate() {
                 let is_rare = control.flow == Flow::Fallback && !reads(&control.bodies[0].graph, k);
                 if is_rare { &mut rare } else { &mut usual }.insert(column.node);
+                in_loops.extend((control.flow == Flow::Loop).then_some(column.node));
             }
         }
         let user = match node {
@@ -61,8 +68,10 @@ fn sunk(graph: &Graph) -> EntitySet<NodeId> {
                     is_trivial &= is_scalar || matches!(graph.nodes[column.node], Node::Input { .. });
                     column
                 });
-                if is_trivial || user.is_some() || rare.contains(id) && !usual.contains(id) {
+                let is_table = cones[id].is_cheap_table() && usual.contains(id) && !in_loops.contains(id);
+                if is_trivial || is_table || user.is_some() || rare.contains(id) && !usual.contains(id) {
                     sunk.insert(id);
+                    in_loops.extend(node.operands().filter(|_| in_loops.contains(id)).map(|column| column.node).collect::<Vec<_>>());
                     if usual.contains(id) { &mut usual } else { &mut rare }
                         .extend(node.operands().map(|column| column.node));
                 }
