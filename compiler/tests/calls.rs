@@ -58,15 +58,16 @@ fn a_short_closure_keeps_its_code() {
 #[test]
 fn each_step_of_a_chain_calls_the_same_code() {
     for target in VECTORS.map(Target::cpu) {
-        // Four steps in a small field are one call, and a step in a wide one is two.
-        for (prime, calls) in [(BABY_BEAR, 250), (WIDE, 2000)] {
+        // A call takes at least two steps in a small field, and half of one in a wide field.
+        for (prime, most) in [(BABY_BEAR, 500), (WIDE, 2000)] {
             let [short, long] = [1000, 2000].map(|steps| lowered(&chain(prime, steps), &target));
             assert!(short.callees == long.callees && short.lanes() == long.lanes());
             // The baseline cannot mask, so a scalar loop takes the last elements.
             let copies = if target.isa() == Isa::Baseline { 2 } else { 1 };
-            let more = long.insts.len() - short.insts.len();
-            assert!(more <= calls * copies, "{more} on {:?}", target.isa());
-            assert!(count(&long, |op| matches!(op, Op::Invoke(..))) >= calls * 2);
+            let calls = |func| count(func, |op| matches!(op, Op::Invoke(..)));
+            let more = calls(&long) - calls(&short);
+            assert!((1..=most * copies).contains(&more), "{more} on {:?}", target.isa());
+            assert_eq!(long.insts.len() - short.insts.len(), more, "nothing but calls is added");
         }
     }
 }

@@ -71,7 +71,12 @@ fn sunk(facts: &Facts) -> EntitySet<NodeId> {
                 let is_table = cones[id].is_cheap_table() && usual.contains(id) && !in_loops.contains(id);
                 if is_trivial || is_table || user.is_some() || rare.contains(id) && !usual.contains(id) {
                     sunk.insert(id);
-                    in_loops.extend(node.operands().filter(|_| in_loops.contains(id)).map(|column| column.node).collect::<Vec<_>>());
+                    in_loops.extend(
+                        node.operands()
+                            .filter(|_| in_loops.contains(id))
+                            .map(|column| column.node)
+                            .collect::<Vec<_>>(),
+                    );
                     if usual.contains(id) { &mut usual } else { &mut rare }
                         .extend(node.operands().map(|column| column.node));
                 }

@@ -122,21 +122,19 @@ impl Inversion {
                             })
                             .collect();
                     }
-                    let terms = candidates.iter().map(|candidate| {
-                        let index = Vec::from_iter(
-                            kept.iter().map(|&axis| candidate.coords[axis].expect("it is solved for")),
-                        );
-                        Vec::from_iter(
-                            s.at(&source, &index)
-                                .into_iter()
-                                .map(|value| candidate.is_valid.select(value, 0)),
-                        )
-                    });
-                    terms
-                        .reduce(|sums, terms| {
-                            sums.into_iter().zip(terms).map(|(sum, term)| plus(sum, term)).collect()
-                        })
-                        .expect("there is a candidate")
+                    let terms = |candidate: &Candidate| {
+                        let index =
+                            kept.iter().map(|&axis| candidate.coords[axis].expect("it is solved for"));
+                        s.at(&source, &Vec::from_iter(index.map(|coordinate| s.b.val(coordinate.value))))
+                    };
+                    let first = terms(&candidates[0]).into_iter();
+                    let mut sums = Vec::from_iter(first.map(|term| candidates[0].is_valid.select(term, 0)));
+                    for candidate in &candidates[1..] {
+                        for (sum, term) in sums.iter_mut().zip(terms(candidate)) {
+                            *sum = candidate.is_valid.select(plus(*sum, term), *sum);
+                        }
+                    }
+                    sums
                 });
                 sums(w, &terms, moving.len())
             }

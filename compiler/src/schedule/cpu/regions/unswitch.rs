@@ -5,13 +5,16 @@ use smallvec::smallvec;
 
 use super::steps::{INDEX, loads, moving, steps};
 use crate::build::{Builder, Rewriter, Val};
-use crate::ir::{Func, Op, Stmt, Value};
+use crate::ir::{Func, Op, Stmt, Type, Value};
 
 /// The most operations in a body that is compiled twice.
 const MOST_SIZE: usize = 400;
 
+/// How far a conjunction is looked into.
+const MOST_DEPTH: u32 = 6;
+
 /// The function that tells whether a row is a usual one, and the body for such a row. The usual arm
-/// of a choice is the one with more work, as in the interior of a stencil.
+/// of a choice is the one with more work, as in the interior of a stencil, unless one index must equal another for it.
 pub(super) fn usual(func: &Func) -> Option<(Func, Func)> {
     if func.size() > MOST_SIZE || !func.body.stmts.iter().all(|stmt| matches!(stmt, Stmt::Let(_))) {
         return None;
@@ -32,8 +35,9 @@ pub(super) fn usual(func: &Func) -> Option<(Func, Func)> {
                     && moving.contains(value) =>
             {
                 let known = outcomes.iter().find(|known| known.0 == test).map(|known| known.1);
-                outcomes.extend(known.is_none().then_some((test, work[yes] >= work[no])));
-                live.insert(if known.unwrap_or(work[yes] >= work[no]) { yes } else { no });
+                let guess = work[yes] >= work[no] && !is_rare(func, test, MOST_DEPTH);
+                outcomes.extend(known.is_none().then_some((test, guess)));
+                live.insert(if known.unwrap_or(guess) { yes } else { no });
             }
             _ => live.extend(inst.args.iter().copied()),
         }
@@ -60,4 +64,12 @@ pub(super) fn usual(func: &Func) -> Option<(Func, Func)> {
     let moved = Vec::from_iter(loads(func, 1, true));
     let hoists = loads(&body, 2, false).any(|load| moved.contains(&load));
     (!hoists).then_some((test, body))
+}
+
+fn is_rare(func: &Func, test: Value, depth: u32) -> bool {
+    match (func[test].op, &func[test].args[..]) {
+        (Op::Eq, &[x, _]) => func.ty(x) == Type::U64,
+        (Op::And, both) => depth > 0 && both.iter().any(|&part| is_rare(func, part, depth - 1)),
+        _ => false,
+    }
 }
