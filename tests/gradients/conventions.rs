@@ -84,7 +84,7 @@ fn halves_are_summed_in_singles(t: &Subject) {
     let data = fill(5000, half(0.5));
     t.check(grad(fill((), half(2.0)), |w| (&data * w).sum()), [half(2500.0)]);
     let signs =
-        |x: Exp<f16>| (-x).abs().max(0.5) * x.mul_add(x, x).copysign(x) + x.cast::<f64>().cast::<f16>();
+        |x: Exp<f16>| (-x).abs().max(0.5) * x.mul_add(x, x).copysign(x) + x.cast::<f32>().cast::<f16>();
     t.check(grad(vector(&[half(-2.0)]), |x| x.map(signs).sum()), [half(9.0)]);
     let z = vector(&[Complex::new(half(1.0), half(2.0))]);
     t.check(
