@@ -26,6 +26,7 @@ fn what_is_not_chosen_adds_nothing(t: &Subject) {
     );
     check(t, &[0.0, 4.0], |x| x.sqrt().compute().drop(1).sum(), &[0.0, 0.25]);
     check(t, &[-1.0, 4.0], |x| x.map(|x| x.max(0.0).sqrt()).sum(), &[0.0, 0.25]);
+    check(t, &[0.0, 4.0], |x| x.sqrt().replicate(1, 0).sum_all(), &[0.0, 0.0]);
 }
 
 fn missing_rows_stay_out_of_a_product(t: &Subject) {
@@ -38,7 +39,17 @@ fn the_first_of_equals_wins(t: &Subject) {
     check(t, &[1.0, 3.0, 3.0], |x| x.maximum(), &[0.0, 1.0, 0.0]);
     check(t, &[1.0, 3.0, 3.0], |x| x.fold1(|a, b| b.max(a)), &[0.0, 0.0, 1.0]);
     check(t, &[1.0, 3.0], |x| x.fold(3.0, |a, b| a.max(b)), &[0.0, 0.0]);
-    check(t, &[0.0], |x| x.map(|x| x.max(0.0) + lit::<f32>(0).max(x) * 2.0).sum(), &[1.0]);
+}
+
+/// Each is smooth, and is the stable form of `ln(1 + exp(x))` or of `ln(exp(x) + exp(y))`.
+fn kinks_that_cancel_give_the_true_slope(t: &Subject) {
+    let rest = |x: Exp<f32>| (-x.abs()).exp().ln_1p();
+    check(t, &[0.0], |x| x.map(|x| x.max(0.0) + rest(x)).sum(), &[0.5]);
+    check(t, &[0.0], |x| x.map(|x| rest(x) - lit::<f32>(0).min(-x)).sum(), &[0.5]);
+    check(t, &[1.0, 1.0], |x| x.zip_with(&x.reverse(), |a, b| a.max(b) + rest(a - b)).part(0), &[0.5, 0.5]);
+    let root = |x: Exp<f32>| Exp::<Complex<f32>>::new(x, 2.0).sqrt();
+    let slopes = |x: Acc<f32>| x.map(|x| root(x).re() - root(x).im() * 3.0).sum();
+    t.check(grad(vector(&[0.0, -0.0]), slopes).map(|slope| (slope - 1.0).abs().lt(1e-5)), [true; 2]);
 }
 
 fn kinks_and_zeros(t: &Subject) {
@@ -132,6 +143,7 @@ fn gradients_stop_and_stand_in(t: &Subject) {
 conform!(long on [gpu_tiny]: what_is_not_chosen_adds_nothing, missing_rows_stay_out_of_a_product, halves_are_summed_in_singles);
 conform!(long on [gpu gpu_tiny]:
     the_first_of_equals_wins,
+    kinks_that_cancel_give_the_true_slope,
     kinks_and_zeros,
     second_derivatives_pass_through_zeros,
     levels_do_not_mix,

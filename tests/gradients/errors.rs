@@ -1,7 +1,7 @@
 //! What cannot be differentiated is an error with its line.
 
 use accfuse::prelude::*;
-use accfuse::{ErrorKind, custom_vjp, grad, jvp, vjp};
+use accfuse::{ErrorKind, array_while, custom_vjp, grad, jvp, vjp};
 use accfuse_tests::{Line, Subject, conform};
 
 fn bits_have_no_derivative(t: &Subject) {
@@ -60,9 +60,50 @@ fn a_bad_gather_is_a_fault_of_its_gradient(t: &Subject) {
     );
 }
 
+fn an_index_out_of_bounds_is_a_fault_of_its_gradient(t: &Subject) {
+    let indices: [fn(Exp<usize>, Exp<usize>) -> Exp<usize>; 4] =
+        [|i, _| i + 1, |i, j| i - j, |i, j| i * 2 + j, |_, _| lit(3)];
+    for index in indices {
+        let line = Line::default();
+        let f = |x: Acc<f32>| tabulate((3, 2), |(i, j)| line.mark(x.at(index(i, j)))).sum_all();
+        t.fails(grad(fill(3, 1.0f32), f), ErrorKind::OutOfBounds, &line, &["3"]);
+    }
+    t.check(grad(fill(2, 1.0f32), |x| tabulate(0, |i| x.at(i + 5)).sum()), [0.0; 2]);
+}
+
+fn forward_mode_takes_only_linear_rules(t: &Subject) {
+    let (line, x) = (Line::default(), fill(2, 5.0f32));
+    let tangent = |rule: &dyn Fn(Acc<f32>) -> Acc<f32>| {
+        jvp(x.clone(), x.clone(), |x| custom_vjp(x, |x| x, |_, _, cotangent| rule(cotangent))).1
+    };
+    let refuses = |rule: &dyn Fn(Acc<f32>) -> Acc<f32>| {
+        t.fails(tangent(rule), ErrorKind::InvalidProgram, &line, &["not linear"])
+    };
+    refuses(&|g| line.mark(g.map(|g| g * g)));
+    refuses(&|g| line.mark(g.map(|g| g.clamp(-1.0, 1.0))));
+    refuses(&|g| array_while(g, |g| line.mark(g.sum().gt(1.0)), |g| g * 0.5));
+    t.check(
+        tangent(&|g| g.map(|g| (Exp::<Complex<f32>>::new(g, 0.0) / Complex::new(2.0, 0.0)).re())),
+        [2.5; 2],
+    );
+    t.check(tangent(&|g| custom_vjp(g, |g| g.abs(), |_, _, g| g * 3.0)), [15.0; 2]);
+}
+
+fn another_thread_cannot_pass_over_a_rule(t: &Subject) {
+    let steps: [fn(Acc<f32>) -> Acc<f32>; 2] =
+        [|x| x.stop_gradient(), |x| custom_vjp(x, |x| x, |_, _, g| g * 7.0)];
+    for step in steps {
+        let gradient = grad(fill(1, 3.0f32), |x| std::thread::spawn(move || step(x)).join().unwrap().sum());
+        assert_eq!(t.backend.run(gradient).unwrap_err().kind(), ErrorKind::InvalidProgram);
+    }
+}
+
 conform!(long on [gpu gpu_tiny]:
     bits_have_no_derivative,
     a_rule_covers_all_that_varies,
     seeds_have_the_shapes_of_their_arrays,
     a_bad_gather_is_a_fault_of_its_gradient,
+    an_index_out_of_bounds_is_a_fault_of_its_gradient,
+    forward_mode_takes_only_linear_rules,
+    another_thread_cannot_pass_over_a_rule,
 );

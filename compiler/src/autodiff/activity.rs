@@ -1,9 +1,10 @@
 //! Activity analysis: which values vary with the arguments, and which do so in a way that has no derivative.
+//! The same analysis tells whether a rule of the user's is linear in its cotangents.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use super::closures::{Facts, propagate};
-use super::nodes::{inputs, places, state_places};
+use super::nodes::{custom_parts, flat, inputs, places, state_places};
 use super::partials::Partial;
 use crate::Location;
 use crate::graph::{Closure, Control, Flow, Graph, Node, NodeId};
@@ -22,9 +23,13 @@ pub(super) enum Activity {
     Varied,
     /// It varies, and this line keeps its derivative from being known, for this reason.
     Opaque(Location, &'static str),
+    /// It is linear in the cotangents of a rule.
+    Linear,
+    /// It depends on those in another way, from this line on.
+    Nonlinear(Location),
 }
 
-use Activity::{Constant, Opaque, Varied};
+use Activity::{Constant, Linear, Nonlinear, Opaque, Varied};
 
 impl From<bool> for Activity {
     fn from(is_varied: bool) -> Self {
@@ -35,13 +40,23 @@ impl From<bool> for Activity {
 impl Activity {
     fn join(self, other: Self) -> Self {
         match (self, other) {
-            (Opaque(..), _) | (_, Constant) => self,
+            (Opaque(..) | Nonlinear(_), _) | (_, Constant) => self,
             _ => other,
         }
     }
 
     fn obscured(self, location: Location, cause: &'static str) -> Self {
-        if self == Varied { Opaque(location, cause) } else { self }
+        if self == Varied { Opaque(location, cause) } else { self.bent(location) }
+    }
+
+    /// After an operation that is not linear.
+    fn bent(self, location: Location) -> Self {
+        if self == Linear { Nonlinear(location) } else { self }
+    }
+
+    /// What is left of it after a jump, as of a test or an index.
+    fn after_jump(self, location: Location) -> Self {
+        if matches!(self, Linear | Nonlinear(_)) { self.bent(location) } else { Constant }
     }
 }
 
@@ -59,16 +74,24 @@ fn of_values(func: &Func, given: &[Activity], location: Location) -> Facts<Activ
     let rule = |value: Value, facts: &Facts<Activity>| {
         let inst = &func[value];
         if let Op::Read { slot, .. } = inst.op {
-            return given[func.params.len() + slot as usize];
+            let index = inst.args.iter().map(|&arg| facts[arg].after_jump(location));
+            return index.fold(given[func.params.len() + slot as usize], Activity::join);
         }
+        let is_scaled = |k: usize| match inst.op {
+            Op::Mul | Op::Fma | Op::StrongMul => facts[inst.args[1 - k]] == Constant,
+            op => op == Op::Div && k == 0,
+        };
         let share = |(k, &arg): (usize, &Value)| match Partial::of(func, inst, k) {
-            Partial::Zero => Constant,
+            Partial::Zero if inst.op == Op::Surrogate => Constant,
+            Partial::Zero => facts[arg].after_jump(location),
+            Partial::Factor(_) | Partial::Masked if !is_scaled(k) => facts[arg].bent(location),
+            Partial::Chosen(_) if inst.op != Op::Select => facts[arg].bent(location),
             Partial::Bits => facts[arg].obscured(location, THROUGH_BITS),
             _ => facts[arg],
         };
         inst.args.iter().enumerate().map(share).fold(Constant, Activity::join)
     };
-    propagate(&func.body, &mut facts, &rule, &|_, [a, b]| a.join(b));
+    propagate(&func.body, &mut facts, &rule, &|test, [a, b]| a.join(b).join(test.after_jump(location)));
     facts
 }
 
@@ -109,9 +132,39 @@ pub(super) fn of_graph(
     all
 }
 
+/// A line that makes the rule of a [`Flow::Custom`] nonlinear, in a graph or in its bodies.
+pub(super) fn nonlinear_rule(graph: &Graph) -> Option<Location> {
+    graph.nodes.values().find_map(|node| {
+        let Node::Control(control) = node else { return None };
+        if !matches!(control.flow, Flow::Custom(_)) {
+            return control.bodies.iter().find_map(|body| nonlinear_rule(&body.graph));
+        }
+        let (places, state) = (places(graph, control), Vec::from_iter(state_places(control)));
+        let ([.., cotangents], rule) = (custom_parts(control), &control.bodies[0].graph);
+        let all = of_graph(rule, &|node| match node {
+            Node::Scalar { ty, .. } | Node::Input { ty, .. }
+                if ty.part().is_float() && cotangents.iter().any(|&k| state[k] == places[node]) =>
+            {
+                Linear
+            }
+            _ => Constant,
+        });
+        flat(&rule.outputs[0]).into_iter().find_map(|column| match all[column.node][column.index as usize] {
+            Nonlinear(location) => Some(location),
+            _ => None,
+        })
+    })
+}
+
 fn of_node(graph: &Graph, node: &Node, given: &[Activity], location: Location) -> Vec<Activity> {
     if given.iter().all(|&activity| activity == Constant) {
         return vec![Constant; node.width()];
+    }
+    // Any input but a map's may decide where the others go.
+    if let Some(&nonlinear) = given.iter().find(|activity| matches!(activity, Nonlinear(_)))
+        && !matches!(node, Node::Map { .. })
+    {
+        return vec![nonlinear; node.width()];
     }
     let slots = Vec::from_iter(node.closures().map(|closure| closure.reads.len()).chain([0, 0]));
     let (elements, reads) = given.split_at(given.len() - slots[0] - slots[1]);
@@ -150,7 +203,11 @@ fn of_node(graph: &Graph, node: &Node, given: &[Activity], location: Location) -
             }
         }
         Node::Split(_) => [&[Constant], &elements[1..]].concat(),
-        Node::Sort(..) | Node::Transform(..) | Node::Compute(..) => elements.to_vec(),
+        Node::Sort(_, key) => {
+            let key = apply(0, key, &[elements]).into_iter().fold(Constant, Activity::join);
+            elements.iter().map(|element| element.join(key.after_jump(location))).collect()
+        }
+        Node::Transform(..) | Node::Compute(..) => elements.to_vec(),
         Node::Control(control) => of_control(graph, control, given.to_vec(), location),
         _ => vec![
             given.iter().fold(Constant, |all, &one| all.join(one)).obscured(location, THROUGH_BITS);
@@ -176,12 +233,14 @@ fn of_control(
         Flow::Loop => loop {
             let mut state = Vec::from_iter(state_places(control).map(|place| operands[place]));
             if !join_all(&mut state, &of_body(1, &operands)) {
-                return state;
+                let test = if operands.contains(&Linear) { of_body(0, &operands)[0] } else { Constant };
+                let test = test.after_jump(location);
+                return state.into_iter().map(|activity| activity.join(test)).collect();
             }
             state_places(control).zip(state).for_each(|(place, activity)| operands[place] = activity);
         },
         Flow::Custom(_) => {
-            let [results, arguments, _] = super::nodes::custom_parts(control);
+            let [results, arguments, _] = custom_parts(control);
             let state = Vec::from_iter(state_places(control));
             let joined =
                 |columns: &[usize]| columns.iter().fold(Constant, |all, &k| all.join(operands[state[k]]));

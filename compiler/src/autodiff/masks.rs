@@ -102,7 +102,10 @@ fn of_node(node: &Node, unmasked: &Unmasked) -> Vec<bool> {
             let results = &step.func.body.results[..node.width() - init.func.body.results.len()];
             (0..node.width()).map(|k| results.get(k).is_some_and(|&result| facts[0][result])).collect()
         }
-        Node::Fold { input, .. } | Node::Scan { input, .. } | Node::Scatter { base: input, .. }
+        // A fold with a seed may have no terms, and its 0 is then that of an element that nothing read.
+        Node::Fold { input, seed: None, .. }
+        | Node::Scan { input, .. }
+        | Node::Scatter { base: input, .. }
             if is_sum(node) =>
         {
             of_columns(&input.columns)

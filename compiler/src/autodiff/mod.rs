@@ -2,6 +2,7 @@
 //! kinds. So they fuse and run as any program does, and can be differentiated or mapped over a batch in turn.
 //!
 //! - `activity` finds the values that vary with the arguments, and `partials` has the rule of each scalar operation.
+//!   `ties` amends those of `min` and `max`.
 //! - `forward` carries tangents beside the values, and `reverse` carries cotangents back from the results.
 //! - `finish` takes out what only these passes need, once the whole program is there.
 //!
@@ -16,6 +17,7 @@ mod masks;
 mod nodes;
 mod partials;
 mod reverse;
+mod ties;
 mod write;
 mod zeros;
 
@@ -27,6 +29,9 @@ use crate::{Error, ErrorKind, Result};
 use activity::Activity;
 use forward::Dual;
 use reverse::{Primal, Sweep, Term};
+
+const NONLINEAR: &str = "`jvp` transposes the rule of a `custom_vjp`, which is not linear in its cotangents here: use \
+    `vjp`, or give a linear solver in the rule a `custom_vjp` of its own";
 
 /// A function at some arguments. It is differentiated with respect to their floats.
 pub struct Linearization<'a> {
@@ -47,7 +52,7 @@ impl<'a> Linearization<'a> {
         memory_budget: u64,
         origin: &Origin,
     ) -> Result<Self> {
-        let (graph, origin) = (prune(&function.graph), origin.extended());
+        let (graph, origin) = (ties::shared(&prune(&function.graph)), origin.extended());
         let this = Self { function, graph, arguments, parameters, memory_budget, origin };
         let activities = activity::of_graph(&this.graph, &|node| this.argument(node).is_some().into());
         for column in this.graph.outputs.iter().flat_map(|view| &view.columns) {
@@ -118,7 +123,11 @@ impl<'a> Linearization<'a> {
     }
 
     /// The results and then their tangents, from those of the arguments. What is no float stays as the result has it.
-    pub fn pushforward(&self, outer: &mut GraphBuilder, tangents: &[View]) -> Vec<View> {
+    /// It fails if a rule of the user's is not linear.
+    pub fn pushforward(&self, outer: &mut GraphBuilder, tangents: &[View]) -> Result<Vec<View>> {
+        if let Some(location) = activity::nonlinear_rule(&self.graph) {
+            return Err(Error::new(ErrorKind::InvalidProgram, NONLINEAR).at(location));
+        }
         let w = &mut Writer::new(outer, &self.origin);
         self.arguments
             .iter()
@@ -141,7 +150,7 @@ impl<'a> Linearization<'a> {
             View { shape: shape.clone(), columns: result.columns.iter().map(tangent).collect() }
         });
         let tangents = Vec::from_iter(tangents);
-        [values, tangents].concat()
+        Ok([values, tangents].concat())
     }
 }
 

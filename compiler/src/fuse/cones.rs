@@ -51,9 +51,11 @@ pub(super) fn cones(facts: &Facts) -> SecondaryMap<NodeId, Cone> {
             .chain([(&summary.aligned, false)]);
         let operands = lists.flat_map(|(columns, is_broadcast)| {
             let cones = &cones;
-            // If anything is to be stored for several readers, then what they share.
+            // If anything is to be stored for several readers, or for several elements of one, then what they share.
             let is_shared = |id: NodeId| {
-                readers[id].1 > 1 && cones[id].cost > cones[id].most_cost() && !facts.summaries[id].is_view
+                (is_broadcast || readers[id].1 > 1)
+                    && cones[id].cost > cones[id].most_cost()
+                    && !facts.summaries[id].is_view
             };
             Vec::from_iter(columns.iter().enumerate().map(|(k, column)| {
                 let cone = match &facts.graph.nodes[column.node] {

@@ -107,7 +107,7 @@ pub fn jvp<A: Arrays, R: Arrays>(at: A, tangent: A, f: impl FnOnce(A) -> R) -> (
 /// results, and gives the cotangents of the arguments.
 ///
 /// `f` itself is not differentiated, so it may use bits or iterate to a tolerance. It is `InvalidProgram` if `f` uses
-/// a varying array that is not among its arguments. [`jvp`] transposes the rule, which must then be linear.
+/// a varying array that is not among its arguments. [`jvp`] transposes the rule, and refuses one that is not linear.
 ///
 /// ```
 /// use accfuse::{custom_vjp, grad, prelude::*};
@@ -119,10 +119,12 @@ pub fn jvp<A: Arrays, R: Arrays>(at: A, tangent: A, f: impl FnOnce(A) -> R) -> (
 #[doc(alias("custom_gradient", "defvjp"))]
 #[track_caller]
 pub fn custom_vjp<A: Arrays, R: Arrays>(at: A, f: impl FnOnce(A) -> R, rule: impl FnOnce(A, R, R) -> A) -> R {
-    if !Scope::is_differentiating() {
-        return f(at);
+    let at = Flat::of(at);
+    if !may_vary(&at.arrays) {
+        return f(at.into_arrays());
     }
-    let (scope, arguments, caller) = (Scope::new("custom_vjp"), widened(at), Location::caller());
+    let (scope, arguments, caller) =
+        (Scope::new("custom_vjp"), widened(at.into_arrays::<A>()), Location::caller());
     let constants = arguments
         .arrays
         .iter()
@@ -215,7 +217,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     #[doc(alias = "detach")]
     #[track_caller]
     pub fn stop_gradient(&self) -> Self {
-        match Scope::is_differentiating() {
+        match may_vary(std::slice::from_ref(&self.lazy)) {
             true => Self::of(without_gradient(&self.lazy, &types_of::<T>(), Location::caller())),
             false => self.clone(),
         }
@@ -277,6 +279,11 @@ fn mapped(
         trace(caller, types, 0, f).map_or_else(Operation::Invalid, Operation::Map),
         [array.clone()],
     )
+}
+
+/// Whether arrays may be differentiated. What another thread makes of them is then refused, and not passed over.
+fn may_vary(arrays: &[Arc<Lazy>]) -> bool {
+    Scope::is_differentiating() || arrays.iter().any(|array| array.has_derivatives)
 }
 
 fn without_gradient(array: &Arc<Lazy>, types: &[Type], caller: &'static Location) -> Arc<Lazy> {

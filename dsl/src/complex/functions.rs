@@ -30,7 +30,8 @@ pub(super) fn sqrt<T: Float>(re: Exp<T>, im: Exp<T>) -> [Exp<T>; 2] {
     let root_of_scale =
         re.abs().max(im.abs()).gt(number(1.0)).choose(number(0.25), number(f64::from(1 << 30)));
     let [a, b] = [re, im].map(|part| part * (root_of_scale * root_of_scale));
-    let greater = ((a.abs() + a.hypot(b)) * number(0.5)).sqrt() / root_of_scale;
+    let size = a.abs().like(|| re.lt(number(0.0)).choose(-a, a));
+    let greater = ((size + a.hypot(b)) * number(0.5)).sqrt() / root_of_scale;
     let lesser = greater
         .eq(number(0.0))
         .choose(greater, im.abs().like(|| im.copysign(number(1.0))) / (greater + greater));

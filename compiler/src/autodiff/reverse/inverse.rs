@@ -4,6 +4,7 @@
 //! coordinate of the map, which gives a few candidates, or those of a window along one more axis that is summed.
 
 use super::Term;
+use super::bounds::checked;
 use super::index::{Indices, Polynomial};
 use super::interior::interior;
 use crate::autodiff::closures::DATA;
@@ -80,8 +81,15 @@ impl Inversion {
         (count <= MOST_CANDIDATES).then(|| Self { shape: shape.into(), equations, kept })
     }
 
-    /// The terms for an array of this shape, from the cotangents of what was read.
-    pub fn apply(&self, w: &mut Writer, indices: &Indices, values: &View, shape: &Shape) -> Vec<Term> {
+    /// The terms for an array of this shape, from the cotangents of what was read. They fault as that `read` does,
+    /// if one is always made.
+    pub fn apply(
+        &self,
+        w: &mut Writer,
+        (indices, read): (&Indices, Option<Value>),
+        values: &View,
+        shape: &Shape,
+    ) -> Vec<Term> {
         let kept = if self.kept.len() == self.shape.len() {
             Vec::from_iter(0..self.kept.len())
         } else {
@@ -138,6 +146,12 @@ impl Inversion {
                 });
                 sums(w, &terms, moving.len())
             }
+        };
+        let gathered = match read {
+            Some(read) if plain.contains(&None) => {
+                checked(w, (indices, read), [&self.shape, shape], gathered)
+            }
+            _ => gathered,
         };
         let term = |&column: &Column| match moving.len() == shape.len() {
             true => Term::Dense(column),

@@ -94,15 +94,15 @@ pub(super) fn pull(w: &mut Writer, input: &View, closure: &Closure, pull: Pull) 
     let mut terms = vec![Vec::new(); pull.varied.len()];
     params.iter().zip(&mut groups).for_each(|(&k, group)| terms[k].push(Term::Dense(group.columns[0])));
     for (site, values) in sites.iter().zip(groups) {
+        let always = site.reads.iter().copied().find(|&read| reached[read] == Some(true));
         let found = match &site.inversion {
-            Some(inversion) => inversion.apply(w, &indices, &values, site.shape),
+            Some(inversion) => inversion.apply(w, (&indices, always), &values, site.shape),
             None => {
                 let positions = sliced(&taken, &adjoint, &Vec::from_iter(next_position.next()));
-                let is_always = site.reads.iter().any(|&read| reached[read] == Some(true));
                 let plain = |&axis: &usize| {
                     func[site.reads[0]].args.iter().any(|&index| func[index].op == Op::Coord(axis as u8))
                 };
-                scattered(w, positions, &values, site.shape, is_always.then_some(&plain))
+                scattered(w, positions, &values, site.shape, always.map(|_| &plain as _))
             }
         };
         for (&read, term) in site.reads.iter().zip(found) {

@@ -94,13 +94,15 @@ fn dense_sum(
     (sum, scattered)
 }
 
-/// A part with zeros round it.
+/// A part with zeros round it. One that is out of bounds goes to the end, with its zeros or its fault.
 fn embedded(w: &mut Writer, values: &View, shape: &[Column], fixed: &[Option<Column>]) -> Column {
     let whole = tabulate(w, shape, |s, at| {
         let (mut is_inside, mut own) = (s.b.bool(true), Vec::new());
-        for (&coordinate, fixed) in at.iter().zip(fixed) {
+        for ((&coordinate, fixed), &extent) in at.iter().zip(fixed).zip(shape) {
             match fixed {
-                Some(fixed) => is_inside = is_inside & coordinate.equals(s.scalar(*fixed)),
+                Some(fixed) => {
+                    is_inside = is_inside & coordinate.equals(s.scalar(*fixed).min(s.scalar(extent) - 1))
+                }
                 None => own.push(coordinate),
             }
         }

@@ -76,7 +76,7 @@ impl Flattener {
         Ok(match mode {
             Mode::Values => linearized.values(&mut self.builder),
             Mode::Reverse => linearized.pullback(&mut self.builder, seeds),
-            Mode::Forward => linearized.pushforward(&mut self.builder, seeds),
+            Mode::Forward => linearized.pushforward(&mut self.builder, seeds)?,
         })
     }
 
