@@ -9,10 +9,10 @@ use super::index::{Indices, Polynomial};
 use super::interior::interior;
 use crate::autodiff::closures::DATA;
 use crate::autodiff::partials::plus;
-use crate::autodiff::write::{scalar, sums, tabulate, within};
+use crate::autodiff::write::{scalar, scalars, sums, tabulate, within};
 use crate::build::Val;
-use crate::expand::writer::{Scope, Writer, array};
-use crate::graph::{Column, Shape, View};
+use crate::expand::writer::{Body, Scope, Writer, array};
+use crate::graph::{Column, Flow, Shape, View};
 use crate::ir::{Op, Type, Value};
 
 /// The most places that one element gathers from, outside windows.
@@ -46,6 +46,15 @@ struct Piece {
 struct Candidate<'b> {
     coords: Vec<Option<Val<'b>>>,
     is_valid: Val<'b>,
+}
+
+/// How an element goes through the windows that slide over it one place at a time.
+#[derive(Clone, Copy, PartialEq)]
+enum Sliding {
+    /// By its offsets in them, so that neighbours read neighbours. It takes no steps if the windows are wider than they are many.
+    Narrow,
+    /// Along each axis by its offsets or by their places, whichever are fewer.
+    Any,
 }
 
 /// The way back through a read.
@@ -95,56 +104,56 @@ impl Inversion {
         } else {
             self.kept.clone()
         };
-        let (source, mut fixed, mut counts) = (summed(w, values, &kept), vec![None; shape.len()], Vec::new());
-        let mut plain = vec![None; shape.len()];
+        let (source, mut fixed, mut plain) =
+            (summed(w, values, &kept), vec![None; shape.len()], vec![None; shape.len()]);
         for (k, equation) in &self.equations {
             plain[*k] = equation.plain_axis().filter(|&axis| self.shape[axis] == shape[*k]);
-            match equation {
-                Equation::Fixed(index) => fixed[*k] = Some(scalar(w, &[], |s, _| indices.at(s, index, &[]))),
-                Equation::Window { i, stride, q, .. } => counts.push(scalar(w, &[], |s, _| {
-                    let (step, [len, width]) =
-                        (magnitude(indices.at(s, stride, &[])).0, self.window(s, *i, *q));
-                    step.equals(0).select(len, ((width + step - 1) / step.max(1)).min(len))
-                })),
-                _ => {}
+            if let Equation::Fixed(index) = equation {
+                fixed[*k] = Some(scalar(w, &[], |s, _| indices.at(s, index, &[])));
             }
         }
         let moving = Vec::from_iter((0..shape.len()).filter(|&k| fixed[k].is_none()));
         let extents = Vec::from_iter(moving.iter().map(|&k| shape[k]));
-        let gathered = match moving.iter().map(|&k| plain[k]).eq(kept.iter().copied().map(Some)) {
-            true => source,
-            false => {
-                let terms = tabulate(w, &[&extents[..], &counts].concat(), |s, at| {
-                    let (at, mut steps) = (&at[..moving.len()], at[moving.len()..].iter().copied());
-                    let mut candidates =
-                        vec![Candidate { coords: vec![None; self.shape.len()], is_valid: s.b.bool(true) }];
-                    for (k, equation) in self.equations.iter().filter(|(k, _)| fixed[*k].is_none()) {
-                        let step =
-                            if matches!(equation, Equation::Window { .. }) { steps.next() } else { None };
-                        let target = at[moving.partition_point(|own| own < k)];
-                        candidates = candidates
-                            .iter()
-                            .flat_map(|known| match plain[*k] {
-                                Some(axis) => vec![known.with(axis, target)],
-                                None => self.solutions(s, indices, equation, known, (target, step)),
-                            })
-                            .collect();
-                    }
-                    let terms = |candidate: &Candidate| {
-                        let index =
-                            kept.iter().map(|&axis| candidate.coords[axis].expect("it is solved for"));
-                        s.at(&source, &Vec::from_iter(index.map(|coordinate| s.b.val(coordinate.value))))
+        let gather = |w: &mut Writer, sliding| {
+            let counts = self.step_counts(w, indices, sliding);
+            tabulate(w, &[&extents[..], &counts].concat(), |s, at| {
+                let (at, mut steps) = (&at[..moving.len()], at[moving.len()..].iter().copied());
+                let mut candidates =
+                    vec![Candidate { coords: vec![None; self.shape.len()], is_valid: s.b.bool(true) }];
+                for (k, equation) in self.equations.iter().filter(|(k, _)| fixed[*k].is_none()) {
+                    let step = if matches!(equation, Equation::Window { .. }) { steps.next() } else { None };
+                    let target = at[moving.partition_point(|own| own < k)];
+                    candidates = candidates
+                        .iter()
+                        .flat_map(|known| match plain[*k] {
+                            Some(axis) => vec![known.with(axis, target)],
+                            None => self.solutions(s, indices, equation, known, (target, step, sliding)),
+                        })
+                        .collect();
+                }
+                total(s, &candidates, &source, &kept)
+            })
+        };
+        let gathered = if moving.iter().map(|&k| plain[k]).eq(kept.iter().copied().map(Some)) {
+            source.clone()
+        } else {
+            let narrow = gather(w, Sliding::Narrow);
+            let usual = sums(w, &narrow, moving.len());
+            match self.slides().next() {
+                None => usual,
+                Some(_) => {
+                    let (any, test) = (gather(w, Sliding::Any), scalar(w, &[], |s, _| self.are_narrow(s)));
+                    let rare: Body = &|w, _, import| {
+                        let terms = import.view(w, &any);
+                        vec![sums(w, &terms, moving.len())]
                     };
-                    let first = terms(&candidates[0]).into_iter();
-                    let mut sums = Vec::from_iter(first.map(|term| candidates[0].is_valid.select(term, 0)));
-                    for candidate in &candidates[1..] {
-                        for (sum, term) in sums.iter_mut().zip(terms(candidate)) {
-                            *sum = candidate.is_valid.select(plus(*sum, term), *sum);
-                        }
-                    }
-                    sums
-                });
-                sums(w, &terms, moving.len())
+                    let found = w.control(
+                        Flow::Fallback,
+                        &[scalars(&[test])],
+                        [&|w, _, import| vec![import.view(w, &usual)], rare],
+                    );
+                    array(&extents, &[&found[0].columns])
+                }
             }
         };
         let gathered = match read {
@@ -164,6 +173,32 @@ impl Inversion {
         gathered.columns.iter().map(term).collect()
     }
 
+    /// The axes of the places and the offsets of each window that moves by one.
+    fn slides(&self) -> impl Iterator<Item = [usize; 2]> {
+        self.equations.iter().filter_map(|(_, equation)| match equation {
+            Equation::Window { i, stride, q: Some((q, _)), .. } if is_unit(stride) => Some([*i, *q]),
+            _ => None,
+        })
+    }
+
+    fn are_narrow<'b>(&self, s: &Scope<'b>) -> Val<'b> {
+        self.slides()
+            .fold(s.b.bool(true), |all, [i, q]| all & s.scalar(self.shape[q]).le(s.scalar(self.shape[i])))
+    }
+
+    /// For each axis with windows, the most of them that hold one element.
+    fn step_counts(&self, w: &mut Writer, indices: &Indices, sliding: Sliding) -> Vec<Column> {
+        let count = |(_, equation): &(usize, Equation)| {
+            let Equation::Window { i, stride, q, .. } = equation else { return None };
+            Some(scalar(w, &[], |s, _| {
+                let (step, [len, width]) = (magnitude(indices.at(s, stride, &[])).0, self.window(s, *i, *q));
+                let count = step.equals(0).select(len, ((width + step - 1) / step.max(1)).min(len));
+                (s.b.bool(sliding == Sliding::Any) | self.are_narrow(s)).select(count, 0)
+            }))
+        };
+        self.equations.iter().filter_map(count).collect()
+    }
+
     /// The number of places of a window, and its width.
     fn window<'b>(&self, s: &Scope<'b>, i: usize, q: Option<(usize, i64)>) -> [Val<'b>; 2] {
         [s.scalar(self.shape[i]), q.map_or(s.b.int(Type::U64, 1), |(q, _)| s.scalar(self.shape[q]))]
@@ -176,7 +211,7 @@ impl Inversion {
         indices: &Indices,
         equation: &Equation,
         known: &Candidate<'b>,
-        (target, step): (Val<'b>, Option<Val<'b>>),
+        (target, step, sliding): (Val<'b>, Option<Val<'b>>, Sliding),
     ) -> Vec<Candidate<'b>> {
         let (len, at) =
             (|axis: usize| s.scalar(self.shape[axis]), |polynomial| indices.at(s, polynomial, &known.coords));
@@ -218,9 +253,9 @@ impl Inversion {
                     (magnitude(at(stride)), q.is_some_and(|(_, sign)| sign < 0));
                 let distance = target - at(rest) + is_backward.select(size * (count - 1), 0);
                 let distance = if is_flipped { distance + (width - 1) } else { distance };
-                let [place, offset] = if stride.as_constant().is_some_and(|stride| stride.unsigned_abs() == 1)
-                {
-                    let (is_wide, other) = (count.lt(width), distance - step);
+                let [place, offset] = if is_unit(stride) {
+                    let (is_wide, other) =
+                        (s.b.bool(sliding == Sliding::Any) & count.lt(width), distance - step);
                     [is_wide.select(step, other), is_wide.select(other, step)]
                 } else {
                     let place =
@@ -235,6 +270,28 @@ impl Inversion {
             }
         }
     }
+}
+
+/// The sum of what the valid candidates read. Their coordinates along the `kept` axes are those of the `source`.
+fn total<'b>(s: &Scope<'b>, candidates: &[Candidate<'b>], source: &View, kept: &[usize]) -> Vec<Val<'b>> {
+    let terms = |candidate: &Candidate<'b>| {
+        s.at(
+            source,
+            &Vec::from_iter(kept.iter().map(|&axis| candidate.coords[axis].expect("it is solved for"))),
+        )
+    };
+    let mut sums =
+        Vec::from_iter(terms(&candidates[0]).into_iter().map(|term| candidates[0].is_valid.select(term, 0)));
+    for candidate in &candidates[1..] {
+        for (sum, term) in sums.iter_mut().zip(terms(candidate)) {
+            *sum = candidate.is_valid.select(plus(*sum, term), *sum);
+        }
+    }
+    sums
+}
+
+fn is_unit(stride: &Polynomial) -> bool {
+    stride.as_constant().is_some_and(|stride| stride.unsigned_abs() == 1)
 }
 
 /// The size of a stride, and whether it is negative.
