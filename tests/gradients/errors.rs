@@ -61,7 +61,8 @@ fn a_bad_gather_is_a_fault_of_its_gradient(t: &Subject) {
 }
 
 fn an_index_out_of_bounds_is_a_fault_of_its_gradient(t: &Subject) {
-    let indices: [fn(Exp<usize>, Exp<usize>) -> Exp<usize>; 4] =
+    type Index = Exp<usize>;
+    let indices: [fn(Index, Index) -> Index; 4] =
         [|i, _| i + 1, |i, j| i - j, |i, j| i * 2 + j, |_, _| lit(3)];
     for index in indices {
         let line = Line::default();
@@ -90,8 +91,8 @@ fn forward_mode_takes_only_linear_rules(t: &Subject) {
 }
 
 fn another_thread_cannot_pass_over_a_rule(t: &Subject) {
-    let steps: [fn(Acc<f32>) -> Acc<f32>; 2] =
-        [|x| x.stop_gradient(), |x| custom_vjp(x, |x| x, |_, _, g| g * 7.0)];
+    type Step = fn(Acc<f32>) -> Acc<f32>;
+    let steps: [Step; 2] = [|x| x.stop_gradient(), |x| custom_vjp(x, |x| x, |_, _, g| g * 7.0)];
     for step in steps {
         let gradient = grad(fill(1, 3.0f32), |x| std::thread::spawn(move || step(x)).join().unwrap().sum());
         assert_eq!(t.backend.run(gradient).unwrap_err().kind(), ErrorKind::InvalidProgram);

@@ -224,7 +224,7 @@ impl Flattener {
                 self.parameters[*index].clone()
             }
             Operation::Parameter { .. } => {
-                let message = "an argument of a `run1` function, or the state of an `array_while`, was used outside \
+                let message = "an argument of a function that was given to `run1`, `grad`, a loop or the like was used outside \
                     that function; return what depends on it from the function, and `call` it or use its result";
                 return Err(Error::new(ErrorKind::InvalidProgram, message).at(lazy.location));
             }
