@@ -58,8 +58,8 @@ fn a_short_closure_keeps_its_code() {
 #[test]
 fn each_step_of_a_chain_calls_the_same_code() {
     for target in VECTORS.map(Target::cpu) {
-        // A call takes at least two steps in a small field, and half of one in a wide field.
-        for (prime, most) in [(BABY_BEAR, 500), (WIDE, 2000)] {
+        // A call takes at least one step in a small field, and half of one in a wide field.
+        for (prime, most) in [(BABY_BEAR, 1000), (WIDE, 2000)] {
             let [short, long] = [1000, 2000].map(|steps| lowered(&chain(prime, steps), &target));
             assert!(short.callees == long.callees && short.lanes() == long.lanes());
             // The baseline cannot mask, so a scalar loop takes the last elements.

@@ -26,7 +26,8 @@ pub use subject::{Line, Subject, assert_same};
 ///
 /// Most of the suite's time is the software driver's, compiling shaders. So `long on [gpu_tiny]:`,
 /// `long on [gpu]:` or `long on [gpu gpu_tiny]:` leaves those configurations to the long tests, and
-/// a generic test has only some of its types on each.
+/// a generic test has only some of its types on each. `cpu_avx512` differs from `cpu` in a few
+/// instructions, so it is long too, except in the comparisons with the interpreter.
 #[macro_export]
 macro_rules! conform {
     (for $class:ident: $($name:ident),* $(,)?) => {$(
@@ -45,7 +46,7 @@ macro_rules! conform {
         }
     )*};
     (@compiled $test:tt interpreter $($config:ident)*) => {
-        $crate::conform!(@tests [] $test $($config)*);
+        $($crate::conform!(@function $config $test);)*
     };
     (@types $name:ident $($T:ident)*) => {$(
         mod $T {
@@ -67,6 +68,7 @@ macro_rules! conform {
     (@test [gpu $($other:ident)?] gpu $test:tt) => { $crate::conform!(@long gpu $test); };
     (@test [gpu_tiny] gpu_tiny $test:tt) => { $crate::conform!(@long gpu_tiny $test); };
     (@test [gpu gpu_tiny] gpu_tiny $test:tt) => { $crate::conform!(@long gpu_tiny $test); };
+    (@test $long:tt cpu_avx512 $test:tt) => { $crate::conform!(@long cpu_avx512 $test); };
     (@test $long:tt $config:ident $test:tt) => { $crate::conform!(@function $config $test); };
     (@long $config:ident $test:tt) => {
         $crate::conform!(@function $config $test #[cfg_attr(not(long_tests), ignore = "a long test")]);

@@ -37,6 +37,8 @@ macro_rules! on_types {
     };
     (@test never gpu $test:tt) => {};
     (@test never gpu_tiny $test:tt) => {};
+    (@test never cpu_tiny $test:tt) => { conform!(@long cpu_tiny $test); };
+    (@test never cpu_avx2 $test:tt) => { conform!(@long cpu_avx2 $test); };
     (@test $long:tt $config:ident $test:tt) => {
         conform!(@test $long $config $test);
     };

@@ -3,14 +3,15 @@
 //! A cotangent is a list of `terms` until its node's turn comes. Outside loops no tape is needed: a rule reads the
 //! columns that it wants, and fusion decides whether each is stored or computed again.
 //!
-//! - `map` has the rule of a map. It uses `straight` for the closure, `hoist` for the loops in that, and `index`, `interior` and
-//!   `inverse` to turn its reads round. `bounds` keeps their faults.
+//! - `map` has the rule of a map. It uses `straight` for the closure, `hoist` for the loops in that, and `index`, `interior`,
+//!   `equation` and `inverse` to turn its reads round. `bounds` keeps their faults.
 //! - `rows` has folds, scans and recurrences, with `winners` for minima and maxima. `moves` has sorts, filters,
 //!   scatters and transforms.
 //! - `control` has branches and the user's own rules. `loops` runs a loop backwards from a `tape`, a `step` at a time.
 
 mod bounds;
 mod control;
+mod equation;
 mod hoist;
 mod index;
 mod interior;

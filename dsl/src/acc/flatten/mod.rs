@@ -224,8 +224,8 @@ impl Flattener {
                 self.parameters[*index].clone()
             }
             Operation::Parameter { .. } => {
-                let message = "an argument of a function that was given to `run1`, `grad`, a loop or the like was used outside \
-                    that function; return what depends on it from the function, and `call` it or use its result";
+                let message = "an argument of a function that was given to `run1`, `array_while`, `grad` or the like was used \
+                    outside that function; return what depends on it from the function, and `call` it or use its result";
                 return Err(Error::new(ErrorKind::InvalidProgram, message).at(lazy.location));
             }
             Operation::Data { extents, columns, types } => self.snapshot(extents, columns, types),

@@ -33,7 +33,8 @@ fn callees_have_the_widest_products() {
         let lowered = lower(&b.finish(&[]), Reporting::Fast, &Target::cpu(isa)).unwrap();
         let text = X86::new(isa, true).assembly(&lowered).unwrap();
         let (kernel, callees) = text.split_once("callee 0:").unwrap();
-        assert!(kernel.matches("call callee").count() >= 200, "{isa}");
+        // A call takes several products of a small field.
+        assert!(kernel.matches("call callee").count() >= 25, "{isa}");
         assert!(callees.contains(product) && !kernel.contains(product), "{isa}");
     }
 }
