@@ -4,14 +4,21 @@
 //! prepared: that makes its data, compiles its program, and checks the result against the peer's.
 
 pub mod backends;
+#[cfg(feature = "suites")]
 pub mod isa;
+#[cfg(feature = "suites")]
 pub mod peer;
+pub mod programs;
 pub mod report;
+#[cfg(feature = "suites")]
 mod row;
+#[cfg(feature = "suites")]
 pub mod suites;
 pub mod timing;
 
-pub use row::{Contest, Mean, Row, Suite, check_elements, size_label};
+pub use report::{check_elements, size_label};
+#[cfg(feature = "suites")]
+pub use row::{Contest, Mean, Row, Suite};
 
 /// The result of anything that a backend may refuse or a check may fail.
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;

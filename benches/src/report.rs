@@ -1,5 +1,7 @@
 //! Markdown tables of the rows that pass the filters, printed as they are measured.
 
+use std::fmt::Debug;
+
 use crate::Result;
 
 /// The tables of one run.
@@ -78,4 +80,20 @@ pub fn verdict(met: bool) -> String {
 pub fn against_goal(ratio: f64, goal: Option<f64>) -> [String; 3] {
     let (goal, met) = goal.map(|goal| (format!("≤ {goal}"), verdict(ratio <= goal))).unwrap_or_default();
     [format!("{ratio:.3}"), goal, met]
+}
+
+/// Fails at the first element of ours that does not agree with the peer's.
+pub fn check_elements<T: Copy + Debug>(ours: &[T], peers: &[T], agree: impl Fn(T, T) -> bool) -> Result<()> {
+    if ours.len() != peers.len() {
+        return Err(format!("we gave {} elements and the peer {}", ours.len(), peers.len()).into());
+    }
+    match ours.iter().zip(peers).position(|(&a, &b)| !agree(a, b)) {
+        Some(k) => Err(format!("element {k} is {:?}, but the peer's is {:?}", ours[k], peers[k]).into()),
+        None => Ok(()),
+    }
+}
+
+/// `2^20` for a power of two, else the digits.
+pub fn size_label(size: usize) -> String {
+    if size.is_power_of_two() { format!("2^{}", size.ilog2()) } else { size.to_string() }
 }

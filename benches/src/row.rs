@@ -1,6 +1,5 @@
 //! A benchmark: its description, and its two sides once they are ready to be timed.
 
-use std::fmt::Debug;
 use std::hint::black_box;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -8,9 +7,9 @@ use std::time::Instant;
 use accfuse::{Array, Backend, Dim, Prim};
 use bytemuck::Pod;
 
-use crate::Result;
 use crate::peer::{Buffer, Threads};
 use crate::timing::{Timer, timer};
+use crate::{Result, check_elements};
 
 /// Rows that belong together.
 pub struct Suite {
@@ -58,7 +57,12 @@ pub struct Row {
 impl Row {
     /// Makes the data, compiles the program, and checks our result against the peer's.
     pub fn prepare(&self, backend: &Backend) -> Result<Contest> {
-        (self.setup)(backend, self.elements)
+        self.prepare_for(backend, self.elements)
+    }
+
+    /// The same for another number of elements.
+    pub fn prepare_for(&self, backend: &Backend, elements: usize) -> Result<Contest> {
+        (self.setup)(backend, elements)
     }
 }
 
@@ -122,22 +126,6 @@ impl Contest {
         };
         Ok(versions.map(|(name, threads)| (name, peer_timer(threads))).into())
     }
-}
-
-/// Fails at the first element of ours that does not agree with the peer's.
-pub fn check_elements<T: Copy + Debug>(ours: &[T], peers: &[T], agree: impl Fn(T, T) -> bool) -> Result<()> {
-    if ours.len() != peers.len() {
-        return Err(format!("we gave {} elements and the peer {}", ours.len(), peers.len()).into());
-    }
-    match ours.iter().zip(peers).position(|(&a, &b)| !agree(a, b)) {
-        Some(k) => Err(format!("element {k} is {:?}, but the peer's is {:?}", ours[k], peers[k]).into()),
-        None => Ok(()),
-    }
-}
-
-/// `2^20` for a power of two, else the digits.
-pub fn size_label(size: usize) -> String {
-    if size.is_power_of_two() { format!("2^{}", size.ilog2()) } else { size.to_string() }
 }
 
 #[cfg(test)]

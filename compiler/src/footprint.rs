@@ -71,7 +71,6 @@ fn pieces(func: &Func, inst: &Inst, isa: Isa) -> u64 {
         Op::Load(access) if isa.can_gather(inst.ty, access.stride) => false,
         Op::Load(_) | Op::Store(_) => func[inst.args[0]].lanes > 1,
         Op::Div | Op::DivWide => inst.ty.is_int(),
-        Op::MulAddHigh | Op::MulAddLow => isa < Isa::Avx2,
         _ => false,
     };
     let (lanes, bytes) = (u64::from(inst.lanes), u64::from(from.bytes().max(inst.ty.bytes())));

@@ -57,13 +57,15 @@ pub enum Machine {
     Gpu(Gpu),
 }
 
-/// The instructions of a CPU. Each set has those before it.
+/// The instructions of a CPU. Each set can do what those before it can.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Isa {
     /// No vectors.
     Scalar,
-    /// SSE4.1 or NEON, as far as Cranelift has them.
+    /// SSE4.1, as far as Cranelift has it.
     Baseline,
+    /// AArch64's vectors, likewise. They have the same width, twice the registers and a fused multiply-add.
+    Neon,
     /// x86-64-v3.
     Avx2,
     /// x86-64-v4.
@@ -77,7 +79,7 @@ impl Isa {
     pub fn vector_bytes(self) -> u32 {
         match self {
             Isa::Scalar => 0,
-            Isa::Baseline => 16,
+            Isa::Baseline | Isa::Neon => 16,
             Isa::Avx2 => 32,
             Isa::Avx512 | Isa::Avx512Ifma => 64,
         }
@@ -85,7 +87,12 @@ impl Isa {
 
     /// The number of vector registers.
     pub fn registers(self) -> u32 {
-        if self >= Isa::Avx512 { 32 } else { 16 }
+        if self >= Isa::Avx512 || self == Isa::Neon { 32 } else { 16 }
+    }
+
+    /// Whether [`Op::Fma`](crate::ir::Op::Fma) is an instruction. If not, it is a call.
+    pub fn has_fma(self) -> bool {
+        self >= Isa::Neon
     }
 
     /// Whether it loads and stores consecutive elements of `ty` under a mask.
@@ -104,6 +111,7 @@ impl fmt::Display for Isa {
         f.write_str(match self {
             Isa::Scalar => "no vectors",
             Isa::Baseline => "128-bit vectors",
+            Isa::Neon => "128-bit vectors of NEON",
             Isa::Avx2 => "AVX2",
             Isa::Avx512 => "AVX-512",
             Isa::Avx512Ifma => "AVX-512 with IFMA",
@@ -124,6 +132,9 @@ pub struct Gpu {
     pub has_subgroups: bool,
     /// Whether a store to one component of a vector is sure to leave the others untouched.
     pub has_component_stores: bool,
+    /// Whether a barrier may be behind a test of what was loaded from memory. Direct3D's old compiler cannot tell
+    /// that the whole workgroup agrees, and refuses.
+    pub has_dynamic_barriers: bool,
     /// Whether its driver silently cuts loops short once they have run for long. Mesa's lavapipe gives
     /// all the loops of a shader one budget of 65,535 iterations.
     pub has_loop_budget: bool,

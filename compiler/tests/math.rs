@@ -58,6 +58,7 @@ fn gpu() -> Target {
         binding_bytes: 1 << 27,
         has_subgroups: false,
         has_component_stores: false,
+        has_dynamic_barriers: true,
         has_loop_budget: false,
         misrounds_f64: false,
     };

@@ -9,8 +9,7 @@ use accfuse_compiler::kernel::{Assumptions, Kernel, Variant};
 use accfuse_compiler::schedule::gpu::RoutineSchedule;
 use accfuse_compiler::status::Reporting;
 use accfuse_compiler::transform::{Domain, Recipe, Request, Transform};
-
-use crate::invocation::{Touch, target, touches};
+use accfuse_simulator::{Touch, target, touches};
 
 /// How many turns the banks take, on average, for the neighbours that could be served in one.
 fn mean_turns(func: &Func, invocations: u32, argument_words: u32, bytes: u32) -> f64 {

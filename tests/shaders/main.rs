@@ -1,6 +1,6 @@
-//! What shaders do to a GPU's memory, found by running their invocations on zeros.
+//! What shaders do on a simulated GPU.
 
 mod banks;
-mod device;
-mod invocation;
 mod sectors;
+mod subgroups;
+mod traffic;

@@ -3,7 +3,7 @@
 use accfuse::prelude::*;
 use accfuse::{Dim3, Edge, Ordered};
 
-use crate::device::{Traffic, traffic};
+use crate::traffic::{Traffic, traffic};
 
 type Matrix<T = f32> = Acc<T, Dim2>;
 

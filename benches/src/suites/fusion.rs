@@ -6,6 +6,7 @@ use ndarray::{ArrayView1, ArrayViewMut1, Zip};
 use super::{host, random};
 use crate::isa::for_this_cpu;
 use crate::peer::Threads;
+use crate::programs::{chain, chain_element, saxpy};
 use crate::{Contest, Result, Row, Suite, size_label};
 
 /// saxpy, a dot product and a chain of five maps. Only the size that streams from memory has goals.
@@ -34,23 +35,6 @@ fn rows() -> Vec<Row> {
         at_sizes("chain", "ndarray", 2, 0.25, |backend, n| chain_contest(backend, n, ndarray_chain)),
     ];
     rows.into_iter().flatten().collect()
-}
-
-/// `a·x + y`, as two array operations.
-pub fn saxpy((a, x, y): (Scalar<f32>, Acc<f32>, Acc<f32>)) -> Acc<f32> {
-    a * x + y
-}
-
-/// Five maps.
-pub fn chain(x: Acc<f32>) -> Acc<f32> {
-    x.map(|v| v * 1.5).map(|v| v + 0.25).map(|v| v * v).map(|v| v - 0.03125).map(|v| v.max(0.5))
-}
-
-/// What [`chain`] does to one element.
-#[inline]
-pub fn chain_element(x: f32) -> f32 {
-    let shifted = x * 1.5 + 0.25;
-    (shifted * shifted - 0.03125).max(0.5)
 }
 
 /// Equal but for rounding: a GPU may contract a product and a sum, and sums are taken in any order.

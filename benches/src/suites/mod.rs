@@ -13,12 +13,10 @@ pub mod prover;
 pub mod sweep;
 pub mod tabulate;
 
-use accfuse::{Array, Dim, Elem, Prim};
-use rand::distr::{Distribution, StandardUniform};
-use rand::rngs::SmallRng;
-use rand::{RngExt, SeedableRng};
+use accfuse::{Array, Dim, Prim};
 
 use crate::Suite;
+pub use crate::programs::random;
 
 /// Every suite, in the scoreboard's order.
 pub const ALL: &[Suite] = &[
@@ -35,15 +33,6 @@ pub const ALL: &[Suite] = &[
     prover::SUITE,
     gradients::SUITE,
 ];
-
-/// The same random elements for the same seed: any integer, or floats from 0 to 1.
-pub fn random<T: Elem>(len: usize, seed: u64) -> Array<T>
-where
-    StandardUniform: Distribution<T>,
-{
-    let mut rng = SmallRng::seed_from_u64(seed);
-    (0..len).map(|_| rng.random()).collect()
-}
 
 /// The elements of an input, so that the peer reads the very memory that we do.
 fn host<T: Prim, D: Dim>(input: &Array<T, D>) -> &[T] {
@@ -65,7 +54,7 @@ mod tests {
         for backend in [Backend::interpreter(), Backend::cpu().unwrap()] {
             for row in super::ALL.iter().flat_map(|suite| (suite.rows)()) {
                 let len = if row.elements <= most { row.elements } else { SMALL };
-                if let Err(error) = (row.setup)(&backend, len) {
+                if let Err(error) = row.prepare_for(&backend, len) {
                     panic!("{}/{} on {}: {error}", row.group, row.case, backend.name());
                 }
             }

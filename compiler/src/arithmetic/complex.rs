@@ -34,7 +34,7 @@ fn plus<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
 
 impl Complex {
     pub fn new(float: Type, target: &Target) -> Self {
-        Self { float, has_fma: target.gpu().is_some() || target.isa() >= Isa::Avx2 }
+        Self { float, has_fma: target.gpu().is_some() || target.isa().has_fma() }
     }
 
     fn mul_add<'b>(&self, x: Val<'b>, y: Val<'b>, z: Val<'b>) -> Val<'b> {

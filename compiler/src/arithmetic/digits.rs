@@ -1,4 +1,4 @@
-//! Wide primes in digits that are shorter than their 64-bit words, for vectors, which have no carry flag.
+//! Wide primes in digits that are shorter than their 64-bit words, for vectors and GPUs, which have no carry flag.
 //!
 //! A digit keeps its carry until it is to be multiplied, so a sum is one addition for each. The whole
 //! is never negative, and has room for at least 32 times the modulus.
@@ -7,6 +7,7 @@ use std::iter::zip;
 
 use num_bigint::BigUint;
 
+use super::columns::Column;
 use super::{Arithmetic, Number, Residues, Words, by_constant, digits_of, join, split, word_inverse};
 use crate::build::Val;
 use crate::field::Prime;
@@ -17,6 +18,9 @@ use crate::target::Isa;
 /// The greatest bound.
 const MOST: u32 = 32;
 
+/// The products of 29-bit digits that a word can sum, with a carry.
+const MOST_TERMS: usize = 63;
+
 /// What multiplies two digits.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Multiplier {
@@ -25,6 +29,9 @@ pub enum Multiplier {
     /// Dozens of whole products of 29-bit digits add up in a word. AVX2 has no signed shift, so only
     /// the top digit may be negative. The others are at most `2^bound - 1` times a full one.
     Words,
+    /// The same digits on a GPU, whose multiply-add takes two 32-bit words and adds to 64 bits. It is several times
+    /// as slow as a sum, so Karatsuba's trick pays.
+    Scalars,
 }
 
 pub struct Digits {
@@ -81,7 +88,7 @@ impl Digits {
     /// The digits of `number`, each having borrowed enough from the next to have one of this bound taken away.
     fn margin(&self, number: &BigUint, bound: u32) -> Vec<u64> {
         let mut digits = digits_of(number, self.bits, self.modulus.len());
-        for k in (1..digits.len()).filter(|_| self.multiplier == Multiplier::Words) {
+        for k in (1..digits.len()).filter(|_| self.multiplier != Multiplier::Fused) {
             digits[k - 1] = digits[k - 1].wrapping_add(((1 << bound) - 1) << self.bits);
             digits[k] = digits[k].wrapping_sub((1 << bound) - 1);
         }
@@ -94,21 +101,26 @@ impl Digits {
         match self.multiplier {
             _ if factor == self.mask() => -column,
             Multiplier::Fused => mul_add(0, column, column.like(factor), column.like(0)),
-            Multiplier::Words => column.binary(Op::MulWords, factor),
+            _ => self.times(column, column.like(factor)),
         }
+    }
+
+    /// The product of the low 32 bits of two words.
+    fn times<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
+        let low = |x: Val<'b>| x.cast(Type::U32).cast(Type::U64);
+        if self.multiplier == Multiplier::Scalars { low(x) * low(y) } else { x.binary(Op::MulWords, y) }
     }
 
     /// Montgomery's product, which is below twice the modulus if `x` is below it.
     fn product<'b>(&self, x: &[Val<'b>], y: &[Val<'b>]) -> Number<'b> {
-        let words = if self.multiplier == Multiplier::Fused {
-            self.by_rows(&[[x.into(), y.into()]])
-        } else {
-            self.by_columns(x, y)
-        };
-        Number { words, bound: 2 }
+        Number { words: self.reduced_sum(&[[x.into(), y.into()]]), bound: 2 }
     }
 
     /// The sum of some products, reduced once.
+    fn reduced_sum<'b>(&self, pairs: &[[Words<'b>; 2]]) -> Words<'b> {
+        if self.multiplier == Multiplier::Fused { self.by_rows(pairs) } else { self.by_columns(pairs) }
+    }
+
     fn by_rows<'b>(&self, pairs: &[[Words<'b>; 2]]) -> Words<'b> {
         let count = self.modulus.len();
         let mut columns = vec![pairs[0][0][0].like(0); 2 * count];
@@ -127,17 +139,18 @@ impl Digits {
     }
 
     /// One column at a time takes few registers. What a column waits for is added last.
-    fn by_columns<'b>(&self, x: &[Val<'b>], y: &[Val<'b>]) -> Words<'b> {
-        let (count, zero) = (self.modulus.len(), x[0].like(0));
-        let times =
-            |x: Val<'b>, y: Val<'b>| if y.constant() == Some(1) { x } else { x.binary(Op::MulWords, y) };
+    fn by_columns<'b>(&self, pairs: &[[Words<'b>; 2]]) -> Words<'b> {
+        let (count, zero) = (self.modulus.len(), pairs[0][0][0].like(0));
+        let modulus = Words::from_iter(self.modulus.iter().map(|&digit| zero.like(digit)));
+        let times = |x: Val<'b>, y: Val<'b>| if y.constant() == Some(1) { x } else { self.times(x, y) };
+        // The zeros of a sparse modulus spare more products.
+        let is_karatsuba = self.multiplier == Multiplier::Scalars && !self.modulus.contains(&0);
         let (mut clearings, mut result, mut carry) = (Words::new(), Words::new(), zero);
         for k in 0..2 * count {
+            let factors = pairs.iter().map(|[x, y]| [&y[..], &x[..]]).chain([[&clearings[..], &modulus[..]]]);
+            let column = Column { factors: factors.collect(), times: &times, zero, k };
             let rows = (k + 1).saturating_sub(count)..count.min(k + 1);
-            let mut column = rows.clone().fold(zero, |sum, row| sum + times(y[row], x[k - row]));
-            for row in rows.filter(|&row| row < k) {
-                column = column + times(clearings[row], zero.like(self.modulus[k - row]));
-            }
+            let column = if is_karatsuba { column.by_karatsuba(rows) } else { column.sum(rows) };
             if k >= count {
                 result.push((column + carry) & self.mask());
                 carry = (column + carry) >> self.bits;
@@ -165,8 +178,8 @@ impl Digits {
         };
         // The leading 13 bits of the modulus give the quotient, or one less.
         let digits = self.carried(&x.words);
-        let quotient =
-            (digits[top] >> spare).binary(Op::MulWords, (1 << 32) / ((self.modulus[top] >> spare) + 1)) >> 32;
+        let reciprocal = digits[top].like((1 << 32) / ((self.modulus[top] >> spare) + 1));
+        let quotient = self.times(digits[top] >> spare, reciprocal) >> 32;
         // Adding the complement of the modulus keeps digits from being negative, and overflows the top one.
         let complement =
             digits_of(&((BigUint::from(1u32) << self.total_bits()) - &self.order), self.bits, top + 1);
@@ -257,8 +270,16 @@ impl Residues for Digits {
         )
     }
 
-    /// Only IFMA's digits are asked. A product of the bounds `a` and `b` adds at most `a·b / room` to the sum's.
+    /// A product of the bounds `a` and `b` adds at most `a·b / room` to the sum's.
     fn sum_of_products<'b>(&self, pairs: &[[Number<'b>; 2]]) -> Number<'b> {
+        let most = if self.multiplier == Multiplier::Fused {
+            usize::MAX
+        } else {
+            MOST_TERMS / self.modulus.len() - 1
+        };
+        if pairs.len() > most {
+            return self.add(&self.sum_of_products(&pairs[..most]), &self.sum_of_products(&pairs[most..]));
+        }
         let (room, shift, mut total) = (self.room(), self.total_bits() - self.stored.bits(), 0);
         let operands = pairs.iter().map(|[x, y]| {
             let (x, y) = if x.bound >= y.bound { (x, y) } else { (y, x) };
@@ -269,9 +290,9 @@ impl Residues for Digits {
             let [x, y] = [x, y].map(|x| if x.bound == 1 { x.words } else { self.carried(&x.words) });
             let shifted = (0..y.len() as u32)
                 .map(|k| window(&self.masked(&y), self.bits, shift, k * self.bits, self.bits));
-            [x, shifted.collect()]
+            [x, shifted.collect()].map(|digits| self.operand(&digits))
         });
-        let words = self.by_rows(&Vec::from_iter(operands));
+        let words = self.reduced_sum(&Vec::from_iter(operands));
         // The bound also keeps sums of the digits from overflow, and those grow with the terms.
         Number { words, bound: 1 + total.div_ceil(room).max(pairs.len() as u32) }
     }

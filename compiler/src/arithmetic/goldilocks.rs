@@ -109,7 +109,7 @@ impl Arithmetic for Goldilocks {
     }
 
     fn is_for_vectors(&self, isa: Isa) -> bool {
-        isa >= Isa::Avx2
+        isa > Isa::Scalar
     }
 
     fn has_cheap_roots(&self) -> bool {

@@ -4,6 +4,7 @@
 //! only when the next operation needs that. A closure packs what it stores, compares or carries
 //! round a loop, and a transform only after its last butterfly.
 
+mod columns;
 pub mod complex;
 mod digits;
 mod goldilocks;
@@ -130,16 +131,21 @@ pub fn for_products(prime: &Prime, target: &Target) -> Box<dyn Residues> {
     if target.has_ifma && prime.ty().bits() > 64 {
         return Box::new(Digits::new(prime, Multiplier::Fused));
     }
+    // With more digits, a column of products would overflow its word.
+    if target.gpu().is_some() && target.int_bits == 64 && (65..=768).contains(&prime.ty().bits()) {
+        return Box::new(Digits::new(prime, Multiplier::Scalars));
+    }
     for_sums(prime, target)
 }
 
 /// The arithmetic that runs butterflies fastest, which may take long to unpack.
 pub fn for_transforms(prime: &Prime, target: &Target) -> Box<dyn Residues> {
-    if target.gpu().is_some() && prime.is_goldilocks() {
-        return Box::new(quarters::Quarters);
+    // Digits would take twice the memory of a workgroup.
+    if target.gpu().is_some() {
+        return if prime.is_goldilocks() { Box::new(quarters::Quarters) } else { for_sums(prime, target) };
     }
     // The code of a product grows with the square of its digits.
-    if target.isa() >= Isa::Avx2 && !target.has_ifma && (65..=256).contains(&prime.ty().bits()) {
+    if target.isa() > Isa::Scalar && !target.has_ifma && (65..=256).contains(&prime.ty().bits()) {
         return Box::new(Digits::new(prime, Multiplier::Words));
     }
     for_products(prime, target)

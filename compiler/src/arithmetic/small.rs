@@ -98,7 +98,7 @@ impl Arithmetic for Small {
     }
 
     fn is_for_vectors(&self, isa: Isa) -> bool {
-        isa >= Isa::Avx2
+        isa > Isa::Scalar
     }
 }
 

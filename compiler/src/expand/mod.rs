@@ -4,6 +4,7 @@
 //! How many run, and over which grids, follows from the sizes. So an [`Expansion`] is specialised at
 //! each launch, to [`Steps`] that a backend only has to carry out. A pass is built when it is first needed.
 
+mod chain;
 mod fold;
 mod histogram;
 mod in_place;
@@ -212,10 +213,7 @@ impl Expansion {
                     block_len(folding.whole)
                 )
             }
-            Method::Scan(scanning) => format!(
-                "the totals of blocks of {} columns and their scan if a row has several, then the prefixes",
-                block_len(scanning.running_passes()[0])
-            ),
+            Method::Scan(scanning) => scanning.describe(&self.passes),
             Method::Histogram(binning) => binning.describe(),
             Method::Split(splitting) => splitting.describe(),
         })

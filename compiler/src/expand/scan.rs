@@ -2,20 +2,71 @@
 
 use std::sync::Arc;
 
+use super::chain::Chaining;
 use super::steps::{Columns, Inputs, Run, Steps, with_grid};
-use super::{Need, Passes};
+use super::{Need, Pass, Passes};
 use crate::Result;
 use crate::kernel::{Kernel, RADIX};
 use crate::schedule::block_len;
 use crate::target::Target;
 
 /// Longer than the block of any device.
-const UNLIMITED_BLOCK: u64 = 1 << 30;
+pub(super) const UNLIMITED_BLOCK: u64 = 1 << 30;
 
 /// So many tiers take more blocks than a row can have.
 const MOST_TIERS: usize = 63 / RADIX.ilog2() as usize + 1;
 
-pub(super) struct Scanning {
+pub(super) enum Scanning {
+    InTiers(Tiers),
+    Chained(Chaining),
+}
+
+impl Scanning {
+    pub fn new(passes: &mut Passes, fold: &Arc<Kernel>) -> Self {
+        match passes.target.gpu().is_some_and(|gpu| gpu.has_dynamic_barriers) && fold.can_chain() {
+            true => Self::Chained(Chaining::new(passes, fold)),
+            false => Self::InTiers(Tiers::new(passes, fold)),
+        }
+    }
+
+    /// Those that store the results, from the one for the shortest rows on.
+    pub fn running_passes(&self) -> Vec<usize> {
+        match self {
+            Self::InTiers(tiers) => tiers.elements.iter().map(|level| level.running).collect(),
+            Self::Chained(chaining) => vec![chaining.short, chaining.chained],
+        }
+    }
+
+    pub fn describe(&self, passes: &[Pass]) -> String {
+        match self {
+            Self::InTiers(tiers) => format!(
+                "the totals of blocks of {} columns and their scan if a row has several, then the prefixes",
+                passes[tiers.elements[0].running].block_len()
+            ),
+            Self::Chained(chaining) => format!(
+                "one pass, in which each block of {} columns looks back at the totals before it",
+                passes[chaining.chained].block_len()
+            ),
+        }
+    }
+
+    pub fn run<S: Steps>(
+        &self,
+        run: Run<S>,
+        arguments: &[u64],
+        inputs: &Inputs<S::Column>,
+    ) -> Result<Columns<S::Column>> {
+        let (Self::InTiers(Tiers { fold, .. }) | Self::Chained(Chaining { fold, .. })) = self;
+        match self {
+            _ if arguments[Kernel::COLUMNS] == 0 || arguments[Kernel::ROWS] == 0 => run.empties(fold),
+            Self::InTiers(tiers) => tiers.run(run, arguments, inputs),
+            Self::Chained(chaining) => chaining.run(run, arguments, inputs),
+        }
+    }
+}
+
+/// A scan in which no block waits for another.
+pub(super) struct Tiers {
     fold: Arc<Kernel>,
     /// The passes over the elements, for rows whose totals take 1, 2... tiers.
     elements: Vec<Level>,
@@ -52,8 +103,8 @@ impl Level {
     }
 }
 
-impl Scanning {
-    pub fn new(passes: &mut Passes, fold: &Arc<Kernel>) -> Self {
+impl Tiers {
+    fn new(passes: &mut Passes, fold: &Arc<Kernel>) -> Self {
         let most_tiers = if fold.rounds() { MOST_TIERS } else { 1 };
         let elements = (1..=most_tiers).map(|tiers| Level::new(passes, fold, tiers)).collect();
         let totals = match fold.rounds() {
@@ -64,20 +115,12 @@ impl Scanning {
         Self { fold: fold.clone(), elements, totals }
     }
 
-    /// Those that store the results, from the one for the shortest rows on.
-    pub fn running_passes(&self) -> Vec<usize> {
-        self.elements.iter().map(|level| level.running).collect()
-    }
-
-    pub fn run<S: Steps>(
+    fn run<S: Steps>(
         &self,
         run: Run<S>,
         arguments: &[u64],
         inputs: &Inputs<S::Column>,
     ) -> Result<Columns<S::Column>> {
-        if arguments[Kernel::COLUMNS] == 0 || arguments[Kernel::ROWS] == 0 {
-            return run.empties(&self.fold);
-        }
         let tiers_of = |level: Level| {
             let blocks = run.pass(level.running).blocks(arguments);
             blocks.next_power_of_two().ilog2().div_ceil(RADIX.ilog2()) as usize

@@ -247,7 +247,8 @@ pub enum Op {
     Store(Access),
     /// `(index, value)`: keeps the lesser `u32` in the record of a fault, whoever shares that.
     AtomicMin(Access),
-    /// `(index, value)`: combines a 32-bit integer with the one in memory, atomically.
+    /// `(index, value)`: combines a 32-bit integer with the one in memory, atomically. On a GPU it gives the old
+    /// one, and makes the loads and stores of its memory atomic too.
     Atomic(Combining, Access),
     /// `(index)`: asks for memory that will soon be touched, and may lie anywhere. Only from AVX2 on.
     Prefetch(Access),
@@ -322,7 +323,7 @@ pub enum Combining {
     Xor,
 }
 
-/// What an invocation can learn of its subgroup. The whole workgroup must run the last two together.
+/// What an invocation can learn of its subgroup. The lanes with the same `lane / 32` must run the last two together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Subgroup {
     /// The most invocations in one. Any may have fewer.

@@ -4,6 +4,7 @@
 
 mod accumulator;
 mod axes;
+mod chain;
 mod fold;
 mod form;
 mod phases;
@@ -140,8 +141,10 @@ impl Kernel {
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = Type> + '_ {
         // A key has no output, and all the carries of a scan have one between them.
         let func = if self.is_recurrence() { &self.folds[0].combine } else { &self.element };
-        func.result_types()
-            .skip(usize::from(self.scatter.is_some()) + self.first_operand().saturating_sub(self.stored))
+        let skipped = usize::from(self.scatter.is_some()) + self.first_operand().saturating_sub(self.stored);
+        let results = &func.body.results[skipped..];
+        (0..results.len() + usize::from(self.is_chained()))
+            .map(|k| results.get(k).map_or_else(|| self.state_type(), |&result| func.ty(result)))
     }
 
     /// All its functions.

@@ -31,12 +31,14 @@ pub struct Scan {
     /// How many totals of earlier blocks its element gives before its operands. With none, it
     /// only finds the totals of the blocks. With any, each position gets the total up to it.
     pub carries: usize,
+    /// Whether it is the whole of a [chained](Kernel::chained) scan, which finds its own carries.
+    pub is_chained: bool,
 }
 
 impl Kernel {
     /// Whether it is the part of a scan that stores the results.
     pub fn is_running(&self) -> bool {
-        self.scan.is_some_and(|scan| scan.carries > 0)
+        self.scan.is_some_and(|scan| scan.carries > 0 || scan.is_chained)
     }
 
     /// Whether it is a part of a nested scan. Both parts must then fold a full block in the same order.
@@ -65,7 +67,7 @@ impl Kernel {
 
     /// This fold, as the part of a scan that finds the totals of the blocks.
     pub fn totalling(&self, block_len: u64) -> Kernel {
-        Kernel { scan: Some(Scan { block_len, carries: 0 }), ..self.clone() }
+        Kernel { scan: Some(Scan { block_len, carries: 0, is_chained: false }), ..self.clone() }
     }
 
     /// This fold, as the part of a scan that stores the results. Its last inputs are the scanned
@@ -86,7 +88,7 @@ impl Kernel {
             }
         }
         results.extend(inline(&b, &self.element, &[], |_, _| None));
-        let scan = Some(Scan { block_len, carries: tiers });
+        let scan = Some(Scan { block_len, carries: tiers, is_chained: false });
         Kernel { inputs, element: b.finish(&results), stored: self.outputs().len(), scan, ..self.clone() }
     }
 
@@ -124,7 +126,7 @@ impl Kernel {
     /// In a nested scan, each carry of the block that starts at `column`, the nearest first, and
     /// whether there is one. `element` is any element of that block.
     pub fn carries<'b>(&self, column: Val<'b>, element: &[Val<'b>]) -> Vec<LeftTotal<'b>> {
-        let Scan { block_len, carries } = self.scan.expect("it is a part of a scan");
+        let Scan { block_len, carries, .. } = self.scan.expect("it is a part of a scan");
         let carry = |tier: usize| LeftTotal {
             exists: ((column.cast(Type::U64) >> span_bits(block_len, tier)) & (RADIX - 1)).differs(0),
             total: element[tier * self.stored..][..self.stored].to_vec(),

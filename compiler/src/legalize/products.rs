@@ -8,7 +8,8 @@ use crate::target::{Isa, Target};
 
 /// `func` with [`Op::MulAddHigh`] wherever the low half of such a product is shifted out.
 pub fn lower(func: &Func, target: &Target) -> Func {
-    if target.isa() < Isa::Avx2 || !func.any(|inst| inst.op == Op::Shr && func[inst.args[0]].op == Op::Mul) {
+    if target.isa() == Isa::Scalar || !func.any(|inst| inst.op == Op::Shr && func[inst.args[0]].op == Op::Mul)
+    {
         return func.clone();
     }
     rewrite(func, func.stage, |_, inst, args| {

@@ -84,7 +84,7 @@ impl Layout {
         // A butterfly's terms are to fit the registers, and its code the compiler's time.
         let most_radix = match words {
             1 if isa >= Isa::Avx2 && arithmetic.has_cheap_roots() => 32,
-            1 if isa >= Isa::Avx512 => 16,
+            1 if isa.registers() >= 32 => 16,
             1 | 2 => 8,
             _ if bytes <= 80 => 4,
             _ => 2,

@@ -79,15 +79,22 @@ fn native_cost(func: &Func, inst: &Inst, isa: Isa) -> f32 {
         // In scalar code the divider works beside the carries around it, and here they wait for it.
         Op::DivWide => return 3.0 * by_lane(),
         Op::Cast if (is_long(from) && ty.is_float()) || (from.is_float() && is_long(ty)) => return by_lane(),
+        // A widening multiplication takes its factors as they are.
+        Op::Cast if isa == Isa::Neon && (from, ty) == (Type::U32, Type::U64) => 0.25,
         Op::Cast if from.is_int() && ty.is_int() => f32::from(from.bytes() != ty.bytes()),
-        Op::Cast if isa > Isa::Baseline => 1.0,
-        Op::MulAddHigh if isa > Isa::Baseline => 5.0,
-        Op::Min | Op::Max | Op::Abs | Op::Select if isa > Isa::Baseline => 1.0,
-        _ if isa > Isa::Baseline => scalar_cost(op, from, ty),
+        Op::Cast if isa >= Isa::Avx2 => 1.0,
+        Op::MulAddHigh if isa == Isa::Neon => 3.0,
+        Op::MulAddHigh => 5.0,
+        Op::Min | Op::Max | Op::Abs | Op::Select if isa >= Isa::Avx2 || isa == Isa::Neon && !is_long(ty) => {
+            1.0
+        }
+        _ if isa >= Isa::Avx2 => scalar_cost(op, from, ty),
         Op::Shl | Op::Shr | Op::Rotate if func[inst.args[1]].lanes > 1 => return by_lane(),
-        Op::MulAddHigh | Op::MulAddLow | Op::ReverseBits => return by_lane(),
+        Op::ReverseBits => return by_lane(),
         Op::CountOnes | Op::LeadingZeros | Op::TrailingZeros => return by_lane(),
+        Op::Mul if inst.args.iter().all(|&factor| func.is_widened_word(factor)) => 1.0,
         Op::Mul if is_long(ty) || ty.bits() == 8 => 5.0,
+        Op::Lt | Op::Le if isa == Isa::Neon => 1.0,
         Op::Min | Op::Max | Op::Abs | Op::Lt | Op::Le if is_long(from) => 3.0,
         Op::Rotate => 3.0,
         _ => scalar_cost(op, from, ty),
@@ -260,7 +267,7 @@ pub fn time(shapes: &Shapes, block: &Block, lanes: u8) -> f32 {
 /// Whether the lanes past the end of a loop can be kept from memory.
 fn can_mask(shapes: &Shapes, body: &Block) -> bool {
     let (func, isa) = (shapes.context.func, shapes.context.isa);
-    let mut can_mask = isa > Isa::Baseline;
+    let mut can_mask = isa >= Isa::Avx2;
     body.walk(&mut |stmt| {
         if let Stmt::Let(value) = *stmt
             && matches!(func[value].op, Op::Load(_) | Op::Store(_))

@@ -19,14 +19,14 @@ pub struct Unit(pub Isa);
 impl Unit {
     /// `op` on scalars or vectors.
     pub fn apply<'b>(self, op: Op, ty: Type, args: &[Val<'b>]) -> Val<'b> {
-        let (is_vector, is_wide) = (args.iter().any(|arg| arg.lanes() > 1), self.0 > Isa::Baseline);
+        let (is_vector, is_wide) = (args.iter().any(|arg| arg.lanes() > 1), self.0 >= Isa::Avx2);
         let expanded = match (is_vector, is_wide) {
-            (false, false) => None,
+            (false, false) => (op == Op::MulWords).then(|| words(args[0], args[1])),
             (false, true) => self
                 .of_any(op, ty, args)
                 .or_else(|| of_scalars(op, ty, args))
                 .or_else(|| pairs::expand(op, args)),
-            (true, false) => self.carries(op, args),
+            (true, false) => self.carries(op, args).or_else(|| self.products(op, ty, args)),
             (true, true) => (self.of_any(op, ty, args))
                 .or_else(|| self.carries(op, args))
                 .or_else(|| self.products(op, ty, args))
@@ -131,7 +131,7 @@ impl Unit {
         let &[x, y, c] = args else { return None };
         let top =
             |bits| self.apply(Op::Shr, x.ty(), &[bits, x.builder.int(Type::U32, (x.ty().bits() - 1).into())]);
-        let compares = self.0 >= Isa::Avx2 && c.constant() == Some(0);
+        let compares = self.0 >= Isa::Neon && c.constant() == Some(0);
         let less = |x, y| self.apply(Op::Lt, Type::Bool, &[x, y]).cast(c.ty());
         Some(match op {
             Op::AddCarry => x + y + c,
@@ -146,9 +146,9 @@ impl Unit {
     }
 
     fn products<'b>(self, op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
-        let words = |x: Val<'b>, y: Val<'b>| {
-            if x.lanes().max(y.lanes()) == 1 {
-                return (x.cast(Type::U64) & u32::MAX) * (y.cast(Type::U64) & u32::MAX);
+        let times = |x: Val<'b>, y: Val<'b>| {
+            if x.lanes().max(y.lanes()) == 1 || self.0 < Isa::Avx2 {
+                return words(x, y);
             }
             let is_masked = |x: Val| x.op() == Op::And && x.arg(1).splatted() == Some(u32::MAX.into());
             let operands = [x, y].map(|x| if is_masked(x) { x.arg(0) } else { x }.cast(Type::U64));
@@ -157,14 +157,17 @@ impl Unit {
         let is_word = |x: Val| x.at_most() <= u32::MAX.into();
         Some(match (op, args) {
             _ if !ty.is_int() => return None,
-            (Op::Mul, _) if ty.bits() == 8 => self.by_way_of(Type::uint(16), op, ty, args),
-            (Op::Mul, &[x, y]) if ty.bits() == 64 && is_word(x) && is_word(y) => words(x, y).cast(ty),
-            (Op::Mul, &[x, y]) if ty.bits() == 64 && self.0 < Isa::Avx512 => {
-                let [x, y] = [x, y].map(|x| x.cast(Type::U64));
-                (words(x, y) + ((words(x >> 32, y) + words(x, y >> 32)) << 32)).cast(ty)
+            (Op::MulWords, &[x, y]) if self.0 < Isa::Avx2 => times(x, y),
+            (Op::Mul, _) if ty.bits() == 8 && self.0 >= Isa::Avx2 => {
+                self.by_way_of(Type::uint(16), op, ty, args)
             }
-            (Op::MulAddLow, &[x, y, c, d]) if ty.bits() == 64 => long_mul_add([x, y, c, d], words).0,
-            (Op::MulAddHigh, &[x, y, c, d]) if ty.bits() == 64 => long_mul_add([x, y, c, d], words).1,
+            (Op::Mul, &[x, y]) if ty.bits() == 64 && is_word(x) && is_word(y) => times(x, y).cast(ty),
+            (Op::Mul, &[x, y]) if ty.bits() == 64 && self.0 == Isa::Avx2 => {
+                let [x, y] = [x, y].map(|x| x.cast(Type::U64));
+                (times(x, y) + ((times(x >> 32, y) + times(x, y >> 32)) << 32)).cast(ty)
+            }
+            (Op::MulAddLow, &[x, y, c, d]) if ty.bits() == 64 => long_mul_add([x, y, c, d], times).0,
+            (Op::MulAddHigh, &[x, y, c, d]) if ty.bits() == 64 => long_mul_add([x, y, c, d], times).1,
             (Op::MulAddLow, &[x, y, c, d]) => self.times(x, y) + c + d,
             (Op::MulAddHigh, &[_, _, c, d])
                 if ty.bits() == 32 && [c, d].iter().all(|x| x.constant() == Some(0)) =>
@@ -272,6 +275,16 @@ impl Unit {
     }
 }
 
+/// [`Op::MulWords`] as a product of widened `u32`s, for which Cranelift has an instruction.
+fn words<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
+    let low = |x: Val<'b>| {
+        let is_masked =
+            x.op() == Op::And && x.arg(1).splatted().or(x.arg(1).constant()) == Some(u32::MAX.into());
+        if is_masked { x.arg(0) } else { x }.cast(Type::U32).cast(Type::U64)
+    };
+    low(x) * low(y)
+}
+
 /// The multiplier takes the even lanes of 32 bits, so the odd ones are moved there for a second go.
 fn mul_reduce<'b>(args: &[Val<'b>]) -> Val<'b> {
     let (b, lanes) = (args[0].builder, args.iter().map(|arg| arg.lanes()).max().unwrap_or(1));
@@ -300,7 +313,7 @@ fn of_scalars<'b>(op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
             let (low, high) = digit(args[0]).wide_mul_add(digit(args[1]), 0, 0);
             return Some(args[2] + if half == 0 { digit(low) } else { high << 12 | low >> 52 });
         }
-        Op::MulWords => return Some((args[0] & u32::MAX) * (args[1] & u32::MAX)),
+        Op::MulWords => return Some(words(args[0], args[1])),
         _ if ty.bits() == 64 => return None,
         Op::MulAddLow | Op::MulAddHigh => (long(0) * long(1) + long(2) + long(3), op == Op::MulAddHigh),
         Op::AddCarry | Op::CarryOut => (long(0) + long(1) + long(2), op == Op::CarryOut),

@@ -13,6 +13,7 @@ pub fn targets() -> [Target; 3] {
         binding_bytes: 1 << 27,
         has_subgroups: false,
         has_component_stores: false,
+        has_dynamic_barriers: true,
         has_loop_budget: true,
         misrounds_f64: true,
     };

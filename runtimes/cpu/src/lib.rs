@@ -65,7 +65,7 @@ fn open_here(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Run
     }
     let isa = processor::instruction_set(options.isa)?;
     let cranelift = Cranelift::host(isa)?;
-    let isa = if cranelift.has_vectors() { isa } else { Isa::Scalar };
+    let isa = cranelift.instruction_set(isa);
     let (mut target, mut cached_kernels) = (Target::cpu(isa), 1024);
     target.has_fast_divide = processor::has_fast_divide() && !options.tiny_limits;
     target.has_carryless = isa >= Isa::Avx2 && processor::has_carryless() && !options.tiny_limits;

@@ -33,7 +33,7 @@ impl Description {
     ///
     /// wgpu falls back to it when `dxcompiler.dll` is missing, and does not say so. But it then offers
     /// nothing of shader model 6, while all but the oldest GPUs have one of these two features.
-    fn uses_fxc(&self) -> bool {
+    pub fn uses_fxc(&self) -> bool {
         self.info.backend == Backend::Dx12
             && !self.features.intersects(Features::SHADER_INT64 | Features::SUBGROUP)
     }

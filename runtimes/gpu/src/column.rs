@@ -1,5 +1,6 @@
 //! A column on the device: a list of pieces, each of which fits one binding.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,6 +13,8 @@ use crate::context::Context;
 use crate::groups::{Bindable, Window};
 use crate::limits::BUFFER_ALIGNMENT;
 use crate::queue::{Command, Place, Writer};
+
+const CHUNKS_IN_FLIGHT: usize = 4;
 
 /// Elements in device memory.
 pub struct GpuColumn {
@@ -172,18 +175,27 @@ impl DeviceColumn for GpuColumn {
         self.len * u64::from(self.ty.bytes())
     }
 
-    fn download(&self, Range { mut start, end }: Range<u64>) -> Result<HostBuffer> {
+    fn download(&self, Range { start, end }: Range<u64>) -> Result<HostBuffer> {
         let (context, bytes) = (&self.context, end - start);
         let _span = tracing::info_span!(target: "accfuse", "download", bytes).entered();
         let mut copy = context.host.allocate(bytes as usize)?;
-        for chunk in copy.bytes_mut().chunks_mut(context.limits.transfer_bytes as usize) {
-            let end = start + (chunk.len() as u64).next_multiple_of(4);
-            context.read(chunk, |recorder, readable| {
+        // The device copies the next chunks while the host takes one.
+        let chunk_bytes =
+            (context.limits.transfer_bytes / CHUNKS_IN_FLIGHT as u64).next_multiple_of(BUFFER_ALIGNMENT);
+        let mut requests = (start..end).step_by(chunk_bytes as usize).map(|start| {
+            let len = chunk_bytes.min(end - start).next_multiple_of(4);
+            context.request(len, |recorder, readable| {
                 recorder.reads(&self.writer)?;
-                self.spans(start..end).for_each(|span| recorder.push(span.copy_to(readable, 0)));
+                self.spans(start..start + len).for_each(|span| recorder.push(span.copy_to(readable, 0)));
                 Ok(())
-            })?;
-            start = end;
+            })
+        });
+        let mut in_flight = VecDeque::new();
+        for chunk in copy.bytes_mut().chunks_mut(chunk_bytes as usize) {
+            for download in requests.by_ref().take(CHUNKS_IN_FLIGHT - in_flight.len()) {
+                in_flight.push_back(download?);
+            }
+            in_flight.pop_front().expect("each chunk is requested").copy_to(context, chunk)?;
         }
         context.counters.bytes_downloaded.add(bytes);
         Ok(copy)

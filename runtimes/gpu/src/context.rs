@@ -10,7 +10,7 @@ use crate::adapter::is_software;
 use crate::background::Background;
 use crate::groups::{Bindable, Groups};
 use crate::limits::{BUFFER_ALIGNMENT, Limits};
-use crate::mapping::Mapping;
+use crate::mapping::{Download, Mapping};
 use crate::marks::Marks;
 use crate::queue::{Queue, Recorder, Writer};
 
@@ -143,20 +143,18 @@ impl Context {
         self.storage.is_closed()
     }
 
-    /// Fills `bytes` from the start of a buffer, to which `copy` records commands that write it.
-    pub fn read(
+    /// Has the device start on `len` bytes for the host. `copy` records the commands that write them to a buffer.
+    pub fn request(
         &self,
-        bytes: &mut [u8],
+        len: u64,
         copy: impl FnOnce(&mut Recorder, &Buffer) -> Result<()>,
-    ) -> Result<()> {
-        let size = (bytes.len() as u64).next_power_of_two().min(self.limits.transfer_bytes);
+    ) -> Result<Download> {
+        let size = len.next_power_of_two().min(self.limits.transfer_bytes);
         let buffer = self.lease(&self.readable, size, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
         let writer = Writer::default();
         self.record(|recorder| copy(recorder, &buffer).and_then(|()| recorder.writes(&writer)))?;
         let submission = self.submission_of(&writer)?;
-        let mapping = Mapping::request(self, buffer)?;
-        self.wait(submission)?;
-        mapping.read(self, |mapped| bytes.copy_from_slice(&mapped[..bytes.len()]))
+        Ok(Download { submission, mapping: Mapping::request(self, buffer)? })
     }
 }
 

@@ -7,7 +7,7 @@ mod code;
 mod column;
 mod context;
 mod device;
-mod emit;
+pub mod emit;
 mod errors;
 mod groups;
 mod launch;

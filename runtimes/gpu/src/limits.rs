@@ -5,6 +5,7 @@ use accfuse_compiler::{Error, ErrorKind, Result};
 use wgpu::{Backend, Features};
 
 use crate::Options;
+use crate::adapter::Description;
 use crate::emit::Interface;
 use crate::pace::TimeSlice;
 
@@ -36,6 +37,7 @@ pub struct Limits {
     pub time_slice: TimeSlice,
     /// Whether work must leave [marks](crate::marks) that show it has run.
     pub needs_marks: bool,
+    pub has_word_pairs: bool,
 }
 
 impl Limits {
@@ -71,6 +73,7 @@ impl Limits {
             // Metal may write the whole vector back, and so WGSL promises nothing.
             has_component_stores: matches!(info.backend, Backend::Vulkan | Backend::Dx12)
                 && !options.tiny_limits,
+            has_dynamic_barriers: !Description::of_device(device).uses_fxc(),
             has_loop_budget: is_lavapipe,
             // On processors without AVX-512.
             misrounds_f64: is_lavapipe,
@@ -105,6 +108,7 @@ impl Limits {
             most_nesting: if is_lavapipe { LAVAPIPE_NESTING } else { usize::MAX },
             cached_kernels: size(8, 512) as usize,
             time_slice: if options.finest_slices { TimeSlice::FINEST } else { TimeSlice::USUAL },
+            has_word_pairs: info.backend != Backend::Dx12,
             // wgpu's device for tests runs nothing, and so would leave none.
             needs_marks: info.backend == Backend::Metal
                 || options.tiny_limits && info.backend != Backend::Noop,
@@ -117,6 +121,7 @@ impl Limits {
             workgroup_size,
             argument_words,
             has_immediates: 4 * argument_words <= self.immediate_bytes,
+            has_word_pairs: self.has_word_pairs,
         }
     }
 

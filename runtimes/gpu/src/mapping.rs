@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use accfuse_compiler::Result;
 use accfuse_runtime::Lease;
+use wgpu::wgc::SubmissionIndex;
 use wgpu::{BufferAsyncError, MapMode};
 
 use crate::context::Context;
@@ -16,6 +17,20 @@ pub struct Mapping {
     /// Taken once it is unmapped.
     buffer: Option<Lease<Bindable>>,
     answer: Receiver<Result<(), BufferAsyncError>>,
+}
+
+/// Bytes on their way to the host.
+pub struct Download {
+    pub submission: Option<SubmissionIndex>,
+    pub mapping: Mapping,
+}
+
+impl Download {
+    /// Waits for them, and for no later work.
+    pub fn copy_to(self, context: &Context, bytes: &mut [u8]) -> Result<()> {
+        context.wait(self.submission)?;
+        self.mapping.read(context, |mapped| bytes.copy_from_slice(&mapped[..bytes.len()]))
+    }
 }
 
 impl Mapping {

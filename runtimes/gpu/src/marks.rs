@@ -26,7 +26,6 @@ use wgpu::BufferUsages;
 use wgpu::wgc::SubmissionIndex;
 
 use crate::context::Context;
-use crate::emit::Interface;
 use crate::groups::Bindable;
 use crate::mapping::Mapping;
 use crate::pipeline::Pipeline;
@@ -63,7 +62,7 @@ impl Marks {
         let b = Builder::new(Stage::Total);
         let (access, index) = (Access::of(Memory::Output(0), Type::U32), b.int(Type::U32, 0));
         b.store(access, index, b.load(access, Type::U32, index) + 1);
-        let interface = Interface { workgroup_size: 1, argument_words: 0, has_immediates: true };
+        let interface = context.limits.interface(1, 0);
         let Pipeline { compute, group_layout, .. } = Pipeline::uncounted(context, &b.finish(&[]), interface)?;
         // The pools are still empty, and a new buffer holds zeros.
         let counter = context.small_buffer(COUNT_BYTES)?;

@@ -33,12 +33,13 @@ impl Record {
     /// What the dispatches so far leave in it.
     pub fn read(&self, context: &Context) -> Result<Status> {
         let mut status = Status::CLEAN;
-        context.read(bytemuck::bytes_of_mut(&mut status.0), |recorder, readable| {
+        let download = context.request(size_of::<Status>() as u64, |recorder, readable| {
             recorder.reads(&self.writer)?;
             let (from, to) = ((self.buffer.buffer.clone(), 0), (readable.clone(), 0));
             recorder.push(Command::Copy { from, to, len: size_of::<Status>() as u64 });
             Ok(())
         })?;
+        download.copy_to(context, bytemuck::bytes_of_mut(&mut status.0))?;
         Ok(status)
     }
 }

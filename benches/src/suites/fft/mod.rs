@@ -4,11 +4,10 @@ pub mod arkworks;
 pub mod plonky3;
 mod rustfft;
 
-use accfuse::{Acc, Array, BabyBear, Backend, Complex, Dim2, Fft, FieldParameters, Fp, Goldilocks, Stark252};
-use rand::rngs::SmallRng;
-use rand::{RngExt, SeedableRng};
+use accfuse::{Acc, Array, BabyBear, Backend, Complex, Dim2, Goldilocks, Stark252};
 
 use crate::isa::Isa;
+use crate::programs::{Element, Job};
 use crate::timing::{Timer, timer};
 use crate::{Contest, Result, Row, Suite, size_label};
 
@@ -17,69 +16,11 @@ pub const SUITE: Suite = Suite { name: "fft", rows, means: &[] };
 
 const POINTS: usize = 1 << 22;
 
-/// What is done to each row.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Job {
-    /// `fft`.
-    Forward,
-    /// `ifft`.
-    Inverse,
-    /// `coset_fft` on the coset of the generator.
-    CosetForward,
-    /// Its inverse.
-    CosetInverse,
-    /// `ifft(fft(x) * fft(y))`, where `y` is the first `x`.
-    Convolution,
-}
-
 /// The versions of a peer, once each has given `expected` for rows of `len` elements.
 type Peers<T> = fn(job: Job, len: usize, input: &[T], expected: &[T]) -> Result<Vec<(&'static str, Timer)>>;
 
 /// A compiled job.
 type Call<T> = Box<dyn Fn(Array<T, Dim2>) -> accfuse::Result<Array<T, Dim2>>>;
-
-/// An element with a transform.
-pub trait Element: Fft {
-    /// Seeded random elements.
-    fn random(len: usize) -> Vec<Self>;
-
-    /// A job of one operand.
-    fn transform(job: Job, x: &Acc<Self, Dim2>) -> Acc<Self, Dim2> {
-        if job == Job::Inverse { x.ifft() } else { x.fft() }
-    }
-}
-
-impl<P: FieldParameters> Element for Fp<P> {
-    fn random(len: usize) -> Vec<Self> {
-        let (mut rng, mut element) = (SmallRng::seed_from_u64(1), Self::GENERATOR.inv());
-        let next = |_| {
-            element = element * element + Self::new(rng.random());
-            element
-        };
-        (0..len).map(next).collect()
-    }
-
-    fn transform(job: Job, x: &Acc<Self, Dim2>) -> Acc<Self, Dim2> {
-        match job {
-            Job::CosetForward => x.coset_fft(Self::GENERATOR),
-            Job::CosetInverse => x.coset_ifft(Self::GENERATOR),
-            Job::Inverse => x.ifft(),
-            _ => x.fft(),
-        }
-    }
-}
-
-macro_rules! complex_elements {
-    ($($T:ty)*) => {$(
-        impl Element for Complex<$T> {
-            fn random(len: usize) -> Vec<Self> {
-                let mut rng = SmallRng::seed_from_u64(1);
-                (0..len).map(|_| Complex::new(rng.random_range(-1.0..1.0), rng.random_range(-1.0..1.0))).collect()
-            }
-        }
-    )*};
-}
-complex_elements!(f32 f64);
 
 fn row<T: Element>(
     name: &str,

@@ -216,9 +216,9 @@ impl<'k> Model<'k> {
         self.isa >= Isa::Avx2 && self.extents[self.kernel.axes.rank() - 1].is_none_or(|len| len > MOST_COPIES)
     }
 
-    /// Whether a product and a sum are one instruction. Before AVX2 that is a call.
+    /// Whether a product and a sum are one instruction.
     pub fn has_fused_products(&self) -> bool {
-        self.isa >= Isa::Avx2
+        self.isa.has_fma()
     }
 
     /// Whether a fold may take its columns in any order.

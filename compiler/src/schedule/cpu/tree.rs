@@ -25,10 +25,7 @@ impl<'b> Loops<'b> {
         let can_fault = self.kernel.folds.iter().any(|fold| fold.combine.any(|inst| inst.op.can_fault()));
         let sizes = || self.kernel.outputs().skip(self.kernel.stored).map(|ty| ty.bytes());
         let is_accurate = !self.kernel.rounds() || sizes().sum::<u32>() <= MOST_ROUNDED_BYTES;
-        self.model.isa > Isa::Baseline
-            && !can_fault
-            && is_accurate
-            && sizes().all(|bytes| bytes <= MOST_BYTES)
+        self.model.isa > Isa::Scalar && !can_fault && is_accurate && sizes().all(|bytes| bytes <= MOST_BYTES)
     }
 
     /// Goes on from a total.

@@ -102,7 +102,8 @@ impl Schedule {
             is_read: !is_written
                 || per_word(ty) > 1
                 || self.kernel.scatter.is_some()
-                || self.kernel.is_recurrence(),
+                || self.kernel.is_recurrence()
+                || self.kernel.is_chained(),
             is_written,
         }
     }

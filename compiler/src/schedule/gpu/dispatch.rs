@@ -267,7 +267,9 @@ impl<'a> Grid<'a> {
         if let Some(Scatter::Place { bins, offsets }) = schedule.kernel.scatter {
             ranges[offsets] = units.start * u64::from(bins)..units.end * u64::from(bins);
         }
-        let written = |column| if self.holds_totals(column) { units.clone() } else { positions.clone() };
+        // A chained scan goes on from the last state of the dispatch before.
+        let totals = units.start.saturating_sub(schedule.kernel.is_chained().into())..units.end;
+        let written = |column| if self.holds_totals(column) { totals.clone() } else { positions.clone() };
         ranges.extend(
             (ranges.len()..lens.len()).map(|column| window.clone().unwrap_or_else(|| written(column))),
         );

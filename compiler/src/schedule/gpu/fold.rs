@@ -239,12 +239,8 @@ impl<'b> Lane<'b> {
         if let Some(lefts) = &self.lefts {
             stores = self.prepend(lefts, stores);
         }
-        for (&(_, position), values) in places.iter().zip(stores) {
-            values
-                .into_iter()
-                .enumerate()
-                .for_each(|(output, value)| self.frame.store(output, position, value));
-        }
+        let run = if places.len() > 1 { self.frame.schedule.tiling.run } else { 1 };
+        self.frame.store_runs(run, &Vec::from_iter(places.iter().map(|place| place.1)), &stores.concat());
         carried
     }
 
@@ -312,25 +308,18 @@ impl<'b> Lane<'b> {
         carry.iter().zip(left).map(|(&carry, left)| is_first.select(carry, left)).collect()
     }
 
-    /// The total of the lanes up to this one, by Sklansky's scan: the last lane of each left half
-    /// hands its total to all of the right half. So no lane gives twice, and the last lane's total
-    /// is that of [`join`](Self::join). `took` sees each total that the lane takes, and its level.
+    /// The total of the lanes up to this one. That of the last lane is the one that [`join`](Self::join) gives.
+    /// `took` sees each total that the lane takes, and its level.
     fn scan_lanes(
         &self,
         places: &[Access],
         total: &[Val<'b>],
         took: impl FnOnce(Val<'b>, &[Val<'b>]),
     ) -> Vec<Val<'b>> {
-        let (id, has_share) = (self.subgroups.id, self.begin().lt(self.len));
-        self.climb(total, |level, half, total| {
-            let (gives, takes) = ((id & (half * 2 - 1)).equals(half - 1), (id & half).differs(0) & has_share);
-            let step = Handover { span: half * 2, gives, takes, source: (id & -half) - 1 };
-            let left = self.subgroups.hand_over(places, total, step);
-            let take = || {
-                took(level, &left);
-                self.joined(&left, total, level + 2)
-            };
-            self.frame.b.branch(takes, take, || total.to_vec())
+        let share = (total, self.begin().lt(self.len));
+        self.subgroups.scan(places, share, self.frame.own(Own::Shape), |level, left, total| {
+            took(level, left);
+            self.joined(left, total, level + 2)
         })
     }
 

@@ -1,6 +1,6 @@
 //! What the shaders of maps and folds share: the arguments of a dispatch, and their index type.
 
-use super::Schedule;
+use super::{Schedule, per_word};
 use crate::build::{Builder, Val};
 use crate::ir::{Access, Memory, Op, Type};
 use crate::kernel::Place;
@@ -91,5 +91,30 @@ impl<'b> Frame<'b> {
     /// Stores one element of an output.
     pub fn store(self, output: usize, index: Val<'b>, value: Val<'b>) {
         self.b.store(Access::of(Memory::Output(output as u32), value.ty()), index, value);
+    }
+
+    /// Stores `values`, which are those of the first outputs at each of `positions` in turn. These are aligned runs
+    /// of `run`. Where those fill words, narrow elements go a word at a time, which spares an atomic for each.
+    pub fn store_runs(self, run: u32, positions: &[Val<'b>], values: &[Val<'b>]) {
+        let width = values.len() / positions.len();
+        for output in 0..width {
+            let (value, count) = (|k: usize| values[k * width + output], per_word(values[output].ty()));
+            for (k, &position) in positions.iter().enumerate() {
+                if count == 1 || count > run {
+                    self.store(output, position, value(k));
+                } else if k % count as usize == 0 {
+                    self.store_word(output, position, |place| value(k + place as usize));
+                }
+            }
+        }
+    }
+
+    /// Stores the narrow elements of the word that starts at a position, given each by its place in that.
+    pub fn store_word(self, output: usize, position: Val<'b>, element: impl Fn(u32) -> Val<'b>) {
+        let first = element(0);
+        let (count, bits) = (per_word(first.ty()), 8 * first.ty().bytes());
+        let field = |value: Val<'b>| value.cast(Type::uint(bits)).cast(Type::U32);
+        let word = (1..count).fold(field(first), |word, k| word | field(element(k)) << (k * bits));
+        self.store(output, position >> count.ilog2(), word);
     }
 }

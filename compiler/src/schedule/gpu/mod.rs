@@ -11,6 +11,7 @@
 pub(crate) mod banks;
 mod bindings;
 pub(crate) mod canary;
+mod chain;
 mod dispatch;
 mod estimate;
 mod fold;
@@ -146,6 +147,8 @@ impl Schedule {
             scatter::build(frame, scatter)
         } else if self.kernel.is_recurrence() {
             recurrence::build(frame)
+        } else if self.kernel.is_chained() {
+            chain::build(frame)
         } else if let Some(tiles) = &self.tiles {
             tile::build(frame, tiles)
         } else if self.kernel.folds.is_empty() {

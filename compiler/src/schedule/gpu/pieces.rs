@@ -74,10 +74,7 @@ pub(crate) fn lower(
             let access = Access { memory: memory(binding), ..access };
             match inst.op {
                 Op::Load(_) => vec![b.load(access, inst.ty, index)],
-                Op::Atomic(op, _) => {
-                    b.op(Op::Atomic(op, access), inst.ty, &[index, args[1]]);
-                    Vec::new()
-                }
+                Op::Atomic(op, _) => vec![b.op(Op::Atomic(op, access), inst.ty, &[index, args[1]])],
                 _ => {
                     b.store(access, index, args[1]);
                     Vec::new()

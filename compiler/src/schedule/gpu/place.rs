@@ -1,16 +1,18 @@
 //! The shader that places the elements of a split.
 //!
 //! A workgroup takes its block a *tile* at a time, and each *team* of 32 invocations a stretch of
-//! that, an element each in a *round*. A team counts the keys of its stretch, which ranks them. A scan
-//! of those counts gives each element its *slot* in the sorted tile. The elements change hands
-//! through their slots, so that neighbouring invocations store to neighbouring places.
+//! that. A team counts the keys of its stretch, which ranks them. A scan of those counts gives each
+//! element its *slot* in the sorted tile. The elements change hands through their slots, so that
+//! neighbouring invocations store to neighbouring places.
+//!
+//! A *squad*, the part of a team that is in one subgroup, ranks an element for each invocation in a
+//! *round*, with no barrier. Where subgroups are narrower than a team, its squads take turns.
 
 use super::scatter::Block;
-use super::subgroups::{Handover, Subgroups, from_words, to_words};
+use super::subgroups::{Subgroups, TEAM, from_words, to_words};
+use super::tiling::PLACED_WORDS;
 use crate::build::Val;
 use crate::ir::{Access, Combining, Memory, Op, Type};
-
-const TEAM: u32 = 32;
 
 struct Placer<'a, 'b> {
     block: &'a Block<'b>,
@@ -18,10 +20,8 @@ struct Placer<'a, 'b> {
     size: u32,
     rounds: u32,
     bins: u32,
-    /// For each team, a count for each bin. Later it has a word for each slot.
+    /// For each team, a count for each bin. Later it has some words for each slot.
     table: Access,
-    /// For each team and bin, a bit for each invocation that has that key. It is clear between rounds.
-    masks: Access,
     /// For each bin, what to add to a slot to find its place.
     bases: Access,
 }
@@ -30,7 +30,6 @@ struct Placer<'a, 'b> {
 struct Held<'b> {
     is_kept: Val<'b>,
     bin: Val<'b>,
-    /// First its rank within its team and bin.
     slot: Val<'b>,
     values: Vec<Val<'b>>,
 }
@@ -38,20 +37,19 @@ struct Held<'b> {
 pub(super) fn build(block: &Block, bins: u32, offsets: u32) {
     let (frame, b) = (block.frame, block.frame.b);
     let (size, rounds) = (frame.schedule.workgroup_size(), frame.schedule.tiling.repeats);
-    let cells = bins * size.div_ceil(TEAM);
+    let words = 1 + block.kernel.outputs().map(|ty| ty.bytes().div_ceil(4)).sum::<u32>();
+    let exchanged = if bins > 1 && rounds > 1 { size * PLACED_WORDS.min(rounds * words) } else { 0 };
     let placer = Placer {
         block,
-        subgroups: Subgroups::new(frame, true),
+        subgroups: block.subgroups,
         size,
         rounds,
         bins,
-        table: b.scratch(Memory::Shared, Type::U32, cells.max(if bins > 1 { size * rounds } else { 0 })),
-        masks: b.scratch(Memory::Shared, Type::U32, cells),
+        table: b.scratch(Memory::Shared, Type::U32, exchanged.max(bins * size.div_ceil(TEAM))),
         bases: b.scratch(Memory::Shared, block.unit.ty(), bins),
     };
     let (zero, offsets) = (block.len.like(0), Access::of(Memory::Input(offsets), Type::U64));
     b.when(block.exists, || {
-        b.when(placer.subgroups.are_narrow(), || placer.clear(placer.masks));
         let offset =
             |bin| frame.index(b.load_in_place(offsets, Type::U64, 1, block.unit * bins + frame.index(bin)));
         let state = Vec::from_iter([zero].into_iter().chain(placer.own_bins().map(offset)));
@@ -81,24 +79,25 @@ impl<'b> Placer<'_, 'b> {
         self.subgroups.id / TEAM * self.bins + bin
     }
 
-    fn clear(&self, table: Access) {
+    fn clear(&self) {
         let (b, cells) = (self.block.frame.b, self.own_bins().flat_map(|bin| self.cells(bin)));
-        b.when(self.has_bins(), || cells.for_each(|cell| b.store(table, cell, cell.like(0))));
+        b.when(self.has_bins(), || cells.for_each(|cell| b.store(self.table, cell, cell.like(0))));
     }
 
     /// Places the tile at `start`. `places` are those of the next elements of the invocation's
     /// bins, which it gives back advanced.
     fn place(&self, start: Val<'b>, places: &[Val<'b>]) -> Vec<Val<'b>> {
-        let (block, b, id, team) = (self.block, self.block.frame.b, self.subgroups.id, TEAM.min(self.size));
-        let first = start + id / team * (team * self.rounds) + id % team;
-        let mut held = Vec::from_iter((0..self.rounds).map(|round| self.load(first + round * team)));
-        self.clear(self.table);
+        let (block, b, id, squad) =
+            (self.block, self.block.frame.b, self.subgroups.id, self.subgroups.squad_size());
+        let first = start + (id & -squad) * self.rounds + (id & (squad - 1));
+        let mut held = Vec::from_iter((0..self.rounds).map(|round| self.load(first + squad * round)));
+        self.clear();
         b.barrier();
-        held.iter_mut().for_each(|element| element.slot = self.rank(element));
+        let ranks = self.ranks(&held);
         let places = self.scan(places);
         b.barrier();
-        for element in &mut held {
-            element.slot = element.slot + b.load(self.table, Type::U32, self.own_cell(element.bin));
+        for (element, rank) in held.iter_mut().zip(ranks) {
+            element.slot = rank + b.load(self.table, Type::U32, self.own_cell(element.bin));
         }
         // The elements of one bin are in order as they are. With more, each key has its bin.
         if self.bins > 1 && self.rounds > 1 {
@@ -119,27 +118,30 @@ impl<'b> Placer<'_, 'b> {
         Held { is_kept, bin: key[0].cast(Type::U32).min(self.bins - 1), slot: offset.like(0), values }
     }
 
-    /// One round: the number of elements of its team and bin before this one.
-    fn rank(&self, element: &Held<'b>) -> Val<'b> {
-        let (b, &Held { is_kept, bin, .. }) = (self.block.frame.b, element);
-        let (cell, are_narrow) = (self.own_cell(bin), self.subgroups.are_narrow());
-        let earlier = |peers: Val<'b>| peers & ((bin.like(1) << (self.subgroups.id % TEAM)) - 1);
-        let leads = |peers| is_kept & earlier(peers).equals(0);
-        let near = self.subgroups.peers(is_kept, bin, self.bins.next_power_of_two().ilog2());
-        let gathered = || {
-            b.when(leads(near), || _ = b.op(Op::Atomic(Combining::Or, self.masks), Type::U32, &[cell, near]));
+    /// For each element, the number of those of its team and bin before it.
+    fn ranks(&self, held: &[Held<'b>]) -> Vec<Val<'b>> {
+        let (b, id, squad) = (self.block.frame.b, self.subgroups.id, self.subgroups.squad_size());
+        let turn = |state: &[Val<'b>]| {
+            let ranked = || held.iter().map(|element| self.rank(element)).collect();
+            let ranks = b.branch((id & -squad & (TEAM - 1)).equals(state[0]), ranked, || state[1..].to_vec());
             b.barrier();
-            vec![b.load(self.masks, Type::U32, cell)]
+            [vec![state[0] + squad], ranks].concat()
         };
-        let peers = b.branch(are_narrow, gathered, || vec![near])[0];
-        let before = b.load(self.table, Type::U32, cell);
-        b.barrier();
-        b.when(leads(peers), || {
-            b.store(self.table, cell, before + peers.count_ones());
-            b.when(are_narrow, || b.store(self.masks, cell, cell.like(0)));
-        });
-        b.barrier();
-        before + earlier(peers).count_ones()
+        let state = vec![id.like(0); 1 + held.len()];
+        b.repeat(&state, |state| state[0].lt(TEAM.min(self.size)), turn).split_off(1)
+    }
+
+    /// One round. The first invocation with each key counts for all that have it. The others wait for its answer,
+    /// which keeps the rounds in order.
+    fn rank(&self, &Held { is_kept, bin, .. }: &Held<'b>) -> Val<'b> {
+        let (b, id) = (self.block.frame.b, self.subgroups.id);
+        let peers = self.subgroups.peers(is_kept, bin, self.bins.next_power_of_two().ilog2());
+        let earlier = (peers & ((id.like(1) << (id % TEAM)) - 1)).count_ones();
+        let add = Op::Atomic(Combining::Add, self.table);
+        let counted = || vec![b.op(add, Type::U32, &[self.own_cell(bin), peers.count_ones()])];
+        let before = b.branch(is_kept & earlier.equals(0), counted, || vec![id.like(0)]);
+        let leader = is_kept.select(id / TEAM * TEAM + peers.trailing_zeros(), id);
+        self.subgroups.read(&before, leader)[0] + earlier
     }
 
     /// Turns each count into the first slot of its elements, and sets the bases.
@@ -160,20 +162,17 @@ impl<'b> Placer<'_, 'b> {
         bases.iter().zip(&starts[1..]).map(|(&base, &end)| base + end).collect()
     }
 
-    /// The sum of what the invocations with bins before this one have, by Sklansky's scan.
+    /// The sum of what the invocations with bins before this one have.
     fn sum_before(&self, own: Val<'b>) -> Val<'b> {
-        let (subgroups, id) = (self.subgroups, self.subgroups.id);
-        let places = subgroups.places([Type::U32].into_iter());
-        let level = |sum: Val<'b>, half: u32| {
-            let (gives, takes) = ((id & (half * 2 - 1)).equals(half - 1), (id & half).differs(0));
-            let step =
-                Handover { span: id.like(half * 2), gives, takes, source: (id & -i64::from(half)) - 1 };
-            takes.select(sum + subgroups.hand_over(&places, &[sum], step)[0], sum)
-        };
-        (0..self.size.min(self.bins).ilog2()).map(|bit| 1 << bit).fold(own, level) - own
+        let levels = self.size.min(self.bins).ilog2();
+        if levels == 0 {
+            return own.like(0);
+        }
+        let (places, share) = (self.subgroups.places([Type::U32].into_iter()), (&[own][..], self.has_bins()));
+        self.subgroups.scan(&places, share, own.like(levels), |_, left, sum| vec![left[0] + sum[0]])[0] - own
     }
 
-    /// Gives each invocation the elements of every slot that has its number, a word at a time.
+    /// Gives each invocation the elements of every slot that has its number, as many words at a time as the table holds.
     fn exchange(&self, held: &[Held<'b>], len: Val<'b>) -> Vec<Held<'b>> {
         let (block, b) = (self.block, self.block.frame.b);
         let words_of = |element: &Held<'b>| {
@@ -181,16 +180,18 @@ impl<'b> Placer<'_, 'b> {
         };
         let slots = Vec::from_iter((0..self.rounds).map(|round| self.subgroups.id + round * self.size));
         let mut words = Vec::from_iter(held.iter().map(words_of));
-        for k in 0..words[0].len() {
+        let (count, at_once) = (words[0].len(), (PLACED_WORDS / self.rounds) as usize);
+        for step in (0..count).step_by(at_once).map(|first| first..count.min(first + at_once)) {
+            let cell = |slot: Val<'b>, k: usize| slot + (k - step.start) as u32 * self.size * self.rounds;
             b.barrier();
             for (element, words) in held.iter().zip(&words) {
-                b.when(element.is_kept, || b.store(self.table, element.slot, words[k]));
+                let store = |k| b.store(self.table, cell(element.slot, k), words[k]);
+                b.when(element.is_kept, || step.clone().for_each(store));
             }
             b.barrier();
-            words
-                .iter_mut()
-                .zip(&slots)
-                .for_each(|(words, &slot)| words[k] = b.load(self.table, Type::U32, slot));
+            for (words, &slot) in words.iter_mut().zip(&slots) {
+                step.clone().for_each(|k| words[k] = b.load(self.table, Type::U32, cell(slot, k)));
+            }
         }
         let element = |(words, slot): (Vec<Val<'b>>, Val<'b>)| {
             let rest = &mut words[1..].iter().copied();

@@ -6,8 +6,9 @@
 use super::frame::{Frame, Own};
 use super::place;
 use super::runs::in_run;
+use super::subgroups::Subgroups;
 use super::tiling::{Tiling, fitting_len, floor_power};
-use crate::build::Val;
+use crate::build::{Val, choose};
 use crate::ir::{Access, Combining, LoopKind, Memory, Op, Type};
 use crate::kernel::{Kernel, Scatter, Size};
 use crate::target::Gpu;
@@ -16,6 +17,9 @@ const BLOCKS: u64 = 1024;
 
 /// A software driver cuts long loops short.
 const MOST_GROWTH: u64 = 64;
+
+/// With `2^3` cells for a bin, no more than four invocations of a team can wait for one.
+const UNCROWDED_BITS: u32 = 3;
 
 /// The most bins that a workgroup keeps in its own memory. Any device has room for those of a split.
 pub fn shared_cells(kernel: &Kernel, gpu: &Gpu) -> u32 {
@@ -50,9 +54,12 @@ pub(super) fn build(frame: Frame, scatter: Scatter) {
             block.bin_together(&atomics(), |bin, total| block.add(bin, total))
         }
         Scatter::Atomic { gathers: false } => {
-            block.each_element(|element| block.add(block.bin(element[0]), &element[1..]))
+            block.each_update(frame.b.bool(true), |bin, values| block.add(bin, values))
         }
-        Scatter::Store => block.each_element(|element| block.store(frame.index(element[0]), &element[1..])),
+        Scatter::Store => block.each_element(
+            |element| block.store(frame.index(element[0]), &element[1..]),
+            |_, _, singly| singly(),
+        ),
         Scatter::Place { bins, offsets } => place::build(&block, bins, offsets as u32),
     }
 }
@@ -61,6 +68,7 @@ pub(super) fn build(frame: Frame, scatter: Scatter) {
 pub(super) struct Block<'b> {
     pub frame: Frame<'b>,
     pub kernel: &'b Kernel,
+    pub subgroups: Subgroups<'b>,
     id: Val<'b>,
     /// The number of invocations.
     width: Val<'b>,
@@ -73,13 +81,16 @@ pub(super) struct Block<'b> {
 
 impl<'b> Block<'b> {
     fn new(frame: Frame<'b>) -> Self {
-        let (kernel, id) = (&frame.schedule.kernel, frame.local_id());
+        let kernel = &frame.schedule.kernel;
+        let places = matches!(kernel.scatter, Some(Scatter::Place { .. }));
+        let subgroups = Subgroups::new(frame, places || kernel.atomics().is_some());
+        let (id, width) = (subgroups.id, subgroups.id.like(frame.schedule.workgroup_size()));
         let (exists, unit) =
             (frame.group_id().lt(frame.own(Own::Count)), frame.first() + frame.index(frame.group_id()));
         let block_len = frame.extent(Size::BlockLen.of(kernel));
         let first = unit * block_len;
         let len = exists.select((frame.extent(Kernel::COLUMNS) - first).min(block_len).cast(Type::U32), 0);
-        Self { frame, kernel, id, width: id.like(frame.schedule.workgroup_size()), exists, unit, first, len }
+        Self { frame, kernel, subgroups, id, width, exists, unit, first, len }
     }
 
     fn size(&self, size: Size) -> Val<'b> {
@@ -111,21 +122,70 @@ impl<'b> Block<'b> {
         self.observe(&self.frame.element(position, position.like(0), position), offset)
     }
 
-    /// Has some invocation call `effects` with each element: in runs while each gets as many, then singly.
-    fn each_element(&self, effects: impl Fn(&[Val<'b>])) {
-        let Tiling { run, repeats, workgroup_size, .. } = self.frame.schedule.tiling;
-        let (stride, mut done) = (workgroup_size * run, self.len.like(0));
-        if run > 1 {
-            done = (self.first & (run - 1)).equals(0).select(self.len & -i64::from(stride * repeats), 0);
-            self.every(self.id * run, self.id.like(stride * repeats), done, |offset| {
+    /// Has some invocation call `effects` with each element: in steps of several while each gets as many, then singly.
+    /// A `step` gets its offset, its first element, and what would call `effects` with all of its own.
+    fn each_element(&self, effects: impl Fn(&[Val<'b>]), step: impl FnOnce(Val<'b>, &[Val<'b>], &dyn Fn())) {
+        let Tiling { run, repeats, workgroup_size, is_unrolled, .. } = self.frame.schedule.tiling;
+        let (len, mut done) = (workgroup_size * run * repeats, self.len.like(0));
+        if is_unrolled {
+            done = (self.first & (run - 1)).equals(0).select(self.len & -i64::from(len), 0);
+            self.every(self.id * run, self.id.like(len), done, |offset| {
                 let element = |k: u32| {
-                    let (start, within) = (offset + stride * (k / run), offset.like(k % run));
+                    let (start, within) =
+                        (self.offset_in_step(offset, offset.like(k / run * run)), offset.like(k % run));
                     self.element_at(start + within, in_run(self.first + self.frame.index(start), run, within))
                 };
-                Vec::from_iter((0..run * repeats).map(element)).iter().for_each(|element| effects(element));
+                let elements = Vec::from_iter((0..run * repeats).map(element));
+                step(offset, &elements[0], &|| elements.iter().for_each(|element| effects(element)));
             });
         }
         self.every(done + self.id, self.width, self.len, |offset| effects(&self.element(offset)));
+    }
+
+    /// The offset of element `k` of the step that starts at `offset`.
+    fn offset_in_step(&self, offset: Val<'b>, k: Val<'b>) -> Val<'b> {
+        let Tiling { run, workgroup_size, .. } = self.frame.schedule.tiling;
+        offset + k / run * (workgroup_size * run) + k % run
+    }
+
+    /// Calls `update` with the bin and the values of each element. Atomics on one cell wait for each other. So where
+    /// that `matters` and a step begins with many of a squad in one bin, those combine their values first.
+    fn each_update(&self, matters: Val<'b>, update: impl Fn(Val<'b>, &[Val<'b>])) {
+        let (b, squad, tiling) = (self.frame.b, self.subgroups.squad_size(), &self.frame.schedule.tiling);
+        let step = |offset, first: &[Val<'b>], singly: &dyn Fn()| {
+            let is_crowded = || {
+                let crowd = self.subgroups.peers(self.follows_leader(self.bin(first[0])), offset, 0);
+                let count = crowd.count_ones();
+                vec![count.gt(1) & (count * 4).gt(squad)]
+            };
+            let is_crowded = b.branch(matters & squad.gt(1), is_crowded, || vec![b.bool(false)])[0];
+            b.when(!is_crowded, singly);
+            b.when(is_crowded, || {
+                self.every(offset.like(0), offset.like(1), offset.like(tiling.run * tiling.repeats), |k| {
+                    let element = self.element(self.offset_in_step(offset, k));
+                    self.update_together(self.bin(element[0]), &element[1..], &update)
+                })
+            });
+        };
+        self.each_element(|element| update(self.bin(element[0]), &element[1..]), step);
+    }
+
+    /// Whether the first invocation of its squad has the same bin.
+    fn follows_leader(&self, bin: Val<'b>) -> Val<'b> {
+        self.subgroups.read(&[bin], self.id & -self.subgroups.squad_size())[0].equals(bin)
+    }
+
+    /// The first invocation of a squad updates its bin for all that have it.
+    fn update_together(&self, bin: Val<'b>, values: &[Val<'b>], update: impl Fn(Val<'b>, &[Val<'b>])) {
+        let (b, squad, follows) = (self.frame.b, self.subgroups.squad_size(), self.follows_leader(bin));
+        let state = [vec![squad.like(1)], choose(follows, values, &self.kernel.neutral(b))].concat();
+        let level = |state: &[Val<'b>]| {
+            let other = self.subgroups.read(&state[1..], self.id ^ state[0]);
+            [vec![state[0] * 2], self.kernel.combine(b, &state[1..], &other)].concat()
+        };
+        let (state, leads) =
+            (b.repeat(&state, |state| state[0].lt(squad), level), (self.id & (squad - 1)).equals(0));
+        b.when(leads | !follows, || update(bin, &choose(leads, &state[1..], values)));
     }
 
     fn bin(&self, key: Val<'b>) -> Val<'b> {
@@ -178,9 +238,9 @@ impl<'b> Block<'b> {
             tables.iter().zip(&neutral).for_each(|(&(table, _), &value)| b.store(table, cell, value));
         });
         b.barrier();
-        self.each_element(|element| {
-            let cell = self.bin(element[0]).cast(Type::U32) << spare_bits | self.id & (cells - 1);
-            self.update(atomics, tables.iter().map(|table| table.0), cell, &element[1..]);
+        self.each_update(spare_bits.lt(UNCROWDED_BITS), |bin, values| {
+            let cell = bin.cast(Type::U32) << spare_bits | self.id & (cells - 1);
+            self.update(atomics, tables.iter().map(|table| table.0), cell, values);
         });
         b.barrier();
         self.every(self.id, self.width, self.exists.select(bins, 0), |bin| {

@@ -7,7 +7,10 @@
 
 use super::frame::Frame;
 use crate::build::Val;
-use crate::ir::{Access, Memory, Op, Subgroup, Type};
+use crate::ir::{Access, LoopKind, Memory, Op, Subgroup, Type};
+
+/// The invocations that one word of a ballot stands for.
+pub(super) const TEAM: u32 = 32;
 
 /// An invocation's place among the subgroups of its workgroup.
 #[derive(Clone, Copy)]
@@ -61,18 +64,37 @@ impl<'b> Subgroups<'b> {
             b.branch(step.takes, load, || values.to_vec())
         };
         let Some(width) = self.width else { return in_memory() };
-        let lane = step.source & (width - 1);
-        let read = |word| b.op(Op::Subgroup(Subgroup::Read), Type::U32, &[word, lane]);
-        b.branch(
-            step.span.le(width),
-            || {
-                values
-                    .iter()
-                    .map(|&value| from_words(value.ty(), &mut to_words(value).into_iter().map(read)))
-                    .collect()
-            },
-            in_memory,
-        )
+        b.branch(step.span.le(width), || self.shuffled(width, values, step.source), in_memory)
+    }
+
+    fn shuffled(self, width: Val<'b>, values: &[Val<'b>], source: Val<'b>) -> Vec<Val<'b>> {
+        let read =
+            |word| self.frame.b.op(Op::Subgroup(Subgroup::Read), Type::U32, &[word, source & (width - 1)]);
+        values
+            .iter()
+            .map(|&value| from_words(value.ty(), &mut to_words(value).into_iter().map(read)))
+            .collect()
+    }
+
+    /// The total of the invocations up to this one, in aligned groups of `2^levels`, by Sklansky's scan: the last of
+    /// each left half hands its total to all of the right half. So none gives twice. Those that have no share come
+    /// last in their group. `join` gets a level, the total from the left, and the invocation's own.
+    pub fn scan(
+        self,
+        places: &[Access],
+        (total, has_share): (&[Val<'b>], Val<'b>),
+        levels: Val<'b>,
+        join: impl FnOnce(Val<'b>, &[Val<'b>], &[Val<'b>]) -> Vec<Val<'b>>,
+    ) -> Vec<Val<'b>> {
+        let (b, id) = (self.frame.b, self.id);
+        b.count(LoopKind::Bounded, levels.like(0)..levels, total, |level, total| {
+            let half = level.like(1) << (level & 31);
+            let [gives, takes] =
+                [(id & (half * 2 - 1)).equals(half - 1), (id & half).differs(0)].map(|role| role & has_share);
+            let step = Handover { span: half * 2, gives, takes, source: (id & -half) - 1 };
+            let left = self.hand_over(places, total, step);
+            b.branch(takes, || join(level, &left, total), || total.to_vec())
+        })
     }
 
     /// Waits until the places have been read, if a handover of this span needs them.
@@ -82,13 +104,19 @@ impl<'b> Subgroups<'b> {
         b.when(needs_places, || b.barrier());
     }
 
-    /// Whether [`Self::peers`] may miss some of a group of 32 invocations.
-    pub fn are_narrow(self) -> Val<'b> {
-        self.width.map_or(self.frame.b.bool(true), |width| width.lt(32))
+    /// How many consecutive invocations are in one subgroup and in one team: a *squad*.
+    pub fn squad_size(self) -> Val<'b> {
+        self.width.map_or(self.id.like(1), |width| width.min(TEAM))
     }
 
-    /// Bit `id % 32` of this invocation, with those of the others of its subgroup that take part
-    /// and have the same `key` of so many bits. The whole workgroup must ask together.
+    /// The `values` of another of its squad. The whole squad must ask together.
+    pub fn read(self, values: &[Val<'b>], source: Val<'b>) -> Vec<Val<'b>> {
+        let Some(width) = self.width else { return values.to_vec() };
+        self.frame.b.branch(width.gt(1), || self.shuffled(width, values, source), || values.to_vec())
+    }
+
+    /// Bit `id % 32` of each invocation of its squad that takes part and has the same `key` of so many bits.
+    /// One that is alone in its squad gets its own bit. The whole squad must ask together.
     pub fn peers(self, takes_part: Val<'b>, key: Val<'b>, bits: u32) -> Val<'b> {
         let (b, own) = (self.frame.b, self.id.like(1) << (self.id & 31));
         let Some(width) = self.width else { return own };

@@ -205,12 +205,7 @@ impl<'b> Tile<'b> {
             & (first + count).le(self.positions.end);
         b.when(!is_whole, alone);
         b.when(is_whole & place.equals(0), || {
-            let bits = 8 * ty.bytes();
-            let field = |k: u32| {
-                b.load(cells, ty, padded(number + k)).cast(Type::uint(bits)).cast(Type::U32) << (k * bits)
-            };
-            let word = (1..count).fold(field(0), |word, k| word | field(k));
-            b.store(Access::of(Memory::Output(output as u32), Type::U32), position >> count.ilog2(), word);
+            frame.store_word(output, position, |k| b.load(cells, ty, padded(number + k)))
         });
     }
 }

@@ -3,6 +3,7 @@
 use super::runs::{CELL_BYTES, Streams};
 use super::{limits, per_word};
 use crate::analysis::affine::{Stream, Strides};
+use crate::field::Modular;
 use crate::ir::{Func, Inst, Op};
 use crate::kernel::{Kernel, Scatter};
 use crate::target::{Gpu, Target};
@@ -17,7 +18,10 @@ const RUNS_IN_FLIGHT: u32 = 2;
 const UNROLLED_SIZE: usize = 256;
 
 /// The words of elements that an invocation holds in registers while it places them.
-const PLACED_WORDS: u32 = 16;
+pub(super) const PLACED_WORDS: u32 = 16;
+
+/// The same for a chained scan, whose shares coalesce worse the longer they are.
+const CHAINED_WORDS: u32 = 16;
 
 /// The shared memory that placing takes for each invocation.
 const PLACING_BYTES: u32 = 128;
@@ -51,6 +55,8 @@ pub(super) struct Tiling {
     pub depth: u64,
     /// Whether one invocation folds a block alone.
     pub is_serial: bool,
+    /// Whether a whole workgroup does, as in a chained scan.
+    pub is_whole: bool,
     /// Whether the shares of a block must follow from its length alone, as in both parts of a nested scan.
     pub is_rigid: bool,
     /// Whether neighbouring invocations fold neighbouring rows, a block each, if there are enough of those.
@@ -71,16 +77,23 @@ impl Tiling {
         let repeats = (copies / run).clamp(1, LOADS_IN_FLIGHT);
         let wide = wide_runs(general).filter(|&(wide, _)| has_runs && wide > run);
         let (run, repeats) = wide.unwrap_or((run, repeats));
-        let repeats = if places(kernel) { rounds(kernel, copies) } else { repeats };
+        let workgroup_size = workgroup_size(kernel, gpu);
+        let share = (block_len as u32 / workgroup_size).max(1);
+        let (run, repeats, is_wide) = match () {
+            _ if kernel.is_chained() => (run.min(share), share.div_ceil(run), false),
+            _ if places(kernel) => (run, rounds(kernel, copies), wide.is_some()),
+            _ => (run, repeats, wide.is_some()),
+        };
         Self {
-            workgroup_size: workgroup_size(kernel, gpu),
+            workgroup_size,
             run,
             grain: if is_map { run } else { 1 },
             repeats,
-            is_unrolled: wide.is_some() || (2..=copies).contains(&(run * repeats)),
+            is_unrolled: is_wide || (2..=copies).contains(&(run * repeats)),
             block_len,
             depth: depth(kernel),
             is_serial: kernel.combiner_loops() || kernel.is_recurrence(),
+            is_whole: kernel.is_chained(),
             is_rigid: kernel.is_nested(),
             is_across: folds_across(general),
             is_interleaved: folds_across(general) && kernel.commutes() && !kernel.can_fault(),
@@ -103,6 +116,9 @@ impl Tiling {
     pub fn lanes(&self, rows: u64, longest: u64) -> u32 {
         if self.is_serial || self.is_interleaved || self.is_across && rows >= LEAST_ROWS_ACROSS {
             return 1;
+        }
+        if self.is_whole {
+            return self.workgroup_size;
         }
         if self.is_rigid {
             return longest.div_ceil(RIGID_RUN.into()).next_power_of_two().min(self.workgroup_size.into())
@@ -172,6 +188,9 @@ fn wide_runs(kernel: &Kernel) -> Option<(u32, u32)> {
 fn depth(kernel: &Kernel) -> u64 {
     match kernel.scan {
         _ if kernel.has_loop() => 4,
+        Some(scan) if scan.is_chained && copies(kernel) >= LOADS_IN_FLIGHT => floor_power(
+            (CHAINED_WORDS / kernel.total_words().max(1)).clamp(LOADS_IN_FLIGHT, copies(kernel)).into(),
+        ),
         Some(_) => 8,
         None => 32,
     }
@@ -212,6 +231,7 @@ fn weight(inst: &Inst) -> usize {
         Op::Math(_) => 64 * words,
         Op::Div | Op::Rem => 16 * words * words,
         Op::Mul => words * words,
+        Op::Modular(op @ (Modular::Mul | Modular::Dot(_)), _) => op.arity() * words * words,
         _ => words,
     }
 }

@@ -1,6 +1,6 @@
 //! Casts of vectors, which may change how many registers they fill.
 
-use accfuse_compiler::ir::{Type, Value};
+use accfuse_compiler::ir::{Op, Type, Value};
 use cranelift::codegen::ir::types::{F32X4, F64X2, I32X4, I64X2};
 use cranelift::codegen::ir::{self as clif, InstBuilder};
 use cranelift::frontend::FunctionBuilder;
@@ -64,6 +64,11 @@ fn narrow(b: &mut FunctionBuilder, pair: [clif::Value; 2], bytes: u32, kind: Lan
     b.ins().unarrow(x, y)
 }
 
+/// The high halves of the lanes of two registers of `u64`s.
+pub fn high_words(b: &mut FunctionBuilder, pair: [clif::Value; 2]) -> clif::Value {
+    shuffle(b, I32X4, pair, |k| k / 4 * 8 + 4 + k % 4)
+}
+
 /// Neighbouring registers; a lone one goes with itself.
 fn pairs(regs: &[clif::Value]) -> impl Iterator<Item = [clif::Value; 2]> {
     regs.chunks(2).map(|pair| [pair[0], pair[pair.len() - 1]])
@@ -100,6 +105,13 @@ impl Emitter<'_> {
     /// A vector cast to `to`, unless that must go lane by lane.
     pub fn convert(&mut self, value: Value, to: Type) -> Option<Regs> {
         let (from, lanes) = (self.func.ty(value), self.func[value].lanes);
+        if let (Op::Shr, Type::U64, Type::U32, &[whole, amount]) =
+            (self.func[value].op, from, to, &self.func[value].args[..])
+            && self.func.constant(amount) == Some(32)
+        {
+            let regs = self.vector(whole);
+            return Some(pairs(&regs).map(|pair| high_words(&mut self.b, pair)).collect());
+        }
         let regs = self.read(value, to.bytes());
         let b = &mut self.b;
         let kind = if from.is_signed() { Lanes::Signed } else { Lanes::Unsigned };

@@ -66,7 +66,7 @@ pub fn translate(func: &Func, role: Role, isa: &dyn TargetIsa) -> Result<clif::F
         callees,
         masks: Masks::new(func, isa),
         regs: SecondaryMap::with_capacity(func.insts.len()),
-        keeps_constants: has_few_constants(func),
+        keeps_constants: has_few_constants(func, isa),
     };
     for (&param, &reg) in func.params.iter().zip(params.iter().skip(3)) {
         emitter.regs[param] = smallvec![reg];

@@ -62,11 +62,15 @@ impl Cranelift {
         Ok(Self { isa: processor.finish(settings::Flags::new(flags)).map_err(unknown_processor)? })
     }
 
-    /// Whether the processor has the vector instructions of [`Isa::Baseline`].
-    pub fn has_vectors(&self) -> bool {
+    /// What kernels may use, if they may use all of `allowed` that the processor has.
+    pub fn instruction_set(&self, allowed: Isa) -> Isa {
         let has =
             |name| self.isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true));
-        self.isa.name() == "aarch64" || (has("has_ssse3") && has("has_sse41"))
+        match self.isa.name() {
+            "aarch64" => Isa::Neon,
+            _ if has("has_ssse3") && has("has_sse41") => allowed,
+            _ => Isa::Scalar,
+        }
     }
 
     /// Loads machine code for this processor.

@@ -8,19 +8,17 @@ use accfuse_compiler::ir::{Func, Inst, Op, Shuffle, Type, Value};
 use cranelift::codegen::ir::condcodes::IntCC;
 use cranelift::codegen::ir::types::{I8X16, I16X8, I32X4};
 use cranelift::codegen::ir::{self as clif, InstBuilder};
+use cranelift::codegen::isa::TargetIsa;
 use cranelift::frontend::FunctionBuilder;
 use smallvec::smallvec;
 
-use super::convert::widen;
+use super::convert::{high_words, widen};
 use super::function::{Emitter, Regs};
 use super::scalar::{self, arithmetic, bitcast, type_of};
 use crate::patterns::permuted_byte;
 
 /// The size of a register.
 pub const BYTES: u32 = 16;
-
-/// The most registers that constants may hold throughout a kernel. With more, each use loads its own.
-const CONSTANT_REGISTERS: usize = 8;
 
 /// The register whose lanes are of type `ty`.
 pub fn vector_of(ty: Type) -> clif::Type {
@@ -53,14 +51,14 @@ pub fn shuffle(
     bitcast(b, ty, bytes)
 }
 
-/// Whether the vector constants of `func` are few enough to stay in registers.
-pub fn has_few_constants(func: &Func) -> bool {
+/// Whether the vector constants of `func` are few enough to stay in registers. If not, each use loads its own.
+pub fn has_few_constants(func: &Func, isa: &dyn TargetIsa) -> bool {
     let needs = |(value, inst): (Value, &Inst)| match inst.op {
         Op::Iota(_) => registers(inst.lanes, inst.ty.bytes()),
         Op::Splat => func.constant(value).is_some().into(),
         _ => 0,
     };
-    func.insts.iter().map(needs).sum::<usize>() <= CONSTANT_REGISTERS
+    func.insts.iter().map(needs).sum::<usize>() <= if isa.name() == "aarch64" { 20 } else { 8 }
 }
 
 impl Emitter<'_> {
@@ -133,8 +131,10 @@ impl Emitter<'_> {
                 Some(shuffle(b, vector_of(ty), [args[0], args[1]], byte))
             })?,
             (Op::Permute { sources, kept }, _) => self.each(inst, |b, args| {
-                let (zeros, byte) = (constant(b, ty, |_| 0), |k| permuted_byte(sources, kept, ty.bytes(), k));
-                Some(shuffle(b, vector_of(ty), [args[0], zeros], |k| byte(k).min(BYTES)))
+                let byte = |k: u64| permuted_byte(sources, kept, ty.bytes(), k as u32).min(0x80).into();
+                let (bytes, pattern) = (bitcast(b, I8X16, args[0]), constant(b, Type::uint(8), byte));
+                let permuted = b.ins().swizzle(bytes, pattern);
+                Some(bitcast(b, vector_of(ty), permuted))
             })?,
             (Op::Shuffle(order), &[x, y]) => {
                 let both = [self.vector(x), self.vector(y)].concat();
@@ -156,8 +156,12 @@ impl Emitter<'_> {
                 let (amount, regs) = (self.uniform(amount)?, self.vector(x));
                 regs.into_iter().map(|x| shift(&mut self.b, op, ty, x, amount)).collect::<Option<_>>()?
             }
+            (Op::MulAddHigh, &[x, y, ..]) if self.is_high_product(inst) => {
+                let factors = self.vector(x).into_iter().zip(self.vector(y));
+                factors.map(|(x, y)| high_product(&mut self.b, [x, y])).collect()
+            }
             (Op::Mul, _) if ty.bits() == 8 => self.each(inst, |b, args| Some(multiply_bytes(b, args)))?,
-            (Op::Mul, &[x, y]) if ty.is_int() && self.is_word(x) && self.is_word(y) => {
+            (Op::Mul, &[x, y]) if self.func.is_widened_word(x) && self.func.is_widened_word(y) => {
                 self.multiply_words([x, y], inst.lanes)
             }
             _ => self.each(inst, |b, args| arithmetic(b, op, ty, args))?,
@@ -239,15 +243,9 @@ impl Emitter<'_> {
         (start..start + registers(inst.lanes, bytes)).map(part).collect()
     }
 
-    /// Whether a 64-bit vector is a `u32` widened. Only those multiply fast without AVX-512.
-    fn is_word(&self, value: Value) -> bool {
-        let inst = &self.func[value];
-        match inst.op {
-            Op::Splat => self.is_word(inst.args[0]),
-            Op::Const(bits) => inst.ty.bits() == 64 && bits <= u32::MAX.into(),
-            Op::Cast => inst.ty.bits() == 64 && self.func.ty(inst.args[0]) == Type::U32,
-            _ => false,
-        }
+    /// Whether it is the high half of a bare product of `u32`s.
+    fn is_high_product(&self, inst: &Inst) -> bool {
+        inst.ty == Type::U32 && inst.args[2..].iter().all(|&addend| self.func.constant(addend) == Some(0))
     }
 
     fn multiply_words(&mut self, factors: [Value; 2], lanes: u8) -> Regs {
@@ -262,12 +260,20 @@ impl Emitter<'_> {
             };
             smallvec![words; registers(lanes, 4)]
         });
-        let product = |k: usize| {
-            let [x, y] = [x[k / 2], y[k / 2]].map(|words| widen(&mut self.b, words, k % 2, false));
-            self.b.ins().imul(x, y)
-        };
+        let product = |k: usize| long_product(&mut self.b, [x[k / 2], y[k / 2]], k % 2);
         (0..registers(lanes, 8)).map(product).collect()
     }
+}
+
+/// The 64-bit products of the low (0) or high (1) half of the lanes of two registers of `u32`s.
+fn long_product(b: &mut FunctionBuilder, factors: [clif::Value; 2], half: usize) -> clif::Value {
+    let [x, y] = factors.map(|words| widen(b, words, half, false));
+    b.ins().imul(x, y)
+}
+
+fn high_product(b: &mut FunctionBuilder, factors: [clif::Value; 2]) -> clif::Value {
+    let products = [0, 1].map(|half| long_product(b, factors, half));
+    high_words(b, products)
 }
 
 /// Cranelift takes an amount modulo the width, so a rotation by 0 is right too.

@@ -37,6 +37,7 @@ impl<'f> Emitter<'f> {
     /// Declares what `func` touches.
     pub fn new(func: &'f Func, interface: &Interface) -> Self {
         let mut writer = Writer::default();
+        writer.has_word_pairs = interface.has_word_pairs;
         let memories = Memories::declare(&mut writer, func, interface);
         let (exprs, chains) = (SecondaryMap::new(), SecondaryMap::new());
         Self { func, writer, memories, exprs, chains, tangles: Tangles::default() }
@@ -68,7 +69,8 @@ impl<'f> Emitter<'f> {
     fn define(&mut self, value: Value) -> Result<()> {
         let inst = &self.func[value];
         if inst.op.has_effect() {
-            return self.effect(inst);
+            self.exprs[value] = self.effect(inst)?;
+            return Ok(());
         }
         let expr = self.operation(inst)?;
         self.exprs[value] = Some(expr);

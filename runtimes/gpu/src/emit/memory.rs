@@ -215,12 +215,20 @@ impl Memories {
         }
     }
 
-    /// An atomic operation on a word.
-    pub fn update(&mut self, w: &mut Writer, access: Access, fun: AtomicFunction, index: Expr, value: Expr) {
+    /// An atomic operation on a word, which gives the old one.
+    pub fn update(
+        &mut self,
+        w: &mut Writer,
+        access: Access,
+        fun: AtomicFunction,
+        [index, value]: [Expr; 2],
+    ) -> Expr {
         self.latest = None;
         let array = &self.arrays[&access.memory];
         let pointer = array.pointer(w, array.locate(access, index, 0).0);
-        w.statement(Statement::Atomic { pointer, fun, value, result: None });
+        let ty = w.ty(TypeInner::Scalar(scalar(array.cell.scalar)));
+        let old = Expression::AtomicResult { ty, comparison: false };
+        w.result(old, |result| Statement::Atomic { pointer, fun, value, result: Some(result) })
     }
 }
 

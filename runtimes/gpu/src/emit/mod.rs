@@ -28,6 +28,8 @@ pub struct Interface {
     /// Whether the arguments are immediates. If not, they are a uniform buffer, padded to 16 bytes,
     /// at the binding after the storage buffers.
     pub has_immediates: bool,
+    /// Whether a 64-bit integer can be cast to a pair of words and back, which costs nothing. naga's HLSL cannot.
+    pub has_word_pairs: bool,
 }
 
 /// A compute shader whose entry point is `main`.
@@ -41,11 +43,17 @@ pub struct Shader {
 
 /// The shader that runs `func`, which has been lowered for a GPU and has no parameters or results.
 pub fn module(func: &Func, interface: &Interface) -> Result<Shader> {
+    let shader = translated(func, interface)?;
+    #[cfg(feature = "translations")]
+    translations::check(&shader.module, || {
+        translated(func, &Interface { has_word_pairs: false, ..*interface })
+    })?;
+    Ok(shader)
+}
+
+fn translated(func: &Func, interface: &Interface) -> Result<Shader> {
     let mut emitter = Emitter::new(func, interface);
     emitter.block(&func.body)?;
     let bindings = emitter.memories.bindings();
-    let module = emitter.writer.finish(interface.workgroup_size);
-    #[cfg(feature = "translations")]
-    translations::check(&module)?;
-    Ok(Shader { module, bindings })
+    Ok(Shader { module: emitter.writer.finish(interface.workgroup_size), bindings })
 }

@@ -19,6 +19,11 @@ impl<'f> Emitter<'f> {
         if let Some((op, compare)) = self.negated_comparison(inst) {
             return Ok(self.writer.binary(op, self.expr(compare.args[0]), self.expr(compare.args[1])));
         }
+        if self.writer.has_word_pairs
+            && let Some(expr) = self.on_words(inst, &args)
+        {
+            return Ok(expr);
+        }
         let w = &mut self.writer;
         if let Some(op) = operator(inst.op, from) {
             return Ok(wrapping(w, op, from, args[0], args[1]));
@@ -51,21 +56,49 @@ impl<'f> Emitter<'f> {
         })
     }
 
-    /// Runs an instruction that has an effect.
-    pub(super) fn effect(&mut self, inst: &Inst) -> Result<()> {
+    /// Runs an instruction that has an effect, and gives its value if it has one.
+    pub(super) fn effect(&mut self, inst: &Inst) -> Result<Option<Expr>> {
         let args = self.operands(inst)?;
         let (memories, w) = (&mut self.memories, &mut self.writer);
         match inst.op {
             Op::Store(access) => memories.store(w, access, inst.ty, args[0], args[1]),
-            Op::AtomicMin(access) => memories.update(w, access, AtomicFunction::Min, args[0], args[1]),
-            Op::Atomic(op, access) => memories.update(w, access, atomic(op), args[0], args[1]),
+            Op::AtomicMin(access) => _ = memories.update(w, access, AtomicFunction::Min, [args[0], args[1]]),
+            Op::Atomic(op, access) => {
+                return Ok(Some(memories.update(w, access, atomic(op), [args[0], args[1]])));
+            }
             Op::Barrier => {
                 memories.finish_stores(w);
                 w.statement(Statement::ControlBarrier(Barrier::WORK_GROUP))
             }
             _ => return Err(illegal(inst)),
         }
-        Ok(())
+        Ok(None)
+    }
+
+    /// A 64-bit operation that only moves words. Mesa's compilers would shift and mask the whole.
+    fn on_words(&mut self, inst: &Inst, args: &[Expr]) -> Option<Expr> {
+        let (func, w) = (self.func, &mut self.writer);
+        let &[left, right] = &inst.args[..] else { return None };
+        let constant = |value| func.constant(value);
+        let is_raised = |value| func[value].op == Op::Shl && constant(func[value].args[1]) == Some(32);
+        let low_word = |w: &mut Writer, word, op, operand: u64| {
+            let (word, operand) = (w.split(args[0], Type::U64, word), w.word(operand as u32));
+            let expr = w.binary(op, word, operand);
+            w.expr(Expression::As { expr, target: Scalar::U64 })
+        };
+        Some(match (inst.op, constant(right)) {
+            _ if inst.ty != Type::U64 => return None,
+            (Op::Shr, Some(amount @ 32..)) => low_word(w, 1, BinaryOperator::ShiftRight, amount - 32),
+            (Op::And, Some(mask @ ..=0xffff_ffff)) => low_word(w, 0, BinaryOperator::And, mask),
+            (Op::Shl, Some(32)) => {
+                w.join(Type::U64, |w, k| if k == 0 { w.word(0) } else { w.split(args[0], Type::U64, 0) })
+            }
+            (Op::Or, _) if is_raised(left) || is_raised(right) => w.join(Type::U64, |w, k| {
+                let [left, right] = [args[0], args[1]].map(|arg| w.split(arg, Type::U64, k));
+                w.binary(BinaryOperator::InclusiveOr, left, right)
+            }),
+            _ => return None,
+        })
     }
 
     fn operands(&self, inst: &Inst) -> Result<SmallVec<[Expr; 4]>> {

@@ -21,7 +21,8 @@ static ACCEPTED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 type Outcome<T = ()> = std::result::Result<T, String>;
 
 /// An internal error, unless `spirv-val` accepts the module's SPIR-V and naga writes its MSL and HLSL.
-pub fn check(module: &Module) -> Result<()> {
+/// The latter is of the shader `for_direct3d`.
+pub fn check(module: &Module, for_direct3d: impl FnOnce() -> Result<super::Shader>) -> Result<()> {
     let failure = |language| move |problem| Error::internal(format!("a shader has no {language}: {problem}"));
     let info = validate(module, spv::supported_capabilities()).map_err(failure("SPIR-V"))?;
     let words = spirv(module, &info).map_err(failure("SPIR-V"))?;
@@ -29,9 +30,9 @@ pub fn check(module: &Module) -> Result<()> {
     if ACCEPTED.lock().contains(&digest) {
         return Ok(());
     }
-    validate_spirv(&words).map_err(failure("SPIR-V"))?;
+    validate_spirv(&without_scratch_strides(&words)).map_err(failure("SPIR-V"))?;
     if !has_f64(module, &info) {
-        direct3d(module).map_err(failure("HLSL"))?;
+        direct3d(&for_direct3d()?.module).map_err(failure("HLSL"))?;
         metal(module).map_err(failure("MSL"))?;
     }
     ACCEPTED.lock().insert(digest);
@@ -60,6 +61,22 @@ fn spirv(module: &Module, info: &ModuleInfo) -> Outcome<Vec<u32>> {
         ..Default::default()
     };
     spv::write_vec(module, info, &options, None).map_err(text)
+}
+
+/// naga gives a stride to every array, and Vulkan forbids that outside buffers (gfx-rs/wgpu#7696). A current
+/// `spirv-val` would stop there and check no more. Only the arrays of scratch space have a fixed length.
+fn without_scratch_strides(words: &[u32]) -> Vec<u32> {
+    const HEADER: usize = 5;
+    const TYPE_ARRAY: u32 = 28;
+    const DECORATE: u32 = 71;
+    let (header, mut rest) = words.split_at(HEADER);
+    let next = || rest.split_off(..(rest.first()? >> 16) as usize);
+    let mut instructions = Vec::from_iter(std::iter::from_fn(next));
+    let target = |instruction: &[u32], opcode| (instruction[0] & 0xffff == opcode).then(|| instruction[1]);
+    let arrays =
+        Vec::from_iter(instructions.iter().filter_map(|instruction| target(instruction, TYPE_ARRAY)));
+    instructions.retain(|instruction| target(instruction, DECORATE).is_none_or(|id| !arrays.contains(&id)));
+    [header, &instructions.concat()].concat()
 }
 
 fn validate_spirv(words: &[u32]) -> Outcome {

@@ -13,6 +13,8 @@ pub type Expr = Handle<Expression>;
 #[derive(Default)]
 pub struct Writer {
     pub module: naga::Module,
+    /// See [`Interface::has_word_pairs`](super::Interface::has_word_pairs).
+    pub has_word_pairs: bool,
     function: naga::Function,
     /// The innermost open block.
     block: Block,
@@ -184,13 +186,12 @@ impl Writer {
         if from == to { expr } else { self.reinterpret(expr, TypeInner::Scalar(scalar(to))) }
     }
 
-    /// Word `k` of `expr`, which is a `ty`. naga's HLSL cannot bitcast between a 64-bit integer and
-    /// a pair of words, so those are shifted.
+    /// Word `k` of `expr`, which is a `ty`.
     pub fn split(&mut self, expr: Expr, ty: Type, k: u32) -> Expr {
         if ty.bits() == 32 {
             return self.bitcast(expr, ty, Type::U32);
         }
-        if ty.is_float() {
+        if ty.is_float() || self.has_word_pairs && k == 1 {
             let pair = self.reinterpret(expr, words(VectorSize::Bi));
             return self.member(pair, k);
         }
@@ -206,7 +207,7 @@ impl Writer {
             return self.bitcast(low, Type::U32, ty);
         }
         let halves = [low, word(self, 1)];
-        if ty.is_float() {
+        if ty.is_float() || self.has_word_pairs {
             let pair = self.ty(words(VectorSize::Bi));
             let pair = self.expr(Expression::Compose { ty: pair, components: halves.into() });
             return self.reinterpret(pair, TypeInner::Scalar(scalar(ty)));

@@ -3,7 +3,7 @@
 use std::any::type_name;
 
 use accfuse::{Acc, Array, Backend, Dim, Integer, Scalar, sequence, tabulate};
-use accfuse_benches::suites::random;
+use accfuse_benches::programs::random;
 use accfuse_benches::{Result, size_label};
 use num_traits::{AsPrimitive, WrappingSub};
 use rand::distr::{Distribution, StandardUniform};

@@ -3,9 +3,9 @@
 use accfuse::{
     Acc, Array, BabyBear, BabyBear4, Backend, Exp, Field, Goldilocks, Prim, Stark252, Word128, fold_range,
 };
-use accfuse_benches::suites::fft::Element;
-use accfuse_benches::suites::fusion::{chain, chain_element, saxpy};
-use accfuse_benches::suites::random;
+use accfuse_benches::programs::Element;
+use accfuse_benches::programs::random;
+use accfuse_benches::programs::{chain, chain_element, saxpy};
 use accfuse_benches::{Result, size_label};
 use bytemuck::{cast, cast_slice, checked};
 use rayon::prelude::*;

@@ -1,7 +1,7 @@
 //! The rows of Fourier transforms. Both sides leave their inputs as they are.
 
 use accfuse::{Acc, Array, Backend, Complex, Dim2, Field, FieldParameters, Fp, parameters};
-use accfuse_benches::suites::fft::{Element, Job};
+use accfuse_benches::programs::{Element, Job};
 use accfuse_benches::{Result, size_label};
 use rayon::prelude::*;
 

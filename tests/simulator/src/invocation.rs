@@ -1,46 +1,44 @@
-//! Runs one invocation of a shader, in which every load gives 0.
+//! Runs one invocation of a shader.
 
-use accfuse_compiler::ir::{Access, Block, Func, Op, Stmt, Value, eval};
-use accfuse_compiler::target::{Gpu, Isa, Machine, Target};
+use accfuse_compiler::ir::{Access, Block, Func, Op, Stmt, Type, Value, eval};
 
-const GPU: Gpu = Gpu {
-    workgroup_size: 256,
-    shared_bytes: 48 << 10,
-    binding_bytes: 1 << 30,
-    has_subgroups: true,
-    has_component_stores: true,
-    has_loop_budget: false,
-    misrounds_f64: false,
-};
+/// An instruction that is no arithmetic, as an invocation reaches it.
+pub(crate) struct Event<'a> {
+    pub value: Value,
+    pub args: &'a [(Type, u64)],
+    /// For each loop around it, the number of the loop's first value and that of its iteration.
+    pub iterations: &'a [u32],
+}
 
-pub fn target() -> Target {
-    Target {
-        machine: Machine::Gpu(GPU),
-        limb_bits: 32,
-        outlining: None,
-        worth_a_variant: 1 << 16,
-        ..Target::cpu(Isa::Scalar)
-    }
+/// Runs an invocation. `ids` are the numbers of its workgroup, and of itself in that. Missing arguments are 0.
+/// `world` gives the value of each event.
+pub(crate) fn run(func: &Func, arguments: &[u32], ids: [u64; 2], world: &mut dyn FnMut(Event) -> u64) {
+    let values = vec![0; func.insts.len()];
+    Invocation { func, arguments, ids, values, args: Vec::new(), iterations: Vec::new(), world }
+        .block(&func.body);
 }
 
 /// One access that an invocation makes.
 pub struct Touch {
     /// Its instruction.
     pub value: Value,
+    /// What that touches.
     pub access: Access,
+    /// Its first operand.
     pub index: u64,
     /// The iteration of each loop around it. Neighbours that agree in these make it together.
     pub iterations: Vec<u32>,
 }
 
-/// The accesses of an invocation, in order. `ids` are the numbers of its workgroup, and of itself in
-/// that. Missing arguments are 0.
+/// The accesses of an invocation that has no subgroup and whose loads all give 0, in order.
 pub fn touches(func: &Func, arguments: &[u32], ids: [u64; 2]) -> Vec<Touch> {
-    let values = vec![0; func.insts.len()];
-    let mut invocation =
-        Invocation { func, arguments, ids, values, iterations: Vec::new(), touches: Vec::new() };
-    invocation.block(&func.body);
-    invocation.touches
+    let mut touches = Vec::new();
+    run(func, arguments, ids, &mut |Event { value, args, iterations }| {
+        let touch = |access| Touch { value, access, index: args[0].1, iterations: iterations.to_vec() };
+        touches.extend(func[value].op.access().map(touch));
+        0
+    });
+    touches
 }
 
 struct Invocation<'f> {
@@ -48,8 +46,10 @@ struct Invocation<'f> {
     arguments: &'f [u32],
     ids: [u64; 2],
     values: Vec<u64>,
+    /// Room for the operands of one instruction.
+    args: Vec<(Type, u64)>,
     iterations: Vec<u32>,
-    touches: Vec<Touch>,
+    world: &'f mut dyn FnMut(Event) -> u64,
 }
 
 impl Invocation<'_> {
@@ -72,10 +72,10 @@ impl Invocation<'_> {
                 Stmt::Loop(repeat) => {
                     let mut state = Vec::from_iter(repeat.init.iter().map(|&value| self.get(value)));
                     for iteration in 0.. {
-                        self.iterations.push(iteration);
+                        self.iterations.extend([repeat.state[0].as_u32(), iteration]);
                         self.set(&repeat.state, &state);
                         let next = (self.block(&repeat.head)[0] != 0).then(|| self.block(&repeat.body));
-                        self.iterations.pop();
+                        self.iterations.truncate(self.iterations.len() - 2);
                         let Some(next) = next else { break };
                         state = next;
                     }
@@ -88,16 +88,17 @@ impl Invocation<'_> {
 
     fn inst(&mut self, value: Value) -> u64 {
         let inst = &self.func[value];
-        let args = Vec::from_iter(inst.args.iter().map(|&arg| (self.func.ty(arg), self.get(arg))));
-        if let Some(access) = inst.op.access() {
-            self.touches.push(Touch { value, access, index: args[0].1, iterations: self.iterations.clone() });
-        }
+        self.args.clear();
+        self.args
+            .extend(inst.args.iter().map(|&arg| (self.func.ty(arg), self.values[arg.as_u32() as usize])));
         let word = |word: u32| u64::from(self.arguments.get(word as usize).copied().unwrap_or(0));
         match inst.op {
             Op::GroupId => self.ids[0],
             Op::LocalId => self.ids[1],
             Op::Argument(first) => (word(first) | word(first + 1) << 32) & inst.ty.mask(),
-            op => eval(op, inst.ty, &args).unwrap_or(0),
+            op => eval(op, inst.ty, &self.args).unwrap_or_else(|| {
+                (self.world)(Event { value, args: &self.args, iterations: &self.iterations })
+            }),
         }
     }
 }
