@@ -74,7 +74,7 @@ fn capped(builder: BackendBuilder, set: InstructionSet) -> BackendBuilder {
 }
 
 static ADAPTER: LazyLock<Option<Adapter>> = LazyLock::new(|| {
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle());
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
     let power_preference = wgpu::PowerPreference::HighPerformance;
     let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
     pollster::block_on(instance.request_adapter(&options)).ok()

@@ -24,7 +24,10 @@ pub fn is_child() -> bool {
 /// Runs one test of this binary in a process with these variables, and expects it to pass.
 #[track_caller]
 pub fn run_in_child(test: &str, variables: &[(&str, &str)]) {
-    let mut command = Command::new(env::current_exe().expect("the path of the test binary"));
+    let program = env::current_exe().expect("the path of the test binary");
+    let mut words = env::var_os("ACCFUSE_TEST_RUNNER").into_iter().chain([program.into()]);
+    let mut command = Command::new(words.next().expect("there is a program"));
+    command.args(words);
     // The parent is running this test, so it was asked for even if it is a long one.
     command.args(["--include-ignored", "--exact", test]).env(CHILD, "1").envs(variables.iter().copied());
     let output = command.output().expect("the test binary starts");

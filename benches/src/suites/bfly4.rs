@@ -7,9 +7,8 @@ use accfuse::{Acc, Array, Backend, Complex, Scalar};
 use super::{host, random};
 use crate::isa::for_this_cpu;
 use crate::peer::Threads;
-use crate::row::check_elements;
 use crate::timing::timer;
-use crate::{Contest, Result, Row, Suite};
+use crate::{Contest, Result, Row, Suite, check_elements};
 
 /// Each pass of transforms of 256 and 1,024 points, on one block and on many.
 pub const SUITE: Suite = Suite { name: "bfly4", rows, means: &[] };

@@ -1,6 +1,6 @@
 //! Programs written as several array operations, against loops that were fused by hand.
 
-use accfuse::{Acc, Backend, Scalar};
+use accfuse::{Acc, Backend};
 use ndarray::{ArrayView1, ArrayViewMut1, Zip};
 
 use super::{host, random};

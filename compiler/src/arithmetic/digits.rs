@@ -18,8 +18,8 @@ use crate::target::Isa;
 /// The greatest bound.
 const MOST: u32 = 32;
 
-/// The products of 29-bit digits that a word can sum, with a carry.
-const MOST_TERMS: usize = 63;
+/// The products of 29-bit digits that a word can sum, with room for a carry and one term of twice the size.
+const MOST_TERMS: usize = 62;
 
 /// What multiplies two digits.
 #[derive(Clone, Copy, PartialEq)]
@@ -59,10 +59,21 @@ impl Digits {
         self.bits * self.modulus.len() as u32
     }
 
-    /// The digits of `stored << shift`.
+    /// The words in which bits are moved about.
+    fn limb(&self) -> Type {
+        if self.multiplier == Multiplier::Scalars { Type::U32 } else { Type::U64 }
+    }
+
+    /// The digits of `parts << shift`, with stray bits above each. The parts have `width` bits.
+    fn cut<'b>(&self, parts: &[Val<'b>], width: u32, shift: u32) -> Words<'b> {
+        let parts = Words::from_iter(parts.iter().map(|part| part.cast(self.limb())));
+        let digit = |k: u32| window(&parts, width, shift, k * self.bits, self.bits).cast(Type::U64);
+        (0..self.modulus.len() as u32).map(digit).collect()
+    }
+
+    /// The same of `stored << shift`.
     fn digits<'b>(&self, stored: Val<'b>, shift: u32) -> Words<'b> {
-        let limbs = split(stored, Type::U64);
-        (0..self.modulus.len() as u32).map(|k| window(&limbs, 64, shift, k * self.bits, self.bits)).collect()
+        self.cut(&split(stored, self.limb()), self.limb().bits(), shift)
     }
 
     /// Each digit with the carry of those below, and with its own still above it.
@@ -141,7 +152,12 @@ impl Digits {
     /// One column at a time takes few registers. What a column waits for is added last.
     fn by_columns<'b>(&self, pairs: &[[Words<'b>; 2]]) -> Words<'b> {
         let (count, zero) = (self.modulus.len(), pairs[0][0][0].like(0));
-        let modulus = Words::from_iter(self.modulus.iter().map(|&digit| zero.like(digit)));
+        let mut modulus = Words::from_iter(self.modulus.iter().map(|&digit| zero.like(digit)));
+        // Mesa multiplies by a constant of two bits with 64-bit shifts, which cost more. So it borrows a third.
+        if self.multiplier == Multiplier::Scalars && self.modulus[0].count_ones() == 2 && self.modulus[1] > 0
+        {
+            (modulus[0], modulus[1]) = (modulus[0] + (1u64 << self.bits), modulus[1] - 1);
+        }
         let times = |x: Val<'b>, y: Val<'b>| if y.constant() == Some(1) { x } else { self.times(x, y) };
         // The zeros of a sparse modulus spare more products.
         let is_karatsuba = self.multiplier == Multiplier::Scalars && !self.modulus.contains(&0);
@@ -161,7 +177,7 @@ impl Digits {
                 carry = rounded >> self.bits;
             } else {
                 clearings.push(self.clearing(column + carry) & self.mask());
-                carry = (column + carry + times(clearings[k], zero.like(self.modulus[0]))) >> self.bits;
+                carry = (column + carry + times(clearings[k], modulus[0])) >> self.bits;
             }
         }
         result
@@ -221,12 +237,10 @@ impl Arithmetic for Digits {
         let [x, less] = [x, less].map(|digits| self.carried(&digits));
         let is_below = less[x.len() - 1].cast(Type::I64).lt(0);
         let digits = self.masked(&zip(x, less).map(|(x, less)| is_below.select(x, less)).collect::<Words>());
-        join(
-            &Words::from_iter(
-                (0..self.stored.words() as u32).map(|k| window(&digits, self.bits, 0, 64 * k, 64)),
-            ),
-            self.stored,
-        )
+        let (digits, width) =
+            (Words::from_iter(digits.iter().map(|digit| digit.cast(self.limb()))), self.limb().bits());
+        let limb = |start| window(&digits, self.bits, 0, start, width);
+        join(&Words::from_iter((0..self.stored.bits()).step_by(width as usize).map(limb)), self.stored)
     }
 
     fn add<'b>(&self, x: &Number<'b>, y: &Number<'b>) -> Number<'b> {
@@ -288,9 +302,7 @@ impl Residues for Digits {
             total += x.bound * y.bound;
             // A number whose bound is 1 has been unpacked, and so has no carries.
             let [x, y] = [x, y].map(|x| if x.bound == 1 { x.words } else { self.carried(&x.words) });
-            let shifted = (0..y.len() as u32)
-                .map(|k| window(&self.masked(&y), self.bits, shift, k * self.bits, self.bits));
-            [x, shifted.collect()].map(|digits| self.operand(&digits))
+            [x, self.cut(&self.masked(&y), self.bits, shift)].map(|digits| self.operand(&digits))
         });
         let words = self.reduced_sum(&Vec::from_iter(operands));
         // The bound also keeps sums of the digits from overflow, and those grow with the terms.

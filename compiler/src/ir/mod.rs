@@ -221,18 +221,6 @@ impl Func {
         value
     }
 
-    /// Whether a 64-bit value is a `u32` widened. A vector multiplies those much faster than others.
-    pub fn is_widened_word(&self, value: Value) -> bool {
-        let inst = &self[value];
-        match inst.op {
-            _ if !inst.ty.is_int() || inst.ty.bits() != 64 => false,
-            Op::Splat => self.is_widened_word(inst.args[0]),
-            Op::Const(bits) => bits <= u32::MAX.into(),
-            Op::Cast => self.ty(inst.args[0]) == Type::U32,
-            _ => false,
-        }
-    }
-
     /// The most lanes that any value has.
     pub fn lanes(&self) -> u8 {
         self.insts.values().map(|inst| inst.lanes).max().unwrap_or(1)

@@ -84,13 +84,16 @@ impl Layout {
         // A butterfly's terms are to fit the registers, and its code the compiler's time.
         let most_radix = match words {
             1 if isa >= Isa::Avx2 && arithmetic.has_cheap_roots() => 32,
-            1 if isa.registers() >= 32 => 16,
+            1 if isa >= Isa::Avx512 || isa == Isa::Neon && bytes == 4 => 16,
             1 | 2 => 8,
             _ if bytes <= 80 => 4,
             _ => 2,
         };
         let lanes: u64 = if arithmetic.is_for_vectors(isa) {
-            (isa.vector_bytes() / word.bytes()).max(1).into()
+            // NEON multiplies words that it has packed from two registers.
+            (isa.vector_bytes() / word.bytes())
+                .max(if isa == Isa::Neon && word.is_int() { 4 } else { 1 })
+                .into()
         } else {
             1
         };

@@ -78,13 +78,13 @@ fn native_cost(func: &Func, inst: &Inst, isa: Isa) -> f32 {
         Op::Div if ty.is_int() => return by_lane(),
         // In scalar code the divider works beside the carries around it, and here they wait for it.
         Op::DivWide => return 3.0 * by_lane(),
+        Op::Cast if isa == Isa::Neon && is_long(from) && ty == Type::F64 => 1.0,
         Op::Cast if (is_long(from) && ty.is_float()) || (from.is_float() && is_long(ty)) => return by_lane(),
-        // A widening multiplication takes its factors as they are.
-        Op::Cast if isa == Isa::Neon && (from, ty) == (Type::U32, Type::U64) => 0.25,
         Op::Cast if from.is_int() && ty.is_int() => f32::from(from.bytes() != ty.bytes()),
         Op::Cast if isa >= Isa::Avx2 => 1.0,
         Op::MulAddHigh if isa == Isa::Neon => 3.0,
         Op::MulAddHigh => 5.0,
+        Op::Select if isa == Isa::Neon => 1.0,
         Op::Min | Op::Max | Op::Abs | Op::Select if isa >= Isa::Avx2 || isa == Isa::Neon && !is_long(ty) => {
             1.0
         }
@@ -92,7 +92,13 @@ fn native_cost(func: &Func, inst: &Inst, isa: Isa) -> f32 {
         Op::Shl | Op::Shr | Op::Rotate if func[inst.args[1]].lanes > 1 => return by_lane(),
         Op::ReverseBits => return by_lane(),
         Op::CountOnes | Op::LeadingZeros | Op::TrailingZeros => return by_lane(),
-        Op::Mul if inst.args.iter().all(|&factor| func.is_widened_word(factor)) => 1.0,
+        Op::MulWords => {
+            if isa == Isa::Neon {
+                1.5
+            } else {
+                3.0
+            }
+        }
         Op::Mul if is_long(ty) || ty.bits() == 8 => 5.0,
         Op::Lt | Op::Le if isa == Isa::Neon => 1.0,
         Op::Min | Op::Max | Op::Abs | Op::Lt | Op::Le if is_long(from) => 3.0,
@@ -348,10 +354,13 @@ impl Estimate<'_> {
                 Stmt::Let(value) => self.inst(*value, is_masked),
                 Stmt::If(branch) => {
                     let diverges = diverges(branch.test);
+                    // The few lanes of a short vector mostly agree, and then skip the other arm as a scalar does.
                     for arm in &branch.arms {
                         let share = if arm.reports_fault(self.shapes.context.func) {
                             0.0
-                        } else if diverges {
+                        } else if diverges
+                            && (self.shapes.context.isa >= Isa::Avx2 || !is_worth_skipping(self.shapes, arm))
+                        {
                             1.0
                         } else {
                             0.5

@@ -147,7 +147,7 @@ impl Unit {
 
     fn products<'b>(self, op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
         let times = |x: Val<'b>, y: Val<'b>| {
-            if x.lanes().max(y.lanes()) == 1 || self.0 < Isa::Avx2 {
+            if x.lanes().max(y.lanes()) == 1 {
                 return words(x, y);
             }
             let is_masked = |x: Val| x.op() == Op::And && x.arg(1).splatted() == Some(u32::MAX.into());
@@ -157,7 +157,6 @@ impl Unit {
         let is_word = |x: Val| x.at_most() <= u32::MAX.into();
         Some(match (op, args) {
             _ if !ty.is_int() => return None,
-            (Op::MulWords, &[x, y]) if self.0 < Isa::Avx2 => times(x, y),
             (Op::Mul, _) if ty.bits() == 8 && self.0 >= Isa::Avx2 => {
                 self.by_way_of(Type::uint(16), op, ty, args)
             }
@@ -275,14 +274,9 @@ impl Unit {
     }
 }
 
-/// [`Op::MulWords`] as a product of widened `u32`s, for which Cranelift has an instruction.
+/// [`Op::MulWords`] on scalars.
 fn words<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
-    let low = |x: Val<'b>| {
-        let is_masked =
-            x.op() == Op::And && x.arg(1).splatted().or(x.arg(1).constant()) == Some(u32::MAX.into());
-        if is_masked { x.arg(0) } else { x }.cast(Type::U32).cast(Type::U64)
-    };
-    low(x) * low(y)
+    (x.cast(Type::U64) & u32::MAX) * (y.cast(Type::U64) & u32::MAX)
 }
 
 /// The multiplier takes the even lanes of 32 bits, so the odd ones are moved there for a second go.

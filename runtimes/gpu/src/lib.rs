@@ -16,6 +16,8 @@ mod mapping;
 mod marks;
 mod pace;
 mod pipeline;
+#[cfg(test)]
+mod planted;
 mod queue;
 mod routine;
 mod sharing;

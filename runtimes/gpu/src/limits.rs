@@ -38,6 +38,7 @@ pub struct Limits {
     /// Whether work must leave [marks](crate::marks) that show it has run.
     pub needs_marks: bool,
     pub has_word_pairs: bool,
+    pub needs_detours: bool,
 }
 
 impl Limits {
@@ -108,6 +109,7 @@ impl Limits {
             most_nesting: if is_lavapipe { LAVAPIPE_NESTING } else { usize::MAX },
             cached_kernels: size(8, 512) as usize,
             time_slice: if options.finest_slices { TimeSlice::FINEST } else { TimeSlice::USUAL },
+            needs_detours: info.name.contains("SwiftShader"),
             has_word_pairs: info.backend != Backend::Dx12,
             // wgpu's device for tests runs nothing, and so would leave none.
             needs_marks: info.backend == Backend::Metal
@@ -122,6 +124,7 @@ impl Limits {
             argument_words,
             has_immediates: 4 * argument_words <= self.immediate_bytes,
             has_word_pairs: self.has_word_pairs,
+            needs_detours: self.needs_detours,
         }
     }
 

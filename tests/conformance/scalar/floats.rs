@@ -65,7 +65,14 @@ fn operation<T: Real>(
 ) -> Operation<T, T> {
     let is_gpu = t.is_gpu();
     let judge = move |a: T, b: T, actual: T| {
-        let fits = |a| readings(b).into_iter().any(|b| accuracy.allows_on_gpu(actual, reference(a, b)));
+        // `min` may take an operand for a zero, and hand it on as it is.
+        let results = if actual.is_subnormal() && (actual.is_same(a) || actual.is_same(b)) {
+            readings(actual)
+        } else {
+            vec![actual]
+        };
+        let allows = |expected| results.iter().any(|&actual| accuracy.allows_on_gpu(actual, expected));
+        let fits = |a| readings(b).into_iter().any(|b| allows(reference(a, b)));
         let expected = reference(a, b);
         let is_right = accuracy.allows(actual, expected) || is_gpu && readings(a).into_iter().any(fits);
         if is_right { Ok(()) } else { Err(expected) }

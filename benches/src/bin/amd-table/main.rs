@@ -7,7 +7,7 @@ mod shaders;
 
 use std::process::ExitCode;
 
-use accfuse::{Acc, BabyBear, Backend, Bn254Fr, Exp, Field, Goldilocks, Scalar, Stark252, fold_range};
+use accfuse::{Acc, BabyBear, Bn254Fr, Exp, Field, Goldilocks, Scalar, Stark252, fold_range};
 use accfuse_benches::report::{Report, verdict};
 use accfuse_benches::{Result, suites};
 

@@ -75,8 +75,13 @@ impl Compiler {
             return Ok(known);
         }
         let (func, workgroup_size, argument_words) = (&shader.0, shader.1, IMMEDIATE_BYTES / 4);
-        let interface =
-            Interface { workgroup_size, argument_words, has_immediates: true, has_word_pairs: true };
+        let interface = Interface {
+            workgroup_size,
+            argument_words,
+            has_immediates: true,
+            has_word_pairs: true,
+            needs_detours: false,
+        };
         let emit::Shader { module, bindings } = emit::module(func, &interface)?;
         let options = spv::Options {
             lang_version: (1, 3),

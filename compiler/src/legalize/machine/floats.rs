@@ -94,6 +94,10 @@ pub fn of_integer<'b>(x: Val<'b>, ty: Type, target: &Target) -> Val<'b> {
     if x.at_most() <= i32::MAX as u64 {
         return x.cast(Type::I32).cast(ty);
     }
+    // A driver may convert the top bit of a `u32` apart, and so round twice. Here only the sum is inexact.
+    if (from, ty) == (Type::U32, Type::F32) && target.gpu().is_some() {
+        return of_integer(x >> 16, ty, target) * (1 << 16) + of_integer(x & 0xffff, ty, target);
+    }
     if from.bits() == 32 || target.gpu().is_none() {
         return if x.at_most() <= from.mask() >> 1 { x.cast(from.signed()) } else { x }.cast(ty);
     }
@@ -108,5 +112,5 @@ pub fn of_integer<'b>(x: Val<'b>, ty: Type, target: &Target) -> Val<'b> {
     let (rest, top) = words(size << spare);
     let sign = if from.is_signed() { words(x).1 & SIGN } else { top.like(0) };
     let scale = (top.like(127 + 32) - spare) << 23 | sign;
-    (top | rest.min(1)).cast(ty) * scale.bitcast(ty)
+    of_integer(top | rest.min(1), ty, target) * scale.bitcast(ty)
 }

@@ -22,7 +22,13 @@ impl<'b> Format<'b> {
             let is_negative = self.rank(x).lt(0) & self.exceeds(x, 0.0) & !self.is_infinite(x);
             let real = (is_negative & !is_whole(y)).select(self.number(f64::NAN), signed);
             let is_unit = |x: Val<'b>| self.rank(x).equals(self.rank(1.0));
-            let is_one = !self.exceeds(y, 0.0) | is_unit(x) | (is_unit(x.abs()) & self.is_infinite(y));
+            // A machine that flushes `y` has multiplied a zero by an infinite logarithm.
+            let is_zero = if self.is_loose {
+                self.rank(y.abs()).lt(self.rank(self.min_normal()))
+            } else {
+                !self.exceeds(y, 0.0)
+            };
+            let is_one = is_zero | is_unit(x) | (is_unit(x.abs()) & self.is_infinite(y));
             is_one.select(self.number(1.0), real)
         })
     }

@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
-use crate::build::{Builder, Val, rewrite};
-use crate::ir::{Access, Func, Memory, Op, Type};
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use crate::build::{Builder, Rewriter, Val};
+use crate::ir::{Access, Func, Memory, Op, Type, Value};
 use crate::target::Gpu;
 
 /// Where a shader finds each column. What changes from one dispatch to the next, such as which
@@ -58,8 +61,14 @@ pub(crate) fn lower(
         columns.push((window, ty, next_word));
         next_word += u32::from(window.has_argument());
     }
-    rewrite(func, func.stage, |b, inst, args| {
-        let access = inst.op.access()?;
+    let (b, cells) = (&Builder::continuing(func, func.stage), loads_by_cell(func));
+    let mut ahead = FxHashMap::<Value, Val>::default();
+    b.finish(&Rewriter::with_params(b, func).block(&func.body, &mut |rewriter, value| {
+        let (inst, access) = (&func[value], func[value].op.access()?);
+        if let Some(loaded) = ahead.remove(&value).filter(|loaded| loaded.is_visible()) {
+            return Some(smallvec![loaded]);
+        }
+        let args: SmallVec<[Val; 2]> = rewriter.flatten(&inst.args);
         let (column, memory): (_, fn(u32) -> Memory) = match access.memory {
             Memory::Input(input) if layout.0[input as usize] == Window::Overwritten => {
                 (inputs, Memory::Output)
@@ -70,13 +79,21 @@ pub(crate) fn lower(
         };
         let (window, ty, word) = columns[column];
         let argument = b.op(Op::Argument(word), Type::U32, &[]);
+        // The loads of one cell share the search for its piece, so that they can be one access.
+        let is_split = matches!(window, Window::Pieces(bindings) if bindings.len() > 1);
+        let together = cells
+            .get(&(access.memory, access.stride, inst.args[0]))
+            .filter(|_| is_split && memory(0) == Memory::Input(0))
+            .map_or(&[value][..], Vec::as_slice)
+            .to_vec();
         let touch = |binding: u32, index| {
-            let access = Access { memory: memory(binding), ..access };
+            let moved = |access| Access { memory: memory(binding), ..access };
+            let load = |&load: &Value| Some(b.load(moved(func[load].op.access()?), func.ty(load), index));
             match inst.op {
-                Op::Load(_) => vec![b.load(access, inst.ty, index)],
-                Op::Atomic(op, _) => vec![b.op(Op::Atomic(op, access), inst.ty, &[index, args[1]])],
+                Op::Load(_) => together.iter().filter_map(load).collect(),
+                Op::Atomic(op, _) => vec![b.op(Op::Atomic(op, moved(access)), inst.ty, &[index, args[1]])],
                 _ => {
-                    b.store(access, index, args[1]);
+                    b.store(moved(access), index, args[1]);
                     Vec::new()
                 }
             }
@@ -94,9 +111,21 @@ pub(crate) fn lower(
                 switch(b, binding, bindings.clone(), &|binding| touch(binding, within))
             }
         };
+        ahead.extend(together.into_iter().zip(loaded));
         // Nothing uses the value of a store.
-        Some(loaded.first().copied().unwrap_or(index))
-    })
+        Some(smallvec![ahead.remove(&value).unwrap_or(index)])
+    }))
+}
+
+/// The loads of each input at each index. An input does not change, so any of them may come early.
+fn loads_by_cell(func: &Func) -> FxHashMap<(Memory, u16, Value), Vec<Value>> {
+    let mut cells = FxHashMap::<_, Vec<Value>>::default();
+    for (value, inst) in &func.insts {
+        if let Op::Load(Access { memory: memory @ Memory::Input(_), stride, .. }) = inst.op {
+            cells.entry((memory, stride, inst.args[0])).or_default().push(value);
+        }
+    }
+    cells
 }
 
 /// The arm for `key`, by binary search. A key that is not among `keys` gets any arm.

@@ -111,8 +111,10 @@ fn cell_sizes(func: &Func, schedule: &Schedule, layout: &Layout) -> FxHashMap<Me
         let size = (types[column].bytes() * schedule.tiling.run).min(CELL_BYTES);
         let count = size / u32::from(stride);
         let fits = stride.is_power_of_two() && size >= 4 && count > 1;
-        // A copy in a pack may start anywhere, and with several pieces each access is in a branch of its own.
-        let is_plain = matches!(&layout.0[column], Window::Pieces(bindings) if bindings.len() == 1);
+        // A copy in a pack may start anywhere, and with several pieces each store is in a branch of its own.
+        let is_input = column < kernel.inputs.len();
+        let is_plain =
+            matches!(&layout.0[column], Window::Pieces(bindings) if is_input || bindings.len() == 1);
         if fits && is_plain && place_in_run(func, inst.args[0], count).is_some() {
             sizes.insert(memory, size as u16);
         }

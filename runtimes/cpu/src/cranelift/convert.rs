@@ -1,6 +1,6 @@
 //! Casts of vectors, which may change how many registers they fill.
 
-use accfuse_compiler::ir::{Op, Type, Value};
+use accfuse_compiler::ir::{Inst, Op, Type, Value};
 use cranelift::codegen::ir::types::{F32X4, F64X2, I32X4, I64X2};
 use cranelift::codegen::ir::{self as clif, InstBuilder};
 use cranelift::frontend::FunctionBuilder;
@@ -102,15 +102,32 @@ fn join(
 }
 
 impl Emitter<'_> {
+    /// The low half of each lane of a vector of 64-bit integers.
+    pub fn low_words(&mut self, value: Value) -> Regs {
+        let Inst { op, lanes, ref args, .. } = self.func[value];
+        if let Some(words) = self.kept.resized.get(&(value, 4)) {
+            return words.clone();
+        }
+        let words = match (op, &args[..]) {
+            (Op::Cast, &[words]) if self.func.ty(words).is_int() && self.func.ty(words).bits() == 32 => {
+                self.vector(words)
+            }
+            (Op::Shr, &[whole, amount]) if self.func.constant(amount) == Some(32) => {
+                pairs(&self.vector(whole)).map(|pair| high_words(&mut self.b, pair)).collect()
+            }
+            _ => {
+                let regs = self.vector(value);
+                resize(&mut self.b, regs, lanes, 8, 4, Lanes::Unsigned)
+            }
+        };
+        self.kept.resized.entry((value, 4)).or_insert(words).clone()
+    }
+
     /// A vector cast to `to`, unless that must go lane by lane.
     pub fn convert(&mut self, value: Value, to: Type) -> Option<Regs> {
         let (from, lanes) = (self.func.ty(value), self.func[value].lanes);
-        if let (Op::Shr, Type::U64, Type::U32, &[whole, amount]) =
-            (self.func[value].op, from, to, &self.func[value].args[..])
-            && self.func.constant(amount) == Some(32)
-        {
-            let regs = self.vector(whole);
-            return Some(pairs(&regs).map(|pair| high_words(&mut self.b, pair)).collect());
+        if from.is_int() && from.bits() == 64 && to.is_int() && to.bits() == 32 {
+            return Some(self.low_words(value));
         }
         let regs = self.read(value, to.bytes());
         let b = &mut self.b;

@@ -8,10 +8,11 @@ use cranelift::frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_entity::SecondaryMap;
 use smallvec::{SmallVec, smallvec};
 
+use super::kept::{Kept, is_long_constant, pinned};
 use super::mask::Masks;
 use super::memory::Memories;
 use super::scalar;
-use super::vector::{has_few_constants, registers, vector_of};
+use super::vector::{registers, vector_of};
 use crate::code::signature;
 use crate::link::{Role, parameter_count};
 use crate::patterns::{fold_negation, twins};
@@ -32,8 +33,7 @@ pub struct Emitter<'a> {
     pub masks: Masks,
     /// Empty for a constant that each use makes anew.
     pub regs: SecondaryMap<Value, Regs>,
-    /// Whether vector constants are made once, at the start.
-    pub keeps_constants: bool,
+    pub kept: Kept,
 }
 
 /// `func` in Cranelift's IR.
@@ -58,7 +58,8 @@ pub fn translate(func: &Func, role: Role, isa: &dyn TargetIsa) -> Result<clif::F
     b.append_block_params_for_function_params(entry);
     b.switch_to_block(entry);
     let params = b.block_params(entry).to_vec();
-    let memories = Memories::new(&mut b, func, role, &params);
+    let kept = Kept::new(func, isa);
+    let memories = Memories::new(&mut b, func, role, &params, &kept);
     let mut emitter = Emitter {
         func,
         b,
@@ -66,7 +67,7 @@ pub fn translate(func: &Func, role: Role, isa: &dyn TargetIsa) -> Result<clif::F
         callees,
         masks: Masks::new(func, isa),
         regs: SecondaryMap::with_capacity(func.insts.len()),
-        keeps_constants: has_few_constants(func, isa),
+        kept,
     };
     for (&param, &reg) in func.params.iter().zip(params.iter().skip(3)) {
         emitter.regs[param] = smallvec![reg];
@@ -84,11 +85,12 @@ fn callee_signature(callee: &Func, isa: &dyn TargetIsa) -> clif::Signature {
 }
 
 impl Emitter<'_> {
-    /// The register of a scalar. A constant is made anew for each use: that is cheaper than a
-    /// register held throughout, and keeps the allocator's time linear.
+    /// The register of a scalar. A constant that is not [kept](Kept) is made anew.
     pub fn scalar(&mut self, value: Value) -> clif::Value {
         match self.func[value].op {
-            Op::Const(bits) => scalar::constant(&mut self.b, self.func.ty(value), bits),
+            Op::Const(bits) if self.regs[value].is_empty() => {
+                scalar::constant(&mut self.b, self.func.ty(value), bits)
+            }
             _ => self.regs[value][0],
         }
     }
@@ -114,6 +116,10 @@ impl Emitter<'_> {
     fn inst(&mut self, value: Value) -> Result<Regs> {
         let inst = &self.func[value];
         Ok(match inst.op {
+            Op::Const(bits) if self.kept.has_long_constants && is_long_constant(inst) => {
+                let constant = scalar::constant(&mut self.b, inst.ty, bits);
+                smallvec![pinned(&mut self.b, constant)]
+            }
             Op::Const(_) => Regs::new(),
             Op::Exit => {
                 self.b.ins().return_(&[]);
@@ -181,7 +187,7 @@ impl Emitter<'_> {
         for &value in values {
             self.regs[value] = regs.by_ref().take(self.register_count(value)).collect();
         }
-        self.masks.forget_resized();
+        self.kept.leave_block();
     }
 
     /// The registers of `values`, in the form of the parameters `like`.

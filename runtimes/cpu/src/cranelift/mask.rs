@@ -7,7 +7,6 @@ use cranelift::codegen::ir::types::{I8X16, I32};
 use cranelift::codegen::ir::{self as clif, InstBuilder, condcodes::IntCC};
 use cranelift::codegen::isa::TargetIsa;
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::convert::{Lanes, resize};
@@ -19,23 +18,12 @@ use crate::patterns::{fold_negation, is_comparison, lane_bytes};
 /// The layout of a kernel's masks.
 pub struct Masks {
     widths: SecondaryMap<Value, u32>,
-    /// The masks that the current block has resized.
-    resized: FxHashMap<(Value, u32), Regs>,
     has_blend: bool,
 }
 
 impl Masks {
     pub fn new(func: &Func, isa: &dyn TargetIsa) -> Self {
-        Self {
-            widths: lane_bytes(func),
-            resized: FxHashMap::default(),
-            has_blend: isa.has_blendv_lowering(I8X16),
-        }
-    }
-
-    /// To be called where registers that were made earlier may no longer be there.
-    pub fn forget_resized(&mut self) {
-        self.resized.clear();
+        Self { widths: lane_bytes(func), has_blend: isa.has_blendv_lowering(I8X16) }
     }
 }
 
@@ -60,7 +48,7 @@ impl Emitter<'_> {
             return smallvec![reg; registers(lanes, bytes)];
         }
         let resized = || resize(&mut self.b, self.regs[value].clone(), lanes, own, bytes, Lanes::Mask);
-        self.masks.resized.entry((value, bytes)).or_insert_with(resized).clone()
+        self.kept.resized.entry((value, bytes)).or_insert_with(resized).clone()
     }
 
     /// An instruction on vectors whose result is `bool`.

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::function::{Emitter, Regs};
+use super::kept::{Kept, pinned};
 use super::scalar::{bitcast, type_of};
 use super::vector::{BYTES, shuffle, vector_of};
 use crate::link::{Role, parameter};
@@ -29,7 +30,8 @@ pub struct Memories {
 #[derive(Clone, Copy)]
 enum Base {
     Pointer(clif::Value),
-    Stack(clif::StackSlot),
+    /// With its address, if that is kept.
+    Stack(clif::StackSlot, Option<clif::Value>),
 }
 
 /// A register plus a number of bytes.
@@ -44,7 +46,13 @@ impl Address {
 
 impl Memories {
     /// Finds the memories that `func` touches, from its parameters.
-    pub fn new(b: &mut FunctionBuilder, func: &Func, role: Role, params: &[clif::Value]) -> Self {
+    pub fn new(
+        b: &mut FunctionBuilder,
+        func: &Func,
+        role: Role,
+        params: &[clif::Value],
+        kept: &Kept,
+    ) -> Self {
         let mut bases = FxHashMap::default();
         for Access { memory, .. } in func.insts.values().filter_map(|inst| inst.op.access()) {
             bases.entry(memory).or_insert_with(|| match memory {
@@ -58,7 +66,9 @@ impl Memories {
                 Memory::Status => Base::Pointer(params[2]),
                 Memory::Private(id) | Memory::Shared(id) => {
                     let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, func.scratch[id as usize], 4);
-                    Base::Stack(b.create_sized_stack_slot(slot))
+                    let slot = b.create_sized_stack_slot(slot);
+                    let start = kept.has_addresses.then(|| b.ins().stack_addr(I64, slot, 0));
+                    Base::Stack(slot, start.map(|start| pinned(b, start)))
                 }
             });
         }
@@ -75,7 +85,7 @@ impl Emitter<'_> {
 
     /// [`Op::Invoke`].
     pub fn invoke(&mut self, callee: u16, access: Access, slots: &[Value]) -> Regs {
-        let Base::Stack(memory) = self.memories.bases[&access.memory] else {
+        let Base::Stack(memory, _) = self.memories.bases[&access.memory] else {
             unreachable!("slots are private")
         };
         let (callee, count) = self.callees[usize::from(callee)];
@@ -223,10 +233,14 @@ impl Emitter<'_> {
     fn element(&mut self, access: Access, index: Option<clif::Value>) -> Address {
         let b = &mut self.b;
         let base = match self.memories.bases[&access.memory] {
-            Base::Pointer(pointer) => pointer,
-            Base::Stack(slot) => b.ins().stack_addr(I64, slot, 0),
+            Base::Pointer(pointer) | Base::Stack(_, Some(pointer)) => pointer,
+            Base::Stack(slot, None) => b.ins().stack_addr(I64, slot, 0),
         };
         let Some(mut index) = index else { return Address(base, access.offset.into()) };
+        let key = (access.memory, index, access.stride);
+        if let Some(&address) = self.kept.addresses.get(&key) {
+            return Address(address, access.offset.into());
+        }
         if b.func.dfg.value_type(index) != I64 {
             index = b.ins().uextend(I64, index);
         }
@@ -235,7 +249,12 @@ impl Emitter<'_> {
             stride if stride.is_power_of_two() => b.ins().ishl_imm_u(index, i64::from(stride.ilog2())),
             stride => b.ins().imul_imm_u(index, i64::from(stride)),
         };
-        Address(b.ins().iadd(base, bytes), access.offset.into())
+        let address = b.ins().iadd(base, bytes);
+        // The first use may fold the sum into its access. If there is no second, the copy is dead code.
+        if self.kept.has_addresses {
+            self.kept.addresses.insert(key, pinned(b, address));
+        }
+        Address(address, access.offset.into())
     }
 }
 

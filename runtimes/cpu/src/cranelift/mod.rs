@@ -5,6 +5,7 @@
 
 mod convert;
 mod function;
+mod kept;
 mod mask;
 mod memory;
 mod scalar;

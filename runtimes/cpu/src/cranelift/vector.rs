@@ -4,11 +4,10 @@
 //! one. What Cranelift cannot do to a whole register, on x86-64 or on AArch64, goes lane by lane.
 
 use accfuse_compiler::Result;
-use accfuse_compiler::ir::{Func, Inst, Op, Shuffle, Type, Value};
+use accfuse_compiler::ir::{Inst, Op, Shuffle, Type, Value};
 use cranelift::codegen::ir::condcodes::IntCC;
-use cranelift::codegen::ir::types::{I8X16, I16X8, I32X4};
+use cranelift::codegen::ir::types::{I8X16, I16X8};
 use cranelift::codegen::ir::{self as clif, InstBuilder};
-use cranelift::codegen::isa::TargetIsa;
 use cranelift::frontend::FunctionBuilder;
 use smallvec::smallvec;
 
@@ -51,16 +50,6 @@ pub fn shuffle(
     bitcast(b, ty, bytes)
 }
 
-/// Whether the vector constants of `func` are few enough to stay in registers. If not, each use loads its own.
-pub fn has_few_constants(func: &Func, isa: &dyn TargetIsa) -> bool {
-    let needs = |(value, inst): (Value, &Inst)| match inst.op {
-        Op::Iota(_) => registers(inst.lanes, inst.ty.bytes()),
-        Op::Splat => func.constant(value).is_some().into(),
-        _ => 0,
-    };
-    func.insts.iter().map(needs).sum::<usize>() <= if isa.name() == "aarch64" { 20 } else { 8 }
-}
-
 impl Emitter<'_> {
     /// The registers of a vector of numbers.
     pub fn vector(&mut self, value: Value) -> Regs {
@@ -96,7 +85,8 @@ impl Emitter<'_> {
         }
         if matches!(inst.op, Op::Iota(_)) || func.constant(value).is_some() {
             return Ok(self
-                .keeps_constants
+                .kept
+                .has_vector_constants
                 .then(|| self.constant_vector(value))
                 .flatten()
                 .unwrap_or_default());
@@ -161,8 +151,10 @@ impl Emitter<'_> {
                 factors.map(|(x, y)| high_product(&mut self.b, [x, y])).collect()
             }
             (Op::Mul, _) if ty.bits() == 8 => self.each(inst, |b, args| Some(multiply_bytes(b, args)))?,
-            (Op::Mul, &[x, y]) if self.func.is_widened_word(x) && self.func.is_widened_word(y) => {
-                self.multiply_words([x, y], inst.lanes)
+            (Op::MulWords, &[x, y]) => {
+                let [x, y] = [x, y].map(|factor| self.low_words(factor));
+                let product = |k: usize| long_product(&mut self.b, [x[k / 2], y[k / 2]], k % 2);
+                (0..registers(inst.lanes, 8)).map(product).collect()
             }
             _ => self.each(inst, |b, args| arithmetic(b, op, ty, args))?,
         })
@@ -246,22 +238,6 @@ impl Emitter<'_> {
     /// Whether it is the high half of a bare product of `u32`s.
     fn is_high_product(&self, inst: &Inst) -> bool {
         inst.ty == Type::U32 && inst.args[2..].iter().all(|&addend| self.func.constant(addend) == Some(0))
-    }
-
-    fn multiply_words(&mut self, factors: [Value; 2], lanes: u8) -> Regs {
-        let [x, y] = factors.map(|factor| {
-            let words = match (self.func.constant(factor), self.uniform(factor)) {
-                (Some(bits), _) => constant(&mut self.b, Type::U32, |_| bits),
-                (_, Some(scalar)) => {
-                    let word = self.b.ins().ireduce(I32X4.lane_type(), scalar);
-                    self.b.ins().splat(I32X4, word)
-                }
-                _ => return self.vector(self.func[factor].args[0]),
-            };
-            smallvec![words; registers(lanes, 4)]
-        });
-        let product = |k: usize| long_product(&mut self.b, [x[k / 2], y[k / 2]], k % 2);
-        (0..registers(lanes, 8)).map(product).collect()
     }
 }
 

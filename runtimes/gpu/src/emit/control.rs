@@ -6,10 +6,10 @@ use accfuse_compiler::ir::{Block, Func, If, Loop, Stmt, Value};
 use cranelift_entity::SecondaryMap;
 use naga::{Statement, TypeInner};
 
-use super::Interface;
 use super::memory::Memories;
 use super::tangles::Tangles;
 use super::writer::{Expr, Writer, scalar};
+use super::{Interface, detours};
 
 /// naga's writers of text recurse over operands until they meet a name, so no chain of operations
 /// goes longer than this without one.
@@ -31,6 +31,7 @@ pub struct Emitter<'f> {
     /// The length of the longest chain of nameless operations that ends in each value.
     chains: SecondaryMap<Value, u8>,
     tangles: Tangles,
+    needs_detours: bool,
 }
 
 impl<'f> Emitter<'f> {
@@ -40,7 +41,15 @@ impl<'f> Emitter<'f> {
         writer.has_word_pairs = interface.has_word_pairs;
         let memories = Memories::declare(&mut writer, func, interface);
         let (exprs, chains) = (SecondaryMap::new(), SecondaryMap::new());
-        Self { func, writer, memories, exprs, chains, tangles: Tangles::default() }
+        Self {
+            func,
+            writer,
+            memories,
+            exprs,
+            chains,
+            tangles: Tangles::default(),
+            needs_detours: interface.needs_detours,
+        }
     }
 
     /// What `value` has become.
@@ -111,7 +120,10 @@ impl<'f> Emitter<'f> {
         });
         self.block(&repeat.body)?;
         self.assign(&variables, &repeat.body.results, Owner::Loop);
-        let body = self.writer.swap_block(outer);
+        let mut body = self.writer.swap_block(outer);
+        if self.needs_detours {
+            detours::add(&mut self.writer, &mut body);
+        }
         self.writer.statement(Statement::Loop { body, continuing: naga::Block::new(), break_if: None });
         self.read(&repeat.outputs, &variables, [&repeat.init, &repeat.body.results]);
         Ok(())

@@ -4,6 +4,7 @@
 //! range, no division traps, and no workgroup memory is read before it is written.
 
 mod control;
+mod detours;
 mod memory;
 mod operations;
 mod tangles;
@@ -30,6 +31,8 @@ pub struct Interface {
     pub has_immediates: bool,
     /// Whether a 64-bit integer can be cast to a pair of words and back, which costs nothing. naga's HLSL cannot.
     pub has_word_pairs: bool,
+    /// Whether the driver is SwiftShader, whose compiler needs detours in loops with many branches.
+    pub needs_detours: bool,
 }
 
 /// A compute shader whose entry point is `main`.

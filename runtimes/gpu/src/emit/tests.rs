@@ -6,8 +6,13 @@ use naga::valid::{Capabilities, ValidationFlags, Validator};
 
 use super::{Interface, module};
 
-const INTERFACE: Interface =
-    Interface { workgroup_size: 64, argument_words: 3, has_immediates: false, has_word_pairs: true };
+const INTERFACE: Interface = Interface {
+    workgroup_size: 64,
+    argument_words: 3,
+    has_immediates: false,
+    has_word_pairs: true,
+    needs_detours: false,
+};
 
 /// The function that stores `element(b, index)` at each invocation's index.
 fn kernel(element: impl for<'b> Fn(&'b Builder, Val<'b>) -> Val<'b>) -> Func {
