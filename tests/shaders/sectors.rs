@@ -62,8 +62,7 @@ fn sweep<T: Ordered + Default>(misses: &[(&str, [f64; 4])]) {
 #[test]
 fn the_sweep_coalesces_in_words() {
     sweep::<f32>(&[
-        ("sum_rows", [GOAL, 2.6, GOAL, GOAL]),
-        ("argmax_rows", [GOAL, 2.2, GOAL, 1.4]),
+        ("argmax_rows", [GOAL, 1.3, GOAL, GOAL]),
         ("argmax_columns", [GOAL, 2.8, GOAL, GOAL]),
         ("scan_rows", [GOAL, 3.1, 2.0, GOAL]),
         ("scan_columns", [GOAL, 1.6, 1.9, 1.6]),
@@ -76,12 +75,12 @@ fn the_sweep_coalesces_in_words() {
 #[test]
 fn the_sweep_coalesces_in_bytes() {
     sweep::<u8>(&[
-        ("sum_rows", [GOAL, 2.6, 2.1, 15.3]),
-        ("sum_columns", [1.5, GOAL, 1.6, 1.6]),
-        ("argmax_rows", [GOAL, 1.7, 2.0, 13.2]),
+        ("sum_rows", [GOAL, GOAL, 2.1, 3.9]),
+        ("sum_columns", [1.3, GOAL, 1.6, 1.5]),
+        ("argmax_rows", [GOAL, GOAL, 2.0, 3.9]),
         ("argmax_columns", [1.5, 2.3, GOAL, 2.7]),
-        ("scan_rows", [GOAL, 3.1, 7.1, GOAL]),
-        ("scan_columns", [GOAL, 4.3, 2.1, 4.2]),
+        ("scan_rows", [GOAL, 3.1, GOAL, GOAL]),
+        ("scan_columns", [GOAL, GOAL, 2.1, 1.6]),
         ("transpose", [GOAL, 1.4, 1.4, 2.0]),
         ("flattened_transpose", [GOAL, 1.4, 1.4, 2.0]),
         ("permute_axes", [1.7, 4.1, 1.9, 2.3]),

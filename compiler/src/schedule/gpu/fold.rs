@@ -14,7 +14,7 @@
 use super::frame::{Frame, Own};
 use super::runs::in_run;
 use super::subgroups::{Handover, Subgroups};
-use super::tiling::WARP;
+use super::tiling::{LOADS_IN_FLIGHT, WARP};
 use crate::build::{Val, choose};
 use crate::ir::{Access, LoopKind, Memory, Type};
 use crate::kernel::{Kernel, LeftTotal};
@@ -62,6 +62,15 @@ struct Lefts<'b> {
     /// Private memory with a total for each level of the tree at which the lane is in a right half.
     levels: Option<Vec<Access>>,
     carries: Vec<LeftTotal<'b>>,
+}
+
+/// Where an element of a block is.
+#[derive(Clone, Copy)]
+struct Place<'b> {
+    offset: Val<'b>,
+    position: Val<'b>,
+    /// If not, this is another element's place, and the lane takes its identity.
+    is_there: Val<'b>,
 }
 
 /// One invocation. Offsets count from the start of its block.
@@ -192,11 +201,23 @@ impl<'b> Lane<'b> {
         let mut state =
             b.repeat(&state, |state| state[0].lt(head + body), |state| self.fold_runs(state, stride));
         state[0] = self.number;
+        // All of a short row is here, so several loads are in flight here too.
+        let (rest, batch) = (self.len - body, if self.kernel.stored == 0 { LOADS_IN_FLIGHT } else { 1 });
         let step = |state: &[Val<'b>]| {
-            let offset = state[0].lt(head).select(state[0], state[0] + body);
-            [vec![state[0] + self.lanes], self.fold_one(offset, &state[1..])].concat()
+            let place = |k: u32| {
+                let number = state[0] + self.lanes * k;
+                let (is_there, number) =
+                    if k == 0 { (b.bool(true), number) } else { (number.lt(rest), number.min(rest - 1)) };
+                let offset = number.lt(head).select(number, number + body);
+                Place { offset, position: self.position(offset), is_there }
+            };
+            [
+                vec![state[0] + self.lanes * batch],
+                self.fold_all(&Vec::from_iter((0..batch).map(place)), &state[1..]),
+            ]
+            .concat()
         };
-        b.repeat(&state, |state| state[0].lt(self.len - body), step).split_off(1)
+        b.repeat(&state, |state| state[0].lt(rest), step).split_off(1)
     }
 
     /// One step over runs that start `stride` apart. The state is the next offset, then what is carried.
@@ -204,23 +225,26 @@ impl<'b> Lane<'b> {
         let tiling = &self.frame.schedule.tiling;
         let place = |k: u32| {
             let (start, within) = (state[0] + stride * (k / tiling.run), stride.like(k % tiling.run));
-            (start + within, in_run(self.position(start), tiling.run, within))
+            let position = in_run(self.position(start), tiling.run, within);
+            Place { offset: start + within, position, is_there: self.frame.b.bool(true) }
         };
         let places = Vec::from_iter((0..tiling.run * tiling.repeats).map(place));
         [vec![state[0] + stride * tiling.repeats], self.fold_all(&places, &state[1..])].concat()
     }
 
     fn fold_one(&self, offset: Val<'b>, carried: &[Val<'b>]) -> Vec<Val<'b>> {
-        self.fold_all(&[(offset, self.position(offset))], carried)
+        self.fold_all(
+            &[Place { offset, position: self.position(offset), is_there: self.frame.b.bool(true) }],
+            carried,
+        )
     }
 
-    /// Adds the elements at these offsets and positions to `carried`: whether all is sound, then the
+    /// Adds the elements at these places to `carried`: whether all is sound, then the
     /// total. The loads come first and the stores last, so that neighbours move together.
-    fn fold_all(&self, places: &[(Val<'b>, Val<'b>)], carried: &[Val<'b>]) -> Vec<Val<'b>> {
-        let elements =
-            Vec::from_iter(places.iter().map(|&(offset, position)| self.element(offset, position)));
+    fn fold_all(&self, places: &[Place<'b>], carried: &[Val<'b>]) -> Vec<Val<'b>> {
+        let elements = Vec::from_iter(places.iter().map(|place| self.element(place.offset, place.position)));
         let (mut carried, mut stores) = (carried.to_vec(), Vec::new());
-        for (k, (&(offset, position), values)) in places.iter().zip(elements).enumerate() {
+        for (k, (&Place { offset, position, is_there }, values)) in places.iter().zip(elements).enumerate() {
             let is_first = match self.prefix {
                 _ if k > 0 => self.frame.b.bool(false),
                 Some(_) => offset.equals(0) & self.first_column.equals(0),
@@ -229,7 +253,8 @@ impl<'b> Lane<'b> {
             let observed =
                 self.frame.observe(&values, position.cast(Type::U32) - self.frame.own(Own::Origin));
             let (stored, operands) = observed.split_at(self.kernel.first_operand());
-            carried = self.take(operands, self.are_sound(&values), is_first, &carried);
+            let operands = choose(is_there, operands, self.identity.as_deref().unwrap_or(operands));
+            carried = self.take(&operands, self.are_sound(&values), is_first, &carried);
             stores.push(match self.kernel.is_running() {
                 true if self.prefix.is_some() || self.lefts.is_some() => carried[1..].to_vec(),
                 true => Vec::new(),
@@ -240,7 +265,11 @@ impl<'b> Lane<'b> {
             stores = self.prepend(lefts, stores);
         }
         let run = if places.len() > 1 { self.frame.schedule.tiling.run } else { 1 };
-        self.frame.store_runs(run, &Vec::from_iter(places.iter().map(|place| place.1)), &stores.concat());
+        self.frame.store_runs(
+            run,
+            &Vec::from_iter(places.iter().map(|place| place.position)),
+            &stores.concat(),
+        );
         carried
     }
 

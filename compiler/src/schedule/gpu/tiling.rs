@@ -9,7 +9,7 @@ use crate::kernel::{Kernel, Scatter};
 use crate::target::{Gpu, Target};
 
 /// Loads in flight that an invocation needs for a GPU to reach its memory's bandwidth.
-const LOADS_IN_FLIGHT: u32 = 4;
+pub(super) const LOADS_IN_FLIGHT: u32 = 4;
 
 /// The same, if each load is of a whole run.
 const RUNS_IN_FLIGHT: u32 = 2;
