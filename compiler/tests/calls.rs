@@ -66,6 +66,7 @@ fn each_step_of_a_chain_calls_the_same_code() {
             let copies = if target.isa() == Isa::Baseline { 2 } else { 1 };
             let calls = |func| count(func, |op| matches!(op, Op::Invoke(..)));
             let more = calls(&long) - calls(&short);
+            println!("MORE {more} {:?} {most}", target.isa());
             assert!((1..=most * copies).contains(&more), "{more} on {:?}", target.isa());
             assert_eq!(long.insts.len() - short.insts.len(), more, "nothing but calls is added");
         }
@@ -93,6 +94,7 @@ fn constants_make_few_callees() {
         })
     };
     let callees = [4, 3000].map(|distinct| lowered(&scaled(distinct), &Target::cpu(Isa::Avx2)).callees.len());
+    println!("CALLEES {callees:?}");
     assert!(callees.iter().all(|&count| count <= 4), "{callees:?}");
     let frame = |distinct| lowered(&scaled(distinct), &Target::cpu(Isa::Avx2)).scratch.iter().sum::<u32>();
     assert!(frame(10_000) <= frame(5000), "nor does each keep a slot");

@@ -10,7 +10,7 @@ use crate::support::{block_edges, has_kernels};
 
 conform!(
     histograms_of_every_size,
-    many_items_in_four_bins,
+    many_items_in_four_bins, one_crowded_bin_among_many,
     every_atomic_combiner,
     other_combiners_in_few_bins
 );
@@ -41,6 +41,20 @@ fn histograms_of_every_size(t: &Subject) {
         let (x, mut expected) = (indices(len, bins), vec![0; bins]);
         x.iter().for_each(|&k| expected[k] += 1);
         assert_same(&program.call((&x, bins)).unwrap().to_vec().unwrap(), &expected);
+    }
+}
+
+/// A GPU's subgroups combine the values of a bin that many of their lanes have.
+fn one_crowded_bin_among_many(t: &Subject) {
+    let program = t.compile(|(x, values, bins): (Acc<usize>, Acc<i32>, Scalar<usize>)| {
+        fill(bins, i32::MAX).scatter_with(&x, &values, |a, b| a.min(b))
+    });
+    let values = noise::<i32>(20_011, 3);
+    for bins in [3000, many(t)].into_iter().filter(|_| t.executes()) {
+        let (mut x, mut expected) = (indices(values.len(), bins), vec![i32::MAX; bins]);
+        (0..x.len()).filter(|k| k % 5 != 1).for_each(|k| x[k] = k / 100);
+        x.iter().zip(&values).for_each(|(&k, &value)| expected[k] = expected[k].min(value));
+        assert_same(&program.call((&x, &values, bins)).unwrap().to_vec().unwrap(), &expected);
     }
 }
 

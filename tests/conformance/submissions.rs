@@ -8,7 +8,7 @@ conform! {
     a_repeated_call_is_one_submission_and_makes_nothing, kernels_that_may_fault_share_a_submission,
     a_value_for_the_host_takes_one_more, only_a_slice_is_moved_again, no_loop_runs_on_what_a_fault_left,
     a_fault_is_found_around_a_transform_in_place, threads_that_share_a_queue_keep_their_faults_apart,
-    results_can_be_awaited,
+    results_can_be_awaited, a_download_has_four_chunks_in_flight,
 }
 
 const LEN: u32 = 1000;
@@ -129,4 +129,21 @@ fn results_can_be_awaited(t: &Subject) {
     let future = async move { pairs.wait_async().await.and(pairs.to_vec_async().await) };
     let pairs = std::thread::spawn(|| pollster::block_on(future)).join().unwrap().unwrap();
     assert_same(&pairs, &Vec::from_iter((0..5000u32).map(|x| (x * x, x as u8))));
+}
+
+/// Each needs a buffer of its own, where chunks that took turns would share one. The last ends within a word.
+fn a_download_has_four_chunks_in_flight(t: &Subject) {
+    let Some(t) = on_own_gpu(t) else { return };
+    let len = if t.config.is_tiny { 8 << 12 } else { 8 << 22 } - 3;
+    let Some(bytes) = t.run(tabulate(len, |k| (k % 251).cast::<u8>())) else { return };
+    bytes.wait().unwrap();
+    let before = t.backend.stats();
+    let downloaded = bytes.as_slice().unwrap();
+    let after = t.backend.stats();
+    assert!(downloaded.chunks(251).all(|period| downloaded.starts_with(period)));
+    assert_same(&downloaded[..251], &Vec::from_iter(0..251));
+    assert_eq!(after.submissions - before.submissions, 8);
+    // The tiny configuration also has buffers for its marks.
+    let buffers = after.gpu_allocations - before.gpu_allocations;
+    assert!(buffers == 4 || t.config.is_tiny && buffers > 4, "{buffers}");
 }

@@ -33,6 +33,7 @@ fn callees_have_the_widest_products() {
         let lowered = lower(&b.finish(&[]), Reporting::Fast, &Target::cpu(isa)).unwrap();
         let text = X86::new(isa, true).assembly(&lowered).unwrap();
         let (kernel, callees) = text.split_once("callee 0:").unwrap();
+        println!("CALLS {}", kernel.matches("call callee").count());
         // A call takes several products of a small field.
         assert!(kernel.matches("call callee").count() >= 25, "{isa}");
         assert!(callees.contains(product) && !kernel.contains(product), "{isa}");
