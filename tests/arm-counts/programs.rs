@@ -14,11 +14,11 @@ pub const ALL: &[(&str, f64, Prepare)] = &[
         unary(cpu, reals::<f32>(), |x| x.reshape((64, 64)).matmul(&x.reshape((64, 64))))
     }),
     ("`exp`, `f32`", 10.0, |cpu| unary(cpu, reals::<f32>(), |x| x.map(|x| x.exp()))),
-    ("`ln`, `f32`", 11.0, |cpu| unary(cpu, reals::<f32>(), |x| x.map(|x| x.ln()))),
+    ("`ln`, `f32`", 12.0, |cpu| unary(cpu, reals::<f32>(), |x| x.map(|x| x.ln()))),
     ("`sin`, `f32`", 19.0, |cpu| unary(cpu, reals::<f32>(), |x| x.map(|x| x.sin()))),
     ("`sin`, `f64`", 54.0, |cpu| unary(cpu, reals::<f64>(), |x| x.map(|x| x.sin()))),
     ("`tanh`, `f32`", 10.0, |cpu| unary(cpu, reals::<f32>(), |x| x.map(|x| x.tanh()))),
-    ("`powf`, `f32`", 36.0, |cpu| binary(cpu, reals::<f32>(), |x, y| x.powf(y))),
+    ("`powf`, `f32`", 33.0, |cpu| binary(cpu, reals::<f32>(), |x, y| x.powf(y))),
     ("`argmax`, `f32`", 5.5, |cpu| unary(cpu, reals::<f32>(), |x| x.argmax())),
     ("A running sum, `f32`", 7.5, |cpu| unary(cpu, reals::<f32>(), |x| x.scanl1(|a, b| a + b))),
     ("`pow_mod`, `u32`", 275.0, |cpu| {

@@ -10,7 +10,8 @@ use crate::support::{block_edges, has_kernels};
 
 conform!(
     histograms_of_every_size,
-    many_items_in_four_bins, one_crowded_bin_among_many,
+    many_items_in_four_bins,
+    one_crowded_bin_among_many,
     every_atomic_combiner,
     other_combiners_in_few_bins
 );

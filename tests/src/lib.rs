@@ -11,6 +11,7 @@
 //! | `ACCFUSE_RANDOM_CASES`, `ACCFUSE_RANDOM_SEED` | The number and the seed of random programs |
 
 pub mod config;
+pub mod native;
 mod process;
 mod sample;
 mod subject;

@@ -133,8 +133,9 @@ fn float(op: Op, ty: Type, args: &[(Type, u64)]) -> Option<u64> {
                 a
             }
         }
-        Op::Fma if ty == Type::F32 => (a as f32).mul_add(b as f32, arg(2) as f32).into(),
-        Op::Fma => a.mul_add(b, arg(2)),
+        // Rust's own is the C library's, and MinGW's rounds twice.
+        Op::Fma if ty == Type::F32 => libm::fmaf(a as f32, b as f32, arg(2) as f32).into(),
+        Op::Fma => libm::fma(a, b, arg(2)),
         Op::Sqrt => a.sqrt(),
         Op::Floor => a.floor(),
         Op::Ceil => a.ceil(),

@@ -154,27 +154,27 @@ fn refusal(error: ModuleError) -> Error {
     Error::new(kind, format!("the system gave no executable memory for a kernel: {error}{advice}"))
 }
 
-/// What Cranelift calls on a processor that lacks the instruction. A process need not export
-/// the C library's functions, so they are named here.
+/// What Cranelift calls on a processor that lacks the instruction. A process need not export the C library's
+/// functions, and MinGW's `fma` rounds twice, so these are `libm`'s.
 fn library() -> impl IntoIterator<Item = (&'static str, *const u8)> {
     macro_rules! functions {
-        ($($name:ident = $float:ident::$method:ident($($arg:ident),*);)*) => {[$({
+        ($($name:ident = $function:ident($($arg:ident),*): $float:ident;)*) => {[$({
             extern "C" fn $name($($arg: $float),*) -> $float {
-                $float::$method($($arg),*)
+                libm::$function($($arg),*)
             }
             (stringify!($name), $name as *const u8)
         }),*]};
     }
     functions! {
-        fmaf = f32::mul_add(a, b, c);
-        fma = f64::mul_add(a, b, c);
-        floorf = f32::floor(x);
-        floor = f64::floor(x);
-        ceilf = f32::ceil(x);
-        ceil = f64::ceil(x);
-        truncf = f32::trunc(x);
-        trunc = f64::trunc(x);
-        nearbyintf = f32::round_ties_even(x);
-        nearbyint = f64::round_ties_even(x);
+        fmaf = fmaf(a, b, c): f32;
+        fma = fma(a, b, c): f64;
+        floorf = floorf(x): f32;
+        floor = floor(x): f64;
+        ceilf = ceilf(x): f32;
+        ceil = ceil(x): f64;
+        truncf = truncf(x): f32;
+        trunc = trunc(x): f64;
+        nearbyintf = roundevenf(x): f32;
+        nearbyint = roundeven(x): f64;
     }
 }

@@ -33,7 +33,12 @@ where
         Op::Min => a.min(b),
         Op::Max => a.max(b),
         Op::Sqrt => a.sqrt(),
-        Op::Fma => a.mul_add(b, c),
+        // Rust's own is the C library's, and MinGW's rounds twice.
+        Op::Fma if size_of::<F>() == 4 => {
+            let [a, b, c] = [a, b, c].map(|x| x.as_() as f32);
+            f64::from(libm::fmaf(a, b, c)).as_()
+        }
+        Op::Fma => libm::fma(a.as_(), b.as_(), c.as_()).as_(),
         Op::Floor => a.floor(),
         Op::Ceil => a.ceil(),
         Op::Trunc => a.trunc(),
@@ -52,8 +57,9 @@ fn math(function: MathFn, x: f64, y: f64) -> f64 {
         MathFn::Log2 => libm::log2(x),
         MathFn::Log10 => libm::log10(x),
         MathFn::Ln1p => libm::log1p(x),
-        // `libm` loses hundreds of ulp for a base near 1 and a huge exponent.
-        MathFn::Pow => x.powf(y),
+        // `libm` loses hundreds of ulp for a base near 1 and a huge exponent, and MinGW a dozen for a small one.
+        MathFn::Pow if y.abs() > f64::from(1 << 20) => x.powf(y),
+        MathFn::Pow => libm::pow(x, y),
         MathFn::Cbrt => libm::cbrt(x),
         MathFn::Hypot => libm::hypot(x, y),
         MathFn::Sin => libm::sin(x),

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use accfuse::prelude::*;
-use accfuse_tests::{Real, Subject, conform, samples};
+use accfuse_tests::{Real, Subject, conform, native, samples};
 use num_traits::Euclid;
 
 use super::table::{Operation, Table};
@@ -145,6 +145,7 @@ fn rounding_and_classes<T: Real>(t: &Subject) {
         };
     }
     let mut operations = vec![
+        operation::<T>(t, "round", EXACT, |a, _| a.round(), |a, _| T::nearest(native::round(a.into()))),
         operation::<T>(t, "neg", EXACT, |a, _| -a, |a, _| -a),
         operation::<T>(
             t,
@@ -154,7 +155,7 @@ fn rounding_and_classes<T: Real>(t: &Subject) {
             |a, _| T::nearest(f64::round_ties_even(a.into())),
         ),
     ];
-    operations.extend(same_method!(EXACT: abs signum floor ceil trunc round fract to_degrees to_radians));
+    operations.extend(same_method!(EXACT: abs signum floor ceil trunc fract to_degrees to_radians));
     operations.extend(same_method!(DIVISION: sqrt recip));
     operations.extend(same_test!(is_nan is_infinite is_finite is_normal is_subnormal));
     operations.extend(same_test!(is_sign_negative is_sign_positive));
@@ -180,8 +181,8 @@ fn functions<T: Real>(t: &Subject) {
     let operations = functions! {
         exp = f64::exp, exp2 = f64::exp2, exp_m1 = f64::exp_m1, cbrt = libm::cbrt,
         ln = f64::ln, log2 = f64::log2, log10 = f64::log10, ln_1p = f64::ln_1p,
-        sin = f64::sin, cos = f64::cos, sin_cos.0 = f64::sin, sin_cos.1 = f64::cos,
-        tan = f64::tan, asin = f64::asin, acos = f64::acos, atan = f64::atan,
+        sin = native::sin, cos = native::cos, sin_cos.0 = native::sin, sin_cos.1 = native::cos,
+        tan = native::tan, asin = f64::asin, acos = f64::acos, atan = f64::atan,
         sinh = f64::sinh, cosh = f64::cosh, tanh = f64::tanh,
         asinh = libm::asinh, acosh = acosh, atanh = libm::atanh, erf = libm::erf, erfc = libm::erfc
     };
@@ -194,7 +195,7 @@ fn functions_of_two<T: Real>(t: &Subject) {
     }
     let op = |name, accuracy, traced, reference| operation::<T>(t, name, accuracy, traced, reference);
     let operations = vec![
-        op("powf", FUNCTION, |a, b| a.powf(b), |a, b| T::nearest(f64::powf(a.into(), b.into()))),
+        op("powf", FUNCTION, |a, b| a.powf(b), |a, b| T::nearest(native::powf(a.into(), b.into()))),
         op("hypot", FUNCTION, |a, b| a.hypot(b), |a, b| T::nearest(f64::hypot(a.into(), b.into()))),
         op("atan2", FUNCTION, |a, b| a.atan2(b), |a, b| T::nearest(f64::atan2(a.into(), b.into()))),
         op("log", RATIO, |a, b| a.log(b), |a, b| T::nearest(f64::log(a.into(), b.into()))),
@@ -209,6 +210,11 @@ fn mul_add<T: Real>(t: &Subject) {
     if !t.has::<T>() {
         return;
     }
+    let exact = |a: T, b: T, c: T| {
+        let [a, b, c]: [f64; 3] = [a, b, c].map(Into::into);
+        let single = || native::mul_add_f32(a as f32, b as f32, c as f32).into();
+        T::nearest(if size_of::<T>() == 4 { single() } else { native::mul_add(a, b, c) })
+    };
     let values = samples::<T>(10, 6);
     let pairs = values.iter().flat_map(|&a| values.iter().map(move |&b| (a, b)));
     // Adding the negated product leaves its rounding error, which only a fused operation finds.
@@ -218,11 +224,11 @@ fn mul_add<T: Real>(t: &Subject) {
     for (&(a, b, c), (fused, apart)) in triples.iter().zip(t.elements(graph).unwrap_or_default()) {
         let fits_gpu = |actual| {
             [(a, b, c), (a.flushed(), b.flushed(), c.flushed())].into_iter().any(|(a, b, c)| {
-                let results = [a.mul_add(b, c), a * b + c, (a * b).flushed() + c];
+                let results = [exact(a, b, c), a * b + c, (a * b).flushed() + c];
                 results.into_iter().any(|expected| EXACT.allows_on_gpu(actual, expected))
             })
         };
-        let is_exact = fused.is_same(a.mul_add(b, c)) && apart.is_same(a * b + c);
+        let is_exact = fused.is_same(exact(a, b, c)) && apart.is_same(a * b + c);
         let is_right = is_exact || t.is_gpu() && fits_gpu(fused) && fits_gpu(apart);
         assert!(is_right, "{a:?} * {b:?} + {c:?} is {fused:?} fused and {apart:?} apart");
     }
@@ -233,7 +239,7 @@ fn powi<T: Real>(t: &Subject) {
         return;
     }
     let judge = |a: T, n: i32, actual: T| {
-        let expected = T::nearest(f64::powf(a.into(), n.into()));
+        let expected = T::nearest(native::powf(a.into(), n.into()));
         // Each multiplication adds an error, and the reciprocal adds its own.
         let ulps = 4 + u64::from(n.unsigned_abs().min(20));
         if is_within(actual, expected, ulps) { Ok(()) } else { Err(expected) }
