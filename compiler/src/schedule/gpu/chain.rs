@@ -242,8 +242,13 @@ impl<'b> Chain<'b> {
             &vec![zero; count.into()],
             |state| state[0].lt(MOST_POLLS) & published(&state[1..]).equals(0),
             |state| {
-                let words = (1..count.into()).map(|k| b.load(self.state(k), Type::U32, unit));
-                [state[0] + 1].into_iter().chain(words).collect()
+                let words =
+                    |get: &dyn Fn(Access) -> Val<'b>| (1..count.into()).map(|k| get(self.state(k))).collect();
+                // On Direct3D a load may find an old state in the cache for ever, and an atomic cannot.
+                let again = || words(&|word| b.op(Op::Atomic(Combining::Or, word), Type::U32, &[unit, zero]));
+                let words =
+                    b.branch(state[0].equals(0), || words(&|word| b.load(word, Type::U32, unit)), again);
+                [vec![state[0] + 1], words].concat()
             },
         );
         let words = &mut state[1..].chunks(2).map(|halves| halves[0] & 0xffff | halves[1] << 16);

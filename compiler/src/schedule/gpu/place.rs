@@ -30,6 +30,7 @@ struct Placer<'a, 'b> {
 struct Held<'b> {
     is_kept: Val<'b>,
     bin: Val<'b>,
+    /// First its rank within its team and bin.
     slot: Val<'b>,
     values: Vec<Val<'b>>,
 }
@@ -93,11 +94,11 @@ impl<'b> Placer<'_, 'b> {
         let mut held = Vec::from_iter((0..self.rounds).map(|round| self.load(first + squad * round)));
         self.clear();
         b.barrier();
-        let ranks = self.ranks(&held);
+        self.rank_all(&mut held);
         let places = self.scan(places);
         b.barrier();
-        for (element, rank) in held.iter_mut().zip(ranks) {
-            element.slot = rank + b.load(self.table, Type::U32, self.own_cell(element.bin));
+        for element in &mut held {
+            element.slot = element.slot + b.load(self.table, Type::U32, self.own_cell(element.bin));
         }
         // The elements of one bin are in order as they are. With more, each key has its bin.
         if self.bins > 1 && self.rounds > 1 {
@@ -118,24 +119,35 @@ impl<'b> Placer<'_, 'b> {
         Held { is_kept, bin: key[0].cast(Type::U32).min(self.bins - 1), slot: offset.like(0), values }
     }
 
-    /// For each element, the number of those of its team and bin before it.
-    fn ranks(&self, held: &[Held<'b>]) -> Vec<Val<'b>> {
+    /// Finds for each element the number of those of its team and bin before it.
+    ///
+    /// Its bin, a bit that says if it is kept and its rank go round the loop in one word. Were the bin outside, the
+    /// tests of all its bits would be hoisted, and take a register each.
+    fn rank_all(&self, held: &mut [Held<'b>]) {
         let (b, id, squad) = (self.block.frame.b, self.subgroups.id, self.subgroups.squad_size());
+        let bits = self.bins.next_power_of_two().ilog2();
+        let unpack = |word: Val<'b>| ((word >> bits & 1).differs(0), word & ((1u32 << bits) - 1));
         let turn = |state: &[Val<'b>]| {
-            let ranked = || held.iter().map(|element| self.rank(element)).collect();
-            let ranks = b.branch((id & -squad & (TEAM - 1)).equals(state[0]), ranked, || state[1..].to_vec());
+            let ranked = || {
+                state[1..].iter().map(|&word| word | self.rank(unpack(word), bits) << (bits + 1)).collect()
+            };
+            let words = b.branch((id & -squad & (TEAM - 1)).equals(state[0]), ranked, || state[1..].to_vec());
             b.barrier();
-            [vec![state[0] + squad], ranks].concat()
+            [vec![state[0] + squad], words].concat()
         };
-        let state = vec![id.like(0); 1 + held.len()];
-        b.repeat(&state, |state| state[0].lt(TEAM.min(self.size)), turn).split_off(1)
+        let words = held.iter().map(|element| element.is_kept.cast(Type::U32) << bits | element.bin);
+        let state = Vec::from_iter([id.like(0)].into_iter().chain(words));
+        let words = b.repeat(&state, |state| state[0].lt(TEAM.min(self.size)), turn).split_off(1);
+        for (element, word) in held.iter_mut().zip(words) {
+            ((element.is_kept, element.bin), element.slot) = (unpack(word), word >> (bits + 1));
+        }
     }
 
     /// One round. The first invocation with each key counts for all that have it. The others wait for its answer,
     /// which keeps the rounds in order.
-    fn rank(&self, &Held { is_kept, bin, .. }: &Held<'b>) -> Val<'b> {
+    fn rank(&self, (is_kept, bin): (Val<'b>, Val<'b>), bits: u32) -> Val<'b> {
         let (b, id) = (self.block.frame.b, self.subgroups.id);
-        let peers = self.subgroups.peers(is_kept, bin, self.bins.next_power_of_two().ilog2());
+        let peers = self.subgroups.peers(is_kept, bin, bits);
         let earlier = (peers & ((id.like(1) << (id % TEAM)) - 1)).count_ones();
         let add = Op::Atomic(Combining::Add, self.table);
         let counted = || vec![b.op(add, Type::U32, &[self.own_cell(bin), peers.count_ones()])];

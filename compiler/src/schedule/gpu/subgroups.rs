@@ -4,6 +4,10 @@
 //! So the shader itself checks that its subgroups add up to the workgroup, and then numbers the
 //! invocations by subgroup and lane. If they do not, each invocation counts as a subgroup of one.
 //! Who is combined with whom follows from the numbers alone, so no result depends on subgroups.
+//!
+//! One thing is assumed that Vulkan's core does not promise: lanes that part at a branch run together again after
+//! it, and their atomics on a workgroup's memory take effect in the order of the shuffles between them. Sorts and
+//! histograms rest on that, as the vendors' own do.
 
 use super::frame::Frame;
 use crate::build::Val;
@@ -116,7 +120,7 @@ impl<'b> Subgroups<'b> {
     }
 
     /// Bit `id % 32` of each invocation of its squad that takes part and has the same `key` of so many bits.
-    /// One that is alone in its squad gets its own bit. The whole squad must ask together.
+    /// One that is alone in its squad always gets its own bit. The whole squad must ask together.
     pub fn peers(self, takes_part: Val<'b>, key: Val<'b>, bits: u32) -> Val<'b> {
         let (b, own) = (self.frame.b, self.id.like(1) << (self.id & 31));
         let Some(width) = self.width else { return own };
