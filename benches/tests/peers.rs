@@ -5,7 +5,8 @@
 
 use accfuse::prelude::*;
 use accfuse_benches::Result;
-use accfuse_benches::suites::fft::{Element, Job, arkworks, plonky3};
+use accfuse_benches::programs::{Element, Job};
+use accfuse_benches::suites::fft::{arkworks, plonky3};
 use ark_ff::{Fp256, MontBackend, MontConfig};
 
 #[derive(MontConfig)]

@@ -58,16 +58,15 @@ fn a_short_closure_keeps_its_code() {
 #[test]
 fn each_step_of_a_chain_calls_the_same_code() {
     for target in VECTORS.map(Target::cpu) {
-        // A call takes at least one step in a small field, and half of one in a wide field.
-        for (prime, most) in [(BABY_BEAR, 1000), (WIDE, 2000)] {
+        // A call takes four steps in a small field, and half of one in a wide field, which has one loop. The small one
+        // has a second for the last vector and a third for short ranges, unless AVX-512 masks those.
+        let loops = if target.isa() < Isa::Avx512 { 3 } else { 1 };
+        for (prime, expected) in [(BABY_BEAR, 250 * loops), (WIDE, 2000)] {
             let [short, long] = [1000, 2000].map(|steps| lowered(&chain(prime, steps), &target));
             assert!(short.callees == long.callees && short.lanes() == long.lanes());
-            // The baseline cannot mask, so a scalar loop takes the last elements.
-            let copies = if target.isa() == Isa::Baseline { 2 } else { 1 };
             let calls = |func| count(func, |op| matches!(op, Op::Invoke(..)));
             let more = calls(&long) - calls(&short);
-            println!("MORE {more} {:?} {most}", target.isa());
-            assert!((1..=most * copies).contains(&more), "{more} on {:?}", target.isa());
+            assert_eq!(more, expected, "{:?}", target.isa());
             assert_eq!(long.insts.len() - short.insts.len(), more, "nothing but calls is added");
         }
     }
@@ -94,8 +93,7 @@ fn constants_make_few_callees() {
         })
     };
     let callees = [4, 3000].map(|distinct| lowered(&scaled(distinct), &Target::cpu(Isa::Avx2)).callees.len());
-    println!("CALLEES {callees:?}");
-    assert!(callees.iter().all(|&count| count <= 4), "{callees:?}");
+    assert_eq!(callees, [1, 1]);
     let frame = |distinct| lowered(&scaled(distinct), &Target::cpu(Isa::Avx2)).scratch.iter().sum::<u32>();
     assert!(frame(10_000) <= frame(5000), "nor does each keep a slot");
 }

@@ -62,17 +62,31 @@ impl Radv {
         }
     }
 
-    /// The driver's statistics of a shader that has so many storage buffers, by their names.
+    /// The driver's statistics of a shader by their names. It has so many storage buffers, and perhaps a uniform one after them.
     ///
     /// # Safety
     ///
-    /// The SPIR-V must be valid, and its arguments immediates.
-    pub unsafe fn statistics(&self, spirv: &[u32], buffers: u32) -> Result<HashMap<String, u64>> {
+    /// The SPIR-V must be valid, and declare no other buffer and no more than [`IMMEDIATE_BYTES`].
+    pub unsafe fn statistics(
+        &self,
+        spirv: &[u32],
+        buffers: u32,
+        has_uniform: bool,
+    ) -> Result<HashMap<String, u64>> {
         let (device, stage) = (&self.device, vk::ShaderStageFlags::COMPUTE);
-        let storage =
-            vk::DescriptorSetLayoutBinding::default().descriptor_type(vk::DescriptorType::STORAGE_BUFFER);
-        let bindings =
-            Vec::from_iter((0..buffers).map(|k| storage.binding(k).descriptor_count(1).stage_flags(stage)));
+        let binding = |k| {
+            let ty = if k < buffers {
+                vk::DescriptorType::STORAGE_BUFFER
+            } else {
+                vk::DescriptorType::UNIFORM_BUFFER
+            };
+            vk::DescriptorSetLayoutBinding::default()
+                .binding(k)
+                .descriptor_type(ty)
+                .descriptor_count(1)
+                .stage_flags(stage)
+        };
+        let bindings = Vec::from_iter((0..buffers + u32::from(has_uniform)).map(binding));
         let immediates = [vk::PushConstantRange::default().stage_flags(stage).size(IMMEDIATE_BYTES)];
         // SAFETY: the layout has all that the shader declares, and every statistic of RADV's is a `u64`.
         unsafe {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use accfuse::Backend;
 use accfuse_benches::Result;
-use accfuse_compiler::ir::Func;
+use accfuse_compiler::ir::{Func, Inst, Op};
 use accfuse_compiler::schedule::gpu::{Dispatch, Layout};
 use accfuse_gpu::emit::{self, Interface};
 use accfuse_simulator::{Driver, Shader};
@@ -74,11 +74,14 @@ impl Compiler {
         if let Some(&known) = self.known.get(&shader) {
             return Ok(known);
         }
-        let (func, workgroup_size, argument_words) = (&shader.0, shader.1, IMMEDIATE_BYTES / 4);
+        let (func, workgroup_size) = (&shader.0, shader.1);
+        let end = |inst: &Inst| if let Op::Argument(word) = inst.op { word + inst.ty.bytes() / 4 } else { 0 };
+        let argument_words = func.insts.values().map(end).max().unwrap_or(0);
+        let has_immediates = 4 * argument_words <= IMMEDIATE_BYTES;
         let interface = Interface {
             workgroup_size,
             argument_words,
-            has_immediates: true,
+            has_immediates,
             has_word_pairs: true,
             needs_detours: false,
         };
@@ -92,9 +95,9 @@ impl Compiler {
         };
         let info = Validator::new(ValidationFlags::all(), spv::supported_capabilities()).validate(&module)?;
         let spirv = spv::write_vec(&module, &info, &options, None)?;
-        // SAFETY: naga has validated the module, and the interface has immediates.
+        // SAFETY: naga has validated the module, and its bindings are these.
         #[allow(unsafe_code)]
-        let all = unsafe { self.radv.statistics(&spirv, bindings.len() as u32)? };
+        let all = unsafe { self.radv.statistics(&spirv, bindings.len() as u32, !has_immediates)? };
         let get = |name: &str| all.get(name).copied().ok_or(format!("RADV has no statistic {name:?}"));
         let statistics = Statistics {
             registers: get("VGPRs")?,

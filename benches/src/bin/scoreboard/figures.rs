@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use accfuse::{Acc, Array, Backend, Goldilocks, Stark252};
 use accfuse_benches::backends::most_elements;
-use accfuse_benches::suites::fft::Element;
-use accfuse_benches::suites::fusion::{close, saxpy};
+use accfuse_benches::programs::{Element, saxpy};
+use accfuse_benches::suites::fusion::close;
 use accfuse_benches::suites::random;
 use accfuse_benches::timing::{median, median_seconds, timer};
 use accfuse_benches::{Result, check_elements, size_label};

@@ -5,7 +5,8 @@ use std::process::Command;
 use std::time::Instant;
 
 use accfuse::{Acc, Backend};
-use accfuse_benches::suites::fusion::{chain, chain_element, close};
+use accfuse_benches::programs::{chain, chain_element};
+use accfuse_benches::suites::fusion::close;
 use accfuse_benches::suites::random;
 use accfuse_benches::timing::median;
 use accfuse_benches::{Result, check_elements};

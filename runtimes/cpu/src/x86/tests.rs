@@ -22,7 +22,7 @@ fn callees_have_the_widest_products() {
         (Isa::Avx2, WIDE, "mulx"),
         (Isa::Avx512Ifma, WIDE, "vpmadd52luq zmm"),
     ];
-    for (isa, prime, product) in cases {
+    let calls = cases.map(|(isa, prime, product)| {
         let (b, ty) = (Builder::new(Stage::Scheduled), prime.ty());
         b.count(LoopKind::Repeatable, b.param(Type::U64)..b.param(Type::U64), &[], |index, _| {
             let x = b.load(Access::of(Memory::Input(0), ty), ty, index);
@@ -33,9 +33,9 @@ fn callees_have_the_widest_products() {
         let lowered = lower(&b.finish(&[]), Reporting::Fast, &Target::cpu(isa)).unwrap();
         let text = X86::new(isa, true).assembly(&lowered).unwrap();
         let (kernel, callees) = text.split_once("callee 0:").unwrap();
-        println!("CALLS {}", kernel.matches("call callee").count());
-        // A call takes several products of a small field.
-        assert!(kernel.matches("call callee").count() >= 25, "{isa}");
         assert!(callees.contains(product) && !kernel.contains(product), "{isa}");
-    }
+        kernel.matches("call callee").count()
+    });
+    // A call takes eight products of a small field, and AVX2 has three loops for those.
+    assert_eq!(calls, [75, 25, 200, 200]);
 }
