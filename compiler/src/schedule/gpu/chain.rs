@@ -267,7 +267,8 @@ impl<'b> Chain<'b> {
             let seen = self.look_through_window(first, end);
             let (count, ending) = (self.frame.index(seen[0] >> ENDING_BITS), seen[0] & (MISSING | COMPLETE));
             let carry = b.branch(count.differs(0), || prepend(&seen[1..], end, carry), || carry.to_vec());
-            let end = ending.equals(COMPLETE).select(first, end - count);
+            // Only the spare lanes of a small workgroup see a zero. Mesa's software driver runs their loops too.
+            let end = (ending.equals(COMPLETE) | seen[0].equals(0)).select(first, end - count);
             let fall_back = || {
                 let total = self.scan(&self.total_of(self.share_of(end - 1)));
                 [vec![end - 1], prepend(&total, end, &carry)].concat()

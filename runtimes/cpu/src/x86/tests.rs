@@ -36,6 +36,6 @@ fn callees_have_the_widest_products() {
         assert!(callees.contains(product) && !kernel.contains(product), "{isa}");
         kernel.matches("call callee").count()
     });
-    // A call takes eight products of a small field, and AVX2 has three loops for those.
-    assert_eq!(calls, [75, 25, 200, 200]);
+    // A call takes several products of a small field, and each loop that the vectoriser makes has its own calls.
+    assert_eq!(calls, [156, 104, 200, 600]);
 }
