@@ -6,6 +6,7 @@
 pub mod backends;
 #[cfg(feature = "suites")]
 pub mod isa;
+pub mod memory;
 #[cfg(feature = "suites")]
 pub mod peer;
 pub mod programs;

@@ -2,14 +2,15 @@
 
 use std::fmt;
 
-/// A line of the user's program.
-pub type Location = &'static std::panic::Location<'static>;
+use serde::{Deserialize, Serialize};
+
+use crate::{Line, Location};
 
 /// The result of anything that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, in a form that a program can match on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// Arrays that must have one shape, or one number of elements, do not.
@@ -34,24 +35,28 @@ pub enum ErrorKind {
     InvalidNumber,
     /// A number does not fit the type that it is parsed as or converted to.
     OutOfRange,
+    /// A file is damaged, or holds another type than was asked for.
+    InvalidData,
+    /// A file could not be read or written.
+    Io,
 }
 
 /// A kind, a message with the values at fault, and the user's line where there is one.
-#[derive(Debug, Clone, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error, Serialize, Deserialize)]
 pub struct Error(Box<Details>);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 struct Details {
     kind: ErrorKind,
     message: String,
-    location: Option<Location>,
+    line: Option<Line>,
 }
 
 impl Error {
     /// An error with no location yet.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), location: None }))
+        Self(Box::new(Details { kind, message: message.into(), line: None }))
     }
 
     /// A broken promise of the compiler, as opposed to a mistake of the user.
@@ -59,9 +64,18 @@ impl Error {
         Self::new(ErrorKind::Unsupported, format!("internal error in accfuse, please report it: {what}"))
     }
 
-    /// Blames `location`, unless a more exact one is already known.
-    pub fn at(mut self, location: Location) -> Self {
-        self.0.location.get_or_insert(location);
+    /// Blames `line`, unless a more exact one is already known.
+    pub fn at(mut self, line: impl Into<Line>) -> Self {
+        self.0.line.get_or_insert(line.into());
+        self
+    }
+
+    /// Blames the one of `lines` that has the text of its own, if that is all it has.
+    #[cold]
+    pub fn among(mut self, lines: impl FnOnce() -> Vec<Line>) -> Self {
+        if let Some(Line::Named(name)) = self.0.line {
+            self.0.line = lines().into_iter().find(|line| line.to_string() == name.0).or(self.0.line);
+        }
         self
     }
 
@@ -70,17 +84,17 @@ impl Error {
         self.0.kind
     }
 
-    /// The line to blame.
+    /// The line to blame, if it is one of this process.
     pub fn location(&self) -> Option<Location> {
-        self.0.location
+        if let Some(Line::Traced(location)) = self.0.line { Some(location) } else { None }
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.0.message)?;
-        match self.0.location {
-            Some(location) => write!(f, " (at {location})"),
+        match self.0.line {
+            Some(line) => write!(f, " (at {line})"),
             None => Ok(()),
         }
     }

@@ -1,10 +1,12 @@
 //! The faults of a running program, worded once so that every backend reports them alike.
 
+use serde::{Deserialize, Serialize};
+
 use crate::ir::Type;
 use crate::{Error, ErrorKind};
 
 /// Why a check inside a scalar function can fail.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Fault {
     /// Its values are the index and the extent.
     OutOfBounds {

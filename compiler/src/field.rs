@@ -2,7 +2,10 @@
 
 use std::fmt;
 
+use internment::Intern;
 use num_bigint::BigUint;
+use serde::{Deserialize, Deserializer, Serialize};
+use smallvec::SmallVec;
 
 use crate::ir::Type;
 use crate::{Error, ErrorKind, Result};
@@ -12,7 +15,7 @@ const WITNESSES: [u32; 12] = [2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37];
 
 /// A prime field. An element is stored as an unsigned integer below the modulus, in the same form
 /// on every backend: `x * R` for the element `x`, where `R` is `2^`[`radix_bits`](Self::radix_bits).
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 pub struct Prime {
     /// An odd prime, least significant limb first. It has as many limbs as a stored element.
     pub modulus: &'static [u32],
@@ -23,6 +26,12 @@ pub struct Prime {
 }
 
 impl Prime {
+    /// The one copy of a field that was read from a file. An [`Op`](crate::ir::Op) is `Copy`, and so cannot own it.
+    pub(crate) fn interned(modulus: &[u32], generator: u64, is_mersenne: bool) -> &'static Self {
+        Intern::new(Self { modulus: Intern::<[u32]>::from(modulus).as_ref(), generator, is_mersenne })
+            .as_ref()
+    }
+
     /// The type of a stored element.
     pub const fn ty(&self) -> Type {
         Type::uint(32 * self.modulus.len() as u32)
@@ -84,6 +93,13 @@ impl Prime {
     }
 }
 
+impl<'de> Deserialize<'de> for &'static Prime {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (modulus, generator, is_mersenne) = <(SmallVec<[u32; 12]>, _, _)>::deserialize(deserializer)?;
+        Ok(Prime::interned(&modulus, generator, is_mersenne))
+    }
+}
+
 impl fmt::Debug for Prime {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "mod {:#x}", self.order())
@@ -91,7 +107,7 @@ impl fmt::Debug for Prime {
 }
 
 /// An operation on the stored elements of a prime field.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Modular {
     /// `a + b`.
     Add,

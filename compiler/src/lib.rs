@@ -11,6 +11,7 @@ mod error;
 pub mod expand;
 pub mod fault;
 pub mod field;
+mod fingerprint;
 pub mod float16;
 pub mod footprint;
 mod fuse;
@@ -19,11 +20,14 @@ pub mod ir;
 pub mod kernel;
 pub mod laws;
 pub mod legalize;
+mod line;
 mod pipeline;
 pub mod plan;
 pub mod q15;
 mod reroll;
+pub mod saved;
 pub mod schedule;
+pub mod shard;
 pub mod simplify;
 pub mod status;
 pub mod target;
@@ -33,8 +37,13 @@ pub mod vectorize;
 use std::fmt::Display;
 
 pub use arithmetic::modular;
-pub use error::{Error, ErrorKind, Location, Result};
+pub use error::{Error, ErrorKind, Result};
+pub use fingerprint::{checksum, fingerprint};
+pub use line::{Line, Location, Name};
 pub use pipeline::{cpu_loops, gpu_kernel, gpu_routine, lower, plan};
+
+/// The hash of this crate's sources.
+pub const SOURCES: u64 = accfuse_sources::source_hash!();
 
 /// Items with commas between them.
 fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::ir::Type;
 
 /// A description of a machine.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Target {
     /// How it runs things side by side.
     pub machine: Machine,
@@ -39,7 +39,7 @@ pub struct Target {
 }
 
 /// The least code that has calls. Values in registers are faster for as long as the code is short.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Outlining {
     /// How often one step of a loop must have an operation.
     pub repeats: usize,
@@ -48,7 +48,7 @@ pub struct Outlining {
 }
 
 /// The two kinds of machine.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Machine {
     /// Threads that each run a range of the work, with vector lanes inside.
     Cpu(Isa),
@@ -120,7 +120,7 @@ impl fmt::Display for Isa {
 }
 
 /// The limits of a GPU.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Gpu {
     /// Invocations in a workgroup, a power of two.
     pub workgroup_size: u32,

@@ -38,7 +38,22 @@ pub fn msm<C: Curve>(points: &Acc<Point<C>>, scalars: &Acc<Fp<C::Scalar>>) -> Sc
 where
     u32: CastFrom<Word<C>>,
 {
-    let (points, scalars) = points.zip(scalars).unzip();
+    // The sum is linear, so each process of a cluster takes its own terms and sends one point.
+    let sums = points.zip(scalars).map_parts(|terms| by_buckets(&terms).reshape(1));
+    tabulate((), |()| {
+        fold_range(1, sums.len().get(), sums.at(0), |sum, k| {
+            let pair = (sum, sums.at(k));
+            along_slope(pair, run(pair).inv())
+        })
+    })
+}
+
+#[track_caller]
+fn by_buckets<C: Curve>(terms: &Acc<(Point<C>, Fp<C::Scalar>)>) -> Scalar<Point<C>>
+where
+    u32: CastFrom<Word<C>>,
+{
+    let (points, scalars) = terms.unzip();
     let (len, scalar_bits) = (points.len(), 8 * size_of::<Word<C>>());
     let bits = len.map(|len| {
         ((len | 1).leading_zeros() ^ 63).clamp(BUCKET_BITS + 2, BUCKET_BITS + MOST_WINDOW_BITS) - BUCKET_BITS
@@ -130,18 +145,25 @@ fn totals<C: Curve>(points: Acc<Point<C>>, lengths: Acc<usize>) -> Acc<Point<C>>
     tabulate(lengths.len(), |run| read(&points, offsets.at(run), offsets.at(run + 1)))
 }
 
-/// The sum of each pair, by the slope of the chord or of the tangent.
+/// The sum of each pair.
 fn added<C: Curve>(pairs: &Acc<(Point<C>, Point<C>)>) -> Acc<Point<C>> {
-    let runs = pairs.map(|(p, q)| p.x.eq(q.x).select::<C::Base>(p.y + q.y, q.x - p.x));
-    pairs.zip_with(&runs.batch_inv(), |(p, q), inverse| {
-        let rise = cond(p.x.eq(q.x), || p.x * p.x * 3 + C::A, || q.y - p.y);
-        let slope = rise * inverse;
-        let x = slope * slope - p.x - q.x;
-        let sum = PointExp::<C> { x, y: slope * (p.x - x) - p.y };
-        // Only opposite points have no slope.
-        let sum = inverse.eq(C::Base::ZERO).select::<Point<C>>(Point::IDENTITY, sum);
-        is_identity(p).select::<Point<C>>(q, is_identity(q).select::<Point<C>>(p, sum))
-    })
+    pairs.zip_with(&pairs.map(run).batch_inv(), along_slope)
+}
+
+/// The denominator of the slope of the chord or of the tangent through two points.
+fn run<C: Curve>((p, q): (PointExp<C>, PointExp<C>)) -> Exp<C::Base> {
+    p.x.eq(q.x).select::<C::Base>(p.y + q.y, q.x - p.x)
+}
+
+/// The sum of two points, given the inverse of their [`run`].
+fn along_slope<C: Curve>((p, q): (PointExp<C>, PointExp<C>), inverse: Exp<C::Base>) -> PointExp<C> {
+    let rise = cond(p.x.eq(q.x), || p.x * p.x * 3 + C::A, || q.y - p.y);
+    let slope = rise * inverse;
+    let x = slope * slope - p.x - q.x;
+    let sum = PointExp::<C> { x, y: slope * (p.x - x) - p.y };
+    // Only opposite points have no slope.
+    let sum = inverse.eq(C::Base::ZERO).select::<Point<C>>(Point::IDENTITY, sum);
+    is_identity(p).select::<Point<C>>(q, is_identity(q).select::<Point<C>>(p, sum))
 }
 
 /// The sum of each point times 2 to the power of its place. It is kept as `(x·z², y·z³, z², z³)`, with `z = 0` for

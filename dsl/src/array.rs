@@ -41,6 +41,18 @@ impl<T: Elem, D: Dim> Array<T, D> {
         Self { extents, columns, marker: PhantomData }
     }
 
+    /// Not part of the API. The columns must have the types of `T`, and fill the extents.
+    #[doc(hidden)]
+    pub fn __from_columns(extents: &[u64], columns: Vec<Arc<Column>>) -> Self {
+        Self::from_parts(extents.into(), columns.into())
+    }
+
+    /// Not part of the API. Its extents and its columns.
+    #[doc(hidden)]
+    pub fn __columns(&self) -> (&[u64], &[Arc<Column>]) {
+        (&self.extents, &self.columns)
+    }
+
     pub(crate) fn adopt(extents: Extents, elements: Vec<T>) -> Result<Self> {
         let mut columns = Columns::new();
         T::split_columns(elements.into(), &mut columns)?;

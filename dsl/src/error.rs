@@ -20,12 +20,19 @@ impl Error {
         Self(accfuse_compiler::Error::new(kind, message))
     }
 
+    /// Not part of the API. An error of an inner crate.
+    #[doc(hidden)]
+    pub fn __from_inner(error: accfuse_compiler::Error) -> Self {
+        Self(error)
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind()
     }
 
-    /// The line of your code that is to blame, if one is.
+    /// The line of your code that is to blame, if one is. That of a loaded [`Program`](crate::Program) is only
+    /// in the message.
     pub fn location(&self) -> Option<&'static std::panic::Location<'static>> {
         self.0.location()
     }

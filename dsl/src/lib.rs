@@ -31,7 +31,8 @@
 //! re-export of `wgpu`, `Array::from_buffer` and `Array::buffer`.
 //!
 //! The features `ndarray`, `num-bigint`, `ruint` and `arkworks` add conversions to and from those
-//! crates, and `rand` and `serde` implement their traits. All six are off by default.
+//! crates, `rand` and `serde` implement their traits, and `npy` reads and writes NumPy's files.
+//! All seven are off by default.
 //!
 //! [`FieldParameters`], [`ExtensionParameters`] and [`TowerParameters`] are yours to implement, and [`Elem`](derive@Elem)
 //! and [`Arrays`](derive@Arrays) can be derived. All other traits are sealed: use them as bounds in generic code. What these pages
@@ -131,7 +132,9 @@ pub use accfuse_derive::Elem;
 #[cfg(feature = "gpu")]
 pub use accfuse_gpu::wgpu;
 pub use array::Array;
-pub use backend::{Args, Arrays, Backend, BackendBuilder, Compiled, InstructionSet, Stats};
+pub use backend::{Args, Arrays, Backend, BackendBuilder, Compiled, InstructionSet, Program, Stats};
+#[cfg(feature = "npy")]
+pub use ecosystem::npy::{NpyElem, NpzReader, NpzWriter};
 pub use elem::{Analytic, Bits, CastFrom, Elem, Fft, Float, Integer, Leaf, Num, Ordered, Prim};
 pub use error::{Error, ErrorKind, Result};
 pub use exp::philox4x32;

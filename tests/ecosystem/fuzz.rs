@@ -12,7 +12,7 @@ use rand::{RngExt, SeedableRng};
 use crate::stored::{Archive, JSON, JSON_1, POSTCARD, POSTCARD_1, to_cbor};
 
 /// Overwrites, inserts, removes or repeats a few bytes.
-fn mutated(original: &[u8], alphabet: &[u8], rng: &mut SmallRng) -> Vec<u8> {
+pub fn mutated(original: &[u8], alphabet: &[u8], rng: &mut SmallRng) -> Vec<u8> {
     let mut bytes = original.to_vec();
     for _ in 0..rng.random_range(0..4) {
         let start = rng.random_range(0..=bytes.len());

@@ -7,10 +7,12 @@
 //! | `ACCFUSE_REQUIRE_GPU=1` | A GPU test fails, instead of being skipped, when there is no adapter |
 //! | `ACCFUSE_GPU_WITHOUT` | Optional features, with commas between, that the configuration `gpu` goes without |
 //! | `ACCFUSE_LONG_TESTS=1` | Heavy tests run at full size, and on both GPU configurations |
+//! | `ACCFUSE_TEST_MPI=1` | With the feature `mpi`, every backend is a cluster of the processes that `mpirun` has started |
 //! | `ACCFUSE_TEST_RUNNER` | The emulator in which a test starts its own binary again |
 //! | `ACCFUSE_RANDOM_CASES`, `ACCFUSE_RANDOM_SEED` | The number and the seed of random programs |
 
 pub mod config;
+pub mod job;
 pub mod native;
 mod process;
 mod sample;

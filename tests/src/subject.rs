@@ -11,10 +11,13 @@ use std::io::Write;
 use std::panic::Location;
 
 use accfuse::prelude::*;
-use accfuse::{Arrays, BackendBuilder, Dim, Elem, Error, ErrorKind};
+use accfuse::{Arrays, BackendBuilder, Dim, Elem, Error, ErrorKind, Program};
 
 use crate::config::{Config, Kind, adapter, shared};
-use crate::setting;
+use crate::{job, setting};
+
+/// The configuration that runs programs as they are loaded from their saved form.
+const LOADING: &str = "cpu_baseline";
 
 /// A backend in one configuration.
 pub struct Subject {
@@ -42,7 +45,11 @@ impl Line {
         let place = |at: &'static Location<'static>| (at.file(), at.line());
         let marked = self.0.get().expect("a line is marked");
         assert_eq!(error.kind(), kind, "{error}");
-        assert_eq!(error.location().map(place), Some(place(marked)), "{error}");
+        // A loaded program has its lines as text alone.
+        let may_be_loaded = std::thread::current().name().is_some_and(|test| test.ends_with(LOADING));
+        if error.location().is_some() || !may_be_loaded {
+            assert_eq!(error.location().map(place), Some(place(marked)), "{error}");
+        }
         let message = error.to_string();
         assert!(message.contains(&format!("{}:{}", marked.file(), marked.line())), "{message}");
         for phrase in phrases {
@@ -67,7 +74,9 @@ fn note(line: &str) {
 
 impl Subject {
     pub(crate) fn open(config: Config, adjust: impl FnOnce(BackendBuilder) -> BackendBuilder) -> Self {
-        Self { backend: config.open(adjust).expect("the backend opens"), config }
+        let local = config.open(adjust).expect("the backend opens");
+        let backend = if job::is_mpi() { job::mpi_cluster(&local, true).backend().clone() } else { local };
+        Self { backend, config }
     }
 
     /// Runs a test, and says so if it can only be compiled, or would only repeat that of `cpu`.
@@ -120,7 +129,17 @@ impl Subject {
     /// Compiles a function.
     #[track_caller]
     pub fn compile<A: Arrays, R: Arrays>(&self, f: impl FnOnce(A) -> R) -> Compiled<A, R> {
-        self.backend.run1(f).unwrap()
+        self.try_compile(f).unwrap()
+    }
+
+    /// One configuration saves and loads each program first.
+    #[track_caller]
+    fn try_compile<A: Arrays, R: Arrays>(&self, f: impl FnOnce(A) -> R) -> accfuse::Result<Compiled<A, R>> {
+        if self.config.name != LOADING {
+            return self.backend.run1(f);
+        }
+        let saved = postcard::to_stdvec(&Program::trace(f)?).unwrap();
+        self.backend.compile(&postcard::from_bytes(&saved).expect("a saved program loads"))
     }
 
     /// Compiles a graph, and gives its values if the subject executes.
@@ -138,7 +157,7 @@ impl Subject {
 
     /// The elements of a graph or its error, unless it compiles and the subject does not execute.
     pub fn attempt<T: Elem, D: Dim>(&self, graph: Acc<T, D>) -> Option<accfuse::Result<Vec<T>>> {
-        match self.backend.run1(|()| graph) {
+        match self.try_compile(|()| graph) {
             Ok(compiled) => self.executes().then(|| compiled.call(())?.to_vec()),
             Err(error) => Some(Err(error)),
         }

@@ -7,7 +7,7 @@ use crate::ir::{Op, Type};
 
 /// The bits `start`, `start + 1`... `start + span`, wrapped to a type of at most 64 bits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Interval {
+pub(crate) struct Interval {
     start: u64,
     span: u64,
 }
@@ -38,6 +38,15 @@ impl Interval {
         let least = ty.int_value(self.start);
         let greatest = least + i128::from(self.span);
         if greatest <= ty.int_range().1 { (least, greatest) } else { ty.int_range() }
+    }
+
+    /// The bounds of its values before they wrap, and of any after that.
+    pub fn pieces(self, ty: Type) -> impl Iterator<Item = Bounds> {
+        let ((min, max), least) = (ty.int_range(), ty.int_value(self.start));
+        let greatest = least + i128::from(self.span);
+        [(least, greatest.min(max)), (min, min + greatest - max - 1)]
+            .into_iter()
+            .filter(|piece| piece.0 <= piece.1)
     }
 
     /// Whether the check `op` passes for all operands of type `ty` within `a` and `b`.

@@ -16,7 +16,7 @@ use crate::ir::{Op, Type};
 use crate::kernel::{Assumptions, Kernel, SMALL};
 use extract::{Check, Comparison, Extract, Load};
 use formulas::{Formulas, Intervals};
-use interval::Interval;
+pub(crate) use interval::Interval;
 pub(crate) use rows::seems_to_read_by_rows;
 pub use rows::{PhaseLaunch, Rows};
 use sizes::{Candidate, MOST_PIECEWISE_CONSTANT};

@@ -6,7 +6,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use super::closures::{Facts, propagate};
 use super::nodes::{custom_parts, flat, inputs, places, state_places};
 use super::partials::Partial;
-use crate::Location;
+use crate::Line;
 use crate::graph::{Closure, Control, Flow, Graph, Node, NodeId};
 use crate::ir::{Func, Op, Value};
 
@@ -22,11 +22,11 @@ pub(super) enum Activity {
     Constant,
     Varied,
     /// It varies, and this line keeps its derivative from being known, for this reason.
-    Opaque(Location, &'static str),
+    Opaque(Line, &'static str),
     /// It is linear in the cotangents of a rule.
     Linear,
     /// It depends on those in another way, from this line on.
-    Nonlinear(Location),
+    Nonlinear(Line),
 }
 
 use Activity::{Constant, Linear, Nonlinear, Opaque, Varied};
@@ -45,17 +45,17 @@ impl Activity {
         }
     }
 
-    fn obscured(self, location: Location, cause: &'static str) -> Self {
+    fn obscured(self, location: Line, cause: &'static str) -> Self {
         if self == Varied { Opaque(location, cause) } else { self.bent(location) }
     }
 
     /// After an operation that is not linear.
-    fn bent(self, location: Location) -> Self {
+    fn bent(self, location: Line) -> Self {
         if self == Linear { Nonlinear(location) } else { self }
     }
 
     /// What is left of it after a jump, as of a test or an index.
-    fn after_jump(self, location: Location) -> Self {
+    fn after_jump(self, location: Line) -> Self {
         if matches!(self, Linear | Nonlinear(_)) { self.bent(location) } else { Constant }
     }
 }
@@ -68,7 +68,7 @@ fn join_all(all: &mut [Activity], others: &[Activity]) -> bool {
 }
 
 /// Those of a closure's values, from those of its parameters and then its slots.
-fn of_values(func: &Func, given: &[Activity], location: Location) -> Facts<Activity> {
+fn of_values(func: &Func, given: &[Activity], location: Line) -> Facts<Activity> {
     let mut facts = Facts::new();
     func.params.iter().zip(given).for_each(|(&param, &activity)| facts[param] = activity);
     let rule = |value: Value, facts: &Facts<Activity>| {
@@ -97,11 +97,8 @@ fn of_values(func: &Func, given: &[Activity], location: Location) -> Facts<Activ
 
 /// The values of a closure that vary, if these of its parameters and then its slots do.
 pub(super) fn varied_values(func: &Func, given: &[bool]) -> EntitySet<Value> {
-    let facts = of_values(
-        func,
-        &Vec::from_iter(given.iter().map(|&is_varied| is_varied.into())),
-        std::panic::Location::caller(),
-    );
+    let facts =
+        of_values(func, &Vec::from_iter(given.iter().map(|&is_varied| is_varied.into())), Line::here());
     let mut varied = EntitySet::new();
     varied.extend(func.insts.keys().filter(|&value| facts[value] == Varied));
     varied
@@ -110,10 +107,7 @@ pub(super) fn varied_values(func: &Func, given: &[bool]) -> EntitySet<Value> {
 /// The columns of a node that vary, if these of its [`inputs`] do.
 pub(super) fn varied_columns(graph: &Graph, node: &Node, given: &[bool]) -> Vec<bool> {
     let given = Vec::from_iter(given.iter().map(|&is_varied| is_varied.into()));
-    of_node(graph, node, &given, std::panic::Location::caller())
-        .into_iter()
-        .map(|activity| activity == Varied)
-        .collect()
+    of_node(graph, node, &given, Line::here()).into_iter().map(|activity| activity == Varied).collect()
 }
 
 /// Those of all columns of a graph.
@@ -133,7 +127,7 @@ pub(super) fn of_graph(
 }
 
 /// A line that makes the rule of a [`Flow::Custom`] nonlinear, in a graph or in its bodies.
-pub(super) fn nonlinear_rule(graph: &Graph) -> Option<Location> {
+pub(super) fn nonlinear_rule(graph: &Graph) -> Option<Line> {
     graph.nodes.values().find_map(|node| {
         let Node::Control(control) = node else { return None };
         if !matches!(control.flow, Flow::Custom(_)) {
@@ -156,7 +150,7 @@ pub(super) fn nonlinear_rule(graph: &Graph) -> Option<Location> {
     })
 }
 
-fn of_node(graph: &Graph, node: &Node, given: &[Activity], location: Location) -> Vec<Activity> {
+fn of_node(graph: &Graph, node: &Node, given: &[Activity], location: Line) -> Vec<Activity> {
     if given.iter().all(|&activity| activity == Constant) {
         return vec![Constant; node.width()];
     }
@@ -220,7 +214,7 @@ fn of_control(
     outer: &Graph,
     control: &Control,
     mut operands: Vec<Activity>,
-    location: Location,
+    location: Line,
 ) -> Vec<Activity> {
     let places = places(outer, control);
     let of_body = |k: usize, operands: &[Activity]| {

@@ -22,9 +22,10 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use crate::Result;
+use crate::ir::Type;
 use crate::kernel::Kernel;
 use crate::schedule::block_len;
-use crate::target::Target;
+use crate::target::{Isa, Target};
 use fold::Folding;
 use histogram::Binning;
 use in_place::Overwriting;
@@ -117,6 +118,13 @@ impl Pass {
     #[inline]
     fn blocks(&self, arguments: &[u64]) -> u64 {
         arguments[Kernel::COLUMNS].div_ceil(self.block_len()).max(1)
+    }
+}
+
+/// That of no work in particular.
+impl Default for Expansion {
+    fn default() -> Self {
+        Self::plain(&Kernel::copy(Type::Bool).into(), &Target::cpu(Isa::Scalar))
     }
 }
 

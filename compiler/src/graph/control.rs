@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use cranelift_entity::EntitySet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::{Deserialize, Serialize};
 
-use super::{Column, Graph, GraphBuilder, Node, NodeId, Origin, Shape, View};
+use super::{Column, Graph, GraphBuilder, Node, NodeId, Origin, Shape, View, rebuild};
 
 /// How deep loops and branches over arrays may nest.
 pub const MAX_CONTROL_NESTING: usize = 32;
@@ -31,7 +32,7 @@ pub struct Control {
 }
 
 /// The kinds of [`Control`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Flow {
     /// While the first body gives `true`, the results of the second replace the first operands.
     Loop,
@@ -129,6 +130,20 @@ impl Control {
             }
             Node::Input { index, .. } => Some(self.scalars.len() + index as usize),
             _ => None,
+        }
+    }
+
+    /// The same as views.
+    pub(crate) fn views(&self, [scalars, columns]: [&[Column]; 2]) -> Vec<View> {
+        let view = |[shape, columns]: [Vec<Column>; 2]| View { shape: shape.into(), columns: columns.into() };
+        self.split([scalars, columns]).into_iter().map(view).collect()
+    }
+
+    /// The results of one of its bodies, or of a copy of that, as arrays.
+    pub(crate) fn views_of(&self, body: usize, View { shape, columns }: &View) -> Vec<View> {
+        match (self.flow, body) {
+            (Flow::Loop, 0) => vec![View { shape: Shape::new(), columns: shape.clone() }],
+            _ => self.views([shape, columns]),
         }
     }
 
@@ -257,6 +272,12 @@ pub struct Subgraph {
 }
 
 impl Subgraph {
+    /// Adds all of it to the `outer` graph, and gives its results there.
+    pub fn inline(&self, outer: &mut GraphBuilder) -> Vec<View> {
+        let operand = |id| self.operands.get(&self.graph.nodes[id]).map(|&column| vec![column]);
+        rebuild(&self.graph, outer, |_, id, _| operand(id))
+    }
+
     /// Adds the arithmetic that gives the shape of each result to the `outer` graph, unless one depends on the elements of an array.
     pub fn shapes(&self, outer: &mut GraphBuilder) -> Option<Vec<Shape>> {
         let (graph, mut needed) = (&self.graph, EntitySet::new());

@@ -6,15 +6,19 @@
 
 mod control;
 mod folds;
+mod lengths;
 mod order;
+mod parts;
 mod print;
 mod prune;
 mod rename;
 mod rule;
+mod shapes;
 mod transposes;
 mod verify;
 mod views;
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
@@ -24,19 +28,24 @@ use smallvec::SmallVec;
 pub(crate) use control::joined;
 pub use control::{Body, Control, Flow, MAX_CONTROL_NESTING, Operands, Subgraph};
 pub(crate) use folds::{merge_folds, share_folds};
+pub(crate) use lengths::with_checked_lengths;
 pub(crate) use order::readers_first;
+pub use parts::without_parts;
 pub use prune::prune;
 pub(crate) use prune::sliced;
 pub(crate) use rename::rebuild;
 pub use rule::Rule;
+pub use shapes::Signature;
+pub(crate) use shapes::{EqualExtents, Shapes};
 pub(crate) use transposes::{cancel_transposes, transpose_before_scans};
+pub(crate) use verify::problem;
 pub use verify::verify;
 pub(crate) use views::skip_copies;
 
 use crate::ir::{Func, Op, Site, Type};
 use crate::laws::Laws;
 use crate::transform::Transform;
-use crate::{Location, Result};
+use crate::{Line, Name, Result};
 
 /// Names a [`Node`]. Nodes come after the nodes that they use.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -183,6 +192,18 @@ pub enum Node {
     Transform(View, Transform, Column),
     /// The same columns, which are stored and fuse with no reader.
     Compute(View, Lifetime),
+    /// The first extent of an array and then its columns, unchanged. Only [sharding](crate::shard) gives it a
+    /// meaning, and no other pass sees it.
+    Part(View, Border),
+}
+
+/// Where a [`Node::Part`] stands in a function that each process applies to its own rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Border {
+    /// It gives the rows that this process holds.
+    Entry,
+    /// It puts the vectors of all processes end to end.
+    Exit,
 }
 
 /// The ways that a [`Node::Scatter`] meets a position twice.
@@ -223,7 +244,8 @@ impl Node {
             Node::Map { closure, .. }
             | Node::Fold { combine: closure, .. }
             | Node::Recurrence { step: closure, .. } => Ok(closure.func.ty(closure.func.body.results[index])),
-            Node::Histogram { .. } | Node::Split(_) if index == 0 => Ok(Type::U64),
+            Node::Histogram { .. } | Node::Split(_) | Node::Part(..) if index == 0 => Ok(Type::U64),
+            Node::Part(input, _) => Err(input.columns[index - 1]),
             Node::Control(control) => {
                 let (graph, results) = control.results();
                 Ok(graph.ty(results.concat()[index]))
@@ -245,6 +267,7 @@ impl Node {
         match self {
             Node::Scalar { .. } | Node::Input { .. } | Node::Count(_) => 1,
             Node::Require(..) => 0,
+            Node::Part(input, _) => 1 + input.columns.len(),
             Node::Scatter { base, .. } => base.columns.len(),
             Node::Map { closure, .. } | Node::Recurrence { step: closure, .. } => {
                 closure.func.body.results.len()
@@ -268,6 +291,7 @@ impl Node {
             | Node::Recurrence { input, .. }
             | Node::Radix4(input, _)
             | Node::Transform(input, ..)
+            | Node::Part(input, _)
             | Node::Compute(input, _) => Some(input),
             _ => None,
         }
@@ -287,6 +311,7 @@ impl Node {
             | Node::Recurrence { input, .. }
             | Node::Radix4(input, _)
             | Node::Transform(input, ..)
+            | Node::Part(input, _)
             | Node::Compute(input, _) => Some(input),
             _ => None,
         }
@@ -385,25 +410,30 @@ impl Node {
 }
 
 /// Where in the user's program a node comes from.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Hash)]
 pub struct Origin {
     /// The name of the operation.
     pub name: &'static str,
     /// The line that called it.
-    pub location: Location,
+    pub location: Line,
     /// For each of its closures, the line of each site.
-    pub sites: [Arc<[Location]>; 2],
+    pub sites: [Arc<[Line]>; 2],
 }
 
 impl Origin {
+    /// Its name and its line.
+    pub fn operation(&self) -> (Name, Line) {
+        (Name(self.name), self.location)
+    }
+
     /// The line of a site in one of the node's closures.
-    pub fn site(&self, closure: usize, site: Site) -> Location {
+    pub fn site(&self, closure: usize, site: Site) -> Line {
         self.sites[closure][site as usize]
     }
 
     /// The same with one more site in each closure, which is its own line.
     pub(crate) fn extended(&self) -> Self {
-        let extend = |sites: &Arc<[Location]>| sites.iter().copied().chain([self.location]).collect();
+        let extend = |sites: &Arc<[Line]>| sites.iter().copied().chain([self.location]).collect();
         Self { sites: self.sites.each_ref().map(extend), ..*self }
     }
 
@@ -429,6 +459,29 @@ impl Graph {
     /// The type of a column's elements.
     pub fn ty(&self, column: Column) -> Type {
         self.types[column.node][column.index as usize]
+    }
+
+    /// The graphs of its controls, without those within them.
+    pub(crate) fn bodies(&self) -> impl Iterator<Item = &Graph> {
+        let controls = self
+            .nodes
+            .values()
+            .filter_map(|node| if let Node::Control(control) = node { Some(control) } else { None });
+        controls.flat_map(|control| &control.bodies).map(|body| &*body.graph)
+    }
+
+    /// Every line that it may blame.
+    pub fn lines(&self) -> Vec<Line> {
+        let own = |origin: &Origin| [&[origin.location], &origin.sites[0][..], &origin.sites[1]].concat();
+        self.origins.values().flat_map(own).chain(self.bodies().flat_map(Graph::lines)).collect()
+    }
+}
+
+/// It covers the lines too, and all of each body.
+impl Hash for Graph {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.nodes, &self.origins, &self.outputs).hash(state);
+        self.bodies().for_each(|body| body.hash(state));
     }
 }
 

@@ -65,6 +65,7 @@ impl Display for Graph {
                     writeln!(f, "bfly4 of {input} with {}[{}]", twiddles.table, list(&twiddles.sizes))?
                 }
                 Node::Transform(input, transform, _) => writeln!(f, "{transform} of {input}")?,
+                Node::Part(input, border) => writeln!(f, "{border:?} of a part, with {input}")?,
                 Node::Compute(input, _) => writeln!(f, "compute {input}")?,
             }
             node.closures().try_for_each(|closure| f.write_str(&indented(closure)))?;

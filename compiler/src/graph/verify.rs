@@ -6,7 +6,7 @@
 
 use cranelift_entity::EntityRef;
 
-use super::{Closure, Column, Graph, Node, NodeId};
+use super::{Border, Closure, Column, Graph, Node, NodeId};
 use crate::ir::{self, Op, Type};
 use crate::{Error, Result};
 
@@ -30,7 +30,8 @@ fn exists_before(graph: &Graph, column: Column, user: NodeId) -> bool {
     column.node < user && (column.index as usize) < graph.nodes[column.node].width()
 }
 
-fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
+/// What is wrong with a node that has or is to get this name.
+pub(crate) fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
     if !node.extents().chain(node.operands()).all(|column| exists_before(graph, column, id)) {
         return Some("uses a column that does not come before it");
     }
@@ -62,11 +63,14 @@ fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
                 && gives_element(combine)
         }
         Node::Histogram { combine, neutral, .. } => {
-            (input.shape.len(), element[0]) == (1, Type::U64)
+            (input.shape.len(), element.first()) == (1, Some(&Type::U64))
                 && closure_fits(graph, combine, &element[1..].repeat(2), 0)
                 && closure_fits(graph, neutral, &[], 0)
         }
-        Node::Split(_) => input.shape.len() == 1 && [Type::Bool, Type::uint(8)].contains(&element[0]),
+        Node::Split(_) => {
+            input.shape.len() == 1
+                && matches!(element[..], [Type::Bool | Type::Int { bits: 8, signed: false }, ..])
+        }
         Node::Sort(_, key) => {
             let is_key = |ty: Type| ty.is_int() && !ty.is_signed();
             !input.shape.is_empty()
@@ -75,14 +79,21 @@ fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
                 && key.func.result_types().map(is_key).eq([true])
         }
         Node::Scatter { base, combine, .. } => {
-            (base.shape.len(), element[0]) == (1, Type::U64)
+            (base.shape.len(), element.first()) == (1, Some(&Type::U64))
                 && base.columns.iter().map(|&column| graph.ty(column)).eq(element[1..].iter().copied())
-                && combine.iter().all(|combine| closure_fits(graph, combine, &element[1..].repeat(2), 0))
+                && combine.iter().all(|combine| {
+                    closure_fits(graph, combine, &element[1..].repeat(2), 0)
+                        && combine.func.result_types().eq(element[1..].iter().copied())
+                })
         }
         Node::Radix4(..) => {
-            !input.shape.is_empty() && node.operands().all(|column| graph.ty(column) == Type::U32)
+            !input.shape.is_empty()
+                && element.len() == 1
+                && node.operands().all(|column| graph.ty(column) == Type::U32)
         }
         Node::Transform(..) => !input.shape.is_empty() && element.len() == 1,
+        Node::Part(_, Border::Entry) => !input.shape.is_empty(),
+        Node::Part(_, Border::Exit) => input.shape.len() == 1,
         _ => true,
     };
     (!fits).then_some("has a closure or an input that does not fit it")

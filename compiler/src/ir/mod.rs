@@ -17,6 +17,7 @@ mod types;
 mod verify;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 pub use eval::eval;
@@ -27,6 +28,7 @@ pub use op::{
 pub use prune::prune;
 pub use types::Type;
 pub use verify::verify;
+pub(crate) use verify::well_typed;
 
 /// How deep `cond` and `while_loop` may nest in one closure.
 pub const MAX_NESTING: usize = 100;
@@ -35,12 +37,12 @@ pub const MAX_NESTING: usize = 100;
 pub const MAX_OPERATIONS: usize = 1 << 20;
 
 /// The result of an instruction, a parameter, or a state or output of a control statement.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Value(u32);
 entity_impl!(Value, "v");
 
 /// The definition of a [`Value`].
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Inst {
     /// What is computed.
     pub op: Op,
@@ -66,7 +68,7 @@ impl Inst {
 }
 
 /// Statements in order, and the values that they hand to the enclosing construct.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Block {
     /// What runs.
     pub stmts: Vec<Stmt>,
@@ -75,7 +77,7 @@ pub struct Block {
 }
 
 /// One step of a block.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Stmt {
     /// Runs the instruction that defines this value.
     Let(Value),
@@ -86,7 +88,7 @@ pub enum Stmt {
 }
 
 /// A two-way branch.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct If {
     /// A scalar `bool`.
     pub test: Value,
@@ -97,7 +99,7 @@ pub struct If {
 }
 
 /// A loop that tests before each step.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Loop {
     /// Who wrote it, and what they promise.
     pub kind: LoopKind,
@@ -114,7 +116,7 @@ pub struct Loop {
 }
 
 /// What is known of a [`Loop`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum LoopKind {
     /// A `while_loop`. It may never end, so it runs only if needed, and stops at a fault.
     User,
@@ -139,7 +141,7 @@ impl LoopKind {
 }
 
 /// How far a function has come through the pipeline.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Stage {
     /// A closure, exactly as it was traced.
     Traced,
@@ -157,7 +159,7 @@ pub enum Stage {
 }
 
 /// A function over scalars.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Func {
     /// Which operations it may hold.
     pub stage: Stage,

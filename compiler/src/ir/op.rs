@@ -1,5 +1,7 @@
 //! The operations of the scalar IR, with their meaning.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Stage, Type};
 use crate::field::{Modular, Prime};
 
@@ -8,7 +10,7 @@ use crate::field::{Modular, Prime};
 pub type Site = u32;
 
 /// Somewhere that a kernel loads from or stores to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Memory {
     /// A column that nothing writes while the kernel runs.
     Input(u32),
@@ -23,7 +25,7 @@ pub enum Memory {
 }
 
 /// The address `index * stride + offset` in a memory, in bytes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Access {
     /// Where.
     pub memory: Memory,
@@ -48,7 +50,7 @@ impl Access {
 ///
 /// Arithmetic is total, so any of it may be hoisted or run in a lane that does not need it.
 /// Legalisation narrows some operations to the operands that machines agree on, as noted.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Op {
     /// A constant of at most 64 bits, with the bits above its width zero.
     Const(u64),
@@ -298,7 +300,7 @@ pub const CHUNK_BYTES: u32 = 16;
 pub const LINE_BYTES: usize = 64;
 
 /// The lane whose value an [`Op::Exchange`] gives.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Exchange {
     /// The first.
     First,
@@ -312,7 +314,7 @@ pub enum Exchange {
 }
 
 /// What an [`Op::Atomic`] does, named as the plain operation is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Combining {
     Add,
@@ -324,7 +326,7 @@ pub enum Combining {
 }
 
 /// What an invocation can learn of its subgroup. The lanes with the same `lane / 32` must run the last two together.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Subgroup {
     /// The most invocations in one. Any may have fewer.
     Size,
@@ -341,7 +343,7 @@ pub enum Subgroup {
 }
 
 /// An operation on two pairs of `i16`s. All but the last work on each half alone, and wrap.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum PairOp {
     /// `a + b`.
     Add,
@@ -356,7 +358,7 @@ pub enum PairOp {
 }
 
 /// One half, the first (0) or the second (1), of a permutation of two vectors laid end to end.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Shuffle {
     /// A lane from each in turn.
     Zip(u8),
@@ -375,7 +377,7 @@ impl Shuffle {
 }
 
 /// The transcendental functions, named and defined as in Rust or, for the last two, C.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum MathFn {
     Exp,

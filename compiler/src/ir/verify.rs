@@ -192,7 +192,8 @@ impl Op {
     }
 }
 
-fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
+/// Whether an operation takes operands of these types, and gives a `ty`.
+pub(crate) fn well_typed(op: Op, ty: Type, args: &[Type]) -> bool {
     use Op::*;
     let same = |count: usize| args.len() == count && args.iter().all(|&arg| arg == ty);
     let is_number = ty != Type::Bool;

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 use super::Kernel;
@@ -15,7 +16,7 @@ use crate::ir::Op;
 pub const MOST_AXES: usize = 12;
 
 /// The iteration space of a kernel.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Axes {
     /// The argument that is the extent of each.
     pub extents: SmallVec<[usize; 4]>,

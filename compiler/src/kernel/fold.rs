@@ -1,5 +1,7 @@
 //! The folds of a kernel, taken together as one fold over all their columns.
 
+use serde::{Deserialize, Serialize};
+
 use super::Kernel;
 use crate::build::{Builder, Val, inline};
 use crate::field::Modular;
@@ -9,7 +11,7 @@ use crate::ir::{Combining, Func, Inst, Op, Stage, Type, Value};
 const MOST_ATOMIC_COLUMNS: usize = 8;
 
 /// One fold of a [`Kernel`]. Its functions may read inputs and arguments, but no position.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Fold {
     /// Associative. It takes the columns of the left operand, then those of the right one.
     pub combine: Func,

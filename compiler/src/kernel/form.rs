@@ -1,12 +1,14 @@
 //! The kernels that run in order, or that write to arrays which exist already.
 
+use serde::{Deserialize, Serialize};
+
 use super::Kernel;
 use super::scatter::load;
 use crate::build::{Builder, Val, inline};
 use crate::ir::{Op, Type};
 
 /// How the results of a kernel's element reach its outputs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Form {
     /// They are stored at its position, folded, scanned or scattered.
     Parallel,

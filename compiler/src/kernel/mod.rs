@@ -23,6 +23,8 @@ pub use scan::{LeftTotal, RADIX, Scan};
 pub use scatter::{Scatter, Size};
 pub use variant::{Assumptions, SMALL, Variant};
 
+use serde::{Deserialize, Serialize};
+
 use crate::build::{Builder, Val, inline};
 use crate::fault::Fault;
 use crate::ir::{Access, Func, Inst, Memory, Op, Stage, Type};
@@ -37,7 +39,7 @@ use crate::ir::{Access, Func, Inst, Memory, Op, Stage, Type};
 /// each: block `k` of row `r` at `r * blocks + k`, where an empty row has one block. If that is
 /// the only block of its row, the total is [finished](Kernel::finish). If not, [`Kernel::partials`]
 /// runs next.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Kernel {
     /// The type of each [`Memory::Input`]. Element 0 of an empty one may be loaded, and is any value.
     pub inputs: Vec<Type>,

@@ -3,10 +3,12 @@
 //! A softmax folds a row, and then maps it with that total. Run band by band, the phases find the rows
 //! of their operands in the cache or in a workgroup's memory, and what only they read is never stored whole.
 
+use serde::{Deserialize, Serialize};
+
 use crate::ir::Type;
 
 /// How some kernels are joined.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Phases {
     /// In the order in which they run.
     pub phases: Vec<Phase>,
@@ -19,7 +21,7 @@ pub struct Phases {
 }
 
 /// The operands of one kernel.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Phase {
     /// Its first inputs. Any others are empty.
     pub inputs: Vec<Link>,
@@ -28,7 +30,7 @@ pub struct Phase {
 }
 
 /// A column that phases read or write.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Link {
     /// It comes from elsewhere.
     Input(usize),

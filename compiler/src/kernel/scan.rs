@@ -16,6 +16,8 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Axes, Form, Kernel};
 use crate::build::{Builder, Val, inline};
 use crate::ir::{Access, Func, LoopKind, Memory, Op, Type, prune};
@@ -24,7 +26,7 @@ use crate::ir::{Access, Func, LoopKind, Memory, Op, Type, prune};
 pub const RADIX: u64 = 64;
 
 /// What makes a kernel with one fold and no seed a part of a scan.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Scan {
     /// The most elements in a block. All parts must cut a row alike.
     pub block_len: u64,

@@ -7,12 +7,14 @@
 //! A split is a counting sort. It counts the keys of each block, scans the counts bin by bin, and
 //! places the elements of each block from there on. So no block waits for another.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Axes, Fold, Kernel};
 use crate::build::{Builder, Val, inline};
 use crate::ir::{Access, Combining, Inst, Memory, Op, Stage, Type};
 
 /// What a kernel does with its keys and values.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Scatter {
     /// Each block combines its values in copies of the bins that are its own: bin `k` of its
     /// copy `c` is at `(block * copies + c) * bins + k`. Its one fold has a neutral seed.

@@ -74,7 +74,7 @@ fn control(
         donated: (0..node.overwritten().len()).collect(),
         outputs: host.buffers(facts, (0..facts.graph.nodes[id].width()).map(|k| id.column(k))),
         bodies: [body(0)?, body(1)?],
-        name: facts.graph.origins[id].name,
+        name: crate::Name(facts.graph.origins[id].name),
     })
 }
 
@@ -112,14 +112,8 @@ fn launch(
         _ => Usage::Plain,
     };
     let kernel = Arc::new(kernel);
-    let expansion = match usage {
-        Usage::Scan => Expansion::scan(&kernel, target),
-        Usage::Histogram => Expansion::histogram(&kernel, target),
-        Usage::Split(bins) => Expansion::split(&kernel, bins, target),
-        Usage::InPlace => Expansion::in_place(&kernel, target),
-        _ => Expansion::plain(&kernel, target),
-    };
-    let operation = |id: &NodeId| (origins[*id].name, origins[*id].location);
+    let expansion = usage.expansion(&kernel, target);
+    let operation = |id: &NodeId| origins[*id].operation();
     let refusal = |id| Some((operation(id), *clustering.refusals.get(id)?));
     let bases = facts.graph.nodes[id].overwritten().iter().map(|&column| host.source(facts, column));
     let own = Launch {

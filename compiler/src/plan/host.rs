@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::{Buffer, Extents, Launch, Plan, Register, Source, Step};
-use crate::Location;
+use crate::Line;
 use crate::fuse::Facts;
 use crate::graph::{Closure, Column, Node, NodeId, Rule, View};
 use crate::ir::{Op, Type, Value};
@@ -18,7 +18,7 @@ type Operands = SmallVec<[(Type, Register); 2]>;
 pub(crate) struct Host {
     pub plan: Plan,
     /// The line that new steps blame.
-    pub location: Location,
+    pub location: Line,
     pub(super) sources: FxHashMap<Column, Source>,
     /// The columns that are kept from call to call.
     pub(super) tables: FxHashSet<Column>,
@@ -49,7 +49,7 @@ impl Host {
         }
         Self {
             plan,
-            location: std::panic::Location::caller(),
+            location: Line::here(),
             sources,
             tables: FxHashSet::default(),
             registers,

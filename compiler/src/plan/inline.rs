@@ -9,7 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Host, Register};
-use crate::Location;
+use crate::Line;
 use crate::build::{Builder, Val, inline};
 use crate::fault::Fault;
 use crate::fuse::{Cluster, Clustering, Facts, Split, iteration_space};
@@ -23,7 +23,7 @@ pub(crate) struct Operands {
     pub outputs: Vec<Column>,
     pub arguments: Vec<Register>,
     /// The line of each check, by its node, closure, site in that closure and kind.
-    pub sites: IndexMap<(NodeId, usize, Site, Fault), Location, FxBuildHasher>,
+    pub sites: IndexMap<(NodeId, usize, Site, Fault), Line, FxBuildHasher>,
     /// Every node that it computes.
     pub nodes: Vec<NodeId>,
 }

@@ -4,18 +4,20 @@
 //! minutes or fill the memory. Most sizes are known before any kernel runs, and the others after a
 //! value is read back.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Launch, Plan, Register, Step, Usage};
-use crate::Location;
+use crate::Line;
 
 /// Some later launches, whose sizes are known by now.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Lookahead {
     /// Its number in the plan, below that of the launches and controls together.
     pub number: usize,
     /// The registers that decide whether they can run, and how large their outputs are.
     pub sizes: Vec<Register>,
     /// The launches, and the releases of their outputs, in order.
-    pub steps: Vec<(Step, Location)>,
+    pub steps: Vec<(Step, Line)>,
 }
 
 /// Puts a [`Step::CheckSizes`] before the first *work*, a launch or a control, that follows the steps
@@ -67,7 +69,7 @@ pub(crate) fn check_sizes_early(plan: &mut Plan) {
 
 impl Lookahead {
     /// None is needed for the `next` step alone, if that allocates its outputs before any work.
-    fn new(plan: &Plan, number: usize, steps: Vec<(Step, Location)>, next: &Step) -> Option<Self> {
+    fn new(plan: &Plan, number: usize, steps: Vec<(Step, Line)>, next: &Step) -> Option<Self> {
         let mut lookahead = Self { number, sizes: Vec::new(), steps };
         let refuses_at_once = |launch: &Launch| {
             matches!(*next, Step::Launch(k) if plan.launches[k].number == launch.number)

@@ -14,6 +14,7 @@ mod verify;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 pub(crate) use assemble::{assemble, release_buffers};
@@ -26,13 +27,14 @@ pub(crate) use phases::group_phases;
 pub use print::Emitters;
 pub use verify::verify;
 
-use crate::Location;
 use crate::expand::Expansion;
 pub use crate::fuse::Refusal;
 use crate::graph::{Flow, Rule};
 use crate::ir::{Op, Type};
 use crate::kernel::Kernel;
+use crate::target::Target;
 use crate::transform::Transform;
+use crate::{Line, Name};
 
 /// Numbers a word on the host.
 pub type Register = usize;
@@ -41,22 +43,22 @@ pub type Register = usize;
 pub type Buffer = usize;
 
 /// The name of one of the user's operations, and its line.
-pub type Operation = (&'static str, Location);
+pub type Operation = (Name, Line);
 
 /// The registers of a shape's extents.
 pub type Extents = SmallVec<[Register; 2]>;
 
 /// How to run a graph.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Plan {
     /// The first value of each register. A call's scalars replace the first of them.
     pub registers: Vec<u64>,
     /// The type of each of a call's columns.
     pub inputs: Vec<Type>,
     /// The type of each buffer, and the line to blame if it cannot be allocated.
-    pub buffers: Vec<(Type, Location)>,
+    pub buffers: Vec<(Type, Line)>,
     /// What to do, each with the line to blame if it fails.
-    pub steps: Vec<(Step, Location)>,
+    pub steps: Vec<(Step, Line)>,
     /// The kernels that the steps launch.
     pub launches: Vec<Launch>,
     /// Those of them that are the phases of one kernel.
@@ -70,7 +72,7 @@ pub struct Plan {
 }
 
 /// Where a column is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Source {
     /// Among the call's columns.
     Input(usize),
@@ -81,7 +83,7 @@ pub enum Source {
 }
 
 /// One step of a plan.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Step {
     /// Puts the number of elements of a shape in a register, unless that overflows.
     Count(Extents, Register),
@@ -120,7 +122,7 @@ impl Step {
 }
 
 /// A [loop or a branch](crate::graph::Control) with its operands.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Control {
     /// What it does with its bodies.
     pub flow: Flow,
@@ -135,10 +137,23 @@ pub struct Control {
     /// The bodies.
     pub bodies: [Arc<Plan>; 2],
     /// The name of its operation.
-    pub name: &'static str,
+    pub name: Name,
 }
 
 impl Plan {
+    /// Gives each launch its expansion, which a serialised plan leaves out.
+    pub fn expand(&mut self, target: &Target) {
+        for launch in &mut self.launches {
+            let mut part = Some(launch);
+            while let Some(launch) = part {
+                launch.expansion = launch.usage.expansion(&launch.kernel, target).into();
+                part = launch.transformed.as_mut().map(|transformed| &mut transformed.source);
+            }
+        }
+        let bodies = self.controls.iter_mut().flat_map(|control| &mut control.bodies);
+        bodies.for_each(|body| Arc::make_mut(body).expand(target));
+    }
+
     /// Its launches and those of its bodies, in no order.
     pub fn all_launches(&self) -> Vec<&Launch> {
         let bodies = self.controls.iter().flat_map(|control| &control.bodies);
@@ -161,13 +176,14 @@ impl Plan {
 }
 
 /// A kernel with its operands.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Launch {
     /// Its number in the whole program, the bodies of controls included.
     pub number: usize,
     /// What it computes.
     pub kernel: Arc<Kernel>,
-    /// The passes that run that.
+    /// The passes that run that. A plan that was read back has them once it is [expanded](Plan::expand).
+    #[serde(skip)]
     pub expansion: Arc<Expansion>,
     /// Each of its arguments.
     pub arguments: Vec<Register>,
@@ -178,7 +194,7 @@ pub struct Launch {
     /// Each of its outputs.
     pub outputs: Vec<Buffer>,
     /// The line of each of its checks.
-    pub sites: Vec<Location>,
+    pub sites: Vec<Line>,
     /// Each operation that is fused into it.
     pub operations: Vec<Operation>,
     /// Those of them that are not fused into their readers.
@@ -190,7 +206,7 @@ pub struct Launch {
 }
 
 /// What a launch does with the results of its kernel.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Usage {
     /// They are its outputs.
     Plain,
@@ -214,9 +230,21 @@ pub enum Usage {
     Radix4(Option<usize>),
 }
 
+impl Usage {
+    fn expansion(self, kernel: &Arc<Kernel>, target: &Target) -> Expansion {
+        match self {
+            Usage::Scan => Expansion::scan(kernel, target),
+            Usage::Histogram => Expansion::histogram(kernel, target),
+            Usage::Split(bins) => Expansion::split(kernel, bins, target),
+            Usage::InPlace => Expansion::in_place(kernel, target),
+            _ => Expansion::plain(kernel, target),
+        }
+    }
+}
+
 /// A transform, with the kernel that computes its elements. The one output of that kernel, once
 /// transformed, is the first input of the next. Where the kernels join its passes, that is never stored.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Transformed {
     /// The transform.
     pub transform: Transform,

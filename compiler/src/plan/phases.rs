@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use super::{Buffer, Launch, Plan, Refusal, Source, Step, Usage};
 use crate::analysis::seems_to_read_by_rows;
@@ -19,7 +20,7 @@ use crate::target::{Isa, Target};
 const MOST_PHASES: usize = 16;
 
 /// Launches that run as one kernel if they can.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Group {
     /// Which ones.
     pub launches: Range<usize>,

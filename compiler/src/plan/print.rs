@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::{Control, Group, Launch, Plan, Register, Source, Step, Transformed};
 use crate::kernel::Form;
-use crate::{Location, indented, list};
+use crate::{Line, indented, list};
 
 /// How many operations of a kernel are named, unless all detail is asked for.
 const OPERATIONS_SHOWN: usize = 12;
@@ -123,12 +123,7 @@ impl Plan {
     }
 }
 
-fn print_control(
-    f: &mut Formatter,
-    control: &Control,
-    location: Location,
-    emitters: &Emitters,
-) -> fmt::Result {
+fn print_control(f: &mut Formatter, control: &Control, location: &Line, emitters: &Emitters) -> fmt::Result {
     let Control { flow, inputs, outputs, bodies, name, .. } = control;
     let outputs = list(outputs.iter().map(|&buffer| Source::Buffer(buffer)));
     writeln!(f, "{name} at {location}, from [{}] to [{outputs}]", list(inputs))?;

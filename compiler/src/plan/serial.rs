@@ -22,7 +22,7 @@ use crate::graph::{Closure, Column, Control, Flow, Graph, Node, NodeId, Origin, 
 use crate::ir::{Access, LoopKind, Memory, Op, Site, Stage, Stmt, Type};
 use crate::kernel::{Form, Kernel};
 use crate::target::Target;
-use crate::{Location, float16, simplify};
+use crate::{Line, float16, simplify};
 
 /// The launch of a node, if it is such a loop.
 pub(super) fn launch(facts: &Facts, id: NodeId, target: &Target, host: &mut Host) -> Option<Launch> {
@@ -51,7 +51,7 @@ pub(super) fn launch(facts: &Facts, id: NodeId, target: &Target, host: &mut Host
         updates: 0,
         in_bounds: Vec::new(),
         checks: IndexSet::default(),
-        operations: vec![(graph.origins[id].name, graph.origins[id].location)],
+        operations: vec![graph.origins[id].operation()],
     };
     let slots = serial.control(graph, control, operands)?;
     let result = |(k, slot): (usize, &Slot<'_>)| match *slot {
@@ -112,7 +112,7 @@ struct Serial<'b> {
     updates: u32,
     /// Each index that is known to be below an extent here, with that.
     in_bounds: Vec<[Val<'b>; 2]>,
-    checks: IndexSet<(Fault, Location), FxBuildHasher>,
+    checks: IndexSet<(Fault, Line), FxBuildHasher>,
     operations: Vec<Operation>,
 }
 
@@ -169,12 +169,12 @@ impl<'b> Serial<'b> {
         Some(columns.map(|&column| slot(&slots, column)).collect())
     }
 
-    fn site(&mut self, fault: Fault, location: Location) -> Site {
+    fn site(&mut self, fault: Fault, location: Line) -> Site {
         self.checks.insert_full((fault, location)).0 as Site
     }
 
     /// The position of some coordinates. The kernel exits unless they are in bounds.
-    fn guarded_position(&mut self, coords: &[Val<'b>], extents: &[Val<'b>], location: Location) -> Val<'b> {
+    fn guarded_position(&mut self, coords: &[Val<'b>], extents: &[Val<'b>], location: Line) -> Val<'b> {
         let (b, mut position) = (self.b, self.b.int(Type::U64, 0));
         for (axis, (&coord, &extent)) in coords.iter().zip(extents).enumerate() {
             if !self.in_bounds.contains(&[coord, extent]) {
@@ -212,7 +212,7 @@ impl<'b> Serial<'b> {
             .then(Vec::new)?,
             Node::Compute(input, _) => all(&input.columns),
             Node::Map { input, closure } if input.shape.is_empty() => {
-                self.operations.push((origin.name, origin.location));
+                self.operations.push(origin.operation());
                 self.apply(closure, origin, &singles(slots, &input.columns)?, slots)?
                     .into_iter()
                     .map(Slot::Single)

@@ -3,12 +3,15 @@
 //! A *team* runs one unit of work, in stages that meet in scratch space. On a CPU it is one thread,
 //! whose inner loops become vectors. On a GPU it is a workgroup, with a barrier after each stage.
 
+use serde::{Deserialize, Serialize};
+
 use crate::build::{Builder, Val};
 use crate::ir::{Access, Func, LoopKind, Memory, Op, Stage, Type};
 use crate::kernel::Kernel;
 use crate::target::Target;
 
 /// A function of a range of units. It has no faults, and no unit reads what another writes.
+#[derive(Serialize, Deserialize, Hash)]
 pub struct Routine {
     /// On a CPU, its parameters are the start and end of the range.
     pub func: Func,

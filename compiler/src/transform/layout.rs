@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use serde::{Deserialize, Serialize};
+
 use super::Request;
 use crate::arithmetic::Arithmetic;
 use crate::target::{Gpu, Isa, Target};
@@ -35,6 +37,7 @@ pub fn is_smooth(len: u64) -> bool {
 }
 
 /// How a transform of one length runs.
+#[derive(Serialize, Deserialize)]
 pub struct Layout {
     /// The columns that run side by side in each pass. On a CPU they are the same in all.
     pub lanes: Vec<u64>,

@@ -29,6 +29,7 @@ mod workgroup;
 use std::fmt;
 
 use num_bigint::BigUint;
+use serde::{Deserialize, Serialize};
 
 pub use recipe::{Recipe, Request, Step};
 
@@ -38,7 +39,7 @@ use crate::kernel::Kernel;
 use crate::{Error, ErrorKind, Result};
 
 /// A transform along the last axis, of any length that its domain allows.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Transform {
     /// What is transformed.
     pub domain: Domain,
@@ -52,7 +53,7 @@ pub struct Transform {
 }
 
 /// The elements of a [`Transform`], and their roots of unity.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Domain {
     /// Records of two floats. The root for the length `n` is `exp(-2πi / n)`.
     Complex,
@@ -130,18 +131,41 @@ impl Transform {
     #[inline]
     pub fn check(&self, len: u64) -> Result<()> {
         let Domain::Field { prime, ref root, order_bits } = self.domain else { return Ok(()) };
-        let problem = match len {
-            0 => return Ok(()),
-            _ if !len.is_power_of_two() => "it is no power of two".into(),
-            _ if len.ilog2() <= order_bits => return Ok(()),
-            _ if len.ilog2() > prime.two_adicity() => format!("its longest is 2^{}", prime.two_adicity()),
-            _ => format!("the root {root} has the order 2^{order_bits}, which is too low"),
-        };
-        Err(Error::new(
-            ErrorKind::InvalidSize,
-            format!("a field cannot transform a length of {len}: {problem}"),
-        ))
+        match len {
+            0 => Ok(()),
+            _ if !len.is_power_of_two() => Err(refusal(len, NO_POWER_OF_TWO)),
+            _ if len.ilog2() <= order_bits => Ok(()),
+            _ if len.ilog2() > prime.two_adicity() => Err(refusal(len, &too_long_for(prime))),
+            _ => Err(refusal(len, &too_long_for_root(root, order_bits))),
+        }
     }
+
+    /// What [`check`](Self::check) asks of a length that is not 0, in order: that it is a power of two, and that
+    /// its logarithm is at most some number. Each has a message with a `{}` for the length.
+    pub(crate) fn conditions(&self) -> Vec<(u32, String)> {
+        let Domain::Field { prime, ref root, order_bits } = self.domain else { return Vec::new() };
+        let problems = [
+            (u32::MAX, NO_POWER_OF_TWO.into()),
+            (prime.two_adicity(), too_long_for(prime)),
+            (order_bits, too_long_for_root(root, order_bits)),
+        ];
+        problems.map(|(most_bits, problem)| (most_bits, refusal("{}", &problem).to_string())).into()
+    }
+}
+
+const NO_POWER_OF_TWO: &str = "it is no power of two";
+
+fn too_long_for(prime: &Prime) -> String {
+    format!("its longest is 2^{}", prime.two_adicity())
+}
+
+fn too_long_for_root(root: &BigUint, order_bits: u32) -> String {
+    format!("the root {root} has the order 2^{order_bits}, which is too low")
+}
+
+#[cold]
+fn refusal(len: impl fmt::Display, problem: &str) -> Error {
+    Error::new(ErrorKind::InvalidSize, format!("a field cannot transform a length of {len}: {problem}"))
 }
 
 impl fmt::Display for Transform {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::chain::Chain;
@@ -113,6 +114,7 @@ impl Request {
 ///
 /// The inputs of every step are the table, what the step before wrote, and those of each kernel
 /// that are no transform's results. The arguments are [`Recipe::OWN_ARGUMENTS`], then each kernel's.
+#[derive(Serialize, Deserialize)]
 pub struct Recipe<R = Routine> {
     /// The type of what lies between steps.
     pub between: Type,
@@ -130,6 +132,7 @@ impl<R> fmt::Display for Recipe<R> {
 }
 
 /// One routine of a [`Recipe`].
+#[derive(Serialize, Deserialize)]
 pub struct Step<R> {
     /// The routine, or its code.
     pub routine: R,

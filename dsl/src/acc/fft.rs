@@ -250,16 +250,15 @@ impl<F: Field, D: Axis> Acc<F, D> {
         let fits = blowup.zip_with(&len, |blowup, len| {
             blowup.count_ones().eq(1) & blowup.trailing_zeros().lt(len.leading_zeros())
         });
-        let scaled = self
-            .ifft()
-            .require(&BLOWUP, &fits, &[&blowup, &len])
-            .times_powers(&offset.into_scalar(), |offset| offset, false)
-            .rows();
-        let padded_len = &len * blowup;
-        let padded = tabulate((scaled.extents().0, &padded_len), |(row, j)| {
-            j.lt(&len).select::<F>(scaled.at((row, j.min(len.get() - 1))), constant(F::ZERO))
+        let scaled = self.ifft().require(&BLOWUP, &fits, &[&blowup, &len]).times_powers(
+            &offset.into_scalar(),
+            |offset| offset,
+            false,
+        );
+        let padded = scaled.remake_rows("pad", &len * blowup, |j, row| {
+            j.lt(&len).select::<F>(row(j.min(len.get() - 1)), constant(F::ZERO))
         });
-        padded.with_rows_of::<F, D>(self).fft()
+        padded.fft()
     }
 
     /// Each element times `base(offset)` to the power of its place in its row.

@@ -90,6 +90,8 @@ pub(crate) enum Operation {
     Control(Box<Bodies>),
     /// The same for a function that is applied to each row of the arrays that it is given.
     Mapped(Box<Function>),
+    /// A function of each part of its first input, whose one result is a vector.
+    Parts(Box<Function>),
     /// The same for a function of which only the shapes of the results are wanted. Each is a scalar of extents.
     Shapes(Box<Function>),
     /// The same for a function that is differentiated. The seeds of the mode follow the arrays that it is given.
@@ -199,6 +201,7 @@ impl Lazy {
         match &mut self.operation {
             Operation::Control(bodies) => orphans.extend(bodies.results.iter_mut().flat_map(std::mem::take)),
             Operation::Mapped(function)
+            | Operation::Parts(function)
             | Operation::Shapes(function)
             | Operation::Derivative(function, _) => orphans.append(&mut function.results),
             _ => {}

@@ -83,14 +83,6 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         self.with_extents(vec![self.derive("len", Operation::Count(D::RANK - 1)), self.row_len()])
     }
 
-    /// These rows, along the leading axes of `model`.
-    #[track_caller]
-    pub(crate) fn with_rows_of<U: Elem, E: Axis>(&self, model: &Acc<U, E>) -> Acc<T, E> {
-        let mut extents = model.extent_list();
-        extents[E::RANK - 1] = self.row_len();
-        self.with_extents(extents)
-    }
-
     /// Rows of `len` elements. `f` takes a place in a new row, and a function that reads the old one.
     #[track_caller]
     pub(super) fn remake_rows<R: Traced>(

@@ -63,6 +63,26 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     pub fn map_rows<R: Stack>(&self, f: impl FnOnce(Acc<T, D::Smaller>) -> R) -> R::Stacked {
         vmap(self, f)
     }
+
+    /// Applies `f` to consecutive parts of the first axis, and puts the vectors that it gives end to end.
+    ///
+    /// The backend chooses the parts. One process has a single part, and each process of a cluster has the rows
+    /// that it holds, which may be none. So `f` runs there with no communication. Use it where the best method
+    /// for a long array is to solve its parts apart, and combine the results so that the parts do not matter.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// let xs = Array::from(vec![5, 9, 2, 7, 8]).acc();
+    /// let candidates = xs.map_parts(|part| part.sort().take(2));
+    /// assert_eq!(Backend::auto()?.run(candidates.sort().take(2))?.to_vec()?, [2, 5]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn map_parts<U: Elem>(&self, f: impl FnOnce(Self) -> Acc<U>) -> Acc<U> {
+        let scope = Scope::new("map_parts");
+        let result = scope.within(|| f(scope.parameters(&[])));
+        Acc::of(scope.function(Operation::Parts, vec![self.lazy.clone()], &[result.lazy]).remove(0))
+    }
 }
 
 impl<T: Elem, D: Growable> Stack for Acc<T, D> {

@@ -36,13 +36,16 @@ pub struct Kind {
     /// The same with `f32` for each `f16`.
     pub(crate) wide: Vec<Type>,
     pub(crate) rank: usize,
+    /// What stored data call its element.
+    #[cfg_attr(not(feature = "serde"), expect(dead_code))]
+    pub(crate) structure: fn() -> String,
 }
 
 impl Kind {
     fn of<T: Elem, D: Dim>() -> Self {
         let mut wide = Vec::new();
         T::accumulator_types(&mut wide);
-        Self { types: types_of::<T>(), wide, rank: D::RANK }
+        Self { types: types_of::<T>(), wide, rank: D::RANK, structure: T::structure }
     }
 }
 

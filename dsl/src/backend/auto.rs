@@ -7,10 +7,10 @@
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use accfuse_compiler::graph::Graph;
 use accfuse_compiler::{Error, ErrorKind, Result};
 use accfuse_runtime::{Call, Executable, Input, Runtime};
 
+use super::program::Traced;
 use super::{Backend, BackendBuilder};
 use crate::Plan;
 
@@ -40,7 +40,7 @@ impl Auto {
 
 /// A program, compiled for the backends that have run it.
 pub(super) struct Placed {
-    pub graph: Graph,
+    pub traced: Arc<Traced>,
     backend: Backend,
     /// On the backend's first choice, unless that refused to compile it.
     preferred: Result<Box<dyn Executable>>,
@@ -51,10 +51,10 @@ pub(super) struct Placed {
 }
 
 impl Placed {
-    pub fn new(backend: &Backend, graph: Graph) -> Result<Self> {
-        let preferred = backend.0.clone().prepare(graph.clone());
+    pub fn new(backend: &Backend, traced: Arc<Traced>) -> Result<Self> {
+        let preferred = traced.prepare(&backend.0);
         let refusal = Mutex::new(preferred.as_ref().err().cloned());
-        let placed = Self { graph, backend: backend.clone(), preferred, fallback: OnceLock::new(), refusal };
+        let placed = Self { traced, backend: backend.clone(), preferred, fallback: OnceLock::new(), refusal };
         if let Err(error) = &placed.preferred {
             placed.fall_back(error)?;
         }
@@ -125,7 +125,7 @@ impl Placed {
                 Err(other) => return Err(other.0),
             },
         };
-        let executable = cpu.clone().prepare(self.graph.clone())?;
+        let executable = self.traced.prepare(cpu)?;
         Ok(&*self.fallback.get_or_init(|| (executable, cpu.name().into())).0)
     }
 
@@ -148,7 +148,7 @@ impl Placed {
 
     pub fn plan(&self) -> Plan {
         let (executable, backend, reason) = self.latest();
-        Plan::new(executable.plan(), executable.emitters(), backend, reason)
+        Plan::new(executable, backend, reason)
     }
 
     pub fn assembly(&self) -> Result<String> {

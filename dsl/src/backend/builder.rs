@@ -1,8 +1,10 @@
 //! Chooses and sets up a backend.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use accfuse_interpreter::Interpreter;
+use accfuse_runtime::CacheSettings;
 
 use super::Backend;
 use super::auto::Auto;
@@ -38,6 +40,7 @@ pub enum InstructionSet {
 #[must_use]
 pub struct BackendBuilder {
     memory_budget: Option<u64>,
+    cache: CacheSettings,
     #[cfg(feature = "cpu")]
     cpu: accfuse_cpu::Options,
     #[cfg(feature = "gpu")]
@@ -111,6 +114,37 @@ impl BackendBuilder {
         self
     }
 
+    /// Keeps plans, machine code, shaders and the tables of transforms under `folder`, so that a later process
+    /// compiles nothing. The variable `ACCFUSE_CACHE_DIR` does the same for every backend that does not call this.
+    ///
+    /// Any number of processes may share it. A folder that cannot be used, a full disk or a damaged entry only
+    /// costs a compilation.
+    ///
+    /// ```
+    /// # use accfuse::prelude::*;
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let folder = folder.path();
+    /// let mut compiled = Vec::new();
+    /// for _ in 0..2 {
+    ///     let cpu = Backend::builder().kernel_cache(folder).cpu()?;
+    ///     cpu.run1(|xs: Acc<u32>| xs * 2)?.call(&[1, 2, 3])?;
+    ///     compiled.push(cpu.stats().kernels_compiled);
+    /// }
+    /// assert_eq!(compiled, [1, 0]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
+    pub fn kernel_cache(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.cache.folder = Some(folder.into());
+        self
+    }
+
+    /// The most bytes in the [kernel cache](Self::kernel_cache), which drops what was used longest ago. The
+    /// default is 1 GiB. An entry counts as at least 32 KiB, and one of over half the limit is not kept.
+    pub fn kernel_cache_limit(mut self, bytes: u64) -> Self {
+        self.cache.limit = Some(bytes);
+        self
+    }
+
     /// Not part of the API. Shrinks kernels, blocks and caches so that small tests take the rare paths.
     #[doc(hidden)]
     #[cfg(all(feature = "cpu", feature = "gpu"))]
@@ -143,7 +177,9 @@ impl BackendBuilder {
     /// [`Backend::cpu`] with these settings. One that is out of range is `InvalidSize`.
     pub fn cpu(self) -> Result<Backend> {
         #[cfg(feature = "cpu")]
-        return accfuse_cpu::open(self.cpu, self.memory_budget).map(Backend::named).map_err(Error);
+        return accfuse_cpu::open(accfuse_cpu::Options { cache: self.cache, ..self.cpu }, self.memory_budget)
+            .map(Backend::named)
+            .map_err(Error);
         #[cfg(not(feature = "cpu"))]
         Err(Error::new(ErrorKind::NoDevice, "accfuse was built without its feature `cpu`"))
     }
@@ -151,7 +187,7 @@ impl BackendBuilder {
     /// [`Backend::gpu`] with these settings. One that is out of range is `InvalidSize`.
     pub fn gpu(self) -> Result<Backend> {
         #[cfg(feature = "gpu")]
-        return accfuse_runtime::on_large_stack(|| accfuse_gpu::open(self.gpu, self.memory_budget))
+        return accfuse_runtime::on_large_stack(|| accfuse_gpu::open(self.gpu_options(), self.memory_budget))
             .map(Backend::named)
             .map_err(Error);
         #[cfg(not(feature = "gpu"))]
@@ -172,9 +208,14 @@ impl BackendBuilder {
         }
     }
 
+    #[cfg(feature = "gpu")]
+    fn gpu_options(&self) -> accfuse_gpu::Options {
+        accfuse_gpu::Options { cache: self.cache.clone(), ..self.gpu.clone() }
+    }
+
     fn fastest(self) -> Result<Backend> {
         #[cfg(feature = "gpu")]
-        let open = || accfuse_gpu::open_if_fast(self.gpu.clone(), self.memory_budget);
+        let open = || accfuse_gpu::open_if_fast(self.gpu_options(), self.memory_budget);
         #[cfg(feature = "gpu")]
         let reason = match accfuse_runtime::on_large_stack(open).map_err(Error)? {
             accfuse_gpu::Choice::Opened(gpu) => return Ok(Backend(gpu, Some(Auto::gpu(self)))),

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::iter::repeat;
 use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
@@ -10,51 +9,28 @@ use std::sync::Arc;
 use accfuse_runtime::{Call, Input, Outputs};
 
 use super::Arguments;
-use super::arrays::{Flat, Kind, Values};
+use super::arrays::Values;
 use super::auto::Placed;
-use crate::acc::flatten::{Captured, Flattener};
-use crate::acc::lazy::Lazy;
-use crate::{Args, Arrays, Backend, Error, ErrorKind, Plan, Profile, Result};
+use super::program::Traced;
+use crate::{Args, Arrays, Backend, Error, Plan, Profile, Result};
 
 /// A function from the arrays `A` to the arrays `R`, compiled by [`Backend::run1`](crate::Backend::run1).
 ///
 /// It takes arrays of any size, and any number of threads may call it at once.
 pub struct Compiled<A, R> {
-    program: Arc<Program>,
+    placed: Arc<Placed>,
     marker: PhantomData<fn(A) -> R>,
-}
-
-struct Program {
-    placed: Placed,
-    captured: Captured,
-    /// Those of the `Vec`s among its parameters, and among its results.
-    lengths: [Vec<usize>; 2],
 }
 
 impl<A: Arrays, R: Arrays> Compiled<A, R> {
     #[track_caller]
-    pub(super) fn new(backend: &Backend, lengths: &[usize], f: impl FnOnce(A) -> R) -> Result<Self> {
+    pub(super) fn new(backend: &Backend, trace: impl FnOnce() -> Result<Arc<Traced>>) -> Result<Self> {
         let caller = Location::caller();
         let _span = tracing::info_span!(target: "accfuse", "compile", backend = backend.name(), at = %caller)
             .entered();
-        let (mut flattener, mut wanted) = (Flattener::new(caller, backend.0.memory_budget()), 0);
-        let mut parameter =
-            |Kind { types, rank, .. }| Lazy::new("argument", caller, flattener.parameter(&types, rank), []);
-        let parameters =
-            A::build(&mut parameter, &mut lengths.iter().copied().chain(repeat(0)).inspect(|_| wanted += 1));
-        if wanted != lengths.len() {
-            let message = format!(
-                "the function takes {wanted} `Vec`s of arrays, and has {} lengths for them: `run1_with_lengths` takes one for each",
-                lengths.len()
-            );
-            return Err(Error(Error::new(ErrorKind::InvalidProgram, message).0.at(caller)));
-        }
-        let results = Flat::of(f(parameters));
-        let (graph, captured) = flattener.finish(&results.arrays).map_err(Error)?;
-        drop(results.arrays);
-        let lengths = [lengths.to_vec(), results.lengths];
-        let placed = Placed::new(backend, graph).map_err(Error)?;
-        Ok(Self { program: Arc::new(Program { placed, captured, lengths }), marker: PhantomData })
+        let traced = trace()?;
+        let placed = Placed::new(backend, traced.clone()).map_err(|error| traced.locate(error))?;
+        Ok(Self { placed: placed.into(), marker: PhantomData })
     }
 
     /// Runs the function; [`Args`] lists what it takes. A GPU may still be at work when this
@@ -65,16 +41,18 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
     /// Shapes that do not fit, a fault such as an index out of bounds, or a lack of memory.
     pub fn call(&self, args: impl Args<A>) -> Result<R::Values> {
         let call = &mut self.arguments(args)?;
-        let mut outputs =
-            self.program.placed.run(call, |executable, call| executable.call(call)).map_err(Error)?;
+        let mut outputs = self
+            .placed
+            .run(call, |executable, call| executable.call(call))
+            .map_err(|error| self.placed.traced.locate(error))?;
         Ok(self.results(&mut outputs))
     }
 
     #[inline]
     fn arguments<'a>(&'a self, args: impl Args<A> + 'a) -> Result<Call<'a>> {
-        let mut arguments = Arguments { call: Call::default(), lengths: &self.program.lengths[0] };
+        let mut arguments = Arguments { call: Call::default(), lengths: &self.placed.traced.lengths[0] };
         args.push_arguments(&mut arguments)?;
-        let (mut call, captured) = (arguments.call, &self.program.captured);
+        let (mut call, captured) = (arguments.call, &self.placed.traced.captured);
         call.scalars.extend_from_slice(&captured.scalars);
         call.columns.extend(captured.columns.iter().map(|column| Input::Shared(Cow::Borrowed(column))));
         Ok(call)
@@ -82,7 +60,11 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
 
     #[inline]
     fn results(&self, Outputs { extents, columns }: &mut Outputs) -> R::Values {
-        R::take_values(&mut Values { extents, columns: columns.drain(..), lengths: &self.program.lengths[1] })
+        R::take_values(&mut Values {
+            extents,
+            columns: columns.drain(..),
+            lengths: &self.placed.traced.lengths[1],
+        })
     }
 
     /// A [`call`](Self::call) that waits for each kernel, and says what each took.
@@ -101,14 +83,14 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
     /// ```
     ///
     /// # Errors
-    /// Those of `call`, and `Unsupported` on the interpreter, which has no kernels.
+    /// Those of `call`, and `Unsupported` on the interpreter, which has no kernels, and on a cluster.
     pub fn profile(&self, args: impl Args<A>) -> Result<(R::Values, Profile)> {
-        let outcome = self.program.placed.run(&mut self.arguments(args)?, |executable, call| {
+        let outcome = self.placed.run(&mut self.arguments(args)?, |executable, call| {
             executable
                 .profile(call)
                 .map(|(outputs, costs)| (outputs, Profile::new(&executable.plan(), &costs)))
         });
-        let (mut outputs, profile) = outcome.map_err(Error)?;
+        let (mut outputs, profile) = outcome.map_err(|error| self.placed.traced.locate(error))?;
         Ok((self.results(&mut outputs), profile))
     }
 
@@ -122,7 +104,7 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     pub fn graph(&self) -> String {
-        accfuse_runtime::on_large_stack_if_possible(|| self.program.placed.graph.to_string())
+        accfuse_runtime::on_large_stack_if_possible(|| self.placed.traced.graph.to_string())
     }
 
     /// How the function is fused. The interpreter fuses nothing, and gives the plan of the CPU.
@@ -130,7 +112,7 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
     /// With [`Backend::auto`] it also says where the function runs and why. If that depends on the
     /// arguments, it is the plan of the latest call.
     pub fn plan(&self) -> Plan {
-        self.program.placed.plan()
+        self.placed.plan()
     }
 
     /// The code of each kernel: assembly on the CPU, and WGSL on a GPU. Where calls have compiled
@@ -144,13 +126,13 @@ impl<A: Arrays, R: Arrays> Compiled<A, R> {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     pub fn assembly(&self) -> Result<String> {
-        self.program.placed.assembly().map_err(Error)
+        self.placed.assembly().map_err(Error)
     }
 }
 
 impl<A, R> Clone for Compiled<A, R> {
     fn clone(&self) -> Self {
-        Self { program: self.program.clone(), marker: PhantomData }
+        Self { placed: self.placed.clone(), marker: PhantomData }
     }
 }
 

@@ -5,8 +5,10 @@ mod arrays;
 mod auto;
 mod builder;
 mod compiled;
+pub(crate) mod program;
 
 use std::fmt;
+use std::panic::Location;
 use std::sync::Arc;
 
 use accfuse_runtime::{Counter, Counters, Runtime};
@@ -15,9 +17,11 @@ pub use args::{Args, Arguments};
 pub use arrays::{Arrays, Flat, Kind, Values};
 pub use builder::{BackendBuilder, InstructionSet};
 pub use compiled::Compiled;
+pub use program::Program;
 
 use crate::Result;
 use auto::Auto;
+use program::Traced;
 
 /// The interpreter, the CPU or a GPU.
 ///
@@ -35,7 +39,7 @@ pub struct Backend(
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// Kernels turned into machine code or shaders. One that is found in the cache does not count.
+    /// Kernels turned into machine code or shaders. One that is found in a cache, in memory or on disk, does not count.
     pub kernels_compiled: u64,
     /// Kernels started. A long fold or an array in several pieces takes more than one.
     pub kernels_launched: u64,
@@ -55,10 +59,16 @@ impl Backend {
         Self(runtime, None)
     }
 
-    /// Not part of the API. A backend that a test has made.
+    /// Not part of the API. A backend that another crate of the project has made.
     #[doc(hidden)]
     pub fn __from_runtime(runtime: Arc<dyn Runtime>) -> Self {
         Self::named(runtime)
+    }
+
+    /// Not part of the API. Where its programs run by preference.
+    #[doc(hidden)]
+    pub fn __runtime(&self) -> &Arc<dyn Runtime> {
+        &self.0
     }
 
     /// The reference: it evaluates the graph as written, element by element. It is slow.
@@ -157,7 +167,7 @@ impl Backend {
     /// `InvalidProgram` for a mistake in the graph, `Unsupported` if this backend cannot run it.
     #[track_caller]
     pub fn run1<A: Arrays, R: Arrays>(&self, f: impl FnOnce(A) -> R) -> Result<Compiled<A, R>> {
-        Compiled::new(self, &[], f)
+        self.run1_with_lengths(&[], f)
     }
 
     /// [`run1`](Self::run1) for a function that takes `Vec`s of arrays. `lengths` has the length of each, in the order
@@ -181,7 +191,17 @@ impl Backend {
         lengths: &[usize],
         f: impl FnOnce(A) -> R,
     ) -> Result<Compiled<A, R>> {
-        Compiled::new(self, lengths, f)
+        let caller = Location::caller();
+        Compiled::new(self, || Traced::new(caller, self.0.memory_budget(), lengths, f))
+    }
+
+    /// Compiles a [`Program`] that was traced earlier, or loaded.
+    ///
+    /// # Errors
+    /// `Unsupported` if this backend cannot run it.
+    #[track_caller]
+    pub fn compile<A: Arrays, R: Arrays>(&self, program: &Program<A, R>) -> Result<Compiled<A, R>> {
+        Compiled::new(self, || Ok(program.traced.clone()))
     }
 }
 

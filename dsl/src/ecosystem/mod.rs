@@ -4,6 +4,8 @@
 mod arkworks;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+#[cfg(feature = "npy")]
+pub(crate) mod npy;
 #[cfg(feature = "num-bigint")]
 mod num_bigint;
 #[cfg(feature = "rand")]

@@ -15,7 +15,7 @@ pub use profile::{KernelProfile, Profile};
 fn operation_names<'l>(launches: impl IntoIterator<Item = &'l Launch>) -> String {
     const MOST_NAMES: usize = 12;
     let names =
-        Vec::from_iter(launches.into_iter().flat_map(Launch::all_operations).map(|operation| operation.0));
+        Vec::from_iter(launches.into_iter().flat_map(Launch::all_operations).map(|operation| operation.0.0));
     let run = |run: &[&str]| {
         if let [name] = run { name.to_string() } else { format!("{} ×{}", run[0], run.len()) }
     };

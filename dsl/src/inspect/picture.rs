@@ -1,6 +1,7 @@
 //! Draws a plan: its steps as boxes from top to bottom, with arrows on their left for the arrays.
 
 use accfuse_compiler::plan::{Emitters, Launch, Plan, Source, Step};
+use accfuse_runtime::Section;
 use rustc_hash::FxHashMap;
 
 use super::markup::escaped;
@@ -34,12 +35,28 @@ struct Picture<'a> {
     boxes: usize,
 }
 
-pub fn svg(plan: &Plan, emitters: &Emitters, placement: Option<String>) -> String {
+pub fn svg<'a>(
+    plan: &Plan,
+    emitters: &'a Emitters,
+    sections: &'a [Section],
+    placement: Option<String>,
+) -> String {
     let mut picture = Picture { emitters, body: String::new(), height: 1, width: WIDTH, boxes: 0 };
     if let Some(placement) = placement {
         picture.add(0, DATA, "backend", &[(INK, placement)], []);
     }
-    picture.plan(plan, 0, "arguments");
+    if sections.is_empty() {
+        picture.plan(plan, 0, "arguments");
+    }
+    for Section { depth, heading, kernels } in sections {
+        match kernels {
+            Some((plan, emitters)) => {
+                picture.emitters = emitters;
+                picture.plan(plan, *depth, heading)
+            }
+            None => _ = picture.add(*depth, CONTROL, "all processes", &[(INK, heading.clone())], []),
+        }
+    }
     let Picture { mut body, mut height, width, boxes, .. } = picture;
     if boxes > MOST_BOXES {
         height += LINE;
@@ -79,7 +96,7 @@ impl Picture<'_> {
                 Step::Control(k) => {
                     let control = &plan.controls[k];
                     let inputs = control.inputs.iter().filter_map(|input| writers.get(input));
-                    let anchor = self.add(depth, CONTROL, control.name, &[], inputs);
+                    let anchor = self.add(depth, CONTROL, control.name.0, &[], inputs);
                     let headings = control.flow.headings();
                     control
                         .bodies

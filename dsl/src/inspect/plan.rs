@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use accfuse_compiler::plan::{self, Emitters};
-use accfuse_runtime::on_large_stack_if_possible;
+use accfuse_runtime::{Executable, Section, on_large_stack_if_possible};
 
 use super::{markup, picture};
 
@@ -13,6 +13,7 @@ use super::{markup, picture};
 /// `{}` prints the kernels, each with its emitter and lanes, the operations fused into it, the
 /// buffers that it reads and writes, and the reason for each fusion that was refused; `{:#}` adds
 /// their IR. With [`Backend::auto`](crate::Backend::auto), a first line says where it runs and why.
+/// On a cluster it has the stages that each process runs, and between them each collective with its bytes.
 /// The text is for people, and may change.
 ///
 /// ```
@@ -25,19 +26,16 @@ use super::{markup, picture};
 pub struct Plan {
     steps: Arc<plan::Plan>,
     emitters: Emitters,
+    sections: Vec<Section>,
     backend: String,
     /// Why it runs there, if the choice was ours.
     reason: Option<String>,
 }
 
 impl Plan {
-    pub(crate) fn new(
-        steps: Arc<plan::Plan>,
-        emitters: Emitters,
-        backend: &str,
-        reason: Option<String>,
-    ) -> Self {
-        Self { steps, emitters, backend: backend.into(), reason }
+    pub(crate) fn new(executable: &dyn Executable, backend: &str, reason: Option<String>) -> Self {
+        let (steps, emitters, sections) = (executable.plan(), executable.emitters(), executable.sections());
+        Self { steps, emitters, sections, backend: backend.into(), reason }
     }
 
     /// The [name](crate::Backend::name) of the backend that runs it. With
@@ -61,7 +59,8 @@ impl Plan {
     /// and so is a scan or a filter, and so are phases that follow one another within each row. The body
     /// of a loop counts once, and a branch as its longer arm. What the library runs only rarely does not count.
     pub fn kernel_count(&self) -> usize {
-        on_large_stack_if_possible(|| self.steps.kernel_count())
+        let stages = || self.sections.iter().filter_map(|section| Some(&section.kernels.as_ref()?.0));
+        on_large_stack_if_possible(|| stages().chain([&self.steps]).map(|plan| plan.kernel_count()).sum())
     }
 
     /// A picture in SVG: a box for each kernel with what was fused into it, and an arrow for each
@@ -74,7 +73,9 @@ impl Plan {
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     pub fn to_svg(&self) -> String {
-        on_large_stack_if_possible(|| picture::svg(&self.steps, &self.emitters, self.placement()))
+        on_large_stack_if_possible(|| {
+            picture::svg(&self.steps, &self.emitters, &self.sections, self.placement())
+        })
     }
 
     /// Shows [the picture](Self::to_svg) in a notebook. evcxr calls it for the last expression of a cell.
@@ -88,7 +89,21 @@ impl fmt::Display for Plan {
         if let Some(line) = self.placement() {
             writeln!(f, "{line}")?;
         }
-        on_large_stack_if_possible(|| self.steps.print(f, &self.emitters))
+        if self.sections.is_empty() {
+            return on_large_stack_if_possible(|| self.steps.print(f, &self.emitters));
+        }
+        for Section { depth, heading, kernels } in &self.sections {
+            let indent = "    ".repeat(*depth);
+            writeln!(f, "{indent}{heading}")?;
+            if let Some((plan, emitters)) = kernels {
+                let stage = fmt::from_fn(|f| plan.print(f, emitters));
+                let text = on_large_stack_if_possible(|| {
+                    if f.alternate() { format!("{stage:#}") } else { stage.to_string() }
+                });
+                text.lines().try_for_each(|line| writeln!(f, "{indent}    {line}"))?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -166,24 +166,23 @@ impl Column {
         Arc::into_inner(copy.downcast().ok()?)
     }
 
+    /// The copy that `is_here` accepts, if there is one.
+    pub fn existing_copy<C: DeviceColumn>(&self, is_here: impl Fn(&C) -> bool) -> Option<Arc<C>> {
+        find(&self.devices.lock(), is_here)
+    }
+
     /// The copy that `is_here` accepts, made by `upload` if there is none.
     pub fn device_copy<C: DeviceColumn>(
         &self,
         is_here: impl Fn(&C) -> bool,
         upload: impl FnOnce(&[u8]) -> Result<C>,
     ) -> Result<Arc<C>> {
-        let find = |copies: &[Arc<dyn DeviceColumn>]| {
-            let mut of_kind = copies
-                .iter()
-                .filter_map(|copy| (copy.clone() as Arc<dyn Any + Send + Sync>).downcast::<C>().ok());
-            of_kind.find(|copy| is_here(copy))
-        };
-        if let Some(copy) = find(&self.devices.lock()) {
+        if let Some(copy) = self.existing_copy(&is_here) {
             return Ok(copy);
         }
         let bytes = self.bytes()?;
         let mut copies = self.devices.lock();
-        if let Some(copy) = find(&copies) {
+        if let Some(copy) = find(&copies, is_here) {
             return Ok(copy);
         }
         // The host has the data, and each of these would keep a whole device open.
@@ -192,4 +191,10 @@ impl Column {
         copies.push(copy.clone());
         Ok(copy)
     }
+}
+
+fn find<C: DeviceColumn>(copies: &[Arc<dyn DeviceColumn>], is_here: impl Fn(&C) -> bool) -> Option<Arc<C>> {
+    let of_kind =
+        |copy: &Arc<dyn DeviceColumn>| (copy.clone() as Arc<dyn Any + Send + Sync>).downcast::<C>().ok();
+    copies.iter().filter_map(of_kind).find(|copy| is_here(copy))
 }

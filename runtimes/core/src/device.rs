@@ -11,7 +11,7 @@ use accfuse_compiler::status::Status;
 use accfuse_compiler::target::Target;
 use accfuse_compiler::{Error, Result};
 
-use crate::{Addresses, Column, Counters, HostPool, Input};
+use crate::{Addresses, Column, Counters, DiskCache, HostPool, Input};
 
 /// A CPU or a GPU. [`Executor`](crate::Executor) makes a backend of it.
 pub trait Device: Sized + Send + Sync + 'static {
@@ -37,6 +37,12 @@ pub trait Device: Sized + Send + Sync + 'static {
 
     /// Where results on the host go.
     fn host(&self) -> &HostPool;
+
+    /// Where it keeps its kernels for later processes.
+    fn disk(&self) -> &DiskCache {
+        static OFF: DiskCache = DiskCache::OFF;
+        &OFF
+    }
 
     /// The most bytes that its columns may take.
     fn memory_budget(&self) -> u64 {

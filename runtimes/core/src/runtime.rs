@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use accfuse_compiler::Result;
-use accfuse_compiler::graph::Graph;
+use accfuse_compiler::graph::{Graph, Signature, without_parts};
 use accfuse_compiler::plan::{Emitters, Plan};
 use smallvec::SmallVec;
 
-use crate::{Column, HostPool};
+use crate::{Column, HostPool, on_large_stack};
 
 /// A backend. It owns every cache, pool, thread and device that it uses.
 pub trait Runtime: Any + Send + Sync {
@@ -23,6 +23,19 @@ pub trait Runtime: Any + Send + Sync {
 
     /// Compiles a program.
     fn prepare(self: Arc<Self>, graph: Graph) -> Result<Box<dyn Executable>>;
+
+    /// The same for a traced function, given the columns that it has captured for its last inputs.
+    fn prepare_function(
+        self: Arc<Self>,
+        graph: Graph,
+        _: &Signature,
+        _: &[Arc<Column>],
+    ) -> Result<Box<dyn Executable>> {
+        self.prepare(on_large_stack(|| Ok(without_parts(graph)))?)
+    }
+
+    /// Where results on the host go.
+    fn host(&self) -> &HostPool;
 
     /// The most bytes that its arrays may take.
     fn memory_budget(&self) -> u64;
@@ -45,6 +58,22 @@ pub trait Executable: Send + Sync {
 
     /// The text of the code of its kernels.
     fn assembly(&self) -> Result<String>;
+
+    /// What it does after its plan, if it runs on several processes.
+    fn sections(&self) -> Vec<Section> {
+        Vec::new()
+    }
+}
+
+/// A step of a program that runs on several processes.
+#[derive(Clone)]
+pub struct Section {
+    /// The loops and branches that it is in.
+    pub depth: usize,
+    /// What it does.
+    pub heading: String,
+    /// The kernels that each process runs for it, if any.
+    pub kernels: Option<(Arc<Plan>, Emitters)>,
 }
 
 /// The values of a graph's parameters.

@@ -9,8 +9,10 @@ use accfuse_runtime::retry_after_eviction;
 use cranelift::codegen::ir::{AbiParam, Signature, types};
 use cranelift::codegen::isa::{CallConv, OwnedTargetIsa, TargetIsa};
 use cranelift_jit::{JITBuilder, JITMemoryProvider, JITModule};
-use cranelift_module::{Module, ModuleError, ModuleReloc, default_libcall_names};
+use cranelift_module::{Module, ModuleError, default_libcall_names};
 use parking_lot::Mutex;
+
+use crate::object::Object;
 
 #[cfg(target_os = "macos")]
 type Memory = crate::map_jit::JitMemory<crate::map_jit::MacOs>;
@@ -42,18 +44,6 @@ pub fn signature(isa: &dyn TargetIsa) -> Signature {
 pub enum Streaming {
     Never = u64::MAX,
     WholeLines = 63,
-}
-
-/// What an emitter wrote for one kernel.
-pub struct Object {
-    /// Instructions and constants.
-    pub bytes: Vec<u8>,
-    /// Where the first instruction is.
-    pub entry: usize,
-    /// The alignment that they need.
-    pub alignment: u64,
-    /// The calls to library functions and to callees.
-    pub relocations: Vec<ModuleReloc>,
 }
 
 /// One kernel, ready to run. Dropping it frees its memory.

@@ -6,6 +6,7 @@ mod cranelift;
 mod link;
 #[cfg(any(target_os = "macos", all(test, target_os = "linux", target_arch = "x86_64")))]
 mod map_jit;
+mod object;
 mod patterns;
 mod processor;
 mod task;
@@ -23,13 +24,15 @@ use accfuse_compiler::status::{Reporting, Status};
 use accfuse_compiler::target::{Isa, Outlining, Target};
 use accfuse_compiler::{Error, ErrorKind, Result, cpu_loops, footprint, lower};
 use accfuse_runtime::{
-    Addresses, Column, Counters, Device, Executor, HostBuffer, HostPool, Input, KernelRun, PhasedLaunch,
-    RoutineRun, Runtime, on_large_stack, retry_after_eviction,
+    Addresses, CacheSettings, Column, Counters, Device, DiskCache, Executor, HostBuffer, HostPool, Input,
+    KernelRun, PhasedLaunch, RoutineRun, Runtime, on_large_stack, retry_after_eviction,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::cranelift::Cranelift;
 use banded::Banded;
 use code::Code;
+use object::Object;
 use threads::{Pace, Threads};
 use x86::X86;
 
@@ -49,6 +52,8 @@ pub struct Options {
     pub tiny_limits: bool,
     /// Another architecture that Cranelift is to compile every kernel for as well, for tests.
     pub also_for: Option<&'static str>,
+    /// Where it keeps its kernels for later processes.
+    pub cache: CacheSettings,
 }
 
 /// A CPU backend whose arrays stay within `memory_budget` bytes.
@@ -76,11 +81,14 @@ fn open_here(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Run
         (streamed_bytes, target.cache_bytes, target.worth_a_variant) = (1024, 2048, 64);
         target.outlining = Some(Outlining { repeats: 1, size: 12 });
     }
+    let has_adx = processor::has_adx() && !options.tiny_limits;
+    let machine = (accfuse_sources::source_hash!(), &target, has_adx, cranelift.features());
     let cpu = Cpu {
+        disk: DiskCache::open::<Cpu>(&options.cache, &machine),
         name: format!("cpu ({isa}, {threads} thread{})", if threads == 1 { "" } else { "s" }),
         streamed_bytes,
         foreign: options.also_for.map(Cranelift::foreign).transpose()?,
-        x86: (isa >= Isa::Avx2).then(|| X86::new(isa, processor::has_adx() && !options.tiny_limits)),
+        x86: (isa >= Isa::Avx2).then(|| X86::new(isa, has_adx)),
         target,
         cranelift,
         threads: retry_after_eviction(|| Threads::new(threads, options.tiny_limits))?,
@@ -100,6 +108,18 @@ struct Cpu {
     threads: Threads,
     pool: HostPool,
     counters: Counters,
+    disk: DiskCache,
+}
+
+/// The code of a kernel or a routine, with what is known only while that is compiled.
+#[derive(Serialize, Deserialize)]
+struct Emitted {
+    object: Object,
+    units: Units,
+    has_user_loop: bool,
+    emitter: Emitter,
+    lanes: u8,
+    schedule: String,
 }
 
 /// A compiled kernel or routine.
@@ -144,25 +164,27 @@ impl Cpu {
         self.x86.as_ref().filter(|_| schedule::emitter(func, self.target.isa()) == Emitter::X86)
     }
 
-    fn emit(&self, func: &Func, cost: u64, units: Units) -> Result<Compiled> {
+    fn emit(&self, func: &Func, units: Units, schedule: String) -> Result<Emitted> {
         self.foreign.as_ref().map(|foreign| foreign.translate(func)).transpose()?;
         let (object, emitter) = match self.x86_for(func) {
             Some(x86) => (x86.translate(func)?, Emitter::X86),
             None => (self.cranelift.translate(func)?, Emitter::Cranelift),
         };
-        let (code, pace) =
-            (Arc::new(self.cranelift.load(&object)?), (!func.body.has_user_loop()).then(Pace::default));
         self.counters.kernels_compiled.add(1);
-        Ok(Compiled {
-            code,
+        Ok(Emitted {
+            object,
             units,
-            cost,
-            pace,
-            can_stream: false,
+            has_user_loop: func.body.has_user_loop(),
             emitter,
             lanes: func.lanes(),
-            schedule: String::new(),
+            schedule,
         })
+    }
+
+    fn load(&self, emitted: Emitted, cost: u64, can_stream: bool) -> Result<Compiled> {
+        let Emitted { object, units, has_user_loop, emitter, lanes, schedule } = emitted;
+        let (code, pace) = (Arc::new(self.cranelift.load(&object)?), (!has_user_loop).then(Pace::default));
+        Ok(Compiled { code, units, cost, pace, can_stream, emitter, lanes, schedule })
     }
 
     fn listing(&self, func: &Func) -> Result<String> {
@@ -194,22 +216,28 @@ impl Device for Cpu {
         &self.pool
     }
 
+    fn disk(&self) -> &DiskCache {
+        &self.disk
+    }
+
     fn compile(&self, variant: &Variant) -> Result<Compiled> {
-        let Scheduled { func, units, description } = self.schedule(variant)?;
+        let emitted = self.disk.get_or_make(self.disk.key(&("kernel", variant)), || {
+            let Scheduled { func, units, description } = self.schedule(variant)?;
+            self.emit(&func, units, description)
+        })?;
         let can_stream = variant.kernel.scatter.is_none() && variant.kernel.updated_arrays() == 0;
-        Ok(Compiled {
-            schedule: description,
-            can_stream,
-            ..self.emit(&func, variant.kernel.cost() as u64, units)?
-        })
+        self.load(emitted, variant.kernel.cost() as u64, can_stream)
     }
 
     fn compile_routine(&self, routine: Routine) -> Result<Compiled> {
-        self.emit(
-            &self.lower(&routine.func, Reporting::Fast, &self.target)?,
-            routine.unit_cost,
-            Units::Positions,
-        )
+        let emitted = self.disk.get_or_make(self.disk.key(&("routine", &routine)), || {
+            self.emit(
+                &self.lower(&routine.func, Reporting::Fast, &self.target)?,
+                Units::Positions,
+                String::new(),
+            )
+        })?;
+        self.load(emitted, routine.unit_cost, false)
     }
 
     fn describe(&self, &Compiled { emitter, lanes, ref schedule, .. }: &Compiled) -> String {

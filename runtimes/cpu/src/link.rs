@@ -4,7 +4,7 @@ use accfuse_compiler::Result;
 use accfuse_compiler::ir::{Func, Memory};
 use cranelift_module::{FuncId, ModuleReloc, ModuleRelocTarget};
 
-use crate::code::Object;
+use crate::object::Object;
 
 /// How a function is entered.
 #[derive(Clone, Copy, PartialEq, Eq)]

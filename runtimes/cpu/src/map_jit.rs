@@ -112,7 +112,8 @@ mod tests {
     use cranelift::codegen::settings;
 
     use super::*;
-    use crate::code::{Code, Object, Streaming};
+    use crate::code::{Code, Streaming};
+    use crate::object::Object;
 
     #[derive(Debug, PartialEq)]
     enum Event {

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use accfuse_compiler::kernel::Variant;
 use accfuse_compiler::schedule::gpu::{Layout, Schedule, Step};
 use accfuse_compiler::{Error, ErrorKind, Result, gpu_kernel};
+use accfuse_runtime::Key;
 use lru::LruCache;
 use parking_lot::Mutex;
 
@@ -19,6 +20,7 @@ const CACHED_LAYOUTS: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 /// A variant of a kernel, ready to run.
 pub struct Code {
     pub schedule: Schedule,
+    key: Key,
     steps: OnceLock<Vec<Step>>,
     pipelines: Mutex<LruCache<(Shader, Layout), Arc<Paced>>>,
 }
@@ -44,7 +46,8 @@ impl Code {
         let target = &context.limits.target;
         variant.kernel.funcs().try_for_each(|func| check_types(context, func))?;
         let pipelines = Mutex::new(LruCache::new(CACHED_LAYOUTS));
-        let code = Self { schedule: Schedule::new(variant, target), steps: OnceLock::new(), pipelines };
+        let (schedule, key) = (Schedule::new(variant, target), context.disk.key(variant));
+        let code = Self { schedule, key, steps: OnceLock::new(), pipelines };
         code.pipeline(context, Shader::Whole, &common_layout(&code.schedule)?)?;
         Ok(code)
     }
@@ -72,7 +75,7 @@ impl Code {
             Shader::Step(number) => &self.steps()[number].schedule,
         };
         // Unlocked, so that other threads can launch meanwhile.
-        let (func, estimate) = gpu_kernel(schedule, layout)?;
+        let (func, estimate) = context.shader(&(self.key, &key), || gpu_kernel(schedule, layout))?;
         let pipeline = Pipeline::new(context, &func, interface(context, schedule, layout))?;
         let pipeline = Arc::new(Paced { pipeline, pace: Pace::new(estimate) });
         self.pipelines.lock().put(key, pipeline.clone());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use accfuse_compiler::{ErrorKind, Result};
-use accfuse_runtime::{Counters, HostPool, Lease, Pool, machine_memory};
+use accfuse_runtime::{Counters, DiskCache, HostPool, Lease, Pool, machine_memory};
 use wgpu::{AdapterInfo, Backend, Buffer, BufferUsages};
 
 use crate::adapter::is_software;
@@ -35,6 +35,7 @@ pub struct Context {
     pub limits: Limits,
     pub counters: Counters,
     pub host: HostPool,
+    pub disk: DiskCache,
     /// Pieces and packs.
     storage: Arc<Pool<Bindable>>,
     /// Arguments and statuses.
@@ -60,6 +61,7 @@ impl Context {
             limits,
             counters: Counters::default(),
             host,
+            disk: DiskCache::OFF,
             records: Pool::new(u64::MAX),
             readable: Pool::new(u64::MAX),
         };

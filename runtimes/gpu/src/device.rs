@@ -9,7 +9,9 @@ use accfuse_compiler::schedule::gpu::Phased;
 use accfuse_compiler::schedule::routine::Routine;
 use accfuse_compiler::status::Status;
 use accfuse_compiler::target::Target;
-use accfuse_runtime::{Column, Counters, Device, HostPool, Input, KernelRun, PhasedLaunch, RoutineRun};
+use accfuse_runtime::{
+    Column, Counters, Device, DiskCache, HostPool, Input, KernelRun, PhasedLaunch, RoutineRun,
+};
 use smallvec::SmallVec;
 
 use crate::adapter::Description;
@@ -32,9 +34,12 @@ impl GpuDevice {
         queue: wgpu::Queue,
         limits: Limits,
         budget: Option<u64>,
+        disk: DiskCache,
     ) -> Result<Self> {
         let name = Description::of_device(&device).name();
-        Ok(Self { name, context: Arc::new(Context::new(device, queue, limits, budget)?) })
+        let mut context = Context::new(device, queue, limits, budget)?;
+        context.disk = disk;
+        Ok(Self { name, context: context.into() })
     }
 }
 
@@ -70,6 +75,10 @@ impl Device for GpuDevice {
 
     fn host(&self) -> &HostPool {
         &self.context.host
+    }
+
+    fn disk(&self) -> &DiskCache {
+        &self.context.disk
     }
 
     fn compile(&self, variant: &Variant) -> Result<Code> {

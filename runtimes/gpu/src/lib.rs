@@ -28,7 +28,7 @@ mod work;
 use std::sync::Arc;
 
 use accfuse_compiler::{Error, ErrorKind, Result};
-use accfuse_runtime::{Executor, Runtime};
+use accfuse_runtime::{CacheSettings, DiskCache, Executor, Runtime};
 pub use wgpu;
 
 use device::GpuDevice;
@@ -50,6 +50,8 @@ pub struct Options {
     pub tiny_limits: bool,
     /// Cuts every launch into slices of a few workgroups, as if the device were very slow. For tests.
     pub finest_slices: bool,
+    /// Where it keeps its shaders for later processes.
+    pub cache: CacheSettings,
 }
 
 /// Opens the backend, which may be on a software driver. It holds at most `budget` bytes of arrays.
@@ -65,7 +67,8 @@ pub fn open(options: Options, budget: Option<u64>) -> Result<Arc<dyn Runtime>> {
     };
     let limits = Limits::of(&device, &options)?;
     let cached_kernels = limits.cached_kernels;
-    Ok(Executor::new(GpuDevice::new(device, queue, limits, budget)?, cached_kernels))
+    let disk = DiskCache::open::<GpuDevice>(&options.cache, &limits.target);
+    Ok(Executor::new(GpuDevice::new(device, queue, limits, budget, disk)?, cached_kernels))
 }
 
 /// What became of a search for a GPU that is worth preferring to the CPU.

@@ -63,7 +63,7 @@ impl Marks {
         let (access, index) = (Access::of(Memory::Output(0), Type::U32), b.int(Type::U32, 0));
         b.store(access, index, b.load(access, Type::U32, index) + 1);
         let interface = context.limits.interface(1, 0);
-        let Pipeline { compute, group_layout, .. } = Pipeline::uncounted(context, &b.finish(&[]), interface)?;
+        let Pipeline { compute, group_layout, .. } = Pipeline::trusted(context, &b.finish(&[]), interface)?;
         // The pools are still empty, and a new buffer holds zeros.
         let counter = context.small_buffer(COUNT_BYTES)?;
         let group = context.bind_group(&group_layout, smallvec![counter.whole()])?;

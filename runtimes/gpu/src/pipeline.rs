@@ -1,6 +1,9 @@
 //! A legal function as a pipeline of the device, or as text.
 
+use std::hash::Hash;
+
 use accfuse_compiler::ir::{Func, Memory, Type};
+use accfuse_compiler::schedule::gpu::Estimate;
 use accfuse_compiler::{Error, ErrorKind, Result};
 use naga::back::wgsl;
 use naga::valid::{Capabilities, ValidationFlags, Validator};
@@ -20,6 +23,18 @@ pub struct Pipeline {
     pub has_immediates: bool,
 }
 
+impl Context {
+    /// The legal function of a shader, which is compiled unless the cache on disk has it.
+    pub fn shader(
+        &self,
+        key: &impl Hash,
+        compile: impl FnOnce() -> Result<(Func, Estimate)>,
+    ) -> Result<(Func, Estimate)> {
+        self.disk
+            .get_or_make(self.disk.key(key), || compile().inspect(|_| self.counters.kernels_compiled.add(1)))
+    }
+}
+
 impl Pipeline {
     pub fn new(context: &Context, func: &Func, interface: Interface) -> Result<Self> {
         let _span = tracing::info_span!(target: "accfuse", "compile_shader").entered();
@@ -33,11 +48,11 @@ impl Pipeline {
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        Self::uncounted(context, func, interface).inspect(|_| context.counters.kernels_compiled.add(1))
+        Self::trusted(context, func, interface)
     }
 
-    /// A shader of the backend's own, which is no kernel of the user's.
-    pub fn uncounted(context: &Context, func: &Func, interface: Interface) -> Result<Self> {
+    /// The same for a function that is known to suit the device.
+    pub fn trusted(context: &Context, func: &Func, interface: Interface) -> Result<Self> {
         let (device, Interface { argument_words, has_immediates, .. }) = (&context.device, interface);
         let emit::Shader { module, bindings } = emit::module(func, &interface)?;
         let storage =

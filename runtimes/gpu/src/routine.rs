@@ -50,9 +50,13 @@ impl RoutineCode {
         if let Some((_, pipeline)) = self.pipelines.lock().iter().find(|known| known.0 == dispatch.layout) {
             return Ok(pipeline.clone());
         }
-        let func = gpu_routine(&self.schedule, &dispatch.layout)?;
+        let (func, estimate) = context.shader(&(&self.schedule.routine, &dispatch.layout), || {
+            let func = gpu_routine(&self.schedule, &dispatch.layout)?;
+            let estimate = self.schedule.estimate(&func);
+            Ok((func, estimate))
+        })?;
         let pipeline = Pipeline::new(context, &func, self.interface(context, dispatch))?;
-        let pipeline = Arc::new(Paced { pipeline, pace: Pace::new(self.schedule.estimate(&func)) });
+        let pipeline = Arc::new(Paced { pipeline, pace: Pace::new(estimate) });
         let mut pipelines = self.pipelines.lock();
         pipelines.truncate(1);
         pipelines.insert(0, (dispatch.layout.clone(), pipeline.clone()));

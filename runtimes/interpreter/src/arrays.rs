@@ -102,8 +102,8 @@ impl Run<'_, '_> {
             }
             Node::Scan { input, combine, laws, .. } => self.scan(id, input, combine, *laws),
             Node::Recurrence { input, step, init, .. } => self.recurrence(id, input, [step, init]),
-            Node::Histogram { .. } | Node::Order(_) => {
-                Err(Error::internal("only the compiler makes this node"))
+            Node::Histogram { .. } | Node::Order(_) | Node::Part(..) => {
+                Err(Error::internal("only the compiler sees this node"))
             }
             Node::Sort(input, key) => self.sort(id, input, key),
             Node::Scatter { input, base, combine, collisions } => {

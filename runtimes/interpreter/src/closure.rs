@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use accfuse_compiler::fault::Fault;
 use accfuse_compiler::field::Prime;
 use accfuse_compiler::ir::{Block, Func, Inst, Loop, Op, Stmt, Value};
-use accfuse_compiler::{Location, Result};
+use accfuse_compiler::{Line, Result};
 use cranelift_entity::EntityRef;
 use smallvec::SmallVec;
 
@@ -29,7 +29,7 @@ pub struct Readable<'a> {
 pub struct Evaluator<'a> {
     func: &'a Func,
     reads: Vec<Readable<'a>>,
-    sites: &'a [Location],
+    sites: &'a [Line],
     fields: HashMap<&'static Prime, Field>,
     values: Vec<Datum>,
     /// The loops that must run, by their first output.
@@ -39,7 +39,7 @@ pub struct Evaluator<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn new(func: &'a Func, reads: Vec<Readable<'a>>, sites: &'a [Location]) -> Self {
+    pub fn new(func: &'a Func, reads: Vec<Readable<'a>>, sites: &'a [Line]) -> Self {
         let mut fields = HashMap::new();
         for inst in func.insts.values() {
             if let Op::Modular(_, prime) = inst.op {

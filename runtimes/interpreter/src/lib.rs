@@ -46,6 +46,10 @@ impl Runtime for Interpreter {
         self.pool.budget()
     }
 
+    fn host(&self) -> &HostPool {
+        &self.pool
+    }
+
     fn name(&self) -> &str {
         "interpreter"
     }

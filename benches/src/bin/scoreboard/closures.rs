@@ -119,7 +119,7 @@ fn permutation(backend: &Backend, is_rolled: bool) -> Result<f64> {
 }
 
 /// Cubic constraints on picks of 64 columns and two rows, combined by the powers of a challenge.
-fn constraints(backend: &Backend, count: usize) -> Result<f64> {
+pub fn constraints(backend: &Backend, count: usize) -> Result<f64> {
     fn cubic<T: Ring>(picks: &[u8], cell: impl Fn(usize, usize) -> T) -> T {
         let [a, b, c, d] = from_fn(|k| cell(usize::from(picks[k] >> 7), usize::from(picks[k] % 64)));
         a * b * c - d

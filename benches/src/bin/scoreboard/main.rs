@@ -1,5 +1,6 @@
 //! Prints how accfuse compares with its peers and its goals, as Markdown.
 
+mod cached;
 mod closures;
 mod figures;
 mod gpu;
@@ -53,6 +54,9 @@ fn run() -> Result<()> {
             _ => words.push(argument),
         }
     }
+    if is_probe && words.first().is_some_and(|word| word == cached::PROBE) {
+        return cached::answer(host, &words[1..]);
+    }
     if is_probe {
         return probe::answer(host, &words);
     }
@@ -64,6 +68,7 @@ fn run() -> Result<()> {
     figures::print(&mut report, host, &backend);
     drop(backend);
     closures::print(&mut report, host, gpu.as_ref());
+    cached::print(&mut report, host);
     gpu::print(&mut report, gpu.as_ref());
     report.finish()
 }

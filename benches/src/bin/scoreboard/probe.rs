@@ -5,6 +5,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use accfuse::{Acc, Backend};
+use accfuse_benches::memory::resident_bytes;
 use accfuse_benches::programs::{chain, chain_element};
 use accfuse_benches::suites::fusion::close;
 use accfuse_benches::suites::random;
@@ -90,12 +91,4 @@ fn operation<V: Add<f32, Output = V> + Mul<f32, Output = V>>(value: V, k: usize)
         2 => value * (1.0 - small),
         _ => value + small,
     }
-}
-
-fn resident_bytes(field: &str) -> Result<f64> {
-    let status =
-        std::fs::read_to_string("/proc/self/status").map_err(|_| "memory is measured on Linux only")?;
-    let value =
-        status.lines().find_map(|line| line.strip_prefix(field)).ok_or("no resident set is reported")?;
-    Ok(value.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
 }

@@ -4,12 +4,14 @@
 //! in the flags. So from AVX2 on, a kernel with vectors, carries, prefetches or carry-less products goes to our
 //! x86 emitter.
 
+use serde::{Deserialize, Serialize};
+
 use crate::ir::{Func, Op};
 use crate::kernel::{Scatter, Variant};
 use crate::target::{Isa, Target};
 
 /// Which emitter translates a kernel.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Emitter {
     /// It runs anything anywhere, and picks better instructions for plain scalar code.
     Cranelift,

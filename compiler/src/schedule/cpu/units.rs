@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::loops::Loops;
@@ -16,7 +17,7 @@ use crate::kernel::{Kernel, Size};
 const RECTANGLE: u64 = 4096;
 
 /// What the units of a kernel are.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Units {
     /// Its positions.
     Positions,
@@ -29,7 +30,7 @@ pub enum Units {
 }
 
 /// One dimension of a grid of tiles.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Side {
     pub(super) axis: Option<usize>,
     /// The argument that is its extent.

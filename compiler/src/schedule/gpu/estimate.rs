@@ -4,6 +4,8 @@
 //! costs a wait or two until the true speed is measured, and too low a one may cost the device. So
 //! it counts both arms of every branch, and takes loops to be long.
 
+use serde::{Deserialize, Serialize};
+
 use crate::ir::{Func, Inst, Op, Type};
 
 /// The iterations assumed for the loops of a closure, which may depend on data.
@@ -16,7 +18,7 @@ pub(super) const ARITHMETIC_ITERATIONS: u64 = 1 << 8;
 pub(super) const TILE_ITERATIONS: u64 = 4;
 
 /// What a shader is expected to cost.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Estimate {
     /// The operations for each position of a kernel, or for each unit of a routine.
     pub operations: u64,

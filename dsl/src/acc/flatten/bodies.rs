@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use accfuse_compiler::autodiff::Linearization;
 use accfuse_compiler::batch::{Batch, lift};
-use accfuse_compiler::graph::{Node, Operands, Rule, Shape, Subgraph, View, prune};
+use accfuse_compiler::graph::{Border, Node, Operands, Rule, Shape, Subgraph, View, prune};
 use accfuse_compiler::{Error, ErrorKind, Result};
 
 use super::Flattener;
@@ -34,7 +34,8 @@ impl Flattener {
     /// The graph of a function that takes these arrays, and its parameters for their columns.
     pub(super) fn subgraph(&self, given: &[View], function: &Function) -> Result<(Subgraph, Vec<Node>)> {
         let mut outside = Outside { graph: self, operands: Operands::default() };
-        let (mut body, mut parameters) = (self.body(function.identity), Vec::new());
+        let (mut body, mut parameters) =
+            (Self { has_parts: false, ..self.body(function.identity) }, Vec::new());
         for View { shape, columns } in given {
             let shape = outside.capture(&View { shape: shape.clone(), ..View::default() }, &mut body).shape;
             let columns = columns.iter().map(|&column| {
@@ -93,6 +94,21 @@ impl Flattener {
             &Batch { shape: counts[0].clone(), mask: None },
             &self.origin,
         )
+    }
+
+    /// The result of a function of each part of an array.
+    pub(super) fn parts(&mut self, whole: View, function: &Function) -> Result<Vec<View>> {
+        let part = self.across(whole, Border::Entry);
+        let result = self.subgraph(&[part], function)?.0.inline(&mut self.builder).remove(0);
+        Ok(vec![self.across(result, Border::Exit)])
+    }
+
+    fn across(&mut self, mut array: View, border: Border) -> View {
+        if self.has_parts {
+            array.columns = self.builder.add_columns(Node::Part(array.clone(), border), &self.origin).into();
+            array.shape[0] = array.columns.remove(0);
+        }
+        array
     }
 
     /// The shapes that a function would give.

@@ -8,9 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use accfuse_compiler::graph::{self, Graph, GraphBuilder, Node, NodeId, Origin, Rule, Shape, Twiddles, View};
+use accfuse_compiler::graph::{
+    self, Graph, GraphBuilder, Node, NodeId, Origin, Rule, Shape, Signature, Twiddles, View,
+};
 use accfuse_compiler::ir::Type;
-use accfuse_compiler::{Error, ErrorKind, Location, Result, autodiff};
+use accfuse_compiler::{Error, ErrorKind, Line, Result, autodiff};
 use accfuse_runtime::{Column, on_large_stack};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -41,8 +43,10 @@ pub(crate) struct Flattener {
     builder: GraphBuilder,
     origin: Origin,
     parameters: Vec<View>,
+    /// Whether the first axis of its arrays is the one that a cluster shards. In a function of rows it is not.
+    has_parts: bool,
     words: u32,
-    inputs: u32,
+    signature: Signature,
     captured: Captured,
     views: FxHashMap<*const Lazy, View>,
     /// The results of each loop and branch.
@@ -71,24 +75,27 @@ fn in_order(results: &[Arc<Lazy>], is_computed: impl Fn(&Arc<Lazy>) -> bool) -> 
 }
 
 impl Flattener {
-    pub(crate) fn new(location: Location, memory_budget: u64) -> Self {
+    pub(crate) fn new(location: impl Into<Line>, memory_budget: u64) -> Self {
         Self::within(
             Arc::new(Program { memory_budget, has_derivatives: false.into() }),
             fresh_identity(),
-            location,
+            location.into(),
         )
     }
 
     /// That of a body whose parameters have this identity.
     fn body(&self, identity: u64) -> Self {
-        Self::within(self.program.clone(), identity, self.origin.location)
+        Self {
+            has_parts: self.has_parts,
+            ..Self::within(self.program.clone(), identity, self.origin.location)
+        }
     }
 
     fn has_derivatives(&self) -> bool {
         self.program.has_derivatives.load(Relaxed)
     }
 
-    fn within(program: Arc<Program>, identity: u64, location: Location) -> Self {
+    fn within(program: Arc<Program>, identity: u64, location: Line) -> Self {
         Self {
             identity,
             program,
@@ -96,7 +103,8 @@ impl Flattener {
             origin: Origin { name: "argument", location, sites: Default::default() },
             parameters: Vec::new(),
             words: 0,
-            inputs: 0,
+            has_parts: true,
+            signature: Signature::default(),
             captured: Captured::default(),
             views: FxHashMap::default(),
             results: FxHashMap::default(),
@@ -112,12 +120,16 @@ impl Flattener {
     }
 
     /// The graph that computes `results`.
-    pub(crate) fn finish(mut self, results: &[Arc<Lazy>]) -> Result<(Graph, Captured)> {
+    pub(crate) fn finish(mut self, results: &[Arc<Lazy>]) -> Result<(Graph, Signature, Captured)> {
         // It recurses over nested loops and branches, with a few kilobytes for each.
         on_large_stack(|| {
             let outputs = self.add_all(results, None)?;
             let (has_derivatives, graph) = (self.has_derivatives(), self.builder.finish(outputs));
-            Ok((if has_derivatives { autodiff::finish(&graph) } else { graph }, self.captured))
+            Ok((
+                if has_derivatives { autodiff::finish(&graph) } else { graph },
+                self.signature,
+                self.captured,
+            ))
         })
     }
 
@@ -152,6 +164,7 @@ impl Flattener {
         let scalar = |&ty: &Type| {
             let word = self.words;
             self.words += ty.words() as u32;
+            self.signature.scalars.push(ty);
             self.add(Node::Scalar { ty, word }).column(0)
         };
         View { shape: Shape::new(), columns: types.iter().map(scalar).collect() }
@@ -160,8 +173,10 @@ impl Flattener {
     fn array(&mut self, types: &[Type], rank: usize) -> View {
         let shape = self.scalars(&vec![Type::U64; rank]).columns;
         let input = |&ty: &Type| {
-            self.inputs += 1;
-            self.add(Node::Input { ty, index: self.inputs - 1 }).column(0)
+            let Signature { scalars, inputs } = &mut self.signature;
+            let index = inputs.len() as u32;
+            inputs.push((ty, (scalars.len() - rank..scalars.len()).collect()));
+            self.add(Node::Input { ty, index }).column(0)
         };
         View { shape, columns: types.iter().map(input).collect() }
     }
@@ -208,9 +223,9 @@ impl Flattener {
     }
 
     fn node(&mut self, lazy: &Lazy) -> Result<View> {
-        (self.origin.name, self.origin.location) = (lazy.name, lazy.location);
+        (self.origin.name, self.origin.location) = (lazy.name, lazy.location.into());
         for (sites, closure) in self.origin.sites.iter_mut().zip(lazy.closures()) {
-            *sites = closure.sites.clone();
+            *sites = closure.sites.iter().map(|&site| site.into()).collect();
         }
         self.program.has_derivatives.fetch_or(lazy.has_derivatives, Relaxed);
         let scalar = |column| View { shape: Shape::new(), columns: [column][..].into() };
@@ -307,6 +322,10 @@ impl Flattener {
             }
             Operation::Mapped(function) => {
                 let results = self.mapped(&lazy.inputs[..function.given], function)?;
+                self.with_results(lazy, results)
+            }
+            Operation::Parts(function) => {
+                let results = self.parts(input, function)?;
                 self.with_results(lazy, results)
             }
             Operation::Shapes(function) => {

@@ -4,3 +4,4 @@ mod array;
 mod extension;
 mod floats;
 mod number;
+mod program;

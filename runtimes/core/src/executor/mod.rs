@@ -27,7 +27,8 @@ use accfuse_compiler::kernel::Variant;
 use accfuse_compiler::plan::{Emitters, Launch, Plan, Usage};
 
 use crate::{
-    Call, Cost, Counters, Device, Executable, Outputs, Runtime, on_large_stack, on_large_stack_if_possible,
+    Call, Cost, Counters, Device, Executable, HostPool, Outputs, Runtime, on_large_stack,
+    on_large_stack_if_possible,
 };
 use cache::Cache;
 use control::Bodies;
@@ -65,6 +66,10 @@ impl<D: Device> Runtime for Executor<D> {
         self.device.memory_budget()
     }
 
+    fn host(&self) -> &HostPool {
+        self.device.host()
+    }
+
     fn name(&self) -> &str {
         self.device.name()
     }
@@ -75,8 +80,15 @@ impl<D: Device> Runtime for Executor<D> {
 
     fn prepare(self: Arc<Self>, graph: Graph) -> Result<Box<dyn Executable>> {
         let program = on_large_stack(|| {
-            self.device.host().check_room_to_compile(planning_bytes(&graph))?;
-            let plan = accfuse_compiler::plan(graph, self.device.target())?;
+            let (disk, target, mut is_read) = (self.device.disk(), self.device.target(), true);
+            let mut plan = disk.get_or_make(disk.key(&graph), || {
+                is_read = false;
+                self.device.host().check_room_to_compile(planning_bytes(&graph))?;
+                accfuse_compiler::plan(graph, target)
+            })?;
+            if is_read {
+                plan.expand(target);
+            }
             Program::new(self, Arc::new(plan))
         });
         Ok(Box::new(program?))

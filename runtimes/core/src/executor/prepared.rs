@@ -7,6 +7,7 @@ use accfuse_compiler::Result;
 use accfuse_compiler::fault::byte_count;
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::transform::{Recipe, Request};
+use serde_bytes::ByteBuf;
 use smallvec::SmallVec;
 
 use super::launch::Columns;
@@ -31,7 +32,9 @@ impl<D: Device> Prepared<D> {
             true => device.host().check_room(work_bytes)?,
             false => device.host().check_system_room(work_bytes)?,
         }
-        let (recipe, table) = Recipe::new(request, device.target())?;
+        let make =
+            || Recipe::new(request, device.target()).map(|(recipe, table)| (recipe, ByteBuf::from(table)));
+        let (recipe, table) = device.disk().get_or_make(device.disk().key(request), make)?;
         let recipe = recipe.compile(|routine| device.compile_routine(routine))?;
         Ok(Self { request: request.clone(), recipe, table: Column::on_host(device.host().copy(&table)?) })
     }

@@ -20,8 +20,9 @@ use cranelift::codegen::settings::{self, Configurable};
 use cranelift::codegen::{CodegenError, Context};
 use cranelift_module::{FuncId, ModuleReloc};
 
-use crate::code::{Code, MAX_FRAME_BYTES, Object, frame_too_large};
+use crate::code::{Code, MAX_FRAME_BYTES, frame_too_large};
 use crate::link::{Role, link, listing};
+use crate::object::Object;
 
 /// A code generator for one kind of processor.
 pub struct Cranelift {
@@ -47,6 +48,11 @@ impl Cranelift {
     /// The generator for a target triple whose back end is built in. Its code cannot be loaded.
     pub fn foreign(triple: &str) -> Result<Self> {
         Self::new(isa::lookup_by_name(triple).map_err(unknown_processor)?)
+    }
+
+    /// The processor and those of its features that the code may use.
+    pub fn features(&self) -> Vec<String> {
+        self.isa.isa_flags().iter().map(ToString::to_string).chain([self.isa.triple().to_string()]).collect()
     }
 
     fn new(processor: isa::Builder) -> Result<Self> {

@@ -15,8 +15,9 @@ use smallvec::SmallVec;
 use super::allocate::{CALLEE_SAVED, Graph, SLOT_BYTES};
 use super::forms::{Forms, Shape, blank, immediate};
 use super::machine::{Arg, Base, CALLEE_PARAMETERS, Call, Inst, Kind, Label, Mem, Opcode, Place, Program};
-use crate::code::{MAX_FRAME_BYTES, Object, frame_too_large};
+use crate::code::{MAX_FRAME_BYTES, frame_too_large};
 use crate::link::Role;
+use crate::object::Object;
 
 const LINE: usize = 64;
 const PAGE: usize = 4096;

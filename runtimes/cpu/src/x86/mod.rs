@@ -34,8 +34,8 @@ use accfuse_compiler::target::Isa;
 use cranelift_module::ModuleRelocTarget;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
-use crate::code::Object;
 use crate::link::{Role, link, listing};
+use crate::object::Object;
 use assembler::Assembler;
 use forms::Forms;
 

@@ -30,7 +30,7 @@ impl Rig {
         assert!(adapter.is_some() || !is_required, "a GPU is required, but there is no adapter");
         let (device, queue) = adapter::open(&adapter?).unwrap();
         let limits = Limits { needs_marks: true, ..Limits::of(&device, &Options::default()).unwrap() };
-        let device = GpuDevice::new(device, queue, limits, None).unwrap();
+        let device = GpuDevice::new(device, queue, limits, None, accfuse_runtime::DiskCache::OFF).unwrap();
         let kernel = Arc::new(Kernel::copy(Type::U32));
         let indices = Indices::of(&kernel);
         let variant = Variant { kernel, assumptions: indices.expected(), reporting: Reporting::Fast };
