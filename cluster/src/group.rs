@@ -13,7 +13,7 @@ use bytemuck::{Pod, Zeroable};
 use parking_lot::Mutex;
 
 /// The longest message. It fits the cache of a core, and is far below what MPI can count.
-const PIECE_BYTES: usize = 1 << 20;
+const PIECE_BYTES: usize = 1 << 19;
 const ROUGH_PIECE_BYTES: usize = 1000;
 const NAME_BYTES: usize = 24;
 

@@ -1,11 +1,13 @@
 //! Moves elements to the processes that the data name: those of a sort or a scatter, and those that a gather asks for.
 
+use std::ops::Range;
+
 use accfuse_compiler::Result;
 use accfuse_runtime::{HostBuffer, Input};
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::fetch::fetch;
-use crate::group::Meeting;
+use crate::group::{Group, Meeting};
 use crate::transfer::{run, transfer};
 
 /// Calls a function of elements with their size as a constant, if that is a usual one, and else with 0.
@@ -22,12 +24,6 @@ macro_rules! by_size {
     };
 }
 
-/// The process that each of some elements goes to.
-enum Owners<'a> {
-    Few(&'a [u8]),
-    Many(&'a [u32]),
-}
-
 /// Where the elements for each process start once they are in the order of those, and then the number of all.
 fn starts(counts: impl Iterator<Item = u64>) -> Vec<usize> {
     let ends = counts.scan(0, |end, count| {
@@ -37,85 +33,91 @@ fn starts(counts: impl Iterator<Item = u64>) -> Vec<usize> {
     std::iter::once(0).chain(ends).collect()
 }
 
-/// The last process whose first key is not greater than each key.
-fn owners_of(keys: &[u64], first_keys: &[u64]) -> Vec<u32> {
-    keys.iter().map(|key| first_keys[1..].partition_point(|first| first <= key) as u32).collect()
+/// The keys of some elements, and the first that each process owns.
+struct Keys<'a> {
+    size: usize,
+    bytes: &'a [u8],
+    firsts: Vec<u64>,
 }
 
-impl Owners<'_> {
-    fn counts(&self, processes: usize) -> Vec<u64> {
-        fn count(owners: &[impl Pod + Into<u32>], processes: usize) -> Vec<u64> {
-            // Neighbours often have one owner, and would wait for each other at one counter.
-            let mut counts = vec![[0; 4]; processes];
-            for some in owners.chunks(4) {
-                some.iter().enumerate().for_each(|(k, &owner)| counts[owner.into() as usize][k] += 1);
-            }
-            counts.iter().map(|counts| counts.iter().sum()).collect()
-        }
-        match self {
-            Owners::Few(owners) => count(owners, processes),
-            Owners::Many(owners) => count(owners, processes),
-        }
+impl Keys<'_> {
+    fn len(&self) -> usize {
+        self.bytes.len() / self.size
     }
 
-    /// Copies each element to the next place of its owner in `packed`. `places` has the first of each.
-    fn pack(&self, places: &[usize], size: usize, source: &[u8], packed: &mut [u8]) {
-        fn copy<const N: usize>(
-            owners: impl Iterator<Item = usize>,
-            places: &mut [usize],
-            size: usize,
-            source: &[u8],
-            packed: &mut [u8],
-        ) {
-            let size = if N == 0 { size } else { N };
-            for (owner, element) in owners.zip(source.chunks_exact(size)) {
-                packed[places[owner] * size..][..size].copy_from_slice(element);
-                places[owner] += 1;
-            }
+    /// The part of them for a round. Each round takes only so many, so that its buffers stay in the cache, and
+    /// stay small even if all elements go to one process.
+    fn rounds(&self, group: &Group, most_len: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (step, len) = (group.piece_bytes() / size_of::<u64>(), self.len());
+        (0..most_len).step_by(step).map(move |first| first.min(len)..(first + step).min(len))
+    }
+
+    /// Finds the owners of some of them, and gives how many each process has.
+    fn owners(&self, range: Range<usize>, owners: &mut Vec<u32>) -> Vec<u64> {
+        owners.clear();
+        // Only positions have 64 bits. A narrower key is the number of a process.
+        match (self.size, &self.bytes[range.start * self.size..range.end * self.size]) {
+            (1, keys) => owners.extend(keys.iter().map(|&key| u32::from(key))),
+            (4, keys) => owners.extend_from_slice(cast_slice(keys)),
+            (_, keys) => owners.extend(
+                cast_slice(keys)
+                    .iter()
+                    .map(|key| self.firsts[1..].partition_point(|first| first <= key) as u32),
+            ),
         }
-        let places = &mut places.to_vec();
-        match *self {
-            Owners::Few(owners) => {
-                by_size!(size, copy(owners.iter().map(|&owner| owner.into()), places, size, source, packed))
-            }
-            Owners::Many(owners) => {
-                by_size!(size, copy(owners.iter().map(|&owner| owner as usize), places, size, source, packed))
-            }
+        // Neighbours often have one owner, and would wait for each other at one counter.
+        let (mut counts, (fours, rest)) = (vec![[0; 4]; self.firsts.len()], owners.as_chunks::<4>());
+        for four in fours {
+            (0..4).for_each(|k| counts[four[k] as usize][k] += 1);
         }
+        rest.iter().for_each(|&owner| counts[owner as usize][0] += 1);
+        counts.iter().map(|counts| counts.iter().sum()).collect()
     }
 }
 
-/// Where the elements that this process sends start for each other, and where those that it gets do.
-struct Traffic {
-    sent: Vec<usize>,
-    received: Vec<usize>,
-}
-
-impl Traffic {
-    fn new(meeting: &mut Meeting, owners: &Owners) -> Result<Self> {
-        let (own, processes) = (meeting.group.process, meeting.group.processes);
-        let counts = owners.counts(processes);
-        let all = meeting.all_gather(&counts)?;
-        Ok(Self {
-            sent: starts(counts.into_iter()),
-            received: starts(all.into_iter().skip(own).step_by(processes)),
-        })
-    }
-
-    fn arrivals(&self) -> usize {
-        self.received[self.received.len() - 1]
+/// Copies each element to the next place of its owner. `places` has the first of each.
+fn pack<const N: usize>(
+    owners: &[u32],
+    mut places: Vec<usize>,
+    size: usize,
+    source: &[u8],
+    packed: &mut [u8],
+) {
+    let size = if N == 0 { size } else { N };
+    for (&owner, element) in owners.iter().zip(source.chunks_exact(size)) {
+        let place = &mut places[owner as usize];
+        packed[*place * size..][..size].copy_from_slice(element);
+        *place += 1;
     }
 }
 
-/// Sends the elements of `source` that lie between some starts, and puts those that arrive between others.
+/// How many elements each process sends this one, given how many this one sends each.
+fn arrivals(meeting: &mut Meeting, counts: &[u64]) -> Result<impl Iterator<Item = u64> + use<>> {
+    let (own, processes) = (meeting.group.process, meeting.group.processes);
+    Ok(meeting.all_gather(counts)?.into_iter().skip(own).step_by(processes))
+}
+
+/// Sends each process a range of the elements of `source`, and puts those from each in a range of `target`.
 fn all_to_all(
     meeting: &mut Meeting,
     size: usize,
-    (source, sent): (&[u8], &[usize]),
-    (target, received): (&mut [u8], &[usize]),
+    (source, sent): (&[u8], [&[usize]; 2]),
+    (target, received): (&mut [u8], [&[usize]; 2]),
 ) {
-    let message = |starts: &[usize], process: usize| run(starts[process] * size..starts[process + 1] * size);
+    let message =
+        |[starts, ends]: [&[usize]; 2], process: usize| run(starts[process] * size..ends[process] * size);
     transfer(meeting, (source, &|to| message(sent, to)), (target, &|from| message(received, from)));
+}
+
+/// The starts and the ends of ranges that follow one another.
+fn ranges(starts: &[usize]) -> [&[usize]; 2] {
+    [starts, &starts[1..]]
+}
+
+/// A buffer that is used again, with room for so many bytes.
+fn room(buffer: &mut Vec<u8>, bytes: usize) -> &mut [u8] {
+    buffer.resize(buffer.len().max(bytes), 0);
+    &mut buffer[..bytes]
 }
 
 /// [`Action::Route`](accfuse_compiler::shard::Action::Route). Each column comes with the size of its elements.
@@ -124,28 +126,31 @@ pub fn route(
     first_key: u64,
     columns: &[(usize, &Input)],
 ) -> Result<(u64, Vec<HostBuffer>)> {
-    let (host, first_keys) = (meeting.group.host(), meeting.all_gather(&[first_key])?);
-    let (keys, found) = (columns[0].1.bytes()?, &mut Vec::new());
-    // Only positions have 64 bits. A narrower key is the number of a process.
-    let owners = match columns[0].0 {
-        1 => Owners::Few(keys),
-        4 => Owners::Many(cast_slice(keys)),
-        _ => {
-            *found = owners_of(cast_slice(keys), &first_keys);
-            Owners::Many(found)
-        }
-    };
-    let (traffic, mut arrived) = (Traffic::new(meeting, &owners)?, Vec::new());
-    for &(size, column) in &columns[1..] {
-        let source = column.bytes()?;
-        let (mut packed, mut target) =
-            (host.allocate(source.len())?, host.allocate(traffic.arrivals() * size)?);
-        owners.pack(&traffic.sent, size, source, packed.bytes_mut());
-        meeting.meet()?;
-        all_to_all(meeting, size, (packed.bytes(), &traffic.sent), (target.bytes_mut(), &traffic.received));
-        arrived.push(target);
+    let (group, (size, keys), elements) = (meeting.group, columns[0], &columns[1..]);
+    let all = meeting.all_gather(&[[first_key, keys.size() / size as u64]])?;
+    let keys = Keys { size, bytes: keys.bytes()?, firsts: all.iter().map(|own| own[0]).collect() };
+    let rounds = || keys.rounds(group, all.iter().map(|own| own[1] as usize).max().unwrap_or(0));
+    let (mut owners, mut totals, mut packed) = (Vec::new(), vec![0; group.processes], Vec::new());
+    for range in rounds() {
+        totals.iter_mut().zip(keys.owners(range, &mut owners)).for_each(|(total, count)| *total += count);
     }
-    Ok((traffic.arrivals() as u64, arrived))
+    let mut next = starts(arrivals(meeting, &totals)?);
+    let count = next[group.processes];
+    let sources = elements.iter().map(|(_, column)| column.bytes()).collect::<Result<Vec<_>>>()?;
+    let mut targets =
+        elements.iter().map(|(size, _)| group.host().allocate(count * size)).collect::<Result<Vec<_>>>()?;
+    for range in rounds() {
+        let counts = keys.owners(range.clone(), &mut owners);
+        let (sent, more) = (starts(counts.iter().copied()), arrivals(meeting, &counts)?);
+        let ends = Vec::from_iter(next.iter().zip(more).map(|(start, count)| start + count as usize));
+        for ((&(size, _), source), target) in elements.iter().zip(&sources).zip(&mut targets) {
+            let packed = room(&mut packed, range.len() * size);
+            by_size!(size, pack(&owners, sent.clone(), size, &source[range.start * size..], packed));
+            all_to_all(meeting, size, (packed, ranges(&sent)), (target.bytes_mut(), [&next, &ends]));
+        }
+        next = ends;
+    }
+    Ok((count as u64, targets))
 }
 
 /// Copies the element of `table` at each place, or zeros if there is none.
@@ -183,47 +188,48 @@ pub fn gather(
         return Ok(targets);
     }
 
-    // All may ask one process, so each asks for only so many at a time.
-    let step = (2 * group.piece_bytes() / size_of::<u64>() / group.processes.isqrt()).max(1);
-    let first_keys = Vec::from_iter(all.iter().map(|own| own[0]));
+    let keys = Keys {
+        size: size_of::<u64>(),
+        bytes: cast_slice(positions),
+        firsts: all.iter().map(|own| own[0]).collect(),
+    };
     let sources = tables.iter().map(|(_, table)| table.bytes()).collect::<Result<Vec<_>>>()?;
-    for first in (0..most as usize).step_by(step) {
-        let range = first.min(positions.len())..(first + step).min(positions.len());
-        let owners = owners_of(&positions[range.clone()], &first_keys);
-        let traffic = Traffic::new(meeting, &Owners::Many(&owners))?;
-        let (mut asked, mut questions) = (vec![0u64; range.len()], vec![0u64; traffic.arrivals()]);
-        Owners::Many(&owners).pack(
-            &traffic.sent,
-            size_of::<u64>(),
+    let (mut owners, mut asked, mut questions) = (Vec::new(), Vec::<u64>::new(), Vec::<u64>::new());
+    let (mut given, mut answers) = (Vec::new(), Vec::new());
+    for range in keys.rounds(group, most as usize) {
+        let counts = keys.owners(range.clone(), &mut owners);
+        let (sent, received) = (starts(counts.iter().copied()), starts(arrivals(meeting, &counts)?));
+        asked.resize(range.len(), 0);
+        questions.resize(received[group.processes], 0);
+        pack::<8>(
+            &owners,
+            sent.clone(),
+            keys.size,
             cast_slice(&positions[range.clone()]),
             cast_slice_mut(&mut asked),
         );
         all_to_all(
             meeting,
-            size_of::<u64>(),
-            (cast_slice(&asked), &traffic.sent),
-            (cast_slice_mut(&mut questions), &traffic.received),
+            keys.size,
+            (cast_slice(&asked), ranges(&sent)),
+            (cast_slice_mut(&mut questions), ranges(&received)),
         );
         // The place of each position's answer is that of its question.
-        let mut next = traffic.sent.clone();
+        let mut next = sent.clone();
         for (place, &owner) in asked.iter_mut().zip(&owners) {
             (*place, next[owner as usize]) = (next[owner as usize] as u64, next[owner as usize] + 1);
         }
         for ((&(size, _), table), target) in tables.iter().zip(&sources).zip(&mut targets) {
-            let (mut given, mut answers) = (vec![0; questions.len() * size], vec![0; range.len() * size]);
+            let (given, answers) =
+                (room(&mut given, questions.len() * size), room(&mut answers, range.len() * size));
             by_size!(
                 size,
-                look_up(
-                    questions.iter().map(|position| position.wrapping_sub(start)),
-                    size,
-                    table,
-                    &mut given
-                )
+                look_up(questions.iter().map(|position| position.wrapping_sub(start)), size, table, given)
             );
-            all_to_all(meeting, size, (&given, &traffic.received), (&mut answers, &traffic.sent));
+            all_to_all(meeting, size, (given, ranges(&received)), (answers, ranges(&sent)));
             by_size!(
                 size,
-                look_up(asked.iter().copied(), size, &answers, &mut target.bytes_mut()[range.start * size..])
+                look_up(asked.iter().copied(), size, answers, &mut target.bytes_mut()[range.start * size..])
             );
         }
     }

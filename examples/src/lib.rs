@@ -33,4 +33,5 @@ pub fn on_each_backend(
 #[doc = include_str!("../../docs/transforms.md")]
 #[doc = include_str!("../../docs/provers.md")]
 #[doc = include_str!("../../docs/gradients.md")]
+#[doc = include_str!("../../docs/clusters.md")]
 struct Manual;

@@ -146,7 +146,7 @@ fn work_along_the_first_axis(t: &Subject) {
         (0..(m - 1) * n).rev().for_each(|position| sums[position] += sums[position + n]);
         check(&later, [m, n], |[i, j]| sums[i * n + j]);
         let plan = program.plan().to_string();
-        assert!(t.is_gpu() || t.config.is_tiny || !plan.contains("transposed"), "{plan}");
+        assert!(t.is_gpu() || !t.fuses_fully() || !plan.contains("transposed"), "{plan}");
     }
 }
 

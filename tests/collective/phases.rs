@@ -45,7 +45,7 @@ fn call<A: Arrays, R: Arrays>(
     args: impl Args<A>,
     rows: usize,
 ) -> R::Values {
-    if t.config.is_tiny || rows < 100 {
+    if !t.fuses_fully() || rows < 100 {
         return program.call(args).unwrap();
     }
     let (results, profile) = program.profile(args).unwrap();

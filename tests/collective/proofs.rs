@@ -12,7 +12,7 @@ fn expect_proved(t: &Subject, f: impl FnOnce(Acc<usize>) -> Acc<usize>, sum: u64
     let (t, x) = (t.fresh(), Array::from_iter(0..16).acc());
     let Some(spectrum) = t.elements(f(x).map(|x| x.cast::<BabyBear>()).fft()) else { return };
     assert_eq!(spectrum[0], BabyBear::new(sum));
-    assert!(t.is_interpreter() || t.config.is_tiny || t.backend.stats().kernels_launched == 1);
+    assert!(t.is_interpreter() || !t.fuses_fully() || t.backend.stats().kernels_launched == 1);
 }
 
 fn index_maps_need_no_checks(t: &Subject) {

@@ -142,7 +142,7 @@ fn a_gpu_transposes_through_workgroup_memory() {
 
 fn index_maps_fuse(t: &Subject) {
     let program = t.compile(|x: Acc<i32, Dim2>| (x.slice(1, 90).transpose().step_by(2).reverse() + 1).sum());
-    assert!(t.config.is_tiny || program.plan().kernel_count() == 1, "{}", program.plan());
+    assert!(!t.fuses_fully() || program.plan().kernel_count() == 1, "{}", program.plan());
     let (x, rows) = matrix(80, 80);
     let sums = (0..6400).map(|k| rows[k / 80][k % 80].wrapping_add(rows[k % 80][k / 80]));
     t.check(&x + x.transpose(), sums);
@@ -152,7 +152,7 @@ fn index_maps_fuse(t: &Subject) {
     let padded = x.slice(3, 35).step_by(4).reverse().pad(0, 8, BabyBear::ZERO);
     let Some(values) = t.elements(padded.fft()) else { return };
     assert_eq!((values[0], values[2]), (BabyBear::new(8), BabyBear::ZERO));
-    assert!(t.is_interpreter() || t.config.is_tiny || t.backend.stats().kernels_launched == 1);
+    assert!(t.is_interpreter() || !t.fuses_fully() || t.backend.stats().kernels_launched == 1);
 }
 
 fn rows_are_cut_and_joined_in_one_kernel(t: &Subject) {

@@ -44,7 +44,7 @@ pub fn expect_kernels<A: Arrays, R: Arrays>(t: &Subject, count: usize, f: impl F
 #[track_caller]
 pub fn has_kernels<A: Arrays, R: Arrays>(t: &Subject, program: &Compiled<A, R>, count: usize) {
     let plan = program.plan();
-    assert!(t.config.is_tiny || plan.kernel_count() == count, "expected {count} kernels:\n{plan}");
+    assert!(!t.fuses_fully() || plan.kernel_count() == count, "expected {count} kernels:\n{plan}");
 }
 
 /// Lengths around those of vectors, batches, workgroups, blocks and bindings.

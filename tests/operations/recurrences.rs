@@ -61,7 +61,7 @@ fn neighbours_fuse(t: &Subject) {
         t.compile(|x: Acc<f32, Dim2>| (x * 2.0).scan_in_order(0.0f32, |s, x| (s * 0.5 + x, s)) + 1.0);
     // A GPU stores the results before it maps them.
     assert!(
-        t.config.is_tiny || program.plan().kernel_count() == 1 + usize::from(t.is_gpu()),
+        !t.fuses_fully() || program.plan().kernel_count() == 1 + usize::from(t.is_gpu()),
         "{}",
         program.plan()
     );

@@ -111,6 +111,11 @@ impl Subject {
         !self.is_gpu() || adapter().is_some()
     }
 
+    /// Whether its kernels are fused as far as they can be: its limits are not shrunk, and no collective comes between them.
+    pub fn fuses_fully(&self) -> bool {
+        !self.config.is_tiny && !job::is_mpi()
+    }
+
     /// Whether it is a GPU, whose floats only roughly follow IEEE 754.
     pub fn is_gpu(&self) -> bool {
         self.config.kind == Kind::Gpu

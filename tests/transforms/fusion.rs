@@ -26,7 +26,7 @@ fn maps_join_the_outer_passes(t: &Subject) {
         let values = (&x * &y + &a).fft();
         (&values * &a - &y, values.map(|value| value.cast::<u64>()))
     });
-    assert!(t.config.is_tiny || program.plan().kernel_count() == 1, "{}", program.plan());
+    assert!(!t.fuses_fully() || program.plan().kernel_count() == 1, "{}", program.plan());
     let (x, a) = (elements::<BabyBear>(256), BabyBear::new(5));
     let y: Vec<BabyBear> = x.iter().rev().copied().collect();
     let launched = t.backend.stats().kernels_launched;

@@ -12,51 +12,20 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
-use smallvec::smallvec;
 
 use super::indices::Indices;
 use super::layout::{Block, Span, slab};
 use super::reach::{Reach, Window};
+use super::reads::{Localised, Piece, Side, Source};
 use super::sharder::{MOST_REPEATED_COST, Sharder};
 use super::{Action, Purpose};
-use crate::build::{Rewriter, Val};
-use crate::expand::writer::{Scope, array};
-use crate::graph::{self, Closure, Column, Node, NodeId, Shape, View};
-use crate::ir::{Func, Op, Site, Stmt, Type, Value};
+use crate::build::choose;
+use crate::expand::writer::array;
+use crate::graph::{self, Closure, Column, Lifetime, Node, NodeId, Shape, View};
+use crate::ir::{Func, Op, Stmt, Type, Value};
 
 /// Each gather of a closure takes a copy of it, to compute the indices.
 const MOST_GATHERS: usize = 256;
-
-/// Where one read finds its element.
-enum Source {
-    /// In a local array. Along some of its axes, the index is the local coordinate along one of the closure's.
-    Direct(View, Vec<Option<usize>>),
-    /// In the piece for the interior, or else in that for the start or for the end of the block.
-    Windows(Vec<Piece>),
-    /// In a further parameter. Reading the array of `true`s beside it checks the index.
-    Gathered(usize, View),
-    /// Nowhere yet.
-    Pending,
-}
-
-/// A block of an array, in a local one.
-struct Piece {
-    local: View,
-    block: Block,
-    /// The array of all coordinates. Reading it checks an index, and words a fault as the whole array would.
-    checked: Option<View>,
-    /// Whether its rows may run past the last and on from the first.
-    wraps: bool,
-}
-
-/// A closure on its way to a block.
-struct Localised {
-    closure: Closure,
-    block: Block,
-    sources: FxHashMap<Value, Source>,
-    /// The sharded axis, and where the interior starts and ends along it.
-    interior: Option<(usize, [Column; 2])>,
-}
 
 /// The reads with one key, which are served together.
 type Groups<K> = IndexMap<K, Vec<Value>>;
@@ -92,7 +61,45 @@ impl Sharder<'_> {
         let mut local = self.block(input, block);
         let (mut localised, gathers) = self.localise(closure, &input.shape, block, axis, MOST_GATHERS);
         gathers.values().for_each(|reads| self.gather(&mut localised, &mut local, reads));
-        self.w().map(&local, None, &[], |s, x| localised.emit(s, x, None)).columns.into_vec()
+        match localised.interior {
+            Some(interior) => self.around_interior(&localised, &local, interior).columns.into_vec(),
+            None => self.w().map(&local, None, &[], |s, x| localised.emit(s, x, None)).columns.into_vec(),
+        }
+    }
+
+    /// The two ends of a block are a small array of their own: the last rows, then the first, and then one of zeros
+    /// so that it is never empty. The interior chooses between that and the closure as a concatenation does, and
+    /// so gets the regions and the vectors that it would on one process.
+    fn around_interior(
+        &mut self,
+        localised: &Localised,
+        input: &View,
+        (axis, [start, end]): (usize, [Column; 2]),
+    ) -> View {
+        let (len, mut shape, func) = (input.shape[axis], input.shape.clone(), &localised.closure.func);
+        let [inner, last] = [[end, start], [len, end]].map(|bounds| self.calculate(&bounds, |x| x[0] - x[1]));
+        let outer = self.calculate(&[last, start], |x| x[0] + x[1]);
+        shape[axis] = self.calculate(&[outer], |x| x[0] + 1);
+        let w = &mut self.w();
+        let ends = w.map(&array(&shape, &[]), None, &[input], |s, _| {
+            let (k, last) = (s.coords(axis..axis + 1)[0], s.scalar(last));
+            let at = |place, side| {
+                let mut coords = s.coords(0..shape.len());
+                coords[axis] = place;
+                localised.emit_side(s, (&coords, &s.read(0, &coords)), None, side)
+            };
+            let zeros = || func.result_types().map(|ty| s.b.int(ty, 0)).collect();
+            let first = || s.b.branch(k.lt(s.scalar(outer)), || at(k - last, Side::Start), zeros);
+            s.b.branch(k.lt(last), || at(k + s.scalar(end), Side::End), first)
+        });
+        let ends = array(&shape, &[&w.add(Node::Compute(ends, Lifetime::Call))]);
+        w.map(input, None, &[&ends], |s, x| {
+            let mut coords = s.coords(0..shape.len());
+            let (place, interior) =
+                (coords[axis], localised.emit_side(s, (&coords, x), None, Side::Interior));
+            coords[axis] = (place - s.scalar(end)).min(place + s.scalar(last)).min(s.scalar(shape[axis]) - 1);
+            choose((place - s.scalar(start)).lt(s.scalar(inner)), &interior, &s.read(0, &coords))
+        })
     }
 
     /// The closure of a node that keeps its parameters, for this process's rows.
@@ -315,102 +322,4 @@ fn has_branch(func: &Func) -> bool {
     let mut found = false;
     func.body.walk(&mut |stmt| found |= matches!(stmt, Stmt::If(_)));
     found
-}
-
-impl Localised {
-    fn array(&self, read: Value) -> &(Column, Shape) {
-        let Op::Read { slot, .. } = self.closure.func[read].op else { unreachable!("it is a read") };
-        &self.closure.reads[slot as usize]
-    }
-
-    /// The results of the closure, or else the index of one of its reads. That is computed whether the closure
-    /// would need it or not, and so with no branch around it and no fault.
-    fn emit<'b>(&self, s: &Scope<'b>, params: &[Val<'b>], index_of: Option<Value>) -> Vec<Val<'b>> {
-        let side = |side| self.emit_side(s, params, index_of, side);
-        let Some((axis, [start, end])) = self.interior else { return side(0) };
-        let place = s.coords(axis..axis + 1)[0];
-        let later = || s.b.branch(place.lt(s.scalar(end)), || side(0), || side(2));
-        s.b.branch(place.lt(s.scalar(start)), || side(1), later)
-    }
-
-    fn emit_side<'b>(
-        &self,
-        s: &Scope<'b>,
-        params: &[Val<'b>],
-        index_of: Option<Value>,
-        side: usize,
-    ) -> Vec<Val<'b>> {
-        let (func, is_total, mut index) = (&*self.closure.func, index_of.is_some(), None);
-        let mut rewriter = Rewriter::new(s.b, func);
-        rewriter.define_each(&func.params, params);
-        func.body.walk(&mut |stmt| {
-            let branch = matches!(stmt, Stmt::If(_)) && is_total;
-            rewriter.speculated.extend(stmt.outputs().first().copied().filter(|_| branch))
-        });
-        let results = rewriter.block(&func.body, &mut |rewriter, value| {
-            let (inst, args) = (&func[value], || rewriter.flatten::<Vec<_>>(&func[value].args));
-            index = if index_of == Some(value) { Some(args()) } else { index.take() };
-            Some(smallvec![match inst.op {
-                Op::Coord(axis) => rewriter.copy(value) + s.scalar(self.block[usize::from(axis)]?.start),
-                Op::NonZero(_) if is_total => args()[0],
-                Op::Read { site, .. } => {
-                    Read { s, params, ty: inst.ty, site, is_total }.from(&self.sources[&value], args(), side)
-                }
-                _ => return None,
-            }])
-        });
-        // An arm behind a constant test is never copied, and what it reads is never needed.
-        let unreached = |read: Value| vec![s.b.int(Type::U64, 0); func[read].args.len()];
-        index.or(index_of.map(unreached)).unwrap_or(results)
-    }
-}
-
-/// One read that is being rewritten.
-struct Read<'a, 'b> {
-    s: &'a Scope<'b>,
-    params: &'a [Val<'b>],
-    ty: Type,
-    site: Site,
-    is_total: bool,
-}
-
-impl<'b> Read<'_, 'b> {
-    fn from(&self, source: &Source, mut index: Vec<Val<'b>>, side: usize) -> Val<'b> {
-        let Self { s, site, is_total, .. } = *self;
-        let zero = || s.b.int(self.ty, 0);
-        let local = match source {
-            Source::Pending => return zero(),
-            Source::Gathered(param, _) if is_total => return self.params[*param],
-            Source::Gathered(param, trues) => {
-                return s.blaming(site, trues, &index)[0].select(self.params[*param], zero());
-            }
-            Source::Direct(local, axes) => {
-                for (index, axis) in index.iter_mut().zip(axes) {
-                    *index = axis.map_or(*index, |axis| s.coords(axis..axis + 1)[0]);
-                }
-                local
-            }
-            Source::Windows(pieces) => {
-                let Piece { local, block, checked, wraps } = &pieces[side.min(pieces.len() - 1)];
-                if let Some(checked) = checked.as_ref().filter(|_| !is_total) {
-                    index = s.blaming(site, checked, &index);
-                }
-                if let (true, Some(checked), Some(rows)) = (wraps, checked, block[0]) {
-                    index[0] = index[0]
-                        .lt(s.scalar(rows.start))
-                        .select(index[0] + s.scalar(checked.shape[0]), index[0]);
-                }
-                for (index, span) in index.iter_mut().zip(block) {
-                    *index = span.map_or(*index, |span| *index - s.scalar(span.start));
-                }
-                local
-            }
-        };
-        if !is_total {
-            return s.blaming(site, local, &index)[0];
-        }
-        let is_within = index.iter().zip(&local.shape).map(|(index, &extent)| index.lt(s.scalar(extent)));
-        let is_within = is_within.reduce(|all, one| all & one).unwrap_or_else(|| s.b.bool(true));
-        s.b.branch(is_within, || s.blaming(site, local, &index), || vec![zero()])[0]
-    }
 }

@@ -6,7 +6,8 @@
 //!
 //! - `sharder` has the state of the pass, and `layout` says which rows are where.
 //! - `maps`, `folds`, `moves` and `control` have the rules. `transforms` runs first, on the whole graph.
-//! - `indices` says what the reads of a closure depend on, and `reach` finds at run time what they touch.
+//! - `indices` says what the reads of a closure depend on, `reach` finds at run time what they touch, and `reads`
+//!   points them at that.
 //! - `stages` does the cutting.
 
 mod control;
@@ -16,6 +17,7 @@ mod layout;
 mod maps;
 mod moves;
 mod reach;
+mod reads;
 mod sharder;
 mod stages;
 mod transforms;

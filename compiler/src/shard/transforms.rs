@@ -76,8 +76,7 @@ fn four_steps(w: &mut Writer, input: &View, transform: &Transform) -> View {
         false => transposed(w, &array(&[n1, n2], &[&input.columns])),
     };
     let inner = along_rows(w, columns);
-    let twiddled = times_twiddles(w, &inner, len, transform);
-    let rows = transposed(w, &twiddled);
+    let rows = twiddled(w, &inner, len, transform);
     let outer = along_rows(w, rows);
     array(&input.shape, &[&if to_reversed { outer } else { transposed(w, &outer) }.columns])
 }
@@ -104,34 +103,36 @@ fn transposed(w: &mut Writer, matrix: &View) -> View {
     array(&shape, &[&w.add(Node::Compute(view, Lifetime::Call))])
 }
 
-/// Each factor is the product of two from tables that have a row for each `j2`, and about `√n1` columns.
-fn times_twiddles(w: &mut Writer, matrix: &View, len: Column, transform: &Transform) -> View {
+/// The transpose of a matrix, times the factors. Each is the product of two from tables that have a row for each
+/// `k1`, and about `√n2` columns.
+fn twiddled(w: &mut Writer, matrix: &View, len: Column, transform: &Transform) -> View {
     let (ty, [n2, n1]) = (w.types(&matrix.columns)[0], [matrix.shape[0], matrix.shape[1]]);
-    let ([high, low], [from_reversed, to_reversed]) = (factors(w, n1, transform), transform.is_reversed);
-    // With `p = a·low + b`, `k1` is `p`, or else `reverse(b)·high + reverse(a)`.
-    let tables = [(high, low, !to_reversed), (low, high, to_reversed)].map(|(count, other, is_scaled)| {
-        let table = w.map(&array(&[n2, count], &[]), None, &[], |s, _| {
-            let (index, n) = (s.coords(0..2), s.scalar(len));
-            let j2 = if from_reversed { reversed(index[0], s.scalar(n2)) } else { index[0] };
-            let k1 = if to_reversed { reversed(index[1], s.scalar(count)) } else { index[1] };
-            let exponent = j2 * if is_scaled { k1 * s.scalar(other) } else { k1 };
-            let exponent = if transform.is_inverse { (n - exponent) % n } else { exponent };
-            vec![match &transform.domain {
-                Domain::Field { prime, root, order_bits } => {
-                    field_root(prime, (root, *order_bits), exponent, n)
-                }
-                _ => complex_root(ty.part(), exponent, n),
-            }]
+    let ([high, low], [from_reversed, to_reversed]) = (factors(w, n2, transform), transform.is_reversed);
+    // In row `a·low + b`, `j2` is that number, or else `reverse(b)·high + reverse(a)`.
+    let tables =
+        [(high, low, !from_reversed), (low, high, from_reversed)].map(|(count, other, is_scaled)| {
+            let table = w.map(&array(&[n1, count], &[]), None, &[], |s, _| {
+                let (index, n) = (s.coords(0..2), s.scalar(len).max(1));
+                let k1 = if to_reversed { reversed(index[0], s.scalar(n1)) } else { index[0] };
+                let j2 = if from_reversed { reversed(index[1], s.scalar(count)) } else { index[1] };
+                let exponent = k1 * if is_scaled { j2 * s.scalar(other) } else { j2 };
+                let exponent = if transform.is_inverse { (n - exponent) % n } else { exponent };
+                vec![match &transform.domain {
+                    Domain::Field { prime, root, order_bits } => {
+                        field_root(prime, (root, *order_bits), exponent, n)
+                    }
+                    _ => complex_root(ty.part(), exponent, n),
+                }]
+            });
+            array(&table.shape.clone(), &[&w.add(Node::Compute(table, Lifetime::Program))])
         });
-        array(&table.shape.clone(), &[&w.add(Node::Compute(table, Lifetime::Program))])
+    let product = w.map(&array(&[n1, high, low], &[]), None, &[&tables[0], &tables[1], matrix], |s, _| {
+        let index = s.coords(0..3);
+        let [first, second] = [0, 1].map(|k| s.read(k, &[index[0], index[1 + k]])[0]);
+        let element = s.read(2, &[index[1] * s.scalar(low) + index[2], index[0]])[0];
+        vec![times(&transform.domain, element, times(&transform.domain, first, second))]
     });
-    let product =
-        w.map(&array(&[n2, high, low], &[&matrix.columns]), None, &[&tables[0], &tables[1]], |s, x| {
-            let index = s.coords(0..3);
-            let [first, second] = [0, 1].map(|k| s.read(k, &[index[0], index[1 + k]])[0]);
-            vec![times(&transform.domain, x[0], times(&transform.domain, first, second))]
-        });
-    array(&matrix.shape, &[&product.columns])
+    array(&[n1, n2], &[&w.add(Node::Compute(product, Lifetime::Call))])
 }
 
 /// An index with its bits in the opposite order, below a power of two.

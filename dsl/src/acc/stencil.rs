@@ -70,7 +70,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
             );
         }
         let results = Acc::from_coordinates("stencil", extents.clone(), |centre| {
-            let extents = extents.iter().map(Scalar::get).collect();
+            let extents = extents.iter().map(|extent| extent.get()).collect();
             let window = Window {
                 source: self.clone(),
                 edge,
