@@ -3,16 +3,18 @@
 //! The scalars are cut into windows of signed digits, and the points are sorted into a bucket for each window and
 //! each size of digit. A bucket is added up as a binary tree, so one that holds most of the points is shared out like
 //! any other work. All the additions of one level share an inversion, and so take six products each. The buckets
-//! are then added in the same way into a sum for each bit of the scalars, and Horner's rule ends the work.
+//! are then folded in the same way into a sum for each bit of the scalars, and Horner's rule ends the work.
 
 use accfuse::prelude::*;
-use accfuse::{CastFrom, Field, FieldParameters, Fp, Segments, array_for, array_while};
+use accfuse::{CastFrom, Field, FieldParameters, Fp, Segments, array_cond, array_for, array_while};
 
 use crate::curve::PointExp;
 use crate::{Curve, Point};
 
 /// The windows of few scalars are taken together, up to about so many digits.
 const DIGITS_AT_ONCE: usize = 1 << 17;
+/// Many scalars are taken in batches of at least that many, which bounds the memory of the work.
+const MOST_BATCHES: usize = 8;
 /// The points that an average bucket is to get, as a power of two, less the 1 that the sign saves.
 const BUCKET_BITS: u32 = 5;
 const MOST_WINDOW_BITS: u32 = 20;
@@ -70,39 +72,56 @@ where
     });
     let limbs = limbs.compute();
     let together = (DIGITS_AT_ONCE / len.max(1)).max(1).min(&windows);
+    let batches = (&len / DIGITS_AT_ONCE).max(1).min(MOST_BATCHES);
     let empty = fill(&windows * &buckets, Point::<C>::IDENTITY);
-    let sums = array_for(0, (&windows + &together - 1) / &together, empty, |sums, group| {
-        let first = group * &together;
+    let sums = array_for(0, (&windows + &together - 1) / &together * &batches, empty, |sums, step| {
+        let (first, batch) = (&step / &batches * &together, &step % &batches);
         let count = (&windows - &first).min(&together);
-        let entries = tabulate((&count, &len), |(k, i)| {
+        let (start, end) = (&len * &batch / &batches, &len * (&batch + 1) / &batches);
+        let entries = tabulate((&count, end - &start), |(k, i)| {
+            let i = i + &start;
             let digit = signed_digit(|limb| limbs.at((limb, i)), (k + &first) * &width, bits.get());
             let bucket = (k * &buckets).cast::<u32>() + digit.abs().cast::<u32>() - 1;
             (digit.eq(0).select::<u32>(u32::MAX, bucket), i << 1u32 | digit.lt(0).cast::<usize>())
         });
         let (keys, places) =
             entries.filter(|(bucket, _)| bucket.ne(u32::MAX)).sort_by_key(|entry| entry.0).unzip();
-        let signed = places.map(|place| {
-            let PointExp { x, y } = points.at(place >> 1u32);
-            PointExp::<C> { x, y: (place & 1).eq(1).select::<C::Base>(-y, y) }
-        });
-        sums.set(
+        let signed = places.map(|place| negated_if((place & 1).eq(1), points.at(place >> 1u32)));
+        let (part, new) = (
             &first * &buckets..(&first + &count) * &buckets,
             totals(signed, keys.histogram(count * &buckets).cast()),
-        )
+        );
+        let merged = || added(&sums.part(part.clone()).zip(&new).compute());
+        sums.set(part.clone(), array_cond(&batch.eq(0), || new.clone(), merged))
     });
+    by_horner(&sums_of_bits(sums, &windows, &width))
+}
 
-    // Bucket `k` is for the digit `k + 1`. Half of the digits have each bit, but only the greatest has the highest.
-    let half = &buckets / 2;
-    let lengths = tabulate(&windows * &width, |bit| (bit % &width + 1).eq(&width).select::<usize>(1, &half));
-    let members = sequence::<usize>(lengths.len()).expand(
-        |bit| lengths.at(bit),
-        |bit, rank| {
-            let place = (bit % &width).cast::<u32>();
-            let digit = ((rank >> place << 1u32 | 1) << place) | (rank & ((lit::<usize>(1) << place) - 1));
-            bit / &width * &buckets + digit - 1
-        },
-    );
-    by_horner(&totals(sums.gather(&members), lengths))
+/// For each window and each of its bits, the point that is to be multiplied by the value of that bit.
+///
+/// Of `n` buckets, bucket `k` is for the digit `n - (n - 1 - k)`. So all count for the highest bit, and against each
+/// other bit count those whose number lacks it. Each step adds the halves of every run, and begins a new run with
+/// the lower half of the first.
+fn sums_of_bits<C: Curve>(
+    buckets: Acc<Point<C>>,
+    windows: &Scalar<usize>,
+    width: &Scalar<usize>,
+) -> Acc<Point<C>> {
+    let sums = array_for(1, width, buckets, |sums, runs| {
+        let half = (width - &runs).map(|bits| lit::<usize>(1) << (bits - 1).cast::<u32>());
+        let pairs = tabulate((windows, &runs + 1, &half), |(window, run, k)| {
+            let is_new = run.eq(&runs);
+            let place = (window * &runs + is_new.select::<usize>(0, run)) * &half * 2 + k;
+            let other = is_new.select::<Point<C>>(Point::IDENTITY, sums.at(place + &half));
+            (negated_if(is_new, sums.at(place)), other)
+        });
+        added(&pairs.flatten().compute())
+    });
+    sums.reshape((windows, width)).reverse().flatten().compute()
+}
+
+fn negated_if<C: Curve>(test: Exp<bool>, PointExp { x, y }: PointExp<C>) -> PointExp<C> {
+    PointExp { x, y: test.select::<C::Base>(-y, y) }
 }
 
 fn significant_bits<P: FieldParameters>() -> usize {

@@ -56,7 +56,12 @@ fn checkpoints_keep_a_loop_within_the_budget(t: &Subject) {
         (0..steps).fold((x.into(), 1.0), step).1
     };
     let tight = t.with(|builder| builder.memory_budget((steps * len) as u64 * 4 / 3));
-    let Some(gradient) = tight.elements(grad(Array::from(x.clone()).acc(), f)) else { return };
+    // A saved program would be traced without this budget.
+    let program = tight.backend.run1(|x| grad(x, f)).unwrap();
+    if !t.executes() {
+        return;
+    }
+    let gradient = program.call(Array::from(x.clone())).unwrap().to_vec().unwrap();
     let expected = Vec::from_iter(x[..len - 1].iter().map(slope).chain([0.0]));
     assert_close("the gradient", &Vec::from_iter(gradient.into_iter().map(f64::from)), &expected, 1e-4);
 }

@@ -2,7 +2,7 @@
 
 use accfuse::prelude::*;
 use accfuse::{FftOptions, FieldParameters, Fp, View, parameters};
-use accfuse_tests::{Subject, assert_same, conform};
+use accfuse_tests::{Subject, assert_same, conform, job};
 
 use crate::fields::{elements, reversed, root, value};
 
@@ -20,6 +20,7 @@ fn check<P: FieldParameters>(t: &Subject, shapes: &[(usize, usize)]) {
     let is_cpu = !t.is_gpu() && !t.is_interpreter();
     assert!(
         !is_cpu
+            || job::is_mpi()
             || [&program, &inverse]
                 .iter()
                 .all(|program| program.plan().to_string().contains("down the columns"))

@@ -6,6 +6,7 @@
 use std::cell::LazyCell;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
+use serde::{Deserialize, Serialize};
 
 use super::formulas::{Formula, Formulas, Term};
 use super::guards::{Fact, Guards};
@@ -17,6 +18,7 @@ use crate::kernel::Axes;
 const GUARDED_DEPTH: u32 = 3;
 
 /// An [`Op::InBounds`] or an [`Op::NonZero`].
+#[derive(Serialize, Deserialize)]
 pub(super) struct Check {
     pub site: Site,
     pub op: Op,
@@ -30,6 +32,7 @@ pub(super) struct Check {
 }
 
 /// A load from an input.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Load {
     pub input: usize,
     pub index: Term,
@@ -37,6 +40,7 @@ pub(super) struct Load {
 }
 
 /// An [`Op::Lt`], an [`Op::Min`] or an [`Op::Max`] of two `u64`s in the element.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Comparison {
     pub value: Value,
     pub is_strict: bool,

@@ -1,6 +1,7 @@
 //! Straight-line arithmetic on intervals, which is all that is left of a kernel's functions when
 //! their indices are evaluated for a launch.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::interval::Interval;
@@ -10,7 +11,7 @@ use crate::ir::{Op, Type};
 pub(super) type Term = u32;
 
 /// How to find an interval.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) enum Formula {
     /// It is the same in every launch.
     Known(Interval),
@@ -41,7 +42,7 @@ impl Formula {
 pub(super) type Intervals = SmallVec<[Interval; 64]>;
 
 /// Formulas, each after its operands.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Formulas(Vec<Formula>);
 
 impl Formulas {

@@ -3,10 +3,12 @@
 //! An interval may run past the end of its type and on from the start, so that `i - 1` loses
 //! nothing until an operation needs the order of its values.
 
+use serde::{Deserialize, Serialize};
+
 use crate::ir::{Op, Type};
 
 /// The bits `start`, `start + 1`... `start + span`, wrapped to a type of at most 64 bits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Interval {
     start: u64,
     span: u64,

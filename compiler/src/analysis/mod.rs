@@ -12,6 +12,8 @@ mod sizes;
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::ir::{Op, Type};
 use crate::kernel::{Assumptions, Kernel, SMALL};
 use extract::{Check, Comparison, Extract, Load};
@@ -27,6 +29,7 @@ const MOST_EARLY_CONSTANT: u64 = 16;
 const LARGER_LAUNCH: u64 = 8;
 
 /// The index arithmetic of one kernel, ready to be evaluated on intervals before each launch.
+#[derive(Serialize, Deserialize)]
 pub struct Indices {
     /// In the order of their sites.
     checks: Vec<Check>,

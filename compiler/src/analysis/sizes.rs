@@ -2,6 +2,7 @@
 //! if they are small, and the comparisons of indices that may have one outcome throughout.
 
 use cranelift_entity::SecondaryMap;
+use serde::{Deserialize, Serialize};
 
 use super::affine::{Stride, Strides};
 use crate::ir::{Op, Type, Value};
@@ -15,7 +16,7 @@ pub const MOST_PIECEWISE_CONSTANT: u64 = 128;
 const MOST_WORK_PER_LOAD: usize = 100;
 
 /// An argument that is worth having as a constant.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Candidate {
     pub argument: usize,
     /// The greatest such value.

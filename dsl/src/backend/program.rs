@@ -44,6 +44,8 @@ pub(crate) struct Traced {
 impl<A: Arrays, R: Arrays> Program<A, R> {
     /// Calls `f` once on symbolic arrays, as [`Backend::run1`](crate::Backend::run1) does.
     ///
+    /// No backend is known yet, so the gradient of a loop plans its checkpoints for the memory of this machine.
+    ///
     /// # Errors
     /// `InvalidProgram` for a mistake in the graph.
     #[track_caller]

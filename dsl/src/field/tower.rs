@@ -11,6 +11,7 @@ use accfuse_compiler::ir::{Op, Type};
 use accfuse_runtime::HostBuffer;
 use bytemuck::CheckedBitPattern;
 use num_bigint::BigUint;
+use smallvec::{SmallVec, smallvec};
 
 use super::binomial;
 use super::bytes::Trusted;
@@ -24,9 +25,9 @@ use crate::{Exp, Fft, Result, Rhs, Scalar};
 type Base<T, const D: usize> = <<T as TowerParameters<D>>::Coefficient as Field>::Base;
 
 /// The numbers in the prime field that an element is made of.
-fn numbers<F: Field>(x: Exp<F>, caller: Caller) -> Vec<Term> {
+fn numbers<F: Field>(x: Exp<F>, caller: Caller) -> SmallVec<[Term; 4]> {
     match F::DEGREE {
-        1 => vec![x.term()],
+        1 => smallvec![x.term()],
         _ => (0..F::DEGREE).map(|k| x.part::<F::Base>(k, caller).term()).collect(),
     }
 }
@@ -61,7 +62,8 @@ impl<T: TowerParameters<D>, const D: usize> Tower<T, D> {
     }
 
     fn join(coefficients: [Exp<T::Coefficient>; D], caller: Caller) -> Exp<Self> {
-        of_numbers(&coefficients.map(|coefficient| numbers(coefficient, caller)).concat(), caller)
+        let all = coefficients.into_iter().flat_map(|coefficient| numbers(coefficient, caller));
+        of_numbers(&SmallVec::<[Term; 4]>::from_iter(all), caller)
     }
 
     fn embed(first: Exp<T::Coefficient>, caller: Caller) -> Exp<Self> {

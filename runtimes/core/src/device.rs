@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use accfuse_compiler::analysis::{Indices, PhaseLaunch, Rows};
+use accfuse_compiler::footprint::predicted_bytes;
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::{Phases, Variant};
 use accfuse_compiler::schedule::gpu::Phased;
@@ -47,6 +48,12 @@ pub trait Device: Sized + Send + Sync + 'static {
     /// The most bytes that its columns may take.
     fn memory_budget(&self) -> u64 {
         self.host().budget()
+    }
+
+    /// Fails unless there is the memory to [`compile`](Self::compile) a kernel. For a long one this takes time.
+    fn check_room_to_compile(&self, variant: &Variant) -> Result<()> {
+        let bytes = variant.kernel.funcs().map(|func| predicted_bytes(func, self.target())).sum();
+        self.host().check_room_to_compile(bytes)
     }
 
     /// Compiles a kernel.

@@ -93,8 +93,7 @@ impl<B> Pool<B> {
     /// given up before it is `OutOfMemory`.
     pub fn lease(self: &Arc<Self>, bytes: u64, create: impl FnMut() -> Result<B>) -> Result<Lease<B>> {
         let mut state = self.state.lock();
-        let fits = |&(_, size): &(B, u64)| size >= bytes && size - bytes <= bytes / 8;
-        if let Some(place) = state.idle.iter().rposition(fits) {
+        if let Some(place) = state.idle.iter().rposition(|idle| serves(idle.1, bytes)) {
             let (buffer, bytes) = state.idle.remove(place);
             state.idle_bytes -= bytes;
             state.add_leased(bytes);
@@ -104,7 +103,7 @@ impl<B> Pool<B> {
         state.add_leased(bytes);
         // Idle buffers may at most double what the program has ever needed at once.
         let room = (self.budget - state.leased_bytes).min(state.peak_leased_bytes);
-        let evicted = state.evict(room);
+        let evicted = (state.take_superseded(bytes), state.evict(room));
         drop(state);
         drop(evicted);
         // The lease exists before the buffer, so that a failure gives the bytes back.
@@ -169,7 +168,20 @@ impl<B> Pool<B> {
     }
 }
 
+/// Whether a buffer of this size is right for a request.
+fn serves(size: u64, request: u64) -> bool {
+    size >= request && size - request <= request / 8
+}
+
 impl<B> State<B> {
+    /// Takes out a buffer that is a little too small, since a new one of `bytes` will serve its requests too.
+    fn take_superseded(&mut self, bytes: u64) -> Option<B> {
+        let place = self.idle.iter().position(|idle| serves(bytes, idle.1))?;
+        let (buffer, size) = self.idle.remove(place);
+        self.idle_bytes -= size;
+        Some(buffer)
+    }
+
     fn add_leased(&mut self, bytes: u64) {
         self.leased_bytes += bytes;
         self.peak_leased_bytes = self.peak_leased_bytes.max(self.leased_bytes);
@@ -226,6 +238,14 @@ mod tests {
         drop(pool.lease(1000, || Ok("first")).unwrap());
         assert_eq!(*pool.lease(990, || Ok("second")).unwrap(), "first");
         assert_eq!(*pool.lease(100, || Ok("third")).unwrap(), "third");
+    }
+
+    #[test]
+    fn a_buffer_that_is_a_little_larger_takes_the_place_of_an_idle_one() {
+        let pool = Pool::new(1 << 20);
+        drop([1000, 5000].map(|bytes| pool.lease(bytes, || Ok(())).unwrap()));
+        drop(pool.lease(1010, || Ok(())).unwrap());
+        assert_eq!(pool.state.lock().idle_bytes, 6010);
     }
 
     #[test]

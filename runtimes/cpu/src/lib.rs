@@ -222,6 +222,7 @@ impl Device for Cpu {
 
     fn compile(&self, variant: &Variant) -> Result<Compiled> {
         let emitted = self.disk.get_or_make(self.disk.key(&("kernel", variant)), || {
+            self.check_room_to_compile(variant)?;
             let Scheduled { func, units, description } = self.schedule(variant)?;
             self.emit(&func, units, description)
         })?;

@@ -82,6 +82,7 @@ impl Device for GpuDevice {
     }
 
     fn compile(&self, variant: &Variant) -> Result<Code> {
+        self.check_room_to_compile(variant)?;
         Code::new(&self.context, variant)
     }
 

@@ -65,6 +65,8 @@ pub fn apply<N: Whole>(op: Op, ty: Type, a: N, b: N) -> N {
         Op::Add => a + b,
         Op::Sub => a - b,
         Op::Mul => a.times(b),
+        Op::Div if b.is_zero() => a,
+        Op::Rem if b.is_zero() => b,
         Op::Div => a / b,
         Op::Rem => a % b,
         Op::Neg => -a,

@@ -13,7 +13,7 @@ use accfuse_crypto::{Bn254, Point, msm};
 const LONG: usize = 1 << 26;
 const SIDE: usize = 1 << 13;
 const TRANSFORM: usize = 1 << 24;
-const TERMS: usize = 1 << 18;
+const TERMS: usize = 1 << 20;
 const CALLS: usize = 5;
 
 /// What one process measured.
@@ -42,7 +42,7 @@ pub const ROWS: [Row; 6] = [
     Row { name: "map/saxpy/2^26", goal: 1.1, data: 12 * LONG, run: map },
     Row { name: "fold/dot/2^26", goal: 1.1, data: 8 * LONG, run: fold },
     Row { name: "stencil/jacobi/8192²", goal: 1.1, data: 8 * SIDE * SIDE, run: stencil },
-    Row { name: "msm/BN254/2^18", goal: 1.1, data: 96 * TERMS, run: multiply },
+    Row { name: "msm/BN254/2^20", goal: 1.1, data: 96 * TERMS, run: multiply },
     Row { name: "fft/Goldilocks/2^24", goal: 1.6, data: 16 * TRANSFORM, run: transform },
     Row { name: "sort/u32/2^26", goal: 1.6, data: 8 * LONG, run: sort },
 ];

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use accfuse_compiler::Result;
 use accfuse_compiler::bitonic::Network;
-use accfuse_compiler::footprint::predicted_bytes;
 use accfuse_compiler::kernel::Variant;
 use accfuse_compiler::q15::Pass;
 use accfuse_compiler::schedule::gpu::Phased;
@@ -123,8 +122,6 @@ impl<D: Device> Cache<D> {
         if let Some(code) = self.kernels.lock().get(&variant) {
             return Ok(code);
         }
-        let bytes = variant.kernel.funcs().map(|func| predicted_bytes(func, device.target())).sum();
-        device.host().check_room_to_compile(bytes)?;
         let operations: u64 = variant.kernel.funcs().map(|func| func.insts.len() as u64).sum();
         let span = info_span!(target: "accfuse", "compile_kernel", operations);
         let code = Arc::new(span.in_scope(|| device.compile(&variant))?);

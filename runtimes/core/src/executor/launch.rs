@@ -165,7 +165,8 @@ impl<D: Device> Launcher<D> {
 
 impl<D: Device> Compiled<D> {
     fn new(executor: &Executor<D>, kernel: Arc<Kernel>) -> Result<Self> {
-        let indices = Indices::of(&kernel);
+        let disk = executor.device.disk();
+        let indices = disk.get_or_make(disk.key(&kernel), || Ok(Indices::of(&kernel)))?;
         let assumptions = indices.expected();
         let code = compile(executor, &kernel, &assumptions, Reporting::Fast)?;
         let has_loop = kernel.has_loop();
