@@ -8,12 +8,12 @@ use accfuse_compiler::graph::{Graph, Signature};
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::plan::{Emitters, Plan};
 use accfuse_compiler::shard::shard;
-use accfuse_compiler::{Error, ErrorKind, Result, checksum, fingerprint};
+use accfuse_compiler::{Error, ErrorKind, Result, fingerprint};
 use accfuse_runtime::{
     Call, Column, Cost, Counters, Executable, HostPool, Input, Outputs, Runtime, Section, on_large_stack,
 };
 
-use crate::column::{Shard, bytes_of_rows, share};
+use crate::column::{Shard, bytes_of_rows, identity, share};
 use crate::group::{Group, Meeting, Topic};
 use crate::program::{Arguments, Program};
 
@@ -97,20 +97,10 @@ struct Function {
 }
 
 impl Function {
-    /// A hash of those of some columns that are not sharded. A process that passes its own shard as if it were
-    /// the whole would else get a wrong result.
-    fn hash_of_wholes(&self, columns: &[Input]) -> Result<u128> {
-        let hash = |input: &Input| match input.column().and_then(|column| Shard::of(&self.group, column)) {
-            Some(_) => Ok(None),
-            None => input.bytes().map(|bytes| Some(checksum(bytes))),
-        };
-        Ok(fingerprint(&columns.iter().map(hash).collect::<Result<Vec<_>>>()?))
-    }
-
     fn run(&self, meeting: &mut Meeting, call: &mut Call) -> Result<Outputs> {
         let (given, captured) = call.columns.split_at(self.arguments);
-        let captured = self.captured.get().copied().map_or_else(|| self.hash_of_wholes(captured), Ok)?;
-        let hashes = (self.hash_of_wholes(given)?, *self.captured.get_or_init(|| captured));
+        let captured = self.captured.get().copied().map_or_else(|| identity(&self.group, captured), Ok)?;
+        let hashes = (identity(&self.group, given)?, *self.captured.get_or_init(|| captured));
         meeting.step(fingerprint(&hashes) as u64).meet()?;
 
         let (starts, inputs) = (self.signature.words(), std::mem::take(&mut call.columns));
@@ -127,7 +117,8 @@ impl Function {
             arguments.columns.push(own);
             arguments.scalars.extend([rows.start, rows.end - rows.start].map(|count| [count][..].into()));
         }
-        self.outputs(self.program.run(meeting, arguments)?)
+        let results = self.program.run(meeting, arguments)?;
+        self.outputs(meeting, results)
     }
 
     fn own_rows<'a>(&self, input: Input<'a>, rows: u64) -> Result<(Input<'a>, Range<u64>)> {
@@ -149,7 +140,7 @@ impl Function {
         Ok((Input::Shared(Cow::Owned(local)), rows))
     }
 
-    fn outputs(&self, Arguments { scalars, columns }: Arguments) -> Result<Outputs> {
+    fn outputs(&self, meeting: &mut Meeting, Arguments { scalars, columns }: Arguments) -> Result<Outputs> {
         let (host, mut outputs) = (self.group.host(), Outputs::default());
         let (scalars, rows) = scalars.split_at(scalars.len() - 2 * columns.len());
         let (mut scalars, mut shards) = (scalars.iter(), columns.into_iter().zip(rows.chunks(2)));
@@ -162,7 +153,12 @@ impl Function {
                 } else {
                     let (local, rows) = shards.next().expect("there is one for each column");
                     let rows = rows[0][0]..rows[0][0] + rows[1][0];
-                    Shard::column(&self.group, local.into_column(host)?, rows, (&extents, ty.bytes().into()))
+                    Shard::column(
+                        (&self.group, meeting),
+                        local.into_column(host)?,
+                        rows,
+                        (&extents, ty.bytes().into()),
+                    )
                 });
             }
             outputs.extents.extend(extents);

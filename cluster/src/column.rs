@@ -8,7 +8,7 @@ use accfuse::Elem;
 use accfuse_compiler::fault::element_count;
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::shard::even_share;
-use accfuse_compiler::{Error, ErrorKind, Result};
+use accfuse_compiler::{Error, ErrorKind, Result, checksum, fingerprint};
 use accfuse_runtime::{Column, DeviceColumn, HostBuffer, Input, Job};
 
 use crate::fetch::fetch;
@@ -17,6 +17,8 @@ use crate::group::{Group, Meeting, Topic};
 /// A column of which this process holds some rows.
 pub struct Shard {
     group: Arc<Group>,
+    /// The same on all processes, and for no other column.
+    name: [u64; 2],
     pub local: Arc<Column>,
     pub rows: Range<u64>,
     row_bytes: u64,
@@ -27,14 +29,21 @@ pub struct Shard {
 impl Shard {
     /// The column of an array with these extents, whose elements have `element_bytes`.
     pub fn column(
-        group: &Arc<Group>,
+        (group, meeting): (&Arc<Group>, &mut Meeting),
         local: Arc<Column>,
         rows: Range<u64>,
         (extents, element_bytes): (&[u64], u64),
     ) -> Arc<Column> {
         let row_bytes = extents[1..].iter().product::<u64>().saturating_mul(element_bytes);
         let size = row_bytes.saturating_mul(extents[0]);
-        Column::on_device(Arc::new(Self { group: group.clone(), local, rows, row_bytes, size }))
+        Column::on_device(Arc::new(Self {
+            group: group.clone(),
+            name: meeting.name(),
+            local,
+            rows,
+            row_bytes,
+            size,
+        }))
     }
 
     /// The shard of a column, if it is sharded on this cluster.
@@ -70,6 +79,16 @@ impl Shard {
         };
         Ok((rows.clone(), columns.iter().map(own).collect::<Result<_>>()?))
     }
+}
+
+/// A hash of some columns, which is the same on all processes unless they mean different arrays. A process that
+/// passes its own shard as if it were the whole, or a shard of another array, would else get a wrong result.
+pub fn identity(group: &Arc<Group>, columns: &[Input]) -> Result<u128> {
+    let hash = |input: &Input| match input.column().and_then(|column| Shard::of(group, column)) {
+        Some(shard) => Ok(fingerprint(&shard.name)),
+        None => input.bytes().map(checksum),
+    };
+    Ok(fingerprint(&columns.iter().map(hash).collect::<Result<Vec<_>>>()?))
 }
 
 /// The types of the columns of an element.
@@ -124,7 +143,7 @@ pub fn join(
     let (start, whole) = (rows(&shapes[..group.process]), [&[rows(&shapes)], &extents[1..]].concat());
     element_count(&whole)?;
     let column = |(size, local): &(u64, Arc<Column>)| {
-        Shard::column(group, local.clone(), start..start + extents[0], (&whole, *size))
+        Shard::column((group, meeting), local.clone(), start..start + extents[0], (&whole, *size))
     };
     let columns = columns.iter().map(column).collect();
     Ok((whole, columns))
@@ -140,7 +159,7 @@ impl DeviceColumn for Shard {
     }
 
     fn download(&self, bytes: Range<u64>) -> Result<HostBuffer> {
-        self.group.collectively(Topic::new("reading a sharded array", &(self.size, &bytes)), |meeting| {
+        self.group.collectively(Topic::new("reading a sharded array", &(self.name, &bytes)), |meeting| {
             let held = [self.rows.start, self.rows.end - self.rows.start].map(|rows| rows * self.row_bytes);
             let (ranges, local) =
                 ([held, [bytes.start, bytes.end - bytes.start]], Input::Shared(Cow::Borrowed(&self.local)));

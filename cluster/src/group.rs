@@ -48,6 +48,8 @@ struct Link {
     network: Box<dyn Network>,
     /// The first process that has left. There is no meeting after that.
     leaver: Option<usize>,
+    /// The number of the topics so far. It is the same on all processes, since each topic ends at one meeting.
+    topics: u64,
 }
 
 /// Something that all processes do together.
@@ -84,6 +86,7 @@ pub struct Meeting<'g> {
     link: &'g mut Link,
     topic: Topic,
     meetings: u64,
+    names: u64,
     /// Whether all have learnt of an error.
     has_failed: bool,
 }
@@ -91,7 +94,7 @@ pub struct Meeting<'g> {
 impl Group {
     pub fn new(network: Box<dyn Network>, local: Arc<dyn Runtime>, is_rough: bool) -> Self {
         let ((process, processes), bytes_sent) = (network.place(), Counter::default());
-        let mut link = Link { network, leaver: None };
+        let mut link = Link { network, leaver: None, topics: 0 };
         let least_budget = link.all_gather(&[local.memory_budget()]).into_iter().min().unwrap_or(0);
         Self { process, processes, local, least_budget, is_rough, bytes_sent, link: Mutex::new(link) }
     }
@@ -107,7 +110,8 @@ impl Group {
     /// Has every process do `work`. If any fails, all get the error of the first that did.
     pub fn collectively<T>(&self, topic: Topic, work: impl FnOnce(&mut Meeting) -> Result<T>) -> Result<T> {
         let link = &mut *self.link.lock();
-        let mut meeting = Meeting { group: self, link, topic, meetings: 0, has_failed: false };
+        link.topics += 1;
+        let mut meeting = Meeting { group: self, link, topic, meetings: 0, names: 0, has_failed: false };
         match work(&mut meeting) {
             Ok(value) => meeting.step(u64::MAX).meet().map(|()| value),
             Err(error) if meeting.has_failed => Err(error),
@@ -119,7 +123,7 @@ impl Group {
 /// The others must not wait for a process that has left.
 impl Drop for Group {
     fn drop(&mut self) {
-        let Link { network, leaver } = self.link.get_mut();
+        let Link { network, leaver, .. } = self.link.get_mut();
         if std::thread::panicking() {
             network.abort();
         } else if leaver.is_none() {
@@ -137,6 +141,12 @@ impl Meeting<'_> {
     pub fn step(&mut self, place: u64) -> &mut Self {
         self.topic.identity = self.topic.identity.rotate_left(5).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ place;
         self
+    }
+
+    /// A new name for something that all processes make at this point.
+    pub fn name(&mut self) -> [u64; 2] {
+        self.names += 1;
+        [self.link.topics, self.names]
     }
 
     /// Waits until all have come this far. An error may only be returned where the others are next to meet.
@@ -197,7 +207,7 @@ impl Meeting<'_> {
             [0, other].map(|k| String::from_utf8_lossy(all[k].name.trim_ascii()).into_owned());
         let message = match first == second {
             true => format!(
-                "processes 0 and {other} are both {first}, but with different programs, values, shapes or whole arrays: \
+                "processes 0 and {other} are both {first}, but with different programs, values, shapes or arrays: \
                  an array that differs among processes must go through `Cluster::join`"
             ),
             false => format!("process 0 is {first}, but process {other} is {second}: all must do the same"),

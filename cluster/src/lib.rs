@@ -146,7 +146,7 @@ impl Cluster {
     /// Only one job at a time may save to a folder.
     ///
     /// # Errors
-    /// `Io` if any process cannot write.
+    /// `Io` if any process cannot write, and `InvalidProgram` unless all give the same array.
     pub fn save<T: Elem, D: Axis>(&self, array: &Array<T, D>, folder: impl AsRef<Path>) -> Result<()> {
         storage::save(&self.group, array, folder.as_ref()).map_err(Error::__from_inner)
     }

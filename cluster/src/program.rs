@@ -48,6 +48,7 @@ enum Work {
     /// With its latest arguments and results, since the next call is likely to have the same.
     Reach(Arc<Reach>, Mutex<[Vec<u64>; 2]>),
     Offsets,
+    Neighbour(u64),
     Fetch(Purpose),
     Route,
     Gather,
@@ -76,6 +77,7 @@ impl Program {
                 Action::Stage(graph, signature) => Work::Stage(local.clone().prepare(graph)?, signature),
                 Action::Reach(reach) => Work::Reach(reach, Mutex::default()),
                 Action::Offsets => Work::Offsets,
+                Action::Neighbour(places) => Work::Neighbour(places),
                 Action::Fetch(purpose) => Work::Fetch(purpose),
                 Action::Route => Work::Route,
                 Action::Gather => Work::Gather,
@@ -151,6 +153,10 @@ impl Program {
                 let all = meeting.all_gather(&words)?;
                 ([&all[..meeting.group.process], &all].map(|counts| counts.iter().sum()).into(), Vec::new())
             }
+            Work::Neighbour(places) => {
+                let other = (meeting.group.process + *places as usize) % meeting.group.processes;
+                (meeting.all_gather(&[[words[0], words[1]]])?[other].into(), Vec::new())
+            }
             Work::Route => route(meeting, words[0], &sized).map(|(count, buffers)| (vec![count], buffers))?,
             Work::Gather => (Vec::new(), gather(meeting, [words[0], words[1]], &sized)?),
         };
@@ -193,7 +199,7 @@ impl Program {
                     }
                     continue;
                 }
-                Work::Offsets => "exchange lengths",
+                Work::Offsets | Work::Neighbour(_) => "exchange lengths",
                 Work::Fetch(Purpose::Alignment) => "realign the shards",
                 Work::Fetch(Purpose::Halo) => "fetch a halo",
                 Work::Fetch(Purpose::Window) => "fetch a block",

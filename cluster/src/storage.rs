@@ -4,6 +4,7 @@
 //! only then replaces that file. Shard `k` has a file `k.c` for each column `c`: its rows as they are in memory, in
 //! blocks of 1 MiB, each followed by a checksum. So any rows can be read and checked alone.
 
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
@@ -15,10 +16,10 @@ use accfuse_compiler::fault::{byte_count, element_count};
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::shard::even_share;
 use accfuse_compiler::{Error, ErrorKind, Result, checksum};
-use accfuse_runtime::Column;
+use accfuse_runtime::{Column, Input};
 use serde::{Deserialize, Serialize};
 
-use crate::column::{Shard, types};
+use crate::column::{Shard, identity, types};
 use crate::group::{Group, Topic};
 
 const VERSION: u32 = 1;
@@ -80,9 +81,24 @@ fn generations(folder: &Path) -> io::Result<Vec<u64>> {
     Ok(fs::read_dir(folder)?.filter_map(number).collect())
 }
 
+/// Removes the shards of saves that were replaced or cut short, unless the manifest cannot say which those are.
+/// Whatever stays costs only room, and the next save tries again.
+fn remove_unused(folder: &Path) {
+    let used = match fs::read(folder.join(MANIFEST)).map(|text| serde_json::from_slice(&text)) {
+        Ok(Ok(Manifest { version: VERSION, generation, .. })) => Some(generation),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        _ => return,
+    };
+    for generation in generations(folder).into_iter().flatten().filter(|&other| Some(other) != used) {
+        _ = fs::remove_dir_all(folder.join(format!("{SHARDS_PREFIX}{generation}")));
+    }
+}
+
 pub fn save<T: Elem, D: Axis>(group: &Arc<Group>, array: &Array<T, D>, folder: &Path) -> Result<()> {
     let ((extents, columns), is_first) = (array.__columns(), group.process == 0);
     group.collectively(Topic::new("saving an array", &(T::structure(), extents)), |meeting| {
+        let inputs = Vec::from_iter(columns.iter().map(|column| Input::Shared(Cow::Borrowed(column))));
+        meeting.step(identity(group, &inputs)? as u64).meet()?;
         let (rows, columns) = Shard::own_rows(group, extents, columns)?;
         let mut manifest = Manifest {
             version: VERSION,
@@ -91,10 +107,12 @@ pub fn save<T: Elem, D: Axis>(group: &Arc<Group>, array: &Array<T, D>, folder: &
             generation: 0,
             shards: Vec::new(),
         };
-        let (path, mut old) = (folder.join(MANIFEST), Vec::new());
+        let path = folder.join(MANIFEST);
         if is_first {
-            old = fs::create_dir_all(folder).and_then(|()| generations(folder)).map_err(failure(folder))?;
+            let old =
+                fs::create_dir_all(folder).and_then(|()| generations(folder)).map_err(failure(folder))?;
             manifest.generation = old.iter().max().map_or(0, |last| last.wrapping_add(1));
+            remove_unused(folder);
             fs::create_dir(manifest.shards_folder(folder)).map_err(failure(folder))?;
         }
         let all = meeting.all_gather(&[[manifest.generation, rows.end - rows.start]])?;
@@ -108,10 +126,7 @@ pub fn save<T: Elem, D: Axis>(group: &Arc<Group>, array: &Array<T, D>, folder: &
         meeting.meet()?;
         if is_first {
             replace(&path, &shards, &manifest).and_then(|()| sync(folder)).map_err(failure(&path))?;
-            // The array is saved, whatever is left of earlier ones. The next save tries again.
-            old.into_iter().for_each(|generation| {
-                _ = fs::remove_dir_all(folder.join(format!("{SHARDS_PREFIX}{generation}")))
-            });
+            remove_unused(folder);
         }
         Ok(())
     })
@@ -143,7 +158,7 @@ pub fn open<T: Elem, D: Axis>(group: &Arc<Group>, folder: &Path) -> Result<Array
         let rows = even_share(manifest.shape[0], group.process as u64, group.processes as u64);
         let column = |(k, ty): (u64, Type)| {
             let local = read_rows(group, folder, &manifest, (k, ty), &rows)?;
-            Ok(Shard::column(group, local, rows.clone(), (&manifest.shape, ty.bytes().into())))
+            Ok(Shard::column((group, meeting), local, rows.clone(), (&manifest.shape, ty.bytes().into())))
         };
         Ok(Array::__from_columns(
             &manifest.shape,

@@ -42,6 +42,10 @@ fn processes_that_disagree_are_told_so() {
             "[0, 0] and [0, 1]",
         );
         let x = sharded(&cluster, 9, &numbers(9));
+        let other = sharded(&cluster, 9, &[1u32; 9]);
+        let either = if own == 0 { &x } else { &other };
+        refusal(sum.call(either).unwrap_err(), "both calling a program");
+        refusal(either.to_vec().unwrap_err(), "both reading a sharded array");
         let error = if own == 0 { x.to_vec().unwrap_err() } else { sum.call(&x).unwrap_err() };
         refusal(error, "process 0 is reading a sharded array, but process 1 is calling a program");
         assert_eq!(x.to_vec().unwrap(), numbers(9));

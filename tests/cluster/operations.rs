@@ -131,6 +131,42 @@ fn products_in_every_layout_and_folds_of_columns() {
 }
 
 #[test]
+fn a_product_with_a_transpose_sends_only_totals() {
+    on_all(|cluster| {
+        let xs = numbers(1000 * 4);
+        let (x, before) = (sharded(&cluster, (1000, 4), &xs), cluster.bytes_sent());
+        let cell = |p: usize| {
+            xs.chunks(4).fold(0u32, |sum, row| sum.wrapping_add(row[p / 4].wrapping_mul(row[p % 4])))
+        };
+        check(&cluster, &x, |x: Acc<u32, Dim2>| x.transpose().matmul(&x), (0..16).map(cell));
+        assert!(cluster.bytes_sent() - before < 400);
+        let beyond = |x: Acc<u32, Dim2>| tabulate((5, 1000), |(i, k)| x.transpose().at((i, k))).sum();
+        let [ours, expected] = [cluster.backend(), &Backend::interpreter()].map(|backend| {
+            let whole = Array::from_shape_vec((1000, 4), xs.clone()).unwrap();
+            backend.run1(beyond).unwrap().call(whole).unwrap_err().to_string()
+        });
+        assert_eq!(ours, expected);
+    });
+}
+
+#[test]
+fn a_loop_over_neighbours_reads_a_halo() {
+    on_all(|cluster| {
+        for len in [5, 6, 11, 1003] {
+            let xs = numbers(len);
+            let sums = |x: Acc<u32>| {
+                tabulate(x.len() - 5, |i| {
+                    accfuse::fold_range(0usize, 6, constant(0u32), |sum, j| sum * 3 + x.at(i + j))
+                })
+            };
+            let sum =
+                |window: &[u32]| window.iter().fold(0u32, |sum, &v| sum.wrapping_mul(3).wrapping_add(v));
+            check(&cluster, sharded(&cluster, len, &xs), sums, xs.windows(6).map(sum));
+        }
+    });
+}
+
+#[test]
 fn transforms_follow_their_definition() {
     on_all(|cluster| {
         for len in [1usize, 2, 128] {

@@ -57,7 +57,19 @@ fn a_save_that_is_cut_short_leaves_the_last_one_whole() {
         cluster.save(&sharded(&cluster, 50, &numbers(50)), &folder).unwrap();
         // The last process cannot write, after the others have.
         let own = if cluster.process() == 2 { elsewhere.path() } else { folder.path() };
-        assert_eq!(cluster.save(&sharded(&cluster, 9, &[7u32; 9]), own).unwrap_err().kind(), ErrorKind::Io);
+        for _ in 0..3 {
+            assert_eq!(
+                cluster.save(&sharded(&cluster, 9, &[7u32; 9]), own).unwrap_err().kind(),
+                ErrorKind::Io
+            );
+        }
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 3, "only the last failure has left files");
+        let sharded_ones = [1u32, 2].map(|value| sharded(&cluster, 9, &[value; 9]));
+        for differing in
+            [&Array::from(vec![cluster.process() as u32; 4]), &sharded_ones[cluster.process() % 2]]
+        {
+            assert_eq!(cluster.save(differing, &folder).unwrap_err().kind(), ErrorKind::InvalidProgram);
+        }
         assert_eq!(cluster.open::<u32, Dim1>(&folder).unwrap().to_vec().unwrap(), numbers(50));
         cluster.save(&sharded(&cluster, 9, &[7u32; 9]), &folder).unwrap();
         assert_eq!(cluster.open::<u32, Dim1>(&folder).unwrap().to_vec().unwrap(), [7; 9]);

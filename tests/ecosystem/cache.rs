@@ -52,6 +52,15 @@ fn a_second_backend_compiles_nothing_and_damage_costs_a_compilation(subject: &Su
 }
 
 #[test]
+fn a_folder_that_is_deleted_comes_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Backend::builder().kernel_cache(folder.path()).cpu().unwrap();
+    let first = open();
+    fs::remove_dir_all(&folder).unwrap();
+    assert_eq!((work(&first) > 0, work(&open())), (true, 0));
+}
+
+#[test]
 fn the_variable_serves_another_process() {
     if is_child() {
         return assert_eq!(work(&Backend::cpu().unwrap()), 0);

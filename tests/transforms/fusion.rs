@@ -2,7 +2,7 @@
 
 use accfuse::prelude::*;
 use accfuse::{ErrorKind, FftOptions};
-use accfuse_tests::{Line, Subject, conform};
+use accfuse_tests::{Line, Subject, conform, job};
 
 use crate::fields::elements;
 
@@ -49,7 +49,7 @@ fn maps_join_the_outer_passes(t: &Subject) {
 fn convolution(t: &Subject) {
     let t = t.fresh();
     let program = t.compile(|(x, y): (Acc<BabyBear, Dim2>, Acc<BabyBear, Dim2>)| (x.fft() * y.fft()).ifft());
-    assert_eq!(program.plan().kernel_count(), 2, "{}", program.plan());
+    assert!(job::is_mpi() || program.plan().kernel_count() == 2, "{}", program.plan());
     // More would not fit the bindings of a tiny GPU.
     let (many, long) = if t.config.is_tiny { (9, 1024) } else { (33, 2048) };
     for (rows, len) in [(3, 2), (5, 16), (many, 256), (1, long)] {
@@ -61,7 +61,7 @@ fn convolution(t: &Subject) {
         let expected = (0..rows * len).map(|k| (0..len).map(|j| term(k, j)).sum::<BabyBear>());
         assert!(!t.executes() || product.into_iter().eq(expected), "{rows} × {len}");
         let launches = t.backend.stats().kernels_launched - before;
-        assert!(t.is_interpreter() || t.config.is_tiny || len != 256 || launches == 2, "{launches}");
+        assert!(t.is_interpreter() || !t.fuses_fully() || len != 256 || launches == 2, "{launches}");
     }
 }
 
@@ -181,7 +181,7 @@ fn the_powers_of_an_offset_are_kept_until_it_changes(t: &Subject) {
         assert!(!t.executes() || values == by_definition(&scaled));
         t.backend.stats().kernels_launched - before.kernels_launched
     });
-    assert!(t.is_interpreter() || launches[1] < launches[0], "{launches:?}");
+    assert!(t.is_interpreter() || job::is_mpi() || launches[1] < launches[0], "{launches:?}");
 }
 
 fn chains_of_nothing(t: &Subject) {

@@ -3,12 +3,12 @@
 //! Partial totals are always combined in the order of their elements, unless the combiner is one known to commute.
 //! So integers and field elements get the same bits from any number of processes.
 
-use super::Purpose;
 use super::indices::Indices;
 use super::layout::{Block, Span, slab};
 use super::sharder::Sharder;
+use super::{Action, Purpose};
 use crate::expand::writer::array;
-use crate::graph::{Closure, Collisions, Column, Node, NodeId, View};
+use crate::graph::{Closure, Collisions, Node, NodeId, View};
 use crate::ir::{Op, Type};
 use crate::kernel::Fold;
 use crate::laws::Laws;
@@ -154,17 +154,14 @@ impl Sharder<'_> {
             (input.shape.len() - 1, self.processes, &input.shape[..input.shape.len() - 1]);
         let (mut block, extents) =
             (slab(last + 1, last, self.partition(input.shape[last])), self.extents(shape));
-        let (own, shares) = (self.own_block(shape), self.shares(shape[0]));
+        let (own, held) = (self.own_block(shape), self.partition(shape[0]));
         block[0] = own[0];
         let first = self.recomputed(input, &block, last);
         let mut totals = self.totals(first, f, seed.or(f.neutral.clone()));
         for round in 1..count {
             self.after = totals.columns.to_vec();
-            let process = self.local.process;
-            let other = self.w().map(&array(&[], &[&[process]]), None, &[&shares], |s, process| {
-                s.read(0, &[(process[0] + round) % count])
-            });
-            let rows = Span { start: other.columns[0], len: other.columns[1] };
+            let other = self.exchange(Action::Neighbour(round), &[held.start, held.len], &[], 2);
+            let rows = Span { start: other[0], len: other[1] };
             block[0] = Some(rows);
             let part = self.recomputed(input, &block, last);
             let partials = self.totals(part, f, f.neutral.clone());
@@ -215,14 +212,6 @@ impl Sharder<'_> {
         });
         let node = Node::Scatter { input, base, combine: Some(combine), collisions: Collisions::Never };
         array(&totals.shape, &[&w.add(node)])
-    }
-
-    /// The start and the length of the rows of every process.
-    fn shares(&mut self, extent: Column) -> View {
-        let (rows, one, count) = (self.partition(extent), self.number(1), self.number(self.processes));
-        let (own, place) =
-            (array(&[one], &[&[rows.start, rows.len]]), Span { start: self.local.process, len: one });
-        self.fetch(&own, place, &[count], &smallvec::smallvec![None], Purpose::Summary)
     }
 
     /// Each process scans its part of a vector, and puts the total of the earlier parts in front of each result.

@@ -94,11 +94,18 @@ impl Sharder<'_> {
         });
         let ends = array(&shape, &[&w.add(Node::Compute(ends, Lifetime::Call))]);
         w.map(input, None, &[&ends], |s, x| {
-            let mut coords = s.coords(0..shape.len());
-            let (place, interior) =
-                (coords[axis], localised.emit_side(s, (&coords, x), None, Side::Interior));
-            coords[axis] = (place - s.scalar(end)).min(place + s.scalar(last)).min(s.scalar(shape[axis]) - 1);
-            choose((place - s.scalar(start)).lt(s.scalar(inner)), &interior, &s.read(0, &coords))
+            let coords = s.coords(0..shape.len());
+            let (place, mut among_ends) = (coords[axis], coords.clone());
+            among_ends[axis] =
+                (place - s.scalar(end)).min(place + s.scalar(last)).min(s.scalar(shape[axis]) - 1);
+            let is_interior = (place - s.scalar(start)).lt(s.scalar(inner));
+            let (interior, outer) =
+                (|| localised.emit_side(s, (&coords, x), None, Side::Interior), || s.read(0, &among_ends));
+            // A loop might never end on elements that are not its own.
+            match func.body.has_loop() {
+                true => s.b.branch(is_interior, interior, outer),
+                false => choose(is_interior, &interior(), &outer()),
+            }
         })
     }
 

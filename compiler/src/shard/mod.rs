@@ -5,7 +5,7 @@
 //! *stages* between the collectives. A stage is an ordinary graph, so any backend fuses and runs it.
 //!
 //! - `sharder` has the state of the pass, and `layout` says which rows are where.
-//! - `maps`, `folds`, `moves` and `control` have the rules. `transforms` runs first, on the whole graph.
+//! - `maps`, `folds`, `moves` and `control` have the rules. `transforms` and `transposes` first rewrite the graph.
 //! - `indices` says what the reads of a closure depend on, `reach` finds at run time what they touch, and `reads`
 //!   points them at that.
 //! - `stages` does the cutting.
@@ -21,6 +21,7 @@ mod reads;
 mod sharder;
 mod stages;
 mod transforms;
+mod transposes;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -78,6 +79,8 @@ pub enum Action {
     Reach(Arc<Reach>),
     /// Takes a count. Gives the sum of those of the earlier processes, and that of all.
     Offsets,
+    /// Takes a range. Gives that of the process which is so many places on, in a ring.
+    Neighbour(u64),
     /// Takes a shape, the range of rows that this process holds, and a range along each axis. Gives that block of
     /// each column. Its rows may run past the last and on from the first.
     Fetch(Purpose),

@@ -74,6 +74,12 @@ impl Localised {
         side: Side,
     ) -> Vec<Val<'b>> {
         let (func, is_total, mut index) = (&*self.closure.func, index_of.is_some(), None);
+        // The interior stays within its rows anyway, but only a clamp lets its checks be proved. One on each index
+        // suits the regions of a stencil. Within a loop that would be a gather, so there the coordinate has it.
+        let (clamps_index, coords) = (!func.body.has_loop(), &mut coords.to_vec());
+        if let (Side::Interior, false, Some((axis, [start, end]))) = (side, clamps_index, self.interior) {
+            coords[axis] = coords[axis].max(s.scalar(start)).min(s.scalar(end) - 1);
+        }
         let mut rewriter = Rewriter::new(s.b, func);
         rewriter.define_each(&func.params, params);
         func.body.walk(&mut |stmt| {
@@ -90,7 +96,7 @@ impl Localised {
                 }
                 Op::NonZero(_) if is_total => args()[0],
                 Op::Read { site, .. } => {
-                    Read { s, coords, params, ty: inst.ty, site, is_total }.from(
+                    Read { s, coords, params, ty: inst.ty, site, is_total, clamps_index }.from(
                         &self.sources[&value],
                         args(),
                         side,
@@ -113,6 +119,7 @@ struct Read<'a, 'b> {
     ty: Type,
     site: Site,
     is_total: bool,
+    clamps_index: bool,
 }
 
 impl<'b> Read<'_, 'b> {
@@ -144,8 +151,7 @@ impl<'b> Read<'_, 'b> {
                 for (index, span) in index.iter_mut().zip(block) {
                     *index = span.map_or(*index, |span| *index - s.scalar(span.start));
                 }
-                // The interior stays within its rows anyway, and this lets the check be proved.
-                if checked.is_none() {
+                if checked.is_none() && self.clamps_index {
                     index[0] = index[0].min(s.scalar(local.shape[0]) - 1);
                 }
                 local

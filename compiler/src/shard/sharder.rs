@@ -9,12 +9,12 @@ use rustc_hash::FxHashMap;
 
 use super::layout::{Block, Span};
 use super::stages::{Exchange, Local};
-use super::{Action, Sharded, transforms};
+use super::{Action, Sharded, transforms, transposes};
 use crate::build::Val;
 use crate::expand::writer::{Writer, array};
 use crate::graph::{
     Border, Closure, Column, EqualExtents, Graph, GraphBuilder, Node, NodeId, Origin, Rule, Shape, Shapes,
-    Signature, View, joined,
+    Signature, View, joined, rebuild,
 };
 use crate::ir::Type;
 use crate::{Error, ErrorKind, Result};
@@ -49,6 +49,23 @@ pub(super) struct Sharder<'g> {
     pub after: Vec<Column>,
 }
 
+/// Adds `graph` to `builder`, in a form that needs less communication.
+fn rewritten(graph: &Graph, mut builder: GraphBuilder) -> Graph {
+    let outputs = rebuild(graph, &mut builder, |builder, id, new| {
+        let origin = graph.origins[id].extended();
+        let w = &mut Writer::new(builder, &origin);
+        match &graph.nodes[id] {
+            Node::Transform(input, transform, len) if input.shape.len() == 1 => {
+                let input = input.renamed(&mut |column, _| new(column));
+                Some(transforms::split(w, &input, transform, new(*len)).columns.into_vec())
+            }
+            Node::Map { input, closure } => transposes::read_through(w, graph, (input, closure), new),
+            _ => None,
+        }
+    });
+    builder.finish(outputs)
+}
+
 /// `arrays` gives the results of the graph as arrays.
 pub(super) fn shard(
     graph: &Graph,
@@ -60,7 +77,7 @@ pub(super) fn shard(
     let mut builder = GraphBuilder::default();
     let (scalars, shapes) = signature.declare(&mut builder, origin);
     let inputs = Vec::from_iter(builder.graph().nodes.keys().skip(scalars.len()).map(|id| id.column(0)));
-    let graph = &transforms::split(graph, builder);
+    let graph = &rewritten(graph, builder);
     let mut sharder = Sharder {
         graph,
         shapes,

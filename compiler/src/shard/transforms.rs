@@ -12,24 +12,16 @@ use crate::ErrorKind;
 use crate::build::{Builder, Val, choose};
 use crate::expand::writer::{Writer, array};
 use crate::field::{Modular, Prime};
-use crate::graph::{Column, Graph, GraphBuilder, Lifetime, Node, Rule, View, rebuild};
+use crate::graph::{Column, Lifetime, Node, Rule, View};
 use crate::ir::{MathFn, Op, Type};
 use crate::transform::{Domain, Transform};
 
-/// Adds `graph` to `builder`, with no transform of a vector.
-pub(super) fn split(graph: &Graph, mut builder: GraphBuilder) -> Graph {
-    let outputs = rebuild(graph, &mut builder, |builder, id, new| {
-        let Node::Transform(input, transform, len) = &graph.nodes[id] else { return None };
-        let (input, origin) = (input.renamed(&mut |column, _| new(column)), graph.origins[id].extended());
-        let w = &mut Writer::new(builder, &origin);
-        (input.shape.len() == 1).then(|| match transform.domain {
-            Domain::Real(float) => {
-                of_reals(w, &input, (float, transform.is_inverse), new(*len)).columns.into_vec()
-            }
-            _ => four_steps(w, &input, transform).columns.into_vec(),
-        })
-    });
-    builder.finish(outputs)
+/// The transform of a vector, with this length, by transforms of rows.
+pub(super) fn split(w: &mut Writer, input: &View, transform: &Transform, len: Column) -> View {
+    match transform.domain {
+        Domain::Real(float) => of_reals(w, input, (float, transform.is_inverse), len),
+        _ => four_steps(w, input, transform),
+    }
 }
 
 /// By the complex transform of the same length.

@@ -96,3 +96,14 @@ pub fn apply<N: Whole>(op: Op, ty: Type, a: N, b: N) -> N {
         _ => unreachable!("{op:?} is not traced on integers"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A saved program need not check its divisors.
+    #[test]
+    fn a_divisor_of_0_acts_as_1() {
+        assert_eq!([Op::Div, Op::Rem].map(|op| apply(op, Type::U32, 7i128, 0)), [7, 0]);
+    }
+}

@@ -1,5 +1,6 @@
 //! `.npz` files, which are zip archives of `.npy` files.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter};
@@ -88,6 +89,7 @@ pub struct NpzWriter {
     archive: ZipWriter<BufWriter<File>>,
     replacement: Replacement,
     method: CompressionMethod,
+    names: HashSet<String>,
 }
 
 impl NpzWriter {
@@ -99,7 +101,13 @@ impl NpzWriter {
         let path = path.as_ref().to_path_buf();
         let (replacement, file) =
             Replacement::of(&path).map_err(|error| within(path.display(), failure(error)))?;
-        Ok(Self { path, archive: ZipWriter::new(file), replacement, method: CompressionMethod::Stored })
+        Ok(Self {
+            path,
+            archive: ZipWriter::new(file),
+            replacement,
+            method: CompressionMethod::Stored,
+            names: HashSet::new(),
+        })
     }
 
     /// Compresses the arrays that follow, as `numpy.savez_compressed` does.
@@ -113,7 +121,10 @@ impl NpzWriter {
     /// Those of [`Array::save_npy`], and `InvalidData` if an earlier array has this name.
     pub fn with<T: NpyElem, D: Dim>(mut self, name: &str, array: &Array<T, D>) -> Result<Self> {
         let options = SimpleFileOptions::default().compression_method(self.method).large_file(true);
-        let started = self.archive.start_file(format!("{name}{EXTENSION}"), options).map_err(zip_failure);
+        let started = match self.names.insert(name.into()) {
+            true => self.archive.start_file(format!("{name}{EXTENSION}"), options).map_err(zip_failure),
+            false => Err(Error::new(ErrorKind::InvalidData, "an earlier array has this name")),
+        };
         match started.and_then(|()| array.write_npy(&mut self.archive)) {
             Ok(()) => Ok(self),
             Err(error) => Err(within(format_args!("{name:?} in {}", self.path.display()), error)),

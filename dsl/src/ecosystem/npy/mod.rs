@@ -96,7 +96,9 @@ fn invalid(message: impl Into<String>) -> Error {
 fn failure(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::UnexpectedEof => invalid("the file ends before its array does"),
-        io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput => invalid(error.to_string()),
+        io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported => {
+            invalid(error.to_string())
+        }
         _ => Error::new(ErrorKind::Io, error.to_string()),
     }
 }

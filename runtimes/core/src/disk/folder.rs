@@ -25,9 +25,13 @@ pub(super) struct Folder {
 impl Folder {
     pub fn open(parent: &Path, limit: u64) -> io::Result<Self> {
         let path = std::path::absolute(parent)?.join(private::folder_name());
-        private::restrict(DirBuilder::new().recursive(true)).create(&path)?;
-        private::check(&fs::symlink_metadata(&path)?)?;
-        Ok(Self { path, limit, room: 0.into() })
+        let folder = Self { path, limit, room: 0.into() };
+        folder.create().map(|()| folder)
+    }
+
+    fn create(&self) -> io::Result<()> {
+        private::restrict(DirBuilder::new().recursive(true)).create(&self.path)?;
+        private::check(&fs::symlink_metadata(&self.path)?)
     }
 
     fn file(&self, name: u128) -> PathBuf {
@@ -51,6 +55,8 @@ impl Folder {
         if size > self.limit / 2 {
             return Ok(());
         }
+        // The user may have deleted it since.
+        self.create()?;
         if self.room.try_update(Relaxed, Relaxed, |room| room.checked_sub(size)).is_err() {
             let spare = self.limit / SPARE_SHARE;
             self.sweep(self.limit - spare - size)?;
