@@ -80,6 +80,11 @@ fn many_points_take_their_windows_in_turns() {
 }
 
 #[test]
+fn more_points_come_in_batches() {
+    accfuse_tests::config::shared::cpu().test(|t| check::<Toy>(t, &[400_001, 270_000]));
+}
+
+#[test]
 fn a_point_is_checked_when_it_is_made() {
     assert_eq!(Point::<Bn254>::new(Fp::ZERO, Fp::ZERO).unwrap_err().kind(), ErrorKind::OutOfRange);
     assert!(Point::<Bls12381>::generator().is_in_subgroup());
