@@ -45,16 +45,16 @@ struct Manifest {
 }
 
 impl Manifest {
-    fn shards_folder(&self, folder: &Path) -> PathBuf {
-        folder.join(format!("{SHARDS_PREFIX}{}", self.generation))
-    }
-
     /// The 128-bit XXH3 of a block, mixed with that of its place and the shape. So a file that was swapped, or a
     /// shape that was damaged, does not pass.
     fn checksum(&self, block: &[u8], place: [u64; 3]) -> [u8; SUM_BYTES as usize] {
         let place = [&[self.generation], &place[..], &self.shape].concat();
         (checksum(block) ^ checksum(bytemuck::cast_slice(&place))).to_le_bytes()
     }
+}
+
+fn shards_folder(folder: &Path, generation: u64) -> PathBuf {
+    folder.join(format!("{SHARDS_PREFIX}{generation}"))
 }
 
 fn failure(path: &Path) -> impl Fn(io::Error) -> Error {
@@ -90,7 +90,7 @@ fn remove_unused(folder: &Path) {
         _ => return,
     };
     for generation in generations(folder).into_iter().flatten().filter(|&other| Some(other) != used) {
-        _ = fs::remove_dir_all(folder.join(format!("{SHARDS_PREFIX}{generation}")));
+        _ = fs::remove_dir_all(shards_folder(folder, generation));
     }
 }
 
@@ -113,11 +113,11 @@ pub fn save<T: Elem, D: Axis>(group: &Arc<Group>, array: &Array<T, D>, folder: &
                 fs::create_dir_all(folder).and_then(|()| generations(folder)).map_err(failure(folder))?;
             manifest.generation = old.iter().max().map_or(0, |last| last.wrapping_add(1));
             remove_unused(folder);
-            fs::create_dir(manifest.shards_folder(folder)).map_err(failure(folder))?;
+            fs::create_dir(shards_folder(folder, manifest.generation)).map_err(failure(folder))?;
         }
         let all = meeting.all_gather(&[[manifest.generation, rows.end - rows.start]])?;
         (manifest.generation, manifest.shards) = (all[0][0], all.iter().map(|own| own[1]).collect());
-        let shards = manifest.shards_folder(folder);
+        let shards = shards_folder(folder, manifest.generation);
         for (k, column) in columns.iter().enumerate() {
             let path = shards.join(format!("{}.{k}", group.process));
             write_column(&path, &manifest, [group.process as u64, k as u64], column.bytes()?)
@@ -215,7 +215,7 @@ fn read_rows(
         let [start, end] =
             [rows.start, rows.end].map(|row| (row.clamp(first, first + count) - first) * row_bytes);
         let (path, size) =
-            (manifest.shards_folder(folder).join(format!("{shard}.{column}")), count * row_bytes);
+            (shards_folder(folder, manifest.generation).join(format!("{shard}.{column}")), count * row_bytes);
         first += count;
         if start == end {
             continue;

@@ -12,7 +12,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::file::Replacement;
 use super::{NpyElem, failure, invalid, within};
-use crate::{Array, Dim, Error, ErrorKind, Result};
+use crate::{Array, Dim, Error, Result};
 
 const EXTENSION: &str = ".npy";
 
@@ -123,7 +123,7 @@ impl NpzWriter {
         let options = SimpleFileOptions::default().compression_method(self.method).large_file(true);
         let started = match self.names.insert(name.into()) {
             true => self.archive.start_file(format!("{name}{EXTENSION}"), options).map_err(zip_failure),
-            false => Err(Error::new(ErrorKind::InvalidData, "an earlier array has this name")),
+            false => Err(invalid("an earlier array has this name")),
         };
         match started.and_then(|()| array.write_npy(&mut self.archive)) {
             Ok(()) => Ok(self),
@@ -151,6 +151,6 @@ impl fmt::Debug for NpzWriter {
 fn zip_failure(error: ZipError) -> Error {
     match error {
         ZipError::Io(error) => failure(error),
-        other => Error::new(ErrorKind::InvalidData, other.to_string()),
+        other => invalid(other.to_string()),
     }
 }
