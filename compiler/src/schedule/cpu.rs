@@ -3,9 +3,9 @@
 //! A [`Schedule`] says which axis goes to the SIMD lanes, which short axes are unrolled, and which
 //! loop nest holds them. `model` picks it, and a module for each nest builds it.
 //!
-//! The function takes a range of [`Units`], so that threads can share the work in any way without
-//! changing a result. Faults are keyed by their distance from the first position of the range, which
-//! so must hold fewer than 2^32.
+//! The scheduled function takes a range of [`Units`], so that threads can share the work in any way without
+//! changing a result. A fault is reported by its *key*, a `u32`: its distance from the first position of the
+//! range. So a range must hold fewer than 2^32 positions.
 
 mod across;
 mod along;
@@ -53,8 +53,8 @@ pub struct Scheduled {
     pub description: String,
 }
 
-/// The length of the blocks that a kernel folds. A combiner with a loop takes a block in one chain,
-/// which must be short if it rounds.
+/// The length of the blocks that a kernel folds. A combiner with a loop folds a block from left to right,
+/// with no cascade, so if it rounds the block must be short to stay accurate.
 pub(super) fn block_len(kernel: &Kernel, target: &Target) -> u64 {
     let most = target.most_block_len;
     if kernel.rounds() && kernel.combiner_loops() { most.min(cascade::CHAIN.into()) } else { most }

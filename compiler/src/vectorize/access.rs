@@ -27,7 +27,7 @@ pub enum Pattern<'g> {
     Scattered,
 }
 
-/// How the fields of a group are sorted out of memory.
+/// The shuffles that deinterleave the fields of a group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Network {
     /// By unzipping whole vectors. The step is a power of two. Only this can run under a mask.
@@ -41,7 +41,7 @@ pub enum Network {
 /// Accesses whose lanes are evenly spaced, and that lie within one step.
 pub struct Group {
     pub network: Network,
-    /// From lane to lane.
+    /// The distance in memory from one lane to the next.
     pub step: i64,
     /// The number of fields, all of which may be touched.
     pub width: u32,
@@ -49,7 +49,8 @@ pub struct Group {
     pub members: Vec<(Value, u32)>,
     /// Whether they are the parts of single elements.
     pub is_record: bool,
-    /// Its distance from the first field of a lane, if it is one of several that together take most of each step.
+    /// If several groups together cover most of each step, the offset of this one among them. They then share
+    /// the prefetches.
     pub place: Option<i64>,
 }
 
@@ -75,7 +76,7 @@ struct Stream {
 type Member = (Value, i64);
 
 impl Groups {
-    /// Those of a loop's body, once its shapes are settled.
+    /// The groups of a loop's body, whose shapes must be known already.
     pub fn of(shapes: &Shapes, body: &Block) -> Self {
         let mut groups = Self::default();
         groups.block(shapes, body, false);
@@ -93,7 +94,8 @@ impl Groups {
         }
     }
 
-    /// A group lies in one block, and between two of its members nothing else writes its memory.
+    /// Finds the groups of a block. A group never spans blocks, and between two of its members nothing else
+    /// may write its memory, or read what it stores.
     fn block(&mut self, shapes: &Shapes, block: &Block, is_masked: bool) {
         let func = shapes.context.func;
         let mut open = IndexMap::<(Stream, bool), Vec<Member>, FxBuildHasher>::default();
@@ -183,7 +185,8 @@ impl Groups {
         if len as i64 == stream.step && (stream.unzips() || len <= chunk) {
             push(if stream.unzips() { Network::Unzip } else { Network::Interleave }, run);
         } else if (chunk as i64..=stream.step).contains(&(len as i64)) {
-            // The last square overlaps the one before. A store that is in both must end the earlier one.
+            // The last square overlaps the one before. A store in both is the one that triggers the earlier
+            // square, so that square is added later and claims it.
             for first in (0..len).step_by(chunk).rev() {
                 push(Network::Transpose, &run[first.min(len - chunk)..][..chunk]);
             }
@@ -221,7 +224,7 @@ impl Stream {
     }
 }
 
-/// The stream of an access that is strided.
+/// The stream of an access and its offset there, if it is strided and may be grouped.
 fn stream(shapes: &Shapes, access: Value, at: Access) -> Option<(Stream, Member)> {
     let (func, inst) = (shapes.context.func, &shapes.context.func[access]);
     let (index, ty, size) = (inst.args[0], inst.ty, inst.ty.bytes() as u16);

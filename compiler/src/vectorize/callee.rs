@@ -11,8 +11,8 @@ use crate::build::{Builder, Val, inline};
 use crate::ir::{Access, Func, LoopKind, Memory, Stmt, Type};
 use crate::target::{Isa, Target};
 
-/// The registers of a limb that a callee works on at once. More would spill, and the processor overlaps
-/// one group with the next anyway.
+/// How many registers of each limb a callee works on at once. More would spill, and the processor overlaps
+/// one group of lanes with the next anyway.
 const REGISTERS: u32 = 2;
 
 /// The bytes from the start of a number in memory to each of its limbs. All the lanes of one limb

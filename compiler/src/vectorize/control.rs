@@ -29,7 +29,8 @@ impl<'b> Widener<'_, 'b, '_> {
         self.pass(&block.results, outputs)
     }
 
-    /// `values`, each as a vector if the one that it is passed to is varying.
+    /// `values` in the form that `to` expects: a vector for each of those that is varying, and otherwise a
+    /// scalar.
     fn pass(&self, values: &[Value], to: &[Value]) -> Vec<Val<'b>> {
         let form = |(&value, &to)| {
             if self.shapes.is_varying(to) { self.vector(value) } else { self.rewriter.val(value) }
@@ -83,8 +84,8 @@ impl<'b> Widener<'_, 'b, '_> {
         yes.into_iter().zip(no).map(|(yes, no)| test.select(yes, no)).collect()
     }
 
-    /// A lane that has ended stays ended. It keeps what is used after the loop, and the rest of its
-    /// state runs on, which keeps selects out of the chain from step to step.
+    /// Runs a loop until every lane has ended. Only the state that is used after the loop is frozen in a lane
+    /// that has ended. The rest runs on, which keeps selects out of the loop-carried dependencies.
     fn divergent_loop(&mut self, repeat: &Loop) -> Vec<Val<'b>> {
         let b = self.b;
         let mut init = self.pass(&repeat.init, &repeat.state);
@@ -97,7 +98,7 @@ impl<'b> Widener<'_, 'b, '_> {
         b.begin_body(any(running));
         let mut next = self.masked(running, &repeat.body, &repeat.state);
         for (k, &output) in repeat.outputs.iter().enumerate() {
-            if self.shapes.lanes.is_used(output) {
+            if self.shapes.types.is_used(output) {
                 next[k] = running.select(next[k], state[k]);
             }
         }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::access::{Group, Network, Pattern};
-use super::expand::Unit;
+use super::expand::Expander;
 use super::shape::{Shape, Shapes};
 use super::usage::Usage;
 use super::{Context, Counted, MAX_LANES, callee};
@@ -16,7 +16,8 @@ use crate::ir::{
 };
 use crate::target::Isa;
 
-/// The cost of each kind of vector operation so far. It is found by expanding one.
+/// A cache of the cost of each kind of vector operation. A cost is found by expanding the operation and
+/// counting instructions.
 #[derive(Default)]
 pub struct Costs(RefCell<FxHashMap<Operation, f32>>);
 
@@ -57,8 +58,11 @@ impl Costs {
                     Operand::Word => b.param(Type::U32).cast(ty).splat(lanes),
                     Operand::Varying => b.param(ty).splat(lanes),
                 };
-                let func =
-                    b.finish(&[Unit(isa).apply(op, ty, &operands.iter().map(operand).collect::<Vec<Val>>())]);
+                let func = b.finish(&[Expander(isa).apply(
+                    op,
+                    ty,
+                    &operands.iter().map(operand).collect::<Vec<Val>>(),
+                )]);
                 let vectors = func.insts.values().filter(|inst| inst.lanes > 1 && inst.op != Op::Splat);
                 vectors.map(|inst| native_cost(&func, inst, isa)).sum()
             },
@@ -116,18 +120,19 @@ fn registers(isa: Isa, ty: Type, lanes: u8) -> f32 {
     (ty.bytes() * u32::from(lanes)).div_ceil(isa.vector_bytes()) as f32
 }
 
-/// The registers of its widest type that a loop is unrolled to. That hides the latency of a chain
-/// and the cost of the counter.
+/// A loop is unrolled until a value of its widest type fills this many registers. That hides the latency of a
+/// chain and the cost of the counter.
 const UNROLLING: u32 = 4;
 /// The size beyond which a body is unrolled less.
 const LARGE: f32 = 1800.0;
-/// The size from which a body that needs a mask has it throughout, rather than be compiled twice.
+/// A body of this size that needs a mask runs under it in every step, rather than being compiled twice.
 const MASKED: f32 = 600.0;
 /// The most bytes that a body may spill. With more it might not fit a kernel's stack, and stays scalar.
 const MOST_SPILLED: u64 = 384 << 10;
 /// The instructions of a call, apart from those of its callee.
 const CALL: f32 = 4.0;
-/// The registers of a limb that one call should take, to hide its own cost and that of going through memory.
+/// How many registers of each limb a call should take, to amortise the call and passing its operands through
+/// memory.
 const CALLED_REGISTERS: u32 = 8;
 /// The size beyond which the code between calls is unrolled less.
 const BULKY: f32 = 50_000.0;
@@ -155,24 +160,24 @@ fn scalar_cost(op: Op, from: Type, ty: Type) -> f32 {
     }
 }
 
-/// The lanes of the loops that take the place of one, in order.
+/// The vector loops that replace one scalar loop: a main loop, and then an epilogue.
 pub struct Steps {
-    /// It runs while every lane has an iteration.
+    /// The lanes of the main loop, if there is one. It runs while every lane has an iteration.
     pub full: Option<u8>,
     pub rest: Rest,
 }
 
-/// What runs the rest of a loop.
+/// The epilogue, which runs the iterations that the main loop leaves.
 pub enum Rest {
     /// The original loop.
     Scalar,
-    /// One with this many lanes, of which those past the end are masked off. The original loop takes up
-    /// to so many iterations, which cost less than a step of this.
+    /// A loop with this many lanes, of which those past the end are masked off. The second number is how many
+    /// iterations are left to the original loop, since they cost less than a masked step.
     Masked(u8, u32),
-    /// One with this many lanes, whose last step goes back to fill them. The original loop takes
-    /// a range that is too short for that.
+    /// A loop with this many lanes, whose last step overlaps the one before. The original loop takes a range
+    /// that is shorter than one step.
     Overlapping(u8),
-    /// One with this many lanes while they all have an iteration, and then the original loop.
+    /// A loop with this many lanes for as long as all have an iteration, and then the original loop.
     Narrower(u8),
     /// Single steps, each with its distance from the end and its lanes.
     Straight(Vec<(u32, u8)>),
@@ -217,7 +222,8 @@ pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
     let has_costly_masks =
         isa < Isa::Avx512 || !can_mask || vector.size > MASKED && 8.0 * vector.accesses > vector.size;
     let overlaps = is_repeatable && has_costly_masks && vector.size <= 2.0 * LARGE;
-    // Gathers cost as much for one lane as for all.
+    // A masked gather costs as much for one lane as for all, so a few last iterations are faster in scalar
+    // code.
     let few = |lanes| {
         let step = estimate(lanes);
         if step.in_calls == 0.0 && 2.0 * step.accesses > step.time {
@@ -270,7 +276,7 @@ pub fn time(shapes: &Shapes, block: &Block, lanes: u8) -> f32 {
     Estimate { shapes, lanes }.block(block, false).time
 }
 
-/// Whether the lanes past the end of a loop can be kept from memory.
+/// Whether every access of a body can be masked, so that the lanes past the end of the loop touch no memory.
 fn can_mask(shapes: &Shapes, body: &Block) -> bool {
     let (func, isa) = (shapes.context.func, shapes.context.isa);
     let mut can_mask = isa >= Isa::Avx2;
@@ -289,8 +295,8 @@ fn can_mask(shapes: &Shapes, body: &Block) -> bool {
     can_mask
 }
 
-/// Whether the arm of a divergent branch is to run only if some lane takes it. One with an effect
-/// or a loop must.
+/// Whether to test that some lane takes the arm of a divergent branch before running it. An arm with an
+/// effect or a loop always needs the test.
 pub fn is_worth_skipping(shapes: &Shapes, arm: &Block) -> bool {
     let mut has_effect = false;
     arm.walk(&mut |stmt| {
@@ -299,8 +305,8 @@ pub fn is_worth_skipping(shapes: &Shapes, arm: &Block) -> bool {
     has_effect || arm.has_loop() || Estimate { shapes, lanes: 1 }.block(arm, false).time > CHEAP_ARM
 }
 
-/// How many times the usual steps of a divergent loop its slowest lane takes. Neighbours mostly
-/// agree, but not on the lengths of ranges of data, such as the rows of a sparse matrix.
+/// How many times more steps the slowest lane of a divergent loop takes than the average lane. Neighbours
+/// mostly agree, unless they walk ranges that come from data, such as the rows of a sparse matrix.
 fn slowest(shapes: &Shapes, repeat: &Loop) -> f32 {
     let func = shapes.context.func;
     let counts_from_anywhere = |(&first, &next): (&Value, &Value)| {
@@ -322,7 +328,7 @@ struct Cost {
     size: f32,
     /// The part of the time that is spent on calls.
     in_calls: f32,
-    /// And on loads and stores of vectors.
+    /// The part of the time that is spent on loads and stores of vectors.
     accesses: f32,
 }
 
@@ -378,7 +384,12 @@ impl Estimate<'_> {
                     own * steps
                 }
             };
-            let is_access = matches!(*stmt, Stmt::Let(value) if self.shapes.is_varying(value) && self.shapes.context.func[value].op.access().is_some());
+            let is_access = match *stmt {
+                Stmt::Let(value) => {
+                    self.shapes.is_varying(value) && self.shapes.context.func[value].op.access().is_some()
+                }
+                _ => false,
+            };
             total.add(
                 Cost { time: own, size: own, in_calls: 0.0, accesses: if is_access { own } else { 0.0 } },
                 1.0,
@@ -415,7 +426,7 @@ impl Estimate<'_> {
             return self.access(value, is_masked);
         }
         let operand = |(k, &arg): (usize, &Value)| {
-            let ty = shapes.lanes.operand_type(shapes, value, k);
+            let ty = shapes.types.operand_type(shapes, value, k);
             let operand = match func.constant(arg) {
                 Some(0) => Operand::Zero,
                 Some(_) => Operand::Constant,
@@ -427,7 +438,7 @@ impl Estimate<'_> {
             };
             (ty, operand)
         };
-        let ty = shapes.lanes.result_type(shapes, value);
+        let ty = shapes.types.result_type(shapes, value);
         let operands = inst.args.iter().enumerate().map(operand).collect();
         let own = costs.of(Operation { op: inst.op, ty, lanes: self.lanes, operands }, shapes.context.isa);
         let stepping = inst.args.iter().filter(|&&arg| matches!(shapes.shape(arg), Shape::Step(1..))).count();

@@ -12,11 +12,11 @@ use crate::legalize::machine::long_mul_add;
 use crate::legalize::pairs;
 use crate::target::Isa;
 
-/// The instructions of a CPU.
+/// Expands operations for one instruction set.
 #[derive(Clone, Copy)]
-pub struct Unit(pub Isa);
+pub struct Expander(pub Isa);
 
-impl Unit {
+impl Expander {
     /// `op` on scalars or vectors.
     pub fn apply<'b>(self, op: Op, ty: Type, args: &[Val<'b>]) -> Val<'b> {
         let (is_vector, is_wide) = (args.iter().any(|arg| arg.lanes() > 1), self.0 >= Isa::Avx2);
@@ -53,6 +53,7 @@ impl Unit {
         self.apply(op, wider, &args.iter().enumerate().map(widen).collect::<Vec<_>>()).cast(ty)
     }
 
+    /// The expansions that scalars and vectors share from AVX2 on.
     fn of_any<'b>(self, op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
         let (x, from) = (args[0], args[0].ty());
         Some(match op {
@@ -178,7 +179,8 @@ impl Unit {
                 let [x, y, c, d] = [0, 1, 2, 3].map(|k| args[k].cast(double));
                 ((self.times(x, y) + c + d) >> ty.bits()).cast(ty)
             }
-            // A float with twice the bits is never rounded across a whole number.
+            // The float has at least twice the bits of the integers, so rounding never takes the quotient
+            // across a whole number.
             (Op::Div, &[x, y]) if ty.bits() <= 32 => {
                 let (float, whole) = if ty.bits() == 32 { (Type::F64, ty) } else { (Type::F32, Type::I32) };
                 self.truncate(self.float_of(x, float) / self.float_of(y, float), whole).cast(ty)
@@ -190,7 +192,7 @@ impl Unit {
     /// AVX2 compares only signed integers, and has no 64-bit minimum.
     fn comparisons<'b>(self, op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
         let (x, from) = (args[0], args[0].ty());
-        // A blend costs more than keeping the addend from the other lanes.
+        // `test ? x + y : x` becomes `x + (test ? y : 0)`, since a mask costs less than a blend.
         if let (Op::Select, &[test, yes, no]) = (op, args)
             && self.0 < Isa::Avx512
             && ty.is_int()
@@ -262,14 +264,16 @@ impl Unit {
         })
     }
 
-    /// The exponent of a float has the answer, if no rounding can carry into it. None can once the
-    /// bit after the leading one is clear. Adding a half gives 0 an exponent too.
+    /// The number of bits up to the leading one, read from the exponent of a float. Clearing the bit after
+    /// the leading one keeps rounding from carrying into the exponent. Adding a half gives 0 the right
+    /// exponent too.
     fn significant_bits(self, x: Val) -> Val {
         let sparse = x & !(x >> 1);
         if x.ty().bits() == 64 {
             return ((self.float_of(sparse, Type::F64) + 0.5).to_bits() >> 52).cast(Type::U32) - 1022;
         }
-        // The sign of a number with its top bit set makes this too large.
+        // If the top bit is set the float is negative, and its sign makes this too large. The `min` gives 32
+        // then.
         (((sparse.cast(Type::I32).cast(Type::F32) + 0.5).to_bits() >> 23) - 126).min(32)
     }
 }
@@ -279,7 +283,8 @@ fn words<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
     (x.cast(Type::U64) & u32::MAX) * (y.cast(Type::U64) & u32::MAX)
 }
 
-/// The multiplier takes the even lanes of 32 bits, so the odd ones are moved there for a second go.
+/// [`Op::MulReduce`]. The vector multiplier reads only the even 32-bit lanes, so the odd ones are shifted
+/// there for a second product.
 fn mul_reduce<'b>(args: &[Val<'b>]) -> Val<'b> {
     let (b, lanes) = (args[0].builder, args.iter().map(|arg| arg.lanes()).max().unwrap_or(1));
     if lanes < 4 {

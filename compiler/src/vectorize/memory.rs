@@ -1,5 +1,7 @@
-//! Builds the loads and stores of vector code. None touches memory outside the span of its lanes,
-//! but for the first element in a loop whose lanes end apart.
+//! Builds the loads and stores of vector code.
+//!
+//! None touches memory outside the span of its lanes, so no array needs padding. The exception is that an
+//! inactive lane of a gather may load element 0, which even an empty input has.
 
 use rustc_hash::FxHashMap;
 
@@ -52,8 +54,9 @@ impl<'b> Widener<'_, 'b, '_> {
             }
             _ => {
                 let mut index = self.index(load);
-                // A lane whose loop has ended counts on past its limit, and so takes the first element,
-                // which a load in a loop can always have. A lane that is absent takes that of the first lane.
+                // The index of an inactive lane may be out of bounds. Under divergent control flow it loads
+                // element 0, which is always allowed. A lane past the end of the loop repeats the first
+                // lane's load.
                 if let Some(running) = self.running.filter(|_| self.is_divergent) {
                     index = running.select(index, 0);
                 } else if let Some(present) = self.present {
@@ -87,7 +90,8 @@ impl<'b> Widener<'_, 'b, '_> {
         }
     }
 
-    /// Asks for each line from the first lane to the last, which must be evenly spaced and near each other.
+    /// Prefetches each cache line from the first lane to the last. The lanes must be evenly spaced and near
+    /// each other.
     pub fn prefetch(&self, access: Access, prefetch: Value) {
         let inst = &self.rewriter.func[prefetch];
         let step = match self.shapes.shape(inst.args[0]) {
@@ -99,8 +103,8 @@ impl<'b> Widener<'_, 'b, '_> {
         }
     }
 
-    /// Transposed groups jump about in the memory of their lanes, which the processor cannot foresee. So each asks
-    /// for its share of that of a later step, in order.
+    /// Transposed groups jump about in memory, which the hardware prefetcher cannot follow. So each group
+    /// prefetches, in order, its share of the memory of a later step.
     fn prefetch_group(&self, group: &Group, Span { access, ty, first }: Span<'b>) {
         let Some(place) = group.place.filter(|_| group.step > 0 && self.can_prefetch(access)) else { return };
         let (lanes, bytes) = (i64::from(self.lanes), i64::from(ty.bytes()));
@@ -110,8 +114,8 @@ impl<'b> Widener<'_, 'b, '_> {
         }
     }
 
-    /// Masked accesses do not train the processor's prefetcher, and short rows have no others. So a body that
-    /// does little but move data asks for what lies ahead.
+    /// Masked accesses do not train the hardware prefetcher, and short rows have no other accesses. So a body
+    /// that does little but move data prefetches for itself.
     pub fn prefetch_runs(&self, body: &Block) {
         let func = self.rewriter.func;
         let values = body.stmts.iter().flat_map(Stmt::outputs);
@@ -151,7 +155,7 @@ impl<'b> Widener<'_, 'b, '_> {
         span: Span<'b>,
     ) -> Vec<Val<'b>> {
         let (len, distance) = (i64::from(chunk_lanes(span.ty, self.lanes)), step.abs());
-        // The same piece of the memory of each chunk of lanes.
+        // Loads a chunk at this offset for each chunk of lanes, and joins those into one vector.
         let pieces = |offset: i64| {
             let piece = |lane: i64| {
                 self.b.load_in_place(span.access, span.ty, len as u8, span.first + (lane * step + offset))
@@ -211,7 +215,7 @@ impl<'b> Widener<'_, 'b, '_> {
         }
     }
 
-    /// So many vectors, of which only `len` elements may be touched.
+    /// Loads consecutive vectors, masked so that only the first `len` elements are touched.
     fn load_run(&self, Span { access, ty, first }: Span<'b>, len: Val<'b>, vectors: u32) -> Vec<Val<'b>> {
         let load = |k: u32| match self.run_mask(len, k, ty) {
             Some(mask) => self.b.load_masked(self.nth_vector(access, k), ty, first, mask),
@@ -224,18 +228,19 @@ impl<'b> Widener<'_, 'b, '_> {
         Access { offset: access.offset + k as u16 * u16::from(self.lanes) * access.stride, ..access }
     }
 
-    /// The lanes of vector `k` of a run of `len` elements, unless they are all.
+    /// The mask for vector `k` of a run of `len` elements, or `None` if all its lanes are in the run.
     fn run_mask(&self, len: Val<'b>, k: u32, ty: Type) -> Option<Val<'b>> {
         let lanes = u32::from(self.lanes);
         let count = (len.max(len.like(k * lanes)) - k * lanes).min(lanes);
         (count.constant() != Some(lanes.into())).then(|| self.first_lanes(count, ty))
     }
 
-    /// Every lane of the index of an access. Only what fits an `i32` is left narrow.
+    /// The index of a gather or a scatter, as a vector. It has 32-bit lanes only if it fits an `i32`, since
+    /// the instruction extends the sign.
     fn index(&self, access: Value) -> Val<'b> {
         let index = self.rewriter.func[access].args[0];
         let is_narrow = self.shapes.is_varying(index) && self.shapes.bound(index) <= i32::MAX as u64;
-        let own = self.shapes.lanes.operand_type(self.shapes, access, 0);
+        let own = self.shapes.types.operand_type(self.shapes, access, 0);
         let lanes = if self.shapes.is_varying(index) { self.operand(index, own) } else { self.vector(index) };
         lanes.cast(if is_narrow { Type::U32 } else { Type::U64 }).splat(self.lanes)
     }

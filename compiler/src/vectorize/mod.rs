@@ -37,7 +37,7 @@ use widen::Widener;
 
 /// The most lanes in a vector.
 const MAX_LANES: u8 = 64;
-/// The fewest steps of a loop that repay one more, which aligns their stores.
+/// The fewest steps of a loop that repay a peeled first step, which aligns the stores of the others.
 const LEAST_ALIGNED_STEPS: u32 = 4;
 
 /// `func` with its innermost independent loops vectorised, where that pays on `target`.
@@ -54,7 +54,7 @@ pub fn run(func: &Func, target: &Target) -> Func {
     b.finish(&results)
 }
 
-/// The instructions that `inst` becomes in vectors, if it is a machine's operation already, and else 0.
+/// How many vector instructions `inst` expands to, or 0 if it still has to be legalised.
 pub(crate) fn expanded_size(func: &Func, inst: &Inst, isa: Isa) -> usize {
     let mut types = inst.args.iter().map(|&arg| func.ty(arg)).chain([inst.ty]);
     if isa == Isa::Scalar
@@ -68,7 +68,8 @@ pub(crate) fn expanded_size(func: &Func, inst: &Inst, isa: Isa) -> usize {
         Some(bits) => b.bits(func.ty(arg), bits),
         None => b.param(func.ty(arg)).splat(MAX_LANES),
     };
-    let result = expand::Unit(isa).apply(inst.op, inst.ty, &Vec::from_iter(inst.args.iter().map(operand)));
+    let result =
+        expand::Expander(isa).apply(inst.op, inst.ty, &Vec::from_iter(inst.args.iter().map(operand)));
     b.finish(&[result]).insts.values().filter(|inst| inst.lanes > 1 && inst.op != Op::Splat).count()
 }
 
@@ -147,8 +148,8 @@ impl<'f> Counted<'f> {
     }
 }
 
-/// Runs as many iterations of `repeat` in vectors as pays. Gives the counter after them, and
-/// whether they were all.
+/// Runs as many iterations of `repeat` in vectors as pays. Gives the counter after them, and whether they
+/// were all the iterations. If not, the caller emits the original loop for the rest.
 fn vectorize<'b>(
     rewriter: &mut Rewriter<'b, '_>,
     context: &Context,
@@ -165,7 +166,8 @@ fn vectorize<'b>(
         (shapes, steps)
     };
     let scalar = Shapes::uniform(context);
-    // The steps that take the last iterations also take those before the first whose store is aligned.
+    // The epilogue also runs the *head*: the iterations before the first aligned store. So peeling adds no
+    // code.
     let aligned = match (steps.full, &steps.rest, counted.first_store(rewriter)) {
         (Some(lanes), &(Rest::Masked(single, _) | Rest::Overlapping(single)), Some(first))
             if length.is_none() =>

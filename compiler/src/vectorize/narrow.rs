@@ -11,12 +11,12 @@ use crate::ir::{Block, Op, Stmt, Type, Value};
 
 /// The types that the varying values of a loop are computed in.
 #[derive(Default)]
-pub struct Lanes {
+pub struct LaneTypes {
     /// How many of a value's low bits are used. Unused values are absent.
     needed: FxHashMap<Value, u32>,
 }
 
-impl Lanes {
+impl LaneTypes {
     /// Works back from the effects of `body`.
     pub fn of(shapes: &Shapes, body: &Block) -> Self {
         let mut this = Self::default();

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::access::{Groups, Pattern};
-use super::narrow::Lanes;
+use super::narrow::LaneTypes;
 use super::{Context, Counted};
 use crate::ir::{Block, Exchange, Inst, Loop, Memory, Op, Stmt, Value, eval};
 
@@ -32,7 +32,7 @@ impl Shape {
 pub struct Shapes<'c> {
     pub context: &'c Context<'c>,
     /// The types that varying values are computed in.
-    pub lanes: Lanes,
+    pub types: LaneTypes,
     /// The accesses that are made together.
     pub groups: Groups,
     shapes: FxHashMap<Value, Shape>,
@@ -45,8 +45,8 @@ pub struct Shapes<'c> {
 impl<'c> Shapes<'c> {
     /// The shapes of scalar code.
     pub fn uniform(context: &'c Context) -> Self {
-        let (lanes, groups, shapes) = Default::default();
-        Self { context, lanes, groups, shapes, counter: None, is_settled: false, is_legal: true }
+        let (types, groups, shapes) = Default::default();
+        Self { context, types, groups, shapes, counter: None, is_settled: false, is_legal: true }
     }
 
     /// The shapes of a loop's values, unless it touches memory in a way that lanes cannot.
@@ -54,12 +54,13 @@ impl<'c> Shapes<'c> {
         let mut this = Self::uniform(context);
         this.counter = Some((counted.counter, context.bounds[counted.limit].saturating_sub(1)));
         this.shapes.insert(counted.counter, Shape::Step(1));
-        // A round that does not settle has made a state varying for good.
+        // This ends, since each round but the last makes a loop's state or test varying, and none becomes
+        // uniform again.
         while !this.is_settled {
             this.is_settled = true;
             this.block(counted.body, false);
         }
-        this.lanes = Lanes::of(&this, counted.body);
+        this.types = LaneTypes::of(&this, counted.body);
         this.groups = Groups::of(&this, counted.body);
         this.is_legal.then_some(this)
     }
@@ -86,7 +87,7 @@ impl<'c> Shapes<'c> {
             .map_or(self.context.bounds[value], |(_, most)| most)
     }
 
-    /// `is_masked` if only some lanes may be running.
+    /// Finds the shapes of a block's values. `is_masked` if only some lanes may be running.
     fn block(&mut self, block: &Block, is_masked: bool) {
         for stmt in &block.stmts {
             match stmt {
@@ -169,8 +170,9 @@ impl<'c> Shapes<'c> {
             }
             Op::Select if step(0) == Some(0) && step(1) == step(2) => step(1),
             Op::Cast if from.is_int() => {
-                // Widening keeps the steps only if no lane wraps: none can, if a step from the
-                // greatest value stays in range. Bounds are promised of running lanes alone.
+                // Widening keeps the step only if no lane wraps. None does if one step from the greatest
+                // value stays in range. Bounds hold only for running lanes, so this proves nothing under a
+                // mask.
                 let step = from.signed().int_value(step(0)?);
                 let cannot_wrap = i128::from(self.bound(inst.args[0])) + step.abs() <= from.int_range().1;
                 (ty.bits() <= from.bits() || (cannot_wrap && !is_masked)).then_some(step as u64 & ty.mask())

@@ -51,8 +51,8 @@ pub fn select_lanes<'b>(vectors: &[Val<'b>], source: impl Fn(u32) -> (usize, u32
     }
 }
 
-/// Perfect shuffles of an even number of vectors, chunk by chunk. Each round doubles a lane's place
-/// in the run, modulo the last place, so `k` rounds transpose a matrix of `2^k` rows.
+/// Perfect shuffles of an even number of vectors, chunk by chunk. Among `n` elements, each round moves the
+/// one at `i` to `2i mod (n - 1)`, so `k` rounds transpose a matrix of `2^k` rows.
 pub fn riffle(mut run: Vec<Val>, rounds: u32) -> Vec<Val> {
     for _ in 0..rounds {
         run = pairwise(&run, Op::ZipChunks);
@@ -60,7 +60,8 @@ pub fn riffle(mut run: Vec<Val>, rounds: u32) -> Vec<Val> {
     run
 }
 
-/// Both halves of a shuffle of each vector in the first half of `run` with its like in the second.
+/// Pairs each vector in the first half of `run` with the one at the same place in the second, and gives both
+/// halves of each pair's shuffle.
 fn pairwise<'b>(run: &[Val<'b>], op: impl Fn(u8) -> Op) -> Vec<Val<'b>> {
     let (first, second) = run.split_at(run.len() / 2);
     let halves = |(&x, &y): (&Val<'b>, &Val<'b>)| [0, 1].map(|half| x.builder.op(op(half), x.ty(), &[x, y]));

@@ -1,4 +1,5 @@
-//! How much of the register file a loop needs.
+//! Estimates the register pressure of a loop, by a liveness analysis of its varying values. `cost` unrolls
+//! only as far as those fit the registers.
 
 use rustc_hash::FxHashSet;
 
@@ -19,8 +20,8 @@ pub struct Usage<'s> {
     pub called: Option<u32>,
     /// The most vectors that are live at once.
     most_vectors: usize,
-    /// The scalars that are spread over the lanes, each of which may be kept so for the whole loop.
-    spread: FxHashSet<Value>,
+    /// The scalars that are splatted. Each may take a register for the whole loop.
+    splats: FxHashSet<Value>,
     live: FxHashSet<Value>,
     live_bytes: u32,
 }
@@ -29,7 +30,7 @@ impl<'s> Usage<'s> {
     pub fn of(shapes: &'s Shapes, body: &Block) -> Self {
         let groups = &shapes.groups.all;
         let squares = groups.iter().filter(|group| group.network == Network::Transpose);
-        let (spread, live) = Default::default();
+        let (splats, live) = Default::default();
         let mut this = Self {
             shapes,
             narrowest: 8,
@@ -38,12 +39,13 @@ impl<'s> Usage<'s> {
             least_lanes: squares.map(|group| group.width).max().unwrap_or(1),
             called: None,
             most_vectors: 0,
-            spread,
+            splats,
             live,
             live_bytes: 0,
         };
         this.stmts(body);
-        // The fields of a group are all in registers at once, and so is what they are sorted out of.
+        // All the fields of a group are in registers at once, and so are the vectors that they are shuffled
+        // from.
         let strided = groups.iter().filter(|group| !group.is_record);
         let bytes = strided.map(|group| 2 * group.width * shapes.context.func.ty(group.members[0].0).bytes());
         this.most_live += bytes.max().unwrap_or(0);
@@ -55,11 +57,11 @@ impl<'s> Usage<'s> {
     pub fn spilled(&self, lanes: u8) -> u64 {
         let registers = |count: usize| count as u64 * u64::from(self.shapes.context.isa.vector_bytes());
         (u64::from(self.most_live) * u64::from(lanes)).max(registers(self.most_vectors))
-            + registers(self.spread.len())
+            + registers(self.splats.len())
     }
 
     fn bytes(&self, value: Value) -> u32 {
-        self.shapes.lanes.result_type(self.shapes, value).bytes()
+        self.shapes.types.result_type(self.shapes, value).bytes()
     }
 
     fn uses(&mut self, values: &[Value]) {
@@ -83,12 +85,12 @@ impl<'s> Usage<'s> {
                 self.called = self.called.max(Some(bytes));
             } else {
                 let (shapes, func) = (self.shapes, self.shapes.context.func);
-                let is_spread = |&(k, &arg): &(usize, &Value)| {
+                let is_splatted = |&(k, &arg): &(usize, &Value)| {
                     shapes.shape(arg) == Shape::UNIFORM
                         && func.constant(arg).is_none()
                         && !inst.op.takes_scalar(k)
                 };
-                self.spread.extend(inst.args.iter().enumerate().filter(is_spread).map(|(_, &arg)| arg));
+                self.splats.extend(inst.args.iter().enumerate().filter(is_splatted).map(|(_, &arg)| arg));
             }
             if self.live.remove(&value) {
                 self.live_bytes -= bytes;
@@ -99,7 +101,10 @@ impl<'s> Usage<'s> {
     /// Walks backward, so that a value is live from its last use to its definition.
     fn stmts(&mut self, block: &Block) {
         let shapes = self.shapes;
-        let is_prefetch = |stmt: &Stmt| matches!(*stmt, Stmt::Let(value) if matches!(shapes.context.func[value].op, Op::Prefetch(_)));
+        let is_prefetch = |stmt: &Stmt| match *stmt {
+            Stmt::Let(value) => matches!(shapes.context.func[value].op, Op::Prefetch(_)),
+            _ => false,
+        };
         for stmt in block.stmts.iter().rev().filter(|stmt| !is_prefetch(stmt)) {
             self.defines(stmt.outputs());
             let blocks: Vec<&Block> =

@@ -1,8 +1,10 @@
-//! Builds the vector form of each instruction.
+//! Builds the vector form of each instruction, from the shapes and the lane types that the analyses found.
+//!
+//! `memory` and `control` add the methods for accesses and for control flow.
 
 use smallvec::{SmallVec, smallvec};
 
-use super::expand::Unit;
+use super::expand::Expander;
 use super::memory::Fields;
 use super::shape::{Shape, Shapes};
 use super::shuffle::exchange;
@@ -16,11 +18,12 @@ pub struct Widener<'w, 'b, 'f> {
     pub b: &'b Builder,
     pub shapes: &'w Shapes<'w>,
     pub lanes: u8,
-    /// The lanes that are running, unless all are. Wherever there is an effect or a loop, one is.
+    /// The mask of the running lanes, or `None` if all are. Wherever there is an effect or a loop, at least
+    /// one lane is running.
     pub running: Option<Val<'b>>,
-    /// How many lanes stand for iterations, unless all do. It is at least 1.
+    /// How many lanes are within the loop's range, or `None` if all are. It is at least 1.
     pub present: Option<Val<'b>>,
-    /// Whether some of those may not be running.
+    /// Whether a divergent branch or loop may have switched some of those lanes off.
     pub is_divergent: bool,
     pub fields: Fields<'b>,
 }
@@ -57,8 +60,8 @@ impl<'w, 'b, 'f> Widener<'w, 'b, 'f> {
         self.stepping(self.b.int(ty, 0), 1).lt(count.cast(ty))
     }
 
-    fn unit(&self) -> Unit {
-        Unit(self.shapes.context.isa)
+    fn expander(&self) -> Expander {
+        Expander(self.shapes.context.isa)
     }
 
     /// The lanes of `value`, cast to `ty`. A scalar stands for itself in every lane.
@@ -96,12 +99,12 @@ impl<'w, 'b, 'f> Widener<'w, 'b, 'f> {
             }
             (op, false) if inst.args.is_empty() || op.has_effect() => self.rewriter.copy(value),
             (op, false) => {
-                self.unit().apply(op, inst.ty, &self.rewriter.flatten::<SmallVec<[Val; 4]>>(&inst.args))
+                self.expander().apply(op, inst.ty, &self.rewriter.flatten::<SmallVec<[Val; 4]>>(&inst.args))
             }
             (Op::Load(access), true) => self.load(access, value),
             (Op::Store(access), true) => return self.store(access, value),
             (Op::Prefetch(access), true) => return self.prefetch(access, value),
-            (Op::AtomicMin(_), true) => return self.lower(value),
+            (Op::AtomicMin(_), true) => return self.atomic_min(value),
             (_, true) => self.arithmetic(value),
         };
         self.rewriter.define(value, smallvec![new]);
@@ -109,8 +112,8 @@ impl<'w, 'b, 'f> Widener<'w, 'b, 'f> {
 
     fn arithmetic(&self, value: Value) -> Val<'b> {
         let (shapes, inst) = (self.shapes, &self.rewriter.func[value]);
-        let ty = shapes.lanes.result_type(shapes, value);
-        let operand = |(k, &arg)| self.operand(arg, shapes.lanes.operand_type(shapes, value, k));
+        let ty = shapes.types.result_type(shapes, value);
+        let operand = |(k, &arg)| self.operand(arg, shapes.types.operand_type(shapes, value, k));
         let args: SmallVec<[Val; 4]> = inst.args.iter().enumerate().map(operand).collect();
         match (inst.op, &args[..]) {
             (Op::AtMost(_), &[x]) => x,
@@ -118,21 +121,21 @@ impl<'w, 'b, 'f> Widener<'w, 'b, 'f> {
                 match (shapes.shape(inst.args[0]), shapes.shape(inst.args[1])) {
                     (Shape::Step(step), Shape::UNIFORM) => self.scaled(inst.args[0], step, y),
                     (Shape::UNIFORM, Shape::Step(step)) => self.scaled(inst.args[1], step, x),
-                    _ => self.unit().times(x, y),
+                    _ => self.expander().times(x, y),
                 }
             }
-            (op, args) => self.unit().apply(op, ty, args),
+            (op, args) => self.expander().apply(op, ty, args),
         }
     }
 
     /// A value that steps evenly, times a scalar. The vector product usually leaves the loop.
     fn scaled(&self, value: Value, step: u64, factor: Val<'b>) -> Val<'b> {
-        let steps = self.unit().times(self.stepping(factor.like(0), step), factor);
+        let steps = self.expander().times(self.stepping(factor.like(0), step), factor);
         self.rewriter.val(value).cast(factor.ty()) * factor + steps
     }
 
     /// [`Op::AtomicMin`], once, with the least of the running lanes.
-    fn lower(&self, effect: Value) {
+    fn atomic_min(&self, effect: Value) {
         let inst = &self.rewriter.func[effect];
         let keys = self.vector(inst.args[1]);
         let mut least = self.running.map_or(keys, |running| running.select(keys, u32::MAX));

@@ -1,8 +1,8 @@
 //! The loops of a fold or a scan whose lanes are different rows, as in the sums of a matrix's columns.
 //!
-//! A tile of rows is taken through a short *run* of columns at a time, with the totals in registers.
-//! Between runs they wait in scratch space. If they round, they are set aside there after each span
-//! of runs, which makes a [cascade](super::cascade).
+//! A tile of rows is taken through a short *run* of columns at a time, with the totals in registers. Between
+//! runs the totals wait in scratch space. If the combiner rounds, each *span* of several runs is folded on
+//! its own and then added to the earlier spans, which makes a [cascade](super::cascade).
 
 use std::ops::Range;
 
@@ -17,7 +17,8 @@ use crate::kernel::LeftTotal;
 
 /// The bytes of the totals of a tile.
 const TILE_BYTES: u64 = 8192;
-/// Those of a unit. It is narrow, so that threads can share few rows, and so it needs prefetches.
+/// The bytes of the totals of a unit. A unit is narrow so that threads can share a matrix with few rows. Its
+/// accesses are then too short for the hardware prefetcher, so the loop prefetches.
 const UNIT_BYTES: u64 = 1024;
 
 /// Some rows, within one block.
@@ -26,7 +27,7 @@ struct Tile<'b> {
     combiner: Combiner<'b>,
     /// Their coordinates along the axis of the lanes.
     rows: Range<Val<'b>>,
-    /// The most of those.
+    /// The most rows that a tile can have.
     capacity: u64,
 }
 
@@ -88,7 +89,7 @@ impl<'b> Tile<'b> {
         Cells::new(self.loops.b, self.combiner.zeros().iter().map(|zero| zero.ty()), self.capacity)
     }
 
-    /// Calls `effects` with the number of each lane, and where that is.
+    /// Calls `effects` with the number of each row in the tile, and the loop nest at that row.
     fn each(&self, effects: impl FnOnce(Val<'b>, Loops<'b>)) {
         let loops = self.loops;
         loops.each(self.rows.clone(), |row| {
@@ -96,6 +97,7 @@ impl<'b> Tile<'b> {
         });
     }
 
+    /// Folds or scans one block of the tile's rows, and stores the results.
     fn fold(&self, block: Range<Val<'b>>) {
         let (loops, combiner, kernel) = (self.loops, self.combiner, self.loops.kernel);
         let (b, unrolled, run) = (loops.b, loops.schedule.unrolled, loops.model.run(loops.schedule.lanes));
@@ -130,7 +132,8 @@ impl<'b> Tile<'b> {
         if kernel.is_running() {
             return;
         }
-        // A row's only total has consecutive places, which the vectoriser must see.
+        // If a row is one block, the totals are stored consecutively. That case gets a loop of its own, so
+        // that the vectoriser sees the stride of 1.
         for is_whole in [true, false] {
             b.when(loops.blocks().equals(1).equals(b.bool(is_whole)), || {
                 self.each(|lane, loops| {
@@ -149,7 +152,8 @@ impl<'b> Tile<'b> {
         }
     }
 
-    /// Leaves the totals of a span in `cells`. A scan's results have `lefts` in front of them.
+    /// Folds a span in runs of `len` columns, and leaves its totals in `cells`. A scan stores each prefix
+    /// with `lefts` combined in front of it.
     fn in_runs(&self, span: Range<Val<'b>>, len: u64, cells: &Cells<'b>, lefts: &[&Level<'_, 'b>]) {
         let combiner = self.combiner;
         self.loops.in_parts(span.clone(), len, |mut run| {

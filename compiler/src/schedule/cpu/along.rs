@@ -21,11 +21,12 @@ const ACCUMULATORS: usize = 4;
 /// The columns of a batch, unless accuracy asks for shorter spans.
 const BATCH_LEN: u32 = 1024;
 
-/// The rows that are folded together if they have a load in common, and the most operations in an element of theirs.
+/// How many rows are folded together if they have a load in common, and the most operations that an element
+/// may then have.
 const JAMMED_ROWS: u64 = 4;
 const MOST_JAMMED_WORK: f32 = 8.0;
 
-/// Gives the total of one column.
+/// Gives the operands of one column, in the form of a total.
 type Source<'s, 'b> = &'s dyn Fn(Val<'b>) -> Vec<Val<'b>>;
 
 /// The rows that are folded together, within one block.
@@ -51,7 +52,7 @@ impl<'b> Loops<'b> {
                     let (total, is_usable) = loops.fold_in_order(block.clone());
                     return loops.store_total(block, &total, is_usable);
                 }
-                // The last row stands in for those that a tile lacks, and so all rows round alike.
+                // A partial tile repeats its last row. So every row runs the same code, and rounds alike.
                 let row = |axis, k| loops.at(axis, (spans[0].start + k).min(spans[0].end - 1));
                 let copies = jammed.map_or_else(
                     || loops.copies(self.schedule.unrolled),
@@ -64,8 +65,8 @@ impl<'b> Loops<'b> {
         })
     }
 
-    /// The axis whose rows are folded a few at a time, if they have a load in common, as in a matrix times a vector.
-    /// They then share that, and the ends of their loops.
+    /// The axis to unroll and jam, if its rows have a load in common, as in a matrix times a vector. A few
+    /// rows then share that load and the overhead of the loop.
     fn jammed_axis(self) -> Option<usize> {
         let (Self { kernel, model, schedule, .. }, axis) = (self, self.kernel.axes.parallel.checked_sub(1)?);
         let is_shared = |load: &Stream| !load.index.axes.has(axis) && load.index.axes.has(schedule.lanes);
@@ -96,7 +97,9 @@ impl<'b> Loops<'b> {
         let accumulators = 1 << accumulators.ilog2();
         let is_batched = lanes > 1 && copies.len() == 1 && model.needs_batches();
         let mut spans = self.spans(lanes * accumulators);
-        if is_batched && spans.is_empty() && model.block_len > BATCH_LEN.into() {
+        // The blocks of a histogram grow with its bins, so `block_len` does not bound them.
+        let may_be_long = model.block_len > BATCH_LEN.into() || kernel.scatter.is_some();
+        if is_batched && spans.is_empty() && may_be_long {
             spans.push(BATCH_LEN);
         }
         let carries = if kernel.is_running() { Self::carries_of(copies, block.start) } else { Vec::new() };
@@ -130,7 +133,7 @@ impl<'b> Loops<'b> {
 }
 
 impl<'b> Rows<'_, 'b> {
-    /// The total that `lane` gives for the first lane of a vector.
+    /// Runs `lane` in all the lanes of one vector, and gives the total that the first lane ends with.
     fn in_lanes(self, lane: impl FnOnce(Val<'b>) -> Vec<Val<'b>>) -> Vec<Val<'b>> {
         let (loops, zero) = (self.loops, self.loops.index(0));
         let cells = Cells::new(loops.b, self.combiner.zeros().iter().map(|zero| zero.ty()), 1);
@@ -140,12 +143,14 @@ impl<'b> Rows<'_, 'b> {
         cells.get(zero)
     }
 
-    /// The number of a lane, in lanes that fill one register.
+    /// Casts a lane's number to the integer type whose lanes fill one register, so that comparing it takes
+    /// one instruction.
     fn narrow(self, number: Val<'b>) -> Val<'b> {
         number.cast(Type::sint(8 * (self.loops.model.isa.vector_bytes() / self.loops.model.lanes)))
     }
 
-    /// `source` may see a column twice, so its effects must be repeatable.
+    /// Folds a span in any order. The last vector may overlap the one before, so `source` may see a column
+    /// twice and its effects must be idempotent.
     fn fold(self, span: Range<Val<'b>>, accumulators: u32, source: Source<'_, 'b>) -> Vec<Val<'b>> {
         let (Self { loops, combiner, lanes, .. }, len) = (self, span.end - span.start);
         let init = combiner.identity().unwrap_or_else(|| match lanes {
@@ -193,7 +198,8 @@ impl<'b> Rows<'_, 'b> {
         }
     }
 
-    /// The span is not empty. Each result has `lefts` in front of it.
+    /// Scans a span, which must not be empty, and gives its total. Each stored prefix has `lefts` combined in
+    /// front of it.
     fn scan(self, span: Range<Val<'b>>, lefts: &[LeftTotal<'b>], source: Source<'_, 'b>) -> Vec<Val<'b>> {
         let (Self { loops, combiner, lanes, .. }, identity) = (self, self.combiner.identity());
         let init = identity.clone().unwrap_or_else(|| combiner.zeros());
@@ -205,7 +211,8 @@ impl<'b> Rows<'_, 'b> {
         let total = self.in_lanes(|lane| {
             loops.by_steps(span.start..whole, lanes, &init, |first, total| {
                 if !loops.kernel.is_running() {
-                    // The first lane of a butterfly has the same tree as the last lane of the network.
+                    // Only the total is needed. A butterfly's first lane combines in the same tree as the
+                    // last lane of Sklansky's network, so both passes of the scan round alike.
                     let sum = (0..lanes.ilog2()).fold(source(first + lane), |sum, bit| {
                         combiner.combine(&sum, &combiner.exchange(Exchange::Butterfly(1 << bit), &sum, None))
                     });

@@ -15,7 +15,7 @@ use crate::ir::Op;
 use crate::kernel::Phases;
 use crate::target::Target;
 
-/// The part of a core's cache that a band takes if it can, and the multiple of that cache that it may take.
+/// A band takes one part in so many of a core's cache if it can, and at most so many times the whole cache.
 const SHARE_OF_CACHE: u64 = 16;
 const MOST_CACHES: u64 = 4;
 /// With fewer bands, threads would wait for each other at the end.
@@ -32,7 +32,7 @@ pub struct Bands {
 }
 
 impl Bands {
-    /// Those of phases with these units, unless their rows are too long or too few.
+    /// The bands for phases with these units, unless their rows are too long or too few.
     pub fn of(
         phases: &Phases,
         rows: &Rows,
@@ -49,7 +49,8 @@ impl Bands {
             rows.lens.iter().map(|(&link, len)| len * u64::from(phases.ty(link).bytes())).sum();
         let bytes =
             least.checked_mul(row_bytes).filter(|&bytes| bytes <= MOST_CACHES * target.cache_bytes)?;
-        // Work on arrays that are computed in place, or read again and again, makes a band long enough too.
+        // A phase may compute far more positions than it stores bytes. Such a band has enough work with fewer
+        // rows.
         let positions = launches.iter().map(|(launch, _)| launch.size() / rows.count * least).max()?;
         let band = least << (target.cache_bytes / SHARE_OF_CACHE / bytes.max(positions)).max(1).ilog2();
         let count = rows.count.div_ceil(band);
@@ -68,14 +69,16 @@ impl Bands {
     }
 }
 
-/// The fewest of so many rows that are a range of a kernel's units wherever they start, and those units.
+/// The smallest number of rows that always makes a whole number of a kernel's units, and that number of
+/// units. `rows` is the count in the whole launch.
 fn grain(launch: &PhaseLaunch, units: &Units, mut rows: u64) -> Option<(u64, u64)> {
     let (mut left, sides) = match units {
         Units::Positions => return Some((1, launch.size() / rows)),
         Units::Tiles(sides, _) => (units.count(launch.arguments).0, sides),
         Units::Scatter(_) | Units::Serial => return None,
     };
-    // The dimensions follow the rows for as long as they follow the axes.
+    // A range of units is a range of rows only while the dimensions of the units are in the order of the
+    // axes.
     let axes = launch.kernel.axes.of(Op::Position).into_iter().filter(|&axis| launch.extent(axis) > 1);
     let sides = sides.iter().filter(|side| launch.arguments[side.extent] > side.tile);
     for (k, (axis, &Side { axis: own, tile, .. })) in axes.zip(sides).enumerate() {

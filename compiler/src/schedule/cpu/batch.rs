@@ -12,14 +12,15 @@ use crate::target::Isa;
 
 /// The bytes of a batch, which stays in the first cache beside what is done with it.
 pub(super) const BATCH_BYTES: u32 = 1024;
-/// The most lines of one input that are asked for at once.
+/// The most cache lines of one input that are prefetched at once.
 const MOST_PREFETCHES: usize = 16;
 /// The elements in a step of a short scalar loop.
 const UNROLLING: u32 = 4;
-/// The most operations in a combiner that is unrolled, and in an element that scalar code computes as fast as it would load it.
-const SMALL_SIZE: usize = 16;
+/// The most operations in a combiner that is unrolled. Scalar code also computes an element of this size as
+/// fast as it would load it from a batch.
+pub(super) const SMALL_SIZE: usize = 16;
 
-/// Values in scratch space, a column for each.
+/// An array of tuples in scratch space, as a struct of arrays. A *cell* is one tuple.
 pub(super) struct Cells<'b>(Vec<Column<'b>>);
 
 enum Column<'b> {
@@ -37,7 +38,8 @@ impl<'b> Cells<'b> {
         self.member(index, 1, 0)
     }
 
-    /// Cell `k` of a group of `len` neighbours. Vectors sort such cells out of whole loads.
+    /// Cell `k` of a group of `len` neighbours. The vectoriser turns the loads of a whole group into vector
+    /// loads and shuffles.
     pub fn member(&self, group: Val<'b>, len: u16, k: u16) -> Vec<Val<'b>> {
         let value = |column: &Column<'b>| match *column {
             Column::Stored(cell, ty) => group.builder.load(
@@ -50,7 +52,7 @@ impl<'b> Cells<'b> {
         self.0.iter().map(value).collect()
     }
 
-    /// Fills the last columns, if there are fewer values.
+    /// Stores a cell. If there are fewer values than columns, they go to the last columns.
     pub fn put(&self, index: Val<'b>, values: &[Val<'b>]) {
         for (column, &value) in self.0[self.0.len() - values.len()..].iter().zip(values) {
             if let Column::Stored(cell, _) = *column {
@@ -60,21 +62,21 @@ impl<'b> Cells<'b> {
     }
 }
 
-/// Where a step of a scalar loop is.
+/// One iteration of an unrolled scalar loop.
 #[derive(Clone, Copy)]
-pub(super) struct Turn<'b> {
+pub(super) struct Iteration<'b> {
     pub index: Val<'b>,
     /// Which copy of an unrolled step it is.
     pub copy: u32,
 }
 
 impl<'b> Loops<'b> {
-    /// Applies `step` to a state for each index in turn.
+    /// Applies `step` to a state for each index in order, in a loop that is unrolled if its body is small.
     pub fn unrolled(
         self,
         Range { start, end }: Range<Val<'b>>,
         init: &[Val<'b>],
-        step: impl Fn(Turn<'b>, &[Val<'b>]) -> Vec<Val<'b>>,
+        step: impl Fn(Iteration<'b>, &[Val<'b>]) -> Vec<Val<'b>>,
     ) -> Vec<Val<'b>> {
         let combiners = self.kernel.folds.iter().map(|fold| fold.combine.cost()).sum::<usize>();
         let is_small = combiners.max(self.kernel.outputs().len()) <= SMALL_SIZE;
@@ -85,10 +87,10 @@ impl<'b> Loops<'b> {
                 &state,
                 |state| state[0].lt(limit),
                 |state| {
-                    let turns = (0..count).map(|copy| Turn { index: state[0] + copy, copy });
+                    let iterations = (0..count).map(|copy| Iteration { index: state[0] + copy, copy });
                     [
                         vec![state[0] + count],
-                        turns.fold(state[1..].to_vec(), |carried, turn| step(turn, &carried)),
+                        iterations.fold(state[1..].to_vec(), |carried, iteration| step(iteration, &carried)),
                     ]
                     .concat()
                 },
@@ -134,7 +136,8 @@ impl<'b> Loops<'b> {
         })
     }
 
-    /// Asks for the inputs of some columns. The processor's own guesses stop while a scalar loop runs.
+    /// Prefetches the inputs of some columns. The hardware prefetcher stops while the scalar loop works on a
+    /// batch.
     fn prefetch(self, first: Val<'b>, len: u32) {
         let element = &self.kernel.element;
         for inst in element.insts.values().filter(|inst| self.model.isa >= Isa::Avx2 && inst.ty.bytes() <= 8)
@@ -156,14 +159,20 @@ impl<'b> Loops<'b> {
         self,
         columns: Range<Val<'b>>,
         init: &[Val<'b>],
-        step: impl Fn(Turn<'b>, &[Val<'b>], &[Val<'b>]) -> Vec<Val<'b>>,
+        step: impl Fn(Iteration<'b>, &[Val<'b>], &[Val<'b>]) -> Vec<Val<'b>>,
     ) -> Vec<Val<'b>> {
         if self.kernel.element.cost() <= SMALL_SIZE && !self.kernel.element.any(|inst| inst.op.can_fault()) {
-            return self.unrolled(columns, init, |turn, state| step(turn, &self.visit(turn.index).0, state));
+            return self.unrolled(columns, init, |iteration, state| {
+                step(iteration, &self.visit(iteration.index).0, state)
+            });
         }
         self.in_batches(columns, BATCH_BYTES, init, |cells, batch, state| {
-            self.unrolled(self.index(0)..batch.end - batch.start, state, |turn, state| {
-                step(Turn { index: batch.start + turn.index, ..turn }, &cells.get(turn.index), state)
+            self.unrolled(self.index(0)..batch.end - batch.start, state, |iteration, state| {
+                step(
+                    Iteration { index: batch.start + iteration.index, ..iteration },
+                    &cells.get(iteration.index),
+                    state,
+                )
             })
         })
     }

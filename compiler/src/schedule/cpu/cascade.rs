@@ -7,14 +7,14 @@
 
 use std::ops::Range;
 
-use super::batch::{BATCH_BYTES, Turn};
+use super::batch::{BATCH_BYTES, Iteration};
 use super::combiner::Combiner;
 use super::loops::Loops;
 use crate::build::Val;
-use crate::ir::Type;
 use crate::kernel::LeftTotal;
 
-/// The parts of a span. A processor still overlaps the latencies of neighbouring chains of this length.
+/// The number of parts in a span, which are combined one after the other. Chains this short still overlap in
+/// an out-of-order processor.
 pub(super) const CHAIN: u32 = 32;
 
 /// Gives the total of some columns, given the totals to their left, the nearest first.
@@ -27,7 +27,8 @@ impl<'b> Loops<'b> {
         std::iter::successors(Some(step * CHAIN), |span| Some(span * CHAIN)).take_while(is_needed).collect()
     }
 
-    /// The total of some columns, from those of the shortest of `spans`. There must be a column, or an `identity`.
+    /// The total of some columns. They are cut into nested `spans`, and `leaf` folds each of the shortest.
+    /// There must be a column, or an `identity`.
     pub fn cascade(
         self,
         combiner: Combiner<'b>,
@@ -47,7 +48,8 @@ impl<'b> Loops<'b> {
         })
     }
 
-    /// `left`, combined with the total that `part` gives when it has `left` before the other `lefts`.
+    /// Folds the next `part` of a span, and combines `left`, the total so far, with it. `part` gets `left`
+    /// followed by `lefts`, which a scan needs for its results.
     fn join(
         combiner: Combiner<'b>,
         left: LeftTotal<'b>,
@@ -76,7 +78,8 @@ impl<'b> Loops<'b> {
         carries
     }
 
-    /// In the part of a scan that stores, the results of some rows in a column: `prefix` with `lefts` in front of it.
+    /// If this is the pass of a scan that stores, stores the result of each row in a column: `prefix` with
+    /// `lefts` combined in front of it.
     pub fn store_prefixes(
         rows: &[Self],
         combiner: Combiner<'b>,
@@ -91,12 +94,13 @@ impl<'b> Loops<'b> {
         }
     }
 
-    /// Folds a block in order. A nested scan has the same loops in both its parts, and stores its results here.
+    /// Folds a block in order, as a cascade. Both passes of a nested scan use these loops so that they round
+    /// alike, and the second stores its results here.
     pub fn fold_by_cascade(self, block: Range<Val<'b>>) -> Vec<Val<'b>> {
         let (b, kernel) = (self.b, self.kernel);
         let (combiner, carries) = (Combiner::plain(self), Self::carries_of(&[self], block.start));
         // A batch holds whole chains.
-        let total_bytes = combiner.zeros().iter().map(|zero| Type::bytes(zero.ty())).sum::<u32>();
+        let total_bytes = combiner.zeros().iter().map(|zero| zero.ty().bytes()).sum::<u32>();
         let bytes = BATCH_BYTES.max(CHAIN * total_bytes.next_power_of_two());
         let total =
             self.cascade(combiner, block.clone(), &self.spans(CHAIN), None, &carries, &|span, lefts| {
@@ -105,7 +109,7 @@ impl<'b> Loops<'b> {
                         let left = LeftTotal { exists: first.differs(span.start), total: total.to_vec() };
                         let places = first - batch.start..batch.end.min(first + CHAIN) - batch.start;
                         Self::join(combiner, left, lefts, |lefts| {
-                            let absorb = |Turn { index, .. }, total: &[Val<'b>]| {
+                            let absorb = |Iteration { index, .. }, total: &[Val<'b>]| {
                                 let total = kernel.combine(b, total, &cells.get(index));
                                 let total = self.observe(&total, batch.start + index);
                                 if kernel.is_running() {

@@ -1,4 +1,6 @@
-//! The vocabulary of schedules.
+//! The choices that make up a CPU schedule, and their description for `plan()` and profiles.
+//!
+//! `model` weighs values of [`Schedule`] without building any code, so they are plain data.
 
 use super::model::Model;
 use super::shared::SharedWork;
@@ -33,7 +35,7 @@ pub(super) enum Nest {
     Packed(usize),
     /// A fold or a scan whose lanes are neighbouring columns.
     Along,
-    /// A fold or a scan whose combiner takes one column at a time, or a tree of them.
+    /// A fold or a scan that keeps its columns in order: one at a time, or as a tree of neighbours.
     Ordered,
     /// A kernel that writes where the data say.
     Scatter,
@@ -44,7 +46,7 @@ pub(super) enum Nest {
 }
 
 impl Schedule {
-    /// The axes, what becomes of them, and the reason for anything slow.
+    /// Describes the axes and the loop nest for a user, with the reason for each gather.
     pub fn describe(self, model: &Model) -> String {
         let (kernel, lanes) = (model.kernel, self.lanes);
         let axis = |axis: usize| {
@@ -55,6 +57,7 @@ impl Schedule {
                 if self.unrolled.has(axis) { " unrolled" } else { "" }
             )
         };
+        let axes = list((0..kernel.axes.rank()).map(axis));
         let nest = match self.nest {
             Nest::Flat => "lanes along the positions".into(),
             Nest::Direct | Nest::Along => format!("lanes along axis {lanes}"),
@@ -66,23 +69,22 @@ impl Schedule {
                 format!("combined in order, since {}", model.obstacle_to_lanes().unwrap_or("that is faster"))
             }
             Nest::Scatter => "written in order, since the data say where".into(),
-            Nest::Recurrence => {
-                return format!(
-                    "axes [{}]; {}",
-                    list((0..kernel.axes.rank()).map(axis)),
-                    model.describe_recurrence(lanes)
-                );
-            }
+            Nest::Recurrence => model.describe_recurrence(lanes),
             Nest::Serial if kernel.form == (Form::Update { is_distinct: false }) => {
                 return "updates in order on one thread, since they may meet".into();
             }
             Nest::Serial => return "a loop over single elements, in order on one thread".into(),
         };
-        let mut text = format!("axes [{}]; {nest}", list((0..kernel.axes.rank()).map(axis)));
+        format!("axes [{axes}]; {nest}{}", self.describe_gathers(model))
+    }
+
+    /// A clause for each reason that some loads are gathers.
+    fn describe_gathers(self, model: &Model) -> String {
+        let (kernel, mut text) = (model.kernel, String::new());
         let along = match self.nest {
             Nest::Transposed(down) => down,
-            Nest::Merged | Nest::Packed(_) => return text,
-            _ => lanes,
+            Nest::Merged | Nest::Packed(_) | Nest::Recurrence => return text,
+            _ => self.lanes,
         };
         let gathers = model.loads.iter().filter(|load| model.gathers(load, along, self));
         let reasons = Vec::from_iter(gathers.map(|load| match load.index.strides[along] {

@@ -1,13 +1,17 @@
-//! The totals of a fold as a loop holds them, for one row or for several side by side.
+//! Combines the totals of a fold inside a loop, for one row or for several side by side.
 //!
-//! A [tag](Kernel::tag_column) is counted from the start of a block, so that it fits lanes as narrow as the data's.
+//! The nests use this instead of the kernel's own combiner, so that none has to know how many rows share a
+//! body or how a total is represented.
+//!
+//! A [tag](Kernel::tag_column), such as the index of an `argmax`, is counted from the start of the block. It
+//! then fits lanes as narrow as the data's.
 
 use super::loops::Loops;
 use crate::build::{Builder, Val, choose, inline};
 use crate::ir::{Exchange, Op, Type};
 use crate::kernel::{Fold, Kernel, LeftTotal};
 
-/// Combines totals that hold the columns of the folds, row after row.
+/// Combines totals. A total is a flat list: the values of the first row, then those of the next.
 #[derive(Clone, Copy)]
 pub(super) struct Combiner<'b> {
     b: &'b Builder,
@@ -25,7 +29,7 @@ pub(super) fn lane_bytes(ty: Type) -> u32 {
 }
 
 impl<'b> Combiner<'b> {
-    /// For one row, whose columns are those of one block from `start` on.
+    /// The combiner for one row, in the block that starts at the column `start`.
     pub fn of(loops: Loops<'b>, start: Val<'b>) -> Self {
         let (kernel, model) = (loops.kernel, loops.model);
         let tag = model.tag.map(|tag| {
@@ -39,7 +43,7 @@ impl<'b> Combiner<'b> {
         Self { b: loops.b, kernel, rows: 1, tag, start }
     }
 
-    /// For one row, with every column as it is.
+    /// The combiner for one row, without a narrowed tag.
     pub fn plain(loops: Loops<'b>) -> Self {
         Self { tag: None, ..Self::of(loops, loops.index(0)) }
     }
@@ -54,14 +58,14 @@ impl<'b> Combiner<'b> {
         self.kernel.outputs().len() - self.kernel.stored
     }
 
-    /// A total that stands in until there is one.
+    /// A placeholder with the types of a total, for a loop that has not yet seen a column.
     pub fn zeros(self) -> Vec<Val<'b>> {
         let types = self.kernel.outputs().skip(self.kernel.stored).enumerate();
         let held = types.map(|(k, ty)| self.tag.filter(|tag| tag.0 == k).map_or(ty, |tag| tag.1));
         Vec::from_iter(held.map(|ty| self.b.int(ty, 0))).repeat(self.rows)
     }
 
-    /// The total of no column, if that is known.
+    /// The identity of the folds, if all have a known one.
     pub fn identity(self) -> Option<Vec<Val<'b>>> {
         let neutral = |fold: &Fold| Some(inline(self.b, &Fold::neutral(&fold.combine)?, &[], |_, _| None));
         Some(self.kernel.folds.iter().map(neutral).collect::<Option<Vec<_>>>()?.concat().repeat(self.rows))
@@ -76,7 +80,8 @@ impl<'b> Combiner<'b> {
         total
     }
 
-    /// A total of one row, as the kernel's functions take it.
+    /// The inverse of [`enter`](Self::enter): a total of one row with its tag widened to a column number
+    /// again.
     pub fn leave(self, total: &[Val<'b>]) -> Vec<Val<'b>> {
         let mut total = total.to_vec();
         if let Some((tag, held)) = self.tag {
@@ -87,7 +92,7 @@ impl<'b> Combiner<'b> {
         total
     }
 
-    /// Two totals, of which the left one has the earlier columns.
+    /// Combines two totals, of which the left one covers the earlier columns.
     pub fn combine(self, left: &[Val<'b>], right: &[Val<'b>]) -> Vec<Val<'b>> {
         let row = |(left, right): (&[Val<'b>], &[Val<'b>])| match self.tag {
             None => self.kernel.combine(self.b, left, right),
@@ -100,7 +105,7 @@ impl<'b> Combiner<'b> {
         left.chunks(self.width()).zip(right.chunks(self.width())).flat_map(row).collect()
     }
 
-    /// Two totals of a fold that may take its columns in any order.
+    /// Combines two totals whose order is unknown. The fold must commute, or have tags that tell the order.
     pub fn merge(self, one: &[Val<'b>], other: &[Val<'b>]) -> Vec<Val<'b>> {
         let Some((tag, _)) = self.tag else { return self.combine(one, other) };
         let row = |(one, other): (&[Val<'b>], &[Val<'b>])| {

@@ -10,12 +10,13 @@ use crate::analysis::affine::{LEAST_PERIOD, Stream, Stride};
 use crate::ir::{CHUNK_BYTES, Type};
 use crate::vectorize::MOST_INTERLEAVED;
 
-/// The cost of moving one lane to or from memory on its own, and what is added if it has a cache line to itself.
+/// The cost of loading or storing one lane on its own, and the extra cost if each lane is in another cache
+/// line.
 const GATHER: f32 = 2.5;
 const MISS: f32 = 3.0;
 /// The cost of a step of a loop, with its addresses.
 const STEP: f32 = 5.0;
-/// What an extent that is no constant is taken to be.
+/// The guess for an extent that is not a constant.
 const USUAL_EXTENT: u64 = 256;
 
 impl Model<'_> {
@@ -24,7 +25,9 @@ impl Model<'_> {
         self.vector_access(stream, axis, schedule, 1).is_none()
     }
 
-    /// The instructions for each register of an access along `axis`, unless it is a gather.
+    /// The instructions for each register of an access along `axis`, or `None` if it is a gather or a
+    /// scatter. A strided access moves whole vectors only if its unrolled copies cover `least` scalars of
+    /// each step, or all of them. A store must cover all.
     fn vector_access(
         &self,
         Stream { ty, index }: &Stream,
@@ -46,8 +49,11 @@ impl Model<'_> {
         let parts = u64::from(ty.part_count());
         let (step, chunk) =
             (stride.unsigned_abs() * parts, u64::from((CHUNK_BYTES / ty.part().bytes()).max(1)));
-        // The fields that unrolled neighbours share a group with.
-        let is_near = |&other: &usize| matches!(index.strides[other], Stride::Exact(by) if (1..stride.abs()).contains(&by.abs()));
+        // The unrolled axes whose copies of this access fall in the gaps between its lanes.
+        let is_near = |&other: &usize| match index.strides[other] {
+            Stride::Exact(by) => (1..stride.abs()).contains(&by.abs()),
+            _ => false,
+        };
         let fields =
             self.copies(unrolled.iter().filter(is_near).collect())?.min(stride.unsigned_abs()) * parts;
         let reach = unrolled.iter().filter(is_near).map(|other| self.extent(other)).product::<u64>();
@@ -103,7 +109,7 @@ impl Model<'_> {
         let (columns, extent, rounds) = (columns as f32, extent as f32, lanes.log2().ceil());
         let totals = (kernel.outputs().len() - kernel.stored) as f32;
         let edges = self.loads.iter().filter(|load| load.index.piecewise.has(axis)).count() as f32;
-        // Each copy is more to compile, so a tie goes to the plainer schedule.
+        // Unrolled copies take longer to compile, so a tie goes to the schedule with fewer.
         let own = self.element(axis, lanes, schedule) + (rows - 1.0) * 1e-3;
         match nest {
             Nest::Merged => self.element(axis + 1, lanes, schedule),
@@ -144,7 +150,7 @@ impl Model<'_> {
         }
     }
 
-    /// The height and the width of the part of a packed tile whose totals are in registers.
+    /// The height and the width of the register block of a packed tile.
     pub fn registers(&self) -> [u64; 2] {
         let bytes = self.kernel.outputs().map(Type::bytes).sum::<u32>().next_power_of_two();
         // Two registers a row, and a few left for the operands.

@@ -1,4 +1,7 @@
 //! The loops of a map, and of a fold or a scan whose rows are so short that a lane takes each whole.
+//!
+//! Nothing passes between lanes here, so these nests need no shuffles and no scratch space for totals. They
+//! hand their innermost loop to [`regions`](super::regions).
 
 use std::ops::Range;
 
@@ -37,14 +40,15 @@ enum Source<'c, 'b> {
 }
 
 impl<'b> Loops<'b> {
-    /// All positions are taken for the columns of one row.
+    /// One loop over a range of positions. The element needs no coordinate, so the whole grid counts as one
+    /// row.
     pub fn flat(mut self, positions: Range<Val<'b>>) -> Units {
         self.coords[..self.kernel.axes.parallel].fill(Some(self.b.int(Type::U64, 0)));
         self.by_regions(None, positions, |loops, position| loops.visit(position).0, |_, _| {});
         Units::Positions
     }
 
-    /// One thread takes them all, in order.
+    /// The loops of a kernel whose positions one thread must take in order.
     pub fn serial(mut self) -> Units {
         self.coords[..self.kernel.axes.parallel].fill(Some(self.b.int(Type::U64, 0)));
         if let Form::Serial { .. } = self.kernel.form {
@@ -108,7 +112,8 @@ impl<'b> Loops<'b> {
         })
     }
 
-    /// How the rows along an axis are to be jammed, if they are. `dimensions` has it, and those outside it.
+    /// How to unroll and jam the rows along the axis `down`, if that pays. `dimensions` holds that axis and
+    /// those outside it.
     fn jam(self, dimensions: &[Dimension], down: usize) -> Option<Jam> {
         let (model, inner) = (self.model, self.kernel.axes.inner().collect());
         let copies = model.copies(if self.kernel.folds.is_empty() {
@@ -124,7 +129,7 @@ impl<'b> Loops<'b> {
         {
             return None;
         }
-        // Any value stands in for a coordinate.
+        // The trial bodies are only measured, so any value that is not a constant will do for a coordinate.
         let placed = dimensions
             .iter()
             .filter_map(|dimension| dimension.axis)
@@ -179,7 +184,7 @@ impl<'b> Loops<'b> {
         });
     }
 
-    /// The work of one lane, which has no results but what it stores.
+    /// The work of one lane. It only stores, and so gives an empty list.
     fn lane(self, source: Source<'_, 'b>) -> Vec<Val<'b>> {
         for copy in self.copies(self.schedule.unrolled) {
             if self.kernel.folds.is_empty() {
@@ -195,7 +200,7 @@ impl<'b> Loops<'b> {
         Vec::new()
     }
 
-    /// Goes on from a total along the inner axes from `axis` on.
+    /// Folds the inner axes from `axis` on into `total`, which is `None` before the first column.
     fn chain(
         self,
         combiner: Combiner<'b>,
@@ -237,7 +242,7 @@ impl<'b> Loops<'b> {
             rest.start = self.index(1);
             step(self.index(0), None)
         });
-        // The search for regions knows that a counter is the same in every lane.
+        // `Op::Counter` tells the search for regions that this index is the same in every lane.
         let counter = |k| self.b.op(Op::Counter, Type::U64, &[k, self.extent(axis)]);
         self.b.count(LoopKind::Bounded, rest, &total, |k, total| step(counter(k), Some(total.to_vec())))
     }

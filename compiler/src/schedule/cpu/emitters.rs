@@ -36,7 +36,8 @@ pub fn emitter(lowered: &Func, isa: Isa) -> Emitter {
     }
 }
 
-/// What a variant is to be lowered for. Only Cranelift has atomics, and beside them vectors gain nothing.
+/// The target to lower a variant for. Only Cranelift emits atomics, and wide vectors gain nothing beside
+/// them, so such a kernel is lowered for the baseline.
 pub fn target_of(variant: &Variant, target: &Target) -> Target {
     match variant.kernel.scatter {
         Some(Scatter::Atomic { .. }) => Target::cpu(target.isa().min(Isa::Baseline)),

@@ -1,4 +1,7 @@
-//! What every loop nest is built with: where it is among the axes, and how it visits an element there.
+//! The builder that every loop nest uses.
+//!
+//! A [`Loops`] records the coordinates that the enclosing loops have fixed, and can compute, store and report
+//! the faults of the element there. So a nest only has to choose the order of the loops.
 
 use std::ops::Range;
 
@@ -10,7 +13,7 @@ use crate::ir::{Access, Inst, LoopKind, Memory, Op, Type};
 use crate::kernel::{AxisSet, Form, Kernel, MOST_AXES};
 use crate::target::Isa;
 
-/// About the inputs of a band.
+/// How far ahead a phase prefetches for the next band: about the size of one input in a band.
 const PREFETCH_BYTES: u16 = 8192;
 
 /// A place in a loop nest that is under construction.
@@ -20,7 +23,7 @@ pub(super) struct Loops<'b> {
     pub model: &'b Model<'b>,
     pub kernel: &'b Kernel,
     pub schedule: Schedule,
-    /// The position whose key is 0.
+    /// The position that the keys of faults count from.
     pub origin: Val<'b>,
     /// The coordinates that the enclosing loops have fixed.
     pub coords: [Option<Val<'b>>; MOST_AXES],
@@ -96,7 +99,8 @@ impl<'b> Loops<'b> {
         minor.fold(before, within).assume_at_most(self.model.variant.most())
     }
 
-    /// What an operation of the element gives in a column of the row, if it tells the place.
+    /// The value of a coordinate operation, such as [`Op::Row`], in a column of the row. `None` for any other
+    /// operation.
     pub fn locate(self, op: Op, column: Val<'b>) -> Option<Val<'b>> {
         let column = column.assume_at_most(self.model.variant.most());
         Some(match op {
@@ -131,10 +135,10 @@ impl<'b> Loops<'b> {
         (operands, self.are_sound(&element))
     }
 
-    /// Asks for the [prefetched](Kernel::prefetched) inputs that it loads at its position, a band ahead.
+    /// Prefetches, a band ahead, the [inputs](Kernel::prefetched) that an earlier phase will load next.
     fn prefetch_later_rows(self, column: Val<'b>) {
         let func = &self.kernel.element;
-        // The first column stands for all that are unrolled.
+        // Where the columns are unrolled, only the first copy prefetches.
         for inst in func
             .insts
             .values()
@@ -150,8 +154,8 @@ impl<'b> Loops<'b> {
         }
     }
 
-    /// Asks for what an element will load along the lanes of `axis`, where the processor cannot
-    /// guess that. The element need not exist.
+    /// Prefetches the consecutive loads along `axis` of the element in a column, where the hardware
+    /// prefetcher cannot follow them. The element need not exist.
     pub fn prefetch_loads(self, column: Val<'b>, axis: usize, is_wanted: impl Fn(&Affine) -> bool) {
         let func = &self.kernel.element;
         let strides = Strides::of(func, &self.kernel.axes, &self.model.extents);
@@ -169,7 +173,7 @@ impl<'b> Loops<'b> {
         });
     }
 
-    /// The same for what it will store.
+    /// Prefetches the places that the element in a column will store to.
     pub fn prefetch_stores(self, column: Val<'b>) {
         for (output, ty) in (0..).zip(self.kernel.outputs().take(self.kernel.stored)) {
             if self.model.isa >= Isa::Avx2 && ty.bytes() <= 16 {
@@ -182,6 +186,7 @@ impl<'b> Loops<'b> {
         }
     }
 
+    /// Whether none of the values comes from a fault.
     pub fn are_sound(self, values: &[Val<'b>]) -> Val<'b> {
         values.iter().fold(self.b.bool(true), |sound, value| sound & value.is_sound())
     }
@@ -211,7 +216,8 @@ impl<'b> Loops<'b> {
         self.observe(&self.kernel.finish(self.b, total, self.columns().equals(0)), self.columns())
     }
 
-    /// Stores the total of a block of the row, which is finished if that is the only one and `is_usable`.
+    /// Stores the total of a block. If the row has no other block and the total `is_usable`, the seed is
+    /// combined with it first.
     pub fn store_total(self, block: &Range<Val<'b>>, total: &[Val<'b>], is_usable: Val<'b>) {
         if !self.kernel.is_running() {
             let results =
@@ -221,7 +227,7 @@ impl<'b> Loops<'b> {
         }
     }
 
-    /// A loop of this kind, unless the range is seen to hold one index.
+    /// A loop of this kind, or just its body if the range is known to hold one index.
     pub fn for_each(self, kind: LoopKind, range: Range<Val<'b>>, effects: impl FnOnce(Val<'b>)) {
         if range.end == range.start + 1 {
             return effects(range.start);
@@ -237,7 +243,9 @@ impl<'b> Loops<'b> {
         self.for_each(LoopKind::Independent, range, effects);
     }
 
-    /// The same, where the effects read nothing that they write, unless the kernel is an update that combines.
+    /// A loop whose iterations may run side by side and more than once, so that its last vector can overlap
+    /// the one before. The effects must not read what they write. An update whose element loads from its
+    /// outputs gets [`each`](Self::each) instead.
     pub fn fill(self, range: Range<Val<'b>>, effects: impl FnOnce(Val<'b>)) {
         let loads_output =
             |inst: &Inst| matches!(inst.op, Op::Load(Access { memory: Memory::Output(_), .. }));
@@ -246,6 +254,7 @@ impl<'b> Loops<'b> {
         self.for_each(kind, range, effects);
     }
 
+    /// A loop whose iterations run in order.
     pub fn in_turn(self, range: Range<Val<'b>>, effects: impl FnOnce(Val<'b>)) {
         self.for_each(LoopKind::Bounded, range, effects);
     }

@@ -5,7 +5,7 @@ use super::choice::{Nest, Schedule};
 use super::combiner::lane_bytes;
 use super::shared::SharedWork;
 use crate::analysis::affine::{Affine, Stream, Stride, Strides};
-use crate::ir::{Inst, Op, Stmt, Type, Value};
+use crate::ir::{Inst, Op, Type, Value};
 use crate::kernel::{AxisSet, Form, Kernel, Variant};
 use crate::schedule::sides::Sides;
 use crate::target::Isa;
@@ -17,8 +17,8 @@ const MOST_COPIES: u64 = 64;
 const MOST_INLINED_SIZE: usize = 300;
 /// The most operations in a combiner that a scan applies to whole vectors.
 const MOST_SCANNED_SIZE: usize = 100;
-/// The columns that a lane takes while its total is in a register: if they lie near each other, and
-/// if each is a stream of its own in memory.
+/// The columns that a lane takes while its total stays in a register. The far run is for columns that lie far
+/// apart, since each is then a stream of its own for the hardware prefetcher.
 const NEAR_RUN: u64 = 256;
 pub(super) const FAR_RUN: u64 = 8;
 
@@ -34,8 +34,9 @@ pub(super) struct Model<'k> {
     pub loads: Vec<Stream>,
     /// What it stores at each position.
     pub stores: Vec<Stream>,
-    /// The operations of an element, and those of them that are not on indices.
+    /// The operations of an element.
     pub size: usize,
+    /// The operations of an element that compute data, rather than indices or tests, and access no memory.
     pub work: f32,
     /// The operations of the combiners.
     pub combining: usize,
@@ -48,7 +49,8 @@ pub(super) struct Model<'k> {
 impl<'k> Model<'k> {
     pub fn of(kernel: &'k Kernel, variant: &'k Variant, block_len: u64, isa: Isa) -> Self {
         let extents = Vec::from_iter(kernel.axes.extents.iter().map(|&extent| variant.constant(extent)));
-        // The two parts of a nested scan must combine in one order, so both are judged as the second.
+        // Both passes of a nested scan must combine in the same order, so both are modelled as the one that
+        // stores.
         let (func, stored) = (
             &*kernel.element_without_carries(),
             if kernel.is_nested() { kernel.folds[0].width() } else { kernel.stored },
@@ -118,7 +120,7 @@ impl<'k> Model<'k> {
         costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is a schedule").1
     }
 
-    /// Adds those that are right for the kernel with these of its first `parallel` axes unrolled.
+    /// Adds the legal schedules that unroll these of the first `parallel` axes.
     fn add_schedules(&self, unrolled: AxisSet, parallel: usize, all: &mut Vec<Schedule>) {
         let (kernel, mut add) = (self.kernel, |nest, lanes| all.push(Schedule { nest, lanes, unrolled }));
         let looped = Vec::from_iter((0..parallel).filter(|&axis| !unrolled.has(axis)));
@@ -157,7 +159,8 @@ impl<'k> Model<'k> {
         }
     }
 
-    /// Whether a map's last axis is short, and each load usually goes on from its end into the axis before.
+    /// Whether a map's last two axes can be one loop: the last has a constant extent, and for every load the
+    /// end of that axis is next to the start of the following line.
     fn can_merge(&self) -> bool {
         let last = self.kernel.axes.rank() - 1;
         let goes_on = |load: &Stream| match (self.extents[last], &load.index.strides[..]) {
@@ -173,14 +176,16 @@ impl<'k> Model<'k> {
             func.ty(value) == Type::U64
                 && (last.max(1) - 1..=last).any(|axis| axes.has(axis) && strides[axis] != Stride::Irregular)
         };
-        // A coordinate that becomes data would be wrong past the end of its axis.
-        let tells = |inst: &Inst| {
+        // In a merged loop the last coordinate runs past its extent. That is right in an index, but not in
+        // data or a test.
+        let reveals_coordinate = |inst: &Inst| {
             inst.op == Op::Cast && is_coordinate(&inst.args[0])
                 || inst.ty == Type::Bool
                     && inst.args.iter().any(|&arg| is_coordinate(&arg) && strides[arg].axes.has(last))
         };
-        let is_hidden =
-            !func.any(tells) && !func.body.results.iter().any(is_coordinate) && func.body.nesting() == 0;
+        let is_hidden = !func.any(reveals_coordinate)
+            && !func.body.results.iter().any(is_coordinate)
+            && func.body.nesting() == 0;
         self.kernel.folds.is_empty()
             && self.kernel.form == Form::Parallel
             && !self.can_fault
@@ -201,9 +206,7 @@ impl<'k> Model<'k> {
             }
             _ if combiner.any(|inst| inst.op.can_fault()) => Some("its combiner can fail"),
             _ if self.lanes < 4 => Some("few of its numbers fit a vector"),
-            _ if !combiner.body.stmts.iter().all(|stmt| matches!(stmt, Stmt::Let(_))) => {
-                Some("its combiner branches")
-            }
+            _ if combiner.body.nesting() > 0 => Some("its combiner branches"),
             _ if combiner.any(is_slow) || self.combining > MOST_SCANNED_SIZE => {
                 Some("its combiner is costly")
             }
@@ -211,7 +214,7 @@ impl<'k> Model<'k> {
         }
     }
 
-    /// Whether prefetches are to be had, and its rows may be long.
+    /// Whether the emitter has prefetches, and the rows may be long enough to use them.
     pub fn gains_by_prefetching(&self) -> bool {
         self.isa >= Isa::Avx2 && self.extents[self.kernel.axes.rank() - 1].is_none_or(|len| len > MOST_COPIES)
     }
@@ -226,8 +229,9 @@ impl<'k> Model<'k> {
         self.kernel.commutes() || self.tag.is_some()
     }
 
-    /// Whether [`Nest::Along`] computes the elements in a loop of their own, into scratch space. That
-    /// loop has regions, is compiled once, and may stay scalar, which the one that combines may not.
+    /// Whether [`Nest::Along`] first computes the elements into scratch space, in a loop of their own. Unlike
+    /// the loop that combines, that one can be split into regions, holds one copy of the element, and may
+    /// stay scalar.
     pub fn needs_batches(&self) -> bool {
         let (element, last) = (self.kernel.element_without_carries(), self.kernel.axes.rank() - 1);
         self.can_fault

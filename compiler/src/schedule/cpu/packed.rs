@@ -1,8 +1,8 @@
 //! The loops of a fold that reuses its operands, as a product of matrices does: Goto's method.
 //!
-//! Two parallel axes make a matrix of totals, whose operands are computed from two [`Sides`].
-//! The values of a run of columns are packed once, in the order in which they are used. The right ones
-//! stay in the second cache, and each strip of left ones meets them all while it is in the first.
+//! Two parallel axes make a matrix of totals, whose operands are computed from two [`Sides`]. The values of a
+//! run of columns are packed once, in the order in which they are used. The right ones stay in the L2 cache,
+//! and each strip of left ones meets them all while it is in L1.
 
 use std::ops::Range;
 
@@ -20,12 +20,12 @@ const WIDTH: u64 = 128;
 const HEIGHT_BYTES: u64 = 1536;
 /// The bytes of the values that one row of the matrix takes from a run.
 const RUN_BYTES: u64 = 1024;
-/// The columns after which totals that round are set aside.
+/// If the combiner rounds, each span of this many columns is summed on its own, to bound the error.
 const SPAN: u64 = 2048;
 /// The strips that are packed together, if left values lie down the matrix in memory.
 const STRIPS: u64 = 8;
 
-/// One unit.
+/// One unit of work: a tile of the matrix of totals, over one block of columns.
 struct Tile<'t, 'b> {
     loops: Loops<'b>,
     sides: &'t Sides<'b>,
@@ -103,15 +103,21 @@ impl<'b> Tile<'_, 'b> {
         self.loops.at(self.axes[side], self.spans[side].start + offset)
     }
 
+    /// The same place at 0 along the other side's axis, on which the values of this side do not depend.
+    fn on_side(&self, side: usize, offset: Val<'b>) -> Loops<'b> {
+        self.at(side, offset).at(self.axes[1 - side], self.loops.index(0))
+    }
+
     /// The values of one side.
     fn side(&self, side: usize, offset: Val<'b>, column: Val<'b>) -> Vec<Val<'b>> {
-        let at = self.at(side, offset).at(self.axes[1 - side], self.loops.index(0));
+        let at = self.on_side(side, offset);
         self.sides.values(side, at.b, |op| at.locate(op, column))
     }
 
-    /// Asks for what a side will load along the columns. A strip is packed too briefly for the processor to guess that.
+    /// Prefetches what a side will load along the columns. The rows of a strip are too short for the hardware
+    /// prefetcher.
     fn prefetch_side(&self, side: usize, offset: Val<'b>, column: Val<'b>) {
-        let at = self.at(side, offset).at(self.axes[1 - side], self.loops.index(0));
+        let at = self.on_side(side, offset);
         at.prefetch_loads(column, at.kernel.axes.rank() - 1, |index| index.axes.has(self.axes[side]));
     }
 
@@ -158,7 +164,7 @@ impl<'b> Tile<'_, 'b> {
         });
     }
 
-    /// Adds a run of columns to the totals, if there are any yet.
+    /// Adds a run of columns to the totals. If no total `exists` yet, the run's own becomes the first.
     fn multiply(&self, run: Range<Val<'b>>, totals: &Cells<'b>, exists: Val<'b>) {
         let (loops, [rows, lanes], depth) = (self.loops, self.loops.model.registers(), run.end - run.start);
         let (combiner, [strips, panels]) = (
@@ -170,7 +176,8 @@ impl<'b> Tile<'_, 'b> {
         let pitch = |lanes: u64| (self.depth + 2) * lanes;
         let right = self.cells(1, WIDTH / lanes * pitch(lanes));
         self.pack(1, &right, up_to(panels), [lanes, lanes, pitch(lanes)], &run);
-        // Left values that lie along the columns stay that way, a row after the other.
+        // Left values that are consecutive along the columns are packed row by row, which needs no
+        // transposition.
         let (is_down, padded) = (self.sides.lies_along(0), rows.next_power_of_two());
         let (group, [row_pitch, column_pitch]) =
             if is_down { (STRIPS, [1, padded]) } else { (1, [self.depth, 1]) };
@@ -214,7 +221,7 @@ impl<'b> Tile<'_, 'b> {
     /// A total with one more column.
     fn absorb(&self, total: &[Val<'b>], left: &[Val<'b>], right: &[Val<'b>]) -> Vec<Val<'b>> {
         let zero = self.loops.index(0);
-        let at = self.at(0, zero).at(self.axes[1], zero);
+        let at = self.on_side(0, zero);
         self.sides
             .absorb(total, [left, right], self.loops.model.has_fused_products(), |op| at.locate(op, zero))
     }

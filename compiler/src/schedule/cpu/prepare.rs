@@ -1,4 +1,5 @@
-//! Rewrites a specialised kernel so that its accesses can be seen, before a schedule is chosen.
+//! Rewrites a specialised kernel before a schedule is chosen. The cost model sees strides only in straight
+//! code, so cheap branches become selects and short loops are unrolled.
 
 use crate::analysis::affine::{Stride, Strides};
 use crate::build::rewrite;
@@ -8,10 +9,11 @@ use crate::simplify::{speculated, unrolled};
 
 pub(crate) fn prepared(variant: &Variant) -> Kernel {
     let mut kernel = variant.specialised();
-    // The two parts of a scan must be judged alike, and the branches of a serial kernel store.
+    // Both passes of a scan must get the same schedule, and the branches of a serial kernel have stores in
+    // them.
     if kernel.scan.is_none() && !matches!(kernel.form, Form::Serial { .. }) {
         kernel.element = speculated(&kernel.element).unwrap_or(kernel.element);
-        // A loop stops at a fault.
+        // A loop stops at its first fault, which straight code would not do.
         if !kernel.can_fault() {
             kernel.element = unrolled(&kernel.element).unwrap_or(kernel.element);
         }
@@ -19,8 +21,8 @@ pub(crate) fn prepared(variant: &Variant) -> Kernel {
     reordered(kernel, variant)
 }
 
-/// If a fold may take its columns in any order, the inner axis that lies along memory comes last,
-/// as in the sum of all of a transposed matrix.
+/// Loop interchange: if a fold commutes, the inner axis that is consecutive in memory goes last, as in the
+/// sum of all of a transposed matrix. A scan has one inner axis, so its blocks are never reordered.
 fn reordered(kernel: Kernel, variant: &Variant) -> Kernel {
     let (axes, last) = (&kernel.axes, kernel.axes.rank() - 1);
     if axes.inner().len() < 2 || !kernel.commutes() || kernel.stored > 0 || kernel.can_fault() {

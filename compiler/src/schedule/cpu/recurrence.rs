@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::batch::Cells;
+use super::batch::{Cells, SMALL_SIZE};
 use super::loops::{Loops, up_to};
 use super::model::Model;
 use super::units::{Dimension, Units};
@@ -18,13 +18,11 @@ use crate::ir::{CHUNK_BYTES, LoopKind, Type};
 const TRANSPOSED_ROWS: u64 = 32;
 /// The bytes that a row of such a tile has in scratch space.
 const ROW_BYTES: u64 = 768;
-/// The bytes of the states of a tile that is not transposed, and of those of a unit.
+/// The bytes of the states in a tile that is not transposed, and in a unit.
 const TILE_BYTES: u64 = 8192;
 const UNIT_BYTES: u64 = 1024;
 /// The columns of a single row whose operands are computed at once.
 const BATCH_LEN: u64 = 256;
-/// The most operations in an element that scalar code computes as fast as it would load it.
-const SMALL_SIZE: usize = 16;
 /// The most operations in a step or an element that is compiled again for a full tile.
 const MOST_COPIED_SIZE: usize = 200;
 
@@ -162,8 +160,8 @@ impl<'b> Loops<'b> {
             self.by_steps(up_to(self.columns()), BATCH_LEN as u32, &self.first_state(), |first, state| {
                 let batch = first..self.columns().min(first + BATCH_LEN);
                 self.stage(batch.clone(), BATCH_LEN, &cells, self.index(0));
-                self.unrolled(up_to(batch.end - first), state, |turn, state| {
-                    self.stored_step(first + turn.index, state, &cells.get(turn.index))
+                self.unrolled(up_to(batch.end - first), state, |iteration, state| {
+                    self.stored_step(first + iteration.index, state, &cells.get(iteration.index))
                 })
             });
         self.store(self.kernel.stored, self.row(), &last);
@@ -174,7 +172,7 @@ impl<'b> Loops<'b> {
 struct Tile<'b> {
     loops: Loops<'b>,
     rows: Range<Val<'b>>,
-    /// The most of those.
+    /// The most rows that a tile can have.
     capacity: u64,
 }
 
@@ -187,7 +185,8 @@ impl<'b> Tile<'b> {
         self.loops.at(self.loops.schedule.lanes, self.rows.start + lane)
     }
 
-    /// Has `moves` move a span of up to `len` columns. A full one has code of its own, which needs no masks.
+    /// Calls `moves` for a span of up to `len` columns. A full span gets its own copy of the code, which
+    /// needs no masks.
     fn by_length(&self, span: Range<Val<'b>>, len: u64, moves: impl Fn(Range<Val<'b>>)) {
         let (b, is_copied) = (self.loops.b, self.loops.kernel.element.cost() <= MOST_COPIED_SIZE);
         let is_full = b.bool(is_copied) & (span.end - span.start).equals(len);
@@ -195,11 +194,14 @@ impl<'b> Tile<'b> {
         b.when(!is_full, || moves(span));
     }
 
-    /// The rows whose cells of these types fill a chunk of a vector, and so are transposed together.
+    /// How many rows are transposed together: as many as fill a 16-byte chunk with the narrowest of these
+    /// types.
     fn square(types: impl Iterator<Item = Type>) -> u64 {
         types.map(|ty| u64::from(CHUNK_BYTES / ty.bytes())).max().unwrap_or(1).max(1).next_power_of_two()
     }
 
+    /// Takes the rows through all their columns. The flags say whether the operands and the results are
+    /// transposed in scratch space.
     fn run(&self, [stages_operands, stages_results]: [bool; 2]) {
         let (loops, kernel, b) = (self.loops, self.loops.kernel, self.loops.b);
         let (axis, is_transposed) = (loops.schedule.lanes, stages_operands || stages_results);

@@ -1,4 +1,4 @@
-//! Cuts a loop into the regions where its body has no edge to mind.
+//! Index-set splitting: cuts a loop into *regions* in which its body needs no boundary handling.
 //!
 //! A stencil, a padding or a concatenation compares its index with bounds, and so its loads go
 //! anywhere. A rotation or a reshape does so by a remainder. Between the bounds every comparison has
@@ -59,14 +59,15 @@ impl<'b> Loops<'b> {
         self.run_body(self.body(None, body), None, range, |_, _| {}, true);
     }
 
-    /// Whether it gains to have one body for so many `rows` along an axis. `body` builds that, given their number.
+    /// Whether it pays to unroll and jam so many `rows` along an axis. `body` builds the work of a given
+    /// number of rows.
     pub fn gains_by_jamming(
         self,
         axis: usize,
         rows: u64,
         body: impl for<'c> Fn(Loops<'c>, Val<'c>, u64) -> Vec<Val<'c>>,
     ) -> bool {
-        // Its regions have the fewest loads.
+        // Compare the first regions, which are where most of the time goes.
         let of = |rows| {
             let whole = self.body(Some(axis), |loops, index| body(loops, index, rows));
             search::regions(&whole).into_iter().next().map_or(whole, |region| region.body)
@@ -92,7 +93,7 @@ impl<'b> Loops<'b> {
             };
         }
         if let Some(axis) = self.merged_axis() {
-            // It runs on past its extent.
+            // In a merged loop this coordinate runs past its extent, so it must not have that bound.
             inner.coords[axis] = Some(params[axis].assume_at_most(self.model.variant.most()));
         }
         b.finish(&body(inner, index))
@@ -148,7 +149,8 @@ impl<'b, E: Fn(Val<'b>, Vec<Val<'b>>)> Body<'b, E> {
         [index, first, loops.origin].into_iter().chain(coords).collect()
     }
 
-    /// Runs one of the bodies over a part of the range, or its usual form if that is right for this row.
+    /// Runs one of the bodies over a part of the range. If the body can be [unswitched](unswitch), each row
+    /// tests which form to run.
     fn fill(&self, loops: Loops<'b>, func: &Func, first: Val<'b>, part: Range<Val<'b>>) {
         let is_long = (part.end - part.start).constant().is_none() && self.rows.is_some();
         let is_vector = self.regions.is_empty() || !std::ptr::eq(func, &self.whole);
@@ -204,7 +206,8 @@ impl<'b, E: Fn(Val<'b>, Vec<Val<'b>>)> Body<'b, E> {
         }
     }
 
-    /// The first stretch of each region in a range, and the start of the first of those.
+    /// The first stretch of each region in a range, and the start of the earliest. The general body must run
+    /// up to there.
     fn stretches(&self, loops: Loops<'b>, range: Range<Val<'b>>) -> (Vec<Range<Val<'b>>>, Val<'b>) {
         let stretch = |region: &Region| {
             let found = region.stretch(range.clone(), |index| Self::arguments(loops, index, range.start));
@@ -215,7 +218,8 @@ impl<'b, E: Fn(Val<'b>, Vec<Val<'b>>)> Body<'b, E> {
         (stretches, edge)
     }
 
-    /// The parts of a range, if they are known already. Each has its body, and where its search began.
+    /// The parts of a range, if their bounds are constants. Each has its body, the index at which its search
+    /// began, and its indices.
     fn constant_parts(&self, range: &Range<Val<'b>>) -> Option<Vec<(&Func, Val<'b>, Range<Val<'b>>)>> {
         if self.regions.is_empty() {
             return Some(vec![(&self.whole, range.start, range.clone())]);
@@ -233,7 +237,8 @@ impl<'b, E: Fn(Val<'b>, Vec<Val<'b>>)> Body<'b, E> {
         Some(parts)
     }
 
-    /// Has the next stretch of each region run, and the whole body up to those, and so on.
+    /// Finds the parts of a range at run time. Each step runs the stretches of regions that follow one
+    /// another, and the general body on the indices before them.
     fn find_parts(
         &self,
         loops: Loops<'b>,
@@ -250,7 +255,8 @@ impl<'b, E: Fn(Val<'b>, Vec<Val<'b>>)> Body<'b, E> {
                 run(&region.body, from..end);
                 end
             });
-            // An edge of several rows would wait for each line that the regions have brought in by now.
+            // The edge runs last, when the regions have brought its cache lines in. Run first, it would miss
+            // in every row.
             run(&self.whole, next[0]..edge);
             vec![after]
         };

@@ -1,4 +1,7 @@
 //! The loops of a kernel that [scatters](crate::kernel::Scatter). A unit is a block.
+//!
+//! The stores must be scalar and in order, since two keys may be equal. Vectors only compute the elements, in
+//! [batches](super::batch).
 
 use std::ops::Range;
 
@@ -44,19 +47,21 @@ impl<'b> Loops<'b> {
         (0..).zip(self.kernel.outputs()).map(|(k, ty)| (Access::of(Memory::Output(k), ty), ty))
     }
 
+    /// Fills the block's own bins, which start at `table`. Neighbouring elements use different copies of
+    /// them.
     fn histogram(self, block: Range<Val<'b>>, table: Val<'b>, [bins, copies]: [Val<'b>; 2]) {
         let (b, kernel, neutral) = (self.b, self.kernel, self.kernel.neutral(self.b));
         self.each(table..table + copies * bins, |cell| self.store(0, cell, &neutral));
-        // With a constant key, it is a plain fold.
+        // With a constant key, the histogram is a plain fold into one bin.
         if let Some(key) =
             kernel.element.constant(kernel.element.body.results[0]).filter(|_| kernel.atomics().is_some())
         {
             return self.store(0, table + key, &self.fold_along(&[self], block)[0]);
         }
-        self.in_order(block, &[], |turn, element, _| {
-            let cell = table + ((copies - 1) & turn.copy) * bins + element[0].cast(Type::U64);
+        self.in_order(block, &[], |iteration, element, _| {
+            let cell = table + ((copies - 1) & iteration.copy) * bins + element[0].cast(Type::U64);
             let old = Vec::from_iter(self.outputs().map(|(output, ty)| b.load(output, ty, cell)));
-            self.store(0, cell, &self.observe(&kernel.combine(b, &element[1..], &old), turn.index));
+            self.store(0, cell, &self.observe(&kernel.combine(b, &element[1..], &old), iteration.index));
             Vec::new()
         });
     }
@@ -70,7 +75,8 @@ impl<'b> Loops<'b> {
         });
     }
 
-    /// The keys are bits of stored elements, and so just those that were counted.
+    /// Stores each element at the next place of its bin. The keys are bits of stored elements, so they equal
+    /// the keys that were counted and no bin overflows.
     fn place_all(self, block: Range<Val<'b>>, bins: u32, offset: impl Fn(Val<'b>) -> Val<'b>) {
         let (b, zero, places) = (self.b, block.start.like(0), self.b.packed_scratch(Type::U64, bins));
         self.each(zero..zero.like(bins), |bin| b.store(places, bin, offset(bin)));
@@ -85,13 +91,14 @@ impl<'b> Loops<'b> {
         });
     }
 
-    /// Every element is written just after the last one that was kept, which takes no branch.
-    /// The test is computed again, and the bits of a NaN in it might differ, so the count is not taken on trust.
+    /// Filters a block without branches: every element is written just after the last one that was kept. The
+    /// test is computed a second time here, and might differ from the one that was counted if it reads the
+    /// bits of a NaN. So the stores are clamped to the output's `len`.
     fn compact(self, block: Range<Val<'b>>, offset: Val<'b>, len: Val<'b>) {
         let zero = len.like(0);
         self.in_batches(block, BATCH_BYTES, &[offset], |cells, batch, place| {
-            let kept = self.unrolled(zero..batch.end - batch.start, &[zero], |turn, kept| {
-                let element = cells.get(turn.index);
+            let kept = self.unrolled(zero..batch.end - batch.start, &[zero], |iteration, kept| {
+                let element = cells.get(iteration.index);
                 cells.put(kept[0], &element[1..]);
                 vec![kept[0] + (element[0] ^ 1).cast(Type::U64)]
             });

@@ -19,7 +19,7 @@ use crate::kernel::Axes;
 
 /// The most low bits of an index that are unrolled.
 const MOST_BITS: u32 = 2;
-/// The fewest shared operations that repay a trip through scratch space, for each value that makes it.
+/// The fewest shared operations that repay a trip through scratch space, for each value that takes that trip.
 const LEAST_WORK: usize = 20;
 /// The operations that a gather is worth.
 const GATHER_WORK: usize = 2 * LEAST_WORK;
@@ -73,7 +73,7 @@ fn outermost(func: &Func) -> impl Iterator<Item = Value> {
 }
 
 impl<'f> SharedWork<'f> {
-    /// That of a function whose first parameter is the index, if there is enough.
+    /// The shared work of a function whose first parameter is the index, if there is enough to pay.
     pub fn of(func: &'f Func) -> Option<Self> {
         Self::along(func, &|_| false)
     }
@@ -108,7 +108,10 @@ impl<'f> SharedWork<'f> {
         let mut this = Self { func, classes, dividend, shift, results: Vec::new() };
         outermost(func).for_each(|value| this.classify(value));
         this.find_results();
-        let is_shared = |&value: &Value| matches!(this.classes[value], Class::Periodic { bits, has_quotient: true } if bits != this.mask());
+        let is_shared = |&value: &Value| match this.classes[value] {
+            Class::Periodic { bits, has_quotient } => has_quotient && bits != this.mask(),
+            _ => false,
+        };
         let work: usize = outermost(func).filter(is_shared).map(|value| func.size_of(&func[value])).sum();
         let work = work + this.load_count() * GATHER_WORK;
         (LEAST_WORK * this.results.len().max(2)..=MOST_WORK).contains(&work).then_some(this)
@@ -127,7 +130,7 @@ impl<'f> SharedWork<'f> {
         (1 << self.shift) - 1
     }
 
-    /// Makes a value periodic if some neighbours share it, or if it only picks among such values.
+    /// Marks a value as periodic if some neighbours share it, or if it only selects among such values.
     fn classify(&mut self, value: Value) {
         let (inst, all) = (&self.func[value], self.mask());
         let of_arg = |&arg: &Value| match self.classes[arg] {
@@ -139,7 +142,7 @@ impl<'f> SharedWork<'f> {
         let may_trap = matches!(inst.op, Op::Div | Op::Rem)
             && inst.ty.is_int()
             && self.func.constant(inst.args[1]).is_none();
-        // Each quotient has an element, though, which makes every load that depends on the quotient alone.
+        // Each quotient does have an element, so a load that depends on the quotient alone is in bounds.
         let is_by_quotient = |arg| matches!(of_arg(arg), Some((0, true)));
         let may_stray = inst.op.access().is_some() && !inst.args.iter().all(is_by_quotient);
         let is_safe = inst.op.is_pure() && !inst.op.can_fault() && !may_stray && !may_trap;

@@ -11,10 +11,11 @@ use super::units::{Dimension, Units};
 use crate::build::Val;
 use crate::ir::CHUNK_BYTES;
 
-/// The bytes that a tile takes along each axis, unless that makes it larger than the most.
+/// The bytes that a tile should have along each axis, and the most bytes in a whole tile.
 const SIDE_BYTES: u64 = 512;
 const MOST_TILE_BYTES: u64 = 32 << 10;
-/// How many lines of a tile ahead its loads are asked for. Each is too short for the processor to do that.
+/// How many lines of a tile ahead its loads are prefetched. The lines are too short for the hardware
+/// prefetcher.
 const LINES_AHEAD: u64 = 8;
 
 impl<'b> Loops<'b> {

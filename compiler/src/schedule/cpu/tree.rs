@@ -1,4 +1,6 @@
-//! Folds in order, and yet in vectors: a lane combines a group of neighbours, round after round.
+//! A fold that does not commute runs as a 4-ary tree, which keeps the order and still uses SIMD.
+//!
+//! In each round, every lane replaces four neighbouring totals in scratch space by their combination.
 
 use std::ops::Range;
 
@@ -8,19 +10,22 @@ use crate::build::Val;
 use crate::ir::LoopKind;
 use crate::target::Isa;
 
-/// The bytes of the leaves. The last rounds leave lanes empty, so they should be few beside the first.
+/// The bytes of the leaves of one tree. The last rounds leave lanes idle, so a large tree makes them a small
+/// part of the work.
 const LEAF_BYTES: u32 = 16 << 10;
 /// The neighbours in a group.
 const GROUP: u16 = 4;
-/// So few totals are combined faster one by one.
+/// Up to this many totals are combined faster one by one.
 const FEW: u32 = 8;
-/// The widest value whose groups are sorted out of whole vectors.
+/// The widest value that the vectoriser can deinterleave.
 const MOST_BYTES: u32 = 16;
-/// The most bytes of a total that rounds. A block has as many batches, and their totals form a chain.
+/// The most bytes of a total that rounds. Larger totals mean more trees in a block, and the totals of those
+/// are added in a chain, which loses accuracy.
 const MOST_ROUNDED_BYTES: u32 = 128;
 
 impl<'b> Loops<'b> {
-    /// A tree meets the faults of a combiner in another order than the elements have.
+    /// Whether the fold can run as a tree. Its combiner must not fault, since a tree would find the faults
+    /// out of order.
     pub fn suits_a_tree(self) -> bool {
         let can_fault = self.kernel.folds.iter().any(|fold| fold.combine.any(|inst| inst.op.can_fault()));
         let sizes = || self.kernel.outputs().skip(self.kernel.stored).map(|ty| ty.bytes());
@@ -28,7 +33,7 @@ impl<'b> Loops<'b> {
         self.model.isa > Isa::Scalar && !can_fault && is_accurate && sizes().all(|bytes| bytes <= MOST_BYTES)
     }
 
-    /// Goes on from a total.
+    /// Folds some columns into `total`.
     pub fn fold_by_tree(self, columns: Range<Val<'b>>, total: &[Val<'b>]) -> Vec<Val<'b>> {
         self.in_batches(columns, LEAF_BYTES, total, |cells, batch, total| {
             let round = |len: &[Val<'b>]| vec![self.combine_groups(cells, len[0])];

@@ -13,19 +13,20 @@ use crate::build::Val;
 use crate::ir::Type;
 use crate::kernel::{Kernel, Size};
 
-/// About the most positions in a rectangle of several rows, which so stays in the cache.
+/// About the most positions in a rectangle of several rows, so that it stays in the cache.
 const RECTANGLE: u64 = 4096;
 
 /// What the units of a kernel are.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Units {
-    /// Its positions.
+    /// Each position is a unit.
     Positions,
     /// Tiles along some dimensions, and the positions that each element of a tile stands for.
     Tiles(SmallVec<[Side; 4]>, u64),
-    /// The blocks of its one row, whose length is this argument.
+    /// The blocks of its one row. This argument is their length.
     Scatter(usize),
-    /// There is one, a whole loop over arrays. It cannot run again to word a fault, since it has changed those.
+    /// A single unit, which is a whole loop over arrays. It updates them in place, so it cannot run again to
+    /// diagnose a fault.
     Serial,
 }
 
@@ -60,7 +61,7 @@ impl Units {
         }
     }
 
-    /// Those of a kernel that scatters.
+    /// The units of a kernel that scatters.
     pub(super) fn of_scatter(kernel: &Kernel) -> Self {
         Units::Scatter(Size::BlockLen.of(kernel))
     }
@@ -69,7 +70,7 @@ impl Units {
 /// One dimension of the grid of units.
 #[derive(Clone, Copy)]
 pub(super) struct Dimension {
-    /// `None` for the columns of a fold, which have one block even if they are none.
+    /// `None` for the columns of a fold, where even an empty row has one block.
     pub axis: Option<usize>,
     pub tile: u64,
 }
@@ -125,7 +126,8 @@ impl<'b> Loops<'b> {
             (None, _) => self.blocks(),
             (Some(axis), tile) => (self.extent(axis) + (tile - 1)) / tile,
         };
-        // A dimension of one unit needs no counter, and the others are brought to at least two.
+        // A dimension of one unit needs no counter. A rectangle needs two, so the counters are padded with
+        // ones.
         let (counted, mut counts): (Vec<usize>, Vec<Val>) =
             dimensions.iter().map(count).enumerate().filter(|&(_, count)| count != one).unzip();
         let padding = 2usize.saturating_sub(counts.len());
@@ -179,7 +181,7 @@ impl<'b> Loops<'b> {
         tiles
     }
 
-    /// Where some units start, counted row by row.
+    /// The first position of some units, in the row-major order of rows and columns.
     fn first_position(mut self, dimensions: &[Dimension], units: &[Range<Val<'b>>]) -> Val<'b> {
         let mut column = None;
         self.coords.fill(Some(self.b.int(Type::U64, 0)));
@@ -190,8 +192,8 @@ impl<'b> Loops<'b> {
         self.row() * self.columns() + column.unwrap_or_else(|| self.column())
     }
 
-    /// Calls `effects` for each unit in these ranges, with the coordinates fixed that have a unit
-    /// each, and with the spans of the tiles along the other dimensions.
+    /// Calls `effects` for each unit in these ranges. It gets the loop nest with the coordinate of each
+    /// untiled dimension fixed, and the range of coordinates along each tiled one.
     pub fn each_unit(
         self,
         dimensions: &[Dimension],

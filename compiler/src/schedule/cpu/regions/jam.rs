@@ -11,21 +11,22 @@ use crate::simplify::with_neighbouring_loads;
 
 /// The fewest vectors that a row must load for jamming to gain.
 const LEAST_LOADS: usize = 12;
-/// The most of its loads, in eighths, that a row may be left with.
+/// Jamming must leave each row at most this many eighths of its loads.
 const MOST_LEFT: usize = 5;
 
-/// Whether a body of so many rows is better than that of one, if so many vectors can be live.
+/// Whether `jammed`, the body of so many `rows`, saves enough loads over `single` and still fits the
+/// `registers`.
 pub(super) fn gains(single: &Func, jammed: &Func, rows: usize, registers: usize) -> bool {
     let count = |func: &Func| loads(func, 1, true).count();
-    let is_straight = jammed.body.stmts.iter().all(|stmt| matches!(stmt, Stmt::Let(_)));
+    let is_straight = jammed.body.nesting() == 0;
     is_straight && count(single) >= LEAST_LOADS && {
         let (jammed, most_live) = in_order_of_loads(jammed);
         8 * count(&jammed) <= MOST_LEFT * rows * count(single) && most_live <= registers
     }
 }
 
-/// A straight body in which each operation follows the last load that it needs, and the most values that
-/// then come from loads and are live at once.
+/// Reorders a straight body so that each operation comes right after the last load that it needs. Also gives
+/// the most values that depend on loads and are then live at once.
 pub(super) fn in_order_of_loads(func: &Func) -> (Func, usize) {
     let mut func = with_neighbouring_loads(func);
     let values = Vec::from_iter(func.body.stmts.iter().flat_map(Stmt::outputs).copied());

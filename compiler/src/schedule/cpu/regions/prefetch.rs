@@ -10,7 +10,7 @@ use crate::build::{Builder, Rewriter};
 use crate::ir::{Func, Inst, Op, Type};
 
 const AHEAD_BYTES: u16 = 2048;
-/// The rows of one array, and of all, with which it pays.
+/// Prefetching pays if one array has at least so many rows, and all arrays together have at most so many.
 const LEAST_ROWS: usize = 3;
 const MOST_ROWS: usize = 10;
 

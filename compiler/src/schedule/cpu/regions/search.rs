@@ -1,8 +1,10 @@
 //! Finds the regions of a loop's body.
 //!
-//! Each round assumes an outcome for the comparisons of the index that the rounds before have left
-//! simple, and rebuilds the body without them. The outcome is the one under which a choice falls on
-//! what moves with the index. Where both arms do, as in a concatenation, each outcome gets a region.
+//! An *edge* is an operation that keeps an index from being affine: a comparison, a minimum, a division, a
+//! bounds check. Each round assumes an outcome for the edges whose operand moves by one with the index, and
+//! rebuilds the body without them. That may expose more edges for the next round. The outcome chosen is the
+//! one that selects the value which moves with the index. If both arms of a select move, as in a
+//! concatenation, each outcome gets a region.
 
 use std::ops::Range;
 
@@ -19,7 +21,8 @@ const MOST_SIZE: [usize; 2] = [2000, 3000];
 const MOST_REGIONS: usize = 8;
 /// The most bodies that a search builds.
 const MOST_ROUNDS: usize = 48;
-/// With nothing else to go by, a constant up to this marks the start of a loop, and any other bound its end.
+/// If no select says which outcome is wanted, a constant limit up to this is taken to be near the start of
+/// the loop, and any other limit near its end.
 const NEAR_THE_START: u64 = 64;
 /// A dividend below this has not wrapped since its quotient was found.
 const MOST_DIVIDEND: u64 = 1 << 63;
@@ -27,18 +30,19 @@ const MOST_DIVIDEND: u64 = 1 << 63;
 /// The operations that are affine within each period of the index.
 const PERIODIC: [Op; 6] = [Op::Div, Op::Rem, Op::Shr, Op::And, Op::Or, Op::Xor];
 
-/// A body that equals another for some indices.
+/// A simplified body, which equals the general one for the indices that satisfy some bounds.
 #[derive(Clone)]
 pub(super) struct Region {
     pub body: Func,
     /// What each round assumed, which is valid where the rounds before it hold. The function gives
     /// the index and the limit of each bound.
-    rounds: Vec<(Func, Vec<Side>)>,
+    rounds: Vec<(Func, Vec<BoundKind>)>,
 }
 
-/// Where an index that moves by one is, beside a limit that does not move.
+/// The form of a bound: whether its index rises or falls by one each iteration, and whether it is to be above
+/// or below the limit.
 #[derive(Clone, Copy, PartialEq)]
-struct Side {
+struct BoundKind {
     rises: bool,
     is_above: bool,
 }
@@ -93,13 +97,14 @@ impl Region {
         mut range: Range<Val<'b>>,
         arguments: impl Fn(Val<'b>) -> Vec<Val<'b>>,
     ) -> Range<Val<'b>> {
-        for (func, sides) in &self.rounds {
-            for (k, side) in sides.iter().enumerate() {
+        for (func, kinds) in &self.rounds {
+            for (k, kind) in kinds.iter().enumerate() {
                 let operands = inline(range.start.builder, func, &arguments(range.start), |_, _| None);
                 let [index, limit] =
-                    [2 * k, 2 * k + 1].map(|k| if side.is_above { !operands[k] } else { operands[k] });
-                // Now the index is to be below the limit, and rises. It wraps to 0 if it is not yet.
-                let index = if side.rises != side.is_above { index } else { limit - 1 - index };
+                    [2 * k, 2 * k + 1].map(|k| if kind.is_above { !operands[k] } else { operands[k] });
+                // Complements and mirroring reduce all four forms to one: a rising index that must be below
+                // the limit. If it is not below yet, it will be once it wraps to 0.
+                let index = if kind.rises != kind.is_above { index } else { limit - 1 - index };
                 let (is_outside, room) = (index.ge(limit), range.end - range.start);
                 let skipped = is_outside.select(-index, 0).min(room);
                 let len = is_outside.select(limit, limit - index).min(room - skipped);
@@ -109,19 +114,20 @@ impl Region {
         range
     }
 
-    /// Whether it makes no load under an assumption that has not been checked. Its bounds are found
-    /// before that, and a load of its body leaves the loop unless it depends on the index or on the search.
+    /// Whether no load can run before the region's bounds are checked. That would happen to a load that moved
+    /// with the index in the general body, if it is now part of a bound, or is now loop-invariant and so is
+    /// hoisted.
     fn is_safe(&self, whole: &Func) -> bool {
         let moved = Vec::from_iter(loads(whole, 1, true));
         let in_bounds = self.rounds.iter().flat_map(|(func, _)| loads(func, 1, false));
         !in_bounds.chain(loads(&self.body, 2, false)).any(|load| moved.contains(&load))
     }
 
-    /// The part of it in which some edges have their outcomes.
+    /// The smaller region in which these edges also have their assumed outcomes.
     fn assuming(&self, edges: &[Edge]) -> Self {
         let (b, mut rounds) = (Builder::new(self.body.stage), self.rounds.clone());
-        let (bounds, sides): (Vec<_>, _) = settle(&b, &self.body, edges, false).1.into_iter().unzip();
-        rounds.push((b.finish(bounds.as_flattened()), sides));
+        let (bounds, kinds): (Vec<_>, _) = settle(&b, &self.body, edges, false).1.into_iter().unzip();
+        rounds.push((b.finish(bounds.as_flattened()), kinds));
         let b = Builder::new(self.body.stage);
         Self { body: b.finish(&settle(&b, &self.body, edges, true).0), rounds }
     }
@@ -134,7 +140,7 @@ fn settle<'b>(
     func: &Func,
     edges: &[Edge],
     has_effects: bool,
-) -> (Vec<Val<'b>>, Vec<([Val<'b>; 2], Side)>) {
+) -> (Vec<Val<'b>>, Vec<([Val<'b>; 2], BoundKind)>) {
     let params = b.params_of(func);
     let without_effect = |rewriter: &Rewriter<'b, '_>, value: Value| {
         func[value].op.has_effect().then(|| smallvec![rewriter.val(func[value].args[0])])
@@ -159,7 +165,7 @@ fn settle<'b>(
         let (op, args, is_less) =
             (func[value].op, copy.flatten::<Vec<_>>(&func[value].args), is_less == Some(true));
         let mut assume = |index, limit, is_above| {
-            let bound = ([index, limit], Side { rises, is_above });
+            let bound = ([index, limit], BoundKind { rises, is_above });
             bounds.extend((!bounds.contains(&bound)).then_some(bound));
         };
         // With this bias, `u64`s are in the order of the operands.
@@ -195,8 +201,8 @@ fn settle<'b>(
             assume(index, limit, false);
             return Some(smallvec![index]);
         }
-        // Equal operands are on either side, unless the outcome tells them apart. A limit that
-        // cannot be moved by one leaves the last index out.
+        // Bounds are strict. If the outcome also holds for equal operands, the limit moves by one. It
+        // saturates, which only leaves one index to the general body.
         let limit = limit.cast(Type::U64) + bias;
         let limit = match (op == Op::Eq || op == Op::Lt && is_less, is_above) {
             (true, _) => limit,
@@ -212,10 +218,11 @@ fn settle<'b>(
     (results, bounds)
 }
 
-/// Its comparisons or, once none is left, its minima and maxima, then its divisions, masks and widenings, and then
-/// its checks. Some of the later are in arms that the earlier rule out.
+/// The edges for the next round, of the first kind that the body has: comparisons; minima and maxima;
+/// divisions, masks and widening casts; bounds checks. Settling an earlier kind may remove the arms that hold
+/// the later ones.
 fn edges(func: &Func) -> Vec<Edge> {
-    let (steps, wishes, addresses) = (steps(func, INDEX), wishes(func), addresses(func));
+    let (steps, preferences, addresses) = (steps(func, INDEX), preferences(func), addresses(func));
     let edge = |stmt: &Stmt| {
         let Stmt::Let(value) = *stmt else { return None };
         if let (Op::Cast, &[narrow], None) = (func[value].op, &func[value].args[..], steps[value]) {
@@ -232,7 +239,7 @@ fn edges(func: &Func) -> Vec<Edge> {
         let constant = func.constant([b, a][moving]);
         let is_usually_less = constant.is_some_and(|limit| limit <= NEAR_THE_START) == (moving == 1);
         let is_less = match op {
-            Op::Lt => wishes[value].map_or(Some(is_usually_less), Wish::outcome),
+            Op::Lt => preferences[value].map_or(Some(is_usually_less), Preference::outcome),
             Op::Min | Op::Max => Some((moving == 0) == (op == Op::Min)),
             _ if PERIODIC.contains(&op) && func.ty(a) != Type::U64 => return None,
             Op::Div | Op::Rem if moving == 1 || constant.is_some_and(|period| period < LEAST_PERIOD) => {
@@ -261,42 +268,47 @@ fn edges(func: &Func) -> Vec<Edge> {
     found
 }
 
-/// What the choices that a test decides would have it be.
+/// The outcome of a test that makes its selects choose values which move with the index.
 #[derive(Clone, Copy, PartialEq)]
-enum Wish {
+enum Preference {
     Outcome(bool),
     Both,
 }
 
-impl Wish {
+impl Preference {
     fn outcome(self) -> Option<bool> {
-        if let Wish::Outcome(outcome) = self { Some(outcome) } else { None }
+        if let Preference::Outcome(outcome) = self { Some(outcome) } else { None }
     }
 }
 
-fn wishes(func: &Func) -> SecondaryMap<Value, Option<Wish>> {
-    let (moving, mut wishes) = (moving(func, 1), SecondaryMap::<Value, Option<Wish>>::new());
-    // A branch is there to skip what is rare, and that is its second arm.
+fn preferences(func: &Func) -> SecondaryMap<Value, Option<Preference>> {
+    let (moving, mut preferences) = (moving(func, 1), SecondaryMap::<Value, Option<Preference>>::new());
+    // The first arm of a branch is taken to be the common one.
     func.body.walk(&mut |stmt| {
         if let Stmt::If(branch) = stmt {
-            wishes[branch.test] = Some(Wish::Outcome(true));
+            preferences[branch.test] = Some(Preference::Outcome(true));
         }
     });
     for (value, inst) in func.insts.iter().rev() {
-        let (wish, tests) = match (inst.op, wishes[value]) {
+        let (preferred, tests) = match (inst.op, preferences[value]) {
             (Op::Select, _) => match [1, 2].map(|k| moving.contains(inst.args[k])) {
                 [false, false] => continue,
-                [true, true] => (Wish::Both, 1),
-                [yes, _] => (Wish::Outcome(yes), 1),
+                [true, true] => (Preference::Both, 1),
+                [yes, _] => (Preference::Outcome(yes), 1),
             },
-            (Op::Not, Some(wish)) => (wish.outcome().map_or(wish, |outcome| Wish::Outcome(!outcome)), 1),
-            // Several tests together mark off an interior.
-            (Op::And | Op::Or, Some(_)) => (Wish::Outcome(inst.op == Op::And), 2),
+            (Op::Not, Some(preferred)) => {
+                (preferred.outcome().map_or(preferred, |outcome| Preference::Outcome(!outcome)), 1)
+            }
+            // A conjunction usually describes the interior and a disjunction the border, so prefer the
+            // interior.
+            (Op::And | Op::Or, Some(_)) => (Preference::Outcome(inst.op == Op::And), 2),
             _ => continue,
         };
         for &test in &inst.args[..tests] {
-            wishes[test] = Some(wishes[test].filter(|&other| other != wish).map_or(wish, |_| Wish::Both));
+            preferences[test] = Some(
+                preferences[test].filter(|&other| other != preferred).map_or(preferred, |_| Preference::Both),
+            );
         }
     }
-    wishes
+    preferences
 }

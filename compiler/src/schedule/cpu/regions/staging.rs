@@ -1,4 +1,5 @@
-//! Sorts a strided window into its phases once, where a body would sort each element many times.
+//! Deinterleaves a strided window once into scratch space, where a body would shuffle each element many
+//! times.
 //!
 //! A filter that decimates by 4 loads `x[4 * i + k]` for many `k`. Once `x` is dealt out to four
 //! lines of scratch space, each of those loads is consecutive: the polyphase form.
@@ -55,7 +56,8 @@ pub(super) fn windows(func: &Func) -> Vec<Window> {
 }
 
 impl<'b> Loops<'b> {
-    /// Runs a body over a range, tile by tile. `arguments` gives its own at an index.
+    /// Runs a body over a range, tile by tile, with its windows deinterleaved. `arguments` gives the body's
+    /// arguments at an index.
     pub(super) fn staged(
         self,
         func: &Func,

@@ -1,20 +1,22 @@
-//! How the values of a loop's body move with its index. Results depend on this, so it is exact.
+//! Induction variable analysis: how the values of a loop's body move with its index. Unlike the strides that
+//! the cost model uses, these decide what code is correct, so they are exact.
 //!
-//! A body takes the index, then where the search for its region began, then the position whose key
-//! is 0, and then a coordinate for each axis.
+//! The parameters of a body are the index, the index at which the search for its region began, the position
+//! that the keys of faults count from, and then a coordinate for each axis.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-use crate::ir::{Func, Inst, Op, Stmt, Value};
+use crate::ir::{Func, Inst, Op, Value};
 
 /// The parameter that is the index, and the first that is a coordinate.
 pub(super) const INDEX: usize = 0;
 pub(super) const ROW_PARAMS: usize = 3;
 
-/// How much each value grows, modulo the size of its type, if that is a constant and it has no fault.
+/// How much each value grows in a step, modulo the size of its type. `None` if that is not a constant, or if
+/// the value can fault.
 type Steps = SecondaryMap<Value, Option<i64>>;
 
-/// Those from one value of a parameter to the next.
+/// The steps when the parameter `moving` grows by one.
 pub(super) fn steps(func: &Func, moving: usize) -> Steps {
     steps_unless(func, moving, Op::can_fault)
 }
@@ -30,7 +32,8 @@ fn steps_unless(func: &Func, moving: usize, is_opaque: fn(Op) -> bool) -> Steps 
             _ if (0..inst.args.len()).all(|k| step(k) == Some(0)) => Some(0),
             _ if !(inst.ty.is_int() && [32, 64].contains(&inst.ty.bits())) => None,
             Op::Cast => step(0).filter(|_| inst.ty.bits() <= func.ty(inst.args[0]).bits()),
-            // What does not move must not be computed from the index, so that it can leave the loop.
+            // A step of 0 promises that the value can be hoisted, so one in which the index merely cancels
+            // does not get it.
             Op::Add => step(0).zip(step(1)).and_then(|(a, b)| a.checked_add(b)).filter(|&sum| sum != 0),
             Op::Sub => step(0).zip(step(1)).and_then(|(a, b)| a.checked_sub(b)).filter(|&rest| rest != 0),
             Op::Mul => step(0)
@@ -95,6 +98,6 @@ pub(super) fn can_merge(func: &Func, inner: usize, extent: u64) -> bool {
     let goes_on = |&arg: &Value| {
         !is_affine(arg) || inner[arg].and_then(|step| step.checked_mul(extent as i64)) == outer[arg]
     };
-    let is_straight = func.body.stmts.iter().all(|stmt| matches!(stmt, Stmt::Let(_)));
+    let is_straight = func.body.nesting() == 0;
     is_straight && func.insts.iter().all(|(value, inst)| is_affine(value) || inst.args.iter().all(goes_on))
 }

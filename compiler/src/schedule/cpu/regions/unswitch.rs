@@ -1,11 +1,13 @@
-//! Loop unswitching: the form of a body in a row where each choice that the row decides goes the usual way.
+//! Loop unswitching: specialises a body for the rows in which every loop-invariant select goes its usual way.
+//!
+//! A stencil selects on its row as well as its column. Regions remove only the tests of the column.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::smallvec;
 
 use super::steps::{INDEX, loads, moving, steps};
 use crate::build::{Builder, Rewriter, Val};
-use crate::ir::{Func, Op, Stmt, Type, Value};
+use crate::ir::{Func, Op, Type, Value};
 
 /// The most operations in a body that is compiled twice.
 const MOST_SIZE: usize = 400;
@@ -13,10 +15,11 @@ const MOST_SIZE: usize = 400;
 /// How far a conjunction is looked into.
 const MOST_DEPTH: u32 = 6;
 
-/// The function that tells whether a row is a usual one, and the body for such a row. The usual arm
-/// of a choice is the one with more work, as in the interior of a stencil, unless one index must equal another for it.
+/// A function that tests whether a row is a usual one, and the body for such a row. The usual arm of a select
+/// is the one with more work, as in the interior of a stencil, unless it is taken only where two indices are
+/// equal.
 pub(super) fn usual(func: &Func) -> Option<(Func, Func)> {
-    if func.size() > MOST_SIZE || !func.body.stmts.iter().all(|stmt| matches!(stmt, Stmt::Let(_))) {
+    if func.size() > MOST_SIZE || func.body.nesting() > 0 {
         return None;
     }
     let (steps, moving, mut work) = (steps(func, INDEX), moving(func, 1), SecondaryMap::<Value, u32>::new());
@@ -60,7 +63,8 @@ pub(super) fn usual(func: &Func) -> Option<(Func, Func)> {
         };
         if is_test { b.finish(&[outcomes.iter().fold(b.bool(true), holds)]) } else { b.finish(&results) }
     });
-    // A load that no longer moves would leave its loop, and run in the other rows too.
+    // A load that no longer moves with the index would be hoisted above the test, and run in unusual rows
+    // too, where it may be out of bounds.
     let moved = Vec::from_iter(loads(func, 1, true));
     let hoists = loads(&body, 2, false).any(|load| moved.contains(&load));
     (!hoists).then_some((test, body))
