@@ -1,4 +1,5 @@
-//! Phases that are ready to run band by band.
+//! Phases that run as one kernel: a thread takes a band of rows through all of them, so the intermediate
+//! results stay in its cache. This is the part that is worked out once for each set of sizes.
 
 use std::sync::Arc;
 
@@ -14,11 +15,11 @@ pub(crate) struct Banded {
     pub schedule: Arc<Schedule>,
     /// About how many operations a band takes.
     pub band_cost: u64,
-    /// None if a loop makes it depend on the data.
+    /// Its measured speed. None if a loop makes that depend on the data.
     pub pace: Option<Pace>,
 }
 
-/// What each thread needs.
+/// The part that the threads share.
 pub(crate) struct Schedule {
     pub bands: Bands,
     pub phases: Vec<BandedPhase>,
@@ -30,7 +31,7 @@ pub(crate) struct BandedPhase {
     pub links: Phase,
     pub code: Arc<Code>,
     pub arguments: Vec<u64>,
-    /// The inputs or the outputs of its kernel, whichever are more.
+    /// How many inputs or outputs its kernel has, whichever is more.
     pub columns: usize,
     /// Whether no later phase reads what it writes.
     pub is_last: bool,

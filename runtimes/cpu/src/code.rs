@@ -37,8 +37,8 @@ pub fn signature(isa: &dyn TargetIsa) -> Signature {
     signature
 }
 
-/// Which stores to outputs go past the cache: those whose address has none of these bits.
-/// It is a mask among the parameters, so that small and large launches share one compilation.
+/// Which stores to outputs are non-temporal, and so bypass the cache: those whose address has none of these
+/// bits. It is a parameter of the kernel, so that small and large launches share one compilation.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u64)]
 pub enum Streaming {
@@ -52,7 +52,7 @@ pub struct Code {
     _pages: Pages,
 }
 
-/// A module that frees its memory, which a bare one leaks. The lock only makes it `Sync`.
+/// Frees the memory of a `JITModule`, which would otherwise leak. The lock is only there to make it `Sync`.
 struct Pages(Mutex<Option<JITModule>>);
 
 impl Code {
@@ -79,7 +79,7 @@ impl Code {
             .map_err(refusal)?;
         module.finalize_definitions().map_err(refusal)?;
         let entry = module.get_finalized_function(id).wrapping_add(object.entry);
-        // SAFETY: the address is not null, and the caller of `call` answers for what is there.
+        // SAFETY: the address is not null, which is all that a function pointer needs until it is called.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(entry) };
         Ok(Self { entry, _pages: pages })
     }
@@ -88,10 +88,11 @@ impl Code {
     ///
     /// # Safety
     ///
-    /// `columns[2 * k]` is the base of input `k` and `columns[2 * k + 1]` that of output `k`, for
-    /// each that the kernel names, and every index that it uses for this work lies in its column.
-    /// `arguments` holds every argument that it reads, and `status` a whole record. Nothing else
-    /// touches that record, or the elements that the kernel writes, until it returns.
+    /// The object was emitted for this processor, with the signature of a kernel. `columns[2 * k]` is the
+    /// base of input `k` and `columns[2 * k + 1]` that of output `k`, for each that the kernel names, and
+    /// every index that it uses for this work lies in its column. `arguments` holds every argument that it
+    /// reads, and `status` points to a whole `Status`. Nothing else touches that, or the elements that the
+    /// kernel writes, until it returns.
     #[inline]
     pub unsafe fn call(
         &self,
@@ -103,7 +104,8 @@ impl Code {
     ) {
         // SAFETY: the code lives as long as `self`, and touches only what the caller vouches for.
         unsafe { (self.entry)(columns, arguments, status, work.start, work.end, streaming) }
-        // Streaming stores are not ordered with the store that tells another thread of them.
+        // Without a fence, another thread could learn that this work is done before it sees the
+        // non-temporal stores.
         #[cfg(target_arch = "x86_64")]
         if streaming != Streaming::Never {
             // SAFETY: every x86-64 processor has SSE.

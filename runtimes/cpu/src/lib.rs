@@ -1,4 +1,7 @@
 //! The CPU backend of accfuse. **Internal: no part of this API is stable.** Use `accfuse`.
+//!
+//! It is a [`Device`] for the shared executor. One of two emitters, `cranelift` or `x86`, turns a kernel into
+//! an `object`. `code` loads that, `task` calls it on the columns, and `threads` shares out the work.
 
 mod banded;
 mod code;
@@ -38,7 +41,8 @@ use x86::X86;
 
 const MOST_THREADS: usize = 1024;
 
-/// A kernel that reads and writes more than this stores past the cache, which would keep little of it.
+/// A kernel that reads and writes more bytes than this uses non-temporal stores, since the cache would keep
+/// little.
 const STREAMED_BYTES: usize = 64 << 20;
 
 /// The settings of a CPU backend.
@@ -46,7 +50,7 @@ const STREAMED_BYTES: usize = 64 << 20;
 pub struct Options {
     /// How many threads run a kernel, the caller among them.
     pub threads: Option<usize>,
-    /// The most that kernels may use.
+    /// The highest instruction set that kernels may use.
     pub isa: Option<Isa>,
     /// Shrinks kernels, blocks, tasks and the cache, so that small tests take the rare paths.
     pub tiny_limits: bool,
@@ -111,7 +115,8 @@ struct Cpu {
     disk: DiskCache,
 }
 
-/// The code of a kernel or a routine, with what is known only while that is compiled.
+/// What the disk cache keeps of a kernel or a routine: its code, and the facts that only compiling finds
+/// out.
 #[derive(Serialize, Deserialize)]
 struct Emitted {
     object: Object,
@@ -125,13 +130,14 @@ struct Emitted {
 /// A compiled kernel or routine.
 struct Compiled {
     code: Arc<Code>,
-    /// Those of a routine are its first argument instead.
+    /// How to count the units of work of a kernel. A routine has their number as its first argument
+    /// instead.
     units: Units,
     /// About how many operations a position or a unit takes.
     cost: u64,
-    /// None if a loop makes it depend on the data.
+    /// Its measured speed. None if a loop makes that depend on the data.
     pace: Option<Pace>,
-    /// Whether it writes its outputs from start to end, so that its stores may go past the cache.
+    /// Whether it writes its outputs from start to end, so that its stores may be non-temporal.
     can_stream: bool,
     emitter: Emitter,
     lanes: u8,
@@ -159,12 +165,13 @@ impl Cpu {
         Ok(lowered)
     }
 
-    /// The x86 emitter, if that is to translate a legal function.
+    /// The x86 emitter, unless Cranelift is to translate this function.
     fn x86_for(&self, func: &Func) -> Option<&X86> {
         self.x86.as_ref().filter(|_| schedule::emitter(func, self.target.isa()) == Emitter::X86)
     }
 
     fn emit(&self, func: &Func, units: Units, schedule: String) -> Result<Emitted> {
+        // Only for tests: the code for the other architecture must compile, and is then dropped.
         self.foreign.as_ref().map(|foreign| foreign.translate(func)).transpose()?;
         let (object, emitter) = match self.x86_for(func) {
             Some(x86) => (x86.translate(func)?, Emitter::X86),
@@ -197,7 +204,7 @@ impl Device for Cpu {
     type Routine = Compiled;
     type Phased = Banded;
     type Buffer = HostBuffer;
-    /// Only a serial kernel sets it, since no other needs the call to run again.
+    /// Only a serial kernel sets it. Any other is diagnosed on the spot, without running the call again.
     type FaultFlag = Cell<bool>;
 
     fn name(&self) -> &str {

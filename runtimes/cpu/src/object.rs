@@ -4,7 +4,7 @@ use cranelift::codegen::binemit::Reloc;
 use cranelift_module::{FuncId, ModuleReloc, ModuleRelocTarget};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-/// What an emitter wrote for one kernel. It has no address in it.
+/// What an emitter wrote for one kernel. It is position-independent.
 #[derive(Serialize, Deserialize)]
 pub struct Object {
     /// Instructions and constants.
@@ -19,7 +19,7 @@ pub struct Object {
     pub relocations: Vec<ModuleReloc>,
 }
 
-/// The ways that code for x86-64 and AArch64 names a function. Code with another is not kept.
+/// The kinds of relocation that calls have on x86-64 and AArch64. Code with any other is not cached.
 const KINDS: [Reloc; 3] = [Reloc::Abs8, Reloc::X86CallPCRel4, Reloc::Arm64Call];
 
 /// A relocation: its offset, its kind, its addend, and the offset of a callee or else the name of a library function.

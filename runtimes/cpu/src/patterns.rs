@@ -1,4 +1,5 @@
-//! What both emitters look for in a kernel: operations that make one instruction together.
+//! Analyses that both emitters use to select instructions: operations that fuse into one, the widths of
+//! masks, and strided accesses.
 
 use accfuse_compiler::ir::{Access, Block, CHUNK_BYTES, Func, Inst, Op, Stmt, Type, Value};
 use cranelift_entity::SecondaryMap;
@@ -9,7 +10,7 @@ pub fn is_comparison(op: Op) -> bool {
     matches!(op, Op::Eq | Op::Ne | Op::Lt | Op::Le)
 }
 
-/// The comparison that `inst` negates, and true; or else `inst` and false.
+/// If `inst` negates a comparison, gives that comparison and true. Otherwise gives `inst` and false.
 pub fn fold_negation<'f>(func: &'f Func, inst: &'f Inst) -> (&'f Inst, bool) {
     match inst.args.first().map(|&arg| &func[arg]) {
         Some(inner) if inst.op == Op::Not && is_comparison(inner.op) => (inner, true),
@@ -33,7 +34,7 @@ pub enum Carry {
 }
 
 impl Carry {
-    /// What `op` is a half of, and which: 0 is the low one.
+    /// The operation that `op` computes half of, and which half: 0 is the low one.
     pub fn of(op: Op) -> Option<(Self, usize)> {
         Some(match op {
             Op::MulAddLow => (Carry::MulAdd, 0),
@@ -47,25 +48,25 @@ impl Carry {
     }
 }
 
-/// The low and high half of each operation that has both in `block`, under either.
-pub fn twins(func: &Func, block: &Block) -> FxHashMap<Value, [Value; 2]> {
-    let (mut single, mut twins) = (FxHashMap::default(), FxHashMap::default());
+/// Finds the operations whose low and high halves are both in `block`, and maps each half to the pair.
+pub fn carry_pairs(func: &Func, block: &Block) -> FxHashMap<Value, [Value; 2]> {
+    let (mut single, mut carry_pairs) = (FxHashMap::default(), FxHashMap::default());
     for &value in block.stmts.iter().flat_map(Stmt::outputs) {
         let Some((carry, half)) = Carry::of(func[value].op) else { continue };
         if let Some(other) = single.remove(&(carry, 1 - half, &func[value].args)) {
             let pair = if half == 0 { [value, other] } else { [other, value] };
-            twins.extend(pair.map(|half| (half, pair)));
+            carry_pairs.extend(pair.map(|half| (half, pair)));
         } else {
             single.insert((carry, half, &func[value].args), value);
         }
     }
-    twins
+    carry_pairs
 }
 
 /// The bytes that each lane of each value takes in registers.
 ///
-/// A mask is laid out like the numbers that were compared, so that it selects among numbers of that
-/// width as it is. It is resized where another is wanted: any choice is right, and this one saves work.
+/// A mask gets the lane width of the numbers that were compared, so it selects among those without a
+/// conversion. It is resized where another width is needed, so the choice affects only speed.
 pub fn lane_bytes(func: &Func) -> SecondaryMap<Value, u32> {
     // 0 where any width is as good.
     let mut widths = SecondaryMap::with_capacity(func.insts.len());
@@ -85,7 +86,8 @@ pub fn lane_bytes(func: &Func) -> SecondaryMap<Value, u32> {
             };
         }
     };
-    // Widths flow back along loops and out of branches, which come before what they hold.
+    // The walk meets a loop or a branch before its contents, so their widths reach its outputs only in a
+    // later round.
     for _ in 0..3 {
         func.body.walk(&mut |stmt| match stmt {
             Stmt::Let(value) => derive(*value, &func[*value].args),
@@ -103,8 +105,8 @@ pub fn lane_bytes(func: &Func) -> SecondaryMap<Value, u32> {
 
 /// Where the lanes of an access are, if they are evenly spaced.
 #[derive(Clone, Copy)]
-pub struct Progression {
-    /// The part of the first lane's index that is no constant.
+pub struct Strided {
+    /// The part of the first lane's index that is not constant.
     pub index: Option<Value>,
     /// The bytes from that element to the first lane.
     pub offset: i32,
@@ -112,8 +114,8 @@ pub struct Progression {
     pub step: i32,
 }
 
-impl Progression {
-    /// That of a scalar index always exists.
+impl Strided {
+    /// Gives `None` unless the lanes are known to be evenly spaced, as that of a scalar index always is.
     pub fn of(func: &Func, access: Access, index: Value) -> Option<Self> {
         // Far enough below the limit of a displacement to leave room for all the lanes.
         let bytes = |count: u64, limit: u64| {

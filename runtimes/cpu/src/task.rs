@@ -1,4 +1,5 @@
 //! Calls compiled code on the memory of a pass. All that makes such a call sound is here.
+
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -19,21 +20,24 @@ use crate::code::{Code, Streaming};
 use crate::threads::{Outcome, Work};
 use crate::{Compiled, Cpu};
 
-/// Keys of faults are `u32`s that count positions from the start of a range.
+/// The most positions in one call of a kernel, which reports a fault as a `u32` offset from the start of
+/// its range.
 const MOST_POSITIONS: u64 = 1 << 30;
 
-/// The memory that code runs on. It is made only from what the executor has sized for that code
-/// and these arguments, and is used only while that is borrowed.
+/// The addresses of the columns of one launch, in a form that other threads can hold. It is made only from
+/// columns that the executor has sized for this code and these arguments, and is used only while they are
+/// borrowed.
 #[derive(Clone)]
 struct Task {
-    /// The addresses of inputs and outputs, in turn.
+    /// Input `k` is at `2 * k`, and output `k` at `2 * k + 1`.
     columns: SmallVec<[*mut u8; 12]>,
     /// The bytes of the inputs, and of the outputs.
     sizes: [usize; 2],
     streaming: Streaming,
 }
 
-// SAFETY: threads share the inputs only to read them, and write the outputs at disjoint units.
+// SAFETY: the pointers are used only by `call`. There threads only read the inputs, and each writes the
+// outputs of units that no other has.
 unsafe impl Send for Task {}
 // SAFETY: as above.
 unsafe impl Sync for Task {}
@@ -54,6 +58,7 @@ pub(crate) fn with_addresses<T>(
     Ok(work(&addresses))
 }
 
+/// Runs some units on this thread.
 #[inline]
 fn call(
     (columns, streaming): (&[*mut u8], Streaming),
@@ -62,9 +67,10 @@ fn call(
     units: Range<u64>,
     mut status: Status,
 ) -> Result<(), Status> {
-    // SAFETY: the executor has checked the shapes, sized the outputs by these arguments, and
-    // picked code whose assumptions they satisfy. The units are within the work. `Threads::run`
-    // hands each to one thread, and none after it has returned, so the memory is still borrowed.
+    // SAFETY: the executor has checked the shapes, sized the outputs by these arguments, and picked code
+    // whose assumptions they satisfy. The units are within the work. `Threads::run` hands each unit to one
+    // thread, and none after it has returned, so the memory is still borrowed. The status is this call's
+    // own.
     unsafe { code.call(columns.as_ptr(), arguments.as_ptr(), status.0.as_mut_ptr(), units, streaming) };
     if status.has_fault() { Err(status) } else { Ok(()) }
 }
@@ -84,7 +90,7 @@ impl Task {
         }
     }
 
-    /// Lets stores go past a cache that would keep little of them.
+    /// Makes the stores non-temporal if the columns are too large for the cache.
     #[inline]
     fn stream_if(&mut self, is_large: bool) {
         self.streaming = if is_large { Streaming::WholeLines } else { Streaming::Never };
@@ -138,7 +144,8 @@ fn run_long(cpu: &Cpu, pass: &KernelRun<Cpu>, addresses: &Addresses) -> Outcome<
     task.run(cpu, pass.code, pass.arguments, units, unit_len)
 }
 
-/// A serial kernel overwrites what it reads. So its fault has the whole call run again, with the diagnostic code.
+/// A serial kernel overwrites what it reads, so it cannot be repeated to diagnose a fault. It sets the
+/// fault flag instead, and the whole call runs again with the diagnostic code.
 fn run_serial(task: &Task, pass: &KernelRun<Cpu>) -> Result<Option<Status>> {
     if let Some(fault_flag) = pass.fault_flag {
         fault_flag
@@ -157,7 +164,7 @@ pub(crate) fn run_routine(cpu: &Cpu, code: &Compiled, run: RoutineRun<Cpu>) -> R
     if let Some(input) = overwritten {
         task.columns[2 * input] = if is_last { task.columns[1] } else { first_output };
     }
-    // What it has just read is in the cache anyway, and so should be what the next routine reads.
+    // Memory that was just read is in the cache anyway, and what the next routine reads should stay there.
     task.stream_if(is_last && overwritten.is_none() && 2 * task.sizes[1] >= cpu.streamed_bytes);
     task.run(cpu, code, arguments, arguments[Routine::UNITS], 1)
         .map_err(|_| Error::internal("a routine has faulted"))
@@ -183,7 +190,8 @@ pub(crate) fn run_bands(
         task
     });
     let tasks = Vec::from_iter(tasks);
-    // Each thread that takes part holds one of these for as long as a step takes.
+    // A thread locks one of these workspaces for each step. There is one for every thread, so one is always
+    // free.
     let workspace = |_| {
         let scratch = scratch_bytes.iter().map(|bytes| cpu.pool.allocate(bytes + LINE_BYTES));
         Ok(Mutex::new(Some((tasks.clone(), scratch.collect::<Result<Vec<_>>>()?))))
@@ -202,12 +210,13 @@ pub(crate) fn run_bands(
         pace: banded.pace.as_ref(),
     };
     let outcome = cpu.threads.run(work, &step, || step.clone());
-    // A helper may hold on to its job for longer.
+    // A helper may still hold the job, which must not keep the scratch buffers from returning to the pool.
     workspaces.iter().for_each(|workspace| *workspace.lock() = None);
     Ok(outcome.is_ok())
 }
 
-/// Each scratch column is given an address that puts this band of it in a buffer. That is sound since
+/// Takes one band through all the phases. A kernel indexes a scratch column as if all of it existed, so it
+/// gets a base address that puts this band in the thread's buffer. That is sound since
 /// [`Rows`](accfuse_compiler::analysis::Rows) has proved that the units of the band touch no other part.
 fn run_band(
     schedule: &Schedule,

@@ -69,13 +69,13 @@ pub fn high_words(b: &mut FunctionBuilder, pair: [clif::Value; 2]) -> clif::Valu
     shuffle(b, I32X4, pair, |k| k / 4 * 8 + 4 + k % 4)
 }
 
-/// Neighbouring registers; a lone one goes with itself.
+/// Pairs of neighbouring registers. An odd one at the end is paired with itself.
 fn pairs(regs: &[clif::Value]) -> impl Iterator<Item = [clif::Value; 2]> {
     regs.chunks(2).map(|pair| [pair[0], pair[pair.len() - 1]])
 }
 
 /// Applies `convert`, which reads the low half of a register, to every half that holds lanes.
-fn scatter(
+fn convert_halves(
     b: &mut FunctionBuilder,
     regs: &[clif::Value],
     lanes: u8,
@@ -91,7 +91,7 @@ fn scatter(
 }
 
 /// Applies `convert`, which fills the low half of a register, and joins the halves.
-fn join(
+fn convert_and_join(
     b: &mut FunctionBuilder,
     regs: &[clif::Value],
     ty: Type,
@@ -123,7 +123,7 @@ impl Emitter<'_> {
         self.kept.resized.entry((value, 4)).or_insert(words).clone()
     }
 
-    /// A vector cast to `to`, unless that must go lane by lane.
+    /// A vector cast to `to`, or `None` if the cast must be done lane by lane.
     pub fn convert(&mut self, value: Value, to: Type) -> Option<Regs> {
         let (from, lanes) = (self.func.ty(value), self.func[value].lanes);
         if from.is_int() && from.bits() == 64 && to.is_int() && to.bits() == 32 {
@@ -157,19 +157,19 @@ impl Emitter<'_> {
                 .collect(),
             (Type::Int { bits: ..=32, .. }, Type::F64) => {
                 let words = resize(b, regs, lanes, from.bytes(), 4, kind);
-                scatter(b, &words, lanes, |b, half| {
+                convert_halves(b, &words, lanes, |b, half| {
                     let wide = widen(b, half, 0, from != Type::U32);
                     to_float(b, F64X2, wide)
                 })
             }
             (Type::Int { .. }, Type::F64) => regs.into_iter().map(|reg| to_float(b, F64X2, reg)).collect(),
-            (Type::F32, Type::F64) => scatter(b, &regs, lanes, |b, half| b.ins().fvpromote_low(half)),
-            (Type::F64, Type::F32) => join(b, &regs, to, |b, reg| b.ins().fvdemote(reg)),
+            (Type::F32, Type::F64) => convert_halves(b, &regs, lanes, |b, half| b.ins().fvpromote_low(half)),
+            (Type::F64, Type::F32) => convert_and_join(b, &regs, to, |b, reg| b.ins().fvdemote(reg)),
             (Type::F32, Type::Int { bits: 32, .. }) => {
                 regs.into_iter().map(|reg| to_int(b, I32X4, reg)).collect()
             }
             // The x86 back end knows this conversion only in this very form.
-            (Type::F64, Type::Int { bits: 32, signed }) => join(b, &regs, to, |b, reg| {
+            (Type::F64, Type::Int { bits: 32, signed }) => convert_and_join(b, &regs, to, |b, reg| {
                 let (wide, zero) = (to_int(b, I64X2, reg), constant(b, Type::U64, |_| 0));
                 if signed { b.ins().snarrow(wide, zero) } else { b.ins().uunarrow(wide, zero) }
             }),

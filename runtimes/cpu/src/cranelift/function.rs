@@ -1,4 +1,4 @@
-//! Walks a kernel: its values, branches and loops.
+//! Translates the control flow of a kernel, and hands each instruction to the module for its kind.
 
 use accfuse_compiler::Result;
 use accfuse_compiler::ir::{Block, Func, If, Loop, Op, Stmt, Type, Value};
@@ -8,14 +8,14 @@ use cranelift::frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_entity::SecondaryMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::kept::{Kept, is_long_constant, pinned};
+use super::kept::{Kept, is_long_constant, opaque};
 use super::mask::Masks;
 use super::memory::Memories;
 use super::scalar;
 use super::vector::{registers, vector_of};
 use crate::code::signature;
 use crate::link::{Role, parameter_count};
-use crate::patterns::{fold_negation, twins};
+use crate::patterns::{carry_pairs, fold_negation};
 
 /// The registers that hold one value.
 pub type Regs = SmallVec<[clif::Value; 4]>;
@@ -31,7 +31,7 @@ pub struct Emitter<'a> {
     /// Each callee, with the number of its parameters.
     pub callees: Vec<(clif::FuncRef, usize)>,
     pub masks: Masks,
-    /// Empty for a constant that each use makes anew.
+    /// The registers of each value. Empty for a constant that is rematerialised at each use.
     pub regs: SecondaryMap<Value, Regs>,
     pub kept: Kept,
 }
@@ -85,7 +85,7 @@ fn callee_signature(callee: &Func, isa: &dyn TargetIsa) -> clif::Signature {
 }
 
 impl Emitter<'_> {
-    /// The register of a scalar. A constant that is not [kept](Kept) is made anew.
+    /// The register of a scalar. A constant that is not [kept](Kept) in one is rematerialised.
     pub fn scalar(&mut self, value: Value) -> clif::Value {
         match self.func[value].op {
             Op::Const(bits) if self.regs[value].is_empty() => {
@@ -96,10 +96,10 @@ impl Emitter<'_> {
     }
 
     fn block(&mut self, block: &Block) -> Result<()> {
-        let twins = twins(self.func, block);
+        let carry_pairs = carry_pairs(self.func, block);
         for stmt in &block.stmts {
             match stmt {
-                Stmt::Let(value) => match twins.get(value) {
+                Stmt::Let(value) => match carry_pairs.get(value) {
                     None => self.regs[*value] = self.inst(*value)?,
                     Some(&[low, high]) if *value == low.min(high) => {
                         [self.regs[low], self.regs[high]] = self.halves(*value)?;
@@ -118,7 +118,7 @@ impl Emitter<'_> {
         Ok(match inst.op {
             Op::Const(bits) if self.kept.has_long_constants && is_long_constant(inst) => {
                 let constant = scalar::constant(&mut self.b, inst.ty, bits);
-                smallvec![pinned(&mut self.b, constant)]
+                smallvec![opaque(&mut self.b, constant)]
             }
             Op::Const(_) => Regs::new(),
             Op::Exit => {
@@ -175,7 +175,7 @@ impl Emitter<'_> {
         block
     }
 
-    /// Goes on in `block`, whose parameters are `values`.
+    /// Continues in `block`, whose parameters are `values`.
     fn enter(&mut self, block: clif::Block, values: &[Value]) {
         self.b.switch_to_block(block);
         let params = self.b.block_params(block).to_vec();
@@ -220,7 +220,8 @@ impl Emitter<'_> {
         let is_pure = |stmt: &Stmt| matches!(stmt, Stmt::Let(value) if self.func[*value].op.is_pure());
         let (top, after) = (self.block_for(&repeat.state), self.block_for(&repeat.outputs));
         if repeat.head.stmts.len() <= SHORT_HEAD && repeat.head.stmts.iter().all(is_pure) {
-            // One branch a step instead of two. Cranelift drops what the body does not use of the head.
+            // Loop rotation: one branch a step instead of two. Cranelift drops what the body does not use
+            // of the head.
             self.test(repeat, &repeat.init, top, after)?;
             self.enter(top, &repeat.state);
             self.block(&repeat.head)?;

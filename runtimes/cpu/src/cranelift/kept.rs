@@ -1,4 +1,4 @@
-//! What stays in a register instead of being made anew for each use.
+//! Decides which constants and addresses stay in registers, and which are rematerialised at each use.
 //!
 //! x86-64 has few registers, and takes constants and scaled indices as parts of instructions. AArch64 has twice as
 //! many, and needs up to four instructions for a constant and five for an address on a large stack.
@@ -20,9 +20,11 @@ const FEW_CONSTANTS: usize = 8;
 const MANY_CONSTANTS: usize = 128;
 
 pub struct Kept {
-    /// Whether these are made once, at the start.
+    /// Whether vector constants are made once, where they are defined.
     pub has_vector_constants: bool,
+    /// The same for the scalar constants that are no immediates.
     pub has_long_constants: bool,
+    /// Whether a block reuses the addresses that it has computed.
     pub has_addresses: bool,
     /// The vectors that the current block has resized, by the bytes of their new lanes.
     pub resized: FxHashMap<(Value, u32), Regs>,
@@ -49,7 +51,7 @@ impl Kept {
         }
     }
 
-    /// To be called where registers that were made earlier may no longer be there.
+    /// Forgets the block's cached registers, whose definitions may not dominate what follows.
     pub fn leave_block(&mut self) {
         self.resized.clear();
         self.addresses.clear();
@@ -62,7 +64,8 @@ pub fn is_long_constant(inst: &Inst) -> bool {
     matches!(inst.op, Op::Const(bits) if inst.ty.bits() >= 32 && is_long(bits))
 }
 
-/// The same integer. Cranelift would repeat a constant, or the sums of an address, at each use.
-pub fn pinned(b: &mut FunctionBuilder, x: clif::Value) -> clif::Value {
+/// A copy of `x` that is opaque to Cranelift, which would otherwise rematerialise a constant or the sums of
+/// an address at each use.
+pub fn opaque(b: &mut FunctionBuilder, x: clif::Value) -> clif::Value {
     if b.func.dfg.value_type(x).is_int() { b.ins().bor(x, x) } else { x }
 }

@@ -1,4 +1,5 @@
-//! Addresses, loads and stores.
+//! Translates loads, stores and atomics. Consecutive lanes go as whole registers, and any others lane by
+//! lane.
 
 use accfuse_compiler::ir::{Access, Combining, Func, Inst, Memory, Op, Type, Value};
 use accfuse_compiler::{Error, Result};
@@ -11,18 +12,18 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 use super::function::{Emitter, Regs};
-use super::kept::{Kept, pinned};
+use super::kept::{Kept, opaque};
 use super::scalar::{bitcast, type_of};
 use super::vector::{BYTES, shuffle, vector_of};
 use crate::link::{Role, parameter};
-use crate::patterns::Progression;
+use crate::patterns::Strided;
 
 /// Every access is in bounds, and aligned only as its element is.
 const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 
 /// Where each memory of a kernel starts.
 pub struct Memories {
-    /// A callee has none.
+    /// The address of the arguments. A callee has none.
     arguments: Option<clif::Value>,
     bases: FxHashMap<Memory, Base>,
 }
@@ -30,7 +31,7 @@ pub struct Memories {
 #[derive(Clone, Copy)]
 enum Base {
     Pointer(clif::Value),
-    /// With its address, if that is kept.
+    /// A stack slot, with its address if that is kept in a register.
     Stack(clif::StackSlot, Option<clif::Value>),
 }
 
@@ -68,7 +69,7 @@ impl Memories {
                     let slot = StackSlotData::new(StackSlotKind::ExplicitSlot, func.scratch[id as usize], 4);
                     let slot = b.create_sized_stack_slot(slot);
                     let start = kept.has_addresses.then(|| b.ins().stack_addr(I64, slot, 0));
-                    Base::Stack(slot, start.map(|start| pinned(b, start)))
+                    Base::Stack(slot, start.map(|start| opaque(b, start)))
                 }
             });
         }
@@ -103,17 +104,17 @@ impl Emitter<'_> {
         if inst.lanes > 1 {
             return self.vector_access(inst, access);
         }
-        let (address, _) = self.progression(access, inst.args[0]).expect("one lane is evenly spaced");
+        let (address, _) = self.strided(access, inst.args[0]).expect("one lane is evenly spaced");
         let value = inst.args.get(1).map(|&value| self.scalar(value));
-        Ok(self.touch(inst, address, value)?.map_or_else(Regs::new, |loaded| smallvec![loaded]))
+        Ok(self.access_element(inst, address, value)?.map_or_else(Regs::new, |loaded| smallvec![loaded]))
     }
 
     fn vector_access(&mut self, inst: &Inst, access: Access) -> Result<Regs> {
         let (ty, index) = (inst.ty, inst.args[0]);
         let stored = inst.args.get(1).map(|&value| self.stored_form(value));
-        let progression = self.progression(access, index);
+        let strided = self.strided(access, index);
         let is_plain = matches!(inst.op, Op::Load(_) | Op::Store(_));
-        let loaded = match (progression, &stored) {
+        let loaded = match (strided, &stored) {
             (Some((first, step)), None) if step == ty.bytes() as i32 => self.load_run(first, ty, inst.lanes),
             (Some((first, step)), None) if step == -(ty.bytes() as i32) => {
                 self.load_reversed(first.plus(step * i32::from(inst.lanes - 1)), ty, inst.lanes)
@@ -125,7 +126,7 @@ impl Emitter<'_> {
             _ => {
                 let (mut loaded, count) = (Regs::new(), (BYTES / ty.bytes()) as u8);
                 for k in 0..inst.lanes {
-                    let address = match progression {
+                    let address = match strided {
                         Some((first, step)) => first.plus(step * i32::from(k)),
                         None => {
                             let index = self.lane(index, k);
@@ -135,7 +136,7 @@ impl Emitter<'_> {
                     let extract =
                         |regs: &Regs| self.b.ins().extractlane(regs[usize::from(k / count)], k % count);
                     let value = stored.as_ref().map(extract);
-                    if let Some(lane) = self.touch(inst, address, value)? {
+                    if let Some(lane) = self.access_element(inst, address, value)? {
                         self.push_lane(&mut loaded, ty, k, lane);
                     }
                 }
@@ -158,8 +159,8 @@ impl Emitter<'_> {
     }
 
     /// The address of the first lane and the bytes to the next, if the lanes are evenly spaced.
-    fn progression(&mut self, access: Access, index: Value) -> Option<(Address, i32)> {
-        let Progression { index, offset, step } = Progression::of(self.func, access, index)?;
+    fn strided(&mut self, access: Access, index: Value) -> Option<(Address, i32)> {
+        let Strided { index, offset, step } = Strided::of(self.func, access, index)?;
         let index = index.map(|index| self.scalar(index));
         Some((self.element(Access { offset: 0, ..access }, index).plus(offset), step))
     }
@@ -203,8 +204,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// Does `inst` to one element.
-    fn touch(
+    /// Performs the access `inst` on one element.
+    fn access_element(
         &mut self,
         inst: &Inst,
         Address(base, offset): Address,
@@ -213,7 +214,7 @@ impl Emitter<'_> {
         let value = match (inst.op, value) {
             (Op::Load(_), None) => return Ok(Some(self.b.ins().load(type_of(inst.ty), FLAGS, base, offset))),
             (Op::Store(_), Some(value)) => value,
-            // Each task has a record of its own.
+            // Each task has a status of its own, so this need not be atomic.
             (Op::AtomicMin(Access { memory: Memory::Status, .. }), Some(value)) => {
                 let old = self.b.ins().load(type_of(inst.ty), FLAGS, base, offset);
                 self.b.ins().umin(old, value)
@@ -250,9 +251,10 @@ impl Emitter<'_> {
             stride => b.ins().imul_imm_u(index, i64::from(stride)),
         };
         let address = b.ins().iadd(base, bytes);
-        // The first use may fold the sum into its access. If there is no second, the copy is dead code.
+        // The first use may fold the sum into its addressing mode. If there is no second use, the copy is
+        // dead code.
         if self.kept.has_addresses {
-            self.kept.addresses.insert(key, pinned(b, address));
+            self.kept.addresses.insert(key, opaque(b, address));
         }
         Address(address, access.offset.into())
     }

@@ -1,7 +1,7 @@
 //! The emitter that can run every kernel on every processor: it translates legal IR to Cranelift's.
 //!
-//! Cranelift's optimiser is off. The compiler has already shared, simplified and hoisted, and the
-//! optimiser would undo the interleaving of a vector's registers.
+//! Cranelift's optimiser is off. The compiler has already done CSE, simplification and loop-invariant code
+//! motion, and the optimiser would undo the interleaving of a vector's registers.
 
 mod convert;
 mod function;
@@ -69,7 +69,8 @@ impl Cranelift {
         Ok(Self { isa: processor.finish(settings::Flags::new(flags)).map_err(unknown_processor)? })
     }
 
-    /// What kernels may use, if they may use all of `allowed` that the processor has.
+    /// The instruction set to compile for. `allowed` is the choice for x86-64, which needs SSE4.1 for any
+    /// SIMD.
     pub fn instruction_set(&self, allowed: Isa) -> Isa {
         let has =
             |name| self.isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true));

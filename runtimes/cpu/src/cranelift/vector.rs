@@ -54,7 +54,7 @@ impl Emitter<'_> {
     /// The registers of a vector of numbers.
     pub fn vector(&mut self, value: Value) -> Regs {
         match self.regs[value].is_empty() {
-            true => self.constant_vector(value).expect("only constants are put off"),
+            true => self.constant_vector(value).expect("only a constant has no registers"),
             false => self.regs[value].clone(),
         }
     }
@@ -160,7 +160,8 @@ impl Emitter<'_> {
         })
     }
 
-    /// `apply` on each register of the operands, if it has an answer and they fill as many as the result.
+    /// Calls `apply` on each register of the operands. Gives `None` if it does, or if their lanes differ in
+    /// width from those of the result.
     fn each(
         &mut self,
         inst: &Inst,
@@ -190,7 +191,7 @@ impl Emitter<'_> {
         Ok(results)
     }
 
-    /// Adds lane `k` to a vector that has those before it.
+    /// Appends lane `k` to a vector that has the lanes before it.
     pub fn push_lane(&mut self, regs: &mut Regs, ty: Type, k: u8, lane: clif::Value) {
         match (k % (BYTES / ty.bytes()) as u8, regs.last_mut()) {
             (place @ 1.., Some(last)) => *last = self.b.ins().insertlane(*last, lane, place),

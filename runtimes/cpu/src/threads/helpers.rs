@@ -1,7 +1,7 @@
-//! The threads beside the caller.
+//! The threads that help the caller run a kernel.
 //!
-//! Waking one takes tens of microseconds, and handing work to one that is awake less than one. Calls
-//! mostly come in runs, so after a job a helper stays awake for a moment.
+//! Waking one takes tens of microseconds, while handing work to one that is spinning takes less than one.
+//! Calls mostly come in bursts, so after a job a helper spins for a moment before it sleeps.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,11 +18,11 @@ use crate::code::MAX_FRAME_BYTES;
 const LINGER: Duration = Duration::from_micros(100);
 
 /// A job, whatever its type.
-pub trait Shared: Send + Sync {
+pub trait AnyJob: Send + Sync {
     fn help(&self, worker: usize);
 }
 
-impl<E: Send, F: Fn(Range<u64>) -> Result<(), E> + Send + Sync> Shared for Job<E, F> {
+impl<E: Send, F: Fn(Range<u64>) -> Result<(), E> + Send + Sync> AnyJob for Job<E, F> {
     fn help(&self, worker: usize) {
         self.work(worker);
     }
@@ -30,24 +30,24 @@ impl<E: Send, F: Fn(Range<u64>) -> Result<(), E> + Send + Sync> Shared for Job<E
 
 pub struct Helpers {
     pool: rayon::ThreadPool,
-    desks: Vec<Arc<Desk>>,
+    mailboxes: Vec<Arc<Mailbox>>,
     created: Instant,
-    /// The nanoseconds from then to the last offer.
+    /// When the last job was offered, in nanoseconds since `created`.
     last_offer: AtomicU64,
 }
 
 /// Where one helper finds its next job.
 #[derive(Default)]
 #[repr(align(64))]
-struct Desk {
-    /// Whether there is one. It is for spinning on, and decides nothing.
+struct Mailbox {
+    /// A hint for the helper to spin on. Only `inbox` decides whether there is a job.
     has_job: AtomicBool,
     inbox: Mutex<Inbox>,
 }
 
 #[derive(Default)]
 struct Inbox {
-    job: Option<Arc<dyn Shared>>,
+    job: Option<Arc<dyn AnyJob>>,
     is_awake: bool,
 }
 
@@ -58,36 +58,37 @@ impl Helpers {
         let pool = builder.stack_size(2 * MAX_FRAME_BYTES as usize).build().map_err(|error| {
             Error::new(ErrorKind::OutOfMemory, format!("cannot start {} threads: {error}", count + 1))
         })?;
-        let desks = (0..count).map(|_| Arc::default()).collect();
-        Ok(Self { pool, desks, created: Instant::now(), last_offer: AtomicU64::new(0) })
+        let mailboxes = (0..count).map(|_| Arc::default()).collect();
+        Ok(Self { pool, mailboxes, created: Instant::now(), last_offer: AtomicU64::new(0) })
     }
 
     pub fn count(&self) -> usize {
-        self.desks.len()
+        self.mailboxes.len()
     }
 
-    /// Offers a job to `wanted` helpers. Those that sleep are woken if it is long, or is one of a run.
-    pub fn offer(&self, job: Arc<dyn Shared>, wanted: usize, now: Instant, is_long: bool) {
+    /// Offers a job to `wanted` helpers. Those that sleep are woken only if it is long, or closely follows
+    /// another.
+    pub fn offer(&self, job: Arc<dyn AnyJob>, wanted: usize, now: Instant, is_long: bool) {
         let now = now.duration_since(self.created).as_nanos() as u64;
         let since_last = now.abs_diff(self.last_offer.swap(now, Ordering::Relaxed));
         let wakes = is_long || u128::from(since_last) < LINGER.as_nanos();
-        for (worker, desk) in (1..=wanted).zip(&self.desks) {
-            let mut inbox = desk.inbox.lock();
+        for (worker, mailbox) in (1..=wanted).zip(&self.mailboxes) {
+            let mut inbox = mailbox.inbox.lock();
             if inbox.is_awake || wakes {
                 let was_awake =
                     std::mem::replace(&mut *inbox, Inbox { job: Some(job.clone()), is_awake: true }).is_awake;
                 drop(inbox);
-                desk.has_job.store(true, Ordering::Relaxed);
+                mailbox.has_job.store(true, Ordering::Relaxed);
                 if !was_awake {
-                    let desk = desk.clone();
-                    self.pool.spawn(move || desk.serve(worker));
+                    let mailbox = mailbox.clone();
+                    self.pool.spawn(move || mailbox.serve(worker));
                 }
             }
         }
     }
 }
 
-impl Desk {
+impl Mailbox {
     fn serve(&self, worker: usize) {
         loop {
             let since = Instant::now();

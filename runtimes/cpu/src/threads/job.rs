@@ -1,7 +1,7 @@
-//! One range of work, as threads share it.
+//! One range of work that threads share by work stealing.
 //!
-//! Each has a part of its own, which on a repeated call is still in its cache. When that is done it
-//! helps with the parts of the others.
+//! Each thread starts on a part of its own, whose data is still in its cache on a repeated call. When that
+//! is done it takes steps from the parts of the others.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,7 +16,8 @@ use super::Outcome;
 /// How long the caller spins for the last steps of others before it sleeps.
 const SPIN_TIME: Duration = Duration::from_micros(100);
 
-/// At least 1, and if large a multiple of every vector and cache line, so that steps have no tails.
+/// Rounds the length of a step down to a power of two or a multiple of 256, so that it covers whole vectors
+/// and cache lines. The result is at least 1.
 pub fn round(units: u64) -> u64 {
     if units >= 256 { units & !255 } else { 1 << units.max(1).ilog2() }
 }
@@ -33,7 +34,7 @@ pub struct Job<E, F> {
     caller: Thread,
 }
 
-/// It has a cache line to itself, since one thread mostly writes it.
+/// One thread's share. It has a cache line to itself, to avoid false sharing.
 #[repr(align(64))]
 struct Part {
     next: AtomicU64,
@@ -56,14 +57,14 @@ impl<E, F: Fn(Range<u64>) -> Result<(), E>> Job<E, F> {
         }
     }
 
-    /// Runs steps until none is left, and gives the number of their units.
+    /// Claims and runs steps until none is left, and gives the number of units that it claimed.
     pub fn work(&self, worker: usize) -> u64 {
         let (before, from_own) = self.parts.split_at(worker % self.parts.len());
-        let settled: u64 = from_own.iter().chain(before).map(|part| self.drain(part)).sum();
-        if settled > 0 && self.unfinished.fetch_sub(settled, Ordering::Release) == settled && worker > 0 {
+        let claimed: u64 = from_own.iter().chain(before).map(|part| self.drain(part)).sum();
+        if claimed > 0 && self.unfinished.fetch_sub(claimed, Ordering::Release) == claimed && worker > 0 {
             self.caller.unpark();
         }
-        settled
+        claimed
     }
 
     fn drain(&self, part: &Part) -> u64 {
@@ -72,10 +73,10 @@ impl<E, F: Fn(Range<u64>) -> Result<(), E>> Job<E, F> {
             part.end.min(start + round((part.end - start) / 2).clamp(self.step_len.start, self.step_len.end))
         };
         let claim = |start| (start < part.end).then(|| end_of(start));
-        let mut settled = 0;
+        let mut claimed = 0;
         while let Ok(start) = part.next.fetch_update(Ordering::Relaxed, Ordering::Relaxed, claim) {
             let step = start..end_of(start);
-            settled += step.end - start;
+            claimed += step.end - start;
             if start < self.failed.load(Ordering::Relaxed)
                 && let Err(error) = (self.step)(step.clone())
             {
@@ -85,7 +86,7 @@ impl<E, F: Fn(Range<u64>) -> Result<(), E>> Job<E, F> {
                 }
             }
         }
-        settled
+        claimed
     }
 
     /// Waits for the steps that others have begun.

@@ -1,8 +1,8 @@
 //! Shares a range of work among threads.
 //!
-//! The caller always works. Unless it knows the pace of a kernel, it starts alone and times its
-//! first steps. It calls for help only if the rest is long enough, and helpers take what is left
-//! when they arrive, so it never waits for one that is late or busy with another call.
+//! The caller always takes part. Unless it knows how fast a kernel runs, it starts alone and times its
+//! first steps. It calls for help only if the rest is long enough. Helpers take what is left when they
+//! arrive, so it never waits for one that is late or busy with another call.
 
 mod helpers;
 mod job;
@@ -21,9 +21,10 @@ use job::Job;
 const FIRST_STEP_COST: u64 = 1 << 16;
 /// The seconds of work from which a helper that is awake saves more than it costs.
 const WORTH_SHARING: f32 = 4e-6;
-/// The same for one that sleeps.
+/// The seconds of work from which it pays to wake a helper that sleeps.
 const WORTH_WAKING: f32 = 50e-6;
-/// The seconds of a shared step: long enough to hide its overhead, short enough to end together.
+/// The least and the most seconds of a shared step: long enough to hide its overhead, and short enough for
+/// the threads to finish together.
 const STEP_TIME: Range<f32> = 2e-6..2e-3;
 
 pub(crate) struct Threads {
@@ -32,7 +33,8 @@ pub(crate) struct Threads {
     is_eager: bool,
 }
 
-/// The seconds that a kernel has lately taken for each operation, or 0.
+/// The seconds per operation that a kernel last took, as the bits of an `f32`. It is 0 until that is
+/// measured.
 #[derive(Default)]
 pub(crate) struct Pace(AtomicU32);
 
@@ -44,7 +46,7 @@ pub(crate) struct Work<'a> {
     pub unit_cost: u64,
     /// The longest step.
     pub most_units: u64,
-    /// None if it depends on the data.
+    /// Where its speed is remembered. None if that depends on the data.
     pub pace: Option<&'a Pace>,
 }
 
@@ -88,8 +90,8 @@ impl Threads {
         cost <= 2 * self.first_cost()
     }
 
-    /// Runs each unit once, with `here` or with the equal function that `elsewhere` makes.
-    /// Neither is called after this has returned.
+    /// Runs each unit once: with `here` while the caller works alone, and with the equivalent owned
+    /// function that `elsewhere` makes once helpers join. Neither is called after this has returned.
     #[inline]
     pub fn run<E: Send + 'static, F: Fn(Range<u64>) -> Result<(), E> + Send + Sync + 'static>(
         &self,

@@ -1,7 +1,7 @@
-//! Drops the instructions whose results nothing reads, and has `regalloc2` place the registers.
+//! Dead code elimination, and register allocation by `regalloc2`.
 //!
-//! An operation is emitted where it stands even if its user then does the work again in a better
-//! way, such as a comparison by a branch. This is where the first copy goes away.
+//! An operation is emitted where it stands, even if its user then fuses it into another instruction, as a
+//! branch does a comparison. The first copy is then dead, and is removed here.
 
 use accfuse_compiler::target::Isa;
 use accfuse_compiler::{Error, Result};
@@ -25,7 +25,7 @@ pub struct Graph<'p> {
     /// Where the operands of each instruction start, and then where the last end.
     operand_starts: Vec<usize>,
     ranges: Vec<InstRange>,
-    /// The number of the block of each label.
+    /// The allocator's block for each label.
     pub numbers: Vec<Block>,
     successors: Vec<Vec<Block>>,
     predecessors: Vec<Vec<Block>>,
@@ -62,7 +62,7 @@ pub fn operands(inst: &Inst, list: &mut Vec<Operand>) {
 }
 
 /// Drops what has no effect and sets no register or flag that is read.
-pub fn prune(program: &mut Program) {
+pub fn remove_dead_code(program: &mut Program) {
     let (mut is_read, mut list) = (vec![false; program.registers], Vec::new());
     for label in program.order.iter().rev() {
         let (block, mut needed_flags) = (&program.blocks[label.0], 0);

@@ -1,5 +1,5 @@
-//! Builds a [`Program`]. An operand may be given from any place: what the instruction cannot take
-//! from there is loaded first.
+//! Builds a [`Program`]. An operand may be a register, memory or an immediate. If the instruction has no
+//! encoding for that, the operand is first loaded into a register.
 
 use std::ops::Range;
 
@@ -17,25 +17,29 @@ use super::machine::{
 
 /// What the flags hold, until the next instruction that changes them.
 #[derive(Clone)]
-pub enum Held {
+pub enum Flags {
     /// The value is not zero exactly if the condition holds.
     Condition(Value, Cond),
-    /// The value is `product` plus the carry flag, the overflow flag or both, as `chains` says.
-    /// That is so without the instructions `closing`, which add them up.
+    /// The value is `product` plus the carry flag, the overflow flag or both, as `chains` says. This holds
+    /// if the instructions `closing`, which add those flags in, are removed.
     Carries { value: Value, product: Reg, chains: [bool; 2], closing: Range<usize> },
 }
 
 pub struct Assembler<'a> {
     pub isa: Isa,
     pub program: Program,
-    pub held: Option<Held>,
+    pub held: Option<Flags>,
     /// Whether the blocks that are made now hardly ever run.
     pub is_cold: bool,
     forms: &'a Forms,
     constants: FxHashMap<Vec<u8>, i32>,
-    /// What [`Self::shared`] has computed in this block.
-    known: FxHashMap<(Mnemonic, Kind, SmallVec<[Place; 3]>), Reg>,
+    /// The results of [`Self::shared`] in this block, grouped by the base of the memory that they read, if
+    /// any.
+    known: FxHashMap<Option<Base>, FxHashMap<Expression, Reg>>,
 }
+
+/// An instruction, the kind of its result, and its operands.
+type Expression = (Mnemonic, Kind, SmallVec<[Place; 3]>);
 
 impl<'a> Assembler<'a> {
     /// Starts in the first block.
@@ -51,8 +55,8 @@ impl<'a> Assembler<'a> {
         self.isa >= Isa::Avx512
     }
 
-    /// Of an AVX2 instruction and its AVX-512 counterpart, the one to use. Under AVX-512 any
-    /// register may be one that only the second can name.
+    /// Chooses between an AVX2 instruction and its AVX-512 counterpart. Under AVX-512 an operand may end up
+    /// in one of the upper 16 registers, which only the second can name.
     pub fn either(&self, avx2: Mnemonic, avx512: Mnemonic) -> Mnemonic {
         if self.has_avx512() { avx512 } else { avx2 }
     }
@@ -84,6 +88,7 @@ impl<'a> Assembler<'a> {
             *place = self.reg(*place).into();
             form = find(&args);
         }
+        // If no operand is in memory, the allocator may leave one in its spill slot.
         if !args.iter().any(|arg| matches!(arg, Arg::In(Place::Mem(..)) | Arg::At(_))) {
             for k in (0..args.len()).rev() {
                 let Arg::In(Place::Reg(reg)) = args[k] else { continue };
@@ -101,14 +106,15 @@ impl<'a> Assembler<'a> {
         self.program.insts.push(Some(Inst { opcode: Opcode::Plain(mnemonic), args, masking, flags }));
     }
 
-    /// Appends what is no single instruction.
+    /// Appends a pseudo-instruction, which the encoder expands.
     pub fn pseudo(&mut self, opcode: Opcode, args: impl IntoIterator<Item = Arg>) {
         let reads = if let Opcode::Branch(cond) = opcode { self.forms.jump(cond.jump()).flags.0 } else { 0 };
         let args = args.into_iter().collect();
         self.program.insts.push(Some(Inst { opcode, args, masking: None, flags: (reads, 0) }));
     }
 
-    /// Calls in a row are one instruction to the allocator, which is slow to clear every register.
+    /// Appends a call. Consecutive calls are merged, since the allocator is slow at clobbering every
+    /// register.
     pub fn call(&mut self, call: Call) {
         let number = self.program.calls.len() as u32;
         self.program.calls.push(call);
@@ -137,14 +143,19 @@ impl<'a> Assembler<'a> {
         result
     }
 
-    /// As [`Self::def`], unless this block has computed the same already.
+    /// [`Self::def`] with CSE: it reuses the result if this block has computed the same already.
     pub fn shared(&mut self, mnemonic: Mnemonic, kind: Kind, sources: &[Place]) -> Reg {
         let key = (mnemonic, kind, SmallVec::from_slice(sources));
-        self.known.get(&key).copied().unwrap_or_else(|| {
-            let result = self.def(mnemonic, kind, sources);
-            self.known.insert(key, result);
-            result
-        })
+        let base = sources.iter().find_map(|source| match source {
+            Place::Mem(mem, _) => Some(mem.base),
+            _ => None,
+        });
+        if let Some(&result) = self.known.get(&base).and_then(|known| known.get(&key)) {
+            return result;
+        }
+        let result = self.def(mnemonic, kind, sources);
+        self.known.entry(base).or_default().insert(key, result);
+        result
     }
 
     /// An instruction that overwrites its first operand.
@@ -176,6 +187,10 @@ impl<'a> Assembler<'a> {
     }
 
     pub fn store(&mut self, mnemonic: Mnemonic, to: Mem, sources: &[Place], masking: Option<Masking>) {
+        // What was read from this memory, such as a broadcast from scratch space, may now be stale.
+        if mnemonic != Prefetcht0 {
+            self.known.remove(&Some(to.base));
+        }
         self.emit(mnemonic, inputs(Arg::At(to), sources), masking);
     }
 
@@ -259,7 +274,7 @@ impl<'a> Assembler<'a> {
 
     pub fn finish(mut self) -> Program {
         self.end(Opcode::Return, &[], &[]);
-        // This is the largest table of a compilation, and up to half of it is spare.
+        // This is the largest vector of a compilation, and up to half of its capacity is unused.
         self.program.insts.shrink_to_fit();
         self.program
     }

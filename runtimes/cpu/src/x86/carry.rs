@@ -4,20 +4,20 @@ use accfuse_compiler::ir::{Op, Value};
 use iced_x86::Mnemonic::{self, *};
 use smallvec::smallvec;
 
-use super::assembler::Held;
+use super::assembler::Flags;
 use super::function::Emitter;
-use super::machine::{Arg, Cond, Kind, Place, Reg, imm};
+use super::machine::{Arg, Cond, Place, Reg, WORD, imm};
 use super::scalar::RDX;
 use crate::patterns::Carry;
 
-const WORD: Kind = Kind::General(8);
 const ZERO: Place = Place::Imm(0, WORD);
 
 /// The additions that carry through the carry flag alone, and through the overflow flag alone.
 const CHAINS: [Mnemonic; 2] = [Adcx, Adox];
 
 impl Emitter<'_> {
-    /// The operation that `value` is a half of. `halves` are the low and the high one, if they are used.
+    /// Emits the operation that `value` is a half of. `halves` are the low and the high one, if they are
+    /// used.
     pub fn halves(&mut self, value: Value, halves: [Option<Value>; 2]) {
         let regs = match Carry::of(self.func[value].op).expect("it has halves").0 {
             Carry::MulAdd => self.multiply_add(value, halves),
@@ -32,7 +32,7 @@ impl Emitter<'_> {
     fn with_carry(&mut self, value: Value, high: Option<Value>, [first, next]: [Mnemonic; 2]) -> [Reg; 2] {
         let args = &self.func[value].args;
         let [x, y, carry] = [0, 1, 2].map(|k| self.scalar(args[k]));
-        let is_held = matches!(self.asm.held, Some(Held::Condition(held, Cond::Below)) if held == args[2]);
+        let is_held = matches!(self.asm.held, Some(Flags::Condition(held, Cond::Below)) if held == args[2]);
         if carry != ZERO && !is_held {
             self.asm.test(Bt, [carry, imm(0)]);
         }
@@ -40,13 +40,14 @@ impl Emitter<'_> {
         [low, high.map_or(low, |high| self.flag(high, Cond::Below))]
     }
 
-    /// In a row of products, each high word is added to the next low word. The carries of that
-    /// addition and of the other run side by side, in two flags, and are added up only at the end.
+    /// In a row of a long multiplication, each high word is added to the next low word. The carries of that
+    /// addition and of the other addend run as two chains, in `adcx` and `adox`, and are added up only at
+    /// the end.
     fn multiply_add(&mut self, value: Value, halves: [Option<Value>; 2]) -> [Reg; 2] {
         let args = &self.func[value].args;
         let users = halves.iter().flatten().count() as u32;
         let continued = match self.asm.held.clone() {
-            Some(Held::Carries { value: carry, product, chains, closing })
+            Some(Flags::Carries { value: carry, product, chains, closing })
                 if self.uses.count(carry) == users =>
             {
                 (2..4).find(|&k| args[k] == carry).map(|k| (k, product, chains, closing))
@@ -72,7 +73,7 @@ impl Emitter<'_> {
                 self.asm.test(Test, [zero, zero]);
                 [false; 2]
             }
-            None => return self.alone(value, addends),
+            None => return self.multiply_add_unchained(value, addends),
         };
         let [mut low, product] = self.multiply(value);
         for k in 0..2 {
@@ -85,11 +86,11 @@ impl Emitter<'_> {
         let high =
             (0..2).filter(|&k| chains[k]).fold(product, |high, k| self.asm.update(CHAINS[k], high, &[zero]));
         let closing = start..self.asm.program.insts.len();
-        self.asm.held = halves[1].map(|value| Held::Carries { value, product, chains, closing });
+        self.asm.held = halves[1].map(|value| Flags::Carries { value, product, chains, closing });
         [low, high]
     }
 
-    fn alone(&mut self, value: Value, addends: [Place; 2]) -> [Reg; 2] {
+    fn multiply_add_unchained(&mut self, value: Value, addends: [Place; 2]) -> [Reg; 2] {
         let [mut low, mut high] = self.multiply(value);
         for addend in addends.into_iter().filter(|&addend| addend != ZERO) {
             low = self.asm.update(Add, low, &[addend]);
@@ -98,7 +99,8 @@ impl Emitter<'_> {
         [low, high]
     }
 
-    /// One factor must be in `rdx`, and a row of products has one in common.
+    /// `mulx` takes one factor in `rdx`. The products of a row have a factor in common, so that one stays
+    /// there.
     fn multiply(&mut self, value: Value) -> [Reg; 2] {
         let args = &self.func[value].args;
         let [other, common] =

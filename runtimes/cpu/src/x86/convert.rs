@@ -56,7 +56,7 @@ impl Assembler<'_> {
     pub fn float_of(&mut self, x: Place, from: Type, to: Type) -> Reg {
         let is_signed = from.is_signed() || from.bits() < 32;
         let by_sign = if to == Type::F32 { [Vcvtusi2ss, Vcvtsi2ss] } else { [Vcvtusi2sd, Vcvtsi2sd] };
-        // The other lanes come from an operand, which must not make it wait.
+        // The upper lanes are copied from an operand. Zeros there avoid a false dependency.
         let zeros = self.constant(XMM, 8, |_| 0);
         self.def(by_sign[usize::from(is_signed)], XMM, &[zeros, x])
     }

@@ -1,8 +1,9 @@
-//! Writes the bytes of a program whose registers have their places.
+//! Allocates the registers of a program, lays out its blocks, and encodes it as bytes.
 //!
 //! The constants come first, so that their addresses are known. The frame is aligned to a cache
 //! line, and holds the caller's stack pointer, then the scratch space, then the spill slots.
 
+use accfuse_compiler::ir::LINE_BYTES;
 use accfuse_compiler::target::Isa;
 use accfuse_compiler::{Error, Result};
 use cranelift::codegen::binemit::Reloc;
@@ -19,7 +20,6 @@ use crate::code::{MAX_FRAME_BYTES, frame_too_large};
 use crate::link::Role;
 use crate::object::Object;
 
-const LINE: usize = 64;
 const PAGE: usize = 4096;
 const RAX: Operand = Operand::Reg(Kind::General(8), 0);
 const RSP: Operand = Operand::Reg(Kind::General(8), 4);
@@ -61,8 +61,8 @@ struct Encoder<'a> {
 pub fn encode(program: &Program, role: Role, isa: Isa, forms: &Forms) -> Result<Object> {
     let graph = Graph::new(program, isa);
     let places = graph.allocate()?;
-    let spill_start = LINE + (program.frame_bytes as usize).next_multiple_of(LINE);
-    let frame = (spill_start + places.num_spillslots * SLOT_BYTES).next_multiple_of(LINE);
+    let spill_start = LINE_BYTES + (program.frame_bytes as usize).next_multiple_of(LINE_BYTES);
+    let frame = (spill_start + places.num_spillslots * SLOT_BYTES).next_multiple_of(LINE_BYTES);
     if frame > MAX_FRAME_BYTES as usize {
         return Err(frame_too_large());
     }
@@ -70,13 +70,14 @@ pub fn encode(program: &Program, role: Role, isa: Isa, forms: &Forms) -> Result<
     iced.set_buffer(program.pool.clone());
     let (len, calls, (jumps, relocations)) = (program.pool.len(), &program.calls[..], Default::default());
     let mut encoder = Encoder { isa, forms, iced, len, spill_start, jumps, calls, relocations };
-    encoder.pad(LINE);
+    encoder.pad(LINE_BYTES);
     let (entry, saved) = (encoder.len, saved_registers(program, role, &places));
-    let has_frame = role == Role::Kernel || frame > LINE;
+    let has_frame = role == Role::Kernel || frame > LINE_BYTES;
     if has_frame {
         encoder.prologue(&saved, frame)?;
     }
 
+    // Jump threading: a block that only jumps is left out, and its predecessors go straight to its target.
     let steps = |label: Label| places.block_insts_and_edits(&graph, graph.numbers[label.0]);
     let only_jumps = |label: Label| matches!(steps(label).next(), Some(InstOrEdit::Inst(inst)) if graph.insts[inst.index()].opcode == Opcode::Jump);
     let target = |mut label: Label| {
@@ -92,7 +93,7 @@ pub fn encode(program: &Program, role: Role, isa: Isa, forms: &Forms) -> Result<
     for (k, &label) in layout.iter().enumerate() {
         let (block, next) = (&program.blocks[label.0], layout.get(k + 1).copied());
         if block.is_aligned && !falls_through {
-            encoder.pad(LINE);
+            encoder.pad(LINE_BYTES);
         }
         starts[label.0] = encoder.len;
         for step in steps(label) {
@@ -128,7 +129,7 @@ pub fn encode(program: &Program, role: Role, isa: Isa, forms: &Forms) -> Result<
     for (end, to) in encoder.jumps {
         bytes[end - 4..end].copy_from_slice(&(starts[to.0] as i32 - end as i32).to_le_bytes());
     }
-    Ok(Object { bytes, entry, alignment: LINE as u64, relocations: encoder.relocations })
+    Ok(Object { bytes, entry, alignment: LINE_BYTES as u64, relocations: encoder.relocations })
 }
 
 /// The registers that must be preserved. A callee preserves none, so a kernel with calls saves them all.
@@ -174,8 +175,8 @@ impl Encoder<'_> {
     fn prologue(&mut self, saved: &[Operand], frame: usize) -> Result<()> {
         saved.iter().try_for_each(|&reg| self.write(Push, &[reg]))?;
         self.write(Mov, &[RAX, RSP])?;
-        self.write(And, &[RSP, Operand::Imm(-(LINE as i64))])?;
-        let step = PAGE - LINE;
+        self.write(And, &[RSP, Operand::Imm(-(LINE_BYTES as i64))])?;
+        let step = PAGE - LINE_BYTES;
         for done in (0..frame).step_by(step) {
             self.write(Sub, &[RSP, Operand::Imm(step.min(frame - done) as i64)])?;
             self.write(Mov, &[Operand::Mem(Shape::Mem(8), Address::on_stack(0)), RAX])?;
@@ -203,7 +204,7 @@ impl Encoder<'_> {
 
     fn call(&mut self, Call { callee, offsets }: &Call) -> Result<()> {
         for (&offset, number) in offsets.iter().zip(CALLEE_PARAMETERS) {
-            let slot = Operand::Mem(Shape::Mem(0), Address::on_stack(LINE + offset as usize));
+            let slot = Operand::Mem(Shape::Mem(0), Address::on_stack(LINE_BYTES + offset as usize));
             self.write(Lea, &[Operand::Reg(Kind::General(8), number), slot])?;
         }
         let call = Instruction::with_branch(Code::Call_rel32_64, self.len as u64);
@@ -335,7 +336,7 @@ fn number(place: Allocation) -> usize {
 fn memory(mem: Mem, next: &mut impl FnMut() -> Allocation) -> Operand {
     let (base, start) = match mem.base {
         Base::Reg(_) => (register(Kind::General(8), number(next())), 0),
-        Base::Frame => (Register::RSP, LINE as i64),
+        Base::Frame => (Register::RSP, LINE_BYTES as i64),
         Base::Pool => (Register::RIP, 0),
     };
     let (index, scale) =

@@ -57,13 +57,13 @@ impl Forms {
         Self(forms)
     }
 
-    /// The encoding of a jump that reaches anywhere.
+    /// The encoding of a jump with a 32-bit displacement.
     pub fn jump(&self, mnemonic: Mnemonic) -> &Form {
         let mut forms = self.0[&mnemonic].iter();
         forms.find(|form| form.slots == [Slot::br64_4]).expect("every jump has a long form")
     }
 
-    /// Masks and the upper 16 vector registers need EVEX.
+    /// The shortest encoding that takes these operands. Masks and the upper 16 vector registers need EVEX.
     pub fn find(&self, mnemonic: Mnemonic, shapes: &[Shape], needs_evex: bool) -> Option<&Form> {
         self.0.get(&mnemonic)?.iter().find(|form| {
             (form.is_evex || !needs_evex)

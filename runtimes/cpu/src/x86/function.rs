@@ -1,4 +1,4 @@
-//! Walks a kernel: its values, branches and loops.
+//! Translates the control flow of a kernel, and hands each instruction to the module for its kind.
 
 use accfuse_compiler::ir::{Block, Func, If, Inst, Loop, Op, Stmt, Type, Value};
 use accfuse_compiler::{Error, Result};
@@ -12,12 +12,12 @@ use super::memory::Memories;
 use super::scalar::general;
 use super::uses::Uses;
 use crate::link::{Role, parameter_count};
-use crate::patterns::{Carry, lane_bytes, twins};
+use crate::patterns::{Carry, carry_pairs, lane_bytes};
 
-/// The places of the registers' worth that make up one value.
+/// Where a value is, with one entry for each register that it would fill.
 pub type Places = SmallVec<[Place; 4]>;
 
-/// Those of a kernel: `rdi`, `rsi`, `rdx`, `rcx`, `r8` and `r9`.
+/// The registers of a kernel's parameters: `rdi`, `rsi`, `rdx`, `rcx`, `r8` and `r9`.
 const PARAMETERS: [usize; 6] = [7, 6, 2, 1, 8, 9];
 
 /// A translation in progress.
@@ -28,14 +28,15 @@ pub struct Emitter<'a> {
     pub uses: Uses,
     pub memories: Memories,
     pub lane_bytes: SecondaryMap<Value, u32>,
-    /// Empty for a constant or a broadcast from memory, which is made where it is used.
+    /// Where each value is. Empty for a constant or a broadcast that is rematerialised at each use.
     pub places: SecondaryMap<Value, Places>,
     /// The vectors that the current block has given lanes of another size.
     pub resized: FxHashMap<(Value, u32), Places>,
-    /// The results of shuffles, with their lanes as they are after some rounds.
-    pub disordered: FxHashMap<Value, (u32, Places)>,
-    /// Whether more scalars are spread over the lanes of its loops than registers could hold.
-    pub is_crowded: bool,
+    /// For the result of a shuffle, how many rounds within 128-bit halves it has had, and its registers
+    /// with the lanes still out of order. See [`super::shuffle`].
+    pub unordered: FxHashMap<Value, (u32, Places)>,
+    /// Whether there are more loop-invariant splats than vector registers.
+    pub has_many_splats: bool,
     /// The factor that `rdx` was last given.
     pub factor: Option<Value>,
 }
@@ -50,12 +51,13 @@ pub fn translate<'a>(func: &'a Func, role: Role, mut asm: Assembler<'a>, has_adx
     let memories = Memories::new(&mut asm, func, role, &params);
     let (uses, lane_bytes, places) =
         (Uses::of(func), lane_bytes(func), SecondaryMap::with_capacity(func.insts.len()));
-    let is_spread = |&(value, inst): &(Value, &Inst)| {
+    let is_invariant_splat = |&(value, inst): &(Value, &Inst)| {
         inst.op == Op::Splat && !uses.is_local(value) && func.constant(value).is_none()
     };
-    let spread = FxHashSet::from_iter(func.insts.iter().filter(is_spread).map(|(_, inst)| inst.args[0]));
+    let splatted =
+        FxHashSet::from_iter(func.insts.iter().filter(is_invariant_splat).map(|(_, inst)| inst.args[0]));
     let mut emitter = Emitter {
-        is_crowded: spread.len() > asm.isa.registers() as usize,
+        has_many_splats: splatted.len() > asm.isa.registers() as usize,
         func,
         asm,
         has_adx,
@@ -64,7 +66,7 @@ pub fn translate<'a>(func: &'a Func, role: Role, mut asm: Assembler<'a>, has_adx
         lane_bytes,
         places,
         resized: FxHashMap::default(),
-        disordered: FxHashMap::default(),
+        unordered: FxHashMap::default(),
         factor: None,
     };
     if role == Role::Kernel {
@@ -74,7 +76,7 @@ pub fn translate<'a>(func: &'a Func, role: Role, mut asm: Assembler<'a>, has_adx
     Ok(emitter.asm.finish())
 }
 
-/// The error for an operation that the vectoriser should have spelt out.
+/// The error for an operation that the vectoriser should have expanded.
 pub fn illegal(inst: &Inst) -> Error {
     Error::internal(format!("{:?} of {} lanes of {} reached the x86 emitter", inst.op, inst.lanes, inst.ty))
 }
@@ -98,14 +100,14 @@ impl Emitter<'_> {
     }
 
     fn block(&mut self, block: &Block) -> Result<()> {
-        let twins = twins(self.func, block);
+        let carry_pairs = carry_pairs(self.func, block);
         for stmt in &block.stmts {
             match *stmt {
                 Stmt::Let(value)
                     if self.is_general(value)
                         && let Some((_, half)) = Carry::of(self.func[value].op) =>
                 {
-                    let mut halves = twins.get(&value).map_or([None; 2], |pair| pair.map(Some));
+                    let mut halves = carry_pairs.get(&value).map_or([None; 2], |pair| pair.map(Some));
                     halves[half] = Some(value);
                     if self.places[value].is_empty() {
                         self.halves(value, halves);

@@ -1,8 +1,9 @@
 //! List scheduling of long blocks of vector instructions.
 //!
-//! A closure states its chains of work one after another, such as the S-boxes of a hash. A processor looks ahead by
-//! about a hundred instructions, so it sees too few chains at once to fill its units. Wherever the next instruction
-//! would wait for an operand, a later one is taken first, as far as there are registers for it.
+//! A closure lists its dependency chains one after another, such as the S-boxes of a hash. An out-of-order
+//! processor looks ahead by about a hundred instructions, so it sees too few chains at once to fill its
+//! execution units. Wherever the next instruction would wait for an operand, a later one is moved up, as
+//! long as there are registers for it.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -16,12 +17,13 @@ use smallvec::SmallVec;
 use super::allocate::operands;
 use super::machine::{Arg, Base, Inst, Kind, Mem, Opcode, Place, Program};
 
-/// The processor orders a shorter stretch as well by itself.
+/// The fewest vector instructions that are worth reordering. The processor does as well by itself on fewer.
 const LEAST_LEN: usize = 96;
-/// How many steps ahead one may be taken from.
+/// How far a step may be moved up.
 const WINDOW: usize = 320;
 const STEPS_PER_CYCLE: usize = 4;
-/// For the values within a step, and since the allocator does not pack perfectly.
+/// Registers that are left free for the temporaries of a step, and since the allocator does not pack
+/// perfectly.
 const SPARE_REGISTERS: i32 = 2;
 
 /// Reorders the stretches of instructions between calls and jumps.
@@ -72,7 +74,7 @@ fn reads_vector(inst: &Inst) -> bool {
     })
 }
 
-/// In cycles, and rather too many than too few.
+/// In cycles. It errs on the high side.
 fn latency(inst: &Inst) -> usize {
     match inst.opcode {
         Opcode::Plain(Vpmuludq | Vpmuldq | Vpmulld | Vpmullq | Vpmadd52luq | Vpmadd52huq | Vpclmulqdq) => 4,
@@ -90,14 +92,14 @@ struct Liveness {
 
 impl Liveness {
     fn of(program: &Program) -> Self {
-        let (mut homes, mut last_reads) = (vec![0; program.registers], FxHashMap::default());
+        let (mut defining_blocks, mut last_reads) = (vec![0; program.registers], FxHashMap::default());
         let mut predecessors = vec![Vec::new(); program.blocks.len()];
         for (number, block) in program.blocks.iter().enumerate() {
             block.successors.iter().for_each(|to| predecessors[to.0].push(number));
-            block.params.iter().for_each(|param| homes[param.vreg()] = number);
+            block.params.iter().for_each(|param| defining_blocks[param.vreg()] = number);
             for place in block.insts.clone() {
                 let [reads, sets] = program.insts[place].as_ref().map(registers).unwrap_or_default();
-                sets.iter().for_each(|vreg| homes[vreg.vreg()] = number);
+                sets.iter().for_each(|vreg| defining_blocks[vreg.vreg()] = number);
                 last_reads.extend(reads.into_iter().map(|vreg| ((vreg, number), place)));
             }
             last_reads.extend(block.arguments.iter().map(|&vreg| ((vreg, number), block.insts.end)));
@@ -106,7 +108,7 @@ impl Liveness {
         for &(vreg, block) in last_reads.keys().filter(|(vreg, _)| is_vector(vreg)) {
             pending.push(block);
             while let Some(block) = pending.pop() {
-                if block != homes[vreg.vreg()] {
+                if block != defining_blocks[vreg.vreg()] {
                     pending.extend(
                         predecessors[block].iter().filter(|&&before| outlived.insert((vreg, before))),
                     );
@@ -122,8 +124,8 @@ impl Liveness {
     }
 }
 
-/// An instruction that reads a vector, with those before it that read none, such as its loads, and the one that
-/// makes its mask.
+/// What is scheduled as one: an instruction that reads a vector, together with those just before it that
+/// read none, such as its loads, and the one that makes its mask.
 #[derive(Default)]
 struct Step {
     insts: Range<usize>,
@@ -132,14 +134,18 @@ struct Step {
     reads: SmallVec<[usize; 4]>,
     /// How many vectors it gives to later steps.
     gives: i32,
-    /// Whether it is left where it is, since it would hold a register of another class for longer.
+    /// Whether it must not move up, since it sets a general or mask register, whose pressure is not
+    /// tracked.
     stays: bool,
     /// The steps that come after it, and whether each must also wait for its result.
-    followers: SmallVec<[(usize, bool); 4]>,
+    successors: SmallVec<[(usize, bool); 4]>,
+    /// How many of its predecessors are not yet scheduled.
     awaited: usize,
+    /// The time from which its operands are ready.
     ready_at: usize,
 }
 
+/// The dependency graph of a run of instructions with no call or jump among them.
 struct Stretch {
     steps: Vec<Step>,
     /// The steps that are yet to read each vector. One that outlives the stretch has a reader past its end.
@@ -173,7 +179,7 @@ impl Stretch {
             if keeps_order {
                 awaited.extend(last_in_order.replace(number).map(|before| (before, false)));
             }
-            awaited.iter().for_each(|&(before, waits)| steps[before].followers.push((number, waits)));
+            awaited.iter().for_each(|&(before, waits)| steps[before].successors.push((number, waits)));
             let (insts, latency) =
                 (start..start + own.len(), own.iter().filter(|inst| reads_vector(inst)).map(latency).sum());
             steps.push(Step { insts, latency, awaited: awaited.len(), ..Step::default() });
@@ -219,7 +225,7 @@ impl Stretch {
             self.advance(first, k);
             order.extend(self.steps[k].insts.clone());
             let done = time + self.steps[k].latency * STEPS_PER_CYCLE;
-            for (next, waits) in std::mem::take(&mut self.steps[k].followers) {
+            for (next, waits) in std::mem::take(&mut self.steps[k].successors) {
                 let step = &mut self.steps[next];
                 (step.awaited, step.ready_at) =
                     (step.awaited - 1, step.ready_at.max(if waits { done } else { 0 }));
@@ -238,7 +244,8 @@ impl Stretch {
         !step.stays && (more <= 0 || self.room[first..=k].iter().all(|&room| room >= more))
     }
 
-    /// Its results now live from `first` on, and what it was last to read dies sooner.
+    /// Updates the register pressure for step `k` moving before `first`: its results are live sooner, and
+    /// the operands that it reads last die sooner.
     fn advance(&mut self, first: usize, k: usize) {
         let step = &self.steps[k];
         self.room[first..=k].iter_mut().for_each(|room| *room -= step.gives);
@@ -255,7 +262,7 @@ impl Stretch {
     }
 }
 
-/// Constants do not count.
+/// Loads from the constant pool do not count.
 fn touches_memory(arg: &Arg) -> bool {
     matches!(arg, Arg::At(_) | Arg::In(Place::Mem(Mem { base: Base::Reg(_) | Base::Frame, .. }, _)))
 }

@@ -1,7 +1,7 @@
 //! Moves lanes within and between registers.
 //!
-//! A vector fills as many registers as it needs, which unrolls its loop, or else the low end of
-//! the least that holds it. What is in the rest of that register is anything.
+//! A vector fills as many registers as it needs, which unrolls its loop. A short one takes the low end of
+//! the smallest register that holds it, and the rest of that register is undefined.
 
 use accfuse_compiler::target::Isa;
 use iced_x86::Mnemonic::{self, *};
@@ -164,7 +164,7 @@ impl Assembler<'_> {
         }
     }
 
-    /// The first (0) or second (1) register's worth of a lane from each of `pair` in turn.
+    /// Interleaves the lanes of `pair`, and gives the low (0) or high (1) register of the result.
     pub fn zip(&mut self, pair: [Place; 2], bytes: u32, half: u32) -> Place {
         let kind = pair[0].kind();
         let (lanes, chunks) = (kind.bytes() / bytes, kind.bytes() / 16);
@@ -204,7 +204,7 @@ impl Assembler<'_> {
         })
     }
 
-    /// `convert` of each run of lanes that fills no more than a register, before or after.
+    /// Applies `convert` to a vector in pieces, each of which fits one register both before and after.
     pub fn convert(
         &mut self,
         vector: &[Place],

@@ -14,6 +14,9 @@ pub enum Kind {
     Mask,
 }
 
+/// A whole general register.
+pub const WORD: Kind = Kind::General(8);
+
 impl Kind {
     /// The allocator has three classes, and does not mind what they are used for.
     pub fn class(self) -> RegClass {
@@ -31,7 +34,7 @@ impl Kind {
         }
     }
 
-    /// The same class, named by its least part that holds `bytes`.
+    /// The smallest part of a register of the same class that holds `bytes`.
     pub fn resized(self, bytes: u32) -> Kind {
         match self {
             Kind::General(_) => Kind::General(bytes),
@@ -86,7 +89,7 @@ impl Mem {
     }
 }
 
-/// Where one register's worth of a value is. The kind is that of a register which could hold it.
+/// Where a register-sized part of a value is. The kind is that of a register which could hold it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Place {
     Reg(Reg),
@@ -144,7 +147,7 @@ pub enum Arg {
     At(Mem),
     /// Read from the general register of this number, which the instruction does not name.
     ImpliedIn(Reg, usize),
-    /// Written likewise.
+    /// Written to the general register of this number, which the instruction does not name.
     ImpliedOut(Reg, usize),
 }
 
@@ -156,7 +159,7 @@ pub struct Masking {
     pub zeroes: bool,
 }
 
-/// A state of the flags. Each is next to its opposite.
+/// A condition code. Each is next to its opposite, so that `negated` flips the lowest bit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cond {
     Below,
@@ -216,7 +219,7 @@ pub enum Opcode {
     /// To the first successor of its block if the condition holds, else to the second.
     Branch(Cond),
     Jump,
-    /// Returns from within a block. The allocator takes it to go on.
+    /// Returns from within a block. The allocator treats it as falling through.
     Exit,
     Return,
 }
@@ -240,17 +243,17 @@ pub struct Call {
     pub offsets: SmallVec<[i32; 4]>,
 }
 
-/// The name of a block, which it has before it has a place among the others.
+/// Names a block, which may not yet have a position in the layout.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Label(pub usize);
 
-/// Straight-line code. One with several predecessors is reached only by plain jumps.
+/// A basic block. One with several predecessors is reached only by plain jumps, so no edge is critical.
 #[derive(Debug, Default)]
 pub struct Block {
     pub params: Vec<VReg>,
     pub insts: Range<usize>,
     pub successors: SmallVec<[Label; 2]>,
-    /// What its jump passes on.
+    /// The values that its jump gives to the parameters of its successor.
     pub arguments: Vec<VReg>,
     pub is_cold: bool,
     /// Whether it begins the body of an innermost loop.
@@ -269,6 +272,7 @@ pub struct Program {
     pub layout: Vec<Label>,
     pub calls: Vec<Call>,
     pub registers: usize,
+    /// The constant pool.
     pub pool: Vec<u8>,
     pub frame_bytes: u32,
 }

@@ -1,8 +1,8 @@
 //! Vectors of `bool`, and choices by them.
 //!
-//! A mask has a register for each register of the numbers that it selects among. Under AVX2 its
-//! lanes are as wide as those, and all ones or all zeros. Under AVX-512 they are bits of a `k`
-//! register. Either way, what lies past the last lane is anything.
+//! A mask has a register for each register of the numbers that it selects among. Under AVX2 its lanes are
+//! as wide as those, and all ones or all zeros. Under AVX-512 they are bits of a `k` register. Either way,
+//! what lies past the last lane is undefined.
 
 use accfuse_compiler::Result;
 use accfuse_compiler::ir::{Inst, Op, Type, Value};
@@ -16,7 +16,8 @@ use super::machine::{Cond, Kind, Masking, Place, Reg, imm};
 use super::vector::plain;
 use crate::patterns::{fold_negation, is_comparison};
 
-/// Logic on scalars is computed again for each use as a mask, so deeper logic is not.
+/// How deep scalar logic on comparisons may be, and still be recomputed in vector registers at each use as
+/// a mask.
 const MOST_LOGIC_DEPTH: u32 = 3;
 
 pub const MOVES: [Mnemonic; 4] = [Vmovdqu8, Vmovdqu16, Vmovdqu32, Vmovdqu64];
@@ -49,7 +50,8 @@ impl Emitter<'_> {
         self.resized[&(value, bytes)].clone()
     }
 
-    /// Whether a scalar is a little logic on comparisons of floats, which is best kept beside them.
+    /// Whether a scalar `bool` is shallow logic on comparisons of floats, which is best computed in vector
+    /// registers.
     fn tests_floats(&self, value: Value, bytes: u32, depth: u32) -> bool {
         let Inst { op, ref args, .. } = self.func[value];
         match op {
@@ -189,7 +191,8 @@ impl Emitter<'_> {
             return masks.into_iter().map(Place::Reg).collect();
         }
         let is_zero = |arm: Value| func.constant(arm) == Some(0);
-        // The mask of a bitwise instruction has a bit for 4 bytes at least, and that of pairs one for each half.
+        // A masked bitwise instruction has lanes of at least 4 bytes, and `Op::Pairs` would need a mask bit
+        // for each half.
         let is_maskable = has_avx512 && bytes >= 4 && !matches!(func[yes].op, Op::Pairs(_));
         let last_step = plain(func[yes].op, *ty, true).filter(|_| is_maskable && self.uses.is_single(yes));
         if let Some(mnemonic) = last_step.filter(|_| is_zero(no) || self.dies(no, value)) {

@@ -1,7 +1,7 @@
 //! Addresses, loads and stores. None touches a byte outside its own lanes.
 
 use accfuse_compiler::Result;
-use accfuse_compiler::ir::{Access, Func, Inst, Memory, Op, Type, Value};
+use accfuse_compiler::ir::{Access, Func, Inst, LINE_BYTES, Memory, Op, Type, Value};
 use iced_x86::Mnemonic::*;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -9,18 +9,17 @@ use smallvec::smallvec;
 use super::assembler::Assembler;
 use super::function::{Emitter, Places, illegal};
 use super::lanes::{XMM, sized};
-use super::machine::{Arg, Base, Call, Cond, Kind, Mem, Opcode, Place, Reg, imm};
+use super::machine::{Arg, Base, Call, Cond, Kind, Mem, Opcode, Place, Reg, WORD, imm};
 use super::mask::{MOVES, merging, zeroing};
 use super::scalar::general;
 use crate::link::{Role, parameter};
-use crate::patterns::Progression;
+use crate::patterns::Strided;
 
-const LINE: u32 = 64;
-const WORD: Kind = Kind::General(8);
+const LINE: u32 = LINE_BYTES as u32;
 
 /// Where each memory of a kernel starts.
 pub struct Memories {
-    /// A callee has none.
+    /// The address of the arguments. A callee has none.
     arguments: Option<Reg>,
     /// See [`crate::code::Streaming`]. A callee never streams.
     streaming: Option<Reg>,
@@ -68,11 +67,11 @@ impl Emitter<'_> {
         self.load_scalar(mem, ty, true)
     }
 
-    fn load_scalar(&mut self, mem: Mem, ty: Type, may_wait: bool) -> Place {
+    fn load_scalar(&mut self, mem: Mem, ty: Type, may_fold: bool) -> Place {
         let place = Place::Mem(mem, if ty.is_float() { XMM } else { general(ty) });
         match ty.bytes() {
             ..4 => self.extended(place, ty),
-            _ if may_wait => place,
+            _ if may_fold => place,
             _ => self.asm.reg(place).into(),
         }
     }
@@ -91,24 +90,23 @@ impl Emitter<'_> {
     pub fn access(&mut self, value: Value) -> Result<Places> {
         let inst = &self.func[value];
         let (access, bytes) = (inst.op.access().expect("it touches memory"), inst.ty.bytes());
-        let first =
-            Progression::of(self.func, access, inst.args[0]).map(|Progression { index, offset, step }| {
-                let index = index.map(|index| self.scalar(index));
-                (
-                    self.asm
-                        .element(self.memories.starts[&access.memory], index, access.stride)
-                        .part(offset, bytes),
-                    step,
-                )
-            });
-        // An input never changes, so its load may wait for the instruction that wants it.
-        let may_wait = self.uses.is_local(value) && (inst.op.is_pure() || self.is_scattered_at_once(value));
+        let first = Strided::of(self.func, access, inst.args[0]).map(|Strided { index, offset, step }| {
+            let index = index.map(|index| self.scalar(index));
+            (
+                self.asm
+                    .element(self.memories.starts[&access.memory], index, access.stride)
+                    .part(offset, bytes),
+                step,
+            )
+        });
+        // An input never changes, so its load may be folded into the instruction that uses it.
+        let may_fold = self.uses.is_local(value) && (inst.op.is_pure() || self.is_splatted_at_once(value));
         match (inst.op, first) {
             (Op::Load(_), Some((mem, _))) if inst.lanes == 1 => {
-                return Ok(smallvec![self.load_scalar(mem, inst.ty, may_wait)]);
+                return Ok(smallvec![self.load_scalar(mem, inst.ty, may_fold)]);
             }
             (Op::Load(_), _) => {
-                let loaded = self.load(inst, access, first, may_wait && self.uses.is_single(value));
+                let loaded = self.load(inst, access, first, may_fold && self.uses.is_single(value));
                 let as_mask = |x| if inst.ty == Type::Bool { self.asm.mask_of_bytes(x) } else { x };
                 return Ok(loaded.into_iter().map(as_mask).collect());
             }
@@ -127,7 +125,7 @@ impl Emitter<'_> {
             }
             (Op::Store(_), _) => self.store(inst, access, first),
             (Op::Prefetch(_), Some((mem, _))) => self.asm.store(Prefetcht0, mem, &[], None),
-            // Each task has a record of its own.
+            // Each task has a status of its own, so this need not be atomic.
             (Op::AtomicMin(Access { memory: Memory::Status, .. }), Some((mem, _))) if inst.lanes == 1 => {
                 let (key, old) = (self.scalar(inst.args[1]), Place::Mem(mem, general(inst.ty)));
                 let key = self.asm.reg(key).into();
@@ -148,13 +146,13 @@ impl Emitter<'_> {
             && between.map(Value::from_u32).all(|value| !self.func[value].op.has_effect())
     }
 
-    fn is_scattered_at_once(&self, load: Value) -> bool {
+    fn is_splatted_at_once(&self, load: Value) -> bool {
         self.uses
             .last(load)
             .is_some_and(|user| self.func[user].op == Op::Splat && self.is_used_at_once(load, user))
     }
 
-    /// What a store adds to the word that was in its place.
+    /// If a store is `*p = *p + x`, gives `x`, so that one `add` to memory does it all.
     fn added_in_place(&self, store: Value) -> Option<Value> {
         let (func, Inst { op, ty, args, .. }) = (self.func, &self.func[store]);
         let (Op::Add, &[x, y]) = (func[args[1]].op, &func[args[1]].args[..]) else { return None };
@@ -183,7 +181,7 @@ impl Emitter<'_> {
         Some(masks.into_iter().map(|mask| self.asm.exact_mask(mask, inst.lanes, bytes)).collect())
     }
 
-    fn load(&mut self, inst: &Inst, access: Access, first: Option<(Mem, i32)>, may_wait: bool) -> Places {
+    fn load(&mut self, inst: &Inst, access: Access, first: Option<(Mem, i32)>, may_fold: bool) -> Places {
         let (bytes, lanes, start) = (inst.ty.bytes(), inst.lanes, self.memories.starts[&access.memory]);
         let scalar = |mem: Mem| Place::Mem(mem.part(0, bytes), general(inst.ty.unsigned()));
         match first {
@@ -192,7 +190,7 @@ impl Emitter<'_> {
                 let part = |(k, mem): (usize, Mem)| {
                     let whole = Place::Mem(mem.part(0, kind.bytes()), kind);
                     Place::Reg(match masks.as_ref().map(|masks| masks[k]) {
-                        None if may_wait && mem.bytes >= 16 => return whole,
+                        None if may_fold && mem.bytes >= 16 => return whole,
                         None => self.asm.reg(Place::Mem(mem, kind)),
                         Some(mask) if mask.kind == Kind::Mask => {
                             self.asm.def_masked(sized(bytes, MOVES), kind, &[whole], zeroing(mask))
@@ -216,7 +214,8 @@ impl Emitter<'_> {
             None => {
                 let (index_bytes, indices) = (self.func.ty(inst.args[0]).bytes(), self.vector(inst.args[0]));
                 let start = start.part(access.offset.into(), bytes);
-                // A register that is not full has lanes that are no indices.
+                // The unused lanes of a register that is not full are undefined, and must not be used as
+                // indices.
                 if self.asm.isa.can_gather(inst.ty, access.stride)
                     && u32::from(lanes) * bytes.max(index_bytes) >= 16
                 {
@@ -267,7 +266,7 @@ impl Emitter<'_> {
             asm.test(Test, [address.into(), streaming.into()]);
             let ([streamed, cached], after, was_cold) =
                 (asm.branch(Cond::Equal), asm.label(&[]), asm.is_cold);
-            // Where memory sets the pace, two more jumps cost nothing.
+            // Non-temporal stores are bound by memory, so two more jumps to a cold block cost nothing.
             asm.is_cold = true;
             asm.enter(streamed);
             parts().for_each(|(mem, x)| asm.store(Vmovntps, mem, &[x], None));

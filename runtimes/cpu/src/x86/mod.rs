@@ -1,5 +1,5 @@
 //! The emitter for AVX2 and AVX-512. It picks an instruction for each operation and register, and
-//! holds no algorithms: the vectoriser has spelt out what these instruction sets lack.
+//! holds no algorithms: the vectoriser has expanded what these instruction sets lack.
 //!
 //! - `function` walks a kernel, with `uses` to say what can be folded into its user.
 //! - `scalar`, `carry`, `vector`, `convert`, `shuffle`, `mask` and `memory` translate the operations.
@@ -59,7 +59,7 @@ impl X86 {
     fn object(&self, func: &Func, role: Role) -> Result<Object> {
         let mut program =
             function::translate(func, role, Assembler::new(self.isa, &self.forms), self.has_adx)?;
-        allocate::prune(&mut program);
+        allocate::remove_dead_code(&mut program);
         interleave::interleave(&mut program, self.isa);
         encode::encode(&program, role, self.isa, &self.forms)
     }

@@ -1,13 +1,13 @@
 //! Integers and `bool`s in general registers.
 //!
-//! One of less than 32 bits is kept extended to 32, as its sign says, and the bits above 32 are
-//! zero. So comparisons, right shifts, indices and most widening casts need no more work.
+//! A value of less than 32 bits is kept sign- or zero-extended to 32, and the bits above 32 are zero. So
+//! comparisons, right shifts, indices and most widening casts need no more work.
 
 use accfuse_compiler::Result;
 use accfuse_compiler::ir::{Inst, Op, Type, Value};
 use iced_x86::Mnemonic::{self, *};
 
-use super::assembler::{Assembler, Held};
+use super::assembler::{Assembler, Flags};
 use super::function::{Emitter, illegal};
 use super::machine::{Arg, Base, Cond, Kind, Mem, Place, Reg, imm};
 use crate::patterns::is_comparison;
@@ -90,7 +90,7 @@ impl Emitter<'_> {
         self.uses.last(value) == Some(user) && self.places[value].first().is_some_and(|place| place.is_reg())
     }
 
-    /// `x` as a value of `ty`, whatever is above its own bits.
+    /// Extends the low bits of `x` as a value of `ty`, whatever is above them.
     pub fn extended(&mut self, x: Place, ty: Type) -> Place {
         match ty.bytes() {
             4.. => x,
@@ -150,7 +150,7 @@ impl Emitter<'_> {
         let signed = |signed: Mnemonic, unsigned: Mnemonic| if is_signed { signed } else { unsigned };
         let from = |base: Reg| Mem::at(Base::Reg(base.resized(8)), 0, 0);
         Some(match (op, x, y) {
-            // An address is a sum that leaves its operands and the flags alone.
+            // `lea` adds without overwriting an operand or the flags.
             (Op::Add, Place::Reg(x), Place::Reg(y)) => {
                 asm.address_of(Mem { index: Some((y.resized(8), 1)), ..from(x) }, kind)
             }
@@ -191,10 +191,10 @@ impl Emitter<'_> {
         })
     }
 
-    /// 1 if `cond` holds now, else 0. That is `value`, which the flags then stand for.
+    /// Computes `value` as 1 if `cond` holds and else 0, and notes that the flags still stand for it.
     pub fn flag(&mut self, value: Value, cond: Cond) -> Reg {
         let byte = self.asm.def(cond.set(), Kind::General(1), &[]);
-        self.asm.held = Some(Held::Condition(value, cond));
+        self.asm.held = Some(Flags::Condition(value, cond));
         self.asm.def(Movzx, Kind::General(4), &[byte.into()]).resized(general(self.func.ty(value)).bytes())
     }
 
@@ -203,7 +203,7 @@ impl Emitter<'_> {
         let inst = &self.func[value];
         let is_cheap = self.uses.is_local(value) && inst.args.iter().all(|&arg| self.is_general(arg));
         let cond = match self.asm.held {
-            Some(Held::Condition(held, cond)) if held == value => cond,
+            Some(Flags::Condition(held, cond)) if held == value => cond,
             _ if is_cheap && is_comparison(inst.op) => self.evaluate(value),
             _ if is_cheap && inst.op == Op::Not && inst.ty == Type::Bool => {
                 self.condition(inst.args[0]).negated()
@@ -215,7 +215,7 @@ impl Emitter<'_> {
                 Cond::NotEqual
             }
         };
-        self.asm.held = Some(Held::Condition(value, cond));
+        self.asm.held = Some(Flags::Condition(value, cond));
         cond
     }
 

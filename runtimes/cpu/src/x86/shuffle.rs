@@ -1,10 +1,10 @@
 //! Zips and unzips of whole vectors.
 //!
-//! AVX2 takes two instructions for one, since most of its shuffles stay within each half of a
-//! register. But they come in rounds, and between rounds the lanes may lie out of order. After `k`
-//! rounds of unzipping within halves, the top `k` bits of a lane's number are one place lower, and the
-//! bit that was below them picks the half. When no bit is left, whole halves are exchanged, and that
-//! brings the lanes back in order. Zipping is the same backward.
+//! AVX2 needs two instructions for each, since most of its shuffles stay within each 128-bit half of a
+//! register. But shuffles come in rounds, and between rounds the lanes may be left out of order. After `k`
+//! rounds of unzipping within halves, the top `k` bits of a lane's number are one place lower, and the bit
+//! that was below them picks the half. When no bit is left, whole halves are exchanged, and that brings the
+//! lanes back in order. Zipping is the same in reverse.
 
 use accfuse_compiler::ir::{Inst, Op, Shuffle, Value};
 use iced_x86::Mnemonic::*;
@@ -46,7 +46,7 @@ impl Emitter<'_> {
         let (args, period) = ([func[value].args[0], func[value].args[1]], (32 / bytes).ilog2());
         let (before, after) = match shuffle {
             Shuffle::Unzip(_) => {
-                let rounds = self.disordered.get(&args[0]).map_or(0, |known| known.0);
+                let rounds = self.unordered.get(&args[0]).map_or(0, |known| known.0);
                 (rounds, rounds + 1)
             }
             Shuffle::Zip(_) => {
@@ -57,7 +57,7 @@ impl Emitter<'_> {
                 (later % period + 1, later % period)
             }
         };
-        let [x, y] = args.map(|arg| match self.disordered.get(&arg) {
+        let [x, y] = args.map(|arg| match self.unordered.get(&arg) {
             Some((rounds, places)) if *rounds == before => places.clone(),
             _ => self
                 .vector(arg)
@@ -71,7 +71,7 @@ impl Emitter<'_> {
             Shuffle::Unzip(_) => self.asm.unzip_chunks(pair, bytes, half),
         };
         let results: Places = pairs(shuffle, x, y).map(round).collect();
-        self.disordered.insert(value, (after % period, results.clone()));
+        self.unordered.insert(value, (after % period, results.clone()));
         results.into_iter().map(|x| self.asm.reorder(x, bytes, after % period, true)).collect()
     }
 }
@@ -94,7 +94,8 @@ impl Assembler<'_> {
         self.def(Vperm2i128, YMM, &[pair[0], pair[1], imm(0x20 + 0x11 * half)]).into()
     }
 
-    /// Moves lanes in order to where they are after some rounds, or else back.
+    /// Permutes lanes from their proper order to the one that they have after some rounds, or back if
+    /// `is_back`.
     fn reorder(&mut self, x: Place, bytes: u32, rounds: u32, is_back: bool) -> Place {
         if rounds == 0 {
             return x;

@@ -1,4 +1,4 @@
-//! Counts the uses of each value, which says whether its user may do its work or take its register.
+//! Counts the uses of each value, to tell whether its user may fuse it or overwrite its register.
 
 use accfuse_compiler::ir::{Block, Func, Stmt, Value};
 use cranelift_entity::SecondaryMap;

@@ -63,7 +63,7 @@ impl Emitter<'_> {
         }
         match self.func.constant(value) {
             Some(bits) => self.repeated(bits, ty.bytes(), (kind, count)),
-            // It is made anew, so as not to hold a register from one use to the next.
+            // The broadcast is rematerialised, so that it holds no register from one use to the next.
             None if self.places[value].is_empty() && !self.uses.is_local(value) => {
                 let x = self.scalar(self.func[value].args[0]);
                 smallvec![self.asm.def(if *ty == Type::F32 { Vbroadcastss } else { Vbroadcastsd }, kind, &[x]).into(); count]
@@ -121,15 +121,17 @@ impl Emitter<'_> {
             return Ok(self.each(mnemonic, &operands, &[]));
         }
         Ok(match (op, &inst.args[..]) {
-            // It waits for its first use, so as not to hold a register until then.
+            // A broadcast from memory is put off until its first use, so that it holds no register until
+            // then.
             (Op::Splat, &[x])
                 if self.uses.is_local(value) && func[x].op.is_pure() && !self.places[x][0].is_reg() =>
             {
                 Places::new()
             }
-            // It would be spilled, and loaded again for each register of each use.
+            // This one would be spilled and reloaded for each register of each use, so rematerialising it
+            // is cheaper.
             (Op::Splat, &[x])
-                if self.is_crowded
+                if self.has_many_splats
                     && !self.uses.is_local(value)
                     && ty.is_float()
                     && layout.1 > 1
@@ -144,7 +146,7 @@ impl Emitter<'_> {
                 let x = self.scalar(x);
                 smallvec![self.asm.vector_of(x).into()]
             }
-            // From one product to the next, the words need not be joined.
+            // Between two products, the high words need not be joined only to be split again.
             (Op::Words(k), &[x]) if func[x].op == Op::HighWords && self.uses.is_local(x) => {
                 let wide = self.vector(func[x].args[usize::from(k)]);
                 self.each(Vmovshdup, &[wide], &[])
@@ -173,7 +175,7 @@ impl Emitter<'_> {
                 self.each(mnemonic, &operands, &[])
             }
             (Op::RoundEven | Op::Floor | Op::Ceil | Op::Trunc, &[x]) => {
-                const QUIETLY: i64 = 8;
+                const NO_INEXACT_EXCEPTION: i64 = 8;
                 let mode = [Op::RoundEven, Op::Floor, Op::Ceil, Op::Trunc]
                     .iter()
                     .take_while(|&&other| other != op)
@@ -181,7 +183,7 @@ impl Emitter<'_> {
                 let [avx2, avx512] =
                     if ty == Type::F32 { [Vroundps, Vrndscaleps] } else { [Vroundpd, Vrndscalepd] };
                 let x = self.vector(x);
-                self.each(self.asm.either(avx2, avx512), &[x], &[imm(mode as i64 | QUIETLY)])
+                self.each(self.asm.either(avx2, avx512), &[x], &[imm(mode as i64 | NO_INEXACT_EXCEPTION)])
             }
             (Op::Fma, _) => self.multiply_add_floats(value),
             (Op::MulAdd52(half), &[x, y, sum]) => {
@@ -244,7 +246,8 @@ impl Emitter<'_> {
         })
     }
 
-    /// A vector in registers, for a value that is the same and may be used more often.
+    /// Loads a vector into registers. This is for a value that aliases it, and may have more uses than it
+    /// has.
     fn loaded(&mut self, value: Value) -> Places {
         self.vector(value).into_iter().map(|place| self.asm.reg(place).into()).collect()
     }
@@ -270,8 +273,8 @@ impl Emitter<'_> {
         self.asm.lane(&vector, k, bytes)
     }
 
-    /// A choice of the lesser or the greater of two floats. The instruction gives its second operand
-    /// unless the comparison holds.
+    /// A select of the lesser or the greater of two floats as one `min` or `max`. Like the select, that
+    /// gives its second operand unless the comparison holds.
     fn extremum(&mut self, select: &Inst) -> Option<Places> {
         let (test, chosen) = (&self.func[select.args[0]], [select.args[1], select.args[2]]);
         let [least, greatest] = match select.ty {
@@ -311,7 +314,7 @@ impl Emitter<'_> {
         (pair.len() <= 2).then(|| self.asm.pick_chunks([pair[0], pair[pair.len() - 1]], &sources))
     }
 
-    /// Several bitwise operations as one instruction.
+    /// Fuses several bitwise operations into one `vpandn` or `vpternlog`.
     fn logic(&mut self, value: Value) -> Option<Places> {
         let func = self.func;
         let is_logic = |value: Value| matches!(func[value].op, Op::And | Op::Or | Op::Xor | Op::Not);
@@ -343,8 +346,8 @@ impl Emitter<'_> {
         if inner.len() == 1 {
             return None;
         }
-        let is_donated = |leaf: &Value| inner.iter().any(|&user| self.dies(*leaf, user));
-        leaves.sort_by_key(|leaf| (!is_donated(leaf), func.constant(*leaf).is_some()));
+        let is_dead = |leaf: &Value| inner.iter().any(|&user| self.dies(*leaf, user));
+        leaves.sort_by_key(|leaf| (!is_dead(leaf), func.constant(*leaf).is_some()));
         let mut tables: Vec<(Value, u8)> = leaves.iter().copied().zip(OPERAND_TABLES).collect();
         inner.sort();
         for value in inner {
@@ -363,26 +366,26 @@ impl Emitter<'_> {
         Some(self.each_in_place(Vpternlogd, operands, &[imm(tables[tables.len() - 1].1)]))
     }
 
-    /// It overwrites the addend or a factor, whichever is not needed again.
+    /// Picks the form of FMA that overwrites an operand which is not needed again, and folds in negations.
     fn multiply_add_floats(&mut self, value: Value) -> Places {
         let (func, inst) = (self.func, &self.func[value]);
         let unsigned = |arg: Value| if func[arg].op == Op::Neg { (func[arg].args[0], 1) } else { (arg, 0) };
         let [(x, x_sign), (y, y_sign), (z, z_sign)] = [0, 1, 2].map(|k| unsigned(inst.args[k]));
         let (forms, operands) = match [x, y, z].map(|arg| self.dies(arg, value)) {
-            [true, _, false] => (TIMES, [x, y, z]),
-            [_, true, false] => (TIMES, [y, x, z]),
+            [true, _, false] => (OVERWRITE_FACTOR, [x, y, z]),
+            [_, true, false] => (OVERWRITE_FACTOR, [y, x, z]),
             _ if func.constant(x).is_some()
                 || self.places[x].first().is_some_and(|place| !place.is_reg()) =>
             {
-                (PLUS, [z, y, x])
+                (OVERWRITE_ADDEND, [z, y, x])
             }
-            _ => (PLUS, [z, x, y]),
+            _ => (OVERWRITE_ADDEND, [z, x, y]),
         };
-        const TIMES: [[Mnemonic; 4]; 2] = [
+        const OVERWRITE_FACTOR: [[Mnemonic; 4]; 2] = [
             [Vfmadd213ps, Vfmsub213ps, Vfnmadd213ps, Vfnmsub213ps],
             [Vfmadd213pd, Vfmsub213pd, Vfnmadd213pd, Vfnmsub213pd],
         ];
-        const PLUS: [[Mnemonic; 4]; 2] = [
+        const OVERWRITE_ADDEND: [[Mnemonic; 4]; 2] = [
             [Vfmadd231ps, Vfmsub231ps, Vfnmadd231ps, Vfnmsub231ps],
             [Vfmadd231pd, Vfmsub231pd, Vfnmadd231pd, Vfnmsub231pd],
         ];
@@ -393,7 +396,7 @@ impl Emitter<'_> {
         )
     }
 
-    /// The multiplier takes the even 32-bit lanes, so the odd ones are moved there for a second go.
+    /// `vpmuludq` takes the even 32-bit lanes, so the odd ones are moved there for a second product.
     fn high_products(&mut self, inst: &Inst) -> Places {
         let factors = [inst.args[0], inst.args[1]];
         let evens = factors.map(|factor| self.loaded(factor));
