@@ -1,15 +1,18 @@
-//! Where the columns of a kernel are on the host, in the form that machine code takes.
+//! The table of pointers through which machine code finds its columns. It is here so that the executor can
+//! keep one from step to step of a loop.
 
 use std::marker::PhantomData;
 
 use crate::HostBuffer;
 
-/// What a failed read of an empty input loads instead: room for the widest element.
+/// An out-of-bounds read loads element 0 instead. For an empty input it loads these, which have room for
+/// the widest element.
 #[repr(align(64))]
 struct Zeros([u8; 1024]);
 static ZEROS: Zeros = Zeros([0; 1024]);
 
-/// The addresses of inputs and outputs, in turn. The memory stays borrowed for as long as this lives.
+/// Input `k` is at entry `2 * k`, and output `k` at `2 * k + 1`. Their memory stays borrowed for as long as
+/// this lives.
 pub struct Addresses<'a> {
     table: &'a mut [*mut u8],
     /// The bytes of the inputs, and of the outputs.
@@ -21,7 +24,8 @@ impl<'a> Addresses<'a> {
     /// The address of a column that has no elements.
     pub const EMPTY: *mut u8 = ZEROS.0.as_ptr().cast_mut();
 
-    /// Fills a table that has two entries for each input or output, whichever are more. All are empty at first.
+    /// Starts with all columns empty. The table has two entries for each input or output, whichever are
+    /// more.
     #[inline]
     pub fn new(table: &'a mut [*mut u8]) -> Self {
         table.fill(Self::EMPTY);

@@ -27,7 +27,8 @@ pub trait DeviceColumn: Any + Send + Sync {
     /// Has a thread that may block on the device run `job`.
     fn in_background(&self, job: Job) -> Result<()>;
 
-    /// Whether its backend is gone or it was never written, so that no kernel will read it again.
+    /// Whether no kernel will read it again, because its backend is gone or the work that was to write it
+    /// failed.
     fn is_stranded(&self) -> bool;
 }
 
@@ -46,7 +47,8 @@ impl Column {
         Arc::new(Self { host: buffer.into(), devices: Mutex::default() })
     }
 
-    /// One with so many bytes of no particular value, which nothing else holds. It is `spare` if that has the room.
+    /// An unshared column on the host with `bytes` of no particular value. It reuses `spare` if that is
+    /// unshared and has the room.
     #[inline]
     pub(crate) fn reused(mut spare: Option<Arc<Self>>, bytes: usize, host: &HostPool) -> Result<Arc<Self>> {
         let fits = |spare: &mut Arc<Self>| {
@@ -61,36 +63,39 @@ impl Column {
     }
 
     /// Where the data is, unless it has reached the host.
+    #[inline]
     fn original(&self) -> Option<Arc<dyn DeviceColumn>> {
+        if self.host.get().is_some() {
+            return None;
+        }
+        // Look again under the lock: once the host has the data, another thread may drop the original.
         let devices = self.devices.lock();
         self.host.get().is_none().then(|| devices[0].clone())
     }
 
     /// The number of its bytes.
+    #[inline]
     pub fn size(&self) -> u64 {
-        self.original().map_or_else(
-            || self.host.get().map_or(0, |host| host.bytes().len() as u64),
-            |column| column.size(),
-        )
+        match self.original() {
+            Some(original) => original.size(),
+            None => self.host_bytes().map_or(0, |bytes| bytes.len() as u64),
+        }
     }
 
     /// Blocks until it is computed.
     #[inline]
     pub fn wait(&self) -> Result<()> {
-        if self.host.get().is_some() {
-            Ok(())
-        } else {
-            self.original().map_or(Ok(()), |column| on_large_stack(|| column.wait()))
-        }
+        self.original().map_or(Ok(()), |column| on_large_stack(|| column.wait()))
     }
 
-    /// Runs `wait`, which only waits for the column or fetches it, without blocking this thread.
+    /// Runs `wait`, which waits for the column or fetches it, on a background thread, so that this one does
+    /// not block.
     pub async fn unblock(self: &Arc<Self>, wait: fn(&Self) -> Result<()>) -> Result<()> {
         let Some(original) = self.original() else { return Ok(()) };
         let ((sender, receiver), column) = (futures_channel::oneshot::channel(), self.clone());
         original.in_background(Box::new(move || {
             let outcome = wait(&column);
-            // The caller may go on to give the column up, which needs its only handle.
+            // The caller may go on to donate the column, for which it must hold the only handle.
             drop(column);
             let _ = sender.send(outcome);
         }))?;
@@ -129,7 +134,7 @@ impl Column {
         }))
     }
 
-    /// Takes the vector that it was made from, if it was, and is then of no more use.
+    /// Takes the vector that it was made from, if any. The column is then empty.
     pub fn take_vec<T: 'static>(&mut self) -> Option<Vec<T>> {
         self.host.get_mut()?.adopted().map(std::mem::take)
     }
@@ -141,16 +146,15 @@ impl Column {
         Ok(self.host.get_mut().expect("it was just fetched"))
     }
 
-    /// The same, if the host has the only copy.
+    /// Its host copy, for writing, if that is the only copy.
     #[inline]
-    pub fn host_alone(&mut self) -> Option<&mut HostBuffer> {
+    pub(crate) fn host_alone(&mut self) -> Option<&mut HostBuffer> {
         self.host.get_mut().filter(|_| self.devices.get_mut().is_empty())
     }
 
     /// Takes its memory on the host, if it is there, and leaves it empty.
     pub fn take_host(&mut self) -> Option<HostBuffer> {
-        let empty = HostBuffer::adopt(Vec::<u8>::new());
-        let taken = std::mem::replace(self.host.get_mut()?, empty);
+        let taken = std::mem::replace(self.host.get_mut()?, HostBuffer::EMPTY);
         self.devices.get_mut().clear();
         Some(taken)
     }
@@ -162,7 +166,7 @@ impl Column {
         };
         let copies = self.devices.get_mut();
         let copy: Arc<dyn Any + Send + Sync> = copies.remove(copies.iter().position(is_free)?);
-        *self = Self { host: HostBuffer::adopt(Vec::<u8>::new()).into(), devices: Mutex::default() };
+        *self = Self { host: HostBuffer::EMPTY.into(), devices: Mutex::default() };
         Arc::into_inner(copy.downcast().ok()?)
     }
 
@@ -185,7 +189,7 @@ impl Column {
         if let Some(copy) = find(&copies, is_here) {
             return Ok(copy);
         }
-        // The host has the data, and each of these would keep a whole device open.
+        // The host has the data, so these copies are not needed, and each would keep a whole device open.
         copies.retain(|copy| !copy.is_stranded());
         let copy = Arc::new(upload(bytes)?);
         copies.push(copy.clone());

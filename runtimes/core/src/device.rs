@@ -20,20 +20,20 @@ pub trait Device: Sized + Send + Sync + 'static {
     type Code: Send + Sync;
     /// A compiled [`Routine`].
     type Routine: Send + Sync;
-    /// Phases that are ready to run as one kernel, with certain arguments.
+    /// Phases that are ready to run as one kernel, for one set of arguments.
     type Phased: Send + Sync;
     /// A column that is still to be written.
     type Buffer;
     /// Where the kernels of one call report that some fault occurred, if they are not waited for.
     type FaultFlag: Default;
 
-    /// What it is, starting with `cpu` or `gpu`.
+    /// Its name, which starts with `cpu` or `gpu`.
     fn name(&self) -> &str;
 
     /// What the compiler needs to know of it.
     fn target(&self) -> &Target;
 
-    /// Its totals. The device counts its own compiles, launches and transfers.
+    /// Its statistics. The device counts its own compilations, launches and transfers.
     fn counters(&self) -> &Counters;
 
     /// Where results on the host go.
@@ -71,12 +71,13 @@ pub trait Device: Sized + Send + Sync + 'static {
     /// Room for `count` elements, whose size in bytes is known not to overflow.
     fn allocate(&self, ty: Type, count: u64) -> Result<Self::Buffer>;
 
-    /// Runs a kernel over its whole grid, or at least begins to. If it faults, this gives the
-    /// record that the diagnostic code made of the fault at the lowest position, or else sets
-    /// the fault flag of the pass.
+    /// Runs a kernel over its whole grid, or at least begins to. If it faults, this either sets the fault
+    /// flag of the pass, or gives the status that the diagnostic code leaves for the fault at the lowest
+    /// position.
     fn run(&self, pass: &KernelRun<Self>, outputs: &mut [Self::Buffer]) -> Result<Option<Status>>;
 
-    /// The same on columns that are on the host, in place of the inputs of the pass. Only a CPU is asked.
+    /// Like [`run`](Self::run), but on the columns at these addresses instead of the inputs of the pass.
+    /// Only a CPU is asked.
     fn run_on_host(&self, _: &KernelRun<Self>, _: &Addresses) -> Result<Option<Status>> {
         Err(Error::internal("this device cannot write to the host's memory"))
     }
@@ -108,7 +109,7 @@ pub trait Device: Sized + Send + Sync + 'static {
     /// Makes some phases ready to run as one kernel, unless they are better run apart.
     fn prepare_phases(&self, launch: &PhasedLaunch<Self>) -> Result<Option<Self::Phased>>;
 
-    /// The text of their code, if they have other code than the kernels have apart.
+    /// The text of their code, if it differs from that of the separate kernels.
     fn phased_assembly(&self, _: &Self::Phased) -> Option<Result<String>> {
         None
     }
@@ -121,7 +122,7 @@ pub trait Device: Sized + Send + Sync + 'static {
         outputs: &mut [Self::Buffer],
     ) -> Result<bool>;
 
-    /// The memory of a column of `ty`, to be overwritten, if it is on this device.
+    /// Buffer donation: takes the memory of a column of `ty` to be overwritten, if it is on this device.
     fn reclaim(&self, ty: Type, column: &mut Column) -> Option<Self::Buffer>;
 
     /// A buffer that [`run`](Self::run) has filled, as a column.
@@ -134,7 +135,7 @@ pub struct KernelRun<'a, D: Device> {
     pub code: &'a D::Code,
     /// Compiles its diagnostic variant.
     pub diagnostic: &'a dyn Fn() -> Result<Arc<D::Code>>,
-    /// If there is one, the kernel need not be waited for.
+    /// Where to report a fault, if the kernel is not to be waited for.
     pub fault_flag: Option<&'a D::FaultFlag>,
     /// The index analysis of the kernel.
     pub indices: &'a Indices,
@@ -144,7 +145,7 @@ pub struct KernelRun<'a, D: Device> {
     pub inputs: &'a [Input<'a>],
 }
 
-/// One run of a routine. Its columns are as long as the routine's maker meant for these arguments.
+/// One run of a routine. Its columns have the lengths that it expects for these arguments.
 pub struct RoutineRun<'a, D: Device> {
     /// Its arguments.
     pub arguments: &'a [u64],
@@ -154,7 +155,7 @@ pub struct RoutineRun<'a, D: Device> {
     pub outputs: &'a mut [D::Buffer],
     /// An input whose memory was [reclaimed](Device::reclaim) as the first of those.
     pub overwritten: Option<usize>,
-    /// The one output of any other routine.
+    /// For a routine that is not the last, its one output, which the next one reads.
     pub between: Option<&'a mut D::Buffer>,
 }
 
@@ -166,7 +167,7 @@ pub struct PhasedLaunch<'a, D: Device> {
     pub rows: &'a Rows,
     /// Each kernel with its arguments.
     pub launches: &'a [PhaseLaunch<'a>],
-    /// For each, code whose assumptions hold for those.
+    /// The code of each kernel, whose assumptions hold for its arguments.
     pub codes: &'a [Arc<D::Code>],
     /// The elements in each input.
     pub input_lens: &'a [u64],

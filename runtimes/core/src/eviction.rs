@@ -1,8 +1,8 @@
 //! Memory that is kept only to save time, and is given up before an allocation fails.
 //!
-//! A budget belongs to one backend, so exceeding it evicts that backend's caches alone. The system's
-//! limits hold for the whole process, and the one who meets them may be another backend or a copy
-//! into a `Vec`. So every pool and cache is on one list, which holds them weakly.
+//! A budget belongs to one backend, so exceeding it evicts that backend's caches alone. But the system's
+//! limits hold for the whole process, and may be met by another backend or by a copy into a `Vec`. So every
+//! pool and cache is also on one global list of weak references.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
@@ -18,26 +18,26 @@ pub(crate) trait Evict: Send + Sync {
 
 /// Names a memory budget.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Account(u64);
+pub(crate) struct BudgetId(u64);
 
 /// Each entry has the budget that its contents count against, if they do.
-type Registry = Vec<(Option<Account>, Weak<dyn Evict>)>;
+type Registry = Vec<(Option<BudgetId>, Weak<dyn Evict>)>;
 
 static REGISTRY: Mutex<Registry> = Mutex::new(Vec::new());
 
-pub(crate) fn register(account: Option<Account>, holder: Weak<dyn Evict>) {
+pub(crate) fn register(budget_id: Option<BudgetId>, holder: Weak<dyn Evict>) {
     let mut registry = REGISTRY.lock();
     if registry.len() == registry.capacity() {
         registry.retain(|(_, holder)| holder.strong_count() > 0);
-        // As much room again keeps the cost of these sweeps constant for each entry.
+        // Doubling the room keeps the amortised cost of these sweeps constant.
         let live = registry.len();
         registry.reserve(live);
     }
-    registry.push((account, holder));
+    registry.push((budget_id, holder));
 }
 
-/// The newest go first. A cache returns its buffers to a pool that is older, which then frees them.
-fn evict_where(is_chosen: impl Fn(Option<Account>) -> bool) {
+/// Evicts the newest first, since a cache returns its buffers to an older pool, which then frees them.
+fn evict_where(is_chosen: impl Fn(Option<BudgetId>) -> bool) {
     let chosen: Vec<Arc<dyn Evict>> = REGISTRY
         .lock()
         .iter()
@@ -47,7 +47,7 @@ fn evict_where(is_chosen: impl Fn(Option<Account>) -> bool) {
     chosen.iter().rev().for_each(|holder| holder.evict());
 }
 
-impl Account {
+impl BudgetId {
     pub fn new() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self(NEXT.fetch_add(1, Ordering::Relaxed))
@@ -55,7 +55,7 @@ impl Account {
 
     /// Empties the caches whose contents count against it.
     pub fn evict_caches(self) {
-        evict_where(|account| account == Some(self));
+        evict_where(|budget_id| budget_id == Some(self));
     }
 }
 
@@ -72,8 +72,8 @@ pub fn retry_after_eviction<T>(mut allocate: impl FnMut() -> Result<T>) -> Resul
     }
 }
 
-/// A cache behind a lock, which goes back to its default when memory runs out. So nothing may be
-/// leased from a pool while it is locked.
+/// A cache behind a lock, which is reset when memory runs out. Leasing from a pool may reset it, and so
+/// would deadlock while it is locked.
 pub(crate) struct Evictable<T>(Arc<Mutex<T>>);
 
 impl<T: Default + Send> Evict for Mutex<T> {
@@ -84,10 +84,10 @@ impl<T: Default + Send> Evict for Mutex<T> {
 }
 
 impl<T: Default + Send + 'static> Evictable<T> {
-    /// An empty cache, whose contents will count against `account`.
-    pub fn new(account: Option<Account>) -> Self {
+    /// An empty cache, whose contents will count against `budget_id`.
+    pub fn new(budget_id: Option<BudgetId>) -> Self {
         let cache = Arc::new(Mutex::default());
-        register(account, Arc::<Mutex<T>>::downgrade(&cache));
+        register(budget_id, Arc::<Mutex<T>>::downgrade(&cache));
         Self(cache)
     }
 

@@ -6,14 +6,14 @@ use accfuse_compiler::{Error, ErrorKind, Result};
 use bytemuck::{CheckedBitPattern, NoUninit};
 use memmap2::MmapMut;
 
-use crate::eviction::{Account, Evictable};
+use crate::eviction::{BudgetId, Evictable};
 use crate::machine::{Machine, resident_bytes};
 use crate::{Lease, Pool, retry_after_eviction};
 
 /// From this size on, memory is mapped, so that it can have huge pages.
 const HUGE_PAGE: usize = 2 << 20;
 
-/// From this size on, asking the system for room takes far less time than filling the memory.
+/// From this size on, asking the system whether it has room takes far less time than filling the memory.
 const WORTH_ASKING: u64 = 16 << 20;
 
 /// Bytes on the host.
@@ -52,6 +52,9 @@ impl<T: NoUninit + Send + Sync> Elements for Vec<T> {
 }
 
 impl HostBuffer {
+    /// No bytes, and no allocation.
+    pub(crate) const EMPTY: Self = Self(Owner::Realigned { words: Vec::new(), len: 0 });
+
     /// Takes over a vector's memory, without a copy.
     ///
     /// A column may be read as any type of its size, such as four `u32`s as a `u128`. The usual
@@ -80,7 +83,7 @@ impl HostBuffer {
 
     /// The vector that it has adopted, if that has elements of this type.
     #[inline]
-    pub fn adopted<T: 'static>(&mut self) -> Option<&mut Vec<T>> {
+    pub(crate) fn adopted<T: 'static>(&mut self) -> Option<&mut Vec<T>> {
         let Owner::Adopted(elements) = &mut self.0 else { return None };
         (&mut **elements as &mut dyn std::any::Any).downcast_mut()
     }
@@ -100,7 +103,7 @@ impl HostBuffer {
 
     /// Gives it another length, if it is from a pool and has the room. Its bytes then have no particular value.
     #[inline]
-    pub fn resize(&mut self, bytes: usize) -> bool {
+    pub(crate) fn resize(&mut self, bytes: usize) -> bool {
         let Owner::Leased { block, len } = &mut self.0 else { return false };
         let fits = matches!(&**block, Block::Heap(lines) if bytes <= size_of_val(&**lines));
         *len = if fits { bytes } else { *len };
@@ -162,13 +165,13 @@ impl HostPool {
         self.blocks.budget()
     }
 
-    pub(crate) fn account(&self) -> Account {
-        self.blocks.account()
+    pub(crate) fn budget_id(&self) -> BudgetId {
+        self.blocks.budget_id()
     }
 
     /// An empty cache for what holds buffers of this pool.
     pub(crate) fn cache<T: Default + Send + 'static>(&self) -> Evictable<T> {
-        Evictable::new(Some(self.account()))
+        Evictable::new(Some(self.budget_id()))
     }
 
     /// `len` bytes of no particular value.
@@ -196,15 +199,16 @@ impl HostPool {
         self.check_system_room(bytes)
     }
 
-    /// The same for work that the budget does not count.
+    /// Like [`Self::check_room`], for work that the budget does not count.
     pub(crate) fn check_system_room(&self, bytes: u64) -> Result<()> {
-        // A mapping that is never touched costs little, and meets every limit on allocations.
+        // A trial mapping that is never touched costs little, and is subject to the same limits as real
+        // allocations.
         let has_room =
             || bytes < WORTH_ASKING || self.can_touch(bytes) && MmapMut::map_anon(bytes as usize).is_ok();
         retry_after_eviction(|| if has_room() { Ok(()) } else { Err(refusal(bytes)) })
     }
 
-    /// The same for compiling.
+    /// Fails unless the system has `bytes` for compiling, which the budget does not count.
     pub fn check_room_to_compile(&self, bytes: u64) -> Result<()> {
         self.check_system_room(bytes).map_err(|error| {
             let message = format!(

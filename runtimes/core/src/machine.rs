@@ -36,7 +36,7 @@ impl Machine {
         Self { memory: caps.into_iter().fold(machine.memory, u64::min), ..machine }
     }
 
-    /// With no `/proc`, the machine seems to have no memory at all.
+    /// With no `/proc`, `sysinfo` reports a `ram` of 0, which is taken as unknown.
     fn new(ram: u64, swap: u64, group_limit: Option<u64>) -> Self {
         let (ram, group_limit) = (if ram == 0 { u64::MAX } else { ram }, group_limit.unwrap_or(u64::MAX));
         Self { memory: ram.min(group_limit), fatal_bytes: ram.saturating_add(swap).min(group_limit) }

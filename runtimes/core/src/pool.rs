@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use accfuse_compiler::{Error, ErrorKind, Result};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::eviction::{Account, Evict, register};
+use crate::eviction::{BudgetId, Evict, register};
 use crate::{HostPool, retry_after_eviction};
 
 const MOST_IDLE_BUFFERS: usize = 256;
@@ -18,8 +18,8 @@ const MOST_IDLE_BUFFERS: usize = 256;
 /// Buffers of type `B`, in use and idle, that together stay within a budget.
 pub struct Pool<B> {
     budget: u64,
-    /// That of the caches that hold its buffers.
-    account: Account,
+    /// Finds the caches that hold its buffers.
+    budget_id: BudgetId,
     state: Mutex<State<B>>,
 }
 
@@ -65,16 +65,16 @@ impl<B: Send> Evict for Pool<B> {
 impl<B: Send + 'static> Pool<B> {
     /// An empty pool that never holds more than `budget` bytes.
     pub fn new(budget: u64) -> Arc<Self> {
-        Self::with_account(budget, Account::new())
+        Self::with_budget_id(budget, BudgetId::new())
     }
 
-    /// The same for the memory of a device. The caches of the backend that has `host` keep copies
-    /// of their tables there, and give them up before this budget is exceeded.
+    /// A pool for the memory of a device. The caches of the backend that has `host` keep copies of their
+    /// tables there, and are evicted before this budget is exceeded.
     pub fn beside(host: &HostPool, budget: u64) -> Arc<Self> {
-        Self::with_account(budget, host.account())
+        Self::with_budget_id(budget, host.budget_id())
     }
 
-    fn with_account(budget: u64, account: Account) -> Arc<Self> {
+    fn with_budget_id(budget: u64, budget_id: BudgetId) -> Arc<Self> {
         let state = State {
             idle: Vec::new(),
             idle_bytes: 0,
@@ -82,7 +82,7 @@ impl<B: Send + 'static> Pool<B> {
             peak_leased_bytes: 0,
             is_closed: false,
         };
-        let pool = Arc::new(Self { budget, account, state: Mutex::new(state) });
+        let pool = Arc::new(Self { budget, budget_id, state: Mutex::new(state) });
         register(None, Arc::<Self>::downgrade(&pool));
         pool
     }
@@ -134,8 +134,8 @@ impl<B> Pool<B> {
         self.budget
     }
 
-    pub(crate) fn account(&self) -> Account {
-        self.account
+    pub(crate) fn budget_id(&self) -> BudgetId {
+        self.budget_id
     }
 
     /// Fails if `bytes` more would exceed the budget, even with the caches emptied.
@@ -143,7 +143,8 @@ impl<B> Pool<B> {
         self.admit(&mut self.state.lock(), bytes)
     }
 
-    /// The same for memory that is no buffer of its own. Idle buffers make way for it.
+    /// Like [`Self::check_room`], for memory from outside the pool. Idle buffers are freed to make way for
+    /// it.
     pub(crate) fn make_room(&self, bytes: u64) -> Result<()> {
         let mut state = self.state.lock();
         self.admit(&mut state, bytes)?;
@@ -156,7 +157,7 @@ impl<B> Pool<B> {
 
     fn admit(&self, state: &mut MutexGuard<State<B>>, bytes: u64) -> Result<()> {
         if bytes > self.budget - state.leased_bytes && bytes <= self.budget {
-            MutexGuard::unlocked(state, || self.account.evict_caches());
+            MutexGuard::unlocked(state, || self.budget_id.evict_caches());
         }
         if bytes <= self.budget - state.leased_bytes {
             return Ok(());

@@ -15,7 +15,7 @@ use crate::{Column, HostPool, on_large_stack};
 
 /// A backend. It owns every cache, pool, thread and device that it uses.
 pub trait Runtime: Any + Send + Sync {
-    /// What it is, starting with `interpreter`, `cpu` or `gpu`.
+    /// Its name, which starts with `interpreter`, `cpu` or `gpu`.
     fn name(&self) -> &str;
 
     /// What it has done so far.
@@ -47,7 +47,7 @@ pub trait Executable: Send + Sync {
     /// column that the call owns.
     fn call(&self, call: &mut Call) -> Result<Outputs>;
 
-    /// The same with a wait for each launch, and what each took, in the order in which they ran.
+    /// Runs it with a wait for each launch, and also gives what each took, in the order in which they ran.
     fn profile(&self, call: &mut Call) -> Result<(Outputs, Vec<Cost>)>;
 
     /// How it is fused.
@@ -68,7 +68,7 @@ pub trait Executable: Send + Sync {
 /// A step of a program that runs on several processes.
 #[derive(Clone)]
 pub struct Section {
-    /// The loops and branches that it is in.
+    /// How many loops and branches it is in.
     pub depth: usize,
     /// What it does.
     pub heading: String,
@@ -152,7 +152,7 @@ pub struct Cost {
     pub time: Duration,
     /// The size of its inputs.
     pub bytes_read: u64,
-    /// That of its outputs.
+    /// The size of its outputs.
     pub bytes_written: u64,
 }
 

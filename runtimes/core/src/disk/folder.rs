@@ -11,8 +11,8 @@ use std::time::SystemTime;
 
 /// A file counts as at least this large, which keeps the folder short enough to list.
 const LEAST_BYTES: u64 = 32 << 10;
-/// A sweep leaves one part in so many of the limit free, and the next comes when that may be used up.
-const SPARE_SHARE: u64 = 8;
+/// A sweep frees 1/8 of the limit. The next comes when this backend has written that much.
+const SPARE_DIVISOR: u64 = 8;
 const EXTENSION: &str = "kernel";
 
 pub(super) struct Folder {
@@ -58,7 +58,7 @@ impl Folder {
         // The user may have deleted it since.
         self.create()?;
         if self.room.try_update(Relaxed, Relaxed, |room| room.checked_sub(size)).is_err() {
-            let spare = self.limit / SPARE_SHARE;
+            let spare = self.limit / SPARE_DIVISOR;
             self.sweep(self.limit - spare - size)?;
             self.room.store(spare, Relaxed);
         }
@@ -114,7 +114,7 @@ mod private {
     }
 }
 
-/// Elsewhere a folder has the rights of the one that it is in.
+/// On other systems a folder inherits the permissions of its parent.
 #[cfg(not(unix))]
 mod private {
     use super::*;

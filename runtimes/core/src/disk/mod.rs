@@ -23,7 +23,7 @@ const DEFAULT_LIMIT: u64 = 1 << 30;
 /// Where a backend keeps its kernels, and how many.
 #[derive(Debug, Clone, Default)]
 pub struct CacheSettings {
-    /// The default is the one that the environment names, if any.
+    /// The default is the one that `ACCFUSE_CACHE_DIR` names, if any.
     pub folder: Option<PathBuf>,
     /// The most bytes in it.
     pub limit: Option<u64>,
@@ -40,8 +40,9 @@ impl DiskCache {
     pub fn open<B: 'static>(settings: &CacheSettings, machine: &impl Hash) -> Self {
         let named = || std::env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
         let Some(path) = settings.folder.clone().or_else(named) else { return Self::OFF };
-        // Cargo mixes the versions and features of all that a crate depends on into its identity, as it does
-        // the version of rustc and the profile. So the identity of a type stands for those.
+        // A `TypeId` depends on the identity of its crate, into which Cargo hashes the version of rustc,
+        // the profile, and the versions and features of all dependencies. So it tells apart builds that
+        // differ in those.
         let build = (accfuse_compiler::SOURCES, accfuse_sources::source_hash!(), TypeId::of::<B>());
         let folder = Folder::open(&path, settings.limit.unwrap_or(DEFAULT_LIMIT))
             .inspect_err(|error| tracing::warn!(target: "accfuse", %error, ?path, "the kernel cache is off"));
@@ -72,7 +73,7 @@ impl DiskCache {
     }
 }
 
-/// All that an entry depends on.
+/// The hash of all that an entry depends on, or nothing if the cache is off.
 #[derive(Clone, Copy, Hash)]
 pub struct Key(Option<u128>);
 

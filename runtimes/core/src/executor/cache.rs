@@ -1,4 +1,4 @@
-//! The kernels that a backend has compiled lately.
+//! A backend's cache in memory of compiled kernels, routines and transforms, which its programs share.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -15,43 +15,44 @@ use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 use tracing::info_span;
 
-use super::prepared::Prepared;
+use super::prepared::PreparedTransform;
 use crate::eviction::Evictable;
 use crate::{Device, HostPool};
 
-/// How many operations the cached kernels may have on average, since a kernel can have a million.
+/// The cache holds at most this many operations for each entry of its capacity, since one kernel can have a
+/// million.
 const OPERATIONS_PER_KERNEL: u64 = 1024;
 
-/// The tables of the cached transforms take at most one part in so many of the memory budget.
-const TABLE_SHARE: u64 = 4;
+/// The twiddle tables of the cached transforms take at most a quarter of the memory budget.
+const TABLE_BUDGET_DIVISOR: u64 = 4;
 
 pub(super) struct Cache<D: Device> {
     /// The most entries of each kind.
     capacity: usize,
     kernels: Evictable<Lru<Variant, D::Code>>,
-    transforms: Evictable<Lru<Request, Prepared<D>>>,
-    routines: Evictable<Lru<Blueprint, D::Routine>>,
+    transforms: Evictable<Lru<Request, PreparedTransform<D>>>,
+    routines: Evictable<Lru<RoutineKey, D::Routine>>,
 }
 
 /// What a routine is built from.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Blueprint {
+pub(super) enum RoutineKey {
     Q15(Pass),
     Network(Network),
     Phased(Phased),
 }
 
-impl Blueprint {
+impl RoutineKey {
     pub fn routine(&self, target: &Target) -> Routine {
         match self {
-            Blueprint::Q15(pass) => pass.routine(target),
-            Blueprint::Network(network) => network.routine(target),
-            Blueprint::Phased(phased) => phased.routine(target),
+            RoutineKey::Q15(pass) => pass.routine(target),
+            RoutineKey::Network(network) => network.routine(target),
+            RoutineKey::Phased(phased) => phased.routine(target),
         }
     }
 }
 
-/// The values that were used last, each with a weight.
+/// The most recently used values, limited in number and in total weight.
 struct Lru<K, V> {
     entries: LruCache<K, (Arc<V>, u64), FxBuildHasher>,
     weight: u64,
@@ -90,30 +91,30 @@ impl<D: Device> Cache<D> {
     }
 
     /// The code and the twiddles of a transform.
-    pub fn transform(&self, device: &D, request: Request) -> Result<Arc<Prepared<D>>> {
+    pub fn transform(&self, device: &D, request: Request) -> Result<Arc<PreparedTransform<D>>> {
         if let Some(prepared) = self.transforms.lock().get(&request) {
             return Ok(prepared);
         }
         let prepared = Arc::new(
             info_span!(target: "accfuse", "compile_transform", len = request.len)
-                .in_scope(|| Prepared::new(device, &request))?,
+                .in_scope(|| PreparedTransform::new(device, &request))?,
         );
-        let limits = (self.capacity, device.host().budget() / TABLE_SHARE);
+        let limits = (self.capacity, device.host().budget() / TABLE_BUDGET_DIVISOR);
         self.transforms.lock().put(request, &prepared, prepared.table.size(), limits);
         Ok(prepared)
     }
 
     /// The code of a routine.
-    pub fn routine(&self, device: &D, blueprint: Blueprint) -> Result<Arc<D::Routine>> {
-        if let Some(code) = self.routines.lock().get(&blueprint) {
+    pub fn routine(&self, device: &D, key: RoutineKey) -> Result<Arc<D::Routine>> {
+        if let Some(code) = self.routines.lock().get(&key) {
             return Ok(code);
         }
-        let span = match blueprint {
-            Blueprint::Q15(_) => info_span!(target: "accfuse", "compile_transform"),
+        let span = match key {
+            RoutineKey::Q15(_) => info_span!(target: "accfuse", "compile_transform"),
             _ => info_span!(target: "accfuse", "compile_kernel"),
         };
-        let code = Arc::new(span.in_scope(|| device.compile_routine(blueprint.routine(device.target())))?);
-        self.routines.lock().put(blueprint, &code, 0, (self.capacity, 0));
+        let code = Arc::new(span.in_scope(|| device.compile_routine(key.routine(device.target())))?);
+        self.routines.lock().put(key, &code, 0, (self.capacity, 0));
         Ok(code)
     }
 

@@ -1,14 +1,15 @@
 //! What the body of a loop keeps from one step to the next, so that a step costs little more than its kernels.
 //!
 //! Most sizes, and so most of the host's arithmetic and checks, are the same at every step. A frame finds
-//! which of its scalars change, and runs again only the steps that depend on those.
+//! which of its scalars change, and repeats only the work that depends on those. This is loop-invariant
+//! code motion at run time.
 
 use std::sync::Arc;
 
 use accfuse_compiler::plan::{Buffer, Plan, Step};
 use smallvec::{SmallVec, smallvec};
 
-use super::repeat::Repeat;
+use super::repeat::CachedLaunch;
 use crate::{Column, Device};
 
 /// The most bytes of a released buffer that a loop keeps for its next step. The pool is quick enough for more.
@@ -31,10 +32,10 @@ pub(super) struct History<D: Device> {
     pub is_changing: Vec<bool>,
     /// The steps that need to run again.
     pub steps: Vec<usize>,
-    /// For each buffer, a column of an earlier run whose memory it may have again.
+    /// For each buffer, a column of an earlier run whose memory it may reuse.
     pub spares: Vec<Option<Arc<Column>>>,
-    /// For each launch.
-    pub repeats: Vec<Option<Repeat<D>>>,
+    /// What each launch keeps from run to run.
+    pub repeats: Vec<Option<CachedLaunch<D>>>,
     /// The frames of each control's bodies.
     pub bodies: Vec<Option<Box<[Frame<D>; 2]>>>,
 }
@@ -51,19 +52,20 @@ impl<D: Device> Frame<D> {
         }
     }
 
-    /// Takes in the scalars of the next run. The last one must have ended without an error.
+    /// Loads the scalars of the next run, and notes which have changed. The last run must have ended
+    /// without an error.
     #[inline]
     pub fn begin(&mut self, plan: &Plan, scalars: &[u64]) {
         let registers = &mut self.registers[..scalars.len()];
         if std::mem::replace(&mut self.has_run, true) {
-            let is_foreseen = |history: &History<D>| {
+            let has_no_new_change = |history: &History<D>| {
                 let words = scalars.iter().zip(&*registers).zip(&history.is_changing);
                 words.fold(true, |all, ((new, old), is_changing)| all & (is_changing | (new == old)))
             };
             self.uploads.fill(None);
-            if !self.history.as_deref().is_some_and(is_foreseen) {
+            if !self.history.as_deref().is_some_and(has_no_new_change) {
                 let changed = (0..scalars.len()).filter(|&k| scalars[k] != registers[k]);
-                self.history.get_or_insert_with(|| History::new(plan).into()).note(plan, changed);
+                self.history.get_or_insert_with(|| History::new(plan).into()).mark_changing(plan, changed);
             }
         }
         registers.iter_mut().zip(scalars).for_each(|(register, &scalar)| *register = scalar);
@@ -91,9 +93,10 @@ impl<D: Device> History<D> {
         }
     }
 
-    /// Notes that some more scalars change, and with them all that is computed from them.
+    /// Marks more scalars as changing, with all that is computed from them, and works out anew which steps
+    /// must run.
     #[cold]
-    fn note(&mut self, plan: &Plan, changed: impl Iterator<Item = usize>) {
+    fn mark_changing(&mut self, plan: &Plan, changed: impl Iterator<Item = usize>) {
         let is_changing = &mut self.is_changing;
         changed.for_each(|register| is_changing[register] = true);
         let is_needed = |&k: &usize| {
@@ -104,7 +107,7 @@ impl<D: Device> History<D> {
                 }
                 Step::Require(_, ref shapes) => (shapes.iter().flatten().any(|&r| is_changing[r]), 0..0),
                 Step::ReadBack(_, ty, result) => (true, result..result + ty.words()),
-                // A loop cannot tell in advance what its later steps will need, so this would save no time.
+                // This check only makes a call fail sooner. The launches check their own sizes anyway.
                 Step::CheckSizes(_) => (false, 0..0),
                 Step::Control(_) | Step::Phases(_) | Step::Launch(_) | Step::Release(_) => (true, 0..0),
             };

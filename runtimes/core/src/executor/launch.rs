@@ -1,4 +1,5 @@
-//! Carries out the steps of an expansion: picks the variant of a pass that its arguments allow, and words a fault.
+//! Runs a launch as the passes that it expands to. For each pass it picks the variant that the arguments
+//! allow, and turns a fault into an error.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -15,27 +16,31 @@ use accfuse_compiler::{Error, Result};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::{Executor, Watch, lazily};
+use super::watch::Watch;
+use super::{Executor, lazily};
 use crate::{Column, Device, Input, KernelRun};
 
 pub(super) type Columns = expand::Columns<Arc<Column>>;
 
-/// The passes of a launch, each compiled when it is worth it.
+/// The passes of a launch. The usual ones are compiled at once, and the others on first use.
 pub(super) struct Launcher<D: Device> {
     pub expansion: Arc<Expansion>,
-    passes: Vec<OnceLock<Compiled<D>>>,
+    passes: Vec<OnceLock<CompiledPass<D>>>,
 }
 
-/// One pass.
-pub(super) struct Compiled<D: Device> {
+/// One pass, with the variants that it has at hand.
+pub(super) struct CompiledPass<D: Device> {
     pub kernel: Arc<Kernel>,
     pub indices: Indices,
     has_loop: bool,
+    /// The variant that suits most launches.
     expected: Specialised<D>,
-    /// The latest other variant, which spares a call the hashing of its kernel.
+    /// The latest other variant, which saves a repeated call from hashing the kernel for the backend's
+    /// cache.
     unexpected: Mutex<Option<Specialised<D>>>,
 }
 
+/// Some code, and what it assumes.
 pub(super) type Specialised<D> = (Assumptions, Arc<<D as Device>::Code>);
 
 /// What a launch is part of.
@@ -46,7 +51,8 @@ pub(super) struct Context<'a, D: Device> {
     pub watch: &'a Watch<'a, D>,
 }
 
-/// Room for a buffer of a plan, or for what a pass writes on the way to it.
+/// Allocates a buffer of a plan, or an intermediate result on the way to it. An error names the buffer's
+/// source line.
 #[inline]
 pub(super) fn allocate<D: Device>(
     device: &D,
@@ -132,11 +138,12 @@ impl<D: Device> Launcher<D> {
     }
 
     #[inline]
-    pub fn pass(&self, executor: &Executor<D>, k: usize) -> Result<&Compiled<D>> {
-        lazily(&self.passes[k], || Compiled::new(executor, self.expansion.passes[k].kernel().clone()))
+    pub fn pass(&self, executor: &Executor<D>, k: usize) -> Result<&CompiledPass<D>> {
+        lazily(&self.passes[k], || CompiledPass::new(executor, self.expansion.passes[k].kernel().clone()))
     }
 
-    /// The variant that people are shown, and its code: the latest that does most of the work.
+    /// The variant that plans and listings show, and its code: the latest one of the pass that does most of
+    /// the work.
     pub fn main(&self) -> (Variant, Arc<D::Code>) {
         let main = self.expansion.passes.iter().zip(&self.passes).filter(|(pass, _)| pass.is_main);
         let compiled = main.rev().find_map(|(_, compiled)| compiled.get()).expect("a usual call has one");
@@ -163,7 +170,7 @@ impl<D: Device> Launcher<D> {
     }
 }
 
-impl<D: Device> Compiled<D> {
+impl<D: Device> CompiledPass<D> {
     fn new(executor: &Executor<D>, kernel: Arc<Kernel>) -> Result<Self> {
         let disk = executor.device.disk();
         let indices = disk.get_or_make(disk.key(&kernel), || Ok(Indices::of(&kernel)))?;
@@ -179,37 +186,39 @@ impl<D: Device> Compiled<D> {
         self.variant(executor, self.assumptions(executor, [arguments; 2], 0, |_| true))
     }
 
-    /// What code should assume for all arguments between some bounds. It is worth as much as a launch of at
-    /// least `work` positions. Only the arguments that stay the same may become constants.
+    /// What code should assume, to be right for all arguments within `bounds`. It is specialised as for a
+    /// launch of at least `work` positions, and only invariant arguments may become constants. The expected
+    /// assumptions come back borrowed.
     #[inline]
     pub fn assumptions(
         &self,
         executor: &Executor<D>,
         bounds @ [_, most]: [&[u64]; 2],
         work: u64,
-        is_steady: impl Fn(usize) -> bool,
-    ) -> Assumptions {
+        is_invariant: impl Fn(usize) -> bool,
+    ) -> Cow<'_, Assumptions> {
         let (mut proved, target) = (self.indices.prove_between(bounds), executor.device.target());
         let variants = work.max(most[Kernel::ROWS] * most[Kernel::COLUMNS]) / target.worth_a_variant;
         match variants {
-            0 if self.expected.0.allow(&proved) => return self.expected.0.clone(),
+            0 if self.expected.0.allow(&proved) => return Cow::Borrowed(&self.expected.0),
             1.. if target.gpu().is_none() => {
-                self.indices.specialise(bounds, variants, is_steady, &mut proved)
+                self.indices.specialise(bounds, variants, is_invariant, &mut proved)
             }
             _ => {}
         }
-        proved
+        Cow::Owned(proved)
     }
 
+    /// The variant for what [`Self::assumptions`] has given.
     #[inline]
     pub fn variant(
         &self,
         executor: &Executor<D>,
-        assumptions: Assumptions,
+        assumptions: Cow<Assumptions>,
     ) -> Result<Cow<'_, Specialised<D>>> {
-        match assumptions == self.expected.0 {
-            true => Ok(Cow::Borrowed(&self.expected)),
-            false => self.unexpected(executor, assumptions).map(Cow::Owned),
+        match assumptions {
+            Cow::Owned(other) if other != self.expected.0 => self.unexpected(executor, other).map(Cow::Owned),
+            _ => Ok(Cow::Borrowed(&self.expected)),
         }
     }
 
@@ -225,7 +234,7 @@ impl<D: Device> Compiled<D> {
         self.run_with(context, &specialised, arguments, inputs, |run| executor.device.run(run, outputs))
     }
 
-    /// Has `start` run a variant that is right for these arguments, and words its fault.
+    /// Has `start` run a variant that is right for these arguments, and turns its fault into an error.
     #[inline]
     pub fn run_with(
         &self,

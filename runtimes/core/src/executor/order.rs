@@ -7,18 +7,18 @@ use accfuse_compiler::plan::Launch;
 use smallvec::smallvec;
 
 use super::Executor;
-use super::cache::Blueprint;
+use super::cache::RoutineKey;
 use super::launch::{Columns, Context, allocate};
-use super::routines::Routines;
+use super::routines::RoutineRunner;
 use crate::{Device, Input};
 
-pub(super) struct Sorter<D: Device> {
-    pub routines: Routines<D>,
+pub(super) struct SortRunner<D: Device> {
+    pub routines: RoutineRunner<D>,
 }
 
-impl<D: Device> Sorter<D> {
+impl<D: Device> SortRunner<D> {
     pub fn new(executor: &Executor<D>, launch: &Launch) -> Result<Self> {
-        Ok(Self { routines: Routines::new(executor, launch)? })
+        Ok(Self { routines: RoutineRunner::new(executor, launch)? })
     }
 
     pub fn run(&self, context: &Context<D>, arguments: &[u64], inputs: &[Input]) -> Result<Columns> {
@@ -35,7 +35,7 @@ impl<D: Device> Sorter<D> {
         );
         Ok(smallvec![self.routines.run(
             executor,
-            Blueprint::Network(network),
+            RoutineKey::Network(network),
             &network.arguments([rows, len]),
             &[keys],
             places

@@ -8,17 +8,18 @@ use accfuse_compiler::kernel::Link;
 use accfuse_compiler::plan::{Group, Plan};
 use smallvec::SmallVec;
 
-use super::cache::Blueprint;
+use super::Executor;
+use super::cache::RoutineKey;
 use super::launch::{Columns, allocate};
-use super::{Executor, Runner};
+use super::runner::Runner;
 use crate::eviction::Evictable;
 use crate::{Device, Input, PhasedLaunch};
 
 /// The arguments of each phase.
 pub(super) type Arguments = SmallVec<[SmallVec<[u64; 12]>; 4]>;
 
-/// How a group ran with its latest sizes, which spares a repeated call the proofs.
-pub(super) struct Phaser<D: Device>(Evictable<Option<Arc<Decision<D>>>>);
+/// Remembers how a group ran with its latest sizes, so that a repeated call need not prove the same again.
+pub(super) struct PhaseRunner<D: Device>(Evictable<Option<Arc<Decision<D>>>>);
 
 struct Decision<D: Device> {
     arguments: Arguments,
@@ -27,12 +28,12 @@ struct Decision<D: Device> {
     together: Option<(Rows, D::Phased)>,
 }
 
-impl<D: Device> Phaser<D> {
+impl<D: Device> PhaseRunner<D> {
     pub fn new() -> Self {
         Self(Evictable::new(None))
     }
 
-    /// What the latest call did, if it had sizes that were worth a thought.
+    /// What the latest call did, of those that were large enough for phases to be considered.
     pub fn describe(&self) -> Option<&'static str> {
         let is_together = self.0.lock().as_ref()?.together.is_some();
         Some(if is_together {
@@ -48,7 +49,8 @@ impl<D: Device> Phaser<D> {
         latest.as_ref().and_then(|latest| device.phased_assembly(&latest.together.as_ref()?.1)).transpose()
     }
 
-    /// The outputs of the group, unless its launches are to run apart. So they do to word a fault.
+    /// The outputs of the group, or `None` if its launches are to run apart. After a fault they do, to
+    /// report it.
     pub fn run(
         &self,
         executor: &Executor<D>,
@@ -99,7 +101,7 @@ fn prepare<D: Device>(
         codes.push(compiled.specialised(executor, arguments)?.1.clone());
     }
     let Some(rows) = Rows::of(phases, &each, input_lens) else { return Ok(None) };
-    let routine = &|phased| executor.cache.routine(&executor.device, Blueprint::Phased(phased));
+    let routine = &|phased| executor.cache.routine(&executor.device, RoutineKey::Phased(phased));
     let launch = PhasedLaunch { phases, rows: &rows, launches: &each, codes: &codes, input_lens, routine };
     Ok(executor.device.prepare_phases(&launch)?.map(|phased| (rows, phased)))
 }

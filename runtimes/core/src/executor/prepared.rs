@@ -14,17 +14,18 @@ use super::launch::Columns;
 use super::transform::Operands;
 use crate::{Column, Device, Input, RoutineRun};
 
-/// Making a table may take this much memory beside the budget, as compiling does.
+/// Making a table may take this much memory without counting against the budget, which compiling does not
+/// either.
 const UNCOUNTED_BYTES: u64 = 64 << 20;
 
 /// A transform of one length, ready to run.
-pub(super) struct Prepared<D: Device> {
+pub(super) struct PreparedTransform<D: Device> {
     pub request: Request,
     pub recipe: Recipe<D::Routine>,
     pub table: Arc<Column>,
 }
 
-impl<D: Device> Prepared<D> {
+impl<D: Device> PreparedTransform<D> {
     pub fn new(device: &D, request: &Request) -> Result<Self> {
         // The table is made outside the pool, where running out of memory would end the process.
         let work_bytes = request.table_work_bytes(device.target())?;

@@ -8,26 +8,28 @@ use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::Kernel;
 use accfuse_compiler::plan::Launch;
 use accfuse_compiler::q15::{self, Pass};
+use smallvec::smallvec;
 
 use super::Executor;
-use super::cache::Blueprint;
+use super::cache::RoutineKey;
 use super::launch::{Columns, Context};
-use super::routines::Routines;
+use super::routines::RoutineRunner;
 use crate::eviction::Evictable;
 use crate::{Column, Device, Input};
 
-pub(super) struct Radix4<D: Device> {
-    pub routines: Routines<D>,
+pub(super) struct Q15Runner<D: Device> {
+    pub routines: RoutineRunner<D>,
     /// The input that is the table of `bfly4`.
     twiddles: Option<usize>,
-    /// The table of `fft_q15` for each length so far. Those are powers of 4, so the longest is most of them.
+    /// The twiddles of `fft_q15` for each length so far. Lengths are powers of 4, so all together are at
+    /// most a third larger than the longest.
     tables: Evictable<Vec<(u64, Arc<Column>)>>,
 }
 
-impl<D: Device> Radix4<D> {
+impl<D: Device> Q15Runner<D> {
     pub fn new(executor: &Executor<D>, launch: &Launch, twiddles: Option<usize>) -> Result<Self> {
         Ok(Self {
-            routines: Routines::new(executor, launch)?,
+            routines: RoutineRunner::new(executor, launch)?,
             twiddles,
             tables: executor.device.host().cache(),
         })
@@ -40,21 +42,25 @@ impl<D: Device> Radix4<D> {
         if let Some(twiddles) = self.twiddles {
             let sizes: [u64; 3] = *arguments.last_chunk().expect("its last arguments are its sizes");
             let pass = (Pass::checked(len, sizes)?, sizes[1]);
-            return Ok([self.apply(executor, pass, count, [values, inputs[twiddles].reborrow()])?]
-                .into_iter()
-                .collect());
+            return Ok(smallvec![self.apply(
+                executor,
+                pass,
+                count,
+                [values, inputs[twiddles].reborrow()]
+            )?]);
         }
         for pass in Pass::of_transform(len)?.filter(|_| count > 0) {
             let table = Input::Shared(Cow::Owned(self.table(device, len)?));
             values = Input::Shared(Cow::Owned(self.apply(executor, pass, count, [values, table])?));
         }
-        Ok([values.into_column(device.host())?].into_iter().collect())
+        Ok(smallvec![values.into_column(device.host())?])
     }
 
     fn table(&self, device: &D, len: u64) -> Result<Arc<Column>> {
         if let Some((_, table)) = self.tables.lock().iter().find(|table| table.0 == len) {
             return Ok(table.clone());
         }
+        // A pass reads three quarters of the `len` twiddles, and each has 4 bytes.
         let mut table = device.host().allocate(3 * len as usize)?;
         for (bytes, twiddle) in table.bytes_mut().chunks_mut(4).zip(q15::table(len)) {
             bytes.copy_from_slice(bytemuck::bytes_of(&twiddle));
@@ -79,7 +85,7 @@ impl<D: Device> Radix4<D> {
         }
         self.routines.run(
             executor,
-            Blueprint::Q15(pass),
+            RoutineKey::Q15(pass),
             &pass.arguments(count, stride, device.target())?,
             &inputs,
             output,

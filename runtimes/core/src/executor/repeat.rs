@@ -1,8 +1,9 @@
-//! A launch that a loop makes at every step, on a CPU.
+//! The fast path for a launch that a loop makes at every step, on a CPU.
 //!
-//! If one pass does all its work, it keeps that pass's code and the memory of its outputs. The code was chosen
-//! by proofs about the arguments. Those are made for a range of each argument that changes, which grows for as
-//! long as the proofs hold, so that a counter needs few of them.
+//! If one pass does all the work, the loop keeps that pass's code and reuses the memory of its outputs. The
+//! code is right only for arguments that satisfy its assumptions. So those are proved for a range of each
+//! argument that changes, and the range grows geometrically while the proofs hold. A loop counter then
+//! needs few proofs.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -19,30 +20,33 @@ use crate::{Addresses, Column, Device, Input};
 
 /// The least that a launch is taken to cost, in positions.
 const LEAST_POSITIONS: u64 = 256;
-/// How many times more than a single launch all the runs must cover, to be worth a variant.
-const PATIENCE: u64 = 8;
+/// All the runs together must cover this many times the positions that make a single launch worth a
+/// variant.
+const VARIANT_WORK_FACTOR: u64 = 8;
 
-pub(super) struct Repeat<D: Device> {
+pub(super) struct CachedLaunch<D: Device> {
     arguments: Vec<u64>,
     /// The arguments that change, each with its register.
     changing: Vec<(usize, Register)>,
     /// The least and the greatest arguments that `chosen` is right for.
     bounds: [Vec<u64>; 2],
-    /// How far the next bounds are to reach past an argument that leaves these.
+    /// When an argument leaves the bounds, how far past it the next ones are to reach.
     reach: u64,
     /// The pass and its code, unless several passes are needed.
     chosen: Option<(usize, Specialised<D>)>,
-    /// The runs that are left until they are worth a variant together.
+    /// How many more runs it takes until a specialised variant is worth compiling.
     countdown: u64,
     /// The type of each output of the pass, and whether it has an element for each position. The others have one for each row.
     types: Vec<(Type, bool)>,
-    /// Those outputs, while it runs. A scan has some that are not the launch's, which stay here.
+    /// Those outputs, while it runs. A scan has extra ones that are no outputs of the launch, and those
+    /// stay here.
     outputs: Vec<Option<Arc<Column>>>,
     addresses: Vec<*mut u8>,
 }
 
 impl<D: Device> History<D> {
-    /// Makes a launch again, and says whether it could. It may update the `inputs` that the call owns, if it `may_take` them.
+    /// Runs launch `k` by the fast path, and says whether it could. If it `may_take` them, it updates in
+    /// place the `inputs` that the call owns.
     #[inline]
     pub fn repeat(
         &mut self,
@@ -57,10 +61,11 @@ impl<D: Device> History<D> {
         if device.target().gpu().is_some() {
             return Ok(false);
         }
-        let new = || Repeat::new(launch, registers, &self.is_changing, device.target().worth_a_variant);
+        let new = || CachedLaunch::new(launch, registers, &self.is_changing, device.target().worth_a_variant);
         let repeat = self.repeats[k].get_or_insert_with(new);
         repeat.prepare(context, launcher, registers)?;
-        let Repeat { arguments, chosen: Some((pass, specialised)), types, outputs, addresses, .. } = repeat
+        let CachedLaunch { arguments, chosen: Some((pass, specialised)), types, outputs, addresses, .. } =
+            repeat
         else {
             return Ok(false);
         };
@@ -115,7 +120,7 @@ impl<D: Device> History<D> {
     }
 }
 
-impl<D: Device> Repeat<D> {
+impl<D: Device> CachedLaunch<D> {
     #[cold]
     fn new(launch: &Launch, registers: &[u64], is_changing: &[bool], worth_a_variant: u64) -> Self {
         let arguments = Vec::from_iter(launch.arguments.iter().map(|&register| registers[register]));
@@ -127,14 +132,14 @@ impl<D: Device> Repeat<D> {
             arguments,
             reach: 0,
             chosen: None,
-            countdown: (PATIENCE * worth_a_variant / positions).max(1),
+            countdown: (VARIANT_WORK_FACTOR * worth_a_variant / positions).max(1),
             types: Vec::new(),
             outputs: Vec::new(),
             addresses: Vec::new(),
         }
     }
 
-    /// Takes in the arguments of this step, and sees to it that the chosen code is right for them.
+    /// Loads the arguments of this step, and makes sure that the chosen code is right for them.
     #[inline]
     fn prepare(&mut self, context: &Context<D>, launcher: &Launcher<D>, registers: &[u64]) -> Result<()> {
         let mut is_covered = self.chosen.is_some() && self.countdown != 1;
@@ -146,6 +151,7 @@ impl<D: Device> Repeat<D> {
         if is_covered { Ok(()) } else { self.choose(context, launcher) }
     }
 
+    /// Widens the bounds to take in the arguments if the same code stays right, and else chooses anew.
     #[inline(never)]
     fn choose(&mut self, context: &Context<D>, launcher: &Launcher<D>) -> Result<()> {
         let (executor, arguments, changing) = (context.executor, &self.arguments, &self.changing);
@@ -155,14 +161,19 @@ impl<D: Device> Repeat<D> {
                 if arguments[k] < least[k] { arguments[k].saturating_sub(self.reach) } else { least[k] };
             most[k] = if arguments[k] > most[k] { arguments[k].saturating_add(self.reach) } else { most[k] };
         }
-        let work = if self.countdown == 0 { PATIENCE * executor.device.target().worth_a_variant } else { 0 };
-        let is_steady = |argument| changing.iter().all(|pair| pair.0 != argument);
-        // A part that shrinks as its start grows has no proof for a range, so none is tried where the grid changes.
+        let work = if self.countdown == 0 {
+            VARIANT_WORK_FACTOR * executor.device.target().worth_a_variant
+        } else {
+            0
+        };
+        let is_invariant = |argument| changing.iter().all(|pair| pair.0 != argument);
+        // No range is tried where the grid changes: the length of a slice may fall as its start rises, and
+        // intervals cannot prove that in bounds.
         if let Some((pass, specialised)) = &self.chosen
             && least[..2] == most[..2]
         {
             let compiled = launcher.pass(executor, *pass)?;
-            if compiled.assumptions(executor, [least, most], work, is_steady) == specialised.0 {
+            if *compiled.assumptions(executor, [least, most], work, is_invariant) == specialised.0 {
                 self.reach = self.reach.saturating_mul(4).saturating_add(1);
                 return Ok(());
             }
@@ -176,14 +187,14 @@ impl<D: Device> Repeat<D> {
             return Ok(());
         };
         let compiled = launcher.pass(executor, pass)?;
-        let assumptions = compiled.assumptions(executor, [arguments; 2], work, is_steady);
+        let assumptions = compiled.assumptions(executor, [arguments; 2], work, is_invariant);
         if earlier.is_none() {
             let kernel = &compiled.kernel;
             self.types = kernel.outputs().enumerate().map(|(k, ty)| (ty, k < kernel.stored)).collect();
             self.outputs = vec![None; self.types.len()];
             self.addresses = vec![Addresses::EMPTY; 2 * kernel.inputs.len().max(self.types.len())];
         }
-        self.chosen = match earlier.filter(|earlier| earlier.1.0 == assumptions) {
+        self.chosen = match earlier.filter(|earlier| earlier.1.0 == *assumptions) {
             None => Some((pass, compiled.variant(executor, assumptions)?.into_owned())),
             same => same,
         };

@@ -1,4 +1,5 @@
-//! Runs a routine that is compiled for the length of the rows, on the elements that a kernel computes.
+//! What sorting networks and fixed-point FFTs have in common: a kernel computes the elements, and then a
+//! routine that is compiled for the length of the rows runs on them.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -8,18 +9,18 @@ use accfuse_compiler::plan::Launch;
 use parking_lot::Mutex;
 
 use super::Executor;
-use super::cache::Blueprint;
+use super::cache::RoutineKey;
 use super::launch::{Context, Launcher};
 use crate::{Column, Device, Input, RoutineRun};
 
-pub(super) struct Routines<D: Device> {
+pub(super) struct RoutineRunner<D: Device> {
     /// None if the elements are the first input as it is.
     source: Option<Launcher<D>>,
-    /// The last routine that ran, which spares a call the backend's cache.
-    latest: Mutex<Option<(Blueprint, Arc<D::Routine>)>>,
+    /// The last routine that ran, which saves a repeated call a look-up in the backend's cache.
+    latest: Mutex<Option<(RoutineKey, Arc<D::Routine>)>>,
 }
 
-impl<D: Device> Routines<D> {
+impl<D: Device> RoutineRunner<D> {
     pub fn new(executor: &Executor<D>, launch: &Launch) -> Result<Self> {
         let source =
             (!launch.kernel.gives_first_input()).then(|| Launcher::new(executor, launch)).transpose()?;
@@ -32,7 +33,7 @@ impl<D: Device> Routines<D> {
         routine.map_or(Ok(String::new()), |routine| device.routine_assembly(routine))
     }
 
-    /// What the kernel gives.
+    /// The elements for the routine to run on.
     pub fn elements<'a>(
         &self,
         context: &Context<D>,
@@ -49,19 +50,19 @@ impl<D: Device> Routines<D> {
     pub fn run(
         &self,
         executor: &Executor<D>,
-        blueprint: Blueprint,
+        key: RoutineKey,
         arguments: &[u64],
         inputs: &[Input],
         output: D::Buffer,
     ) -> Result<Arc<Column>> {
         let (device, mut outputs) = (&executor.device, [output]);
         let latest =
-            self.latest.lock().as_ref().filter(|latest| latest.0 == blueprint).map(|latest| latest.1.clone());
+            self.latest.lock().as_ref().filter(|latest| latest.0 == key).map(|latest| latest.1.clone());
         let code = match latest {
             Some(code) => code,
             None => {
-                let code = executor.cache.routine(device, blueprint.clone())?;
-                self.latest.lock().insert((blueprint, code)).1.clone()
+                let code = executor.cache.routine(device, key.clone())?;
+                self.latest.lock().insert((key, code)).1.clone()
             }
         };
         device.run_routine(

@@ -1,7 +1,7 @@
-//! Refuses the sizes of launches before they, or any before them, run.
+//! Refuses a call whose sizes are invalid or too large, before it has spent time on its earlier launches.
 //!
-//! It refuses only what is sure to fail. So it counts the least that the launches' outputs take at
-//! once, and compares that with the whole budget, since what is in use now may be freed by then.
+//! It refuses only what is sure to fail. So it counts the least that the launches' outputs take at once,
+//! and compares that with the whole budget, since what is in use now may be freed by then.
 
 use std::hash::Hasher;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -18,8 +18,8 @@ use smallvec::SmallVec;
 
 use crate::Device;
 
-/// For each [`Lookahead`] of a plan, a hash of the last sizes that passed. It spares a repeated call
-/// the check. Sizes that collide with those are only refused later, by the launch itself.
+/// For each [`Lookahead`] of a plan, a hash of the last sizes that passed, so that a repeated call skips
+/// the check. A collision is harmless: the launch itself then refuses the sizes.
 pub(super) struct SizeChecks(Vec<AtomicU64>);
 
 impl SizeChecks {
@@ -124,7 +124,7 @@ impl Forecast {
         let bytes = byte_count(ty, count)? as u64;
         self.live.push((buffer, bytes));
         self.live_bytes = self.live_bytes.saturating_add(bytes);
-        // A GPU may have more memory than its host, so the device has the last word. A `bool` is a byte.
+        // A GPU may have more memory than its host, so ask the device for that many bytes, as `bool`s.
         if self.live_bytes > device.host().budget() {
             device.allocate(Type::Bool, self.live_bytes.min(isize::MAX as u64))?;
         }

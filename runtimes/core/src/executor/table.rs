@@ -1,4 +1,5 @@
-//! Runs a kernel whose results are kept for as long as its operands stay the same.
+//! Memoises a kernel that depends only on scalars and on other such tables, so that later calls reuse its
+//! results.
 
 use std::sync::Arc;
 
@@ -14,19 +15,19 @@ use crate::{Device, Input};
 /// A larger table is made again by each call, rather than hold so much memory between them.
 const MOST_KEPT_BYTES: u64 = 64 << 20;
 
-pub(super) struct Table<D: Device> {
+pub(super) struct TableRunner<D: Device> {
     pub launcher: Launcher<D>,
     latest: Evictable<Option<Kept>>,
 }
 
 struct Kept {
     arguments: SmallVec<[u64; 12]>,
-    /// While they are held here, no other column has the address of one.
+    /// Inputs are compared by address. Holding them here keeps them unchanged, and their addresses unique.
     inputs: Columns,
     outputs: Columns,
 }
 
-impl<D: Device> Table<D> {
+impl<D: Device> TableRunner<D> {
     pub fn new(executor: &Executor<D>, launch: &Launch) -> Result<Self> {
         Ok(Self { launcher: Launcher::new(executor, launch)?, latest: executor.device.host().cache() })
     }
@@ -45,6 +46,7 @@ impl<D: Device> Table<D> {
             inputs: tables().cloned().collect(),
             outputs: self.launcher.run(context, arguments, inputs)?,
         };
+        // What a fault leaves behind must not be kept.
         context.watch.check()?;
         let (outputs, bytes) =
             (kept.outputs.clone(), kept.outputs.iter().map(|column| column.size()).sum::<u64>());

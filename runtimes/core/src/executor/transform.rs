@@ -1,5 +1,6 @@
-//! Runs a transform between the kernel that computes its elements and the one that takes its results,
-//! as the plan [joins](accfuse_compiler::plan::Joins) them for the sizes of a call.
+//! Runs a Fourier transform between its *source*, the kernel that computes its elements, and its *sink*,
+//! the one that takes its results. The plan [decides](accfuse_compiler::plan::Joins) by the sizes of a call
+//! which of them are fused into it. The others run apart.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -9,23 +10,23 @@ use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::Kernel;
 use accfuse_compiler::plan::{Joins, Launch, Part, Transformed};
 use accfuse_compiler::transform::Recipe;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::Executor;
 use super::launch::{Columns, Context, Launcher};
-use super::prepared::Prepared;
+use super::prepared::PreparedTransform;
 use crate::eviction::Evictable;
 use crate::{Device, Input};
 
 /// A transform and its source. Its sink is the kernel of the launch.
-pub(super) struct Transformer<D: Device> {
+pub(super) struct TransformRunner<D: Device> {
     source: Launcher<D>,
     /// The transform before the source.
     earlier: Option<Box<Self>>,
-    /// For the source, and for the sink.
+    /// Whether the source, and the sink, can be fused into the transform.
     may_join: [bool; 2],
-    /// It spares a call the hashing of its kernels.
-    latest: Evictable<Option<(Joins, Arc<Prepared<D>>)>>,
+    /// The latest code, which saves a repeated call from hashing the kernels for the backend's cache.
+    latest: Evictable<Option<(Joins, Arc<PreparedTransform<D>>)>>,
 }
 
 /// A kernel's arguments, and those of its inputs that are in memory.
@@ -35,7 +36,8 @@ pub(super) struct Operands<'i> {
 }
 
 impl Operands<'_> {
-    /// Those of a kernel that copies `columns`, or else the results of a transform.
+    /// The operands of a kernel that only copies `columns`, or the results of a transform if there are
+    /// none.
     fn of_copy(grid: [u64; 2], columns: Columns) -> Self {
         Self {
             arguments: grid[..].into(),
@@ -44,7 +46,7 @@ impl Operands<'_> {
     }
 }
 
-impl<D: Device> Transformer<D> {
+impl<D: Device> TransformRunner<D> {
     pub fn new(
         executor: &Executor<D>,
         Transformed { source, .. }: &Transformed,
@@ -113,6 +115,7 @@ impl<D: Device> Transformer<D> {
             launch.joins(ty, [rows, len], &self.parts(executor, sink, operands)?, executor.device.target());
         let prepared = || self.prepared(context, ty, joins).map_err(|error| error.at(location));
         let overwrites = launch.kernel.outputs().next() == Some(ty) && !transform.is_real();
+        // Two transforms and the kernels around them run as one chain of routines.
         if joins.is_chain {
             let earlier =
                 source.transformed.as_ref().and_then(|earlier| earlier.donated).filter(|_| overwrites);
@@ -120,6 +123,7 @@ impl<D: Device> Transformer<D> {
             return prepared()?.run(&executor.device, operands, launch.kernel.outputs(), donated);
         }
 
+        // Otherwise the source is computed first, unless it is fused into the transform.
         let (last, mut donated) = (operands.len() - 1, donated.filter(|_| !transform.is_real()));
         let (before, inner) = (&mut operands[..last], Context { launch: source, ..*context });
         let computed = match &self.earlier {
@@ -134,6 +138,7 @@ impl<D: Device> Transformer<D> {
         if joins.sink {
             return prepared()?.run(&executor.device, operands, launch.kernel.outputs(), donated);
         }
+        // The sink runs apart, so the transform stores its results as they are.
         let after = std::mem::replace(&mut operands[1], Operands::of_copy(sink_grid, Columns::new()));
         if !transform.is_identity(len) && rows > 0 {
             let results = prepared()?.run(
@@ -147,7 +152,7 @@ impl<D: Device> Transformer<D> {
         let inputs: SmallVec<[Input; 6]> =
             operands[0].inputs.iter().chain(&after.inputs).map(Input::reborrow).collect();
         match (launch.kernel.is_copy(), &inputs[0]) {
-            (true, Input::Shared(column)) => Ok([Arc::clone(column)].into_iter().collect()),
+            (true, Input::Shared(column)) => Ok(smallvec![Arc::clone(column)]),
             _ => sink.run(context, &after.arguments, &inputs),
         }
     }
@@ -173,7 +178,7 @@ impl<D: Device> Transformer<D> {
         earlier.chain([&self.source, sink].into_iter().zip(self.may_join)).zip(operands).map(part).collect()
     }
 
-    fn prepared(&self, context: &Context<D>, ty: Type, joins: Joins) -> Result<Arc<Prepared<D>>> {
+    fn prepared(&self, context: &Context<D>, ty: Type, joins: Joins) -> Result<Arc<PreparedTransform<D>>> {
         if let Some((_, prepared)) = self.latest.lock().as_ref().filter(|latest| latest.0 == joins) {
             return Ok(prepared.clone());
         }

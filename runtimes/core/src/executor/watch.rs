@@ -1,8 +1,8 @@
-//! When a call looks for faults on a device that it need not wait for.
+//! Defers the check for faults, so that a call need not wait for each kernel.
 //!
-//! Nearly every call has none, so its kernels go on without a wait and share one record, which is
-//! read as late as is safe. If that shows a fault, the call runs again with a wait for each kernel,
-//! to find the first and word it.
+//! Nearly every call has no fault, so its kernels run without a wait and share one flag, which is read as
+//! late as is safe. If that is set, the call runs again with a wait for each kernel, to find the first
+//! fault and report it.
 
 use std::cell::{Cell, RefCell};
 
@@ -20,7 +20,8 @@ pub(super) struct Watch<'a, D: Device> {
 }
 
 impl<'a, D: Device> Watch<'a, D> {
-    /// Runs `call`, once more if need be, and starts whatever it has left for the device.
+    /// Runs `call`, and runs it again if a deferred fault turns up. Then starts the work that the device
+    /// has held back.
     #[inline]
     pub fn over<T>(
         device: &'a D,
