@@ -1,4 +1,5 @@
-//! The thread that blocks on the device on behalf of futures, since wgpu itself wakes nobody.
+//! The thread that blocks on the device on behalf of futures, since wgpu calls back only while something
+//! polls it.
 
 use std::sync::mpsc::{Sender, channel};
 
@@ -8,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::errors::failure;
 
-/// It starts with the first job, and ends when this is dropped.
+/// The thread starts with the first job, and ends when this is dropped.
 #[derive(Default)]
 pub struct Background(Mutex<Option<Sender<Job>>>);
 

@@ -22,21 +22,21 @@ pub struct Code {
     pub schedule: Schedule,
     key: Key,
     steps: OnceLock<Vec<Step>>,
-    pipelines: Mutex<LruCache<(Shader, Layout), Arc<Paced>>>,
+    pipelines: Mutex<LruCache<(ScheduleId, Layout), Arc<PacedPipeline>>>,
 }
 
 /// A pipeline, and how fast it runs.
-pub struct Paced {
+pub struct PacedPipeline {
     pub pipeline: Pipeline,
     pub pace: Pace,
 }
 
 /// Which schedule of a [`Code`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Shader {
+pub enum ScheduleId {
     /// The kernel as it is.
     Whole,
-    /// One of its loose steps.
+    /// One of the [steps](Code::steps) that replace it when its columns cannot be bound.
     Step(usize),
 }
 
@@ -48,7 +48,7 @@ impl Code {
         let pipelines = Mutex::new(LruCache::new(CACHED_LAYOUTS));
         let (schedule, key) = (Schedule::new(variant, target), context.disk.key(variant));
         let code = Self { schedule, key, steps: OnceLock::new(), pipelines };
-        code.pipeline(context, Shader::Whole, &common_layout(&code.schedule)?)?;
+        code.pipeline(context, ScheduleId::Whole, &common_layout(&code.schedule)?)?;
         Ok(code)
     }
 
@@ -65,19 +65,19 @@ impl Code {
     }
 
     /// The pipeline for a layout, compiled if need be.
-    pub fn pipeline(&self, context: &Context, shader: Shader, layout: &Layout) -> Result<Arc<Paced>> {
-        let key = (shader, layout.clone());
+    pub fn pipeline(&self, context: &Context, id: ScheduleId, layout: &Layout) -> Result<Arc<PacedPipeline>> {
+        let key = (id, layout.clone());
         if let Some(pipeline) = self.pipelines.lock().get(&key) {
             return Ok(pipeline.clone());
         }
-        let schedule = match shader {
-            Shader::Whole => &self.schedule,
-            Shader::Step(number) => &self.steps()[number].schedule,
+        let schedule = match id {
+            ScheduleId::Whole => &self.schedule,
+            ScheduleId::Step(number) => &self.steps()[number].schedule,
         };
-        // Unlocked, so that other threads can launch meanwhile.
+        // The cache is not locked while compiling, so that other threads can launch meanwhile.
         let (func, estimate) = context.shader(&(self.key, &key), || gpu_kernel(schedule, layout))?;
         let pipeline = Pipeline::new(context, &func, interface(context, schedule, layout))?;
-        let pipeline = Arc::new(Paced { pipeline, pace: Pace::new(estimate) });
+        let pipeline = Arc::new(PacedPipeline { pipeline, pace: Pace::new(estimate) });
         self.pipelines.lock().put(key, pipeline.clone());
         Ok(pipeline)
     }

@@ -10,9 +10,9 @@ use accfuse_runtime::{DeviceColumn, HostBuffer, Input, Job, Lease};
 use wgpu::Buffer;
 
 use crate::context::Context;
-use crate::groups::{Bindable, Window};
+use crate::groups::{Bindable, BufferRange};
 use crate::limits::BUFFER_ALIGNMENT;
-use crate::queue::{Command, Place, Writer};
+use crate::queue::{BufferOffset, Command, LastWrite};
 
 const CHUNKS_IN_FLIGHT: usize = 4;
 
@@ -22,7 +22,7 @@ pub struct GpuColumn {
     ty: Type,
     len: u64,
     memory: Memory,
-    pub writer: Writer,
+    pub last_write: LastWrite,
 }
 
 /// An empty column has room for one element, which a kernel may load.
@@ -40,7 +40,7 @@ pub fn room(ty: Type, len: u64) -> u64 {
 
 impl GpuColumn {
     fn new(context: &Arc<Context>, ty: Type, len: u64, memory: Memory) -> Self {
-        Self { context: context.clone(), ty, len, memory, writer: Writer::default() }
+        Self { context: context.clone(), ty, len, memory, last_write: LastWrite::default() }
     }
 
     /// Room for `len` elements.
@@ -71,9 +71,9 @@ impl GpuColumn {
         let last_word = (!rest.is_empty()).then_some(&last_word[..]);
         for chunk in words.chunks(context.limits.transfer_bytes as usize).chain(last_word) {
             context.record(|recorder| {
-                recorder.writes(&column.writer)?;
+                recorder.writes(&column.last_write)?;
                 column.spans(start..start + chunk.len() as u64).try_for_each(|span| {
-                    recorder.upload(&chunk[span.after as usize..][..span.len as usize], span.place)
+                    recorder.upload(&chunk[span.skipped as usize..][..span.len as usize], span.place)
                 })
             })?;
             start += chunk.len() as u64;
@@ -93,10 +93,12 @@ impl GpuColumn {
 
     /// Whether it is on this device, in the pieces that elements of `ty` have.
     pub fn serves(&self, context: &Arc<Context>, ty: Type) -> bool {
-        Arc::ptr_eq(&self.context, context) && self.ty.bytes() == ty.bytes() && self.writer.check().is_ok()
+        Arc::ptr_eq(&self.context, context)
+            && self.ty.bytes() == ty.bytes()
+            && self.last_write.check().is_ok()
     }
 
-    /// Whether no user has a buffer of it.
+    /// Whether the user has no handle to any of its buffers, so that it may be overwritten.
     pub fn is_private(&self) -> bool {
         matches!(&self.memory, Memory::Pooled(pieces) if !pieces[0].is_retired())
     }
@@ -118,13 +120,13 @@ impl GpuColumn {
     }
 
     /// What to bind for one piece.
-    pub fn piece(&self, number: u64) -> Window {
+    pub fn piece(&self, number: u64) -> BufferRange {
         match &self.memory {
             Memory::Pooled(pieces) => pieces[number as usize].whole(),
             Memory::Wrapped(whole) => {
                 let piece_bytes = piece_bytes(&self.context, self.ty);
                 let end = room(self.ty, self.len).min((number + 1) * piece_bytes);
-                Window { buffer: whole.buffer.clone(), bytes: number * piece_bytes..end }
+                BufferRange { buffer: whole.buffer.clone(), bytes: number * piece_bytes..end }
             }
         }
     }
@@ -136,7 +138,7 @@ impl GpuColumn {
             let (start, end) = (bytes.start.max(k * piece_bytes), bytes.end.min((k + 1) * piece_bytes));
             let piece = self.piece(k);
             let place = (piece.buffer, piece.bytes.start + start % piece_bytes);
-            Span { place, after: start - bytes.start, len: end - start }
+            Span { place, skipped: start - bytes.start, len: end - start }
         })
     }
 }
@@ -144,21 +146,21 @@ impl GpuColumn {
 /// The bytes of a range that lie in one piece.
 pub struct Span {
     /// Where they start.
-    pub place: Place,
+    pub place: BufferOffset,
     /// How many of the range come before them.
-    pub after: u64,
+    pub skipped: u64,
     pub len: u64,
 }
 
 impl Span {
     /// Copies it to a buffer that has the whole range from `start` on.
     pub fn copy_to(self, buffer: &Buffer, start: u64) -> Command {
-        Command::Copy { from: self.place, to: (buffer.clone(), start + self.after), len: self.len }
+        Command::Copy { from: self.place, to: (buffer.clone(), start + self.skipped), len: self.len }
     }
 
-    /// Copies it back from there.
+    /// Copies it from a buffer that has the whole range from `start` on.
     pub fn copy_from(self, buffer: &Buffer, start: u64) -> Command {
-        Command::Copy { from: (buffer.clone(), start + self.after), to: self.place, len: self.len }
+        Command::Copy { from: (buffer.clone(), start + self.skipped), to: self.place, len: self.len }
     }
 }
 
@@ -168,7 +170,7 @@ fn piece_bytes(context: &Context, ty: Type) -> u64 {
 
 impl DeviceColumn for GpuColumn {
     fn wait(&self) -> Result<()> {
-        self.context.wait_for(&self.writer)
+        self.context.wait_for(&self.last_write)
     }
 
     fn size(&self) -> u64 {
@@ -185,7 +187,7 @@ impl DeviceColumn for GpuColumn {
         let mut requests = (start..end).step_by(chunk_bytes as usize).map(|start| {
             let len = chunk_bytes.min(end - start).next_multiple_of(4);
             context.request(len, |recorder, readable| {
-                recorder.reads(&self.writer)?;
+                recorder.reads(&self.last_write)?;
                 self.spans(start..start + len).for_each(|span| recorder.push(span.copy_to(readable, 0)));
                 Ok(())
             })
@@ -206,6 +208,6 @@ impl DeviceColumn for GpuColumn {
     }
 
     fn is_stranded(&self) -> bool {
-        self.context.is_closed() || self.writer.check().is_err()
+        self.context.is_closed() || self.last_write.check().is_err()
     }
 }

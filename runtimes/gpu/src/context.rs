@@ -1,4 +1,4 @@
-//! A wgpu device with its pools.
+//! A wgpu device with its queue, its pools and its caches.
 
 use std::sync::Arc;
 
@@ -8,11 +8,11 @@ use wgpu::{AdapterInfo, Backend, Buffer, BufferUsages};
 
 use crate::adapter::is_software;
 use crate::background::Background;
-use crate::groups::{Bindable, Groups};
+use crate::groups::{BindGroups, Bindable};
 use crate::limits::{BUFFER_ALIGNMENT, Limits};
 use crate::mapping::{Download, Mapping};
 use crate::marks::Marks;
-use crate::queue::{Queue, Recorder, Writer};
+use crate::queue::{LastWrite, Queue, Recorder};
 
 /// More than any GPU has. A larger request is refused without first filling the device.
 const HARDWARE_BUDGET: u64 = 1 << 40;
@@ -30,16 +30,17 @@ pub struct Context {
     pub queue: Queue,
     /// Present if the device may fail without saying so.
     pub marks: Option<Marks>,
-    pub groups: Arc<Groups>,
+    pub groups: Arc<BindGroups>,
     pub background: Background,
     pub limits: Limits,
     pub counters: Counters,
     pub host: HostPool,
     pub disk: DiskCache,
-    /// Pieces and packs.
+    /// The pieces of columns, and the temporary buffers that pack several columns into one binding.
     storage: Arc<Pool<Bindable>>,
     /// Arguments and statuses.
-    records: Arc<Pool<Bindable>>,
+    small: Arc<Pool<Bindable>>,
+    /// The buffers through which bytes come back to the host.
     readable: Arc<Pool<Bindable>>,
 }
 
@@ -62,7 +63,7 @@ impl Context {
             counters: Counters::default(),
             host,
             disk: DiskCache::OFF,
-            records: Pool::new(u64::MAX),
+            small: Pool::new(u64::MAX),
             readable: Pool::new(u64::MAX),
         };
         context.marks = context.limits.needs_marks.then(|| Marks::new(&context)).transpose()?;
@@ -78,7 +79,8 @@ impl Context {
         self.storage.check_room(bytes)
     }
 
-    /// A buffer for elements, within the budget. A user who is handed it may draw from it.
+    /// A buffer for elements, within the budget. A user who is handed it may also use it for vertices or
+    /// indices.
     pub fn storage(&self, bytes: u64) -> Result<Lease<Bindable>> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         self.lease(&self.storage, bytes, usage | BufferUsages::VERTEX | BufferUsages::INDEX)
@@ -88,10 +90,10 @@ impl Context {
     pub fn small_buffer(&self, bytes: u64) -> Result<Lease<Bindable>> {
         let usage =
             BufferUsages::STORAGE | BufferUsages::UNIFORM | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        self.lease(&self.records, bytes.next_power_of_two(), usage)
+        self.lease(&self.small, bytes.next_power_of_two(), usage)
     }
 
-    /// A buffer of no pool. One that the host may write is mapped.
+    /// A buffer that belongs to no pool. One that the host may write starts out mapped.
     pub fn create_buffer(&self, size: u64, usage: BufferUsages) -> Result<Buffer> {
         let mapped_at_creation = usage.contains(BufferUsages::MAP_WRITE);
         let descriptor = wgpu::BufferDescriptor { label: Some("accfuse"), size, usage, mapped_at_creation };
@@ -114,8 +116,9 @@ impl Context {
         })
     }
 
-    /// The same with one try, for use during a submission: freeing buffers would need another.
-    pub fn lease_once(
+    /// A buffer of a pool, for use during a submission. It cannot free idle buffers, since that takes
+    /// another submission.
+    pub fn lease_without_retry(
         &self,
         pool: &Arc<Pool<Bindable>>,
         bytes: u64,
@@ -135,7 +138,7 @@ impl Context {
 
     /// Marks the end of the backend. Its columns can still be read, but nothing is pooled for them.
     pub fn close(&self) {
-        [&self.storage, &self.records, &self.readable].into_iter().for_each(|pool| pool.close());
+        [&self.storage, &self.small, &self.readable].into_iter().for_each(|pool| pool.close());
         self.queue.free_idle();
         self.host.close();
     }
@@ -153,9 +156,9 @@ impl Context {
     ) -> Result<Download> {
         let size = len.next_power_of_two().min(self.limits.transfer_bytes);
         let buffer = self.lease(&self.readable, size, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
-        let writer = Writer::default();
-        self.record(|recorder| copy(recorder, &buffer).and_then(|()| recorder.writes(&writer)))?;
-        let submission = self.submission_of(&writer)?;
+        let last_write = LastWrite::default();
+        self.record(|recorder| copy(recorder, &buffer).and_then(|()| recorder.writes(&last_write)))?;
+        let submission = self.submission_of(&last_write)?;
         Ok(Download { submission, mapping: Mapping::request(self, buffer)? })
     }
 }

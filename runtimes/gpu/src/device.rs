@@ -18,7 +18,7 @@ use crate::adapter::Description;
 use crate::code::Code;
 use crate::column::GpuColumn;
 use crate::context::Context;
-use crate::launch::{FaultFlag, Runner};
+use crate::launch::{FaultFlag, PassRunner};
 use crate::limits::Limits;
 use crate::routine::RoutineCode;
 
@@ -107,7 +107,7 @@ impl Device for GpuDevice {
         let inputs: SmallVec<[_; 4]> =
             typed.map(|(ty, input)| GpuColumn::of(&self.context, ty, input)).collect::<Result<_>>()?;
         let columns: SmallVec<[_; 8]> = inputs.iter().map(Arc::as_ref).chain(&*outputs).collect();
-        Runner::new(&self.context, pass).run(&columns)
+        PassRunner::new(&self.context, pass).run(&columns)
     }
 
     fn take_fault_flag(&self, fault_flag: &FaultFlag) -> Result<bool> {

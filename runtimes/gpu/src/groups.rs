@@ -1,4 +1,4 @@
-//! The bind groups that dispatches have used lately.
+//! A cache of bind groups, since making one costs more than recording a dispatch.
 //!
 //! A bind group keeps its buffers alive, so it is forgotten when the backend lets go of one of them.
 
@@ -17,25 +17,25 @@ const MOST_GROUPS: usize = 2048;
 
 /// Some bytes of a buffer.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Window {
+pub struct BufferRange {
     pub buffer: Buffer,
     pub bytes: Range<u64>,
 }
 
-pub type Windows = SmallVec<[Window; 6]>;
+pub type BufferRanges = SmallVec<[BufferRange; 6]>;
 
 #[derive(Default)]
-pub struct Groups(Mutex<FxHashMap<(BindGroupLayout, Windows), BindGroup>>);
+pub struct BindGroups(Mutex<FxHashMap<(BindGroupLayout, BufferRanges), BindGroup>>);
 
-/// A buffer that may be bound.
+/// A buffer that may be bound. Dropping it removes the bind groups that have it from the cache.
 pub struct Bindable {
     pub buffer: Buffer,
-    pub groups: Arc<Groups>,
+    pub groups: Arc<BindGroups>,
 }
 
 impl Bindable {
-    pub fn whole(&self) -> Window {
-        Window { buffer: self.buffer.clone(), bytes: 0..self.buffer.size() }
+    pub fn whole(&self) -> BufferRange {
+        BufferRange { buffer: self.buffer.clone(), bytes: 0..self.buffer.size() }
     }
 }
 
@@ -49,17 +49,14 @@ impl Deref for Bindable {
 
 impl Drop for Bindable {
     fn drop(&mut self) {
-        self.groups
-            .0
-            .lock()
-            .retain(|(_, windows), _| windows.iter().all(|window| window.buffer != self.buffer));
+        self.groups.0.lock().retain(|(_, ranges), _| ranges.iter().all(|range| range.buffer != self.buffer));
     }
 }
 
 impl Context {
-    /// The group that binds these windows, each of a [`Bindable`], in order.
-    pub fn bind_group(&self, layout: &BindGroupLayout, windows: Windows) -> Result<BindGroup> {
-        let key = (layout.clone(), windows);
+    /// The group that binds these ranges in order. Each must be of a [`Bindable`].
+    pub fn bind_group(&self, layout: &BindGroupLayout, ranges: BufferRanges) -> Result<BindGroup> {
+        let key = (layout.clone(), ranges);
         if let Some(group) = self.groups.0.lock().get(&key) {
             return Ok(group.clone());
         }
@@ -77,8 +74,7 @@ impl Context {
     }
 }
 
-fn entry((Window { buffer, bytes }, binding): (&Window, u32)) -> wgpu::BindGroupEntry<'_> {
-    let window =
-        BufferBinding { buffer, offset: bytes.start, size: BufferSize::new(bytes.end - bytes.start) };
-    wgpu::BindGroupEntry { binding, resource: BindingResource::Buffer(window) }
+fn entry((BufferRange { buffer, bytes }, binding): (&BufferRange, u32)) -> wgpu::BindGroupEntry<'_> {
+    let range = BufferBinding { buffer, offset: bytes.start, size: BufferSize::new(bytes.end - bytes.start) };
+    wgpu::BindGroupEntry { binding, resource: BindingResource::Buffer(range) }
 }

@@ -15,33 +15,33 @@ use accfuse_compiler::{Error, ErrorKind, Result};
 use accfuse_runtime::KernelRun;
 use smallvec::SmallVec;
 
-use crate::code::Shader;
+use crate::code::ScheduleId;
 use crate::column::GpuColumn;
 use crate::context::Context;
 use crate::device::GpuDevice;
-use crate::work::{Record, Work};
+use crate::work::{StatusBuffer, Work};
 
 /// A pass under way.
-pub struct Runner<'a> {
+pub struct PassRunner<'a> {
     context: &'a Arc<Context>,
     pass: &'a KernelRun<'a, GpuDevice>,
 }
 
-impl<'a> Runner<'a> {
+impl<'a> PassRunner<'a> {
     pub fn new(context: &'a Arc<Context>, pass: &'a KernelRun<GpuDevice>) -> Self {
         Self { context, pass }
     }
 
-    /// Runs the pass on its inputs and outputs, and gives the record of its fault if it has one.
+    /// Runs the pass on its inputs and outputs, and gives the status of its fault if it has one.
     pub fn run(&self, columns: &[&GpuColumn]) -> Result<Option<Status>> {
-        self.run_shader(Shader::Whole, &self.pass.code.schedule, self.pass.indices, columns)
-            .unwrap_or_else(|| self.run_loosely(columns))
+        self.run_schedule(ScheduleId::Whole, &self.pass.code.schedule, self.pass.indices, columns)
+            .unwrap_or_else(|| self.run_in_steps(columns))
     }
 
     /// Runs one schedule over the whole grid. Gives `None`, having run nothing, if it cannot be bound.
-    fn run_shader(
+    fn run_schedule(
         &self,
-        shader: Shader,
+        id: ScheduleId,
         schedule: &Schedule,
         indices: &Indices,
         columns: &[&GpuColumn],
@@ -54,16 +54,18 @@ impl<'a> Runner<'a> {
         let Some(first) = whole.first() else { return Some(Ok(None)) };
         let record = |units: Range<u64>, unit_seconds| {
             if units == (0..workload.units) {
-                return self.run_all(shader, &whole, columns, unit_seconds);
+                return self.run_all(id, &whole, columns, unit_seconds);
             }
-            let part = schedule.dispatches(&launch, units).ok_or_else(|| self.scattered())?;
-            self.run_all(shader, &part, columns, unit_seconds)
+            let part = schedule.dispatches(&launch, units).ok_or_else(|| self.too_many_pieces())?;
+            self.run_all(id, &part, columns, unit_seconds)
         };
-        let paced = self.pass.code.pipeline(self.context, shader, &first.layout);
+        let paced = self.pass.code.pipeline(self.context, id, &first.layout);
         Some(paced.and_then(|paced| self.context.in_time_slices(&paced.pace, workload, arguments, record)))
     }
 
-    fn run_loosely(&self, columns: &[&GpuColumn]) -> Result<Option<Status>> {
+    /// The fallback for a kernel that cannot be bound as it is: several simpler steps, which pass on their
+    /// results in new columns.
+    fn run_in_steps(&self, columns: &[&GpuColumn]) -> Result<Option<Status>> {
         let (code, arguments) = (self.pass.code, self.pass.arguments);
         let positions = arguments[Kernel::ROWS] * arguments[Kernel::COLUMNS];
         let allocate = |ty| {
@@ -74,15 +76,16 @@ impl<'a> Runner<'a> {
         let all: Vec<&GpuColumn> = columns.iter().copied().chain(&operands).collect();
         for (number, step) in code.steps().iter().enumerate() {
             let columns: Vec<&GpuColumn> = step.columns.iter().map(|&column| all[column]).collect();
-            let outcome = self.run_shader(Shader::Step(number), &step.schedule, &step.indices, &columns);
-            if let Some(fault) = outcome.ok_or_else(|| self.scattered())?? {
+            let outcome =
+                self.run_schedule(ScheduleId::Step(number), &step.schedule, &step.indices, &columns);
+            if let Some(fault) = outcome.ok_or_else(|| self.too_many_pieces())?? {
                 return Ok(Some(fault));
             }
         }
         Ok(None)
     }
 
-    fn scattered(&self) -> Error {
+    fn too_many_pieces(&self) -> Error {
         let limits = &self.context.limits;
         let message = format!(
             "a gather whose indices depend on data may reach more pieces of its arrays than this GPU can bind: \
@@ -95,20 +98,20 @@ impl<'a> Runner<'a> {
 
     fn run_all(
         &self,
-        shader: Shader,
+        id: ScheduleId,
         dispatches: &[Dispatch],
         columns: &[&GpuColumn],
         unit_seconds: f64,
     ) -> Result<Option<Status>> {
         for dispatch in dispatches {
-            let paced = self.pass.code.pipeline(self.context, shader, &dispatch.layout)?;
+            let paced = self.pass.code.pipeline(self.context, id, &dispatch.layout)?;
             let work = Work { pipeline: &paced.pipeline, dispatch, columns, unit_seconds };
-            if !work.reports() {
+            if !work.can_fault() {
                 work.record(self.context, None)?;
                 continue;
             }
-            // A later step may loop on what this one leaves.
-            if let (Some(fault_flag), Shader::Whole) = (self.pass.fault_flag, shader)
+            // A step is waited for, since a later one might loop for ever on what a fault leaves behind.
+            if let (Some(fault_flag), ScheduleId::Whole) = (self.pass.fault_flag, id)
                 && !self.pass.code.schedule.loops_on_its_state()
             {
                 fault_flag.record(self.context, &work)?;
@@ -116,19 +119,18 @@ impl<'a> Runner<'a> {
             }
             let status = self.wait_for(&work, &Status::CLEAN)?;
             if status.has_fault() {
-                let diagnostic =
-                    (self.pass.diagnostic)()?.pipeline(self.context, shader, &dispatch.layout)?;
+                let diagnostic = (self.pass.diagnostic)()?.pipeline(self.context, id, &dispatch.layout)?;
                 return self.wait_for(&Work { pipeline: &diagnostic.pipeline, ..work }, &status).map(Some);
             }
         }
         Ok(None)
     }
 
-    /// Gives `status` as the shader leaves it.
+    /// Runs a dispatch that starts from `status`, waits for it, and gives the status that it leaves.
     fn wait_for(&self, work: &Work, status: &Status) -> Result<Status> {
-        let record = Record::new(self.context, status)?;
-        work.record(self.context, Some(&record))?;
-        let status = record.read(self.context)?;
+        let buffer = StatusBuffer::new(self.context, status)?;
+        work.record(self.context, Some(&buffer))?;
+        let status = buffer.read(self.context)?;
         if status.0[status::EXHAUSTED as usize] != 0 {
             let message = "a loop ran too long for this software GPU driver, which cuts the loops of a kernel \
                 short after 65,535 iterations in all: use the CPU or a hardware GPU";
@@ -140,18 +142,18 @@ impl<'a> Runner<'a> {
 
 /// The status that the dispatches of a call share, while one of them may yet write it.
 #[derive(Default)]
-pub struct FaultFlag(RefCell<Option<Record>>);
+pub struct FaultFlag(RefCell<Option<StatusBuffer>>);
 
 impl FaultFlag {
     fn record(&self, context: &Context, work: &Work) -> Result<()> {
-        let mut record = self.0.borrow_mut();
-        if record.is_none() {
-            *record = Some(Record::new(context, &Status::CLEAN)?);
+        let mut buffer = self.0.borrow_mut();
+        if buffer.is_none() {
+            *buffer = Some(StatusBuffer::new(context, &Status::CLEAN)?);
         }
-        work.record(context, record.as_ref())
+        work.record(context, buffer.as_ref())
     }
 
     pub fn take(&self, context: &Context) -> Result<bool> {
-        self.0.take().map_or(Ok(false), |record| Ok(record.read(context)? != Status::CLEAN))
+        self.0.take().map_or(Ok(false), |buffer| Ok(buffer.read(context)? != Status::CLEAN))
     }
 }

@@ -1,5 +1,9 @@
 //! The GPU backend of accfuse: kernels as naga modules, run by wgpu.
 //! **Internal: no part of this API is stable.** Use `accfuse`.
+//!
+//! `device` is what the shared executor sees. `code` and `routine` compile, by way of `emit` and
+//! `pipeline`. `launch` cuts a pass into dispatches, `work` binds the columns of each, and `queue` submits
+//! them in batches.
 
 mod adapter;
 mod background;
@@ -75,7 +79,7 @@ pub fn open(options: Options, budget: Option<u64>) -> Result<Arc<dyn Runtime>> {
 pub enum Choice {
     /// The backend on it.
     Opened(Arc<dyn Runtime>),
-    /// Why there is none, as a clause.
+    /// Why there is none, worded to fit into a longer sentence.
     Declined(String),
 }
 

@@ -76,7 +76,7 @@ impl Limits {
                 && !options.tiny_limits,
             has_dynamic_barriers: !Description::of_device(device).uses_fxc(),
             has_loop_budget: is_lavapipe,
-            // On processors without AVX-512.
+            // It does so on processors without AVX-512.
             misrounds_f64: is_lavapipe,
         };
         let target = Target {
@@ -111,7 +111,7 @@ impl Limits {
             time_slice: if options.finest_slices { TimeSlice::FINEST } else { TimeSlice::USUAL },
             needs_detours: info.name.contains("SwiftShader"),
             has_word_pairs: info.backend != Backend::Dx12,
-            // wgpu's device for tests runs nothing, and so would leave none.
+            // wgpu's no-op device runs nothing, and so would leave no marks.
             needs_marks: info.backend == Backend::Metal
                 || options.tiny_limits && info.backend != Backend::Noop,
         })

@@ -37,7 +37,8 @@ pub struct Marks {
     counter: Lease<Bindable>,
     /// The dispatch that adds one to it.
     increment: Command,
-    /// These hold nothing but earlier counts, which no other pool could promise.
+    /// A pool of their own, so that a stale word in one is always an earlier count and never passes for the
+    /// right one.
     receipts: Arc<Pool<Bindable>>,
     state: Mutex<State>,
 }
@@ -82,8 +83,11 @@ impl Marks {
         let mut state = self.state.lock();
         state.failure.clone().map_or(Ok(()), Err)?;
         let bytes = (COUNT_BYTES * (runs(commands).count() as u64 / 2 + 1)).next_power_of_two();
-        let receipt =
-            context.lease_once(&self.receipts, bytes, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
+        let receipt = context.lease_without_retry(
+            &self.receipts,
+            bytes,
+            BufferUsages::MAP_READ | BufferUsages::COPY_DST,
+        )?;
         let (mut marked, mut expected) = (Vec::new(), Vec::new());
         let mut runs = runs(commands).peekable();
         while runs.peek().is_some() {

@@ -25,7 +25,8 @@ const ASSUMED_SPEED: f64 = (1u64 << 34) as f64;
 /// How much larger a slice may be than the one before it, whose elements may have been the easy ones.
 const MOST_GROWTH: u64 = 4;
 
-/// Beside a launch this long, a wait costs little. A shorter one could slow down a thousandfold unharmed.
+/// A launch this long is always timed, since the wait costs little beside it. A shorter one could slow down
+/// a thousandfold before it met the watchdog.
 const WORTH_TIMING_SECONDS: f64 = 0.002;
 
 /// How many shorter launches rely on one measurement, if their data may change their time.
@@ -54,7 +55,7 @@ pub struct Pace {
 
 /// What the latest timed launch showed.
 struct Measurement {
-    /// The arguments of the launch. Others may mean longer loops.
+    /// The arguments of the launch. Other arguments may mean longer loops.
     arguments: Vec<u64>,
     /// The time for one position, in the slowest of its slices.
     seconds: f64,

@@ -1,4 +1,4 @@
-//! A legal function as a pipeline of the device, or as text.
+//! Turns a legalised function into a compute pipeline of the device, or into WGSL for people to read.
 
 use std::hash::Hash;
 
@@ -19,7 +19,8 @@ pub struct Pipeline {
     pub group_layout: BindGroupLayout,
     /// What each storage buffer is.
     pub bindings: Vec<Memory>,
-    /// If not, the arguments are in a uniform buffer after those.
+    /// Whether the arguments are immediates. If not, they are in a uniform buffer after the storage
+    /// buffers.
     pub has_immediates: bool,
 }
 
@@ -51,7 +52,7 @@ impl Pipeline {
         Self::trusted(context, func, interface)
     }
 
-    /// The same for a function that is known to suit the device.
+    /// Like [`Self::new`], without checking that the device can run the function.
     pub fn trusted(context: &Context, func: &Func, interface: Interface) -> Result<Self> {
         let (device, Interface { argument_words, has_immediates, .. }) = (&context.device, interface);
         let emit::Shader { module, bindings } = emit::module(func, &interface)?;

@@ -20,15 +20,15 @@ use crate::staging::Staging;
 /// A longer batch is submitted, so that the device need not wait for the end of a long call.
 const MOST_COMMANDS: usize = 1024;
 
-/// How far the host may run ahead of the device, in submissions and in transfers of the largest size.
-/// Each holds memory that no budget counts.
+/// How far the host may run ahead of the device: in submissions, and in staged uploads of the largest size.
+/// Both hold memory that no budget counts.
 const MOST_IN_FLIGHT: (usize, u64) = (256, 8);
 
 #[derive(Clone)]
 pub enum Command {
     Copy {
-        from: Place,
-        to: Place,
+        from: BufferOffset,
+        to: BufferOffset,
         len: u64,
     },
     Dispatch {
@@ -44,18 +44,18 @@ pub fn runs(commands: &[Command]) -> impl Iterator<Item = &[Command]> {
     commands.chunk_by(|a, b| discriminant(a) == discriminant(b))
 }
 
-/// A buffer, and a byte of it.
-pub type Place = (Buffer, u64);
+/// A buffer, and an offset into it in bytes.
+pub type BufferOffset = (Buffer, u64);
 
 /// What became of a batch, once it is submitted.
 type Outcome = Arc<OnceLock<Result<SubmissionIndex>>>;
 
-/// The latest batch that writes some memory. If that failed, the memory holds nothing, and so
-/// nothing that depends on it is recorded.
+/// The latest batch that writes some memory. If that failed, the memory holds nothing useful, and any
+/// command that depends on it is refused.
 #[derive(Default)]
-pub struct Writer(Mutex<Option<Outcome>>);
+pub struct LastWrite(Mutex<Option<Outcome>>);
 
-impl Writer {
+impl LastWrite {
     fn outcome(&self) -> Option<Result<SubmissionIndex>> {
         self.0.lock().as_ref()?.get().cloned()
     }
@@ -77,7 +77,7 @@ struct Batch {
     /// A run of the next submission that the device is not to get, as if it had failed silently.
     #[cfg(test)]
     dropped_run: Option<usize>,
-    /// The latest submissions, with the bytes that each took along.
+    /// The latest submissions, with the bytes that each has staged.
     in_flight: VecDeque<(SubmissionIndex, u64)>,
 }
 
@@ -93,11 +93,11 @@ pub struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
-    pub fn reads(&self, memory: &Writer) -> Result<()> {
+    pub fn reads(&self, memory: &LastWrite) -> Result<()> {
         memory.check()
     }
 
-    pub fn writes(&self, memory: &Writer) -> Result<()> {
+    pub fn writes(&self, memory: &LastWrite) -> Result<()> {
         memory.check()?;
         *memory.0.lock() = Some(self.batch.outcome.clone());
         Ok(())
@@ -113,7 +113,7 @@ impl Recorder<'_> {
     }
 
     /// Copies whole words from the host.
-    pub fn upload(&mut self, mut bytes: &[u8], (buffer, mut offset): Place) -> Result<()> {
+    pub fn upload(&mut self, mut bytes: &[u8], (buffer, mut offset): BufferOffset) -> Result<()> {
         while !bytes.is_empty() {
             let (from, len) = self.batch.staging.stage(self.context, &mut bytes)?;
             self.push(Command::Copy { from, to: (buffer.clone(), offset), len });
@@ -203,8 +203,9 @@ impl Context {
         self.submit().and_then(|()| self.wait(None))
     }
 
-    /// Has the device start on what writes some memory.
-    pub fn submission_of(&self, memory: &Writer) -> Result<Option<SubmissionIndex>> {
+    /// The submission that writes some memory, if any. If that batch is still being recorded, it is
+    /// submitted now.
+    pub fn submission_of(&self, memory: &LastWrite) -> Result<Option<SubmissionIndex>> {
         if memory.outcome().is_none() {
             self.submit()?;
         }
@@ -212,7 +213,7 @@ impl Context {
     }
 
     /// Blocks until some memory is written.
-    pub fn wait_for(&self, memory: &Writer) -> Result<()> {
+    pub fn wait_for(&self, memory: &LastWrite) -> Result<()> {
         self.submission_of(memory)?.map_or(Ok(()), |submission| self.wait(Some(submission)))
     }
 }

@@ -10,7 +10,7 @@ use accfuse_runtime::RoutineRun;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::code::Paced;
+use crate::code::PacedPipeline;
 use crate::column::GpuColumn;
 use crate::context::Context;
 use crate::device::GpuDevice;
@@ -22,7 +22,7 @@ use crate::work::Work;
 /// A routine, with a pipeline for each of the last two layouts: that of full batches, and that of the rest.
 pub struct RoutineCode {
     schedule: RoutineSchedule,
-    pipelines: Mutex<Vec<(Layout, Arc<Paced>)>>,
+    pipelines: Mutex<Vec<(Layout, Arc<PacedPipeline>)>>,
 }
 
 impl RoutineCode {
@@ -46,7 +46,7 @@ impl RoutineCode {
         wgsl(&gpu_routine(&self.schedule, &dispatch.layout)?, &self.interface(context, &dispatch))
     }
 
-    fn pipeline(&self, context: &Context, dispatch: &Dispatch) -> Result<Arc<Paced>> {
+    fn pipeline(&self, context: &Context, dispatch: &Dispatch) -> Result<Arc<PacedPipeline>> {
         if let Some((_, pipeline)) = self.pipelines.lock().iter().find(|known| known.0 == dispatch.layout) {
             return Ok(pipeline.clone());
         }
@@ -56,7 +56,7 @@ impl RoutineCode {
             Ok((func, estimate))
         })?;
         let pipeline = Pipeline::new(context, &func, self.interface(context, dispatch))?;
-        let pipeline = Arc::new(Paced { pipeline, pace: Pace::new(estimate) });
+        let pipeline = Arc::new(PacedPipeline { pipeline, pace: Pace::new(estimate) });
         let mut pipelines = self.pipelines.lock();
         pipelines.truncate(1);
         pipelines.insert(0, (dispatch.layout.clone(), pipeline.clone()));
@@ -78,7 +78,7 @@ impl RoutineCode {
         let shared = overwritten.filter(|_| between.is_none());
         let most_groups = context.limits.most_groups;
         let whole = self.schedule.dispatch(arguments, &lens, shared, most_groups)?;
-        let Paced { pipeline, pace } = &*self.pipeline(context, &whole)?;
+        let PacedPipeline { pipeline, pace } = &*self.pipeline(context, &whole)?;
         let workload = Workload { units: whole.units, units_per_group: 1, unit_len: 1 };
         let record = |units, unit_seconds| {
             let dispatch = &self.schedule.part(&whole, units, most_groups);

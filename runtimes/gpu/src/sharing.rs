@@ -1,4 +1,4 @@
-//! Columns in the user's buffers, and the user's access to ours.
+//! Exchanges buffers with the user's own wgpu code, without a copy.
 
 use std::any::Any;
 use std::borrow::Cow;
@@ -47,7 +47,7 @@ pub fn wrap(runtime: &dyn Runtime, ty: Type, len: u64, buffer: Buffer) -> Result
 pub fn share(runtime: &dyn Runtime, ty: Type, column: &Arc<Column>) -> Result<Buffer> {
     let context = context_of(runtime)?;
     let copy = GpuColumn::of(context, ty, &Input::Shared(Cow::Borrowed(column)))?;
-    context.submission_of(&copy.writer)?;
+    context.submission_of(&copy.last_write)?;
     copy.share().ok_or_else(|| {
         let (len, most) = (copy.len(), context.limits.gpu().piece_len(ty));
         let message =

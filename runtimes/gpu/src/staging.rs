@@ -1,6 +1,6 @@
 //! The buffers through which bytes go to the device, each used again once the device is done with it.
 //!
-//! wgpu's own belt does the same, but panics when the device is lost or out of memory.
+//! wgpu's `StagingBelt` does the same, but panics when the device is lost or out of memory.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use wgpu::{Buffer, BufferUsages, MapMode};
 use crate::context::Context;
 use crate::errors::lost;
 use crate::limits::BUFFER_ALIGNMENT;
-use crate::queue::Place;
+use crate::queue::BufferOffset;
 
 /// A batch with any upload holds a whole chunk, and a large one takes a command for each.
 const CHUNK_BYTES: u64 = 1 << 18;
@@ -27,7 +27,7 @@ pub struct Staging {
 
 impl Staging {
     /// Takes as many words from the start of `bytes` as fit one chunk, and says where they are.
-    pub fn stage(&mut self, context: &Context, bytes: &mut &[u8]) -> Result<(Place, u64)> {
+    pub fn stage(&mut self, context: &Context, bytes: &mut &[u8]) -> Result<(BufferOffset, u64)> {
         let size = CHUNK_BYTES.min(context.limits.transfer_bytes / 4).next_multiple_of(BUFFER_ALIGNMENT);
         if self.room == 0 {
             let idle = self.idle.lock().pop();

@@ -1,4 +1,5 @@
-//! Records one dispatch, with the copies that it needs.
+//! Records one dispatch. If it needs more columns than there are bindings, several are packed into one
+//! buffer, and are copied in before it and out after it.
 
 use accfuse_compiler::Result;
 use accfuse_compiler::ir::Memory;
@@ -11,30 +12,32 @@ use crate::column::GpuColumn;
 use crate::context::Context;
 use crate::groups::Bindable;
 use crate::pipeline::Pipeline;
-use crate::queue::{Command, Writer};
+use crate::queue::{Command, LastWrite};
 
 /// A [`Status`] on the device.
-pub struct Record {
+pub struct StatusBuffer {
     buffer: Lease<Bindable>,
-    writer: Writer,
+    last_write: LastWrite,
 }
 
-impl Record {
+impl StatusBuffer {
     pub fn new(context: &Context, status: &Status) -> Result<Self> {
-        let record =
-            Self { buffer: context.small_buffer(size_of::<Status>() as u64)?, writer: Writer::default() };
+        let this = Self {
+            buffer: context.small_buffer(size_of::<Status>() as u64)?,
+            last_write: LastWrite::default(),
+        };
         context.record(|recorder| {
-            recorder.writes(&record.writer)?;
-            recorder.upload(bytemuck::bytes_of(&status.0), (record.buffer.buffer.clone(), 0))
+            recorder.writes(&this.last_write)?;
+            recorder.upload(bytemuck::bytes_of(&status.0), (this.buffer.buffer.clone(), 0))
         })?;
-        Ok(record)
+        Ok(this)
     }
 
     /// What the dispatches so far leave in it.
     pub fn read(&self, context: &Context) -> Result<Status> {
         let mut status = Status::CLEAN;
         let download = context.request(size_of::<Status>() as u64, |recorder, readable| {
-            recorder.reads(&self.writer)?;
+            recorder.reads(&self.last_write)?;
             let (from, to) = ((self.buffer.buffer.clone(), 0), (readable.clone(), 0));
             recorder.push(Command::Copy { from, to, len: size_of::<Status>() as u64 });
             Ok(())
@@ -54,12 +57,12 @@ pub struct Work<'a> {
 }
 
 impl Work<'_> {
-    /// Whether it needs a [`Record`].
-    pub fn reports(&self) -> bool {
+    /// Whether it needs a [`StatusBuffer`].
+    pub fn can_fault(&self) -> bool {
         self.pipeline.bindings.contains(&Memory::Status)
     }
 
-    pub fn record(&self, context: &Context, status: Option<&Record>) -> Result<()> {
+    pub fn record(&self, context: &Context, status: Option<&StatusBuffer>) -> Result<()> {
         let Self { pipeline, dispatch, columns, unit_seconds } = *self;
         let pack =
             |binding: &Binding| parts(binding).last().map(|last| context.storage(last.end())).transpose();
@@ -67,18 +70,18 @@ impl Work<'_> {
         let words: &[u8] = bytemuck::cast_slice(&dispatch.arguments);
         let arguments =
             (!pipeline.has_immediates).then(|| context.small_buffer(words.len() as u64)).transpose()?;
-        let window = |memory: &Memory| match *memory {
+        let range = |memory: &Memory| match *memory {
             Memory::Input(k) | Memory::Output(k) => match dispatch.bindings[k as usize] {
                 Binding::Piece { column, piece } => Some(columns[column].piece(piece as u64)),
                 Binding::Pack(_) => packs[k as usize].as_deref().map(Bindable::whole),
             },
             _ => status.map(|status| status.buffer.whole()),
         };
-        let windows =
-            pipeline.bindings.iter().filter_map(window).chain(arguments.as_deref().map(Bindable::whole));
+        let ranges =
+            pipeline.bindings.iter().filter_map(range).chain(arguments.as_deref().map(Bindable::whole));
         let command = Command::Dispatch {
             pipeline: pipeline.compute.clone(),
-            group: context.bind_group(&pipeline.group_layout, windows.collect())?,
+            group: context.bind_group(&pipeline.group_layout, ranges.collect())?,
             immediates: if pipeline.has_immediates { dispatch.arguments[..].into() } else { SmallVec::new() },
             groups: dispatch.groups,
         };
@@ -91,11 +94,11 @@ impl Work<'_> {
         let spans = |part: &Part| columns[part.column].spans(part.bytes.clone());
         context.counters.kernels_launched.add(1);
         context.record(|recorder| {
-            columns.iter().try_for_each(|column| recorder.reads(&column.writer))?;
-            let written = self.written().map(|column| &columns[column].writer);
+            columns.iter().try_for_each(|column| recorder.reads(&column.last_write))?;
+            let written = self.written().map(|column| &columns[column].last_write);
             written
-                .chain(status.map(|status| &status.writer))
-                .try_for_each(|writer| recorder.writes(writer))?;
+                .chain(status.map(|status| &status.last_write))
+                .try_for_each(|last_write| recorder.writes(last_write))?;
             if let Some(arguments) = &arguments {
                 recorder.upload(words, (arguments.buffer.clone(), 0))?;
             }

@@ -1,4 +1,4 @@
-//! Evaluates a graph, node by node.
+//! Evaluates a graph node by node, and stores the whole result of each until its last use.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -37,6 +37,7 @@ pub fn evaluate(interpreter: &Interpreter, graph: &Graph, call: &Call) -> Result
         }
         Ok(())
     };
+    // The shapes come first, so that a size that cannot work is refused before any array is computed.
     let early = crate::sizes::shape_arithmetic(graph);
     for (id, node) in &graph.nodes {
         if early.contains(id) {
@@ -55,6 +56,7 @@ pub fn evaluate(interpreter: &Interpreter, graph: &Graph, call: &Call) -> Result
     Ok(outputs)
 }
 
+/// One evaluation of a graph, with the results so far.
 pub struct Run<'a, 'c> {
     pub interpreter: &'a Interpreter,
     pub graph: &'a Graph,
@@ -78,8 +80,13 @@ impl Run<'_, '_> {
         Ok(words)
     }
 
+    /// A column with a copy of `bytes`.
+    pub fn copy(&self, bytes: &[u8]) -> Result<Arc<Column>> {
+        Ok(Column::on_host(self.interpreter.pool.copy(bytes)?))
+    }
+
     fn node(&self, id: NodeId) -> Result<Vec<Arc<Column>>> {
-        let copy = |bytes: &[u8]| Ok(vec![Column::on_host(self.interpreter.pool.copy(bytes)?)]);
+        let copy = |bytes: &[u8]| Ok(vec![self.copy(bytes)?]);
         match &self.graph.nodes[id] {
             Node::Scalar { ty, word } => {
                 copy(&bytemuck::cast_slice(&self.call.scalars[*word as usize..])[..ty.bytes() as usize])
@@ -155,6 +162,7 @@ impl Run<'_, '_> {
         Ok(values)
     }
 
+    /// An evaluator for closure number `which` of node `id`.
     pub fn evaluator<'c>(&'c self, id: NodeId, which: usize, closure: &'c Closure) -> Result<Evaluator<'c>> {
         let reads = closure.reads.iter().map(|(column, shape)| {
             Ok(Readable { bytes: self.column(*column).bytes()?, extents: self.extents(shape)? })

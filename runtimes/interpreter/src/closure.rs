@@ -1,8 +1,8 @@
 //! Evaluates one traced closure.
 //!
-//! Instructions run in order. A fault is a value like any other, which `select` may discard.
-//! So is the result of a loop that has not run: a loop runs only once its result is found to
-//! matter, and then whatever waited for it is evaluated again.
+//! Instructions run in order. A fault is a value like any other, which `select` may discard. Loops are
+//! lazy, since one whose result is discarded might never end. A loop runs only once its result is found to
+//! be needed, and then whatever waited for it is evaluated again.
 
 use std::collections::HashMap;
 
@@ -79,7 +79,7 @@ impl<'a> Evaluator<'a> {
         values.iter().zip(data).for_each(|(value, datum)| self.values[value.index()] = datum);
     }
 
-    /// The first of these that is no value: a fault, or a loop to wait for, which may yet be one.
+    /// The first of these that has no value: a fault, or the result of a loop that has not run.
     fn obstacle(&self, values: &[Value]) -> Option<Datum> {
         values.iter().map(|&value| self.get(value)).find(|datum| !datum.is_value()).cloned()
     }

@@ -11,13 +11,13 @@ use num_bigint::BigInt;
 use num_traits::{FromPrimitive, ToPrimitive};
 
 use crate::field::Field;
-use crate::integer::Whole;
+use crate::integer::Exact;
 use crate::{float, integer};
 
 /// A scalar, or the reason that there is none.
 #[derive(Clone)]
 pub enum Datum {
-    /// A `bool`, or an integer of up to 64 bits, as the number that it stands for.
+    /// A `bool`, or an integer of up to 64 bits, as its mathematical value.
     Int(i128),
     /// A wider integer, likewise.
     Wide(Rc<BigInt>),
@@ -25,7 +25,7 @@ pub enum Datum {
     F64(f64),
     /// The parts of a record, which are all values.
     Record(Rc<[Datum]>),
-    /// It is reported if it reaches a result.
+    /// A failed check, which is reported only if it reaches a result.
     Fault(Error),
     /// It depends on the loop with this first output, which runs only if this reaches a result.
     Waiting(Value),

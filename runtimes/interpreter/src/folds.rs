@@ -1,8 +1,9 @@
-//! Evaluates the nodes that take a total or a state along each row.
+//! Evaluates folds, scans and recurrences.
 //!
-//! All go from the left, one element at a time. Only a combiner that rounds, and that may be regrouped, takes its
-//! elements by halves, which keeps a sum of floats accurate. If it multiplies floats, a half may overflow where the
-//! whole does not, and then it goes from the left after all. A product of single numbers always does.
+//! All go from left to right, one element at a time. The exception is a combiner that rounds and may be
+//! regrouped: it uses pairwise summation, which keeps a sum of floats accurate. If it multiplies floats, a
+//! half may overflow where the whole does not, and then it is evaluated again from the left. A plain
+//! product always goes from the left.
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use accfuse_runtime::Column;
 use crate::arrays::Run;
 use crate::closure::{Element, Evaluator};
 
-/// The results of `evaluate`, which is told whether to go by halves.
+/// The results of `evaluate`, which is told whether to go pairwise.
 fn in_best_order(
     combine: &Closure,
     laws: Laws,
@@ -25,16 +26,16 @@ fn in_best_order(
 ) -> Result<Vec<Arc<Column>>> {
     let multiplies = Fold::multiplies_floats(&combine.func);
     let is_product = multiplies && combine.func.result_types().filter(|ty| ty.part().is_float()).count() == 1;
-    let is_by_halves = Fold::rounds(&combine.func) && !is_product && laws.allow_regrouping(&combine.func);
-    let results = evaluate(is_by_halves)?;
+    let is_pairwise = Fold::rounds(&combine.func) && !is_product && laws.allow_regrouping(&combine.func);
+    let results = evaluate(is_pairwise)?;
     for (column, ty) in results.iter().zip(combine.func.result_types()) {
-        let bytes = if is_by_halves && multiplies { column.bytes()? } else { &[] };
-        let has_lost = match ty.part() {
+        let bytes = if is_pairwise && multiplies { column.bytes()? } else { &[] };
+        let has_overflowed = match ty.part() {
             Type::F32 => bytes.as_chunks().0.iter().any(|&x| !f32::from_le_bytes(x).is_finite()),
             Type::F64 => bytes.as_chunks().0.iter().any(|&x| !f64::from_le_bytes(x).is_finite()),
             _ => false,
         };
-        if has_lost {
+        if has_overflowed {
             return evaluate(false);
         }
     }
@@ -49,7 +50,7 @@ impl Run<'_, '_> {
         (combine, laws): (&Closure, Laws),
         seed: Option<&Closure>,
     ) -> Result<Vec<Arc<Column>>> {
-        let evaluate = |is_by_halves| self.totals(id, input, (combine, is_by_halves), seed);
+        let evaluate = |is_pairwise| self.totals(id, input, (combine, is_pairwise), seed);
         in_best_order(combine, laws, evaluate)
     }
 
@@ -57,7 +58,7 @@ impl Run<'_, '_> {
         &self,
         id: NodeId,
         input: &View,
-        (combine, is_by_halves): (&Closure, bool),
+        (combine, is_pairwise): (&Closure, bool),
         seed: Option<&Closure>,
     ) -> Result<Vec<Arc<Column>>> {
         let extents = self.extents(&input.shape)?;
@@ -66,7 +67,7 @@ impl Run<'_, '_> {
         let mut seed = seed.map(|seed| self.evaluator(id, 1, seed)).transpose()?;
         self.tabulate((id, 0..input.columns.len()), element_count(rows)?, |row| {
             let mut total = seed.as_mut().map(|seed| seed.apply([])).transpose()?;
-            let len = if is_by_halves { columns.max(1) } else { 1 };
+            let len = if is_pairwise { columns.max(1) } else { 1 };
             for start in (row * columns..(row + 1) * columns).step_by(len as usize) {
                 let part = pairwise(start, len, &element, &mut combine)?;
                 total = Some(
@@ -78,7 +79,7 @@ impl Run<'_, '_> {
     }
 
     pub fn scan(&self, id: NodeId, input: &View, combine: &Closure, laws: Laws) -> Result<Vec<Arc<Column>>> {
-        in_best_order(combine, laws, |is_by_halves| self.prefixes(id, input, combine, is_by_halves))
+        in_best_order(combine, laws, |is_pairwise| self.prefixes(id, input, combine, is_pairwise))
     }
 
     fn prefixes(
@@ -86,19 +87,20 @@ impl Run<'_, '_> {
         id: NodeId,
         input: &View,
         combine: &Closure,
-        is_by_halves: bool,
+        is_pairwise: bool,
     ) -> Result<Vec<Arc<Column>>> {
         let extents = self.extents(&input.shape)?;
         let (element, mut combine) = (self.elements(input)?, self.evaluator(id, 0, combine)?);
-        // The totals of the runs that make up the row so far. By halves their lengths are falling powers of two,
-        // and a result joins them from the right, so that each was itself a prefix and a sum cannot fall.
+        // The totals of the runs that make up the row so far. In pairwise order their lengths are falling
+        // powers of two. A result joins them from the right, which keeps the prefix sums of non-negative
+        // floats from ever falling.
         let mut runs = Vec::<Element>::new();
         self.tabulate((id, 0..input.columns.len()), element_count(&extents)?, |position| {
             let (column, mut total) = (position % extents[extents.len() - 1], element(position));
             if column == 0 {
                 runs.clear();
             }
-            let kept = if is_by_halves { runs.len() - column.trailing_ones() as usize } else { 0 };
+            let kept = if is_pairwise { runs.len() - column.trailing_ones() as usize } else { 0 };
             for earlier in runs.drain(kept..).rev() {
                 total = combine.apply(earlier.into_iter().chain(total))?;
             }
@@ -154,7 +156,7 @@ impl Run<'_, '_> {
     }
 }
 
-/// Combines `count` elements in order, by halves.
+/// Combines `count` elements in order, as a balanced binary tree.
 pub fn pairwise(
     start: u64,
     count: u64,

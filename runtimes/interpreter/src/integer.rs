@@ -6,8 +6,9 @@ use accfuse_compiler::ir::{Op, Type};
 use num_bigint::BigInt;
 use num_traits::{Signed, ToPrimitive};
 
-/// A number with room for any result on the types that it is used for.
-pub trait Whole:
+/// An integer that holds the exact result of an operation: `i128` for operands of up to 64 bits, and
+/// `BigInt` for wider ones.
+pub trait Exact:
     Signed
     + ToPrimitive
     + Ord
@@ -21,7 +22,7 @@ pub trait Whole:
     + Shl<u32, Output = Self>
     + Shr<u32, Output = Self>
 {
-    /// The product, or something that wraps to the same.
+    /// The product, or a number that is congruent to it modulo the size of the operands' type.
     fn times(self, other: Self) -> Self;
 
     /// The value of `ty` that is congruent to this.
@@ -36,13 +37,13 @@ pub trait Whole:
     }
 }
 
-impl Whole for i128 {
+impl Exact for i128 {
     fn times(self, other: Self) -> Self {
         self.wrapping_mul(other)
     }
 }
 
-impl Whole for BigInt {
+impl Exact for BigInt {
     fn times(self, other: Self) -> Self {
         self * other
     }
@@ -53,7 +54,7 @@ impl Whole for BigInt {
 }
 
 /// `op` on operands of type `ty`, not yet wrapped. A unary operation ignores `b`.
-pub fn apply<N: Whole>(op: Op, ty: Type, a: N, b: N) -> N {
+pub fn apply<N: Exact>(op: Op, ty: Type, a: N, b: N) -> N {
     let width = ty.bits();
     let amount = || b.to_u32().expect("amounts are u32").min(width);
     let bits = || (0..width).map(|k| a.bit_at(k));

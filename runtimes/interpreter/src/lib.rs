@@ -5,13 +5,14 @@
 
 mod arrays;
 mod closure;
-mod collective;
+mod control;
 mod datum;
 mod field;
 mod float;
 mod folds;
 mod integer;
 mod q15;
+mod reorder;
 mod sizes;
 mod transform;
 

@@ -21,7 +21,8 @@ pub fn shape_arithmetic(graph: &Graph) -> EntitySet<NodeId> {
             scalar.insert(id);
         }
     }
-    // Other scalars keep their turn, so that faults come in the order of the program.
+    // Only what a shape needs is moved up. Other scalars stay in order, so that faults come in the order of
+    // the program.
     let mut needed = EntitySet::new();
     for (id, node) in graph.nodes.iter().rev() {
         if scalar.contains(id) && matches!(node, Node::Count(_) | Node::Require(..)) {
@@ -35,7 +36,7 @@ pub fn shape_arithmetic(graph: &Graph) -> EntitySet<NodeId> {
 }
 
 impl Run<'_, '_> {
-    /// Fails if a node is sure to, for extents that have been computed.
+    /// Fails if the extents of a node, which have been computed, are sure to make it fail.
     pub fn check_sizes(&self, id: NodeId) -> Result<()> {
         let node = &self.graph.nodes[id];
         let Some(input) = node.input() else { return Ok(()) };

@@ -1,5 +1,5 @@
-//! Fourier transforms by their definition, split by the least factor of the length. A length with
-//! a large prime factor goes by Bluestein's convolution.
+//! Fourier transforms by the plainest Cooley-Tukey recursion, on the least factor of the length. A length
+//! with a large prime factor uses Bluestein's algorithm.
 
 use std::cmp::Ordering;
 use std::f64::consts::TAU;
@@ -11,7 +11,7 @@ use num_bigint::BigInt;
 use crate::datum::Datum;
 use crate::field::Field;
 
-/// The greatest factor whose transform is summed as it is defined, which takes its square.
+/// The greatest prime factor whose DFT is summed directly, which takes quadratic time.
 const GREATEST_RADIX: usize = 64;
 
 type Complex = [f64; 2];
@@ -68,7 +68,8 @@ pub fn row(transform: &Transform, ty: Type, input: &[u8], output: &mut [u8]) {
     }
 }
 
-/// A whole complex transform, of which the real rows have the real parts, and the spectra the first half.
+/// A real transform by way of a full complex one. The real row is its real parts, and the spectrum its
+/// first half.
 fn real_row(float: Type, is_inverse: bool, input: &[u8], output: &mut [u8]) {
     let size = float.bytes() as usize;
     let floats = Vec::from_iter(

@@ -7,12 +7,12 @@ use cranelift_entity::SecondaryMap;
 use naga::{Statement, TypeInner};
 
 use super::memory::Memories;
-use super::tangles::Tangles;
+use super::paths::PathCounts;
 use super::writer::{Expr, Writer, scalar};
 use super::{Interface, detours};
 
-/// naga's writers of text recurse over operands until they meet a name, so no chain of operations
-/// goes longer than this without one.
+/// naga's text back ends recurse over operands until they meet a named expression. So a name is given at
+/// least this often.
 const LONGEST_CHAIN: u8 = 16;
 
 /// The statement that a variable belongs to.
@@ -30,7 +30,7 @@ pub struct Emitter<'f> {
     exprs: SecondaryMap<Value, Option<Expr>>,
     /// The length of the longest chain of nameless operations that ends in each value.
     chains: SecondaryMap<Value, u8>,
-    tangles: Tangles,
+    paths: PathCounts,
     needs_detours: bool,
 }
 
@@ -47,7 +47,7 @@ impl<'f> Emitter<'f> {
             memories,
             exprs,
             chains,
-            tangles: Tangles::default(),
+            paths: PathCounts::default(),
             needs_detours: interface.needs_detours,
         }
     }
@@ -84,7 +84,7 @@ impl<'f> Emitter<'f> {
         let expr = self.operation(inst)?;
         self.exprs[value] = Some(expr);
         if inst.op.access().is_none() {
-            self.tangles.define(value, &inst.args);
+            self.paths.define(value, &inst.args);
         }
         match inst.args.iter().map(|&arg| self.chains[arg]).max().unwrap_or(0) {
             LONGEST_CHAIN.. => self.writer.name(expr, value.to_string()),
@@ -142,7 +142,7 @@ impl<'f> Emitter<'f> {
             let expr = self.expr(value);
             let value = match owner {
                 Owner::Branch => expr,
-                Owner::Loop => self.tangles.entering_loop(&mut self.writer, self.func, value, expr),
+                Owner::Loop => self.paths.entering_loop(&mut self.writer, self.func, value, expr),
             };
             self.writer.statement(Statement::Store { pointer, value });
         }
@@ -152,7 +152,7 @@ impl<'f> Emitter<'f> {
     fn read<const N: usize>(&mut self, values: &[Value], variables: &[Expr], sources: [&[Value]; N]) {
         for (k, (&value, &pointer)) in values.iter().zip(variables).enumerate() {
             self.exprs[value] = Some(self.writer.load(pointer));
-            self.tangles.define(value, &sources.map(|source| source[k]));
+            self.paths.define(value, &sources.map(|source| source[k]));
         }
     }
 }

@@ -1,13 +1,14 @@
 //! Keeps SwiftShader from taking exponential time over a loop with many branches.
 //!
-//! It searches the blocks of each loop breadth first, and marks a block only when it leaves the queue. So where both
-//! arms of a branch are about as long, all that follows is searched twice. Exits that are never taken make one longer.
+//! It searches the blocks of each loop breadth first, and marks a block as seen only when that leaves the
+//! queue. So where both arms of a branch are about as long, all that follows is searched twice. A *detour*
+//! makes one arm longer, with breaks that are never taken.
 
 use naga::{BinaryOperator, Block, Statement};
 
 use super::writer::Writer;
 
-/// It searches past so many in some milliseconds.
+/// It searches a loop with this many branches in a few milliseconds.
 const MOST_BRANCHES: usize = 6;
 
 /// By how many blocks the arms must differ, with one to spare for what the driver's optimiser does first.
@@ -39,7 +40,7 @@ fn length(block: &Block) -> usize {
     block.iter().map(own).sum()
 }
 
-/// An arm that ends in an exit joins no other.
+/// A branch with an arm that ends in a break needs no detour, since its arms never join.
 fn lengthen(w: &mut Writer, block: &mut Block) {
     let exits = |arm: &Block| matches!(arm.last(), Some(Statement::Break));
     for statement in block.iter_mut() {
@@ -60,7 +61,7 @@ fn lengthen(w: &mut Writer, block: &mut Block) {
 }
 
 fn exit_never(w: &mut Writer, k: u32) {
-    let (one, other) = (w.hidden_one(), w.word(2 + k));
+    let (one, other) = (w.opaque_one(), w.word(2 + k));
     let condition = w.binary(BinaryOperator::Equal, one, other);
     w.statement(Statement::If {
         condition,

@@ -1,4 +1,5 @@
-//! Declares each memory as an array of the widest cells that its accesses allow, and reaches into it.
+//! Loads and stores. Each memory is declared as an array of the widest *cells* that its accesses allow, up
+//! to a vector of 16 bytes, and neighbouring accesses to one cell are merged.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -136,7 +137,7 @@ impl Memories {
                 return loaded;
             }
             // Mesa 22.3 takes exponential time over branches that depend on a uniform buffer alone.
-            let one = w.hidden_one();
+            let one = w.opaque_one();
             w.binary(BinaryOperator::Multiply, loaded, one)
         }))
     }
@@ -167,7 +168,8 @@ impl Memories {
         w.bitcast(loaded, array.cell.scalar, ty)
     }
 
-    /// [`Op::Store`]. That of a component waits for the rest of its cell, or for [`Self::finish_stores`].
+    /// [`Op::Store`]. A store of one component waits for the rest of its cell, or for
+    /// [`Self::finish_stores`].
     pub fn store(&mut self, w: &mut Writer, access: Access, ty: Type, index: Expr, value: Expr) {
         let (memory, array) = (access.memory, self.arrays[&access.memory]);
         let scalar = array.cell.scalar;

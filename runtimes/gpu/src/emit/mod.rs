@@ -7,7 +7,7 @@ mod control;
 mod detours;
 mod memory;
 mod operations;
-mod tangles;
+mod paths;
 #[cfg(test)]
 mod tests;
 #[cfg(feature = "translations")]

@@ -75,7 +75,8 @@ impl<'f> Emitter<'f> {
         Ok(None)
     }
 
-    /// A 64-bit operation that only moves words. Mesa's compilers would shift and mask the whole.
+    /// Does a 64-bit operation that only moves 32-bit words on those words. Mesa's compilers would shift
+    /// and mask all 64 bits.
     fn on_words(&mut self, inst: &Inst, args: &[Expr]) -> Option<Expr> {
         let (func, w) = (self.func, &mut self.writer);
         let &[left, right] = &inst.args[..] else { return None };

@@ -20,8 +20,8 @@ static ACCEPTED: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 /// The text of what went wrong.
 type Outcome<T = ()> = std::result::Result<T, String>;
 
-/// An internal error, unless `spirv-val` accepts the module's SPIR-V and naga writes its MSL and HLSL.
-/// The latter is of the shader `for_direct3d`.
+/// Fails unless `spirv-val` accepts the module's SPIR-V, and naga writes its MSL and the HLSL of the shader
+/// that `for_direct3d` makes.
 pub fn check(module: &Module, for_direct3d: impl FnOnce() -> Result<super::Shader>) -> Result<()> {
     let failure = |language| move |problem| Error::internal(format!("a shader has no {language}: {problem}"));
     let info = validate(module, spv::supported_capabilities()).map_err(failure("SPIR-V"))?;

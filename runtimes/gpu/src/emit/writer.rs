@@ -104,7 +104,7 @@ impl Writer {
     }
 
     /// A 1 that the driver's compiler cannot know: no launch has a third dimension.
-    pub fn hidden_one(&mut self) -> Expr {
+    pub fn opaque_one(&mut self) -> Expr {
         let groups = self.group_counts();
         self.member(groups, 2)
     }

@@ -98,7 +98,7 @@ fn a_wait_finds_what_an_earlier_submission_dropped() {
 }
 
 #[test]
-fn long_and_unawaited_submissions_raise_no_false_alarm() {
+fn long_and_unawaited_submissions_pass_the_check() {
     let Some(rig) = Rig::open() else { return };
     let columns = Vec::from_iter((0..60).map(|word| {
         if word % 7 == 3 {

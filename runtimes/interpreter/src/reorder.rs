@@ -1,24 +1,19 @@
-//! Evaluates the nodes that write where the data say, and those that run other graphs.
+//! Evaluates the nodes whose data decide where each element goes: scatters, sorts and splits.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use accfuse_compiler::Result;
-use accfuse_compiler::graph::{self, Closure, Collisions, Control, Flow, NodeId, View};
+use accfuse_compiler::graph::{self, Closure, Collisions, NodeId, View};
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::kernel::Fold;
-use accfuse_runtime::{Call, Column, Input, Outputs};
+use accfuse_runtime::Column;
 
-use crate::arrays::{Run, evaluate};
+use crate::arrays::Run;
 use crate::closure::Element;
 use crate::datum::Datum;
 use crate::folds::pairwise;
 
 impl Run<'_, '_> {
-    fn copy(&self, bytes: &[u8]) -> Result<Arc<Column>> {
-        Ok(Column::on_host(self.interpreter.pool.copy(bytes)?))
-    }
-
     pub fn scatter(
         &self,
         id: NodeId,
@@ -27,18 +22,24 @@ impl Run<'_, '_> {
         collisions: Collisions,
     ) -> Result<Vec<Arc<Column>>> {
         let (len, update) = (self.extents(&input.shape)?.iter().product(), self.elements(input)?);
-        let is_by_halves = matches!((combine, collisions), (Some(Closure { func, .. }), Collisions::Any(laws)) if Fold::rounds(func) && !Fold::multiplies_floats(func) && laws.allow_reordering(func));
+        let is_pairwise = match (combine, collisions) {
+            (Some(Closure { func, .. }), Collisions::Any(laws)) => {
+                Fold::rounds(func) && !Fold::multiplies_floats(func) && laws.allow_reordering(func)
+            }
+            _ => false,
+        };
         let mut combine = combine.map(|combine| self.evaluator(id, 0, combine)).transpose()?;
         let table =
             |&column| Ok((self.graph.ty(column), self.interpreter.pool.copy(self.column(column).bytes()?)?));
         let mut tables = base.columns.iter().map(table).collect::<Result<Vec<_>>>()?;
         self.interpreter.counters.kernels_launched.add(1);
-        // The values are sorted by their positions, so that the floats of one can be summed by halves.
+        // The values are sorted by their positions, so that the floats for each position can be summed
+        // pairwise.
         let position = |&k: &u64| update(k)[0].low_bits();
         self.interpreter.pool.check_room(3 * len * size_of::<u64>() as u64)?;
         let mut order = Vec::from_iter(0..len);
         order.sort_by_cached_key(position);
-        for run in order.chunk_by(|a, b| is_by_halves && position(a) == position(b)) {
+        for run in order.chunk_by(|a, b| is_pairwise && position(a) == position(b)) {
             let value = |k: u64| -> Element { update(run[k as usize]).into_iter().skip(1).collect() };
             let (position, count) = (position(&run[0]) as usize, run.len() as u64);
             let cell = |ty: Type| position * ty.bytes() as usize..(position + 1) * ty.bytes() as usize;
@@ -65,6 +66,7 @@ impl Run<'_, '_> {
         let mut keys = self.interpreter.pool.allocate(len as usize * size)?;
         for (position, bytes) in (0..).zip(keys.bytes_mut().chunks_mut(size)) {
             evaluator.apply(element(position))?[0].write(bytes);
+            // Big-endian keys compare as byte strings.
             bytes.reverse();
         }
         self.rearrange(&input.columns, len as usize, |order| {
@@ -105,36 +107,5 @@ impl Run<'_, '_> {
             Ok(Column::on_host(buffer))
         };
         columns.iter().map(rearranged).collect()
-    }
-
-    pub fn control(&self, control: &Control) -> Result<Vec<Arc<Column>>> {
-        let mut scalars = self.extents(&control.scalars)?;
-        let mut columns = Vec::from_iter(control.columns.iter().map(|&column| self.column(column).clone()));
-        let run = |body: usize, scalars: &[u64], columns: &[Arc<Column>]| {
-            let columns = columns.iter().map(|column| Input::Shared(Cow::Borrowed(column))).collect();
-            evaluate(
-                self.interpreter,
-                &control.bodies[body].graph,
-                &Call { scalars: scalars.into(), columns },
-            )
-        };
-        if control.flow == Flow::Loop {
-            while run(0, &scalars, &columns)?.extents[0] != 0 {
-                let next = run(1, &scalars, &columns)?;
-                scalars.splice(..next.extents.len(), next.extents);
-                columns.splice(..next.columns.len(), next.columns);
-            }
-        } else {
-            let Outputs { extents, columns: results } =
-                run(usize::from(scalars[0] == 0), &scalars, &columns)?;
-            (scalars, columns) = (extents.into_vec(), results.into_vec());
-        }
-        let ((graph, [own_scalars, own_columns]), mut words) = (control.results(), &scalars[..]);
-        let scalar = |&column: &graph::Column| {
-            let ty = graph.ty(column);
-            let own = words.split_off(..ty.words()).expect("there are words for each scalar");
-            self.copy(&bytemuck::cast_slice(own)[..ty.bytes() as usize])
-        };
-        own_scalars.iter().map(scalar).chain(columns.into_iter().take(own_columns.len()).map(Ok)).collect()
     }
 }
