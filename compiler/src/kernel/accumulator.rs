@@ -8,8 +8,7 @@
 
 use smallvec::smallvec;
 
-use super::scatter::load;
-use super::{Fold, Kernel};
+use super::{Fold, Kernel, load};
 use crate::build::{Builder, Val, inline, rewrite_parts};
 use crate::ir::{Func, Op, Stage, Type};
 use crate::target::Target;
@@ -23,12 +22,13 @@ const CPU_TIERS: (usize, u32) = (3, 81);
 pub struct Accumulating {
     /// It takes the same inputs and arguments as the histogram that it stands for.
     pub histogram: Kernel,
-    /// The map that gives the results of that from the bins, which are its last inputs.
+    /// The map that turns the wider bins, which are its last inputs, into the results of the original
+    /// histogram.
     pub finish: Kernel,
 }
 
 impl Kernel {
-    /// The histogram that is to run for this one, if its own bins would not be accurate.
+    /// The histogram to run instead of this one, if its own bins would not be accurate.
     pub fn accumulating(&self, target: &Target) -> Option<Accumulating> {
         let combine = &self.folds[0].combine;
         match target.gpu() {

@@ -22,8 +22,8 @@ pub struct Axes {
     pub extents: SmallVec<[usize; 4]>,
     /// How many are parallel.
     pub parallel: usize,
-    /// How many of the parallel axes, the last ones, follow the inner axes in the order of its
-    /// positions. Only a recurrence has any, or a scan on a CPU.
+    /// How many of the last parallel axes come after the inner axes in the order of the positions, as in a
+    /// scan down the columns of a matrix. Only a recurrence has any, or a scan on a CPU.
     pub minor: usize,
 }
 
@@ -49,7 +49,8 @@ impl Axes {
         self.parallel..self.rank()
     }
 
-    /// The axes whose row-major index an operation is, from the slowest to the fastest.
+    /// The axes that a coordinate operation counts through in row-major order, from the slowest to the
+    /// fastest. There are none for any other operation.
     pub fn of(&self, op: Op) -> SmallVec<[usize; 4]> {
         let major = self.major();
         match op {

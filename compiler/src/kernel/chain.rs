@@ -10,6 +10,11 @@ use crate::ir::{Inst, Stage, Type};
 /// The largest total, in 32-bit words. A workgroup keeps two for each invocation in its memory.
 const MOST_WORDS: u32 = 8;
 
+/// The 32-bit words that hold a value of each of these types, where none shares a word with another.
+pub(crate) fn word_count(types: impl Iterator<Item = Type>) -> u32 {
+    types.map(|ty| ty.bytes().div_ceil(4)).sum()
+}
+
 impl Kernel {
     /// Whether this fold can become a chained scan. A block may be totalled twice, by two copies of the code, and
     /// a driver may round those differently. A combiner that faults would do so in another place each time.
@@ -27,17 +32,18 @@ impl Kernel {
         Kernel { stored: self.outputs().len(), scan, ..self.clone() }
     }
 
-    /// Whether it is such a scan.
+    /// Whether it is a chained scan.
     pub fn is_chained(&self) -> bool {
         self.scan.is_some_and(|scan| scan.is_chained)
     }
 
     /// The 32-bit words of a total of its first fold.
     pub fn total_words(&self) -> u32 {
-        self.folds[0].combine.result_types().map(|ty| ty.bytes().div_ceil(4)).sum()
+        word_count(self.folds[0].combine.result_types())
     }
 
-    /// A state is a counter, and then a word for each 16 bits of a total.
+    /// The type of a block's state: a counter that hands out blocks, and then a word for each 16 bits of a
+    /// total. The other half of each word says which total it is part of.
     pub fn state_type(&self) -> Type {
         Type::record(Type::U32, 1 + 2 * self.total_words() as usize)
     }

@@ -1,4 +1,7 @@
-//! The folds of a kernel, taken together as one fold over all their columns.
+//! The folds of a kernel, and what can be read from the code of their combiners.
+//!
+//! Several folds over the same rows run in one kernel. Schedules see them as one fold, whose total is the
+//! columns of all of them in order.
 
 use serde::{Deserialize, Serialize};
 
@@ -46,7 +49,7 @@ impl Fold {
         Self { seed: Self::neutral(&combine), combine }
     }
 
-    /// The function that gives the value which a combiner ignores, if it is made of known [operations](Self::operations).
+    /// The function that gives a combiner's identity, if it is made of known [operations](Self::operations).
     pub fn neutral(combine: &Func) -> Option<Func> {
         let b = Builder::new(combine.stage);
         let columns = Self::operations(combine)?.into_iter().zip(combine.result_types());
@@ -72,8 +75,8 @@ impl Fold {
         operations.into_iter().zip(combine.result_types()).map(atomic).collect()
     }
 
-    /// For each column of a combiner, the one commutative operation that it is, if all are such.
-    /// That of a record is applied to each part.
+    /// For each column of a combiner, the single commutative operation that computes it, if every column has
+    /// one. In a record, the operation applies to each part.
     pub fn operations(combine: &Func) -> Option<Vec<Op>> {
         let (left, right) = combine.params.split_at(combine.body.results.len());
         let operation = |(k, &result): (usize, &Value)| {
@@ -91,8 +94,9 @@ impl Fold {
     }
 }
 
-/// The product that `value` is, if it only puts 0 in the place of a subnormal one. A fold that does so
-/// [runs again](crate::expand) if it comes to 0, and may be reordered as the plain product is.
+/// Looks through a flush of subnormal products to zero: gives the product if `value` is one, and otherwise
+/// `value`. A fold that flushes [runs again](crate::expand) if its result is 0, so it may be reordered like
+/// the plain product.
 fn unflushed(func: &Func, value: Value) -> Value {
     let (Op::Select, &[test, zero, product]) = (func[value].op, &func[value].args[..]) else { return value };
     let (Op::Lt, &[size, limit]) = (func[test].op, &func[test].args[..]) else { return value };
@@ -117,7 +121,7 @@ fn commutative(
     (commutes && [[a, b], [b, a]].contains(&[source(args[0])?, source(args[1])?])).then_some(op)
 }
 
-/// The value that `op` ignores.
+/// The identity of `op`.
 fn neutral(b: &Builder, op: Op, ty: Type) -> Val<'_> {
     let greatest = || match ty.is_signed() {
         true => (b.int(ty.unsigned(), -1) >> 1).cast(ty),
@@ -148,7 +152,8 @@ impl Kernel {
         })
     }
 
-    /// Whether every fold is known to commute, and only its end is wanted. Only then may operands be reordered.
+    /// Whether the operands may be combined in any order: every fold is known to commute, and no prefix of a
+    /// row is needed.
     pub fn commutes(&self) -> bool {
         !self.is_running()
             && !self.is_recurrence()
@@ -174,7 +179,8 @@ impl Kernel {
         Some(identity)
     }
 
-    /// Whether a combiner holds a `while_loop`. It must not run on what a fault left behind.
+    /// Whether a combiner holds a `while_loop`. It must not run on the dummy value of a fault, on which it
+    /// might never end.
     pub fn combiner_loops(&self) -> bool {
         self.folds.iter().any(|fold| fold.combine.body.has_user_loop())
     }
@@ -187,7 +193,8 @@ impl Kernel {
         self.parts().flat_map(combine).collect()
     }
 
-    /// A total with one more operand in a single rounding, if it is a sum of floats and that is a product.
+    /// `total + operand` as a fused multiply-add, if the fold is a sum of floats and the operand is a
+    /// product.
     pub fn fused_sum<'b>(&self, total: &[Val<'b>], operands: &[Val<'b>]) -> Option<Vec<Val<'b>>> {
         let (&[sum], &[product]) = (total, operands) else { return None };
         let is_sum = || {

@@ -1,9 +1,9 @@
-//! The kernels that run in order, or that write to arrays which exist already.
+//! The kernels that are more than a map, a fold, a scan or a scatter: recurrences, in-place updates and whole
+//! loops.
 
 use serde::{Deserialize, Serialize};
 
-use super::Kernel;
-use super::scatter::load;
+use super::{Kernel, load};
 use crate::build::{Builder, Val, inline};
 use crate::ir::{Op, Type};
 
@@ -12,21 +12,23 @@ use crate::ir::{Op, Type};
 pub enum Form {
     /// They are stored at its position, folded, scanned or scattered.
     Parallel,
-    /// They are the operands of its one fold, which takes a whole row in order. The combiner takes a state and
-    /// those, and gives what is stored and then the next state. The seed gives the first state, and the last is
-    /// the total. Both may ask for the place. The last two arguments are the columns that a dispatch takes on a GPU.
+    /// They are the operands of its one fold, which takes a whole row in order. The combiner takes a state
+    /// and the operands, and gives the values to store and then the next state. The seed gives the first
+    /// state, and the last state is the total. Both functions may read coordinates. On a GPU, the last two
+    /// arguments are the range of columns that a dispatch takes.
     Recurrence {
         /// Whether the program asked for a fold or a scan.
         is_implied: bool,
     },
-    /// The first says where the others are stored. Each output begins as one of the last inputs, and on a
-    /// CPU the element may load from it there.
+    /// The first result is the index at which the others are stored. Each output starts with the contents of
+    /// one of the last inputs, and on a CPU the element may load the old value at that index.
     Update {
         /// Whether no two elements store to the same place. If they may, a CPU takes them in turn.
         is_distinct: bool,
     },
-    /// It has one element, which is a whole loop over arrays. That loads and stores the last outputs itself, each of
-    /// which begins as one of the last inputs. Its results for those mean nothing. Only a CPU has this form.
+    /// There is one element, which is a whole loop over arrays. It loads and stores the last outputs itself,
+    /// and its results for them mean nothing. Each starts with the contents of one of the last inputs. Only a
+    /// CPU has this form.
     Serial {
         /// The number of those arrays.
         arrays: usize,
@@ -63,15 +65,16 @@ impl Kernel {
         Kernel { stored: 1, form: Form::Parallel, ..copy }
     }
 
-    /// The first state of a recurrence. `locate` gives the operations that tell the place.
+    /// The first state of a recurrence. `locate` gives the value of each coordinate operation.
     pub fn first_state<'b>(&self, b: &'b Builder, locate: impl Fn(Op) -> Option<Val<'b>>) -> Vec<Val<'b>> {
         inline(b, self.folds[0].seed.as_ref().expect("a recurrence has a seed"), &[], |inst, _| {
             locate(inst.op)
         })
     }
 
-    /// One step of a recurrence: what is to be stored, and the next state. `observe` reports faults. A step with a
-    /// `while_loop` keeps those of its state, so that no later one loops on what they left behind.
+    /// One step of a recurrence: the values to store, and the next state. `observe` reports faults. If the
+    /// step has a `while_loop`, the state keeps its fault flags, so that no later step loops on a dummy
+    /// value.
     pub fn step<'b>(
         &self,
         b: &'b Builder,

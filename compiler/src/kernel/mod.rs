@@ -16,6 +16,7 @@ mod variant;
 
 pub use accumulator::Accumulating;
 pub use axes::{Axes, AxisSet, MOST_AXES};
+pub(crate) use chain::word_count;
 pub use fold::Fold;
 pub use form::Form;
 pub use phases::{Link, Phase, Phases};
@@ -56,7 +57,7 @@ pub struct Kernel {
     pub form: Form,
     /// Its part in a scan, if it has one.
     pub scan: Option<Scan>,
-    /// What it does with its results instead, if the first is a key.
+    /// How it scatters its results, if the first of them is a key.
     pub scatter: Option<Scatter>,
     /// The number of its arguments, in 64-bit words.
     pub argument_count: usize,
@@ -64,7 +65,8 @@ pub struct Kernel {
     pub extents: Vec<usize>,
     /// What the check at each site looks for.
     pub checks: Vec<Fault>,
-    /// The inputs whose later rows it prefetches for an earlier [phase](Phases), which would only wait for them.
+    /// The inputs that an earlier [phase](Phases) loads. This kernel prefetches their next band while it
+    /// computes, so that the earlier one does not wait for memory.
     pub prefetched: Vec<usize>,
 }
 
@@ -80,7 +82,7 @@ pub struct Place<'b> {
 }
 
 impl<'b> Place<'b> {
-    /// What an operation gives here, if it tells the place.
+    /// The value of a coordinate operation, or `None` for any other.
     pub fn locate(self, op: Op) -> Option<Val<'b>> {
         match op {
             Op::Position => Some(self.position),
@@ -105,8 +107,7 @@ impl Kernel {
     /// The kernel that stores its one input as it is.
     pub fn copy(ty: Type) -> Self {
         let b = Builder::new(Stage::Fused);
-        let element =
-            b.finish(&[b.load(Access::of(Memory::Input(0), ty), ty, b.op(Op::Position, Type::U64, &[]))]);
+        let element = b.finish(&[load(0, ty, b.op(Op::Position, Type::U64, &[]))]);
         let extents = vec![Self::COLUMNS, Self::ROWS];
         Self {
             inputs: vec![ty],
@@ -186,6 +187,18 @@ impl Kernel {
         inline(b, &self.element, &[], |inst, _| place.locate(inst.op))
     }
 
+    /// This kernel with a new element. `more` inputs follow its own, and `results` gets the number of the
+    /// first of those.
+    fn with_results(
+        &self,
+        more: &[Type],
+        results: impl for<'b> FnOnce(&'b Builder, u32) -> Vec<Val<'b>>,
+    ) -> Kernel {
+        let b = Builder::new(Stage::Fused);
+        let element = b.finish(&results(&b, self.inputs.len() as u32));
+        Kernel { inputs: [&self.inputs, more].concat(), axes: Axes::default(), element, ..self.clone() }
+    }
+
     /// The kernel that folds the totals of this one's blocks, which are its last inputs.
     /// It takes the same arguments, with the number of blocks for that of columns.
     pub fn partials(&self) -> Kernel {
@@ -196,12 +209,11 @@ impl Kernel {
     pub fn reloading(&self, first: usize) -> Kernel {
         let b = Builder::new(self.element.stage);
         let mut inputs = self.inputs.clone();
-        let load = |ty| {
+        let reload = |ty| {
             inputs.push(ty);
-            let access = Access::of(Memory::Input(inputs.len() as u32 - 1), ty);
-            b.load(access, ty, b.op(Op::Position, Type::U64, &[]))
+            load(inputs.len() as u32 - 1, ty, b.op(Op::Position, Type::U64, &[]))
         };
-        let element = b.finish(&self.element.result_types().skip(first).map(load).collect::<Vec<_>>());
+        let element = b.finish(&self.element.result_types().skip(first).map(reload).collect::<Vec<_>>());
         Kernel {
             inputs,
             axes: Axes::default(),
@@ -217,4 +229,9 @@ impl Kernel {
             prefetched: Vec::new(),
         }
     }
+}
+
+/// Loads an element of an input.
+fn load(input: u32, ty: Type, index: Val) -> Val {
+    index.builder.load(Access::of(Memory::Input(input), ty), ty, index)
 }

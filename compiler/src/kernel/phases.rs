@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ir::Type;
 
-/// How some kernels are joined.
+/// The data flow among kernels that run as phases.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Phases {
     /// In the order in which they run.

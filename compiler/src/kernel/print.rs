@@ -1,4 +1,4 @@
-//! Prints a kernel.
+//! Prints a kernel's functions, for plans and for debugging.
 
 use std::fmt::{self, Display, Formatter};
 

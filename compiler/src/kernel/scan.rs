@@ -18,14 +18,14 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Axes, Form, Kernel};
+use super::{Axes, Form, Kernel, load};
 use crate::build::{Builder, Val, inline};
-use crate::ir::{Access, Func, LoopKind, Memory, Op, Type, prune};
+use crate::ir::{Func, LoopKind, Op, Type, prune};
 
 /// The totals in a group of a tier. Each prefix of a group is computed apart, so it must be small.
 pub const RADIX: u64 = 64;
 
-/// What makes a kernel with one fold and no seed a part of a scan.
+/// The role of a kernel in a scan. Such a kernel has one fold, and no seed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Scan {
     /// The most elements in a block. All parts must cut a row alike.
@@ -85,7 +85,7 @@ impl Kernel {
             let pitch = columns.gt(1u64 << bits).select((columns + ((1u64 << bits) - 1)) >> bits, 0);
             let previous = row * pitch + ((column >> bits).max(1) - 1);
             for ty in self.outputs() {
-                results.push(b.load(Access::of(Memory::Input(inputs.len() as u32), ty), ty, previous));
+                results.push(load(inputs.len() as u32, ty, previous));
                 inputs.push(ty);
             }
         }
@@ -107,8 +107,10 @@ impl Kernel {
             // The clamp changes nothing, but shows which totals a GPU must bind.
             let k = b.val(k.value).max(first).min(column);
             let index = row * len + (((k + 1) * step).min(len).max(1) - 1);
-            let load = |(input, ty)| b.load(Access::of(Memory::Input(input), ty), ty, index);
-            (self.inputs.len() as u32..).zip(self.outputs()).map(load).collect()
+            (self.inputs.len() as u32..)
+                .zip(self.outputs())
+                .map(|(input, ty)| load(input, ty, index))
+                .collect()
         };
         let prefix = b.count(LoopKind::Bounded, first + 1..column + 1, &total(first), |k, prefix| {
             self.combine(&b, prefix, &total(k))
@@ -144,7 +146,7 @@ impl Kernel {
     }
 }
 
-/// The total of the parts that come before a part of a row, within their group.
+/// A total that is to be combined in front of a prefix: that of the earlier parts in the same group.
 #[derive(Clone)]
 pub struct LeftTotal<'b> {
     /// Whether any part does. If none does, the total means nothing.

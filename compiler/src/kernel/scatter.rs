@@ -9,9 +9,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Axes, Fold, Kernel};
+use super::{Fold, Kernel, load};
 use crate::build::{Builder, Val, inline};
-use crate::ir::{Access, Combining, Inst, Memory, Op, Stage, Type};
+use crate::ir::{Combining, Inst, Op, Type};
 
 /// What a kernel does with its keys and values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -79,17 +79,6 @@ impl Kernel {
         inline(b, self.folds[0].seed.as_ref().expect("a histogram has a seed"), &[], |_, _| None)
     }
 
-    /// This kernel with other results, which may load from more inputs, given after its own.
-    pub(super) fn with_results(
-        &self,
-        more: &[Type],
-        results: impl for<'b> FnOnce(&'b Builder, u32) -> Vec<Val<'b>>,
-    ) -> Kernel {
-        let b = Builder::new(Stage::Fused);
-        let element = b.finish(&results(&b, self.inputs.len() as u32));
-        Kernel { inputs: [&self.inputs, more].concat(), axes: Axes::default(), element, ..self.clone() }
-    }
-
     /// For a histogram, the map that fills its bins with the seed.
     pub fn clearing(&self) -> Kernel {
         Kernel {
@@ -124,9 +113,9 @@ impl Kernel {
         with_offsets.scattering(Scatter::Place { bins, offsets: self.inputs.len() })
     }
 
-    /// For a split, the map that stores its keys, and the same split with those for its last input.
-    /// There are none unless the keys come from arithmetic on floats, which a GPU's driver may
-    /// round in one way as they are counted and in another as they are placed.
+    /// For a split whose keys come from arithmetic on floats, a map that stores the keys, and the same split
+    /// with those as its last input. Otherwise a GPU's driver might round a key in one way when it is counted
+    /// and in another when it is placed.
     pub fn with_stored_keys(&self) -> Option<[Kernel; 2]> {
         const BYTE: Type = Type::uint(8);
         let keys =
@@ -140,7 +129,8 @@ impl Kernel {
         })
     }
 
-    /// The sum of the counts of a split, bin after bin, in one row. Its last argument is the number of blocks.
+    /// The fold whose scan sums the counts of a split: all blocks of the first bin, then of the next, in one
+    /// row. Its last argument is the number of blocks.
     pub fn summing_counts(bins: u32) -> Kernel {
         let counts = Kernel { argument_count: 3, extents: vec![0, 1, 2], ..Kernel::copy(Type::U32) };
         let by_bin = counts.with_results(&[], |b, _| {
@@ -158,10 +148,6 @@ impl Kernel {
             vec![load(scanned, Type::U64, transposed(b)) - count.cast(Type::U64)]
         })
     }
-}
-
-pub(super) fn load(input: u32, ty: Type, index: Val) -> Val {
-    index.builder.load(Access::of(Memory::Input(input), ty), ty, index)
 }
 
 /// The element's position if the grid were laid out column by column.

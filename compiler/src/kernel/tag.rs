@@ -1,8 +1,8 @@
 //! Finds the folds that choose an element by its place among equals, as `argmax` does.
 //!
 //! A combiner that always gives one of its operands whole picks the first or the last of the best elements.
-//! If the elements carry their column, any two totals can so be put in order and combined, and the fold may
-//! take its columns in any order, and more than once. That column is the *tag*.
+//! If each element carries its column number, two totals can be put in order before they are combined. So the
+//! fold may take its columns in any order, and more than once. That column number is the *tag*.
 
 use super::{Fold, Form, Kernel};
 use crate::ir::{Op, Stmt, Value};

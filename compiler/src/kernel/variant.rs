@@ -24,7 +24,7 @@ pub struct Assumptions {
     pub is_small: bool,
     /// The sites at which a check may fail, in ascending order.
     pub unproved: SmallVec<[Site; 4]>,
-    /// Those of them at which it may fail only where its value is not needed.
+    /// The unproved sites at which a check can fail only where its value is not used.
     pub guarded: SmallVec<[Site; 4]>,
     /// Arguments with their values, in ascending order.
     pub constants: SmallVec<[(u8, u8); 8]>,
@@ -33,12 +33,13 @@ pub struct Assumptions {
 }
 
 impl Assumptions {
-    /// Those of a launch about which no more is known than this.
+    /// The assumptions with no guarded sites, constants or settled comparisons.
     pub fn new(is_small: bool, unproved: SmallVec<[Site; 4]>) -> Self {
         Self { is_small, unproved, guarded: SmallVec::new(), constants: SmallVec::new(), settled: Vec::new() }
     }
 
-    /// Whether code for these, which know no constants, is right for a launch with others.
+    /// Whether code that was compiled under these assumptions is correct for a `launch`. These must have no
+    /// constants and no settled comparisons.
     pub fn allow(&self, launch: &Self) -> bool {
         let has = |sites: &[Site], site| sites.binary_search(site).is_ok();
         let is_handled =
@@ -54,7 +55,7 @@ pub struct Variant {
     pub kernel: Arc<Kernel>,
     /// What it may rely on.
     pub assumptions: Assumptions,
-    /// What it says of a fault.
+    /// How much it reports about a fault.
     pub reporting: Reporting,
 }
 
@@ -110,7 +111,8 @@ impl Variant {
         }
     }
 
-    /// The same with only rows and columns, from which it finds its other coordinates.
+    /// The specialised kernel with only rows and columns for axes. It computes its other coordinates by
+    /// division.
     pub fn flattened(&self) -> Kernel {
         let kernel = self.specialised();
         let flatten = |func: &Func| match func.any(|inst| matches!(inst.op, Op::Coord(_))) {

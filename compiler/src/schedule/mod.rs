@@ -1,4 +1,8 @@
 //! Gives a kernel its loops and stores, for one kind of machine.
+//!
+//! A kernel says what to compute at each position. A schedule decides the order of the positions, who
+//! computes each, and where partial results wait. `cpu` and `gpu` share little but `sides`, which finds the
+//! structure of a matrix product, and `routine`, for code that is not a kernel.
 
 pub mod cpu;
 pub mod gpu;

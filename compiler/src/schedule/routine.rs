@@ -38,7 +38,7 @@ impl Routine {
     }
 }
 
-/// What runs one unit.
+/// The thread or the workgroup that runs one unit.
 #[derive(Clone, Copy)]
 pub(crate) struct Team<'b> {
     pub b: &'b Builder,
@@ -47,7 +47,8 @@ pub(crate) struct Team<'b> {
 }
 
 impl Team<'_> {
-    /// The function that runs `unit` for each, and the size of its teams: on a GPU, `most` at most.
+    /// Builds the function that runs `unit` for each unit of a range. Also gives the size of a team, which on
+    /// a GPU is at most `most`, rounded up to a power of two.
     pub fn build(target: &Target, most: u32, unit: impl for<'b> FnOnce(Team<'b>, Val<'b>)) -> (Func, u32) {
         let b = Builder::new(Stage::Scheduled);
         let workgroup = target.gpu().map(|gpu| gpu.workgroup_size.min(most.next_power_of_two()));
@@ -82,7 +83,7 @@ impl<'b> Team<'b> {
         self.b.scratch(if self.is_workgroup() { Memory::Shared } else { Memory::Private }, ty, count as u32)
     }
 
-    /// Has the whole team run `step` for each index, in order.
+    /// Runs `step` for each index in order, in every member of the team.
     pub fn in_turn(self, range: std::ops::Range<Val<'b>>, step: impl FnOnce(Val<'b>)) {
         if (range.end - range.start).constant() == Some(1) {
             return step(range.start);
@@ -98,7 +99,7 @@ impl<'b> Team<'b> {
         self.each_within(count, lanes, |_| self.index(lanes), step);
     }
 
-    /// The same for the first `present(i)` lanes alone.
+    /// The same as [`each`](Self::each), for only the first `present(i)` lanes of each `i`.
     pub fn each_within(
         self,
         count: u64,
@@ -128,8 +129,8 @@ impl<'b> Team<'b> {
         b.barrier();
     }
 
-    /// Has some invocation of a workgroup run `step` for each number below `count`. Each runs up
-    /// to `most_rounds` of them as straight code, and more in a loop.
+    /// Shares the numbers below `count` among the invocations of a workgroup, and runs `step` for each. The
+    /// loop is unrolled if no invocation gets more than `most_rounds`.
     pub fn share(self, count: u64, most_rounds: u64, mut step: impl FnMut(Val<'b>)) {
         let size = self.workgroup.expect("it is a workgroup");
         let own = self.b.op(Op::LocalId, Type::U32, &[]).assume_at_most((size - 1).into());

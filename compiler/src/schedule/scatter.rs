@@ -4,17 +4,18 @@ use super::gpu;
 use crate::kernel::{Kernel, Scatter};
 use crate::target::Target;
 
-/// The cells that the copies of a block have on a CPU, if its bins are few: they stay in the first cache.
+/// The most bins in all the copies of a block on a CPU, so that they stay in the L1 cache.
 const CACHED_CELLS: u64 = 8192;
 
 /// The most floats that one bin takes in turn on a CPU. Its accumulator is wide enough for so many.
 const LONGEST_SUM: u64 = 1 << 19;
 
 impl Kernel {
-    /// How a histogram of `len` values is to scatter them. Blocks can afford copies only of few bins.
+    /// How a histogram of `len` values is to scatter them. Each block gets its own copy of the bins if they
+    /// are few, and otherwise all use atomics.
     pub fn binning(&self, len: u64, bins: u64, target: &Target) -> Scatter {
         let (has_copies, gathers) = match target.gpu() {
-            // Merging many copies takes longer than the atomics that spare it.
+            // On long inputs, merging the copies takes longer than atomics would.
             Some(gpu) => {
                 let fit = bins <= gpu::shared_cells(self, gpu).into();
                 (fit && len <= target.cache_bytes / 4, fit)

@@ -8,7 +8,7 @@ use smallvec::smallvec;
 
 use crate::analysis::affine::{Stride, Strides};
 use crate::build::{Builder, Rewriter, Val};
-use crate::ir::{Op, Stmt, Type, Value};
+use crate::ir::{Op, Type, Value};
 use crate::kernel::Kernel;
 
 /// The most bytes of left values, of right ones and of totals. More would not stay in registers.
@@ -22,14 +22,15 @@ pub(super) struct Sides<'k> {
 }
 
 impl<'k> Sides<'k> {
-    /// Those for the matrix of these two axes, if the operands of the folds need nothing else that varies.
+    /// The sides for the matrix of these two axes, if the operands of the folds depend on nothing else that
+    /// varies.
     pub fn of(
         kernel: &'k Kernel,
         extents: &[Option<u64>],
         axes @ [down, across]: [usize; 2],
     ) -> Option<Self> {
         let func = &kernel.element;
-        let is_straight = func.body.stmts.iter().all(|stmt| matches!(stmt, Stmt::Let(_)));
+        let is_straight = func.body.nesting() == 0;
         let only_folds = !kernel.folds.is_empty() && kernel.stored == 0 && kernel.scatter.is_none();
         if !(only_folds && kernel.commutes() && is_straight) || kernel.can_fault() {
             return None;
@@ -68,7 +69,7 @@ impl<'k> Sides<'k> {
         self.lie_along[side]
     }
 
-    /// The values of a side. `locate` gives the operations that tell the element's place.
+    /// Computes the values of a side. `locate` gives the value of each coordinate operation.
     pub fn values<'b>(
         &self,
         side: usize,
@@ -78,7 +79,8 @@ impl<'k> Sides<'k> {
         self.evaluate(b, &self.values[side], |value| locate(self.kernel.element[value].op))
     }
 
-    /// A total with one more column, from the values of both sides. If it `fuses`, a sum of products of floats rounds once.
+    /// Adds one column to a total, given the values of both sides. If it `fuses`, a sum of products of floats
+    /// uses a fused multiply-add.
     pub fn absorb<'b>(
         &self,
         total: &[Val<'b>],

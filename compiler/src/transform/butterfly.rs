@@ -1,4 +1,5 @@
-//! The transform of a few terms, as straight-line code.
+//! The DFT of a few terms as straight-line code, by Cooley and Tukey's recursion. Its roots are constants, so
+//! the trivial ones cost nothing.
 
 use super::layout::prime_factors;
 use super::roots::Roots;

@@ -1,4 +1,7 @@
-//! The passes of one transform or of two in a row, and what lies at their ends.
+//! The passes of one FFT, or of two in a row, with the kernels that are fused into their ends.
+//!
+//! Two in a row are a convolution, the user's or Bluestein's. Everything here is the same on a CPU and a GPU,
+//! whose code asks only for the source and the sink of each pass.
 
 use std::ops::Range;
 
@@ -15,11 +18,11 @@ use crate::kernel::Kernel;
 use crate::schedule::routine::Routine;
 use crate::target::Target;
 
-/// Its passes are numbered through all of its transforms.
+/// One FFT or two. Its passes are numbered through both.
 pub struct Chain<'a> {
     pub request: &'a Request,
     pub target: &'a Target,
-    /// Those of each transform.
+    /// The roots of each FFT.
     pub roots: &'a [Roots],
     pub layout: &'a Layout,
     pub chirp: Option<Chirp>,
@@ -85,7 +88,7 @@ impl Chain<'_> {
         self.roots[0].arithmetic().scale(number, &factors.load(index.like(0), 0, index))
     }
 
-    /// The term of the second transform that comes of a result of the first. Its bound is 1.
+    /// The input of the second FFT that a result of the first becomes. Its [bound](Number::bound) is 1.
     pub fn link<'b>(&self, row: Val<'b>, index: Val<'b>, number: &Number<'b>) -> Number<'b> {
         match &self.chirp {
             Some(chirp) => self.scaled(chirp.spectrum, index, number),
@@ -93,7 +96,8 @@ impl Chain<'_> {
         }
     }
 
-    /// Calls `run` with the source and the sink of pass `k`. Those within the chain are `between`.
+    /// Calls `run` with the source and the sink of pass `k`. They are `between`, except at the ends of the
+    /// chain.
     pub fn with_ends<'b, R>(
         &self,
         b: &'b Builder,
@@ -140,7 +144,7 @@ impl Chain<'_> {
     ) -> Routine {
         let count = self.request.kernels.len();
         let sink = &self.request.kernels[count - 1].kernel;
-        // With no step before it, it is given the table again.
+        // The first step has no earlier results to read, so that input is the table again.
         let own = [table, if passes.start == 0 { table } else { between }];
         Routine {
             func,

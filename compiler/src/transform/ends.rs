@@ -1,4 +1,7 @@
-//! Where a transform gets its elements and leaves its results.
+//! Where an FFT gets its elements and leaves its results.
+//!
+//! A pass loads and stores through an [`End`]. So it need not know whether it reads a buffer or a fused
+//! kernel, or whether the order is bit-reversed.
 
 use super::roots::Roots;
 use crate::arithmetic::Number;
@@ -7,7 +10,7 @@ use crate::ir::{Access, Memory, Op, Type};
 use crate::kernel::{Kernel, Variant};
 use crate::target::{Isa, Target};
 
-/// The rows of an array, in the order of a transform.
+/// The source or the sink of a pass: the rows of an array, indexed in the FFT's natural order.
 pub trait End<'b> {
     /// The length of a row. A longer transform reads zeros past it, and writes nothing there.
     fn len(&self) -> u64;
@@ -16,14 +19,14 @@ pub trait End<'b> {
 
     fn store(&self, row: Val<'b>, index: Val<'b>, number: &Number<'b>);
 
-    /// Asks the cache for what a load will read. The element need not exist.
+    /// Prefetches what a load will read. The element need not exist.
     fn prefetch(&self, _row: Val<'b>, _index: Val<'b>) {}
 }
 
 /// A function of a row, an index and the number there.
 pub type Change<'a, 'b> = &'a dyn Fn(Val<'b>, Val<'b>, &Number<'b>) -> Number<'b>;
 
-/// An end whose elements change on their way.
+/// An end that applies a function to each element that is loaded or stored.
 pub struct Changed<'a, 'b> {
     pub end: &'a dyn End<'b>,
     pub change: Change<'a, 'b>,
@@ -65,7 +68,8 @@ pub struct Neighbour<'a, 'b> {
     pub first_row: Val<'b>,
 }
 
-/// Stored elements, with the numbers that they were packed from. A product takes those as they are.
+/// Elements in their stored form, each with the number that it was packed from. A product in the same field
+/// uses that number, which saves a reduction.
 type Packed<'b> = Vec<(Val<'b>, Number<'b>)>;
 
 impl<'b> Neighbour<'_, 'b> {
@@ -85,14 +89,15 @@ impl<'b> Neighbour<'_, 'b> {
         known.map_or_else(|| self.roots.arithmetic().unpack(stored), |entry| entry.1.clone())
     }
 
-    /// What a kernel between two transforms makes of a result of the first. Its bound is 1.
+    /// Applies a kernel between two FFTs to a result of the first. The number that it gives has a bound of 1.
     pub fn pass_on(&self, row: Val<'b>, index: Val<'b>, number: &Number<'b>) -> Number<'b> {
         let packed = &mut Packed::new();
         let (results, _) = self.apply(row, index, Some(self.pack(number.clone(), packed)), packed);
         self.roots.arithmetic().unpack(results[0])
     }
 
-    /// Has the kernel take the elements `2 * pair` and `2 * pair + 1` of a row of even length.
+    /// Applies the kernel to the elements `2 * pair` and `2 * pair + 1` of a row of even length, and stores
+    /// its results.
     pub fn store_pair(&self, row: Val<'b>, pair: Val<'b>, elements: [Val<'b>; 2]) {
         let apply = |k: usize| self.apply(row, pair * 2 + k as u64, Some(elements[k]), &mut Packed::new());
         let (b, halves) = (row.builder, [0, 1].map(apply));
@@ -128,7 +133,7 @@ impl<'b> Neighbour<'_, 'b> {
         })
     }
 
-    /// The same, with something else for its loads.
+    /// The same as [`apply`](Self::apply), with `load` in place of the kernel's loads.
     fn apply_with(
         &self,
         [row, mut index]: [Val<'b>; 2],

@@ -1,4 +1,7 @@
 //! Factors a length into passes, and those into stages.
+//!
+//! A pass is a trip through memory, so its tile must fit the cache or a workgroup's memory. A stage is a trip
+//! through that tile, so its butterfly must fit the registers.
 
 use std::ops::RangeInclusive;
 
@@ -45,7 +48,7 @@ pub struct Layout {
     pub passes: Vec<Vec<u64>>,
 }
 
-/// Deals factors out, greatest first, so that the products of `count` groups come out alike.
+/// Splits factors into `count` groups with similar products: each, greatest first, joins the least group.
 fn deal(factors: &[u64], count: usize) -> Vec<Vec<u64>> {
     let (mut groups, mut factors) = (vec![Vec::new(); count], factors.to_vec());
     factors.sort_unstable();
@@ -117,8 +120,8 @@ impl Layout {
         Self { lanes: vec![lanes; passes.len()], passes }
     }
 
-    /// A batch is bound by memory, so it takes the fewest passes and stages. Less work is as slow
-    /// as one invocation is, so it is shared among many.
+    /// A large batch is bound by memory, so it takes the fewest passes and stages. A small one takes as long
+    /// as its slowest invocation, so it uses small radices and many invocations.
     fn for_gpu(len: u64, bytes: u64, is_batch: bool, gpu: &Gpu) -> Self {
         let tile_len = u64::from(gpu.shared_bytes).min(TILE_BYTES) / bytes;
         let (most_radix, invocations, most_len) = match is_batch {

@@ -47,8 +47,8 @@ pub struct Transform {
     pub is_inverse: bool,
     /// Whether its input, and whether its output, is in bit-reversed order. Only a field's may be.
     pub is_reversed: [bool; 2],
-    /// Whether it runs down the columns of a matrix instead, which are then its rows in all that follows.
-    /// Only a field's may, on a CPU.
+    /// Whether it runs down the columns of a matrix instead. The rest of this module then calls each of those
+    /// columns a row. Only an FFT over a field may, and only on a CPU.
     pub is_down_columns: bool,
 }
 

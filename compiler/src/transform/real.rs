@@ -75,7 +75,7 @@ impl Real {
     }
 }
 
-/// A kernel beside a real transform, as the complex transform sees it.
+/// A kernel before or after a real FFT, as an end of the complex one.
 pub struct Adapted<'a, 'b> {
     pub real: &'a Real,
     pub kernel: &'a Neighbour<'a, 'b>,

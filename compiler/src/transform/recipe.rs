@@ -1,4 +1,5 @@
-//! Puts the passes of a transform together as routines.
+//! Puts the passes of an FFT together as routines. A runtime asks with a [`Request`], which is also its cache
+//! key, and runs the steps of the [`Recipe`] that it gets.
 
 use std::fmt;
 
@@ -22,11 +23,13 @@ use crate::{Error, ErrorKind, Result};
 const BATCH_ROWS: u64 = 32;
 /// This many bytes keep every invocation of a GPU busy. With fewer, its time is that of one of them.
 const BUSY_BYTES: u64 = 4 << 20;
-/// The bytes between passes that a CPU keeps in its last cache, and that hide the start of a GPU's pass.
+/// The bytes of a batch between passes. On a CPU they stay in the last-level cache, and on a GPU they hide
+/// the cost of starting a pass.
 const BATCH_BYTES: [u64; 2] = [4 << 20, 256 << 20];
-/// A CPU takes a shorter row in one pass, with lanes across the batch, and a chain in two.
+/// The shortest row for which a CPU chains two FFTs. A shorter one takes a single pass with lanes across the
+/// batch, while a chain needs two.
 const CHAINED_LEN: u64 = 256;
-/// Fewer columns fill too little of a vector.
+/// The fewest columns of a matrix that go side by side. Fewer would fill too little of a vector.
 const LEAST_SIDE_BY_SIDE: u64 = 3;
 /// A tile takes this much of each row of a matrix.
 const SIDE_BY_SIDE_BYTES: u64 = 256;
@@ -38,7 +41,7 @@ const MOST_LEN: u64 = 1 << 32;
 pub struct Request {
     /// One transform, or two in one domain that [may be chained](Self::may_chain).
     pub transforms: SmallVec<[Transform; 2]>,
-    /// The length of the transforms, at which they [change a row](Transform::is_identity).
+    /// The length of the FFTs. It is not one at which they are [the identity](Transform::is_identity).
     pub len: u64,
     /// See [`Request::is_batch`].
     pub is_batch: bool,
@@ -136,9 +139,9 @@ impl<R> fmt::Display for Recipe<R> {
 pub struct Step<R> {
     /// The routine, or its code.
     pub routine: R,
-    /// It has this many units for each run of rows...
+    /// The number of units for each group of rows.
     pub(super) units: u64,
-    /// ...of this length.
+    /// The rows in such a group.
     pub(super) rows: u64,
     /// The elements that it writes for each row, unless it is the last.
     pub(super) row_len: u64,
@@ -163,6 +166,7 @@ impl Recipe {
     pub const OWN_ARGUMENTS: usize = 3;
     pub(super) const FIRST_ROW: usize = 1;
     pub(super) const ROWS: usize = 2;
+    /// The input that holds what the step before wrote.
     pub(super) const CARRIED: u32 = 1;
     /// The inputs before those of the kernels.
     pub const OWN_INPUTS: usize = 2;

@@ -28,6 +28,7 @@ enum Kind {
         arithmetic: Box<dyn Residues>,
         prime: &'static Prime,
         order: BigUint,
+        /// The root to the power `k` is `low[k % n] * high[k / n]`, where `n` is the length of each table.
         low: Vec<BigUint>,
         high: Vec<BigUint>,
         inverse_len: BigUint,
@@ -77,7 +78,7 @@ impl Roots {
         matches!(self.kind, Kind::Complex { .. }) || self.arithmetic().words() == (Type::U32, 1)
     }
 
-    /// The same arithmetic, if `op` is a product in its field.
+    /// Its arithmetic, if `op` is a product in its field.
     pub fn multiplier(&self, op: Op) -> Option<&dyn Residues> {
         match &self.kind {
             Kind::Field { arithmetic, prime, .. } if op == Op::Modular(Modular::Mul, prime) => {
@@ -134,7 +135,7 @@ impl Roots {
 
 /// All the factors of a recipe, which are the first input of its routines.
 pub struct Table {
-    /// That of its elements: words on a CPU, and whole factors on a GPU.
+    /// The type of its elements: words on a CPU, and whole factors on a GPU.
     pub ty: Type,
     pub bytes: Vec<u8>,
 }

@@ -79,8 +79,8 @@ impl EvenSpectrum {
     }
 }
 
-/// Places that differ only in their highest or lowest bits share lines of the cache with each other
-/// or with their partners, so those are swapped together.
+/// The bit-reversal permutation. Places that differ only in their highest or lowest bits share cache lines
+/// with each other or with their partners, so those are swapped together.
 fn reverse_bits_of_places(x: &mut [Number]) {
     let bits = x.len().ilog2();
     let edge = (bits / 2).min(2);

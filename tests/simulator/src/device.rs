@@ -21,16 +21,16 @@ pub trait Driver: Send + Sync + 'static {
     /// Sees each kernel that is compiled, with the layout that it usually has.
     fn compile(&self, _: Shader, _: &Layout) {}
 
-    /// Runs a dispatch, or does not. Its columns are the inputs and then the outputs.
+    /// Gets each dispatch, and need not run it. Its columns are the inputs and then the outputs.
     fn run(&self, shader: Shader, dispatch: &Dispatch, inputs: &[&[u8]], outputs: &mut [&mut [u8]]);
 }
 
 /// The code of a dispatch.
 #[derive(Clone, Copy)]
 pub enum Shader<'a> {
-    /// That of a kernel.
+    /// The shader of a kernel.
     Kernel(&'a Schedule),
-    /// That of a routine.
+    /// The shader of a routine.
     Routine(&'a RoutineSchedule),
 }
 
@@ -43,7 +43,7 @@ impl Shader<'_> {
         }
     }
 
-    /// It before its loads are widened, and before it is lowered.
+    /// The code before its loads are widened, and before it is lowered.
     pub fn scheduled(self) -> Func {
         match self {
             Self::Kernel(schedule) => schedule.build(),
@@ -51,7 +51,7 @@ impl Shader<'_> {
         }
     }
 
-    /// It as an emitter gets it.
+    /// The code as an emitter gets it.
     pub fn lowered(self, layout: &Layout) -> Func {
         match self {
             Self::Kernel(schedule) => gpu_kernel(schedule, layout).map(|(func, _)| func),

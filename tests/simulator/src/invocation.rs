@@ -1,8 +1,9 @@
-//! Runs one invocation of a shader.
+//! Interprets one invocation of a shader. Memory, barriers and subgroups are left to the caller, so that the
+//! same code can run a workgroup or just list its accesses.
 
 use accfuse_compiler::ir::{Access, Block, Func, Op, Stmt, Type, Value, eval};
 
-/// An instruction that is no arithmetic, as an invocation reaches it.
+/// An instruction that an invocation cannot evaluate alone, such as a load or a barrier.
 pub(crate) struct Event<'a> {
     pub value: Value,
     pub args: &'a [(Type, u64)],

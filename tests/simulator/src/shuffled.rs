@@ -43,8 +43,8 @@ pub struct Counts {
 }
 
 impl Shuffled {
-    /// One whose subgroups have `width` lanes, and that keeps up to so many workgroups `resident`. A width that
-    /// does not divide a workgroup leaves its last subgroup partly empty.
+    /// A driver whose subgroups have `width` lanes, and that keeps up to so many workgroups `resident`. A
+    /// width that does not divide a workgroup leaves its last subgroup partly empty.
     pub fn new(width: u32, resident: usize) -> Self {
         Self {
             width,
@@ -55,12 +55,12 @@ impl Shuffled {
         }
     }
 
-    /// The same with each shader changed, to show that a fault is found.
+    /// The same driver with a bug put into each shader, to test that the driver detects it.
     pub fn with_bug(self, bug: fn(&Func) -> Func) -> Self {
         Self { bug, ..self }
     }
 
-    /// Those of each dispatch since the last time.
+    /// The counts of each dispatch since the last call.
     pub fn take_counts(&self) -> Vec<Counts> {
         std::mem::take(&mut self.counts.lock().unwrap())
     }

@@ -20,7 +20,7 @@ const ROW_BYTES: u32 = 128;
 /// A loop counts as no longer than this.
 const MOST_ROUNDS: u64 = 256;
 
-/// Each takes instructions of its own.
+/// The most shifts in a swizzle. Each adds instructions to every access.
 const MOST_SHIFTS: u32 = 3;
 
 /// The distinct indices that neighbouring invocations have in one access.
@@ -50,7 +50,7 @@ pub(crate) fn swizzle(func: &Func, gpu: &Gpu) -> Func {
     })
 }
 
-/// What an invocation computes without loading, if every argument and every counter is 0.
+/// The values that an invocation can compute without loading, if every argument and every loop counter is 0.
 fn first_values(func: &Func, invocation: u64) -> SecondaryMap<Value, Option<u64>> {
     let mut values = SecondaryMap::<Value, Option<u64>>::with_capacity(func.insts.len());
     for (value, inst) in &func.insts {
@@ -121,13 +121,13 @@ impl Swizzle {
         moved.map_or(index, |moved| index ^ (moved & (self.row - 1)))
     }
 
-    /// The turns that the fullest bank takes, each counted as dear as many shifts.
+    /// The cost of an access: the conflicts in its fullest bank, each worth 16 shifts, plus the shifts.
     fn cost(&self, pattern: &Pattern) -> usize {
-        let mut turns = [0; WARP as usize];
+        let mut conflicts = [0; WARP as usize];
         for &index in pattern {
             let moved = self.shifts.iter().fold(index, |moved, shift| moved ^ index >> shift);
-            turns[(moved & u64::from(self.row - 1)) as usize] += 1;
+            conflicts[(moved & u64::from(self.row - 1)) as usize] += 1;
         }
-        16 * turns.into_iter().fold(0, usize::max) + self.shifts.len()
+        16 * conflicts.into_iter().fold(0, usize::max) + self.shifts.len()
     }
 }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::pieces::{Layout, Window};
+use super::pieces::{Layout, Placement};
 use super::{Schedule, per_word};
 use crate::ir::Type;
 
@@ -75,7 +75,8 @@ impl Schedule {
                 _ => (range.start / piece_len) as usize..range.end.div_ceil(piece_len) as usize,
             };
             let part = self.part(column, ty, range);
-            // A copy must promise to save a binding.
+            // A copy is made only if it can save a binding: it replaces several pieces, or leaves room for
+            // another part.
             let is_packed = match pieces.len() {
                 0 => false,
                 1 => packs && part.end() <= capacity / 2,
@@ -116,7 +117,7 @@ impl Arrangement {
         }
         let first = self.bindings.len() as u32;
         self.bindings.extend(pieces.map(|piece| Binding::Piece { column, piece }));
-        self.layout.0.push(Window::Pieces(first..self.bindings.len() as u32));
+        self.layout.0.push(Placement::Pieces(first..self.bindings.len() as u32));
     }
 
     /// Adds a part to the first pack of its kind that has room, at a multiple of its element's size.
@@ -132,7 +133,7 @@ impl Arrangement {
             self.bindings.iter().enumerate().find_map(room).unwrap_or((self.bindings.len(), 0));
         part.offset = offset;
         self.arguments.push((offset / size).wrapping_sub(part.bytes.start / size) as u32);
-        self.layout.0.push(Window::Packed(binding as u32));
+        self.layout.0.push(Placement::Packed(binding as u32));
         match self.bindings.get_mut(binding) {
             Some(Binding::Pack(parts)) => parts.push(part),
             _ => self.bindings.push(Binding::Pack(vec![part])),

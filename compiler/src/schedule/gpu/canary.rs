@@ -5,7 +5,7 @@
 //! length tells whether any before it was cut.
 
 use super::Schedule;
-use super::frame::{Frame, Own};
+use super::shader::{Arg, Shader};
 use crate::build::{Builder, inline};
 use crate::ir::{Access, Func, LoopKind, Memory, Type};
 use crate::kernel::Scatter;
@@ -23,7 +23,7 @@ pub(crate) fn guard(lowered: Func, has_arithmetic_loop: bool, schedule: &Schedul
     }
     let b = Builder::continuing(&lowered, lowered.stage);
     inline(&b, &lowered, &[], |_, _| None);
-    let len = Frame { b: &b, schedule }.own(Own::CanaryLen);
+    let len = Shader { b: &b, schedule }.arg(Arg::CanaryLen);
     let counted = b.count(LoopKind::Bounded, len.like(0)..len, &[len.like(0)], |_, count| vec![count[0] + 1]);
     b.when(counted[0].differs(len), || {
         b.store(Access::of(Memory::Status, Type::U32), len.like(EXHAUSTED), len);

@@ -3,13 +3,14 @@
 //! A workgroup scans one block, publishes the block's total, and *looks back* over the states of the blocks before
 //! it until it meets one that has the total of its whole row so far. Then it publishes its own such total.
 //!
-//! No API promises that an earlier workgroup goes on while a later one waits for it. So a workgroup waits only
-//! briefly, and then totals the missing block itself: the *decoupled fallback* of Smith, Levien and Owens (2025).
-//! Nor does any order the accesses to different words, so each word of a state says which total it is part of.
+//! No API promises that an earlier workgroup makes progress while a later one waits for it. So a workgroup
+//! waits only briefly, and then totals the missing block itself: the *decoupled fallback* of Smith, Levien
+//! and Owens (2025). Nor does any API order the accesses to different words, so each word of a state says
+//! which total it is part of.
 
-use super::frame::{Frame, Own};
 use super::runs::in_run;
-use super::subgroups::{Subgroups, TEAM, from_words, to_words};
+use super::shader::{Arg, Shader};
+use super::subgroups::{Subgroups, WARP_SIZE, from_words, to_words};
 use crate::build::{Val, choose};
 use crate::ir::{Access, Combining, LoopKind, Memory, Op, Type};
 use crate::kernel::Kernel;
@@ -17,7 +18,8 @@ use crate::kernel::Kernel;
 /// How often a state is loaded before its block is totalled again.
 const MOST_POLLS: u32 = 32;
 
-/// The upper half of a word of a state. It only grows, from 0.
+/// Which total a word of a state is part of. It is the upper half of the word and only grows from 0, so an
+/// atomic maximum publishes it.
 #[derive(Clone, Copy)]
 enum Published {
     OwnTotal = 1,
@@ -31,13 +33,13 @@ const ENDING_BITS: u32 = 2;
 
 type Total<'b> = Vec<Val<'b>>;
 
-pub(super) fn build(frame: Frame) {
-    frame.b.when(frame.group_id().lt(frame.own(Own::Count)), || Chain::new(frame).run());
+pub(super) fn build(shader: Shader) {
+    shader.b.when(shader.group_id().lt(shader.arg(Arg::Count)), || Chain::new(shader).run());
 }
 
 /// One invocation.
 struct Chain<'b> {
-    frame: Frame<'b>,
+    shader: Shader<'b>,
     kernel: &'b Kernel,
     subgroups: Subgroups<'b>,
     /// The consecutive elements of a block that it takes.
@@ -62,16 +64,16 @@ struct Share<'b> {
 }
 
 impl<'b> Chain<'b> {
-    fn new(frame: Frame<'b>) -> Self {
-        let (kernel, size) = (&frame.schedule.kernel, frame.schedule.workgroup_size());
-        let (subgroups, window) = (Subgroups::new(frame, true), TEAM.min(size));
+    fn new(shader: Shader<'b>) -> Self {
+        let (kernel, size) = (&shader.schedule.kernel, shader.schedule.workgroup_size());
+        let (subgroups, window) = (Subgroups::new(shader, true), WARP_SIZE.min(size));
         let types = || kernel.outputs().take(kernel.stored);
-        let in_window = |ty| frame.b.scratch(Memory::Shared, ty, window);
+        let in_window = |ty| shader.b.scratch(Memory::Shared, ty, window);
         Self {
-            frame,
+            shader,
             kernel,
             subgroups,
-            share: (frame.schedule.tiling.block_len as u32).div_ceil(size),
+            share: (shader.schedule.tiling.block_len as u32).div_ceil(size),
             window,
             places: [(); 2].map(|()| subgroups.places(types())),
             window_places: [Type::U32].into_iter().chain(types()).map(in_window).collect(),
@@ -79,7 +81,7 @@ impl<'b> Chain<'b> {
     }
 
     fn run(&self) {
-        let (b, id, width) = (self.frame.b, self.subgroups.id, self.kernel.stored);
+        let (b, id, width) = (self.shader.b, self.subgroups.id, self.kernel.stored);
         let unit = self.take_unit();
         let share = self.share_of(unit);
         let is_held = self.can_hold(share);
@@ -90,7 +92,8 @@ impl<'b> Chain<'b> {
         let has_carry = share.block.differs(0);
         b.when(id.equals(0) & has_carry, || self.publish(unit, Published::OwnTotal, &own));
         let carry = self.look_back(unit, unit - share.block);
-        // The first invocation has no lanes before it, so its combiner is free for the row's total.
+        // The first invocation has no prefix to add to the carry. So it uses the same combination for the
+        // total of the row so far.
         let joined = self.joined(has_carry, &carry, &choose(id.equals(0), &own, &before));
         b.when(id.equals(0), || self.publish(unit, Published::RowTotal, &joined));
         let (has_left, left) = (has_carry | id.differs(0), choose(id.equals(0), &carry, &joined));
@@ -98,23 +101,24 @@ impl<'b> Chain<'b> {
             let with_left = || prefixes.chunks(width).flat_map(|own| self.combine(&left, own)).collect();
             let positions = Vec::from_iter((0..self.share).map(|k| self.held_position(share, k)));
             let results = b.branch(has_left, with_left, || prefixes.clone());
-            self.frame.store_runs(self.frame.schedule.tiling.run, &positions, &results);
+            self.shader.store_runs(self.shader.schedule.tiling.run, &positions, &results);
         });
         b.when(!is_held, || self.store_singly(share, has_left, &left));
     }
 
-    /// Blocks are handed out by a counter, so every earlier one has at least been started. The counter is in the
-    /// dispatch's first state, and goes round if the dispatch runs again to diagnose a fault.
+    /// The block of this workgroup. A counter hands them out, so every earlier block has at least been
+    /// started. The counter is in the dispatch's first state. It is taken modulo the number of blocks, since
+    /// the dispatch may run again to diagnose a fault.
     fn take_unit(&self) -> Val<'b> {
-        let (frame @ Frame { b, .. }, id) = (self.frame, self.subgroups.id);
+        let (shader @ Shader { b, .. }, id) = (self.shader, self.subgroups.id);
         let ticket = b.scratch(Memory::Shared, Type::U32, 1);
         b.when(id.equals(0), || {
             let count =
-                b.op(Op::Atomic(Combining::Add, self.state(0)), Type::U32, &[frame.first(), id.like(1)]);
-            b.store(ticket, id.like(0), count % frame.own(Own::Count));
+                b.op(Op::Atomic(Combining::Add, self.state(0)), Type::U32, &[shader.first(), id.like(1)]);
+            b.store(ticket, id.like(0), count % shader.arg(Arg::Count));
         });
         b.barrier();
-        frame.first() + frame.index(b.load(ticket, Type::U32, id.like(0)))
+        shader.first() + shader.index(b.load(ticket, Type::U32, id.like(0)))
     }
 
     /// A word of the states.
@@ -124,48 +128,50 @@ impl<'b> Chain<'b> {
     }
 
     fn share_of(&self, unit: Val<'b>) -> Share<'b> {
-        let (columns, block_len) = (self.frame.extent(Kernel::COLUMNS), self.frame.schedule.tiling.block_len);
+        let (columns, block_len) =
+            (self.shader.extent(Kernel::COLUMNS), self.shader.schedule.tiling.block_len);
         let blocks = (columns + (block_len - 1)) >> block_len.ilog2();
         let (row, block) = (unit / blocks, unit % blocks);
-        let start = block * block_len + self.frame.index(self.subgroups.id * self.share);
+        let start = block * block_len + self.shader.index(self.subgroups.id * self.share);
         Share { row, start, end: (start + self.share).min((block + 1) * block_len).min(columns), block }
     }
 
     fn position(&self, share: Share<'b>, column: Val<'b>) -> Val<'b> {
-        share.row * self.frame.extent(Kernel::COLUMNS) + column
+        share.row * self.shader.extent(Kernel::COLUMNS) + column
     }
 
     fn element(&self, share: Share<'b>, column: Val<'b>, position: Val<'b>) -> Total<'b> {
-        let key = position.cast(Type::U32) - self.frame.own(Own::Origin);
-        self.frame.observe(&self.frame.element(position, share.row, column), key)
+        let key = position.cast(Type::U32) - self.shader.arg(Arg::Origin);
+        self.shader.observe(&self.shader.element(position, share.row, column), key)
     }
 
     fn combine(&self, left: &[Val<'b>], right: &[Val<'b>]) -> Total<'b> {
-        self.kernel.combine(self.frame.b, left, right)
+        self.kernel.combine(self.shader.b, left, right)
     }
 
     fn joined(&self, has_left: Val<'b>, left: &[Val<'b>], right: &[Val<'b>]) -> Total<'b> {
-        self.frame.b.branch(has_left, || self.combine(left, right), || right.to_vec())
+        self.shader.b.branch(has_left, || self.combine(left, right), || right.to_vec())
     }
 
     fn zeros(&self) -> Total<'b> {
-        self.kernel.outputs().take(self.kernel.stored).map(|ty| self.frame.b.int(ty, 0)).collect()
+        self.kernel.outputs().take(self.kernel.stored).map(|ty| self.shader.b.int(ty, 0)).collect()
     }
 
-    /// Whether the share is whole runs that stay in registers. Any other is loaded twice, from the cache.
+    /// Whether the share is made of whole, aligned runs, which can stay in registers. Any other share is
+    /// loaded a second time, from the cache.
     fn can_hold(&self, share: Share<'b>) -> Val<'b> {
-        let tiling = &self.frame.schedule.tiling;
+        let tiling = &self.shader.schedule.tiling;
         let is_aligned = (self.position(share, share.start) & (tiling.run - 1)).equals(0);
         let fits = tiling.is_unrolled && tiling.run * tiling.repeats == self.share;
-        self.frame.b.bool(fits) & is_aligned & (share.start + self.share).equals(share.end)
+        self.shader.b.bool(fits) & is_aligned & (share.start + self.share).equals(share.end)
     }
 
     fn held_position(&self, share: Share<'b>, k: u32) -> Val<'b> {
-        let run = self.frame.schedule.tiling.run;
+        let run = self.shader.schedule.tiling.run;
         in_run(self.position(share, share.start) + k / run * run, run, self.subgroups.id.like(k % run))
     }
 
-    /// The scan of a share that it can hold, total after total.
+    /// Every prefix of a share that [stays in registers](Self::can_hold), one after the other.
     fn prefixes(&self, share: Share<'b>) -> Vec<Val<'b>> {
         let element = |k| self.element(share, share.start + k, self.held_position(share, k));
         let mut prefixes = Vec::from_iter((0..self.share).map(element));
@@ -182,7 +188,7 @@ impl<'b> Chain<'b> {
         (has_left, left): (Val<'b>, &[Val<'b>]),
         then: impl FnOnce(Val<'b>, &[Val<'b>]),
     ) -> Total<'b> {
-        self.frame.b.count(LoopKind::Bounded, share.start..share.end, left, |column, left| {
+        self.shader.b.count(LoopKind::Bounded, share.start..share.end, left, |column, left| {
             let position = self.position(share, column);
             let element = self.element(share, column, position);
             let total = self.joined(has_left | column.differs(share.start), left, &element);
@@ -191,25 +197,26 @@ impl<'b> Chain<'b> {
         })
     }
 
-    /// That of an empty share means nothing. Only the last block of a row has one, and none looks back at that.
+    /// The total of a share. It means nothing if the share is empty, but that happens only in the last block
+    /// of a row, which no block looks back at.
     fn total_of(&self, share: Share<'b>) -> Total<'b> {
-        self.fold(share, (self.frame.b.bool(false), &self.zeros()), |_, _| ())
+        self.fold(share, (self.shader.b.bool(false), &self.zeros()), |_, _| ())
     }
 
     fn store_singly(&self, share: Share<'b>, has_left: Val<'b>, left: &[Val<'b>]) {
         self.fold(share, (has_left, left), |position, total| {
-            total.iter().enumerate().for_each(|(output, &value)| self.frame.store(output, position, value))
+            total.iter().enumerate().for_each(|(output, &value)| self.shader.store(output, position, value))
         });
     }
 
     /// The invocations that have a share of a full block.
     fn lanes(&self) -> u32 {
-        self.frame.schedule.tiling.block_len as u32 / self.share
+        self.shader.schedule.tiling.block_len as u32 / self.share
     }
 
     /// Scans the totals of the shares into shared memory, and gives that of the block.
     fn scan(&self, total: &[Val<'b>]) -> Total<'b> {
-        let (b, id) = (self.frame.b, self.subgroups.id);
+        let (b, id) = (self.shader.b, self.subgroups.id);
         let (levels, join) = (id.like(self.lanes().ilog2()), |_, left: &_, own: &_| self.combine(left, own));
         let scanned = self.subgroups.scan(&self.places[0], (total, b.bool(true)), levels, join);
         self.places[1].iter().zip(scanned).for_each(|(&place, value)| b.store(place, id, value));
@@ -218,7 +225,7 @@ impl<'b> Chain<'b> {
     }
 
     fn scanned(&self, lane: Val<'b>) -> Total<'b> {
-        let load = |(&place, ty)| self.frame.b.load(place, ty, lane);
+        let load = |(&place, ty)| self.shader.b.load(place, ty, lane);
         self.places[1].iter().zip(self.kernel.outputs()).map(load).collect()
     }
 
@@ -226,14 +233,14 @@ impl<'b> Chain<'b> {
         let halves = total.iter().copied().flat_map(to_words).flat_map(|word| [word & 0xffff, word >> 16]);
         for (k, half) in (1..).zip(halves) {
             let update = Op::Atomic(Combining::Max, self.state(k));
-            self.frame.b.op(update, Type::U32, &[unit, half | (what as u32) << 16]);
+            self.shader.b.op(update, Type::U32, &[unit, half | (what as u32) << 16]);
         }
     }
 
-    /// What a block has [published](Published), or 0 if it has not in time, and that total.
+    /// Which total a block has [published](Published), or 0 if it has published none in time, and that total.
     fn poll(&self, unit: Val<'b>) -> (Val<'b>, Total<'b>) {
         let (b, zero, count) =
-            (self.frame.b, self.subgroups.id.like(0), self.kernel.state_type().part_count());
+            (self.shader.b, self.subgroups.id.like(0), self.kernel.state_type().part_count());
         let published = |words: &[Val<'b>]| {
             let differences = words.iter().fold(zero, |all, &word| all | (word ^ words[0]) >> 16);
             differences.equals(0).select(words[0] >> 16, 0)
@@ -258,16 +265,17 @@ impl<'b> Chain<'b> {
 
     /// The total of the blocks from `first` up to `unit`, if there are any. Each step covers at least one.
     fn look_back(&self, unit: Val<'b>, first: Val<'b>) -> Total<'b> {
-        let b = self.frame.b;
+        let b = self.shader.b;
         let step = |state: &[Val<'b>]| {
             let (end, carry) = (state[0], &state[1..]);
             let prepend = |total: &[Val<'b>], end: Val<'b>, carry: &[Val<'b>]| {
                 b.branch(end.differs(unit), || self.combine(total, carry), || total.to_vec())
             };
             let seen = self.look_through_window(first, end);
-            let (count, ending) = (self.frame.index(seen[0] >> ENDING_BITS), seen[0] & (MISSING | COMPLETE));
+            let (count, ending) = (self.shader.index(seen[0] >> ENDING_BITS), seen[0] & (MISSING | COMPLETE));
             let carry = b.branch(count.differs(0), || prepend(&seen[1..], end, carry), || carry.to_vec());
-            // Only the spare lanes of a small workgroup see a zero. Mesa's software driver runs their loops too.
+            // Mesa's software driver also runs this loop in the unused lanes of a small workgroup. Only those
+            // see a zero, and they must stop too.
             let end = (ending.equals(COMPLETE) | seen[0].equals(0)).select(first, end - count);
             let fall_back = || {
                 let total = self.scan(&self.total_of(self.share_of(end - 1)));
@@ -280,12 +288,13 @@ impl<'b> Chain<'b> {
         b.repeat(&[vec![unit], self.zeros()].concat(), |state| state[0].differs(first), step).split_off(1)
     }
 
-    /// How many of the blocks just before `end` have published a total and why no more, then the total of those.
+    /// Polls the blocks just before `end`. Gives a word with the count of those that are usable and why there
+    /// are no more, and then their total.
     fn look_through_window(&self, first: Val<'b>, end: Val<'b>) -> Vec<Val<'b>> {
-        let (frame @ Frame { b, .. }, id) = (self.frame, self.subgroups.id);
+        let (shader @ Shader { b, .. }, id) = (self.shader, self.subgroups.id);
         // Earlier dispatches have ended, so the last state of those is complete. No other is bound.
-        let (looks, farthest) = (id.lt(self.window), first.max(frame.first().max(1) - 1));
-        let distance = frame.index(id.like(self.window) - id);
+        let (looks, farthest) = (id.lt(self.window), first.max(shader.first().max(1) - 1));
+        let distance = shader.index(id.like(self.window) - id);
         let poll = || {
             let (published, total) = self.poll(end - distance);
             let ending = published.equals(Published::RowTotal as u32).select(id.like(COMPLETE), 0);
@@ -302,7 +311,7 @@ impl<'b> Chain<'b> {
         };
         let seen =
             self.subgroups.scan(&self.window_places, (&own, looks), id.like(self.window.ilog2()), join);
-        // The last invocation of a scan gives to none, so its place is free.
+        // No invocation reads from the last one during the scan, so its place is free for the result.
         let (last, places) = (id.like(self.window - 1), || self.window_places.iter().zip(&seen));
         b.when(id.equals(last), || places().for_each(|(&place, &value)| b.store(place, last, value)));
         b.barrier();

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::bindings::{Arrangement, Binding};
-use super::frame::{OWN_WORDS, Own};
+use super::shader::{Arg, DISPATCH_WORDS};
 use super::tiling::WARP;
 use super::{Layout, Schedule, Workload, canary, fold, recurrence};
 use crate::analysis::Indices;
@@ -157,7 +157,7 @@ impl<'a> Grid<'a> {
         let mut most = u64::from(self.launch.most_groups).pow(2).saturating_mul(self.units_per_group);
         most = most.min(MOST_POSITIONS / self.unit_len.min(self.columns).max(1));
         if !schedule.kernel.folds.is_empty() {
-            // Half, because the last workgroups may be idle ones.
+            // Half the limit leaves room for the idle workgroups that fill out a two-dimensional dispatch.
             most = most.min((fold::MOST_INVOCATIONS / 2 / self.lanes).into());
         }
         let mut end = self.units.min(start + most);
@@ -207,8 +207,8 @@ impl<'a> Grid<'a> {
         dispatch(Some(reach.clone())).map(|whole| vec![whole]).or_else(|| lens.find_map(in_windows))
     }
 
-    /// Those of some rows of a recurrence, for each window of its columns in turn. Rows that lie apart in
-    /// memory are halved before a window is.
+    /// The dispatches for some rows of a recurrence, one for each window of its columns. If the rows lie
+    /// apart in memory, it is better for the caller to halve them than to shrink the window.
     fn cover_by_columns(&self, rows: Range<u64>) -> Option<Vec<Dispatch>> {
         let dispatch = |window: Range<u64>| {
             let arrangement =
@@ -245,13 +245,14 @@ impl<'a> Grid<'a> {
         self.within_columns(ranges)
     }
 
-    /// The elements of each input that are to be bound.
+    /// The elements of each input to bind: all of them if everything fits, and otherwise what `reach` finds.
     fn inputs_unless_all_bind(&self, reach: impl FnOnce() -> Vec<Range<u64>>) -> Vec<Range<u64>> {
         let inputs = &self.launch.lens[..self.schedule.kernel.inputs.len()];
         if self.binds_all() { inputs.iter().map(|&len| 0..len).collect() } else { reach() }
     }
 
-    /// The part of each range that its column has, or else the first element.
+    /// Clamps each range to its column. An empty range becomes the first element, which a hoisted load may
+    /// read.
     fn within_columns(&self, mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
         for (range, &len) in ranges.iter_mut().zip(self.launch.lens) {
             *range = if range.start < range.end.min(len) { range.start..range.end.min(len) } else { 0..1 };
@@ -278,18 +279,18 @@ impl<'a> Grid<'a> {
 
     fn dispatch(&self, units: Range<u64>, window: Option<Range<u64>>, arrangement: Arrangement) -> Dispatch {
         let (count, halves) = (units.end - units.start, |word: u64| [word as u32, (word >> 32) as u32]);
-        let mut own = [0; OWN_WORDS as usize];
-        own[Own::First as usize..][..2].copy_from_slice(&halves(units.start));
-        own[Own::Count as usize] = count as u32;
-        own[Own::Origin as usize] = self.position(units.start) as u32;
-        own[Own::Shape as usize] = self.lanes.ilog2();
+        let mut words = [0; DISPATCH_WORDS as usize];
+        words[Arg::First as usize..][..2].copy_from_slice(&halves(units.start));
+        words[Arg::Count as usize] = count as u32;
+        words[Arg::Origin as usize] = self.position(units.start) as u32;
+        words[Arg::Shape as usize] = self.lanes.ilog2();
         if let Some(tiles) = &self.schedule.tiles {
             let [height, width] = tiles.cover(&units, self.columns).0;
             let window = tiles.window.as_ref().filter(|_| self.binds_all());
-            own[Own::Shape as usize] = (width << 16 | height) as u32;
-            own[Own::WindowLen as usize] = window.map_or(0, |window| self.launch.lens[window.input] as u32);
+            words[Arg::Shape as usize] = (width << 16 | height) as u32;
+            words[Arg::WindowLen as usize] = window.map_or(0, |window| self.launch.lens[window.input] as u32);
         }
-        own[Own::CanaryLen as usize] = canary::LEN;
+        words[Arg::CanaryLen as usize] = canary::LEN;
         let kernel = &self.schedule.kernel;
         let mut of_kernel = self.launch.arguments[..kernel.argument_count].to_vec();
         if let Some(Range { start, end }) = window {
@@ -301,7 +302,7 @@ impl<'a> Grid<'a> {
             arguments: of_kernel
                 .into_iter()
                 .flat_map(halves)
-                .chain(own)
+                .chain(words)
                 .chain(arrangement.arguments)
                 .collect(),
             groups: in_two_dimensions(self.groups(&units) as u32, self.launch.most_groups),

@@ -1,4 +1,4 @@
-//! The way out for a kernel of which even one unit reaches more than can be bound.
+//! The fallback for a kernel of which even one unit reaches more memory than can be bound.
 //!
 //! A unit may be too wide in three ways: it is a block of a fold, it is a word of narrow elements,
 //! or it loads from one input at places far apart. So the elements are computed apart from the
@@ -27,7 +27,8 @@ pub struct Step {
 }
 
 impl Schedule {
-    /// The types of the temporary columns that loose steps need, each with an element for every position.
+    /// The types of the temporary columns between the [steps](Self::loosened), each with an element for every
+    /// position.
     pub fn operand_types(&self) -> impl Iterator<Item = Type> {
         self.kernel.element.result_types().skip(self.final_results())
     }
@@ -37,7 +38,7 @@ impl Schedule {
         if self.kernel.is_running() || self.kernel.is_recurrence() { 0 } else { self.kernel.stored }
     }
 
-    /// Steps that do the same work with the narrowest units.
+    /// Splits the kernel into steps that do the same work with the narrowest possible units.
     pub fn loosened(&self) -> Vec<Step> {
         let kernel = &*self.variant.kernel;
         let inputs = 0..kernel.inputs.len();
@@ -91,8 +92,8 @@ impl Schedule {
     }
 }
 
-/// The map of a recurrence's element, and the recurrence that loads its operands from that. Those lie row by
-/// row, whichever axes the recurrence has.
+/// Splits a recurrence into a map that stores its operands, and a recurrence that loads them. They are stored
+/// row by row, whatever the order of the recurrence's own positions.
 fn by_rows(map: Kernel, kernel: &Kernel) -> (Kernel, Kernel) {
     let with_position = |func: &Func, minor: &[usize]| {
         rewrite(func, func.stage, |b, inst, _| {

@@ -3,10 +3,11 @@
 //! The work of a kernel is a sequence of *units*: its elements or, if it folds, the blocks of its
 //! rows. A [`Dispatch`] runs a range of units, and binds the pieces of each column that they touch.
 //!
-//! The shader is first written as if every column were one binding (`map`, `fold`, `scatter`), and then
-//! given wide accesses (`runs`) and a [`Layout`] (`pieces`). The host cuts a launch into dispatches (`dispatch`) and chooses
-//! their layouts (`bindings`). A kernel whose single units are too scattered for that runs in
-//! [loose steps](Schedule::loosened).
+//! The shader is first written as if every column were one binding, by the module for its kind of kernel:
+//! `map`, `tile`, `fold`, `product`, `chain`, `recurrence` or `scatter`. It is then given wide accesses
+//! (`runs`) and a [`Layout`] (`pieces`). The host cuts a launch into dispatches (`dispatch`) and chooses
+//! their layouts (`bindings`). If even a single unit reaches too much to bind, the kernel is [split into
+//! steps](Schedule::loosened).
 
 pub(crate) mod banks;
 mod bindings;
@@ -15,7 +16,7 @@ mod chain;
 mod dispatch;
 mod estimate;
 mod fold;
-mod frame;
+mod histogram;
 mod loose;
 mod map;
 pub(crate) mod opaque;
@@ -27,6 +28,7 @@ mod recurrence;
 mod routine;
 pub(crate) mod runs;
 mod scatter;
+mod shader;
 mod subgroups;
 mod tile;
 mod tiling;
@@ -35,13 +37,14 @@ mod window;
 pub use bindings::{Binding, Part};
 pub use dispatch::{Dispatch, Launch};
 pub use estimate::{Estimate, Workload};
+pub(crate) use histogram::{copies, shared_cells};
 pub use loose::Step;
 pub use phases::Phased;
 pub(crate) use phases::can_be_phase;
 pub use pieces::Layout;
 pub use routine::RoutineSchedule;
 pub(crate) use runs::CELL_BYTES;
-pub(crate) use scatter::{copies, scatter_len, shared_cells};
+pub(crate) use scatter::scatter_len;
 pub(super) use tiling::block_len;
 
 use crate::build::Builder;
@@ -50,8 +53,8 @@ use crate::kernel::{Kernel, Scatter, Variant};
 use crate::list;
 use crate::status::Reporting;
 use crate::target::{Gpu, Target};
-use frame::{Frame, Own};
 use product::Product;
+use shader::{Arg, Shader};
 use tile::Tiles;
 use tiling::Tiling;
 
@@ -62,7 +65,7 @@ pub struct Schedule {
     kernel: Kernel,
     target: Target,
     tiling: Tiling,
-    /// Those of a transpose or a stencil.
+    /// The tiles of a transpose or a stencil.
     tiles: Option<Tiles>,
     /// The tiles of a fold that reuses its operands.
     product: Option<Product>,
@@ -76,7 +79,7 @@ impl Schedule {
         Self::with_runs(variant, target, true)
     }
 
-    /// The same without runs, which have no use in shared memory.
+    /// The schedule of a phase. It has no runs, since those gain nothing in shared memory.
     fn in_single_elements(variant: &Variant, target: &Target) -> Self {
         Self::with_runs(variant, target, false)
     }
@@ -129,47 +132,49 @@ impl Schedule {
         self.tiling.workgroup_size
     }
 
-    /// Whether a dispatch may loop on what an earlier one has left, so that a fault must end the launch at once.
+    /// Whether a user's loop runs on the state from an earlier dispatch. It might never end after a fault, so
+    /// a fault must end the launch at once.
     pub fn loops_on_its_state(&self) -> bool {
         self.kernel.is_recurrence() && self.kernel.combiner_loops()
     }
 
     /// The length of [`Dispatch::arguments`] under a layout.
     pub fn argument_words(&self, layout: &Layout) -> u32 {
-        self.first_own_word() + frame::OWN_WORDS + layout.argument_words()
+        self.first_dispatch_word() + shader::DISPATCH_WORDS + layout.argument_words()
     }
 
     /// The shader, as if every column were one binding.
     pub fn build(&self) -> Func {
         let b = Builder::new(Stage::Scheduled);
-        let frame = Frame { b: &b, schedule: self };
+        let shader = Shader { b: &b, schedule: self };
         if let Some(scatter) = self.kernel.scatter {
-            scatter::build(frame, scatter)
+            scatter::build(shader, scatter)
         } else if self.kernel.is_recurrence() {
-            recurrence::build(frame)
+            recurrence::build(shader)
         } else if self.kernel.is_chained() {
-            chain::build(frame)
+            chain::build(shader)
         } else if let Some(tiles) = &self.tiles {
-            tile::build(frame, tiles)
+            tile::build(shader, tiles)
         } else if self.kernel.folds.is_empty() {
-            map::build(frame)
+            map::build(shader)
         } else if let Some(product) = &self.product {
-            b.when(product.applies(frame), || product::build(frame, product));
-            b.when(!product.applies(frame), || fold::build(frame))
+            b.when(product.applies(shader), || product::build(shader, product));
+            b.when(!product.applies(shader), || fold::build(shader))
         } else {
-            fold::build(frame)
+            fold::build(shader)
         }
         b.finish(&[])
     }
 
     pub(crate) fn columns(&self) -> pieces::Columns<'_> {
-        let (types, first_word) = (self.column_types().collect(), self.first_own_word() + frame::OWN_WORDS);
+        let (types, first_word) =
+            (self.column_types().collect(), self.first_dispatch_word() + shader::DISPATCH_WORDS);
         pieces::Columns { gpu: self.gpu(), types, inputs: self.kernel.inputs.len(), first_word }
     }
 
     /// The argument that is a zero which no driver can know.
     pub(crate) fn zero_word(&self) -> u32 {
-        self.first_own_word() + Own::Zero as u32
+        self.first_dispatch_word() + Arg::Zero as u32
     }
 
     pub(crate) fn reporting(&self) -> Reporting {
@@ -197,7 +202,7 @@ impl Schedule {
         limits(&self.target)
     }
 
-    fn first_own_word(&self) -> u32 {
+    fn first_dispatch_word(&self) -> u32 {
         2 * self.kernel.argument_count as u32
     }
 

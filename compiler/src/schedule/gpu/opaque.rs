@@ -204,7 +204,7 @@ impl<'f> Analysis<'f> {
         args.into_iter().fold(own, Origins::union)
     }
 
-    /// Has the instruction of `value` take operand `k` hidden.
+    /// Hides operand `k` of the instruction that defines `value`.
     fn hide(&mut self, value: Value, k: usize) -> Origins {
         self.hidden_operands.entry(value).or_default().push(k);
         self.only(Origin::Hidden(self.func[value].args[k]))

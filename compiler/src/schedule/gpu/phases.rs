@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::frame::Own;
+use super::shader::Arg;
 use super::tiling::floor_power;
 use super::{Schedule, limits};
 use crate::analysis::{PhaseLaunch, Rows};
@@ -17,7 +17,8 @@ use crate::schedule::routine::{Routine, Team};
 use crate::status::Reporting;
 use crate::target::Target;
 
-/// The positions of a band for each invocation: if rows are short, and at most.
+/// The positions of a band that each invocation should take, and the most that it may take if one row is
+/// longer than that.
 const DEPTH: u64 = 4;
 const MOST_DEPTH: u64 = 64;
 /// A costlier kernel gains little, or has a loop, which might outlast a driver's budget of iterations.
@@ -28,7 +29,7 @@ const MOST_COST: usize = 900;
 const ROWS: usize = 1;
 const BAND: usize = 2;
 const LENS: usize = 3;
-/// The arguments in front of those of each kernel: its units in a row, and [`Own::Shape`].
+/// The arguments in front of those of each kernel: its units in a row, and [`Arg::Shape`].
 const PHASE_ARGUMENTS: usize = 2;
 
 /// All that the routine of some phases depends on.
@@ -58,7 +59,8 @@ pub(crate) fn can_be_phase(kernel: &Arc<Kernel>, target: &Target) -> bool {
 }
 
 impl Phased {
-    /// That of a launch, with its arguments, unless a band does not fit a workgroup or a check may fail.
+    /// The routine for a launch, with its arguments, unless a band does not fit a workgroup or a check may
+    /// fail.
     pub fn of(
         phases: &Arc<Phases>,
         rows: &Rows,
@@ -185,13 +187,13 @@ impl<'b> Band<'b> {
         team.in_turn(team.index(0)..(count + per_group - 1) / per_group, |group| {
             inline(b, &func, &[], |inst, args| match inst.op {
                 Op::GroupId => Some(group),
-                Op::Argument(word) => Some(match word.checked_sub(schedule.first_own_word()) {
+                Op::Argument(word) => Some(match word.checked_sub(schedule.first_dispatch_word()) {
                     None => {
                         b.op(Op::Argument(word + 2 * (first_argument + PHASE_ARGUMENTS) as u32), inst.ty, &[])
                     }
-                    Some(own) if own == Own::First as u32 => first,
-                    Some(own) if own == Own::Count as u32 => count,
-                    Some(own) if own == Own::Shape as u32 => lane_bits,
+                    Some(own) if own == Arg::First as u32 => first,
+                    Some(own) if own == Arg::Count as u32 => count,
+                    Some(own) if own == Arg::Shape as u32 => lane_bits,
                     Some(_) => unreachable!("only faults and later passes need the other arguments"),
                 }),
                 op => Some(self.access(phase, first_scratch, op, op.access()?, inst.ty, args)),
@@ -200,7 +202,7 @@ impl<'b> Band<'b> {
         });
     }
 
-    /// What becomes of a load or a store of a phase.
+    /// Redirects a load or a store of a phase to the routine's columns, or to shared memory.
     fn access(
         &self,
         phase: &Phase,

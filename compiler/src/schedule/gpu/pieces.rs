@@ -1,5 +1,9 @@
 //! Turns accesses to whole columns into accesses to the bindings of a dispatch.
+//!
+//! A column may be larger than a binding, and a device may have fewer bindings than a kernel has columns.
+//! Doing this last lets every other pass ignore both limits.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -12,32 +16,32 @@ use crate::target::Gpu;
 /// Where a shader finds each column. What changes from one dispatch to the next, such as which
 /// pieces are bound, is left to arguments, so that few layouts serve all sizes.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Layout(pub(super) Vec<Window>);
+pub struct Layout(pub(super) Vec<Placement>);
 
-/// The part of a column that a dispatch can reach.
+/// Where a dispatch finds one column.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) enum Window {
+pub(super) enum Placement {
     /// Consecutive pieces in these bindings. If there are several, an argument numbers the first.
     Pieces(Range<u32>),
     /// A copy in this binding, among others. An argument is what to add to an index to find it.
     Packed(u32),
-    /// That of the first output, which overwrites this input.
+    /// In the bindings of the first output, which overwrites this input.
     Overwritten,
 }
 
-impl Window {
+impl Placement {
+    fn has_several_pieces(&self) -> bool {
+        matches!(self, Placement::Pieces(bindings) if bindings.len() > 1)
+    }
+
     fn has_argument(&self) -> bool {
-        match self {
-            Window::Pieces(bindings) => bindings.len() > 1,
-            Window::Packed(_) => true,
-            Window::Overwritten => false,
-        }
+        self.has_several_pieces() || matches!(self, Placement::Packed(_))
     }
 }
 
 impl Layout {
     pub(super) fn argument_words(&self) -> u32 {
-        self.0.iter().filter(|window| window.has_argument()).count() as u32
+        self.0.iter().filter(|placement| placement.has_argument()).count() as u32
     }
 }
 
@@ -50,6 +54,7 @@ pub(crate) struct Columns<'a> {
     pub first_word: u32,
 }
 
+/// `func` with each access to a column turned into one to a binding of this layout.
 pub(crate) fn lower(
     func: &Func,
     &Columns { gpu, ref types, inputs, first_word }: &Columns,
@@ -57,11 +62,11 @@ pub(crate) fn lower(
 ) -> Func {
     let mut next_word = first_word;
     let mut columns = Vec::new();
-    for (window, &ty) in layout.0.iter().zip(types) {
-        columns.push((window, ty, next_word));
-        next_word += u32::from(window.has_argument());
+    for (placement, &ty) in layout.0.iter().zip(types) {
+        columns.push((placement, ty, next_word));
+        next_word += u32::from(placement.has_argument());
     }
-    let (b, cells) = (&Builder::continuing(func, func.stage), loads_by_cell(func));
+    let (b, cells) = (&Builder::continuing(func, func.stage), LazyCell::new(|| loads_by_cell(func)));
     let mut ahead = FxHashMap::<Value, Val>::default();
     b.finish(&Rewriter::with_params(b, func).block(&func.body, &mut |rewriter, value| {
         let (inst, access) = (&func[value], func[value].op.access()?);
@@ -70,22 +75,23 @@ pub(crate) fn lower(
         }
         let args: SmallVec<[Val; 2]> = rewriter.flatten(&inst.args);
         let (column, memory): (_, fn(u32) -> Memory) = match access.memory {
-            Memory::Input(input) if layout.0[input as usize] == Window::Overwritten => {
+            Memory::Input(input) if layout.0[input as usize] == Placement::Overwritten => {
                 (inputs, Memory::Output)
             }
             Memory::Input(input) => (input as usize, Memory::Input),
             Memory::Output(output) => (inputs + output as usize, Memory::Output),
             _ => return None,
         };
-        let (window, ty, word) = columns[column];
+        let (placement, ty, word) = columns[column];
         let argument = b.op(Op::Argument(word), Type::U32, &[]);
         // The loads of one cell share the search for its piece, so that they can be one access.
-        let is_split = matches!(window, Window::Pieces(bindings) if bindings.len() > 1);
-        let together = cells
-            .get(&(access.memory, access.stride, inst.args[0]))
-            .filter(|_| is_split && memory(0) == Memory::Input(0))
-            .map_or(&[value][..], Vec::as_slice)
-            .to_vec();
+        let together = match access.memory {
+            Memory::Input(input) if layout.0[input as usize].has_several_pieces() => {
+                cells.get(&(access.memory, access.stride, inst.args[0])).cloned()
+            }
+            _ => None,
+        };
+        let together = together.unwrap_or_else(|| vec![value]);
         let touch = |binding: u32, index| {
             let moved = |access| Access { memory: memory(binding), ..access };
             let load = |&load: &Value| Some(b.load(moved(func[load].op.access()?), func.ty(load), index));
@@ -101,10 +107,10 @@ pub(crate) fn lower(
         // An access to whole words or cells of a column counts in those.
         let word_bits = (u32::from(access.stride) / ty.bytes()).ilog2();
         let (index, low) = (args[0], args[0].cast(Type::U32));
-        let loaded = match window {
-            Window::Packed(binding) => touch(*binding, ((low << word_bits) + argument) >> word_bits),
-            Window::Overwritten => unreachable!("only an input is overwritten"),
-            Window::Pieces(bindings) => {
+        let loaded = match placement {
+            Placement::Packed(binding) => touch(*binding, ((low << word_bits) + argument) >> word_bits),
+            Placement::Overwritten => unreachable!("only an input is overwritten"),
+            Placement::Pieces(bindings) => {
                 let piece_bits = gpu.piece_len(ty).ilog2() - word_bits;
                 let binding = (index >> piece_bits).cast(Type::U32) - argument + bindings.start;
                 let within = low & ((1u32 << piece_bits) - 1);

@@ -1,15 +1,16 @@
 //! The shader of a fold that reuses its operands, as a product of matrices does.
 //!
-//! The last two parallel axes make a matrix of totals, and a workgroup takes a square tile of that. It
-//! puts the values of both [`Sides`] for a few columns in workgroup memory, and each invocation then
-//! adds those columns to a small square of totals in its registers.
+//! The last two parallel axes make a matrix of totals. Its rows are called *lines* here and its columns
+//! *places*, since the kernel has rows and columns of its own. A workgroup takes a square tile of that
+//! matrix. It puts the values of both [`Sides`] for a few columns in workgroup memory, and each invocation
+//! then adds those columns to a small square of totals in its registers.
 //!
 //! A dispatch is still a range of units. Its workgroups cover the tiles that hold any, load only what
 //! those units would, and store only their totals.
 
 use std::ops::{Add, Div, Mul, Range, Rem, Sub};
 
-use super::frame::{Frame, Own};
+use super::shader::{Arg, Shader};
 use crate::build::Val;
 use crate::ir::{Access, LoopKind, Memory, Op, Type};
 use crate::kernel::{Axes, Kernel, Variant};
@@ -27,7 +28,8 @@ pub(super) const TOTALS: u32 = SQUARE * SQUARE;
 const MOST_DEPTH: u32 = 16;
 /// The columns after which totals are set aside, so that no float passes through a long chain of sums.
 const SPAN: u32 = 256;
-/// The most bytes of a total and operations of an element, of which an invocation has a square.
+/// The most bytes in a total, and the most operations in an element. An invocation has [`TOTALS`] copies of
+/// each.
 const MOST_BYTES: u32 = 8;
 const MOST_SIZE: usize = 48;
 
@@ -49,14 +51,15 @@ trait Index:
 impl Index for u64 {}
 impl Index for Val<'_> {}
 
-/// The bands of tiles that hold some lines. The lines of all matrices of a batch are counted together,
-/// and each matrix starts a band.
-fn band<I: Index>(line: I, height: I, side: I, one: I) -> I {
+/// The number of the row of tiles that holds a line. Lines and rows of tiles are counted through all the
+/// matrices of a batch, and each matrix starts a new row of tiles.
+fn tile_row<I: Index>(line: I, height: I, side: I, one: I) -> I {
     line / height * ((height + side - one) / side) + line % height / side
 }
 
 impl Product {
-    /// That of a variant, if it gains from tiles and they fit beside the totals of an ordinary fold.
+    /// The tiles of a variant, if it gains from them and they fit in shared memory beside the totals of an
+    /// ordinary fold.
     pub fn of(variant: &Variant, workgroup_size: u32, gpu: &Gpu) -> Option<Self> {
         let kernel = (variant.kernel.axes.parallel >= 2 && !variant.kernel.folds.is_empty())
             .then(|| variant.specialised())?;
@@ -87,7 +90,8 @@ impl Product {
         [2, 1].map(|back| self.kernel.axes.extents[self.kernel.axes.parallel - back])
     }
 
-    /// The least of each in a launch that is tiled. A smaller matrix would leave most of a tile idle.
+    /// The least height and width of a launch that is tiled. A smaller matrix would leave most of a tile
+    /// idle.
     fn least(&self) -> u32 {
         self.side / SQUARE
     }
@@ -99,16 +103,16 @@ impl Product {
     }
 
     /// The same test in a shader.
-    pub fn applies<'b>(&self, frame: Frame<'b>) -> Val<'b> {
-        let [height, width] = self.extents().map(|extent| frame.extent(extent));
-        height.min(width).ge(self.least()) & frame.extent(Kernel::COLUMNS).gt(0)
+    pub fn applies<'b>(&self, shader: Shader<'b>) -> Val<'b> {
+        let [height, width] = self.extents().map(|extent| shader.extent(extent));
+        height.min(width).ge(self.least()) & shader.extent(Kernel::COLUMNS).gt(0)
     }
 
     /// The workgroups for some units of a tiled launch, whose rows have so many blocks.
     pub fn groups(&self, arguments: &[u64], units: &Range<u64>, blocks: u64) -> u64 {
         let ([height, width], side) = (self.extents().map(|extent| arguments[extent]), self.side.into());
         let [first, last] =
-            [units.start, units.end - 1].map(|unit| band(unit / blocks / width, height, side, 1));
+            [units.start, units.end - 1].map(|unit| tile_row(unit / blocks / width, height, side, 1));
         (last - first + 1) * width.div_ceil(side) * blocks
     }
 }
@@ -120,7 +124,7 @@ fn bytes(types: impl Iterator<Item = Type>) -> u32 {
 
 /// One workgroup.
 struct Tile<'b> {
-    frame: Frame<'b>,
+    shader: Shader<'b>,
     product: &'b Product,
     sides: Sides<'b>,
     /// The workgroup memory of each value of each side.
@@ -131,18 +135,18 @@ struct Tile<'b> {
     bounds: [[Val<'b>; 2]; 2],
 }
 
-pub(super) fn build<'b>(frame: Frame<'b>, product: &'b Product) {
-    let (b, kernel, block_len) = (frame.b, &product.kernel, frame.schedule.tiling.block_len);
+pub(super) fn build<'b>(shader: Shader<'b>, product: &'b Product) {
+    let (b, kernel, block_len) = (shader.b, &product.kernel, shader.schedule.tiling.block_len);
     let ([height, width], columns) =
-        (product.extents().map(|extent| frame.extent(extent)), frame.extent(Kernel::COLUMNS));
+        (product.extents().map(|extent| shader.extent(extent)), shader.extent(Kernel::COLUMNS));
     let (side, one, blocks) =
         (width.like(product.side), width.like(1), (columns + (block_len - 1)) >> block_len.ilog2());
-    let units = [frame.first(), frame.first() + frame.index(frame.own(Own::Count)) - 1];
+    let units = [shader.first(), shader.first() + shader.index(shader.arg(Arg::Count)) - 1];
     let (rows, group, across) =
-        (units.map(|unit| unit / blocks), frame.index(frame.group_id()), (width + side - 1) / side);
-    let (lines, bands) = (rows.map(|row| row / width), (height + side - 1) / side);
-    let (number, block) = (band(lines[0], height, side, one) + group / blocks / across, group % blocks);
-    let (matrix, top) = (number / bands, number % bands * side);
+        (units.map(|unit| unit / blocks), shader.index(shader.group_id()), (width + side - 1) / side);
+    let (lines, tile_rows) = (rows.map(|row| row / width), (height + side - 1) / side);
+    let (number, block) = (tile_row(lines[0], height, side, one) + group / blocks / across, group % blocks);
+    let (matrix, top) = (number / tile_rows, number % tile_rows * side);
     let within = |own: [Val<'b>; 2], is_partial: Val<'b>, last: Val<'b>| {
         [is_partial.select(own[0], 0), is_partial.select(own[1], last)]
     };
@@ -153,7 +157,7 @@ pub(super) fn build<'b>(frame: Frame<'b>, product: &'b Product) {
         )
     });
     let tile = Tile {
-        frame,
+        shader,
         product,
         sides,
         memory,
@@ -168,12 +172,12 @@ pub(super) fn build<'b>(frame: Frame<'b>, product: &'b Product) {
     let totals = tile.fold(first_column, (columns - first_column).min(block_len).cast(Type::U32));
     for (k, total) in (0..).zip(totals.chunks(kernel.outputs().len())) {
         let [line, place] = [0, 1]
-            .map(|side| tile.corner[side] + frame.index(tile.own(side, [k / SQUARE, k % SQUARE][side])));
+            .map(|side| tile.corner[side] + shader.index(tile.own(side, [k / SQUARE, k % SQUARE][side])));
         let unit = (line * width + place) * blocks + block;
         b.when(line.le(tile.bounds[0][1]) & place.lt(width) & unit.ge(units[0]) & unit.le(units[1]), || {
             let results =
                 b.branch(blocks.equals(1), || kernel.finish(b, total, b.bool(false)), || total.to_vec());
-            results.into_iter().enumerate().for_each(|(output, value)| frame.store(output, unit, value));
+            results.into_iter().enumerate().for_each(|(output, value)| shader.store(output, unit, value));
         });
     }
 }
@@ -182,30 +186,31 @@ impl<'b> Tile<'b> {
     /// Where one of the invocation's lines (side 0) or places (side 1) is in the tile. Neighbouring
     /// invocations have neighbouring places, so their stores coalesce.
     fn own(&self, side: usize, k: u32) -> Val<'b> {
-        let (id, count) = (self.frame.local_id(), self.product.side / SQUARE);
+        let (id, count) = (self.shader.local_id(), self.product.side / SQUARE);
         [id / count, id % count][side] + k * count
     }
 
-    /// What an operation of the element gives at a line, a place and a column, if it tells where that is.
+    /// The value of a coordinate operation at a line, a place and a column, or `None` for any other
+    /// operation.
     fn locate(&self, op: Op, [line, place]: [Val<'b>; 2], column: Val<'b>) -> Option<Val<'b>> {
-        let (frame, axes) = (self.frame, &self.product.kernel.axes);
+        let (shader, axes) = (self.shader, &self.product.kernel.axes);
         let [line, place] = [(line, self.bounds[0]), (place, self.bounds[1])]
             .map(|(at, [least, most])| at.max(least).min(most));
-        let widen = |index: Val<'b>| index.cast(Type::U64).assume_at_most(frame.schedule.variant.most());
+        let widen = |index: Val<'b>| index.cast(Type::U64).assume_at_most(shader.schedule.variant.most());
         let earlier =
             Axes { extents: axes.extents[..axes.parallel - 1].into(), parallel: axes.parallel - 1, minor: 0 };
         Some(widen(match op {
             Op::Column => column,
             Op::Coord(axis) if usize::from(axis) == earlier.parallel => place,
             Op::Coord(axis) => [axes, &earlier][usize::from(usize::from(axis) < earlier.parallel)]
-                .coordinate(axis.into(), [line, column], |extent| frame.extent(extent)),
+                .coordinate(axis.into(), [line, column], |extent| shader.extent(extent)),
             _ => return None,
         }))
     }
 
     /// The totals of the invocation's square over `len` columns.
     fn fold(&self, first_column: Val<'b>, len: Val<'b>) -> Vec<Val<'b>> {
-        let (b, kernel, depth) = (self.frame.b, &self.product.kernel, self.product.depth);
+        let (b, kernel, depth) = (self.shader.b, &self.product.kernel, self.product.depth);
         let identity = kernel.identity(b).expect("it commutes");
         let by_steps = |range: Range<Val<'b>>, step: u32, each: AddColumns<'_, 'b>| {
             let next = |state: &[Val<'b>]| {
@@ -245,23 +250,23 @@ impl<'b> Tile<'b> {
 
     /// Puts the values of a side for a run of columns in workgroup memory. Neighbouring invocations load neighbours.
     fn stage(&self, side: usize, first_column: Val<'b>, run: Range<Val<'b>>) {
-        let (frame, &Product { side: len, depth, .. }) = (self.frame, self.product);
-        for first in (0..len * depth).step_by(frame.schedule.workgroup_size() as usize) {
-            let cell = (frame.local_id() + first) % (len * depth);
+        let (shader, &Product { side: len, depth, .. }) = (self.shader, self.product);
+        for first in (0..len * depth).step_by(shader.schedule.workgroup_size() as usize) {
+            let cell = (shader.local_id() + first) % (len * depth);
             let (own, k) = if self.sides.lies_along(side) {
                 (cell % len, cell / len)
             } else {
                 (cell / depth, cell % depth)
             };
             let (mut at, column) =
-                (self.corner, first_column + frame.index((run.start + k).min(run.end - 1)));
-            at[side] = at[side] + frame.index(own);
-            let values = self.sides.values(side, frame.b, |op| self.locate(op, at, column));
-            frame.b.when((frame.local_id() + first).lt(len * depth), || {
+                (self.corner, first_column + shader.index((run.start + k).min(run.end - 1)));
+            at[side] = at[side] + shader.index(own);
+            let values = self.sides.values(side, shader.b, |op| self.locate(op, at, column));
+            shader.b.when((shader.local_id() + first).lt(len * depth), || {
                 self.memory[side]
                     .iter()
                     .zip(values)
-                    .for_each(|(&(access, _), value)| frame.b.store(access, k * (len + 1) + own, value))
+                    .for_each(|(&(access, _), value)| shader.b.store(access, k * (len + 1) + own, value))
             });
         }
     }
@@ -271,7 +276,7 @@ impl<'b> Tile<'b> {
         let [left, right] = [0, 1].map(|side| {
             let values = |own| {
                 Vec::from_iter(self.memory[side].iter().map(|&(access, ty)| {
-                    self.frame.b.load(access, ty, k * (self.product.side + 1) + self.own(side, own))
+                    self.shader.b.load(access, ty, k * (self.product.side + 1) + self.own(side, own))
                 }))
             };
             Vec::from_iter((0..SQUARE).map(values))

@@ -1,9 +1,9 @@
 //! The shader of a recurrence. An invocation takes a row.
 //!
 //! A dispatch takes only a *window* of the columns, which bounds its time and what it must bind. Between
-//! dispatches the state waits in the outputs that have the last one.
+//! dispatches, the state waits in the outputs that will hold the final state.
 
-use super::frame::{Frame, Own};
+use super::shader::{Arg, Shader};
 use crate::build::Val;
 use crate::ir::{Access, LoopKind, Memory};
 use crate::kernel::Kernel;
@@ -19,17 +19,17 @@ pub(super) fn window_len(kernel: &Kernel) -> u64 {
     (MOST_COST / kernel.cost() as u64).clamp(1, if kernel.has_loop() { MOST_LOOPING_LEN } else { MOST_LEN })
 }
 
-pub(super) fn build<'b>(frame: Frame<'b>) {
-    let (b, kernel, axes) = (frame.b, &frame.schedule.kernel, &frame.schedule.variant.kernel.axes);
-    let offset = frame.group_id() * frame.schedule.workgroup_size() + frame.local_id();
-    let [start, end] = [2, 1].map(|back| frame.extent(kernel.argument_count - back));
-    let (row, columns) = (frame.first() + frame.index(offset), frame.extent(Kernel::COLUMNS));
+pub(super) fn build<'b>(shader: Shader<'b>) {
+    let (b, kernel, axes) = (shader.b, &shader.schedule.kernel, &shader.schedule.variant.kernel.axes);
+    let offset = shader.group_id() * shader.schedule.workgroup_size() + shader.local_id();
+    let [start, end] = [2, 1].map(|back| shader.extent(kernel.argument_count - back));
+    let (row, columns) = (shader.first() + shader.index(offset), shader.extent(Kernel::COLUMNS));
     let minor = axes.extents[axes.major()..axes.parallel]
         .iter()
-        .fold(row.like(1), |count, &extent| count * frame.extent(extent));
+        .fold(row.like(1), |count, &extent| count * shader.extent(extent));
     let position = |column: Val<'b>| (row / minor * columns + column) * minor + row % minor;
     let observe = |values: &[Val<'b>], column: Val<'b>| {
-        frame.observe(
+        shader.observe(
             values,
             offset * (end - start).max(1).cast(offset.ty()) + (column - start).cast(offset.ty()),
         )
@@ -37,8 +37,8 @@ pub(super) fn build<'b>(frame: Frame<'b>) {
     let states = || {
         (0..).zip(kernel.outputs()).skip(kernel.stored).map(|(k, ty)| (Access::of(Memory::Output(k), ty), ty))
     };
-    b.when(offset.lt(frame.own(Own::Count)), || {
-        let first = || kernel.first_state(b, |op| frame.place(position(start), row, start).locate(op));
+    b.when(offset.lt(shader.arg(Arg::Count)), || {
+        let first = || kernel.first_state(b, |op| shader.place(position(start), row, start).locate(op));
         let state =
             b.branch(start.equals(0), first, || states().map(|(cell, ty)| b.load(cell, ty, row)).collect());
         let observed = observe(&state, start);
@@ -47,7 +47,7 @@ pub(super) fn build<'b>(frame: Frame<'b>) {
             start..end,
             if kernel.combiner_loops() { &state } else { &observed },
             |column, state| {
-                let place = frame.place(position(column), row, column);
+                let place = shader.place(position(column), row, column);
                 let [results, next] = kernel.step(
                     b,
                     [state, &kernel.element(b, place)],
@@ -57,7 +57,7 @@ pub(super) fn build<'b>(frame: Frame<'b>) {
                 results
                     .into_iter()
                     .enumerate()
-                    .for_each(|(k, result)| frame.store(k, position(column), result));
+                    .for_each(|(k, result)| shader.store(k, position(column), result));
                 next
             },
         );

@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::dispatch::in_two_dimensions;
-use super::pieces::{Columns, Window};
+use super::pieces::{Columns, Placement};
 use super::{Binding, Dispatch, Estimate, Layout, estimate, limits};
 use crate::build::rewrite;
 use crate::ir::{Func, Op, Type};
@@ -92,16 +92,16 @@ impl RoutineSchedule {
         let mut words: Vec<u32> =
             arguments.iter().flat_map(|&word| [word as u32, (word >> 32) as u32]).collect();
         words.extend([0; OWN_WORDS as usize]);
-        let (mut bindings, mut windows) = (Vec::new(), SmallVec::<[Window; 8]>::new());
+        let (mut bindings, mut placements) = (Vec::new(), SmallVec::<[Placement; 8]>::new());
         for (column, (&ty, &len)) in types.zip(lens).enumerate() {
             if overwritten == Some(column) {
-                windows.push(Window::Overwritten);
+                placements.push(Placement::Overwritten);
                 continue;
             }
             let (first, pieces) =
                 (bindings.len() as u32, if self.is_used[column] { gpu.pieces(ty, len) } else { 0 });
             bindings.extend((0..pieces as usize).map(|piece| Binding::Piece { column, piece }));
-            windows.push(Window::Pieces(first..bindings.len() as u32));
+            placements.push(Placement::Pieces(first..bindings.len() as u32));
             words.extend((pieces > 1).then_some(0));
         }
         let groups = arguments[Routine::UNITS];
@@ -116,7 +116,7 @@ impl RoutineSchedule {
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         Ok(Dispatch {
-            layout: Layout(windows.into_vec()),
+            layout: Layout(placements.into_vec()),
             bindings,
             arguments: words,
             groups: in_two_dimensions(groups as u32, most_groups),

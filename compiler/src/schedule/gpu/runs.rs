@@ -8,7 +8,7 @@ use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
 
 use super::Schedule;
-use super::pieces::{Layout, Window, switch};
+use super::pieces::{Layout, Placement, switch};
 use crate::build::{Val, rewrite};
 use crate::ir::{Access, Func, Memory, Op, Type, Value};
 use crate::kernel::Kernel;
@@ -114,7 +114,7 @@ fn cell_sizes(func: &Func, schedule: &Schedule, layout: &Layout) -> FxHashMap<Me
         // A copy in a pack may start anywhere, and with several pieces each store is in a branch of its own.
         let is_input = column < kernel.inputs.len();
         let is_plain =
-            matches!(&layout.0[column], Window::Pieces(bindings) if is_input || bindings.len() == 1);
+            matches!(&layout.0[column], Placement::Pieces(bindings) if is_input || bindings.len() == 1);
         if fits && is_plain && place_in_run(func, inst.args[0], count).is_some() {
             sizes.insert(memory, size as u16);
         }
@@ -137,7 +137,7 @@ fn place_in_run(func: &Func, index: Value, count: u32) -> Option<u32> {
     }
 }
 
-/// `index - k`, spelt alike for all the elements of a cell so that they share their access.
+/// `index - k`, written in the same way for all the elements of a cell, so that CSE merges their addresses.
 fn run_start(mut index: Val, k: u32) -> Val {
     while matches!(index.op(), Op::AtMost(_)) || index.op() == Op::Cast && index.arg(0).ty() == Type::U32 {
         index = index.arg(0);

@@ -9,17 +9,18 @@
 //! it, and their atomics on a workgroup's memory take effect in the order of the shuffles between them. Sorts and
 //! histograms rest on that, as the vendors' own do.
 
-use super::frame::Frame;
+use super::shader::Shader;
+use super::tiling::WARP;
 use crate::build::Val;
 use crate::ir::{Access, LoopKind, Memory, Op, Subgroup, Type};
 
-/// The invocations that one word of a ballot stands for.
-pub(super) const TEAM: u32 = 32;
+/// A *warp* is this many consecutive invocations: those that one word of a ballot stands for.
+pub(super) const WARP_SIZE: u32 = WARP as u32;
 
 /// An invocation's place among the subgroups of its workgroup.
 #[derive(Clone, Copy)]
 pub(super) struct Subgroups<'b> {
-    frame: Frame<'b>,
+    shader: Shader<'b>,
     /// Its number in the workgroup.
     pub id: Val<'b>,
     /// If subgroups are used, how many consecutive numbers are in each: a power of two.
@@ -40,27 +41,32 @@ pub(super) struct Handover<'b> {
 
 impl<'b> Subgroups<'b> {
     /// Uses subgroups if they are wanted and the device has them.
-    pub fn new(frame: Frame<'b>, are_wanted: bool) -> Self {
-        if !(are_wanted && frame.schedule.gpu().has_subgroups) {
-            return Self { frame, id: frame.local_id(), width: None };
+    pub fn new(shader: Shader<'b>, are_wanted: bool) -> Self {
+        if !(are_wanted && shader.schedule.gpu().has_subgroups) {
+            return Self { shader, id: shader.local_id(), width: None };
         }
-        let invocations = frame.schedule.workgroup_size();
+        let invocations = shader.schedule.workgroup_size();
         let [size, count, subgroup, lane] = [Subgroup::Size, Subgroup::Count, Subgroup::Id, Subgroup::Lane]
-            .map(|what| frame.b.op(Op::Subgroup(what), Type::U32, &[]));
+            .map(|what| shader.b.op(Op::Subgroup(what), Type::U32, &[]));
         let are_full = (size * count).equals(invocations);
-        let id = are_full.select(subgroup * size + lane, frame.local_id());
-        Self { frame, id: id.assume_at_most((invocations - 1).into()), width: Some(are_full.select(size, 1)) }
+        let id = are_full.select(subgroup * size + lane, shader.local_id());
+        Self {
+            shader,
+            id: id.assume_at_most((invocations - 1).into()),
+            width: Some(are_full.select(size, 1)),
+        }
     }
 
     /// Shared memory in which each invocation has a place for values of these types.
     pub fn places(self, types: impl Iterator<Item = Type>) -> Vec<Access> {
-        let size = self.frame.schedule.workgroup_size();
-        types.map(|ty| self.frame.b.scratch(Memory::Shared, ty, size)).collect()
+        let size = self.shader.schedule.workgroup_size();
+        types.map(|ty| self.shader.b.scratch(Memory::Shared, ty, size)).collect()
     }
 
-    /// The `values` of the source. A giver's place must be free: never used, or [freed](Self::free).
+    /// Gives the `values` of the invocation `step.source`. The place of each one that gives must be free:
+    /// never used, or [freed](Self::free).
     pub fn hand_over(self, places: &[Access], values: &[Val<'b>], step: Handover<'b>) -> Vec<Val<'b>> {
-        let (b, columns) = (self.frame.b, || places.iter().zip(values));
+        let (b, columns) = (self.shader.b, || places.iter().zip(values));
         let in_memory = || {
             b.when(step.gives, || columns().for_each(|(&place, &value)| b.store(place, self.id, value)));
             b.barrier();
@@ -73,16 +79,17 @@ impl<'b> Subgroups<'b> {
 
     fn shuffled(self, width: Val<'b>, values: &[Val<'b>], source: Val<'b>) -> Vec<Val<'b>> {
         let read =
-            |word| self.frame.b.op(Op::Subgroup(Subgroup::Read), Type::U32, &[word, source & (width - 1)]);
+            |word| self.shader.b.op(Op::Subgroup(Subgroup::Read), Type::U32, &[word, source & (width - 1)]);
         values
             .iter()
             .map(|&value| from_words(value.ty(), &mut to_words(value).into_iter().map(read)))
             .collect()
     }
 
-    /// The total of the invocations up to this one, in aligned groups of `2^levels`, by Sklansky's scan: the last of
-    /// each left half hands its total to all of the right half. So none gives twice. Those that have no share come
-    /// last in their group. `join` gets a level, the total from the left, and the invocation's own.
+    /// The total of the invocations up to this one, in aligned groups of `2^levels`, by Sklansky's scan. At
+    /// each level the last invocation of a left half hands its total to all of the right half, so none gives
+    /// twice. Invocations without a share must come last in their group. `join` gets the level, the total
+    /// from the left, and the invocation's own.
     pub fn scan(
         self,
         places: &[Access],
@@ -90,7 +97,7 @@ impl<'b> Subgroups<'b> {
         levels: Val<'b>,
         join: impl FnOnce(Val<'b>, &[Val<'b>], &[Val<'b>]) -> Vec<Val<'b>>,
     ) -> Vec<Val<'b>> {
-        let (b, id) = (self.frame.b, self.id);
+        let (b, id) = (self.shader.b, self.id);
         b.count(LoopKind::Bounded, levels.like(0)..levels, total, |level, total| {
             let half = level.like(1) << (level & 31);
             let [gives, takes] =
@@ -103,26 +110,27 @@ impl<'b> Subgroups<'b> {
 
     /// Waits until the places have been read, if a handover of this span needs them.
     pub fn free(self, span: Val<'b>) {
-        let b = self.frame.b;
+        let b = self.shader.b;
         let needs_places = self.width.map_or(b.bool(true), |width| span.gt(width));
         b.when(needs_places, || b.barrier());
     }
 
-    /// How many consecutive invocations are in one subgroup and in one team: a *squad*.
-    pub fn squad_size(self) -> Val<'b> {
-        self.width.map_or(self.id.like(1), |width| width.min(TEAM))
+    /// How many consecutive invocations are in one subgroup and in one warp: a *subwarp*.
+    pub fn subwarp_size(self) -> Val<'b> {
+        self.width.map_or(self.id.like(1), |width| width.min(WARP_SIZE))
     }
 
-    /// The `values` of another of its squad. The whole squad must ask together.
+    /// The `values` of another of its subwarp. The whole subwarp must ask together.
     pub fn read(self, values: &[Val<'b>], source: Val<'b>) -> Vec<Val<'b>> {
         let Some(width) = self.width else { return values.to_vec() };
-        self.frame.b.branch(width.gt(1), || self.shuffled(width, values, source), || values.to_vec())
+        self.shader.b.branch(width.gt(1), || self.shuffled(width, values, source), || values.to_vec())
     }
 
-    /// Bit `id % 32` of each invocation of its squad that takes part and has the same `key` of so many bits.
-    /// One that is alone in its squad always gets its own bit. The whole squad must ask together.
+    /// The mask of the invocations in its subwarp that take part and have the same `key` of so many bits.
+    /// Each has the bit `id % 32`. One that is alone in its subwarp always gets its own bit. The whole
+    /// subwarp must ask together.
     pub fn peers(self, takes_part: Val<'b>, key: Val<'b>, bits: u32) -> Val<'b> {
-        let (b, own) = (self.frame.b, self.id.like(1) << (self.id & 31));
+        let (b, own) = (self.shader.b, self.id.like(1) << (self.id & 31));
         let Some(width) = self.width else { return own };
         let ballot = |test| b.op(Op::Subgroup(Subgroup::Ballot), Type::U32, &[test]);
         let matching = || {

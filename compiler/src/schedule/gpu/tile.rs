@@ -6,8 +6,8 @@
 
 use std::ops::Range;
 
-use super::frame::{Frame, Own};
 use super::per_word;
+use super::shader::{Arg, Shader};
 use super::window::Window;
 use crate::analysis::affine::{Stride, Strides};
 use crate::build::Val;
@@ -26,13 +26,13 @@ const BANKS: u32 = 32;
 pub(super) struct Tiles {
     /// The most elements in one: the square of a power of two.
     pub len: u32,
-    /// That of a stencil. Without one, it transposes.
+    /// The window of a stencil. A transpose has none.
     pub window: Option<Window>,
 }
 
 impl Tiles {
-    /// Those of a flattened variant, if it is a plain map that gains by them. Its proved checks must be
-    /// gone, since a tile keeps no order among faults.
+    /// The tiles of a flattened variant, if it is a plain map that gains from them. It must have no checks
+    /// left, since a tile does not report faults in order.
     pub fn of(kernel: &Kernel, variant: &Variant, gpu: &Gpu) -> Option<Self> {
         let is_plain =
             kernel.folds.is_empty() && kernel.scatter.is_none() && !kernel.has_loop() && !kernel.can_fault();
@@ -95,7 +95,7 @@ fn padded<I: Copy + std::ops::Add<Output = I> + std::ops::Div<u32, Output = I>>(
 
 /// One workgroup's rectangle. Its elements are numbered along its rows.
 pub(super) struct Tile<'b> {
-    pub frame: Frame<'b>,
+    pub shader: Shader<'b>,
     /// Its first row and its first column.
     pub corner: [Val<'b>; 2],
     /// Its height and its width, as `u32`s.
@@ -104,8 +104,8 @@ pub(super) struct Tile<'b> {
     positions: Range<Val<'b>>,
 }
 
-pub(super) fn build(frame: Frame, tiles: &Tiles) {
-    let (b, kernel, tile) = (frame.b, &frame.schedule.kernel, &Tile::new(frame));
+pub(super) fn build(shader: Shader, tiles: &Tiles) {
+    let (b, kernel, tile) = (shader.b, &shader.schedule.kernel, &Tile::new(shader));
     let [height, width] = tile.shape;
     let staged = tiles.window.as_ref().map(|window| window.stage(tile, tiles.len));
     let is_direct = staged.is_some() && kernel.outputs().all(|ty| per_word(ty) == 1);
@@ -121,12 +121,12 @@ pub(super) fn build(frame: Frame, tiles: &Tiles) {
         tile.at(number, |[position, row, column]| {
             let values = match &staged {
                 Some(staged) => staged.element(position, row, column),
-                None => frame.element(position, row, column),
+                None => shader.element(position, row, column),
             };
             for (output, value) in values.into_iter().enumerate() {
                 match cells.get(output) {
                     Some(&(cells, _)) => b.store(cells, padded(number), value),
-                    None => frame.store(output, position, value),
+                    None => shader.store(output, position, value),
                 }
             }
         })
@@ -145,27 +145,27 @@ pub(super) fn build(frame: Frame, tiles: &Tiles) {
 }
 
 impl<'b> Tile<'b> {
-    fn new(frame: Frame<'b>) -> Self {
-        let (columns, shape) = (frame.extent(Kernel::COLUMNS), frame.own(Own::Shape));
-        let [height, width] = [shape & 0xffff, shape >> 16].map(|side| frame.index(side));
-        let positions = frame.first()..frame.first() + frame.index(frame.own(Own::Count));
+    fn new(shader: Shader<'b>) -> Self {
+        let (columns, shape) = (shader.extent(Kernel::COLUMNS), shader.arg(Arg::Shape));
+        let [height, width] = [shape & 0xffff, shape >> 16].map(|side| shader.index(side));
+        let positions = shader.first()..shader.first() + shader.index(shader.arg(Arg::Count));
         let (top, bottom) = (positions.start / columns, (positions.end - 1) / columns + 1);
         let is_one_row = (bottom - top).equals(1);
         let (left, right) = (
             is_one_row.select(positions.start - top * columns, 0),
             is_one_row.select(positions.end - top * columns, columns),
         );
-        let (group, across) = (frame.index(frame.group_id()), (right - left + width - 1) / width);
+        let (group, across) = (shader.index(shader.group_id()), (right - left + width - 1) / width);
         // A spare workgroup has no rows.
         let corner = [(top + group / across * height).min(bottom), left + group % across * width];
         let shape = [(bottom - corner[0]).min(height), (right - corner[1]).min(width)]
             .map(|side| side.cast(Type::U32));
-        Self { frame, corner, shape, positions }
+        Self { shader, corner, shape, positions }
     }
 
-    /// Has some invocation run `task` for each number below that of the elements.
+    /// Shares the tile's elements among the invocations, and runs `task` with the number of each.
     fn each(&self, most: u32, is_unrolled: bool, task: &dyn Fn(Val<'b>)) {
-        let (b, size, own) = (self.frame.b, self.frame.schedule.workgroup_size(), self.frame.local_id());
+        let (b, size, own) = (self.shader.b, self.shader.schedule.workgroup_size(), self.shader.local_id());
         let run = |round: Val<'b>| {
             b.when((own + round * size).lt(self.shape[0] * self.shape[1]), || task(own + round * size))
         };
@@ -180,32 +180,33 @@ impl<'b> Tile<'b> {
 
     /// Calls `effects` with the position, the row and the column of an element, if the dispatch has it.
     fn at(&self, number: Val<'b>, effects: impl FnOnce([Val<'b>; 3])) {
-        let (frame, width) = (self.frame, self.shape[1]);
+        let (shader, width) = (self.shader, self.shape[1]);
         let [row, column] =
-            [self.corner[0] + frame.index(number / width), self.corner[1] + frame.index(number % width)];
-        let position = row * frame.extent(Kernel::COLUMNS) + column;
-        frame.b.when(position.ge(self.positions.start) & position.lt(self.positions.end), || {
+            [self.corner[0] + shader.index(number / width), self.corner[1] + shader.index(number % width)];
+        let position = row * shader.extent(Kernel::COLUMNS) + column;
+        shader.b.when(position.ge(self.positions.start) & position.lt(self.positions.end), || {
             effects([position, row, column])
         });
     }
 
-    /// Stores an element from its cell. The first of a word stores all of that, if the tile has it all.
+    /// Stores an element from its cell. If a whole word of narrow elements is in the tile, the first of them
+    /// stores it.
     fn store(&self, output: usize, cells: Access, ty: Type, number: Val<'b>, position: Val<'b>) {
-        let (frame @ Frame { b, .. }, count) = (self.frame, per_word(ty));
-        let alone = || frame.store(output, position, b.load(cells, ty, padded(number)));
+        let (shader @ Shader { b, .. }, count) = (self.shader, per_word(ty));
+        let alone = || shader.store(output, position, b.load(cells, ty, padded(number)));
         if count == 1 {
             return alone();
         }
         let (place, [height, width]) = (position.cast(Type::U32) & (count - 1), self.shape);
-        let run = frame.index(width).equals(frame.extent(Kernel::COLUMNS)).select(height * width, width);
-        let (offset, first) = (number % run, position - frame.index(place));
+        let run = shader.index(width).equals(shader.extent(Kernel::COLUMNS)).select(height * width, width);
+        let (offset, first) = (number % run, position - shader.index(place));
         let is_whole = offset.ge(place)
             & (offset - place + count).le(run)
             & first.ge(self.positions.start)
             & (first + count).le(self.positions.end);
         b.when(!is_whole, alone);
         b.when(is_whole & place.equals(0), || {
-            frame.store_word(output, position, |k| b.load(cells, ty, padded(number + k)))
+            shader.store_word(output, position, |k| b.load(cells, ty, padded(number + k)))
         });
     }
 }

@@ -1,11 +1,13 @@
 //! How much work an invocation and a workgroup take on.
+//!
+//! The shader and the host's dispatches must agree on these sizes, so they are chosen once, here.
 
 use super::runs::{CELL_BYTES, Streams};
 use super::{limits, per_word};
 use crate::analysis::affine::{Stream, Strides};
 use crate::field::Modular;
 use crate::ir::{Func, Inst, Op};
-use crate::kernel::{Kernel, Scatter};
+use crate::kernel::{Kernel, Scatter, word_count};
 use crate::target::{Gpu, Target};
 
 /// Loads in flight that an invocation needs for a GPU to reach its memory's bandwidth.
@@ -20,14 +22,14 @@ const UNROLLED_SIZE: usize = 256;
 /// The words of elements that an invocation holds in registers while it places them.
 pub(super) const PLACED_WORDS: u32 = 16;
 
-/// The same for a chained scan, whose shares coalesce worse the longer they are.
+/// The words of elements that an invocation holds in a chained scan. Longer shares coalesce worse.
 const CHAINED_WORDS: u32 = 16;
 
 /// The shared memory that placing takes for each invocation.
 const PLACING_BYTES: u32 = 128;
 
 /// The longest run of a nested scan. Every share of a full block is a multiple of it, or the whole block.
-const RIGID_RUN: u32 = 4;
+const NESTED_RUN: u32 = 4;
 
 /// Neighbouring invocations whose loads a GPU merges.
 pub(super) const WARP: u64 = 32;
@@ -35,7 +37,8 @@ pub(super) const WARP: u64 = 32;
 /// The fewest rows that invocations run across: a sector of 32 bytes has 8 words.
 const LEAST_ROWS_ACROSS: u64 = 8;
 
-/// The block that one of them then folds. Its total is a scattered store, which costs as much as 8 loads.
+/// The length of a block when invocations run across the rows. Its total is a scattered store, which costs as
+/// much as 8 loads.
 const ACROSS_BLOCK_LEN: u64 = 64;
 
 /// The sizes that a schedule has chosen.
@@ -55,10 +58,11 @@ pub(super) struct Tiling {
     pub depth: u64,
     /// Whether one invocation folds a block alone.
     pub is_serial: bool,
-    /// Whether a whole workgroup does, as in a chained scan.
-    pub is_whole: bool,
-    /// Whether the shares of a block must follow from its length alone, as in both parts of a nested scan.
-    pub is_rigid: bool,
+    /// Whether it is a chained scan, in which a whole workgroup takes each block.
+    pub is_chained: bool,
+    /// Whether it is a pass of a nested scan. The shares of a block must then follow from its length alone,
+    /// so that both passes round alike.
+    pub is_nested: bool,
     /// Whether neighbouring invocations fold neighbouring rows, a block each, if there are enough of those.
     pub is_across: bool,
     /// Whether the blocks of such a row then take turns at its columns, [`WARP`] of them at a time. So
@@ -69,11 +73,12 @@ pub(super) struct Tiling {
 }
 
 impl Tiling {
-    /// `kernel` is `general` as specialised. The order of a fold follows from the latter alone.
+    /// `kernel` is the specialised form of `general`. The order of a fold depends only on `general`, so that
+    /// all variants round alike.
     pub fn new(kernel: &Kernel, general: &Kernel, block_len: u64, has_runs: bool, gpu: &Gpu) -> Self {
         let is_map = kernel.folds.is_empty() && kernel.scatter.is_none();
         let run = if is_map { kernel.outputs().map(per_word).max().unwrap_or(1) } else { 1 };
-        let copies = if kernel.has_loop() { 1 } else { copies(kernel) };
+        let copies = if kernel.has_loop() { 1 } else { most_copies(kernel) };
         let repeats = (copies / run).clamp(1, LOADS_IN_FLIGHT);
         let wide = wide_runs(general).filter(|&(wide, _)| has_runs && wide > run);
         let (run, repeats) = wide.unwrap_or((run, repeats));
@@ -81,7 +86,7 @@ impl Tiling {
         let share = (block_len as u32 / workgroup_size).max(1);
         let (run, repeats, is_wide) = match () {
             _ if kernel.is_chained() => (run.min(share), share.div_ceil(run), false),
-            _ if places(kernel) => (run, rounds(kernel, copies), wide.is_some()),
+            _ if is_placing(kernel) => (run, rounds(kernel, copies), wide.is_some()),
             _ => (run, repeats, wide.is_some()),
         };
         Self {
@@ -93,8 +98,8 @@ impl Tiling {
             block_len,
             depth: depth(kernel),
             is_serial: kernel.combiner_loops() || kernel.is_recurrence(),
-            is_whole: kernel.is_chained(),
-            is_rigid: kernel.is_nested(),
+            is_chained: kernel.is_chained(),
+            is_nested: kernel.is_nested(),
             is_across: folds_across(general),
             is_interleaved: folds_across(general) && kernel.commutes() && !kernel.can_fault(),
             tag: general.tag_column().filter(|_| !kernel.can_fault()),
@@ -117,11 +122,11 @@ impl Tiling {
         if self.is_serial || self.is_interleaved || self.is_across && rows >= LEAST_ROWS_ACROSS {
             return 1;
         }
-        if self.is_whole {
+        if self.is_chained {
             return self.workgroup_size;
         }
-        if self.is_rigid {
-            return longest.div_ceil(RIGID_RUN.into()).next_power_of_two().min(self.workgroup_size.into())
+        if self.is_nested {
+            return longest.div_ceil(NESTED_RUN.into()).next_power_of_two().min(self.workgroup_size.into())
                 as u32;
         }
         let coalesced =
@@ -176,20 +181,21 @@ fn wide_runs(kernel: &Kernel) -> Option<(u32, u32)> {
     if kernel.has_loop() || lacks_atomics || streams.has_others && !has_shares {
         return None;
     }
-    let most = if is_fold { copies(kernel).min(depth(kernel) as u32) } else { copies(kernel) };
+    let most = if is_fold { most_copies(kernel).min(depth(kernel) as u32) } else { most_copies(kernel) };
     let run = (floor_power((CELL_BYTES / streams.widest?).into()) as u32).min(most);
-    // The shares of a nested scan may be no longer than one rigid run, and a step must fit in one.
-    let most = if kernel.is_nested() { most.min(RIGID_RUN) } else { most };
+    // A share of a nested scan may be as short as `NESTED_RUN`, and a step must fit in one.
+    let most = if kernel.is_nested() { most.min(NESTED_RUN) } else { most };
     Some((run.min(most), (most / run).clamp(1, RUNS_IN_FLIGHT)))
 }
 
-/// Elements that loop outweigh the tree, and may share a driver's budget of iterations. The
-/// invocations of a scan take contiguous shares, whose loads coalesce only if those are short.
+/// The elements of a full block that one invocation folds. They are few if they have a loop, which outweighs
+/// the tree and uses up a driver's budget of iterations. They are also few in a scan, whose contiguous shares
+/// coalesce only if they are short.
 fn depth(kernel: &Kernel) -> u64 {
     match kernel.scan {
         _ if kernel.has_loop() => 4,
-        Some(scan) if scan.is_chained && copies(kernel) >= LOADS_IN_FLIGHT => floor_power(
-            (CHAINED_WORDS / kernel.total_words().max(1)).clamp(LOADS_IN_FLIGHT, copies(kernel)).into(),
+        Some(scan) if scan.is_chained && most_copies(kernel) >= LOADS_IN_FLIGHT => floor_power(
+            (CHAINED_WORDS / kernel.total_words().max(1)).clamp(LOADS_IN_FLIGHT, most_copies(kernel)).into(),
         ),
         Some(_) => 8,
         None => 32,
@@ -207,18 +213,18 @@ fn workgroup_size(kernel: &Kernel, gpu: &Gpu) -> u32 {
     })
 }
 
-fn places(kernel: &Kernel) -> bool {
+fn is_placing(kernel: &Kernel) -> bool {
     matches!(kernel.scatter, Some(Scatter::Place { .. }))
 }
 
 /// The elements that an invocation holds while it places a tile.
 fn rounds(kernel: &Kernel, copies: u32) -> u32 {
-    let words: u32 = kernel.outputs().map(|ty| ty.bytes().div_ceil(4)).sum();
-    let most = floor_power((PLACED_WORDS / words.max(1)).into()) as u32;
+    let most = floor_power((PLACED_WORDS / word_count(kernel.outputs()).max(1)).into()) as u32;
     if kernel.has_loop() { 1 } else { most.min(4 * copies) }
 }
 
-fn copies(kernel: &Kernel) -> u32 {
+/// How many copies of the kernel's body fit the unrolled size: a power of two.
+fn most_copies(kernel: &Kernel) -> u32 {
     let size = |func: &Func| func.insts.values().map(weight).sum::<usize>();
     floor_power((UNROLLED_SIZE / kernel.funcs().map(size).sum::<usize>().max(1)) as u64) as u32
 }
@@ -236,6 +242,7 @@ fn weight(inst: &Inst) -> usize {
     }
 }
 
+/// The greatest power of two that is at most `count`, or 1.
 pub(super) fn floor_power(count: u64) -> u64 {
     1 << count.max(1).ilog2()
 }

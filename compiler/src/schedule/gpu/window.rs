@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use smallvec::smallvec;
 
-use super::frame::{Frame, Own};
+use super::shader::{Arg, Shader};
 use super::tile::Tile;
 use crate::build::{Rewriter, Val};
 use crate::ir::{Access, Func, Memory, Op, Stmt, Type, Value};
@@ -33,11 +33,12 @@ pub(super) struct Window {
 
 /// The window of one tile, in shared memory.
 pub(super) struct Staged<'b> {
-    frame: Frame<'b>,
+    shader: Shader<'b>,
     window: &'b Window,
     cells: Access,
-    /// As in a tile, but both are `u32`s that may wrap.
+    /// Its first row and column, as `u32`s that wrap below 0.
     corner: [Val<'b>; 2],
+    /// Its height and its width, which are 0 if nothing was loaded.
     shape: [Val<'b>; 2],
 }
 
@@ -63,7 +64,7 @@ fn distance(func: &Func, value: Value, coordinate: Op, depth: u32) -> Option<u64
 }
 
 impl Window {
-    /// That of a flattened kernel, for the first input that has enough near loads.
+    /// The window of a flattened kernel, for the first input that has enough near loads.
     pub fn of(kernel: &Kernel) -> Option<Self> {
         let (func, mut windows) = (&kernel.element, Vec::<Self>::new());
         let operands = |value, op| {
@@ -98,35 +99,35 @@ impl Window {
         windows.into_iter().find(|window| window.loads.len() >= LEAST_LOADS && window.halo[0] > 0)
     }
 
-    /// The room that it has beside a tile of `len` elements.
+    /// The elements that it has room for, beside a tile of `len` elements.
     pub fn cells(len: u32) -> u32 {
         2 * len
     }
 
-    /// Whether that holds the window of a tile of this shape.
+    /// Whether that room holds a tile of this shape with its halo.
     pub fn holds(&self, [height, width]: [u64; 2], len: u32) -> bool {
         (height + 2 * self.halo[0]) * (width + 2 * self.halo[1]) <= Self::cells(len).into()
     }
 
-    /// Whether it holds that of half a square tile, so that the halo is not most of it.
+    /// Whether the room holds half a square tile with its halo. If not, most of what is loaded would be halo.
     pub fn fits(&self, len: u32) -> bool {
         self.holds([len.isqrt() / 2, len.isqrt()].map(u64::from), len)
     }
 
     /// Loads it for a tile, if the dispatch has bound all of the input.
     pub fn stage<'b>(&'b self, tile: &Tile<'b>, len: u32) -> Staged<'b> {
-        let (frame @ Frame { b, .. }, bound) = (tile.frame, tile.frame.own(Own::WindowLen));
+        let (shader @ Shader { b, .. }, bound) = (tile.shader, tile.shader.arg(Arg::WindowLen));
         let corner = [0, 1].map(|k| tile.corner[k].cast(Type::U32) - self.halo[k]);
         let shape = [0, 1].map(|k| bound.differs(0).select(tile.shape[k] + 2 * self.halo[k], 0));
         let staged = Staged {
-            frame,
+            shader,
             window: self,
             cells: b.scratch(Memory::Shared, self.ty, Self::cells(len)),
             corner,
             shape,
         };
         let pitch =
-            staged.evaluate([frame.index(bound.like(0)); 3], |_, _| None).0.val(self.pitch).cast(Type::U32);
+            staged.evaluate([shader.index(bound.like(0)); 3], |_, _| None).0.val(self.pitch).cast(Type::U32);
         let load = |state: &[Val<'b>]| {
             // No element needs a cell that lies outside the input.
             let index =
@@ -136,18 +137,18 @@ impl Window {
                 state[0],
                 b.load(Access::of(Memory::Input(self.input as u32), self.ty), self.ty, index),
             );
-            vec![state[0] + frame.schedule.workgroup_size()]
+            vec![state[0] + shader.schedule.workgroup_size()]
         };
-        b.repeat(&[frame.local_id()], |state| state[0].lt(shape[0] * shape[1]), load);
+        b.repeat(&[shader.local_id()], |state| state[0].lt(shape[0] * shape[1]), load);
         b.barrier();
         staged
     }
 }
 
 impl<'b> Staged<'b> {
-    /// As [`Frame::element`].
+    /// As [`Shader::element`].
     pub fn element(&self, position: Val<'b>, row: Val<'b>, column: Val<'b>) -> Vec<Val<'b>> {
-        let (b, place) = (self.frame.b, [position, row, column]);
+        let (b, place) = (self.shader.b, [position, row, column]);
         let offsets = |rewriter: &Rewriter<'b, '_>, at: &[Value; 2]| {
             [0, 1].map(|k| rewriter.val(at[k]).cast(Type::U32) - self.corner[k])
         };
@@ -160,17 +161,17 @@ impl<'b> Staged<'b> {
             let [down, across] = offsets(rewriter, self.window.loads.get(&load)?);
             Some(b.load(self.cells, self.window.ty, down * self.shape[1] + across))
         };
-        b.branch(are_near, || self.evaluate(place, near).1, || self.frame.element(position, row, column))
+        b.branch(are_near, || self.evaluate(place, near).1, || self.shader.element(position, row, column))
     }
 
-    /// Copies the element at a place, with the values that `rule` has for some of its own.
+    /// Copies the element at a place. `rule` may replace any of its values.
     fn evaluate(
         &self,
         [position, row, column]: [Val<'b>; 3],
         rule: impl Fn(&Rewriter<'b, '_>, Value) -> Option<Val<'b>>,
     ) -> (Rewriter<'b, 'b>, Vec<Val<'b>>) {
-        let (func, place) = (&self.frame.schedule.kernel.element, self.frame.place(position, row, column));
-        let mut rewriter = Rewriter::new(self.frame.b, func);
+        let (func, place) = (&self.shader.schedule.kernel.element, self.shader.place(position, row, column));
+        let mut rewriter = Rewriter::new(self.shader.b, func);
         let results = rewriter.block(&func.body, &mut |rewriter, value| {
             Some(smallvec![place.locate(func[value].op).or_else(|| rule(rewriter, value))?])
         });

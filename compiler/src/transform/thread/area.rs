@@ -1,4 +1,5 @@
-//! How numbers lie in a CPU's memory: each word of them in a vector of its own.
+//! How numbers lie in a CPU's memory: as a struct of arrays of words, so that a vector loads the same word of
+//! several numbers.
 
 use crate::arithmetic::Number;
 use crate::build::Val;

@@ -19,6 +19,7 @@ use crate::transform::roots::{Factors, Roots, Table};
 /// A tile takes runs of this many bytes from the array, so as not to waste what the cache fetches.
 const RUN_BYTES: u64 = 256;
 const TILE_BYTES: u64 = 128 << 10;
+/// A row of a batch up to this size is one tile, which is read from start to end.
 const SWEPT_BYTES: u64 = 64 << 10;
 
 /// A pass, with its factors.
@@ -28,26 +29,27 @@ pub struct Pass<'r> {
     pub radices: Vec<u64>,
     /// The length of its columns.
     pub len: u64,
-    /// That of the first pass, if its lanes run along a row, and else 1.
+    /// The length of the first pass if that has its lanes along a row, and otherwise 1.
     pub first_len: u64,
     /// The product of the lengths of the passes between the first and this one.
     pub stride: u64,
     pub blocks: u64,
-    /// For each stage after the first.
+    /// The twiddles of each stage after the first.
     pub stage_factors: Vec<Factors>,
     pub role: Role,
     /// Whether its lanes are rows of the batch.
     pub is_across: bool,
-    /// A strip that is too long for the cache has a spare element after so many.
+    /// If a strip is too long for the cache, it has an element of padding after every so many.
     period: Option<u64>,
-    /// Whether a tile asks for the strips' elements that the next will read.
+    /// Whether a tile prefetches the elements of the strips that the next tile will read.
     pub prefetches: bool,
 }
 
+/// Where a pass is in its FFT, with the twiddles that it applies to its results.
 pub enum Role {
-    /// An inverse has `1 / len` for a factor.
+    /// The only pass. In an inverse FFT it multiplies by `1 / len`.
     Only(Option<Factors>),
-    /// A twiddle is `near` by the block's place among `period`, times `far` by the rest of its number.
+    /// The twiddle of a block is `near[block % period] * far[block / period]`, which keeps both tables small.
     First {
         near: Factors,
         period: u64,
@@ -147,7 +149,8 @@ pub fn passes<'r>(
 }
 
 impl Pass<'_> {
-    /// The first of `count` things that the lanes of a block or strip have.
+    /// The index of the first lane of a block or a strip, among `count`. The last one moves back to end at
+    /// `count`.
     pub fn first_lane<'b>(&self, number: Val<'b>, count: u64) -> Val<'b> {
         let first = number * self.lanes;
         if count.is_multiple_of(self.lanes) { first } else { first.min(count.saturating_sub(self.lanes)) }
@@ -200,7 +203,8 @@ impl Pass<'_> {
         self.blocks * self.lanes * self.len * u64::from(self.len.ilog2() + 2) * (4 + 2 * words * words)
     }
 
-    /// The words from one plane of a tile to the next, likewise. A plane has one word of each number of a block.
+    /// The words from one plane of a tile to the next, with padding for the same reason. A plane has one word
+    /// of each number of a block.
     pub fn plane(&self) -> u64 {
         let len = if matches!(self.role, Role::First { .. }) { self.len.max(self.lanes) } else { self.len };
         (len + (64 / (self.lanes * 4)).max(1)) * self.lanes

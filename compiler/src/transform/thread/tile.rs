@@ -9,7 +9,8 @@ use crate::schedule::routine::Team;
 use crate::transform::butterfly::{butterfly, reversed};
 use crate::transform::ends::End;
 
-/// How many rows of a matrix ahead a tile asks for its loads. They share their sets of the cache, which hold few more.
+/// How many rows of a matrix ahead a tile prefetches. The rows map to the same sets of the cache, which have
+/// few more ways than this.
 const RUNS_AHEAD: u64 = 6;
 
 /// Where a pass reads or writes.
@@ -22,8 +23,8 @@ pub enum Side<'e, 'b> {
 }
 
 impl Pass<'_> {
-    /// Runs one tile. `rows` of the batch are left from `row` on. The numbers that it reads from
-    /// strips have the bound `bound`, and this gives that of those that it writes.
+    /// Runs one tile. The numbers that it reads from strips have the bound `bound`, and it gives the bound of
+    /// those that it writes.
     pub fn run<'b>(&self, work: Work<'b>, [from, to]: [Side<'_, 'b>; 2], bound: u32) -> u32 {
         let (team, mut tile) = (work.team, Tile { pass: self, work, bound });
         if let Side::End(source) = from {
@@ -73,7 +74,8 @@ impl<'b> Tile<'_, 'b> {
         self.pass.area(self.work.scratch, block)
     }
 
-    /// The number of a block among all of the first pass, or else that of its strip; and its column in that.
+    /// In the first pass, the number of a block in its row, and 0. In a later pass, the number of its strip,
+    /// and its column in that.
     fn place(&self, block: Val<'b>) -> (Val<'b>, Val<'b>) {
         let Pass { blocks, len, .. } = *self.pass;
         let columns =
@@ -81,7 +83,8 @@ impl<'b> Tile<'_, 'b> {
         (self.work.number / columns * blocks + block, self.work.number % columns)
     }
 
-    /// A stage that calls `visit(block, k, lane, row, index)` for each element that is in the array.
+    /// A stage that calls `visit(area, k, lane, [row, index])` for each element of the tile that is in the
+    /// array.
     fn runs(
         &self,
         end: &dyn End<'b>,

@@ -3,9 +3,9 @@
 //! An invocation does a butterfly in its registers. The first stage of a pass loads its terms from
 //! the array and the last stores its results there, so only the stages between meet in workgroup memory.
 //!
-//! The second transform of a chain has its passes in the opposite order. So its first takes the very
-//! tiles that the last of the first leaves, and the two share a dispatch. The split of a real
-//! transform shares the dispatch of its pass if there is just one, and otherwise has its own.
+//! The second FFT of a chain has its passes in the opposite order. So its first pass takes exactly the tiles
+//! that the last pass of the first FFT leaves, and the two share a dispatch. The split of a real FFT shares
+//! the dispatch of its pass if there is just one, and otherwise has its own.
 
 mod memory;
 mod pass;

@@ -1,4 +1,4 @@
-//! The code of one pass.
+//! The code of one pass of an FFT on a GPU.
 //!
 //! It sees a row as a matrix with `len` rows, and transforms its columns. Result `k` of column
 //! `m * done + i` goes to `(m * len + k) * done + i`, where `done` is the product of the lengths of
@@ -77,7 +77,7 @@ impl<'a> Pass<'a> {
         (self.len / self.radices[0] * self.lanes) as u32
     }
 
-    /// It has this many tiles for this many rows.
+    /// The number of tiles for each group of rows, and the rows in such a group.
     pub fn units(&self) -> (u64, u64) {
         if self.columns == 1 { (1, self.lanes) } else { (self.columns.div_ceil(self.lanes), 1) }
     }
@@ -187,7 +187,8 @@ impl<'a> Pass<'a> {
         } else {
             (k * self.lanes + lane, further * self.lanes)
         };
-        // The two have no bit in common, and an xor passes through the permutation of the banks.
+        // The two terms have no bit in common, so xor adds them. Unlike a sum, it commutes with the swizzle
+        // of the banks.
         if self.len.is_power_of_two() { first ^ further } else { first + further }
     }
 

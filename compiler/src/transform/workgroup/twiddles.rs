@@ -1,10 +1,11 @@
-//! The factors by which a stage multiplies its terms.
+//! The twiddle factors of one stage on a GPU. A large table is split in two, of which each term takes the
+//! product.
 
 use crate::arithmetic::{Arithmetic, Number};
 use crate::build::Val;
 use crate::transform::roots::{Factors, Roots, Table};
 
-/// A second multiplication is cheaper than a table that is larger, if the product is cheap or the table huge.
+/// The most bytes of a table that is not split: if products are cheap, and if they are not.
 const WHOLE_BYTES: [u64; 2] = [64 << 10, 8 << 20];
 
 /// Term `k` of the butterfly that joins results number `place` of its transforms takes `root^(k * place)`.
@@ -20,7 +21,7 @@ pub struct Twiddles {
 }
 
 impl Twiddles {
-    /// Those of the last stage of `radices`, which may also divide by the length.
+    /// The twiddles of the last stage of `radices`, which may also divide by the length. `None` if all are 1.
     pub fn new(roots: &Roots, radices: &[u64], divides: bool, table: &mut Table) -> Option<Self> {
         let (&radix, earlier) = radices.split_last()?;
         let (span, first) = (earlier.iter().product::<u64>(), u64::from(!divides));

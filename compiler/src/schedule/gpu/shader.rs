@@ -1,13 +1,17 @@
-//! What the shaders of maps and folds share: the arguments of a dispatch, and their index type.
+//! What the shaders of all kernels are built with: the arguments of a dispatch, the index type, and the
+//! stores.
+//!
+//! Indices are `u32`s if the launch is small enough, since a GPU emulates 64-bit arithmetic.
 
 use super::{Schedule, per_word};
 use crate::build::{Builder, Val};
 use crate::ir::{Access, Memory, Op, Type};
 use crate::kernel::Place;
 
-/// The 32-bit arguments that follow the kernel's own. Those of a layout come after them.
+/// The 32-bit arguments that describe a dispatch. They follow the kernel's arguments, and a layout's follow
+/// them.
 #[derive(Clone, Copy)]
-pub(super) enum Own {
+pub(super) enum Arg {
     /// The first unit of the dispatch, in two words.
     First = 0,
     /// The number of its units.
@@ -25,27 +29,27 @@ pub(super) enum Own {
     WindowLen = 7,
 }
 
-pub(super) const OWN_WORDS: u32 = 8;
+pub(super) const DISPATCH_WORDS: u32 = 8;
 
 /// A shader under construction.
 #[derive(Clone, Copy)]
-pub(super) struct Frame<'b> {
+pub(super) struct Shader<'b> {
     pub b: &'b Builder,
     pub schedule: &'b Schedule,
 }
 
-impl<'b> Frame<'b> {
-    pub fn own(self, word: Own) -> Val<'b> {
+impl<'b> Shader<'b> {
+    pub fn arg(self, word: Arg) -> Val<'b> {
         self.argument(word, Type::U32)
     }
 
     /// The first unit, as an index.
     pub fn first(self) -> Val<'b> {
-        self.argument(Own::First, self.index_type())
+        self.argument(Arg::First, self.index_type())
     }
 
-    fn argument(self, word: Own, ty: Type) -> Val<'b> {
-        self.b.op(Op::Argument(self.schedule.first_own_word() + word as u32), ty, &[])
+    fn argument(self, word: Arg, ty: Type) -> Val<'b> {
+        self.b.op(Op::Argument(self.schedule.first_dispatch_word() + word as u32), ty, &[])
     }
 
     /// An extent of the grid, as an index.
@@ -93,8 +97,9 @@ impl<'b> Frame<'b> {
         self.b.store(Access::of(Memory::Output(output as u32), value.ty()), index, value);
     }
 
-    /// Stores `values`, which are those of the first outputs at each of `positions` in turn. These are aligned runs
-    /// of `run`. Where those fill words, narrow elements go a word at a time, which spares an atomic for each.
+    /// Stores the values of the first outputs at each of `positions`, which form aligned runs of `run`.
+    /// `values` goes position by position. Where a run fills whole words, narrow elements are stored a word
+    /// at a time, which saves an atomic for each.
     pub fn store_runs(self, run: u32, positions: &[Val<'b>], values: &[Val<'b>]) {
         let width = values.len() / positions.len();
         for output in 0..width {
@@ -109,12 +114,17 @@ impl<'b> Frame<'b> {
         }
     }
 
-    /// Stores the narrow elements of the word that starts at a position, given each by its place in that.
+    /// Stores the whole word of narrow elements that starts at a position. `element` gives each by its place
+    /// in the word.
     pub fn store_word(self, output: usize, position: Val<'b>, element: impl Fn(u32) -> Val<'b>) {
         let first = element(0);
         let (count, bits) = (per_word(first.ty()), 8 * first.ty().bytes());
-        let field = |value: Val<'b>| value.cast(Type::uint(bits)).cast(Type::U32);
-        let word = (1..count).fold(field(first), |word, k| word | field(element(k)) << (k * bits));
+        let word = (1..count).fold(bit_field(first), |word, k| word | bit_field(element(k)) << (k * bits));
         self.store(output, position >> count.ilog2(), word);
     }
+}
+
+/// The bits of a narrow element, zero-extended to the word that it shares with its neighbours.
+pub(super) fn bit_field(element: Val) -> Val {
+    element.cast(Type::uint(8 * element.ty().bytes())).cast(Type::U32)
 }
