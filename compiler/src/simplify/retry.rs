@@ -45,7 +45,7 @@ fn own_loops(block: &Block, numbers: &mut Vec<u32>) {
     }
 }
 
-/// A value with a fault awaits nothing: the fault is its outcome.
+/// A value with a fault awaits nothing, since the fault is already its final outcome.
 fn unless_faulty(awaits: Val) -> Val {
     awaits.builder.op(Op::Holds, Type::Bool, &[awaits.differs(0)]).select(awaits, 0)
 }
@@ -106,7 +106,11 @@ impl<'b> Retry<'b, '_> {
                 _ => self.awaited(&inst.args),
             });
         }
-        self.copy.define_each(&[value], &[self.copy.copy(value)]);
+        // A loop whose test awaits another still enters its body once, whatever that test gave. So its counter
+        // may be past the limit, and must not promise otherwise, or a read at it would lose its bounds check.
+        let is_unfounded = inst.op == Op::Counter && self.awaits[inst.args[1]].is_some();
+        let copy = if is_unfounded { self.copy.val(inst.args[0]) } else { self.copy.copy(value) };
+        self.copy.define_each(&[value], &[copy]);
     }
 
     fn branch(&mut self, branch: &If) {
@@ -125,8 +129,8 @@ impl<'b> Retry<'b, '_> {
         }
     }
 
-    /// What its test or its step awaits is one more state, the first, and ends it. Until then
-    /// their faults mean nothing, and must not end it.
+    /// The loop gets a new first state: the outer loop that its test or its step awaits. It stops as soon as
+    /// that is not 0. While they await one, their values are provisional, so their faults must not end it.
     fn repeat(&mut self, repeat: &Loop) {
         let (b, Some(number)) = (self.b, number(repeat)) else { return };
         let before = self.wanted[&number].select(self.awaited(&repeat.init), number);
