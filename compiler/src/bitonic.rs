@@ -22,7 +22,7 @@ const MOST_CPU_BYTES: u64 = 64 << 10;
 /// The rows of a tile that is transposed, and the lanes of a pass that takes neighbouring sets.
 const LANES: u64 = 8;
 
-/// The arguments after the number of units.
+/// The places of the routine's arguments. The first is the number of units.
 const LEN: usize = 1;
 const ROWS: usize = 2;
 
@@ -51,7 +51,7 @@ pub fn most_count(key: Type, target: &Target) -> u64 {
 }
 
 impl Network {
-    /// That for so many rows of this length.
+    /// The network for this number and length of rows.
     pub fn new(key: Type, [rows, len]: [u64; 2], target: &Target) -> Self {
         let levels = len.next_power_of_two().ilog2().max(PASS_BITS);
         let is_transposed =
@@ -107,7 +107,7 @@ impl<'b> Tile<'b> {
         let (count, width, len) = (self.network.rows_in_tile(), 1u64 << levels, team.argument(LEN));
         let present = |row: Val<'b>| (unit * count + row).lt(team.argument(ROWS)).select(len, 0);
         let position = |row: Val<'b>, place: Val<'b>| (unit * count + row) * len + place;
-        // A transposed tile comes and goes by way of rows of keys, and then of places.
+        // A transposed tile is staged in row order: its keys on the way in, and its places on the way out.
         let staged = self.network.is_transposed.then(|| team.scratch(key, count * width));
         let joined = |own: Val<'b>, place: Val<'b>| match key {
             Type::U32 => vec![own.cast(Type::U64) << 32 | place.cast(Type::U64)],
@@ -157,7 +157,8 @@ impl<'b> Tile<'b> {
         });
     }
 
-    /// Has `steps` work on each set of elements whose indices differ in so many bits from `low` on. It is given the first index.
+    /// One pass over the tile. It loads each set of elements whose indices differ only in `bits` bits from
+    /// bit `low` on, lets `steps` reorder them, and stores them. `steps` also gets the index of the first.
     fn pass(&self, low: u32, bits: u32, steps: impl Fn(&mut [Vec<Val<'b>>], Val<'b>)) {
         let sets = self.network.rows_in_tile() << self.network.levels >> bits;
         let row_bits = if self.network.is_transposed { LANES.ilog2() } else { 0 };
@@ -174,8 +175,8 @@ impl<'b> Tile<'b> {
         });
     }
 
-    /// The steps for so many bits from `low` on, from the highest down. If they begin a level, they first turn
-    /// each run from the way that it went in the level before.
+    /// The compare-exchange steps for `bits` bits from bit `low` on, from the highest down. If they begin a
+    /// level, each run whose direction differs from that in the level before is complemented first.
     fn merge(
         &self,
         elements: &mut [Vec<Val<'b>>],
@@ -186,14 +187,14 @@ impl<'b> Tile<'b> {
         let own_bits = low..low + elements.len().ilog2();
         for (k, element) in (0u32..).zip(elements.iter_mut()) {
             let Some(level) = begins else { break };
-            // The bits of the set's own are known, and are clear in `first`.
+            // The bits that vary within the set are known from `k`, and are clear in `first`.
             let descends = |level: u32| match level {
                 _ if level == 0 || level == self.network.levels => first.like(0),
                 _ if own_bits.contains(&level) => first.like(k >> (level - low) & 1),
                 _ => (first >> level) & 1,
             };
-            let turns = descends(level) ^ descends(level - 1);
-            element.iter_mut().for_each(|word| *word = *word ^ -turns.cast(word.ty()));
+            let flips = descends(level) ^ descends(level - 1);
+            element.iter_mut().for_each(|word| *word = *word ^ -flips.cast(word.ty()));
         }
         for bit in (0..bits).rev() {
             for k in (0..elements.len()).filter(|k| k >> bit & 1 == 0) {

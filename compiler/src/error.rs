@@ -70,7 +70,8 @@ impl Error {
         self
     }
 
-    /// Blames the one of `lines` that has the text of its own, if that is all it has.
+    /// If only the text of its line is known, as after a plan is read from a cache, replaces that with the
+    /// one of `lines` that prints the same. So [`location`](Self::location) still works.
     #[cold]
     pub fn among(mut self, lines: impl FnOnce() -> Vec<Line>) -> Self {
         if let Some(Line::Named(name)) = self.0.line {

@@ -1,4 +1,4 @@
-//! The faults of a running program, worded once so that every backend reports them alike.
+//! The faults of a running program. Their messages are here, so that every backend reports them alike.
 
 use serde::{Deserialize, Serialize};
 
@@ -40,9 +40,9 @@ impl Fault {
     }
 }
 
-/// The number of elements in a shape.
+/// The number of elements in a shape, unless that overflows.
 ///
-/// A zero extent does not excuse the others from fitting, because a fold removes an axis.
+/// Even if one extent is 0, the product of the others must fit, because a fold may remove the empty axis.
 #[inline]
 pub fn element_count(extents: &[u64]) -> Result<u64, Error> {
     let product = extents

@@ -1,4 +1,5 @@
-//! Prime fields, as plain data.
+//! Describes a prime field as plain data, so that an operation of the IR can name its field. The arithmetic
+//! is in `arithmetic`.
 
 use std::fmt;
 
@@ -10,7 +11,7 @@ use smallvec::SmallVec;
 use crate::ir::Type;
 use crate::{Error, ErrorKind, Result};
 
-/// The bases of Miller and Rabin's test. They prove any prime below 2^78.
+/// The bases of the Miller-Rabin test. They catch every composite number below 2^78.
 const WITNESSES: [u32; 12] = [2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37];
 
 /// A prime field. An element is stored as an unsigned integer below the modulus, in the same form
@@ -42,7 +43,8 @@ impl Prime {
         matches!(self.modulus, [1, u32::MAX])
     }
 
-    /// The stored width, for Montgomery's form; or 0, for a field that is faster without it.
+    /// The exponent of Montgomery's `R`, which is the stored width. It is 0 for a field that is faster in
+    /// plain form.
     pub const fn radix_bits(&self) -> u32 {
         if self.is_goldilocks() || self.is_mersenne { 0 } else { self.ty().bits() }
     }
@@ -57,7 +59,7 @@ impl Prime {
         (number << self.radix_bits()) % self.order()
     }
 
-    /// Whether a number that is no multiple of the modulus has a root of the prime `degree`.
+    /// Whether `number`, which must not be a multiple of the modulus, has a root of this prime `degree`.
     pub fn has_root(&self, number: &BigUint, degree: u32) -> bool {
         let units = self.order() - 1u32;
         &units % degree != BigUint::ZERO || number.modpow(&(units / degree), &self.order()) == 1u32.into()
@@ -78,6 +80,7 @@ impl Prime {
         Err(Error::new(ErrorKind::InvalidProgram, problem))
     }
 
+    /// One round of the Miller-Rabin test.
     fn looks_prime_to(&self, witness: BigUint) -> bool {
         let (order, twos) = (self.order(), self.two_adicity());
         let minus_one = &order - 1u32;
@@ -87,7 +90,8 @@ impl Prime {
         is_trivial || squares.take(twos as usize).any(|power| power == minus_one)
     }
 
-    /// The `s` of the longest transform, `2^s`.
+    /// The greatest `s` such that `2^s` divides the order of the multiplicative group. No radix-2 transform
+    /// is longer than `2^s`.
     pub fn two_adicity(&self) -> u32 {
         (self.order() - 1u32).trailing_zeros().unwrap_or(0) as u32
     }

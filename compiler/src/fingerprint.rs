@@ -1,4 +1,5 @@
-//! Hashes of 128 bits, so that different data do not have the same one by accident.
+//! The 128-bit hashes that serve as cache keys and checksums. They are wide enough never to collide by
+//! accident.
 
 use std::hash::{Hash, Hasher};
 

@@ -1,12 +1,13 @@
-//! Predicts the memory that compiling will take, since a lack of it there ends the process.
+//! Predicts the memory that compiling will take. A failed allocation in the compiler would abort the process,
+//! so a backend checks for room first.
 //!
-//! That memory is in proportion to the instructions that a function is lowered to. A closure may have
-//! a million operations, each of which may become thousands. But such a closure repeats a few kinds
-//! of operation, so one of each kind is lowered alone and counted. Those that become calls count as
+//! That memory is proportional to the number of instructions that a function is lowered to. A closure may
+//! have a million operations, each of which may become thousands. But such a closure repeats a few kinds of
+//! operation, so one of each kind is lowered alone and counted. An operation that becomes a call counts as
 //! one instruction for each limb.
 //!
-//! The figures are the most address space that long chains of each kind took on x86-64, from tracing
-//! to machine code. The least was two thirds of that, mostly because tables grow by doubling.
+//! The constants are the peak address space that long chains of each kind took on x86-64, from tracing to
+//! machine code. The lowest measurements were two thirds of that, mostly because tables grow by doubling.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -24,15 +25,15 @@ const PLANNING_BYTES: u64 = 600;
 /// For a lowered instruction.
 const INSTRUCTION_BYTES: u64 = 2000;
 /// For each further register or lane of a vector instruction.
-const PIECE_BYTES: u64 = 900;
-/// For one that makes or takes a carry, without AVX2 and with it. Cranelift has no flags to keep that in.
+const PART_BYTES: u64 = 900;
+/// For an instruction that makes or takes a carry, without AVX2 and with it. Cranelift has no carry flag.
 const CARRY_BYTES: [u64; 2] = [3700, 2600];
 /// For a branch or a loop.
 const CONTROL_BYTES: u64 = 6 * INSTRUCTION_BYTES;
-/// How many times its scalar code a callee may come to, in all the lanes and forms that its calls need.
+/// How much larger than its scalar code a callee may get, counting each vector width that its calls need.
 const CALLEE_COPIES: u64 = 16;
 
-/// Operations whose rough sizes add up to less are not worth lowering twice.
+/// Below this total size, operations are estimated from their size alone, without lowering a sample.
 const WORTH_SAMPLING: usize = 4096;
 
 /// About the most bytes that [planning](crate::plan()) a graph takes.
@@ -54,15 +55,15 @@ fn own_bytes(lowered: &Func, target: &Target) -> u64 {
         Op::MulAddLow | Op::MulAddHigh | Op::AddCarry | Op::CarryOut | Op::SubBorrow | Op::BorrowOut => {
             CARRY_BYTES[usize::from(target.isa() >= Isa::Avx2)]
         }
-        _ => INSTRUCTION_BYTES + (pieces(lowered, inst, target.isa()) - 1) * PIECE_BYTES,
+        _ => INSTRUCTION_BYTES + (emitted_parts(lowered, inst, target.isa()) - 1) * PART_BYTES,
     };
     let mut bytes = lowered.insts.values().map(of_inst).sum();
     lowered.body.walk(&mut |stmt| bytes += if matches!(stmt, Stmt::Let(_)) { 0 } else { CONTROL_BYTES });
     bytes
 }
 
-/// The registers of a vector, or twice its lanes if an emitter takes those one by one.
-fn pieces(func: &Func, inst: &Inst, isa: Isa) -> u64 {
+/// The number of registers that a vector instruction spans, or twice its lanes if an emitter scalarises it.
+fn emitted_parts(func: &Func, inst: &Inst, isa: Isa) -> u64 {
     if inst.lanes == 1 {
         return 1;
     }
@@ -77,14 +78,14 @@ fn pieces(func: &Func, inst: &Inst, isa: Isa) -> u64 {
     if is_by_lane { 2 * lanes } else { (lanes * bytes).div_ceil(isa.vector_bytes().into()) }
 }
 
-/// The same before it is lowered. It leaves out the copies of a vector loop's body that unrolling
-/// and the loop's last steps make, which take little memory until they are emitted.
+/// Estimates [`compiling_bytes`] before a function is lowered. It leaves out the copies of a vector loop's
+/// body that unrolling and the loop's remainder make, which take little memory until they are emitted.
 pub fn predicted_bytes(func: &Func, target: &Target) -> u64 {
     let size = func.size();
     if size < WORTH_SAMPLING {
         return size as u64 * INSTRUCTION_BYTES;
     }
-    // Operations are of a kind if they differ only in the values of their operands.
+    // Two operations are of one kind if they differ only in the values of their operands.
     let mut kinds = FxHashMap::<_, (&Inst, usize)>::default();
     let mut bytes = compiling_bytes(func, target);
     let (calls, mut callees) = (Calls::of(func, target), FxHashMap::default());
@@ -117,7 +118,8 @@ fn is_arithmetic(inst: &Inst) -> bool {
     matches!(inst.op.stages(), (Stage::Traced, Stage::Total | Stage::Legal)) && !inst.args.is_empty()
 }
 
-/// The bytes for one instruction, less those for its operands and constants, which others share.
+/// Lowers one instruction alone, and gives its bytes. Its operands and constants do not count, since other
+/// instructions share them.
 fn sample(func: &Func, inst: &Inst, target: &Target) -> Option<u64> {
     let b = Builder::new(Stage::Scheduled);
     let operand =

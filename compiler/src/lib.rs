@@ -45,12 +45,12 @@ pub use pipeline::{cpu_loops, gpu_kernel, gpu_routine, lower, plan};
 /// The hash of this crate's sources.
 pub const SOURCES: u64 = accfuse_sources::source_hash!();
 
-/// Items with commas between them.
+/// The items, separated by commas.
 fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// Text with each line indented and ended.
+/// The text, with each line indented and ended by a newline.
 fn indented(text: impl Display) -> String {
     text.to_string().lines().map(|line| format!("    {line}\n")).collect()
 }

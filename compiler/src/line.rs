@@ -1,7 +1,7 @@
-//! The lines and the names of a user's operations.
+//! The source lines and the names of a user's operations, which errors and plans quote.
 //!
-//! Those that come from a file or from another process are interned, so that they are as cheap to copy
-//! as those that were traced. Only distinct texts take memory, and a program has few.
+//! Those that come from a file or from another process are interned, so that they are as cheap to copy as
+//! those that were traced. Only distinct texts take memory, and a program has few.
 
 use std::fmt;
 

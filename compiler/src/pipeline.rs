@@ -1,4 +1,5 @@
-//! The passes, in the order in which they run.
+//! The passes, in the order in which they run. No other module orders passes, so this one is the map of the
+//! compiler.
 
 use std::sync::Arc;
 
@@ -20,11 +21,12 @@ use crate::{Result, calls, expand, float16, legalize, reroll, schedule, simplify
 
 /// Fuses a graph as it was traced, and puts its kernels in order.
 pub fn plan(graph: Graph, target: &Target) -> Result<Plan> {
-    plan_after(graph, target, &mut 0)
+    plan_part(graph, target, &mut 0)
 }
 
-/// The same for a part of a program that has so many `launches` before it. It adds its own.
-fn plan_after(graph: Graph, target: &Target, launches: &mut usize) -> Result<Plan> {
+/// Plans a whole program, or the body of one of its loops or branches. `launches` counts the launches planned
+/// so far, so that each gets its own number.
+fn plan_part(graph: Graph, target: &Target, launches: &mut usize) -> Result<Plan> {
     verified(&graph, graph::verify)?;
     let mut graph = graph::share_folds(expand::expand_nodes(graph, target));
     graph = fuse::sink_maps(graph);
@@ -42,7 +44,7 @@ fn plan_after(graph: Graph, target: &Target, launches: &mut usize) -> Result<Pla
     graph = graph::readers_first(graph);
     verified(&graph, graph::verify)?;
     let facts = Facts::of(&graph);
-    let plan_body = |body, launches: &mut usize| plan_after(body, target, launches);
+    let plan_body = |body, launches: &mut usize| plan_part(body, target, launches);
     let mut plan = plan::assemble(&facts, &Clustering::of(&facts, target), target, &plan_body, launches)?;
     plan::release_buffers(&mut plan);
     plan::check_sizes_early(&mut plan);
@@ -51,7 +53,7 @@ fn plan_after(graph: Graph, target: &Target, launches: &mut usize) -> Result<Pla
     Ok(plan)
 }
 
-/// A variant with its loops on a CPU, and the target that it is to be [lowered](lower) for.
+/// Schedules a variant for a CPU. Also gives the target to [`lower`] it for.
 pub fn cpu_loops(variant: &Variant, target: &Target) -> (Scheduled, Target) {
     let (block_len, target) = (schedule::block_len(&variant.kernel, target), cpu::target_of(variant, target));
     let kernel = cpu::prepared(variant);
@@ -71,7 +73,7 @@ pub fn gpu_kernel(schedule: &Schedule, layout: &Layout) -> Result<(Func, Estimat
     Ok((canary::guard(hidden, has_arithmetic_loop, schedule), estimate))
 }
 
-/// The same for a routine.
+/// The shader of a routine for a layout of bindings, ready to be emitted.
 pub fn gpu_routine(schedule: &RoutineSchedule, layout: &Layout) -> Result<Func> {
     let columns = schedule.columns();
     let swizzled = banks::swizzle(&schedule.routine.func, columns.gpu);
@@ -116,7 +118,8 @@ pub fn lower(scheduled: &Func, reporting: Reporting, target: &Target) -> Result<
         func = pass(&func, target);
     }
     verified(&func, |func| legalize::verify(func, target))?;
-    // Digits of 52 bits pay only in vectors, and whether there will be any is known only now.
+    // IFMA's 52-bit digits pay only in vectors. If the vectorizer left no such product, start again without
+    // them.
     if has_digits && !multiplies_digits(&func) {
         return lower(scheduled, reporting, &Target { has_ifma: false, ..target.clone() });
     }

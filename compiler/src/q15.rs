@@ -15,7 +15,7 @@ use crate::{Error, ErrorKind, Result};
 const MOST_PLACES: u64 = 256;
 /// The butterflies in a thread's unit, which share the fetching of those twiddles.
 const UNIT_BUTTERFLIES: u64 = 4096;
-/// Up to this length of a quarter, the lanes of a vector are blocks and not places.
+/// Up to this length of a quarter, each lane of a vector takes a block. Beyond it, each takes a place.
 const SHORT_QUARTER: u64 = 2;
 
 /// One pass. Its inputs are the array and the table of twiddles.
@@ -97,6 +97,7 @@ impl Pass {
         Routine { func, inputs, outputs, argument_count: 3, team_size, unit_cost: 48 * UNIT_BUTTERFLIES }
     }
 
+    /// For a GPU. Each invocation takes one butterfly.
     fn by_invocation<'b>(self, team: Team<'b>, unit: Val<'b>, size: u64) {
         let left = team.argument(Self::BLOCKS) * self.samples - unit * size;
         team.each_within(
@@ -111,7 +112,7 @@ impl Pass {
         );
     }
 
-    /// A block is a record, whose fields are sorted out in registers.
+    /// For short quarters. Each lane takes a whole block, whose strided loads become shuffles in registers.
     fn across_blocks<'b>(self, team: Team<'b>, unit: Val<'b>) {
         let (b, samples, first) = (team.b, self.samples, unit * self.unit_blocks());
         let field = |memory, k: u64| Access {
@@ -145,7 +146,8 @@ impl Pass {
         );
     }
 
-    /// The twiddles of some places are laid side by side once, for many blocks.
+    /// For long quarters. The twiddles of some places are packed into scratch space once, and serve many
+    /// blocks.
     fn along_quarters<'b>(self, team: Team<'b>, unit: Val<'b>) {
         let (b, places) = (team.b, self.places());
         let parts = self.samples.div_ceil(places);
@@ -221,7 +223,8 @@ impl<'b> Twiddle<'b> {
         Self { straight, crossed: straight.rotate(16) }
     }
 
-    /// It is `x` that is conjugated, because a twiddle's part may be -32768, which has no negative.
+    /// The rounded product with `x`. The real part needs one factor conjugated. That is `x`, because a
+    /// twiddle's part may be -32768, which has no negative.
     fn times(self, x: Val<'b>) -> Val<'b> {
         let rounded = |x: Val<'b>, y| x.binary(Op::Pairs(PairOp::Dot), y) + (1 << 14);
         (rounded(conjugate(x), self.straight) >> 15) & 0xffff

@@ -1,7 +1,8 @@
-//! The record in which a kernel reports trouble: `u32` words of [`Memory::Status`](crate::ir::Memory).
+//! The record in which a kernel reports a fault: the `u32` words of [`Memory::Status`](crate::ir::Memory).
 //!
-//! A fast kernel records only the lowest key that had a fault. Its diagnostic variant, run on the
-//! same work with that record, adds the site and the values.
+//! Each fault is observed under a *key*, such as the position of its element. A fast kernel records only the
+//! lowest such key. Its diagnostic variant then runs the same work with that record, and adds the site and
+//! the values.
 
 use crate::ir::Site;
 
@@ -20,7 +21,7 @@ pub const NONE: u32 = u32::MAX;
 /// How much a kernel says of a fault.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Reporting {
-    /// It lowers [`LOWEST`].
+    /// It only keeps the least key in [`LOWEST`].
     Fast,
     /// It fills in the first fault that it observes with the key in [`LOWEST`].
     Diagnostic,

@@ -7,19 +7,19 @@ use crate::ir::Type;
 /// A description of a machine.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Target {
-    /// How it runs things side by side.
+    /// Whether it is a CPU or a GPU, with the details of that.
     pub machine: Machine,
     /// The widest integer that it has: 32 or 64.
     pub int_bits: u32,
     /// The width of the limbs that wider integers are made of: 32 or 64.
     pub limb_bits: u32,
-    /// Whether to multiply many limbs in digits of 52 bits, which only vectors do fast.
+    /// Whether to multiply wide integers in 52-bit digits, with AVX-512 IFMA. That is fast only in vectors.
     pub has_ifma: bool,
     /// Whether it has carry-less products, in vectors too.
     pub has_carryless: bool,
     /// Whether it divides two limbs by one about as fast as a reciprocal could.
     pub has_fast_divide: bool,
-    /// Whether so few threads run a kernel that one alone is faster than all with atomics. No result depends on it.
+    /// Whether there are so few threads that one alone beats all of them with atomics. It affects speed only.
     pub has_few_threads: bool,
     /// Whether it has `f64`.
     pub has_f64: bool,
@@ -31,19 +31,19 @@ pub struct Target {
     pub most_block_len: u64,
     /// The most operations that fusion puts in one kernel.
     pub max_kernel_size: usize,
-    /// From this many positions on, a launch repays a compilation for what else is known of it.
+    /// The number of positions from which a launch is long enough to repay compiling a specialised variant.
     pub worth_a_variant: u64,
-    /// When it calls an operation instead of spelling it out. A GPU never does, since its driver would
-    /// inline the calls.
+    /// When to outline a repeated operation into a function. A GPU never does, since its driver would inline
+    /// the calls.
     pub outlining: Option<Outlining>,
 }
 
-/// The least code that has calls. Values in registers are faster for as long as the code is short.
+/// The thresholds for outlining. Below them inline code is faster, since it keeps its values in registers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Outlining {
-    /// How often one step of a loop must have an operation.
+    /// How often an operation must occur in the body of a loop.
     pub repeats: usize,
-    /// The [size](crate::ir::Func::size) of all such operations in that step.
+    /// The total [size](crate::ir::Func::size) that such operations must reach in that body.
     pub size: usize,
 }
 
@@ -57,7 +57,7 @@ pub enum Machine {
     Gpu(Gpu),
 }
 
-/// The instructions of a CPU. Each set can do what those before it can.
+/// The instruction set of a CPU. Each has the abilities of those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Isa {
     /// No vectors.

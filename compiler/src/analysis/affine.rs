@@ -6,7 +6,7 @@
 use cranelift_entity::SecondaryMap;
 use smallvec::{SmallVec, smallvec};
 
-use crate::ir::{Func, Op, Stmt, Type, Value};
+use crate::ir::{Func, Op, Type, Value};
 use crate::kernel::{Axes, AxisSet};
 
 /// The least divisor whose quotient stays the same for long enough to be taken for a constant.
@@ -30,7 +30,7 @@ pub struct Affine {
     pub strides: SmallVec<[Stride; 4]>,
     /// The axes that it depends on in any way.
     pub axes: AxisSet,
-    /// Those along which its stride holds only between edges.
+    /// The axes along which its stride holds only between edges.
     pub piecewise: AxisSet,
 }
 
@@ -49,8 +49,8 @@ pub struct Strides<'f> {
     values: SecondaryMap<Value, Affine>,
 }
 
-/// A shift or a mask that leaves alone, or drops, all the low bits of an index. It is then affine within
-/// each aligned period, as `i ^ 1024` is.
+/// A shift or a mask that either keeps or drops all the low bits of an index. The result is then affine
+/// within each aligned period, as `i ^ 1024` is.
 #[derive(Clone, Copy)]
 pub struct Bits {
     /// A power of two. If the operand is no constant, the period is its lowest set bit.
@@ -60,7 +60,8 @@ pub struct Bits {
 }
 
 impl Bits {
-    /// That of an operation on an index and this operand, unless its period is known to be short.
+    /// Describes an operation on an index and this operand, unless it is of another kind or its period is
+    /// short.
     pub fn of(op: Op, operand: Option<u64>) -> Option<Self> {
         let (low_bits, keeps_low) = match (op, operand) {
             (Op::Or | Op::Xor, None) => return Some(Self { period: None, keeps_low: true }),
@@ -91,7 +92,7 @@ impl Stride {
         }
     }
 
-    /// Its product with a factor that does not move, whose bits may be known.
+    /// The stride of a product with a factor that is the same along the axis, and may be a known constant.
     fn times(self, factor: Option<u64>) -> Self {
         match (self, factor) {
             (ZERO | Stride::Irregular, _) => self,
@@ -100,7 +101,7 @@ impl Stride {
         }
     }
 
-    /// That of a choice between two indices, which usually falls on one that moves.
+    /// The stride of a choice between two indices. The one that moves is taken to be the usual one.
     fn or(self, other: Self) -> Self {
         match (self, other) {
             (ZERO, either) | (either, ZERO) => either,
@@ -113,7 +114,7 @@ impl Stride {
 }
 
 impl Affine {
-    /// That of the row-major index which `op` is. An extent is `None` unless it is a constant.
+    /// Describes the row-major index that `op` gives. An extent is `None` unless it is a constant.
     pub fn of_index(op: Op, axes: &Axes, extents: &[Option<u64>]) -> Self {
         let (mut strides, mut stride) = (smallvec![ZERO; axes.rank()], Stride::Exact(1));
         for &axis in axes.of(op).iter().rev() {
@@ -128,19 +129,12 @@ impl Affine {
 }
 
 impl<'f> Strides<'f> {
-    /// Those of an element over these axes.
+    /// Analyses the element of a kernel with these axes.
     pub fn of(func: &'f Func, axes: &Axes, extents: &[Option<u64>]) -> Self {
-        let (mut values, mut arms) = (SecondaryMap::<Value, Affine>::new(), SecondaryMap::new());
-        func.body.walk(&mut |stmt| {
-            if let Stmt::If(branch) = stmt {
-                for (k, &output) in branch.outputs.iter().enumerate() {
-                    arms[output] = Some([branch.test, branch.arms[0].results[k], branch.arms[1].results[k]]);
-                }
-            }
-        });
+        let (mut values, selects) = (SecondaryMap::<Value, Affine>::new(), func.branches_as_selects());
         for (value, inst) in &func.insts {
             let (op, args) =
-                arms[value].as_ref().map_or((inst.op, &inst.args[..]), |arms| (Op::Select, arms));
+                selects[value].as_ref().map_or((inst.op, &inst.args[..]), |select| (Op::Select, select));
             values[value] = match op {
                 Op::Param => Affine {
                     strides: smallvec![Stride::Irregular; axes.rank()],
@@ -170,6 +164,7 @@ impl std::ops::Index<Value> for Strides<'_> {
     }
 }
 
+/// The [`Affine`] of an operation's result, from those of its operands.
 fn derived(func: &Func, op: Op, args: &[Value], values: &SecondaryMap<Value, Affine>) -> Affine {
     let union = |part: fn(&Affine) -> AxisSet| {
         args.iter().fold(AxisSet::default(), |all, &arg| all | part(&values[arg]))

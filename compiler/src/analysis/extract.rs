@@ -1,7 +1,8 @@
 //! Finds the checks and loads of a kernel, and the formulas of their operands.
 //!
-//! A proof ignores control flow, since a load may be hoisted or run in a lane that does not need it.
-//! The term of an integer past 64 bits is a `u64` that is 0 whenever the integer is.
+//! A proof ignores control flow, since a load may be hoisted or run in a lane that does not need it. An
+//! integer of more than 64 bits matters only as a divisor, so its term is a `u64` that is 0 whenever the
+//! integer is.
 
 use std::cell::LazyCell;
 
@@ -14,7 +15,7 @@ use super::interval::Interval;
 use crate::ir::{Func, Inst, Memory, Op, Site, Stmt, Type, Value};
 use crate::kernel::Axes;
 
-/// How many operations deep an index is searched for what its guards have compared.
+/// How deep to look into an index for the operands that its guards compare.
 const GUARDED_DEPTH: u32 = 3;
 
 /// An [`Op::InBounds`] or an [`Op::NonZero`].
@@ -24,7 +25,7 @@ pub(super) struct Check {
     pub op: Op,
     pub ty: Type,
     pub args: [Term; 2],
-    /// The index wherever the check is needed, if its guards say more of it.
+    /// The index narrowed by the guards of the check, if they say anything of it.
     pub guarded: Option<Term>,
     pub is_in_element: bool,
     /// Whether a typical launch proves it.
@@ -61,21 +62,12 @@ impl Extract {
     pub fn add(&mut self, func: &Func, axes: &Axes, is_in_element: bool, comparisons: &[Value]) {
         let mut terms = SecondaryMap::<Value, Term>::new();
         let (is_free, is_unguarded) = (free_of_data(func), unguarded(func));
-        // The output of a branch is a `select`, and the arena has it after its arms.
-        let mut choices = SecondaryMap::<Value, Option<[Value; 3]>>::new();
-        func.body.walk(&mut |stmt| {
-            if let Stmt::If(branch) = stmt {
-                for (k, &output) in branch.outputs.iter().enumerate() {
-                    choices[output] =
-                        Some([branch.test, branch.arms[0].results[k], branch.arms[1].results[k]]);
-                }
-            }
-        });
+        let selects = func.branches_as_selects();
         let mut bounds_checks = Vec::new();
         for (value, inst) in &func.insts {
             let args: Vec<Term> = inst.args.iter().map(|&arg| terms[arg]).collect();
-            terms[value] = match choices[value] {
-                Some(choice) => self.apply(Op::Select, inst.ty, Type::Bool, &choice.map(|arg| terms[arg])),
+            terms[value] = match selects[value] {
+                Some(select) => self.apply(Op::Select, inst.ty, Type::Bool, &select.map(|arg| terms[arg])),
                 None if let Op::Coord(axis) = inst.op => self.coordinate(axes, axis.into()),
                 None => self.term(inst, inst.args.first().map_or(inst.ty, |&arg| func.ty(arg)), &args),
             };
@@ -107,7 +99,7 @@ impl Extract {
                 _ => {}
             }
         }
-        let guards = LazyCell::new(|| Guards::of(func, &choices));
+        let guards = LazyCell::new(|| Guards::of(func, &selects));
         for (check, value) in bounds_checks {
             let (index, facts) = (func[value].args[0], guards.facts(func, value));
             let guarded = self.guarded(func, &terms, &facts, index, GUARDED_DEPTH);
@@ -115,7 +107,7 @@ impl Extract {
         }
     }
 
-    /// The term of a `u64` where some facts hold.
+    /// The term of a `u64`, narrowed by facts that hold wherever it is needed.
     fn guarded(
         &mut self,
         func: &Func,
@@ -148,7 +140,8 @@ impl Extract {
         term
     }
 
-    /// As [`Axes::coordinate`], so that part of the grid has part of the range.
+    /// The term of a coordinate. It divides the row or the column as [`Axes::coordinate`] does, so that a
+    /// part of the grid gives only the coordinates in that part.
     fn coordinate(&mut self, axes: &Axes, axis: usize) -> Term {
         let group = axes.group_of(axis);
         let index = self.formulas.push(Formula::Grid(if axis < axes.parallel { 1 } else { 2 }));

@@ -1,5 +1,5 @@
-//! Straight-line arithmetic on intervals, which is all that is left of a kernel's functions when
-//! their indices are evaluated for a launch.
+//! Straight-line arithmetic on intervals. A kernel's index arithmetic is extracted into this form once, so
+//! that each launch can evaluate it cheaply.
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -15,7 +15,7 @@ pub(super) type Term = u32;
 pub(super) enum Formula {
     /// It is the same in every launch.
     Known(Interval),
-    /// That of the positions (0), the rows (1) or the columns (2).
+    /// The range of the launch's positions (0), rows (1) or columns (2).
     Grid(u8),
     /// The coordinate along an axis, which an earlier term finds from the grid.
     Coord(u8, Term),
@@ -23,7 +23,8 @@ pub(super) enum Formula {
     Argument(u32, Type),
     /// An operation on earlier terms, the first of type `from`. The last is repeated to make three.
     Apply { op: Op, ty: Type, from: Type, args: [Term; 3] },
-    /// The first term where it compares so with the second, as the first operand or else as the second.
+    /// The first term, narrowed by knowing that the comparison `op` with the second holds. `is_first` says
+    /// whether it is the left operand of that comparison.
     Narrow { op: Op, is_first: bool, args: [Term; 2] },
 }
 
@@ -89,8 +90,8 @@ impl Formulas {
         slice
     }
 
-    /// Appends the interval of each term to an empty list, which is too large to be worth returning.
-    /// Each argument lies between its least and its greatest value.
+    /// Fills an empty list with the interval of each term. The caller owns the list, since it is too large to
+    /// move cheaply. Each argument lies between its values in `least` and `most`.
     pub fn evaluate(&self, [least, most]: [&[u64]; 2], grid: [Interval; 3], intervals: &mut Intervals) {
         for formula in &self.0 {
             intervals.push(match *formula {

@@ -1,7 +1,8 @@
 //! Finds the comparisons that hold wherever a value is needed, as in `cond(i.lt(n), || x.at(i), ..)`.
 //!
-//! A fault follows its data, so a check matters only where its value does. If its guards keep its index
-//! in bounds, it can report nothing. Its load may still run elsewhere, so the index must stay clamped.
+//! A fault travels with its value, so a check matters only where that value is used. If the guards of those
+//! uses keep the index in bounds, the check can report nothing. Its load may still be speculated, so the
+//! index must stay clamped.
 
 use cranelift_entity::SecondaryMap;
 
@@ -28,13 +29,13 @@ struct Guard {
 pub(super) struct Guards {
     tree: Vec<Option<Guard>>,
     /// The innermost guard that all the uses of a value share.
-    of: SecondaryMap<Value, Option<usize>>,
+    innermost: SecondaryMap<Value, Option<usize>>,
 }
 
 impl Guards {
-    /// `choices` has the test and the arms of each output of a branch.
-    pub fn of(func: &Func, choices: &SecondaryMap<Value, Option<[Value; 3]>>) -> Self {
-        let mut this = Self { tree: vec![None], of: SecondaryMap::new() };
+    /// `selects` is what [`Func::branches_as_selects`] gives.
+    pub fn of(func: &Func, selects: &SecondaryMap<Value, Option<[Value; 3]>>) -> Self {
+        let mut this = Self { tree: vec![None], innermost: SecondaryMap::new() };
         func.body.results.iter().for_each(|&result| this.add_use(result, 0));
         func.body.walk(&mut |stmt| {
             if let Stmt::Loop(repeat) = stmt {
@@ -43,8 +44,8 @@ impl Guards {
             }
         });
         for (value, inst) in func.insts.iter().rev() {
-            let outer = this.of[value].unwrap_or(0);
-            match (choices[value], inst.op, &inst.args[..]) {
+            let outer = this.innermost[value].unwrap_or(0);
+            match (selects[value], inst.op, &inst.args[..]) {
                 (Some([test, yes, no]), ..) | (_, Op::Select, &[test, yes, no]) => {
                     this.add_use(test, outer);
                     for (arm, outcome) in [(yes, true), (no, false)] {
@@ -58,24 +59,25 @@ impl Guards {
         this
     }
 
+    /// Moves the guard of a value up to its common ancestor with the guard of one more use.
     fn add_use(&mut self, value: Value, mut guard: usize) {
-        let mut known = self.of[value].unwrap_or(guard);
+        let mut known = self.innermost[value].unwrap_or(guard);
         // Guards that are far apart are taken to have nothing in common, which keeps this linear.
         for _ in 0..MOST_TESTS {
             let same = |a: &Guard, b: &Guard| (a.outer, a.test, a.outcome) == (b.outer, b.test, b.outcome);
             match (&self.tree[known], &self.tree[guard]) {
-                (Some(a), Some(b)) if same(a, b) => return self.of[value] = Some(known),
+                (Some(a), Some(b)) if same(a, b) => return self.innermost[value] = Some(known),
                 (Some(a), Some(_)) if known > guard => known = a.outer,
                 (Some(_), Some(b)) => guard = b.outer,
                 _ => break,
             }
         }
-        self.of[value] = Some(0);
+        self.innermost[value] = Some(0);
     }
 
     /// What holds wherever a value is needed.
     pub fn facts(&self, func: &Func, value: Value) -> Vec<Fact> {
-        let innermost = self.tree[self.of[value].unwrap_or(0)].as_ref();
+        let innermost = self.tree[self.innermost[value].unwrap_or(0)].as_ref();
         let guards = std::iter::successors(innermost, |guard| self.tree[guard.outer].as_ref());
         let mut tests = Vec::from_iter(guards.take(MOST_TESTS).map(|guard| (guard.test, guard.outcome)));
         let mut facts = Vec::new();

@@ -110,7 +110,8 @@ impl Interval {
         }
     }
 
-    /// Its `u64`s that may compare by `op` with one of `other`, as the first operand or else as the second.
+    /// Narrows an interval of `u64`s to those for which `op` may hold against some value of `other`.
+    /// `is_first` says whether this is the left operand.
     pub fn narrowed(self, op: Op, is_first: bool, other: Self) -> Self {
         let ((least, greatest), other) = (self.bounds(Type::U64), other.bounds(Type::U64));
         let (gap, is_excluded) = (i128::from(op == Op::Lt), |end| i128::from(other == (end, end)));
@@ -127,7 +128,8 @@ impl Interval {
         Self::wrapped(ty, start, self.span.saturating_add(other.span))
     }
 
-    /// Any numbers with the right low bits give the right product; those near 0 give the fewest.
+    /// A wrapping product depends only on the low bits of its factors. So each is read as a signed number,
+    /// which keeps it near 0 and the result tight.
     fn times(self, ty: Type, other: Self) -> Self {
         let near_zero = |x: Self| {
             let least = ty.signed().int_value(x.start);
@@ -179,7 +181,8 @@ fn remainders(a: Bounds, b: Bounds) -> Bounds {
     (a.0.clamp(1 - modulus, 0), a.1.clamp(0, modulus - 1))
 }
 
-/// For unsigned operands. All numbers within bounds share the leading bits that those two share.
+/// The bounds of a bitwise operation on unsigned operands. Every number in a range has the leading bits that
+/// its two ends share, and the other bits vary.
 fn bitwise(op: Op, a: Bounds, b: Bounds) -> Bounds {
     let varying = |x: Bounds| i128::from(u64::MAX.unbounded_shr(((x.0 ^ x.1) as u64).leading_zeros()));
     let (always, ever) = (|x: Bounds| x.0 & !varying(x), |x: Bounds| x.0 | varying(x));

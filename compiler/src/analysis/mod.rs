@@ -23,9 +23,10 @@ pub(crate) use rows::seems_to_read_by_rows;
 pub use rows::{PhaseLaunch, Rows};
 use sizes::{Candidate, MOST_PIECEWISE_CONSTANT};
 
-/// Arguments up to this become constants in a launch that is worth a variant. The others are more
-/// likely to change from call to call, and need a launch that is so many times larger.
+/// Arguments up to this become constants in any launch that is worth a variant.
 const MOST_EARLY_CONSTANT: u64 = 16;
+/// Greater arguments are more likely to change from call to call, so they become constants only in a launch
+/// that is this many times larger.
 const LARGER_LAUNCH: u64 = 8;
 
 /// The index arithmetic of one kernel, ready to be evaluated on intervals before each launch.
@@ -44,7 +45,7 @@ pub struct Indices {
 }
 
 impl Indices {
-    /// Extracts it.
+    /// Extracts the index arithmetic of a kernel.
     pub fn of(kernel: &Kernel) -> Self {
         let mut extract = Extract::default();
         let (candidates, comparisons) = sizes::candidates(kernel);
@@ -67,17 +68,17 @@ impl Indices {
         }
     }
 
-    /// What nearly every launch is expected to satisfy: it is small, and fails no check that
-    /// depends on positions and arguments alone and that nothing guards. A guard that compares an
-    /// index is there to keep it in bounds.
+    /// The assumptions to compile for before any launch is known. A typical launch is small, and passes each
+    /// unguarded check that depends on positions and arguments alone. A guard that compares an index is taken
+    /// to keep it in bounds.
     pub fn expected(&self) -> Assumptions {
         self.assume(true, |check| check.is_likely, |check| check.guarded.is_some())
     }
 
     /// What holds for a launch over the whole grid with these arguments.
     ///
-    /// An empty grid observes no fault of its element, but may still run the loads that were
-    /// hoisted out of its loops. So it proves a division, and an index that is in bounds or is 0.
+    /// An empty grid reports no fault of its element, but may still run the loads that were hoisted out of
+    /// its loops. So there a division needs no check, but an index must still be in bounds or be 0.
     #[inline]
     pub fn prove(&self, arguments: &[u64]) -> Assumptions {
         self.prove_between([arguments; 2])
@@ -95,8 +96,10 @@ impl Indices {
         }
     }
 
-    /// Adds the constants and the settled comparisons of such launches, which are worth so many `variants`.
-    /// An argument that `is_steady` has one value in all of them.
+    /// Adds to `assumptions` the arguments that become constants, and the comparisons that have one outcome,
+    /// for launches within these bounds. `variants` is their size in units of
+    /// [`Target::worth_a_variant`](crate::target::Target::worth_a_variant). An argument that `is_steady` has
+    /// the same value in all of them.
     pub fn specialise(
         &self,
         bounds @ [_, arguments]: [&[u64]; 2],
@@ -144,6 +147,7 @@ impl Indices {
         })
     }
 
+    /// Lists the sites that have an unproved check, and those of them whose unproved checks are all guarded.
     fn assume(
         &self,
         is_small: bool,

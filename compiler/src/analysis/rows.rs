@@ -1,7 +1,8 @@
-//! Finds the rows that some [`Phases`] have in common: equal parts of every grid, each of which reads
-//! only the same part of what earlier phases write. Here a *row* may be several of a kernel's own.
+//! Proves that some [`Phases`] can run band by band. Every phase's grid must divide into the same number of
+//! equal *rows*, each of which reads only the same row of what earlier phases write. Such a row may span
+//! several of a kernel's own.
 //!
-//! The plan guesses from the form of an index. A launch then proves it, by writing each index as a linear
+//! The plan guesses from the form of each index. A launch then proves it, by writing each index as a linear
 //! function of the coordinates plus an interval. Memory safety rests on that proof.
 
 use cranelift_entity::SecondaryMap;
@@ -42,7 +43,7 @@ struct Linear {
 }
 
 impl Rows {
-    /// The most rows that can run apart, given the elements in each input.
+    /// The finest division into independent rows, if there is one. `input_lens` has the length of each input.
     pub fn of(phases: &Phases, launches: &[PhaseLaunch], input_lens: &[u64]) -> Option<Self> {
         let loads = Vec::from_iter(launches.iter().map(PhaseLaunch::loads));
         let most = launches.iter().map(PhaseLaunch::most_parts).reduce(gcd)?;
@@ -91,7 +92,7 @@ impl PhaseLaunch<'_> {
         if output < self.kernel.stored { self.size() } else { self.arguments[Kernel::ROWS] }
     }
 
-    /// The number of the shortest runs of positions that it can compute apart.
+    /// The most parts that its grid can be divided into. A fold cannot be cut within a row.
     fn most_parts(&self) -> u64 {
         match self.kernel.folds.is_empty() {
             true => self.size(),
@@ -141,12 +142,15 @@ impl PhaseLaunch<'_> {
         loads.iter().map(|load| (load.input, forms[load.index as usize].clone())).collect()
     }
 
-    /// Whether each of `count` rows of the grid has its indices in the same row of an array, of `len` each.
+    /// With the grid divided into `count` rows, whether row `r` only has indices from `r * len` up to
+    /// `(r + 1) * len`.
     fn stays_in_row(&self, index: &Linear, mut count: u64, len: u64) -> bool {
         let mut within = index.rest;
         for axis in self.kernel.axes.of(Op::Position) {
             let (extent, slope) = (self.extent(axis), index.slopes[axis]);
-            // A step along the axis goes on by whole rows, or several steps make one, or all lie in one.
+            // `steps` is how many steps along this axis stay within one row. Either each step moves on by
+            // whole rows, or the whole axis lies in one row, or several steps make up a row. In the first and
+            // the last case, the slope must advance the index by exactly `len` for each row.
             let steps = match count {
                 _ if count.is_multiple_of(extent) && (extent == 1 || slope == count / extent * len) => 1,
                 1 => extent,

@@ -1,5 +1,5 @@
-//! Finds what a large launch of a kernel gains from knowing: the arguments that shape its accesses
-//! if they are small, and the comparisons of indices that may have one outcome throughout.
+//! Finds what is worth specialising a large launch on: small arguments that shape its accesses, and
+//! comparisons of indices that may have one outcome throughout.
 
 use cranelift_entity::SecondaryMap;
 use serde::{Deserialize, Serialize};
@@ -10,18 +10,19 @@ use crate::kernel::{AxisSet, Form, Kernel};
 
 /// The greatest argument that becomes a constant.
 const MOST_CONSTANT: u64 = 64;
-/// The same for the rows of a map with edges or seams, each of whose pieces may still be short.
+/// The greatest row length that becomes a constant in a map whose accesses are piecewise, as those of a
+/// padding or a concatenation are. Each piece may still be short.
 pub const MOST_PIECEWISE_CONSTANT: u64 = 128;
-/// A kernel with more operations for each load is bound by those, and does not repay a second compilation.
+/// A kernel with more operations for each load is compute-bound, and does not repay a second compilation.
 const MOST_WORK_PER_LOAD: usize = 100;
 
 /// An argument that is worth having as a constant.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Candidate {
     pub argument: usize,
-    /// The greatest such value.
+    /// The greatest value at which it is worth it.
     pub most: u64,
-    /// An extent that must be a constant too.
+    /// An extent that must be a constant too, or this one is of no use.
     pub beside: Option<usize>,
 }
 
@@ -35,7 +36,7 @@ struct Sources {
 
 /// The candidates in the order of their arguments, and the comparisons.
 pub(super) fn candidates(kernel: &Kernel) -> (Vec<Candidate>, Vec<Value>) {
-    // Both parts of a scan must come to the same schedule, so its carries have no say.
+    // Both passes of a scan must get the same schedule, so the loads of its carries are ignored.
     let (func, axes, own) = (&kernel.element, &kernel.axes, kernel.element_without_carries());
     let unknown = vec![None; axes.rank()];
     let loads = Vec::from_iter(Strides::of(&own, axes, &unknown).loads());

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::build::Val;
 
 /// Column `k`. Its *row* `i` has digit `i` of the first of each pair of factors.
-pub struct Column<'a, 'b> {
+pub struct ProductColumn<'a, 'b> {
     /// A first factor may lack its last digits, which count as zeros.
     pub factors: Vec<[&'a [Val<'b>]; 2]>,
     pub times: &'a dyn Fn(Val<'b>, Val<'b>) -> Val<'b>,
@@ -13,7 +13,7 @@ pub struct Column<'a, 'b> {
     pub k: usize,
 }
 
-impl<'b> Column<'_, 'b> {
+impl<'b> ProductColumn<'_, 'b> {
     /// The sum of these rows.
     pub fn sum(&self, rows: impl Iterator<Item = usize> + Clone) -> Val<'b> {
         self.factors.iter().fold(self.zero, |sum, &[x, y]| {
@@ -22,9 +22,10 @@ impl<'b> Column<'_, 'b> {
         })
     }
 
-    /// The same for all its rows, with one product for two of them: `xᵢyⱼ + xⱼyᵢ = (xᵢ + xⱼ)(yᵢ + yⱼ) - xᵢyᵢ - xⱼyⱼ`.
-    /// All columns share the sums of the `xᵢyᵢ`, through the builder's CSE. Rows 0 and `k` are plain products,
-    /// since a Montgomery reduction finds its digit `k` from this very column. Sums may wrap on the way.
+    /// The sum of all its rows, by Karatsuba's trick of one product for two:
+    /// `xᵢyⱼ + xⱼyᵢ = (xᵢ + xⱼ)(yᵢ + yⱼ) - xᵢyᵢ - xⱼyⱼ`. All columns share the sums of the `xᵢyᵢ`, through
+    /// the builder's CSE. Rows 0 and `k` are plain products, since a Montgomery reduction finds its digit `k`
+    /// from this very column. Sums may wrap on the way.
     pub fn by_karatsuba(&self, rows: Range<usize>) -> Val<'b> {
         let inner = rows.start.max(1)..rows.end.min(self.k);
         let mut sum = self.sum(rows.filter(|i| !inner.contains(i)));

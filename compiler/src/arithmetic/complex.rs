@@ -1,4 +1,4 @@
-//! Complex numbers, as two floats. They have no bound.
+//! Complex numbers, as two floats. They never need reducing, so [`Number::bound`] is always 1.
 
 use std::f64::consts::FRAC_PI_2;
 
@@ -27,7 +27,7 @@ fn number<'b>(re: Val<'b>, im: Val<'b>) -> Number<'b> {
     Number { words: smallvec![re, im], bound: 1 }
 }
 
-/// A quarter turn leaves a part negated, which the next sum takes in for nothing.
+/// `x + y`. Multiplying by `i` leaves a part negated, and this turns that negation into a subtraction.
 fn plus<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
     if y.op() == Op::Neg { x - y.arg(0) } else { x + y }
 }

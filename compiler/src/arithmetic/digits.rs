@@ -1,13 +1,14 @@
-//! Wide primes in digits that are shorter than their 64-bit words, for vectors and GPUs, which have no carry flag.
+//! Wide primes in unsaturated digits, which are shorter than their 64-bit words. This suits vectors and GPUs,
+//! which have no carry flag.
 //!
-//! A digit keeps its carry until it is to be multiplied, so a sum is one addition for each. The whole
-//! is never negative, and has room for at least 32 times the modulus.
+//! Carries stay in the spare bits until a number is multiplied, so a sum takes one addition for each digit. A
+//! number as a whole is never negative, and has room for at least 32 times the modulus.
 
 use std::iter::zip;
 
 use num_bigint::BigUint;
 
-use super::columns::Column;
+use super::columns::ProductColumn;
 use super::{Arithmetic, Number, Residues, Words, by_constant, digits_of, join, split, word_inverse};
 use crate::build::Val;
 use crate::field::Prime;
@@ -15,8 +16,8 @@ use crate::ir::{Op, Type};
 use crate::legalize::limbs::radix52::{self, mul_add, window};
 use crate::target::Isa;
 
-/// The greatest bound.
-const MOST: u32 = 32;
+/// The greatest [`Number::bound`].
+const MOST_BOUND: u32 = 32;
 
 /// The products of 29-bit digits that a word can sum, with room for a carry and one term of twice the size.
 const MOST_TERMS: usize = 62;
@@ -47,7 +48,7 @@ impl Digits {
     pub fn new(prime: &Prime, multiplier: Multiplier) -> Self {
         let (stored, order) = (prime.ty(), prime.order());
         let bits = if multiplier == Multiplier::Fused { radix52::BITS } else { 29 };
-        let count = stored.bits().max(order.bits() as u32 + MOST.ilog2()).div_ceil(bits);
+        let count = stored.bits().max(order.bits() as u32 + MOST_BOUND.ilog2()).div_ceil(bits);
         Self { stored, multiplier, bits, modulus: digits_of(&order, bits, count as usize), order }
     }
 
@@ -65,18 +66,18 @@ impl Digits {
     }
 
     /// The digits of `parts << shift`, with stray bits above each. The parts have `width` bits.
-    fn cut<'b>(&self, parts: &[Val<'b>], width: u32, shift: u32) -> Words<'b> {
+    fn regrouped<'b>(&self, parts: &[Val<'b>], width: u32, shift: u32) -> Words<'b> {
         let parts = Words::from_iter(parts.iter().map(|part| part.cast(self.limb())));
         let digit = |k: u32| window(&parts, width, shift, k * self.bits, self.bits).cast(Type::U64);
         (0..self.modulus.len() as u32).map(digit).collect()
     }
 
-    /// The same of `stored << shift`.
+    /// The digits of `stored << shift`, with stray bits above each.
     fn digits<'b>(&self, stored: Val<'b>, shift: u32) -> Words<'b> {
-        self.cut(&split(stored, self.limb()), self.limb().bits(), shift)
+        self.regrouped(&split(stored, self.limb()), self.limb().bits(), shift)
     }
 
-    /// Each digit with the carry of those below, and with its own still above it.
+    /// Propagates the carries. Each digit still has its own carry above it, until it is masked.
     fn carried<'b>(&self, digits: &[Val<'b>]) -> Words<'b> {
         let ty = if self.multiplier == Multiplier::Fused { Type::I64 } else { Type::U64 };
         let step = |carry: &mut Val<'b>, &digit: &Val<'b>| {
@@ -96,8 +97,9 @@ impl Digits {
         if self.multiplier == Multiplier::Fused { digits.into() } else { self.masked(digits) }
     }
 
-    /// The digits of `number`, each having borrowed enough from the next to have one of this bound taken away.
-    fn margin(&self, number: &BigUint, bound: u32) -> Vec<u64> {
+    /// The digits of `number`, where each has borrowed from the next. Subtracting a number of this bound then
+    /// leaves no digit but the top one negative.
+    fn borrowed(&self, number: &BigUint, bound: u32) -> Vec<u64> {
         let mut digits = digits_of(number, self.bits, self.modulus.len());
         for k in (1..digits.len()).filter(|_| self.multiplier != Multiplier::Fused) {
             digits[k - 1] = digits[k - 1].wrapping_add(((1 << bound) - 1) << self.bits);
@@ -106,8 +108,9 @@ impl Digits {
         digits
     }
 
-    /// The digit whose product with the modulus clears the low digit of `column`. It has stray bits above it.
-    fn clearing<'b>(&self, column: Val<'b>) -> Val<'b> {
+    /// Montgomery's quotient digit, whose product with the modulus clears the low digit of `column`. It has
+    /// stray bits above it.
+    fn quotient_digit<'b>(&self, column: Val<'b>) -> Val<'b> {
         let factor = word_inverse(self.modulus[0]).wrapping_neg() & self.mask();
         match self.multiplier {
             _ if factor == self.mask() => -column,
@@ -132,16 +135,17 @@ impl Digits {
         if self.multiplier == Multiplier::Fused { self.by_rows(pairs) } else { self.by_columns(pairs) }
     }
 
+    /// Operand scanning, with the low and the high half of each product added to neighbouring columns.
     fn by_rows<'b>(&self, pairs: &[[Words<'b>; 2]]) -> Words<'b> {
         let count = self.modulus.len();
         let mut columns = vec![pairs[0][0][0].like(0); 2 * count];
         pairs.iter().for_each(|[x, y]| radix52::add_product(&mut columns, x, y));
         for k in 0..count {
-            let clearing = self.clearing(columns[k]);
+            let quotient = self.quotient_digit(columns[k]);
             for (place, &digit) in (k..).zip(&self.modulus) {
                 for half in 0..1 + u8::from(digit > 1) {
                     let column = &mut columns[place + usize::from(half)];
-                    *column = mul_add(half, clearing, clearing.like(digit), *column);
+                    *column = mul_add(half, quotient, quotient.like(digit), *column);
                 }
             }
             columns[k + 1] = columns[k + 1] + (columns[k] >> self.bits);
@@ -149,22 +153,24 @@ impl Digits {
         columns[count..].into()
     }
 
-    /// One column at a time takes few registers. What a column waits for is added last.
+    /// Product scanning, which takes few registers. The carry is added last, since each column has to wait
+    /// for it.
     fn by_columns<'b>(&self, pairs: &[[Words<'b>; 2]]) -> Words<'b> {
         let (count, zero) = (self.modulus.len(), pairs[0][0][0].like(0));
         let mut modulus = Words::from_iter(self.modulus.iter().map(|&digit| zero.like(digit)));
-        // Mesa multiplies by a constant of two bits with 64-bit shifts, which cost more. So it borrows a third.
+        // Mesa turns a product by a constant with two set bits into 64-bit shifts, which cost more. So the
+        // lowest digit borrows a third bit from the next.
         if self.multiplier == Multiplier::Scalars && self.modulus[0].count_ones() == 2 && self.modulus[1] > 0
         {
             (modulus[0], modulus[1]) = (modulus[0] + (1u64 << self.bits), modulus[1] - 1);
         }
         let times = |x: Val<'b>, y: Val<'b>| if y.constant() == Some(1) { x } else { self.times(x, y) };
-        // The zeros of a sparse modulus spare more products.
+        // If the modulus has zero digits, skipping those saves more products than Karatsuba's trick does.
         let is_karatsuba = self.multiplier == Multiplier::Scalars && !self.modulus.contains(&0);
-        let (mut clearings, mut result, mut carry) = (Words::new(), Words::new(), zero);
+        let (mut quotients, mut result, mut carry) = (Words::new(), Words::new(), zero);
         for k in 0..2 * count {
-            let factors = pairs.iter().map(|[x, y]| [&y[..], &x[..]]).chain([[&clearings[..], &modulus[..]]]);
-            let column = Column { factors: factors.collect(), times: &times, zero, k };
+            let factors = pairs.iter().map(|[x, y]| [&y[..], &x[..]]).chain([[&quotients[..], &modulus[..]]]);
+            let column = ProductColumn { factors: factors.collect(), times: &times, zero, k };
             let rows = (k + 1).saturating_sub(count)..count.min(k + 1);
             let column = if is_karatsuba { column.by_karatsuba(rows) } else { column.sum(rows) };
             if k >= count {
@@ -173,11 +179,11 @@ impl Digits {
             } else if self.modulus[0] == 1 {
                 // Clearing the low digit is then rounding up, which the next column need not wait for.
                 let rounded = column + self.mask() + carry;
-                clearings.push(!rounded & self.mask());
+                quotients.push(!rounded & self.mask());
                 carry = rounded >> self.bits;
             } else {
-                clearings.push(self.clearing(column + carry) & self.mask());
-                carry = (column + carry + times(clearings[k], modulus[0])) >> self.bits;
+                quotients.push(self.quotient_digit(column + carry) & self.mask());
+                carry = (column + carry + times(quotients[k], modulus[0])) >> self.bits;
             }
         }
         result
@@ -200,14 +206,17 @@ impl Digits {
         let complement =
             digits_of(&((BigUint::from(1u32) << self.total_bits()) - &self.order), self.bits, top + 1);
         let sums: Words = zip(&x.words, complement)
-            .map(|(&digit, other)| digit + quotient.assume_at_most(MOST.into()) * other)
+            .map(|(&digit, other)| digit + quotient.assume_at_most(MOST_BOUND.into()) * other)
             .collect();
         Number { words: self.masked(&self.carried(&sums)), bound: 2 }
     }
 
     /// How many times the modulus fits the stored form's `R`.
     fn room(&self) -> u32 {
-        ((BigUint::from(1u32) << self.stored.bits()) / &self.order).try_into().unwrap_or(MOST).min(MOST)
+        ((BigUint::from(1u32) << self.stored.bits()) / &self.order)
+            .try_into()
+            .unwrap_or(MOST_BOUND)
+            .min(MOST_BOUND)
     }
 
     /// `x`, reduced if it may reach `R`.
@@ -217,8 +226,8 @@ impl Digits {
 
     /// The operands of a sum, reduced if that could outgrow the digits.
     fn summable<'b>(&self, x: &Number<'b>, y: &Number<'b>) -> [Number<'b>; 2] {
-        let y = self.within(y, MOST / 2);
-        [self.within(x, MOST - y.bound), y]
+        let y = self.within(y, MOST_BOUND / 2);
+        [self.within(x, MOST_BOUND - y.bound), y]
     }
 }
 
@@ -232,8 +241,8 @@ impl Arithmetic for Digits {
     }
 
     fn pack<'b>(&self, x: &Number<'b>) -> Val<'b> {
-        let (x, margin) = (self.within(x, 2).words, self.margin(&BigUint::ZERO, 1));
-        let less: Words = (0..x.len()).map(|k| x[k] + margin[k].wrapping_sub(self.modulus[k])).collect();
+        let (x, borrowed) = (self.within(x, 2).words, self.borrowed(&BigUint::ZERO, 1));
+        let less: Words = (0..x.len()).map(|k| x[k] + borrowed[k].wrapping_sub(self.modulus[k])).collect();
         let [x, less] = [x, less].map(|digits| self.carried(&digits));
         let is_below = less[x.len() - 1].cast(Type::I64).lt(0);
         let digits = self.masked(&zip(x, less).map(|(x, less)| is_below.select(x, less)).collect::<Words>());
@@ -250,8 +259,8 @@ impl Arithmetic for Digits {
 
     fn sub<'b>(&self, x: &Number<'b>, y: &Number<'b>) -> Number<'b> {
         let [x, y] = self.summable(x, y);
-        let margin = self.margin(&(&self.order * y.bound), y.bound);
-        let words = zip(x.words, y.words).zip(margin).map(|((x, y), margin)| x - y + margin).collect();
+        let borrowed = self.borrowed(&(&self.order * y.bound), y.bound);
+        let words = zip(x.words, y.words).zip(borrowed).map(|((x, y), borrowed)| x - y + borrowed).collect();
         Number { words, bound: x.bound + y.bound }
     }
 
@@ -302,7 +311,7 @@ impl Residues for Digits {
             total += x.bound * y.bound;
             // A number whose bound is 1 has been unpacked, and so has no carries.
             let [x, y] = [x, y].map(|x| if x.bound == 1 { x.words } else { self.carried(&x.words) });
-            [x, self.cut(&self.masked(&y), self.bits, shift)].map(|digits| self.operand(&digits))
+            [x, self.regrouped(&self.masked(&y), self.bits, shift)].map(|digits| self.operand(&digits))
         });
         let words = self.reduced_sum(&Vec::from_iter(operands));
         // The bound also keeps sums of the digits from overflow, and those grow with the terms.

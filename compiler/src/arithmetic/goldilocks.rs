@@ -41,7 +41,7 @@ impl Goldilocks {
         if self.bias == 0 { x.lt(y) } else { x.cast(Type::I64).lt(y.cast(Type::I64)) }
     }
 
-    /// The plain word below the modulus.
+    /// The unbiased word below the modulus.
     fn reduced<'b>(&self, x: &Number<'b>) -> Val<'b> {
         let (word, plain) = (x.words[0], x.words[0] ^ self.bias);
         match (x.bound, self.bias) {
@@ -51,13 +51,14 @@ impl Goldilocks {
         }
     }
 
-    /// With `y` plain and below the modulus, making up for a wrap cannot wrap again.
+    /// `x + y`, where `y` is unbiased and below the modulus. Then the correction for a wrap cannot wrap
+    /// again.
     fn plus<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
         let sum = x + y;
         self.less(sum, x).select(sum + WRAP, sum)
     }
 
-    /// Likewise. The result is below the modulus if `x` is.
+    /// `x - y`, for a `y` as in [`plus`](Self::plus). The result is below the modulus if `x` is.
     fn minus<'b>(&self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
         let difference = x - y;
         self.less(x, difference).select(difference + MODULUS, difference)
@@ -140,7 +141,8 @@ impl Residues for Goldilocks {
     fn by_power_of_two<'b>(&self, x: &Number<'b>, factor: &BigUint) -> Option<(Number<'b>, bool)> {
         let exponent = binary_logarithm(factor)?;
         let (word, is_negated) = (x.words[0] ^ self.bias, exponent >= 96);
-        // Past 32, it is shorter to divide by the power that is left to make `-1`.
+        // For an exponent `e` above 32, it is cheaper to divide by `2^(96 - e)` and negate, since `2^96` is
+        // `-1`.
         Some(match exponent % 96 {
             0 => (x.clone(), is_negated),
             up @ ..=32 => {

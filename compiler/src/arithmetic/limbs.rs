@@ -62,11 +62,11 @@ impl Limbs {
         let (mut total, mut top) = (vec![zero; x.len()], zero);
         for &y in y {
             let above = add_row(&mut total, x, y);
-            let clearing = match word_inverse(self.modulus[0]) {
+            let quotient = match word_inverse(self.modulus[0]) {
                 1 => -total[0],
                 inverse => total[0] * inverse.wrapping_neg(),
             };
-            let more = add_row(&mut total, &modulus, clearing);
+            let more = add_row(&mut total, &modulus, quotient);
             total.remove(0);
             let last;
             (last, top) = if self.has_spare_bit { (above + more, zero) } else { above.add_carry(more, top) };

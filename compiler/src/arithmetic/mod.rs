@@ -69,7 +69,8 @@ pub trait Arithmetic {
     /// The stored form of a number.
     fn pack<'b>(&self, x: &Number<'b>) -> Val<'b>;
 
-    /// The same number in as many words as [`Self::words`] says. A result may have more.
+    /// Normalises a number to as many words as [`Self::words`] says. The result of an operation may have
+    /// more.
     fn settle<'b>(&self, x: &Number<'b>) -> Number<'b> {
         x.clone()
     }
@@ -86,7 +87,8 @@ pub trait Arithmetic {
     /// Whether it is faster in the vectors of `isa` than in scalars.
     fn is_for_vectors(&self, isa: Isa) -> bool;
 
-    /// Whether the roots of low order multiply so cheaply that a long butterfly is worth its spills.
+    /// Whether multiplying by roots of unity of low order is so cheap that a high radix is worth its register
+    /// spills.
     fn has_cheap_roots(&self) -> bool {
         false
     }
@@ -116,7 +118,7 @@ pub trait Residues: Arithmetic {
         None
     }
 
-    /// The same for any factor.
+    /// `x` times any factor below the modulus, and whether that came out negated.
     fn times<'b>(&self, x: &Number<'b>, factor: &BigUint) -> (Number<'b>, bool) {
         self.by_power_of_two(x, factor).unwrap_or_else(|| (by_constant(self, x, factor), false))
     }
@@ -151,7 +153,7 @@ pub fn for_transforms(prime: &Prime, target: &Target) -> Box<dyn Residues> {
     for_products(prime, target)
 }
 
-/// The arithmetic that has the least to unpack.
+/// The arithmetic that unpacks most cheaply, which suits a function that only adds.
 pub fn for_sums(prime: &Prime, target: &Target) -> Box<dyn Residues> {
     match prime.modulus {
         _ if prime.is_goldilocks() => Box::new(goldilocks::Goldilocks::new(target.isa())),

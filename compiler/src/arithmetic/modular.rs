@@ -1,6 +1,6 @@
-//! Spells out the operations of prime fields in machine words.
+//! Lowers the operations of prime fields to machine words.
 //!
-//! The arithmetic is lazy across a whole function. Each result keeps its unpacked form and its bound for the
+//! Reduction is lazy across a whole function. Each result keeps its unpacked form and its bound for the
 //! operations that use it, and its stored form is dead code unless something else wants it. A sum of products
 //! reduces once, a negation waits for the next sum, and a small constant or a power of two costs no product.
 
@@ -15,7 +15,7 @@ use crate::field::{Modular, Prime};
 use crate::ir::{Func, LoopKind, Op, Type, Value};
 use crate::target::Target;
 
-/// The greatest factors that are taken as sums: of one word, and of several.
+/// The greatest constant factors that are multiplied by adding: in a field of one word, and in a wider one.
 const MOST_SUMMED: [u32; 2] = [4, 16];
 
 /// An element that is not yet stored.
@@ -24,7 +24,8 @@ struct Lazy<'b> {
     number: Number<'b>,
     /// Whether the element is the negative of that.
     is_negated: bool,
-    /// The number is also the sum of these products and the rest. A sum that it enters may take them over.
+    /// The same number as the sum of these products and `rest`. A later sum may merge the products with its
+    /// own and reduce them once, which leaves `number` as dead code.
     products: Vec<[Number<'b>; 2]>,
     rest: Option<Number<'b>>,
 }
@@ -146,7 +147,7 @@ impl Field {
         Lazy { number, is_negated: x.is_negated, products, rest }
     }
 
-    /// None if it is 0.
+    /// `x * y`, or `None` if a factor is the constant 0.
     fn product<'b>(&self, x: Operand<'b>, y: Operand<'b>) -> Option<Lazy<'b>> {
         let ((x, _), (y, factor)) = if x.1.is_some() { (y, x) } else { (x, y) };
         let (field, is_negated) = (&self.arithmetic, x.is_negated != y.is_negated);
@@ -167,7 +168,7 @@ impl Field {
         })
     }
 
-    /// By doubling and adding.
+    /// `x` times a small number, by doubling and adding.
     fn multiple<'b>(&self, x: &Number<'b>, times: u32) -> Number<'b> {
         (0..times.ilog2()).rev().fold(x.clone(), |half, bit| {
             let double = self.arithmetic.add(&half, &half);

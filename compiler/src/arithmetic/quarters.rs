@@ -1,8 +1,8 @@
 //! The Goldilocks prime for the butterflies of a GPU, which has no carry flag.
 //!
-//! The prime divides `2^96 + 1`. So within a butterfly a number is *loose*: four signed digits of
-//! 24 bits, each in a word with room for the carries of every sum. A root of order 8 only moves the
-//! digits round. Between butterflies a number is *settled*: any `u64`, as two words.
+//! The prime divides `2^96 + 1`. So within a butterfly a number is *loose*: four signed digits of 24 bits,
+//! each in a word with room for the carries of every sum. Multiplying by a root of order 8 only rotates the
+//! digits. Between butterflies a number is *settled*: any `u64`, as two words.
 
 use num_bigint::BigUint;
 
@@ -15,8 +15,8 @@ use crate::target::Isa;
 
 const BITS: u32 = 24;
 const MASK: u32 = (1 << BITS) - 1;
-/// The greatest bound. That of a loose number counts how many full digits each of its own may come to.
-const MOST: u32 = 64;
+/// The greatest [`Number::bound`]. For a loose number, each digit is at most its bound times a full digit.
+const MOST_BOUND: u32 = 64;
 
 pub struct Quarters;
 
@@ -29,7 +29,11 @@ fn loosened<'b>(words: &[Val<'b>]) -> Number<'b> {
 impl Quarters {
     /// The loose form, with room for a sum.
     fn loose<'b>(&self, x: &Number<'b>) -> Number<'b> {
-        if x.words.len() == 4 && x.bound <= MOST / 2 { x.clone() } else { loosened(&self.settle(x).words) }
+        if x.words.len() == 4 && x.bound <= MOST_BOUND / 2 {
+            x.clone()
+        } else {
+            loosened(&self.settle(x).words)
+        }
     }
 
     fn zip<'b>(&self, x: &Number<'b>, y: &Number<'b>, op: fn(Val<'b>, Val<'b>) -> Val<'b>) -> Number<'b> {
@@ -108,14 +112,14 @@ impl Residues for Quarters {
     fn by_power_of_two<'b>(&self, x: &Number<'b>, factor: &BigUint) -> Option<(Number<'b>, bool)> {
         let exponent = binary_logarithm(factor)?;
         let (mut x, shift) = (self.loose(x), exponent % BITS);
-        let turned = |digits: &[Val<'b>]| Words::from_iter([-digits[3], digits[0], digits[1], digits[2]]);
+        let rotated = |digits: &[Val<'b>]| Words::from_iter([-digits[3], digits[0], digits[1], digits[2]]);
         if shift > 0 {
             let above = |digit: &Val<'b>| (digit.cast(Type::I32) >> (BITS - shift)).cast(Type::U32);
-            let carries = turned(&x.words.iter().map(above).collect::<Words>());
+            let carries = rotated(&x.words.iter().map(above).collect::<Words>());
             let words = x.words.iter().zip(carries).map(|(&digit, carry)| (digit << shift & MASK) + carry);
             x = Number { words: words.collect(), bound: 1 + x.bound.div_ceil(1 << (BITS - shift)) };
         }
-        (0..exponent % 96 / BITS).for_each(|_| x.words = turned(&x.words));
+        (0..exponent % 96 / BITS).for_each(|_| x.words = rotated(&x.words));
         Some((x, exponent >= 96))
     }
 }

@@ -19,13 +19,13 @@ pub struct Small {
 }
 
 impl Small {
-    /// Where taking the modulus away wraps, it gives more than was there.
+    /// The word below the modulus. If subtracting the modulus wraps, the minimum keeps the original word.
     fn reduced<'b>(&self, x: &Number<'b>) -> Val<'b> {
         let word = x.words[0];
         if x.bound == 1 { word } else { word.min(word - self.modulus) }
     }
 
-    /// A word whose size, as a signed number, is at most the modulus.
+    /// A congruent word whose magnitude, as a signed number, is at most the modulus.
     fn signed<'b>(&self, x: &Number<'b>) -> Val<'b> {
         if x.bound == 1 { x.words[0] } else { x.words[0] - self.modulus }
     }
@@ -45,10 +45,11 @@ fn high<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
     x.wide_mul_add(y, 0, 0).1
 }
 
-/// [`Op::MulReduce`], from the way that a machine widens and narrows words.
+/// Expands [`Op::MulReduce`], given how a machine widens and narrows words.
 ///
-/// `widened` gives the parts of a word's lanes, each in the low half of a `u64`, and `high` takes their high
-/// halves back. `times` multiplies low halves, as signed numbers if it is told to.
+/// `widened` splits the lanes of a word into vectors of `u64`s, with each lane in a low half, and `high`
+/// gathers their high halves again. `times` multiplies low halves, as signed numbers if its first argument
+/// says so.
 pub(crate) fn mul_reduce<'b>(
     args: &[Val<'b>],
     widened: impl Fn(Val<'b>) -> Vec<Val<'b>>,

@@ -28,7 +28,8 @@ struct Dependence {
 }
 
 impl Dependence {
-    /// That of a control of `outer`, given that of its scalars and then its columns.
+    /// Analyses a control of `outer`. `operands` says which of its scalars, and then of its columns, differ
+    /// between the members. A loop is iterated to a fixed point.
     fn of(outer: &Graph, control: &Control, mut operands: Vec<bool>) -> Self {
         let first_column = control.scalars.len();
         loop {
@@ -57,7 +58,7 @@ impl Dependence {
         }
     }
 
-    /// The same for each scalar that the control gives, and for each column.
+    /// Whether each scalar that the control gives differs between the members, and likewise each column.
     fn results(&self, control: &Control) -> [Vec<bool>; 2] {
         let arrays = control.arrays.iter().zip(&self.arrays);
         joined(
@@ -67,7 +68,7 @@ impl Dependence {
     }
 }
 
-/// The way back from [`Control::split`].
+/// The inverse of [`Control::split`].
 fn joined<T>(arrays: impl Iterator<Item = [Vec<T>; 2]>) -> [Vec<T>; 2] {
     arrays.fold([Vec::new(), Vec::new()], |mut all, [extents, columns]| {
         let kind = extents.len().min(1);
@@ -169,7 +170,7 @@ impl Lifting<'_> {
         self.control.split(results).iter().zip(&self.dependence.arrays).map(view).collect()
     }
 
-    /// The way back from that.
+    /// The inverse of [`packed`](Self::packed).
     fn unpacked(&self, views: &[View]) -> impl Iterator<Item = Array> {
         views.iter().zip(&self.dependence.arrays).map(|(view, &is_mapped)| {
             let extents = &view.shape[if is_mapped { self.batch.shape.len() } else { 0 }..];
@@ -179,7 +180,8 @@ impl Lifting<'_> {
         })
     }
 
-    /// A control whose bodies are built by `body`, from their number, this as they see it, and what they are given.
+    /// Adds a control with these first operands. `body` builds each of its bodies, and gets the body's
+    /// number, this lifting with its columns imported into the body, and the body's view of `given`.
     fn with_bodies(
         &self,
         w: &mut Writer,
@@ -211,7 +213,7 @@ impl Lifting<'_> {
         error.take().map_or(Ok(results), Err)
     }
 
-    /// The same for the members that are needed and whose test has this outcome.
+    /// This lifting, masked further to the members whose test has this outcome.
     fn masked(&self, w: &mut Writer, test: Column, outcome: bool) -> Self {
         let both = array(&self.batch.shape, &[&[test], self.batch.mask.as_slice()]);
         let mask = w.map(&both, None, &[], |_, x| {
@@ -220,13 +222,15 @@ impl Lifting<'_> {
         Self { batch: Batch { mask: Some(mask.columns[0]), ..self.batch.clone() }, ..self.clone() }
     }
 
-    /// Whether the mask has any member. With no members at all, the shapes of the results are still wanted.
+    /// Whether an arm must run: if the mask has any member, or if the batch is empty, since the shapes of the
+    /// results are wanted even then.
     fn is_wanted(&self, w: &mut Writer) -> View {
         let any = w.any(&array(&self.batch.shape, &[self.batch.mask.as_slice()]));
         let count = w.count(&self.batch.shape);
         w.map(&array(&[], &[&any.columns, &[count]]), None, &[], |_, x| vec![x[0] | x[1].equals(0)])
     }
 
+    /// Lifts a branch whose test differs between the members: runs each arm under its mask, and selects.
     fn both_arms(&self, w: &mut Writer) -> Result<Vec<View>> {
         let [first, second] = [true, false].map(|outcome| self.masked(w, self.operands[0].column, outcome));
         let [one, other] = self.control.bodies.each_ref().map(|body| &*body.graph);
@@ -247,9 +251,11 @@ impl Lifting<'_> {
             let (yes, no) = (first.results(w, 0)?, second.results(w, 1)?);
             return Ok(first.batch.selected(w, &yes, &no));
         }
+        // An arm may fail or have other shapes, so each runs only if some member takes it. The results are
+        // selected only if both have run.
         let tests = [first.is_wanted(w), second.is_wanted(w)];
         let yes = first.with_bodies(w, Flow::Guard, &tests[..1], &|k, this, w, _| {
-            if k == 0 { this.results(w, 0) } else { Ok(this.stand_ins(w)) }
+            if k == 0 { this.results(w, 0) } else { Ok(this.placeholders(w)) }
         })?;
         let mask = array(&self.batch.shape, &[first.batch.mask.as_slice()]);
         let given = [vec![tests[1].clone(), tests[0].clone(), mask], yes].concat();
@@ -271,17 +277,17 @@ impl Lifting<'_> {
         })
     }
 
-    /// Arrays of the types and ranks that the arms give, for one that has not run.
-    fn stand_ins(&self, w: &mut Writer) -> Vec<View> {
+    /// Arrays with the types and ranks of the arms' results, for an arm that is skipped.
+    fn placeholders(&self, w: &mut Writer) -> Vec<View> {
         let (graph, results) = self.control.results();
         let zero = w.map(&View::default(), None, &[], |s, _| vec![s.b.int(Type::U64, 0)]).columns[0];
-        let stand_in = |[extents, columns]: [Vec<Column>; 2]| {
+        let placeholder = |[extents, columns]: [Vec<Column>; 2]| {
             let shape = [self.batch.shape.to_vec(), vec![zero; extents.len()]].concat();
             let closure = w.zeros(&Vec::from_iter(columns.iter().map(|&column| graph.ty(column))));
             w.count(&shape);
             array(&shape, &[&w.add(Node::Map { input: array(&shape, &[]), closure })])
         };
-        self.control.split(results).into_iter().map(stand_in).collect()
+        self.control.split(results).into_iter().map(placeholder).collect()
     }
 
     fn start(&self, w: &mut Writer) -> Result<Vec<View>> {
@@ -341,6 +347,6 @@ fn may_fail(body: &Graph) -> bool {
             }
             _ => false,
         };
-        !is_sized || node.closures().any(super::may_stray)
+        !is_sized || node.closures().any(super::may_fault_or_loop)
     })
 }

@@ -19,7 +19,7 @@ use crate::ir::{Op, Type};
 use crate::kernel::MOST_AXES;
 use crate::{Error, ErrorKind, Result};
 
-/// The members that a function is applied to.
+/// The *members* of a batch: the arguments that a function is applied to.
 #[derive(Clone)]
 pub struct Batch {
     /// Their axes.
@@ -61,7 +61,7 @@ fn irregular(origin: &Origin) -> Error {
 }
 
 /// Whether a closure may fault or loop.
-fn may_stray(Closure { func, .. }: &Closure) -> bool {
+fn may_fault_or_loop(Closure { func, .. }: &Closure) -> bool {
     func.body.has_user_loop() || func.any(|inst| inst.is_check())
 }
 
@@ -121,7 +121,8 @@ impl<'a> Lifter<'a> {
         self.batch.shape.len()
     }
 
-    /// The greatest of the sizes that the members which are needed give an [`Op::UpperBound`].
+    /// Lifts an [`Op::UpperBound`] to one size that all members share: the greatest among those that the mask
+    /// keeps.
     fn shared_bound(&self, w: &mut Writer, node: &Node) -> Lifted {
         let sizes =
             array(&self.batch.shape, &[&[self.get(node.aligned()[0]).column], self.batch.mask.as_slice()]);
@@ -176,7 +177,7 @@ impl<'a> Lifter<'a> {
 
     /// The mask, if a closure needs it.
     fn mask_of(&self, closure: &Closure) -> Option<Column> {
-        self.batch.mask.filter(|_| may_stray(closure))
+        self.batch.mask.filter(|_| may_fault_or_loop(closure))
     }
 
     fn is_mapped(&self, closure: &Closure) -> bool {
@@ -211,7 +212,7 @@ impl<'a> Lifter<'a> {
             {
                 return refusal("table");
             }
-            // Only a recurrence knows which row it is in as it combines.
+            // The combiner needs the coordinates of its member, and only a recurrence has those.
             Node::Fold { .. } | Node::Scan { .. } if are_mapped[0] => return Ok(in_order(w, &lifted)),
             Node::Fold { input, seed, .. } if are_mapped.get(1) == Some(&true) => {
                 let seed = seed.take().expect("it is the second closure");
@@ -251,7 +252,8 @@ impl<'a> Lifter<'a> {
         Ok(columns)
     }
 
-    /// Gives the updates and the base of a scatter the mask as a last column, and has its function heed that.
+    /// Appends the mask as a last column to the updates and the base of a scatter, and makes its function
+    /// keep the old element where the mask is false.
     fn mask_updates(&self, w: &mut Writer, mask: Column, arrays: [&mut View; 2], f: &mut Closure) {
         let (mask, types) =
             (&array(&self.batch.shape, &[&[mask]]), [w.types(&arrays[1].columns), vec![Type::Bool]].concat());
@@ -294,7 +296,8 @@ impl Batch {
         Ok(View { columns: columns.iter().map(column).collect(), shape: shape.into() })
     }
 
-    /// The axis whose coordinate a column is, if it is one. Fusion then sees that an index is no data.
+    /// If a column just holds the coordinate along an axis of the batch, that axis. Using the coordinate
+    /// itself lets fusion see that an index does not depend on data.
     fn axis_of(&self, graph: &Graph, column: Column) -> Option<usize> {
         let Node::Map { input, closure: Closure { func, .. } } = &graph.nodes[column.node] else {
             return None;

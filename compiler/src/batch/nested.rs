@@ -1,5 +1,6 @@
-//! Takes out of a closure what an array operation inside it needs: the variables that it uses, and the
-//! condition under which it is read. Each becomes a map of its own, over which that operation is [lifted](super::lift).
+//! Supports array operations inside a closure, by extracting what such an operation needs from the closure:
+//! the variables that it uses, and the condition under which it is read. Each becomes a map of its own, and
+//! the operation is then [lifted](super::lift) over those maps.
 
 use cranelift_entity::EntitySet;
 
@@ -31,7 +32,8 @@ pub fn variable(func: &Func, value: Value) -> Option<Func> {
     within(func, &found?, Some(value))
 }
 
-/// The function that says whether `func` reaches any read of these slots, unless it always may.
+/// The function that says whether `func` enters the branches around all its reads of these slots. Gives
+/// `None` if those reads have no branch in common.
 pub fn condition(func: &Func, slots: &[usize]) -> Option<Func> {
     let mut common: Option<Vec<(&If, usize)>> = None;
     visit(&func.body, &mut Vec::new(), &mut |value, path| {

@@ -1,6 +1,7 @@
-//! Builds branches and loops, step by step or from closures.
+//! Builds branches and loops. The `begin_` and `end_` methods suit a caller that copies or traces one
+//! statement at a time, and the others take closures.
 
-use super::{Builder, Frame, State, Val, values};
+use super::{Builder, OpenBlock, State, Val, values};
 use crate::ir::{Block, If, Loop, LoopKind, Stage, Stmt, Value};
 
 /// What an open block is part of, with the parts that are already built.
@@ -29,13 +30,13 @@ impl Construct {
 
 impl State {
     fn open(&mut self, construct: Construct) {
-        self.frames.push(Frame { id: self.frames_opened, construct, stmts: Vec::new() });
-        self.frames_opened += 1;
+        self.open_blocks.push(OpenBlock { id: self.blocks_opened, construct, stmts: Vec::new() });
+        self.blocks_opened += 1;
     }
 
     fn close(&mut self, results: Vec<Value>) -> (Construct, Block) {
-        let frame = self.frames.pop().expect("a block is open");
-        (frame.construct, Block { stmts: frame.stmts, results })
+        let block = self.open_blocks.pop().expect("a block is open");
+        (block.construct, Block { stmts: block.stmts, results })
     }
 
     fn placeholders(&mut self, like: &[Value], stage: Stage) -> Vec<Value> {
@@ -47,7 +48,7 @@ impl State {
     }
 
     fn append(&mut self, stmt: Stmt) {
-        self.frames.last_mut().expect("the function is open").stmts.push(stmt);
+        self.open_blocks.last_mut().expect("the function is open").stmts.push(stmt);
     }
 }
 
@@ -80,7 +81,7 @@ impl Builder {
         let mut vals = self.vals(&outputs);
         for (k, val) in vals.iter_mut().enumerate() {
             let (a, b) = (yes.results[k], no.results[k]);
-            state.facts[val.value].at_most = state.facts[a].at_most.max(state.facts[b].at_most);
+            state.info[val.value].at_most = state.info[a].at_most.max(state.info[b].at_most);
             if a == b && self.stage >= Stage::Total {
                 val.value = a;
             }
@@ -92,12 +93,12 @@ impl Builder {
     /// Opens the head of a loop, and gives its state.
     pub fn begin_loop(&self, kind: LoopKind, init: &[Val]) -> Vec<Val<'_>> {
         let mut state = self.state.borrow_mut();
-        // The state is defined inside the frame that records it.
+        // The state belongs to the loop's own block, so open that first and fill in its construct afterwards.
         state.open(Construct::Function);
         let init = values(init);
         let carried = state.placeholders(&init, self.stage);
         let vals = self.vals(&carried);
-        state.frames.last_mut().expect("just opened").construct =
+        state.open_blocks.last_mut().expect("just opened").construct =
             Construct::Loop { kind, init, state: carried };
         vals
     }

@@ -1,9 +1,8 @@
 //! Builds functions of the scalar IR.
 //!
-//! Every pass rebuilds its function through a [`Builder`], which simplifies each instruction,
-//! shares it with an equal one and hoists it out of the loops that it does not depend on. So no
-//! pass has to tidy up after itself. Only a traced closure is recorded verbatim, because the
-//! interpreter must see what the user wrote.
+//! Every pass rebuilds its function through a [`Builder`], which does algebraic simplification, CSE and
+//! loop-invariant code motion on each instruction as it is added. So no pass has to tidy up after itself.
+//! Only a traced closure is recorded verbatim, because the interpreter must see what the user wrote.
 
 mod control;
 mod range;
@@ -31,26 +30,29 @@ pub struct Builder {
 
 struct State {
     insts: PrimaryMap<Value, Inst>,
-    facts: SecondaryMap<Value, Facts>,
+    info: SecondaryMap<Value, ValueInfo>,
     params: Vec<Value>,
     scratch: Vec<u32>,
     callees: Vec<Func>,
     /// The blocks that are open, outermost first.
-    frames: Vec<Frame>,
-    frames_opened: u32,
+    open_blocks: Vec<OpenBlock>,
+    blocks_opened: u32,
+    /// The latest value of each pure instruction, for CSE. Its block may have been closed since.
     known: FxHashMap<Inst, Value>,
 }
 
-struct Frame {
+struct OpenBlock {
     id: u32,
     construct: Construct,
     stmts: Vec<Stmt>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Facts {
+struct ValueInfo {
+    /// The place in `open_blocks` of the block that defines it.
     depth: u32,
-    frame: u32,
+    /// The `id` of that block. Once another block has that place, the value is out of scope.
+    block: u32,
     /// Whether it may carry a fault, which no simplification may lose.
     tainted: bool,
     /// A bound on its bits, read as an unsigned number.
@@ -62,21 +64,21 @@ impl Builder {
     pub fn new(stage: Stage) -> Self {
         let state = State {
             insts: PrimaryMap::new(),
-            facts: SecondaryMap::new(),
+            info: SecondaryMap::new(),
             params: Vec::new(),
             scratch: Vec::new(),
             callees: Vec::new(),
-            frames: vec![Frame { id: 0, construct: Construct::Function, stmts: Vec::new() }],
-            frames_opened: 1,
+            open_blocks: vec![OpenBlock { id: 0, construct: Construct::Function, stmts: Vec::new() }],
+            blocks_opened: 1,
             known: FxHashMap::default(),
         };
         Self { stage, state: RefCell::new(state) }
     }
 
-    /// The function that returns `results`, without its dead code. The builder is spent.
+    /// The function that returns `results`, without its dead code. The builder must not be used afterwards.
     pub fn finish(&self, results: &[Val]) -> Func {
         let mut state = self.state.borrow_mut();
-        let stmts = std::mem::take(&mut state.frames[0].stmts);
+        let stmts = std::mem::take(&mut state.open_blocks[0].stmts);
         let func = Func {
             stage: self.stage,
             insts: std::mem::take(&mut state.insts),
@@ -114,7 +116,8 @@ impl Builder {
         access
     }
 
-    /// Reserves the scratch space of a function that is to be inlined, and gives the number of its first.
+    /// Reserves the scratch space of a function that is to be inlined, and gives the new number of its first
+    /// memory.
     pub fn adopt_scratch(&self, func: &Func) -> u32 {
         let scratch = &mut self.state.borrow_mut().scratch;
         scratch.extend(&func.scratch);
@@ -186,8 +189,8 @@ impl Builder {
         self.op(Op::Load(access), ty, &[index])
     }
 
-    /// Loads `lanes` elements right here, even if their index is known earlier. Those after the
-    /// first may be in bounds only under the tests that lead here.
+    /// Loads `lanes` elements without hoisting the load. Those after the first may be in bounds only under
+    /// the tests that lead here.
     pub fn load_in_place<'b>(&'b self, access: Access, ty: Type, lanes: u8, index: Val<'b>) -> Val<'b> {
         let inst = Inst { op: Op::Load(access), ty, lanes, args: [index.value].into_iter().collect() };
         self.val(self.state.borrow_mut().push(inst, false))
@@ -217,7 +220,7 @@ impl Builder {
         self.op(Op::Barrier, Type::Bool, &[]);
     }
 
-    /// Applies an operation, lane by lane. Scalar operands are spread over the lanes of the others.
+    /// Applies an operation, lane by lane. Scalar operands are broadcast to the lanes of the others.
     pub fn op<'b>(&'b self, op: Op, ty: Type, args: &[Val<'b>]) -> Val<'b> {
         if self.stage > Stage::Traced
             && let Some(simpler) = simplify::simplify(self, op, ty, args)
@@ -227,11 +230,11 @@ impl Builder {
         self.op_with_lanes(op, ty, args.iter().map(|arg| arg.lanes()).max().unwrap_or(1), args)
     }
 
-    /// Applies an operation whose result has `lanes` lanes, as it is.
+    /// Applies an operation whose result has `lanes` lanes, without simplifying it.
     pub fn op_with_lanes<'b>(&'b self, op: Op, ty: Type, lanes: u8, args: &[Val<'b>]) -> Val<'b> {
-        let spread =
+        let splat =
             |(k, arg): (usize, &Val)| if op.takes_scalar(k) { arg.value } else { arg.splat(lanes).value };
-        let inst = Inst { op, ty, lanes, args: args.iter().enumerate().map(spread).collect() };
+        let inst = Inst { op, ty, lanes, args: args.iter().enumerate().map(splat).collect() };
         let is_movable = self.stage > Stage::Traced && op.is_pure();
         self.val(self.state.borrow_mut().push(inst, is_movable))
     }
@@ -239,12 +242,17 @@ impl Builder {
 
 impl State {
     fn is_visible(&self, value: Value) -> bool {
-        let facts = self.facts[value];
-        self.frames.get(facts.depth as usize).is_some_and(|frame| frame.id == facts.frame)
+        let info = self.info[value];
+        self.open_blocks.get(info.depth as usize).is_some_and(|block| block.id == info.block)
+    }
+
+    fn is_natural(&self, value: Value) -> bool {
+        let ty = self.insts[value].ty;
+        !ty.is_float() && ty.bits() <= 64 && self.info[value].at_most <= ty.int_range().1 as u64
     }
 
     fn push(&mut self, inst: Inst, is_movable: bool) -> Value {
-        let mut depth = self.frames.len() - 1;
+        let mut depth = self.open_blocks.len() - 1;
         if is_movable {
             if let Some(&equal) = self.known.get(&inst).filter(|&&equal| self.is_visible(equal)) {
                 return equal;
@@ -253,35 +261,36 @@ impl State {
             self.known.insert(inst.clone(), self.insts.next_key());
         }
         let inherits = !matches!(inst.op, Op::Holds | Op::Observe);
-        let facts = Facts {
+        let info = ValueInfo {
             depth: depth as u32,
-            frame: self.frames[depth].id,
-            tainted: inst.op.can_fault()
-                || (inherits && inst.args.iter().any(|&arg| self.facts[arg].tainted)),
+            block: self.open_blocks[depth].id,
+            tainted: inst.op.can_fault() || (inherits && inst.args.iter().any(|&arg| self.info[arg].tainted)),
             at_most: range::at_most(self, &inst),
         };
         let value = self.insts.push(inst);
-        self.facts[value] = facts;
-        self.frames[depth].stmts.push(Stmt::Let(value));
+        self.info[value] = info;
+        self.open_blocks[depth].stmts.push(Stmt::Let(value));
         value
     }
 
-    /// Just outside the outermost loop that defines no operand. Only what has no operands leaves
-    /// a branch for its own sake, since a branch is there to skip work.
+    /// The depth at which a pure instruction goes: just outside the outermost loop that defines none of its
+    /// operands. It leaves a branch only on its way out of a loop, since a branch is there to skip work. An
+    /// instruction with no operands goes to the top of the function.
     fn outermost_place(&self, inst: &Inst) -> usize {
-        let Some(deepest) = inst.args.iter().map(|&arg| self.facts[arg].depth as usize).max() else {
+        let Some(deepest) = inst.args.iter().map(|&arg| self.info[arg].depth as usize).max() else {
             return 0;
         };
-        let first_loop = self.frames[deepest + 1..].iter().position(|frame| frame.construct.is_loop());
-        first_loop.map_or(self.frames.len() - 1, |offset| deepest + offset)
+        let first_loop = self.open_blocks[deepest + 1..].iter().position(|block| block.construct.is_loop());
+        first_loop.map_or(self.open_blocks.len() - 1, |offset| deepest + offset)
     }
 
-    /// A value that the innermost block or its statement defines.
+    /// A new [`Op::Param`] in the innermost block: a parameter, a state of a loop, or an output of a
+    /// statement.
     fn placeholder(&mut self, ty: Type, lanes: u8, tainted: bool) -> Value {
         let value = self.insts.push(Inst { op: Op::Param, ty, lanes, args: Default::default() });
-        let depth = self.frames.len() - 1;
-        self.facts[value] =
-            Facts { depth: depth as u32, frame: self.frames[depth].id, tainted, at_most: ty.mask() };
+        let depth = self.open_blocks.len() - 1;
+        self.info[value] =
+            ValueInfo { depth: depth as u32, block: self.open_blocks[depth].id, tainted, at_most: ty.mask() };
         value
     }
 }

@@ -1,5 +1,5 @@
-//! A bound on the bits of each integer, known at compile time. It removes the guards of shifts
-//! and lets arithmetic on small indices be done in 32 bits.
+//! Range analysis: an upper bound on each integer, found as it is built. It removes the guards of shifts, and
+//! lets arithmetic on small indices be done in 32 bits.
 
 use cranelift_entity::SecondaryMap;
 
@@ -28,15 +28,12 @@ pub(super) fn at_most(state: &State, inst: &Inst) -> u64 {
         return mask;
     }
     let operand = |k: usize| &state.insts[inst.args[k]];
-    let bound = |k: usize| state.facts[inst.args[k]].at_most;
+    let bound = |k: usize| state.info[inst.args[k]].at_most;
     let constant = |k: usize| match operand(k).op {
         Op::Const(bits) => Some(bits),
         _ => None,
     };
-    let is_natural = |k: usize| {
-        let ty = operand(k).ty;
-        !ty.is_float() && ty.bits() <= 64 && bound(k) <= ty.int_range().1 as u64
-    };
+    let is_natural = |k: usize| state.is_natural(inst.args[k]);
     let ones = |bound: u64| u64::MAX.checked_shr(bound.leading_zeros()).unwrap_or(0);
     let found = match inst.op {
         Op::AtMost(limit) => Some(bound(0).min(limit)),

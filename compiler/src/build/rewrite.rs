@@ -16,13 +16,13 @@ pub struct Rewriter<'b, 'f> {
     pub builder: &'b Builder,
     /// The original.
     pub func: &'f Func,
-    /// The branches that become selects, each by its first output.
+    /// The branches to be if-converted into selects, each named by its first output.
     pub speculated: EntitySet<Value>,
     parts: SecondaryMap<Value, Parts<'b>>,
 }
 
-/// `func` as a function of `stage`, with each instruction that `rule` answers for replaced.
-/// The rule gets the new operands.
+/// Copies `func` as a function of `stage`. `rule` sees each instruction with its new operands, and may give a
+/// value to replace it.
 pub fn rewrite(
     func: &Func,
     stage: Stage,
@@ -48,7 +48,7 @@ pub fn rewrite_parts<'b>(
     rewriter.block(&func.body, &mut rule)
 }
 
-/// Applies `func` to `args` in the middle of `b`, with each instruction that `rule` answers for replaced.
+/// Inlines `func` into `b` with these arguments. `rule` may replace instructions, as in [`rewrite`].
 pub fn inline<'b>(
     b: &'b Builder,
     func: &Func,
@@ -134,8 +134,8 @@ impl<'b, 'f> Rewriter<'b, 'f> {
         }
     }
 
-    /// Deals `vals` out to `values`, as many to each as its `model` has.
-    fn deal(&mut self, values: &[Value], models: &[Value], vals: Vec<Val<'b>>) {
+    /// Hands `vals` out to `values` in order. Each gets as many as the matching one of `models` has parts.
+    fn distribute(&mut self, values: &[Value], models: &[Value], vals: Vec<Val<'b>>) {
         let mut vals = vals.into_iter();
         for (&value, &model) in values.iter().zip(models) {
             self.parts[value] = vals.by_ref().take(self.parts[model].len()).collect();
@@ -182,15 +182,15 @@ impl<'b, 'f> Rewriter<'b, 'f> {
             b.begin_else(&self.block(&branch.arms[0], rule));
             b.end_if(&self.block(last, rule))
         };
-        self.deal(&branch.outputs, &last.results, outputs);
+        self.distribute(&branch.outputs, &last.results, outputs);
     }
 
     fn repeat(&mut self, repeat: &Loop, rule: &mut impl FnMut(&Self, Value) -> Option<Parts<'b>>) {
         let b = self.builder;
         let state = b.begin_loop(repeat.kind, &self.flatten::<Vec<_>>(&repeat.init));
-        self.deal(&repeat.state, &repeat.init, state);
+        self.distribute(&repeat.state, &repeat.init, state);
         b.begin_body(self.block(&repeat.head, rule)[0]);
         let outputs = b.end_loop(&self.block(&repeat.body, rule));
-        self.deal(&repeat.outputs, &repeat.init, outputs);
+        self.distribute(&repeat.outputs, &repeat.init, outputs);
     }
 }

@@ -1,8 +1,8 @@
 //! Algebraic simplification, one instruction at a time, as it is built.
 //!
-//! Every rule is exact, to the bit. A rule that forgets an operand would also forget its fault,
-//! so those are kept apart and apply only to operands that cannot have one. No rule makes an
-//! operation or a type that its input did not have the like of, so legal code stays legal.
+//! Every rule is exact, to the bit. A rule that drops an operand would also drop its fault, so those rules
+//! are kept in `absorption` and apply only to operands that cannot have one. No rule introduces an operation
+//! or a type that a target might lack, so legal code stays legal.
 
 use smallvec::SmallVec;
 
@@ -47,13 +47,13 @@ fn conversion<'b>(op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
         (Op::Bitcast, Op::Bitcast) if x.arg(0).ty() == ty => Some(x.arg(0)),
         (Op::Cast, Op::Cast) if x.ty().is_int() && ty.is_int() && !x.arg(0).ty().is_float() => {
             let source = x.arg(0);
-            let cuts_the_middle = ty.bits() <= x.ty().bits();
+            let truncates = ty.bits() <= x.ty().bits();
             let keeps_its_value = if source.is_natural() {
                 x.ty().bits() > 64 || source.at_most() <= x.ty().int_range().1 as u64
             } else {
                 x.ty().bits() > source.ty().bits() && (x.ty().is_signed() || !source.ty().is_signed())
             };
-            (cuts_the_middle || keeps_its_value).then(|| source.cast(ty))
+            (truncates || keeps_its_value).then(|| source.cast(ty))
         }
         (Op::Part(k), Op::Compose) => {
             let is_faultless = |other: u8| other == k || !x.arg(other.into()).is_tainted();
@@ -140,7 +140,7 @@ fn integer_identity<'b>(op: Op, ty: Type, args: &[Val<'b>]) -> Option<Val<'b>> {
         (Op::Neg | Op::Not, _) if x.op() == op => x.arg(0),
         (Op::Abs, _) if !ty.is_signed() || x.is_natural() => x,
         (Op::Ne, &[_, y]) => !x.equals(y),
-        // The order of the operands decides between their faults.
+        // Swapping the operands would change whose fault is reported, if both have one.
         (Op::Le, &[_, y]) if !(x.is_tainted() && y.is_tainted()) => !y.lt(x),
         (Op::Eq, &[_, y]) if x.ty() == Type::Bool => !(x ^ y),
         (Op::Min, &[_, y]) if x.is_natural() && y.is_natural() && x.at_most() <= y.constant()? => x,
@@ -161,7 +161,8 @@ fn absorption<'b>(b: &'b Builder, op: Op, ty: Type, args: &[Val<'b>]) -> Option<
         (Op::Add, &[_, y]) if x.op() == Op::Mul && y.op() == Op::Rem && x.arg(0).op() == Op::Div => {
             let (n, d) = (y.arg(0), y.arg(1));
             let is_alike = [x.arg(0).arg(0), x.arg(0).arg(1), x.arg(1)] == [n, d, d];
-            // By 0, the sum is 0, and index analysis relies on that.
+            // `n / d * d + n % d` is `n`, except where `d` is 0. The sum is 0 there, and index analysis
+            // relies on that.
             return (is_alike && d.constant().is_some_and(|d| d != 0)).then_some(n);
         }
         (Op::Mul | Op::MulWords | Op::And, &[_, y]) if is(x, 0) || is(y, 0) => 0,

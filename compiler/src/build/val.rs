@@ -117,18 +117,17 @@ impl<'b> Val<'b> {
 
     /// A bound on its bits, read as an unsigned number. It says nothing of types past 64 bits.
     pub fn at_most(self) -> u64 {
-        self.builder.state.borrow().facts[self.value].at_most
+        self.builder.state.borrow().info[self.value].at_most
     }
 
     /// Whether it is an integer of at most 64 bits that is known not to be negative.
     pub fn is_natural(self) -> bool {
-        let ty = self.ty();
-        !ty.is_float() && ty.bits() <= 64 && self.at_most() <= ty.int_range().1 as u64
+        self.builder.state.borrow().is_natural(self.value)
     }
 
     /// Whether it may carry a fault.
     pub fn is_tainted(self) -> bool {
-        self.builder.state.borrow().facts[self.value].tainted
+        self.builder.state.borrow().info[self.value].tainted
     }
 
     /// Whether the block that defines it is still open.
@@ -140,8 +139,8 @@ impl<'b> Val<'b> {
     /// it alone, without branches, is hoisted too.
     pub fn is_loop_invariant(self) -> bool {
         let state = self.builder.state.borrow();
-        let depth = state.facts[self.value].depth as usize;
-        state.frames[depth + 1..].iter().any(|frame| frame.construct.is_loop())
+        let depth = state.info[self.value].depth as usize;
+        state.open_blocks[depth + 1..].iter().any(|block| block.construct.is_loop())
     }
 
     /// `operand`, with this value's type if it is a literal.
@@ -226,7 +225,7 @@ impl<'b> Val<'b> {
         self.builder.op(Op::After, self.ty(), &[self, other])
     }
 
-    /// Whether it has no fault.
+    /// A `bool` that says whether this value has no fault.
     pub fn is_sound(self) -> Self {
         self.builder.op(Op::Holds, Type::Bool, &[self.builder.bool(true).after(self)])
     }
@@ -265,7 +264,7 @@ impl<'b> Val<'b> {
         self.halves([Op::SubBorrow, Op::BorrowOut], &[self, self.like(other), self.like(borrow)])
     }
 
-    /// A scalar spread over `lanes` lanes; a vector as it is.
+    /// A scalar broadcast to `lanes` lanes. A vector stays as it is.
     pub fn splat(self, lanes: u8) -> Self {
         if self.lanes() >= lanes {
             self

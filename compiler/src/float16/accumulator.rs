@@ -47,7 +47,7 @@ pub fn widen(x: Val, wide: Type) -> Val {
     }
 }
 
-/// The way back from [`widen`], to the nearest value of type `ty`.
+/// The inverse of [`widen`], which rounds to the nearest value of type `ty`.
 pub fn narrow(x: Val, ty: Type) -> Val {
     match x.ty() {
         wide if wide == ty => x,

@@ -1,7 +1,7 @@
-//! Between the bits of an `f16` and an `f32`, with no branch.
+//! Branch-free conversions between the bits of an `f16` and an `f32`.
 //!
-//! Each float operation here is exact and has no subnormal result that matters, so a GPU gives the
-//! same bits however it rounds, contracts or flushes.
+//! Each float operation here is exact and has no subnormal result that matters, so a GPU gives the same bits
+//! however it rounds, contracts or flushes.
 
 use std::borrow::Cow;
 
@@ -28,17 +28,17 @@ pub fn lower(func: &Func) -> Cow<'_, Func> {
     }
     Cow::Owned(rewrite(func, func.stage, |_, inst, args| match inst.op {
         Op::FromHalf => Some(to_single(args[0])),
-        Op::ToHalf => Some(from_single(settled(func, inst.args[0], args[0]))),
+        Op::ToHalf => Some(from_single(corrected(func, inst.args[0], args[0]))),
         _ => None,
     }))
 }
 
-/// `estimate` is what `value` has become. If that is a quotient or a root of `f16`s, a GPU may have
-/// it a few ulp off, and so on the wrong side of a tie. This gives an `f32` on the right side.
+/// Corrects a quotient or a square root of `f16`s before it is rounded. A GPU may compute it a few ulp off,
+/// and so on the wrong side of a tie. `estimate` is the copy of `value` in the new function.
 ///
-/// Every `f16` and every tie between two has at most 12 significant bits. The nearest such number
-/// has an exact product, which tells on which side of it the true result is.
-fn settled<'b>(func: &Func, value: Value, estimate: Val<'b>) -> Val<'b> {
+/// Every `f16` and every tie between two has at most 12 significant bits. So the nearest such number can be
+/// multiplied back exactly, which tells on which side of it the true result lies.
+fn corrected<'b>(func: &Func, value: Value, estimate: Val<'b>) -> Val<'b> {
     const UNIT: i32 = 1 << (f32::MANTISSA_DIGITS - 12);
     let is_half = |&arg: &Value| {
         func[arg].op == Op::FromHalf
@@ -63,7 +63,7 @@ fn to_single(half: Val) -> Val {
     let bits = half.cast(Type::I32);
     let (sign, magnitude) = (bits & SIGN, bits & (SIGN - 1));
     let subnormal = (magnitude.cast(Type::F32) / SUBNORMAL_SCALE).bitcast(Type::I32);
-    // The gap twice takes an exponent of all ones to all ones.
+    // Infinities and NaNs need an exponent of all ones, which adding the gap twice gives.
     let gap = magnitude.lt(INFINITY).select(bits.like(BIAS_GAP), 2 * BIAS_GAP);
     (magnitude.lt(LEAST_NORMAL).select(subnormal, (magnitude << EXTRA_BITS) + gap) | sign << 16)
         .bitcast(Type::F32)
@@ -74,7 +74,8 @@ fn from_single(x: Val) -> Val {
     let bits = x.bitcast(Type::I32);
     let magnitude = bits & i32::MAX;
     let kept = magnitude >> EXTRA_BITS;
-    // Just under half a unit, or half if that makes it even. A carry runs into the exponent.
+    // Add just under half an ulp, or exactly half if the kept bits are odd, so that ties go to even. A carry
+    // runs into the exponent.
     let increment = (kept & 1) + ((1 << (EXTRA_BITS - 1)) - 1 - BIAS_GAP);
     let normal = ((magnitude + increment) >> EXTRA_BITS).min(INFINITY);
     // Added to 2^23, a small whole number is the low bits of the sum.

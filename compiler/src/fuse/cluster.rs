@@ -7,19 +7,22 @@
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::aliases::{Aliases, aliases};
 use super::cones::{CHEAP, Cone, cones};
-use super::mirrors::{Mirrors, mirrors};
 use super::summary::Reuse;
 use super::{Facts, Refusal};
 use crate::graph::{Column, Node, NodeId, Shape};
 use crate::kernel::Fold;
 use crate::target::Target;
 
-/// The most that an element may cost to be inlined at the edges too, where a schedule with regions computes it only once.
+/// The most that a map's element may cost to be inlined where it is [reused at edges](Reuse::AtEdges). A
+/// schedule with regions computes it only once there.
 const CHEAP_AT_EDGES: usize = 96;
-/// How deep reads of inlined arrays may nest, and how deep the branches of such an array may.
-const MOST_DEPTH: (u8, usize) = (12, 4);
-/// How many clusters of its shape a node asks to take it in, the newest first.
+/// How deep reads by index of inlined maps may nest.
+const MOST_DEPTH: u8 = 12;
+/// How deep the branches of a map may nest, if it is to be inlined into a read by index.
+const MOST_NESTING: usize = 4;
+/// How many clusters of the same shape a node tries to join, the newest first.
 const SIBLINGS_TRIED: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,19 +35,23 @@ pub(crate) struct Cluster {
     pub shape: Shape,
     /// The nodes whose results it writes, in the graph's order.
     pub members: Vec<NodeId>,
-    /// Whether its one member takes whole rows, so that it computes the elements of that.
-    pub is_source: bool,
-    /// The transform that nothing else reads, and that it reads at its own position alone.
+    /// Whether its one member [takes whole rows](Node::takes_whole_rows). Its kernel then only computes that
+    /// member's operands.
+    pub takes_whole_rows: bool,
+    /// A transform whose results only this cluster reads, each at its own position. The kernel can then join
+    /// the transform's last pass.
     pub transformed: Option<NodeId>,
     level: usize,
     size: usize,
     /// What it reads and writes, if nothing more is fused into it.
     columns: FxHashSet<Column>,
-    /// Whether its folds commute, once it has one. Those that do are vectorised, so kinds do not mix.
+    /// Whether its folds commute, once it has one. Only those that do are vectorised, so the two kinds do not
+    /// share a kernel.
     commutes: Option<bool>,
-    /// Whether another cluster's level rests on this one's.
+    /// Whether a producer has been placed above it, so that its level may no longer rise.
     is_pinned: bool,
-    /// Whether its member is a transform whose results go straight on to another.
+    /// True if its member is a transform that feeds another through element-wise work only, so that both can
+    /// run in one pass.
     is_chained: bool,
 }
 
@@ -58,8 +65,8 @@ pub(crate) struct Clustering {
     pub stored: FxHashSet<Column>,
     /// The nodes that another kernel loads, and why.
     pub refusals: FxHashMap<NodeId, Refusal>,
-    /// The views that an update loads from where it stores, if they are inlined there.
-    pub mirrors: Mirrors,
+    /// The views that an update can load from its own outputs.
+    pub aliases: Aliases,
 }
 
 /// A place in a kernel where an element is wanted.
@@ -88,7 +95,7 @@ struct Use {
 }
 
 impl Use {
-    /// Whether `cluster` could hand the element over as it stores it.
+    /// Whether `cluster` wants the element at its own position, and so can use it as it stores it.
     fn is_served_by(&self, cluster: ClusterId) -> bool {
         self.must_load.is_none() && self.context == Context::own(cluster)
     }
@@ -97,8 +104,9 @@ impl Use {
 #[derive(Clone, Default)]
 struct Demand {
     uses: Vec<Use>,
-    /// The lowest level at which its value reaches the host in time.
-    floor: usize,
+    /// The lowest level that it may have. It must run before the host needs its value, and before any update
+    /// overwrites what it reads.
+    least_level: usize,
 }
 
 struct Sweep<'a> {
@@ -117,13 +125,12 @@ struct Sweep<'a> {
     inlined: EntitySet<NodeId>,
     stored: FxHashSet<Column>,
     refusals: FxHashMap<NodeId, Refusal>,
-    mirrors: Mirrors,
+    aliases: Aliases,
 }
 
 impl Clustering {
     pub fn of(facts: &Facts, target: &Target) -> Self {
         let graph = facts.graph;
-        let results = graph.outputs.iter().flat_map(|view| view.columns.iter().chain(&view.shape));
         let mut sweep = Sweep {
             facts,
             target,
@@ -136,9 +143,9 @@ impl Clustering {
             first_movable: 0,
             indices: 0,
             refusals: FxHashMap::default(),
-            mirrors: if target.gpu().is_none() { mirrors(facts) } else { Mirrors::default() },
+            aliases: if target.gpu().is_none() { aliases(facts) } else { Aliases::default() },
             inlined: EntitySet::new(),
-            stored: results.map(|&column| facts.original(column)).collect(),
+            stored: graph.output_columns().map(|column| facts.original(column)).collect(),
         };
         for (id, node) in graph.nodes.iter().rev() {
             if (matches!(node, Node::Map { .. } | Node::Fold { .. }) || node.takes_whole_rows())
@@ -152,8 +159,8 @@ impl Clustering {
         clusters.iter_mut().for_each(|cluster| cluster.members.reverse());
         clusters.sort_by_key(|cluster| cluster.level);
         clusters.reverse();
-        let Sweep { inlined, stored, refusals, mirrors, .. } = sweep;
-        Self { clusters, inlined, stored, refusals, mirrors }
+        let Sweep { inlined, stored, refusals, aliases, .. } = sweep;
+        Self { clusters, inlined, stored, refusals, aliases }
     }
 }
 
@@ -162,15 +169,17 @@ impl Sweep<'_> {
     fn read_back(&mut self, extent: Column) {
         if !self.facts.is_on_host(extent.node) {
             self.stored.insert(extent);
-            self.demands[extent.node].floor = self.top_level + 1;
+            self.demands[extent.node].least_level = self.top_level + 1;
             self.first_movable = self.clusters.len();
         }
     }
 
+    /// Decides where a node is computed: inlined into its consumers, stored by one of them, or stored by
+    /// another cluster.
     fn place(&mut self, id: NodeId) {
         let node = &self.facts.graph.nodes[id];
         let mut demand = std::mem::take(&mut self.demands[id]);
-        let is_result = (0..node.width()).any(|k| self.stored.contains(&id.column(k)));
+        let is_result = self.facts.graph.columns_of(id).any(|column| self.stored.contains(&column));
         if !is_result && demand.uses.is_empty() {
             return;
         }
@@ -181,7 +190,7 @@ impl Sweep<'_> {
         let refusal = demand.uses.iter().find_map(|used| used.must_load).or_else(|| match node {
             Node::Fold { .. } => Some(Refusal::Total),
             _ if !is_map && !matches!(node, Node::Transform(..)) => Some(Refusal::OwnPasses),
-            _ if demand.floor > 0 => Some(Refusal::ReadBack),
+            _ if demand.least_level > 0 => Some(Refusal::ReadBack),
             _ if is_result => Some(Refusal::Returned),
             Node::Map { .. } => self.obstacle_to_inlining(id, &contexts),
             _ => None,
@@ -193,7 +202,7 @@ impl Sweep<'_> {
         }
 
         let updates = self.facts.later_updates[id].iter().filter_map(|&update| self.levels[update]);
-        demand.floor = updates.map(|level| level + 1).fold(demand.floor, usize::max);
+        demand.least_level = updates.map(|level| level + 1).fold(demand.least_level, usize::max);
         let fused = self.consumer_to_join(id, &demand).filter(|_| is_map);
         let cluster = fused.unwrap_or_else(|| self.sibling_or_new(id, &demand));
         let refusal = refusal.or_else(|| self.join_sink(id, cluster, &demand).err());
@@ -213,8 +222,8 @@ impl Sweep<'_> {
         self.add(id, Context { reuse, ..Context::own(cluster) }, true);
     }
 
-    /// Lets the one consumer of a transform take the results from its last pass. That may be the
-    /// source of another transform, but a chain has no more than two.
+    /// Lets the one consumer of a transform take the results straight from its last pass. That consumer may
+    /// feed a second transform, but a chain has no more than two.
     fn join_sink(&mut self, id: NodeId, own: ClusterId, demand: &Demand) -> Result<(), Refusal> {
         let (consumer, facts) = (demand.uses[0].context.cluster, self.facts);
         let Node::Transform(input, _, len) = &facts.graph.nodes[id] else {
@@ -225,17 +234,18 @@ impl Sweep<'_> {
         let may_chain =
             || matches!(facts.graph.nodes[sink.members[0]], Node::Transform(..)) && !sink.is_chained;
         let is_free =
-            (!sink.is_source || may_chain()) && sink.transformed.is_none() && sink.commutes.is_none();
+            (!sink.takes_whole_rows || may_chain()) && sink.transformed.is_none() && sink.commutes.is_none();
         let is_alike = facts.canonical(&sink.shape) == facts.canonical(&shape);
         if !(is_alike && demand.uses.iter().all(|used| used.is_served_by(consumer))) {
             return Err(Refusal::Scattered);
         }
         is_free.then_some(()).ok_or(Refusal::Occupied)?;
         sink.transformed = Some(id);
-        self.clusters[own].is_chained = sink.is_source;
+        self.clusters[own].is_chained = sink.takes_whole_rows;
         Ok(())
     }
 
+    /// Why a map should be stored, and not computed in each of these contexts.
     fn obstacle_to_inlining(&self, id: NodeId, contexts: &[Context]) -> Option<Refusal> {
         let summary = &self.facts.summaries[id];
         let (cone, reuse) = (self.cones[id], contexts.iter().map(|context| context.reuse).max()?);
@@ -248,13 +258,14 @@ impl Sweep<'_> {
             _ => CHEAP,
         };
         let is_plain = summary.is_view || cone.loads <= self.facts.graph.nodes[id].width() && !cone.has_edges;
-        // A failed read computes element 0 in its place, which an empty array's loop might never finish.
-        let may_be_indexed = !summary.has_user_loop && summary.nesting <= MOST_DEPTH.1;
-        let is_mirror = |&&context: &&Context| {
+        // A read that is out of bounds computes element 0 instead. In an empty array that element does not
+        // exist, so its `while_loop` might never end.
+        let may_be_indexed = !summary.has_user_loop && summary.nesting <= MOST_NESTING;
+        let is_alias = |&&context: &&Context| {
             context == Context::own(context.cluster)
-                && self.mirrors.contains_key(&[self.clusters[context.cluster].members[0], id])
+                && self.aliases.contains_key(&[self.clusters[context.cluster].members[0], id])
         };
-        let loading = contexts.iter().filter(|context| !is_mirror(context));
+        let loading = contexts.iter().filter(|context| !is_alias(context));
         let last = loading.map(|context| self.clusters[context.cluster].level).min();
         match contexts.iter().map(|context| context.depth).max()? {
             _ if last.is_some() && self.facts.overwriters(id).any(|update| self.levels[update] >= last) => {
@@ -263,14 +274,14 @@ impl Sweep<'_> {
             _ if cone.cost > most => Some(Refusal::Repeated(cone.cost, most)),
             _ if reuse == Reuse::Scattered && !is_plain && cone.loads > 0 => Some(Refusal::Gathered),
             1.. if !may_be_indexed => Some(Refusal::Branching),
-            depth if depth > MOST_DEPTH.0 => Some(Refusal::Deep(MOST_DEPTH.0)),
+            depth if depth > MOST_DEPTH => Some(Refusal::Deep(MOST_DEPTH)),
             _ => contexts
                 .chunk_by(|a, b| a.cluster == b.cluster)
                 .find_map(|same| self.exceeded_limit(id, same[0].cluster, same.len(), false)),
         }
     }
 
-    /// The first of its consumers to run, if that can store it in passing.
+    /// The first of a map's consumers to run, if that can compute and store it on the way.
     fn consumer_to_join(&self, id: NodeId, demand: &Demand) -> Option<ClusterId> {
         let level = |used: &Use| self.clusters[used.context.cluster].level;
         let first = demand.uses.iter().max_by_key(|used| level(used))?;
@@ -278,21 +289,23 @@ impl Sweep<'_> {
         let is_in_time =
             demand.uses.iter().all(|used| used.is_served_by(cluster) || level(used) < level(first));
         (is_in_time
-            && !self.clusters[cluster].is_source
-            && demand.floor <= level(first)
+            && !self.clusters[cluster].takes_whole_rows
+            && demand.least_level <= level(first)
             && self.exceeded_limit(id, cluster, 1, true).is_none())
         .then_some(cluster)
     }
 
+    /// A cluster that runs before all the node's consumers: one of the same shape if any can take it, or else
+    /// a new one.
     fn sibling_or_new(&mut self, id: NodeId, demand: &Demand) -> ClusterId {
         let node = &self.facts.graph.nodes[id];
         let after_uses = demand.uses.iter().map(|used| self.clusters[used.context.cluster].level + 1);
-        let level = after_uses.fold(demand.floor, usize::max);
+        let level = after_uses.fold(demand.least_level, usize::max);
         let commutes = match node {
             Node::Fold { combine, .. } => Fold::operations(&combine.func).is_some(),
             _ => true,
         };
-        let is_source = node.takes_whole_rows();
+        let takes_whole_rows = node.takes_whole_rows();
         let suits = |&candidate: &ClusterId| {
             let cluster = &self.clusters[candidate];
             let may_rise = || {
@@ -301,7 +314,7 @@ impl Sweep<'_> {
                     && demand.uses.iter().all(|used| used.context.cluster != candidate)
             };
             let takes_kind = cluster.transformed.is_none() || matches!(node, Node::Map { .. });
-            !is_source
+            !takes_whole_rows
                 && takes_kind
                 && cluster.commutes.unwrap_or(true) == commutes
                 && (cluster.level >= level || may_rise())
@@ -313,11 +326,14 @@ impl Sweep<'_> {
         let sibling =
             candidates.copied().filter(suits).min_by_key(|&c| self.clusters[c].level.abs_diff(level));
         let cluster = sibling.unwrap_or_else(|| {
-            self.by_shape.entry(key).or_default().extend((!is_source).then_some(self.clusters.next_key()));
+            self.by_shape
+                .entry(key)
+                .or_default()
+                .extend((!takes_whole_rows).then_some(self.clusters.next_key()));
             self.clusters.push(Cluster {
                 shape,
                 members: Vec::new(),
-                is_source,
+                takes_whole_rows,
                 transformed: None,
                 level,
                 size: 0,
@@ -338,7 +354,7 @@ impl Sweep<'_> {
         operands.filter(|column| !self.facts.is_on_host(column.node))
     }
 
-    /// The limit of the target that a cluster would pass with so many copies of a node.
+    /// The limit of the target that a cluster would exceed if it took this many copies of a node.
     fn exceeded_limit(
         &self,
         id: NodeId,
@@ -347,7 +363,7 @@ impl Sweep<'_> {
         is_member: bool,
     ) -> Option<Refusal> {
         let cluster = &self.clusters[cluster];
-        let own = (0..self.facts.graph.nodes[id].width()).map(|k| id.column(k));
+        let own = self.facts.graph.columns_of(id);
         let is_new = |column: &Column| !cluster.columns.contains(column);
         let mut added: Vec<Column> =
             self.loads(id).chain(own.clone().filter(|_| is_member)).filter(is_new).collect();
@@ -370,7 +386,7 @@ impl Sweep<'_> {
         let cluster = &mut self.clusters[context.cluster];
         cluster.size += summary.size;
         cluster.columns.extend(loads);
-        for column in (0..facts.graph.nodes[id].width()).map(|k| id.column(k)) {
+        for column in facts.graph.columns_of(id) {
             let _ = if is_member { cluster.columns.insert(column) } else { cluster.columns.remove(&column) };
         }
 

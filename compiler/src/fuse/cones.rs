@@ -1,4 +1,5 @@
-//! What an element of a map costs if every map that leads to it is inlined, and whether that is worth storing.
+//! The cost model of fusion. The *cone* of a map is the map with all those that would be inlined into it. Its
+//! cost decides whether the map is computed again for each reader, or stored.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
@@ -10,26 +11,27 @@ use crate::graph::{Graph, Node, NodeId};
 const LOAD_COST: usize = 4;
 /// The most that an element may cost to be computed again rather than stored and loaded.
 pub(super) const CHEAP: usize = 24;
-/// The same for a table of all pairs, whose operands stay in the cache, and which might not fit the memory.
-const CHEAP_IN_TABLE: usize = 400;
+/// The same for an *outer product*: a map that reads only broadcast operands, such as the distances between
+/// all pairs of points. Its operands stay in the cache, and its result might not fit in memory.
+const CHEAP_IN_OUTER_PRODUCT: usize = 400;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Cone {
     pub cost: usize,
     pub loads: usize,
     pub has_edges: bool,
-    /// Whether a load has an element of its own for each of the map's.
+    /// Whether it loads an array as large as itself. If it only loads smaller ones, it is an outer product.
     is_dense: bool,
 }
 
 impl Cone {
     /// The most that it may cost to be computed once in each of several kernels.
     pub fn most_cost(self) -> usize {
-        if self.loads > 0 && !self.is_dense { CHEAP_IN_TABLE } else { CHEAP }
+        if self.loads > 0 && !self.is_dense { CHEAP_IN_OUTER_PRODUCT } else { CHEAP }
     }
 
-    pub fn is_cheap_table(self) -> bool {
-        self.loads > 0 && !self.is_dense && self.cost <= CHEAP_IN_TABLE
+    pub fn is_cheap_outer_product(self) -> bool {
+        self.loads > 0 && !self.is_dense && self.cost <= CHEAP_IN_OUTER_PRODUCT
     }
 }
 
@@ -43,7 +45,7 @@ pub(super) fn cones(facts: &Facts) -> SecondaryMap<NodeId, Cone> {
         }
     }
     for (id, summary) in &facts.summaries {
-        let is_table = facts.graph.nodes[id].input().is_some_and(|input| input.shape.len() > 1);
+        let has_several_axes = facts.graph.nodes[id].input().is_some_and(|input| input.shape.len() > 1);
         let lists = summary
             .gathers
             .iter()
@@ -51,7 +53,8 @@ pub(super) fn cones(facts: &Facts) -> SecondaryMap<NodeId, Cone> {
             .chain([(&summary.aligned, false)]);
         let operands = lists.flat_map(|(columns, is_broadcast)| {
             let cones = &cones;
-            // If anything is to be stored for several readers, or for several elements of one, then what they share.
+            // A costly map that several readers share, or that is broadcast, will be stored. So it costs its
+            // readers only a load.
             let is_shared = |id: NodeId| {
                 (is_broadcast || readers[id].1 > 1)
                     && cones[id].cost > cones[id].most_cost()
@@ -83,7 +86,7 @@ pub(super) fn cones(facts: &Facts) -> SecondaryMap<NodeId, Cone> {
             has_edges: all.has_edges || one.has_edges,
             is_dense: all.is_dense || one.is_dense,
         });
-        cones[id] = Cone { is_dense: cone.is_dense || !is_table && cone.loads > 0, ..cone };
+        cones[id] = Cone { is_dense: cone.is_dense || !has_several_axes && cone.loads > 0, ..cone };
     }
     cones
 }
@@ -93,7 +96,7 @@ pub(crate) fn costly_maps(graph: &Graph) -> EntitySet<NodeId> {
     maps_where(graph, |summary, cone| !summary.is_view && cone.cost > cone.most_cost())
 }
 
-/// Those that are tables of all pairs.
+/// The maps of a graph that load no array as large as themselves, such as outer products.
 pub(crate) fn tables(graph: &Graph) -> EntitySet<NodeId> {
     maps_where(graph, |_, cone| !cone.is_dense)
 }

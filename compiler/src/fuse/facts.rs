@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::summary::Summary;
-use crate::graph::{Column, Graph, Lifetime, Node, NodeId, Rule, Shape};
+use crate::graph::{Column, EqualExtents, Graph, Lifetime, Node, NodeId, Rule, Shape};
 use crate::ir::{Func, Op, Stmt, eval};
 
 pub(crate) struct Facts<'g> {
@@ -19,15 +19,16 @@ pub(crate) struct Facts<'g> {
     on_host: EntitySet<NodeId>,
     /// The host's nodes that wait for a value from the device.
     late: EntitySet<NodeId>,
-    /// For an extent that must equal an earlier one, the earliest such.
-    equals: FxHashMap<Column, Column>,
+    /// The extents that are checked to be equal before any kernel runs.
+    equal: EqualExtents,
     /// The node that is the last to read a column, if it may overwrite that.
     overwriters: FxHashMap<Column, NodeId>,
     /// For each node, some later ones that overwrite what it reads, itself or through maps.
     pub later_updates: SecondaryMap<NodeId, SmallVec<[NodeId; 2]>>,
 }
 
-/// How many of those are kept. An update that is forgotten may have to copy its array.
+/// The most [later updates](Facts::later_updates) that are kept for a node. One that is dropped may have to
+/// copy its array.
 const MOST_LATER_UPDATES: usize = 8;
 
 impl<'g> Facts<'g> {
@@ -39,7 +40,7 @@ impl<'g> Facts<'g> {
             tables: EntitySet::new(),
             on_host: EntitySet::new(),
             late: EntitySet::new(),
-            equals: FxHashMap::default(),
+            equal: EqualExtents::default(),
             overwriters: FxHashMap::default(),
             later_updates: SecondaryMap::new(),
         };
@@ -84,11 +85,7 @@ impl<'g> Facts<'g> {
 
     /// A name for a shape that equal shapes share, where that is checked before any kernel runs.
     pub fn canonical(&self, shape: &[Column]) -> Shape {
-        shape
-            .iter()
-            .map(|&extent| self.original(extent))
-            .map(|e| *self.equals.get(&e).unwrap_or(&e))
-            .collect()
+        shape.iter().map(|&extent| self.equal.class(self.original(extent))).collect()
     }
 
     /// Whether an extent is known before any kernel runs.
@@ -135,7 +132,8 @@ impl<'g> Facts<'g> {
     fn find_host_nodes(&mut self) {
         let nodes = &self.graph.nodes;
         for (id, node) in nodes {
-            // An operand on the device is read back, as the result would have to be.
+            // An operand may be on the device. Reading it back costs no more than reading back the result
+            // would.
             let is_evaluable = match node {
                 Node::Scalar { .. } | Node::Count(_) | Node::Require(..) => true,
                 Node::Map { input, closure } => input.shape.is_empty() && is_arithmetic(&closure.func),
@@ -161,29 +159,17 @@ impl<'g> Facts<'g> {
     }
 
     fn find_equal_extents(&mut self) {
-        fn root(parents: &mut FxHashMap<Column, Column>, mut extent: Column) -> Column {
-            while let Some(&parent) = parents.get(&extent) {
-                let grandparent = *parents.get(&parent).unwrap_or(&parent);
-                parents.insert(extent, grandparent);
-                extent = grandparent;
-            }
-            extent
-        }
-        let mut parents = FxHashMap::default();
         for (id, node) in &self.graph.nodes {
-            if let Node::Require(Rule::SameShape, [left, right]) = node
+            if let Node::Require(Rule::SameShape, shapes) = node
                 && !self.is_late(id)
             {
-                for (&a, &b) in left.iter().zip(right) {
-                    let (a, b) = (root(&mut parents, self.original(a)), root(&mut parents, self.original(b)));
-                    if a != b {
-                        parents.insert(a.max(b), a.min(b));
-                    }
-                }
+                let [left, right] = shapes
+                    .each_ref()
+                    .map(|shape| Shape::from_iter(shape.iter().map(|&extent| self.original(extent))));
+                self.equal.join(&left, &right);
             }
         }
-        let extents: Vec<Column> = parents.keys().copied().collect();
-        self.equals = extents.into_iter().map(|extent| (extent, root(&mut parents, extent))).collect();
+        self.equal.compress();
     }
 }
 

@@ -3,10 +3,10 @@
 //! A producer is inlined into its consumers where that repeats no costly work. Otherwise it is
 //! stored, if possible by the very kernel that consumes it, or else beside a sibling of its shape.
 
+mod aliases;
 mod cluster;
 mod cones;
 mod facts;
-mod mirrors;
 mod refusal;
 mod reversals;
 mod sink;
@@ -19,4 +19,4 @@ pub(crate) use facts::Facts;
 pub use refusal::Refusal;
 pub(crate) use reversals::cancel_reversals;
 pub(crate) use sink::sink_maps;
-pub(crate) use space::{Split, iteration_space};
+pub(crate) use space::IterationSpace;

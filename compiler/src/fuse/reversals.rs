@@ -1,7 +1,8 @@
 //! Drops the bit reversals that undo each other.
 //!
-//! Natural order is the faster one here. Where transforms leave their results reversed, and those
-//! reach only transforms that take them so, through work that ignores positions, nobody can tell the order.
+//! Our transforms are fastest in natural order. If some leave their results in bit-reversed order, and those
+//! reach only transforms that expect that order, through work that ignores positions, then nothing can
+//! observe the order. All of them can use the natural one.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
@@ -13,7 +14,7 @@ use crate::ir::{Inst, Op};
 /// The side of a transform that has its results.
 const OUTPUT: usize = 1;
 
-/// Puts in natural order whatever may be in any.
+/// Switches to natural order wherever the order cannot be observed.
 pub(crate) fn cancel_reversals(graph: &mut Graph) {
     let sides = reversed_sides(graph);
     if sides.is_empty() {
@@ -61,14 +62,16 @@ fn reversed_sides(graph: &Graph) -> Vec<(NodeId, usize, NodeId)> {
     sides
 }
 
-/// Whether it does the same in any order. One that may fault does not: the first fault is the one shown.
+/// Whether a node works on its elements in any order. One that may fault does not, since the first fault is
+/// the one reported.
 fn ignores_positions(node: &Node) -> bool {
     let tells = |inst: &Inst| matches!(inst.op, Op::Coord(_)) || inst.is_check();
     matches!(node, Node::Map { .. } | Node::Compute(..))
         && !node.closures().any(|closure| closure.func.any(tells))
 }
 
-/// For each node, the earliest of those that must have their elements in the same order as it.
+/// A union-find of the nodes that must have their elements in the same order. Each maps to the earliest of
+/// its group.
 fn groups(graph: &Graph) -> SecondaryMap<NodeId, NodeId> {
     let mut groups = SecondaryMap::with_default(NodeId::from_u32(0));
     for (id, node) in &graph.nodes {

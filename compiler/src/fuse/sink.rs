@@ -1,9 +1,8 @@
-//! Moves maps into the bodies of loops and branches, where they fuse.
+//! Sinks maps into the bodies of loops and branches, where they can fuse with their readers.
 //!
-//! A body computes for itself an array that is trivial, such as a constant or a cast of an argument, and an
-//! element-wise one that only its branch needs. If nothing else reads the original, that is never computed.
-//! A body that seldom runs computes any array for itself, so that none is stored for its sake, and so does any branch
-//! a table of all pairs.
+//! A body gets its own copy of a map in four cases: the map is trivial, such as a constant or a cast of an
+//! argument; only that branch needs it; only a rarely run body needs it; or it is a cheap outer product that
+//! a branch reads. If nothing else reads the original, that is never computed.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
@@ -12,26 +11,20 @@ use super::Facts;
 use super::cones::cones;
 use crate::graph::{Column, Control, Flow, Graph, GraphBuilder, Node, NodeId, Operands, rebuild};
 
-/// The most operations in a map of plain data that is not worth storing for a body.
+/// A map of arguments with at most this many operations is cheaper to compute again than to store.
 const TRIVIAL_SIZE: usize = 8;
 
 /// `graph` with those maps in its bodies.
 pub(crate) fn sink_maps(graph: Graph) -> Graph {
-    let controls = || {
-        graph
-            .nodes
-            .values()
-            .filter_map(|node| if let Node::Control(control) = node { Some(control) } else { None })
-    };
-    if controls().next().is_none() {
+    if graph.controls().next().is_none() {
         return graph;
     }
     let (facts, mut builder) = (Facts::of(&graph), GraphBuilder::default());
-    let sunk = sunk(&facts);
+    let sunk = maps_to_sink(&facts);
     let takes_any = |control: &Control| {
         control.columns[control.state_len()[1]..].iter().any(|column| sunk.contains(column.node))
     };
-    if !controls().any(|control| takes_any(control)) {
+    if !graph.controls().any(takes_any) {
         return graph;
     }
     let outputs = rebuild(&graph, &mut builder, |builder, id, new| match &graph.nodes[id] {
@@ -43,12 +36,12 @@ pub(crate) fn sink_maps(graph: Graph) -> Graph {
     builder.finish(outputs)
 }
 
-fn sunk(facts: &Facts) -> EntitySet<NodeId> {
+/// Walks back from the results, so that the readers of a map are known by its turn.
+fn maps_to_sink(facts: &Facts) -> EntitySet<NodeId> {
     let (graph, cones, mut in_loops) = (facts.graph, cones(facts), EntitySet::new());
-    // For each node that is needed, the one branch that needs it, if that is all.
-    let results = graph.outputs.iter().flat_map(|view| view.shape.iter().chain(&view.columns));
+    // For each live node, the branch that is its only user, if it has one.
     let (mut users, mut sunk) =
-        (FxHashMap::from_iter(results.map(|column| (column.node, None))), EntitySet::new());
+        (FxHashMap::from_iter(graph.output_columns().map(|column| (column.node, None))), EntitySet::new());
     // The nodes that a rare body reads, and those that another body does.
     let (mut rare, mut usual) = (EntitySet::new(), EntitySet::new());
     for (id, node) in graph.nodes.iter().rev() {
@@ -68,15 +61,17 @@ fn sunk(facts: &Facts) -> EntitySet<NodeId> {
                     is_trivial &= is_scalar || matches!(graph.nodes[column.node], Node::Input { .. });
                     column
                 });
-                let is_table = cones[id].is_cheap_table() && usual.contains(id) && !in_loops.contains(id);
-                if is_trivial || is_table || user.is_some() || rare.contains(id) && !usual.contains(id) {
+                let is_outer_product =
+                    cones[id].is_cheap_outer_product() && usual.contains(id) && !in_loops.contains(id);
+                if is_trivial
+                    || is_outer_product
+                    || user.is_some()
+                    || rare.contains(id) && !usual.contains(id)
+                {
                     sunk.insert(id);
-                    in_loops.extend(
-                        node.operands()
-                            .filter(|_| in_loops.contains(id))
-                            .map(|column| column.node)
-                            .collect::<Vec<_>>(),
-                    );
+                    if in_loops.contains(id) {
+                        in_loops.extend(node.operands().map(|column| column.node));
+                    }
                     if usual.contains(id) { &mut usual } else { &mut rare }
                         .extend(node.operands().map(|column| column.node));
                 }
@@ -103,6 +98,17 @@ fn reads(body: &Graph, index: usize) -> bool {
     )
 }
 
+/// The sunk maps that give some columns, directly or through other sunk maps.
+fn sunk_ancestors(graph: &Graph, columns: &[Column], sunk: &EntitySet<NodeId>) -> EntitySet<NodeId> {
+    let (mut found, mut pending) = (EntitySet::new(), columns.to_vec());
+    while let Some(Column { node, .. }) = pending.pop() {
+        if sunk.contains(node) && found.insert(node) {
+            pending.extend(graph.nodes[node].operands());
+        }
+    }
+    found
+}
+
 /// Adds a control whose bodies have the sunk maps that it was given, and gives its columns.
 fn with_maps(
     outer: &mut GraphBuilder,
@@ -114,29 +120,12 @@ fn with_maps(
 ) -> Vec<Column> {
     let (graph, origin, mut operands) = (facts.graph, &facts.graph.origins[id], Operands::default());
     let [scalars, columns] = control.state_len();
-    let mut cone = Vec::from_iter(control.columns[columns..].iter().map(|column| column.node));
-    let mut seen = EntitySet::new();
-    while let Some(id) = cone.pop() {
-        cone.extend(
-            graph.nodes[id]
-                .operands()
-                .filter(|_| sunk.contains(id) && !seen.contains(id))
-                .map(|column| column.node),
-        );
-        seen.extend(sunk.contains(id).then_some(id));
-    }
+    let moved = sunk_ancestors(graph, &control.columns[columns..], sunk);
     // The state keeps its parameters, since it comes first.
     control.scalars[..scalars].iter().for_each(|&scalar| _ = operands.pass(outer.graph(), new(scalar), true));
     control.columns[..columns]
         .iter()
         .for_each(|&column| _ = operands.pass(outer.graph(), new(column), false));
-    let words = Vec::from_iter(
-        control
-            .scalars
-            .iter()
-            .enumerate()
-            .flat_map(|(k, &scalar)| std::iter::repeat_n(k, graph.ty(scalar).words())),
-    );
     let bodies = control.bodies.each_ref().map(|body| {
         let (mut builder, mut copies) =
             (GraphBuilder::default(), SecondaryMap::<NodeId, Option<NodeId>>::new());
@@ -153,19 +142,19 @@ fn with_maps(
                 }
             }
         };
-        for id in seen.iter() {
+        for id in moved.iter() {
             let node = graph.nodes[id]
                 .renamed(&mut |column, is_scalar| import(&mut builder, &copies, column, is_scalar));
             copies[id] = Some(builder.add(node, &graph.origins[id]));
         }
-        let results = rebuild(&body.graph, &mut builder, |builder, id, _| match body.graph.nodes[id] {
-            Node::Scalar { word, .. } if words[word as usize] >= scalars => {
-                Some(vec![import(builder, &copies, control.scalars[words[word as usize]], true)])
-            }
-            Node::Input { index, .. } if index as usize >= columns => {
-                Some(vec![import(builder, &copies, control.columns[index as usize], false)])
-            }
-            _ => None,
+        let results = rebuild(&body.graph, &mut builder, |builder, id, _| {
+            let place = control.place_of(graph, &body.graph.nodes[id])?;
+            let (column, is_scalar) = match place.checked_sub(control.scalars.len()) {
+                None if place >= scalars => (control.scalars[place], true),
+                Some(k) if k >= columns => (control.columns[k], false),
+                _ => return None,
+            };
+            Some(vec![import(builder, &copies, column, is_scalar)])
         });
         (builder, results)
     });

@@ -26,7 +26,7 @@ pub(crate) struct Summary {
     pub has_user_loop: bool,
     /// Whether it only moves elements: each result is a read, at indices that no element decides.
     pub is_view: bool,
-    /// Whether its place decides which of several values it gives, as in a padding.
+    /// Whether its coordinates decide which of several values it gives, as in a padding.
     pub has_edges: bool,
 }
 
@@ -35,7 +35,8 @@ pub(crate) struct Summary {
 pub(crate) struct Gather {
     pub columns: SmallVec<[Column; 2]>,
     pub reuse: Reuse,
-    /// Whether the index ignores an axis of the reader, which so has far more elements than it reads.
+    /// Whether the index ignores an axis of the reader, so that the reader has far more elements than it
+    /// reads.
     pub is_broadcast: bool,
 }
 
@@ -43,7 +44,8 @@ pub(crate) struct Gather {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reuse {
     Once,
-    /// Once, but one at an edge also stands in where another array is chosen, as in a concatenation.
+    /// Once, except that a clamped index also reads an edge element where another array is chosen, as in a
+    /// concatenation.
     AtEdges,
     /// Any number of times.
     Repeated,
@@ -79,10 +81,9 @@ impl Summary {
         let mut summary = Self::default();
         match node {
             Node::Map { input, closure } => {
-                let used = used_values(&closure.func);
+                let uses = closure.func.use_counts();
                 let params = closure.func.params.iter().zip(&input.columns);
-                summary.aligned =
-                    params.filter(|(param, _)| used.contains(**param)).map(|(_, c)| *c).collect();
+                summary.aligned = params.filter(|(param, _)| uses[**param] > 0).map(|(_, c)| *c).collect();
                 summary.add(closure, Some(input.shape.len()));
             }
             Node::Compute(..) => {}
@@ -108,7 +109,7 @@ impl Summary {
         self.nesting = self.nesting.max(func.body.nesting());
         self.has_user_loop |= func.body.has_user_loop();
 
-        let (dependences, looped) = (dependences(func), values_in_loops(&func.body));
+        let dependences = dependences(func);
         let is_choice = |inst: &&Inst| {
             let decides = |arg: Value| !matches!(dependences[arg], Dependence::None | Dependence::Data);
             inst.op == Op::Select
@@ -125,38 +126,51 @@ impl Summary {
         self.is_view = rank.is_some()
             && func.body.results.iter().all(is_moved)
             && self.cost <= MOST_VIEW_COST * func.body.results.len();
-        let (axes, all_axes) = (axes_of_values(func), (1 << rank.unwrap_or(0)) - 1);
-        let mut gathers = IndexMap::<_, Gather, FxBuildHasher>::default();
-        for (value, inst) in &func.insts {
-            let Op::Read { slot, site } = inst.op else { continue };
-            let indices = || inst.args.iter().map(|&arg| dependences[arg]);
-            let is_injective = |may_clamp: bool| {
-                let follows = |wanted| {
-                    indices().any(|index| {
-                    matches!(index, Dependence::Axis { axis, is_clamped, .. } if usize::from(axis) == wanted && is_clamped <= may_clamp)
-                })
-                };
-                !looped.contains(value) && rank.is_some_and(|rank| (0..rank).all(follows))
-            };
-            let reuse = match () {
-                _ if is_injective(false) || indices().eq([Dependence::Segment]) => Reuse::Once,
-                _ if is_injective(true) && chosen.contains(&value) => Reuse::AtEdges,
-                _ if indices().any(|index| matches!(index, Dependence::Window | Dependence::Data)) => {
-                    Reuse::Scattered
-                }
-                _ => Reuse::Repeated,
-            };
-            let (column, shape) = &closure.reads[slot as usize];
-            // The checks of two sites are not shared, so neither is what is computed from them.
-            let key = (&inst.args, shape, (!shape.is_empty()).then_some(site));
-            let is_broadcast = axes[value] & all_axes != all_axes;
-            let gather =
-                gathers.entry(key).or_insert(Gather { columns: SmallVec::new(), reuse, is_broadcast });
-            gather.columns.push(*column);
-            gather.reuse = gather.reuse.max(reuse);
-        }
-        self.gathers.extend(gathers.into_values());
+        self.gathers.extend(gathers(closure, rank, &dependences, &chosen));
     }
+}
+
+/// The reads of a closure, grouped by index. `chosen` has the operands of the selects at its edges.
+fn gathers(
+    closure: &Closure,
+    rank: Option<usize>,
+    dependences: &SecondaryMap<Value, Dependence>,
+    chosen: &FxHashSet<Value>,
+) -> Vec<Gather> {
+    let (func, looped) = (&*closure.func, values_in_loops(&closure.func.body));
+    let (axes, all_axes) = (axes_of_values(func), (1 << rank.unwrap_or(0)) - 1);
+    let mut gathers = IndexMap::<_, Gather, FxBuildHasher>::default();
+    for (value, inst) in &func.insts {
+        let Op::Read { slot, site } = inst.op else { continue };
+        let indices = || inst.args.iter().map(|&arg| dependences[arg]);
+        let follows = |wanted: usize, may_clamp: bool| {
+            indices().any(|index| match index {
+                Dependence::Axis { axis, is_clamped, .. } => {
+                    usize::from(axis) == wanted && (may_clamp || !is_clamped)
+                }
+                _ => false,
+            })
+        };
+        let is_injective = |may_clamp: bool| {
+            !looped.contains(value) && rank.is_some_and(|rank| (0..rank).all(|axis| follows(axis, may_clamp)))
+        };
+        let reuse = match () {
+            _ if is_injective(false) || indices().eq([Dependence::Segment]) => Reuse::Once,
+            _ if is_injective(true) && chosen.contains(&value) => Reuse::AtEdges,
+            _ if indices().any(|index| matches!(index, Dependence::Window | Dependence::Data)) => {
+                Reuse::Scattered
+            }
+            _ => Reuse::Repeated,
+        };
+        let (column, shape) = &closure.reads[slot as usize];
+        // Reads at two sites have separate checks, so CSE cannot share what is computed from their indices.
+        let key = (&inst.args, shape, (!shape.is_empty()).then_some(site));
+        let is_broadcast = axes[value] & all_axes != all_axes;
+        let gather = gathers.entry(key).or_insert(Gather { columns: SmallVec::new(), reuse, is_broadcast });
+        gather.columns.push(*column);
+        gather.reuse = gather.reuse.max(reuse);
+    }
+    gathers.into_values().collect()
 }
 
 /// For each value, a bit for each coordinate that it may depend on.
@@ -170,17 +184,6 @@ fn axes_of_values(func: &Func) -> SecondaryMap<Value, u32> {
         };
     }
     axes
-}
-
-fn used_values(func: &Func) -> EntitySet<Value> {
-    let mut used = EntitySet::new();
-    used.extend(func.body.results.iter().copied());
-    func.body.walk(&mut |stmt| {
-        used.extend(
-            stmt.operands(func).iter().chain(stmt.blocks().flat_map(|block| &block.results)).copied(),
-        );
-    });
-    used
 }
 
 fn values_in_loops(body: &Block) -> EntitySet<Value> {

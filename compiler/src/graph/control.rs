@@ -6,17 +6,19 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use cranelift_entity::EntitySet;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
-use super::{Column, Graph, GraphBuilder, Node, NodeId, Origin, Shape, View, rebuild};
+use super::{Column, Graph, Node, Shape, View};
 
 /// How deep loops and branches over arrays may nest.
 pub const MAX_CONTROL_NESTING: usize = 32;
 
-/// Runs other graphs. Each has all of `scalars` and `columns` for its parameters, and one output,
-/// whose "shape" is its scalar results. The node's own columns are those scalars, then those columns.
+/// A loop or a branch, which runs other graphs.
+///
+/// Each body takes all of `scalars` and `columns` as its parameters. It has one output, a [`View`] that packs
+/// all its results: `shape` holds the extents and the single values, and `columns` holds the data of the
+/// arrays. The node's own columns are in the same order: those scalars, then those columns.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Control {
     /// What it does with its bodies.
@@ -40,21 +42,24 @@ pub enum Flow {
     Branch,
     /// A branch whose second body is seldom needed, and is compiled only then.
     Fallback,
-    /// A branch whose first body is right whatever the test is, and whose second only spares it.
+    /// A branch whose first body is right whatever the test is. The second is a shortcut that skips that
+    /// work.
     Guard,
-    /// So many results of a function, with its own rule of differentiation. Its state is those, then its arguments, and
-    /// then room for the results' cotangents. It stands for its second body, which changes nothing. The first puts the
-    /// cotangents of the arguments in their place. Only in a function that is differentiated.
+    /// A function with its own rule of differentiation, and the number of its results. Its state is those
+    /// results, then its arguments, and then room for the results' cotangents. Its value is that of its
+    /// second body, which changes nothing. The first body is the rule: it replaces the arguments with their
+    /// cotangents. Only in a function that is differentiated.
     Custom(u32),
 }
 
 impl Flow {
-    /// Whether its first operands are arrays like those that it gives, and no test.
+    /// Whether its first operands are a state, with the types and ranks of its results. If not, the first is
+    /// a test.
     pub fn has_state(self) -> bool {
         matches!(self, Flow::Loop | Flow::Custom(_))
     }
 
-    /// What people are told of its two bodies.
+    /// The headings of its two bodies in a printed plan.
     pub fn headings(self) -> [&'static str; 2] {
         match self {
             Flow::Loop => ["while", "repeat"],
@@ -65,7 +70,8 @@ impl Flow {
     }
 }
 
-/// A graph inside a node, with the hash of its nodes, so that no node hashes a whole program.
+/// A graph inside a node. Its hash is computed once, so that hash-consing a node does not walk a whole
+/// program.
 #[derive(Debug, Clone)]
 pub struct Body {
     /// The graph.
@@ -118,7 +124,8 @@ impl Control {
         }
     }
 
-    /// Which of its scalars and then its columns a node of a body is, if that is a parameter.
+    /// If a node of a body is a parameter, the number of its operand, counting the scalars and then the
+    /// columns.
     pub(crate) fn place_of(&self, outer: &Graph, node: &Node) -> Option<usize> {
         match *node {
             Node::Scalar { word, .. } => {
@@ -133,7 +140,7 @@ impl Control {
         }
     }
 
-    /// The same as views.
+    /// What [`split`](Self::split) gives, as views.
     pub(crate) fn views(&self, [scalars, columns]: [&[Column]; 2]) -> Vec<View> {
         let view = |[shape, columns]: [Vec<Column>; 2]| View { shape: shape.into(), columns: columns.into() };
         self.split([scalars, columns]).into_iter().map(view).collect()
@@ -147,7 +154,8 @@ impl Control {
         }
     }
 
-    /// The extents and the columns of each array that it gives, from the first of these scalars and columns.
+    /// Unpacks lists of scalars and columns into the extents and the columns of each array that the control
+    /// gives. Any items after those are ignored. The inverse is [`joined`].
     pub(crate) fn split<T: Clone>(&self, [scalars, columns]: [&[T]; 2]) -> Vec<[Vec<T>; 2]> {
         let mut rest = [scalars, columns];
         let mut take = |kind: usize, count| rest[kind].split_off(..count).expect("there are enough").to_vec();
@@ -155,152 +163,8 @@ impl Control {
     }
 }
 
-/// The operands of a [`Control`] that is under construction. What its bodies use from outside comes last.
-#[derive(Default)]
-pub struct Operands {
-    /// The columns that are passed, each with its parameter.
-    passed: Vec<(Column, Node)>,
-    /// The parameter of each that is not part of the state, as a scalar or as a column.
-    captured: FxHashMap<(Column, bool), Node>,
-    words: u32,
-    inputs: u32,
-}
-
-impl Operands {
-    /// The parameter for the next part of the state, which starts as a column of the `outer` graph.
-    pub fn pass(&mut self, outer: &Graph, column: Column, is_scalar: bool) -> Node {
-        let ty = outer.ty(column);
-        let node = if is_scalar {
-            Node::Scalar { ty, word: self.words }
-        } else {
-            Node::Input { ty, index: self.inputs }
-        };
-        self.words += ty.words() as u32 * u32::from(is_scalar);
-        self.inputs += u32::from(!is_scalar);
-        self.passed.push((column, node.clone()));
-        node
-    }
-
-    /// The parameter for any other column of it.
-    pub fn capture(&mut self, outer: &Graph, column: Column, is_scalar: bool) -> Node {
-        if !self.captured.contains_key(&(column, is_scalar)) {
-            let node = self.pass(outer, column, is_scalar);
-            self.captured.insert((column, is_scalar), node);
-        }
-        self.captured[&(column, is_scalar)].clone()
-    }
-
-    /// Adds the control to the `outer` graph, given each body with its results. Gives those of the control.
-    pub fn finish(
-        self,
-        outer: &mut GraphBuilder,
-        flow: Flow,
-        bodies: [(GraphBuilder, &[View]); 2],
-        origin: &Origin,
-    ) -> Vec<View> {
-        let (results, unchanged) = (bodies[1].1, self.unchanged(flow, &bodies));
-        let arrays = results.iter().map(|view| [view.shape.len(), view.columns.len()]).collect();
-        let bodies = bodies.map(|(body, results)| (body, vec![joined(results)]));
-        let id = self.add_control(outer, flow, bodies, arrays, origin);
-        let mut next = [unchanged.len(), 0];
-        let mut result = |_, is_scalar: bool| {
-            let k = next[usize::from(is_scalar)];
-            next[usize::from(is_scalar)] += 1;
-            unchanged.get(k).copied().flatten().unwrap_or(id.column(k))
-        };
-        results.iter().map(|view| view.renamed(&mut result)).collect()
-    }
-
-    /// For each scalar result, the operand that it is sure to be. So an array keeps its shape through a loop.
-    fn unchanged(&self, flow: Flow, bodies: &[(GraphBuilder, &[View]); 2]) -> Vec<Option<Column>> {
-        let scalars =
-            Vec::from_iter(self.passed.iter().filter(|operand| matches!(operand.1, Node::Scalar { .. })));
-        let [first, second] = bodies.each_ref().map(|(body, results)| {
-            let place = |result: &Column| {
-                scalars.iter().position(|operand| operand.1 == body.graph().nodes[result.node])
-            };
-            Vec::from_iter(joined(results).shape.iter().map(place))
-        });
-        let operand = |(k, &place): (usize, &Option<usize>)| {
-            place.filter(
-                |&place| if flow == Flow::Loop { place == k } else { first.get(k) == Some(&Some(place)) },
-            )
-        };
-        second.iter().enumerate().map(|result| operand(result).map(|place| scalars[place].0)).collect()
-    }
-
-    /// A body that is no part of a control.
-    pub fn into_subgraph(self, body: GraphBuilder, results: Vec<View>) -> Subgraph {
-        Subgraph {
-            graph: body.finish(results),
-            operands: self.passed.into_iter().map(|(column, node)| (node, column)).collect(),
-        }
-    }
-
-    /// As [`finish`](Self::finish), for bodies with the one output that a [`Control`] wants.
-    pub(crate) fn add_control(
-        self,
-        outer: &mut GraphBuilder,
-        flow: Flow,
-        bodies: [(GraphBuilder, Vec<View>); 2],
-        arrays: Vec<[usize; 2]>,
-        origin: &Origin,
-    ) -> NodeId {
-        let bodies = bodies.map(|(mut body, outputs)| {
-            self.passed.iter().for_each(|(_, parameter)| _ = body.add(parameter.clone(), origin));
-            Body::new(body.finish(outputs))
-        });
-        let of_kind = |is_scalar: bool| {
-            let is_wanted = |operand: &&(Column, Node)| matches!(operand.1, Node::Scalar { .. }) == is_scalar;
-            self.passed.iter().filter(is_wanted).map(|operand| operand.0).collect()
-        };
-        outer.add(
-            Node::Control(
-                Control { flow, scalars: of_kind(true), columns: of_kind(false), bodies, arrays }.into(),
-            ),
-            origin,
-        )
-    }
-}
-
-/// A graph whose parameters stand for columns of another.
-pub struct Subgraph {
-    /// The graph.
-    pub graph: Graph,
-    /// The column of each parameter.
-    pub operands: FxHashMap<Node, Column>,
-}
-
-impl Subgraph {
-    /// Adds all of it to the `outer` graph, and gives its results there.
-    pub fn inline(&self, outer: &mut GraphBuilder) -> Vec<View> {
-        let operand = |id| self.operands.get(&self.graph.nodes[id]).map(|&column| vec![column]);
-        rebuild(&self.graph, outer, |_, id, _| operand(id))
-    }
-
-    /// Adds the arithmetic that gives the shape of each result to the `outer` graph, unless one depends on the elements of an array.
-    pub fn shapes(&self, outer: &mut GraphBuilder) -> Option<Vec<Shape>> {
-        let (graph, mut needed) = (&self.graph, EntitySet::new());
-        needed.extend(graph.outputs.iter().flat_map(|view| &view.shape).map(|extent| extent.node));
-        for (id, node) in graph.nodes.iter().rev() {
-            if needed.contains(id) {
-                let is_scalar = matches!(node, Node::Map { input, .. } if input.shape.is_empty());
-                (is_scalar || matches!(node, Node::Scalar { .. } | Node::Count(_))).then_some(())?;
-                needed.extend(node.operands().chain(node.extents()).map(|column| column.node));
-            }
-        }
-        let mut new = FxHashMap::<NodeId, Vec<Column>>::default();
-        for id in needed.iter() {
-            let node = graph.nodes[id].renamed(&mut |column, _| new[&column.node][column.index as usize]);
-            let operand = self.operands.get(&node).map(|&column| vec![column]);
-            new.insert(id, operand.unwrap_or_else(|| outer.add_columns(node, &graph.origins[id])));
-        }
-        let extent = |column: &Column| new[&column.node][column.index as usize];
-        Some(graph.outputs.iter().map(|view| view.shape.iter().map(extent).collect()).collect())
-    }
-}
-
-/// All the single values of some arrays for a shape, and all their other columns.
+/// Packs arrays into the one output of a body: their extents and single values as its `shape`, and their
+/// other columns as its `columns`.
 pub(crate) fn joined(views: &[View]) -> View {
     let mut all = View::default();
     for view in views {

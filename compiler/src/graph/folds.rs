@@ -1,4 +1,4 @@
-//! Makes one fold of two: where one folds the totals of the other, and where one is a part of the other.
+//! Two rewrites that each replace two folds with one, and so save a pass over the data.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
@@ -10,13 +10,12 @@ use crate::ir::Type;
 use crate::kernel::Fold;
 use crate::laws::is_first_column_of;
 
-/// A fold of a fold's totals runs over both axes, so that those are never stored. The inner fold's node becomes
-/// the count of the merged axes.
+/// Merges a fold of another fold's totals into one fold over both axes, so that those totals are never
+/// stored. The node of the inner fold is reused for the count of the merged axes.
 pub(crate) fn merge_folds(graph: &mut Graph) {
     let mut uses = SecondaryMap::<NodeId, usize>::new();
-    let results = graph.outputs.iter().flat_map(|view| view.columns.iter().chain(&view.shape)).copied();
     let operands = graph.nodes.values().flat_map(|node| node.operands().chain(node.extents()));
-    results.chain(operands).for_each(|column| uses[column.node] += 1);
+    graph.output_columns().chain(operands).for_each(|column| uses[column.node] += 1);
     for id in graph.nodes.keys() {
         let Node::Fold { input: totals, combine, seed, laws } = &graph.nodes[id] else { continue };
         let Some(inner) = totals.columns.first().map(|column| column.node) else { continue };
@@ -37,7 +36,8 @@ pub(crate) fn merge_folds(graph: &mut Graph) {
     }
 }
 
-/// The seed enters each inner row, so it must make no difference how often and where it does.
+/// The seed used to enter every inner row, and will now enter once. So it must be idempotent, and the
+/// combiner commutative.
 fn can_merge(combine: &Closure, seed: Option<&Closure>) -> bool {
     let Some(seed) = seed else { return !combine.func.any(|inst| inst.op.can_fault()) };
     let b = Builder::new(seed.func.stage);
@@ -47,7 +47,8 @@ fn can_merge(combine: &Closure, seed: Option<&Closure>) -> bool {
         && inline(&b, &combine.func, &values.repeat(2), |_, _| None) == values
 }
 
-/// `graph` without the folds whose total another has for its first column, as `argmax` has that of `maximum`.
+/// Drops each fold whose total is also the first column of a wider fold. For example, `argmax` finds the
+/// `maximum` on its way.
 pub(crate) fn share_folds(graph: Graph) -> Graph {
     let unseeded = |id: NodeId| match &graph.nodes[id] {
         Node::Fold { input, combine, seed: None, .. } if combine.reads.is_empty() => {
@@ -55,7 +56,8 @@ pub(crate) fn share_folds(graph: Graph) -> Graph {
         }
         _ => None,
     };
-    // The array that a fold's first column is, if one map of that alone gives all its columns.
+    // For a wider fold, the array that its first column copies, with its map and itself. One map of that
+    // array alone must give all the fold's columns.
     let source = |id: NodeId| {
         let (own @ View { shape, columns }, _) = unseeded(id)?;
         let map = columns.get(1)?.node;

@@ -1,8 +1,8 @@
 //! Makes a graph check that each column is as long as every view of it says.
 //!
-//! A traced graph is right by construction, and kernels rely on that. One from a file may not be, and
-//! neither may a stage of a sharded program, whose lengths come from other processes. What cannot be seen to
-//! hold gets a check on the host, so no kernel ever runs past the end of a column.
+//! A traced graph is right by construction, and kernels rely on that. One from a file may not be, and neither
+//! may a stage of a sharded program, whose lengths come from other processes. Each length that cannot be
+//! proved gets a check on the host, so no kernel ever runs past the end of a column.
 
 use super::{
     Body, Column, EqualExtents, Graph, GraphBuilder, Node, Origin, Rule, Shape, Shapes, Signature, View,
@@ -21,7 +21,7 @@ pub(crate) fn with_checked_lengths(
     checked(graph, signature, &[], origin, arrays)
 }
 
-/// `equals` has for each scalar an earlier one that is equal, or itself.
+/// `equals[k]` is the number of an earlier scalar that is known to equal scalar `k`, or else `k`.
 fn checked(
     graph: &Graph,
     signature: &Signature,
@@ -94,7 +94,8 @@ impl Lengths {
         node
     }
 
-    /// A real transform's spectrum has half of its length, and one more.
+    /// Checks the two lengths of a transform. The spectrum of `n` real numbers has `n / 2 + 1` elements, or
+    /// none if `n` is 0.
     fn transform(&mut self, w: &mut Writer, transform: &Transform, mut lens: [Column; 2]) {
         if transform.is_real() {
             let real = &mut lens[usize::from(transform.is_inverse)];
@@ -126,7 +127,7 @@ impl Lengths {
 
     /// The classes of the extents whose product is the count of a shape, in order.
     fn factors(&self, graph: &Graph, shape: &[Column]) -> Vec<Column> {
-        /// Counts of counts could have exponentially many.
+        /// Nested counts could expand to exponentially many factors.
         const MOST_STEPS: usize = 64;
         let (mut factors, mut pending, mut steps) = (Vec::new(), shape.to_vec(), 0..MOST_STEPS);
         while let Some(extent) = pending.pop() {

@@ -8,24 +8,25 @@ use rustc_hash::FxHashMap;
 
 use super::{Column, Graph, GraphBuilder, Node, NodeId};
 
-/// `graph` with each update held back for as long as that lets another reader of its array go first.
+/// A topological sort of `graph` that delays each update for as long as another reader of its array can go
+/// first.
 pub(crate) fn readers_first(graph: Graph) -> Graph {
     if graph.nodes.values().all(|node| node.overwritten().is_empty()) {
         return graph;
     }
-    let (mut users, mut awaited) =
+    let (mut users, mut unmet) =
         (SecondaryMap::<NodeId, Vec<NodeId>>::new(), SecondaryMap::<NodeId, usize>::new());
     let (mut reads_left, mut check) = (FxHashMap::<Column, usize>::default(), None);
     for (id, node) in &graph.nodes {
-        // No node may pass a check of shapes, on which it might rely.
+        // A node may rely on any earlier check of shapes, so it also waits for the latest one.
         for earlier in node.operands().chain(node.extents()).map(|column| column.node).chain(check) {
             users[earlier].push(id);
-            awaited[id] += 1;
+            unmet[id] += 1;
         }
         node.operands().for_each(|column| *reads_left.entry(column).or_default() += 1);
         check = matches!(node, Node::Count(_) | Node::Require(..)).then_some(id).or(check);
     }
-    let mut ready = BinaryHeap::from_iter(graph.nodes.keys().filter(|&id| awaited[id] == 0).map(Reverse));
+    let mut ready = BinaryHeap::from_iter(graph.nodes.keys().filter(|&id| unmet[id] == 0).map(Reverse));
     let (mut held, mut builder) = (Vec::new(), GraphBuilder::default());
     let mut new = SecondaryMap::<NodeId, Option<NodeId>>::new();
     let renamed = |new: &SecondaryMap<_, Option<NodeId>>, column: Column| Column {
@@ -48,8 +49,8 @@ pub(crate) fn readers_first(graph: Graph) -> Graph {
         new[id] = Some(builder.add(node.renamed(&mut |column, _| renamed(&new, column)), &graph.origins[id]));
         node.operands().for_each(|column| _ = reads_left.entry(column).and_modify(|count| *count -= 1));
         for &user in &users[id] {
-            awaited[user] -= 1;
-            ready.extend((awaited[user] == 0).then_some(Reverse(user)));
+            unmet[user] -= 1;
+            ready.extend((unmet[user] == 0).then_some(Reverse(user)));
         }
     }
     builder.finish(

@@ -1,4 +1,5 @@
-//! Removes the borders of parts, since a single process holds all the rows.
+//! Removes each [`Node::Part`] from a graph that is not sharded. One process then holds all the rows, so
+//! those nodes change nothing.
 
 use super::{Body, Graph, GraphBuilder, Node, rebuild};
 

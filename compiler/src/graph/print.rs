@@ -1,4 +1,4 @@
-//! Prints a graph.
+//! Prints a graph, for users who inspect a program and for the messages of the verifier.
 
 use std::fmt::{self, Display, Formatter};
 

@@ -30,7 +30,8 @@ pub(crate) fn sliced(input: &View, closure: &Closure, results: &[usize]) -> Node
 }
 
 impl Closure {
-    /// The closure with some of its results, and the numbers of the parameters that it keeps. So many first ones stay anyway.
+    /// The closure with only some of its results, and the numbers of the parameters that it keeps. The first
+    /// `fixed` parameters stay even if they are unused.
     pub(crate) fn sliced(&self, results: &[usize], fixed: usize) -> (Self, Vec<usize>) {
         let mut func = (*self.func).clone();
         func.body.results = results.iter().map(|&k| func.body.results[k]).collect();
@@ -71,14 +72,15 @@ struct Pruned {
     results: Vec<usize>,
 }
 
-/// It remembers each control, since the fixed point of a loop visits those inside it again.
+/// Memoises each pruned control, since the fixed point of a loop visits the controls inside it again and
+/// again.
 #[derive(Default)]
 struct Pruner(FxHashMap<([*const Graph; 2], Vec<bool>), Pruned>);
 
 impl Pruner {
     fn needs(&mut self, graph: &Graph, outputs: &[View]) -> Needs {
         let mut needs = Needs::default();
-        needs.columns.extend(outputs.iter().flat_map(|view| view.shape.iter().chain(&view.columns)));
+        needs.columns.extend(outputs.iter().flat_map(View::all_columns));
         for (id, node) in graph.nodes.iter().rev() {
             let is_live = Vec::from_iter((0..node.width()).map(|k| needs.columns.contains(&id.column(k))));
             if is_live.contains(&true) || matches!(node, Node::Require(..)) {
@@ -144,7 +146,9 @@ impl Pruner {
             control.bodies.each_ref().map(|body| &*body.graph),
         );
         let place_of_result = |k: usize| if k < scalars { k } else { control.scalars.len() + k - scalars };
-        loop {
+        // A loop's state is also live if a live result reads it, so iterate to a fixed point.
+        let (outputs, needs, mut used) = loop {
+            // An array keeps all its extents or none.
             for [extents, columns] in &arrays {
                 let is_wanted = extents.iter().chain(columns).any(|&k| is_live[k]);
                 extents.iter().for_each(|&k| is_live[k] = is_wanted);
@@ -161,40 +165,37 @@ impl Pruner {
             let used = graphs.iter().zip(&needs).flat_map(|(graph, needs)| {
                 needs.columns.iter().filter_map(|column| control.place_of(outer, &graph.nodes[column.node]))
             });
-            let mut used = FxHashSet::from_iter(used);
+            let used = FxHashSet::from_iter(used);
             let more = Vec::from_iter(
                 numbers.iter().filter(|&&k| is_loop && !is_live[k] && used.contains(&place_of_result(k))),
             );
-            if !more.is_empty() {
-                more.into_iter().for_each(|&k| is_live[k] = true);
-                continue;
+            if more.is_empty() {
+                break (outputs, needs, used);
             }
-            let results = Vec::from_iter(numbers.iter().copied().filter(|&k| is_live[k]));
-            used.extend(if is_loop {
-                results.iter().map(|&k| place_of_result(k)).collect()
-            } else {
-                vec![0]
-            });
-            let (inputs, mut passed) =
-                ([&control.scalars[..], &control.columns].concat(), Operands::default());
-            let operands = Vec::from_iter((0..inputs.len()).filter(|place| used.contains(place)));
-            let parameters = FxHashMap::from_iter(
-                operands
-                    .iter()
-                    .map(|&place| (place, passed.pass(outer, inputs[place], place < control.scalars.len()))),
-            );
-            let parameter = |node: &Node| parameters.get(&control.place_of(outer, node)?).cloned();
-            let live_count = |numbers: &Vec<usize>| numbers.iter().filter(|&&k| is_live[k]).count();
-            return Pruned {
-                bodies: [0, 1].map(|k| Body::new(needs[k].graph(graphs[k], &outputs[k], &parameter))),
-                arrays: arrays
-                    .iter()
-                    .map(|array| array.each_ref().map(live_count))
-                    .filter(|&counts| counts != [0, 0])
-                    .collect(),
-                operands,
-                results,
-            };
+            more.into_iter().for_each(|&k| is_live[k] = true);
+        };
+
+        let results = Vec::from_iter(numbers.iter().copied().filter(|&k| is_live[k]));
+        // A loop needs the first value of each live state, and a branch needs its test.
+        used.extend(if is_loop { results.iter().map(|&k| place_of_result(k)).collect() } else { vec![0] });
+        let (inputs, mut passed) = ([&control.scalars[..], &control.columns].concat(), Operands::default());
+        let operands = Vec::from_iter((0..inputs.len()).filter(|place| used.contains(place)));
+        let parameters = FxHashMap::from_iter(
+            operands
+                .iter()
+                .map(|&place| (place, passed.pass(outer, inputs[place], place < control.scalars.len()))),
+        );
+        let parameter = |node: &Node| parameters.get(&control.place_of(outer, node)?).cloned();
+        let live_count = |numbers: &Vec<usize>| numbers.iter().filter(|&&k| is_live[k]).count();
+        Pruned {
+            bodies: [0, 1].map(|k| Body::new(needs[k].graph(graphs[k], &outputs[k], &parameter))),
+            arrays: arrays
+                .iter()
+                .map(|array| array.each_ref().map(live_count))
+                .filter(|&counts| counts != [0, 0])
+                .collect(),
+            operands,
+            results,
         }
     }
 }
@@ -207,7 +208,8 @@ impl Needs {
             let own = match (node, &self.nodes[id]) {
                 (Node::Scalar { .. } | Node::Input { .. }, _) => parameter(node).map(|node| (node, &[0][..])),
                 (_, Some((node, kept))) => Some((node.renamed(&mut |column, _| new[&column]), &kept[..])),
-                // It checks a shape for overflow, and an array of that shape may be alive.
+                // An unused count still checks its shape for overflow, and an array of that shape may be
+                // live.
                 (Node::Count(shape), None) if shape.iter().all(|extent| new.contains_key(extent)) => {
                     Some((node.renamed(&mut |column, _| new[&column]), &[0][..]))
                 }

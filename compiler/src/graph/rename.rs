@@ -1,10 +1,10 @@
-//! Copies nodes from one graph into another.
+//! Copies nodes from one graph into another, which is how most passes over a graph rewrite it.
 
 use cranelift_entity::SecondaryMap;
 
 use super::{Closure, Column, Graph, GraphBuilder, Node, NodeId, Shape, View};
 
-/// Gives the new name of a column. It is told whether that stands for a single value.
+/// Gives the new name of a column. Its second argument says whether the column is used as a single value.
 pub type Renaming<'r> = &'r mut dyn FnMut(Column, bool) -> Column;
 
 fn rename_all(columns: &mut [Column], are_scalars: bool, other: Renaming) {

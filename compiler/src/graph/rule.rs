@@ -1,4 +1,4 @@
-//! What a program may ask of its extents, and the errors where they are otherwise.
+//! The conditions that a program can require of its extents, and the error for each.
 
 use std::sync::Arc;
 

@@ -1,4 +1,5 @@
-//! The shape that each column was made with. A column has no shape of its own, so a view may give it another.
+//! Finds the shape that each column was made with, and which extents are equal. A column has no shape of its
+//! own, and a view may give it another.
 
 use rustc_hash::FxHashMap;
 
@@ -15,7 +16,7 @@ pub struct Signature {
 }
 
 impl Signature {
-    /// The first word of each scalar, and then the number of all.
+    /// The first word of each scalar, and then the total number of words.
     pub fn words(&self) -> Vec<usize> {
         let mut starts = vec![0];
         self.scalars.iter().for_each(|ty| starts.push(starts[starts.len() - 1] + ty.words()));
@@ -62,8 +63,8 @@ impl Shapes {
         }
     }
 
-    /// The scalars of a control with any others that are extents of its columns, and the parameters of its
-    /// bodies once they take those. `class` is the same for extents that are equal.
+    /// The scalars of a control, extended with any extents of its columns that they lack, and the signature
+    /// that its bodies then have. `class` maps equal extents to one name.
     pub fn signature(
         &self,
         graph: &Graph,
@@ -93,7 +94,8 @@ impl Shapes {
     }
 }
 
-/// An extent that a control hands on unchanged keeps its name.
+/// The shape of one of a control's columns. An extent that the control passes through unchanged keeps its
+/// outer name.
 fn result_shape(graph: &Graph, id: NodeId, control: &Control, index: usize) -> Shape {
     let (scalars, numbers) = (control.results().1[0].len(), Vec::from_iter(0..graph.nodes[id].width()));
     let arrays = control.split(numbers.split_at(scalars).into());
@@ -112,12 +114,12 @@ fn result_shape(graph: &Graph, id: NodeId, control: &Control, index: usize) -> S
     extents[0].iter().map(extent).collect()
 }
 
-/// Classes of extents that are known to be equal.
+/// A union-find of the extents that are known to be equal.
 #[derive(Default)]
 pub(crate) struct EqualExtents(FxHashMap<Column, Column>);
 
 impl EqualExtents {
-    /// The earliest that equals this one.
+    /// The earliest extent that equals this one.
     pub fn class(&self, mut extent: Column) -> Column {
         while let Some(&earlier) = self.0.get(&extent) {
             extent = earlier;
@@ -135,6 +137,16 @@ impl EqualExtents {
             let first = classes[0].min(classes[1]);
             let later = [left, right].into_iter().chain(classes).filter(|&extent| extent != first);
             self.0.extend(later.map(|extent| (extent, first)));
+        }
+    }
+
+    /// Links each extent straight to its class, so that a long chain of joins is walked only once.
+    pub fn compress(&mut self) {
+        let mut extents = Vec::from_iter(self.0.keys().copied());
+        extents.sort_unstable();
+        for extent in extents {
+            let class = self.class(extent);
+            self.0.insert(extent, class);
         }
     }
 }

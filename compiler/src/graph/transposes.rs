@@ -1,8 +1,8 @@
-//! Lays arrays out in the order that they are read in.
+//! Removes transposes by changing the layout of the arrays between them.
 //!
-//! An operation along another axis than the last is traced between two transposes. Laying out all that lies
-//! between them in the order that their readers want turns both transposes into copies, and a copy is dropped.
-//! A GPU's scan loads and stores along its rows, so there both of its transposes are stored.
+//! An operation along another axis than the last is traced between two opposite transposes. Permuting the
+//! axes of every node between the two turns both into plain copies, which `views` then drops. A GPU's scan
+//! can only run along its rows, so there the transposes stay, and the first is stored.
 
 use std::sync::Arc;
 
@@ -16,8 +16,8 @@ use crate::build::{Builder, rewrite};
 use crate::ir::{Op, Type};
 use crate::transform::{Domain, Transform};
 
-/// Lays out what is between two opposite transposes as its source and its readers lie.
-/// `has_any_axis` says whether scans and transforms can run along another axis than the last.
+/// Permutes the nodes between each pair of opposite transposes, so that both become copies. `has_any_axis`
+/// says whether scans and transforms can run along another axis than the last.
 pub(crate) fn cancel_transposes(mut graph: Graph, has_any_axis: bool) -> Graph {
     let mut transposes = EntitySet::new();
     transposes.extend(graph.nodes.iter().filter(|(_, node)| is_transpose(node)).map(|(id, _)| id));
@@ -41,12 +41,12 @@ pub(crate) fn cancel_transposes(mut graph: Graph, has_any_axis: bool) -> Graph {
             orders.extend(group.members.iter().map(|&id| (id, (first, order.clone()))));
         }
     }
-    if orders.is_empty() { graph } else { with_views_back(&graph, &orders) }
+    if orders.is_empty() { graph } else { with_original_axes(&graph, &orders) }
 }
 
-/// Has each member of a group read the others through a view in their old order, so that a fault names
-/// the axis that the user wrote. `orders` has the group of each member, and its permutation.
-fn with_views_back(graph: &Graph, orders: &FxHashMap<NodeId, (NodeId, Permutation)>) -> Graph {
+/// Makes the members of a group index each other through a view with the original order of axes, so that a
+/// fault names the axis that the user wrote. `orders` has the group of each member, and its permutation.
+fn with_original_axes(graph: &Graph, orders: &FxHashMap<NodeId, (NodeId, Permutation)>) -> Graph {
     let mut builder = GraphBuilder::default();
     let outputs = rebuild(graph, &mut builder, |builder, id, new| {
         let (own @ (_, order), origin) = (orders.get(&id)?, &graph.origins[id]);
@@ -87,28 +87,30 @@ fn is_transpose(node: &Node) -> bool {
     as_permutation(node).is_some_and(|(order, _)| !order.is_sorted())
 }
 
-/// Stores the input of each scan that would load across the rows of its source, since a map does so in tiles.
+/// Stores the input of each scan that reads a transpose. A map transposes in tiles, whereas the scan would
+/// load with a long stride.
 pub(crate) fn transpose_before_scans(graph: Graph) -> Graph {
-    let mut is_across = EntitySet::new();
+    let mut transposed = EntitySet::new();
     for (id, node) in &graph.nodes {
         let moves_rows =
             as_permutation(node).is_some_and(|(order, _)| order[order.len() - 1] + 1 < order.len());
-        let is_passed_on =
-            matches!(node, Node::Map { .. }) && node.operands().any(|column| is_across.contains(column.node));
+        let is_passed_on = matches!(node, Node::Map { .. })
+            && node.operands().any(|column| transposed.contains(column.node));
         if moves_rows || is_passed_on {
-            is_across.insert(id);
+            transposed.insert(id);
         }
     }
-    let loads_across = |node: &Node| {
-        is_scan_of_rows(node) && node.aligned().iter().any(|column| is_across.contains(column.node))
+    let scans_transposed = |node: &Node| {
+        is_scan_of_rows(node) && node.aligned().iter().any(|column| transposed.contains(column.node))
     };
-    if !graph.nodes.values().any(loads_across) {
+    if !graph.nodes.values().any(scans_transposed) {
         return graph;
     }
     let mut builder = GraphBuilder::default();
     let outputs = rebuild(&graph, &mut builder, |builder, id, new| {
-        let mut node =
-            Some(&graph.nodes[id]).filter(|node| loads_across(node))?.renamed(&mut |column, _| new(column));
+        let mut node = Some(&graph.nodes[id])
+            .filter(|node| scans_transposed(node))?
+            .renamed(&mut |column, _| new(column));
         let input: &mut View = node.input_mut()?;
         input.columns =
             builder.add_columns(Node::Compute(input.clone(), Lifetime::Call), &graph.origins[id]).into();
@@ -132,7 +134,7 @@ struct Group {
 }
 
 impl Group {
-    /// That of a node, unless its order can be seen in any other way than through a transpose.
+    /// The group of a node, unless something other than a transpose can observe the order of its axes.
     fn of(
         graph: &Graph,
         users: &SecondaryMap<NodeId, Vec<NodeId>>,
@@ -146,7 +148,7 @@ impl Group {
         while let Some(id) = pending.pop() {
             let node = &graph.nodes[id];
             let has_rank = |input: &View| input.shape.len() == rank;
-            let is_free = match node {
+            let may_permute = match node {
                 Node::Map { input, .. } | Node::Scan { input, .. } => has_rank(input),
                 Node::Transform(input, Transform { domain: Domain::Field { .. }, .. }, _) => {
                     rank == 2 && has_rank(input)
@@ -163,7 +165,7 @@ impl Group {
                 }
                 _ => false,
             } && node.aligned().iter().all(|column| shape_of(column.node) == shape_of(id));
-            if !(is_free && seen.insert(id)) {
+            if !(may_permute && seen.insert(id)) {
                 return None;
             }
             let is_reader =
@@ -177,19 +179,19 @@ impl Group {
         group.readers.sort_unstable();
         group.readers.dedup();
         let is_own = |column: &Column| members.contains(&column.node);
-        let reads_as_it_lies = |&id: &NodeId| {
+        let reads_with_own_shape = |&id: &NodeId| {
             let mut reads = graph.nodes[id].closures().flat_map(|closure| &closure.reads);
             reads.all(|(column, shape)| !is_own(column) || Some(shape) == shape_of(column.node))
         };
         let only_reads =
             |id: &NodeId| !members.contains(id) && graph.nodes[*id].operands().all(|column| is_own(&column));
-        let mut results = graph.outputs.iter().flat_map(|view| view.columns.iter().chain(&view.shape));
-        let is_hidden =
-            !results.any(is_own) && group.members.iter().chain(&group.readers).all(reads_as_it_lies);
-        (is_hidden && group.readers.iter().all(only_reads)).then_some(group)
+        let is_unobservable = !graph.output_columns().any(|column| is_own(&column))
+            && group.members.iter().chain(&group.readers).all(reads_with_own_shape);
+        (is_unobservable && group.readers.iter().all(only_reads)).then_some(group)
     }
 
-    /// The readers' axis for each of its own, if they agree, and its source lies the same way.
+    /// The permutation that all the readers apply, if they agree and the group has a source with the opposite
+    /// one.
     fn wanted_order(&self, graph: &Graph) -> Option<Permutation> {
         let order_of = |id: NodeId| Some(as_permutation(&graph.nodes[id])?.0);
         let order = order_of(*self.readers.first()?)?;

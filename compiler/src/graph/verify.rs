@@ -19,8 +19,7 @@ pub fn verify(graph: &Graph) -> Result<()> {
         }
     }
     let end = NodeId::new(graph.nodes.len());
-    let mut results = graph.outputs.iter().flat_map(|view| view.shape.iter().chain(&view.columns));
-    match results.all(|&column| exists_before(graph, column, end)) {
+    match graph.output_columns().all(|column| exists_before(graph, column, end)) {
         true => Ok(()),
         false => Err(Error::internal(format!("a result does not exist in\n{graph}"))),
     }
@@ -30,7 +29,8 @@ fn exists_before(graph: &Graph, column: Column, user: NodeId) -> bool {
     column.node < user && (column.index as usize) < graph.nodes[column.node].width()
 }
 
-/// What is wrong with a node that has or is to get this name.
+/// What is wrong with a node, if anything. It need not be in the graph yet: `id` is the name that it has or
+/// will get.
 pub(crate) fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static str> {
     if !node.extents().chain(node.operands()).all(|column| exists_before(graph, column, id)) {
         return Some("uses a column that does not come before it");

@@ -6,10 +6,11 @@ use smallvec::SmallVec;
 use super::{Closure, Column, Graph, Node};
 use crate::ir::Op;
 
-/// For each axis of one array, the axis of another that it is.
+/// For each axis of one array, the axis of another that it corresponds to.
 pub(super) type Permutation = SmallVec<[usize; 4]>;
 
-/// If a node only reads arrays with their axes permuted: its own axis for each of theirs, and their columns.
+/// If a node only reads arrays with their axes permuted, gives its own axis for each of theirs, and their
+/// columns.
 pub(super) fn as_permutation(node: &Node) -> Option<(Permutation, Vec<Column>)> {
     let Node::Map { input, closure: Closure { func, reads } } = node else { return None };
     let axis = |&arg| if let Op::Coord(axis) = func[arg].op { Some(usize::from(axis)) } else { None };
@@ -27,11 +28,11 @@ pub(super) fn as_permutation(node: &Node) -> Option<(Permutation, Vec<Column>)> 
     Some((order.clone(), func.body.results.iter().map(column).collect::<Option<_>>().filter(|_| is_whole)?))
 }
 
-/// Has the readers of each view that changes nothing read its source.
+/// Copy propagation: the readers of an identity view read its source instead.
 pub(crate) fn skip_copies(graph: &mut Graph) {
     let mut sources = FxHashMap::<Column, Column>::default();
     for (id, node) in &mut graph.nodes {
-        // What is asked to be stored keeps its own copy.
+        // A `Compute` asks for a stored copy, so it keeps reading the view.
         if !matches!(node, Node::Compute(..)) && node.operands().any(|column| sources.contains_key(&column)) {
             *node = node.renamed(&mut |column, is_scalar| {
                 *sources.get(&column).filter(|_| !is_scalar).unwrap_or(&column)

@@ -1,12 +1,12 @@
-//! Arithmetic on constants, for the simplifier and for shape arithmetic on the host.
-//! The interpreter does not use it.
+//! Arithmetic on constants, for constant folding and for shape arithmetic on the host. The interpreter does
+//! not use it, so that tests compare two independent implementations.
 
 use super::{Op, Type};
 
 /// The bits of `op` applied to `args`, or `None` if it is no plain arithmetic of at most 64 bits.
 #[inline]
 pub fn eval(op: Op, ty: Type, args: &[(Type, u64)]) -> Option<u64> {
-    // Most of what a loop over arrays evaluates at each step is among these.
+    // A fast path for the counters of loops over arrays, which the host evaluates at every step.
     Some(match (op, args) {
         (Op::Add, &[(Type::U64, a), (_, b)]) => a.wrapping_add(b),
         (Op::Sub, &[(Type::U64, a), (_, b)]) => a.wrapping_sub(b),
@@ -108,7 +108,8 @@ fn integer(op: Op, ty: Type, args: &[(Type, u64)]) -> Option<i128> {
     })
 }
 
-/// `f64` has more than twice the precision of `f32`, so rounding twice is exact for these.
+/// Computes in `f64`. That has more than twice the precision of `f32`, so rounding twice gives the same
+/// result as rounding once.
 fn float(op: Op, ty: Type, args: &[(Type, u64)]) -> Option<u64> {
     let arg = |k: usize| args.get(k).map_or(0.0, |&(ty, bits)| ty.float_value(bits));
     let (a, b) = (arg(0), arg(1));
@@ -133,7 +134,7 @@ fn float(op: Op, ty: Type, args: &[(Type, u64)]) -> Option<u64> {
                 a
             }
         }
-        // Rust's own is the C library's, and MinGW's rounds twice.
+        // Rust's `mul_add` calls the C library, and MinGW's rounds twice.
         Op::Fma if ty == Type::F32 => libm::fmaf(a as f32, b as f32, arg(2) as f32).into(),
         Op::Fma => libm::fma(a, b, arg(2)),
         Op::Sqrt => a.sqrt(),

@@ -4,9 +4,10 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{Func, Op, Type, Value};
 
-/// The most operations of an index that are looked through.
+/// The most operations of an index that are taken apart.
 const MOST_OPERATIONS: u32 = 64;
-/// A greater constant is left in the index. It is no offset of a neighbour.
+/// The greatest offset between neighbouring indices. An index with a greater constant is kept whole, as one
+/// term.
 const MOST_OFFSET: u64 = 1 << 12;
 
 /// Values with their factors, in order. The arithmetic wraps.

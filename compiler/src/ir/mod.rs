@@ -10,10 +10,13 @@
 mod cost;
 mod eval;
 mod linear;
+mod memory;
 mod op;
 mod print;
+mod properties;
 mod prune;
 mod types;
+mod typing;
 mod verify;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
@@ -22,13 +25,12 @@ use smallvec::SmallVec;
 
 pub use eval::eval;
 pub use linear::Terms;
-pub use op::{
-    Access, CHUNK_BYTES, Combining, Exchange, LINE_BYTES, MathFn, Memory, Op, PairOp, Shuffle, Site, Subgroup,
-};
+pub use memory::{Access, Memory};
+pub use op::{CHUNK_BYTES, Combining, Exchange, LINE_BYTES, MathFn, Op, PairOp, Shuffle, Site, Subgroup};
 pub use prune::prune;
 pub use types::Type;
+pub(crate) use typing::well_typed;
 pub use verify::verify;
-pub(crate) use verify::well_typed;
 
 /// How deep `cond` and `while_loop` may nest in one closure.
 pub const MAX_NESTING: usize = 100;
@@ -55,7 +57,7 @@ pub struct Inst {
 }
 
 impl Inst {
-    /// Whether it can fault on account of its operands.
+    /// Whether it checks its operands. A read of a single value has none, and cannot fault.
     pub(crate) fn is_check(&self) -> bool {
         self.op.can_fault() && !self.args.is_empty()
     }
@@ -101,7 +103,7 @@ pub struct If {
 /// A loop that tests before each step.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Loop {
-    /// Who wrote it, and what they promise.
+    /// Whether it is sure to end, and whether its iterations are independent.
     pub kind: LoopKind,
     /// The first state.
     pub init: Vec<Value>,
@@ -197,6 +199,26 @@ impl Func {
         uses
     }
 
+    /// For each output of a branch, the operands of the `select` that it equals: the test, and the result of
+    /// each arm. They all come before the output in [`insts`](Self::insts).
+    pub(crate) fn branches_as_selects(&self) -> SecondaryMap<Value, Option<[Value; 3]>> {
+        let mut selects = SecondaryMap::new();
+        self.body.walk(&mut |stmt| {
+            if let Stmt::If(branch) = stmt {
+                for (k, &output) in branch.outputs.iter().enumerate() {
+                    selects[output] =
+                        Some([branch.test, branch.arms[0].results[k], branch.arms[1].results[k]]);
+                }
+            }
+        });
+        selects
+    }
+
+    /// Whether it holds an [`Op::Coord`].
+    pub(crate) fn has_coords(&self) -> bool {
+        self.any(|inst| matches!(inst.op, Op::Coord(_)))
+    }
+
     /// The bits of a value that is the same constant in every lane.
     pub fn constant(&self, value: Value) -> Option<u64> {
         let inst = &self.insts[value];
@@ -215,7 +237,7 @@ impl Func {
         }
     }
 
-    /// What a value is made from by casts and bounds alone.
+    /// The value that is left once casts and [`Op::AtMost`] are stripped from this one.
     pub fn uncast(&self, mut value: Value) -> Value {
         while matches!(self[value].op, Op::Cast | Op::AtMost(_)) {
             value = self[value].args[0];
@@ -302,7 +324,8 @@ impl Block {
         self.stmts.iter().any(|stmt| matches!(stmt, Stmt::Loop(_)) || stmt.blocks().any(Block::has_loop))
     }
 
-    /// Whether it is an arm that reports a fault or stands in for a failed check, and so hardly ever runs.
+    /// Whether this is a cold arm: it reports a fault, or gives the zeros and the flag that stand for a
+    /// failed check.
     pub fn reports_fault(&self, func: &Func) -> bool {
         match (self.stmts.last(), &self.results[..]) {
             (Some(Stmt::Let(value)), _) => matches!(func[*value].op, Op::AtomicMin(_) | Op::Exit),

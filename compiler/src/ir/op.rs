@@ -1,49 +1,17 @@
-//! The operations of the scalar IR, with their meaning.
+//! The operations of the scalar IR, with their meaning. `properties` and `typing` have the rules that go with
+//! them.
+//!
+//! An operation that is "not legal" must be gone by [`Stage::Legal`](super::Stage::Legal). "Once legal" says
+//! what holds of its operands from that stage on.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Stage, Type};
+use super::Access;
 use crate::field::{Modular, Prime};
 
 /// Numbers the lines of user code that one function can blame for a fault. The lines themselves
 /// are kept beside the function, so that they stay out of cache keys.
 pub type Site = u32;
-
-/// Somewhere that a kernel loads from or stores to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Memory {
-    /// A column that nothing writes while the kernel runs.
-    Input(u32),
-    /// A column that the kernel writes.
-    Output(u32),
-    /// The record of a fault: see [`crate::status`].
-    Status,
-    /// Scratch space of one workgroup.
-    Shared(u32),
-    /// Scratch space of one invocation.
-    Private(u32),
-}
-
-/// The address `index * stride + offset` in a memory, in bytes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Access {
-    /// Where.
-    pub memory: Memory,
-    /// Bytes from one index to the next.
-    pub stride: u16,
-    /// Bytes into the element.
-    pub offset: u16,
-    /// Whether a load from an input must stay behind the check that makes it safe.
-    pub is_pinned: bool,
-}
-
-impl Access {
-    /// Whole elements of `ty`. Columns are packed; scratch space gives each element a word at least.
-    pub fn of(memory: Memory, ty: Type) -> Self {
-        let least = if matches!(memory, Memory::Input(_) | Memory::Output(_)) { 1 } else { 4 };
-        Self { memory, stride: ty.bytes().max(least) as u16, offset: 0, is_pinned: false }
-    }
-}
 
 /// An operation. Unless it says otherwise, its operands and its result have one type, integers
 /// wrap, and floats follow IEEE 754.
@@ -117,16 +85,17 @@ pub enum Op {
     /// The borrow out of the same, as 0 or 1.
     BorrowOut,
 
-    /// `(high, low, d)`: two `u64`s divided by a third. Its maker sees to it that `high < d`,
+    /// `(high, low, d)`: a 128-bit number divided by a `u64`. Since it may be hoisted, `high < d` must hold
     /// whichever branches are taken. Only from AVX2 on.
     DivWide,
     /// The product of the low 32 bits of two `u64`s.
     MulWords,
-    /// The same of signed words. Only in vectors, from AVX2 on.
+    /// The product of the low 32 bits of two `u64`s, taken as signed. Only in vectors, from AVX2 on.
     MulSignedWords,
-    /// `(p, 1 / p, a, b, …)`: a signed `u32` that is congruent to `(a·b + …) / 2^32` modulo `p`, and less in size.
-    /// The factors of a single product are signed and at most `p` in size. Up to four have factors from 0 to `p - 1`.
-    /// Only from AVX2 on.
+    /// `(p, 1 / p, a, b, …)`: Montgomery's reduction of a sum of products. The result is a `u32` that, read
+    /// as signed, is congruent to `(a·b + …) / 2^32` modulo `p` and less than `p` in magnitude. The factors
+    /// of a single product are signed and at most `p` in magnitude. Those of two to four products are from 0
+    /// to `p - 1`. Only from AVX2 on.
     MulReduce,
     /// The even (0) or the odd (1) lanes of some `u32`s, in the low halves of half as many `u64`s.
     Words(u8),
@@ -134,7 +103,8 @@ pub enum Op {
     HighWords,
     /// `(a, b, c)`: `c` plus the low (0) or high (1) 52 bits of the product of the low 52 of `a` and `b`.
     MulAdd52(u8),
-    /// For each byte, which is below 16, that one of the sixteen 4-bit digits of this table. Only in vectors.
+    /// A lookup in a table of sixteen 4-bit entries, for each byte. Every byte must be below 16. Only in
+    /// vectors.
     LookUp(u64),
     /// The sum of the bytes of a `u64`. Only in vectors.
     SumBytes,
@@ -147,7 +117,7 @@ pub enum Op {
     /// The first result of one of the function's callees, which is pure and total. Each lane is
     /// a call of its own, and a scalar operand stands for itself in every lane.
     Call(u16),
-    /// `(call)`: one of its later results.
+    /// `(call)`: a result of that call other than the first.
     Returned(u16),
     /// `(result, operands...)`: a call as a CPU makes it. Each is the constant index of a slot in
     /// private memory. The callee has the first as its one output, and the others as its inputs.
@@ -204,10 +174,11 @@ pub enum Op {
 
     /// `(value, model)`: the value, with the derivative of the model. Only in a function that is differentiated.
     Surrogate,
-    /// `a * b`, but 0 if `a` is, whatever `b` is. Only in a derivative that is not finished.
+    /// `a * b`, but 0 wherever `a` is 0, even if `b` is infinite or NaN. Only while a derivative is being
+    /// built.
     StrongMul,
-    /// Any `u64` that is at least its operand, as the room for a tape is. So all the members of a batch can share one.
-    /// Only in a derivative that is not finished, and as the whole function of a single value.
+    /// Any `u64` that is at least its operand. It sizes a tape, and lets all the members of a batch share one
+    /// size. Only while a derivative is being built, and as the whole closure of a map of a single value.
     UpperBound,
 
     /// The index along one axis of the element being computed. In a kernel, the axis is one of its own.
@@ -216,7 +187,7 @@ pub enum Op {
     Read {
         /// Which array.
         slot: u32,
-        /// Who is to blame if the coordinates are out of bounds.
+        /// The line to blame if the coordinates are out of bounds.
         site: Site,
     },
     /// `(divisor, dividend)`: the divisor, with a fault if it is zero.
@@ -225,7 +196,7 @@ pub enum Op {
     InBounds(Site),
     /// `(counter, limit)`: the counter, in the body of a loop whose test is that it is below the limit.
     Counter,
-    /// `(value, other)`: the value, with the fault of `other` if that has one, before its own.
+    /// `(value, other)`: the value, which also takes on any fault of `other`. That fault wins over its own.
     After,
     /// Whether a `bool` is true and has no fault. The result has no fault.
     Holds,
@@ -237,7 +208,7 @@ pub enum Op {
     Position,
     /// The row-major position among the kernel's parallel axes.
     Row,
-    /// The same among its inner axes.
+    /// The row-major position among the kernel's inner axes.
     Column,
     /// A value from the host, at this 32-bit word of the kernel's arguments.
     Argument(u32),
@@ -247,12 +218,12 @@ pub enum Op {
     Load(Access),
     /// `(index, value)`. Lanes and masks as for [`Op::Load`].
     Store(Access),
-    /// `(index, value)`: keeps the lesser `u32` in the record of a fault, whoever shares that.
+    /// `(index, value)`: an atomic minimum of `u32`s, in the [record of a fault](crate::status).
     AtomicMin(Access),
     /// `(index, value)`: combines a 32-bit integer with the one in memory, atomically. On a GPU it gives the old
     /// one, and makes the loads and stores of its memory atomic too.
     Atomic(Combining, Access),
-    /// `(index)`: asks for memory that will soon be touched, and may lie anywhere. Only from AVX2 on.
+    /// `(index)`: prefetches an address, which need not be valid. Only from AVX2 on.
     Prefetch(Access),
     /// Ends the kernel at once. Only on a CPU, and outside its vectors and callees.
     Exit,
@@ -262,7 +233,7 @@ pub enum Op {
     LocalId,
     /// The workgroup's number within its launch, a `u32`.
     GroupId,
-    /// Something of the invocation's subgroup, a `u32`. Only on a GPU that has subgroups.
+    /// A query of the invocation's subgroup, a `u32`. Only on a GPU that has subgroups.
     Subgroup(Subgroup),
 
     /// The value that its operand has in another iteration of a [`LoopKind::Lanes`](super::LoopKind::Lanes).
@@ -293,7 +264,7 @@ pub enum Op {
     },
 }
 
-/// The size of the parts of a vector within which every vector unit can move lanes freely.
+/// The size of a *chunk*: a part of a vector within which every vector unit can move lanes freely.
 pub const CHUNK_BYTES: u32 = 16;
 
 /// The size of a line of the cache.
@@ -325,16 +296,17 @@ pub enum Combining {
     Xor,
 }
 
-/// What an invocation can learn of its subgroup. The lanes with the same `lane / 32` must run the last two together.
+/// What an invocation can learn of its subgroup. All the lanes with the same `lane / 32` must run a `Read` or
+/// a `Ballot` together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Subgroup {
-    /// The most invocations in one. Any may have fewer.
+    /// The most invocations in a subgroup. Any subgroup may have fewer.
     Size,
-    /// How many the workgroup has.
+    /// The number of subgroups in the workgroup.
     Count,
-    /// Its number among those.
+    /// The number of the invocation's subgroup.
     Id,
-    /// The invocation's number within it.
+    /// The invocation's number within its subgroup.
     Lane,
     /// `(word, lane)`: the word that this lane has.
     Read,
@@ -411,88 +383,5 @@ impl MathFn {
     /// The number of operands.
     pub fn arity(self) -> usize {
         if matches!(self, MathFn::Pow | MathFn::Hypot | MathFn::Atan2) { 2 } else { 1 }
-    }
-}
-
-impl Op {
-    /// Whether it must run even if its result is unused.
-    pub fn has_effect(self) -> bool {
-        matches!(
-            self,
-            Op::Store(_)
-                | Op::AtomicMin(_)
-                | Op::Atomic(..)
-                | Op::Invoke(..)
-                | Op::Prefetch(_)
-                | Op::Exit
-                | Op::Barrier
-                | Op::Observe
-        )
-    }
-
-    /// Whether its result depends on its operands alone, so that it may be shared and hoisted.
-    pub fn is_pure(self) -> bool {
-        match self {
-            Op::Load(access) => matches!(access.memory, Memory::Input(_)) && !access.is_pinned,
-            Op::Subgroup(Subgroup::Read | Subgroup::Ballot) | Op::Exchange(_) => false,
-            _ => self != Op::Param && !self.has_effect(),
-        }
-    }
-
-    /// Whether it can raise a fault of its own.
-    pub fn can_fault(self) -> bool {
-        matches!(self, Op::Read { .. } | Op::NonZero(_) | Op::InBounds(_))
-    }
-
-    /// Whether its first two operands may be swapped, on integers and `bool`.
-    pub fn commutes(self) -> bool {
-        use Op::*;
-        matches!(
-            self,
-            Add | Mul | Min | Max | And | Or | Xor | Eq | Ne | MulAddHigh | MulAddLow | AddCarry | CarryOut
-        )
-    }
-
-    /// The memory that it touches.
-    pub fn access(self) -> Option<Access> {
-        match self {
-            Op::Load(access)
-            | Op::Store(access)
-            | Op::AtomicMin(access)
-            | Op::Atomic(_, access)
-            | Op::Invoke(_, access)
-            | Op::Prefetch(access) => Some(access),
-            _ => None,
-        }
-    }
-
-    /// The first and last stage that may hold it.
-    pub fn stages(self) -> (Stage, Stage) {
-        use Op::*;
-        match self {
-            FromHalf | ToHalf | Surrogate | StrongMul | UpperBound => (Stage::Traced, Stage::Traced),
-            Coord(_) => (Stage::Traced, Stage::Fused),
-            Read { .. } => (Stage::Traced, Stage::Simplified),
-            NonZero(_) | Counter => (Stage::Traced, Stage::Scheduled),
-            Holds => (Stage::Simplified, Stage::Scheduled),
-            InBounds(_) | After | Observe => (Stage::Fused, Stage::Scheduled),
-            Position | Row | Column => (Stage::Fused, Stage::Fused),
-            Argument(_) | Load(_) | Store(_) | Exit => (Stage::Fused, Stage::Legal),
-            Atomic(..) | Prefetch(_) | Barrier | LocalId | GroupId | MulWords | MulReduce | MulAdd52(_)
-            | Pairs(_) | Subgroup(_) | Exchange(_) => (Stage::Scheduled, Stage::Legal),
-            DivWide | AtomicMin(_) | Call(_) | Returned(_) => (Stage::Total, Stage::Legal),
-            MulSignedWords
-            | Words(_)
-            | HighWords
-            | LookUp(_)
-            | SumBytes
-            | Join
-            | ZipChunks(_)
-            | Permute { .. }
-            | Invoke(..) => (Stage::Legal, Stage::Legal),
-            Splat | Iota(_) | Any | Lane(_) | Slice(_) | Shuffle(_) => (Stage::Legal, Stage::Legal),
-            Rem | Modular(..) | Part(_) | Compose | Concat | IsNan | Math(_) => (Stage::Traced, Stage::Total),
-            _ => (Stage::Traced, Stage::Legal),
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! Prints the scalar IR.
+//! Prints the scalar IR, for plans and for the messages of the verifier.
 
 use std::fmt::{self, Display, Formatter};
 

@@ -1,5 +1,5 @@
-//! Removes what no result and no effect depends on, and renumbers the rest, so that two
-//! functions that compute the same thing in the same order are equal.
+//! Dead code elimination. It also renumbers the values that are left, so that two functions that compute the
+//! same thing in the same order are equal, and share a cache entry.
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, packed_option::PackedOption};
 
@@ -8,7 +8,7 @@ use super::{Block, Func, If, Inst, Loop, LoopKind, Memory, Stage, Stmt, Value};
 /// `func` without its dead code. Its parameters all stay.
 pub fn prune(func: &Func) -> Func {
     let live = Liveness::of(func);
-    let mut copy = Copy { func, live, insts: PrimaryMap::new(), renamed: SecondaryMap::new() };
+    let mut copy = Compactor { func, live, insts: PrimaryMap::new(), renamed: SecondaryMap::new() };
     let params = func.params.iter().map(|&param| copy.define(param)).collect();
     let stmts = copy.stmts(&func.body);
     let results = func.body.results.iter().map(|&result| copy.renamed(result)).collect();
@@ -24,8 +24,8 @@ pub fn prune(func: &Func) -> Func {
 
 struct Liveness<'a> {
     func: &'a Func,
-    /// What a value defined by control flow depends on.
-    implied: SecondaryMap<Value, Vec<Value>>,
+    /// What a value depends on through control flow, beside its operands.
+    dependencies: SecondaryMap<Value, Vec<Value>>,
     /// The stores to each private memory, which matter only once it is loaded from.
     private_stores: Vec<Vec<Value>>,
     pending: Vec<Value>,
@@ -34,13 +34,17 @@ struct Liveness<'a> {
 impl<'a> Liveness<'a> {
     fn of(func: &'a Func) -> EntitySet<Value> {
         let private_stores = vec![Vec::new(); func.scratch.len()];
-        let mut this =
-            Self { func, implied: SecondaryMap::new(), private_stores, pending: func.body.results.clone() };
+        let mut this = Self {
+            func,
+            dependencies: SecondaryMap::new(),
+            private_stores,
+            pending: func.body.results.clone(),
+        };
         this.block(&func.body, &mut Vec::new());
         let mut live = EntitySet::new();
         while let Some(value) = this.pending.pop() {
             if live.insert(value) {
-                this.pending.extend(func[value].args.iter().chain(&this.implied[value]));
+                this.pending.extend(func[value].args.iter().chain(&this.dependencies[value]));
                 if let Some(Memory::Private(id)) = func[value].op.access().map(|access| access.memory) {
                     this.pending.append(&mut this.private_stores[id as usize]);
                 }
@@ -59,7 +63,7 @@ impl<'a> Liveness<'a> {
                 }
                 Stmt::If(branch) => {
                     for (k, &output) in branch.outputs.iter().enumerate() {
-                        self.implied[output] =
+                        self.dependencies[output] =
                             vec![branch.test, branch.arms[0].results[k], branch.arms[1].results[k]];
                     }
                     branch.test
@@ -75,7 +79,7 @@ impl<'a> Liveness<'a> {
     fn effect(&mut self, value: Value, tests: &[Value]) {
         let op = self.func[value].op;
         if op.has_effect() {
-            self.implied[value] = tests.to_vec();
+            self.dependencies[value] = tests.to_vec();
             match op.access().map(|access| access.memory) {
                 Some(Memory::Private(id)) => self.private_stores[id as usize].push(value),
                 _ => self.pending.push(value),
@@ -85,27 +89,29 @@ impl<'a> Liveness<'a> {
 
     fn repeat(&mut self, repeat: &Loop) -> Value {
         let test = repeat.head.results[0];
-        // A fault in any state of a user's loop ends it, so none is dead while faults are implicit.
+        // A fault in any state of a user's loop ends the loop. So until faults are explicit, one live state
+        // keeps all the others alive: each is made to depend on the next.
         let inseparable = repeat.kind == LoopKind::User && self.func.stage < Stage::Total;
         for (k, &state) in repeat.state.iter().enumerate() {
-            self.implied[repeat.outputs[k]] = vec![state];
-            self.implied[state] = vec![test, repeat.init[k], repeat.body.results[k]];
+            self.dependencies[repeat.outputs[k]] = vec![state];
+            self.dependencies[state] = vec![test, repeat.init[k], repeat.body.results[k]];
             if inseparable {
-                self.implied[state].push(repeat.state[(k + 1) % repeat.state.len()]);
+                self.dependencies[state].push(repeat.state[(k + 1) % repeat.state.len()]);
             }
         }
         test
     }
 }
 
-struct Copy<'a> {
+/// Copies what is live, and numbers it afresh.
+struct Compactor<'a> {
     func: &'a Func,
     live: EntitySet<Value>,
     insts: PrimaryMap<Value, Inst>,
     renamed: SecondaryMap<Value, PackedOption<Value>>,
 }
 
-impl Copy<'_> {
+impl Compactor<'_> {
     fn renamed(&self, value: Value) -> Value {
         self.renamed[value].expect("what is live is defined")
     }

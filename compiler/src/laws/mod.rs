@@ -36,7 +36,7 @@ impl Laws {
             || holds(f, |[a, b, c]| [apply(f, &apply(f, a, b), c), apply(f, a, &apply(f, b, c))])
     }
 
-    /// The same for both laws.
+    /// Whether `f` is asserted or proved to be both associative and commutative.
     pub fn allow_reordering(self, f: &Func) -> bool {
         let commutes =
             || Fold::operations(f).is_some() || holds(f, |[a, b]| [apply(f, a, b), apply(f, b, a)]);
@@ -44,7 +44,8 @@ impl Laws {
     }
 }
 
-/// Whether the first column of what `whole` gives is proved to be what `part` gives of its operands' first columns.
+/// Whether `whole` is proved to compute its first column as `part` does, from the first columns of its
+/// operands.
 pub(crate) fn is_first_column_of(part: &Func, whole: &Func) -> bool {
     let is_total = |f: &Func| !f.any(|inst| inst.op.can_fault()) && !f.body.has_loop();
     is_total(part)

@@ -1,8 +1,9 @@
-//! Makes a choice by a comparison of floats associative, which only NaN keeps it from being.
+//! Repairs a combiner that chooses by comparing floats, and that is associative except for NaN.
 //!
 //! A comparison with NaN is false, so the choice falls on one side whatever the other is. If that is the
-//! left, a loop passes over every NaN but a first one, which stays. If it is the right, the loop starts
-//! afresh at each NaN. Either can be said by an associative combiner, and the prover checks that it is.
+//! left, a sequential fold skips every NaN except one in the first element, which stays. If it is the right,
+//! the fold starts afresh at each NaN. An associative combiner can reproduce either, and the prover checks
+//! that it does.
 
 use cranelift_entity::SecondaryMap;
 
@@ -12,7 +13,7 @@ use crate::ir::{Func, Op, Stmt, Type, Value};
 
 /// An associative combiner that stands for another, and reads the same arrays.
 pub(crate) enum Repair {
-    /// It passes over every NaN. The true result is its own, unless the first element [is NaN](is_nan).
+    /// It skips every NaN. Its result is the true one, unless the first element [is NaN](is_nan).
     Skipping(Func),
     /// Its first column says whether a NaN has been seen, and is false in an element.
     Restarting(Func),
@@ -20,6 +21,7 @@ pub(crate) enum Repair {
 
 /// The floats that a combiner compares, and that come from its right operand alone.
 fn keys(f: &Func) -> Vec<Value> {
+    // For each value, bit 0 says that it depends on the left operand, and bit 1 on the right.
     let (mut sides, mut keys) = (SecondaryMap::<Value, u8>::with_default(3), Vec::new());
     f.params.iter().enumerate().for_each(|(k, &param)| sides[param] = 1 << (2 * k / f.params.len()));
     for stmt in &f.body.stmts {
@@ -71,7 +73,8 @@ pub(crate) fn repair(f: &Func) -> Option<Repair> {
     (restarts && Laws::default().allow_regrouping(&restarting)).then_some(Repair::Restarting(restarting))
 }
 
-/// `right` if `test` holds, and else `usual`. A choice stays one `select`, so that a fold keeps its tag.
+/// `right` if `test` holds, and else `usual`. If `usual` is a `select` it stays a single one, so that a
+/// schedule still recognises the fold as a choice.
 fn unless<'b>(test: Val<'b>, usual: Val<'b>, right: Val<'b>) -> Val<'b> {
     match usual.op() {
         Op::Select if usual.arg(1) == right => (usual.arg(0) | test).select(right, usual.arg(2)),

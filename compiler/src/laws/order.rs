@@ -16,14 +16,14 @@ pub(super) type Term = (Type, u64);
 /// One case, and the answers that lead to it.
 #[derive(Default)]
 pub(super) struct Case {
-    /// Each answer so far, with the number of answers that there are.
+    /// The answer to each question so far, with the number of possible answers.
     answers: Vec<(usize, usize)>,
     asked: usize,
     truths: FxHashMap<u64, bool>,
     terms: IndexMap<Term, Bounds, FxBuildHasher>,
 }
 
-/// The terms that one is at most, and those that it is less than, a bit for each.
+/// What is known of one term: the terms that it is at most, and those that it is below, with a bit for each.
 #[derive(Clone, Copy)]
 struct Bounds {
     at_most: u128,
@@ -56,12 +56,12 @@ impl Case {
         self.assume(statement, truth)
     }
 
-    /// Says whether it does.
+    /// Records whether a statement holds, unless that is already decided.
     pub fn assume(&mut self, statement: u64, truth: bool) -> bool {
         *self.truths.entry(statement).or_insert(truth)
     }
 
-    /// The same, if that has been decided.
+    /// Whether a statement holds, if that has been decided.
     pub fn known_truth(&self, statement: u64) -> Option<bool> {
         self.truths.get(&statement).copied()
     }
@@ -109,6 +109,7 @@ impl Case {
         Some(new)
     }
 
+    /// Records how two terms compare, and all that follows by transitivity.
     fn relate(&mut self, x: usize, y: usize, order: Ordering) {
         let edges = [(x, y, order.is_le()), (y, x, order.is_ge())];
         for (lesser, greater, _) in edges.into_iter().filter(|edge| edge.2) {

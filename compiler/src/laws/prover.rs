@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::order::Case;
 use crate::field::Modular;
-use crate::ir::{Func, Op, Stmt, Type, Value};
+use crate::ir::{Func, Op, Type, Value};
 
 /// A prime with no pattern, so that no constant of a program is likely to be a multiple of it.
 const PRIME: u64 = 0x4b00_51ad_0999_50d9;
@@ -27,7 +27,7 @@ pub(super) fn halves_are_equal(func: &Func) -> bool {
     let (left, right) = func.body.results.split_at(func.body.results.len() / 2);
     let (mut prover, pairs) =
         (Prover::new(func), left.iter().zip(right).map(|(&left, &right)| [left, right]));
-    // Results are proved apart, or their cases would multiply.
+    // If there are cases, each result is proved alone, since their cases would multiply.
     let has_cases = func.any(|inst| inst.ty == Type::Bool || matches!(inst.op, Op::Min | Op::Max));
     Vec::from_iter(pairs)
         .chunks(if has_cases { 1 } else { left.len() })
@@ -36,14 +36,15 @@ pub(super) fn halves_are_equal(func: &Func) -> bool {
 
 struct Prover<'f> {
     func: &'f Func,
-    /// The test and the arms of each output of a branch, which is a `select`.
-    choices: SecondaryMap<Value, Option<[Value; 3]>>,
+    /// See [`Func::branches_as_selects`].
+    selects: SecondaryMap<Value, Option<[Value; 3]>>,
     /// The fingerprint of each value, and a bound on its degree.
     values: SecondaryMap<Value, (u64, u64)>,
     /// What the results of bitwise operations, of `abs` and of `Compose` are made of.
     operands: FxHashMap<(Op, Type, u64), Vec<u64>>,
     constants: FxHashMap<(Type, u64), u64>,
-    /// What may be the result of arithmetic in a field, whose identities do not hold of its word.
+    /// The values that may come from arithmetic in a field. Integer arithmetic on their stored words obeys
+    /// none of the field's identities, so it is only hashed.
     residues: EntitySet<Value>,
     case: Case,
     budget: usize,
@@ -72,8 +73,9 @@ fn power_of_two(exponent: i64) -> u64 {
     (0..exponent.unsigned_abs()).fold(1, |power, _| product(power, base))
 }
 
-/// A finite float is an integer times a power of two. A negative integer stands for itself, at any width, unless it
-/// may be an element of a field. A large one is a variable, since it may be congruent to a small one.
+/// The fingerprint of a constant. A finite float is an integer times a power of two. An integer is read as
+/// signed, so that -1 is the same at any width, unless it may be an element of a field. A large integer is
+/// hashed like a variable, since it might be congruent to a small one.
 fn constant(ty: Type, bits: u64, has_fields: bool) -> u64 {
     if !ty.is_float() {
         let number = if ty.is_int() && !has_fields { ty.signed().int_value(bits) } else { bits.into() };
@@ -100,19 +102,10 @@ fn nan(ty: Type, x: u64) -> u64 {
 
 impl<'f> Prover<'f> {
     fn new(func: &'f Func) -> Self {
-        let mut choices = SecondaryMap::new();
-        func.body.walk(&mut |stmt| {
-            if let Stmt::If(branch) = stmt {
-                for (k, &output) in branch.outputs.iter().enumerate() {
-                    choices[output] =
-                        Some([branch.test, branch.arms[0].results[k], branch.arms[1].results[k]]);
-                }
-            }
-        });
         let (values, operands, constants, case) = Default::default();
         let mut this = Self {
             func,
-            choices,
+            selects: func.branches_as_selects(),
             values,
             operands,
             constants,
@@ -135,7 +128,7 @@ impl<'f> Prover<'f> {
 
     fn inst(&self, value: Value) -> (Op, &[Value]) {
         let inst = &self.func[value];
-        self.choices[value].as_ref().map_or((inst.op, &inst.args), |choice| (Op::Select, choice))
+        self.selects[value].as_ref().map_or((inst.op, &inst.args), |select| (Op::Select, select))
     }
 
     fn prove(&mut self, pairs: &[[Value; 2]]) -> Option<()> {
@@ -184,8 +177,8 @@ impl<'f> Prover<'f> {
         Some(match op {
             Op::Const(bits) => self.constant(ty, bits),
             Op::Select => x[if x[0] == 1 { 1 } else { 2 }],
-            Op::Lt | Op::Le | Op::Eq | Op::Ne if from == Type::Bool => holds(op, Some(x[0].cmp(&x[1]))),
-            Op::Lt | Op::Le | Op::Eq | Op::Ne => holds(op, self.compare(from, x[0], x[1])?),
+            Op::Lt | Op::Le | Op::Eq | Op::Ne if from == Type::Bool => outcome(op, Some(x[0].cmp(&x[1]))),
+            Op::Lt | Op::Le | Op::Eq | Op::Ne => outcome(op, self.compare(from, x[0], x[1])?),
             Op::IsNan => self.is_nan(from, x[0]).into(),
             Op::And if ty == Type::Bool => x[0] & x[1],
             Op::Or if ty == Type::Bool => x[0] | x[1],
@@ -271,7 +264,7 @@ impl<'f> Prover<'f> {
 }
 
 /// The outcome of a comparison, as 0 or 1.
-fn holds(op: Op, order: Option<Ordering>) -> u64 {
+fn outcome(op: Op, order: Option<Ordering>) -> u64 {
     u64::from(match op {
         Op::Lt => order.is_some_and(Ordering::is_lt),
         Op::Le => order.is_some_and(Ordering::is_le),

@@ -1,20 +1,22 @@
-//! Puts kernels and the host's steps in order, and frees each buffer after its last reader.
+//! Turns each cluster into a launch or a control, and interleaves those with the host's shape arithmetic.
 
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::inline::{Operands, fuse};
+use super::fused::kernel_of;
+use super::inline::KernelOperands;
 use super::{Control, Host, Launch, Plan, Source, Step, Transformed, Usage, serial};
 use crate::Result;
 use crate::expand::Expansion;
 use crate::fuse::{Cluster, Clustering, Facts};
-use crate::graph::{self, Graph, Node, NodeId};
-use crate::ir::{Memory, Op, Type};
+use crate::graph::{self, Column, Graph, Node, NodeId};
+use crate::ir::Type;
 use crate::kernel::Kernel;
 use crate::target::Target;
 
-/// Plans the body of a loop or a branch, after so many launches. It adds the body's own to them.
+/// Plans the body of a loop or a branch. The counter numbers the launches of the whole program.
 type PlanBody<'a> = &'a dyn Fn(Graph, &mut usize) -> Result<Plan>;
 
 /// The plan of a clustered graph. The host checks every shape as early as it can.
@@ -72,13 +74,14 @@ fn control(
         scalars: host.extents(facts, &node.scalars).into_vec(),
         inputs: node.columns.iter().map(|&column| host.source(facts, column)).collect(),
         donated: (0..node.overwritten().len()).collect(),
-        outputs: host.buffers(facts, (0..facts.graph.nodes[id].width()).map(|k| id.column(k))),
+        outputs: host.buffers(facts, facts.graph.columns_of(id)),
         bodies: [body(0)?, body(1)?],
         name: crate::Name(facts.graph.origins[id].name),
     })
 }
 
-/// The launch of a cluster, unless it is a transform that runs with its consumer.
+/// The launch of a cluster. A transform that joins its consumer has none of its own: it is left in
+/// `waiting_for_sink` until that consumer's turn.
 fn launch(
     facts: &Facts,
     clustering: &Clustering,
@@ -89,28 +92,14 @@ fn launch(
 ) -> Option<Launch> {
     let origins = &facts.graph.origins;
     host.location = origins[cluster.members[cluster.members.len() - 1]].location;
-    let (kernel, Operands { inputs, outputs, arguments, sites, nodes }) =
-        fuse(facts, clustering, cluster, host);
-    let first = host.plan.buffers.len();
+    let (kernel, KernelOperands { inputs, outputs, arguments, sites, nodes }) =
+        kernel_of(facts, clustering, cluster, host);
+    let first_output = host.plan.buffers.len();
     let id = cluster.members[0];
     let is_table = cluster.members.iter().all(|&id| facts.tables.contains(id))
         && inputs.iter().all(|input| host.tables.contains(input));
     host.tables.extend(outputs.iter().filter(|_| is_table));
-    let usage = match &facts.graph.nodes[id] {
-        Node::Recurrence { .. } => Usage::Recurrence,
-        Node::Scatter { .. } => Usage::InPlace,
-        Node::Order(_) => Usage::Order,
-        Node::Scan { .. } => Usage::Scan,
-        Node::Histogram { .. } => Usage::Histogram,
-        Node::Split(input) => {
-            Usage::Split(if facts.graph.ty(input.columns[0]) == Type::Bool { 1 } else { 256 })
-        }
-        Node::Radix4(_, twiddles) => Usage::Radix4(
-            twiddles.as_ref().and_then(|twiddles| inputs.get_index_of(&facts.original(twiddles.table))),
-        ),
-        _ if is_table => Usage::Table,
-        _ => Usage::Plain,
-    };
+    let usage = usage(facts, id, &inputs, is_table);
     let kernel = Arc::new(kernel);
     let expansion = usage.expansion(&kernel, target);
     let operation = |id: &NodeId| origins[*id].operation();
@@ -132,26 +121,26 @@ fn launch(
     };
     let Node::Transform(input, transform, len) = &facts.graph.nodes[id] else { return Some(own) };
     let arguments = vec![host.count(facts, &[*len]), own.arguments[Kernel::ROWS]];
-    let buffer = host.plan.buffers[first];
+    let result = host.plan.buffers[first_output];
     // The source stores the elements, which for a real transform have another type than the results.
-    host.plan.buffers[first].0 = facts.graph.ty(input.columns[0]);
+    host.plan.buffers[first_output].0 = facts.graph.ty(input.columns[0]);
     let transformed =
         Some(Box::new(Transformed { transform: transform.clone(), source: own, donated: None }));
     if let Some(waiting) = waiting_for_sink.get_mut(&id) {
         *waiting = transformed;
         return None;
     }
-    host.sources.insert(id.column(0), Source::Buffer(first + 1));
-    host.plan.buffers.push(buffer);
-    let (kernel, inputs, outputs) =
-        (Arc::new(Kernel::copy(buffer.0)), vec![Source::Buffer(first)], vec![first + 1]);
+    // No consumer takes the results from the last pass, so a kernel that only copies them stands in for one.
+    host.sources.insert(id.column(0), Source::Buffer(first_output + 1));
+    host.plan.buffers.push(result);
+    let kernel = Arc::new(Kernel::copy(result.0));
     Some(Launch {
         expansion: Expansion::plain(&kernel, target).into(),
         kernel,
         arguments,
-        inputs,
+        inputs: vec![Source::Buffer(first_output)],
         donated: Vec::new(),
-        outputs,
+        outputs: vec![first_output + 1],
         sites: Vec::new(),
         operations: Vec::new(),
         refusals: Vec::new(),
@@ -161,63 +150,21 @@ fn launch(
     })
 }
 
-/// Puts a release after the last use of each buffer.
-pub(crate) fn release_buffers(plan: &mut Plan) {
-    let mut needed_later = FxHashSet::from_iter(plan.columns.iter().copied());
-    let mut reversed = Vec::new();
-    for (step, location) in plan.steps.drain(..).rev() {
-        let touched = match step {
-            Step::ReadBack(source, ..) => vec![source],
-            Step::Control(k) => {
-                let Control { inputs, outputs, donated, .. } = &mut plan.controls[k];
-                donated.retain(|&k| is_last_use(inputs, k, &needed_later));
-                inputs.iter().copied().chain(outputs.iter().map(|&buffer| Source::Buffer(buffer))).collect()
-            }
-            Step::Launch(k) => {
-                let launch = &mut plan.launches[k];
-                for (k, is_donated) in (launch.inputs.len() - launch.donated.len()..).zip(&mut launch.donated)
-                {
-                    *is_donated = is_last_use(&launch.inputs, k, &needed_later);
-                }
-                find_donated(launch, &|source| needed_later.contains(source));
-                let outputs = launch.outputs.iter().map(|&buffer| Source::Buffer(buffer));
-                launch.parts().flat_map(|part| part.inputs.iter().copied()).chain(outputs).collect()
-            }
-            _ => Vec::new(),
-        };
-        let ended =
-            touched.into_iter().filter(|&source| needed_later.insert(source)).filter_map(
-                |source| match source {
-                    Source::Buffer(buffer) => Some(buffer),
-                    _ => None,
-                },
-            );
-        reversed.extend(ended.map(|buffer| (Step::Release(buffer), location)));
-        reversed.push((step, location));
+/// The usage of the launch whose first member is `id`, and whose kernel has these inputs.
+fn usage(facts: &Facts, id: NodeId, inputs: &IndexSet<Column, FxBuildHasher>, is_table: bool) -> Usage {
+    match &facts.graph.nodes[id] {
+        Node::Recurrence { .. } => Usage::Recurrence,
+        Node::Scatter { .. } => Usage::InPlace,
+        Node::Order(_) => Usage::Order,
+        Node::Scan { .. } => Usage::Scan,
+        Node::Histogram { .. } => Usage::Histogram,
+        Node::Split(input) => {
+            Usage::Split(if facts.graph.ty(input.columns[0]) == Type::Bool { 1 } else { 256 })
+        }
+        Node::Radix4(_, twiddles) => Usage::Radix4(
+            twiddles.as_ref().and_then(|twiddles| inputs.get_index_of(&facts.original(twiddles.table))),
+        ),
+        _ if is_table => Usage::Table,
+        _ => Usage::Plain,
     }
-    plan.steps.extend(reversed.into_iter().rev());
-}
-
-fn is_last_use(inputs: &[Source], k: usize, needed_later: &FxHashSet<Source>) -> bool {
-    !needed_later.contains(&inputs[k]) && inputs.iter().filter(|&&input| input == inputs[k]).count() == 1
-}
-
-/// A transform reads all of a row before it writes any, so an input that is read at its own position can make way.
-fn find_donated(launch: &mut Launch, is_needed_later: &dyn Fn(&Source) -> bool) {
-    let Some(Transformed { source, donated, .. }) = launch.transformed.as_deref_mut() else { return };
-    let element = &source.kernel.element;
-    let is_aligned = |input: usize| {
-        let mut loads = element
-            .insts
-            .values()
-            .filter(|inst| inst.op.access().is_some_and(|at| at.memory == Memory::Input(input as u32)));
-        loads.clone().next().is_some() && loads.all(|load| element[load.args[0]].op == Op::Position)
-    };
-    let is_needed_later = |input: &Source| is_needed_later(input) || launch.inputs.contains(input);
-    let is_read_earlier = |input| source.transforms().any(|earlier| earlier.source.inputs.contains(input));
-    *donated = (source.inputs.len() - source.stored_inputs().len()..source.inputs.len()).find(|&k| {
-        let is_free = !is_needed_later(&source.inputs[k]) && !is_read_earlier(&source.inputs[k]);
-        is_free && launch.kernel.outputs().next() == Some(source.kernel.inputs[k]) && is_aligned(k)
-    });
-    find_donated(source, &is_needed_later);
 }

@@ -12,7 +12,7 @@ use crate::fuse::Facts;
 use crate::graph::{Closure, Column, Node, NodeId, Rule, View};
 use crate::ir::{Op, Type, Value};
 
-type Operands = SmallVec<[(Type, Register); 2]>;
+type EvalArgs = SmallVec<[(Type, Register); 2]>;
 
 /// A plan under construction, and where it has put each column so far.
 pub(crate) struct Host {
@@ -24,8 +24,9 @@ pub(crate) struct Host {
     pub(super) tables: FxHashSet<Column>,
     registers: FxHashMap<Column, Register>,
     counts: FxHashMap<Extents, Register>,
-    /// The register of each operation so far, since a loop over arrays pays for its steps each time round.
-    evaluated: FxHashMap<(Op, Type, Operands), Register>,
+    /// The register of each operation so far, for CSE. The body of a loop pays for each of its steps in every
+    /// iteration.
+    evaluated: FxHashMap<(Op, Type, EvalArgs), Register>,
 }
 
 impl Host {
@@ -62,7 +63,7 @@ impl Host {
         self.plan.steps.push((step, self.location));
     }
 
-    /// Adds a launch after so many others, and counts it.
+    /// Adds a launch, and gives it the next number of the whole program.
     pub(super) fn push_launch(&mut self, launch: Launch, launches: &mut usize) {
         self.push(Step::Launch(self.plan.launches.len()));
         self.plan.launches.push(Launch { number: *launches, ..launch });
@@ -173,7 +174,7 @@ impl Host {
             registers[param] = self.fetch(facts, column);
         }
         for (value, inst) in &func.insts {
-            let args: Operands = inst.args.iter().map(|&arg| (func.ty(arg), registers[arg])).collect();
+            let args: EvalArgs = inst.args.iter().map(|&arg| (func.ty(arg), registers[arg])).collect();
             let key = (inst.op, inst.ty, args.clone());
             registers[value] = match inst.op {
                 Op::Param => continue,

@@ -1,24 +1,25 @@
-//! Writes the nodes of a cluster, and those inlined into them, as one kernel.
+//! Writes the code that gives a kernel the element of any column: an argument, a load, or an inlined map.
 //!
-//! A read by index becomes a check of each coordinate and then either a load or the producer's
-//! own code, at the coordinates that were checked.
+//! A read by index becomes a check of each coordinate and then either a load or the producer's own code, at
+//! the coordinates that were checked.
 
 use cranelift_entity::EntitySet;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::{Host, Register};
 use crate::Line;
 use crate::build::{Builder, Val, inline};
 use crate::fault::Fault;
-use crate::fuse::{Cluster, Clustering, Facts, Split, iteration_space};
-use crate::graph::{Closure, Collisions, Column, Node, NodeId, Shape};
-use crate::ir::{Access, Func, Memory, Op, Site, Stage, Type, Value, prune};
-use crate::kernel::{Axes, Fold, Form, Kernel};
+use crate::fuse::{Facts, IterationSpace};
+use crate::graph::{Closure, Column, Node, NodeId, Shape};
+use crate::ir::{Access, Func, Memory, Op, Site, Stage, Type, Value};
+use crate::kernel::Kernel;
 
 /// What a kernel's inputs, outputs, arguments and sites stand for.
-pub(crate) struct Operands {
+#[derive(Default)]
+pub(super) struct KernelOperands {
     pub inputs: IndexSet<Column, FxBuildHasher>,
     pub outputs: Vec<Column>,
     pub arguments: Vec<Register>,
@@ -29,212 +30,63 @@ pub(crate) struct Operands {
 }
 
 /// What the functions of one kernel share.
-struct Fuser<'a, 'g> {
-    facts: &'a Facts<'g>,
+pub(super) struct Fuser<'a, 'g> {
+    pub facts: &'a Facts<'g>,
     inlined: &'a EntitySet<NodeId>,
-    host: &'a mut Host,
-    operands: Operands,
+    pub host: &'a mut Host,
+    pub operands: KernelOperands,
     argument_of: FxHashMap<Register, usize>,
-    extents: Vec<usize>,
+    /// The arguments that are extents or counts of elements.
+    pub extents: Vec<usize>,
 }
 
-/// One of those functions, under construction.
-struct Body<'b, 'f, 'a, 'g> {
-    b: &'b Builder,
-    fuser: &'f mut Fuser<'a, 'g>,
-    /// The arguments that it may take for the extents of the grid. The later passes of a fold have
-    /// another grid, so its own functions have none.
-    grid: &'static [usize],
-    /// The element of a node at a position.
-    elements: FxHashMap<(NodeId, Value), Vec<Val<'b>>>,
+/// Writes one function of a kernel: its element, or a fold's combiner or seed.
+pub(super) struct FuncWriter<'b, 'f, 'a, 'g> {
+    pub b: &'b Builder,
+    pub fuser: &'f mut Fuser<'a, 'g>,
+    /// Whether it may use the kernel's numbers of rows and columns for extents that equal them. The later passes
+    /// of a fold run over another grid, so a combiner and a seed may not.
+    has_grid: bool,
+    /// The values of each node that has been computed, by its position.
+    pub elements: FxHashMap<(NodeId, Value), Vec<Val<'b>>>,
 }
 
 /// A place in an array, with its coordinates in one shape.
-struct Index<'b> {
-    position: Val<'b>,
+pub(super) struct Index<'b> {
+    pub position: Val<'b>,
     shape: Shape,
     coords: Coords<'b>,
 }
 
-const GRID: [usize; 2] = [Kernel::ROWS, Kernel::COLUMNS];
-
 type Coords<'b> = SmallVec<[Val<'b>; 3]>;
 
-/// The kernel of a cluster. `host` gains the steps for the sizes that it needs.
-pub(crate) fn fuse(
-    facts: &Facts,
-    clustering: &Clustering,
-    cluster: &Cluster,
-    host: &mut Host,
-) -> (Kernel, Operands) {
-    let (shape, split) = iteration_space(facts, clustering, cluster);
-    let (rows, columns) = (&split.parallel(&shape), &shape[split.inner.clone()]);
-    let arguments = vec![host.count(facts, columns), host.count(facts, rows)];
-    let mut fuser = Fuser {
-        facts,
-        inlined: &clustering.inlined,
-        host,
-        argument_of: FxHashMap::default(),
-        operands: Operands {
-            inputs: cluster.transformed.map(|id| id.column(0)).into_iter().collect(),
-            outputs: Vec::new(),
-            arguments,
-            sites: IndexMap::default(),
-            nodes: Vec::new(),
-        },
-        extents: vec![Kernel::COLUMNS, Kernel::ROWS],
-    };
-
-    let b = Builder::new(Stage::Fused);
-    let mut body = Body { b: &b, fuser: &mut fuser, grid: &GRID, elements: FxHashMap::default() };
-    let keeps_axes = !cluster.is_source && cluster.transformed.is_none()
-        || matches!(
-            facts.graph.nodes[cluster.members[0]],
-            Node::Scan { .. } | Node::Recurrence { .. } | Node::Scatter { .. }
-        );
-    let index = body.own_index(&shape, &split, keeps_axes);
-    let (mut stores, mut folded, mut folds) = (Vec::new(), Vec::new(), Vec::new());
-    // The results that have no output, and the outputs that have no result.
-    let (mut form, mut first_results, mut of_step) = (Form::Parallel, Vec::new(), [Vec::new(), Vec::new()]);
-    for &id in &cluster.members {
-        let node = &facts.graph.nodes[id];
-        if let Node::Fold { input, combine, .. }
-        | Node::Scan { input, combine, .. }
-        | Node::Histogram { input, combine, .. } = node
-        {
-            let mut operands = input.columns.iter().enumerate();
-            if let Node::Histogram { .. } = node {
-                stores.extend(operands.next().map(|(k, &key)| (id.column(k), body.element(key, &index))));
-            }
-            folded.extend(operands.map(|(k, &column)| (id.column(k), body.element(column, &index))));
-            let combine = body.fuser.function(id, 0, combine, None);
-            folds.push(Fold {
-                combine,
-                seed: node.closures().nth(1).map(|seed| body.fuser.function(id, 1, seed, None)),
-            });
-            if let Node::Histogram { bins, .. } = *node {
-                let bins = body.fuser.host.count(facts, &[bins]);
-                body.fuser.operands.arguments.push(bins);
-            }
-            body.fuser.operands.nodes.push(id);
-        } else if let Node::Recurrence { input, step, init, is_implied, .. } = node {
-            first_results.extend(input.columns.iter().map(|&column| body.element(column, &index)));
-            let (results, all) = (node.width() - init.func.body.results.len(), |k| id.column(k));
-            of_step = [
-                (0..results).map(all).filter(|column| clustering.stored.contains(column)).collect(),
-                (results..node.width()).map(all).collect(),
-            ];
-            let [mut combine, seed] = [(0, step), (1, init)]
-                .map(|(which, closure)| body.fuser.function(id, which, closure, Some((&shape, &split))));
-            combine.body.results = of_step
-                .concat()
-                .iter()
-                .map(|column: &Column| combine.body.results[column.index as usize])
-                .collect();
-            folds.push(Fold { combine: prune(&combine), seed: Some(seed) });
-            form = Form::Recurrence { is_implied: *is_implied };
-            body.fuser.operands.nodes.push(id);
-        } else if let Node::Scatter { input, combine, collisions, .. } = node {
-            let position = body.element(input.columns[0], &index);
-            for (&[_, mirror], columns) in clustering.mirrors.range([id, NodeId::from_u32(0)]..=[id, id]) {
-                let types = (0..).map(|k| facts.graph.ty(mirror.column(k)));
-                let old = columns
-                    .iter()
-                    .zip(types)
-                    .map(|(&k, ty)| b.load(Access::of(Memory::Output(k as u32), ty), ty, position));
-                body.elements.insert((mirror, index.position.value), old.collect());
-                body.fuser.operands.nodes.push(mirror);
-            }
-            let update = Vec::from_iter(input.columns.iter().map(|&column| body.element(column, &index)));
-            let values =
-                combine.as_ref().map_or(update[1..].to_vec(), |combine| body.combined(id, combine, &update));
-            first_results.push(update[0]);
-            stores.extend((0..).zip(values).map(|(k, value)| (id.column(k), value)));
-            form = Form::Update { is_distinct: *collisions == Collisions::Never };
-            body.fuser.operands.nodes.push(id);
-        } else if let Node::Split(input) = node {
-            stores.extend(
-                (0..).zip(&input.columns).map(|(k, &column)| (id.column(k), body.element(column, &index))),
-            );
-            // A filter has one bin, whose number is 0.
-            let key = &mut stores[0].1;
-            *key = if key.ty() == Type::Bool { !*key } else { *key }.cast(Type::U64);
-            body.fuser.operands.nodes.push(id);
-        } else if let Node::Transform(input, ..) | Node::Radix4(input, _) | Node::Order(input) = node {
-            stores.push((id.column(0), body.element(input.columns[0], &index)));
-            if let Some(twiddles) = node.twiddles() {
-                body.fuser.operands.inputs.insert(facts.original(twiddles.table));
-                let sizes = body.fuser.host.extents(facts, &twiddles.sizes);
-                body.fuser.operands.arguments.extend(sizes);
-            }
-            body.fuser.operands.nodes.push(id);
-        } else {
-            body.compute(id, &index);
-            let values = body.elements[&(id, index.position.value)].iter().enumerate();
-            let columns = values.map(|(k, &value)| (id.column(k), value));
-            stores.extend(columns.filter(|(column, _)| clustering.stored.contains(column)));
-        }
+impl<'a, 'g> Fuser<'a, 'g> {
+    /// `arguments` are the registers with the kernel's numbers of columns and rows.
+    pub fn new(
+        facts: &'a Facts<'g>,
+        inlined: &'a EntitySet<NodeId>,
+        host: &'a mut Host,
+        arguments: Vec<Register>,
+    ) -> Self {
+        let operands = KernelOperands { arguments, ..KernelOperands::default() };
+        let extents = vec![Kernel::COLUMNS, Kernel::ROWS];
+        Self { facts, inlined, host, operands, argument_of: FxHashMap::default(), extents }
     }
-    let stored = stores.len() + of_step[0].len();
-    let (mut outputs, results): (Vec<Column>, Vec<Val>) = stores.into_iter().chain(folded).unzip();
-    outputs.extend(of_step.concat());
 
-    let element = b.finish(&[first_results, results].concat());
-    let has_coords = |func: &Func| func.insts.values().any(|inst| matches!(inst.op, Op::Coord(_)));
-    let has_axes = split.inner.end < shape.len()
-        || has_coords(&element)
-        || folds.iter().any(|fold| fold.seed.iter().chain([&fold.combine]).any(has_coords));
-    let axes = match () {
-        _ if has_axes => {
-            let extents = rows.iter().chain(columns).map(|&extent| body.extent_argument(&[extent])).collect();
-            Axes { extents, parallel: rows.len(), minor: shape.len() - split.inner.end }
-        }
-        _ if rows.is_empty() => Axes { extents: smallvec![Kernel::COLUMNS], parallel: 0, minor: 0 },
-        _ => Axes::default(),
-    };
-
-    let Fuser { mut operands, mut extents, .. } = fuser;
-    operands.outputs = outputs;
-    if matches!(form, Form::Recurrence { .. }) {
-        operands.arguments.extend([operands.arguments[Kernel::COLUMNS]; 2]);
-    }
-    let bases = facts.graph.nodes[cluster.members[0]].overwritten();
-    operands.nodes.sort_unstable();
-    operands.nodes.dedup();
-    extents.sort_unstable();
-    extents.dedup();
-    let kernel = Kernel {
-        inputs: operands.inputs.iter().chain(bases).map(|&column| facts.graph.ty(column)).collect(),
-        axes,
-        element,
-        stored,
-        folds,
-        form,
-        scan: None,
-        scatter: None,
-        argument_count: operands.arguments.len(),
-        extents,
-        checks: operands.sites.keys().map(|key| key.3).collect(),
-        prefetched: Vec::new(),
-    };
-    (kernel, operands)
-}
-
-impl Fuser<'_, '_> {
-    /// A closure of a fold, as a function of its own. Those of a recurrence have the coordinates of its `space`.
-    fn function(
+    /// Closure number `which` of a node, as a function of its own. It has coordinates only if it is given a
+    /// `space`, as those of a recurrence are.
+    pub fn function(
         &mut self,
         id: NodeId,
         which: usize,
         closure: &Closure,
-        space: Option<(&Shape, &Split)>,
+        space: Option<&IterationSpace>,
     ) -> Func {
         let b = Builder::new(Stage::Fused);
-        let (params, grid) = (b.params_of(&closure.func), if space.is_some() { &GRID[..] } else { &[] });
-        let mut body = Body { b: &b, fuser: self, grid, elements: FxHashMap::default() };
-        let coords =
-            space.map(|(shape, split)| body.own_index(shape, split, true).coords).unwrap_or_default();
-        b.finish(&body.apply(id, which, closure, &params, &coords))
+        let params = b.params_of(&closure.func);
+        let mut writer = FuncWriter::new(&b, self, space.is_some());
+        let coords = space.map(|space| writer.own_index(space, true).coords).unwrap_or_default();
+        b.finish(&writer.apply(id, which, closure, &params, &coords))
     }
 
     fn site(&mut self, id: NodeId, which: usize, site: Site, fault: Fault) -> Site {
@@ -243,11 +95,16 @@ impl Fuser<'_, '_> {
     }
 }
 
-impl<'b> Body<'b, '_, '_, '_> {
+impl<'b, 'f, 'a, 'g> FuncWriter<'b, 'f, 'a, 'g> {
+    pub fn new(b: &'b Builder, fuser: &'f mut Fuser<'a, 'g>, has_grid: bool) -> Self {
+        Self { b, fuser, has_grid, elements: FxHashMap::default() }
+    }
+
     /// The first of the arguments that hold a value from the host.
     fn argument(&mut self, register: Register, ty: Type) -> usize {
         let arguments = &mut self.fuser.operands.arguments;
-        self.grid.iter().copied().find(|&k| arguments[k] == register).unwrap_or_else(|| {
+        let grid: &[usize] = if self.has_grid { &[Kernel::ROWS, Kernel::COLUMNS] } else { &[] };
+        grid.iter().copied().find(|&k| arguments[k] == register).unwrap_or_else(|| {
             *self.fuser.argument_of.entry(register).or_insert_with(|| {
                 arguments.extend(register..register + ty.words());
                 arguments.len() - ty.words()
@@ -256,23 +113,25 @@ impl<'b> Body<'b, '_, '_, '_> {
     }
 
     /// The argument that is the number of elements of a shape, which may be a single extent.
-    fn extent_argument(&mut self, shape: &[Column]) -> usize {
+    pub fn extent_argument(&mut self, shape: &[Column]) -> usize {
         let register = self.fuser.host.count(self.fuser.facts, shape);
         let argument = self.argument(register, Type::U64);
         self.fuser.extents.push(argument);
         argument
     }
 
-    /// That number.
+    /// The number of elements of a shape, as a value.
     fn count(&mut self, shape: &[Column]) -> Val<'b> {
         self.b.op(Kernel::argument(self.extent_argument(shape)), Type::U64, &[])
     }
 
-    /// A kernel that does not keep its axes finds its coordinates from its row.
-    fn own_index(&mut self, shape: &[Column], split: &Split, keeps_axes: bool) -> Index<'b> {
+    /// The index of the element that the kernel is computing. Unless it `keeps_axes`, it only has rows and
+    /// columns, and finds its leading coordinates by dividing its row.
+    pub fn own_index(&mut self, space: &IterationSpace, keeps_axes: bool) -> Index<'b> {
         let [position, row, column] =
             [Op::Position, Op::Row, Op::Column].map(|op| self.b.op(op, Type::U64, &[]));
-        let (inner, parallel) = (split.inner.clone(), shape.len() - split.inner.len());
+        let (shape, inner) = (&space.shape[..], &space.inner);
+        let parallel = shape.len() - inner.len();
         let coord = |axis: usize| match axis {
             _ if inner.contains(&axis) && inner.len() == 1 => column,
             _ if inner.contains(&axis) => {
@@ -308,7 +167,7 @@ impl<'b> Body<'b, '_, '_, '_> {
         values.iter().all(|value| value.is_visible()).then_some(values)
     }
 
-    fn element(&mut self, column: Column, index: &Index<'b>) -> Val<'b> {
+    pub fn element(&mut self, column: Column, index: &Index<'b>) -> Val<'b> {
         let facts = self.fuser.facts;
         let (column, ty) = (facts.original(column), facts.graph.ty(column));
         // An extent that was read back is worth more as an argument, which index analysis can use.
@@ -327,7 +186,7 @@ impl<'b> Body<'b, '_, '_, '_> {
     }
 
     /// Computes a map's element. A chain of maps may be long, so it is walked with a stack.
-    fn compute(&mut self, last: NodeId, index: &Index<'b>) {
+    pub fn compute(&mut self, last: NodeId, index: &Index<'b>) {
         let facts = self.fuser.facts;
         let mut stack = vec![last];
         while let Some(&id) = stack.last() {
@@ -352,8 +211,7 @@ impl<'b> Body<'b, '_, '_, '_> {
                 false => b.int(facts.graph.ty(*column), 0),
             };
             let args: Vec<Val> = input.columns.iter().map(arg).collect();
-            let has_coords = closure.func.any(|inst| matches!(inst.op, Op::Coord(_)));
-            let coords = match has_coords && facts.canonical(&input.shape) != index.shape {
+            let coords = match closure.func.has_coords() && facts.canonical(&input.shape) != index.shape {
                 true => self.coordinates(index.position, &input.shape),
                 false => index.coords.clone(),
             };
@@ -390,8 +248,9 @@ impl<'b> Body<'b, '_, '_, '_> {
         })
     }
 
-    /// The element that an update leaves, from its position and its values. It has their faults, whatever the old element is.
-    fn combined(&mut self, id: NodeId, combine: &Closure, update: &[Val<'b>]) -> Vec<Val<'b>> {
+    /// The new element of an update with a combiner. `update` is its position and then its values. The result
+    /// has their faults, even if the combiner ignores them.
+    pub fn combined(&mut self, id: NodeId, combine: &Closure, update: &[Val<'b>]) -> Vec<Val<'b>> {
         let old = |(k, new): (u32, &Val<'b>)| {
             self.b.load(Access::of(Memory::Output(k), new.ty()), new.ty(), update[0])
         };
@@ -400,6 +259,8 @@ impl<'b> Body<'b, '_, '_, '_> {
         results.into_iter().map(|result| update.iter().rev().copied().fold(result, Val::after)).collect()
     }
 
+    /// The index of a read, after the bounds checks that `blame` names: a node, one of its closures, and a
+    /// site in that.
     fn checked(&mut self, coords: &[Val<'b>], shape: &[Column], blame: (NodeId, usize, Site)) -> Index<'b> {
         let b = self.b;
         let (position, checked) = checked_position(b, coords, |axis| {

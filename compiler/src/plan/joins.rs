@@ -1,7 +1,8 @@
-//! Specialises a launch with a transform: which of the kernels beside it join its outer passes.
+//! Decides, for one launch, which kernels around a transform run inside its passes.
 //!
-//! Each does, unless it may fault or is too large. Then it runs apart. The source may follow another
-//! transform, and if all three kernels join, the two run as one chain.
+//! The *source* computes the transform's operand, and can join its first pass. The *sink* takes its results,
+//! and can join its last. Each does so unless it may fault or is too large, and otherwise runs alone. The
+//! source may itself follow a transform. If all three kernels join, the two transforms run as one *chain*.
 
 use std::sync::Arc;
 
@@ -14,7 +15,8 @@ use crate::status::Reporting;
 use crate::target::Target;
 use crate::transform::Request;
 
-/// The most operations in a kernel that joins a pass. Beside more, its own pass over memory costs little.
+/// The most operations in a kernel that joins a pass. A larger one is compute-bound, so its own pass over
+/// memory costs little.
 const MOST_JOINED_COST: usize = 256;
 
 /// What a launch decides of its [`Request`].
@@ -50,7 +52,7 @@ impl Launch {
             && !(target.gpu().is_some() && self.kernel.outputs().any(|ty| ty.bytes() < 4))
     }
 
-    /// Its choices for so many rows of this length, whose elements are of type `ty`.
+    /// Decides what joins, for this number and length of rows with elements of type `ty`.
     pub fn joins(&self, ty: Type, [rows, len]: [u64; 2], parts: &[Part], target: &Target) -> Joins {
         let Transformed { transform, source, .. } = self.transformed.as_deref().expect("it has a transform");
         let (ty, own) = (transform.number_type(ty), parts.len() - 2);

@@ -1,8 +1,7 @@
-//! Has the sizes of each launch checked as soon as they are known.
+//! Checks the sizes of each launch as soon as they are known.
 //!
-//! A call that a late step will refuse should not first run the steps before it, which may take
-//! minutes or fill the memory. Most sizes are known before any kernel runs, and the others after a
-//! value is read back.
+//! A call that a late step will refuse should not first run the steps before it, which may take minutes or
+//! fill the memory. Most sizes are known before any kernel runs, and the others after a value is read back.
 
 use serde::{Deserialize, Serialize};
 
@@ -20,14 +19,14 @@ pub struct Lookahead {
     pub steps: Vec<(Step, Line)>,
 }
 
-/// Puts a [`Step::CheckSizes`] before the first *work*, a launch or a control, that follows the steps
-/// that give those sizes.
+/// Inserts the [`Step::CheckSizes`] steps. Each goes before the first *work*, which is a launch or a control,
+/// that follows the steps that compute its sizes.
 pub(crate) fn check_sizes_early(plan: &mut Plan) {
     let is_work = |step: &Step| matches!(step, Step::Launch(_) | Step::Control(_));
-    // For each register, the number of works that come before it is known. Likewise for the size of
-    // each buffer that a launch writes.
+    // For each register, how many work steps run before it is known. Likewise for the size of each buffer
+    // that a launch writes.
     let (mut known_after, mut sized_after) = (vec![0; plan.registers.len()], vec![None; plan.buffers.len()]);
-    // For each work, the counts that move to before it, and the steps that are checked there.
+    // For each work step, the counts that move up to just before it, and the steps that are checked there.
     let mut counts = vec![Vec::new(); plan.launches.len() + plan.controls.len() + 1];
     let (mut checks, mut rest, mut done) = (counts.clone(), Vec::new(), 0);
     for (step, location) in std::mem::take(&mut plan.steps) {
@@ -68,7 +67,8 @@ pub(crate) fn check_sizes_early(plan: &mut Plan) {
 }
 
 impl Lookahead {
-    /// None is needed for the `next` step alone, if that allocates its outputs before any work.
+    /// Gives `None` if it would only check the `next` step, and that allocates its outputs before it does any
+    /// work.
     fn new(plan: &Plan, number: usize, steps: Vec<(Step, Line)>, next: &Step) -> Option<Self> {
         let mut lookahead = Self { number, sizes: Vec::new(), steps };
         let refuses_at_once = |launch: &Launch| {

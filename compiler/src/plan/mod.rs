@@ -3,12 +3,14 @@
 //! It has no sizes in it. Extents and scalar arguments are in *registers*, 64-bit words on the host.
 
 mod assemble;
+mod fused;
 mod host;
 mod inline;
 mod joins;
 mod lookahead;
 mod phases;
 mod print;
+mod release;
 mod serial;
 mod verify;
 
@@ -17,7 +19,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-pub(crate) use assemble::{assemble, release_buffers};
+pub(crate) use assemble::assemble;
 use host::Host;
 pub use joins::{Joins, Part};
 pub use lookahead::Lookahead;
@@ -25,6 +27,7 @@ pub(crate) use lookahead::check_sizes_early;
 pub use phases::Group;
 pub(crate) use phases::group_phases;
 pub use print::Emitters;
+pub(crate) use release::release_buffers;
 pub use verify::verify;
 
 use crate::expand::Expansion;
@@ -189,7 +192,8 @@ pub struct Launch {
     pub arguments: Vec<Register>,
     /// Each of its inputs.
     pub inputs: Vec<Source>,
-    /// For each of the last of those, which it [updates](Kernel::updated_arrays), whether nothing needs it afterwards.
+    /// For each array that it [updates](Kernel::updated_arrays), whether nothing needs that afterwards. Those
+    /// arrays are its last inputs.
     pub donated: Vec<bool>,
     /// Each of its outputs.
     pub outputs: Vec<Buffer>,
@@ -210,7 +214,7 @@ pub struct Launch {
 pub enum Usage {
     /// They are its outputs.
     Plain,
-    /// The same, and they serve later calls with the same arguments. Its inputs are tables too.
+    /// They are its outputs, and are kept for later calls with the same arguments. Its inputs are tables too.
     Table,
     /// The kernel is one fold, and the outputs have its total up to each position.
     Scan,
@@ -223,7 +227,8 @@ pub enum Usage {
     /// They are a key and the operands of one fold. The last argument is the number of bins, which
     /// is the first output, and the others have the total of each.
     Histogram,
-    /// They are a key and values, which are split among so many bins. The first output is the number that is left.
+    /// They are a key and values, which are split among this many bins. The first output is the number of
+    /// elements that are kept.
     Split(u32),
     /// The one result goes through the passes of `fft_q15` or, given the input that is its table,
     /// that of `bfly4`. The last arguments are then the [sizes](crate::graph::Twiddles::sizes).
@@ -248,7 +253,8 @@ impl Usage {
 pub struct Transformed {
     /// The transform.
     pub transform: Transform,
-    /// The kernel. It may follow a transform itself, whose source then does not.
+    /// The kernel that computes the operand. It may itself follow a transform, but a chain has no more than
+    /// two.
     pub source: Launch,
     /// An input of the source that nothing needs afterwards, and that the first output may overwrite.
     pub donated: Option<usize>,

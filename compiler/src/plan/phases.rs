@@ -41,7 +41,8 @@ pub(crate) fn group_phases(plan: &mut Plan, target: &Target) {
     while !rest.is_empty() {
         let (own, later) = rest.split_at(longest_group(plan, rest, target).max(1));
         let numbers = Vec::from_iter(own.iter().filter_map(|(step, _)| step.launch()));
-        // Maps that are apart because one kernel would be too large have no traffic to speak of.
+        // Phases save memory traffic after a fold, or after a map that is stored for reuse. Maps that were
+        // split only because one kernel would be too large are compute-bound.
         let gains = |launch: &Launch| {
             let is_reused =
                 |refusal: &(_, Refusal)| matches!(refusal.1, Refusal::Repeated(..) | Refusal::Gathered);
@@ -70,7 +71,7 @@ fn longest_group<L>(plan: &Plan, steps: &[(Step, L)], target: &Target) -> usize 
         };
         let mut linked = (0..launch.inputs.len()).filter(|&k| written.contains(&launch.inputs[k])).peekable();
         let follows = linked.peek().is_some() && linked.all(|k| seems_to_read_by_rows(&launch.kernel, k));
-        // The dearer test waits until there are two.
+        // This test is costly, so the first launch takes it only once a second one follows.
         let suits = |launch: &Launch| {
             let main = || launch.expansion.pass_for_short_rows().map(|k| launch.expansion.passes[k].kernel());
             target.gpu().is_none() || main().is_some_and(|kernel| can_be_phase(kernel, target))
@@ -86,8 +87,8 @@ fn longest_group<L>(plan: &Plan, steps: &[(Step, L)], target: &Target) -> usize 
     steps.iter().take_while(joins).count()
 }
 
-/// Has the costliest later phase ask for the next rows of what it has in common with the first, so that
-/// memory and arithmetic work at the same time.
+/// Makes the costliest later phase prefetch the next rows of the inputs that it shares with the first, so
+/// that memory traffic overlaps with arithmetic.
 fn prefetch_for_first(launches: &mut [Launch], target: &Target) {
     let (first, later) = launches.split_first_mut().expect("a group has a phase");
     let shared = |launch: &Launch| {
@@ -101,7 +102,8 @@ fn prefetch_for_first(launches: &mut [Launch], target: &Target) {
     }
 }
 
-/// Whether a launch can run in parts along its first axis. What the program asks to be stored, is.
+/// Whether a launch can run in parts along its first axis. One whose result the program asks to `compute`
+/// must store all of it, and so runs alone.
 fn has_rows(Launch { kernel, usage, transformed, refusals, .. }: &Launch) -> bool {
     matches!(usage, Usage::Plain | Usage::Scan | Usage::Recurrence)
         && transformed.is_none()
@@ -115,7 +117,8 @@ fn group<'s>(plan: &Plan, launches: Range<usize>, steps: impl Iterator<Item = &'
         Step::Release(buffer) => Some(Source::Buffer(buffer)),
         _ => None,
     }));
-    // In a loop, an idle lane loads the first element of the whole array.
+    // In a loop, an idle lane loads the first element of the whole array. A band of scratch space would not
+    // have that.
     for input in own.iter().filter(|launch| launch.kernel.has_loop()).flat_map(|launch| &launch.inputs) {
         ended.remove(input);
     }

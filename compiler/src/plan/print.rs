@@ -30,7 +30,8 @@ impl Display for Plan {
     }
 }
 
-/// What a backend says of the code of each launch, by its number: a line on its emitter, and any on its schedule.
+/// A backend's description of each launch, by its number. The first line names the emitter, and any others
+/// describe the schedule.
 pub type Emitters = BTreeMap<usize, String>;
 
 impl Plan {

@@ -110,7 +110,7 @@ struct Serial<'b> {
     /// The version of each output that is in its memory now.
     versions: Vec<u32>,
     updates: u32,
-    /// Each index that is known to be below an extent here, with that.
+    /// The pairs of an index and an extent that it is known to be below, at this point of the kernel.
     in_bounds: Vec<[Val<'b>; 2]>,
     checks: IndexSet<(Fault, Line), FxBuildHasher>,
     operations: Vec<Operation>,
@@ -269,8 +269,9 @@ impl<'b> Serial<'b> {
             Some((own, singles(slots, shape)?)).filter(|_| is_readable)
         };
         let reads = closure.reads.iter().map(read).collect::<Option<Vec<_>>>()?;
-        // A fault in the arm that a choice does not take is none, so it must not end the kernel. And one of
-        // a division must come before that of an index that is made from it.
+        // Only straight-line code may exit at its first bad index. A fault in the arm that a select does not
+        // take is no fault. And a division by zero must be reported before any index that is computed from
+        // it.
         let is_straight = func
             .body
             .stmts

@@ -115,7 +115,7 @@ impl State<'_> {
     }
 
     fn fits(&self, Launch { kernel, arguments, inputs, outputs, sites, transformed, .. }: &Launch) -> bool {
-        let is_stray = |inst: &Inst| match inst.op {
+        let is_unknown = |inst: &Inst| match inst.op {
             Op::Argument(word) => word as usize / 2 + inst.ty.words() > arguments.len(),
             Op::NonZero(site) | Op::InBounds(site) => site as usize >= sites.len(),
             Op::Load(Access { memory: Memory::Output(_), .. }) => kernel.updated_arrays() == 0,
@@ -135,6 +135,6 @@ impl State<'_> {
             && (kernel.is_recurrence()
                 || kernel.stored + kernel.folds.iter().map(|fold| fold.width()).sum::<usize>()
                     == outputs.len())
-            && !kernel.funcs().any(|func| func.any(is_stray))
+            && !kernel.funcs().any(|func| func.any(is_unknown))
     }
 }

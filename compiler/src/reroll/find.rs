@@ -14,9 +14,9 @@ use crate::target::Gpu;
 const LEAST_LOADS: usize = 256;
 /// The most loads in a period.
 const LONGEST_PERIOD: usize = 128;
-/// A run is looked for from every so many loads, which bounds the time of the search.
+/// The search tries to start a run at one in this many loads, which bounds its time.
 const SEARCH_STRIDE: usize = 8;
-/// The most steps of a loop. Each takes as many periods as that calls for.
+/// The most steps of a loop. If the run has more periods, each step takes several.
 const MOST_STEPS: usize = 32;
 
 /// Statements that are a whole number of equal steps.
@@ -111,7 +111,8 @@ impl Stretch<'_> {
             }
             first[within] == operands
         };
-        // Each statement is compared with the one after it, which speaks for one more period.
+        // Each statement is compared with the one a period later, so the last period needs no comparison of
+        // its own.
         (start..self.values.len() - period).take_while(is_alike).count() / period + 1
     }
 
@@ -140,7 +141,7 @@ impl Stretch<'_> {
         is_alike.then(|| this.args.iter().zip(&next.args).map(operand).collect()).flatten()
     }
 
-    /// The run of so many steps, unless later code uses a value of any but the last.
+    /// The run with this many steps, unless later code uses a value of any step but the last.
     fn run(&self, start: usize, period: usize, steps: usize) -> Option<Run> {
         let values = &self.values[start..start + steps * period];
         let mut inner_uses = FxHashMap::<Value, u32>::default();

@@ -1,8 +1,9 @@
-//! Loop rerolling: makes a loop again of a long run of reads that Rust's own loop has unrolled.
+//! Loop rerolling: turns a long run of repeated statements back into a loop. Such runs come from Rust loops
+//! in a closure, which tracing unrolls.
 //!
-//! The time that a GPU's driver takes to compile a shader can grow with the square of its loads.
-//! The loop has few steps, each of which keeps many loads in flight, and it does the same operations
-//! in the same order as the run. `find` has the search for such runs.
+//! The time that a GPU's driver takes to compile a shader can grow with the square of its loads. The loop has
+//! few steps, each of which keeps many loads in flight, and it does the same operations in the same order as
+//! the run. `find` has the search for such runs.
 
 mod find;
 

@@ -1,4 +1,4 @@
-//! What holds of a traced graph by construction, and so is no part of its verifier.
+//! The checks that a loaded graph needs beyond the verifier's. A traced graph passes them by construction.
 
 use std::borrow::Cow;
 
@@ -11,7 +11,7 @@ use crate::ir::{Op, Type};
 use crate::kernel::MOST_AXES;
 use crate::transform::Domain;
 
-/// Of a modulus, which the language keeps within 4,096 bits.
+/// The most limbs of a modulus, which the language keeps within 4,096 bits.
 const MOST_LIMBS: usize = 128;
 
 fn ensure(holds: bool, problem: &'static str) -> Result<(), Problem> {
@@ -33,7 +33,7 @@ pub(super) fn prime(
     Ok(prime)
 }
 
-/// The words and the columns must be values of the last scalars and inputs.
+/// The captured words and columns must be valid values of the signature's last scalars and inputs.
 pub(super) fn constants(signature: &Signature, words: &[u64], columns: &[Cow<[u8]>]) -> Result<(), Problem> {
     const MISFIT: &str = "its constants do not fit their types and shapes";
     let starts = signature.words();
@@ -67,7 +67,8 @@ pub(super) fn parameters(graph: &Graph, scalars: &[Type], inputs: &[Type]) -> Re
     ensure(graph.nodes.values().all(is_passed), "a graph has a parameter that is not passed to it")
 }
 
-/// A node that is safe to add to the graph, once its lengths are checked.
+/// Checks a node, and adds a bounds check for the positions of a scatter that lacks one. The lengths of its
+/// columns are checked later, for the whole graph.
 pub(super) fn node(builder: &mut GraphBuilder, mut node: Node, origin: &Origin) -> Result<Node, Problem> {
     let graph = builder.graph();
     if let Some(problem) = graph::problem(graph, graph.nodes.next_key(), &node) {

@@ -13,7 +13,8 @@ pub(super) const VERSION: u32 = 1;
 #[derive(Serialize, Deserialize)]
 #[serde(rename = "Program", deny_unknown_fields)]
 pub struct Saved {
-    /// It comes first whether keys keep their order or are sorted, so a later version is refused as that.
+    /// The version. It comes first whether keys keep their order or are sorted, so a later version is refused
+    /// for its number, and not for some unknown field.
     #[serde(deserialize_with = "known_version")]
     pub(super) accfuse_program: u32,
     /// The 128-bit XXH3 of the contents as postcard 1 writes them, in hexadecimal.

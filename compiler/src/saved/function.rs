@@ -43,6 +43,8 @@ pub(super) fn read(closure: &Closure, tables: &Tables) -> Result<Func, Problem> 
                         format!("{op:?} cannot make a {ty} of ({})", crate::list(types(&args))).into()
                     );
                 }
+                // A counter promises to be below its limit. Unless an enclosing loop tests just that, the
+                // promise is dropped.
                 let is_unfounded = op == Op::Counter && !open.iter().any(|open: &Open| open.counts(&args));
                 vec![if is_unfounded { args[0] } else { b.op(op, ty, &args) }]
             }

@@ -1,4 +1,5 @@
-//! The enums of the [saved form](super::form) whose variants are named as the compiler's are, and the types.
+//! Conversions between the [saved form](super::form) and the compiler, for types and for the enums whose
+//! variants have the same names in both.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ const MOST_BITS: u32 = 8192;
 /// The widest record, in bits. An [`Access`](crate::ir::Access) counts its bytes in 16 bits.
 const MOST_RECORD_BITS: u32 = 1 << 18;
 
-macro_rules! mirrors {
+macro_rules! saved_enums {
     ($($Saved:ident = $Own:path: $($variant:ident)*;)*) => {$(
         #[derive(Clone, Copy, Serialize, Deserialize)]
         pub(super) enum $Saved {
@@ -37,7 +38,7 @@ macro_rules! mirrors {
 }
 
 // Stored data depend on these names and on their order.
-mirrors! {
+saved_enums! {
     Plain = ir::Op: Add Sub Mul Div Rem Neg Abs Min Max And Or Xor Not Shl Shr Rotate CountOnes LeadingZeros
         TrailingZeros SwapBytes ReverseBits Compose Eq Ne Lt Le Select Cast Bitcast FromHalf ToHalf Concat Sqrt Fma
         Floor Ceil Trunc RoundEven IsNan Counter;

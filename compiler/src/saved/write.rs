@@ -41,7 +41,7 @@ impl Saved {
         Ok(Self { accfuse_program: form::VERSION, checksum: contents.checksum(), contents })
     }
 
-    /// Gives it the checksum of what it holds, so that a test can get any contents past that.
+    /// Recomputes its checksum, so that a test can get damaged contents past that first check.
     #[doc(hidden)]
     pub fn reseal(&mut self) {
         self.checksum = self.contents.checksum();

@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 use super::implication::Implications;
 use crate::ir::{Block, Func, If, Inst, Loop, LoopKind, Op, Stmt, Type, Value};
 
-/// Guards the loops of a function that has no dead code. It fails if a loop's demand is decided
-/// inside a later statement.
+/// Guards the loops of a function that has no dead code. It fails if a loop's demand is decided inside a
+/// later statement, and `retry` then takes over.
 pub(super) fn guard_loops(func: &mut Func) -> Option<()> {
     let always =
         func.insts.push(Inst { op: Op::Const(1), ty: Type::Bool, lanes: 1, args: Default::default() });
@@ -171,7 +171,8 @@ impl Walk<'_> {
         self.close(&mut repeat.head, head)
     }
 
-    /// Whether a loop takes a step, known ahead of it if its head is plain arithmetic.
+    /// Whether a loop takes its first step. If its head is straight-line code, this is computed before the
+    /// loop.
     fn first_test(&mut self, repeat: &Loop) -> Value {
         let test = repeat.head.results[0];
         let mut first: FxHashMap<Value, Value> =
@@ -185,7 +186,7 @@ impl Walk<'_> {
         *first.get(&test).unwrap_or(&test)
     }
 
-    /// What is left to test of a demand in the current block.
+    /// A demand without the conditions that already hold in the current block.
     fn beyond_the_given(&self, mut demand: Value) -> Value {
         while !self.given.contains(&demand) {
             match self.conjuncts.get(&demand) {

@@ -1,7 +1,7 @@
-//! A tree of conditions in which each implies its parent.
+//! A tree of conditions in which each implies its parent, so that `demand` can simplify a disjunction.
 //!
-//! It is as deep as a chain of `select`s is long, so each node also links to a far ancestor. The
-//! lengths of those links follow the skew binary numbers, which makes a climb logarithmic.
+//! It is as deep as a chain of `select`s is long, so each node also has a jump pointer to a far ancestor. The
+//! lengths of the jumps follow the skew binary numbers, which makes finding a common ancestor logarithmic.
 
 use rustc_hash::FxHashMap;
 

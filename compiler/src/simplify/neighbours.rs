@@ -1,7 +1,7 @@
-//! Writes the index of a load as that of an earlier one plus a constant, where it is that.
+//! Rewrites the index of a load as that of an earlier load plus a constant, where they differ by one.
 //!
-//! CSE then merges loads whose indices were only spelt apart, and an emitter folds the constant into the
-//! address, so that a window of many loads takes one register.
+//! CSE then merges loads whose indices are equal but were written differently. An emitter folds the constant
+//! into the address, so that a window of many loads takes one register.
 
 use cranelift_entity::SecondaryMap;
 use indexmap::IndexSet;
@@ -11,7 +11,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::build::{Builder, Rewriter, Val};
 use crate::ir::{Access, Func, Memory, Op, Type, Value};
 
-/// A longer sum is an atom.
+/// A sum with more terms is not taken apart, and counts as one [`Atom`].
 const MOST_TERMS: usize = 8;
 
 /// Atoms with their factors, in order.

@@ -1,4 +1,5 @@
-//! Moves each statement after those that it uses, and otherwise keeps their order.
+//! A topological sort of statements, which puts the guards that `demand` adds before the loops that use them.
+//! Other statements keep their order.
 
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;

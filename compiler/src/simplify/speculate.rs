@@ -11,7 +11,8 @@ use crate::ir::{Func, If, Op, Stmt, Value};
 /// The most operations in both arms of a branch that is converted.
 const MOST_SIZE: usize = 250;
 
-/// `func` with selects for the branches that test its place and then load, if it has any.
+/// If-converts each small branch that loads and whose test depends on no loaded data. Gives `None` if there
+/// is none.
 pub fn speculated(func: &Func) -> Option<Func> {
     if func.body.nesting() == 0 {
         return None;

@@ -8,7 +8,8 @@ use crate::ir::{Block, Func, Loop, Op, Stmt, Value};
 /// The most operations that unrolling may bring a function to.
 const MOST_SIZE: usize = 2000;
 
-/// `func`, which must have no check, with its loops unrolled if they are all of constant length and there is room.
+/// Fully unrolls the loops of `func`, which must have no check. Gives `None` unless they all have constant
+/// lengths and the result is small.
 pub fn unrolled(func: &Func) -> Option<Func> {
     let (mut has_load, is_loop) = (false, |stmt: &&Stmt| matches!(stmt, Stmt::Loop(_)));
     for block in func.body.stmts.iter().filter(is_loop).flat_map(Stmt::blocks) {

@@ -1,8 +1,8 @@
 //! Finds the updates whose values are computed from the very elements that they replace, as in
-//! `a.set(s, a.part(s) - v)`. The view `a.part(s)` is then a *mirror* of the update. A CPU loads it from
-//! where it stores, so it need not be copied before the array is overwritten.
+//! `a.set(s, a.part(s) - v)`. The view `a.part(s)` is then an *alias* of what the update writes. A CPU loads
+//! each element just before it stores there, so the view need not be copied before the array is overwritten.
 //!
-//! The view may also be of the array as it was before some updates of other parts.
+//! The view may also be of an earlier version of the array, if the updates in between wrote elsewhere.
 
 use std::collections::BTreeMap;
 
@@ -17,10 +17,10 @@ use crate::ir::{Inst, Op, Stage, Type};
 /// How many earlier updates, and how many steps of the arithmetic on an index, are looked through.
 const MOST_DEPTH: usize = 4;
 
-/// For an update and a mirror of it, the update's column that each of the mirror's is.
-pub(crate) type Mirrors = BTreeMap<[NodeId; 2], Vec<usize>>;
+/// For each update and alias of it, the number of the update's column that each column of the alias reads.
+pub(crate) type Aliases = BTreeMap<[NodeId; 2], Vec<usize>>;
 
-pub(super) fn mirrors(facts: &Facts) -> Mirrors {
+pub(super) fn aliases(facts: &Facts) -> Aliases {
     let updates = facts.graph.nodes.iter().filter(|(_, node)| matches!(node, Node::Scatter { .. }));
     updates
         .filter_map(|(id, _)| Search::new(facts, &Builder::new(Stage::Simplified)).of(id))
@@ -29,14 +29,14 @@ pub(super) fn mirrors(facts: &Facts) -> Mirrors {
 }
 
 /// A map that reads some arrays of one shape at one index, and does nothing else.
-struct Part<'b> {
+struct Slice<'b> {
     columns: Vec<Column>,
     /// Its own shape, and that of the arrays.
     shapes: [Shape; 2],
     index: Vec<Val<'b>>,
 }
 
-/// Writes indices in one function, where equal ones are the same value.
+/// Builds all indices in one function, so that CSE makes equal indices the same value.
 struct Search<'a, 'b> {
     facts: &'a Facts<'a>,
     b: &'b Builder,
@@ -48,7 +48,7 @@ impl<'a, 'b> Search<'a, 'b> {
         Self { facts, b, scalars: FxHashMap::default() }
     }
 
-    fn of(mut self, update: NodeId) -> Option<Mirrors> {
+    fn of(mut self, update: NodeId) -> Option<Aliases> {
         let (facts, written) = (self.facts, self.written(update)?);
         let (mut bases, mut last) = (vec![facts.graph.nodes[update].overwritten()], update);
         while bases.len() <= MOST_DEPTH
@@ -57,18 +57,20 @@ impl<'a, 'b> Search<'a, 'b> {
             bases.push(facts.graph.nodes[earlier].overwritten());
             last = earlier;
         }
-        let (mut mirrors, mut seen, mut pending) = (Mirrors::default(), EntitySet::new(), vec![update]);
+        let (mut aliases, mut seen, mut pending) = (Aliases::default(), EntitySet::new(), vec![update]);
         while let Some(id) = pending.pop() {
             let producers = facts.summaries[id].aligned.iter().map(|column| column.node);
             pending.extend(
                 producers.filter(|&id| matches!(facts.graph.nodes[id], Node::Map { .. }) && seen.insert(id)),
             );
-            let part =
-                self.part(id).filter(|part| (&part.shapes, &part.index) == (&written.shapes, &written.index));
+            let slice = self
+                .slice(id)
+                .filter(|slice| (&slice.shapes, &slice.index) == (&written.shapes, &written.index));
             let place = |column| bases.iter().find_map(|base| base.iter().position(|&own| own == column));
-            let places = part.and_then(|part| part.columns.into_iter().map(place).collect());
-            mirrors.extend(places.map(|places| ([update, id], places)));
-            // A kernel runs again to word a fault, which must not depend on what it has overwritten by then.
+            let places = slice.and_then(|slice| slice.columns.into_iter().map(place).collect());
+            aliases.extend(places.map(|places| ([update, id], places)));
+            // A kernel that faults runs again to find the details. By then it has overwritten the alias, so
+            // no fault may depend on that.
             let decides_faults = |inst: &Inst| inst.op == Op::Select || inst.is_check();
             if let Node::Map { input, closure: Closure { func, .. } } = &facts.graph.nodes[id]
                 && !input.columns.is_empty()
@@ -77,29 +79,28 @@ impl<'a, 'b> Search<'a, 'b> {
                 return None;
             }
         }
-        Some(mirrors)
+        Some(aliases)
     }
 
-    /// The part of its array that an update writes, if it is one.
-    fn written(&mut self, update: NodeId) -> Option<Part<'b>> {
+    /// The slice of its array that an update writes, if it is one.
+    fn written(&mut self, update: NodeId) -> Option<Slice<'b>> {
         let nodes = &self.facts.graph.nodes;
         let Node::Scatter { input, collisions: Collisions::Never, .. } = &nodes[update] else { return None };
-        let part = self.part(input.columns[0].node)?;
-        matches!(part.columns[..], [column] if nodes[column.node].gives_positions()).then_some(part)
+        let slice = self.slice(input.columns[0].node)?;
+        matches!(slice.columns[..], [column] if nodes[column.node].gives_positions()).then_some(slice)
     }
 
-    /// The update that gives the array of this one, if it is sure to write no element of `part`.
-    fn earlier_update(&mut self, update: NodeId, part: &Part<'b>) -> Option<NodeId> {
+    /// The update that gives the array of this one, if it is sure to write no element of `slice`.
+    fn earlier_update(&mut self, update: NodeId, slice: &Slice<'b>) -> Option<NodeId> {
         let base = self.facts.graph.nodes[update].overwritten();
         let earlier = base.first()?.node;
-        let other = self.written(earlier).filter(|other| other.shapes[1] == part.shapes[1])?;
-        let is_apart = |(&one, &other): (&Val<'b>, &Val<'b>)| is_above(one, other) || is_above(other, one);
-        let is_whole =
-            base.iter().copied().eq((0..self.facts.graph.nodes[earlier].width()).map(|k| earlier.column(k)));
-        (is_whole && part.index.iter().zip(&other.index).any(is_apart)).then_some(earlier)
+        let other = self.written(earlier).filter(|other| other.shapes[1] == slice.shapes[1])?;
+        let is_disjoint = |(&one, &other): (&Val<'b>, &Val<'b>)| is_above(one, other) || is_above(other, one);
+        let is_whole = base.iter().copied().eq(self.facts.graph.columns_of(earlier));
+        (is_whole && slice.index.iter().zip(&other.index).any(is_disjoint)).then_some(earlier)
     }
 
-    fn part(&mut self, id: NodeId) -> Option<Part<'b>> {
+    fn slice(&mut self, id: NodeId) -> Option<Slice<'b>> {
         let Node::Map { input, closure: Closure { func, reads } } = &self.facts.graph.nodes[id] else {
             return None;
         };
@@ -120,10 +121,10 @@ impl<'a, 'b> Search<'a, 'b> {
         });
         let column = |result: &Val| found.iter().find(|read| read.0.value == result.value).map(|read| read.1);
         let (columns, (whole, index)) = (results.iter().map(column).collect::<Option<_>>()?, index?);
-        Some(Part { columns, shapes: [self.facts.canonical(&input.shape), whole], index })
+        Some(Slice { columns, shapes: [self.facts.canonical(&input.shape), whole], index })
     }
 
-    /// A single value, as the sum that it is, or else as a variable.
+    /// A scalar as a sum of other scalars and constants, or else as a new parameter.
     fn scalar(&mut self, column: Column, depth: usize) -> Val<'b> {
         if let Some(&known) = self.scalars.get(&column) {
             return known;
@@ -149,12 +150,13 @@ impl<'a, 'b> Search<'a, 'b> {
     }
 }
 
-/// Whether one coordinate is another plus a small number, and perhaps the coordinates of its own part. It is then
-/// greater, since all of them are within the array.
+/// Whether every coordinate of one slice is above the single coordinate of another. It must be the same
+/// scalars plus a small positive constant, and perhaps plus the slice's own coordinates. The sum cannot wrap,
+/// since both lie within the array. Only scalars cancel: each slice has its own values of `Op::Coord`.
 fn is_above(one: Val, other: Val) -> bool {
     let [(mut terms, offset), (others, other_offset)] = [one, other].map(summands);
     let mut cancels = |term: &Val| {
-        let place = terms.iter().position(|own| own.value == term.value && !matches!(own.op(), Op::Coord(_)));
+        let place = terms.iter().position(|own| own == term && own.op() == Op::Param);
         place.map(|place| terms.swap_remove(place)).is_some()
     };
     others.iter().all(&mut cancels)
