@@ -1,7 +1,7 @@
 //! Lets heat spread over a ring-shaped plate on all the processes of a job, and checks that none is lost.
 //!
-//! `heat [STEPS] [FOLDER]` takes so many steps. With a folder it saves the plate there after every hundred, and
-//! starts from what it finds there, whatever number of processes saved that.
+//! `heat [STEPS] [FOLDER]` runs for `STEPS` steps. Given a folder, it saves the plate there after every
+//! hundred steps, and resumes from a plate that it finds there, whatever number of processes saved it.
 
 use std::path::PathBuf;
 

@@ -1,20 +1,18 @@
 //! A cluster as a backend: it takes the shards out of a call's arguments, and makes sharded arrays of its results.
 
-use std::borrow::Cow;
-use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use accfuse_compiler::graph::{Graph, Signature};
+use accfuse_compiler::graph::{Graph, Signature, View};
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::plan::{Emitters, Plan};
 use accfuse_compiler::shard::shard;
 use accfuse_compiler::{Error, ErrorKind, Result, fingerprint};
 use accfuse_runtime::{
-    Call, Column, Cost, Counters, Executable, HostPool, Input, Outputs, Runtime, Section, on_large_stack,
+    Call, Column, Cost, Counters, Executable, HostPool, Outputs, Runtime, Section, on_large_stack,
 };
 
-use crate::column::{Shard, bytes_of_rows, identity, share};
-use crate::group::{Group, Meeting, Topic};
+use crate::column::{Shard, identity, own_input};
+use crate::group::{Collective, Communicator, Group};
 use crate::program::{Arguments, Program};
 
 pub struct ClusterRuntime {
@@ -57,14 +55,12 @@ impl Runtime for ClusterRuntime {
         };
         let is_whole = Vec::from_iter(signature.inputs.iter().enumerate().map(is_whole));
         let identity = on_large_stack(|| Ok(fingerprint(&(&graph, &is_whole))))?;
-        let program = group.collectively(Topic::new("compiling a program", &identity), |_| {
+        let program = group.collectively(Collective::new("compiling a program", &identity), |_| {
             on_large_stack(|| {
                 Program::new(&group.local, shard(&graph, signature, &is_whole, group.processes as u64)?)
             })
         })?;
-        let types = |view: &accfuse_compiler::graph::View| {
-            view.columns.iter().map(|&column| graph.ty(column)).collect()
-        };
+        let types = |view: &View| view.columns.iter().map(|&column| graph.ty(column)).collect();
         let results = graph.outputs.iter().map(|view| (view.shape.len(), types(view))).collect();
         let (group, signature, captured) = (group.clone(), signature.clone(), OnceLock::new());
         Ok(Box::new(Function { group, program, identity, signature, is_whole, arguments, captured, results }))
@@ -88,20 +84,20 @@ struct Function {
     signature: Signature,
     /// For each input, whether the program takes all of it.
     is_whole: Vec<bool>,
-    /// The number of the inputs that are not captured.
+    /// The number of inputs that come from arguments. The captured ones follow them.
     arguments: usize,
-    /// The hash of those that are.
+    /// The hash of the captured inputs, which the first call computes.
     captured: OnceLock<u128>,
     /// The rank of each result, and the types of its columns.
     results: Vec<(usize, Vec<Type>)>,
 }
 
 impl Function {
-    fn run(&self, meeting: &mut Meeting, call: &mut Call) -> Result<Outputs> {
+    fn run(&self, comm: &mut Communicator, call: &mut Call) -> Result<Outputs> {
         let (given, captured) = call.columns.split_at(self.arguments);
         let captured = self.captured.get().copied().map_or_else(|| identity(&self.group, captured), Ok)?;
         let hashes = (identity(&self.group, given)?, *self.captured.get_or_init(|| captured));
-        meeting.step(fingerprint(&hashes) as u64).meet()?;
+        comm.mark(fingerprint(&hashes) as u64).barrier()?;
 
         let (starts, inputs) = (self.signature.words(), std::mem::take(&mut call.columns));
         let scalars = starts.windows(2).map(|words| call.scalars[words[0]..words[1]].into()).collect();
@@ -109,38 +105,20 @@ impl Function {
         for ((input, (_, extents)), &is_whole) in
             inputs.into_iter().zip(&self.signature.inputs).zip(&self.is_whole)
         {
-            let (own, rows) = if is_whole {
-                (input, 0..0)
+            let (rows, own) = if is_whole {
+                (0..0, input)
             } else {
-                self.own_rows(input, call.scalars[starts[extents[0]]])?
+                own_input(&self.group, input, call.scalars[starts[extents[0]]])?
             };
             arguments.columns.push(own);
             arguments.scalars.extend([rows.start, rows.end - rows.start].map(|count| [count][..].into()));
         }
-        let results = self.program.run(meeting, arguments)?;
-        self.outputs(meeting, results)
+        let results = self.program.run(comm, arguments)?;
+        self.outputs(comm, results)
     }
 
-    fn own_rows<'a>(&self, input: Input<'a>, rows: u64) -> Result<(Input<'a>, Range<u64>)> {
-        let (own, size) = (share(&self.group, rows), input.size());
-        let part = |bytes: &'a [u8]| {
-            let range = bytes_of_rows(&own, rows, size);
-            Ok((Input::Borrowed(&bytes[range.start as usize..range.end as usize]), own.clone()))
-        };
-        let (local, rows) = match input {
-            Input::Borrowed(bytes) => return part(bytes),
-            Input::Shared(Cow::Borrowed(column)) if Shard::of(&self.group, column).is_none() => {
-                return part(column.bytes()?);
-            }
-            Input::Shared(column) => match Shard::take(&self.group, column.into_owned()) {
-                Ok(shard) => shard,
-                Err(whole) => (whole.part(bytes_of_rows(&own, rows, size))?, own),
-            },
-        };
-        Ok((Input::Shared(Cow::Owned(local)), rows))
-    }
-
-    fn outputs(&self, meeting: &mut Meeting, Arguments { scalars, columns }: Arguments) -> Result<Outputs> {
+    /// Wraps the local results of the program as single values and sharded columns.
+    fn outputs(&self, comm: &mut Communicator, Arguments { scalars, columns }: Arguments) -> Result<Outputs> {
         let (host, mut outputs) = (self.group.host(), Outputs::default());
         let (scalars, rows) = scalars.split_at(scalars.len() - 2 * columns.len());
         let (mut scalars, mut shards) = (scalars.iter(), columns.into_iter().zip(rows.chunks(2)));
@@ -154,7 +132,7 @@ impl Function {
                     let (local, rows) = shards.next().expect("there is one for each column");
                     let rows = rows[0][0]..rows[0][0] + rows[1][0];
                     Shard::column(
-                        (&self.group, meeting),
+                        (&self.group, comm),
                         local.into_column(host)?,
                         rows,
                         (&extents, ty.bytes().into()),
@@ -169,8 +147,8 @@ impl Function {
 
 impl Executable for Function {
     fn call(&self, call: &mut Call) -> Result<Outputs> {
-        let topic = Topic::new("calling a program", &(self.identity, &call.scalars));
-        on_large_stack(|| self.group.collectively(topic, |meeting| self.run(meeting, call)))
+        let collective = Collective::new("calling a program", &(self.identity, &call.scalars));
+        on_large_stack(|| self.group.collectively(collective, |comm| self.run(comm, call)))
     }
 
     fn profile(&self, _: &mut Call) -> Result<(Outputs, Vec<Cost>)> {

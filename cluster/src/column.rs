@@ -12,24 +12,25 @@ use accfuse_compiler::{Error, ErrorKind, Result, checksum, fingerprint};
 use accfuse_runtime::{Column, DeviceColumn, HostBuffer, Input, Job};
 
 use crate::fetch::fetch;
-use crate::group::{Group, Meeting, Topic};
+use crate::group::{Collective, Communicator, Group};
 
 /// A column of which this process holds some rows.
 pub struct Shard {
     group: Arc<Group>,
-    /// The same on all processes, and for no other column.
-    name: [u64; 2],
-    pub local: Arc<Column>,
-    pub rows: Range<u64>,
+    /// Identifies the column: it is the same on all processes, and no other column has it.
+    id: [u64; 2],
+    local: Arc<Column>,
+    rows: Range<u64>,
     row_bytes: u64,
-    /// The bytes of the whole.
+    /// The size of the whole column, in bytes.
     size: u64,
 }
 
 impl Shard {
-    /// The column of an array with these extents, whose elements have `element_bytes`.
+    /// The sharded column of which this process holds `rows`, in `local`. `extents` are those of the whole
+    /// array.
     pub fn column(
-        (group, meeting): (&Arc<Group>, &mut Meeting),
+        (group, comm): (&Arc<Group>, &mut Communicator),
         local: Arc<Column>,
         rows: Range<u64>,
         (extents, element_bytes): (&[u64], u64),
@@ -38,7 +39,7 @@ impl Shard {
         let size = row_bytes.saturating_mul(extents[0]);
         Column::on_device(Arc::new(Self {
             group: group.clone(),
-            name: meeting.name(),
+            id: comm.fresh_id(),
             local,
             rows,
             row_bytes,
@@ -50,42 +51,65 @@ impl Shard {
     pub fn of(group: &Arc<Group>, column: &Column) -> Option<Arc<Self>> {
         column.existing_copy(|shard: &Self| Arc::ptr_eq(&shard.group, group))
     }
-
-    /// The local column and its rows. It is the only holder of that if it was of the whole.
-    pub fn take(
-        group: &Arc<Group>,
-        mut column: Arc<Column>,
-    ) -> Result<(Arc<Column>, Range<u64>), Arc<Column>> {
-        let is_own = |shard: &Self| Arc::ptr_eq(&shard.group, group);
-        match Arc::get_mut(&mut column).and_then(|column| column.take_device(is_own)) {
-            Some(shard) => Ok((shard.local, shard.rows)),
-            None => {
-                Self::of(group, &column).map(|shard| (shard.local.clone(), shard.rows.clone())).ok_or(column)
-            }
-        }
-    }
-
-    /// The rows of an array that this process holds, and their columns.
-    pub fn own_rows(
-        group: &Arc<Group>,
-        extents: &[u64],
-        columns: &[Arc<Column>],
-    ) -> Result<(Range<u64>, Vec<Arc<Column>>)> {
-        let first = columns.first().and_then(|column| Self::of(group, column));
-        let rows = first.map_or_else(|| share(group, extents[0]), |shard| shard.rows.clone());
-        let own = |column: &Arc<Column>| match Self::of(group, column) {
-            Some(shard) => Ok(shard.local.clone()),
-            None => column.part(bytes_of_rows(&rows, extents[0], column.size())),
-        };
-        Ok((rows.clone(), columns.iter().map(own).collect::<Result<_>>()?))
-    }
 }
 
-/// A hash of some columns, which is the same on all processes unless they mean different arrays. A process that
-/// passes its own shard as if it were the whole, or a shard of another array, would else get a wrong result.
+/// The rows that this process holds of a column with `height` rows, and those rows as a column. A column that is
+/// not sharded gives a copy of its [`share`].
+///
+/// If nothing else holds a sharded column, nothing else holds the result, so a stage may update it in place.
+pub fn own_column(
+    group: &Arc<Group>,
+    mut column: Arc<Column>,
+    height: u64,
+) -> Result<(Range<u64>, Arc<Column>)> {
+    let is_own = |shard: &Shard| Arc::ptr_eq(&shard.group, group);
+    if let Some(shard) = Arc::get_mut(&mut column).and_then(|column| column.take_device(is_own)) {
+        return Ok((shard.rows, shard.local));
+    }
+    if let Some(shard) = Shard::of(group, &column) {
+        return Ok((shard.rows.clone(), shard.local.clone()));
+    }
+    let rows = share(group, height);
+    let own = column.part(bytes_of_rows(&rows, height, column.size()))?;
+    Ok((rows, own))
+}
+
+/// [`own_column`] of each column of an array. All columns of an array are split at the same rows.
+pub fn own_columns(
+    group: &Arc<Group>,
+    columns: &[Arc<Column>],
+    height: u64,
+) -> Result<(Range<u64>, Vec<Arc<Column>>)> {
+    let (mut rows, mut own) = (share(group, height), Vec::new());
+    for column in columns {
+        let (held, local) = own_column(group, column.clone(), height)?;
+        rows = held;
+        own.push(local);
+    }
+    Ok((rows, own))
+}
+
+/// [`own_column`] for the argument of a call. The share of a borrowed whole is borrowed too, and not copied.
+pub fn own_input<'a>(group: &Arc<Group>, input: Input<'a>, height: u64) -> Result<(Range<u64>, Input<'a>)> {
+    let whole = match input {
+        Input::Borrowed(bytes) => bytes,
+        Input::Shared(Cow::Borrowed(column)) if Shard::of(group, column).is_none() => column.bytes()?,
+        Input::Shared(column) => {
+            let (rows, own) = own_column(group, column.into_owned(), height)?;
+            return Ok((rows, Input::Shared(Cow::Owned(own))));
+        }
+    };
+    let rows = share(group, height);
+    let bytes = bytes_of_rows(&rows, height, whole.len() as u64);
+    Ok((rows, Input::Borrowed(&whole[bytes.start as usize..bytes.end as usize])))
+}
+
+/// A hash of some columns, by which the processes check that they were given the same arrays. Without the
+/// check, a process that passed its own shard as the whole, or a shard of another array, would get a wrong
+/// result.
 pub fn identity(group: &Arc<Group>, columns: &[Input]) -> Result<u128> {
     let hash = |input: &Input| match input.column().and_then(|column| Shard::of(group, column)) {
-        Some(shard) => Ok(fingerprint(&shard.name)),
+        Some(shard) => Ok(fingerprint(&shard.id)),
         None => input.bytes().map(checksum),
     };
     Ok(fingerprint(&columns.iter().map(hash).collect::<Result<Vec<_>>>()?))
@@ -98,28 +122,29 @@ pub fn types<T: Elem>() -> Vec<Type> {
     types
 }
 
-/// This process's part of an array that every process has.
-pub fn share(group: &Group, rows: u64) -> Range<u64> {
+/// The rows that this process takes of an array that is not sharded.
+fn share(group: &Group, rows: u64) -> Range<u64> {
     let (process, processes) = (group.process as u64, group.processes as u64);
     if !group.is_rough || processes == 1 {
         return even_share(rows, process, processes);
     }
-    // Which share is empty, and how the others compare, changes with the number of rows.
+    // Uneven shares for tests. Which of them is empty, and which is longest, changes with the number of rows.
     let start = |process: u64| (0..process).map(|other| (other + rows) % (processes + 1)).sum::<u64>();
     let place =
         |process| (u128::from(rows) * u128::from(start(process)) / u128::from(start(processes))) as u64;
     place(process)..place(process + 1)
 }
 
-/// Where some rows are in a column that has so many in `size` bytes.
-pub fn bytes_of_rows(rows: &Range<u64>, all: u64, size: u64) -> Range<u64> {
-    let row_bytes = size.checked_div(all).unwrap_or(0);
+/// The bytes that `rows` take up in a column of `height` rows and `size` bytes.
+fn bytes_of_rows(rows: &Range<u64>, height: u64, size: u64) -> Range<u64> {
+    let row_bytes = size.checked_div(height).unwrap_or(0);
     rows.start * row_bytes..rows.end * row_bytes
 }
 
-/// The extents and the columns of the array whose shards these are.
+/// Makes one sharded array of a shard from each process, and returns its extents and its columns. Each local
+/// column comes with the size of its elements.
 pub fn join(
-    meeting: &mut Meeting,
+    comm: &mut Communicator,
     group: &Arc<Group>,
     extents: &[u64],
     columns: &[(u64, Arc<Column>)],
@@ -130,20 +155,20 @@ pub fn join(
             "the array that was given as a shard is sharded already",
         ));
     }
-    let all = meeting.all_gather(extents)?;
+    let all = comm.all_gather(extents)?;
     let shapes = Vec::from_iter(all.chunks(extents.len()));
     if let Some(other) = shapes.iter().position(|shape| shape[1..] != shapes[0][1..]) {
         let message = format!(
             "the shards of processes 0 and {other} have the shapes {:?} and {:?}, but may differ only in their first extent",
             shapes[0], shapes[other]
         );
-        return Err(meeting.refuse(ErrorKind::ShapeMismatch, message));
+        return Err(comm.common_error(ErrorKind::ShapeMismatch, message));
     }
     let rows = |shapes: &[&[u64]]| shapes.iter().map(|shape| shape[0]).fold(0, u64::saturating_add);
     let (start, whole) = (rows(&shapes[..group.process]), [&[rows(&shapes)], &extents[1..]].concat());
     element_count(&whole)?;
     let column = |(size, local): &(u64, Arc<Column>)| {
-        Shard::column((group, meeting), local.clone(), start..start + extents[0], (&whole, *size))
+        Shard::column((group, comm), local.clone(), start..start + extents[0], (&whole, *size))
     };
     let columns = columns.iter().map(column).collect();
     Ok((whole, columns))
@@ -159,16 +184,16 @@ impl DeviceColumn for Shard {
     }
 
     fn download(&self, bytes: Range<u64>) -> Result<HostBuffer> {
-        self.group.collectively(Topic::new("reading a sharded array", &(self.name, &bytes)), |meeting| {
+        self.group.collectively(Collective::new("reading a sharded array", &(self.id, &bytes)), |comm| {
             let held = [self.rows.start, self.rows.end - self.rows.start].map(|rows| rows * self.row_bytes);
             let (ranges, local) =
                 ([held, [bytes.start, bytes.end - bytes.start]], Input::Shared(Cow::Borrowed(&self.local)));
-            let block = fetch(meeting, &[self.size], ranges.as_flattened(), &[(1, &local)])?.remove(0);
+            let block = fetch(comm, &[self.size], ranges.as_flattened(), &[(1, &local)])?.remove(0);
             block.map_or_else(|| self.group.host().copy(self.local.bytes()?), Ok)
         })
     }
 
-    /// The processes must keep their order, so no other thread may do it.
+    /// Runs the job at once. A download is a collective, and another thread could start it out of order.
     fn in_background(&self, job: Job) -> Result<()> {
         job();
         Ok(())

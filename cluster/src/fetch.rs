@@ -6,14 +6,15 @@ use accfuse_compiler::fault::element_count;
 use accfuse_compiler::{Error, ErrorKind, Result};
 use accfuse_runtime::{Column, HostBuffer, Input};
 
-use crate::group::Meeting;
+use crate::group::Communicator;
 use crate::transfer::{Runs, transfer};
 
 /// The rows that one process holds, and the block that it wants. Each range is a start and a length.
 #[derive(Clone, Copy)]
 struct Request<'a>(&'a [[u64; 2]]);
 
-/// Some rows of a block that one process holds: where they start in its shard and in the block, and their number.
+/// The rows of a block that one process holds: their start in its shard, their start in the block, and their
+/// number.
 type Overlap = [u64; 3];
 
 impl Request<'_> {
@@ -21,7 +22,8 @@ impl Request<'_> {
         &self.0[1..]
     }
 
-    /// There are two if the block runs past the last of so many `rows` and on from the first.
+    /// The rows of this block that `holder` has, in an array with `rows` rows. A block may wrap around from
+    /// the last row to the first, and then there can be two overlaps.
     fn overlaps(self, holder: Self, rows: u64) -> impl Iterator<Item = Overlap> + use<> {
         let ([held, held_len], [start, len]) = (holder.0[0], self.0[1]);
         let is_empty = self.block().iter().any(|range| range[1] == 0);
@@ -32,15 +34,16 @@ impl Request<'_> {
     }
 }
 
-/// The block of each column. `ranges` has the rows that this process holds, and then those of the block. It gives
-/// `None` where the block is the shard itself.
+/// Fetches a block of each column. `ranges` has a start and a length for the rows that this process holds,
+/// and then for each axis of the block. The results are `None` if every process wants just the shard that it
+/// has.
 pub fn fetch(
-    meeting: &mut Meeting,
+    comm: &mut Communicator,
     shape: &[u64],
     ranges: &[u64],
     columns: &[(usize, &Input)],
 ) -> Result<Vec<Option<HostBuffer>>> {
-    let (own, all) = (meeting.group.process, meeting.all_gather(ranges)?);
+    let (own, all) = (comm.group.process, comm.all_gather(ranges)?);
     let requests = Vec::from_iter(all.as_chunks().0.chunks(shape.len() + 1).map(Request));
     let keeps = |request: &Request| {
         request.0[1] == request.0[0]
@@ -67,7 +70,7 @@ pub fn fetch(
         )));
     }
 
-    // A device gives up only the rows that somebody wants.
+    // Only the rows that some process wants are downloaded from a GPU.
     let wanted = requests.iter().flat_map(|other| other.overlaps(request, shape[0]));
     let needed = merged(wanted.map(|[first, _, len]| first..first + len));
     let prepare = |&(size, column): &(usize, &Input)| {
@@ -78,10 +81,10 @@ pub fn fetch(
         let part = column.column().filter(|column| column.host_bytes().is_none());
         let part =
             part.map(|column| column.part(needed.start * row_bytes..needed.end * row_bytes)).transpose()?;
-        Ok((part, meeting.group.host().allocate(target)?))
+        Ok((part, comm.group.host().allocate(target)?))
     };
     let prepared = columns.iter().map(prepare).collect::<Result<Vec<_>>>()?;
-    meeting.meet()?;
+    comm.barrier()?;
 
     let mut blocks = Vec::new();
     for (&(size, column), (part, mut target)) in columns.iter().zip(prepared) {
@@ -99,7 +102,7 @@ pub fn fetch(
             let overlaps = request.overlaps(requests[from], shape[0]).map(|[_, first, len]| [first, len]);
             runs(overlaps.collect(), &inner, &Vec::from_iter(inner.iter().map(|&len| [0, len])), size)
         };
-        transfer(meeting, (source, &outgoing), (target.bytes_mut(), &incoming));
+        transfer(comm, (source, &outgoing), (target.bytes_mut(), &incoming));
         blocks.push(Some(target));
     }
     Ok(blocks)
@@ -109,9 +112,10 @@ fn merged(ranges: impl Iterator<Item = Range<u64>>) -> Range<u64> {
     ranges.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end)).unwrap_or(0..0)
 }
 
-/// The message that has some `rows` of an array with these other `extents`, and of each only a `block`.
+/// The length and the byte ranges of a message that holds some `rows` of an array, each cut down to `block`.
+/// `extents` and `block` cover the axes after the first, and an element has `size` bytes.
 fn runs(rows: Vec<[u64; 2]>, extents: &[u64], block: &[[u64; 2]], size: usize) -> (usize, Runs<'static>) {
-    // The last axes that are taken whole are part of one element.
+    // Trailing axes that are taken whole are contiguous, so they count as one larger element.
     let cut =
         block.iter().zip(extents).rposition(|(range, &extent)| range[1] != extent).map_or(0, |axis| axis + 1);
     let size = size as u64 * extents[cut..].iter().product::<u64>();

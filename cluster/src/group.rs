@@ -1,8 +1,8 @@
 //! How processes keep in step, and learn of each other's errors.
 //!
-//! All communication begins with a *meeting*: an all-gather of a few bytes in which each process says what it is
-//! about to do, or that it has failed or is leaving. So a process that fails goes to the next meeting of the others,
-//! whichever that is, and none waits for a message that will never come.
+//! All communication begins with a barrier, which is an all-gather of a small status. In it each process says
+//! what it is about to do, or that it has failed or is leaving. A process that fails reports that at the
+//! others' next barrier, whichever it is, so no process waits for a message that will never come.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -12,17 +12,18 @@ use accfuse_runtime::{Counter, HostPool, Runtime};
 use bytemuck::{Pod, Zeroable};
 use parking_lot::Mutex;
 
-/// The longest message. It fits the cache of a core, and is far below what MPI can count.
-const PIECE_BYTES: usize = 1 << 19;
-const ROUGH_PIECE_BYTES: usize = 1000;
+/// The most bytes that are sent at once. A chunk fits the cache of a core, and is far below MPI's limit on
+/// counts.
+const CHUNK_BYTES: usize = 1 << 19;
+const ROUGH_CHUNK_BYTES: usize = 1000;
 const NAME_BYTES: usize = 24;
 
-/// What a cluster needs of MPI. Tests have another that joins threads.
+/// What a cluster needs of MPI. Tests implement it over threads.
 pub trait Network: Send {
-    /// The number of this process, and that of all.
+    /// The number of this process, and the number of processes.
     fn place(&self) -> (usize, usize);
 
-    /// Fills `all` with the equally many bytes of every process, in order.
+    /// Fills `all` with the bytes of every process, in order. Each gives the same number of bytes.
     fn all_gather(&mut self, own: &[u8], all: &mut [u8]);
 
     /// Sends to one process and receives from another, at once.
@@ -39,6 +40,7 @@ pub struct Group {
     pub local: Arc<dyn Runtime>,
     /// The least memory budget of any process.
     pub least_budget: u64,
+    /// For tests: shards are uneven and chunks are small, so that small arrays take the rare paths.
     pub is_rough: bool,
     pub bytes_sent: Counter,
     link: Mutex<Link>,
@@ -46,55 +48,58 @@ pub struct Group {
 
 struct Link {
     network: Box<dyn Network>,
-    /// The first process that has left. There is no meeting after that.
-    leaver: Option<usize>,
-    /// The number of the topics so far. It is the same on all processes, since each topic ends at one meeting.
-    topics: u64,
+    /// The first process that has left the job. After that, every barrier fails without communication.
+    departed: Option<usize>,
+    /// The number of collective calls so far. It is the same on all processes, since all end a call at the
+    /// same barrier.
+    calls: u64,
 }
 
-/// Something that all processes do together.
+/// A call that all processes make together: a name for error messages, and a hash that they compare.
 #[derive(Clone, Copy)]
-pub struct Topic {
+pub struct Collective {
     name: &'static str,
     identity: u64,
 }
 
-impl Topic {
-    /// `details` is what must be the same on all of them.
+impl Collective {
+    /// `details` must be the same on all processes.
     pub fn new(name: &'static str, details: &impl Hash) -> Self {
         Self { name, identity: fingerprint(&(name, details)) as u64 }
     }
 }
 
-/// What a process says at a meeting.
+/// What each process sends at a barrier.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Greeting {
-    /// That of the topic, and the number of the meetings on it so far.
+struct Status {
+    /// The hash of the collective call, and of the path that this process has taken through it.
     identity: u64,
-    meetings: u64,
-    /// The length of its error, or `LEAVING`, or 0.
-    trouble: u64,
+    /// The number of barriers in that call so far.
+    barriers: u64,
+    /// The length of its serialised error, or `LEAVING`, or 0 if all is well.
+    error_len: u64,
     name: [u8; NAME_BYTES],
 }
 
 const LEAVING: u64 = u64::MAX;
 
-/// The processes at work on one topic.
-pub struct Meeting<'g> {
+/// This process's access to the network, for the length of one collective call.
+pub struct Communicator<'g> {
     pub group: &'g Group,
     link: &'g mut Link,
-    topic: Topic,
-    meetings: u64,
-    names: u64,
-    /// Whether all have learnt of an error.
+    collective: Collective,
+    barriers: u64,
+    /// The number of ids that this call has handed out.
+    ids: u64,
+    /// Whether all processes already know of an error, so that it needs no barrier.
     has_failed: bool,
 }
 
 impl Group {
     pub fn new(network: Box<dyn Network>, local: Arc<dyn Runtime>, is_rough: bool) -> Self {
         let ((process, processes), bytes_sent) = (network.place(), Counter::default());
-        let mut link = Link { network, leaver: None, topics: 0 };
+        let mut link = Link { network, departed: None, calls: 0 };
         let least_budget = link.all_gather(&[local.memory_budget()]).into_iter().min().unwrap_or(0);
         Self { process, processes, local, least_budget, is_rough, bytes_sent, link: Mutex::new(link) }
     }
@@ -103,19 +108,24 @@ impl Group {
         self.local.host()
     }
 
-    pub fn piece_bytes(&self) -> usize {
-        if self.is_rough { ROUGH_PIECE_BYTES } else { PIECE_BYTES }
+    /// The most bytes that are sent at once.
+    pub fn chunk_bytes(&self) -> usize {
+        if self.is_rough { ROUGH_CHUNK_BYTES } else { CHUNK_BYTES }
     }
 
-    /// Has every process do `work`. If any fails, all get the error of the first that did.
-    pub fn collectively<T>(&self, topic: Topic, work: impl FnOnce(&mut Meeting) -> Result<T>) -> Result<T> {
+    /// Runs `work`, as every process must. If any fail, all return the error of the lowest one that did.
+    pub fn collectively<T>(
+        &self,
+        collective: Collective,
+        work: impl FnOnce(&mut Communicator) -> Result<T>,
+    ) -> Result<T> {
         let link = &mut *self.link.lock();
-        link.topics += 1;
-        let mut meeting = Meeting { group: self, link, topic, meetings: 0, names: 0, has_failed: false };
-        match work(&mut meeting) {
-            Ok(value) => meeting.step(u64::MAX).meet().map(|()| value),
-            Err(error) if meeting.has_failed => Err(error),
-            Err(error) => Err(meeting.greet(Some(&error)).err().unwrap_or(error)),
+        link.calls += 1;
+        let mut comm = Communicator { group: self, link, collective, barriers: 0, ids: 0, has_failed: false };
+        match work(&mut comm) {
+            Ok(value) => comm.mark(u64::MAX).barrier().map(|()| value),
+            Err(error) if comm.has_failed => Err(error),
+            Err(error) => Err(comm.exchange_status(Some(&error)).err().unwrap_or(error)),
         }
     }
 }
@@ -123,85 +133,88 @@ impl Group {
 /// The others must not wait for a process that has left.
 impl Drop for Group {
     fn drop(&mut self) {
-        let Link { network, leaver, .. } = self.link.get_mut();
+        let Link { network, departed, .. } = self.link.get_mut();
         if std::thread::panicking() {
             network.abort();
-        } else if leaver.is_none() {
-            let greeting = Greeting { trouble: LEAVING, ..Greeting::zeroed() };
-            network.all_gather(
-                bytemuck::bytes_of(&greeting),
-                &mut vec![0; self.processes * size_of::<Greeting>()],
-            );
+        } else if departed.is_none() {
+            let status = Status { error_len: LEAVING, ..Status::zeroed() };
+            network
+                .all_gather(bytemuck::bytes_of(&status), &mut vec![0; self.processes * size_of::<Status>()]);
         }
     }
 }
 
-impl Meeting<'_> {
-    /// Notes where in the work this process is, so that processes which take different paths find out.
-    pub fn step(&mut self, place: u64) -> &mut Self {
-        self.topic.identity = self.topic.identity.rotate_left(5).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ place;
+impl Communicator<'_> {
+    /// Mixes `place` into the hash of the call, so that processes which take different paths find out at the
+    /// next barrier.
+    pub fn mark(&mut self, place: u64) -> &mut Self {
+        self.collective.identity =
+            self.collective.identity.rotate_left(5).wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ place;
         self
     }
 
-    /// A new name for something that all processes make at this point.
-    pub fn name(&mut self) -> [u64; 2] {
-        self.names += 1;
-        [self.link.topics, self.names]
+    /// A new id, which is the same on all processes if they ask at the same point.
+    pub fn fresh_id(&mut self) -> [u64; 2] {
+        self.ids += 1;
+        [self.link.calls, self.ids]
     }
 
-    /// Waits until all have come this far. An error may only be returned where the others are next to meet.
-    pub fn meet(&mut self) -> Result<()> {
-        self.greet(None)
+    /// Waits until all processes have come this far, and fails if any has an error. So a process may return
+    /// an error of its own only where the others' next communication is a barrier.
+    pub fn barrier(&mut self) -> Result<()> {
+        self.exchange_status(None)
     }
 
-    /// A meeting, after which each has the equally many values of every process.
+    /// A barrier, and then an all-gather. Each process must give the same number of values.
     pub fn all_gather<T: Pod>(&mut self, own: &[T]) -> Result<Vec<T>> {
-        self.step(own.len() as u64).meet()?;
+        self.mark(own.len() as u64).barrier()?;
         Ok(self.link.all_gather(own))
     }
 
-    /// Only right after a meeting, or after other messages.
+    /// Call it only after a barrier, with nothing between that can fail. Otherwise a peer could wait for
+    /// ever.
     pub fn send_and_receive(&mut self, send: Option<(usize, &[u8])>, receive: Option<(usize, &mut [u8])>) {
         self.group.bytes_sent.add(send.map_or(0, |(_, bytes)| bytes.len() as u64));
         self.link.network.send_and_receive(send, receive);
     }
 
-    /// The error for something that all processes have seen to be wrong.
-    pub fn refuse(&mut self, kind: ErrorKind, message: String) -> Error {
+    /// Makes the error for a problem that every process has seen, and that so needs no report to the others.
+    pub fn common_error(&mut self, kind: ErrorKind, message: String) -> Error {
         self.has_failed = true;
         Error::new(kind, message)
     }
 
-    fn greet(&mut self, error: Option<&Error>) -> Result<()> {
+    /// The barrier itself, at which this process reports its `error` if it has one.
+    fn exchange_status(&mut self, error: Option<&Error>) -> Result<()> {
         let mut report =
             error.map_or(Vec::new(), |error| postcard::to_stdvec(error).expect("an error is plain data"));
         let mut name = [b' '; NAME_BYTES];
-        name.iter_mut().zip(self.topic.name.bytes()).for_each(|(byte, letter)| *byte = letter);
-        let own = Greeting {
-            identity: self.topic.identity,
-            meetings: self.meetings,
-            trouble: report.len() as u64,
+        name.iter_mut().zip(self.collective.name.bytes()).for_each(|(byte, letter)| *byte = letter);
+        let own = Status {
+            identity: self.collective.identity,
+            barriers: self.barriers,
+            error_len: report.len() as u64,
             name,
         };
-        self.meetings += 1;
-        let all = if self.link.leaver.is_none() { self.link.all_gather(&[own]) } else { Vec::new() };
-        self.link.leaver = self.link.leaver.or(all.iter().position(|other| other.trouble == LEAVING));
-        if let Some(leaver) = self.link.leaver {
+        self.barriers += 1;
+        let all = if self.link.departed.is_none() { self.link.all_gather(&[own]) } else { Vec::new() };
+        self.link.departed = self.link.departed.or(all.iter().position(|other| other.error_len == LEAVING));
+        if let Some(departed) = self.link.departed {
             let message = format!(
-                "process {leaver} has left the job while others were {}: all processes must do that together",
-                self.topic.name
+                "process {departed} has left the job while others were {}: all processes must do that together",
+                self.collective.name
             );
-            return Err(self.refuse(ErrorKind::Device, message));
+            return Err(self.common_error(ErrorKind::Device, message));
         }
-        if let Some(first) = all.iter().position(|other| other.trouble > 0) {
-            report.resize(all[first].trouble as usize, 0);
+        if let Some(first) = all.iter().position(|other| other.error_len > 0) {
+            report.resize(all[first].error_len as usize, 0);
             let reports = self.link.all_gather(&report);
             self.has_failed = true;
             return Err(
                 postcard::from_bytes(&reports[first * report.len()..]).unwrap_or_else(Error::internal)
             );
         }
-        let place = |greeting: &Greeting| (greeting.identity, greeting.meetings);
+        let place = |status: &Status| (status.identity, status.barriers);
         let Some(other) = all.iter().position(|other| place(other) != place(&all[0])) else { return Ok(()) };
         let [first, second] =
             [0, other].map(|k| String::from_utf8_lossy(all[k].name.trim_ascii()).into_owned());
@@ -212,7 +225,7 @@ impl Meeting<'_> {
             ),
             false => format!("process 0 is {first}, but process {other} is {second}: all must do the same"),
         };
-        Err(self.refuse(ErrorKind::InvalidProgram, message))
+        Err(self.common_error(ErrorKind::InvalidProgram, message))
     }
 }
 

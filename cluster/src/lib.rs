@@ -41,10 +41,9 @@ use accfuse::{Array, Axis, Backend, Elem, Error, Result};
 use accfuse_compiler::shard::even_share;
 
 use backend::ClusterRuntime;
-use column::Shard;
 #[doc(hidden)]
 pub use group::Network;
-use group::{Group, Topic};
+use group::{Collective, Group};
 
 /// The processes of a job, as one of them sees them. Clones share it.
 ///
@@ -68,7 +67,7 @@ impl Cluster {
     }
 
     /// Not part of the API. A cluster on any network. With `is_rough`, arrays from the host are cut into uneven
-    /// shards, one of them empty, and messages into small pieces, so that small tests take the rare paths.
+    /// shards, one of them empty, and messages into small chunks, so that small tests take the rare paths.
     #[doc(hidden)]
     pub fn __over(network: Box<dyn Network>, local: &Backend, is_rough: bool) -> Self {
         let group = Arc::new(Group::new(network, local.__runtime().clone(), is_rough));
@@ -100,7 +99,7 @@ impl Cluster {
         self.group.processes
     }
 
-    /// This process's part of so many rows, if they are shared evenly.
+    /// The range of rows that falls to this process when `rows` rows are split evenly among all.
     pub fn share(&self, rows: usize) -> Range<usize> {
         let share = even_share(rows as u64, self.process() as u64, self.processes() as u64);
         share.start as usize..share.end as usize
@@ -111,39 +110,41 @@ impl Cluster {
         self.group.bytes_sent.get()
     }
 
-    /// The array that has the rows of every process, in the order of the processes. Each gives its own, which may be
-    /// any number or none, and they stay where they are.
+    /// Makes one sharded array of the rows of every process, in the order of the processes. Each passes its
+    /// own rows, which may be any number or none. No element moves.
     ///
     /// # Errors
-    /// `ShapeMismatch` if the shards differ in another extent than the first, and `InvalidProgram` if one is sharded itself.
+    /// `ShapeMismatch` if the shards differ in another extent than the first, and `InvalidProgram` if one is
+    /// sharded itself.
     pub fn join<T: Elem, D: Axis>(&self, shard: Array<T, D>) -> Result<Array<T, D>> {
         let (extents, columns) = shard.__columns();
         let columns = Vec::from_iter(
             column::types::<T>().into_iter().map(|ty| ty.bytes().into()).zip(columns.iter().cloned()),
         );
         let joined =
-            self.group.collectively(Topic::new("joining shards", &(T::structure(), D::RANK)), |meeting| {
-                column::join(meeting, &self.group, extents, &columns)
+            self.group.collectively(Collective::new("joining shards", &(T::structure(), D::RANK)), |comm| {
+                column::join(comm, &self.group, extents, &columns)
             });
         joined.map(|(extents, columns)| Array::__from_columns(&extents, columns)).map_err(Error::__from_inner)
     }
 
-    /// The rows of an array that this process holds, and those rows as an array of its own. It involves no other
-    /// process. Of an array that is not sharded, it gives the [even share](Self::share).
+    /// Which rows of an array this process holds, and those rows as an ordinary array. It involves no other
+    /// process. For an array that is not sharded, it gives a copy of the [even share](Self::share).
     ///
     /// # Errors
-    /// `OutOfMemory` if there is no room for such a share.
+    /// `OutOfMemory` if there is no room for that copy.
     pub fn shard<T: Elem, D: Axis>(&self, array: &Array<T, D>) -> Result<(Range<usize>, Array<T, D>)> {
         let (extents, columns) = array.__columns();
-        let (rows, columns) = Shard::own_rows(&self.group, extents, columns).map_err(Error::__from_inner)?;
+        let (rows, columns) =
+            column::own_columns(&self.group, columns, extents[0]).map_err(Error::__from_inner)?;
         let own = Array::__from_columns(&[&[rows.end - rows.start], &extents[1..]].concat(), columns);
         Ok((rows.start as usize..rows.end as usize, own))
     }
 
     /// Writes an array to a folder that all the processes see. Each writes its own rows.
     ///
-    /// An array that was saved there before stays whole until the new one is, whatever fails or dies meanwhile.
-    /// Only one job at a time may save to a folder.
+    /// An array that was saved there before stays intact until the new one is complete, even if a process
+    /// fails or is killed. Only one job at a time may save to a folder.
     ///
     /// # Errors
     /// `Io` if any process cannot write, and `InvalidProgram` unless all give the same array.
@@ -151,7 +152,8 @@ impl Cluster {
         storage::save(&self.group, array, folder.as_ref()).map_err(Error::__from_inner)
     }
 
-    /// The array that was [saved](Self::save) to a folder, by any number of processes, in even shards.
+    /// Reads the array that was [saved](Self::save) to a folder, in even shards. It may have been saved by
+    /// another number of processes.
     ///
     /// # Errors
     /// `Io` if any process cannot read, and `InvalidData` if it is damaged or has another type or rank.

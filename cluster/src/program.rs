@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
 use crate::fetch::fetch;
-use crate::group::Meeting;
+use crate::group::Communicator;
 use crate::route::{gather, route};
 
-/// A single value.
+/// A single value, as 64-bit words.
 pub type Words = SmallVec<[u64; 1]>;
 
 /// The operands or the results of a step or a program.
@@ -45,7 +45,7 @@ struct Prepared {
 
 enum Work {
     Stage(Box<dyn Executable>, Signature),
-    /// With its latest arguments and results, since the next call is likely to have the same.
+    /// It caches its latest arguments and results, since the next call is likely to have the same.
     Reach(Arc<Reach>, Mutex<[Vec<u64>; 2]>),
     Offsets,
     Neighbour(u64),
@@ -91,19 +91,18 @@ impl Program {
         Ok(Self { types, parameters, steps: steps.into_iter().map(prepare).collect::<Result<_>>()?, results })
     }
 
-    pub fn run<'a>(&self, meeting: &mut Meeting, arguments: Arguments<'a>) -> Result<Arguments<'a>> {
+    pub fn run<'a>(&self, comm: &mut Communicator, arguments: Arguments<'a>) -> Result<Arguments<'a>> {
         let mut frame = Frame { scalars: vec![Words::new(); self.types.len()], columns: Vec::new() };
         frame.columns.resize_with(self.types.len(), || None);
-        frame.scalars[0].push(meeting.group.process as u64);
+        frame.scalars[0].push(comm.group.process as u64);
         frame.put(&self.parameters, arguments);
         for (k, step) in self.steps.iter().enumerate() {
-            let (start, sent) = (Instant::now(), meeting.group.bytes_sent.get());
+            let (start, sent) = (Instant::now(), comm.group.bytes_sent.get());
             let operands = frame.get(&step.operands, &step.released);
-            let results = self
-                .step(meeting.step(k as u64), step, operands)
-                .map_err(|error| error.at(step.operation.1))?;
+            let results =
+                self.step(comm.mark(k as u64), step, operands).map_err(|error| error.at(step.operation.1))?;
             let (bytes_sent, bytes_given) =
-                (meeting.group.bytes_sent.get() - sent, results.columns.iter().map(Input::size).sum());
+                (comm.group.bytes_sent.get() - sent, results.columns.iter().map(Input::size).sum());
             *step.latest.lock() = Some(Cost { time: start.elapsed(), bytes_sent, bytes_given });
             frame.put(&step.results, results);
         }
@@ -112,7 +111,7 @@ impl Program {
 
     fn step<'a>(
         &self,
-        meeting: &mut Meeting,
+        comm: &mut Communicator,
         step: &Prepared,
         operands: Arguments<'a>,
     ) -> Result<Arguments<'a>> {
@@ -133,10 +132,10 @@ impl Program {
                 let columns = outputs.columns.into_iter().map(|column| Input::Shared(Cow::Owned(column)));
                 return Ok(Arguments { scalars: scalars.collect(), columns: columns.collect() });
             }
-            Work::Control(flow, bodies) => return control(meeting, *flow, bodies, operands),
+            Work::Control(flow, bodies) => return control(comm, *flow, bodies, operands),
             Work::Fetch(_) => {
                 let (shape, ranges) = words.split_at((words.len() - 2) / 3);
-                let blocks = fetch(meeting, shape, ranges, &sized)?.into_iter().zip(operands.columns);
+                let blocks = fetch(comm, shape, ranges, &sized)?.into_iter().zip(operands.columns);
                 return Ok(Arguments {
                     scalars: Vec::new(),
                     columns: blocks.map(|(block, own)| block.map_or(own, owned)).collect(),
@@ -150,15 +149,15 @@ impl Program {
                 (latest[1].clone(), Vec::new())
             }
             Work::Offsets => {
-                let all = meeting.all_gather(&words)?;
-                ([&all[..meeting.group.process], &all].map(|counts| counts.iter().sum()).into(), Vec::new())
+                let all = comm.all_gather(&words)?;
+                ([&all[..comm.group.process], &all].map(|counts| counts.iter().sum()).into(), Vec::new())
             }
             Work::Neighbour(places) => {
-                let other = (meeting.group.process + *places as usize) % meeting.group.processes;
-                (meeting.all_gather(&[[words[0], words[1]]])?[other].into(), Vec::new())
+                let other = (comm.group.process + *places as usize) % comm.group.processes;
+                (comm.all_gather(&[[words[0], words[1]]])?[other].into(), Vec::new())
             }
-            Work::Route => route(meeting, words[0], &sized).map(|(count, buffers)| (vec![count], buffers))?,
-            Work::Gather => (Vec::new(), gather(meeting, [words[0], words[1]], &sized)?),
+            Work::Route => route(comm, words[0], &sized).map(|(count, buffers)| (vec![count], buffers))?,
+            Work::Gather => (Vec::new(), gather(comm, [words[0], words[1]], &sized)?),
         };
         let scalars = numbers.into_iter().map(|number| smallvec![number]).collect();
         Ok(Arguments { scalars, columns: buffers.into_iter().map(owned).collect() })
@@ -173,7 +172,7 @@ impl Program {
         self.steps.iter().map(of_step).collect()
     }
 
-    /// Its plan. What runs on the host of one process alone is left out.
+    /// The sections of its plan. Steps that launch no kernel and send nothing are left out.
     pub fn sections(&self, depth: usize) -> Vec<Section> {
         let mut sections = Vec::new();
         for Prepared { work, operation: (name, line), latest, .. } in &self.steps {
@@ -220,7 +219,7 @@ impl Program {
     }
 }
 
-/// A stage trusts the extents of its columns.
+/// Checks that each column has the length that its extents say, since a stage relies on that.
 fn check_lengths(signature: &Signature, Arguments { scalars, columns }: &Arguments) -> Result<()> {
     for ((ty, extents), column) in signature.inputs.iter().zip(columns) {
         let shape = Vec::from_iter(extents.iter().map(|&k| scalars[k][0]));
@@ -234,15 +233,16 @@ fn check_lengths(signature: &Signature, Arguments { scalars, columns }: &Argumen
     Ok(())
 }
 
+/// Runs a branch, whose bodies are its arms, or a loop, whose bodies are its test and its step.
 fn control<'a>(
-    meeting: &mut Meeting,
+    comm: &mut Communicator,
     flow: Flow,
     [first, second]: &[Program; 2],
     mut operands: Arguments<'a>,
 ) -> Result<Arguments<'a>> {
     if flow != Flow::Loop {
         let is_first = operands.scalars[0][0] != 0;
-        return if is_first { first } else { second }.run(meeting.step(is_first.into()), operands);
+        return if is_first { first } else { second }.run(comm.mark(is_first.into()), operands);
     }
     let columns = second.results.columns.len();
     let (scalars, rows) =
@@ -252,16 +252,16 @@ fn control<'a>(
             scalars: operands.scalars.clone(),
             columns: operands.columns.iter().map(Input::reborrow).collect(),
         };
-        if first.run(meeting, lent)?.scalars[0][0] == 0 {
+        if first.run(comm, lent)?.scalars[0][0] == 0 {
             break;
         }
         // The body may update the state in place.
         let state = Vec::from_iter(operands.columns.drain(..columns));
         let lent = state.into_iter().chain(operands.columns.iter().map(Input::reborrow)).collect();
-        let next = second.run(meeting, Arguments { scalars: operands.scalars.clone(), columns: lent })?;
+        let next = second.run(comm, Arguments { scalars: operands.scalars.clone(), columns: lent })?;
         operands.scalars[..scalars].clone_from_slice(&next.scalars[..scalars]);
         operands.scalars[rows..][..2 * columns].clone_from_slice(&next.scalars[scalars..]);
-        let state = next.columns.into_iter().map(|column| column.into_column(meeting.group.host()));
+        let state = next.columns.into_iter().map(|column| column.into_column(comm.group.host()));
         let state = state.map(|column| Ok(Input::Shared(Cow::Owned(column?)))).collect::<Result<Vec<_>>>()?;
         operands.columns.splice(..0, state);
     }
@@ -284,7 +284,8 @@ impl<'a> Frame<'a> {
         slots.columns.iter().zip(columns).for_each(|(&slot, column)| self.columns[slot] = Some(column));
     }
 
-    /// The columns that are `released` are then held by the result alone, which may overwrite them.
+    /// The values in some slots. The frame lets go of the `released` columns, so that the step may overwrite
+    /// them.
     fn get(&mut self, slots: &Values, released: &[Slot]) -> Arguments<'a> {
         let column = |&slot: &Slot| match self.columns[slot].as_ref().expect("an earlier step gave it") {
             Input::Shared(column) => Input::Shared(column.clone()),

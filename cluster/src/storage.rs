@@ -15,12 +15,12 @@ use accfuse::{Array, Axis, Elem};
 use accfuse_compiler::fault::{byte_count, element_count};
 use accfuse_compiler::ir::Type;
 use accfuse_compiler::shard::even_share;
-use accfuse_compiler::{Error, ErrorKind, Result, checksum};
+use accfuse_compiler::{Error, ErrorKind, Result, checksum, fingerprint};
 use accfuse_runtime::{Column, Input};
 use serde::{Deserialize, Serialize};
 
-use crate::column::{Shard, identity, types};
-use crate::group::{Group, Topic};
+use crate::column::{Shard, identity, own_columns, types};
+use crate::group::{Collective, Group};
 
 const VERSION: u32 = 1;
 const MANIFEST: &str = "array.json";
@@ -45,8 +45,8 @@ struct Manifest {
 }
 
 impl Manifest {
-    /// The 128-bit XXH3 of a block, mixed with that of its place and the shape. So a file that was swapped, or a
-    /// shape that was damaged, does not pass.
+    /// The 128-bit XXH3 of a block, mixed with a hash of the generation, the shape and the block's `place`:
+    /// its shard, column and number. So swapped files and a damaged shape are detected too.
     fn checksum(&self, block: &[u8], place: [u64; 3]) -> [u8; SUM_BYTES as usize] {
         let place = [&[self.generation], &place[..], &self.shape].concat();
         (checksum(block) ^ checksum(bytemuck::cast_slice(&place))).to_le_bytes()
@@ -68,7 +68,7 @@ fn damage(path: &Path, problem: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::InvalidData, format!("{}: {problem}", path.display()))
 }
 
-/// Makes the names in a folder outlast a crash of the machine.
+/// Flushes a folder's entries to disk, so that they survive a crash of the machine.
 fn sync(folder: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
@@ -81,8 +81,8 @@ fn generations(folder: &Path) -> io::Result<Vec<u64>> {
     Ok(fs::read_dir(folder)?.filter_map(number).collect())
 }
 
-/// Removes the shards of saves that were replaced or cut short, unless the manifest cannot say which those are.
-/// Whatever stays costs only room, and the next save tries again.
+/// Removes the shards of saves that were replaced or cut short. If the manifest is unreadable, it removes
+/// nothing. Errors are ignored: what stays only takes up space, and the next save tries again.
 fn remove_unused(folder: &Path) {
     let used = match fs::read(folder.join(MANIFEST)).map(|text| serde_json::from_slice(&text)) {
         Ok(Ok(Manifest { version: VERSION, generation, .. })) => Some(generation),
@@ -96,10 +96,10 @@ fn remove_unused(folder: &Path) {
 
 pub fn save<T: Elem, D: Axis>(group: &Arc<Group>, array: &Array<T, D>, folder: &Path) -> Result<()> {
     let ((extents, columns), is_first) = (array.__columns(), group.process == 0);
-    group.collectively(Topic::new("saving an array", &(T::structure(), extents)), |meeting| {
+    group.collectively(Collective::new("saving an array", &(T::structure(), extents)), |comm| {
         let inputs = Vec::from_iter(columns.iter().map(|column| Input::Shared(Cow::Borrowed(column))));
-        meeting.step(identity(group, &inputs)? as u64).meet()?;
-        let (rows, columns) = Shard::own_rows(group, extents, columns)?;
+        comm.mark(identity(group, &inputs)? as u64).barrier()?;
+        let (rows, columns) = own_columns(group, columns, extents[0])?;
         let mut manifest = Manifest {
             version: VERSION,
             element: T::structure(),
@@ -115,7 +115,7 @@ pub fn save<T: Elem, D: Axis>(group: &Arc<Group>, array: &Array<T, D>, folder: &
             remove_unused(folder);
             fs::create_dir(shards_folder(folder, manifest.generation)).map_err(failure(folder))?;
         }
-        let all = meeting.all_gather(&[[manifest.generation, rows.end - rows.start]])?;
+        let all = comm.all_gather(&[[manifest.generation, rows.end - rows.start]])?;
         (manifest.generation, manifest.shards) = (all[0][0], all.iter().map(|own| own[1]).collect());
         let shards = shards_folder(folder, manifest.generation);
         for (k, column) in columns.iter().enumerate() {
@@ -123,7 +123,7 @@ pub fn save<T: Elem, D: Axis>(group: &Arc<Group>, array: &Array<T, D>, folder: &
             write_column(&path, &manifest, [group.process as u64, k as u64], column.bytes()?)
                 .map_err(failure(&path))?;
         }
-        meeting.meet()?;
+        comm.barrier()?;
         if is_first {
             replace(&path, &shards, &manifest).and_then(|()| sync(folder)).map_err(failure(&path))?;
             remove_unused(folder);
@@ -152,13 +152,13 @@ fn replace(path: &Path, shards: &Path, manifest: &Manifest) -> io::Result<()> {
 }
 
 pub fn open<T: Elem, D: Axis>(group: &Arc<Group>, folder: &Path) -> Result<Array<T, D>> {
-    group.collectively(Topic::new("opening an array", &(T::structure(), D::RANK)), |meeting| {
+    group.collectively(Collective::new("opening an array", &(T::structure(), D::RANK)), |comm| {
         let manifest = read_manifest::<T, D>(&folder.join(MANIFEST))?;
-        meeting.step(accfuse_compiler::fingerprint(&manifest) as u64).meet()?;
+        comm.mark(fingerprint(&manifest) as u64).barrier()?;
         let rows = even_share(manifest.shape[0], group.process as u64, group.processes as u64);
         let column = |(k, ty): (u64, Type)| {
             let local = read_rows(group, folder, &manifest, (k, ty), &rows)?;
-            Ok(Shard::column((group, meeting), local, rows.clone(), (&manifest.shape, ty.bytes().into())))
+            Ok(Shard::column((group, comm), local, rows.clone(), (&manifest.shape, ty.bytes().into())))
         };
         Ok(Array::__from_columns(
             &manifest.shape,

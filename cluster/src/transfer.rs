@@ -1,12 +1,12 @@
-//! Moves bytes between every pair of processes, a piece at a time.
+//! An all-to-all exchange of bytes, a chunk at a time.
 //!
-//! In round `k` each process sends to the one `k` places after it, so no process is flooded. A message is a list
-//! of runs of a buffer. A piece that lies within one run is sent from where it is, or received there. Any other
-//! passes through a buffer that stays in the cache.
+//! In round `k` each process sends to the one `k` places after it, so no process is flooded. A message is a
+//! list of runs, which are contiguous ranges of a buffer. A chunk that lies within one run is sent and
+//! received in place. Any other is copied through a small buffer, which stays in the cache.
 
 use std::ops::Range;
 
-use crate::group::Meeting;
+use crate::group::Communicator;
 
 /// Ranges of the bytes of a buffer, in the order of a message.
 pub type Runs<'a> = Box<dyn Iterator<Item = Range<usize>> + 'a>;
@@ -38,7 +38,8 @@ impl<'a> Cursor<'a> {
         taken
     }
 
-    /// Calls `copy` with each range of the buffer and of a piece of `len` bytes, from the `first` on.
+    /// Consumes a chunk of `len` bytes, whose `first` run was already taken. `copy` gets the range of each
+    /// run in the buffer, and its range in the chunk.
     fn each(&mut self, first: Range<usize>, len: usize, mut copy: impl FnMut(Range<usize>, Range<usize>)) {
         let (mut run, mut done) = (first, 0);
         while done < len {
@@ -49,13 +50,14 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// Sends each process its message from `source`, and puts that from each in `target`. A message is its length and its runs.
+/// Sends each process its message from `source`, and receives a message from each into `target`. `outgoing`
+/// and `incoming` give the length and the runs of the message for a process.
 pub fn transfer<'a>(
-    meeting: &mut Meeting,
+    comm: &mut Communicator,
     (source, outgoing): (&[u8], &dyn Fn(usize) -> (usize, Runs<'a>)),
     (target, incoming): (&mut [u8], &dyn Fn(usize) -> (usize, Runs<'a>)),
 ) {
-    let (own, count, most) = (meeting.group.process, meeting.group.processes, meeting.group.piece_bytes());
+    let (own, count, most) = (comm.group.process, comm.group.processes, comm.group.chunk_bytes());
     let (mut sent, mut received) = (Cursor::new(outgoing(own)), Cursor::new(incoming(own)));
     while sent.left > 0 {
         let from = sent.take(sent.left);
@@ -69,22 +71,22 @@ pub fn transfer<'a>(
         while sent.left > 0 || received.left > 0 {
             let (sent_len, received_len) = (sent.left.min(most), received.left.min(most));
             let (first_sent, first_received) = (sent.take(sent_len), received.take(received_len));
-            let piece = if first_sent.len() == sent_len {
+            let chunk = if first_sent.len() == sent_len {
                 &source[first_sent]
             } else {
                 packed.clear();
                 sent.each(first_sent, sent_len, |run, _| packed.extend_from_slice(&source[run]));
                 &packed
             };
-            let send = (sent_len > 0).then_some((to, piece));
+            let send = (sent_len > 0).then_some((to, chunk));
             if first_received.len() == received_len {
-                meeting.send_and_receive(
+                comm.send_and_receive(
                     send,
                     (received_len > 0).then_some((from, &mut target[first_received])),
                 );
             } else {
                 unpacked.resize(received_len, 0);
-                meeting.send_and_receive(send, Some((from, &mut unpacked)));
+                comm.send_and_receive(send, Some((from, &mut unpacked)));
                 received.each(first_received, received_len, |run, part| {
                     target[run].copy_from_slice(&unpacked[part])
                 });
