@@ -1,7 +1,8 @@
 //! Whole arrays to and from arkworks.
 //!
-//! Both libraries keep Montgomery's form. Where they keep it in words of one width, as for every field of a
-//! pairing-friendly curve, a conversion is a copy. Other fields go through their integers.
+//! Both libraries store elements in Montgomery's form. If their words have the same width, as in the fields
+//! of every pairing-friendly curve, a conversion is a copy. Other fields are converted by way of their
+//! integers.
 
 use accfuse::{Array, Error, ErrorKind, FieldParameters, Fp, Result};
 use ark_ec::AffineRepr;
@@ -55,7 +56,7 @@ fn collected<T>(mut results: impl ExactSizeIterator<Item = Result<T>>) -> Result
     results.try_for_each(|result| result.map(|value| all.push(value))).map(|()| all)
 }
 
-/// An array of the same elements.
+/// Copies field elements of arkworks into an array.
 ///
 /// # Errors
 /// `InvalidProgram` if the moduli differ.
@@ -66,10 +67,10 @@ pub fn from_elements<P: FieldParameters, C: MontConfig<N>, const N: usize>(
     collected(elements.iter().map(|&x| conversion.ours(x))).map(Array::from)
 }
 
-/// The way back.
+/// Copies an array into field elements of arkworks.
 ///
 /// # Errors
-/// The same, and those of the device that has the array.
+/// `InvalidProgram` if the moduli differ, and the errors of [`Array::as_slice`].
 pub fn to_elements<P: FieldParameters, C: MontConfig<N>, const N: usize>(
     array: &Array<Fp<P>>,
 ) -> Result<Vec<Theirs<C, N>>> {
@@ -77,10 +78,12 @@ pub fn to_elements<P: FieldParameters, C: MontConfig<N>, const N: usize>(
     Ok(array.as_slice()?.iter().map(|&x| conversion.theirs(x)).collect())
 }
 
-/// An array of the same points. Each is checked, for three products.
+/// Copies points of arkworks into an array. It checks that each is on the curve `C`, which costs three
+/// products.
 ///
 /// # Errors
-/// `InvalidProgram` if the fields differ, and `OutOfRange` with the place of a point that is not on our curve.
+/// `InvalidProgram` if the fields differ, and `OutOfRange`, with its index, for a point that is not on the
+/// curve.
 pub fn from_points<C, P, A, F, const N: usize>(points: &[Affine<A>]) -> Result<Array<Point<C>>>
 where
     C: Curve<Base = Fp<P>>,
@@ -97,7 +100,7 @@ where
     collected(points.iter().enumerate().map(point)).map(Array::from)
 }
 
-/// The same point in arkworks.
+/// Converts one point, such as the result of [`msm`](crate::msm()), to a point of arkworks.
 ///
 /// # Errors
 /// `InvalidProgram` if the curves differ.

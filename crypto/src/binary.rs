@@ -7,8 +7,8 @@ use accfuse::prelude::*;
 
 /// An element of GF(2^128), modulo `x¹²⁸ + x⁷ + x² + x + 1`. Bit `k` is the coefficient of `x^k`.
 ///
-/// That is the field of GHASH, whose blocks are `u128::from_be_bytes(block).reverse_bits()`.
-/// On the host, a product takes a step for each bit, and suits a few only.
+/// That is the field of GHASH, whose blocks are `u128::from_be_bytes(block).reverse_bits()`. On the host a
+/// product loops over all 128 bits, so compute more than a few in an array.
 ///
 /// ```
 /// use accfuse::prelude::*;
@@ -58,7 +58,8 @@ impl Mul for Gf128Exp {
     fn mul(self, other: Self) -> Self {
         let (low, high) = self.0.widening_carryless_mul(other.0);
         let mut words = [low, low >> 64u32, high, high >> 64u32].map(|word| word.cast::<u64>());
-        // Each high word is taken two places down, times `WRAP`. Shifts leave the multiplier to the next product.
+        // Reduce by `x^128 = WRAP`: each high word is multiplied by `WRAP`, and added two words lower. That
+        // product is made of shifts, so the carry-less multiplier stays free for the next element.
         for k in [3, 2] {
             let word = words[k];
             words[k - 2] ^= word;
@@ -72,7 +73,7 @@ impl Mul for Gf128Exp {
 }
 
 impl Gf128Exp {
-    /// Its inverse, and 0 for 0. It takes 253 products.
+    /// The inverse, and 0 for 0. It is `self^(2^128 - 2)`, which takes 253 products.
     pub fn inv(self) -> Self {
         let ones = fold_range(1, 127, self, |power: Self, _: Exp<usize>| power * power * self);
         ones * ones

@@ -16,7 +16,7 @@ const ROOT: u32 = 8;
 /// Where each word of a block comes from in the next round.
 const PERMUTATION: [usize; 16] = [2, 6, 3, 10, 7, 0, 4, 13, 1, 11, 12, 5, 9, 14, 15, 8];
 
-/// BLAKE3, with no key and 32 bytes of output. The chunks of a long message are hashed side by side.
+/// BLAKE3, with no key and 32 bytes of output. The chunks of a long message are hashed in parallel.
 ///
 /// ```
 /// use accfuse::prelude::*;

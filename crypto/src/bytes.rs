@@ -7,7 +7,7 @@ use accfuse::prelude::*;
 
 use crate::Matrix;
 
-/// `count` words of each message. `padding` gives the byte at each place past its end.
+/// Each message as `count` little-endian words. `padding` gives the byte at each position past its end.
 pub(crate) fn words(
     messages: &Matrix<u8>,
     count: &Scalar<usize>,
@@ -20,7 +20,7 @@ pub(crate) fn words(
     let joined = |bytes: &Matrix<u8>| {
         bytes.reshape((&rows * count, 4)).pack::<4>().map(|bytes| word(bytes).expect("there are four"))
     };
-    // The bytes are stored, so that the words are taken from a plain array in whole vectors.
+    // The padded bytes are stored first, so that the words are read from a plain array with vector loads.
     let padded = || {
         let tail = tabulate(count * 4 - &len, |k| padding(k + &len));
         joined(&messages.concat(&tail.replicate(0, &rows)).compute())

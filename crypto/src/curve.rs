@@ -11,7 +11,7 @@ pub trait Curve: Debug + Copy + Eq + 'static {
     type Base: Field;
     /// The parameters of the field of the scalars.
     type Scalar: FieldParameters;
-    /// The factor of `x`.
+    /// The coefficient of `x`.
     const A: Self::Base;
     /// The constant term. It is not 0, so that `(0, 0)` is free to stand for the identity.
     const B: Self::Base;
@@ -58,13 +58,15 @@ impl Curve for Bls12381 {
 pub use point::Point;
 pub(crate) use point::PointExp;
 
-/// Keeps what a closure sees of a point private, so that no program can make one that is not on its curve.
+/// This module keeps the derived `PointExp` private, so that no closure can make a point that is not on its
+/// curve.
 mod point {
     use super::{Curve, Elem};
 
     /// A point of a curve, or the identity. It is an element of arrays.
     ///
-    /// The host's `+` and `*` take an inversion for each step, and suit a few points only.
+    /// On the host, `+` takes an inversion and `*` takes hundreds, so use [`msm`](crate::msm()) for more than
+    /// a few points.
     ///
     /// ```
     /// use accfuse::Fp;
@@ -104,7 +106,7 @@ impl<C: Curve> Point<C> {
     /// The curve's generator.
     ///
     /// # Panics
-    /// If that is not on the curve.
+    /// If [`Curve::generator`] is not on the curve.
     pub fn generator() -> Self {
         let [x, y] = C::generator();
         Self::new(x, y).unwrap_or_else(|error| panic!("the generator is wrong: {error}"))
@@ -115,7 +117,8 @@ impl<C: Curve> Point<C> {
         (self != Self::IDENTITY).then_some([self.x, self.y])
     }
 
-    /// Whether its order divides that of the scalars.
+    /// Whether it is in the subgroup whose order is the modulus of the scalars. It costs a scalar
+    /// multiplication.
     pub fn is_in_subgroup(self) -> bool {
         self * -Fp::ONE == -self
     }

@@ -10,7 +10,8 @@ pub(crate) fn constants<P: FieldParameters>(
         bytemuck::bytes_of(&Fp::<P>::MODULUS).iter().flat_map(|byte| (0..8).map(move |k| byte >> k & 1 == 1)),
     );
     let modulus = Vec::from_iter(modulus.into_iter().rev().skip_while(|&bit| !bit));
-    // A prime field, a power for its S-box, the sizes, and ones. The oldest bit is the highest of 80.
+    // The initial state, as values with their widths: 1 for a prime field, 0 for an S-box that is a power,
+    // the four sizes, and 30 ones. The register has 80 bits, and its oldest is the highest.
     let fields =
         [(1, 2), (0, 4), (modulus.len(), 12), (width, 12), (full, 10), (partial, 10), ((1 << 30) - 1, 30)];
     let mut state = fields.into_iter().fold(0u128, |state, (value, bits)| state << bits | value as u128);

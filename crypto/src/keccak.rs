@@ -11,7 +11,7 @@ use crate::{Hasher, Matrix};
 const RATE: usize = 17;
 const ROUNDS: usize = 24;
 
-/// Keccak-256, as Ethereum has it. SHA3-256 pads otherwise.
+/// Keccak-256, as Ethereum uses it. It differs from SHA3-256 in its padding.
 ///
 /// ```
 /// use accfuse::prelude::*;
@@ -44,7 +44,8 @@ impl Hasher for Keccak256 {
     }
 }
 
-/// Their bits are the output of a shift register with the polynomial `x⁸ + x⁶ + x⁵ + x⁴ + 1`.
+/// The constants of ι. Their bits are the output of a shift register with the polynomial
+/// `x⁸ + x⁶ + x⁵ + x⁴ + 1`.
 fn round_constants() -> Array<u64> {
     let mut bits = std::iter::successors(Some(1u8), |state| Some((state << 1) ^ ((state >> 7) * 0x71)));
     (0..ROUNDS)

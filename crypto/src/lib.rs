@@ -1,4 +1,5 @@
-//! What a prover computes beside its transforms, written in [`accfuse`] and so on all its backends.
+//! Hashes, Merkle trees and elliptic curves for provers. They are written in [`accfuse`], and so run on all
+//! its backends.
 //!
 //! | Item | Job |
 //! |---|---|
@@ -42,7 +43,7 @@ pub use sha256::Sha256;
 
 type Matrix<T> = Acc<T, Dim2>;
 
-/// A hash function over batches.
+/// A hash function that takes many messages at once, as the rows of a matrix.
 pub trait Hasher {
     /// What messages and digests are made of.
     type Word: Num + Default;
@@ -50,7 +51,8 @@ pub trait Hasher {
     /// The digest of each row, as a row. The messages may have any length, and be empty.
     fn hash(&self, messages: &Acc<Self::Word, Dim2>) -> Acc<Self::Word, Dim2>;
 
-    /// The same for rows that are two digests side by side, as in a Merkle tree.
+    /// The digest of each row of `pairs`, which is two digests side by side: the parent of two nodes of a
+    /// Merkle tree. By default it is [`hash`](Self::hash).
     fn compress(&self, pairs: &Acc<Self::Word, Dim2>) -> Acc<Self::Word, Dim2> {
         self.hash(pairs)
     }

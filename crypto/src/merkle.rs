@@ -7,7 +7,7 @@ use crate::{Hasher, Matrix};
 
 /// Commits to matrices, and verifies openings, with one hash on one backend.
 ///
-/// A leaf is the digest of a row. A layer with an odd number of digests takes one of zeros for the last one's partner.
+/// A leaf is the digest of a row. A layer with an odd number of digests is padded with a digest of zeros.
 ///
 /// ```
 /// use accfuse::prelude::*;
@@ -21,20 +21,21 @@ use crate::{Hasher, Matrix};
 /// assert!(!merkle.verify(&root, (5, 2), 3, b"dx", &path)?);
 /// # Ok::<(), accfuse::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct Merkle<W: Num> {
     pub(crate) leaves: Compiled<Matrix<W>, Matrix<W>>,
     pub(crate) parents: Compiled<Matrix<W>, Matrix<W>>,
 }
 
-/// Every layer of a tree. They stay on the backend that computed them, and an opening fetches only its own digests.
+/// A Merkle tree, from [`Merkle::commit`]. Its layers stay on the backend that computed them, and an opening
+/// fetches only the digests that it needs.
 #[derive(Debug, Clone)]
 pub struct Tree<W> {
     pub(crate) layers: Vec<Array<W, Dim2>>,
 }
 
 impl<W: Num + Default> Merkle<W> {
-    /// Compiles the hash.
+    /// Compiles `hasher` for `backend`.
     ///
     /// # Errors
     /// Those of [`Backend::run1`].
@@ -47,10 +48,11 @@ impl<W: Num + Default> Merkle<W> {
         Ok(Self { leaves: backend.run1(|rows: Matrix<W>| hasher.hash(&rows))?, parents })
     }
 
-    /// The tree of a matrix: an [`Array`], a reference to one, or a [`View`].
+    /// Builds the tree over the rows of a matrix, which may be an [`Array`], a reference to one, or a
+    /// [`View`].
     ///
     /// # Errors
-    /// `InvalidSize` if it has no rows, and those of a call.
+    /// `InvalidSize` if it has no rows, and the errors of [`Compiled::call`].
     pub fn commit(&self, rows: impl Args<Acc<W, Dim2>>) -> Result<Tree<W>> {
         let mut layers = vec![self.leaves.call(rows)?];
         loop {
@@ -67,7 +69,7 @@ impl<W: Num + Default> Merkle<W> {
     /// The shape must come from the verifier and not from the proof, or an inner node could pass for a row.
     ///
     /// # Errors
-    /// Only those of the backend. An opening of the wrong form is `false`.
+    /// Those of [`Compiled::call`]. A malformed opening is no error, and gives `false`.
     pub fn verify(
         &self,
         root: &[W],
@@ -94,20 +96,21 @@ impl<W: Num + Default> Merkle<W> {
 }
 
 impl<W: Num + Default> Tree<W> {
-    /// From the leaves up to the root. Each has a digest in each row.
+    /// The layers, from the leaves up to the root. Each row of a layer is a digest.
     pub fn layers(&self) -> &[Array<W, Dim2>] {
         &self.layers
     }
 
-    /// The one digest of the last layer.
+    /// The digest at the root, which is the commitment.
     ///
     /// # Errors
-    /// Those of the device that has it.
+    /// Those of [`Array::to_vec`].
     pub fn root(&self) -> Result<Vec<W>> {
         self.node(self.layers.len() - 1, 0)
     }
 
-    /// The sibling of a leaf, and then that of each node above it.
+    /// The path that [`Merkle::verify`] takes for row `index`: the sibling of its leaf, and then of each node
+    /// above.
     ///
     /// # Errors
     /// `OutOfBounds` if there is no such leaf.

@@ -1,9 +1,10 @@
 //! Multi-scalar multiplication by Pippenger's method.
 //!
-//! The scalars are cut into windows of signed digits, and the points are sorted into a bucket for each window and
-//! each size of digit. A bucket is added up as a binary tree, so one that holds most of the points is shared out like
-//! any other work. All the additions of one level share an inversion, and so take six products each. The buckets
-//! are then folded in the same way into a sum for each bit of the scalars, and Horner's rule ends the work.
+//! The scalars are cut into windows of signed digits, and the points are sorted into a bucket for each window
+//! and each magnitude of a digit. A bucket is summed as a binary tree, so the work stays parallel even if one
+//! bucket holds most of the points. The additions of one level share a batch inversion, and so take six
+//! products each. The buckets are then reduced in the same way to one point for each bit of the scalars, and
+//! Horner's rule combines those.
 
 use accfuse::prelude::*;
 use accfuse::{CastFrom, Field, FieldParameters, Fp, Segments, array_cond, array_for, array_while};
@@ -11,11 +12,13 @@ use accfuse::{CastFrom, Field, FieldParameters, Fp, Segments, array_cond, array_
 use crate::curve::PointExp;
 use crate::{Curve, Point};
 
-/// The windows of few scalars are taken together, up to about so many digits.
+/// With few scalars, one step takes several windows, up to about this many digits.
 const DIGITS_AT_ONCE: usize = 1 << 17;
-/// Many scalars are taken in batches of at least that many, which bounds the memory of the work.
+/// With many scalars, a window is split into batches, to bound the memory. This is their greatest number, and
+/// each has at least `DIGITS_AT_ONCE` scalars.
 const MOST_BATCHES: usize = 8;
-/// The points that an average bucket is to get, as a power of two, less the 1 that the sign saves.
+/// A window has this many bits fewer than the binary logarithm of the number of points. Signed digits halve
+/// the number of buckets, so an average bucket gets about `2^(BUCKET_BITS + 1)` points.
 const BUCKET_BITS: u32 = 5;
 const MOST_WINDOW_BITS: u32 = 20;
 
@@ -45,11 +48,12 @@ where
     tabulate((), |()| {
         fold_range(1, sums.len().get(), sums.at(0), |sum, k| {
             let pair = (sum, sums.at(k));
-            along_slope(pair, run(pair).inv())
+            point_sum(pair, slope_denominator(pair).inv())
         })
     })
 }
 
+/// Pippenger's method, on the terms that one process holds.
 #[track_caller]
 fn by_buckets<C: Curve>(terms: &Acc<(Point<C>, Fp<C::Scalar>)>) -> Scalar<Point<C>>
 where
@@ -63,7 +67,8 @@ where
     let (width, buckets) = (bits.cast::<usize>(), bits.map(|bits| lit::<usize>(1) << (bits - 1)));
     let windows = significant_bits::<C::Scalar>() / &width + 1;
 
-    // A digit looks at the bit below its window, so the limbs begin with one of zeros. Another ends them.
+    // A digit reads the bit below its window, and the last window may reach past the scalar. So the limbs are
+    // padded with zeros at both ends.
     let integers = scalars.map(|scalar| scalar.cast::<Word<C>>()).compute();
     let limbs = tabulate((scalar_bits / 32 + 3, &len), |(k, i)| {
         (k - 1)
@@ -89,19 +94,21 @@ where
         let signed = places.map(|place| negated_if((place & 1).eq(1), points.at(place >> 1u32)));
         let (part, new) = (
             &first * &buckets..(&first + &count) * &buckets,
-            totals(signed, keys.histogram(count * &buckets).cast()),
+            segment_sums(signed, keys.histogram(count * &buckets).cast()),
         );
-        let merged = || added(&sums.part(part.clone()).zip(&new).compute());
+        let merged = || pair_sums(&sums.part(part.clone()).zip(&new).compute());
         sums.set(part.clone(), array_cond(&batch.eq(0), || new.clone(), merged))
     });
     by_horner(&sums_of_bits(sums, &windows, &width))
 }
 
-/// For each window and each of its bits, the point that is to be multiplied by the value of that bit.
+/// Reduces the buckets to one point for each bit of each window. The result is the sum of each point times
+/// the value of its bit.
 ///
-/// Of `n` buckets, bucket `k` is for the digit `n - (n - 1 - k)`. So all count for the highest bit, and against each
-/// other bit count those whose number lacks it. Each step adds the halves of every run, and begins a new run with
-/// the lower half of the first.
+/// Of `n` buckets, bucket `k` holds the digit `k + 1`, which is `n - (n - 1 - k)`. So the highest bit, of
+/// value `n`, gets the sum of all buckets. Each lower bit gets minus the sum of the buckets in whose `k` it
+/// is clear. Each of these sums is a run of points. A step adds the two halves of every run, and starts the
+/// run of the next bit from the lower half of the first.
 fn sums_of_bits<C: Curve>(
     buckets: Acc<Point<C>>,
     windows: &Scalar<usize>,
@@ -115,7 +122,7 @@ fn sums_of_bits<C: Curve>(
             let other = is_new.select::<Point<C>>(Point::IDENTITY, sums.at(place + &half));
             (negated_if(is_new, sums.at(place)), other)
         });
-        added(&pairs.flatten().compute())
+        pair_sums(&pairs.flatten().compute())
     });
     sums.reshape((windows, width)).reverse().flatten().compute()
 }
@@ -124,6 +131,7 @@ fn negated_if<C: Curve>(test: Exp<bool>, PointExp { x, y }: PointExp<C>) -> Poin
     PointExp { x, y: test.select::<C::Base>(-y, y) }
 }
 
+/// The length of the modulus, in bits.
 fn significant_bits<P: FieldParameters>() -> usize {
     let modulus = Fp::<P>::MODULUS;
     let (place, top) =
@@ -131,8 +139,8 @@ fn significant_bits<P: FieldParameters>() -> usize {
     8 * place + top.ilog2() as usize + 1
 }
 
-/// Booth's digit for the `bits` from `start` on: those as a signed number, plus the bit below them. So no carry
-/// passes from window to window.
+/// The Booth digit of the window of `bits` bits at `start`: the window as a signed number, plus the bit below
+/// it. With this recoding no carry passes from one window to the next.
 fn signed_digit(limb: impl Fn(Exp<usize>) -> Exp<u32>, start: Exp<usize>, bits: Exp<u32>) -> Exp<i32> {
     let (first, shift) = ((start + 31) / 32, ((start + 31) % 32).cast::<u32>());
     let window = limb(first) >> shift | limb(first + 1) << 1u32 << (31 - shift);
@@ -143,9 +151,9 @@ fn is_identity<C: Curve>(point: PointExp<C>) -> Exp<bool> {
     point.x.eq(C::Base::ZERO) & point.y.eq(C::Base::ZERO)
 }
 
-/// The sum of each of some runs of points.
-fn totals<C: Curve>(points: Acc<Point<C>>, lengths: Acc<usize>) -> Acc<Point<C>> {
-    // A read that may be past the end of its run.
+/// The sum of each segment of `points`. Each round adds neighbours, until no segment has more than one point.
+fn segment_sums<C: Curve>(points: Acc<Point<C>>, lengths: Acc<usize>) -> Acc<Point<C>> {
+    // Reads a point, or the identity past the end of its segment.
     let read = |points: &Acc<Point<C>>, place: Exp<usize>, end: Exp<usize>| {
         cond(place.lt(end), || points.at(place), || constant(Point::<C>::IDENTITY))
     };
@@ -157,25 +165,25 @@ fn totals<C: Curve>(points: Acc<Point<C>>, lengths: Acc<usize>) -> Acc<Point<C>>
             let (left, end) = (old.at(run) + (k - starts.at(run)) * 2, old.at(run + 1));
             (points.at(left), read(&points, left + 1, end))
         });
-        (added(&pairs.compute()), halves)
+        (pair_sums(&pairs.compute()), halves)
     };
     let (points, lengths) = array_while((points, lengths), |(_, lengths)| lengths.gt(1).any(), halve);
     let offsets = Segments::from_lengths(&lengths).offsets();
     tabulate(lengths.len(), |run| read(&points, offsets.at(run), offsets.at(run + 1)))
 }
 
-/// The sum of each pair.
-fn added<C: Curve>(pairs: &Acc<(Point<C>, Point<C>)>) -> Acc<Point<C>> {
-    pairs.zip_with(&pairs.map(run).batch_inv(), along_slope)
+/// The sum of each pair of points, with one inversion for all.
+fn pair_sums<C: Curve>(pairs: &Acc<(Point<C>, Point<C>)>) -> Acc<Point<C>> {
+    pairs.zip_with(&pairs.map(slope_denominator).batch_inv(), point_sum)
 }
 
 /// The denominator of the slope of the chord or of the tangent through two points.
-fn run<C: Curve>((p, q): (PointExp<C>, PointExp<C>)) -> Exp<C::Base> {
+fn slope_denominator<C: Curve>((p, q): (PointExp<C>, PointExp<C>)) -> Exp<C::Base> {
     p.x.eq(q.x).select::<C::Base>(p.y + q.y, q.x - p.x)
 }
 
-/// The sum of two points, given the inverse of their [`run`].
-fn along_slope<C: Curve>((p, q): (PointExp<C>, PointExp<C>), inverse: Exp<C::Base>) -> PointExp<C> {
+/// The sum of two points, given the inverse of their [`slope_denominator`].
+fn point_sum<C: Curve>((p, q): (PointExp<C>, PointExp<C>), inverse: Exp<C::Base>) -> PointExp<C> {
     let rise = cond(p.x.eq(q.x), || p.x * p.x * 3 + C::A, || q.y - p.y);
     let slope = rise * inverse;
     let x = slope * slope - p.x - q.x;
@@ -185,8 +193,9 @@ fn along_slope<C: Curve>((p, q): (PointExp<C>, PointExp<C>), inverse: Exp<C::Bas
     is_identity(p).select::<Point<C>>(q, is_identity(q).select::<Point<C>>(p, sum))
 }
 
-/// The sum of each point times 2 to the power of its place. It is kept as `(x·z², y·z³, z², z³)`, with `z = 0` for
-/// the identity, so that only the end takes an inversion.
+/// The sum of each point times 2 to the power of its index, by Horner's rule. The sum is kept in XYZZ
+/// coordinates, `(x·z², y·z³, z², z³)` with `z = 0` for the identity, so that only the last step needs an
+/// inversion.
 fn by_horner<C: Curve>(points: &Acc<Point<C>>) -> Scalar<Point<C>> {
     let [zero, one] = [C::Base::ZERO, C::Base::ONE].map(constant);
     tabulate((), |()| {

@@ -32,7 +32,7 @@ pub struct Poseidon2<F, const WIDTH: usize, const DIGEST: usize> {
     partial: Vec<F>,
 }
 
-/// `±2^k` for each `k`.
+/// `sign·2^k` for each exponent `k`, which may be negative.
 fn powers_of_two<P: FieldParameters>(sign: i64, exponents: &[i64]) -> impl Iterator<Item = Fp<P>> {
     exponents.iter().map(move |&k| {
         small::<P>(sign) * if k < 0 { Fp::new(2).inv() } else { Fp::new(2) }.pow(k.unsigned_abs())
@@ -43,7 +43,8 @@ fn small<P: FieldParameters>(number: i64) -> Fp<P> {
     if number < 0 { -Fp::new(number.unsigned_abs()) } else { Fp::new(number as u64) }
 }
 
-/// The diagonal of a field whose inverse powers of two are cheap: small numbers, and then those with either sign.
+/// Plonky3's diagonal for a field in which division by a power of two is cheap: nine small numbers, then
+/// `2^k` for each `positive` exponent, and `-2^k` for each `negative` one.
 fn two_adic_diagonal<P: FieldParameters>(positive: &[i64], negative: &[i64]) -> [Fp<P>; 16] {
     let halves = [-4, 2, 4, 1, 6, 8, -1, -6, -8].map(|twice| small::<P>(twice) / small(2));
     let mut all = halves.into_iter().chain(powers_of_two(1, positive)).chain(powers_of_two(-1, negative));
@@ -84,7 +85,7 @@ impl Poseidon2<Goldilocks, 8, 4> {
 }
 
 impl<P: FieldParameters, const WIDTH: usize, const DIGEST: usize> Poseidon2<Fp<P>, WIDTH, DIGEST> {
-    /// With the constants of the paper's generator.
+    /// The permutation with the round constants that the paper's generator gives.
     fn standard(degree: u64, partial_rounds: usize, diagonal: [Fp<P>; WIDTH]) -> Self {
         let mut constants = grain::constants::<P>([WIDTH, 2 * HALF_FULL_ROUNDS, partial_rounds]);
         let [first, partial, last] = [HALF_FULL_ROUNDS * WIDTH, partial_rounds, HALF_FULL_ROUNDS * WIDTH]
@@ -95,8 +96,9 @@ impl<P: FieldParameters, const WIDTH: usize, const DIGEST: usize> Poseidon2<Fp<P
 }
 
 impl<F: Field, const WIDTH: usize, const DIGEST: usize> Poseidon2<F, WIDTH, DIGEST> {
-    /// One with parameters of your own, whose security is yours to judge. The S-box is `x^degree`, and the matrix
-    /// of a partial round is all ones plus `diagonal`. Half of the `full` rounds come before the `partial` ones.
+    /// A permutation with parameters of your own, whose security is yours to judge. The S-box is `x^degree`,
+    /// and the matrix of a partial round is all ones plus `diagonal`. `full` and `partial` are the round
+    /// constants. Half of the full rounds come before the partial ones.
     ///
     /// # Errors
     /// `InvalidProgram` if the number of full rounds is odd.
@@ -120,17 +122,17 @@ impl<F: Field, const WIDTH: usize, const DIGEST: usize> Poseidon2<F, WIDTH, DIGE
         self.degree
     }
 
-    /// What the matrix of a partial round has beside its ones.
+    /// The diagonal that is added to a matrix of ones to give the matrix of a partial round.
     pub fn diagonal(&self) -> [F; WIDTH] {
         self.diagonal
     }
 
-    /// What each full round adds to the state.
+    /// The constants that each full round adds to the state.
     pub fn full_constants(&self) -> &[[F; WIDTH]] {
         &self.full
     }
 
-    /// What each partial round adds to the first element.
+    /// The constant that each partial round adds to the first element.
     pub fn partial_constants(&self) -> &[F] {
         &self.partial
     }
@@ -153,13 +155,13 @@ impl<F: Field, const WIDTH: usize, const DIGEST: usize> Poseidon2<F, WIDTH, DIGE
     }
 }
 
-/// By halves, which keeps the chain of sums short.
+/// Adds the terms as a balanced tree, which keeps the chain of dependent sums short.
 fn sum<F: Field>(terms: &[Exp<F>]) -> Exp<F> {
     if let [term] = terms { *term } else { sum(&terms[..terms.len() / 2]) + sum(&terms[terms.len() / 2..]) }
 }
 
-/// The matrix of a full round. Each four elements are multiplied by the circulant of `[2, 3, 1, 1]`, and each
-/// result is then added to all those in its place among the fours.
+/// Multiplies the state by the matrix of a full round. Each group of four elements is multiplied by the
+/// circulant of `[2, 3, 1, 1]`, and the sum of all groups is then added to each group.
 fn mixed<F: Field, const WIDTH: usize>(state: [Exp<F>; WIDTH]) -> [Exp<F>; WIDTH] {
     let fours = Vec::from_iter(state.as_chunks().0.iter().map(|&[a, b, c, d]| {
         let (left, right) = (a + b, c + d);

@@ -21,7 +21,7 @@ use crate::{Hasher, Matrix};
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Sha256;
 
-/// The first 32 bits after the point of a root of each of the first primes.
+/// The first 32 bits of the fraction of the `degree`-th root of each of the first `N` primes.
 pub(crate) fn fractions_of_roots<const N: usize>(degree: u32) -> [u32; N] {
     let mut primes = (2u128..).filter(|&n| (2..n).all(|divisor| n % divisor != 0));
     from_fn(|_| {

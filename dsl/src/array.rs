@@ -67,7 +67,7 @@ impl<T: Elem, D: Dim> Array<T, D> {
     #[track_caller]
     pub fn from_shape_vec(shape: impl HostShape<Dim = D>, elements: Vec<T>) -> Result<Self> {
         let (extents, caller) = (shape.host_extents(), Location::caller());
-        check_count(&extents, elements.len()).map_err(|error| Error(error.0.at(caller)))?;
+        check_count(&extents, elements.len()).map_err(|error| error.at(caller))?;
         Self::adopt(extents, elements)
     }
 
@@ -91,8 +91,9 @@ impl<T: Elem, D: Dim> Array<T, D> {
         T::join_columns(&self.columns, 0..self.len())
     }
 
-    /// The elements. If the array was made from a vector of primitives, and nothing else shares that, it is the same
-    /// vector, with whatever a call has updated in place. Else they are copied, as by [`to_vec`](Self::to_vec).
+    /// The elements as a vector. If the array was made from a vector of primitives and nothing else shares
+    /// it, this is that vector, with any updates that a call made in place. Otherwise it is a copy, as from
+    /// [`to_vec`](Self::to_vec).
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -106,7 +107,7 @@ impl<T: Elem, D: Dim> Array<T, D> {
         T::take_vec(&mut self.columns).map_or_else(|| self.to_vec(), Ok)
     }
 
-    /// A copy of the array at one index of the first axis. Only that is fetched from a device.
+    /// A copy of the row at `index` of the first axis. Only that row is fetched from a device.
     ///
     /// ```
     /// # use accfuse::prelude::*;

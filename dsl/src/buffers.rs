@@ -91,7 +91,7 @@ fn require_all<D: Dim>(backend: &Backend, are_valid: &Acc<bool, D>, rule: &str) 
         usize::MAX => Ok(()),
         position => {
             let message = format!("element {position} of the buffer is out of range: {rule}");
-            Err(Error(Error::new(ErrorKind::OutOfRange, message).0.at(Location::caller())))
+            Err(Error::new(ErrorKind::OutOfRange, message).at(Location::caller()))
         }
     }
 }

@@ -26,13 +26,18 @@ impl Error {
         Self(error)
     }
 
+    /// The same error, with a line to blame.
+    pub(crate) fn at(self, caller: accfuse_compiler::Location) -> Self {
+        Self(self.0.at(caller))
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind()
     }
 
-    /// The line of your code that is to blame, if one is. That of a loaded [`Program`](crate::Program) is only
-    /// in the message.
+    /// The line of your code that is to blame, if one is. For a loaded [`Program`](crate::Program) it is
+    /// `None`, and the line is only in the message.
     pub fn location(&self) -> Option<&'static std::panic::Location<'static>> {
         self.0.location()
     }

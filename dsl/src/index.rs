@@ -15,7 +15,8 @@ pub trait IntoCoordinate: Sealed<[Term; 1]> {
     fn into_coordinate(self) -> Term;
 }
 
-/// What it takes for an array of rank `D`: an [`IntoCoordinate`] for each axis, in a tuple if there are several.
+/// What [`at`](crate::Acc::at) takes for an array of rank `D`: an [`IntoCoordinate`] for each axis, in a
+/// tuple if there are several.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is no index of an array of rank `{D}`",
     note = "an index is a `usize` or a `u32` for each axis of the array, in a tuple if there are several: `cast` converts numbers"

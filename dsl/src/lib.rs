@@ -34,9 +34,10 @@
 //! crates, `rand` and `serde` implement their traits, and `npy` reads and writes NumPy's files.
 //! All seven are off by default.
 //!
-//! [`FieldParameters`], [`ExtensionParameters`] and [`TowerParameters`] are yours to implement, and [`Elem`](derive@Elem)
-//! and [`Arrays`](derive@Arrays) can be derived. All other traits are sealed: use them as bounds in generic code. What these pages
-//! do not show is no part of the API, even where a bound lets you name it.
+//! [`FieldParameters`], [`ExtensionParameters`] and [`TowerParameters`] are yours to implement, and
+//! [`Elem`](derive@Elem) and [`Arrays`](derive@Arrays) can be derived. All other traits are sealed: use them
+//! as bounds in generic code. What these pages do not show is no part of the API, even where a bound lets you
+//! name it.
 
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
 compile_error!("accfuse needs a 64-bit little-endian host");
@@ -60,7 +61,7 @@ mod view;
 mod wide;
 
 pub use acc::{Acc, Edge, FftOptions, IntoScalar, Operand, Scalar, Window, fill, sequence, tabulate};
-pub use acc::{Broadcast, Factors, IntoOffset, Matmul, Offsets, Part, Rows, Selector, Stack};
+pub use acc::{Broadcast, Factors, IntoOffset, Matmul, Offsets, Part, Rows, Selector, Stackable};
 pub use acc::{Pullback, custom_vjp, grad, jvp, value_and_grad, vjp};
 pub use acc::{Random, random, random_normal};
 pub use acc::{Segments, array_cond, array_for, array_scan, array_while, einsum, linspace, stack, vmap};

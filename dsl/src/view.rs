@@ -4,10 +4,10 @@ use std::marker::PhantomData;
 use std::panic::Location;
 
 use crate::shape::{Extents, check_count};
-use crate::{Axis, Dim1, Error, HostShape, Result};
+use crate::{Axis, Dim1, HostShape, Result};
 
 /// A slice with a shape, in row-major order, to be passed to a [`call`](crate::Compiled::call). A CPU reads
-/// primitives where they lie, and nothing keeps them after the call.
+/// primitives in place, and nothing keeps them after the call.
 ///
 /// ```
 /// use accfuse::{View, prelude::*};
@@ -31,7 +31,7 @@ impl<'a, T, D: Axis> View<'a, T, D> {
     #[track_caller]
     pub fn new(shape: impl HostShape<Dim = D>, elements: &'a [T]) -> Result<Self> {
         let (extents, caller) = (shape.host_extents(), Location::caller());
-        check_count(&extents, elements.len()).map_err(|error| Error(error.0.at(caller)))?;
+        check_count(&extents, elements.len()).map_err(|error| error.at(caller))?;
         Ok(Self { extents, elements, rank: PhantomData })
     }
 }

@@ -15,14 +15,14 @@ type OntoCoset<F> = Compiled<(Matrix<F>, Scalar<F>, Scalar<usize>), Matrix<F>>;
 
 /// Plonky3's `TwoAdicSubgroupDft` on a backend. Like `Radix2DitParallel`, it stores its values in bit-reversed order,
 /// which FRI commits to. The default is on [`Backend::auto`].
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct Dft<F: Plonky3Field> {
     evaluate: OntoCoset<F::Ours>,
     extend: OntoCoset<F::Ours>,
     interpolate: Compiled<Matrix<F::Ours>, Matrix<F::Ours>>,
 }
 
-/// A CPU transposes nothing for this.
+/// Applies a transform of rows to the columns. On a CPU the compiler cancels both transposes.
 fn down_columns<F: Field>(matrix: Matrix<F>, f: impl FnOnce(Matrix<F>) -> Matrix<F>) -> Matrix<F> {
     f(matrix.transpose()).transpose()
 }
@@ -37,7 +37,7 @@ fn on_coset<F: Field<Base = F>>(
 }
 
 impl<F: Plonky3Field> Dft<F> {
-    /// Compiles its programs.
+    /// Compiles the transforms for `backend`.
     ///
     /// # Errors
     /// Those of [`Backend::run1`].

@@ -1,19 +1,20 @@
-//! Plonky3's fields as ours.
+//! Conversions between Plonky3's field elements and accfuse's.
 #![allow(unsafe_code)]
 
 use accfuse::{Array, BabyBear, Dim2, Field, Goldilocks, KoalaBear, Mersenne31, Result};
 use p3_field::{PrimeField32, PrimeField64};
 use p3_matrix::dense::RowMajorMatrix;
 
-/// A field of Plonky3 that accfuse has too. A conversion takes no product.
+/// A field of Plonky3 that accfuse has too. Both store an element in the same form, so a conversion needs no
+/// product.
 pub trait Plonky3Field: p3_field::Field {
     /// The same field in accfuse.
     type Ours: Field<Base = Self::Ours>;
 
-    /// The same element in that.
+    /// Converts an element of Plonky3 to accfuse's.
     fn ours(self) -> Self::Ours;
 
-    /// The way back.
+    /// Converts an element of accfuse to Plonky3's.
     fn of(element: Self::Ours) -> Self;
 }
 
@@ -24,7 +25,8 @@ macro_rules! montgomery {
 
             #[inline]
             fn ours(self) -> $Ours {
-                // The minimum changes nothing, but lets a loop of these drop the check and run in vectors.
+                // The word is below the modulus anyway. The `min` shows that to the optimiser, which then
+                // drops the check and vectorises a loop of conversions.
                 bytemuck::checked::cast(self.to_unique_u32().min(<$Ours>::MODULUS - 1))
             }
 
@@ -67,7 +69,7 @@ impl Plonky3Field for p3_goldilocks::Goldilocks {
     }
 }
 
-/// The same matrix as an array, which takes over its memory.
+/// Converts a matrix of Plonky3 to an array, which reuses its memory.
 ///
 /// # Errors
 /// `ShapeMismatch` if its values are no whole number of rows.
@@ -76,10 +78,10 @@ pub fn from_matrix<F: Plonky3Field>(matrix: RowMajorMatrix<F>) -> Result<Array<F
     Array::from_shape_vec(shape, matrix.values.into_iter().map(F::ours).collect())
 }
 
-/// A copy of an array as a matrix.
+/// Copies an array into a matrix of Plonky3.
 ///
 /// # Errors
-/// Those of the device that has it.
+/// Those of [`Array::as_slice`].
 pub fn to_matrix<F: Plonky3Field>(array: &Array<F::Ours, Dim2>) -> Result<RowMajorMatrix<F>> {
     Ok(RowMajorMatrix::new(array.as_slice()?.iter().map(|&x| F::of(x)).collect(), array.shape().1))
 }

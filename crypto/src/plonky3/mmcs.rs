@@ -17,7 +17,8 @@ use serde::de::DeserializeOwned;
 use super::{Plonky3Field, or_panic};
 use crate::{Hasher, Merkle, Tree};
 
-/// About the elements that are converted and hashed at a time. So their memory is reused, and stays in the cache.
+/// Rows are converted and hashed in bands of about this many elements, so that one buffer is reused and stays
+/// in the cache.
 const BAND_LEN: usize = 1 << 19;
 
 type Digests<F> = Array<<F as Plonky3Field>::Ours, Dim2>;
@@ -25,8 +26,8 @@ type Layer<F> = Acc<<F as Plonky3Field>::Ours, Dim2>;
 
 /// Plonky3's `Mmcs` on a backend. It gives what a binary `MerkleTreeMmcs` with a cap of height 0 gives.
 ///
-/// It is given that one for `V`, with the same hash, and leaves verification to it.
-#[derive(Clone)]
+/// `V` is such a `MerkleTreeMmcs` with the same hash. This type commits and opens, and `V` verifies.
+#[derive(Debug, Clone)]
 pub struct Mmcs<F: Plonky3Field, V, const DIGEST: usize> {
     merkle: Merkle<F::Ours>,
     /// Compresses each node of a layer with a digest of rows.
@@ -35,6 +36,7 @@ pub struct Mmcs<F: Plonky3Field, V, const DIGEST: usize> {
 }
 
 /// The matrices of a commitment, and their tree.
+#[derive(Debug)]
 pub struct ProverData<F: Plonky3Field, M> {
     matrices: Vec<M>,
     tree: Tree<F::Ours>,
@@ -44,7 +46,7 @@ fn invalid<T>(message: impl Into<String>) -> Result<T> {
     Err(Error::new(ErrorKind::InvalidProgram, message))
 }
 
-/// The levels above a layer of so many nodes.
+/// The number of layers above one with `height` nodes.
 fn depth(height: usize) -> u32 {
     height.next_power_of_two().ilog2()
 }
@@ -53,10 +55,11 @@ impl<F: Plonky3Field, V, const DIGEST: usize> Mmcs<F, V, DIGEST>
 where
     V: p3_commit::Mmcs<F, Commitment = MerkleCap<F, [F; DIGEST]>>,
 {
-    /// Compiles the hash.
+    /// Compiles `hasher` for `backend`, and checks on a small matrix that `verifier` gives the same
+    /// commitment.
     ///
     /// # Errors
-    /// `InvalidProgram` if `verifier` commits to a small matrix otherwise, and those of [`Backend::run1`].
+    /// `InvalidProgram` if the commitments differ, and the errors of [`Backend::run1`].
     pub fn new(backend: &Backend, hasher: &impl Hasher<Word = F::Ours>, verifier: V) -> Result<Self> {
         let inject = backend.run1(|[nodes, rows]: [Layer<F>; 2]| {
             let rows = rows
@@ -96,7 +99,7 @@ where
         Ok(Tree { layers })
     }
 
-    /// The digests of the rows of some matrices, side by side.
+    /// The digest of each row of the matrix that has `matrices` side by side.
     fn leaves<M: Matrix<F>>(&self, matrices: &[&M], height: usize) -> Result<Digests<F>> {
         if let Some(other) = matrices.iter().find(|matrix| matrix.height() != height) {
             return invalid(format!(

@@ -1,6 +1,6 @@
 //! Plonky3's transforms and commitments on a backend, with the same results as its own.
 //!
-//! Its traits have no way to give an error, so these panic with the message of one.
+//! Plonky3's traits cannot return errors, so their implementations here panic with the error's message.
 
 mod dft;
 mod fields;

@@ -14,7 +14,7 @@ pub struct Record {
     pub name: Ident,
     /// The name of what a closure sees.
     pub traced_name: Ident,
-    /// Its own, with the bounds under which it is an element.
+    /// The struct's generics, with the bounds under which it is an element.
     pub generics: Generics,
     pub fields: Fields,
 }
@@ -37,7 +37,8 @@ impl Record {
             return Err(Error::new_spanned(pointer, message));
         }
 
-        // Fields are bounded, and not parameters: the `P` of an `Fp<P>` is no element.
+        // The bounds are on the fields and not on the type parameters, since the `P` of an `Fp<P>` is no
+        // element.
         let mut generics = input.generics;
         let bounds = &mut generics.make_where_clause().predicates;
         bounds.push(parse_quote_spanned!(name.span()=> #ty: ::core::marker::Copy + 'static));
@@ -110,7 +111,7 @@ impl<'a> Visit<'a> for Pointers<'a> {
     fn visit_type(&mut self, ty: &'a Type) {
         match ty {
             Type::Reference(_) | Type::Ptr(_) => _ = self.0.get_or_insert(ty),
-            // The arguments of a named type are not stored, for all that the syntax tells.
+            // A named type need not store its type arguments, so they are not searched.
             Type::Array(_) | Type::Tuple(_) | Type::Group(_) | Type::Paren(_) => visit::visit_type(self, ty),
             _ => {}
         }

@@ -105,7 +105,8 @@ fn debug(record: &Record, members: &[Member], field_types: &[TokenStream]) -> To
     }
 }
 
-/// Whether `ty` names one of the parameters, and tells what they are. `C::Base` does not tell what `C` is.
+/// Whether `ty` uses a generic parameter in a way that Rust can infer it from. It cannot infer `C` from
+/// `C::Base`.
 fn tells_parameters(ty: &Type, generics: &Generics) -> bool {
     struct Uses<'a> {
         parameters: Vec<&'a Ident>,

@@ -30,7 +30,7 @@ pub(super) struct Wide<T>(Infallible, PhantomData<T>);
 pub(super) struct WideExp<T: Elem>(T::Exp);
 
 impl<T: Elem> WideExp<T> {
-    /// The same number, exactly.
+    /// Widens an element, which is exact.
     #[track_caller]
     pub fn of(x: T::Exp) -> Self {
         converted(x, float16::widen)
@@ -47,7 +47,7 @@ fn converted<R: Traced>(x: impl Traced, convert: fn(Val, Type) -> Val) -> R {
 }
 
 impl<T: Elem> Combiner<T> {
-    /// The same function of wide totals, if it needs those.
+    /// This combiner on wide totals, or `None` if it does no arithmetic on `f16`s.
     pub fn widened(&self) -> Option<Combiner<Wide<T>>> {
         let Closure { func, reads, sites, .. } = &self.0;
         let func = Arc::new(float16::widened_combiner(func, &types_of::<Wide<T>>())?);
@@ -61,7 +61,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         self.map(WideExp::of).named("widen")
     }
 
-    /// The nearest elements to some totals.
+    /// Rounds wide totals to the nearest elements.
     #[track_caller]
     pub(super) fn from_wide(totals: Acc<Wide<T>, D>) -> Self {
         totals.map(|total| converted::<T::Exp>(total, float16::narrow)).named("round")

@@ -9,12 +9,14 @@ use super::{Acc, Scalar};
 use crate::sealed::Sealed;
 use crate::{
     Axis, BigInt, BigWord, Bits, CastFrom, Complex, Dim, Dim0, Exp, Field, Float, Integer, IntoExp, Num,
-    Ordered, Prim, Rhs,
+    Ordered, Prim, Rhs, f16,
 };
 
-/// The right side of an operator or a comparison on `Acc<T, D>`: a literal, a [`Scalar`], or an array of the
-/// same shape but for [inserted](Acc::insert_axis) axes. On the right of a `Scalar`, an array of any shape. Inside a
-/// closure, also an [`Exp`]. Beside complex numbers, each of those may be real.
+/// The right side of an operator or a comparison on `Acc<T, D>`.
+///
+/// It is a literal, a [`Scalar`], or an array that has the same shape once [inserted](Acc::insert_axis) axes
+/// are stretched. On the right of a `Scalar` it may be an array of any shape, and inside a closure an
+/// [`Exp`]. Beside complex numbers, each of these may be real.
 ///
 /// A literal is compiled into the kernel, as one in a closure is.
 #[diagnostic::on_unimplemented(
@@ -27,7 +29,7 @@ use crate::{
 pub trait Operand<T, D>: Sealed<[Acc<T, D>; 2]> {
     /// The rank of the result.
     type Dim: Dim;
-    /// What a closure sees of it.
+    /// One of its elements, as a closure sees it.
     #[doc(hidden)]
     type Right: Rhs<T>;
     #[doc(hidden)]
@@ -76,6 +78,10 @@ operands! {
     [T: Prim, D: Dim] Acc<T, D>, T => T, D, |left, right, f| left.map(|x| f(x, Exp::of(*right)));
     [D: Dim] Acc<Complex<f32>, D>, f32 => f32, D, |left, right, f| left.map(|x| f(x, Exp::of(*right)));
     [D: Dim] Acc<Complex<f64>, D>, f64 => f64, D, |left, right, f| left.map(|x| f(x, Exp::of(*right)));
+    [D: Dim] Acc<f16, D>, f64 => f16, D, |left, right, f| {
+        let right = Rhs::<f16>::into_rhs(*right);
+        left.map(|x| f(x, right))
+    };
 }
 
 macro_rules! binary {
@@ -221,8 +227,8 @@ macro_rules! literal_on_the_left {
 }
 crate::elem::for_each_native_number!(literal_on_the_left);
 literal_on_the_left!(logical: bool);
-literal_on_the_left!(float: crate::f16);
-literal_on_the_left!(float [] crate::f16, f64);
+literal_on_the_left!(float: f16);
+literal_on_the_left!(float [] f16, f64);
 crate::elem::for_each_fft_literal!(literal_on_the_left number);
 
 impl<F: Field, D: Dim> Sealed<[Acc<F, D>; 2]> for u64 {}
@@ -243,20 +249,11 @@ macro_rules! wide_literals {
         literal_on_the_left!(integer [const N: usize] $Wide<N>, $Wide<N>);
         literal_on_the_left!(integer [const N: usize] $Wide<N>, $Literal);
 
-        impl<D: Dim, const N: usize> Sealed<[Acc<$Wide<N>, D>; 2]> for $Literal {}
-
-        impl<D: Dim, const N: usize> Operand<$Wide<N>, D> for $Literal {
-            type Dim = D;
-            type Right = Exp<$Wide<N>>;
-
-            fn combine_with<R: Prim>(
-                self,
-                left: &Acc<$Wide<N>, D>,
-                f: impl FnOnce(Exp<$Wide<N>>, Exp<$Wide<N>>) -> Exp<R>,
-            ) -> Acc<R, D> {
-                let right = self.into_rhs();
+        operands! {
+            [D: Dim, const N: usize] Acc<$Wide<N>, D>, $Literal => $Wide<N>, D, |left, right, f| {
+                let right = Rhs::<$Wide<N>>::into_rhs(*right);
                 left.map(|x| f(x, right))
-            }
+            };
         }
     };
 }

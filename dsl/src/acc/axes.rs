@@ -41,8 +41,9 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     /// The array with a new axis of extent 1, whose number in the result is `axis`: NumPy's `x[:, None]`. An axis that
     /// the result lacks is `InvalidProgram`.
     ///
-    /// The operators and [`zip`](Self::zip) stretch that axis to the extent of the other side, also after maps and
-    /// permutations. They stretch no other, even of extent 1, so that a wrong shape stays a `ShapeMismatch`.
+    /// The operators and [`zip`](Self::zip) stretch that axis to the extent of the other side, even after a
+    /// map or a permutation. They stretch no other axis, not even one of extent 1, so a wrong shape is still
+    /// a `ShapeMismatch`.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -65,7 +66,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         self.with_extents(extents).with_inserted(inserted)
     }
 
-    /// The array with each inserted axis as long as that of `other`, unless that is inserted too.
+    /// Stretches each inserted axis to its extent in `other`, unless it is inserted there too.
     #[track_caller]
     pub(super) fn stretched_to<U: Elem>(&self, other: &Acc<U, D>) -> Self {
         let axes = self.inserted() & !other.inserted();
@@ -83,7 +84,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         Self::from_coordinates("insert_axis", extents, read).with_inserted(self.inserted() & !axes)
     }
 
-    /// What an operation gives that would put a new axis past the last.
+    /// The invalid array that an operation gives if the number of its new axis is too high.
     #[track_caller]
     pub(super) fn lacks_room<E: Dim>(&self, name: &'static str, axis: usize) -> Acc<T, E> {
         self.refused(
@@ -120,10 +121,9 @@ impl<T: Elem, D: Dim> Acc<T, D> {
             *new = new.require(&STRETCHES, &stretches, &[&axis.into_scalar(), old, new]);
         }
         Acc::from_coordinates("broadcast", extents, |coordinates| {
-            let sources = coordinates[added..]
-                .iter()
-                .zip(&old_extents)
-                .map(|(j, old)| j.min(old.get() - 1).like(|| *j * old.get().ne(1).cast::<usize>()));
+            let sources = coordinates[added..].iter().zip(&old_extents).map(|(j, old)| {
+                j.min(old.get() - 1).differentiated_as(|| *j * old.get().ne(1).cast::<usize>())
+            });
             self.at_coordinates(&Vec::from_iter(sources))
         })
     }
@@ -169,8 +169,8 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         )
     }
 
-    /// Has `f`, which works along the last axis, work along `axis`: the two change places before
-    /// it and after it. An axis that the array lacks is `InvalidProgram`.
+    /// Applies `f`, which works along the last axis, along `axis` instead. The two axes are swapped before
+    /// `f`, and swapped back after it. An axis that the array lacks is `InvalidProgram`.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -189,8 +189,8 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         f(&self.with_last(axis).assuming(self.laws())).with_last(axis)
     }
 
-    /// Has `f`, which folds the last axis, fold `axis`. The other axes keep their order. An axis that
-    /// the array lacks is `InvalidProgram`.
+    /// Applies `f`, which folds the last axis, to `axis` instead. The other axes keep their order. An axis
+    /// that the array lacks is `InvalidProgram`.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -215,7 +215,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         f(&self.permuted("transpose", &axes).assuming(self.laws()))
     }
 
-    /// What an operation along an axis that is not there gives.
+    /// The invalid array that an operation gives if it is to work along an axis that is not there.
     #[track_caller]
     pub(super) fn lacks_axis<U: Elem, E: Dim>(&self, name: &'static str, axis: usize) -> Acc<U, E> {
         self.refused(name, format!("an array of rank {} has no axis {axis}", D::RANK))

@@ -9,35 +9,35 @@ use crate::{Acc, Axis, Dim, Elem, Exp, IntoScalar, Prim, Scalar};
     message = "`{Self}` cannot stand for an `Acc<{T}, {D}>`",
     note = "write a value of the element type, a `Scalar` of it, or an array of that rank; `insert_axis` adds an axis"
 )]
-pub trait Broadcast<T, D>: Sealed<Operand<T, D>> {
+pub trait Broadcast<T, D>: Sealed<ScalarOrArray<T, D>> {
     #[doc(hidden)]
     #[track_caller]
-    fn into_operand(self) -> Operand<T, D>;
+    fn into_scalar_or_array(self) -> ScalarOrArray<T, D>;
 }
 
-/// Which of the two it is.
-pub enum Operand<T, D> {
-    Each(Scalar<T>),
+/// A [`Broadcast`] argument, in one of its two forms.
+pub enum ScalarOrArray<T, D> {
+    Scalar(Scalar<T>),
     Array(Acc<T, D>),
 }
 
-impl<T: Elem, D: Dim> Operand<T, D> {
-    /// The elements of an array, each paired with this one's.
+impl<T: Elem, D: Dim> ScalarOrArray<T, D> {
+    /// Pairs each element of `other` with the scalar, or with the array's element at the same index.
     #[track_caller]
-    pub(super) fn beside<U: Elem>(self, other: &Acc<U, D>) -> Acc<(U, T), D> {
+    pub(super) fn zip_onto<U: Elem>(self, other: &Acc<U, D>) -> Acc<(U, T), D> {
         match self {
-            Operand::Each(value) => other.map(|x| (x, value.get())),
-            Operand::Array(array) => other.zip(&array),
+            ScalarOrArray::Scalar(value) => other.map(|x| (x, value.get())),
+            ScalarOrArray::Array(array) => other.zip(&array),
         }
     }
 }
 
 macro_rules! operands {
-    ($([$($generics:tt)*] $Operand:ty, |$this:ident| $operand:expr;)*) => {$(
-        impl<$($generics)*> Sealed<Operand<T, D>> for $Operand {}
+    ($([$($generics:tt)*] $Argument:ty, |$this:ident| $operand:expr;)*) => {$(
+        impl<$($generics)*> Sealed<ScalarOrArray<T, D>> for $Argument {}
 
-        impl<$($generics)*> Broadcast<T, D> for $Operand {
-            fn into_operand(self) -> Operand<T, D> {
+        impl<$($generics)*> Broadcast<T, D> for $Argument {
+            fn into_scalar_or_array(self) -> ScalarOrArray<T, D> {
                 let $this = self;
                 $operand
             }
@@ -46,12 +46,12 @@ macro_rules! operands {
 }
 
 operands! {
-    [T: Elem, D: Dim] T, |value| Operand::Each(value.into_scalar());
-    [T: Prim, D: Dim] Exp<T>, |value| Operand::Each(value.into_scalar());
-    [T: Elem, D: Axis] Scalar<T>, |value| Operand::Each(value);
-    [T: Elem, D: Axis] &Scalar<T>, |value| Operand::Each(value.clone());
-    [T: Elem, D: Dim] Acc<T, D>, |array| Operand::Array(array);
-    [T: Elem, D: Dim] &Acc<T, D>, |array| Operand::Array(array.clone());
+    [T: Elem, D: Dim] T, |value| ScalarOrArray::Scalar(value.into_scalar());
+    [T: Prim, D: Dim] Exp<T>, |value| ScalarOrArray::Scalar(value.into_scalar());
+    [T: Elem, D: Axis] Scalar<T>, |value| ScalarOrArray::Scalar(value);
+    [T: Elem, D: Axis] &Scalar<T>, |value| ScalarOrArray::Scalar(value.clone());
+    [T: Elem, D: Dim] Acc<T, D>, |array| ScalarOrArray::Array(array);
+    [T: Elem, D: Dim] &Acc<T, D>, |array| ScalarOrArray::Array(array.clone());
 }
 
 impl<D: Dim> Acc<bool, D> {
@@ -66,7 +66,7 @@ impl<D: Dim> Acc<bool, D> {
     #[doc(alias = "where")]
     #[track_caller]
     pub fn select<T: Elem>(&self, yes: impl Broadcast<T, D>, no: impl Broadcast<T, D>) -> Acc<T, D> {
-        let all = no.into_operand().beside(&yes.into_operand().beside(self));
+        let all = no.into_scalar_or_array().zip_onto(&yes.into_scalar_or_array().zip_onto(self));
         all.map(|((test, yes), no)| test.choose(yes, no)).named("select")
     }
 }

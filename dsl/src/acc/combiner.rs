@@ -22,7 +22,7 @@ impl<T: Elem> Combiner<T> {
         closure.check_plain().map(|()| Self(closure, PhantomData))
     }
 
-    /// Whether it may be regrouped, if this is asserted of it.
+    /// Whether it is associative, by proof or by the `laws` that the user has asserted.
     pub fn is_associative(&self, laws: Laws) -> bool {
         laws.allow_regrouping(&self.widened().map_or_else(|| self.0.func.clone(), |wide| wide.0.func))
     }
@@ -55,10 +55,12 @@ pub(super) fn apply<T: Elem>(Closure { func, reads, sites, .. }: &Closure, args:
 }
 
 impl<T: Elem, D: Dim> Acc<T, D> {
-    /// The same array, for a fold, a scan or a scatter whose function you assert to be associative, up to rounding.
-    /// That operation must follow at once. It then runs in parallel, and gives any result if you are wrong.
+    /// Asserts that the function of the next operation is associative, up to rounding.
     ///
-    /// The compiler proves that by itself of sums, products, minima, maxima, bitwise operations, choices by
+    /// Call it directly before a fold, a scan or a scatter. That operation then runs in parallel, and its
+    /// result is unspecified if the assertion is wrong.
+    ///
+    /// The compiler needs no assertion for sums, products, minima, maxima, bitwise operations, choices by
     /// comparisons, polynomials such as products of matrices, and tuples of those.
     ///
     /// ```
@@ -72,7 +74,9 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         self.assuming(Laws { is_associative: true, ..self.laws() })
     }
 
-    /// The same for a function that commutes. Only [`scatter_with`](Self::scatter_with) needs that, and it needs both.
+    /// Asserts that the function of the next operation is commutative. Only
+    /// [`scatter_with`](Self::scatter_with) has a use for that, and only together with
+    /// [`assume_associative`](Self::assume_associative).
     ///
     /// ```
     /// # use accfuse::prelude::*;

@@ -7,18 +7,20 @@ use accfuse_compiler::graph::Flow;
 use accfuse_compiler::ir::Type;
 
 use super::lazy::{Lazy, Operation};
-use super::part::{Choice, Region};
+use super::part::{Region, Subscript};
 use super::scope::Scope;
 use crate::backend::{Flat, Kind};
 use crate::exp::trace::{Term, trace};
-use crate::{Acc, Arrays, Dim1, IntoScalar, Scalar, Stack};
+use crate::{Acc, Arrays, Dim1, IntoScalar, Scalar, Stackable};
 
 /// Applies `step` to a state, beginning with `start`, for as long as `test` holds of it.
 ///
-/// The state is any [`Arrays`], and their shapes may change from step to step. Both
-/// closures run once, and what they build is compiled once, and on a CPU once more for the small sizes of a long loop. It is computed at every step, so build
-/// outside whatever stays the same. Scalars in the state pass through the host. On a CPU, a loop that only
-/// reads and [sets](Acc::set) single elements is compiled whole, as one kernel.
+/// The state is any [`Arrays`], and their shapes may change from step to step. Both closures run once, and
+/// what they build is compiled once. A CPU compiles it once more for the small sizes of a long loop.
+///
+/// What the closures build is computed at every step, so build whatever stays the same outside them. Scalars
+/// in the state pass through the host. On a CPU, a loop that only reads and [sets](Acc::set) single elements
+/// is compiled whole, as one kernel.
 ///
 /// ```
 /// use accfuse::{array_while, prelude::*};
@@ -100,7 +102,7 @@ pub fn array_for<S: Arrays>(
 /// ```
 #[doc(alias = "scan")]
 #[track_caller]
-pub fn array_scan<S: Arrays, R: Stack>(
+pub fn array_scan<S: Arrays, R: Stackable>(
     start: impl IntoScalar<usize>,
     end: impl IntoScalar<usize>,
     init: S,
@@ -117,9 +119,10 @@ pub fn array_scan<S: Arrays, R: Stack>(
         (end.max(&start) - &start, scope.function(Operation::Shapes, state.arrays.clone(), &rows.arrays));
     for ((row, shape), Kind { types, rank, .. }) in rows.arrays.iter().zip(shapes).zip(rows.kinds::<R>()) {
         let extent = |axis| Scalar::new("extents", Operation::Project(axis..axis + 1), [shape.clone()]);
-        let choices = [Choice::At(place.clone())].into_iter().chain(vec![Choice::Range(None, None); rank]);
+        let subscripts =
+            [Subscript::At(place.clone())].into_iter().chain(vec![Subscript::Range(None, None); rank]);
         let stack = scope.within(|| {
-            let region = Region::new(&scope.parameter(state.arrays.len()), choices.collect());
+            let region = Region::new(&scope.parameter(state.arrays.len()), subscripts.collect());
             let updates = Lazy::new(
                 "array_scan",
                 caller,
@@ -137,7 +140,7 @@ pub fn array_scan<S: Arrays, R: Stack>(
     (last, stacks)
 }
 
-/// An array whose columns have these types, and no bit set.
+/// An array of zeros, whose columns have these types.
 #[track_caller]
 fn zeros(types: &[Type], extents: Vec<Scalar<usize>>) -> Arc<Lazy> {
     let zero = |ty: &Type| Term::Constant(*ty, vec![0; ty.bytes() as usize].into());

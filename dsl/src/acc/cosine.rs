@@ -1,5 +1,5 @@
-//! The discrete cosine transform, by Makhoul's method: a real FFT of the even elements followed by the odd ones
-//! backwards, and a quarter of a turn of twiddles.
+//! The discrete cosine transform, by Makhoul's method: a real FFT of the even elements followed by the odd
+//! ones in reverse, and then a twiddle factor for each value.
 
 use std::f64::consts::FRAC_PI_2;
 

@@ -10,7 +10,7 @@ use crate::{Acc, Dim, ErrorKind, Exp, Num, Scalar, fill};
 
 /// The operands of an [`einsum`]: a reference to an [`Acc`] of any rank, or a tuple of them.
 pub trait Factors<T>: Sealed<(Lazy, T)> {
-    /// Appends each, in the type that it is summed in, with its rank.
+    /// Appends each operand with its rank, widened to the type that it is summed in.
     #[doc(hidden)]
     #[track_caller]
     fn push_factors(self, factors: &mut Vec<(Arc<Lazy>, usize)>);
@@ -38,12 +38,16 @@ macro_rules! tuple {
 }
 crate::for_each_tuple!(tuple);
 
-/// A sum of products, as NumPy's `einsum` writes it: a letter for each axis of each operand, and after `->` those of
-/// the result. The other letters are summed over. Without `->`, the result has those that occur once, in alphabetical order.
+/// A sum of products, in the notation of NumPy's `einsum`.
 ///
-/// The operands are multiplied in turn from the left, and a letter is summed as soon as no later one has it. So put
-/// first the two that leave the least. A specification that is malformed, or does not suit the ranks, is `InvalidProgram`,
-/// and a letter with two extents is a `ShapeMismatch`. Both errors point at the letter.
+/// The specification has a letter for each axis of each operand, and after `->` the letters of the result.
+/// The other letters are summed over. Without `->`, the result has the letters that occur once, in
+/// alphabetical order.
+///
+/// The operands are multiplied in turn from the left, and a letter is summed as soon as no later operand has
+/// it. So put first the two whose product is smallest. A specification that is malformed, or does not suit
+/// the ranks, is `InvalidProgram`, and a letter with two extents is a `ShapeMismatch`. Both errors point at
+/// the letter.
 ///
 /// ```
 /// use accfuse::{einsum, prelude::*};

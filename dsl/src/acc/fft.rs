@@ -56,12 +56,13 @@ impl<F: Field<Base = F>> FftOptions<F> {
         Self { offset: Some(offset.into_scalar()), ..self }
     }
 
-    /// Has the coefficients, which a forward transform takes and an inverse gives, in bit-reversed order.
+    /// Keeps the coefficients in bit-reversed order. They are what a forward transform takes and an inverse
+    /// gives.
     pub fn bit_reversed_coefficients(self) -> Self {
         Self { is_reversed: [true, self.is_reversed[1]], ..self }
     }
 
-    /// Has the values, which a forward transform gives and an inverse takes, in bit-reversed order.
+    /// Keeps the values in bit-reversed order. They are what a forward transform gives and an inverse takes.
     pub fn bit_reversed_values(self) -> Self {
         Self { is_reversed: [self.is_reversed[0], true], ..self }
     }
@@ -109,7 +110,8 @@ impl<T: Fft, D: Axis> Acc<T, D> {
     pub(super) fn transform_axes(&self, count: usize, is_inverse: bool) -> Self {
         let mut wide = Self::transform_widened(&self.widened(), is_inverse, None, [false; 2]);
         for axis in (D::RANK - count..D::RANK - 1).rev() {
-            // A kernel of its own transposes by tiles, where a transform would load each term from another row.
+            // The transpose is stored first. Its own kernel works in tiles, while a fused one would load each
+            // term from another row.
             let transposed = wide.with_last(axis).compute();
             wide = Self::transform_widened(&transposed, is_inverse, None, [false; 2]).with_last(axis);
         }

@@ -40,12 +40,13 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         self.fold_from(name, Some(trace_fn::<(), _, _>(0, |()| seed.into_exp())), f)
     }
 
-    /// Combines the elements of each row, along the last axis, as Rust's `Iterator::fold` does. An empty row gives `seed`.
+    /// Combines the elements of each row, along the last axis, as Rust's `Iterator::fold` does. An empty row
+    /// gives `seed`.
     ///
-    /// If `f` is known to be [associative](Self::assume_associative), a row is folded in parallel, and else in
-    /// order. The plan says which. In parallel, floats are combined in a tree, so a sum of up to 2^25 `f32`s is off by at
-    /// most 2e-5 of the sum of their magnitudes. The totals of `f16`s are kept in `f32`, and rounded once. A backend
-    /// gives the same bits on every run and for any number of threads.
+    /// If `f` is known to be [associative](Self::assume_associative), a row is folded in parallel, and else
+    /// in order. The plan says which. In parallel, floats are combined in a tree, so a sum of up to 2^25
+    /// `f32`s is off by at most 2e-5 of the sum of their magnitudes. The totals of `f16`s are kept in `f32`,
+    /// and rounded once. A backend gives the same bits on every run and for any number of threads.
     ///
     /// ```
     /// # use accfuse::prelude::*;

@@ -2,7 +2,8 @@
 
 use crate::{Acc, Analytic, Complex, Dim, Exp, Float, Num, Operand, Ordered, Rhs};
 
-/// Each is a `map`. Its example applies it to one `f32`.
+/// Defines methods that map a function of `Exp` over the array. Each has an example that applies it to an
+/// `f32`.
 macro_rules! functions {
     ($($name:ident($($argument:ident: $Argument:ty = $value:literal),*) of $x:literal is $y:literal;)*) => {$(
         #[doc = concat!("[`Exp::", stringify!($name), "`] of each element.")]
@@ -20,7 +21,7 @@ macro_rules! functions {
     )*};
 }
 
-/// The same for those that take a second array.
+/// Defines such methods for functions with a second operand, which may be an array.
 macro_rules! binary {
     ($($name:ident of $x:literal and $other:literal is $y:literal;)*) => {$(
         #[doc = concat!("[`Exp::", stringify!($name), "`] of each element and an [`Operand`].")]
@@ -38,7 +39,7 @@ macro_rules! binary {
     )*};
 }
 
-/// And for those that give another type.
+/// Defines such methods for functions whose result has a type of its own.
 macro_rules! conversions {
     ($($name:ident -> $Result:ty, $x:literal is $y:literal;)*) => {$(
         #[doc = concat!("[`Exp::", stringify!($name), "`] of each element.")]

@@ -21,12 +21,13 @@ use crate::exp::gradient::{stopped, surrogate};
 use crate::exp::trace::{Term, record, trace};
 use crate::{Acc, Arrays, Dim, Elem, Float, Scalar, lit, tabulate};
 
-/// The gradient of `f` at some arrays, by reverse mode. It has their types and shapes, and what is no float in them
-/// stays as it is.
+/// The gradient of `f` at some arrays, by reverse mode. It has the types and the shapes of those arrays.
+/// Their parts that are not floats are passed through unchanged.
 ///
-/// `f` runs once. The gradient is more of the same graph, so it fuses, runs on any backend, and can be differentiated
-/// again or [mapped](crate::vmap) over a batch. For a complex number it is `∂f/∂re + i·∂f/∂im`, the direction of
-/// steepest ascent. `docs/gradients.md` has the rules for ties, kinks, branches and loops.
+/// `f` runs once. The gradient is an ordinary graph, so it fuses, runs on any backend, and can be
+/// differentiated again or [mapped](crate::vmap) over a batch. For a complex number it is
+/// `∂f/∂re + i·∂f/∂im`, the direction of steepest ascent. `docs/gradients.md` has the rules for ties, kinks,
+/// branches and loops.
 ///
 /// ```
 /// use accfuse::{grad, prelude::*};
@@ -58,7 +59,7 @@ pub fn value_and_grad<A: Arrays, T: Float>(at: A, f: impl FnOnce(A) -> Scalar<T>
     (value, pullback.call(tabulate((), |()| lit::<T>(1))))
 }
 
-/// The results of `f` at some arrays, and the function that multiplies a vector by its Jacobian from the left.
+/// The results of `f` at some arrays, and its [`Pullback`] there, which computes vector-Jacobian products.
 ///
 /// ```
 /// use accfuse::{vjp, vmap, prelude::*};
@@ -71,12 +72,12 @@ pub fn value_and_grad<A: Arrays, T: Float>(at: A, f: impl FnOnce(A) -> Scalar<T>
 #[doc(alias("jacobian", "adjoint"))]
 #[track_caller]
 pub fn vjp<A: Arrays, R: Arrays>(at: A, f: impl FnOnce(A) -> R) -> (R, Pullback<A, R>) {
-    let Function { scope, arguments, results } = Function::of("vjp", at, f);
+    let Differentiated { scope, arguments, results } = Differentiated::of("vjp", at, f);
     let values =
         scope.derivative(Mode::Values, [&arguments.arrays, &[]], &results.arrays, results.arrays.len());
     (
         narrowed(&results, values),
-        Pullback { function: Function { scope, arguments, results }, marker: PhantomData },
+        Pullback { function: Differentiated { scope, arguments, results }, marker: PhantomData },
     )
 }
 
@@ -95,16 +96,16 @@ pub fn vjp<A: Arrays, R: Arrays>(at: A, f: impl FnOnce(A) -> R) -> (R, Pullback<
 #[doc(alias("hessian", "pushforward"))]
 #[track_caller]
 pub fn jvp<A: Arrays, R: Arrays>(at: A, tangent: A, f: impl FnOnce(A) -> R) -> (R, R) {
-    let Function { scope, arguments, results } = Function::of("jvp", at, f);
-    let (tangents, count) = (alike(scope, &arguments, tangent, "tangents"), results.arrays.len());
+    let Differentiated { scope, arguments, results } = Differentiated::of("jvp", at, f);
+    let (tangents, count) = (widened_like(scope, &arguments, tangent, "tangents"), results.arrays.len());
     let mut both =
         scope.derivative(Mode::Forward, [&arguments.arrays, &tangents], &results.arrays, 2 * count);
     let tangents = both.split_off(count);
     (narrowed(&results, both), narrowed(&results, tangents))
 }
 
-/// `f(at)`, which is differentiated by `rule`. That takes the arguments, the results and the cotangents of the
-/// results, and gives the cotangents of the arguments.
+/// `f(at)`, with `rule` for its derivative. The rule takes the arguments, the results and the cotangents of
+/// the results, and gives the cotangents of the arguments.
 ///
 /// `f` itself is not differentiated, so it may use bits or iterate to a tolerance. It is `InvalidProgram` if `f` uses
 /// a varying array that is not among its arguments. [`jvp`] transposes the rule, and refuses one that is not linear.
@@ -141,7 +142,7 @@ pub fn custom_vjp<A: Arrays, R: Arrays>(at: A, f: impl FnOnce(A) -> R, rule: imp
             narrowed(&results, own.to_vec()),
             narrowed(&results, seeds.to_vec()),
         );
-        let checked = alike(scope, &arguments, found, "cotangents")
+        let checked = widened_like(scope, &arguments, found, "cotangents")
             .into_iter()
             .zip(at)
             .zip(arguments.kinds::<A>())
@@ -161,9 +162,9 @@ pub fn custom_vjp<A: Arrays, R: Arrays>(at: A, f: impl FnOnce(A) -> R, rule: imp
     narrowed(&results, all.arrays[..count].to_vec())
 }
 
-/// What [`vjp`] gives: the derivative of a function at some arguments, transposed.
+/// The transposed derivative of a function at some arguments, from [`vjp`].
 pub struct Pullback<A, R> {
-    function: Function,
+    function: Differentiated,
     marker: PhantomData<fn(R) -> A>,
 }
 
@@ -179,8 +180,8 @@ impl<A: Arrays, R: Arrays> Pullback<A, R> {
     /// ```
     #[track_caller]
     pub fn call(&self, cotangents: R) -> A {
-        let Function { scope, arguments, results } = &self.function;
-        let seeds = alike(*scope, results, cotangents, "cotangents");
+        let Differentiated { scope, arguments, results } = &self.function;
+        let seeds = widened_like(*scope, results, cotangents, "cotangents");
         narrowed(
             arguments,
             scope.derivative(
@@ -206,7 +207,7 @@ impl<A, R> fmt::Debug for Pullback<A, R> {
 }
 
 impl<T: Elem, D: Dim> Acc<T, D> {
-    /// The same array, which [`grad`] and its kin take for a constant.
+    /// The same array, but a constant for [`grad`], [`vjp`] and [`jvp`].
     ///
     /// ```
     /// use accfuse::{grad, prelude::*};
@@ -223,7 +224,8 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         }
     }
 
-    /// The same array, with the derivatives of `model`. Of that, only what its derivatives need is computed.
+    /// The same array, but with the derivatives of `model`. Only as much of `model` is computed as its
+    /// derivatives need.
     ///
     /// ```
     /// use accfuse::{grad, prelude::*};
@@ -245,13 +247,13 @@ impl<T: Elem, D: Dim> Acc<T, D> {
 
 /// A function that is differentiated, as it was built. Its arrays are [`widened`].
 #[derive(Clone)]
-struct Function {
+struct Differentiated {
     scope: Scope,
     arguments: Flat,
     results: Flat,
 }
 
-impl Function {
+impl Differentiated {
     #[track_caller]
     fn of<A: Arrays, R: Arrays>(name: &'static str, at: A, f: impl FnOnce(A) -> R) -> Self {
         let (scope, arguments) = (Scope::differentiated(name), widened(at));
@@ -281,7 +283,8 @@ fn mapped(
     )
 }
 
-/// Whether arrays may be differentiated. What another thread makes of them is then refused, and not passed over.
+/// Whether some arrays may be differentiated. They are asked too, because another thread has no open scope. A
+/// use on that thread must be refused, and not silently ignored.
 fn may_vary(arrays: &[Arc<Lazy>]) -> bool {
     Scope::is_differentiating() || arrays.iter().any(|array| array.has_derivatives)
 }
@@ -321,7 +324,7 @@ fn widened<A: Arrays>(arrays: A) -> Flat {
     flat
 }
 
-/// The way back from that, for arrays like these others.
+/// The inverse of [`widened`], for arrays that have the types and the `Vec` lengths of `model`.
 #[track_caller]
 fn narrowed<A: Arrays>(model: &Flat, mut arrays: Vec<Arc<Lazy>>) -> A {
     for (Kind { types, wide, .. }, array) in model.kinds::<A>().into_iter().zip(&mut arrays) {
@@ -330,9 +333,10 @@ fn narrowed<A: Arrays>(model: &Flat, mut arrays: Vec<Arc<Lazy>>) -> A {
     Flat { arrays, lengths: model.lengths.clone() }.into_arrays()
 }
 
-/// Some derivatives, widened, if they have an array for each of the `model`.
+/// Widens some derivatives. Unless their `Vec`s have the lengths of those in `model`, it gives invalid
+/// arrays.
 #[track_caller]
-fn alike<A: Arrays>(scope: Scope, model: &Flat, derivatives: A, what: &str) -> Vec<Arc<Lazy>> {
+fn widened_like<A: Arrays>(scope: Scope, model: &Flat, derivatives: A, what: &str) -> Vec<Arc<Lazy>> {
     let Flat { arrays, lengths } = widened(derivatives);
     if lengths == model.lengths {
         return arrays;

@@ -42,7 +42,8 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         self.derive("imap", closure.map_or_else(Operation::Invalid, Operation::Map))
     }
 
-    /// The element at each of `indices`, which are [integers or tuples of them](IndexOf). An index out of range is the fault `OutOfBounds`.
+    /// The element at each of `indices`, which are [integers or tuples of them](IndexOf). An index out of
+    /// range is the fault `OutOfBounds`.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -56,8 +57,9 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         indices.map(|index| self.read_for(caller, &I::coordinates(index))).named("gather")
     }
 
-    /// The elements of each row at the places that the same row of `places` has. Unless the other extents are
-    /// equal it is a `ShapeMismatch`, and a place out of range is the fault `OutOfBounds`.
+    /// Gathers within each row: the result at `(i, j)` is the element at `(i, places[i, j])`. Unless all
+    /// extents but the last are equal, it is a `ShapeMismatch`. A place out of range is the fault
+    /// `OutOfBounds`.
     ///
     /// ```
     /// # use accfuse::prelude::*;

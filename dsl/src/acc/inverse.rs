@@ -1,7 +1,7 @@
 //! Montgomery's batch inversion: the inverse of a product, times all its factors but one, is the inverse of that one.
 //!
-//! The elements are cut into columns, which lanes take side by side in two recurrences. Two scans invert the
-//! products of the columns.
+//! The elements are cut into short columns. Two recurrences run along each, with SIMD lanes across the
+//! columns. Between them, two scans invert the products of the columns with one inversion.
 
 use crate::{Acc, Axis, Exp, Field, constant, tabulate};
 

@@ -86,21 +86,24 @@ pub(crate) enum Operation {
     Scatter(Option<Closure>, Collisions),
     /// The values of the input, split by their keys.
     Split,
-    /// It is no array. The inputs are those that its bodies are given, and then all else that they use.
+    /// A loop or a branch. Like the next four, it is no array, and its results are read by `Result`. Its
+    /// inputs are the arrays that its bodies are given, and then all others that they use.
     Control(Box<Bodies>),
-    /// The same for a function that is applied to each row of the arrays that it is given.
+    /// A function that is applied to each row of the arrays that it is given.
     Mapped(Box<Function>),
-    /// A function of each part of its first input, whose one result is a vector.
+    /// A function that is applied to each shard of its first input, and gives one vector.
     Parts(Box<Function>),
-    /// The same for a function of which only the shapes of the results are wanted. Each is a scalar of extents.
+    /// A function of which only the shapes of the results are wanted. Each shape is a scalar with a field for
+    /// each extent.
     Shapes(Box<Function>),
-    /// The same for a function that is differentiated. The seeds of the mode follow the arrays that it is given.
+    /// A function that is differentiated. Among the inputs, the tangents or cotangents follow the arrays that
+    /// it is given.
     Derivative(Box<Function>, Mode),
-    /// This result of the input, which is one of those four.
+    /// One result of the input, which is one of the five above.
     Result(usize),
     /// `fft_q15` of the one input, or `bfly4` of the first with a table, a number of samples and a stride.
     Radix4,
-    /// Of the first input. A second is the length of the rows that it gives, where that changes.
+    /// An FFT of the first input. If it changes the length of the rows, a second input has the new length.
     Transform(Transform),
     /// The first input, if the rule holds of the second and the rest, which are extents.
     Require(Rule),
@@ -127,7 +130,7 @@ pub(crate) struct Bodies {
     pub results: [Vec<Arc<Lazy>>; 2],
 }
 
-/// A function of so many arrays.
+/// A function whose parameters are the first `given` inputs of its node.
 pub(crate) struct Function {
     pub identity: u64,
     pub given: usize,

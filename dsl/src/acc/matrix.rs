@@ -32,9 +32,9 @@ ranks! {
 }
 
 impl<T: Num, D: Axis> Acc<T, D> {
-    /// The matrix product, as NumPy's. A vector is a row on the left and a column on the right. Axes before the last
-    /// two are a batch, which one side may lack. Unless the inner extents are equal, and those of two batches,
-    /// it is a `ShapeMismatch`.
+    /// The matrix product, by the rules of NumPy's `matmul`. A vector is a row on the left and a column on
+    /// the right. Axes before the last two are a batch, which one side may lack. Unequal inner extents are a
+    /// `ShapeMismatch`, and so are two batches of different shapes.
     ///
     /// Each element is a [`sum`](Self::sum), and as accurate.
     ///
@@ -72,7 +72,8 @@ impl<T: Num, D: Axis> Acc<T, D> {
         let extents =
             [if left_batch > 0 { &ours[..batch] } else { &theirs[..batch] }, rows, columns, &[depth]]
                 .concat();
-        // With one name for the depth, the gradient of each side is seen to have its shape.
+        // Both sides use one scalar for the inner extent, so that the compiler sees that each gradient has
+        // the shape of its operand.
         let same_depth = [&theirs[..right_batch], &extents[extents.len() - 1..], columns].concat();
         let (left, right) = (self.widened(), other.widened());
         let right = if Scope::is_differentiating() { right.with_extents(same_depth) } else { right };
@@ -84,7 +85,7 @@ impl<T: Num, D: Axis> Acc<T, D> {
         Acc::<T::Accumulator, D::Product>::of(products.sum().lazy).narrowed()
     }
 
-    /// The sum of the products of the elements of each row with those of `other`. Unequal shapes are a `ShapeMismatch`.
+    /// The dot product of each row with the same row of `other`. Unequal shapes are a `ShapeMismatch`.
     /// Complex numbers are not conjugated.
     ///
     /// ```
@@ -101,7 +102,7 @@ impl<T: Num, D: Axis> Acc<T, D> {
 }
 
 impl<T: Num> Acc<T> {
-    /// The matrix of the products of each element with each of `other`.
+    /// The outer product: the matrix with `self[i] * other[j]` at `(i, j)`.
     ///
     /// ```
     /// # use accfuse::prelude::*;

@@ -60,7 +60,7 @@ pub use part::{Part, Selector};
 pub use random::{Random, random, random_normal};
 pub use segments::Segments;
 pub use stencil::{Edge, Window};
-pub use vmap::{Rows, Stack, vmap};
+pub use vmap::{Rows, Stackable, vmap};
 
 use crate::elem::{push_words, types_of};
 use crate::exp::trace::{Closure, Term, record, trace};
@@ -74,9 +74,9 @@ use lazy::{Lazy, Operation};
 /// Operations on it only extend the graph. A [`Backend`](crate::Backend) fuses and runs it, so
 /// the arrays in between usually never exist. A clone is the same node, computed once.
 ///
-/// The operators `+ - * / % & | ^`, `-` and `!` work element by element, on arrays of one shape
-/// or with a literal or a [`Scalar`] on either side, and stretch an [inserted](Self::insert_axis) axis. So do [`eq`](Self::eq), [`lt`](Self::lt) and
-/// the other comparisons.
+/// The operators `+ - * / % & | ^`, `-` and `!` work element by element, on arrays of one shape or with a
+/// literal or a [`Scalar`] on either side. So do [`eq`](Self::eq), [`lt`](Self::lt) and the other
+/// comparisons. All of them stretch an [inserted](Self::insert_axis) axis.
 ///
 /// ```
 /// # use accfuse::prelude::*;
@@ -94,7 +94,8 @@ pub struct Acc<T, D = Dim1> {
 /// A lazy array of rank 0: one value, which may differ from call to call.
 pub type Scalar<T> = Acc<T, Dim0>;
 
-/// A host value or a [`Scalar`], for which another value needs no new kernel. Inside a closure, also an [`Exp`].
+/// A host value or a [`Scalar`], and inside a closure also an [`Exp`]. It is passed to the kernel at run
+/// time, so another value needs no new kernel.
 pub trait IntoScalar<T>: Sealed<Scalar<T>> {
     /// The value as a lazy array of rank 0.
     #[track_caller]
@@ -185,7 +186,7 @@ pub fn sequence<T: Integer>(len: impl IntoScalar<usize>) -> Acc<T> {
     tabulate(len.into_scalar(), |index| index.cast::<T>()).named("sequence")
 }
 
-/// `count` evenly spaced numbers from `start` to `end`, which are both among them. A single one is `start`.
+/// `count` evenly spaced numbers from `start` to `end`, both included. For a count of 1, that is `start`.
 ///
 /// ```
 /// use accfuse::{linspace, prelude::*};
@@ -227,13 +228,13 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         self
     }
 
-    /// The same, with the axes that the operators stretch.
+    /// A node that was just made, with a bit set in `axes` for each axis that the operators are to stretch.
     fn with_inserted(mut self, axes: u8) -> Self {
         Arc::get_mut(&mut self.lazy).expect("nothing shares a new node").inserted = axes;
         self
     }
 
-    /// A bit for each of those.
+    /// A bit for each axis that the operators stretch.
     fn inserted(&self) -> u8 {
         self.lazy.inserted & ((1 << D::RANK) - 1)
     }
@@ -260,7 +261,8 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         self.derive("len", Operation::Count(D::RANK))
     }
 
-    /// The element at `index`, inside a closure. It has a `usize` or a `u32` for each axis. An index out of range is the fault `OutOfBounds`.
+    /// The element at `index`, inside a closure. It has a `usize` or a `u32` for each axis. An index out of
+    /// range is the fault `OutOfBounds`.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -272,11 +274,6 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     #[track_caller]
     pub fn at(&self, index: impl IntoIndex<D>) -> T::Exp {
         self.read_for(Location::caller(), &index.into_coordinates())
-    }
-
-    #[track_caller]
-    fn read(&self, index: impl Traced) -> T::Exp {
-        self.read_for(Location::caller(), &terms(index))
     }
 
     /// The element at these coordinates. A fault blames `caller`.
@@ -304,7 +301,8 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         self.derive("map", trace_fn::<T, _, _>(0, f).map_or_else(Operation::Invalid, Operation::Map))
     }
 
-    /// Pairs the elements of two arrays of one shape. Nothing is copied. An [inserted](Self::insert_axis) axis is stretched.
+    /// Pairs the elements of two arrays of one shape. Nothing is copied. An [inserted](Self::insert_axis)
+    /// axis is stretched.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -431,7 +429,7 @@ impl<T: Elem> Scalar<T> {
     /// ```
     #[track_caller]
     pub fn get(&self) -> T::Exp {
-        self.read(())
+        self.read_for(Location::caller(), &[])
     }
 }
 

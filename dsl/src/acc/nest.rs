@@ -15,9 +15,9 @@ use super::lazy::{Lazy, Operation};
 pub(crate) struct Nest {
     /// The number of closures around it.
     pub depth: usize,
-    /// Each such value of its function, and the scalar that stands for it.
+    /// Each value of its function that they use, with the scalar that stands for it.
     pub variables: Vec<(Value, Arc<Lazy>)>,
-    /// The arrays that those operations use, and that depend on none of them.
+    /// The arrays that it or those operations read, and that depend on none of its variables.
     pub outside: Vec<Arc<Lazy>>,
 }
 
@@ -29,7 +29,7 @@ impl Nest {
         (depth < Self::MOST_DEPTH).then(|| Lazy::new("variable", location, Operation::Variable(depth), []))
     }
 
-    /// That of a closure which reads these arrays, if any of its variables were used.
+    /// The nest of a closure that reads these arrays, or `None` if no array operation used its variables.
     pub fn of(
         depth: usize,
         variables: Vec<(Value, Arc<Lazy>)>,
@@ -42,7 +42,7 @@ impl Nest {
     }
 }
 
-/// The nearest arrays that some `results` depend on and that are not inside.
+/// Walks from `results` through the nodes that are inside, and gives the first nodes that it meets outside.
 pub(super) fn frontier<'a>(
     results: impl IntoIterator<Item = &'a Arc<Lazy>>,
     is_inside: impl Fn(&Lazy) -> bool,

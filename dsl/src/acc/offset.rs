@@ -3,8 +3,8 @@
 use crate::sealed::Sealed;
 use crate::{Dim1, Dim2, Dim3, Dim4, Dim5, Dim6, Exp};
 
-/// A distance along one axis of a [`Window`](crate::Window): an `isize`, or an `Exp<i32>` or an `Exp<i64>` for one that is
-/// known only at run time.
+/// A distance along one axis of a [`Window`](crate::Window): an `isize`, or an `Exp<i32>` or an `Exp<i64>`
+/// for one that is known only at run time.
 pub trait IntoOffset: Sealed<Offset> {
     #[doc(hidden)]
     fn into_offset(self) -> Offset;
@@ -20,7 +20,7 @@ pub trait Offsets<D>: Sealed<(Offset, [D; 2], ())> {
     fn into_offsets(self) -> Vec<Offset>;
 }
 
-/// Which of those it is.
+/// An offset along one axis.
 pub enum Offset {
     Constant(isize),
     Traced(Exp<i64>),

@@ -6,8 +6,8 @@ use super::rows::Condition;
 use crate::exp::choice::pick;
 use crate::{Acc, Axis, Elem, ErrorKind, Exp, Growable, cond, constant, fill, tabulate};
 
-/// Some arrays of one shape side by side, along a new axis whose number in the result is `axis`. Unequal shapes are a
-/// `ShapeMismatch`. No array at all, or an axis that the result lacks, is `InvalidProgram`.
+/// Stacks arrays of one shape along a new axis, whose number in the result is `axis`. Unequal shapes are a
+/// `ShapeMismatch`. An empty list, or an axis that the result lacks, is `InvalidProgram`.
 ///
 /// ```
 /// use accfuse::{stack, prelude::*};
@@ -40,7 +40,8 @@ pub fn stack<'a, T: Elem, D: Growable>(
     })
 }
 
-/// An element of the array with this number, among some whose first has the number `first`. It reads no other.
+/// The element at `at` of the array numbered `which`, where `arrays[0]` has the number `first`. It is a
+/// binary search by branches, so no other array is read.
 fn read_one<T: Elem, D: Growable>(
     arrays: &[Acc<T, D>],
     first: usize,
@@ -60,7 +61,8 @@ fn read_one<T: Elem, D: Growable>(
 }
 
 impl<T: Elem, D: Growable, const N: usize> Acc<[T; N], D> {
-    /// The array with the entries of each element along a new last axis.
+    /// Spreads the entries of each fixed-size element along a new last axis. It is the inverse of
+    /// [`pack`](Acc::pack).
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -78,7 +80,7 @@ impl<T: Elem, D: Growable, const N: usize> Acc<[T; N], D> {
 }
 
 impl<T: Elem, D: Axis> Acc<T, D> {
-    /// The array with each row as one element. A row of another length than `N` is a `ShapeMismatch`.
+    /// Makes one fixed-size element of each row. A row of another length than `N` is a `ShapeMismatch`.
     ///
     /// ```
     /// # use accfuse::prelude::*;

@@ -17,25 +17,27 @@ use crate::{
 
 /// What is taken of one axis.
 #[derive(Clone)]
-pub enum Choice {
+pub enum Subscript {
     At(Scalar<usize>),
     /// From a start up to an end, which are those of the axis unless they are given.
     Range(Option<Scalar<usize>>, Option<Scalar<usize>>),
 }
 
-/// What a [`Part`] takes of one axis: an index, which drops the axis, or one of `a..b`, `a..`, `..b` and `..`.
-/// A number is a `usize` or a [`Scalar`] of one, and an index may also be a `Scalar<u32>`. `D` is the rank
-/// that the later axes leave.
+/// What a [`Part`] takes of one axis: an index, which drops the axis, or one of `a..b`, `a..`, `..b` and
+/// `..`.
+///
+/// A number is a `usize` or a [`Scalar`] of one, and an index may also be a `Scalar<u32>`. `D` is the number
+/// of ranges among the later axes, as a rank.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` selects nothing of an axis",
     note = "write an index or a range of `usize`s or `Scalar<usize>`s, such as `3`, `&k`, `&k..` or `..`"
 )]
-pub trait Selector<D>: Sealed<(Choice, D)> {
-    /// The rank that it leaves with those.
+pub trait Selector<D>: Sealed<(Subscript, D)> {
+    /// `D` for an index, and one more for a range.
     type Dim: Dim;
     #[doc(hidden)]
     #[track_caller]
-    fn into_choice(self) -> Choice;
+    fn into_subscript(self) -> Subscript;
 }
 
 /// A part of an array of rank `D`: a [`Selector`] for each axis, in a tuple if there are several.
@@ -43,49 +45,49 @@ pub trait Selector<D>: Sealed<(Choice, D)> {
     message = "`{Self}` is no part of an array of rank `{D}`",
     note = "write an index or a range for each axis, in a tuple if there are several: `(i, ..)` is a row of a matrix"
 )]
-pub trait Part<D>: Sealed<(Choice, [D; 1], ())> {
+pub trait Part<D>: Sealed<(Subscript, [D; 1], ())> {
     /// Its rank, which is the number of its ranges.
     type Dim: Dim;
     #[doc(hidden)]
     #[track_caller]
-    fn into_choices(self) -> Vec<Choice>;
+    fn into_subscripts(self) -> Vec<Subscript>;
 }
 
 macro_rules! selectors {
-    ($([$($generics:tt)*] $Selector:ty => $Dim:ty, |$this:pat_param| $choice:expr;)*) => {$(
-        impl<$($generics)*> Sealed<(Choice, D)> for $Selector {}
+    ($([$($generics:tt)*] $Selector:ty => $Dim:ty, |$this:pat_param| $subscript:expr;)*) => {$(
+        impl<$($generics)*> Sealed<(Subscript, D)> for $Selector {}
 
         impl<$($generics)*> Selector<D> for $Selector {
             type Dim = $Dim;
 
-            fn into_choice(self) -> Choice {
+            fn into_subscript(self) -> Subscript {
                 let $this = self;
-                $choice
+                $subscript
             }
         }
     )*};
 }
 
 selectors! {
-    [D: Dim, X: IntoScalar<usize>] X => D, |index| Choice::At(index.into_scalar());
-    [D: Dim] Scalar<u32> => D, |index| Choice::At(index.cast());
-    [D: Dim] &Scalar<u32> => D, |index| Choice::At(index.cast());
-    [D: Growable, X: IntoScalar<usize>] Range<X> => D::Larger, |Range { start, end }| Choice::Range(Some(start.into_scalar()), Some(end.into_scalar()));
-    [D: Growable, X: IntoScalar<usize>] RangeFrom<X> => D::Larger, |RangeFrom { start }| Choice::Range(Some(start.into_scalar()), None);
-    [D: Growable, X: IntoScalar<usize>] RangeTo<X> => D::Larger, |RangeTo { end }| Choice::Range(None, Some(end.into_scalar()));
-    [D: Growable] RangeFull => D::Larger, |_| Choice::Range(None, None);
+    [D: Dim, X: IntoScalar<usize>] X => D, |index| Subscript::At(index.into_scalar());
+    [D: Dim] Scalar<u32> => D, |index| Subscript::At(index.cast());
+    [D: Dim] &Scalar<u32> => D, |index| Subscript::At(index.cast());
+    [D: Growable, X: IntoScalar<usize>] Range<X> => D::Larger, |Range { start, end }| Subscript::Range(Some(start.into_scalar()), Some(end.into_scalar()));
+    [D: Growable, X: IntoScalar<usize>] RangeFrom<X> => D::Larger, |RangeFrom { start }| Subscript::Range(Some(start.into_scalar()), None);
+    [D: Growable, X: IntoScalar<usize>] RangeTo<X> => D::Larger, |RangeTo { end }| Subscript::Range(None, Some(end.into_scalar()));
+    [D: Growable] RangeFull => D::Larger, |_| Subscript::Range(None, None);
 }
 
 macro_rules! parts {
     ($($D:ident $Part:ty, $pattern:pat_param => [$($A:ident $a:ident: $Rest:ty),*];)*) => {$(
-        impl<$($A),*> Sealed<(Choice, [$D; 1], ())> for $Part {}
+        impl<$($A),*> Sealed<(Subscript, [$D; 1], ())> for $Part {}
 
         impl<$($A: Selector<$Rest>),*> Part<$D> for $Part {
             type Dim = A::Dim;
 
-            fn into_choices(self) -> Vec<Choice> {
+            fn into_subscripts(self) -> Vec<Subscript> {
                 let $pattern = self;
-                vec![$($a.into_choice()),*]
+                vec![$($a.into_subscript()),*]
             }
         }
     )*};
@@ -102,10 +104,10 @@ parts! {
 
 /// A part of one array, whose ranges are checked.
 pub(super) struct Region {
-    /// Of any type and rank.
+    /// The whole array. Its type is erased: it may have any element and any rank.
     array: Acc<()>,
     count: Scalar<usize>,
-    choices: Vec<Choice>,
+    subscripts: Vec<Subscript>,
     /// The extents of the array, and those of the part.
     whole: Vec<Scalar<usize>>,
     extents: Vec<Scalar<usize>>,
@@ -113,14 +115,14 @@ pub(super) struct Region {
 
 impl Region {
     #[track_caller]
-    pub fn new(array: &Arc<Lazy>, choices: Vec<Choice>) -> Self {
+    pub fn new(array: &Arc<Lazy>, subscripts: Vec<Subscript>) -> Self {
         let (array, mut whole, mut extents) = (Acc::<()>::of(array.clone()), Vec::new(), Vec::new());
-        for (axis, choice) in choices.iter().enumerate() {
+        for (axis, subscript) in subscripts.iter().enumerate() {
             let len = whole.push_mut(array.extent(axis));
-            match choice {
-                Choice::At(_) => {}
-                Choice::Range(None, None) => extents.push(len.clone()),
-                Choice::Range(start, end) => {
+            match subscript {
+                Subscript::At(_) => {}
+                Subscript::Range(None, None) => extents.push(len.clone()),
+                Subscript::Range(start, end) => {
                     let (start, end) =
                         (start.clone().unwrap_or(0.into_scalar()), end.as_ref().unwrap_or(len));
                     let is_within = start.zip_with3(end, len, |start, end, len| start.le(end) & end.le(len));
@@ -135,24 +137,24 @@ impl Region {
                 }
             }
         }
-        Self { count: array.derive("len", Operation::Count(whole.len())), array, choices, whole, extents }
+        Self { count: array.derive("len", Operation::Count(whole.len())), array, subscripts, whole, extents }
     }
 
-    /// The part of an array that has the whole shape.
+    /// Reads this part of `array`, which has the shape of the whole.
     #[track_caller]
     fn of<T: Elem, E: Dim>(&self, name: &'static str, array: &Acc<T, impl Dim>) -> Acc<T, E> {
         let caller = Location::caller();
         Acc::from_coordinates(name, self.extents.clone(), |own| {
             let mut own = own.into_iter();
-            let coordinate = |choice: &Choice| -> Term {
+            let coordinate = |subscript: &Subscript| -> Term {
                 let mut next = || -> Exp<usize> { own.next().expect("there is one for each range") };
-                match choice {
-                    Choice::At(index) => index.get().term(),
-                    Choice::Range(Some(start), _) => (next() + start).term(),
-                    Choice::Range(None, _) => next().term(),
+                match subscript {
+                    Subscript::At(index) => index.get().term(),
+                    Subscript::Range(Some(start), _) => (next() + start).term(),
+                    Subscript::Range(None, _) => next().term(),
                 }
             };
-            array.read_for(caller, &Vec::from_iter(self.choices.iter().map(coordinate)))
+            array.read_for(caller, &Vec::from_iter(self.subscripts.iter().map(coordinate)))
         })
     }
 
@@ -162,7 +164,7 @@ impl Region {
         self.of(name, &sequence::<usize>(&self.count).with_extents::<Dim1>(self.whole.clone()))
     }
 
-    /// The array after some updates, each of which is one of those positions and a value.
+    /// Scatters `updates` into the array. Each is one of the [`positions`](Self::positions) and a value.
     #[track_caller]
     pub fn update(&self, name: &'static str, updates: Arc<Lazy>, combine: Option<Closure>) -> Arc<Lazy> {
         let inputs = [updates, self.array.reshape(&self.count).lazy];
@@ -187,13 +189,14 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     #[doc(alias("index", "row", "column", "view"))]
     #[track_caller]
     pub fn part<P: Part<D>>(&self, part: P) -> Acc<T, P::Dim> {
-        Region::new(&self.lazy, part.into_choices()).of("part", self)
+        Region::new(&self.lazy, part.into_subscripts()).of("part", self)
     }
 
     /// The array with a [`part`](Self::part) replaced by one value, or by an array of its shape.
     ///
-    /// This array stays as it is. But if nothing uses it afterwards, in a loop too, its memory is updated in place,
-    /// which costs only the size of the part. So is that of an [`Array`](crate::Array) that is passed to a call by value.
+    /// This array is not changed. But if nothing uses it afterwards, its memory is updated in place, which
+    /// costs only the size of the part. That also holds for the state of a loop, and for an
+    /// [`Array`](crate::Array) that is passed to a call by value.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -207,7 +210,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         self.with_part("set", part, values, None)
     }
 
-    /// The same with each element of the part combined with its value, as `f(new, old)`.
+    /// Like [`set`](Self::set), but each element of the part becomes `f(new, old)`.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -236,8 +239,8 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         values: impl Broadcast<T, P::Dim>,
         combine: Option<Closure>,
     ) -> Self {
-        let region = Region::new(&self.lazy, part.into_choices());
-        let updates = values.into_operand().beside(&region.positions::<P::Dim>(name));
+        let region = Region::new(&self.lazy, part.into_subscripts());
+        let updates = values.into_scalar_or_array().zip_onto(&region.positions::<P::Dim>(name));
         Self::of(region.update(name, updates.lazy, combine))
     }
 }

@@ -15,7 +15,7 @@ impl<T: Num, D: Dim> Acc<T, D> {
         self.map(Exp::widened::<T::Accumulator>).named("widen")
     }
 
-    /// The way back from [`widened`](Self::widened).
+    /// Rounds a [`widened`](Self::widened) array back to its own type.
     #[track_caller]
     pub(crate) fn narrowed<U: Num<Accumulator = T>>(self) -> Acc<U, D> {
         if T::MACHINE_TYPE == U::MACHINE_TYPE {

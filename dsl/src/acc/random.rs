@@ -41,9 +41,9 @@ enum Stream {
 /// if they take more than 2. Each field takes as many whole words as it needs, least significant
 /// first, and cuts them to its size. A float then keeps the top bits, and a `bool` the lowest.
 ///
-/// On a CPU, neighbours that are computed in order share their block of four words. On a GPU, and in
-/// folds down columns, each element computes its own. There it costs as much to draw
-/// an `f32` as an `[f32; 4]`, so a closure that needs several numbers should take them together.
+/// On a CPU, neighbours that are computed in order share their block of four words. On a GPU, and in folds
+/// down columns, each element computes its own block. There it costs as much to draw an `f32` as an
+/// `[f32; 4]`, so a closure that needs several numbers should take them together.
 ///
 /// ```
 /// # use accfuse::{random, prelude::*};

@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use super::broadcast::Operand;
+use super::broadcast::ScalarOrArray;
 use super::lazy::Operation;
 use super::trace_fn;
 use crate::elem::Layout;
@@ -11,11 +11,12 @@ use crate::exp::trace::trace;
 use crate::{Acc, Axis, Broadcast, Elem, Traced};
 
 impl<T: Elem, D: Axis> Acc<T, D> {
-    /// Takes a state through the elements of each row, in order, as Rust's `Iterator::scan` does. `step` gives the next
-    /// state and a result. `init` is the first state: one value, or an array with one for each row.
+    /// Carries a state through the elements of each row, in order, as Rust's `Iterator::scan` does. `step`
+    /// gives the next state and a result. `init` is the first state: one value, or an array with one for each
+    /// row.
     ///
-    /// The rows run side by side, in the lanes of vectors and on threads. [`along`](Self::along) has it take
-    /// another axis, and [`reverse`](Self::reverse) before and after has it go backwards.
+    /// The rows run in parallel, in SIMD lanes and on threads. Use [`along`](Self::along) for another axis,
+    /// and [`reverse`](Self::reverse) before and after to go backwards.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -34,7 +35,8 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         self.recurrence("scan_in_order", init, step).1
     }
 
-    /// The last state of each row, where `step` gives only the next. Unlike [`fold`](Self::fold), it may have another
+    /// Carries a state through the elements of each row, in order, and gives the last state. `init` is one
+    /// value, or an array with one for each row. Unlike in [`fold`](Self::fold), the state may have another
     /// type than the elements, and floats are always combined from left to right.
     ///
     /// ```
@@ -53,8 +55,8 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         self.recurrence("fold_in_order", init, |state, x| (step(state, x), ())).0
     }
 
-    /// Both [`fold_in_order`](Self::fold_in_order) and [`scan_in_order`](Self::scan_in_order) at once, so that the next
-    /// block of a stream can go on from the last states.
+    /// [`scan_in_order`](Self::scan_in_order) that also gives the last state of each row, before the results.
+    /// So the next block of a stream can continue from there.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -80,9 +82,9 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         step: impl FnOnce(S::Exp, T::Exp) -> (S::Exp, R),
     ) -> (Acc<S, D::Smaller>, Acc<R::Elem, D>) {
         let (caller, rank) = (Location::caller(), D::RANK - 1);
-        let init = match init.into_operand() {
-            Operand::Each(state) => trace(caller, &[], 0, |_| terms(state.get())),
-            Operand::Array(states) => {
+        let init = match init.into_scalar_or_array() {
+            ScalarOrArray::Scalar(state) => trace(caller, &[], 0, |_| terms(state.get())),
+            ScalarOrArray::Array(states) => {
                 let rows = Acc::<(), D::Smaller>::from_coordinates(
                     name,
                     self.extent_list()[..rank].to_vec(),

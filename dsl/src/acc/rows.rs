@@ -29,7 +29,7 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         self.require_that(condition.kind, condition.message, holds, values)
     }
 
-    /// The same with a message that the program decides.
+    /// [`require`](Self::require) with a message that is built during tracing.
     #[track_caller]
     pub(crate) fn require_that(
         &self,
@@ -77,7 +77,7 @@ impl<T: Elem, D: Axis> Acc<T, D> {
         self.extent(D::RANK - 1)
     }
 
-    /// The same rows, along one axis.
+    /// The array as a matrix, with all axes but the last merged into one.
     #[track_caller]
     pub(crate) fn rows(&self) -> Acc<T, Dim2> {
         self.with_extents(vec![self.derive("len", Operation::Count(D::RANK - 1)), self.row_len()])

@@ -1,4 +1,4 @@
-//! Operations that write where the data say.
+//! Scatters and histograms: operations that write at indices which come from an array.
 
 use accfuse_compiler::graph::Collisions;
 
@@ -12,8 +12,9 @@ impl<T: Elem, D: Dim> Acc<T, D> {
     /// This array, with each of `values` written at its index. Where several have one index, the
     /// last in row-major order wins, whole.
     ///
-    /// It costs the number of the values if nothing uses this array afterwards, as [`set`](Self::set) does.
-    /// Indices and values of unequal shapes are a `ShapeMismatch`, and an index out of range is `OutOfBounds`.
+    /// If nothing uses this array afterwards, it is updated in place as by [`set`](Self::set), and the cost
+    /// is only that of the values. Indices and values of unequal shapes are a `ShapeMismatch`, and an index
+    /// out of range is `OutOfBounds`.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -28,9 +29,10 @@ impl<T: Elem, D: Dim> Acc<T, D> {
 
     /// This array, with each of `values` combined into the element at its index, as `f(new, old)`.
     ///
-    /// The values of one index enter in row-major order. If `f` is known to be [associative](Self::assume_associative)
-    /// and to [commute](Self::assume_commutative), they may do so in parallel, and floats are as accurate as in a
-    /// [`fold`](Self::fold). On one backend they give the same bits on every run and for any number of threads. It fails as [`scatter`](Self::scatter) does.
+    /// The values of one index enter in row-major order. If `f` is known to be
+    /// [associative](Self::assume_associative) and to [commute](Self::assume_commutative), they may do so in
+    /// parallel, and floats are as accurate as in a [`fold`](Self::fold). On one backend they give the same
+    /// bits on every run and for any number of threads. It fails as [`scatter`](Self::scatter) does.
     ///
     /// ```
     /// # use accfuse::prelude::*;

@@ -33,7 +33,7 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
-    /// One for an operation of the user's.
+    /// The scope of an operation whose bodies the user has written.
     #[track_caller]
     pub fn new(name: &'static str) -> Self {
         Self {
@@ -45,19 +45,19 @@ impl Scope {
         }
     }
 
-    /// One for an operation of the library.
+    /// The scope of an operation whose bodies the library has written.
     #[track_caller]
     pub fn hidden(name: &'static str) -> Self {
         Self { is_hidden: true, ..Self::new(name) }
     }
 
-    /// One for a function that is differentiated.
+    /// The scope of a function that is differentiated.
     #[track_caller]
     pub fn differentiated(name: &'static str) -> Self {
         Self { is_differentiated: true, ..Self::new(name) }
     }
 
-    /// Whether what is built now may be differentiated. Nothing else can depend on the arguments of such a function.
+    /// Whether the nodes that are built now may be differentiated, since they are inside such a function.
     pub fn is_differentiating() -> bool {
         SCOPES.with_borrow(|scopes| scopes.last().is_some_and(|scope| scope.is_differentiated))
     }
@@ -97,7 +97,7 @@ impl Scope {
             .into_arrays()
     }
 
-    /// The same for a method of the library, and one that is needed less often.
+    /// A branch between two algorithms of the library. `rare` is compiled only once it is needed.
     pub fn usually<R: Arrays>(
         self,
         test: &Scalar<bool>,
@@ -112,7 +112,7 @@ impl Scope {
         Lazy::new("state", self.location, Operation::Parameter { function: self.identity, index }, [])
     }
 
-    /// The first of them, whose `Vec`s have these lengths.
+    /// The first parameters as an `A`, whose `Vec`s have these lengths.
     pub fn parameters<A: Arrays>(self, lengths: &[usize]) -> A {
         let mut indices = 0..;
         A::build(
@@ -121,7 +121,7 @@ impl Scope {
         )
     }
 
-    /// Has `build` build the bodies.
+    /// Runs `build` inside this scope.
     pub fn within<R>(self, build: impl FnOnce() -> R) -> R {
         /// Leaves the scope even if a closure panics.
         struct Leave;
@@ -166,8 +166,8 @@ impl Scope {
         self.results(operation(function.into()), given, results, results.len())
     }
 
-    /// So many results of the derivative of a function, which gives `results` for some arrays. `seeds` are the
-    /// tangents of those, or the cotangents of the results.
+    /// The `count` results of differentiating a function, which gives `results` for the arrays `given`.
+    /// `seeds` are the tangents of those arrays, or the cotangents of the results.
     pub fn derivative(
         self,
         mode: Mode,
@@ -185,8 +185,9 @@ impl Scope {
         Lazy::new(self.name, self.location, Operation::Invalid(error), [])
     }
 
-    /// The inputs of the operation are what it is given, and then what its bodies use and did not build. Data
-    /// is passed in, wherever it was taken.
+    /// Makes the node of the operation, and gives its `count` results. Its inputs are `inputs`, and then the
+    /// arrays that its bodies use but did not build. Captured data are always inputs, even if they were
+    /// captured inside a body.
     fn results(
         self,
         operation: Operation,

@@ -15,7 +15,8 @@ use super::trace_fn;
 use crate::exp;
 use crate::{Acc, Elem, ErrorKind, Exp, IntoExp, Num, Scalar, Traced, cond, constant, lit, tabulate};
 
-/// Up to this length, one loop folds each segment. A longer one is shared out, by way of a scan.
+/// Up to this length, one loop folds each segment. Longer segments are folded in parallel, by a segmented
+/// scan.
 const SHORT: usize = 4096;
 
 /// The most floats that are combined one after the other. A longer chain would lose accuracy.
@@ -231,7 +232,7 @@ impl<T: Elem> Acc<T> {
                 )
             })
         };
-        // By way of `total`, so that the segments are checked before either method runs.
+        // The test depends on `total`, so that the segments are checked before either method runs.
         let are_within = |len: usize| longest.zip_with(total, |longest, _| longest.le(len));
         let (are_short, outer) = (are_within(SHORT), Scope::hidden("fold_segments"));
         let by_longer_methods = || Scope::hidden("fold_segments").usually(&are_short, by_chains, by_scan);
@@ -241,7 +242,8 @@ impl<T: Elem> Acc<T> {
             false => outer.usually(&are_short, by_loops, by_scan),
         };
         let totals = totals.reshape(&count);
-        // A loop over each segment would need a tape as long as the longest, for all of them.
+        // The gradient comes from another formula. Differentiating the loops would give every segment a tape
+        // as long as the longest.
         let is_sum = Fold::operations(&f.0.func).is_some_and(|ops| ops.iter().all(|&op| op == Op::Add));
         let by_owners =
             || tabulate(&count, |_| seed()).scatter_with(&segments.owners(), self, |x, sum| f.apply(sum, x));
@@ -253,9 +255,9 @@ impl<T: Elem> Acc<T> {
 
     /// Folds each segment into a total of another type, as rayon's `fold` and `reduce` do.
     ///
-    /// A long segment is shared out in pieces. Each starts from `seed` and takes its elements by `step`, and `merge`
-    /// joins their totals in order. So `merge` must be associative, have `seed` for its identity, and agree with `step`.
-    /// Segments that do not add up to the array are a `ShapeMismatch`.
+    /// A long segment is cut into pieces that run in parallel. Each starts from `seed` and takes its elements
+    /// by `step`, and `merge` joins their totals in order. So `merge` must be associative, have `seed` for
+    /// its identity, and agree with `step`. Segments that do not add up to the array are a `ShapeMismatch`.
     ///
     /// ```
     /// use accfuse::{Segments, prelude::*};
@@ -293,7 +295,15 @@ impl<T: Elem> Acc<T> {
         Scope::hidden("fold_reduce_segments").usually(&are_short, whole, in_pieces).reshape(&count)
     }
 
-    /// The sum of each segment; 0 for an empty one. [`Segments`] has an example.
+    /// The sum of each segment; 0 for an empty one. It fails as [`fold_segments`](Self::fold_segments) does.
+    ///
+    /// ```
+    /// use accfuse::{Segments, prelude::*};
+    /// let segments = Segments::from_lengths(&Array::from(vec![2, 0, 3]).acc());
+    /// let sums = Array::from(vec![4, 7, 1, 9, 2]).acc().sum_segments(&segments);
+    /// assert_eq!(Backend::auto()?.run(sums)?.to_vec()?, [11, 0, 12]);
+    /// # Ok::<(), accfuse::Error>(())
+    /// ```
     #[track_caller]
     pub fn sum_segments(&self, segments: &Segments) -> Self
     where
@@ -319,7 +329,8 @@ impl<T: Elem> Acc<T> {
         }
     }
 
-    /// A total forgets what is before it once it has the start of a segment.
+    /// A segmented scan: each total carries a flag that is set once it includes the start of a segment, and
+    /// then ignores what is before it.
     #[track_caller]
     fn scan_runs(&self, segments: &Segments, f: &Combiner<T>, is_associative: bool) -> Self {
         let flagged = segments.starts().zip(self).assuming(Laws { is_associative, commutes: false });

@@ -10,14 +10,17 @@ use super::scope::Scope;
 use crate::exp::order::value_of;
 use crate::{Acc, Axis, Dim2, ErrorKind, Exp, Float, Integer, IntoScalar, Ordered, Scalar, lit, tabulate};
 
-/// Up to this length a row is sorted to find a rank.
+/// Up to this length, a rank is found by sorting the row.
 const SHORT: usize = 1024;
-/// A row is cut into blocks once it is so many times as long as what is kept of it, and at least the second.
+/// `top_k` works by blocks if a row is at least `LEAST_RATIO` times as long as `k`, and has `LEAST_LEN`
+/// elements.
 const LEAST_RATIO: usize = 64;
 const LEAST_LEN: usize = 512;
-/// The binary logarithm of the shortest block of the row itself, whose minimum is worth taking in vectors.
+/// The blocks of the row itself have at least `2^LEAST_BLOCK_BITS` elements, so that their minima are taken
+/// in SIMD.
 const LEAST_BLOCK_BITS: u32 = 5;
-/// A round of the search for a rank decides so many bits of it, with a pivot between each two of their values.
+/// Each round of the search for a rank cuts the interval of keys into `2^ROUND_BITS` parts, with pivots
+/// between them.
 const ROUND_BITS: u32 = 3;
 const PIVOTS: usize = (1 << ROUND_BITS) - 1;
 
@@ -41,7 +44,8 @@ impl<T: Ordered, D: Axis> Acc<T, D> {
         self.with_least(&self.map(|x| !T::sort_key(x)).named("top_k"), k.into_scalar())
     }
 
-    /// The same for the `k` least, from the least up: the start of [`sort`](Self::sort) and of [`argsort`](Self::argsort).
+    /// The `k` least elements of each row, from the least up, and their places. They are the start of
+    /// [`sort`](Self::sort) and of [`argsort`](Self::argsort). A shorter row gives all that it has.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -61,7 +65,8 @@ impl<T: Ordered, D: Axis> Acc<T, D> {
         let k = k.min(&len);
         let ratio = len.zip_with(&k, |len, k| len / k.max(1));
         let by_blocks = || {
-            // Long blocks are read at the speed of memory, and the four sorts are then about equally long.
+            // There are two levels of blocks, and so four sorts. These widths make the sorts about equally
+            // long, and the first blocks long enough to be read at the speed of memory.
             let bits = ratio.map(|ratio| (ratio | 1).leading_zeros() ^ 63);
             let first = bits.map(|bits| (bits / 2 + 1).max(LEAST_BLOCK_BITS));
             let [of_minima, of_candidates] = [(&bits - &first) >> 1, &first >> 1];
@@ -114,7 +119,7 @@ impl<T: Ordered, D: Axis> Acc<T, D> {
             message: "a row of {} elements is too long to find a rank in: the limit is 2^32 - 1",
         };
         let (rows, len) = (self.rows(), self.row_len());
-        // By way of `k`, so that it is checked before either method runs.
+        // The test depends on `k`, so that `k` is checked before either method runs.
         let is_short =
             len.require(&FITS, &len.le(u32::MAX as usize), &[&len]).zip_with(k, |len, _| len.le(SHORT));
         let by_sorting = || {
@@ -125,7 +130,7 @@ impl<T: Ordered, D: Axis> Acc<T, D> {
             let keys = rows.map(T::sort_key);
             of_key(&keys, key_of_rank(&rows, k))
         };
-        // A key has no derivative, and a place in the row has.
+        // Counting rebuilds the element from its key, which has no derivative. Sorting reads it from the row.
         let found = match Scope::is_differentiating() {
             true => by_sorting(),
             false => Scope::hidden(name).usually(&is_short, by_sorting, by_counting),
@@ -187,8 +192,10 @@ fn least_in_blocks<K: Integer>(
     let blocks = &len / &width;
     let minima =
         tabulate((&rows, &blocks, &width), |(i, block, j)| keys.at((i, block * &width + j))).minimum();
-    // In their order, so that equal keys keep theirs. The last `width` keys always follow, for the sake of those after
-    // the last whole block. The others among them become the greatest key, which so many real ones come before.
+    // The chosen blocks are put back in order, so that equal keys keep theirs. The last `width` keys of the
+    // row are always candidates too, to cover those after the last whole block. Any of them that lies in a
+    // whole block is replaced by the greatest key. That is never chosen, since enough real keys come before
+    // it.
     let chosen = of_minima(&minima).sort();
     let count = chosen.extents().1;
     let start = |i: Exp<usize>, number: Exp<usize>| {
@@ -206,7 +213,7 @@ fn least_in_blocks<K: Integer>(
 /// The key of the element of rank `k` in each row.
 fn key_of_rank<T: Ordered>(rows: &Matrix<T>, k: &Scalar<usize>) -> Acc<T::Key> {
     let (none, all) = (lit::<T::Key>(0), !lit::<T::Key>(0));
-    // The last key of each but the last of equal parts of an interval.
+    // Cuts an interval into equal parts, and gives the last key of each part but the last.
     let pivots = |(low, high): (Exp<T::Key>, Exp<T::Key>)| -> [_; PIVOTS] {
         let width = ((high - low) >> ROUND_BITS) + lit::<T::Key>(1);
         from_fn(|part| low + (width * lit::<T::Key>(part as u8 + 1) - lit::<T::Key>(1)).min(high - low))

@@ -52,16 +52,16 @@ impl<T: Elem, D: Dim> Acc<T, D> {
         sorted.split("unique", &sorted.imap(|j, x| j.eq(0) | x.ne(sorted.at(j.max(1) - 1))))
     }
 
-    /// A `bool` for a key says which elements stay, and a `u8` sorts them.
+    /// The elements whose key is true, in order.
     #[track_caller]
-    fn split<K: Elem>(&self, name: &'static str, keys: &Acc<K, D>) -> Acc<T> {
+    fn split(&self, name: &'static str, keys: &Acc<bool, D>) -> Acc<T> {
         keys.zip(self).flatten().derive(name, Operation::Split)
     }
 }
 
 impl<T: Elem, D: Axis> Acc<T, D> {
-    /// Each row in ascending order. [`along`](Self::along) sorts another axis. Among floats, `-0.0` comes before `0.0`, and all NaNs are
-    /// equal and come last, whatever their signs and payloads.
+    /// Each row in ascending order. [`along`](Self::along) sorts another axis. Among floats, `-0.0` comes
+    /// before `0.0`, and all NaNs are equal and come last, whatever their signs and payloads.
     ///
     /// Rows of up to a few thousand elements go through a sorting network. Longer ones take a radix sort, with a
     /// pass for each byte in which the elements differ.

@@ -71,7 +71,8 @@ impl<T: Float, D: Axis> Acc<Complex<T>, D> {
 }
 
 impl<T: Float, D: Axis<Smaller: Axis>> Acc<T, D> {
-    /// The [`fft2`](Acc::fft2) of real numbers, with the first `n / 2 + 1` values of each row as in [`rfft`](Self::rfft).
+    /// The [`fft2`](Acc::fft2) of real numbers, with the first `n / 2 + 1` values of each row as in
+    /// [`rfft`](Self::rfft).
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -87,7 +88,8 @@ impl<T: Float, D: Axis<Smaller: Axis>> Acc<T, D> {
 }
 
 impl<T: Float, D: Axis<Smaller: Axis>> Acc<Complex<T>, D> {
-    /// The inverse of [`rfft2`](Acc::rfft2), which gives rows of `len` real numbers. It fails as [`irfft`](Self::irfft) does.
+    /// The inverse of [`rfft2`](Acc::rfft2), which gives rows of `len` real numbers. It fails as
+    /// [`irfft`](Self::irfft) does.
     ///
     /// ```
     /// # use accfuse::prelude::*;

@@ -17,8 +17,9 @@ impl<T: Float, D: Axis> Acc<T, D> {
         self.map(Exp::working).sum_over(&self.row_len())
     }
 
-    /// The mean of the squares of each row's distances from its mean: the variance of a population. Its
-    /// [`sqrt`](Self::sqrt) is the standard deviation. It takes the mean first, so a large one costs no accuracy.
+    /// The population variance of each row: the mean of the squared distances from its mean. Its
+    /// [`sqrt`](Self::sqrt) is the standard deviation. The mean is subtracted first, so a large mean costs no
+    /// accuracy.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -32,7 +33,8 @@ impl<T: Float, D: Axis> Acc<T, D> {
         self.squared_deviations().sum_over(&self.row_len())
     }
 
-    /// The [`variance`](Self::variance) with Bessel's correction, which divides by one less. Fewer than two elements give NaN.
+    /// The [`variance`](Self::variance) with Bessel's correction, which divides by one less. Fewer than two
+    /// elements give NaN.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -55,7 +57,7 @@ impl<T: Float, D: Axis> Acc<T, D> {
         numbers.zip_with(&centres, |x, mean| (x - mean) * (x - mean))
     }
 
-    /// The sum of each row over a count, as the nearest `N`.
+    /// The sum of each row divided by `count`, rounded to `N`.
     #[track_caller]
     fn sum_over<N: Float<Working = T>>(&self, count: &Scalar<usize>) -> Acc<N, D::Smaller> {
         self.sum().map(|sum| (sum / count.get().cast::<T>()).narrowed::<N>())

@@ -26,7 +26,7 @@ pub enum Edge<T> {
     Wrap,
     /// This value. Another one needs no new kernel.
     Constant(T),
-    /// Nothing: an element whose window would reach there keeps its value, as a fixed boundary does. The stencil
+    /// A fixed boundary: an element whose window would reach beyond the ends keeps its value. The stencil
     /// must give the type that it takes, and its offsets must be constants.
     Keep,
 }
@@ -37,7 +37,8 @@ pub struct Window<T, D = Dim1> {
     edge: Edge<Scalar<T>>,
     extents: Vec<Exp<usize>>,
     centre: Vec<Exp<usize>>,
-    /// The coordinate for an axis and an offset. Equal branches would not be merged later.
+    /// The coordinates computed so far, by axis and offset. They are cached because CSE does not merge equal
+    /// branches.
     known: RefCell<Vec<(usize, isize, Exp<usize>)>>,
     has_traced_offset: Cell<bool>,
 }
@@ -193,7 +194,8 @@ impl<T> Edge<T> {
         place.min(last)
     }
 
-    /// The same for `x`, the sum of the centre and an offset that is no constant.
+    /// [`resolve`](Self::resolve) for `x`, the sum of the centre and an offset that is known only at run
+    /// time.
     #[track_caller]
     fn resolve_traced(&self, x: Exp<usize>, is_negative: Exp<bool>, extent: Exp<usize>) -> Exp<usize> {
         let last = extent - 1;

@@ -6,17 +6,18 @@ use crate::backend::Flat;
 use crate::sealed::Sealed;
 use crate::{Acc, Arrays, Axis, Elem, Growable};
 
-/// What [`vmap`] takes the rows of: an [`Acc`] with an axis, a reference to one, or a tuple, an array or a `Vec` of these.
+/// What [`vmap`] takes the rows of: an [`Acc`] with an axis, a reference to one, or a tuple, an array or a
+/// `Vec` of these.
 pub trait Rows: Sealed<Flat> {
-    /// The same with one axis less in each.
+    /// The same arrays, each without its first axis.
     type Row: Arrays;
     #[doc(hidden)]
     fn push_rows(rows: Self, flat: &mut Flat);
 }
 
 /// [`Arrays`] that can be stacked along a new first axis, since each has a rank of at most 5.
-pub trait Stack: Arrays {
-    /// The same with that axis in each.
+pub trait Stackable: Arrays {
+    /// The same arrays, each with a new first axis.
     type Stacked: Arrays;
 }
 
@@ -37,7 +38,7 @@ pub trait Stack: Arrays {
 /// # Ok::<(), accfuse::Error>(())
 /// ```
 #[track_caller]
-pub fn vmap<A: Rows, R: Stack>(arrays: A, f: impl FnOnce(A::Row) -> R) -> R::Stacked {
+pub fn vmap<A: Rows, R: Stackable>(arrays: A, f: impl FnOnce(A::Row) -> R) -> R::Stacked {
     let (scope, mut given) = (Scope::new("vmap"), Flat::default());
     A::push_rows(arrays, &mut given);
     let Flat { arrays, lengths } = scope.within(|| Flat::of(f(scope.parameters(&given.lengths))));
@@ -60,23 +61,24 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     /// ```
     #[doc(alias = "apply_along_axis")]
     #[track_caller]
-    pub fn map_rows<R: Stack>(&self, f: impl FnOnce(Acc<T, D::Smaller>) -> R) -> R::Stacked {
+    pub fn map_rows<R: Stackable>(&self, f: impl FnOnce(Acc<T, D::Smaller>) -> R) -> R::Stacked {
         vmap(self, f)
     }
 
-    /// Applies `f` to consecutive parts of the first axis, and puts the vectors that it gives end to end.
+    /// Applies `f` to each shard of the array, and concatenates the vectors that it gives.
     ///
-    /// The backend chooses the parts. One process has a single part, and each process of a cluster has the rows
-    /// that it holds, which may be none. So `f` runs there with no communication. Use it where the best method
-    /// for a long array is to solve its parts apart, and combine the results so that the parts do not matter.
+    /// On a cluster, a shard is the rows that one process holds, which may be none, and `f` runs there with
+    /// no communication. On any other backend the whole array is one shard. Combine the results in a way that
+    /// does not depend on how the array was split.
     ///
     /// ```
     /// # use accfuse::prelude::*;
     /// let xs = Array::from(vec![5, 9, 2, 7, 8]).acc();
-    /// let candidates = xs.map_parts(|part| part.sort().take(2));
+    /// let candidates = xs.map_parts(|shard| shard.sort().take(2));
     /// assert_eq!(Backend::auto()?.run(candidates.sort().take(2))?.to_vec()?, [2, 5]);
     /// # Ok::<(), accfuse::Error>(())
     /// ```
+    #[doc(alias = "shard_map")]
     #[track_caller]
     pub fn map_parts<U: Elem>(&self, f: impl FnOnce(Self) -> Acc<U>) -> Acc<U> {
         let scope = Scope::new("map_parts");
@@ -85,15 +87,15 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     }
 }
 
-impl<T: Elem, D: Growable> Stack for Acc<T, D> {
+impl<T: Elem, D: Growable> Stackable for Acc<T, D> {
     type Stacked = Acc<T, D::Larger>;
 }
 
-impl<A: Stack, const N: usize> Stack for [A; N] {
+impl<A: Stackable, const N: usize> Stackable for [A; N] {
     type Stacked = [A::Stacked; N];
 }
 
-impl<A: Stack> Stack for Vec<A> {
+impl<A: Stackable> Stackable for Vec<A> {
     type Stacked = Vec<A::Stacked>;
 }
 
@@ -124,7 +126,7 @@ rows! {
 
 macro_rules! tuple {
     ($($A:ident $X:ident $k:tt)*) => {
-        impl<$($A: Stack),*> Stack for ($($A,)*) {
+        impl<$($A: Stackable),*> Stackable for ($($A,)*) {
             type Stacked = ($($A::Stacked,)*);
         }
 

@@ -11,7 +11,7 @@ use crate::{Acc, Array, Arrays, Axis, Dim, Elem, Error, ErrorKind, Leaf, Result,
 /// A call that is being put together.
 pub struct Arguments<'a> {
     pub(super) call: Call<'a>,
-    /// Those of the `Vec`s that are still to come.
+    /// The lengths of the `Vec`s that are still to come.
     pub(super) lengths: &'a [usize],
 }
 

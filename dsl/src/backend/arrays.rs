@@ -20,7 +20,7 @@ use crate::{Acc, Array, Dim, Elem};
     note = "its parameters and results are an `Acc`, a `Scalar`, or a tuple, an array or a `Vec` of these; `acc()` makes an `Acc` of an `Array`"
 )]
 pub trait Arrays: Sealed<Lazy> {
-    /// The same with an [`Array`] for each `Acc`.
+    /// The same structure, with an [`Array`] for each `Acc`.
     type Values;
     #[doc(hidden)]
     fn build(next: &mut impl FnMut(Kind) -> Arc<Lazy>, lengths: &mut impl Iterator<Item = usize>) -> Self;
@@ -33,10 +33,10 @@ pub trait Arrays: Sealed<Lazy> {
 /// The type of an [`Acc`], as data.
 pub struct Kind {
     pub(crate) types: Vec<Type>,
-    /// The same with `f32` for each `f16`.
+    /// The types of its columns, with `f32` for each `f16`.
     pub(crate) wide: Vec<Type>,
     pub(crate) rank: usize,
-    /// What stored data call its element.
+    /// The name of its element in stored data.
     #[cfg_attr(not(feature = "serde"), expect(dead_code))]
     pub(crate) structure: fn() -> String,
 }
@@ -53,7 +53,7 @@ impl Kind {
 #[derive(Clone, Default)]
 pub struct Flat {
     pub(crate) arrays: Vec<Arc<Lazy>>,
-    /// Those of the `Vec`s, each before those within it.
+    /// The lengths of the `Vec`s, with each before those that are inside it.
     pub(crate) lengths: Vec<usize>,
 }
 
@@ -76,7 +76,7 @@ impl Flat {
         A::build(&mut |_| arrays.next().expect("there is one for each"), &mut self.lengths.into_iter())
     }
 
-    /// That of each array, if these are an `A`.
+    /// The type of each array, given that these are an `A`.
     pub(crate) fn kinds<A: Arrays>(&self) -> Vec<Kind> {
         let mut kinds = Vec::new();
         let mut note = |kind| {

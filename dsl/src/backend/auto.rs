@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use accfuse_compiler::{Error, ErrorKind, Result};
 use accfuse_runtime::{Call, Executable, Input, Runtime};
 
-use super::program::Traced;
+use super::program::UntypedProgram;
 use super::{Backend, BackendBuilder};
 use crate::Plan;
 
@@ -40,18 +40,18 @@ impl Auto {
 
 /// A program, compiled for the backends that have run it.
 pub(super) struct Placed {
-    pub traced: Arc<Traced>,
+    pub traced: Arc<UntypedProgram>,
     backend: Backend,
-    /// On the backend's first choice, unless that refused to compile it.
+    /// Its code on the backend's preferred device, or the reason why that refused to compile it.
     preferred: Result<Box<dyn Executable>>,
-    /// On the CPU behind a GPU, with the name of that.
+    /// Its code on the CPU that stands in for a GPU, and the name of that CPU.
     fallback: OnceLock<(Box<dyn Executable>, String)>,
     /// Why the latest call went to the CPU, if it did.
     refusal: Mutex<Option<Error>>,
 }
 
 impl Placed {
-    pub fn new(backend: &Backend, traced: Arc<Traced>) -> Result<Self> {
+    pub fn new(backend: &Backend, traced: Arc<UntypedProgram>) -> Result<Self> {
         let preferred = traced.prepare(&backend.0);
         let refusal = Mutex::new(preferred.as_ref().err().cloned());
         let placed = Self { traced, backend: backend.clone(), preferred, fallback: OnceLock::new(), refusal };
@@ -61,7 +61,7 @@ impl Placed {
         Ok(placed)
     }
 
-    /// Has `run` call the program, again in another place if need be.
+    /// Calls the program by means of `run`, and again on the CPU if the GPU refuses.
     #[inline]
     pub fn run<T>(
         &self,
@@ -95,7 +95,7 @@ impl Placed {
             outcome => {
                 *self.refusal() = None;
                 match outcome {
-                    // It may fit if it works in place.
+                    // Try again with the arguments donated, since updates in place need less memory.
                     Err(error)
                         if error.kind() == ErrorKind::OutOfMemory && call.columns.iter().any(is_donated) =>
                     {

@@ -11,7 +11,7 @@ use accfuse_runtime::{Call, Input, Outputs};
 use super::Arguments;
 use super::arrays::Values;
 use super::auto::Placed;
-use super::program::Traced;
+use super::program::UntypedProgram;
 use crate::{Args, Arrays, Backend, Error, Plan, Profile, Result};
 
 /// A function from the arrays `A` to the arrays `R`, compiled by [`Backend::run1`](crate::Backend::run1).
@@ -24,7 +24,10 @@ pub struct Compiled<A, R> {
 
 impl<A: Arrays, R: Arrays> Compiled<A, R> {
     #[track_caller]
-    pub(super) fn new(backend: &Backend, trace: impl FnOnce() -> Result<Arc<Traced>>) -> Result<Self> {
+    pub(super) fn new(
+        backend: &Backend,
+        trace: impl FnOnce() -> Result<Arc<UntypedProgram>>,
+    ) -> Result<Self> {
         let caller = Location::caller();
         let _span = tracing::info_span!(target: "accfuse", "compile", backend = backend.name(), at = %caller)
             .entered();

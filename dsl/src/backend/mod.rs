@@ -21,7 +21,7 @@ pub use program::Program;
 
 use crate::Result;
 use auto::Auto;
-use program::Traced;
+use program::UntypedProgram;
 
 /// The interpreter, the CPU or a GPU.
 ///
@@ -170,8 +170,8 @@ impl Backend {
         self.run1_with_lengths(&[], f)
     }
 
-    /// [`run1`](Self::run1) for a function that takes `Vec`s of arrays. `lengths` has the length of each, in the order
-    /// in which they are written. A call with another length is a `ShapeMismatch`.
+    /// [`run1`](Self::run1) for a function that takes `Vec`s of arrays. `lengths` has the length of each
+    /// `Vec`, in the order of the parameters. A call with another length is a `ShapeMismatch`.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -192,7 +192,7 @@ impl Backend {
         f: impl FnOnce(A) -> R,
     ) -> Result<Compiled<A, R>> {
         let caller = Location::caller();
-        Compiled::new(self, || Traced::new(caller, self.0.memory_budget(), lengths, f))
+        Compiled::new(self, || UntypedProgram::new(caller, self.0.memory_budget(), lengths, f))
     }
 
     /// Compiles a [`Program`] that was traced earlier, or loaded.

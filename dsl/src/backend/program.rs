@@ -28,16 +28,16 @@ use crate::{Arrays, Error, ErrorKind, Result};
 /// # Ok::<(), accfuse::Error>(())
 /// ```
 pub struct Program<A, R> {
-    pub(crate) traced: Arc<Traced>,
+    pub(crate) traced: Arc<UntypedProgram>,
     marker: PhantomData<fn(A) -> R>,
 }
 
 /// A program without its types.
-pub(crate) struct Traced {
+pub(crate) struct UntypedProgram {
     pub graph: Graph,
     pub signature: Signature,
     pub captured: Captured,
-    /// Those of the `Vec`s among its parameters, and among its results.
+    /// The lengths of the `Vec`s among its parameters, and of those among its results.
     pub lengths: [Vec<usize>; 2],
 }
 
@@ -53,22 +53,22 @@ impl<A: Arrays, R: Arrays> Program<A, R> {
         Self::trace_with_lengths(&[], f)
     }
 
-    /// The same for a function that takes `Vec`s of arrays, as in
-    /// [`Backend::run1_with_lengths`](crate::Backend::run1_with_lengths).
+    /// [`trace`](Self::trace) for a function that takes `Vec`s of arrays. `lengths` has the length of each,
+    /// as in [`Backend::run1_with_lengths`](crate::Backend::run1_with_lengths).
     ///
     /// # Errors
     /// `InvalidProgram` for a mistake in the graph, or unless there is one length for each `Vec`.
     #[track_caller]
     pub fn trace_with_lengths(lengths: &[usize], f: impl FnOnce(A) -> R) -> Result<Self> {
-        Traced::new(Location::caller(), machine_memory(), lengths, f).map(Self::of)
+        UntypedProgram::new(Location::caller(), machine_memory(), lengths, f).map(Self::of)
     }
 
-    pub(crate) fn of(traced: Arc<Traced>) -> Self {
+    pub(crate) fn of(traced: Arc<UntypedProgram>) -> Self {
         Self { traced, marker: PhantomData }
     }
 }
 
-impl Traced {
+impl UntypedProgram {
     /// `memory_budget` decides how much a gradient keeps of the steps of a loop.
     pub(super) fn new<A: Arrays, R: Arrays>(
         caller: &'static Location<'static>,
@@ -86,7 +86,7 @@ impl Traced {
                 "the function takes {wanted} `Vec`s of arrays, and has {} lengths for them: `run1_with_lengths` takes one for each",
                 lengths.len()
             );
-            return Err(Error(Error::new(ErrorKind::InvalidProgram, message).0.at(caller)));
+            return Err(Error::new(ErrorKind::InvalidProgram, message).at(caller));
         }
         let results = Flat::of(f(parameters));
         let (graph, signature, captured) = flattener.finish(&results.arrays).map_err(Error)?;
@@ -100,7 +100,8 @@ impl Traced {
         runtime.clone().prepare_function(self.graph.clone(), &self.signature, &self.captured.columns)
     }
 
-    /// An error from a cached plan or from another process has only the text of its line.
+    /// Gives an error its `Location` back. One from a cached plan or from another process has only the text
+    /// of its line.
     #[cold]
     pub(super) fn locate(&self, error: accfuse_compiler::Error) -> Error {
         Error(error.among(|| on_large_stack_if_possible(|| self.graph.lines())))

@@ -31,12 +31,13 @@ pub(super) fn quotient<T: Float>(
         || textbook(parts),
         || or_zero(textbook(parts.map(Scaled::of)).map(Scaled::to_float)),
     );
-    // Divided by its greater part, the divisor has a square that is in range.
+    // The derivative comes from the textbook formula, with all parts scaled so that the divisor's square is
+    // in range.
     let model = || {
         let size = c.abs().max(d.abs()).stop_gradient();
         textbook(parts.map(|part| part / size))
     };
-    [re.like(|| model()[0]), im.like(|| model()[1])]
+    [re.differentiated_as(|| model()[0]), im.differentiated_as(|| model()[1])]
 }
 
 fn textbook<N>([a, b, c, d]: [N; 4]) -> [N; 2]
@@ -100,7 +101,7 @@ impl<W: Float> Scaled<W> {
         let Self { mantissa, exponent } = Self::of(self.mantissa);
         let (one, size, exponent) = (lit::<W>(1), mantissa.abs(), exponent + self.exponent);
         let normal = size.to_bits() - one.to_bits() + Self::power_of_two(exponent).to_bits();
-        // The way back from `0.f` to a subnormal. Adding 1 rounds it at the right place.
+        // This turns `0.f` back into a subnormal. Adding 1 rounds it at the right place.
         let shift = (exponent + (Self::BIAS - 1)).clamp(-Self::NEGLIGIBLE, 0);
         let subnormal = (size * Self::power_of_two(shift) + one).to_bits() - one.to_bits();
         let finite = Exp::<W>::from_bits(exponent.gt(-Self::BIAS).choose(normal, subnormal));

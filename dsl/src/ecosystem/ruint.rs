@@ -107,7 +107,7 @@ impl<const N: usize, D: Dim> Array<BigWord<N>, D> {
         BigWord<N>: From<Uint<BITS, LIMBS>>,
     {
         let (extents, caller) = (shape.host_extents(), Location::caller());
-        check_count(&extents, uints.len()).map_err(|error| Error(error.0.at(caller)))?;
+        check_count(&extents, uints.len()).map_err(|error| error.at(caller))?;
         Ok(Self::from_parts(extents, Columns::from_iter([Column::on_host(HostBuffer::adopt(uints))])))
     }
 

@@ -173,7 +173,7 @@ pub trait Machine: NoUninit + CheckedBitPattern + Send + Sync {
         term
     }
 
-    /// The nearest to such a number.
+    /// Rounds an accumulator to the nearest value of this type.
     #[doc(hidden)]
     fn narrow(term: Term, _caller: Location) -> Term {
         term

@@ -8,7 +8,8 @@ use crate::Integer;
 type Word = Exp<u64>;
 
 impl<T: Integer> Exp<T> {
-    /// The low half of [`widening_carryless_mul`](Self::widening_carryless_mul).
+    /// The carry-less product, cut to the width: the low half of
+    /// [`widening_carryless_mul`](Self::widening_carryless_mul).
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -21,7 +22,8 @@ impl<T: Integer> Exp<T> {
         self.widening_carryless_mul(other).0.cast()
     }
 
-    /// The low and the high half of the product in which `^` takes the place of `+`. A sign is a bit like any other.
+    /// The low and the high half of the carry-less product, which is long multiplication with `^` in place of
+    /// `+`. A sign bit counts as any other bit.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -53,7 +55,7 @@ impl<T: Integer> Exp<T> {
     }
 }
 
-/// By Karatsuba's method, which has no carries to mind here. The factors have as many words as each other.
+/// The whole product, by Karatsuba's method. The factors must have the same number of words.
 fn product(x: &[Word], y: &[Word]) -> Vec<Word> {
     if let (&[x], &[y]) = (x, y) {
         return vec![x.binary(Op::Carryless(0), y), x.binary(Op::Carryless(1), y)];

@@ -1,11 +1,12 @@
-//! Fixed-size arrays of values, indexed by an [`Exp`]. They are registers, so an index is a tree of selects.
+//! Fixed-size arrays of values, indexed by an [`Exp`]. The entries are in registers, so a read is a tree of
+//! selects.
 
 use std::array::from_fn;
 
 use super::{Exp, IntoExp, Traced};
 use crate::sequence;
 
-/// The entry at an index that is below their number, which is not 0.
+/// `entries[index]`. The index must be in range.
 pub(crate) fn pick<R: Traced>(index: Exp<usize>, entries: &[R]) -> R {
     let mut level = entries.to_vec();
     for bit in 0..entries.len().next_power_of_two().ilog2() {
@@ -32,7 +33,7 @@ impl Exp<usize> {
     pub fn pick<R: Traced, const N: usize>(self, array: [R; N]) -> R {
         const { assert!(N > 0, "an array with no entries cannot be indexed") };
         let index = sequence::<usize>(N).at(self);
-        // A single entry takes no select, and must still have the fault.
+        // This select carries the fault of a wrong index even if `N` is 1, where the tree has no select.
         index.lt(N).choose(pick(index, &array), array[0])
     }
 

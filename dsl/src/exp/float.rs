@@ -111,11 +111,11 @@ impl<T: Float> Exp<T> {
         };
         let reciprocal = || cond(power.is_normal(), || power.recip(), in_halves);
         let power = cond(exponent.lt(0), reciprocal, || power);
-        // The loop over the bits of an exponent would need a tape.
+        // A variable exponent takes the derivative of `powf`, since the loop over its bits would need a tape.
         if exponent.as_constant().is_some() {
             power
         } else {
-            power.like(|| base.powf(exponent.cast::<T::Working>()))
+            power.differentiated_as(|| base.powf(exponent.cast::<T::Working>()))
         }
         .narrowed()
     }
@@ -175,7 +175,7 @@ impl<T: Float> Exp<T> {
     pub fn copysign(self, sign: impl Rhs<T>) -> Self {
         let (sign, sign_bit) = (sign.into_rhs(), lit::<T>(-0.0).to_bits());
         Self::from_bits(self.to_bits() & !sign_bit | sign.to_bits() & sign_bit)
-            .like(|| self.has_sign_bit().eq(sign.has_sign_bit()).choose(self, -self))
+            .differentiated_as(|| self.has_sign_bit().eq(sign.has_sign_bit()).choose(self, -self))
     }
 
     /// Radians as degrees.

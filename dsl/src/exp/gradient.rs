@@ -19,13 +19,13 @@ pub(crate) fn surrogate(ty: Type, value: Term, model: Term, caller: &'static Loc
     }
 }
 
-/// The same with a derivative of 0.
+/// `value` with a derivative of 0.
 pub(crate) fn stopped(ty: Type, value: Term, caller: &'static Location) -> Term {
     surrogate(ty, value, Term::Constant(ty, vec![0; ty.bytes() as usize].into()), caller)
 }
 
 impl<T: Prim> Exp<T> {
-    /// The same value, which [`grad`](crate::grad) and its kin take for a constant.
+    /// The same value, but a constant for [`grad`](crate::grad), [`vjp`](crate::vjp) and [`jvp`](crate::jvp).
     ///
     /// ```
     /// use accfuse::{grad, prelude::*};
@@ -51,12 +51,13 @@ impl<T: Prim> Exp<T> {
     /// ```
     #[track_caller]
     pub fn with_gradient_of(self, model: impl Rhs<T>) -> Self {
-        self.like(|| model.into_rhs())
+        self.differentiated_as(|| model.into_rhs())
     }
 
-    /// The same for the library's own functions. The model is traced only if it may be needed.
+    /// [`with_gradient_of`](Self::with_gradient_of) for the library's own functions. It traces `model` only
+    /// inside a function that is differentiated.
     #[track_caller]
-    pub(crate) fn like(self, model: impl FnOnce() -> Self) -> Self {
+    pub(crate) fn differentiated_as(self, model: impl FnOnce() -> Self) -> Self {
         if !Scope::is_differentiating() {
             return self;
         }
@@ -65,9 +66,10 @@ impl<T: Prim> Exp<T> {
 }
 
 impl Exp<usize> {
-    /// An index whose check can be proved, for a read that is chosen only if the index is at most `last` anyway.
+    /// Clamps the index of a read whose result is used only if the index is at most `last`. The clamp lets
+    /// the compiler prove the bounds check, and differentiation sees the plain index.
     #[track_caller]
     pub(crate) fn kept_within(self, last: Self) -> Self {
-        self.min(last).like(|| self)
+        self.min(last).differentiated_as(|| self)
     }
 }

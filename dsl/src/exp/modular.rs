@@ -114,7 +114,7 @@ impl<T: Integer> Exp<T> {
         let times = |a, b| reduced_product(a, b, divisor);
         let reduced_one = divisor.ne(one).cast();
         let size = square_and_multiply(reduced_one, self.magnitude(), exponent, unrolled_bits, times);
-        // The first power may have met no product.
+        // For a constant exponent of 1 no product was taken, so the base is not reduced yet.
         let size = match exponent.eq(one).as_constant() {
             Some(true) => times(size, one),
             _ => size,

@@ -2,8 +2,7 @@
 
 use accfuse_compiler::ir::LoopKind;
 
-use super::repeat;
-use super::{Exp, Rhs, Traced, lit};
+use super::{Exp, Rhs, Traced, lit, repeat};
 use crate::{Integer, Num};
 
 /// A constant exponent needs no loop while its bits times the words of the base are at most this.

@@ -62,7 +62,8 @@ impl Closure {
         self.nest.as_ref().is_some_and(|nest| array.uses_variables_at(nest.depth))
     }
 
-    /// An error unless no array that it reads does. Only a function of one element has a place for each.
+    /// Fails if an array that it reads depends on its variables. Only the closure of a map or a `tabulate`
+    /// may do that, since only there do the variables have axes to lift along.
     pub fn check_plain(&self) -> Result<()> {
         let nested = self.reads.iter().find(|read| self.is_nested(&read.0));
         nested.map_or(Ok(()), |read| Err(Mistake::NestedDependence.error().at(read.0.location)))

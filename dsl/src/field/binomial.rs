@@ -48,7 +48,8 @@ pub(super) fn product<C: Coefficient, const D: usize>(a: [C; D], b: [C; D], w: C
     from_fn(|k| C::dot(&from_fn::<_, D, _>(|j| (a[j], factor([&b, &wrapped], j, k)))))
 }
 
-/// Where products cost far more than sums, `a[i]·b[j] + a[j]·b[i]` is one product less two that are known.
+/// Karatsuba's product, for coefficients whose products cost far more than their sums. It computes
+/// `a[i]·b[j] + a[j]·b[i]` as `(a[i] + a[j])·(b[i] + b[j])`, less two products from the diagonal.
 fn karatsuba<C: Coefficient, const D: usize>(a: [C; D], b: [C; D], w: C::Value) -> [C; D] {
     let diagonal: [C; D] = from_fn(|k| a[k] * b[k]);
     let column = |k: usize| {
@@ -74,8 +75,8 @@ pub(super) fn by_constant<C: Coefficient, const D: usize>(
     from_fn(|k| (1..D).fold(a[0].times(b[k]), |sum, j| sum + a[j].times(factor([&b, &wrapped], j, k))))
 }
 
-/// The product of the conjugates of `a`, and its product with `a`: the norm, which lies in the field that is
-/// extended and is zero only for zero. Their quotient is the inverse.
+/// The cofactor of `a`, which is the product of its other conjugates, and the norm `a·cofactor`. The norm
+/// lies in the field of the coefficients, and is zero only for zero. The inverse of `a` is `cofactor / norm`.
 pub(super) fn cofactor_and_norm<C: Coefficient, const D: usize>(a: [C; D], w: C::Value) -> ([C; D], C) {
     let with = |cofactor: &[C], norm| (from_fn(|k| cofactor[k]), norm);
     match a[..] {

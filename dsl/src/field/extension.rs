@@ -39,8 +39,11 @@ pub trait ExtensionParameters<const DEGREE: usize>: 'static {
     const W: i64;
 }
 
-/// The same for the extension of any field, which may be an extension itself. The degree over the prime field
-/// is at most 12. Implement it on a type of your own, and use [`Tower`] of that.
+/// What defines the extension of any field by a root `x` of `x^DEGREE - W`. Implement it on a type of your
+/// own, and use [`Tower`] of that.
+///
+/// Unlike with [`ExtensionParameters`], the field that is extended may be an extension itself. `DEGREE` is
+/// from 2 to 8, and the degree over the prime field is at most 12.
 ///
 /// ```
 /// # use accfuse::{Goldilocks2, Tower, TowerParameters, prelude::*};
@@ -69,7 +72,8 @@ pub trait TowerParameters<const DEGREE: usize>: 'static {
     }
 }
 
-/// The parameters of an [`Extension`], as those of a [`Tower`] of one floor.
+/// Turns [`ExtensionParameters`] into [`TowerParameters`]. It appears in the definition of [`Extension`], and
+/// you need not name it.
 pub struct OverPrime<E>(PhantomData<E>);
 
 impl<E: ExtensionParameters<D>, const D: usize> TowerParameters<D> for OverPrime<E> {
@@ -86,8 +90,9 @@ pub type Extension<E, const D: usize> = Tower<OverPrime<E>, D>;
 
 /// An element of the extension of degree `D` that `T` describes: see [`Field`].
 ///
-/// It is `D` coefficients in the field that is extended, that of `x⁰` first. So it lies in memory, and so it is
-/// printed and parsed, as in `[1, 0, 7, 0]`. An element of the prime field may stand on the right of an operator.
+/// It is `D` coefficients in the field that is extended, that of `x⁰` first. It is stored, printed and parsed
+/// in that order, as in `[1, 0, 7, 0]`. An element of the prime field may stand on the right of `*`, and
+/// inside a closure on the right of any operator.
 #[repr(transparent)]
 pub struct Tower<T: TowerParameters<D>, const D: usize>(pub(super) [T::Coefficient; D]);
 
@@ -99,7 +104,7 @@ impl<E: ExtensionParameters<D>, const D: usize> Extension<E, D> {
 }
 
 impl<T: TowerParameters<D>, const D: usize> Tower<T, D> {
-    /// Over the prime field.
+    /// The degree over the prime field.
     pub(super) const WHOLE_DEGREE: usize = {
         assert!(2 <= D && D <= 8, "the degree of an extension is from 2 to 8");
         assert!(
@@ -120,7 +125,7 @@ impl<T: TowerParameters<D>, const D: usize> Tower<T, D> {
         Self(coefficients)
     }
 
-    /// An element of the field that is extended as one of this.
+    /// The element whose coefficient of `x⁰` is this one, and whose others are 0.
     pub const fn from_coefficient(coefficient: T::Coefficient) -> Self {
         let mut coefficients = [T::Coefficient::ZERO; D];
         coefficients[0] = coefficient;
@@ -160,8 +165,9 @@ impl<T: TowerParameters<D>, const D: usize> Tower<T, D> {
         Self(binomial::product(self.0, other.0, T::W))
     }
 
-    /// Over a field of `q` elements, a binomial is irreducible if `w` has no root whose degree is a prime factor of its
-    /// own, and if 4 divides `q - 1` where it divides the degree (Lidl and Niederreiter, theorem 3.75).
+    /// Checks that `x^D - W` is irreducible. Over a field of `q` elements, it is so if `W` is no `r`-th power
+    /// for any prime factor `r` of `D`, and if 4 divides `q - 1` where it divides `D` (Lidl and Niederreiter,
+    /// theorem 3.75).
     pub(super) fn check_polynomial() -> Result<()> {
         T::Coefficient::check_parameters()?;
         let units = T::Coefficient::order() - 1u32;

@@ -132,12 +132,12 @@ pub trait Field:
         power(self, &[exponent])
     }
 
-    /// The same for a power of any width.
+    /// [`pow`](Self::pow) with an unsigned exponent of any width.
     fn pow_wide<E: Integer<Unsigned = E>>(self, exponent: E) -> Self {
         power(self, &BigUint::from_bytes_le(bytemuck::bytes_of(&exponent)).to_u64_digits())
     }
 
-    /// A square root, if there is one.
+    /// A square root, or `None` if it is no square.
     fn try_sqrt(self) -> Option<Self> {
         roots::try_sqrt(self)
     }

@@ -149,7 +149,8 @@ impl Modulus {
         self.product(&self.entry, integer)
     }
 
-    /// `x * y / R`, which makes up for an `R` of half a word less than the product's, or of 1.
+    /// `x * y / R`. [`product`](Self::product) divides by `2^(64·len)`, so this corrects for an `R` that is
+    /// `2^32` times smaller, and for an `R` of 1.
     #[inline(always)]
     pub const fn mul(&self, x: &Words, y: &Words) -> Words {
         if self.radix_bits == 0 {

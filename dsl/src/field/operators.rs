@@ -17,7 +17,7 @@ macro_rules! standard {
                 super::power(self, &[exponent])
             }
 
-            /// A square root, if there is one.
+            /// A square root, or `None` if it is no square.
             pub fn try_sqrt(self) -> Option<Self> {
                 super::roots::try_sqrt(self)
             }

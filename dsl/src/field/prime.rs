@@ -54,11 +54,10 @@ pub trait FieldParameters: 'static {
 
 /// An element of the prime field that `P` describes: see [`Field`](super::Field).
 ///
-/// It is compared, printed and parsed as the integer below the modulus that it stands for. Its
-/// bytes are a `P::Word` in a stored form, the same on every backend: that integer for
-/// [`Goldilocks`](super::Goldilocks) and [`Mersenne31`](super::Mersenne31), and else Montgomery's form with `R = 2^width`.
-/// It is not `Pod`: the casts of `bytemuck::checked` make elements of bytes, and refuse a word that
-/// is not below the modulus.
+/// It is compared, printed and parsed as the integer below the modulus that it stands for. Its bytes are a
+/// `P::Word` in a stored form, the same on every backend: that integer for [`Goldilocks`](super::Goldilocks)
+/// and [`Mersenne31`](super::Mersenne31), and else Montgomery's form with `R = 2^width`. It is not `Pod`: the
+/// casts of `bytemuck::checked` make elements of bytes, and refuse a word that is not below the modulus.
 ///
 /// ```
 /// # use accfuse::prelude::*;

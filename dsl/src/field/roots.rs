@@ -9,7 +9,7 @@ use super::{Field, power};
 use crate::exp::power::square_and_multiply;
 use crate::{Exp, Integer, cond, constant, fold_range};
 
-/// The units of a field have the order `odd·2^twos`.
+/// The multiplicative group of a field, whose order is `odd·2^twos`.
 struct Units<F> {
     twos: usize,
     /// `(odd - 1) / 2`.
@@ -23,7 +23,8 @@ impl<F: Field> Units<F> {
         let units = F::order() - 1u32;
         let twos = units.trailing_zeros().unwrap_or(0) as usize;
         let odd = units >> twos;
-        // Any element that is no square gives one. Only parameters that define no field have none.
+        // Any non-square to the power `odd` is such a root. The search fails only if the parameters define no
+        // field.
         let has_full_order = |root: &F| (1..twos).fold(*root, |x, _| x * x) == -F::ONE;
         let mut powers =
             (0..SEARCHED).map(|k| power(F::generic_element() + F::from(k), &odd.to_u64_digits()));
@@ -31,7 +32,7 @@ impl<F: Field> Units<F> {
     }
 }
 
-/// The elements that are tried, each of which is a square with a chance of a half.
+/// How many elements are tried in the search for a non-square. Half of all elements are.
 const SEARCHED: u64 = 200;
 
 pub(super) fn try_sqrt<F: Field>(x: F) -> Option<F> {
@@ -46,7 +47,7 @@ pub(super) fn try_sqrt<F: Field>(x: F) -> Option<F> {
 }
 
 impl<F: Field> Exp<F> {
-    /// `self` to a power of any width.
+    /// [`pow`](Self::pow) with an unsigned exponent of any width.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -60,7 +61,8 @@ impl<F: Field> Exp<F> {
         square_and_multiply(constant(F::ONE), self, exponent, self.unrolled_bits(), |a, b| a * b)
     }
 
-    /// A square root, and whether there is one. It is the root that [`Field::try_sqrt`] gives, and else 0.
+    /// `(root, true)` for a square, and else `(0, false)`. The root is the one that [`Field::try_sqrt`]
+    /// gives.
     ///
     /// ```
     /// # use accfuse::prelude::*;
@@ -82,7 +84,7 @@ impl<F: Field> Exp<F> {
         (exists.choose(root, constant(F::ZERO)), exists)
     }
 
-    /// One loop takes the bits, from the highest on.
+    /// `self` to a constant power, by one loop over the bits of the exponent from the highest down.
     #[track_caller]
     fn pow_constant(self, exponent: &BigUint) -> Self {
         let (bits, words) = (exponent.bits() as usize, exponent.to_u32_digits());

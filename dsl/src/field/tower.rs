@@ -32,7 +32,7 @@ fn numbers<F: Field>(x: Exp<F>, caller: Caller) -> SmallVec<[Term; 4]> {
     }
 }
 
-/// The way back.
+/// The element that is made of these numbers in the prime field.
 fn of_numbers<F: Field>(numbers: &[Term], caller: Caller) -> Exp<F> {
     Exp::from_term(match numbers {
         [number] => number.clone(),

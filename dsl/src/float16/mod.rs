@@ -13,8 +13,7 @@ use accfuse_compiler::ir::{Op, Type};
 use crate::elem::Machine;
 use crate::exp::mistake::Mistake;
 use crate::exp::trace::{Term, apply, misuse};
-use crate::sealed::Sealed;
-use crate::{Acc, Dim, Exp, Float, Leaf, Num, Operand, Ordered, Prim, Rhs, f16};
+use crate::{Analytic, Exp, Float, Leaf, Num, Ordered, Prim, f16};
 
 impl Leaf for f16 {}
 impl Prim for f16 {}
@@ -29,7 +28,7 @@ impl Ordered for f16 {
     const IS_FLOAT: bool = true;
 }
 
-impl crate::Analytic for f16 {}
+impl Analytic for f16 {}
 
 impl Float for f16 {
     type Unsigned = u16;
@@ -106,20 +105,4 @@ fn compare(op: Op, a: Exp<u16>, b: Exp<u16>) -> Exp<bool> {
         bits.cast::<i16>().lt(0).choose(-magnitude, magnitude)
     });
     left.binary::<i16, bool>(op, right) & !(is_nan(a) | is_nan(b))
-}
-
-impl<D: Dim> Sealed<[Acc<f16, D>; 2]> for f64 {}
-
-impl<D: Dim> Operand<f16, D> for f64 {
-    type Right = Exp<f16>;
-    type Dim = D;
-
-    fn combine_with<R: Prim>(
-        self,
-        left: &Acc<f16, D>,
-        f: impl FnOnce(Exp<f16>, Exp<f16>) -> Exp<R>,
-    ) -> Acc<R, D> {
-        let right = Rhs::<f16>::into_rhs(self);
-        left.map(|x| f(x, right))
-    }
 }

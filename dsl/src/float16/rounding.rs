@@ -9,7 +9,7 @@ use crate::Exp;
 pub(super) fn shortened(x: Exp<f64>) -> Exp<f32> {
     const LOST: u64 = (1 << (f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS)) - 1;
     let bits = x.to_bits();
-    Exp::<f64>::from_bits((bits | ((bits & LOST) + LOST)) & !LOST).like(|| x).cast()
+    Exp::<f64>::from_bits((bits | ((bits & LOST) + LOST)) & !LOST).differentiated_as(|| x).cast()
 }
 
 /// `a + b`, rounded toward zero, with the last bit set if that is inexact.
@@ -19,5 +19,6 @@ pub(super) fn sum(a: Exp<f32>, b: Exp<f32>) -> Exp<f32> {
     let share_of_b = sum - a;
     let error = (a - (sum - share_of_b)) + (b - share_of_b);
     let toward_zero = sum.to_bits() - ((sum.to_bits() ^ error.to_bits()) >> 31);
-    (sum.is_normal() & error.is_normal()).choose(Exp::<f32>::from_bits(toward_zero | 1).like(|| sum), sum)
+    (sum.is_normal() & error.is_normal())
+        .choose(Exp::<f32>::from_bits(toward_zero | 1).differentiated_as(|| sum), sum)
 }

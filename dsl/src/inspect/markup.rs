@@ -21,7 +21,7 @@ pub fn table(caption: impl Display, headings: &[String], rows: impl Iterator<Ite
     )
 }
 
-/// Has evcxr show some HTML.
+/// Prints HTML in the form that evcxr shows in a notebook.
 pub fn display(html: &str) {
     println!("EVCXR_BEGIN_CONTENT text/html\n{html}\nEVCXR_END_CONTENT");
 }

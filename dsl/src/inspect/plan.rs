@@ -55,9 +55,9 @@ impl Plan {
         self.reason.as_ref().map(|reason| format!("runs on {}, because {reason}", self.backend))
     }
 
-    /// The number of passes over data. A fold is one, however many launches a backend makes of it,
-    /// and so is a scan or a filter, and so are phases that follow one another within each row. The body
-    /// of a loop counts once, and a branch as its longer arm. What the library runs only rarely does not count.
+    /// The number of passes over data. A fold, a scan or a filter counts as one, however many launches a
+    /// backend makes of it. So do kernels that run together, row by row. The body of a loop counts once, and
+    /// a branch as its longer arm. An algorithm that the library keeps for rare inputs does not count.
     pub fn kernel_count(&self) -> usize {
         let stages = || self.sections.iter().filter_map(|section| Some(&section.kernels.as_ref()?.0));
         on_large_stack_if_possible(|| stages().chain([&self.steps]).map(|plan| plan.kernel_count()).sum())

@@ -35,8 +35,8 @@ pub(crate) struct Numeral<'a> {
 }
 
 impl<'a> Numeral<'a> {
-    /// Without a `radix`, the base is that of the prefix, or 10. With one, only its own prefix is
-    /// one, since `0b1` is also a number in base 16.
+    /// Without a `radix`, the base is that of the prefix, or 10. With a `radix`, only the prefix of that base
+    /// counts as a prefix, since `0b1` is also a number in base 16.
     pub fn new(text: &'a str, radix: Option<u32>) -> Result<Self> {
         let invalid = |problem: String| Err(Error::new(ErrorKind::InvalidNumber, problem));
         let malformed = |problem: &str| invalid(format!("{:?} is malformed: {problem}", Quoted(text)));

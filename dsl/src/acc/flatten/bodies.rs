@@ -51,14 +51,15 @@ impl Flattener {
         }
         let results = body.add_all(&function.results, Some(&mut outside))?;
         let mut subgraph = outside.operands.into_subgraph(body.builder, results);
-        // What a derivative takes and does not use might seem to make its sizes differ between rows.
+        // Remove the operands that a derivative does not use. They could make its sizes seem to differ
+        // between rows.
         if self.has_derivatives() {
             subgraph.graph = prune(&subgraph.graph);
         }
         Ok((subgraph, parameters))
     }
 
-    /// What is wanted of a function that is differentiated.
+    /// The results or the derivatives of a differentiated function, as `mode` says.
     pub(super) fn derivative(
         &mut self,
         inputs: &[Arc<Lazy>],
@@ -68,12 +69,8 @@ impl Flattener {
         let inputs = Vec::from_iter(inputs.iter().map(|array| self.view(array)));
         let (arguments, seeds) = inputs.split_at(function.given);
         let (subgraph, parameters) = self.subgraph(arguments, function)?;
-        let linearized = Linearization::new(
-            &subgraph,
-            (arguments, &parameters),
-            self.program.memory_budget,
-            &self.origin,
-        )?;
+        let linearized =
+            Linearization::new(&subgraph, (arguments, &parameters), self.shared.memory_budget, &self.origin)?;
         Ok(match mode {
             Mode::Values => linearized.values(&mut self.builder),
             Mode::Reverse => linearized.pullback(&mut self.builder, seeds),
@@ -96,13 +93,14 @@ impl Flattener {
         )
     }
 
-    /// The result of a function of each part of an array.
+    /// The result of a function that each process applies to its own shard of an array.
     pub(super) fn parts(&mut self, whole: View, function: &Function) -> Result<Vec<View>> {
         let part = self.across(whole, Border::Entry);
         let result = self.subgraph(&[part], function)?.0.inline(&mut self.builder).remove(0);
         Ok(vec![self.across(result, Border::Exit)])
     }
 
+    /// Marks where an array enters or leaves such a function, for the sharding pass.
     fn across(&mut self, mut array: View, border: Border) -> View {
         if self.has_parts {
             array.columns = self.builder.add_columns(Node::Part(array.clone(), border), &self.origin).into();

@@ -31,7 +31,7 @@ pub(crate) struct Captured {
 }
 
 /// What the graphs of a program and of its bodies share.
-struct Program {
+struct Shared {
     memory_budget: u64,
     has_derivatives: AtomicBool,
 }
@@ -39,22 +39,23 @@ struct Program {
 /// The graph of one function, under construction.
 pub(crate) struct Flattener {
     identity: u64,
-    program: Arc<Program>,
+    shared: Arc<Shared>,
     builder: GraphBuilder,
     origin: Origin,
     parameters: Vec<View>,
-    /// Whether the first axis of its arrays is the one that a cluster shards. In a function of rows it is not.
+    /// Whether a cluster shards the first axis of its arrays. Inside a function of rows, it does not.
     has_parts: bool,
     words: u32,
     signature: Signature,
     captured: Captured,
     views: FxHashMap<*const Lazy, View>,
-    /// The results of each loop and branch.
+    /// The results of each loop, branch and function.
     results: FxHashMap<*const Lazy, Vec<View>>,
     snapshots: FxHashMap<(Vec<*const Column>, Extents), View>,
 }
 
-/// The nodes that `results` need, each after its dependencies if it `is_computed` from those.
+/// The nodes that `results` need, each after its dependencies. The walk stops at a node that fails
+/// `is_computed`.
 fn in_order(results: &[Arc<Lazy>], is_computed: impl Fn(&Arc<Lazy>) -> bool) -> Vec<&Arc<Lazy>> {
     let (mut order, mut seen) = (Vec::new(), FxHashSet::default());
     // Each node is pushed once to push its dependencies, and once more to be added after them.
@@ -77,28 +78,28 @@ fn in_order(results: &[Arc<Lazy>], is_computed: impl Fn(&Arc<Lazy>) -> bool) -> 
 impl Flattener {
     pub(crate) fn new(location: impl Into<Line>, memory_budget: u64) -> Self {
         Self::within(
-            Arc::new(Program { memory_budget, has_derivatives: false.into() }),
+            Arc::new(Shared { memory_budget, has_derivatives: false.into() }),
             fresh_identity(),
             location.into(),
         )
     }
 
-    /// That of a body whose parameters have this identity.
+    /// The flattener for a body whose parameters have this identity.
     fn body(&self, identity: u64) -> Self {
         Self {
             has_parts: self.has_parts,
-            ..Self::within(self.program.clone(), identity, self.origin.location)
+            ..Self::within(self.shared.clone(), identity, self.origin.location)
         }
     }
 
     fn has_derivatives(&self) -> bool {
-        self.program.has_derivatives.load(Relaxed)
+        self.shared.has_derivatives.load(Relaxed)
     }
 
-    fn within(program: Arc<Program>, identity: u64, location: Line) -> Self {
+    fn within(shared: Arc<Shared>, identity: u64, location: Line) -> Self {
         Self {
             identity,
-            program,
+            shared,
             builder: GraphBuilder::default(),
             origin: Origin { name: "argument", location, sites: Default::default() },
             parameters: Vec::new(),
@@ -216,7 +217,7 @@ impl Flattener {
         Ok(graph::Closure { func: closure.func.clone(), reads: closure.reads.iter().map(read).collect() })
     }
 
-    /// Keeps the results of a node that is no array.
+    /// Records the results of a node that has several. The node itself is no array, and gets an empty view.
     fn with_results(&mut self, lazy: &Lazy, results: Vec<View>) -> View {
         self.results.insert(lazy, results);
         View::default()
@@ -227,7 +228,7 @@ impl Flattener {
         for (sites, closure) in self.origin.sites.iter_mut().zip(lazy.closures()) {
             *sites = closure.sites.iter().map(|&site| site.into()).collect();
         }
-        self.program.has_derivatives.fetch_or(lazy.has_derivatives, Relaxed);
+        self.shared.has_derivatives.fetch_or(lazy.has_derivatives, Relaxed);
         let scalar = |column| View { shape: Shape::new(), columns: [column][..].into() };
         let mut input = lazy
             .inputs

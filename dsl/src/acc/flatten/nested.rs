@@ -30,7 +30,8 @@ impl Flattener {
                 self.add_array(input.shape.clone(), Node::Map { input, closure: self.closure(closure)? })
             );
         };
-        // A variable that an array uses was computed before that array was first read.
+        // Slots are numbered in the order of their first reads. So a variable that a nested array uses
+        // depends only on earlier slots.
         let mut map = Map { input: &input, closure, reads: vec![None; closure.reads.len()] };
         for (slot, (array, _)) in closure.reads.iter().enumerate() {
             if map.reads[slot].is_none() {
@@ -50,7 +51,8 @@ impl Flattener {
         Ok(self.part_of(&map, &closure.func))
     }
 
-    /// The map with a function that is taken from its closure.
+    /// Adds a map over the same input whose function is `func`, which is the closure's function or a slice of
+    /// it.
     fn part_of(&mut self, map: &Map, func: &Func) -> View {
         let (mut slots, rank) = (IndexSet::<u32>::new(), map.input.shape.len() as u8);
         let func = rewrite(func, func.stage, |b, inst, args| {
@@ -71,7 +73,7 @@ impl Flattener {
         self.add_array(map.input.shape.clone(), Node::Map { input: map.input.clone(), closure })
     }
 
-    /// The array that some slots read, for each element of the map.
+    /// Lifts the nested array that `slots` read, so that it has a version for each element of the map.
     fn lifted(&mut self, map: &Map, nest: &Nest, slots: &[usize]) -> Result<View> {
         let (func, array) = (&map.closure.func, &map.closure.reads[slots[0]].0);
         let is_inside = |lazy: &Lazy| {
@@ -99,7 +101,7 @@ impl Flattener {
         let mapped =
             Vec::from_iter(subgraph.operands.iter().filter(is_variable).map(|operand| operand.0.clone()));
         let batch = Batch { shape: map.input.shape.clone(), mask };
-        // Without axes a variable is one scalar, which may well be an extent.
+        // A map of rank 0 needs no lifting. Its variables stay scalars, and so may be used as extents.
         let mapped = if batch.shape.is_empty() && mask.is_none() { &[] } else { &mapped[..] };
         Ok(lift(&mut self.builder, &subgraph, mapped, &batch, &self.origin)?.remove(0))
     }

@@ -56,7 +56,7 @@ impl NpzReader {
         names.collect()
     }
 
-    /// One of its arrays. NumPy calls those that were given no name `arr_0`, `arr_1` and so on.
+    /// Reads the array with this name. NumPy calls those that were given no name `arr_0`, `arr_1` and so on.
     ///
     /// # Errors
     /// Those of [`Array::load_npy`], and `InvalidData` if no array has this name.
@@ -93,7 +93,7 @@ pub struct NpzWriter {
 }
 
 impl NpzWriter {
-    /// A file with no arrays yet.
+    /// Begins a file, which has no arrays yet.
     ///
     /// # Errors
     /// `Io` if it cannot be written.

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-/// A new file beside the one that it is to replace. Dropping it removes it. A device or a pipe has none.
+/// A temporary file, and the path that it is to replace. Dropping it removes the temporary file. A device or
+/// a pipe is written directly, and has none.
 pub(super) struct Replacement(Option<(TempPath, PathBuf)>);
 
 impl Replacement {

@@ -61,7 +61,8 @@ impl<T: NpyElem, D: Dim> Array<T, D> {
         array.map_err(|error| within(path.as_ref().display(), error))
     }
 
-    /// The same from any reader, which had better be buffered. It reads no further than the array's end.
+    /// Reads an array as [`load_npy`](Self::load_npy) does, but from any reader, and fails as that does. It
+    /// stops at the end of the array. It reads an element at a time, so give it a buffered reader.
     pub fn read_npy(reader: impl Read) -> Result<Self> {
         read::array(reader)
     }
@@ -79,7 +80,8 @@ impl<T: NpyElem, D: Dim> Array<T, D> {
         save().map_err(|error| within(path.as_ref().display(), error))
     }
 
-    /// The same to any writer.
+    /// Writes the array as [`save_npy`](Self::save_npy) does, but to any writer, and fails as that does. It
+    /// does not flush the writer.
     pub fn write_npy(&self, mut writer: impl Write) -> Result<()> {
         // A 64-bit little-endian host has the elements as the header says, so they go out in one piece.
         let (bytes, mut header) = (bytemuck::cast_slice::<T, u8>(self.as_slice()?), Vec::new());

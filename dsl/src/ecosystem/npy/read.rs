@@ -1,4 +1,4 @@
-//! Reads one array, with no more memory than its data fill.
+//! Reads one array. Memory grows with the data that are read, whatever size the header claims.
 
 use std::io::Read;
 
@@ -12,9 +12,9 @@ use crate::{Array, Dim, Error, Result};
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself reads no longer header unless it is told to.
 const MOST_HEADER_BYTES: u32 = 10_000;
-/// A plain array has a shape in a dictionary, and one of records has its fields in there too.
+/// The deepest nesting of brackets in a header. A plain array needs 2, and an array of records a few more.
 const MOST_NESTING: i32 = 6;
-/// The elements that get room before any is read.
+/// The most elements that are allocated before any is read.
 const FIRST_ELEMENTS: usize = 1 << 20;
 
 pub(super) fn array<T: NpyElem, D: Dim>(mut reader: impl Read) -> Result<Array<T, D>> {
@@ -96,7 +96,7 @@ fn numpy_name(dtype: &DType) -> String {
     format!("{kind}{}", ty.size_field().saturating_mul(8))
 }
 
-/// The elements of an array whose first axis varies fastest.
+/// Reorders the elements of an array from Fortran's order, in which the first axis varies fastest.
 fn row_major<T: Copy>(elements: &[T], shape: &[u64]) -> Result<Vec<T>> {
     let strides = Vec::from_iter((0..shape.len()).map(|axis| shape[..axis].iter().product::<u64>()));
     let (mut index, mut position) = (vec![0; shape.len()], 0);

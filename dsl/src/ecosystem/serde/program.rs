@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use crate::acc::flatten::{Captured, Flattener};
 use crate::acc::lazy::{Lazy, Operation};
 use crate::backend::Kind;
-use crate::backend::program::Traced;
+use crate::backend::program::UntypedProgram;
 use crate::{Arrays, Program};
 
 /// The most items that all the `Vec`s among the parameters or the results may have together.
@@ -35,7 +35,7 @@ const MOST_SHOWN: usize = 1000;
 /// ```
 impl<A: Arrays, R: Arrays> Serialize for Program<A, R> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Traced { graph, signature, captured, lengths } = &*self.traced;
+        let UntypedProgram { graph, signature, captured, lengths } = &*self.traced;
         let saved = on_large_stack(|| {
             Saved::new(saved::Program {
                 graph: Cow::Borrowed(graph),
@@ -76,7 +76,7 @@ fn refusal(message: String) -> Error {
     Error::new(ErrorKind::InvalidData, format!("the saved program {message}"))
 }
 
-fn typed<A: Arrays, R: Arrays>(program: saved::Program) -> Result<Traced> {
+fn typed<A: Arrays, R: Arrays>(program: saved::Program) -> Result<UntypedProgram> {
     let saved::Program { graph, signature, words, columns, arrays, lengths } = program;
     if lengths.iter().any(|lengths| lengths.iter().copied().fold(0, usize::saturating_add) > MOST_ITEMS) {
         return Err(refusal(format!("has `Vec`s of more than {MOST_ITEMS} arrays")));
@@ -100,7 +100,7 @@ fn typed<A: Arrays, R: Arrays>(program: saved::Program) -> Result<Traced> {
     }
     let columns = columns.iter().map(|bytes| HostBuffer::copy_of(bytes).map(Column::on_host));
     let captured = Captured { scalars: words.into(), columns: columns.collect::<Result<_>>()? };
-    Ok(Traced { graph: graph.into_owned(), signature: signature.into_owned(), captured, lengths })
+    Ok(UntypedProgram { graph: graph.into_owned(), signature: signature.into_owned(), captured, lengths })
 }
 
 /// The arrays of an `A` whose `Vec`s have these lengths, and how many `Vec`s it has.
@@ -120,7 +120,7 @@ fn names(kinds: &[Kind]) -> Vec<String> {
     kinds.iter().map(|kind| format!("{} of rank {}", (kind.structure)(), kind.rank)).collect()
 }
 
-/// Whether the parameters are these arrays, and then so many captured words and columns.
+/// Whether the signature has these arrays, and after them this many captured words and columns.
 fn takes(signature: &Signature, kinds: &[Kind], [words, columns]: [usize; 2]) -> Result<bool> {
     let mut flattener = Flattener::new(Location::caller(), 0);
     kinds.iter().for_each(|kind| _ = flattener.parameter(&kind.types, kind.rank));

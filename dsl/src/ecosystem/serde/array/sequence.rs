@@ -57,7 +57,7 @@ pub struct Blanks<T> {
     marker: PhantomData<T>,
 }
 
-/// So many are counted in any format.
+/// Up to this many elements are counted in every format.
 const ALWAYS_COUNTED: u64 = 4096;
 
 impl<T> Blanks<T> {

@@ -19,10 +19,10 @@ pub enum Context {
     Version1,
     /// In an array of version 2.
     Version2,
-    /// In an `f16` there, so a `u16` is the bits of a float.
+    /// In an `f16` of version 2, so a `u16` is the bits of a float.
     Half,
-    /// In a struct there that has a flattened field. serde reads those from a buffer of its own,
-    /// where an adapter cannot tell an `f16` from another number, so it stays as its bits.
+    /// In a struct of version 2 that has a flattened field. serde reads those from a buffer of its own, where
+    /// an adapter cannot tell an `f16` from another number, so an `f16` is stored as its bits.
     Flattened,
 }
 

@@ -18,7 +18,7 @@ pub fn non_finite_text(x: f64) -> String {
     }
 }
 
-/// The way back from [`non_finite_text`]. It also takes `inf`, and either case.
+/// Parses the text of [`non_finite_text`]. It also takes `inf`, and either case.
 pub fn parse_non_finite(text: &str) -> Option<f64> {
     let fraction = match text.strip_prefix(['+', '-']).unwrap_or(text).to_ascii_lowercase().as_str() {
         "inf" | "infinity" => 0,
@@ -39,7 +39,7 @@ fn non_finite(is_negative: bool, fraction: u64) -> f64 {
 pub trait Narrow: Sized {
     fn widen(self) -> f64;
 
-    /// The nearest, unless `x` is finite and that is not.
+    /// The nearest value, or `None` if a finite `x` would overflow.
     fn narrow(x: f64) -> Option<Self>;
 }
 
