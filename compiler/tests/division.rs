@@ -5,24 +5,12 @@ mod common;
 use accfuse_compiler::build::{Builder, Val};
 use accfuse_compiler::ir::{Block, Func, LoopKind, Op, Stage, Stmt, Type, verify};
 use accfuse_compiler::legalize::division;
-use accfuse_compiler::target::{Gpu, Isa, Machine, Target};
+use accfuse_compiler::target::{Isa, Target};
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 fn targets() -> [Target; 2] {
-    let gpu = Gpu {
-        workgroup_size: 64,
-        shared_bytes: 1 << 14,
-        binding_bytes: 1 << 27,
-        has_subgroups: false,
-        has_component_stores: false,
-        has_dynamic_barriers: true,
-        has_loop_budget: false,
-        misrounds_f64: false,
-    };
-    [
-        Target::cpu(Isa::Scalar),
-        Target { machine: Machine::Gpu(gpu), limb_bits: 32, ..Target::cpu(Isa::Scalar) },
-    ]
+    let [cpu, gpu, _] = common::targets();
+    [cpu, gpu]
 }
 
 fn types(bits: u32) -> [Type; 2] {

@@ -7,7 +7,7 @@ use std::f64::consts::{FRAC_PI_2, LN_2, SQRT_2};
 use accfuse_compiler::build::{Builder, Val, rewrite};
 use accfuse_compiler::ir::{Func, MathFn, Op, Stage, Stmt, Type, verify};
 use accfuse_compiler::legalize::math::lower;
-use accfuse_compiler::target::{Gpu, Isa, Machine, Target};
+use accfuse_compiler::target::{Isa, Target};
 use common::run;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
@@ -52,17 +52,7 @@ fn cpu() -> Target {
 }
 
 fn gpu() -> Target {
-    let limits = Gpu {
-        workgroup_size: 256,
-        shared_bytes: 1 << 14,
-        binding_bytes: 1 << 27,
-        has_subgroups: false,
-        has_component_stores: false,
-        has_dynamic_barriers: true,
-        has_loop_budget: false,
-        misrounds_f64: false,
-    };
-    Target { machine: Machine::Gpu(limits), ..cpu() }
+    common::targets()[1].clone()
 }
 
 fn arity(op: Op) -> usize {

@@ -1,10 +1,13 @@
-//! Activity analysis: which values vary with the arguments, and which do so in a way that has no derivative.
-//! The same analysis tells whether a rule of the user's is linear in its cotangents.
+//! Activity analysis: finds the values that vary with the arguments, so that only those get derivatives, and
+//! the values that vary in a way that has no derivative, which is an error.
+//!
+//! The same analysis tells whether the rule of a `custom_vjp` is linear in its cotangents, as forward mode
+//! needs.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use super::closures::{Facts, propagate};
-use super::nodes::{custom_parts, flat, inputs, places, state_places};
+use super::nodes::{control_inputs, custom_parts, flat, inputs, places, state_places};
 use super::partials::Partial;
 use crate::Line;
 use crate::graph::{Closure, Control, Flow, Graph, Node, NodeId};
@@ -15,17 +18,19 @@ const THROUGH_BITS: &str = "a result that is differentiated depends on the bits 
 const CAPTURED: &str = "the function of this `custom_vjp` uses an array that is differentiated, and that its rule gives no \
     cotangent for: pass that array as one of its arguments, or take its `stop_gradient`";
 
+/// How a value depends on the arguments. The last two kinds occur only in the check for linearity.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Activity {
     /// Its derivative is 0 wherever it has one.
     #[default]
     Constant,
+    /// It has a derivative, which may not be 0.
     Varied,
-    /// It varies, and this line keeps its derivative from being known, for this reason.
+    /// It varies, but its derivative is unknown because of this line, for this reason.
     Opaque(Line, &'static str),
     /// It is linear in the cotangents of a rule.
     Linear,
-    /// It depends on those in another way, from this line on.
+    /// It depends on those cotangents, and this line makes that nonlinear.
     Nonlinear(Line),
 }
 
@@ -45,18 +50,19 @@ impl Activity {
         }
     }
 
-    fn obscured(self, location: Line, cause: &'static str) -> Self {
-        if self == Varied { Opaque(location, cause) } else { self.bent(location) }
+    /// The activity after an operation that has no derivative.
+    fn opaque_at(self, location: Line, cause: &'static str) -> Self {
+        if self == Varied { Opaque(location, cause) } else { self.nonlinear_at(location) }
     }
 
-    /// After an operation that is not linear.
-    fn bent(self, location: Line) -> Self {
+    /// The activity after an operation that is not linear.
+    fn nonlinear_at(self, location: Line) -> Self {
         if self == Linear { Nonlinear(location) } else { self }
     }
 
-    /// What is left of it after a jump, as of a test or an index.
-    fn after_jump(self, location: Line) -> Self {
-        if matches!(self, Linear | Nonlinear(_)) { self.bent(location) } else { Constant }
+    /// The activity after a piecewise constant operation, such as a comparison or the choice of an index.
+    fn through_step(self, location: Line) -> Self {
+        if matches!(self, Linear | Nonlinear(_)) { self.nonlinear_at(location) } else { Constant }
     }
 }
 
@@ -67,14 +73,14 @@ fn join_all(all: &mut [Activity], others: &[Activity]) -> bool {
     changes.filter(|&has_changed| has_changed).count() > 0
 }
 
-/// Those of a closure's values, from those of its parameters and then its slots.
+/// The activity of each value of a closure, given those of its parameters and then of its slots.
 fn of_values(func: &Func, given: &[Activity], location: Line) -> Facts<Activity> {
     let mut facts = Facts::new();
     func.params.iter().zip(given).for_each(|(&param, &activity)| facts[param] = activity);
     let rule = |value: Value, facts: &Facts<Activity>| {
         let inst = &func[value];
         if let Op::Read { slot, .. } = inst.op {
-            let index = inst.args.iter().map(|&arg| facts[arg].after_jump(location));
+            let index = inst.args.iter().map(|&arg| facts[arg].through_step(location));
             return index.fold(given[func.params.len() + slot as usize], Activity::join);
         }
         let is_scaled = |k: usize| match inst.op {
@@ -83,19 +89,19 @@ fn of_values(func: &Func, given: &[Activity], location: Line) -> Facts<Activity>
         };
         let share = |(k, &arg): (usize, &Value)| match Partial::of(func, inst, k) {
             Partial::Zero if inst.op == Op::Surrogate => Constant,
-            Partial::Zero => facts[arg].after_jump(location),
-            Partial::Factor(_) | Partial::Masked if !is_scaled(k) => facts[arg].bent(location),
-            Partial::Chosen(_) if inst.op != Op::Select => facts[arg].bent(location),
-            Partial::Bits => facts[arg].obscured(location, THROUGH_BITS),
+            Partial::Zero => facts[arg].through_step(location),
+            Partial::Factor(_) | Partial::Masked if !is_scaled(k) => facts[arg].nonlinear_at(location),
+            Partial::Chosen(_) if inst.op != Op::Select => facts[arg].nonlinear_at(location),
+            Partial::Bits => facts[arg].opaque_at(location, THROUGH_BITS),
             _ => facts[arg],
         };
         inst.args.iter().enumerate().map(share).fold(Constant, Activity::join)
     };
-    propagate(&func.body, &mut facts, &rule, &|test, [a, b]| a.join(b).join(test.after_jump(location)));
+    propagate(&func.body, &mut facts, &rule, &|test, [a, b]| a.join(b).join(test.through_step(location)));
     facts
 }
 
-/// The values of a closure that vary, if these of its parameters and then its slots do.
+/// The values of a closure that vary. `given` has a flag for each parameter and then for each slot.
 pub(super) fn varied_values(func: &Func, given: &[bool]) -> EntitySet<Value> {
     let facts =
         of_values(func, &Vec::from_iter(given.iter().map(|&is_varied| is_varied.into())), Line::here());
@@ -104,13 +110,13 @@ pub(super) fn varied_values(func: &Func, given: &[bool]) -> EntitySet<Value> {
     varied
 }
 
-/// The columns of a node that vary, if these of its [`inputs`] do.
+/// Whether each column of a node varies. `given` has a flag for each of its [`inputs`].
 pub(super) fn varied_columns(graph: &Graph, node: &Node, given: &[bool]) -> Vec<bool> {
     let given = Vec::from_iter(given.iter().map(|&is_varied| is_varied.into()));
     of_node(graph, node, &given, Line::here()).into_iter().map(|activity| activity == Varied).collect()
 }
 
-/// Those of all columns of a graph.
+/// The activity of every column of a graph.
 pub(super) fn of_graph(
     graph: &Graph,
     parameter: &dyn Fn(&Node) -> Activity,
@@ -150,11 +156,13 @@ pub(super) fn nonlinear_rule(graph: &Graph) -> Option<Line> {
     })
 }
 
+/// The activity of each column of a node, given those of its [`inputs`].
 fn of_node(graph: &Graph, node: &Node, given: &[Activity], location: Line) -> Vec<Activity> {
     if given.iter().all(|&activity| activity == Constant) {
         return vec![Constant; node.width()];
     }
-    // Any input but a map's may decide where the others go.
+    // Outside a map, any input may decide where the others go, so one that is nonlinear taints all the
+    // results.
     if let Some(&nonlinear) = given.iter().find(|activity| matches!(activity, Nonlinear(_)))
         && !matches!(node, Node::Map { .. })
     {
@@ -199,17 +207,18 @@ fn of_node(graph: &Graph, node: &Node, given: &[Activity], location: Line) -> Ve
         Node::Split(_) => [&[Constant], &elements[1..]].concat(),
         Node::Sort(_, key) => {
             let key = apply(0, key, &[elements]).into_iter().fold(Constant, Activity::join);
-            elements.iter().map(|element| element.join(key.after_jump(location))).collect()
+            elements.iter().map(|element| element.join(key.through_step(location))).collect()
         }
         Node::Transform(..) | Node::Compute(..) => elements.to_vec(),
         Node::Control(control) => of_control(graph, control, given.to_vec(), location),
         _ => vec![
-            given.iter().fold(Constant, |all, &one| all.join(one)).obscured(location, THROUGH_BITS);
+            given.iter().fold(Constant, |all, &one| all.join(one)).opaque_at(location, THROUGH_BITS);
             node.width()
         ],
     }
 }
 
+/// The same for a control. The state of a loop is iterated to a fixed point.
 fn of_control(
     outer: &Graph,
     control: &Control,
@@ -228,7 +237,7 @@ fn of_control(
             let mut state = Vec::from_iter(state_places(control).map(|place| operands[place]));
             if !join_all(&mut state, &of_body(1, &operands)) {
                 let test = if operands.contains(&Linear) { of_body(0, &operands)[0] } else { Constant };
-                let test = test.after_jump(location);
+                let test = test.through_step(location);
                 return state.into_iter().map(|activity| activity.join(test)).collect();
             }
             state_places(control).zip(state).for_each(|(place, activity)| operands[place] = activity);
@@ -238,8 +247,8 @@ fn of_control(
             let state = Vec::from_iter(state_places(control));
             let joined =
                 |columns: &[usize]| columns.iter().fold(Constant, |all, &k| all.join(operands[state[k]]));
-            let activity = joined(&results).obscured(location, CAPTURED).join(joined(&arguments));
-            let inputs = inputs(&Node::Control(control.clone().into()));
+            let activity = joined(&results).opaque_at(location, CAPTURED).join(joined(&arguments));
+            let inputs = control_inputs(control);
             let is_float = |k: usize| results.contains(&k) && outer.ty(inputs[state[k]]).part().is_float();
             (0..state.len()).map(|k| if is_float(k) { activity } else { Constant }).collect()
         }

@@ -1,4 +1,4 @@
-//! What both modes need of a closure: a normal form, and analyses of its data flow.
+//! The normal form of a closure, and the dataflow analyses of it that both modes of differentiation need.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
@@ -6,9 +6,10 @@ use rustc_hash::FxHashMap;
 use crate::build::rewrite;
 use crate::ir::{Block, Func, Loop, Op, Stage, Stmt, Type, Value};
 
-/// A traced function after constant folding, CSE and the hoisting of loop invariants. Its values are numbered in the
-/// order of their statements. It has no [`Op::Counter`], so the body of a loop may be copied out of it.
-pub(super) fn tidied(func: &Func) -> Func {
+/// A traced function after constant folding, CSE and the hoisting of loop invariants. Its values are numbered
+/// in the order of their statements. It has no [`Op::Counter`], so the body of a loop may be copied out of
+/// it.
+pub(super) fn simplified(func: &Func) -> Func {
     let mut sites = FxHashMap::default();
     let tidy = rewrite(func, Stage::Simplified, |b, inst, args| match inst.op {
         Op::Counter => Some(args[0]),
@@ -21,11 +22,12 @@ pub(super) fn tidied(func: &Func) -> Func {
     Func { stage: Stage::Traced, ..tidy }
 }
 
-/// A fact about each value. The default is the least, from which a loop's fixed point is sought.
+/// A dataflow fact about each value. The default is the bottom of the lattice, from which loops iterate.
 pub(super) type Facts<T> = SecondaryMap<Value, T>;
 
-/// Finds the facts of a block from those that it is given. `rule` gives that of an instruction, and `merge` that of a
-/// choice between two values by a test.
+/// Forward dataflow analysis of a block. `facts` starts with those of the values from outside. `rule` gives
+/// the fact of an instruction, and `merge` that of a choice, from the facts of its test and of its two
+/// values.
 pub(super) fn propagate<T: Copy + Default + PartialEq>(
     block: &Block,
     facts: &mut Facts<T>,
@@ -66,7 +68,7 @@ pub(super) fn propagate<T: Copy + Default + PartialEq>(
     }
 }
 
-/// The bit of [`axes`] for the elements of arrays and the states of loops.
+/// The bit of [`axes`] that says a value depends on the elements of an array or on the state of a loop.
 pub(super) const DATA: u32 = 1 << 31;
 
 /// For each value, a bit for each coordinate that it depends on. Scalars from outside have none.
@@ -83,7 +85,8 @@ pub(super) fn axes(func: &Func) -> Facts<u32> {
     facts
 }
 
-/// The values that may fault or loop for ever, and so may be wanted only where the closure wants them.
+/// The values whose computation may fault or never end. A derivative may use one only where the closure
+/// itself does.
 pub(super) fn hazards(func: &Func) -> EntitySet<Value> {
     let mut facts = Facts::new();
     for_each_loop(func, |repeat| repeat.state.iter().for_each(|&state| facts[state] = true));
@@ -104,7 +107,7 @@ fn for_each_loop(func: &Func, mut visit: impl FnMut(&Loop)) {
     });
 }
 
-/// The state that counts the steps of a loop in a [`tidied`] function, with where it starts and ends.
+/// The state that counts the steps of a loop in a [`simplified`] function, with where it starts and ends.
 pub(super) fn counter(func: &Func, repeat: &Loop) -> Option<(usize, [Value; 2])> {
     let (Op::Lt, &[state, end]) = (func[repeat.head.results[0]].op, &func[repeat.head.results[0]].args[..])
     else {

@@ -1,5 +1,8 @@
-//! Finds the derivatives that nothing has *masked*: they have not come through a select, from an element that was not
-//! read, or from the user. Where such a one is 0, its value was used all the same.
+//! Finds the derivatives whose products need no guard against `0 · ∞`.
+//!
+//! A derivative is *masked* if it may be 0 only because its value was not used: it came through a select,
+//! from an element that nothing read, or from the user. Any other derivative is *unmasked*. Its value was
+//! used even where it is 0, so a NaN there is the program's own.
 
 use cranelift_entity::SecondaryMap;
 
@@ -8,7 +11,7 @@ use super::nodes::{flat, inputs, is_sum, places, state_places};
 use crate::graph::{Closure, Column, Control, Flow, Graph, Node, NodeId};
 use crate::ir::{Op, Value};
 
-/// For each column, whether it is sure to be such a derivative.
+/// For each column, whether it is sure to be unmasked.
 pub(super) type Unmasked = SecondaryMap<NodeId, Vec<bool>>;
 
 pub(super) fn of_graph(graph: &Graph, parameter: &dyn Fn(&Node) -> bool) -> Unmasked {
@@ -37,7 +40,7 @@ fn of_results(body: &Graph, parameter: &dyn Fn(&Node) -> bool) -> Vec<bool> {
     flat(&body.outputs[0]).into_iter().map(|column| unmasked[column.node][column.index as usize]).collect()
 }
 
-/// The inputs of a control, as its bodies see them at every step.
+/// Whether each input of a control is unmasked whenever a body sees it. For a loop this is a fixed point.
 pub(super) fn of_operands(outer: &Graph, node: &Node, control: &Control, unmasked: &Unmasked) -> Vec<bool> {
     let mut operands =
         Vec::from_iter(inputs(node).into_iter().map(|column| unmasked[column.node][column.index as usize]));
@@ -53,7 +56,8 @@ pub(super) fn of_operands(outer: &Graph, node: &Node, control: &Control, unmaske
     operands
 }
 
-/// The values of one of a node's closures. Nothing is known of states and totals.
+/// Whether each value of a node's closure number `which` is unmasked. States and totals are assumed not to
+/// be.
 pub(super) fn of_values(
     node: &Node,
     which: usize,

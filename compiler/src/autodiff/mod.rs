@@ -1,13 +1,18 @@
-//! Automatic differentiation: adds the derivatives of a function of arrays to a graph, as more nodes of the usual
-//! kinds. So they fuse and run as any program does, and can be differentiated or mapped over a batch in turn.
+//! Automatic differentiation. It adds the derivatives of a function of arrays to a graph, as more nodes of
+//! the usual kinds. So they fuse and run as any program does, and can in turn be differentiated or mapped
+//! over a batch.
 //!
-//! - `activity` finds the values that vary with the arguments, and `partials` has the rule of each scalar operation.
-//!   `ties` amends those of `min` and `max`.
+//! - `activity` finds the values that vary with the arguments.
+//! - `partials` has the derivative of each scalar operation, and `ties` amends those of `min` and `max`.
 //! - `forward` carries tangents beside the values, and `reverse` carries cotangents back from the results.
-//! - `finish` takes out what only these passes need, once the whole program is there.
+//! - `finish` removes the operations that only these passes use, once the whole program is traced.
+//! - `nodes`, `closures` and `write` have the helpers that both modes share.
 //!
-//! A complex number counts as two reals. A derivative of 0 is a *strong zero*: its product with any partial derivative is
-//! 0, so what a program does not choose or does not read cannot leak a NaN. `masks` and `zeros` keep that cheap.
+//! A complex number counts as two reals.
+//!
+//! A derivative of 0 is a *strong zero*: its product with any partial derivative is 0, even with an infinite
+//! one. So a value that the program does not choose or does not read cannot leak a NaN into a gradient. That
+//! takes a guard on each product, and `masks` and `zeros` leave out the guards that are not needed.
 
 mod activity;
 mod closures;
@@ -44,8 +49,9 @@ pub struct Linearization<'a> {
 }
 
 impl<'a> Linearization<'a> {
-    /// `parameters` stand for the columns of the `arguments`, in order. A loop keeps checkpoints rather than let its
-    /// tape take much of the `memory_budget`. It fails if a float that the function gives has no derivative.
+    /// `parameters` stand for the columns of the `arguments`, in order. A loop whose tape would take much of
+    /// the `memory_budget` keeps checkpoints instead. It fails if a float result of the function has no
+    /// derivative.
     pub fn new(
         function: &'a Subgraph,
         (arguments, parameters): (&'a [View], &'a [Node]),
@@ -65,7 +71,7 @@ impl<'a> Linearization<'a> {
         Ok(this)
     }
 
-    /// Which argument and which of its columns a parameter is, if it is one of their floats.
+    /// The number of the argument and of the column that a parameter stands for, if that is a float.
     fn argument(&self, parameter: &Node) -> Option<[usize; 2]> {
         let (Node::Scalar { ty, .. } | Node::Input { ty, .. }) = parameter else { return None };
         let places = self
@@ -87,13 +93,15 @@ impl<'a> Linearization<'a> {
         Sweep::forward(outer, &self.graph, &parameter, self.memory_budget)
     }
 
-    /// The results. They are computed as [`pullback`](Self::pullback) computes them, so the two share that work.
+    /// The results. They are computed as [`pullback`](Self::pullback) computes them, so the two share that
+    /// work.
     pub fn values(&self, outer: &mut GraphBuilder) -> Vec<View> {
         let sweep = self.sweep(outer);
         self.graph.outputs.iter().map(|view| sweep.view(view)).collect()
     }
 
-    /// The cotangents of the arguments, from those of the results. What is no float stays as the argument has it.
+    /// The cotangents of the arguments, from those of the results. A column that is not a float keeps the
+    /// argument's value.
     pub fn pullback(&self, outer: &mut GraphBuilder, cotangents: &[View]) -> Vec<View> {
         let (sweep, w) = (self.sweep(outer), &mut Writer::new(outer, &self.origin));
         let mut seeds = Vec::new();
@@ -122,8 +130,8 @@ impl<'a> Linearization<'a> {
         gradients
     }
 
-    /// The results and then their tangents, from those of the arguments. What is no float stays as the result has it.
-    /// It fails if a rule of the user's is not linear.
+    /// The results and then their tangents, from the tangents of the arguments. A column that is not a float
+    /// keeps the result's value. It fails if the rule of a `custom_vjp` is not linear.
     pub fn pushforward(&self, outer: &mut GraphBuilder, tangents: &[View]) -> Result<Vec<View>> {
         if let Some(location) = activity::nonlinear_rule(&self.graph) {
             return Err(Error::new(ErrorKind::InvalidProgram, NONLINEAR).at(location));
@@ -154,6 +162,7 @@ impl<'a> Linearization<'a> {
     }
 }
 
+/// Has the host check that a tangent or a cotangent has the shape of its primal value.
 fn require_alike(w: &mut Writer, primal: &View, other: &View) {
     if primal.shape != other.shape {
         w.add(Node::Require(Rule::SameShape, [primal.shape.clone(), other.shape.clone()]));

@@ -1,19 +1,28 @@
-//! The operands and the results of nodes, by number.
+//! A uniform numbering of the inputs and the results of any node, controls included, so that a derivative
+//! rule can take and give plain lists.
 
 use rustc_hash::FxHashMap;
 
-use crate::graph::{Column, Control, Flow, Graph, GraphBuilder, Node, Rule, Shape, View, rebuild};
-use crate::ir::Op;
+use super::write::picked;
+use crate::graph::{
+    Body, Closure, Column, Control, EqualExtents, Flow, Graph, GraphBuilder, Node, Origin, Rule, Shape,
+    Shapes, View, rebuild,
+};
+use crate::ir::{Func, Op};
 use crate::kernel::Fold;
 
-/// The columns that a derivative may come through: the scalars and the columns of a control, and else the
-/// [operands](Node::operands).
+/// The columns through which a derivative may reach a node: its [operands](Node::operands), after the scalars
+/// if it is a control.
 pub(super) fn inputs(node: &Node) -> Vec<Column> {
-    let scalars = if let Node::Control(control) = node { &control.scalars[..] } else { &[] };
-    scalars.iter().copied().chain(node.operands()).collect()
+    if let Node::Control(control) = node { control_inputs(control) } else { node.operands().collect() }
 }
 
-/// The same for a node that is no control, each with the shape that the node sees it in.
+/// The scalars and then the columns that a control is given.
+pub(super) fn control_inputs(control: &Control) -> Vec<Column> {
+    [&control.scalars[..], &control.columns].concat()
+}
+
+/// Visits the [`inputs`] of a node that is not a control, each with the shape that the node sees it in.
 pub(super) fn inputs_mut(node: &mut Node, mut visit: impl FnMut(&mut Column, &Shape)) {
     let mut visit_all =
         |View { shape, columns }: &mut View| columns.iter_mut().for_each(|column| visit(column, shape));
@@ -27,43 +36,28 @@ pub(super) fn inputs_mut(node: &mut Node, mut visit: impl FnMut(&mut Column, &Sh
 }
 
 /// The shape of a column, unless it is a parameter.
-pub(super) fn shape_of(graph: &Graph, Column { node: id, index }: Column) -> Option<Shape> {
-    let node = &graph.nodes[id];
-    let rows = |input: &View| Shape::from_slice(&input.shape[..input.shape.len() - 1]);
+pub(super) fn shape_of(graph: &Graph, column: Column) -> Option<Shape> {
+    let node = &graph.nodes[column.node];
     Some(match node {
         Node::Scalar { .. } | Node::Input { .. } => return None,
-        Node::Fold { input, .. } => rows(input),
-        Node::Recurrence { input, init, .. }
-            if index as usize + init.func.body.results.len() >= node.width() =>
-        {
-            rows(input)
-        }
-        Node::Transform(input, _, len) => rows(input).into_iter().chain([*len]).collect(),
-        Node::Scatter { base, .. } => base.shape.clone(),
-        Node::Split(_) => Shape::from_elem(id.column(0), usize::from(index > 0)),
+        // The rules number a control's extents as its own columns, even those that it hands on unchanged.
         Node::Control(control) => {
-            let arrays = arrays(control, &Vec::from_iter((0..node.width()).map(|k| id.column(k))));
-            arrays
-                .into_iter()
-                .find(|view| view.columns.contains(&id.column(index as usize)))
-                .unwrap_or_default()
-                .shape
+            let arrays = arrays(control, &Vec::from_iter((0..node.width()).map(|k| column.node.column(k))));
+            arrays.into_iter().find(|view| view.columns.contains(&column)).unwrap_or_default().shape
         }
-        _ => node.input().map_or_else(Shape::new, |input| input.shape.clone()),
+        _ => Shapes::default().of(graph, column),
     })
 }
 
-/// Something for each column of a control, as the extents and the columns of its arrays.
+/// Groups a list that has an item for each column of a control into the extents and the columns of each
+/// array.
 pub(super) fn split<T: Clone>(control: &Control, results: &[T]) -> Vec<[Vec<T>; 2]> {
     control.split(results.split_at(control.results().1[0].len()).into())
 }
 
 /// The arrays that the columns of a control make up.
 pub(super) fn arrays(control: &Control, results: &[Column]) -> Vec<View> {
-    split(control, results)
-        .into_iter()
-        .map(|[shape, columns]| View { shape: shape.into(), columns: columns.into() })
-        .collect()
+    control.views(results.split_at(control.results().1[0].len()).into())
 }
 
 /// The scalars and then the columns of a body's output, or of some arrays as a control numbers them.
@@ -77,13 +71,14 @@ pub(super) fn places(outer: &Graph, control: &Control) -> FxHashMap<Node, usize>
     nodes.filter_map(|node| Some((node.clone(), control.place_of(outer, node)?))).collect()
 }
 
-/// For each column of a control that has a state, the input that it starts as.
+/// For each column of a loop or of a custom rule, the number of the input that is its first value.
 pub(super) fn state_places(control: &Control) -> impl Iterator<Item = usize> + use<> {
     let ([scalars, columns], first) = (control.state_len(), control.scalars.len());
     (0..scalars).chain(first..first + columns)
 }
 
-/// The columns of a [`Flow::Custom`] that are the elements of its results, of its arguments, and of the cotangents.
+/// The numbers of the columns of a [`Flow::Custom`] that hold its results, its arguments, and the results'
+/// cotangents. Extents are left out.
 pub(super) fn custom_parts(control: &Control) -> [Vec<usize>; 3] {
     let Flow::Custom(results) = control.flow else { unreachable!("it has a rule") };
     let arrays = split(control, &Vec::from_iter(0..state_places(control).count()));
@@ -102,29 +97,47 @@ pub(super) fn inlined(
     flat(&rebuild(body, builder, |_, id, _| bound(&body.nodes[id]))[0])
 }
 
+/// The two bodies of a control, each rewritten by `rewrite`.
+pub(super) fn mapped_bodies(control: &Control, rewrite: impl Fn(&Graph) -> Graph) -> [Body; 2] {
+    control.bodies.each_ref().map(|body| Body::new(rewrite(&body.graph)))
+}
+
+/// Copies a graph and all the bodies nested in it. `add` gets each node with its operands renamed and its
+/// bodies copied, and gives its columns.
+pub(super) fn rebuild_nested(
+    graph: &Graph,
+    add: fn(&mut GraphBuilder, Node, &Origin) -> Vec<Column>,
+) -> Graph {
+    let mut builder = GraphBuilder::default();
+    let outputs = rebuild(graph, &mut builder, |builder, id, new| {
+        let mut node = graph.nodes[id].renamed(&mut |column, _| new(column));
+        if let Node::Control(control) = &mut node {
+            control.bodies = mapped_bodies(control, |body| rebuild_nested(body, add));
+        }
+        Some(add(builder, node, &graph.origins[id]))
+    });
+    builder.finish(outputs)
+}
+
 /// The extents that a graph has checked to be equal.
-pub(super) struct EqualExtents(FxHashMap<Column, Column>);
-
-impl EqualExtents {
-    pub fn of(graph: &Graph) -> Self {
-        let mut this = Self(FxHashMap::default());
-        for node in graph.nodes.values() {
-            let Node::Require(Rule::SameShape, [left, right]) = node else { continue };
-            for (&a, &b) in left.iter().zip(right) {
-                let (a, b) = (this.first(a), this.first(b));
-                this.0.extend((a != b).then_some((a.max(b), a.min(b))));
-            }
+pub(super) fn equal_extents(graph: &Graph) -> EqualExtents {
+    let mut equal = EqualExtents::default();
+    for node in graph.nodes.values() {
+        if let Node::Require(Rule::SameShape, [left, right]) = node {
+            equal.join(left, right);
         }
-        this
     }
+    equal
+}
 
-    /// The earliest that must equal a column.
-    pub fn first(&self, mut column: Column) -> Column {
-        while let Some(&earlier) = self.0.get(&column) {
-            column = earlier;
-        }
-        column
-    }
+/// The column of `input` that result `k` of a map's function is, if it returns a parameter unchanged.
+pub(super) fn passed_on(input: &View, func: &Func, k: usize) -> Option<Column> {
+    Some(input.columns[func.params.iter().position(|&param| param == func.body.results[k])?])
+}
+
+/// Whether a combiner adds each of the columns that have a flag.
+pub(super) fn adds_columns(combine: &Closure, flags: &[bool]) -> bool {
+    Fold::operations(&combine.func).is_some_and(|ops| picked(&ops, flags).iter().all(|&op| op == Op::Add))
 }
 
 /// Whether the combiner of a node adds each column.

@@ -11,19 +11,21 @@ const HALF: Type = Type::uint(16);
 /// How the result of an operation changes with one of its operands.
 #[derive(Clone, Copy)]
 pub(super) enum Partial {
-    /// Not at all, or by jumps.
+    /// The result is constant, or piecewise constant, in it.
     Zero,
-    /// By way of its bits, which no derivative passes through.
+    /// The result depends on its bits, so there is no derivative.
     Bits,
     One,
     MinusOne,
-    /// By this function of the operands and the result.
+    /// The partial derivative is this function of the operands and the result.
     Factor(for<'b> fn(&[Val<'b>], Val<'b>) -> Val<'b>),
-    /// As the second operand of an [`Op::StrongMul`], whose first stays a strong zero.
+    /// It is the second operand of an [`Op::StrongMul`], so the first multiplies its derivative as a strong
+    /// zero.
     Masked,
-    /// It is that operand where this holds.
+    /// The result is that operand where this test of the operands holds.
     Chosen(for<'b> fn(&[Val<'b>]) -> Val<'b>),
-    /// This part of the operand becomes that part of the result. A whole number has none.
+    /// `[from, to]`: part `from` of the operand becomes part `to` of the result. `None` stands for a value
+    /// that is not a record.
     Moved([Option<u8>; 2]),
 }
 
@@ -53,7 +55,7 @@ pub(super) fn strong_mul<'b>(x: Val<'b>, factor: Val<'b>) -> Val<'b> {
 }
 
 impl Partial {
-    /// That of operand `k`.
+    /// The partial derivative of an instruction with respect to operand `k`.
     pub fn of(func: &Func, inst: &Inst, k: usize) -> Self {
         use Op::*;
         let takes_float = func.ty(inst.args[k]).is_float();
@@ -97,7 +99,7 @@ impl Partial {
         }
     }
 
-    /// The one that takes the result's cotangent to the operand's.
+    /// The transpose, which takes the result's cotangent to the operand's.
     pub fn transposed(self) -> Self {
         if let Self::Moved([from, to]) = self { Self::Moved([to, from]) } else { self }
     }
@@ -161,7 +163,8 @@ fn of_function(function: MathFn, k: usize) -> Partial {
     })
 }
 
-/// The language changes the sign of an `f16`, and packs and unpacks a complex one, by operations on integers.
+/// The derivatives of integer operations. An `f16` is held in an integer, so the DSL changes its sign, and
+/// packs and unpacks a complex one, by these operations on bits. Any other has no derivative.
 fn of_halves(func: &Func, inst: &Inst) -> Partial {
     let (from, operand) = (func.ty(inst.args[0]), inst.args.get(1).and_then(|&arg| func.constant(arg)));
     let halves = |value: Value| match (func[value].op, &func[value].args[..]) {
@@ -195,7 +198,7 @@ fn recip(x: Val) -> Val {
     x.like(1.0) / x
 }
 
-/// 0 for 0, and NaN for NaN.
+/// The sign of `x`. It is 0 for 0, and NaN for NaN.
 fn sign(x: Val) -> Val {
     x.gt(0.0).select(x.like(1.0), x.lt(0.0).select(x.like(-1.0), x.trunc()))
 }
@@ -205,13 +208,14 @@ fn one_less_square(x: Val) -> Val {
     (x.like(1.0) - x) * (x + 1.0)
 }
 
-/// `x` over the sum of two squares, which may overflow where this does not. It is 0 at the origin.
+/// `x / (a² + b²)` for the two `parts`, or 0 at the origin. It divides twice by the norm, since the squares
+/// may overflow.
 fn over_squared_norm<'b>(x: Val<'b>, parts: &[Val<'b>]) -> Val<'b> {
     let norm = call(MathFn::Hypot, parts);
     over_norm(over_norm(x, norm), norm)
 }
 
-/// 0 at the origin.
+/// `x / norm`, or 0 at the origin.
 fn over_norm<'b>(x: Val<'b>, norm: Val<'b>) -> Val<'b> {
     norm.equals(0.0).select(x.like(0), x / norm)
 }

@@ -1,4 +1,4 @@
-//! Small arrays that the rules of differentiation share.
+//! Helpers that write the small maps and folds which the derivative rules share.
 
 use super::partials::plus;
 use crate::build::Val;
@@ -52,7 +52,8 @@ pub(super) fn zeros(w: &mut Writer, shape: &[Column], types: &[Type]) -> View {
     tabulate(w, shape, |s, _| types.iter().map(|&ty| s.b.int(ty, 0)).collect())
 }
 
-/// The row-major position of each element of a shape. To read it is to check an index.
+/// The row-major position of each element of a shape. Reading this array turns an index into a position, and
+/// checks its bounds.
 pub(super) fn positions(w: &mut Writer, shape: &[Column]) -> View {
     let count = w.count(shape);
     array(shape, &[&tabulate(w, &[count], |_, at| at.to_vec()).columns])
@@ -65,7 +66,17 @@ pub(super) fn adder(w: &Writer, types: &[Type]) -> Closure {
     })
 }
 
-/// The sums along all axes but so many first ones.
+/// The element-wise sum of the columns of an array.
+pub(super) fn added(w: &mut Writer, terms: &View) -> View {
+    w.map(terms, None, &[], |_, x| Vec::from_iter(x.iter().copied().reduce(plus)))
+}
+
+/// A sort key for `elements`, which have more columns than `key` takes. It ignores the extra ones.
+pub(super) fn widened_key(w: &Writer, key: &Closure, elements: &View) -> Closure {
+    w.closure(&w.types(&elements.columns), Some(key), &[], |s, x| s.apply(&[&x[..key.func.params.len()]]))
+}
+
+/// The sums along all axes but the first `rank`.
 pub(super) fn sums(w: &mut Writer, terms: &View, rank: usize) -> View {
     if terms.shape.len() == rank {
         return terms.clone();
@@ -77,7 +88,26 @@ pub(super) fn sums(w: &mut Writer, terms: &View, rank: usize) -> View {
     array(rows, &[&w.add(Node::Fold { input, combine, seed, laws: Laws::BOTH })])
 }
 
-/// Each row from its end.
+/// The sums along all axes but the `kept` ones, which are put in that order.
+pub(super) fn summed(w: &mut Writer, values: &View, kept: &[usize]) -> View {
+    let rank = values.shape.len();
+    let order = Vec::from_iter(kept.iter().copied().chain((0..rank).filter(|axis| !kept.contains(axis))));
+    if order.is_sorted() {
+        return sums(w, values, kept.len());
+    }
+    let permuted = tabulate(w, &Vec::from_iter(order.iter().map(|&axis| values.shape[axis])), |s, at| {
+        s.at(
+            values,
+            &Vec::from_iter(
+                (0..rank)
+                    .map(|axis| at[order.iter().position(|&own| own == axis).expect("it has each axis")]),
+            ),
+        )
+    });
+    sums(w, &permuted, kept.len())
+}
+
+/// Each row in reverse order.
 pub(super) fn reversed(w: &mut Writer, rows: &View) -> View {
     let last = rows.shape.len() - 1;
     tabulate(w, &rows.shape, |s, at| {
@@ -85,23 +115,24 @@ pub(super) fn reversed(w: &mut Writer, rows: &View) -> View {
     })
 }
 
-/// An index whose check can be proved, for a read that is chosen only if it is below `len`.
-pub(super) fn within<'b>(index: Val<'b>, len: Val<'b>) -> Val<'b> {
+/// `index` clamped to an axis, so that its bounds check can be proved. The read must be used only where
+/// `index < len`. A second derivative still sees the plain index, which it can invert.
+pub(super) fn clamped<'b>(index: Val<'b>, len: Val<'b>) -> Val<'b> {
     index.min(len - 1).binary(Op::Surrogate, index)
 }
 
-/// Those of some items that a flag picks.
+/// The items whose flag is set.
 pub(super) fn picked<T: Clone>(items: &[T], flags: &[bool]) -> Vec<T> {
     items.iter().zip(flags).filter(|(_, is_picked)| **is_picked).map(|(item, _)| item.clone()).collect()
 }
 
-/// The way back from that.
-pub(super) fn spread<T>(items: impl IntoIterator<Item = T>, flags: &[bool]) -> Vec<Option<T>> {
+/// The inverse of [`picked`]: an item for each flag that is set, and `None` for the others.
+pub(super) fn with_gaps<T>(items: impl IntoIterator<Item = T>, flags: &[bool]) -> Vec<Option<T>> {
     let mut items = items.into_iter();
     flags.iter().map(|&is_picked| if is_picked { items.next() } else { None }).collect()
 }
 
-/// The items that are there, and the flags that pick them.
+/// The inverse of [`with_gaps`]: the items that are present, and their flags.
 pub(super) fn present<T: Copy>(items: &[Option<T>]) -> (Vec<T>, Vec<bool>) {
     (items.iter().flatten().copied().collect(), items.iter().map(Option::is_some).collect())
 }

@@ -1,39 +1,38 @@
-//! Turns each [`Op::StrongMul`] into a plain product, or else into one with a guard.
+//! Lowers each [`Op::StrongMul`] to a plain product, or to one with a guard that gives 0 for `0 · ∞`.
 //!
-//! Only a derivative that may have been [masked](masks) needs a guard. Even then a matrix product goes without at first,
-//! and runs again if it gave a NaN.
+//! Only a derivative that may have been [masked](masks) needs the guard. A guard would keep a matrix product
+//! from its fast kernel, so that runs without one, and runs again with it only if it gave a NaN.
 
 use rustc_hash::FxHashMap;
 
 use super::masks::{self, Unmasked};
-use super::nodes::{is_sum, places};
+use super::nodes::{is_sum, mapped_bodies, places};
 use crate::build::{Builder, Parts, Rewriter, Val};
 use crate::expand::writer::{Writer, array};
 use crate::fuse::tables;
-use crate::graph::{Body, Column, Graph, GraphBuilder, Node, rebuild};
+use crate::graph::{Column, Graph, GraphBuilder, Node, rebuild};
 use crate::ir::{Func, Op, Value};
 
-/// The least rank of a table whose sum is bound by its arithmetic, and not by memory.
+/// The least rank of a sum's input for which arithmetic, and not memory, is the bottleneck, as in a matrix
+/// product.
 const LEAST_RANK: usize = 3;
 
-/// `parameter` says which parameters are unmasked.
+/// `graph` with no [`Op::StrongMul`]. `parameter` says which of its parameters are unmasked.
 pub(super) fn lowered(graph: &Graph, parameter: &dyn Fn(&Node) -> bool) -> Graph {
     let (mut builder, unmasked, tables) =
         (GraphBuilder::default(), masks::of_graph(graph, parameter), tables(graph));
-    // What each column of a table is without guards, where that differs.
+    // For the maps over all pairs that have guards, the same columns without them.
     let mut unguarded = FxHashMap::<Column, Column>::default();
     let outputs = rebuild(graph, &mut builder, |builder, id, new| {
         let (node, origin) = (&graph.nodes[id], &graph.origins[id]);
         let plain = |column| unguarded.get(&column).copied().unwrap_or_else(|| new(column));
-        let (mut guarded, fast) = (version(node, new, Some(&unmasked)), version(node, &plain, None));
+        let (mut guarded, fast) =
+            (with_plain_products(node, new, Some(&unmasked)), with_plain_products(node, &plain, None));
         match (node, &mut guarded) {
             (Node::Control(own), Node::Control(control)) => {
                 let (operands, places) =
                     (masks::of_operands(graph, node, own, &unmasked), places(graph, own));
-                control.bodies = own
-                    .bodies
-                    .each_ref()
-                    .map(|body| Body::new(lowered(&body.graph, &|node| operands[places[node]])));
+                control.bodies = mapped_bodies(own, |body| lowered(body, &|node| operands[places[node]]));
             }
             (Node::Map { .. }, guarded) if tables.contains(id) && fast != *guarded => {
                 unguarded.extend((0..).map(|k| id.column(k)).zip(builder.add_columns(fast, origin)));
@@ -57,8 +56,8 @@ fn has_nan(x: Val) -> Val {
     x.parts().map(|part| part.differs(part)).reduce(|a, b| a | b).expect("it has a part")
 }
 
-/// A node on other columns. It has guards if it is told which columns need none.
-fn version(node: &Node, rename: &dyn Fn(Column) -> Column, unmasked: Option<&Unmasked>) -> Node {
+/// A node with its operands renamed and its strong products lowered. Without `unmasked`, none gets a guard.
+fn with_plain_products(node: &Node, rename: &dyn Fn(Column) -> Column, unmasked: Option<&Unmasked>) -> Node {
     let mut new = node.renamed(&mut |column, _| rename(column));
     for (which, (closure, own)) in new.closures_mut().zip(node.closures()).enumerate() {
         if own.func.any(|inst| inst.op == Op::StrongMul) {

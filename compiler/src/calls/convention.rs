@@ -54,7 +54,7 @@ struct Caller<'s> {
     slots: &'s Slots,
     instances: IndexSet<Instance>,
     indices: FxHashMap<u32, Value>,
-    /// The statements that define those.
+    /// The statements that define the constants in `indices`.
     constants: Vec<Stmt>,
 }
 

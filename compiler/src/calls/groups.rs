@@ -1,7 +1,9 @@
-//! Joins operations in a small field into *superoperators* (Proebsting, POPL 1995): expressions that one call computes.
+//! Joins operations in a small field into *superoperators* (Proebsting, POPL 1995): expressions that one call
+//! computes.
 //!
-//! Such an operation takes hardly longer than a call does, and only inside one callee can arithmetic be lazy. The
-//! expressions are found as byte pair encoding finds words: round after round, the frequent pairs become one.
+//! Such an operation takes hardly longer than a call does, and only inside one callee can arithmetic be lazy.
+//! The expressions are found as byte pair encoding finds words: round after round, the frequent pairs become
+//! one.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use indexmap::IndexSet;
@@ -20,7 +22,8 @@ const MOST_SIZE: usize = 256;
 /// Enough to double an expression until it has that size.
 const ROUNDS: usize = 5;
 
-/// An expression is made only if it takes one in so many operations, which bounds the number of callees.
+/// An expression is made only if it occurs at least once in this many operations. That bounds the number of
+/// callees.
 const SHARE_OF_EXPRESSION: usize = 128;
 
 /// Operations of one type. The last is the result.
@@ -53,7 +56,8 @@ impl Group {
         group
     }
 
-    /// Operands come first, so that equal expressions are spelt alike, in whatever order they were written.
+    /// Adds a value in post-order, so that equal expressions get the same steps, in whatever order they were
+    /// written.
     fn visit(&mut self, func: &Func, value: Value, is_member: &dyn Fn(&Value) -> bool) -> Source {
         let place = |values: &[Value]| values.iter().position(|&known| known == value);
         if let Some(known) =
@@ -86,7 +90,8 @@ impl Group {
     }
 }
 
-/// The groups of some instructions of one loop. An expression of several operations occurs at least `repeats` times.
+/// The groups of some instructions of one loop. An expression of several operations occurs at least `repeats`
+/// times.
 pub fn groups(func: &Func, chosen: &[Value], repeats: usize) -> Vec<Group> {
     let mut groups =
         Vec::from_iter(chosen.iter().map(|&root| Group::of(func, root, &|&value| value == root)));

@@ -1,6 +1,7 @@
-//! Chooses the operations that become calls, and makes their callees.
+//! Outlining: chooses the operations that become calls, and makes their callees.
 //!
-//! The choice is made for each loop, by the code that one step of it runs.
+//! The choice is made for each loop by itself, since it is the code of one iteration that must fit the
+//! instruction cache.
 
 use std::hash::Hash;
 
@@ -14,8 +15,8 @@ use crate::build::{Builder, Rewriter, Val};
 use crate::ir::{Block, Func, Inst, Op, Stage, Stmt, Value};
 use crate::target::{Outlining, Target};
 
-/// A constant operand is built into a callee only if that takes one in so many calls, which bounds
-/// the number of callees.
+/// A callee is specialised for its constants only if it then takes at least one in this many calls. That
+/// bounds the number of callees.
 const SHARE_OF_CONSTANT: usize = 256;
 
 /// `func` with calls for the operations that its long stretches of code repeat.
@@ -125,7 +126,8 @@ fn choose(func: &Func, blocks: &[&Block], least: Outlining, chosen: &mut Vec<Vec
     let kind = |&value: &Value| (func[value].op, func.ty(value));
     let repeats = counts(own.iter().map(kind));
     own.retain(|value| repeats[&kind(value)] >= least.repeats);
-    // Calls take every register, which would cost the other code more than a few of them save.
+    // A call clobbers every register. Unless the calls are most of the code, that costs the rest more than it
+    // saves.
     if size(&own) >= least.size.max(whole / 2) {
         own.sort_unstable();
         chosen.push(own);

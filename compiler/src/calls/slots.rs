@@ -14,7 +14,8 @@ use crate::vectorize::callee::limb_offsets;
 /// The alignment of a slot that is at least as large: a cache line.
 const LINE: u32 = 64;
 
-/// The most constants that keep their slots throughout. Any more might not fit the stack, and are stored for each call.
+/// The most constants that keep their slots throughout. Any more might not fit the stack, and are stored for
+/// each call.
 const KEPT_CONSTANTS: usize = 4096;
 
 /// The limbs of one number, or the one value that it is.
@@ -75,7 +76,8 @@ impl Slots {
         walk.found
     }
 
-    /// A result never takes the slot of one of its own operands, so a callee may store before it has loaded.
+    /// Gives each slot its address, by linear scan. A result never shares memory with one of its own
+    /// operands, so a callee may store before it has finished loading.
     fn place(&mut self) {
         let by_time = |end: usize| {
             let mut order = Vec::from_iter(self.slots.iter().map(|slot| slot.life[end]).zip(0..));
@@ -175,7 +177,8 @@ impl Walk<'_> {
         slot
     }
 
-    /// All the limbs are visible to the call, and so also where the last of them is defined.
+    /// Adds a slot for an operand that is not the result of a call. It is filled where the last limb is
+    /// defined. All the limbs dominate the call, so the others are visible there.
     fn copy(&mut self, call: Value, limbs: &[Value]) -> u32 {
         let last = *limbs.iter().max_by_key(|&&limb| self.defined[limb]).expect("a number has a limb");
         let is_constant = limbs.iter().all(|&limb| self.func.constant(limb).is_some());
@@ -197,6 +200,8 @@ impl Walk<'_> {
         slot
     }
 
+    /// Keeps a slot alive until now, and to the end of the outermost open loop that began after it was
+    /// filled.
     fn read(&mut self, slot: u32) {
         let life = &mut self.found.slots[slot as usize].life;
         life[1] = self.time;

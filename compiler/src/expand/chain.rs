@@ -1,4 +1,5 @@
-//! The passes of a [chained](Kernel::chained) scan.
+//! The passes of a [chained](Kernel::chained) scan. It reads the elements once, where a scan in tiers reads
+//! them twice, but first needs the states of its blocks cleared.
 
 use std::sync::Arc;
 

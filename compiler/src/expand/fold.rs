@@ -1,4 +1,5 @@
-//! The passes of a map or a fold: the kernel, and then the totals of its blocks until one is left for each row.
+//! The passes of a map or a fold: the kernel, and then the totals of its blocks until one is left for each
+//! row.
 
 use std::sync::Arc;
 

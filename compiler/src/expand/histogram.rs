@@ -1,4 +1,5 @@
-//! The passes of a histogram: see [`crate::kernel::Scatter`].
+//! The passes of a histogram. Each block either fills its own copies of the bins, which are then merged, or
+//! updates one table atomically. The sizes decide which: see [`crate::kernel::Scatter`].
 
 use std::sync::Arc;
 
@@ -12,9 +13,10 @@ pub(super) struct Binning {
     /// The pass in which each block has copies of the bins.
     pub private: usize,
     merging: Folding,
-    /// What gives the results, if the bins are [wider](Kernel::accumulating) than those.
+    /// The pass that rounds the totals, if the bins are [wider](Kernel::accumulating) than the results.
     finish: Option<usize>,
-    /// If the combiner is atomic, the passes that clear the bins, and that update them without gathering and with it.
+    /// If the combiner is atomic: the pass that clears the bins, and the two that update them, either
+    /// directly or after combining in a workgroup's memory.
     atomic: Option<(usize, [usize; 2])>,
 }
 
@@ -50,7 +52,7 @@ impl Binning {
         format!("copies of the bins for each block, then their totals{finish}{atomic}")
     }
 
-    /// The number of bins, which is the last argument, and their totals.
+    /// Gives the number of bins, which is the last argument, and then their totals.
     pub fn run<S: Steps>(
         &self,
         run: Run<S>,
@@ -66,7 +68,7 @@ impl Binning {
                 let sizes = [run.blocking(updating, arguments, bins).0, bins, 1, 0, bins];
                 run.scatter(updating, arguments, inputs, sizes, Some(table))?
             }
-            // With no bin, a key is a fault, which the kernel has to run to find.
+            // With no bins any key is a fault, and the kernel must run to find it. So it gets one bin.
             _ => self.run_in_copies(run, arguments, inputs, bins.max(1))?,
         };
         if let Some(finish) = self.finish {

@@ -10,7 +10,7 @@ use crate::kernel::{Form, Kernel, Scatter};
 
 pub(super) struct Overwriting {
     pub main: usize,
-    /// What copies each array.
+    /// The pass that copies each array.
     copying: Vec<usize>,
 }
 

@@ -1,8 +1,13 @@
-//! Expands what takes more than one kernel. Before fusion, sorts, scatters, and folds and scans that are not
-//! associative become other nodes. After it, an operation becomes *passes*: the kernels that run it.
+//! Expands the operations that take more than one kernel, at two points of the pipeline.
 //!
-//! How many run, and over which grids, follows from the sizes. So an [`Expansion`] is specialised at
-//! each launch, to [`Steps`] that a backend only has to carry out. A pass is built when it is first needed.
+//! Before fusion, `nodes` replaces sorts (`sort`), scatters (`scatter`), and folds and scans that may not be
+//! regrouped (`ordered`, `overflow`) by simpler nodes. They are written with `writer`, which other passes use
+//! too.
+//!
+//! After fusion, an operation becomes *passes*: the kernels that run it. `fold`, `scan`, `chain`,
+//! `histogram`, `split` and `in_place` each have those of one operation. How many passes run, and over which
+//! grids, depends on the sizes. So at each launch an [`Expansion`] drives the backend through [`Steps`]. A
+//! pass is built when it is first needed.
 
 mod chain;
 mod fold;
@@ -121,7 +126,7 @@ impl Pass {
     }
 }
 
-/// That of no work in particular.
+/// A placeholder, for a plan that was read back and is not expanded yet.
 impl Default for Expansion {
     fn default() -> Self {
         Self::plain(&Kernel::copy(Type::Bool).into(), &Target::cpu(Isa::Scalar))
@@ -143,27 +148,27 @@ impl Expansion {
         Self { passes: passes.list, method, target: passes.target }
     }
 
-    /// That of a kernel whose results are the outputs. It is the first pass.
+    /// The expansion of a map or a fold. The kernel itself is the first pass.
     pub fn plain(kernel: &Arc<Kernel>, target: &Target) -> Self {
         Self::new(target, |passes| Method::Fold(Folding::new(passes, kernel)))
     }
 
-    /// That of the scan by a kernel's one fold.
+    /// The expansion of a scan. The kernel has one fold, whose combiner is scanned.
     pub fn scan(fold: &Arc<Kernel>, target: &Target) -> Self {
         Self::new(target, |passes| Method::Scan(Scanning::new(passes, fold)))
     }
 
-    /// That of a histogram of a kernel's keys and values.
+    /// The expansion of a histogram of a kernel's keys and values.
     pub fn histogram(kernel: &Arc<Kernel>, target: &Target) -> Self {
         Self::new(target, |passes| Method::Histogram(Binning::new(passes, kernel)))
     }
 
-    /// That of a split of a kernel's values among so many bins.
+    /// The expansion of a split of a kernel's values among `bins`.
     pub fn split(kernel: &Arc<Kernel>, bins: u32, target: &Target) -> Self {
         Self::new(target, |passes| Method::Split(Splitting::new(passes, kernel, bins)))
     }
 
-    /// That of a kernel which updates arrays in place.
+    /// The expansion of a kernel that updates arrays in place.
     pub fn in_place(kernel: &Arc<Kernel>, target: &Target) -> Self {
         Self::new(target, |passes| Method::InPlace(Overwriting::new(passes, kernel)))
     }

@@ -1,4 +1,5 @@
-//! Replaces each node of a graph that no kernel runs as it is by the nodes that compute it.
+//! Replaces the nodes that no single kernel can run by simpler ones. It comes before fusion, so that their
+//! parts fuse with their neighbours.
 
 use super::ordered::regrouped_or_ordered;
 use super::overflow;
@@ -34,7 +35,7 @@ pub(crate) fn expand_nodes(graph: Graph, target: &Target) -> Graph {
             Node::Sort(input, key) => sorted(w, input, key, target).columns.into_vec(),
             Node::Scatter { input, base, combine, collisions: Collisions::Any(laws) } => {
                 let is_neutral =
-                    combine.as_ref().is_some_and(|combine| is_ignored(w.builder.graph(), base, combine));
+                    combine.as_ref().is_some_and(|combine| is_all_neutral(w.builder.graph(), base, combine));
                 scattered(w, [input, base], combine.as_ref(), (*laws, is_neutral), target).columns.into_vec()
             }
             Node::Scatter { input, base, combine, collisions } => {
@@ -51,8 +52,9 @@ pub(crate) fn expand_nodes(graph: Graph, target: &Target) -> Graph {
     builder.finish(outputs)
 }
 
-/// Whether every element of an array is seen to be the value that a combiner ignores, as in a plain histogram.
-fn is_ignored(graph: &Graph, array: &View, combine: &Closure) -> bool {
+/// Whether every element of an array is known to be the neutral element of a combiner, as in a plain
+/// histogram.
+fn is_all_neutral(graph: &Graph, array: &View, combine: &Closure) -> bool {
     let constant = |func: &Func, k: usize| func.constant(func.body.results[k]);
     Fold::neutral(&combine.func).is_some_and(|neutral| {
         array.columns.iter().enumerate().all(|(k, column)| match &graph.nodes[column.node] {

@@ -1,9 +1,10 @@
-//! A fold or a scan whose combiner multiplies floats.
+//! Guards a fold or a scan whose combiner multiplies floats against overflow that only regrouping causes.
 //!
-//! It is associative over the real numbers, but a part of a row may overflow where a loop's running product
-//! would not: the 2s of `2, 0.5, 2, 0.5…`, or all that follows a 0. So if a result has left the range of its
-//! floats, the rows run again, in order. A part of a plain product that is subnormal has lost bits, and becomes 0 so
-//! that the result shows it.
+//! Such a combiner is associative over the real numbers. But a part of a row may overflow where a loop's
+//! running product would not: the 2s of `2, 0.5, 2, 0.5…`, or all that follows a 0. So if a result has left
+//! the range of its floats, the rows run again, in order.
+//!
+//! A partial product that is subnormal has lost bits. It is flushed to 0, so that the result shows it.
 
 use super::ordered::as_recurrence;
 use super::writer::{Writer, array};
@@ -18,7 +19,8 @@ pub(super) fn checked(w: &mut Writer, node: &Node) -> Vec<Column> {
         return w.add(node.clone());
     }
     let (shape, is_fold) = (&node.input().expect("it has an input").shape, matches!(node, Node::Fold { .. }));
-    // A plain product that comes to nothing may have lost a part to underflow. Among several floats a 0 is usual.
+    // A lone product that is 0 may have lost a part to underflow. If there are several floats, a 0 is usual
+    // and proves nothing.
     let types = w.types(node.aligned());
     let (is_product, mut regrouped) =
         (types.iter().filter(|ty| ty.part().is_float()).count() == 1, node.clone());
@@ -37,7 +39,7 @@ pub(super) fn checked(w: &mut Writer, node: &Node) -> Vec<Column> {
     )
 }
 
-/// 0 for a float, or a record of floats, that has no normal part.
+/// Flushes a float, or a record of floats, to 0 if all its parts are subnormal.
 fn flushed(x: Val) -> Val {
     let (b, ty) = (x.builder, x.ty().part());
     if !ty.is_float() {
@@ -47,7 +49,8 @@ fn flushed(x: Val) -> Val {
     is_tiny.expect("it has a part").select(x.like(0), x)
 }
 
-/// Whether a float, or a part of a record, is infinite or NaN. If `or_tiny`, also whether all are zero or subnormal.
+/// Whether a float, or a part of a record, is infinite or NaN. If `or_tiny`, also whether all are zero or
+/// subnormal.
 fn is_out_of_range(x: Val, or_tiny: bool) -> Val {
     let (b, ty) = (x.builder, x.ty().part());
     if !ty.is_float() {

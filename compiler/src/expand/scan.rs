@@ -1,4 +1,6 @@
-//! The passes of a scan: see [`crate::kernel::Scan`].
+//! The passes of a scan. A GPU [chains](super::chain) its blocks if it can. Otherwise one pass finds the
+//! total of each block, the totals are scanned, and a last pass scans each block from its carry: see
+//! [`crate::kernel::Scan`].
 
 use std::sync::Arc;
 
@@ -13,7 +15,7 @@ use crate::target::Target;
 /// Longer than the block of any device.
 pub(super) const UNLIMITED_BLOCK: u64 = 1 << 30;
 
-/// So many tiers take more blocks than a row can have.
+/// This many tiers cover more blocks than a row can have.
 const MOST_TIERS: usize = 63 / RADIX.ilog2() as usize + 1;
 
 pub(super) enum Scanning {
@@ -29,7 +31,7 @@ impl Scanning {
         }
     }
 
-    /// Those that store the results, from the one for the shortest rows on.
+    /// The passes that store the results. The first is the one for the shortest rows.
     pub fn running_passes(&self) -> Vec<usize> {
         match self {
             Self::InTiers(tiers) => tiers.elements.iter().map(|level| level.running).collect(),
@@ -126,15 +128,16 @@ impl Tiers {
             blocks.next_power_of_two().ilog2().div_ceil(RADIX.ilog2()) as usize
         };
         let mut level = self.elements[0];
-        // More carries can leave a GPU's bindings room for shorter blocks only, and so call for more still.
+        // More tiers take more carries, which can leave a GPU room for shorter blocks only. Those may need
+        // yet more tiers, so this repeats.
         while matches!(self.totals, Totals::Nested(_)) && tiers_of(level) > level.tiers {
             level = self.elements[tiers_of(level) - 1];
         }
         self.run_level(run, level, arguments, [inputs; 2])
     }
 
-    /// `operands` are the inputs of the scan, which begin those of the level. It recurses once for each
-    /// power of the length of a block.
+    /// Scans the elements, or the totals of their blocks. `operands` are the inputs of the whole scan, with
+    /// which `inputs` begin. Each recursion divides the length by that of a block.
     fn run_level<S: Steps>(
         &self,
         run: Run<S>,

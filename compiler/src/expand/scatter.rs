@@ -1,14 +1,16 @@
-//! A scatter, as updates in place, as a histogram or as a sort.
+//! Expands a scatter whose updates may collide. There are three methods, and the sizes choose among them at
+//! run time:
 //!
-//! One thread of a CPU can make the updates in turn, which costs their number alone. A histogram costs the size
-//! of the array too, but runs in parallel, and sums floats accurately. It suits any combiner that may be reordered if
-//! the bins are few, and any number of bins if the combiner is atomic. What is left is sorted by its position and
-//! scanned, which leaves one update for each.
+//! - One thread of a CPU makes the updates serially. That costs only their number.
+//! - A histogram also costs the size of the array, but runs in parallel and sums floats accurately. It suits
+//!   any combiner that may be reordered if the bins are few, and any number of bins if the combiner is
+//!   atomic.
+//! - Otherwise the updates are sorted by position and scanned, which leaves one for each position.
 
 use super::ordered::in_order;
 use super::overflow;
 use super::sort::by_digits;
-use super::writer::{Import, Writer, array};
+use super::writer::{Import, Writer, array, neutral_of};
 use crate::ErrorKind;
 use crate::build::{Val, choose};
 use crate::graph::{Closure, Collisions, Flow, Node, Rule, View};
@@ -17,12 +19,13 @@ use crate::kernel::Fold;
 use crate::laws::Laws;
 use crate::target::Target;
 
-/// Any histogram may have the first number of bins, and a long one up to the second. A GPU's invocation clears so many.
+/// The most bins of any histogram, and the most of one with many updates. An invocation of a GPU has to clear
+/// that many.
 const FEW_BINS: [u64; 2] = [1 << 12, 1 << 15];
-/// The same for a sum of floats on a CPU, which would else have to sort them.
+/// The most bins for a sum of floats on a CPU, where the alternative is a sort.
 const MANY_BINS: u64 = 1 << 22;
 /// The most floats that are combined one after the other. A longer chain would lose accuracy.
-const CHAIN: u64 = 256;
+const MOST_CHAINED: u64 = 256;
 /// About how many elements a pass over an array takes in the time that one update is sorted.
 const SORTING_COST: u64 = 64;
 
@@ -32,7 +35,8 @@ type Arrays<'a> = [&'a View; 2];
 /// A way to scatter.
 type Method<'m> = &'m dyn Fn(&mut Writer, Arrays, Option<&Closure>) -> View;
 
-/// The arguments are those of a [`Node::Scatter`]. `is_neutral` says whether the combiner ignores all of the base.
+/// The arguments are those of a [`Node::Scatter`]. `is_neutral` says whether all of the base is the
+/// combiner's neutral element.
 pub(super) fn scattered(
     w: &mut Writer,
     [updates, base]: Arrays,
@@ -41,22 +45,24 @@ pub(super) fn scattered(
     target: &Target,
 ) -> View {
     let arrays = [&w.flattened(updates), base];
-    let has_turns = target.gpu().is_none() && f.is_none_or(|f| !can_fault(f));
-    let in_turn: Method = &|w, arrays, f| updated(w, arrays, f, Collisions::InOrder, target);
-    let is_lawful = f.is_none_or(|f| laws.allow_reordering(&f.func));
-    let by_runs: Method = &|w, arrays, f| with_runs(w, arrays, f, is_lawful, target);
+    let can_be_serial = target.gpu().is_none() && f.is_none_or(|f| !can_fault(f));
+    let serially: Method = &|w, arrays, f| updated(w, arrays, f, Collisions::InOrder, target);
+    let can_reorder = f.is_none_or(|f| laws.allow_reordering(&f.func));
+    let by_sorting: Method = &|w, arrays, f| sorted_and_scanned(w, arrays, f, can_reorder, target);
     let as_histogram: Method = &|w, [updates, base], f| match f {
-        Some(f) => with_totals(w, updates, base, f, is_neutral),
-        None => with_last_of(w, updates, base),
+        Some(f) => by_histogram(w, updates, base, f, is_neutral),
+        None => last_write_wins(w, updates, base),
     };
-    // A loop might never end on what a fault leaves in a bin, and a bin's total might overflow.
-    if !is_lawful || f.is_some_and(|f| f.func.body.has_user_loop() || Fold::multiplies_floats(&f.func)) {
-        return if has_turns { in_turn(w, arrays, f) } else { by_runs(w, arrays, f) };
+    // These cannot use a histogram: a `while_loop` might never end on what a fault leaves in a bin, and a
+    // bin's product might overflow.
+    if !can_reorder || f.is_some_and(|f| f.func.body.has_user_loop() || Fold::multiplies_floats(&f.func)) {
+        return if can_be_serial { serially(w, arrays, f) } else { by_sorting(w, arrays, f) };
     }
     let (is_atomic, is_exact) =
         (f.is_none_or(|f| Fold::atomics(&f.func).is_some()), f.is_none_or(|f| !Fold::rounds(&f.func)));
-    let sparse = if has_turns && is_exact { in_turn } else { by_runs };
-    let is_plain_on_cpu = has_turns && !is_exact && f.is_some_and(|f| Fold::operations(&f.func).is_some());
+    let sparse = if can_be_serial && is_exact { serially } else { by_sorting };
+    let is_plain_on_cpu =
+        can_be_serial && !is_exact && f.is_some_and(|f| Fold::operations(&f.func).is_some());
     let dense: Method = &|w, arrays, f| match is_atomic {
         true => as_histogram(w, arrays, f),
         false => either(
@@ -71,17 +77,17 @@ pub(super) fn scattered(
         ),
     };
     match () {
-        _ if is_neutral && (is_atomic || !has_turns) => dense(w, arrays, f),
-        _ if has_turns && f.is_none() && target.has_few_threads => in_turn(w, arrays, f),
-        _ if has_turns && is_exact => {
-            either(w, arrays, f, &|len, bins| len.le(bins.max(CHAIN)), [in_turn, dense])
+        _ if is_neutral && (is_atomic || !can_be_serial) => dense(w, arrays, f),
+        _ if can_be_serial && f.is_none() && target.has_few_threads => serially(w, arrays, f),
+        _ if can_be_serial && is_exact => {
+            either(w, arrays, f, &|len, bins| len.le(bins.max(MOST_CHAINED)), [serially, dense])
         }
         _ => {
             let parallel: Method = &|w, arrays, f| {
-                either(w, arrays, f, &|len, bins| len.ge(bins / SORTING_COST), [dense, by_runs])
+                either(w, arrays, f, &|len, bins| len.ge(bins / SORTING_COST), [dense, by_sorting])
             };
-            if has_turns {
-                either(w, arrays, f, &|len, _| len.gt(CHAIN), [parallel, in_turn])
+            if can_be_serial {
+                either(w, arrays, f, &|len, _| len.gt(MOST_CHAINED), [parallel, serially])
             } else {
                 parallel(w, arrays, f)
             }
@@ -89,7 +95,8 @@ pub(super) fn scattered(
     }
 }
 
-/// The first method if a test of the numbers of updates and of elements holds. The second is compiled once it is needed.
+/// Branches at run time on a test of the numbers of updates and of elements. The first method runs if it
+/// holds. The second is compiled only when it is needed.
 fn either(
     w: &mut Writer,
     [updates, base]: Arrays,
@@ -115,8 +122,10 @@ fn can_fault(f: &Closure) -> bool {
     f.func.any(|inst| inst.is_check())
 }
 
-/// A scatter that one kernel runs in place. That cannot run again to word a fault of its combiner, and on a GPU
-/// it cannot load what it stores. There a map reads the old elements first.
+/// A scatter that one kernel runs in place.
+///
+/// That kernel cannot run a second time to diagnose a fault of its combiner, and on a GPU it cannot load from
+/// what it stores to. In those cases a map applies the combiner first.
 pub(super) fn updated(
     w: &mut Writer,
     [updates, base]: Arrays,
@@ -146,22 +155,22 @@ pub(super) fn updated(
     array(&base.shape.clone(), &[&w.add(Node::Scatter { input, base, combine, collisions })])
 }
 
-/// Updates that meet no position twice, with each value combined with its old element.
+/// Combines each update with its old element. No two updates may have the same position.
 pub(crate) fn with_old_elements(w: &mut Writer, [updates, base]: Arrays, f: &Closure) -> View {
-    w.map(updates, Some(f), &[base], |s, x| [vec![x[0]], s.apply(&[&x[1..], &s.read(0, &x[..1])])].concat())
+    w.map(updates, Some(f), &[], |s, x| [vec![x[0]], s.apply(&[&x[1..], &s.at(base, &x[..1])])].concat())
 }
 
-/// The total of the values at each position of `base`. Unless `combine` is made of known operations, it
-/// must ignore a value whose bits are all 0.
+/// A histogram with a bin for each position of `base`. Unless `combine` is made of known operations, the
+/// value whose bits are all 0 must be its neutral element.
 fn totals(w: &mut Writer, input: View, base: &View, combine: Closure) -> View {
-    let zeros = || w.zeros(&Vec::from_iter(combine.func.result_types()));
-    let neutral = Fold::neutral(&combine.func)
-        .map_or_else(zeros, |func| Closure { func: func.into(), reads: Vec::new() });
+    let neutral =
+        neutral_of(&combine).unwrap_or_else(|| w.zeros(&Vec::from_iter(combine.func.result_types())));
     array(&base.shape, &[&w.add(Node::Histogram { input, bins: base.shape[0], combine, neutral })[1..]])
 }
 
-/// A combiner with no known neutral value gets one: each total says whether it has begun.
-fn with_totals(w: &mut Writer, updates: &View, base: &View, f: &Closure, is_neutral: bool) -> View {
+/// A scatter as a histogram. A combiner with no known neutral element is given one, by a flag that says
+/// whether a bin has a value yet.
+fn by_histogram(w: &mut Writer, updates: &View, base: &View, f: &Closure, is_neutral: bool) -> View {
     let (types, beside_base) =
         (w.types(&base.columns), |totals: View| array(&base.shape, &[&totals.columns, &base.columns]));
     if Fold::operations(&f.func).is_some() {
@@ -186,38 +195,39 @@ fn with_totals(w: &mut Writer, updates: &View, base: &View, f: &Closure, is_neut
     })
 }
 
-/// The last total of each run of updates is the new element.
-fn with_runs(
+/// A scatter by sorting. The updates of one position become a run, whose last scanned total is the new
+/// element.
+fn sorted_and_scanned(
     w: &mut Writer,
     [updates, base]: Arrays,
     f: Option<&Closure>,
     is_associative: bool,
     target: &Target,
 ) -> View {
-    let position = w.closure(&w.types(&updates.columns), None, &[], |_, x| vec![x[0]]);
+    let position = w.first_column_key(updates);
     let mut sorted = by_digits(w, updates, &position);
     if let Some(f) = f {
         let scan = scan_of_runs(w, [&sorted, base], f, Laws::ASSOCIATIVE);
         let totals = if is_associative { overflow::checked(w, &scan) } else { in_order(w, &scan) };
         sorted.columns[1..].copy_from_slice(&totals[1..]);
     }
-    let (positions, len) = (&array(&sorted.shape, &[&sorted.columns[..1]]), &array(&[], &[&sorted.shape]));
-    let ends = w.map(positions, None, &[positions, len], |s, x| {
-        let (next, len) = (s.coords(0..1)[0] + 1, s.read(1, &[])[0]);
-        vec![next.equals(len) | s.read(0, &[next.min(len - 1)])[0].differs(x[0])]
+    let positions = &array(&sorted.shape, &[&sorted.columns[..1]]);
+    let ends = w.map(positions, None, &[], |s, x| {
+        let (next, len) = (s.coords(0..1)[0] + 1, s.scalar(sorted.shape[0]));
+        vec![next.equals(len) | s.at(positions, &[next.min(len - 1)])[0].differs(x[0])]
     });
     let last = w.add(Node::Split(array(&sorted.shape, &[&ends.columns, &sorted.columns])));
     updated(w, [&array(&last[..1], &[&last[1..]]), base], None, Collisions::Never, target)
 }
 
-/// Once sorted, the updates of one position are a run, and the old element enters at its start. This scan gives a flag,
-/// and then the totals of the run so far.
+/// The segmented scan of updates that are sorted by position. The old element enters at the start of each
+/// run. The first column of the result is the flag of a start, and the others are the totals so far.
 pub(crate) fn scan_of_runs(w: &mut Writer, [sorted, base]: Arrays, f: &Closure, laws: Laws) -> Node {
     let positions = &array(&sorted.shape, &[&sorted.columns[..1]]);
-    let input = w.map(sorted, Some(f), &[positions, base], |s, x| {
+    let input = w.map(sorted, Some(f), &[], |s, x| {
         let j = s.coords(0..1)[0];
-        let starts = j.equals(0) | s.read(0, &[j.max(1) - 1])[0].differs(x[0]);
-        [vec![starts], s.b.branch(starts, || s.apply(&[&x[1..], &s.read(1, &x[..1])]), || x[1..].to_vec())]
+        let starts = j.equals(0) | s.at(positions, &[j.max(1) - 1])[0].differs(x[0]);
+        [vec![starts], s.b.branch(starts, || s.apply(&[&x[1..], &s.at(base, &x[..1])]), || x[1..].to_vec())]
             .concat()
     });
     let combine = w.closure(&w.types(&input.columns).repeat(2), Some(f), &[], |s, x| {
@@ -228,8 +238,9 @@ pub(crate) fn scan_of_runs(w: &mut Writer, [sorted, base]: Arrays, f: &Closure, 
     Node::Scan { input, combine, axis: 0, laws }
 }
 
-/// Each element that is named by a position becomes the last value that names it.
-fn with_last_of(w: &mut Writer, updates: &View, base: &View) -> View {
+/// A scatter with no combiner. A histogram finds the number of the last update of each position, and a gather
+/// then takes its value.
+fn last_write_wins(w: &mut Writer, updates: &View, base: &View) -> View {
     let len = &array(&[], &[&updates.shape]);
     let fits = w.map(len, None, &[], |_, len| vec![len[0].le(u32::MAX).cast(Type::U64)]);
     let message = "{} elements are too many to scatter at once: the limit is 2^32 - 1";
@@ -242,8 +253,8 @@ fn with_last_of(w: &mut Writer, updates: &View, base: &View) -> View {
     let numbered = w.map(&positions, None, &[], |s, x| vec![x[0], (s.coords(0..1)[0] + 1).cast(Type::U32)]);
     let latest = w.closure(&[Type::U32; 2], None, &[], |_, x| vec![x[0].max(x[1])]);
     let winners = totals(w, numbered, base, latest);
-    w.map(&array(&base.shape, &[&winners.columns, &base.columns]), None, &[values, len], |s, x| {
-        let new = s.read(0, &[(x[0].cast(Type::U64) - 1).min(s.read(1, &[])[0] - 1)]);
+    w.map(&array(&base.shape, &[&winners.columns, &base.columns]), None, &[], |s, x| {
+        let new = s.at(values, &[(x[0].cast(Type::U64) - 1).min(s.scalar(updates.shape[0]) - 1)]);
         choose(x[0].differs(0), &new, &x[1..])
     })
 }

@@ -1,5 +1,5 @@
-//! A sort. Short rows go through a [sorting network](crate::bitonic), and all else through a radix sort with a
-//! pass for each byte in which the keys differ.
+//! Expands a sort. Short rows go through a [sorting network](crate::bitonic), and all others through an LSD
+//! radix sort, with a pass for each byte in which the keys differ.
 
 use super::writer::{Body, Import, Writer, array};
 use crate::bitonic;
@@ -16,7 +16,8 @@ pub(super) fn sorted(w: &mut Writer, input: &View, key: &Closure, target: &Targe
     }
     let ty = Type::uint(bits.max(32));
     let [most_len, most_count] = [bitonic::most_len(ty, target), bitonic::most_count(ty, target)];
-    // The radix sort of a vector stores it anyway. Out here, a size that cannot work is refused before any kernel runs.
+    // The radix sort would store a vector anyway. Stored before the branch, one that is too large is refused
+    // before any kernel runs.
     let input = &match input.shape.len() {
         1 => array(&input.shape, &[&w.add(Node::Compute(input.clone(), Lifetime::Call))]),
         _ => input.clone(),
@@ -26,11 +27,9 @@ pub(super) fn sorted(w: &mut Writer, input: &View, key: &Closure, target: &Targe
         let input = &import.view(w, input);
         let keys = w.map(input, Some(key), &[], |s, x| vec![s.apply(&[x])[0].cast(ty)]);
         let (places, last) = (array(&input.shape, &[&w.add(Node::Order(keys))]), input.shape.len() - 1);
-        w.map(&places, None, &[input, &array(&[], &[&input.shape[last..]])], |s, place| {
-            s.read(
-                0,
-                &[s.coords(0..last), vec![place[0].cast(Type::U64).min(s.read(1, &[])[0] - 1)]].concat(),
-            )
+        w.map(&places, None, &[], |s, place| {
+            let (row, place) = (s.coords(0..last), place[0].cast(Type::U64));
+            s.at(input, &[row, vec![place.min(s.scalar(input.shape[last]) - 1)]].concat())
         })
     };
     let by_radix = |w: &mut Writer, import: &mut Import| {
@@ -56,15 +55,13 @@ fn by_digits_in_rows(w: &mut Writer, input: &View, key: &Closure) -> View {
     let matrix = array(&[w.count(rows), *len], &[&input.columns]);
     let numbered = w.map(&matrix, None, &[], |s, x| [&s.coords(0..1), x].concat());
     let (numbered, types) = (w.flattened(&numbered), w.types(&numbered.columns));
-    let keys = [
-        w.closure(&types, Some(key), &[], |s, x| s.apply(&[&x[1..]])),
-        w.closure(&types, None, &[], |_, x| vec![x[0]]),
-    ];
+    let keys = [w.closure(&types, Some(key), &[], |s, x| s.apply(&[&x[1..]])), w.first_column_key(&numbered)];
     let sorted = keys.iter().fold(numbered, |elements, key| by_digits(w, &elements, key));
     array(&input.shape, &[&sorted.columns[1..]])
 }
 
-/// Each pass splits a vector by the eight bits of the key from the lowest that is left to differ.
+/// A radix sort of a vector. Each pass splits it by eight bits of the key, from the lowest bit that still
+/// differs among the keys.
 pub(super) fn by_digits(w: &mut Writer, input: &View, key: &Closure) -> View {
     let ty = key.func.result_types().next().expect("it gives a key");
     // The bits that are ever set, and those that are ever clear.
@@ -77,14 +74,13 @@ pub(super) fn by_digits(w: &mut Writer, input: &View, key: &Closure) -> View {
         &|w, state, _| vec![w.map(&state[1], None, &[], |_, seen| vec![(seen[0] & seen[1]).differs(0)])];
     let step: Body = &|w, state, import| {
         let (elements, seen, key) = (&state[0], &state[1], &import.closure(w, key));
-        let shift = &w.map(seen, None, &[], |_, seen| vec![(seen[0] & seen[1]).trailing_zeros()]);
-        let digits = w.map(elements, Some(key), &[shift], |s, x| {
-            vec![(s.apply(&[x])[0] >> s.read(0, &[])[0].min(ty.bits() - 1)).cast(Type::uint(8))]
+        let shift = w.map(seen, None, &[], |_, seen| vec![(seen[0] & seen[1]).trailing_zeros()]).columns[0];
+        let digits = w.map(elements, Some(key), &[], |s, x| {
+            vec![(s.apply(&[x])[0] >> s.scalar(shift).min(ty.bits() - 1)).cast(Type::uint(8))]
         });
         let split = w.add(Node::Split(array(&elements.shape, &[&digits.columns, &elements.columns])));
-        let left = w.map(seen, None, &[shift], |s, seen| {
-            vec![seen[0] & !(s.b.int(ty, 255) << s.read(0, &[])[0]), seen[1]]
-        });
+        let left =
+            w.map(seen, None, &[], |s, seen| vec![seen[0] & !(s.b.int(ty, 255) << s.scalar(shift)), seen[1]]);
         vec![array(&elements.shape, &[&split[1..]]), left]
     };
     let sorted = w.control(Flow::Loop, &[input.clone(), seen], [test, step]);

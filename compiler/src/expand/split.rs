@@ -1,4 +1,5 @@
-//! The passes of a filter, or of a step of a radix sort: see [`crate::kernel::Scatter`].
+//! The passes of a filter, or of a step of a radix sort. Each block counts its keys, a scan of the counts
+//! gives it its offsets, and it then places its elements: see [`crate::kernel::Scatter`].
 
 use std::sync::Arc;
 
@@ -11,10 +12,10 @@ use crate::kernel::Kernel;
 
 pub(super) struct Splitting {
     bins: u64,
-    /// What stores the keys, if they cannot be computed twice.
+    /// The pass that stores the keys, if they cannot be computed twice.
     keys: Option<usize>,
     counting: usize,
-    /// What sums the counts, if elements may be dropped.
+    /// The passes that sum the counts, if elements may be dropped.
     total: Option<Folding>,
     scanning: Scanning,
     offsets: usize,
@@ -45,7 +46,7 @@ impl Splitting {
         format!("{keys}a count of each block's keys, a scan of the counts{total}, then the placing")
     }
 
-    /// The number of elements that are left, and their columns.
+    /// Gives the number of elements that are left, and then their columns.
     pub fn run<S: Steps>(
         &self,
         run: Run<S>,

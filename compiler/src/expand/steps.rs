@@ -1,4 +1,5 @@
-//! The steps that the passes of an expansion are run by.
+//! What an expansion needs of a backend: allocating, launching and reading back. So the order of the passes
+//! is written once, for all backends.
 
 use smallvec::SmallVec;
 
@@ -14,7 +15,7 @@ pub trait Steps {
     /// A handle to one that has been.
     type Column: Clone;
 
-    /// Room for `count` elements of an output of a pass.
+    /// Allocates `count` elements for an output of a pass.
     fn allocate(&self, output: usize, ty: Type, count: u64) -> Result<Self::Buffer>;
 
     /// Runs a pass on outputs that are as long as its arguments say, and not all empty.

@@ -1,4 +1,5 @@
-//! Writes the nodes that stand for one node of a graph.
+//! A builder for passes that write new nodes into a graph. It makes closures, maps and controls from Rust
+//! closures, as the DSL does for users, so that an expansion reads like an array program.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -8,6 +9,7 @@ use indexmap::IndexSet;
 use crate::build::{Builder, Val, inline};
 use crate::graph::{Closure, Column, Flow, Graph, GraphBuilder, Node, Operands, Origin, Shape, View};
 use crate::ir::{Op, Site, Stage, Type};
+use crate::kernel::Fold;
 use crate::laws::Laws;
 
 /// A graph under construction. All that is added has one origin, which is [extended](Origin::extended).
@@ -19,7 +21,7 @@ pub(crate) struct Writer<'g> {
 /// The function of a closure under construction.
 pub(crate) struct Scope<'b> {
     pub b: &'b Builder,
-    /// The closure of the node that is being expanded, whose slots come first.
+    /// The user's closure that [`apply`](Self::apply) inlines. Its slots come first.
     own: Option<&'b Closure>,
     /// The arrays that it can read by their numbers.
     arrays: &'b [&'b View],
@@ -40,12 +42,12 @@ impl<'b> Scope<'b> {
         axes.map(|axis| self.b.op(Op::Coord(axis as u8), Type::U64, &[])).collect()
     }
 
-    /// An element of one of the arrays, whose index must be in bounds.
+    /// An element of one of the numbered arrays, whose index must be in bounds.
     pub fn read(&self, array: usize, index: &[Val<'b>]) -> Vec<Val<'b>> {
         self.at(self.arrays[array], index)
     }
 
-    /// The same of any array.
+    /// An element of an array, whose index must be in bounds.
     pub fn at(&self, array: &View, index: &[Val<'b>]) -> Vec<Val<'b>> {
         self.blaming(self.site, array, index)
     }
@@ -55,7 +57,7 @@ impl<'b> Scope<'b> {
         self.at(&array(&[], &[&[column]]), &[])[0]
     }
 
-    /// An element whose index may be out of bounds, which is then the fault of this site.
+    /// An element whose index may be out of bounds. A fault is blamed on `site`.
     pub fn blaming(&self, site: Site, array: &View, index: &[Val<'b>]) -> Vec<Val<'b>> {
         let read = |&column: &Column| {
             let slot = self.own.map_or(0, |own| own.reads.len())
@@ -97,6 +99,11 @@ pub(crate) fn array(shape: &[Column], columns: &[&[Column]]) -> View {
     View { shape: shape.into(), columns: columns.concat().into() }
 }
 
+/// A closure that gives the neutral element of a combiner, if that is made of known operations.
+pub(crate) fn neutral_of(combine: &Closure) -> Option<Closure> {
+    Fold::neutral(&combine.func).map(|func| Closure { func: func.into(), reads: Vec::new() })
+}
+
 impl<'g> Writer<'g> {
     pub fn new(builder: &'g mut GraphBuilder, origin: &'g Origin) -> Self {
         Self { builder, origin }
@@ -120,15 +127,11 @@ impl<'g> Writer<'g> {
         array(&[self.count(&view.shape)], &[&view.columns])
     }
 
-    /// A writer of the same graph for another origin.
-    pub fn with_origin<'w>(&'w mut self, origin: &'w Origin) -> Writer<'w> {
-        Writer { builder: self.builder, origin }
-    }
-
-    /// A writer for nodes that apply the second closure of the origin.
+    /// Writes nodes whose closure is made of the origin's second one, such as a seed, so that its faults get
+    /// the right lines.
     pub fn swapped<R>(&mut self, write: impl FnOnce(&mut Writer) -> R) -> R {
         let origin = self.origin.swapped();
-        write(&mut self.with_origin(&origin))
+        write(&mut Writer::new(self.builder, &origin))
     }
 
     /// A closure that gives zeros of these types.
@@ -170,19 +173,35 @@ impl<'g> Writer<'g> {
         array(&input.shape, &[&self.add(Node::Map { input: input.clone(), closure })])
     }
 
+    /// An array of `true`s that is never stored. Reading it checks an index against `shape`.
+    pub fn trues(&mut self, shape: &[Column]) -> View {
+        self.map(&array(shape, &[]), None, &[], |s, _| vec![s.b.bool(true)])
+    }
+
+    /// The sort key that is the first column of an array.
+    pub fn first_column_key(&self, elements: &View) -> Closure {
+        self.closure(&self.types(&elements.columns), None, &[], |_, x| vec![x[0]])
+    }
+
+    /// Folds each row of a one-column array with an associative and commutative `op`, from its `neutral`
+    /// element.
+    pub fn reduce(&mut self, input: View, op: Op, neutral: u64) -> Column {
+        let ty = self.builder.graph().ty(input.columns[0]);
+        let combine = self.closure(&[ty; 2], None, &[], |_, x| vec![x[0].binary(op, x[1])]);
+        let seed = Some(self.closure(&[], None, &[], |s, _| vec![s.b.bits(ty, neutral)]));
+        self.add(Node::Fold { input, combine, seed, laws: Laws::BOTH })[0]
+    }
+
     /// Whether an array of `bool`s has a true one.
     pub fn any(&mut self, flags: &View) -> View {
         let input = self.flattened(flags);
-        let combine = self.closure(&[Type::Bool; 2], None, &[], |_, x| vec![x[0] | x[1]]);
-        let seed = Some(self.zeros(&[Type::Bool]));
-        array(&[], &[&self.add(Node::Fold { input, combine, seed, laws: Laws::BOTH })])
+        array(&[], &[&[self.reduce(input, Op::Or, 0)]])
     }
 
     /// The greatest of an array of `u64`s, or 0.
     pub fn greatest(&mut self, sizes: &View) -> Column {
-        let (input, seed) = (self.flattened(sizes), Some(self.zeros(&[Type::U64])));
-        let combine = self.closure(&[Type::U64; 2], None, &[], |_, x| vec![x[0].max(x[1])]);
-        self.add(Node::Fold { input, combine, seed, laws: Laws::BOTH })[0]
+        let input = self.flattened(sizes);
+        self.reduce(input, Op::Max, 0)
     }
 
     /// The columns that one of two methods gives: the first if a test of some extents holds.
@@ -198,7 +217,8 @@ impl<'g> Writer<'g> {
         self.control(flow, &[holds], [&arms[0], &arms[1]]).remove(0).columns.into_vec()
     }
 
-    /// The columns of an array, unless one of its numbers `is_wrong`. A rare method then computes a node instead.
+    /// The columns of `results`, unless one of their numbers `is_wrong`. Then `method` computes `node`
+    /// instead, and is compiled only then.
     pub fn unless_any(
         &mut self,
         results: &View,

@@ -19,8 +19,8 @@ pub fn lower(func: &Func, target: &Target) -> Func {
     })
 }
 
-/// With every fourth bit of each factor, at most eight terms meet in one place of a product. Their carries stay
-/// within the three bits above it, which are masked away.
+/// With every fourth bit of each factor, at most eight terms meet in one place of a product. Their carries
+/// stay within the three bits above it, which are masked away.
 fn of_words<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
     let spaced = |x: Val<'b>, k: u32| (x & 0x1111_1111u32 << (k % 4)).cast(Type::U64);
     let part = |k: u32| {

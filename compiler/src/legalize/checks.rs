@@ -13,7 +13,8 @@ use crate::target::Target;
 /// `func` with a branch for each check that raises a flag of a scalar loop.
 pub fn lower(func: &Func, target: &Target) -> Func {
     let raised: FxHashMap<Value, [Value; 2]> = raised_flags(func).collect();
-    // A rewriter cannot copy vectors, and beside them a scalar loop takes only what they leave.
+    // A rewriter cannot copy vectors. In a function that has them, a scalar loop takes only the few elements
+    // that are left over anyway.
     if target.gpu().is_some() || raised.is_empty() || func.lanes() > 1 {
         return func.clone();
     }
@@ -45,7 +46,7 @@ fn raised_flags(func: &Func) -> impl Iterator<Item = (Value, [Value; 2])> {
     })
 }
 
-/// The test of a value that is an index if that is below some extent, and else 0.
+/// If `value` is `select(index < extent, index, 0)`, its test.
 fn checked_index(func: &Func, value: Value) -> Option<Value> {
     let (Op::Select, &[passes, index, other]) = (func[value].op, &func[value].args[..]) else {
         return None;

@@ -1,4 +1,12 @@
-//! Turns every operation into those that the target has.
+//! Legalisation: rewrites every operation as those that the target has, so that an emitter only picks
+//! instructions.
+//!
+//! Each module is one pass, and `pipeline.rs` puts them in order.
+//!
+//! - `faults` turns failed checks into flags, and `checks` turns some of those back into branches.
+//! - `records`, `limbs` and `subword` remove the types that the machine lacks.
+//! - `math`, `carryless`, `pairs` and `machine` expand the operations that it lacks.
+//! - `division`, `narrow` and `products` replace slow operations by faster ones.
 
 pub mod carryless;
 pub mod checks;

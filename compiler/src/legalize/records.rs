@@ -1,4 +1,5 @@
-//! Splits every record into its parts.
+//! Splits every record, such as a complex number, into its parts. This is scalar replacement of aggregates:
+//! later passes and the emitters see only plain numbers.
 
 use std::iter::zip;
 

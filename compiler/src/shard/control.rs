@@ -1,4 +1,5 @@
-//! Loops and branches. Their tests are the same on every process, and each body is a sharded program of its own.
+//! Loops and branches. Their tests are the same on every process, and each body is a sharded program of its
+//! own.
 
 use super::Action;
 use super::layout::Span;

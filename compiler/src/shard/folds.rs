@@ -1,23 +1,24 @@
-//! Folds and scans along an axis that is sharded, or that is the sharded one of an array which they read.
+//! The rules of folds and scans that need elements from other processes: those of a vector, sums of columns,
+//! and products.
 //!
-//! Partial totals are always combined in the order of their elements, unless the combiner is one known to commute.
-//! So integers and field elements get the same bits from any number of processes.
+//! Partial totals are always combined in the order of their elements, unless the combiner is known to
+//! commute. So integers and field elements get the same bits from any number of processes.
 
 use super::indices::Indices;
 use super::layout::{Block, Span, slab};
 use super::sharder::Sharder;
 use super::{Action, Purpose};
-use crate::expand::writer::array;
+use crate::expand::writer::{array, neutral_of};
 use crate::graph::{Closure, Collisions, Node, NodeId, View};
 use crate::ir::{Op, Type};
 use crate::kernel::Fold;
 use crate::laws::Laws;
 
-/// A product takes a right operand of up to so many elements in one round.
+/// A product fetches a right operand of up to this many elements in one round.
 const ONE_ROUND: u64 = 1 << 18;
 
 /// How the elements of a fold's rows are spread over the processes.
-enum Spread {
+enum Distribution {
     /// Each process has all that its own rows need, or gets it as any map would.
     Rows,
     /// Each has a part of every row, as for the sums of columns.
@@ -30,17 +31,14 @@ enum Spread {
 struct Combiner {
     closure: Closure,
     laws: Laws,
-    /// What it ignores, if it is made of known operations.
+    /// Its neutral element, if it is made of known operations.
     neutral: Option<Closure>,
 }
 
-/// A part of a product of floats may overflow where the whole does not.
+/// Whether each process may fold its own part of a row. A product of floats may not, since a part can
+/// overflow where the whole does not.
 pub(super) fn can_split(combine: &Closure, laws: Laws) -> bool {
     laws.allow_regrouping(&combine.func) && !Fold::multiplies_floats(&combine.func)
-}
-
-pub(super) fn neutral(combine: &Closure) -> Option<Closure> {
-    Fold::neutral(&combine.func).map(|func| Closure { func: func.into(), reads: Vec::new() })
 }
 
 impl Sharder<'_> {
@@ -52,15 +50,15 @@ impl Sharder<'_> {
         seed: Option<&Closure>,
     ) {
         let last = input.shape.len() - 1;
-        let spread = if last == 0 { Spread::Columns } else { self.spread(input) };
-        if matches!(spread, Spread::Rows) || !can_split(combine, laws) {
+        let distribution = if last == 0 { Distribution::Columns } else { self.distribution(input) };
+        if matches!(distribution, Distribution::Rows) || !can_split(combine, laws) {
             return if last == 0 { self.replicate(id) } else { self.along_rows(id) };
         }
         let laws = Laws { is_associative: true, ..laws };
-        let f = &Combiner { closure: self.whole_closure(combine), laws, neutral: neutral(combine) };
+        let f = &Combiner { closure: self.whole_closure(combine), laws, neutral: neutral_of(combine) };
         let seed = seed.map(|seed| self.whole_closure(seed));
-        let totals = match spread {
-            Spread::Both => self.in_rounds(input, f, seed),
+        let totals = match distribution {
+            Distribution::Both => self.in_rounds(input, f, seed),
             _ if last > 1 && f.neutral.is_some() => self.in_a_ring(input, f, seed),
             _ => self.by_partials(input, f, seed),
         };
@@ -68,9 +66,11 @@ impl Sharder<'_> {
         known.extend(totals.columns.into_iter().enumerate().map(|(k, column)| (id.column(k), column)));
     }
 
-    fn spread(&self, input: &View) -> Spread {
+    /// Finds along which axis of a fold's input the arrays that it is computed from are sharded.
+    fn distribution(&self, input: &View) -> Distribution {
         let last = input.shape.len() - 1;
-        // The highest rank of the arrays that are sharded along its rows, and of those along its columns.
+        // The highest rank among the arrays that are sharded along the first axis, and among those that are
+        // sharded along the folded one.
         let (mut ranks, mut has_halo) = ([0; 2], false);
         for id in self.producers(input) {
             let (true, Node::Map { closure, .. }) = (self.is_map_like(id, input), &self.graph.nodes[id])
@@ -93,10 +93,11 @@ impl Sharder<'_> {
             }
         }
         match ranks {
-            [0, columns] if columns > 0 => Spread::Columns,
-            // An operand of a lower rank, or the weights of a filter, take less room than a shard of the other.
-            [rows, columns] if columns >= rows.max(1) && !has_halo => Spread::Both,
-            _ => Spread::Rows,
+            [0, columns] if columns > 0 => Distribution::Columns,
+            // Otherwise the second operand is fetched whole: one of a lower rank, or the weights of a filter,
+            // take less room than a shard of the first.
+            [rows, columns] if columns >= rows.max(1) && !has_halo => Distribution::Both,
+            _ => Distribution::Rows,
         }
     }
 
@@ -111,11 +112,12 @@ impl Sharder<'_> {
         }
     }
 
-    /// The totals of some rows under one more axis, whose extent is 0 if the rows are empty and else 1.
+    /// The totals of some rows, with a new first axis of extent 1. If the rows are empty, that extent is 0,
+    /// so no neutral element is needed.
     fn totals_if_any(&mut self, rows: &View, f: &Combiner) -> View {
         let count = self.calculate(&rows.shape[rows.shape.len() - 1..], |len| len[0].min(1));
         let shape = array(&[&[count], &rows.shape[..]].concat(), &[]);
-        let input = self.w().map(&shape, None, &[rows], |s, _| s.read(0, &s.coords(1..shape.shape.len())));
+        let input = self.w().map(&shape, None, &[], |s, _| s.at(rows, &s.coords(1..shape.shape.len())));
         self.totals(input, f, f.neutral.clone())
     }
 
@@ -141,14 +143,14 @@ impl Sharder<'_> {
             &wanted,
             Purpose::Summary,
         );
-        let rows = self.w().map(&array(&[&all.shape[1..], &[count]].concat(), &[]), None, &[&all], |s, _| {
-            s.read(0, &[s.coords(last..last + 1), s.coords(0..last)].concat())
+        let rows = self.w().map(&array(&[&all.shape[1..], &[count]].concat(), &[]), None, &[], |s, _| {
+            s.at(&all, &[s.coords(last..last + 1), s.coords(0..last)].concat())
         });
         self.totals(rows, f, seed)
     }
 
-    /// The same where the partial totals of all rows would be a whole result. In each round a process folds those
-    /// of one other's rows.
+    /// The same where every process's partial totals would be as large as the whole result. In each round, a
+    /// process folds its part of one other process's rows, and sends the totals there.
     fn in_a_ring(&mut self, input: &View, f: &Combiner, seed: Option<Closure>) -> View {
         let (last, count, shape) =
             (input.shape.len() - 1, self.processes, &input.shape[..input.shape.len() - 1]);
@@ -172,7 +174,8 @@ impl Sharder<'_> {
         totals
     }
 
-    /// Each process folds its own rows, a stretch of the folded axis at a time.
+    /// Each process folds its own rows. It takes the folded axis in rounds, and so fetches only a part of the
+    /// other operand at a time.
     fn in_rounds(&mut self, input: &View, f: &Combiner, seed: Option<Closure>) -> View {
         let (last, count, extents) = (input.shape.len() - 1, self.processes, self.extents(&input.shape));
         let size = self.w().count(&extents[1..]);
@@ -201,7 +204,7 @@ impl Sharder<'_> {
         totals.expect("there is a process")
     }
 
-    /// Some totals, each combined in place with the later one at its position. There may be none of those.
+    /// Combines each total in place with the `later` one at its position. `later` may be empty.
     fn merged(&mut self, totals: &View, later: &View, f: &Combiner) -> View {
         let w = &mut self.w();
         let (base, later) = (w.flattened(totals), w.flattened(later));
@@ -214,7 +217,8 @@ impl Sharder<'_> {
         array(&totals.shape, &[&w.add(node)])
     }
 
-    /// Each process scans its part of a vector, and puts the total of the earlier parts in front of each result.
+    /// Each process scans its part of a vector, and puts the total of the earlier parts in front of each
+    /// result.
     pub fn scan(&mut self, id: NodeId, input: &View, combine: &Closure, laws: Laws) {
         if !can_split(combine, laws) {
             return self.replicate(id);
@@ -230,17 +234,17 @@ impl Sharder<'_> {
         let (len, scanned) = (own.shape[0], scan(self, own));
         let count = self.calculate(&[len], |len| len[0].min(1));
         let total =
-            self.w().map(&array(&[count], &[]), None, &[&scanned], |s, _| s.read(0, &[s.scalar(len) - 1]));
+            self.w().map(&array(&[count], &[]), None, &[], |s, _| s.at(&scanned, &[s.scalar(len) - 1]));
         let (held, all) = self.offsets(count);
         let totals = self.fetch(&total, held, &[all], &smallvec::smallvec![None], Purpose::Summary);
         let running = scan(self, totals);
         let types = self.w().types(&running.columns);
-        let before = self.w().map(&array(&[], &[&[held.start]]), None, &[&running], |s, place| {
+        let before = self.w().map(&array(&[], &[&[held.start]]), None, &[], |s, place| {
             let zeros = || types.iter().map(|&ty: &Type| s.b.int(ty, 0)).collect();
-            s.b.branch(place[0].equals(0), zeros, || s.read(0, &[place[0] - 1]))
+            s.b.branch(place[0].equals(0), zeros, || s.at(&running, &[place[0] - 1]))
         });
-        let results = self.w().map(&scanned, Some(&f), &[&before], |s, x| {
-            s.b.branch(s.scalar(held.start).equals(0), || x.to_vec(), || s.apply(&[&s.read(0, &[]), x]))
+        let results = self.w().map(&scanned, Some(&f), &[], |s, x| {
+            s.b.branch(s.scalar(held.start).equals(0), || x.to_vec(), || s.apply(&[&s.at(&before, &[]), x]))
         });
         self.define_all(id, &results.columns);
     }

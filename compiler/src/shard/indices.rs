@@ -1,4 +1,5 @@
-//! What the indices of a closure's reads depend on.
+//! Finds what each index in a closure depends on. That decides whether its read can be served by a window, or
+//! must be gathered.
 
 use cranelift_entity::SecondaryMap;
 use indexmap::IndexSet;
@@ -19,7 +20,7 @@ pub(super) struct Dependence {
     axes: u16,
     /// Whether it comes from the elements of an array, or jumps about as the coordinates advance.
     pub is_irregular: bool,
-    /// Whether it has a multiple of a coordinate, so that its remainders jump about.
+    /// Whether a coordinate in it is multiplied, so that a remainder of it would jump about.
     is_scaled: bool,
 }
 
@@ -47,7 +48,8 @@ pub(super) struct Indices {
     pub reads: Vec<(Value, bool)>,
     /// For each value, a number that those with the same formula share. A traced closure has had no CSE.
     pub formulas: SecondaryMap<Value, usize>,
-    /// The same for formulas that differ only in small constants.
+    /// The same, but formulas that differ only in small constants share a number too. Such reads are
+    /// neighbours in a stencil, and share a window.
     pub neighbourhoods: SecondaryMap<Value, usize>,
 }
 

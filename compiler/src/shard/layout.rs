@@ -1,8 +1,8 @@
 //! Which rows each process holds, and how it gets any other block of an array.
 //!
-//! The partition belongs to the first extent and not to the array, so arrays of one shape lie alike and zip with
-//! no communication. An argument or a filter gives its extent the partition that it comes with. A flattened array
-//! keeps its elements where they are, and any other extent is split evenly.
+//! A partition belongs to a first extent and not to an array. So arrays of one shape are partitioned alike,
+//! and zip with no communication. An argument or a filter gives its extent the partition that it comes with.
+//! A flattened array keeps its elements where they are, and any other extent is split evenly.
 
 use smallvec::SmallVec;
 
@@ -22,7 +22,7 @@ pub(super) struct Span {
 /// A part of an array: for each axis a span, or else all of it.
 pub(super) type Block = SmallVec<[Option<Span>; 3]>;
 
-/// The block that has a span of one axis.
+/// The block that has a span of one axis, and all of the others.
 pub(super) fn slab(rank: usize, axis: usize, span: Span) -> Block {
     (0..rank).map(|k| (k == axis).then_some(span)).collect()
 }
@@ -33,7 +33,7 @@ pub(super) fn shape_within(extents: &[Column], block: &Block) -> Shape {
 }
 
 impl Sharder<'_> {
-    /// A single value, under the one name that all equal extents get.
+    /// A single value in the local graph. Extents that are known to be equal give the same column.
     pub fn extent(&mut self, scalar: Column) -> Column {
         self.whole(self.equal.class(scalar))
     }
@@ -75,7 +75,7 @@ impl Sharder<'_> {
         span
     }
 
-    /// As [`even_share`](super::even_share).
+    /// Computes [`even_share`](super::even_share) at run time.
     pub fn share(&mut self, rows: Column, process: Column) -> Span {
         let count = self.processes;
         let start = self.calculate(&[rows, process], |x| x[0] / count * x[1] + x[1].min(x[0] % count));
@@ -83,18 +83,20 @@ impl Sharder<'_> {
         Span { start, len }
     }
 
-    /// The positions of the elements in some rows with these other extents.
+    /// The row-major positions of the elements in some rows. `inner` has the other extents.
     pub fn positions(&mut self, rows: Span, inner: &[Column]) -> Span {
         let [start, len] = [rows.start, rows.len].map(|count| self.w().count(&[&[count], inner].concat()));
         Span { start, len }
     }
 
-    /// Arrays with one root and equally many elements have the same positions on each process.
+    /// The first extent before any flattening. Arrays with one root and equally many elements hold the same
+    /// positions on each process.
     fn root(&self, extent: Column) -> Column {
         let class = self.equal.class(extent);
         self.flattened.get(&class).copied().unwrap_or(class)
     }
 
+    /// The block of this process in an array of this shape.
     pub fn own_block(&mut self, shape: &[Column]) -> Block {
         shape.first().map_or_else(Block::new, |&first| slab(shape.len(), 0, self.partition(first)))
     }
@@ -105,6 +107,7 @@ impl Sharder<'_> {
         self.block(view, &block)
     }
 
+    /// A block of an array, which is fetched if this process does not hold it.
     pub fn block(&mut self, view: &View, block: &Block) -> View {
         let shape = shape_within(&self.extents(&view.shape), block);
         View {
@@ -159,13 +162,16 @@ impl Sharder<'_> {
 
     /// A block of an array of the local graph.
     pub fn slice(&mut self, whole: &View, block: &Block) -> View {
-        self.w().map(&array(&shape_within(&whole.shape, block), &[]), None, &[whole], |s, _| {
+        self.w().map(&array(&shape_within(&whole.shape, block), &[]), None, &[], |s, _| {
             let index = s.coords(0..block.len()).into_iter().zip(block);
-            s.read(0, &Vec::from_iter(index.map(|(k, span)| span.map_or(k, |span| k + s.scalar(span.start)))))
+            s.at(
+                whole,
+                &Vec::from_iter(index.map(|(k, span)| span.map_or(k, |span| k + s.scalar(span.start)))),
+            )
         })
     }
 
-    /// A block of an array with these `extents`, of which this process has the `rows` in `own`.
+    /// Fetches a block of an array with these `extents`. This process holds its `rows` in `own`.
     pub fn fetch(
         &mut self,
         own: &View,
@@ -183,7 +189,8 @@ impl Sharder<'_> {
         View { shape, columns }
     }
 
-    /// Where so many rows of each process lie when they are put end to end, and the number of all.
+    /// Given that this process has `len` rows, their span among those of all processes in order, and the
+    /// total.
     pub fn offsets(&mut self, len: Column) -> (Span, Column) {
         let sums = self.exchange(Action::Offsets, &[len], &[], 2);
         (Span { start: sums[0], len }, sums[1])
@@ -208,8 +215,9 @@ impl Sharder<'_> {
         self.shards.insert(column, shard);
     }
 
-    /// Gives a node a length, and then columns that have the vectors of all processes in order.
-    pub fn end_to_end(&mut self, id: NodeId, own: &View) {
+    /// Defines a node whose array is the concatenation of every process's `own`. Its first column is the
+    /// total length.
+    pub fn concatenate_shards(&mut self, id: NodeId, own: &View) {
         let (rows, len) = self.offsets(own.shape[0]);
         self.wholes.insert(id.column(0), len);
         self.partitions.insert(id.column(0), rows);

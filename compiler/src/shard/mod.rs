@@ -1,27 +1,32 @@
 //! Sharding: turns a traced graph into one program that every process of a cluster runs on its own rows.
 //!
-//! Every array is sharded on its first axis, and single values are the same everywhere. Each node has a rule that
-//! writes its local part, and the *collectives* that bring in what other processes hold. The result is cut into
-//! *stages* between the collectives. A stage is an ordinary graph, so any backend fuses and runs it.
+//! Every array is sharded on its first axis, and single values are replicated. Each node has a rule that
+//! writes its local part, and the *collectives* that bring in what other processes hold. The result is cut
+//! into *stages* between the collectives. A stage is an ordinary graph, so any backend fuses and runs it.
 //!
+//! - `transforms` and `transposes` first rewrite the graph so that it needs less communication.
 //! - `sharder` has the state of the pass, and `layout` says which rows are where.
-//! - `maps`, `folds`, `moves` and `control` have the rules. `transforms` and `transposes` first rewrite the graph.
-//! - `indices` says what the reads of a closure depend on, `reach` finds at run time what they touch, and `reads`
-//!   points them at that.
-//! - `stages` does the cutting.
+//! - `maps`, `folds`, `moves` and `control` have the rules, which write the `local` graph.
+//! - `indices` says what the reads of a closure depend on. `windows` and `gathers` bring in their elements,
+//!   `reach` finds a window at run time, and `reads` rewrites the closure to use them.
+//! - `schedule` assigns the nodes to stages, and `stages` makes the steps of the program.
 
 mod control;
 mod folds;
+mod gathers;
 mod indices;
 mod layout;
+mod local;
 mod maps;
 mod moves;
 mod reach;
 mod reads;
+mod schedule;
 mod sharder;
 mod stages;
 mod transforms;
 mod transposes;
+mod windows;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -35,7 +40,7 @@ use crate::{Line, Name, Result};
 /// Numbers a value that a process keeps from one step to a later one.
 pub type Slot = usize;
 
-/// The operands or the results of something.
+/// The operands or the results of a step or of a program.
 #[derive(Debug, Clone, Default)]
 pub struct Values {
     /// Single values, as words on the host.
@@ -44,8 +49,8 @@ pub struct Values {
     pub columns: Vec<Slot>,
 }
 
-/// A program for every process. The last scalars of its parameters and of its results are two for each column:
-/// the first row that this process holds, and the number of its rows.
+/// A program for every process. The last scalars of its parameters and of its results are two for each
+/// column: the first row that this process holds, and the number of its rows.
 pub struct Sharded {
     /// The type of each slot. The first has the number of the process.
     pub types: Vec<Type>,
@@ -73,23 +78,23 @@ pub struct Step {
 
 /// What a [`Step`] does. Wherever a range is passed, it is a start and a length.
 pub enum Action {
-    /// Runs a graph on this process. Its one output has the scalars for a shape.
+    /// Runs a graph on this process. It has one output, whose shape lists the scalar results.
     Stage(Graph, Signature),
     /// Finds on this process the windows that a closure reads.
     Reach(Arc<Reach>),
     /// Takes a count. Gives the sum of those of the earlier processes, and that of all.
     Offsets,
-    /// Takes a range. Gives that of the process which is so many places on, in a ring.
+    /// Takes a range. Gives the range of the process that is this many places further on, in a ring.
     Neighbour(u64),
-    /// Takes a shape, the range of rows that this process holds, and a range along each axis. Gives that block of
-    /// each column. Its rows may run past the last and on from the first.
+    /// Takes a shape, the range of rows that this process holds, and a range along each axis. Gives that
+    /// block of each column. The range of rows may wrap from the last row to the first.
     Fetch(Purpose),
-    /// Takes the first key that this process owns, a column of unsigned keys, and other columns. Sends each element
-    /// to the last process whose first key is not greater than its own. Gives the number that arrive, and the other
-    /// columns of those, in the order of their senders.
+    /// Takes the first key that this process owns, a column of unsigned keys, and other columns. Sends each
+    /// element to the last process whose first key is not greater than its own. Gives the number that arrive,
+    /// and the other columns of those, in the order of their senders.
     Route,
-    /// Takes the range of positions that this process holds, a column of positions, and other columns. Gives the
-    /// element of each of those at each position, and any value for a position that nobody holds.
+    /// Takes the range of positions that this process holds, a column of positions, and other columns. Gives
+    /// the element of each of those at each position, and any value for a position that nobody holds.
     Gather,
     /// A loop or a branch. Its operands and its results are laid out as those of its bodies are.
     Control(Flow, Box<[Sharded; 2]>),
@@ -98,7 +103,7 @@ pub enum Action {
 /// Why a block is [fetched](Action::Fetch).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Purpose {
-    /// An array is to be split as another is.
+    /// An array must be partitioned as another is.
     Alignment,
     /// The rows beside those of this process are read.
     Halo,
@@ -106,11 +111,11 @@ pub enum Purpose {
     Window,
     /// It has something small from each process, such as a partial total.
     Summary,
-    /// No rule keeps the array in parts.
+    /// No rule can keep the array sharded, so every process gets all of it.
     Whole,
 }
 
-/// The program for so many `processes`. `is_whole` says for each input whether every process has all of it.
+/// Shards `graph` among `processes`. `is_whole` says for each input whether every process has all of it.
 pub fn shard(graph: &Graph, signature: &Signature, is_whole: &[bool], processes: u64) -> Result<Sharded> {
     let origin = graph.origins.values().next().cloned();
     let origin =
@@ -118,7 +123,7 @@ pub fn shard(graph: &Graph, signature: &Signature, is_whole: &[bool], processes:
     sharder::shard(graph, (signature, is_whole), processes, &origin, &|outputs| outputs.to_vec())
 }
 
-/// The rows of a process where nothing else decides them.
+/// The rows of a process under the default partition, in which shards differ by at most one row.
 pub fn even_share(rows: u64, process: u64, processes: u64) -> Range<u64> {
     let start = |process: u64| rows / processes * process + process.min(rows % processes);
     start(process)..start(process + 1)

@@ -9,7 +9,7 @@ use crate::expand::writer::Scope;
 use crate::graph::{Closure, Column, Shape, View};
 use crate::ir::{Op, Site, Stmt, Type, Value};
 
-/// The part of a block that an element is in, in the order of the [pieces](Source::Windows) of a halo.
+/// The part of a block that an element is in. The order is that of the [windows](Source::Windows) of a halo.
 #[derive(Clone, Copy)]
 pub(super) enum Side {
     Interior,
@@ -19,27 +19,29 @@ pub(super) enum Side {
 
 /// Where one read finds its element.
 pub(super) enum Source {
-    /// In a local array. Along some of its axes, the index is the local coordinate along one of the closure's.
+    /// In a local array. For each of its axes there may be an axis of the closure, whose local coordinate is
+    /// then the index.
     Direct(View, Vec<Option<usize>>),
-    /// In the piece for the interior, or else in that for the start or for the end of the block.
-    Windows(Vec<Piece>),
-    /// In a further parameter. Reading the array of `true`s beside it checks the index.
+    /// In a window. A halo has three: for the interior, and for the start and the end of the block.
+    Windows(Vec<LocalBlock>),
+    /// In an extra parameter with this number. Reading the array of `true`s checks the index.
     Gathered(usize, View),
-    /// Nowhere yet.
+    /// It has not been gathered yet.
     Pending,
 }
 
 /// A block of an array, in a local one.
-pub(super) struct Piece {
+pub(super) struct LocalBlock {
     pub local: View,
     pub block: Block,
-    /// The array of all coordinates. Reading it checks an index, and words a fault as the whole array would.
+    /// An array of the whole shape whose elements are their own indices. Reading it checks an index, and
+    /// reports a fault with the extents that the user knows. The interior needs none.
     pub checked: Option<View>,
-    /// Whether its rows may run past the last and on from the first.
+    /// Whether its rows may wrap from the last row of the array to the first.
     pub wraps: bool,
 }
 
-/// A closure on its way to a block.
+/// A closure with the block that it runs on, and the source of each read.
 pub(super) struct Localised {
     pub closure: Closure,
     pub block: Block,
@@ -49,13 +51,14 @@ pub(super) struct Localised {
 }
 
 impl Localised {
+    /// The array that a read indexes, in the traced graph.
     pub fn array(&self, read: Value) -> &(Column, Shape) {
         let Op::Read { slot, .. } = self.closure.func[read].op else { unreachable!("it is a read") };
         &self.closure.reads[slot as usize]
     }
 
-    /// The results of the closure, or else the index of one of its reads. That is computed whether the closure
-    /// would need it or not, and so with no branch around it and no fault.
+    /// The results of the closure or, with `index_of`, the index of that read. An index is computed whether
+    /// or not the closure would need it, so branches become selects and faults are ignored.
     pub fn emit<'b>(&self, s: &Scope<'b>, params: &[Val<'b>], index_of: Option<Value>) -> Vec<Val<'b>> {
         let coords = s.coords(0..self.block.len());
         let side = |side| self.emit_side(s, (&coords, params), index_of, side);
@@ -65,7 +68,7 @@ impl Localised {
         s.b.branch(coords[axis].lt(s.scalar(start)), || side(Side::Start), later)
     }
 
-    /// The same at some coordinates of the block, which are on this side.
+    /// The same at given coordinates of the block, which lie on this `side`.
     pub fn emit_side<'b>(
         &self,
         s: &Scope<'b>,
@@ -73,9 +76,10 @@ impl Localised {
         index_of: Option<Value>,
         side: Side,
     ) -> Vec<Val<'b>> {
-        let (func, is_total, mut index) = (&*self.closure.func, index_of.is_some(), None);
-        // The interior stays within its rows anyway, but only a clamp lets its checks be proved. One on each index
-        // suits the regions of a stencil. Within a loop that would be a gather, so there the coordinate has it.
+        let (func, ignores_faults, mut index) = (&*self.closure.func, index_of.is_some(), None);
+        // The interior stays within this process's rows, but its bounds checks can be proved only with a
+        // clamp. A clamp on each index is the form that the schedule of a stencil recognises. In a loop it
+        // would make the loads gathers, so there the coordinate is clamped instead.
         let (clamps_index, coords) = (!func.body.has_loop(), &mut coords.to_vec());
         if let (Side::Interior, false, Some((axis, [start, end]))) = (side, clamps_index, self.interior) {
             coords[axis] = coords[axis].max(s.scalar(start)).min(s.scalar(end) - 1);
@@ -83,7 +87,7 @@ impl Localised {
         let mut rewriter = Rewriter::new(s.b, func);
         rewriter.define_each(&func.params, params);
         func.body.walk(&mut |stmt| {
-            let branch = matches!(stmt, Stmt::If(_)) && is_total;
+            let branch = matches!(stmt, Stmt::If(_)) && ignores_faults;
             rewriter.speculated.extend(stmt.outputs().first().copied().filter(|_| branch))
         });
         let results = rewriter.block(&func.body, &mut |rewriter, value| {
@@ -94,9 +98,9 @@ impl Localised {
                     let (own, span) = (coords[usize::from(axis)], self.block[usize::from(axis)]);
                     span.map_or(own, |span| own + s.scalar(span.start))
                 }
-                Op::NonZero(_) if is_total => args()[0],
+                Op::NonZero(_) if ignores_faults => args()[0],
                 Op::Read { site, .. } => {
-                    Read { s, coords, params, ty: inst.ty, site, is_total, clamps_index }.from(
+                    Read { s, coords, params, ty: inst.ty, site, ignores_faults, clamps_index }.emit(
                         &self.sources[&value],
                         args(),
                         side,
@@ -118,17 +122,17 @@ struct Read<'a, 'b> {
     params: &'a [Val<'b>],
     ty: Type,
     site: Site,
-    is_total: bool,
+    ignores_faults: bool,
     clamps_index: bool,
 }
 
 impl<'b> Read<'_, 'b> {
-    fn from(&self, source: &Source, mut index: Vec<Val<'b>>, side: Side) -> Val<'b> {
-        let Self { s, site, is_total, .. } = *self;
+    fn emit(&self, source: &Source, mut index: Vec<Val<'b>>, side: Side) -> Val<'b> {
+        let Self { s, site, ignores_faults, .. } = *self;
         let zero = || s.b.int(self.ty, 0);
         let local = match source {
             Source::Pending => return zero(),
-            Source::Gathered(param, _) if is_total => return self.params[*param],
+            Source::Gathered(param, _) if ignores_faults => return self.params[*param],
             Source::Gathered(param, trues) => {
                 return s.blaming(site, trues, &index)[0].select(self.params[*param], zero());
             }
@@ -138,9 +142,10 @@ impl<'b> Read<'_, 'b> {
                 }
                 local
             }
-            Source::Windows(pieces) => {
-                let Piece { local, block, checked, wraps } = &pieces[(side as usize).min(pieces.len() - 1)];
-                if let Some(checked) = checked.as_ref().filter(|_| !is_total) {
+            Source::Windows(blocks) => {
+                let LocalBlock { local, block, checked, wraps } =
+                    &blocks[(side as usize).min(blocks.len() - 1)];
+                if let Some(checked) = checked.as_ref().filter(|_| !ignores_faults) {
                     index = s.blaming(site, checked, &index);
                 }
                 if let (true, Some(checked), Some(rows)) = (wraps, checked, block[0]) {
@@ -157,7 +162,7 @@ impl<'b> Read<'_, 'b> {
                 local
             }
         };
-        if !is_total {
+        if !ignores_faults {
             return s.blaming(site, local, &index)[0];
         }
         let is_within = index.iter().zip(&local.shape).map(|(index, &extent)| index.lt(s.scalar(extent)));

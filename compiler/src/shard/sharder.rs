@@ -1,14 +1,14 @@
 //! The state of the sharding pass, and its walk over the graph.
 //!
-//! It writes one *local* graph, in which the results of each collective are further parameters. A column of the
-//! traced graph may have a shard there, a copy of the whole, or both. What no result needs is dropped when the
-//! local graph is cut, so the rules add whatever might be of use.
+//! It writes one [local](super::local) graph. A column of the traced graph may have a shard there, a copy of
+//! the whole, or both. Whatever no result needs is dropped when the local graph is cut into stages, so a rule
+//! may add anything that might be of use.
 
 use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
 
 use super::layout::{Block, Span};
-use super::stages::{Exchange, Local};
+use super::local::{Exchange, Local};
 use super::{Action, Sharded, transforms, transposes};
 use crate::build::Val;
 use crate::expand::writer::{Writer, array};
@@ -19,17 +19,18 @@ use crate::graph::{
 use crate::ir::Type;
 use crate::{Error, ErrorKind, Result};
 
-/// The most that an element may cost for every process to compute whichever it reads.
+/// The greatest cost of an element of a map that each process computes again rather than fetch.
 pub(super) const MOST_REPEATED_COST: usize = 24;
 
+/// The pass over one graph. Its maps take columns of the traced graph to columns of the local one.
 pub(super) struct Sharder<'g> {
     pub graph: &'g Graph,
     pub shapes: Shapes,
-    /// Only the extents that are checked before any array is computed.
+    /// The extents that are known to be equal. Only checks that run before any array is computed count.
     pub equal: EqualExtents,
     pub processes: u64,
     pub local: Local,
-    /// That of the node in hand, [extended](Origin::extended).
+    /// The origin of the node that is being sharded, [extended](Origin::extended).
     pub origin: Origin,
     /// The columns that need no communication: single values, constants and cheap maps of those.
     pub wholes: FxHashMap<Column, Column>,
@@ -37,15 +38,16 @@ pub(super) struct Sharder<'g> {
     pub costs: FxHashMap<NodeId, usize>,
     /// The nodes that differ among processes, since they are within a [part](Node::Part).
     private: EntitySet<NodeId>,
-    /// The rows of this process, of the shape that a column was made with.
+    /// This process's rows of each column, in the shape that the column was made with.
     pub shards: FxHashMap<Column, Column>,
-    /// Any other part of a column, seen with some shape.
+    /// The blocks of columns that have been computed or fetched so far, by the shape that they were seen in.
     pub blocks: FxHashMap<(Column, Shape, Block), Column>,
     /// The rows of this process in every array with a first extent.
     pub partitions: FxHashMap<Column, Span>,
-    /// For a count, the extent whose partition its own follows.
+    /// For the extent of a flattened array, the first extent of the original, whose partition it follows.
     pub flattened: FxHashMap<Column, Column>,
-    /// What must be computed before the next collective, so that the one before it has left no memory in use.
+    /// Columns that must be computed before the next collective. That keeps the rounds of a fold in order, so
+    /// only one round's operand is in memory at a time.
     pub after: Vec<Column>,
 }
 
@@ -66,7 +68,8 @@ fn rewritten(graph: &Graph, mut builder: GraphBuilder) -> Graph {
     builder.finish(outputs)
 }
 
-/// `arrays` gives the results of the graph as arrays.
+/// Shards a program or the body of a control. `arrays` turns the outputs of the graph into the arrays that
+/// they stand for.
 pub(super) fn shard(
     graph: &Graph,
     (signature, is_whole): (&Signature, &[bool]),
@@ -116,7 +119,7 @@ impl Sharder<'_> {
         Writer::new(&mut self.local.builder, &self.origin)
     }
 
-    /// A single value from some others of the local graph.
+    /// Adds a function of some single values to the local graph.
     pub fn calculate(&mut self, scalars: &[Column], f: impl for<'b> FnOnce(&[Val<'b>]) -> Val<'b>) -> Column {
         self.w().map(&array(&[], &[scalars]), None, &[], |_, scalars| vec![f(scalars)]).columns[0]
     }
@@ -125,7 +128,7 @@ impl Sharder<'_> {
         self.w().map(&View::default(), None, &[], |s, _| vec![s.b.bits(Type::U64, value)]).columns[0]
     }
 
-    /// Adds a collective, and gives so many `u64`s as its scalar results.
+    /// Adds a collective whose scalar results are this many `u64`s, and gives those.
     pub fn exchange(
         &mut self,
         action: Action,
@@ -145,11 +148,11 @@ impl Sharder<'_> {
         results: &[Type],
     ) -> Vec<Column> {
         let mut operands = View::default();
-        operands.shape.extend(scalars.iter().map(|&scalar| self.in_form(&[], scalar, true)));
+        operands.shape.extend(scalars.iter().map(|&scalar| self.as_operand(&[], scalar, true)));
         for view in arrays {
             operands
                 .columns
-                .extend(view.columns.iter().map(|&column| self.in_form(&view.shape, column, false)));
+                .extend(view.columns.iter().map(|&column| self.as_operand(&view.shape, column, false)));
         }
         let shape = Shape::from_iter(results.iter().map(|&ty| self.local.scalar(ty, &self.origin)));
         let (results, operation) = (array(&shape, &[]), self.origin.operation());
@@ -170,8 +173,9 @@ impl Sharder<'_> {
         column
     }
 
-    /// One element may be an array or a single value, and a step takes it as just one of them.
-    fn in_form(&mut self, shape: &[Column], column: Column, is_scalar: bool) -> Column {
+    /// A column as a step takes it: as a scalar, or as an array. A column of one element may have been made
+    /// as either, and is copied if it is the wrong one.
+    fn as_operand(&mut self, shape: &[Column], column: Column, is_scalar: bool) -> Column {
         if self.local.is_scalar(column) == is_scalar {
             return column;
         }
@@ -179,7 +183,7 @@ impl Sharder<'_> {
         self.w().map(&array(&shape, &[&[column]]), None, &[], |_, x| x.to_vec()).columns[0]
     }
 
-    /// The same closure, which reads whole arrays.
+    /// The closure in the local graph, where it reads whole copies of its arrays.
     pub fn whole_closure(&mut self, closure: &Closure) -> Closure {
         closure.renamed(&mut |column, is_scalar| self.whole_or_extent(column, is_scalar))
     }
@@ -226,7 +230,8 @@ impl Sharder<'_> {
         early
     }
 
-    /// Adds the parameter for an input, of which this process has some rows or else all.
+    /// Adds the parameter for an input. This process holds these `rows` of it, or all of it if there are
+    /// none.
     fn input(&mut self, input: Column, rows: Option<Span>) -> Column {
         let shape = self.shapes.of(self.graph, input);
         let mut own = Shape::from_iter(shape.iter().map(|extent| self.wholes[extent]));
@@ -300,9 +305,10 @@ impl Sharder<'_> {
         self.define_all(id, &columns);
     }
 
+    /// The exit of `map_parts`: each process's own result is its shard.
     fn join_parts(&mut self, id: NodeId, input: &View) {
         let part = input.renamed(&mut |column, is_scalar| self.whole_or_extent(column, is_scalar));
-        self.end_to_end(id, &part);
+        self.concatenate_shards(id, &part);
     }
 
     /// The scalars and the columns of the results, as a [`Sharded`] program gives them.
@@ -317,13 +323,13 @@ impl Sharder<'_> {
         let mut results = View::default();
         for scalar in joined(arrays).shape {
             let scalar = self.extent(scalar);
-            results.shape.push(self.in_form(&[], scalar, true));
+            results.shape.push(self.as_operand(&[], scalar, true));
         }
         for view in arrays.iter().filter(|view| !view.shape.is_empty()) {
             let (own, rows) = (self.own_rows(view), self.partition(view.shape[0]));
             for &column in &own.columns {
-                results.columns.push(self.in_form(&own.shape, column, false));
-                results.shape.extend([rows.start, rows.len].map(|scalar| self.in_form(&[], scalar, true)));
+                results.columns.push(self.as_operand(&own.shape, column, false));
+                results.shape.extend([rows.start, rows.len].map(|scalar| self.as_operand(&[], scalar, true)));
             }
         }
         Ok(results)

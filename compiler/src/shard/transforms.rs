@@ -1,8 +1,8 @@
 //! Rewrites the transform of one long vector as transforms of the rows of a matrix, by Bailey's four steps.
 //!
-//! With `n = n1·n2`, `j = j1·n2 + j2` and `k = k2·n1 + k1`, the sum over `j` is one over `j1`, a factor `w^(j2·k1)`,
-//! and a sum over `j2`. The transposes between them are ordinary maps, which sharding turns into all-to-alls.
-//! Bit-reversed order spares the transpose at its end, since reversing `k` swaps `k1` and `k2`.
+//! With `n = n1·n2`, `j = j1·n2 + j2` and `k = k2·n1 + k1`, the sum over `j` is one over `j1`, a factor
+//! `w^(j2·k1)`, and a sum over `j2`. The transposes between them are ordinary maps, which sharding turns into
+//! all-to-alls. Bit-reversed order spares the transpose at its end, since reversing `k` swaps `k1` and `k2`.
 
 use std::f64::consts::FRAC_PI_2;
 
@@ -16,7 +16,7 @@ use crate::graph::{Column, Lifetime, Node, Rule, View};
 use crate::ir::{MathFn, Op, Type};
 use crate::transform::{Domain, Transform};
 
-/// The transform of a vector, with this length, by transforms of rows.
+/// The transform of a vector, computed by transforms of rows. `len` is the length of the result.
 pub(super) fn split(w: &mut Writer, input: &View, transform: &Transform, len: Column) -> View {
     match transform.domain {
         Domain::Real(float) => of_reals(w, input, (float, transform.is_inverse), len),
@@ -24,19 +24,19 @@ pub(super) fn split(w: &mut Writer, input: &View, transform: &Transform, len: Co
     }
 }
 
-/// By the complex transform of the same length.
+/// A real transform, by the complex transform of the same length.
 fn of_reals(w: &mut Writer, input: &View, (float, is_inverse): (Type, bool), len: Column) -> View {
     let transform =
         Transform { domain: Domain::Complex, is_inverse, is_reversed: [false; 2], is_down_columns: false };
     if !is_inverse {
         let points = w.map(input, None, &[], |s, x| vec![s.b.compose(&[x[0], s.b.int(float, 0)])]);
         let spectrum = four_steps(w, &points, &transform);
-        return w.map(&array(&[len], &[]), None, &[&spectrum], |s, _| s.read(0, &s.coords(0..1)));
+        return w.map(&array(&[len], &[]), None, &[], |s, _| s.at(&spectrum, &s.coords(0..1)));
     }
     // The spectrum of real numbers is its own conjugate when it is reversed.
-    let spectrum = w.map(&array(&[len], &[]), None, &[input], |s, _| {
+    let spectrum = w.map(&array(&[len], &[]), None, &[], |s, _| {
         let (k, len) = (s.coords(0..1)[0], s.scalar(len));
-        let z = s.read(0, &[k.min(len - k)])[0];
+        let z = s.at(input, &[k.min(len - k)])[0];
         let is_real = k.equals(0) | k.equals(len - k);
         let imaginary = is_real.select(s.b.int(float, 0), k.lt(len - k).select(z.part(1), -z.part(1)));
         vec![s.b.compose(&[z.part(0), imaginary])]
@@ -86,17 +86,17 @@ fn factors(w: &mut Writer, len: Column, transform: &Transform) -> [Column; 2] {
     [found.columns[0], found.columns[1]]
 }
 
-/// A kernel of its own transposes by tiles, where a transform would load each term from another row.
+/// The transpose is stored by a kernel of its own, which works in tiles. Fused into a transform, each term
+/// would be loaded from another row.
 fn transposed(w: &mut Writer, matrix: &View) -> View {
     let shape = [matrix.shape[1], matrix.shape[0]];
-    let view = w.map(&array(&shape, &[]), None, &[matrix], |s, _| {
-        s.read(0, &[s.coords(1..2), s.coords(0..1)].concat())
-    });
+    let view = w
+        .map(&array(&shape, &[]), None, &[], |s, _| s.at(matrix, &[s.coords(1..2), s.coords(0..1)].concat()));
     array(&shape, &[&w.add(Node::Compute(view, Lifetime::Call))])
 }
 
-/// The transpose of a matrix, times the factors. Each is the product of two from tables that have a row for each
-/// `k1`, and about `√n2` columns.
+/// The transpose of a matrix, times the twiddle factors `w^(j2·k1)`. To keep the tables small, each factor is
+/// the product of entries from two, which have a row for each `k1` and about `√n2` columns.
 fn twiddled(w: &mut Writer, matrix: &View, len: Column, transform: &Transform) -> View {
     let (ty, [n2, n1]) = (w.types(&matrix.columns)[0], [matrix.shape[0], matrix.shape[1]]);
     let ([high, low], [from_reversed, to_reversed]) = (factors(w, n2, transform), transform.is_reversed);
@@ -118,10 +118,10 @@ fn twiddled(w: &mut Writer, matrix: &View, len: Column, transform: &Transform) -
             });
             array(&table.shape.clone(), &[&w.add(Node::Compute(table, Lifetime::Program))])
         });
-    let product = w.map(&array(&[n1, high, low], &[]), None, &[&tables[0], &tables[1], matrix], |s, _| {
+    let product = w.map(&array(&[n1, high, low], &[]), None, &[], |s, _| {
         let index = s.coords(0..3);
-        let [first, second] = [0, 1].map(|k| s.read(k, &[index[0], index[1 + k]])[0]);
-        let element = s.read(2, &[index[1] * s.scalar(low) + index[2], index[0]])[0];
+        let [first, second] = [0, 1].map(|k| s.at(&tables[k], &[index[0], index[1 + k]])[0]);
+        let element = s.at(matrix, &[index[1] * s.scalar(low) + index[2], index[0]])[0];
         vec![times(&transform.domain, element, times(&transform.domain, first, second))]
     });
     array(&[n1, n2], &[&w.add(Node::Compute(product, Lifetime::Call))])
@@ -132,22 +132,29 @@ fn reversed<'b>(index: Val<'b>, len: Val<'b>) -> Val<'b> {
     (index.reverse_bits() >> 1) >> len.leading_zeros()
 }
 
+/// A product of elements in a traced graph. The arithmetic of `crate::transform` works only on lowered
+/// numbers.
 fn times<'b>(domain: &Domain, x: Val<'b>, y: Val<'b>) -> Val<'b> {
     if let Domain::Field { prime, .. } = domain {
-        return x.binary(Op::Modular(Modular::Mul, prime), y);
+        return field_product(prime, x, y);
     }
     let [a, b, c, d] = [x.part(0), x.part(1), y.part(0), y.part(1)];
     x.builder.compose(&[a * c - b * d, a * d + b * c])
 }
 
-/// A power of the root of unity of order `n`.
+fn field_product<'b>(prime: &'static Prime, x: Val<'b>, y: Val<'b>) -> Val<'b> {
+    x.binary(Op::Modular(Modular::Mul, prime), y)
+}
+
+/// A power of the root of unity of order `n`, by square and multiply. The length is not known until run time,
+/// so the host cannot make the table.
 fn field_root<'b>(
     prime: &'static Prime,
     (root, order_bits): (&BigUint, u32),
     exponent: Val<'b>,
     n: Val<'b>,
 ) -> Val<'b> {
-    let (b, times) = (n.builder, |x: Val<'b>, y| x.binary(Op::Modular(Modular::Mul, prime), y));
+    let (b, times) = (n.builder, |x: Val<'b>, y: Val<'b>| field_product(prime, x, y));
     let element = |b: &'b Builder, number: &BigUint| {
         let words = prime.stored(number).to_u64_digits();
         b.words(prime.ty(), |k| words.get(k).copied().unwrap_or(0))
@@ -164,7 +171,8 @@ fn field_root<'b>(
     b.repeat(&[element(b, &1u32.into()), own_root, exponent], |state| state[2].differs(0), step)[0]
 }
 
-/// `exp(-2πi·exponent / n)`. The nearest quarter turn is taken off exactly, so the angle that is left rounds little.
+/// `exp(-2πi·exponent / n)`. The nearest quarter turn is taken off exactly, so the angle that is left rounds
+/// little.
 fn complex_root<'b>(float: Type, exponent: Val<'b>, n: Val<'b>) -> Val<'b> {
     let (b, quarters) = (n.builder, (exponent * 4 + (n >> 1)) / n);
     let angle = (exponent * 4 - quarters * n).cast(Type::I64).cast(float) / n.cast(float) * FRAC_PI_2;

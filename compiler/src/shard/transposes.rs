@@ -1,6 +1,8 @@
-//! Reads through a transpose where that puts the sharded axis last, which is the one that a product sums over.
+//! Makes a map read the original of a transposed array, if it indexes the original's sharded axis by its own
+//! last axis. That is the axis that a product sums over.
 //!
-//! So in `x.transpose().matmul(&y)` each process multiplies its own rows, and only partial totals are sent.
+//! So in `x.transpose().matmul(&y)` nothing is transposed: each process multiplies its own rows, and only
+//! partial totals are sent.
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -11,14 +13,14 @@ use crate::graph::{Closure, Column, Graph, Node, Shape, View};
 use crate::ir::{Func, Op, Value};
 
 /// An array, and for each of its axes the one of its transpose that it becomes.
-type Source = (View, SmallVec<[usize; 3]>);
+type Transposed = (View, SmallVec<[usize; 3]>);
 
 fn axis(func: &Func, value: Value) -> Option<usize> {
     if let Op::Coord(axis) = func[value].op { Some(axis.into()) } else { None }
 }
 
-/// What a column that is seen with this shape is the transpose of.
-fn source(graph: &Graph, (column, shape): &(Column, Shape)) -> Option<Source> {
+/// The array that a column is a transpose of, if the transpose moves the first axis.
+fn source(graph: &Graph, (column, shape): &(Column, Shape)) -> Option<Transposed> {
     let Node::Map { input, closure: Closure { func, reads } } = &graph.nodes[column.node] else {
         return None;
     };
@@ -34,7 +36,8 @@ fn source(graph: &Graph, (column, shape): &(Column, Shape)) -> Option<Source> {
     is_transpose.then(|| (array(extents, &[&[*source]]), axes))
 }
 
-/// The columns of a map of `graph`, if it has such a read. `new` gives the name of a column in what `w` writes.
+/// The columns of a map of `graph`, if it has such a read. `new` gives the name of a column in what `w`
+/// writes.
 pub(super) fn read_through(
     w: &mut Writer,
     graph: &Graph,
@@ -49,9 +52,8 @@ pub(super) fn read_through(
             && let Some((source, axes)) = source(graph, &reads[slot as usize])
             && axis(func, inst.args[axes[0]]) == Some(last)
         {
-            // Reading it checks the index, and words a fault as the transpose would.
-            let trues =
-                w.map(&renamed(&array(&reads[slot as usize].1, &[])), None, &[], |s, _| vec![s.b.bool(true)]);
+            // Reading this checks the index, and reports a fault with the extents of the transpose.
+            let trues = w.trues(&renamed(&array(&reads[slot as usize].1, &[])).shape);
             found.insert(value, (renamed(&source), axes, trues));
         }
     }

@@ -1,18 +1,20 @@
-//! A closure on dual numbers: each value that varies has its tangent beside it.
+//! Forward mode within one closure, by dual numbers: each value that varies has its tangent beside it.
+//! Branches and loops keep their structure, and only carry more values.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::autodiff::activity::varied_values;
-use crate::autodiff::closures::tidied;
+use crate::autodiff::closures::simplified;
 use crate::autodiff::partials::{Partial, plus, tangent_type};
-use crate::autodiff::write::{picked, present, spread};
+use crate::autodiff::write::{picked, present, with_gaps};
 use crate::build::{Rewriter, Val};
 use crate::expand::writer::{Scope, Writer, array};
 use crate::graph::{Closure, Column};
 use crate::ir::{Block, Op, Stmt, Value};
 
-/// `closure` with tangents. Its parameters and its results come in groups, with a flag for each that has a tangent.
-/// Those of a group follow it. `reads` has those of the arrays that it reads.
+/// `closure` with tangents. Its parameters and its results come in groups, such as the two operands of a
+/// combiner, and a flag says which of each group have a tangent. Those tangents follow their group. `reads`
+/// has the tangent of each array that the closure reads.
 pub(super) fn dual(
     w: &Writer,
     closure: &Closure,
@@ -50,9 +52,10 @@ pub(super) fn dual(
             .flat_map(|flags| walk.both(rest.split_off(..flags.len()).expect("there are enough"), flags))
             .collect()
     });
-    Closure { func: tidied(&dual.func).into(), ..dual }
+    Closure { func: simplified(&dual.func).into(), ..dual }
 }
 
+/// A copy of a closure in progress, which adds the tangents.
 struct Walk<'a, 'b> {
     s: &'a Scope<'b>,
     closure: &'a Closure,
@@ -75,12 +78,12 @@ impl<'b> Walk<'_, 'b> {
             .collect()
     }
 
-    /// The way back from that.
+    /// The inverse of [`both`](Self::both): defines some values and their tangents from such a list.
     fn define(&mut self, values: &[Value], flags: &[bool], both: &[Val<'b>]) {
         self.copy.define_each(values, both);
         values
             .iter()
-            .zip(spread(both[values.len()..].iter().copied(), flags))
+            .zip(with_gaps(both[values.len()..].iter().copied(), flags))
             .for_each(|(&value, tangent)| self.tangents[value] = tangent);
     }
 
@@ -121,6 +124,7 @@ impl<'b> Walk<'_, 'b> {
         }
     }
 
+    /// The tangent of an instruction, by the chain rule.
     fn tangent(&self, value: Value) -> Option<Val<'b>> {
         let (func, inst) = (self.copy.func, &self.copy.func[value]);
         let (args, ty): (Vec<Val>, _) = (self.copy.flatten(&inst.args), tangent_type(inst.ty));

@@ -1,24 +1,23 @@
-//! Forward mode: each column that varies gets a column of tangents, and each node works on both.
+//! Forward mode: each column that varies gets a column of tangents, and each node computes both. It needs no
+//! tape, so loops and branches stay as they are.
 
 mod dual;
 
 use cranelift_entity::SecondaryMap;
 
 use super::activity::varied_columns;
-use super::nodes::{flat, inputs, places, split, state_places};
+use super::nodes::{adds_columns, flat, inputs, places, split, state_places};
 use super::partials::tangent_type;
 use super::reverse;
-use super::write::{adder, picked, present, spread, zeros};
+use super::write::{adder, picked, present, widened_key, with_gaps, zeros};
 use crate::expand::writer::{Import, Writer, array};
 use crate::graph::{
     Closure, Collisions, Column, Control, Flow, Graph, GraphBuilder, Node, NodeId, View, joined, sliced,
 };
-use crate::ir::Op;
-use crate::kernel::Fold;
 use crate::laws::Laws;
 use dual::dual;
 
-/// What a column of the function has become.
+/// A column of the function as it is in the outer graph, and its tangent if it varies.
 #[derive(Clone, Copy)]
 pub(super) struct Dual {
     pub column: Column,
@@ -32,7 +31,7 @@ impl Dual {
     }
 }
 
-/// Adds a graph with its tangents to the `outer` one.
+/// Copies `graph` into `outer` with its tangents, and gives the dual of each column.
 pub(super) fn sweep(
     outer: &mut GraphBuilder,
     graph: &Graph,
@@ -66,19 +65,21 @@ pub(super) fn sweep(
     duals
 }
 
-/// The duals of some columns that are followed by the tangents of those that vary.
+/// Makes duals of a list that has some columns and then the tangents of those that vary.
 fn paired(both: &[Column], varied: &[bool]) -> Vec<Dual> {
-    let tangents = spread(both[varied.len()..].iter().copied(), varied);
+    let tangents = with_gaps(both[varied.len()..].iter().copied(), varied);
     both.iter().zip(tangents).map(|(&column, tangent)| Dual { column, tangent }).collect()
 }
 
-/// The way back from that, as an array.
+/// The inverse of [`paired`], as an array. A missing tangent becomes zeros.
 fn unpaired(w: &mut Writer, shape: &[Column], duals: &[Dual], varied: &[bool]) -> View {
     let tangents =
         Vec::from_iter(picked(duals, varied).into_iter().map(|dual| dual.tangent_or_zeros(w, shape)));
     array(shape, &[&Vec::from_iter(duals.iter().map(|dual| dual.column)), &tangents])
 }
 
+/// The rule of a node that is not a control. `given` has its [`inputs`], and `varied` a flag for each of its
+/// columns.
 fn of_node(w: &mut Writer, node: &Node, given: &[Dual], varied: &[bool]) -> Vec<Dual> {
     let View { shape, columns } = node.input().expect("it has an input");
     let tangents = Vec::from_iter(given.iter().map(|dual| dual.tangent));
@@ -87,7 +88,8 @@ fn of_node(w: &mut Writer, node: &Node, given: &[Dual], varied: &[bool]) -> Vec<
     let (first_reads, second_reads) = tangents[given.len() - slots[0] - slots[1]..].split_at(slots[0]);
     let combiner = |w: &Writer, combine| dual(w, combine, [&[varied, varied], &[varied]], first_reads);
     let seeded = |w: &mut Writer, seed, varied| w.swapped(|w| dual(w, seed, [&[], &[varied]], second_reads));
-    // Tangents are regrouped as their values are. They do not commute, since the first of two equals wins.
+    // Tangents may be regrouped whenever their values may. They do not commute, since the first of two equals
+    // wins.
     let regrouping = |laws: &Laws, combine: &Closure| Laws {
         is_associative: laws.allow_regrouping(&combine.func),
         commutes: false,
@@ -101,11 +103,8 @@ fn of_node(w: &mut Writer, node: &Node, given: &[Dual], varied: &[bool]) -> Vec<
             );
             [w.add(node.clone()), w.add(sliced(&input, &closure, &tangent_slots(varied.len())))].concat()
         }
-        // A sum of its own keeps the form of a matrix product.
-        Node::Fold { combine, seed, .. }
-            if Fold::operations(&combine.func)
-                .is_some_and(|ops| picked(&ops, varied).iter().all(|&op| op == Op::Add)) =>
-        {
+        // The tangents of a sum get a fold of their own, so that a matrix product is still recognised as one.
+        Node::Fold { combine, seed, .. } if adds_columns(combine, varied) => {
             let input = array(shape, &[&unpaired(w, shape, elements, varied).columns[varied.len()..]]);
             let seed =
                 seed.as_ref().map(|seed| seeded(w, seed, varied).sliced(&tangent_slots(varied.len()), 0).0);
@@ -136,8 +135,7 @@ fn of_node(w: &mut Writer, node: &Node, given: &[Dual], varied: &[bool]) -> Vec<
         }
         Node::Sort(_, key) => {
             let input = unpaired(w, shape, elements, varied);
-            let key =
-                w.closure(&w.types(&input.columns), Some(key), &[], |s, x| s.apply(&[&x[..varied.len()]]));
+            let key = widened_key(w, key, &input);
             w.add(Node::Sort(input, key))
         }
         Node::Split(_) => {
@@ -155,7 +153,7 @@ fn of_node(w: &mut Writer, node: &Node, given: &[Dual], varied: &[bool]) -> Vec<
             };
             w.add(Node::Scatter { input, base, combine, collisions })
         }
-        // A transform is linear, and so is storing.
+        // A Fourier transform and a `compute` are linear, so the same node gives the tangents.
         _ => {
             let mut linear = node.clone();
             linear.input_mut().expect("it has an input").columns = present(&tangents).0.into();
@@ -165,6 +163,7 @@ fn of_node(w: &mut Writer, node: &Node, given: &[Dual], varied: &[bool]) -> Vec<
     paired(&both, varied)
 }
 
+/// The rule of a loop or a branch: the same control, whose arrays have their tangents as extra columns.
 fn of_control(
     w: &mut Writer,
     control: &Control,

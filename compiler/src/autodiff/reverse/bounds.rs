@@ -1,7 +1,8 @@
-//! Keeps the fault of a read whose adjoint gathers, and so never forms the indices that are out of bounds.
+//! Keeps the bounds check of a read whose adjoint is a gather. The gather visits only the elements that
+//! exist, so it would miss an index that is out of bounds.
 //!
-//! A linear index is least and greatest at corners of the map. Those two are the same for all elements, so their checks
-//! are made once.
+//! A linear index is least and greatest at two corners of the map. Only those are checked, once for all
+//! elements.
 
 use super::index::Indices;
 use crate::autodiff::write::positions;
@@ -9,7 +10,8 @@ use crate::expand::writer::Writer;
 use crate::graph::{Column, View};
 use crate::ir::{Op, Type, Value};
 
-/// The `cotangents` of an array, which now fault if a `read` of it does in a map, and its index is linear.
+/// The same `cotangents` of an array, which also fault if `read` does anywhere in the map. That takes a
+/// linear index: with any other they are unchanged. The two shapes are those of the map and of the array.
 pub(super) fn checked(
     w: &mut Writer,
     (indices, read): (&Indices, Value),
@@ -37,7 +39,8 @@ pub(super) fn checked(
             s.blaming(site, &places, &Vec::from_iter(index))[0]
         });
         let is_empty = extents.iter().fold(s.b.bool(false), |any, extent| any | extent.equals(0));
-        // This always holds, but a fault follows its data.
+        // This is always true. A fault is reported only if a result depends on it, so the cotangents are made
+        // to.
         let is_ordered = is_empty.select(s.b.bool(true), least.le(greatest) | greatest.lt(least));
         x.iter().map(|&cotangent| is_ordered.select(cotangent, 0)).collect()
     })

@@ -1,16 +1,16 @@
-//! The rules of a branch over arrays, and of a function with a rule of the user's.
+//! The reverse rules of a branch over arrays and of a `custom_vjp`, and the forward rule of the latter, which
+//! is derived from its reverse one.
 
 use super::{Primal, Pull, Sweep, Terms, dense, seeds, total};
-use crate::autodiff::nodes::{custom_parts, flat, inlined, places, split, state_places};
+use crate::autodiff::nodes::{control_inputs, custom_parts, flat, inlined, places, split, state_places};
 use crate::autodiff::partials::tangent_type;
-use crate::autodiff::write::{scalars, spread, zeros};
+use crate::autodiff::write::{scalars, with_gaps, zeros};
 use crate::expand::writer::{Import, Writer, array};
 use crate::graph::{Column, Control, Flow, Shape, View};
 
-/// `shapes` has that of each input that varies.
+/// The rule of a branch or of a `custom_vjp`. `shapes` has the shape of each input that varies.
 pub(super) fn pull(w: &mut Writer, control: &Control, shapes: &[Option<Shape>], pull: Pull) -> Terms {
-    let (places, inputs) =
-        (places(w.builder.graph(), control), [&control.scalars[..], &control.columns].concat());
+    let (places, inputs) = (places(w.builder.graph(), control), control_inputs(control));
     if let Flow::Custom(_) = control.flow {
         let (operands, [_, arguments, _]) =
             (rule_operands(w, control, pull.results, pull.cotangents), custom_parts(control));
@@ -24,7 +24,8 @@ pub(super) fn pull(w: &mut Writer, control: &Control, shapes: &[Option<Shape>], 
             .for_each(|(k, place)| cotangents[place] = Some(given[k]));
         return dense(cotangents);
     }
-    // The chosen arm runs again, since the other has no values to keep.
+    // The chosen arm runs again. To keep its values instead, the other arm would have to give arrays that it
+    // does not have.
     let arm = |k: usize, w: &mut Writer, import: &mut Import| {
         let primals =
             Vec::from_iter(inputs.iter().zip(shapes).enumerate().map(|(place, (&column, shape))| Primal {
@@ -56,18 +57,18 @@ pub(super) fn pull(w: &mut Writer, control: &Control, shapes: &[Option<Shape>], 
         &[scalars(&inputs[..1])],
         [&|w, _, import| arm(0, w, import), &|w, _, import| arm(1, w, import)],
     );
-    dense(spread(results.iter().map(|view| view.columns[0]), pull.varied))
+    dense(with_gaps(results.iter().map(|view| view.columns[0]), pull.varied))
 }
 
-/// The operands of a user's rule. The results are the node's own, so that their derivatives are the rule's too.
+/// The operands of the rule of a `custom_vjp`. It gets the node's own results, so that a second derivative
+/// goes through the rule again.
 fn rule_operands(
     w: &mut Writer,
     control: &Control,
     results: &[Column],
     cotangents: &[Option<Column>],
 ) -> Vec<Column> {
-    let (mut operands, state) =
-        ([&control.scalars[..], &control.columns].concat(), Vec::from_iter(state_places(control)));
+    let (mut operands, state) = (control_inputs(control), Vec::from_iter(state_places(control)));
     let [own, _, seeds] = custom_parts(control);
     for (k, seed) in own.into_iter().zip(seeds) {
         let ty = w.builder.graph().ty(results[k]);
@@ -80,7 +81,7 @@ fn rule_operands(
     operands
 }
 
-/// That of a column of the state of a control, as it is given.
+/// The shape that column `k` of a control's state has on entry.
 fn shape(control: &Control, k: usize) -> Shape {
     let numbers = split(control, &Vec::from_iter(0..state_places(control).count()));
     let [extents, _] =
@@ -88,8 +89,8 @@ fn shape(control: &Control, k: usize) -> Shape {
     extents.into_iter().map(|extent| control.scalars[extent]).collect()
 }
 
-/// The tangents of the columns of a [`Flow::Custom`], from those of its inputs. Its rule is linear in the cotangents,
-/// so the rule's own pullback is the function's derivative.
+/// The tangents of the columns of a [`Flow::Custom`], from those of its inputs. Its rule is linear in the
+/// cotangents, so the rule's own pullback is the function's derivative.
 pub(in crate::autodiff) fn transposed_rule(
     w: &mut Writer,
     control: &Control,

@@ -1,4 +1,5 @@
-//! The forms of an index that can be solved for a coordinate of the map that reads by it.
+//! Classifies the index of a read along one axis, as an equation that can be solved for a coordinate of the
+//! map. A read with any other kind of index is transposed by a scatter.
 
 use super::index::{Indices, Polynomial};
 use super::interior::interior;
@@ -8,17 +9,19 @@ use crate::ir::{Op, Value};
 /// How deep the choices between linear indices may nest.
 const MOST_CHOICES: usize = 3;
 
-/// The index along one axis of an array, as it is solved.
+/// The form of the index along one axis of an array.
 pub(super) enum Equation {
     /// It is the same for all elements.
     Fixed(Polynomial),
-    /// Its coordinates are known from other axes.
+    /// It uses only coordinates that other axes have been solved for.
     Known(Polynomial),
-    /// It is one of some linear functions of this coordinate.
+    /// It is piecewise linear in this coordinate.
     Pieces(usize, Vec<Piece>),
-    /// It is `stride · i + sign · q + rest`, where `q` may be absent.
+    /// It is `stride · i + sign · q + rest`: `i` numbers a window, and `q`, which may be absent, is the
+    /// offset in it.
     Window { i: usize, stride: Polynomial, q: Option<(usize, i64)>, rest: Polynomial },
-    /// It is `j + offset`, except for so many `j` at each end.
+    /// It is `j + offset`, except for `margins` values of `j` at the start and at the end, where `index` has
+    /// to be evaluated.
     Edges { j: usize, index: Value, offset: i64, margins: [i64; 2] },
 }
 
@@ -30,6 +33,7 @@ pub(super) struct Piece {
 }
 
 impl Equation {
+    /// The equation of `index` in the `unknown` coordinates of a map of this shape.
     pub fn of(indices: &Indices, index: Value, unknown: &[usize], shape: &[Column]) -> Option<Self> {
         let Some(polynomial) = &indices.polynomials[index] else {
             let &[j] = unknown else { return None };
@@ -63,6 +67,7 @@ impl Equation {
         }
     }
 
+    /// How many solutions have to be tried for each element.
     pub fn candidate_count(&self) -> usize {
         match self {
             Self::Pieces(_, pieces) => pieces.len(),
@@ -71,14 +76,15 @@ impl Equation {
         }
     }
 
-    /// The coordinate that it is, if it is no more.
+    /// The coordinate that the index is, if it is just a coordinate.
     pub fn plain_axis(&self) -> Option<usize> {
         let Self::Pieces(axis, pieces) = self else { return None };
         matches!(&pieces[..], [Piece { slope: 1, rest, tests }] if rest.as_constant() == Some(0) && tests.is_empty()).then_some(*axis)
     }
 }
 
-/// The linear functions of one coordinate that an index chooses among, after these tests.
+/// The linear functions of one coordinate that an index chooses among. `tests` are the choices that lead to
+/// it.
 fn pieces(indices: &Indices, index: Value, axis: usize, tests: &[(Value, bool)]) -> Option<Vec<Piece>> {
     if let Some(polynomial) = &indices.polynomials[index] {
         let (slope, rest) = polynomial.split(axis);

@@ -1,26 +1,28 @@
-//! Takes a loop out of a closure, or the steps out of a recurrence, to where there is room for a tape.
+//! Turns a loop inside a closure, or the steps of a recurrence, into nodes of the graph. Reversing a loop
+//! takes a tape, and a closure has no memory for one.
 //!
-//! A loop that only adds to its state becomes a sum along one more axis, which needs none. Any other becomes a loop
-//! over arrays, in which an element that is done waits for the others.
+//! A loop that only adds to its state becomes a sum along one more axis, which needs no tape. Any other
+//! becomes a loop over arrays, in which an element that has finished keeps its state until the others have.
 
 use indexmap::IndexSet;
 
-use super::straight::Straight;
+use super::accumulators::only_adds;
+use super::straight::{StraightLine, any_needed};
 use super::tape::{push, repeat, stack};
-use crate::autodiff::closures::{DATA, Facts, axes, counter, propagate};
+use crate::autodiff::closures::{DATA, axes, counter};
 use crate::autodiff::partials::{by_parts, plus};
 use crate::autodiff::write::{check_size, picked, sums, tabulate, upper_bound};
 use crate::build::{Parts, Rewriter, Val, choose, inline};
 use crate::expand::writer::{Scope, Writer, array};
 use crate::graph::{Closure, Column, Node, View};
-use crate::ir::{Func, Loop, Op, Stmt, Type, Value};
+use crate::ir::{Loop, Op, Stmt, Type, Value};
 
-/// The columns of a map, with the last loop that a cotangent comes to as nodes of its own. The closure keeps the
-/// loop for its values, and takes only their derivatives from those.
+/// Decomposes a map: the last loop that a cotangent reaches becomes nodes of its own. The closure keeps the
+/// loop for its values, and takes only their derivatives from those nodes.
 pub(super) fn hoisted(w: &mut Writer, node: &Node, varied: &[bool], seeded: &[bool]) -> Vec<Column> {
     let Node::Map { input, closure } = node else { unreachable!("it is a map") };
-    let hoist = Hoist::new(Straight::new(closure, varied), seeded, input.shape.len());
-    let (func, repeat, own) = (hoist.line.func(), hoist.repeat(), Some(&hoist.line.closure));
+    let hoist = Hoist::new(StraightLine::new(closure, varied), seeded, input.shape.len());
+    let (func, repeat, own) = (hoist.straight.func(), hoist.repeat(), Some(&hoist.straight.closure));
     let given = w.map(input, own, &[], |s, x| hoist.given(s, x, seeded));
     let count = match hoist.is_uniform {
         true => {
@@ -34,7 +36,7 @@ pub(super) fn hoisted(w: &mut Writer, node: &Node, varied: &[bool], seeded: &[bo
             upper_bound(w, most)
         }
     };
-    let flags = Vec::from_iter(repeat.outputs.iter().map(|&output| hoist.line.varied.contains(output)));
+    let flags = Vec::from_iter(repeat.outputs.iter().map(|&output| hoist.straight.varied.contains(output)));
     let last = if only_adds(func, repeat, &flags) {
         hoist.as_sums(w, &given, count, &flags)
     } else {
@@ -58,21 +60,23 @@ pub(super) fn hoisted(w: &mut Writer, node: &Node, varied: &[bool], seeded: &[bo
     rest.columns.into_vec()
 }
 
+/// The loop that is being taken out of a closure.
 struct Hoist {
-    line: Straight,
+    straight: StraightLine,
     /// The number of the loop's statement.
     place: usize,
     rank: usize,
-    /// The values from before the loop that come through memory. The others are computed again, so that indices stay plain.
+    /// The values from before the loop that are passed to it in arrays. The others are computed again, so
+    /// that an index is still seen to be arithmetic on coordinates.
     passed: IndexSet<Value>,
     /// Whether all elements take equally many steps.
     is_uniform: bool,
 }
 
 impl Hoist {
-    fn new(line: Straight, seeded: &[bool], rank: usize) -> Self {
-        let (func, reached) = (line.func(), line.reached(seeded));
-        let ((place, repeat), axes) = (line.last_loop(&reached).expect("it has a loop"), axes(func));
+    fn new(straight: StraightLine, seeded: &[bool], rank: usize) -> Self {
+        let (func, reached) = (straight.func(), straight.reached(seeded));
+        let ((place, repeat), axes) = (straight.last_loop(&reached).expect("it has a loop"), axes(func));
         let mut passed = IndexSet::from_iter(
             repeat.init.iter().chain(&repeat.head.results).chain(&repeat.body.results).copied(),
         );
@@ -84,38 +88,36 @@ impl Hoist {
         }
         let is_plain = |value: Value| {
             axes[value] & DATA == 0
-                && !line.hazards.contains(value)
-                && (!line.varied.contains(value) || matches!(func[value].op, Op::Read { .. }))
+                && !straight.hazards.contains(value)
+                && (!straight.varied.contains(value) || matches!(func[value].op, Op::Read { .. }))
         };
         passed.retain(|&value| value < repeat.state[0] && !is_plain(value));
         let is_uniform = repeat.outputs.iter().any(|&output| reached[output] == Some(true))
             && counter(func, repeat)
                 .is_some_and(|(_, bounds)| bounds.iter().all(|&bound| axes[bound] == 0 && is_plain(bound)));
-        Self { line, place, rank, passed, is_uniform }
+        Self { straight, place, rank, passed, is_uniform }
     }
 
     fn repeat(&self) -> &Loop {
-        let Stmt::Loop(repeat) = &self.line.func().body.stmts[self.place] else {
+        let Stmt::Loop(repeat) = &self.straight.func().body.stmts[self.place] else {
             unreachable!("it is a loop")
         };
         repeat
     }
 
+    /// The number of steps, if the loop has a counter.
     fn counted_steps<'b>(&self, copy: &Rewriter<'b, '_>) -> Option<Val<'b>> {
-        let [start, end] = counter(self.line.func(), self.repeat())?.1.map(|bound| copy.val(bound));
+        let [start, end] = counter(self.straight.func(), self.repeat())?.1.map(|bound| copy.val(bound));
         Some(end.max(start) - start)
     }
 
-    /// The number of steps of an element, and what is passed. Where the closure would not use those, they are 0.
+    /// For one element, the number of steps and then the [`passed`](Self::passed) values. Each that could
+    /// fault is 0 where the closure would not use it.
     fn given<'b>(&self, s: &Scope<'b>, args: &[Val<'b>], seeded: &[bool]) -> Vec<Val<'b>> {
-        let (b, repeat, mut copy) = (s.b, self.repeat(), self.line.apply(s.b, args, |_| None));
-        let adjoints = self.line.demands(&copy, seeded);
-        let needs =
-            repeat.outputs.iter().filter_map(|&output| adjoints[output]).map(|adjoint| adjoint.is_needed);
-        let is_needed = needs
-            .collect::<Option<Vec<_>>>()
-            .and_then(|needs| needs.into_iter().reduce(|a, b| a | b))
-            .unwrap_or(b.bool(true));
+        let (b, repeat, mut copy) = (s.b, self.repeat(), self.straight.apply(s.b, args, |_| None));
+        let adjoints = self.straight.demands(&copy, seeded);
+        let is_needed =
+            any_needed(repeat.outputs.iter().filter_map(|&output| adjoints[output])).unwrap_or(b.bool(true));
         let steps = self.counted_steps(&copy).unwrap_or_else(|| {
             let state =
                 b.begin_loop(repeat.kind, &[copy.flatten(&repeat.init), vec![b.int(Type::U64, 0)]].concat());
@@ -126,7 +128,7 @@ impl Hoist {
             b.end_loop(&next)[repeat.state.len()]
         });
         let steps = is_needed.select(steps, 0);
-        let guarded = |&value: &Value| match self.line.hazards.contains(value) {
+        let guarded = |&value: &Value| match self.straight.hazards.contains(value) {
             true => {
                 if repeat.init.contains(&value) { is_needed } else { steps.gt(0) }.select(copy.val(value), 0)
             }
@@ -135,9 +137,11 @@ impl Hoist {
         [steps].into_iter().chain(self.passed.iter().map(guarded)).collect()
     }
 
-    /// The closure as it is when the loop begins, in another map. Only what is plain or passed may be used.
+    /// Copies the statements before the loop into another map, with the values that [`given`](Self::given)
+    /// stored. The parameters are not available there, so only values that are passed or that need none may
+    /// be used.
     fn before<'b>(&self, s: &Scope<'b>, given: Option<&[Val<'b>]>) -> Rewriter<'b, '_> {
-        let (func, mut copy) = (self.line.func(), Rewriter::new(s.b, self.line.func()));
+        let (func, mut copy) = (self.straight.func(), Rewriter::new(s.b, self.straight.func()));
         copy.define_each(
             &func.params,
             &Vec::from_iter(func.params.iter().map(|&param| s.b.int(func.ty(param), 0))),
@@ -154,12 +158,12 @@ impl Hoist {
         copy
     }
 
-    /// The state after the step with this number, if the element takes that one.
+    /// The state after step `number`, or the same state for an element that has fewer steps.
     fn step<'b>(&self, s: &Scope<'b>, given: &View, number: Val<'b>, state: &[Val<'b>]) -> Vec<Val<'b>> {
         let (repeat, given) = (self.repeat(), s.at(given, &s.coords(0..self.rank)));
         let mut copy = self.before(s, Some(&given));
         copy.define_each(&repeat.state, state);
-        if let Some((k, [start, _])) = counter(self.line.func(), repeat) {
+        if let Some((k, [start, _])) = counter(self.straight.func(), repeat) {
             copy.define_each(&repeat.state[k..=k], &[copy.val(start) + number]);
         }
         copy.block(&repeat.head, &mut |_, _| None);
@@ -168,16 +172,16 @@ impl Hoist {
     }
 
     fn first_state(&self, w: &mut Writer, given: &View) -> View {
-        w.map(given, Some(&self.line.closure), &[], |s, x| {
+        w.map(given, Some(&self.straight.closure), &[], |s, x| {
             self.before(s, Some(x)).flatten(&self.repeat().init)
         })
     }
 
     /// The last values of the states with a flag, which are sums.
     fn as_sums(&self, w: &mut Writer, given: &View, count: Column, flags: &[bool]) -> Vec<Column> {
-        let (shape, func) = ([&given.shape[..], &[count]].concat(), self.line.func());
+        let (shape, func) = ([&given.shape[..], &[count]].concat(), self.straight.func());
         check_size(w, &shape);
-        let terms = w.map(&array(&shape, &[]), Some(&self.line.closure), &[], |s, _| {
+        let terms = w.map(&array(&shape, &[]), Some(&self.straight.closure), &[], |s, _| {
             // A sum with -0 is exact, and so simplifies.
             let neutral = |&state: &Value| {
                 by_parts(
@@ -196,13 +200,15 @@ impl Hoist {
         added.columns.into_vec()
     }
 
-    /// The same for any states.
+    /// The last values of the states with a flag, by a loop over arrays.
     fn as_loop(&self, w: &mut Writer, given: &View, count: Column, flags: &[bool]) -> Vec<Column> {
         let (first, outside) =
-            (self.first_state(w, given), [vec![given.clone()], reads(&self.line.closure)].concat());
+            (self.first_state(w, given), [vec![given.clone()], reads(&self.straight.closure)].concat());
         let last = repeat(w, count, &[first], &outside, &|w, number, state, outside| {
-            let (closure, state) =
-                (reading(&self.line.closure, &outside[1..]), array(&outside[0].shape, &[&state[0].columns]));
+            let (closure, state) = (
+                reading(&self.straight.closure, &outside[1..]),
+                array(&outside[0].shape, &[&state[0].columns]),
+            );
             vec![w.map(&state, Some(&closure), &[], |s, x| self.step(s, &outside[0], s.scalar(number), x))]
         });
         picked(&last[0].columns, flags)
@@ -214,67 +220,12 @@ fn reads(closure: &Closure) -> Vec<View> {
     closure.reads.iter().map(|(column, shape)| array(shape, &[&[*column]])).collect()
 }
 
-/// The same closure on these.
+/// The same closure, reading these arrays instead.
 fn reading(closure: &Closure, arrays: &[View]) -> Closure {
     Closure {
         func: closure.func.clone(),
         reads: arrays.iter().map(|view| (view.columns[0], view.shape.clone())).collect(),
     }
-}
-
-/// What a value of a loop has to do with its states.
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Share {
-    #[default]
-    Unknown,
-    None,
-    /// It is this state, or this part of it, plus something that depends on none.
-    Sum(usize, Option<u8>),
-    Other,
-}
-
-/// Whether each state with a flag only has terms added to it, which depend on no state but the counter.
-fn only_adds(func: &Func, repeat: &Loop, flags: &[bool]) -> bool {
-    let (mut shares, counter) = (Facts::<Share>::new(), counter(func, repeat).map(|(k, _)| k));
-    func.insts
-        .keys()
-        .take_while(|&value| value < repeat.state[0])
-        .for_each(|value| shares[value] = Share::None);
-    for (k, &state) in repeat.state.iter().enumerate() {
-        shares[state] = if Some(k) == counter { Share::None } else { Share::Sum(k, None) };
-    }
-    let merge = |test: Share, arms: [Share; 2]| match (test, arms) {
-        (Share::Sum(..) | Share::Other, _) => Share::Other,
-        (_, [Share::Unknown, share] | [share, Share::Unknown]) => share,
-        (_, [yes, no]) => {
-            if yes == no {
-                yes
-            } else {
-                Share::Other
-            }
-        }
-    };
-    let rule = |value: Value, shares: &Facts<Share>| {
-        let args = Vec::from_iter(func[value].args.iter().map(|&arg| shares[arg]));
-        match (func[value].op, &args[..]) {
-            _ if args.iter().all(|&share| share == Share::None) => Share::None,
-            (Op::Add | Op::Sub, &[sum, Share::None])
-            | (Op::Add, &[Share::None, sum])
-            | (Op::Fma, &[Share::None, Share::None, sum]) => sum,
-            (Op::Select, &[test, yes, no]) => merge(test, [yes, no]),
-            (Op::Part(part), &[Share::Sum(k, None)]) => Share::Sum(k, Some(part)),
-            (Op::Compose, &[Share::Sum(k, _), ..])
-                if (0..).zip(&args).all(|(part, &share)| share == Share::Sum(k, Some(part))) =>
-            {
-                Share::Sum(k, None)
-            }
-            _ => Share::Other,
-        }
-    };
-    [&repeat.head, &repeat.body].into_iter().for_each(|block| propagate(block, &mut shares, &rule, &merge));
-    (0..flags.len()).filter(|&k| flags[k]).all(|k| {
-        shares[repeat.body.results[k]] == Share::Sum(k, None) && func.ty(repeat.state[k]).part().is_float()
-    })
 }
 
 /// The columns of a recurrence, from a loop over arrays that takes all rows a step further.

@@ -1,4 +1,5 @@
-//! The indices of a closure's reads, as polynomials in its coordinates and in the scalars from outside.
+//! The indices of a closure's reads, as polynomials in its coordinates and in the scalars from outside. In
+//! that form they can be solved for the coordinates, however the user wrote them.
 
 use std::collections::BTreeMap;
 use std::ops::{Add, Mul, Neg, Sub};
@@ -15,6 +16,7 @@ use crate::ir::{Func, Op, Stmt, Type, Value};
 /// The most terms of a polynomial, and the most factors of a term.
 const MOST_TERMS: usize = 16;
 
+/// A variable of a polynomial. Coordinates sort first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Atom {
     Coord(usize),
@@ -23,7 +25,8 @@ pub(super) enum Atom {
     Value(Value),
 }
 
-/// The coefficient of each product of atoms, none of which has two coordinates. The arithmetic wraps at 64 bits.
+/// The coefficient of each product of atoms, none of which has two coordinates. The arithmetic wraps at 64
+/// bits.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Polynomial(BTreeMap<SmallVec<[Atom; 2]>, i64>);
 
@@ -122,7 +125,7 @@ impl Sub for &Polynomial {
     }
 }
 
-/// The integers of a closure. An [`Op::Surrogate`] counts as its model.
+/// What is known of the 64-bit integers of a closure. An [`Op::Surrogate`] counts as its model.
 pub(super) struct Indices<'a> {
     closure: &'a Closure,
     pub axes: Facts<u32>,
@@ -197,7 +200,8 @@ impl<'a> Indices<'a> {
         })
     }
 
-    /// An outermost value that no data decide, at some coordinates, in another closure. It cannot fault.
+    /// Evaluates an outermost value at other coordinates, in another closure. It must not depend on the
+    /// elements of an array. The copy cannot fault.
     pub fn value_at<'b>(&self, s: &Scope<'b>, value: Value, coords: &[Option<Val<'b>>]) -> Val<'b> {
         let slice = crate::ir::prune(&Func {
             body: crate::ir::Block { results: vec![value], ..self.func().body.clone() },

@@ -1,7 +1,8 @@
-//! What an index with a rule for the edges is away from them, however that rule is spelt.
+//! Recognises the index of a stencil: one that is `j + c` except near the edges, however the user clamps,
+//! wraps or reflects it there.
 //!
-//! The index is evaluated on symbols for its coordinate `j` and the extent `n` of that. Each comparison is decided
-//! by keeping `j` far enough from both ends, which gives the margins.
+//! The index is evaluated symbolically, in its coordinate `j` and the extent `n`. Each comparison is decided
+//! by assuming that `j` is far enough from both ends, and those distances are the margins.
 
 use super::index::{Atom, Indices, is_index};
 use crate::graph::Column;
@@ -44,7 +45,8 @@ fn combined(x: Form, factor: i64, y: Form) -> Form {
 impl Interior<'_> {
     /// Whether a form is not negative, once the margins are wide enough.
     fn is_natural(&mut self, [a, b, c]: Form) -> bool {
-        // It is `(a + b)·j + b·(n - j) + c`, where `j` is at least one margin, and `n - j` more than the other.
+        // It is `(a + b)·j + b·(n - j) + c`, where `j` is at least one margin, and `n - j` more than the
+        // other.
         let slopes = [a + b, b];
         let deficit = -(c + slopes[0] * self.margins[0] + slopes[1] * (self.margins[1] + 1));
         if slopes.iter().any(|&slope| slope < 0) || deficit <= 0 {

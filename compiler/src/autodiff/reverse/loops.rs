@@ -1,45 +1,52 @@
-//! The rule of a loop over arrays: its steps leave a tape, and a second loop takes them back in turn.
+//! The reverse rule of a loop over arrays: its steps write a tape, and a second loop reads that backwards.
 //!
-//! A first run measures the tape. Dead code elimination leaves of it only what decides the number of steps and the
-//! shapes, which for a counted loop is the counter. If the tape would take much of the memory budget, the steps are
-//! cut into about √n *segments*. Only the last is taped, and each other runs again from a checkpoint of the state.
+//! A first run measures the tape. Dead code elimination keeps only the part of that run which decides the
+//! number of steps and the shapes: for a counted loop, just the counter.
+//!
+//! If the tape would take much of the memory budget, the steps are cut into about √n *segments*. Only the
+//! last is taped at first. Each earlier one runs again from a checkpoint of the state when the backward loop
+//! reaches it.
 
-use super::step::{Formula, Instance, Step};
+use super::step::{Cotangent, Formula, Instance, Step};
 use super::tape::{imported, peek, push, repeat, repeat_rarely, stack};
 use super::{Pull, Terms, dense};
-use crate::autodiff::nodes::{arrays, flat, inlined, places, state_places};
+use crate::autodiff::nodes::{arrays, control_inputs, flat, inlined, places, state_places};
 use crate::autodiff::write::{constant, scalar, scalars, zeros};
 use crate::build::Val;
 use crate::expand::writer::{Import, Writer, array};
 use crate::graph::{Column, Control, Flow, Node, Shape, View, joined};
 use crate::ir::Type;
 
-/// One tape may take one in so many bytes of the memory budget.
+/// One tape may take the memory budget divided by this.
 const SHARE_OF_BUDGET: u64 = 4;
-/// The same in bytes for a step of nothing but maps, which runs again in less time than a long tape takes to pass through memory.
+/// The most bytes of tape for a step that has only maps. Running those again is faster than writing and
+/// reading a longer tape.
 const MOST_FOR_MAPS: u64 = 1 << 25;
 
 /// A loop that has run forward.
 pub(super) struct Reversal {
     step: Step,
-    /// What the loop is given, the number of steps in a segment, and the greatest extents of each saved array.
+    /// The operands of the loop, the number of steps in a segment, and then the greatest extents of each
+    /// saved array.
     outside: Vec<View>,
-    /// The number of segments before the last, and of steps in that.
+    /// The number of segments before the last, and the number of steps in the last.
     earlier: Column,
     last: Column,
     tapes: Vec<View>,
-    /// The extents and the columns of each array of the state, as each earlier segment begins.
+    /// Two stacks for each array of the state, with its extents and its elements at the start of each earlier
+    /// segment.
     checkpoints: Vec<View>,
     results: Vec<View>,
 }
 
-/// The places of those three in [`Reversal::outside`].
+/// Where the three parts of [`Reversal::outside`] start.
 const OPERANDS: usize = 0;
 const PERIOD: usize = 1;
 const LIMITS: usize = 2;
 
 impl Reversal {
-    /// Adds a loop, and gives its columns. `shapes` has that of each input that varies, and `varied` a flag for each column.
+    /// Adds the forward loop with its tapes, and gives its columns. `shapes` has the shape of each input that
+    /// varies, and `varied` a flag for each column.
     pub fn forward(
         w: &mut Writer,
         control: &Control,
@@ -48,7 +55,7 @@ impl Reversal {
         memory_budget: u64,
     ) -> (Vec<Column>, Self) {
         let step = Step::of(w, control, shapes, varied, memory_budget);
-        let inputs = [&control.scalars[..], &control.columns].concat();
+        let inputs = control_inputs(control);
         let first = arrays(control, &Vec::from_iter(state_places(control).map(|place| inputs[place])));
         let (results, count, mut limits) = measured(w, control, &step, &first);
         let of_state = limits.split_off(step.saved.len());
@@ -82,7 +89,7 @@ impl Reversal {
         (flat(&joined(&this.results)), this)
     }
 
-    /// The state after so many more steps, and their tapes.
+    /// The state after `count` more steps, and their tapes.
     fn taped(
         &self,
         w: &mut Writer,
@@ -111,7 +118,7 @@ impl Reversal {
         (last, tapes)
     }
 
-    /// The cotangents before a segment of so many steps, from those after it.
+    /// The cotangents before a segment of `count` steps, from those after it.
     fn reversed(
         &self,
         w: &mut Writer,
@@ -133,7 +140,7 @@ impl Reversal {
             step.adjoints
                 .iter()
                 .zip(adjoints)
-                .for_each(|(own, view)| instance.define(&[own.1], &view.columns));
+                .for_each(|(own, view)| instance.define(&[own.after], &view.columns));
             let start = |parameter: Column| step.start(parameter, &outside[0]);
             instance.complete(w, |w, instance, column| match step.formulas.get(&column) {
                 Some(&Formula::Equal(other)) => instance.get(other),
@@ -152,14 +159,16 @@ impl Reversal {
                     Some(peek(w, tape, slot, &instance.view(&array(&view.shape, &[])).shape).columns[0])
                 }
             });
-            step.adjoints.iter().map(|own| instance.view(&own.2)).collect()
+            step.adjoints.iter().map(|own| instance.view(&own.before)).collect()
         })
     }
 
-    pub fn backward(&self, w: &mut Writer, pull: Pull) -> Terms {
+    /// The cotangents with which the backward loop starts: those of the last state, and zeros for the other
+    /// inputs.
+    fn last_cotangents(&self, w: &mut Writer, pull: Pull) -> Vec<View> {
         let (step, Node::Control(control)) = (&self.step, pull.node) else { unreachable!("it is a loop") };
         let (given, results) = (Instance::new(step, &step.outside), Vec::from_iter(state_places(control)));
-        let adjoints = Vec::from_iter(step.adjoints.iter().map(|(place, after, before)| {
+        Vec::from_iter(step.adjoints.iter().map(|Cotangent { place, after, before }| {
             let own = results.iter().position(|own| own == place);
             let shape = match own {
                 Some(k) => self
@@ -175,7 +184,27 @@ impl Reversal {
                 Some(cotangent) => array(&shape, &[&[cotangent]]),
                 None => zeros(w, &shape, &[step.graph.ty(*after)]),
             }
-        }));
+        }))
+    }
+
+    /// The state at the start of an earlier segment, from its checkpoint.
+    fn restored(&self, w: &mut Writer, checkpoints: &[View], segment: Column, operands: &View) -> Vec<View> {
+        let step = &self.step;
+
+        Vec::from_iter(checkpoints.chunks(2).zip(&step.state).map(|(stacks, own)| {
+            let extent = |(&own, kept): (&Column, Column)| {
+                if step.is_invariant(own) { step.start(own, operands) } else { kept }
+            };
+            let shape =
+                Vec::from_iter(own.shape.iter().zip(peek(w, &stacks[0], segment, &[]).columns).map(extent));
+            peek(w, &stacks[1], segment, &shape)
+        }))
+    }
+
+    /// Adds the backward loops: over the last segment from its tape, and then over each earlier one, which is
+    /// taped first.
+    pub fn backward(&self, w: &mut Writer, pull: Pull) -> Terms {
+        let (step, adjoints) = (&self.step, self.last_cotangents(w, pull));
         let mut adjoints = self.reversed(w, [self.earlier, self.last], &adjoints, &self.outside, &self.tapes);
         if !step.saved.is_empty() {
             let outside = [&self.outside[..], &self.checkpoints, &[scalars(&[self.earlier])]].concat();
@@ -188,31 +217,21 @@ impl Reversal {
                         scalar(w, &[earlier.columns[0], number], |_, x| x[0] - 1 - x[1]),
                         outside[PERIOD].columns[0],
                     );
-                    let state =
-                        Vec::from_iter(checkpoints.chunks(2).zip(&step.state).map(|(stacks, own)| {
-                            let extent = |(&own, kept): (&Column, Column)| {
-                                if step.is_invariant(own) {
-                                    step.start(own, &outside[OPERANDS])
-                                } else {
-                                    kept
-                                }
-                            };
-                            let shape = Vec::from_iter(
-                                own.shape.iter().zip(peek(w, &stacks[0], segment, &[]).columns).map(extent),
-                            );
-                            peek(w, &stacks[1], segment, &shape)
-                        }));
+                    let state = self.restored(w, checkpoints, segment, &outside[OPERANDS]);
                     let tapes = self.taped(w, period, &state, outside).1;
                     self.reversed(w, [segment, period], adjoints, outside, &tapes)
                 });
         }
         let mut cotangents = vec![None; pull.varied.len()];
-        step.adjoints.iter().zip(adjoints).for_each(|(own, view)| cotangents[own.0] = Some(view.columns[0]));
+        step.adjoints
+            .iter()
+            .zip(adjoints)
+            .for_each(|(own, view)| cotangents[own.place] = Some(view.columns[0]));
         dense(cotangents)
     }
 }
 
-/// A step forward, and the next state.
+/// Adds one forward step. Gives its values, and the next state.
 fn advanced<'s>(w: &mut Writer, step: &'s Step, state: &[View], outside: &View) -> (Instance<'s>, Vec<View>) {
     let mut instance = Instance::new(step, outside);
     step.state.iter().zip(state).for_each(|(own, view)| instance.define(&flat(own), &flat(view)));
@@ -221,8 +240,8 @@ fn advanced<'s>(w: &mut Writer, step: &'s Step, state: &[View], outside: &View) 
     (instance, next)
 }
 
-/// Runs the loop as it is. Gives its results, its number of steps, and the greatest extents of each saved array and
-/// then of each array of the state.
+/// Runs the loop as it is. Gives its results, its number of steps, and the greatest extents of each saved
+/// array and then of each array of the state.
 fn measured(
     w: &mut Writer,
     control: &Control,
@@ -267,7 +286,7 @@ fn period(w: &mut Writer, step: &Step, count: Column, limits: &[View], memory_bu
         step.graph.nodes.values().all(|node| !node.takes_whole_rows() && !matches!(node, Node::Fold { .. }));
     let most = (memory_budget / SHARE_OF_BUDGET).min(if is_light { MOST_FOR_MAPS } else { u64::MAX });
     scalar(w, &[count], |s, x| {
-        // In floats no size overflows.
+        // The sizes are multiplied as floats, which cannot wrap.
         let bytes = step.saved.iter().zip(limits).fold(s.b.float(Type::F32, 0.0), |total, (view, limits)| {
             let element = total.like(step.graph.ty(view.columns[0]).bytes());
             total

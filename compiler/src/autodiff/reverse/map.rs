@@ -1,16 +1,18 @@
-//! The rule of a map. One closure gives the cotangents of all that an element takes, and each read is then turned round.
+//! The reverse rule of a map. One closure computes the cotangents of an element's arguments and of the values
+//! that it reads. Each read is then transposed: into a gather if its index can be [inverted](super::inverse),
+//! and else into a scatter.
 
 use indexmap::IndexMap;
 
 use super::hoist::hoisted;
 use super::index::Indices;
-use super::inverse::{Inversion, summed};
-use super::straight::Straight;
+use super::inverse::Inversion;
+use super::straight::{Reached, StraightLine, any_needed};
 use super::terms::unless_empty;
-use super::{Pull, Term, Terms, by_model};
-use crate::autodiff::closures::tidied;
-use crate::autodiff::write::{positions, present, spread, tabulate};
-use crate::build::Val;
+use super::{Pull, Term, Terms, by_decomposition};
+use crate::autodiff::closures::simplified;
+use crate::autodiff::nodes::passed_on;
+use crate::autodiff::write::{positions, present, summed, tabulate, with_gaps};
 use crate::expand::writer::{Writer, array};
 use crate::graph::{Closure, Collisions, Column, Node, Shape, View, sliced};
 use crate::ir::{Op, Stmt, Value};
@@ -20,37 +22,29 @@ use crate::laws::Laws;
 const COST_OF_MAP: usize = 8;
 
 /// The reads of a closure that have one index and one shape.
-struct Site<'a> {
+struct ReadGroup<'a> {
     reads: Vec<Value>,
     shape: &'a Shape,
-    /// The way back, unless that is a scatter.
+    /// The inverse of the index. Without one, the cotangents are scattered.
     inversion: Option<Inversion>,
 }
 
 /// The terms for the columns of `input`, and then for the slots of `closure`. `pull.results` may be empty.
 pub(super) fn pull(w: &mut Writer, input: &View, closure: &Closure, pull: Pull) -> Terms {
-    let (line, (cotangents, seeded)) = (Straight::new(closure, pull.varied), present(pull.cotangents));
-    let (func, reached) = (line.func(), line.reached(&seeded));
-    if line.last_loop(&reached).is_some() {
+    let (straight, (cotangents, seeded)) =
+        (StraightLine::new(closure, pull.varied), present(pull.cotangents));
+    let (func, reached) = (straight.func(), straight.reached(&seeded));
+    if straight.last_loop(&reached).is_some() {
         let node = &Node::Map { input: input.clone(), closure: closure.clone() };
-        return by_model(w, Pull { node, ..pull }, |w, node| hoisted(w, node, pull.varied, &seeded));
+        return by_decomposition(w, Pull { node, ..pull }, |w, node| hoisted(w, node, pull.varied, &seeded));
     }
     let params = Vec::from_iter((0..func.params.len()).filter(|&k| reached[func.params[k]].is_some()));
-    let (indices, mut sites) = (Indices::of(&line.closure), IndexMap::<_, Site>::new());
-    for stmt in &func.body.stmts {
-        if let Stmt::Let(value) = *stmt
-            && let (Op::Read { slot, .. }, Some(_)) = (func[value].op, reached[value])
-        {
-            let (index, shape) = (&func[value].args, &closure.reads[slot as usize].1);
-            let new =
-                || Site { reads: Vec::new(), shape, inversion: Inversion::of(&indices, index, &input.shape) };
-            sites.entry((index, shape)).or_insert_with(new).reads.push(value);
-        }
-    }
-    let sites = Vec::from_iter(sites.into_values());
+    let indices = Indices::of(&straight.closure);
+    let reads = reached_reads(&indices, &straight.closure, &reached, &input.shape);
 
-    let places =
-        Vec::from_iter(sites.iter().map(|site| site.inversion.is_none().then(|| positions(w, site.shape))));
+    let places = Vec::from_iter(
+        reads.iter().map(|group| group.inversion.is_none().then(|| positions(w, group.shape))),
+    );
     let taken = array(&input.shape, &[&input.columns, &cotangents, pull.results]);
     let adjoint = w.closure(&w.types(&taken.columns), Some(closure), &[], |s, x| {
         let (args, (cotangents, results)) =
@@ -63,49 +57,45 @@ pub(super) fn pull(w: &mut Writer, input: &View, closure: &Closure, pull: Pull) 
                 results.get(func.body.results.iter().position(|&result| result == value)?).copied()
             })?
         };
-        let copy = line.apply(s.b, args, known);
-        let adjoints = line.pull(&copy, &spread(cotangents.iter().copied(), &seeded));
+        let copy = straight.apply(s.b, args, known);
+        let adjoints = straight.pull(&copy, &with_gaps(cotangents.iter().copied(), &seeded));
         let adjoint = |value: Value| adjoints[value].expect("it is reached");
-        let position = |(site, places): (&Site, &Option<View>)| {
-            let Op::Read { site: line, .. } = func[site.reads[0]].op else { unreachable!("it is a read") };
-            let position =
-                s.blaming(line, places.as_ref()?, &copy.flatten::<Vec<_>>(&func[site.reads[0]].args))[0];
-            let needs = site.reads.iter().map(|&read| adjoint(read).is_needed).collect::<Option<Vec<Val>>>();
-            Some(
-                needs
-                    .and_then(|needs| needs.into_iter().reduce(|a, b| a | b))
-                    .map_or(position, |any| any.select(position, 0)),
-            )
+        let position = |(group, places): (&ReadGroup, &Option<View>)| {
+            let first = &func[group.reads[0]];
+            let Op::Read { site: blamed, .. } = first.op else { unreachable!("it is a read") };
+            let position = s.blaming(blamed, places.as_ref()?, &copy.flatten::<Vec<_>>(&first.args))[0];
+            let is_needed = any_needed(group.reads.iter().map(|&read| adjoint(read)));
+            Some(is_needed.map_or(position, |is_needed| is_needed.select(position, 0)))
         };
         let values = params
             .iter()
             .map(|&k| func.params[k])
-            .chain(sites.iter().flat_map(|site| site.reads.iter().copied()));
+            .chain(reads.iter().flat_map(|group| group.reads.iter().copied()));
         values
             .map(|value| adjoint(value).cotangent)
-            .chain(sites.iter().zip(&places).filter_map(position))
+            .chain(reads.iter().zip(&places).filter_map(position))
             .collect()
     });
-    let adjoint = Closure { func: tidied(&adjoint.func).into(), ..adjoint };
+    let adjoint = Closure { func: simplified(&adjoint.func).into(), ..adjoint };
 
-    let widths = Vec::from_iter(params.iter().map(|_| 1).chain(sites.iter().map(|site| site.reads.len())));
+    let widths = Vec::from_iter(params.iter().map(|_| 1).chain(reads.iter().map(|group| group.reads.len())));
     let (mut groups, mut next_position) =
         (in_groups(w, &taken, &adjoint, &widths).into_iter(), widths.iter().sum::<usize>()..);
     let mut terms = vec![Vec::new(); pull.varied.len()];
     params.iter().zip(&mut groups).for_each(|(&k, group)| terms[k].push(Term::Dense(group.columns[0])));
-    for (site, values) in sites.iter().zip(groups) {
-        let always = site.reads.iter().copied().find(|&read| reached[read] == Some(true));
-        let found = match &site.inversion {
-            Some(inversion) => inversion.apply(w, (&indices, always), &values, site.shape),
+    for (group, values) in reads.iter().zip(groups) {
+        let always = group.reads.iter().copied().find(|&read| reached[read] == Some(true));
+        let found = match &group.inversion {
+            Some(inversion) => inversion.apply(w, (&indices, always), &values, group.shape),
             None => {
                 let positions = sliced(&taken, &adjoint, &Vec::from_iter(next_position.next()));
                 let plain = |&axis: &usize| {
-                    func[site.reads[0]].args.iter().any(|&index| func[index].op == Op::Coord(axis as u8))
+                    func[group.reads[0]].args.iter().any(|&index| func[index].op == Op::Coord(axis as u8))
                 };
-                scattered(w, positions, &values, site.shape, always.map(|_| &plain as _))
+                scattered(w, positions, &values, group.shape, always.map(|_| &plain as _))
             }
         };
-        for (&read, term) in site.reads.iter().zip(found) {
+        for (&read, term) in group.reads.iter().zip(found) {
             let Op::Read { slot, .. } = func[read].op else { unreachable!("it is a read") };
             terms[func.params.len() + slot as usize].push(term);
         }
@@ -113,16 +103,35 @@ pub(super) fn pull(w: &mut Writer, input: &View, closure: &Closure, pull: Pull) 
     terms
 }
 
-/// The first results of a closure, in groups of these widths. Each group is a map of its own, which fuses with its
-/// reader, unless they share too much work.
+/// Groups the reads that a cotangent reaches, in a map of this shape.
+fn reached_reads<'a>(
+    indices: &Indices,
+    closure: &'a Closure,
+    reached: &Reached,
+    of_map: &[Column],
+) -> Vec<ReadGroup<'a>> {
+    let (func, mut reads) = (&closure.func, IndexMap::<_, ReadGroup>::new());
+    for stmt in &func.body.stmts {
+        if let Stmt::Let(value) = *stmt
+            && let (Op::Read { slot, .. }, Some(_)) = (func[value].op, reached[value])
+        {
+            let (index, shape) = (&func[value].args, &closure.reads[slot as usize].1);
+            let new =
+                || ReadGroup { reads: Vec::new(), shape, inversion: Inversion::of(indices, index, of_map) };
+            reads.entry((index, shape)).or_insert_with(new).reads.push(value);
+        }
+    }
+    reads.into_values().collect()
+}
+
+/// Maps the first results of a closure, in groups of these widths. Each group gets a map of its own, which
+/// can fuse with its reader. If that would repeat too much work, one map computes them all.
 fn in_groups(w: &mut Writer, input: &View, closure: &Closure, widths: &[usize]) -> Vec<View> {
     let (func, mut numbers) = (&closure.func, 0..);
     let groups = Vec::from_iter(widths.iter().map(|&width| Vec::from_iter(numbers.by_ref().take(width))));
-    let passed_on = |&k: &usize| {
-        Some(input.columns[func.params.iter().position(|&param| param == func.body.results[k])?])
-    };
+    let unchanged = |&k: &usize| passed_on(input, func, k);
     let computed =
-        Vec::from_iter(groups.iter().filter(|group| !group.iter().all(|k| passed_on(k).is_some())));
+        Vec::from_iter(groups.iter().filter(|group| !group.iter().all(|k| unchanged(k).is_some())));
     let (all, size) = (Vec::from_iter(computed.iter().copied().flatten().copied()), |results: &[usize]| {
         closure.sliced(results, 0).0.func.cost()
     });
@@ -130,7 +139,7 @@ fn in_groups(w: &mut Writer, input: &View, closure: &Closure, widths: &[usize]) 
     let is_apart =
         computed.iter().all(|group| room.checked_sub(size(group)).map(|left| room = left).is_some());
     let mut together = if is_apart { Vec::new() } else { w.add(sliced(input, closure, &all)) }.into_iter();
-    let columns = |group: &Vec<usize>| match group.iter().map(passed_on).collect() {
+    let columns = |group: &Vec<usize>| match group.iter().map(unchanged).collect() {
         Some(columns) => columns,
         None if is_apart => w.add(sliced(input, closure, group)),
         None => together.by_ref().take(group.len()).collect::<Vec<Column>>(),
@@ -138,8 +147,11 @@ fn in_groups(w: &mut Writer, input: &View, closure: &Closure, widths: &[usize]) 
     groups.iter().map(columns).map(|columns| array(&input.shape, &[&columns])).collect()
 }
 
-/// The terms for a read whose positions in an array of this shape a map gives. What goes to one position for the sake
-/// of a whole axis is summed first. If the read is always made, `is_plain` says whether its index has a coordinate as it is.
+/// The terms for a read whose index cannot be inverted. The map `positions` gives its positions in an array
+/// of this shape. Axes that those do not depend on are summed first.
+///
+/// `is_plain` is given only if the read is always made, and says whether a coordinate is itself one of its
+/// indices. If all are, no two updates collide.
 fn scattered(
     w: &mut Writer,
     positions: Node,

@@ -1,16 +1,23 @@
 //! Reverse mode: one sweep computes the values, and a second takes the cotangents back through the nodes.
 //!
-//! A cotangent is a list of `terms` until its node's turn comes. Outside loops no tape is needed: a rule reads the
-//! columns that it wants, and fusion decides whether each is stored or computed again.
+//! A cotangent stays a list of `terms` until the sweep reaches its node. Outside loops no tape is needed: a
+//! rule reads the columns that it wants, and fusion decides whether each is stored or computed again.
 //!
-//! - `map` has the rule of a map. It uses `straight` for the closure, `hoist` for the loops in that, and `index`, `interior`,
-//!   `equation` and `inverse` to turn its reads round. `bounds` keeps their faults.
-//! - `rows` has folds, scans and recurrences, with `winners` for minima and maxima. `moves` has sorts, filters,
-//!   scatters and transforms.
-//! - `control` has branches and the user's own rules. `loops` runs a loop backwards from a `tape`, a `step` at a time.
+//! - `map` has the rule of a map. `straight` differentiates its closure, and `hoist` and `accumulators` deal
+//!   with the loops in that.
+//! - `inverse` transposes a map's reads into gathers. `index`, `interior` and `equation` analyse the indices,
+//!   `candidates` solves them, and `bounds` keeps their faults.
+//! - `rows` has folds and scans, with `winners` for minima and maxima and `recurrence` for the general case.
+//! - `moves` has sorts, filters, scatters and Fourier transforms.
+//! - `control` has branches and `custom_vjp`. `loops` runs a loop backwards from a `tape`, one `step` at a
+//!   time.
+//! - `decompose` serves the nodes that have no direct rule.
 
+mod accumulators;
 mod bounds;
+mod candidates;
 mod control;
+mod decompose;
 mod equation;
 mod hoist;
 mod index;
@@ -19,6 +26,7 @@ mod inverse;
 mod loops;
 mod map;
 mod moves;
+mod recurrence;
 mod rows;
 mod step;
 mod straight;
@@ -29,21 +37,22 @@ mod winners;
 use std::cell::LazyCell;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use indexmap::IndexSet;
+
 use rustc_hash::FxHashMap;
 
 pub(super) use control::transposed_rule;
 pub(super) use terms::{Term, total, totals};
 
 use super::activity::varied_columns;
-use super::nodes::{EqualExtents, flat, inputs, inputs_mut, shape_of};
+use super::nodes::{equal_extents, flat, inputs, shape_of};
 use super::partials::tangent_type;
-use super::write::{scalars, spread};
+use super::write::with_gaps;
 use crate::expand::writer::Writer;
-use crate::graph::{Column, Flow, Graph, GraphBuilder, Node, NodeId, Origin, Shape, View};
+use crate::graph::{Column, EqualExtents, Flow, Graph, GraphBuilder, Node, NodeId, Origin, Shape, View};
+use decompose::by_decomposition;
 use loops::Reversal;
 
-/// What a column of the function has become.
+/// A column of the function as it is in the outer graph.
 #[derive(Clone)]
 pub(super) struct Primal {
     pub column: Column,
@@ -51,7 +60,7 @@ pub(super) struct Primal {
     pub shape: Option<Shape>,
 }
 
-/// A node whose turn has come.
+/// What a rule is given to pull the cotangents of one node back to its inputs.
 #[derive(Clone, Copy)]
 struct Pull<'a> {
     node: &'a Node,
@@ -78,7 +87,8 @@ pub(super) struct Sweep<'g> {
 }
 
 impl<'g> Sweep<'g> {
-    /// Adds the values to the `outer` graph, with what the way back will need.
+    /// The forward sweep: adds the values to the `outer` graph, with the tapes and indices that the backward
+    /// sweep will need.
     pub fn forward(
         outer: &mut GraphBuilder,
         graph: &'g Graph,
@@ -111,7 +121,7 @@ impl<'g> Sweep<'g> {
                     this.loops.insert(id, reversal);
                     results
                 }
-                Node::Recurrence { .. } => rows::with_states(w, &own),
+                Node::Recurrence { .. } => recurrence::with_states(w, &own),
                 Node::Sort(..) | Node::Split(_) => moves::with_sources(w, &own),
                 _ => w.builder.add_columns(own, &graph.origins[id]),
             };
@@ -131,12 +141,12 @@ impl<'g> Sweep<'g> {
         view.renamed(&mut |column, _| self.get(column))
     }
 
-    /// Those of the inputs of a node that vary.
+    /// The shape of each input of a node that varies.
     fn shapes(&self, node: &Node) -> Vec<Option<Shape>> {
         inputs(node).iter().map(|column| self.varied.get(column).cloned()).collect()
     }
 
-    /// Takes terms of the cotangents of some columns back to the parameters.
+    /// The backward sweep: from terms of the cotangents of some columns, finds those of each parameter.
     pub fn backward(
         &self,
         outer: &mut GraphBuilder,
@@ -147,7 +157,7 @@ impl<'g> Sweep<'g> {
             pending.entry(column).or_default().push(term);
         }
         let (equal, worthwhile) =
-            (EqualExtents::of(outer.graph()), LazyCell::new(|| winners::worthwhile(self.graph)));
+            (equal_extents(outer.graph()), LazyCell::new(|| winners::worthwhile(self.graph)));
         for (id, node) in self.graph.nodes.iter().rev() {
             let terms = Vec::from_iter(
                 (0..node.width()).map(|k| pending.remove(&id.column(k)).filter(|terms| !terms.is_empty())),
@@ -161,32 +171,8 @@ impl<'g> Sweep<'g> {
             }
             let origin = Origin { name: "gradient", ..self.graph.origins[id].extended() };
             let w = &mut Writer::new(outer, &origin);
-            let shapes = self.shapes(node);
-            let pull = Pull {
-                node: &node.renamed(&mut |column, _| equal.first(self.get(column))),
-                varied: &Vec::from_iter(shapes.iter().map(Option::is_some)),
-                varied_results: &Vec::from_iter(
-                    (0..node.width()).map(|k| self.varied.contains_key(&id.column(k))),
-                ),
-                results: &self.columns[id],
-                cotangents: &[],
-                memory_budget: self.memory_budget,
-            };
             let has_winners = terms.iter().flatten().flatten().any(|term| matches!(term, Term::Winning(..)));
-            let sparse =
-                (has_winners && worthwhile.contains(id)).then(|| winners::pull(w, &terms, pull)).flatten();
-            let terms = sparse.unwrap_or_else(|| {
-                let column = |(k, terms): (usize, Option<Vec<Term>>)| {
-                    let shape = self.varied.get(&id.column(k))?.iter().map(|&extent| equal.first(extent));
-                    Some((shape.collect(), tangent_type(self.graph.ty(id.column(k))), terms?))
-                };
-                let has_terms = Vec::from_iter(terms.iter().map(Option::is_some));
-                let cotangents = &spread(
-                    totals(w, terms.into_iter().enumerate().filter_map(column).collect()),
-                    &has_terms,
-                );
-                self.rule(w, id, &shapes, Pull { cotangents, ..pull })
-            });
+            let terms = self.pull_node(w, id, terms, &equal, has_winners && worthwhile.contains(id));
             for (column, terms) in
                 inputs(node).into_iter().zip(terms).filter(|(column, _)| self.varied.contains_key(column))
             {
@@ -194,6 +180,40 @@ impl<'g> Sweep<'g> {
             }
         }
         found
+    }
+
+    /// The terms for the inputs of a node, from those for its columns. If `is_sparse`, it first tries to pull
+    /// back only the [`winners`].
+    fn pull_node(
+        &self,
+        w: &mut Writer,
+        id: NodeId,
+        terms: Vec<Option<Vec<Term>>>,
+        equal: &EqualExtents,
+        is_sparse: bool,
+    ) -> Terms {
+        let node = &self.graph.nodes[id];
+        let shapes = self.shapes(node);
+        let pull = Pull {
+            node: &node.renamed(&mut |column, _| equal.class(self.get(column))),
+            varied: &Vec::from_iter(shapes.iter().map(Option::is_some)),
+            varied_results: &Vec::from_iter(
+                (0..node.width()).map(|k| self.varied.contains_key(&id.column(k))),
+            ),
+            results: &self.columns[id],
+            cotangents: &[],
+            memory_budget: self.memory_budget,
+        };
+        if is_sparse && let Some(found) = winners::pull(w, &terms, pull) {
+            return found;
+        }
+        let column = |(k, terms): (usize, Option<Vec<Term>>)| {
+            let shape = self.varied.get(&id.column(k))?.iter().map(|&extent| equal.class(extent));
+            Some((shape.collect(), tangent_type(self.graph.ty(id.column(k))), terms?))
+        };
+        let has_terms = Vec::from_iter(terms.iter().map(Option::is_some));
+        let sums = totals(w, terms.into_iter().enumerate().filter_map(column).collect());
+        self.rule(w, id, &shapes, Pull { cotangents: &with_gaps(sums, &has_terms), ..pull })
     }
 
     fn rule(&self, w: &mut Writer, id: NodeId, shapes: &[Option<Shape>], pull: Pull) -> Terms {
@@ -231,61 +251,7 @@ fn varied_and_wanted(
     (flags, wanted)
 }
 
-/// A graph under construction that is never run, and whose parameters stand for columns of another.
-#[derive(Default)]
-struct Sketch {
-    builder: GraphBuilder,
-    /// What each parameter stands for, with a number that tells apart those which must not be shared.
-    bound: IndexSet<(Column, usize)>,
-}
-
-impl Sketch {
-    fn parameter(&mut self, outer: &Writer, column: Column, number: usize) -> Column {
-        let (ty, index) =
-            (outer.builder.graph().ty(column), self.bound.insert_full((column, number)).0 as u32);
-        self.builder.add(Node::Input { ty, index }, outer.origin()).column(0)
-    }
-}
-
-/// The rule of a node that is no control, from other nodes that compute the same.
-fn by_model(w: &mut Writer, pull: Pull, model: impl FnOnce(&mut Writer, &Node) -> Vec<Column>) -> Terms {
-    let (mut sketch, columns) = (Sketch::default(), inputs(pull.node));
-    let mut node = pull.node.renamed(&mut |column, _| sketch.parameter(w, column, 0));
-    let mut varied = Vec::new();
-    inputs_mut(&mut node, |column, shape| {
-        let place = varied.len();
-        varied.push(pull.varied[place].then(|| {
-            *column = sketch.parameter(w, columns[place], place + 1);
-            (column.node, shape.clone())
-        }));
-    });
-    let results = model(&mut Writer::new(&mut sketch.builder, w.origin()), &node);
-    let (graph, bound) = (sketch.builder.finish(vec![scalars(&results)]), sketch.bound);
-    let stands_for = |node: &Node| {
-        if let Node::Input { index, .. } = node {
-            bound[*index as usize]
-        } else {
-            unreachable!("it is a parameter")
-        }
-    };
-    let parameter = |node: &Node| {
-        let (column, number) = stands_for(node);
-        let shape = number.checked_sub(1).and_then(|place| varied[place].as_ref());
-        Primal {
-            column,
-            shape: shape.map(|(_, shape)| {
-                shape.iter().map(|extent| stands_for(&graph.nodes[extent.node]).0).collect()
-            }),
-        }
-    };
-    let sweep = Sweep::forward(w.builder, &graph, &parameter, pull.memory_budget);
-    let mut terms = sweep.backward(w.builder, seeds(&results, pull.cotangents));
-    varied
-        .iter()
-        .map(|own| own.as_ref().and_then(|(id, _)| terms.remove(&graph.nodes[*id])).unwrap_or_default())
-        .collect()
-}
-
+/// Pairs each result that has a cotangent with that, as [`Sweep::backward`] takes them.
 fn seeds(results: &[Column], cotangents: &[Option<Column>]) -> Vec<(Column, Term)> {
     results
         .iter()

@@ -1,23 +1,24 @@
-//! The rules of the nodes that move or store elements, and of transforms.
+//! The reverse rules of sorts, filters, scatters, Fourier transforms and `compute`. All but a scatter with an
+//! arbitrary combiner are linear in their elements, so each rule is a transpose.
 
-use super::{Pull, Term, Terms, by_model, dense};
+use super::{Pull, Term, Terms, by_decomposition, dense};
+use crate::autodiff::nodes::adds_columns;
 use crate::autodiff::partials::by_parts;
-use crate::autodiff::write::{picked, positions, present, spread, zeros};
+use crate::autodiff::write::{positions, present, widened_key, with_gaps, zeros};
 use crate::expand::writer::{Writer, array};
 use crate::expand::{scan_of_runs, with_old_elements};
 use crate::graph::{Collisions, Column, Lifetime, Node, View};
-use crate::ir::{Op, Type};
-use crate::kernel::Fold;
+use crate::ir::Type;
 use crate::laws::Laws;
 use crate::transform::Transform;
 
 /// The columns of a sort or a split, and then the position that each element came from.
 pub(super) fn with_sources(w: &mut Writer, node: &Node) -> Vec<Column> {
-    let (mut node, width) = (node.clone(), node.width());
+    let mut node = node.clone();
     let input = node.input_mut().expect("it has an input");
     input.columns.extend(positions(w, &input.shape).columns);
     if let Node::Sort(input, key) = &mut node {
-        *key = w.closure(&w.types(&input.columns), Some(key), &[], |s, x| s.apply(&[&x[..width]]));
+        *key = widened_key(w, key, input);
     }
     w.add(node)
 }
@@ -40,11 +41,13 @@ pub(super) fn pull(w: &mut Writer, pull: Pull) -> Terms {
         Node::Transform(input, transform, len) => {
             dense([Some(of_transform(w, input, transform, *len, cotangents[0]))])
         }
-        // Whatever made it worth storing holds on the way back too.
-        _ => dense(spread(w.add(Node::Compute(array(shape, &[&cotangents]), Lifetime::Call)), &seeded)),
+        // If the values were worth storing, so are their cotangents.
+        _ => dense(with_gaps(w.add(Node::Compute(array(shape, &[&cotangents]), Lifetime::Call)), &seeded)),
     }
 }
 
+/// Each update takes the cotangent of its position, unless a later one overwrote it. An old element keeps its
+/// cotangent, unless it was overwritten.
 fn of_scatter(w: &mut Writer, pull: Pull) -> Terms {
     let Node::Scatter { input, base, combine, collisions } = pull.node else {
         unreachable!("it is a scatter")
@@ -54,13 +57,8 @@ fn of_scatter(w: &mut Writer, pull: Pull) -> Terms {
     let all = array(&base.shape, &[&cotangents]);
     let mut taken = w.map(&places, None, &[], |s, x| s.at(&all, x));
     let kept = match combine {
-        Some(f)
-            if Fold::operations(&f.func)
-                .is_some_and(|ops| picked(&ops, &seeded).iter().all(|&op| op == Op::Add)) =>
-        {
-            cotangents
-        }
-        Some(_) => return by_model(w, pull, without_combiner),
+        Some(f) if adds_columns(f, &seeded) => cotangents,
+        Some(_) => return by_decomposition(w, pull, without_combiner),
         None => {
             let overwritten = |w: &mut Writer, base, values: &[Column]| {
                 w.add(Node::Scatter {
@@ -87,10 +85,11 @@ fn of_scatter(w: &mut Writer, pull: Pull) -> Terms {
             overwritten(w, all, &none.columns)
         }
     };
-    dense([vec![None], spread(taken.columns, &seeded), spread(kept, &seeded)].concat())
+    dense([vec![None], with_gaps(taken.columns, &seeded), with_gaps(kept, &seeded)].concat())
 }
 
-/// The columns of a scatter, from one whose last value for each position is the new element.
+/// Decomposes a scatter with a combiner into a plain one, whose last update of each position is the new
+/// element.
 fn without_combiner(w: &mut Writer, node: &Node) -> Vec<Column> {
     let Node::Scatter { input, base, combine: Some(f), collisions } = node else {
         unreachable!("it has a combiner")
@@ -98,7 +97,7 @@ fn without_combiner(w: &mut Writer, node: &Node) -> Vec<Column> {
     let input = match collisions {
         Collisions::Any(laws) => {
             let (updates, is_associative) = (w.flattened(input), laws.allow_regrouping(&f.func));
-            let position = w.closure(&w.types(&updates.columns), None, &[], |_, x| vec![x[0]]);
+            let position = w.first_column_key(&updates);
             let sorted = array(&updates.shape.clone(), &[&w.add(Node::Sort(updates, position))]);
             let scan = scan_of_runs(w, [&sorted, base], f, Laws { is_associative, commutes: false });
             array(&sorted.shape, &[&sorted.columns[..1], &w.add(scan)[1..]])
@@ -108,8 +107,9 @@ fn without_combiner(w: &mut Writer, node: &Node) -> Vec<Column> {
     w.add(Node::Scatter { input, base: base.clone(), combine: None, collisions: *collisions })
 }
 
-/// The adjoint of a transform is the opposite one, scaled by the length. In a real one, each value but the first and
-/// that of the highest frequency stands for two.
+/// The adjoint of a Fourier transform is the opposite one, scaled by the length. In the half spectrum of a
+/// real one, every value but the first and the Nyquist frequency also stands for its conjugate, and so counts
+/// twice.
 fn of_transform(
     w: &mut Writer,
     input: &View,

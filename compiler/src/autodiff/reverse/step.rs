@@ -1,18 +1,20 @@
-//! One step of a loop together with its pullback, and the choice of what the way back is to find on the tape.
+//! One step of a loop together with its pullback, and the choice of which values go on the tape.
 //!
-//! Both are one graph, which is never run. The forward and the backward loops each copy from it what they can compute.
+//! The step and its pullback are one graph, which is never run. The forward and the backward loop each copy
+//! from it the nodes whose operands they have.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Primal, Sketch, Sweep, Term, seeds, total};
-use crate::autodiff::nodes::{EqualExtents, arrays, flat, places, shape_of, state_places};
+use super::decompose::Template;
+use super::{Primal, Sweep, Term, seeds, total};
+use crate::autodiff::nodes::{arrays, control_inputs, equal_extents, flat, places, shape_of, state_places};
 use crate::autodiff::partials::tangent_type;
 use crate::expand::writer::{Writer, array};
 use crate::fuse::costly_maps;
 use crate::graph::{Column, Control, Graph, GraphBuilder, Node, NodeId, Shape, View, prune};
 use crate::ir::Op;
 
-/// How a scalar of the state is known at any step, without a tape.
+/// A closed form for a scalar of the state, which then needs no tape.
 #[derive(Clone, Copy)]
 pub(super) enum Formula {
     /// It is this other parameter.
@@ -23,40 +25,55 @@ pub(super) enum Formula {
     Stepping(u64),
 }
 
+/// The cotangent of one input of the loop, on both sides of a step.
+pub(super) struct Cotangent {
+    /// The number of the input.
+    pub place: usize,
+    /// The parameter that stands for the cotangent after the step.
+    pub after: Column,
+    /// The cotangent before the step, which the pullback computes.
+    pub before: View,
+}
+
+/// The graph of one step and its pullback.
 pub(super) struct Step {
     pub graph: Graph,
     /// The parameter for each scalar and then each column of [`outside`](Self::outside).
     pub operands: Vec<Column>,
-    /// All that the loop is given, with its scalars for a shape.
+    /// All the operands of the loop. The scalars are held as the shape of the view.
     pub outside: View,
     /// The parameters that are the state, and its next value.
     pub state: Vec<View>,
     pub next: Vec<View>,
-    /// For each input of the loop that varies: its number, the parameter for its cotangent after the step, and the
-    /// same before the step.
-    pub adjoints: Vec<(usize, Column, View)>,
+    /// One for each input of the loop that varies.
+    pub adjoints: Vec<Cotangent>,
     /// The columns that go on the tape, in the graph's order.
     pub saved: Vec<View>,
     pub formulas: FxHashMap<Column, Formula>,
 }
 
-impl Step {
-    /// `shapes` has that of each input that varies, and `varied` a flag for each column of the state.
-    pub fn of(
-        w: &Writer,
-        control: &Control,
-        shapes: &[Option<Shape>],
-        varied: &[bool],
-        memory_budget: u64,
-    ) -> Self {
-        let (mut sketch, places, own) =
-            (Sketch::default(), places(w.builder.graph(), control), Vec::from_iter(state_places(control)));
-        let (inputs, equal) =
-            ([&control.scalars[..], &control.columns].concat(), EqualExtents::of(w.builder.graph()));
+/// The graph of a step while it has only its parameters.
+struct Parameters {
+    builder: GraphBuilder,
+    /// The parameter for each input of the loop.
+    primals: Vec<Primal>,
+    /// Those of them that are the state, as arrays.
+    state: Vec<View>,
+    /// The extents of the arrays from outside that vary, and the parameters for those.
+    extents: Shape,
+    extent_params: Vec<Column>,
+    /// The number of each input that varies, and the parameter for its cotangent after the step.
+    cotangents: Vec<(usize, Column)>,
+}
+
+impl Parameters {
+    fn declare(w: &Writer, control: &Control, shapes: &[Option<Shape>], varied: &[bool]) -> Self {
+        let (mut template, own) = (Template::default(), Vec::from_iter(state_places(control)));
+        let (inputs, equal) = (control_inputs(control), equal_extents(w.builder.graph()));
         let captured = Vec::from_iter((0..inputs.len()).filter(|place| !own.contains(place)));
         let extents = Shape::from_iter(captured.iter().filter_map(|&place| shapes[place].clone()).flatten());
-        // What stays the same comes first, and is so the name of the extents that equal it.
-        let mut shared = |column: Column| sketch.parameter(w, equal.first(column), 0);
+        // Loop invariants get the first parameters, so that they represent the extents which equal them.
+        let mut shared = |column: Column| template.parameter(w, equal.class(column), 0);
         let extent_params = Vec::from_iter(extents.iter().map(|&extent| shared(extent)));
         let mut primals = Vec::from_iter(inputs.iter().zip(shapes).map(|(&column, shape)| Primal {
             column: shared(column),
@@ -68,7 +85,7 @@ impl Step {
             .filter(|&place| shapes[place].is_some() || place >= control.scalars.len())
             .chain(own.iter().copied())
         {
-            primals[place].column = sketch.parameter(w, inputs[place], place + 1);
+            primals[place].column = template.parameter(w, inputs[place], place + 1);
         }
         let state = arrays(control, &Vec::from_iter(own.iter().map(|&place| primals[place].column)));
         for (&place, &is_varied) in own.iter().zip(varied) {
@@ -78,7 +95,7 @@ impl Step {
                 .find(|view| is_varied && view.columns.contains(&column))
                 .map(|view| view.shape.clone());
         }
-        let (mut builder, first_free) = (sketch.builder, sketch.bound.len() as u32);
+        let (mut builder, first_free) = (template.builder, template.bound.len() as u32);
         let mut cotangent = |(index, place): (u32, usize)| {
             let ty = tangent_type(w.builder.graph().ty(inputs[place]));
             (place, builder.add(Node::Input { ty, index }, w.origin()).column(0))
@@ -88,7 +105,22 @@ impl Step {
                 .zip((0..inputs.len()).filter(|&place| primals[place].shape.is_some()))
                 .map(&mut cotangent),
         );
+        Self { builder, primals, state, extents, extent_params, cotangents }
+    }
+}
 
+impl Step {
+    /// `shapes` has the shape of each input that varies, and `varied` a flag for each column of the state.
+    pub fn of(
+        w: &Writer,
+        control: &Control,
+        shapes: &[Option<Shape>],
+        varied: &[bool],
+        memory_budget: u64,
+    ) -> Self {
+        let (places, own) = (places(w.builder.graph(), control), Vec::from_iter(state_places(control)));
+        let Parameters { mut builder, primals, state, extents, extent_params, cotangents } =
+            Parameters::declare(w, control, shapes, varied);
         let body = &control.bodies[1].graph;
         let (sweep, results) = (
             Sweep::forward(&mut builder, body, &|node| primals[places[node]].clone(), memory_budget),
@@ -107,7 +139,7 @@ impl Step {
         }));
 
         // The parameters come first, and so keep their names.
-        let graph = prune(&GraphBuilder::finish(builder, [next, before].concat()));
+        let graph = prune(&builder.finish([next, before].concat()));
         let (next, before) = graph.outputs.split_at(state.len());
         let (scalars, columns) = primals.split_at(control.scalars.len());
         let named = |primals: &[Primal]| Vec::from_iter(primals.iter().map(|primal| primal.column));
@@ -118,7 +150,7 @@ impl Step {
             adjoints: cotangents
                 .iter()
                 .zip(before)
-                .map(|(&(place, after), before)| (place, after, before.clone()))
+                .map(|(&(place, after), before)| Cotangent { place, after, before: before.clone() })
                 .collect(),
             saved: Vec::new(),
             formulas: FxHashMap::default(),
@@ -142,17 +174,17 @@ impl Step {
         }
     }
 
-    /// What a parameter is at first, given all that the loop is.
+    /// The value of a parameter before the first step, given the operands of the loop.
     pub fn start(&self, parameter: Column, outside: &View) -> Column {
         flat(outside)[self.operands.iter().position(|&own| own == parameter).expect("it is one")]
     }
 
     fn find_formulas(&mut self) {
-        let (equal, single) = (EqualExtents::of(&self.graph), |view: &View| {
+        let (equal, single) = (equal_extents(&self.graph), |view: &View| {
             if view.shape.is_empty() { view.columns.clone() } else { view.shape.clone() }
         });
         for (own, next) in self.state.iter().flat_map(single).zip(self.next.iter().flat_map(single)) {
-            let (first, next) = (equal.first(own), equal.first(next));
+            let (first, next) = (equal.class(own), equal.class(next));
             let formula = match &self.graph.nodes[next.node] {
                 _ if first != own => Some(Formula::Equal(first)),
                 _ if next == own => Some(Formula::Stepping(0)),
@@ -169,7 +201,7 @@ impl Step {
         }
     }
 
-    /// What the way back takes from the step is computed again if that is cheap, and else saved.
+    /// Chooses the tape. A value that the pullback needs is computed again if that is cheap, and else saved.
     fn choose_saved(&mut self) {
         let graph = &self.graph;
         let descendants = |is_source: &dyn Fn(Column) -> bool| {
@@ -181,13 +213,13 @@ impl Step {
             }
             found
         };
-        let backward = descendants(&|column| self.adjoints.iter().any(|adjoint| adjoint.1 == column));
+        let backward = descendants(&|column| self.adjoints.iter().any(|adjoint| adjoint.after == column));
         let (taped, costly) = (
             descendants(&|column| self.is_state(column) && !self.formulas.contains_key(&column)),
             costly_maps(graph),
         );
         let changing = descendants(&|column| self.is_state(column));
-        let mut needed = FxHashSet::from_iter(self.adjoints.iter().flat_map(|adjoint| flat(&adjoint.2)));
+        let mut needed = FxHashSet::from_iter(self.adjoints.iter().flat_map(|adjoint| flat(&adjoint.before)));
         let mut saved = Vec::new();
         for (id, node) in graph.nodes.iter().rev() {
             let wanted = Vec::from_iter(
@@ -197,7 +229,8 @@ impl Step {
                 _ if wanted.is_empty() => continue,
                 _ if backward.contains(&id) || !changing.contains(&id) => false,
                 Node::Input { .. } => taped.contains(&id),
-                // A part of an array is less to keep than the whole.
+                // A map that reads a part of a larger array is saved, since that takes less room than the
+                // whole array.
                 Node::Map { input, closure } => {
                     let is_larger = |(column, shape): &(Column, Shape)| {
                         taped.contains(&column.node) && shape.len() > input.shape.len()
@@ -246,7 +279,7 @@ pub(super) struct Instance<'s> {
 }
 
 impl<'s> Instance<'s> {
-    /// One that knows what the loop is given, as `outside` has it. It does not know the state.
+    /// A copy that has the loop's operands from `outside`, and not yet its state.
     pub fn new(step: &'s Step, outside: &View) -> Self {
         let given = step.operands.iter().copied().zip(flat(outside));
         Self { step, known: given.filter(|(parameter, _)| !step.is_state(*parameter)).collect() }

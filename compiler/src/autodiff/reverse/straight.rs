@@ -1,12 +1,13 @@
 //! Reverse mode within one closure.
 //!
-//! Its branches become selects and its short loops are unrolled, so that what varies is straight code. That changes
-//! nothing, since a fault follows its data and a loop runs only if its result is chosen.
+//! Branches first become selects and short loops are unrolled, so that what varies is straight-line code.
+//! That keeps the closure's meaning: a fault counts only if its value is chosen, and a loop runs only if its
+//! result is.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::autodiff::activity::varied_values;
-use crate::autodiff::closures::{counter, hazards, tidied};
+use crate::autodiff::closures::{counter, hazards, simplified};
 use crate::autodiff::partials::{Partial, plus, tangent_type};
 use crate::build::{Builder, Parts, Rewriter, Val, choose};
 use crate::graph::Closure;
@@ -17,18 +18,25 @@ const MOST_STEPS: u64 = 16;
 const MOST_VALUES: usize = 4096;
 
 /// A closure in which no branch has a result that varies.
-pub(super) struct Straight {
+pub(super) struct StraightLine {
     pub closure: Closure,
     pub varied: EntitySet<Value>,
     pub hazards: EntitySet<Value>,
 }
 
-/// What comes back to a value.
+/// The cotangent of a value, and where it counts.
 #[derive(Clone, Copy)]
 pub(super) struct Adjoint<'b> {
     pub cotangent: Val<'b>,
-    /// Whether a chosen path leads from it to a result, unless one always does. To ask cannot fault.
+    /// True where the selects lead from the value to a result, or `None` if they always do. Computing it
+    /// cannot fault.
     pub is_needed: Option<Val<'b>>,
+}
+
+/// Whether any of some values is needed, or `None` if one of them always is.
+pub(super) fn any_needed<'b>(adjoints: impl Iterator<Item = Adjoint<'b>>) -> Option<Val<'b>> {
+    let needs = adjoints.map(|adjoint| adjoint.is_needed).collect::<Option<Vec<_>>>()?;
+    needs.into_iter().reduce(|a, b| a | b)
 }
 
 pub(super) type Adjoints<'b> = SecondaryMap<Value, Option<Adjoint<'b>>>;
@@ -36,10 +44,10 @@ pub(super) type Adjoints<'b> = SecondaryMap<Value, Option<Adjoint<'b>>>;
 /// For each value that a cotangent comes back to, whether it is always needed.
 pub(super) type Reached = SecondaryMap<Value, Option<bool>>;
 
-impl Straight {
+impl StraightLine {
     /// `given` says which of its parameters and then its slots vary.
     pub fn new(closure: &Closure, given: &[bool]) -> Self {
-        let (b, tidy) = (Builder::new(Stage::Simplified), tidied(&closure.func));
+        let (b, tidy) = (Builder::new(Stage::Simplified), simplified(&closure.func));
         let results =
             straighten(&mut Rewriter::with_params(&b, &tidy), &tidy.body, &varied_values(&tidy, given));
         let func = Func { stage: Stage::Traced, ..b.finish(&results) };
@@ -107,13 +115,14 @@ impl Straight {
         adjoints
     }
 
-    /// The same with zeros, for the results that have a flag. Only what is needed can be read from it.
+    /// Finds only where each value [is needed](Adjoint::is_needed), for the results that have a flag. The
+    /// cotangents are zeros.
     pub fn demands<'b>(&self, copy: &Rewriter<'b, '_>, seeded: &[bool]) -> Adjoints<'b> {
         let zero = |(ty, &is_seeded): (_, &bool)| is_seeded.then(|| copy.builder.int(tangent_type(ty), 0));
         self.pull(copy, &Vec::from_iter(self.func().result_types().zip(seeded).map(zero)))
     }
 
-    /// Where the cotangents of the results with a flag come to.
+    /// The values that are reached by the cotangents of the results with a flag.
     pub fn reached(&self, seeded: &[bool]) -> Reached {
         let (b, mut reached) = (Builder::new(Stage::Traced), Reached::new());
         for (value, adjoint) in
@@ -124,7 +133,7 @@ impl Straight {
         reached
     }
 
-    /// The last loop that they come to, and the number of its statement.
+    /// The last loop that a cotangent reaches, and the number of its statement.
     pub fn last_loop(&self, reached: &Reached) -> Option<(usize, &Loop)> {
         self.func().body.stmts.iter().enumerate().rev().find_map(|(place, stmt)| match stmt {
             Stmt::Loop(repeat) if repeat.outputs.iter().any(|&output| reached[output].is_some()) => {
@@ -142,6 +151,7 @@ fn add<'b>(sum: &mut Option<Adjoint<'b>>, term: Adjoint<'b>) {
     }));
 }
 
+/// Copies a block, with selects for the branches that vary, and with the short loops that vary unrolled.
 fn straighten<'b>(copy: &mut Rewriter<'b, '_>, block: &Block, varied: &EntitySet<Value>) -> Vec<Val<'b>> {
     for stmt in &block.stmts {
         let is_varied = stmt.outputs().iter().any(|&output| varied.contains(output));
@@ -164,6 +174,7 @@ fn straighten<'b>(copy: &mut Rewriter<'b, '_>, block: &Block, varied: &EntitySet
     copy.flatten(&block.results)
 }
 
+/// The number of steps of a loop, if it is constant and small enough to unroll.
 fn few_steps(copy: &Rewriter, repeat: &Loop) -> Option<u64> {
     let [start, end] = counter(copy.func, repeat)?.1.map(|bound| copy.val(bound).constant());
     let (steps, mut size) = (end?.saturating_sub(start?), 0);

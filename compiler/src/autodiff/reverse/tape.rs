@@ -1,4 +1,5 @@
-//! Counted loops over arrays, and the stacks in which their steps leave arrays for later.
+//! Tapes and checkpoints: stacks of arrays that a counted loop fills one slot at a time. A stack is an
+//! ordinary array with one more axis, which the loop updates in place.
 
 use crate::autodiff::write::{constant, positions, scalar, scalars, tabulate, upper_bound, zeros};
 use crate::expand::writer::{Import, Writer, array};
@@ -6,19 +7,19 @@ use crate::graph::{Collisions, Column, Flow, Node, View};
 use crate::ir::Type;
 
 /// Gives the next state from the number of the step, the state, and the arrays from outside.
-pub(super) type Step<'f> = &'f dyn Fn(&mut Writer, Column, &[View], &[View]) -> Vec<View>;
+pub(super) type LoopBody<'f> = &'f dyn Fn(&mut Writer, Column, &[View], &[View]) -> Vec<View>;
 
 pub(super) fn imported(w: &mut Writer, import: &mut Import, views: &[View]) -> Vec<View> {
     views.iter().map(|view| import.view(w, view)).collect()
 }
 
-/// The state after so many steps.
+/// The state after `count` steps.
 pub(super) fn repeat(
     w: &mut Writer,
     count: Column,
     state: &[View],
     outside: &[View],
-    step: Step,
+    step: LoopBody,
 ) -> Vec<View> {
     let (last, first) = (state.len(), [state, &[scalars(&[constant(w, 0)])]].concat());
     let test = |w: &mut Writer, state: &[View], import: &mut Import| {
@@ -33,13 +34,13 @@ pub(super) fn repeat(
     w.control(Flow::Loop, &first, [&test, &body])[..last].to_vec()
 }
 
-/// The same where there are seldom any, so that the step is compiled only if there are.
+/// The same where `count` is usually 0. The step is compiled only if it is not.
 pub(super) fn repeat_rarely(
     w: &mut Writer,
     count: Column,
     state: &[View],
     outside: &[View],
-    step: Step,
+    step: LoopBody,
 ) -> Vec<View> {
     let has_none = scalars(&[scalar(w, &[count], |_, x| x[0].equals(0))]);
     let rare = |w: &mut Writer, _: &[View], import: &mut Import| {
@@ -50,7 +51,7 @@ pub(super) fn repeat_rarely(
     w.control(Flow::Fallback, &[has_none], [&|w, _, import| imported(w, import, state), &rare])
 }
 
-/// Room for so many arrays, whose extents are at most these.
+/// Room for `count` arrays, whose extents are at most these.
 pub(super) fn stack(w: &mut Writer, count: Column, extents: &[Column], types: &[Type]) -> View {
     let shape = Vec::from_iter([count].iter().chain(extents).map(|&extent| upper_bound(w, extent)));
     zeros(w, &shape, types)

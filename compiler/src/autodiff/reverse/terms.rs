@@ -1,10 +1,10 @@
-//! The terms of a cotangent, and their sum.
+//! The terms of a cotangent, and their sum. A sparse term stays sparse until then, so that a read of a few
+//! elements need not cost a whole array.
 
 use indexmap::IndexMap;
 
 use super::winners::Winners;
-use crate::autodiff::partials::plus;
-use crate::autodiff::write::{adder, positions, scalar, tabulate, zeros};
+use crate::autodiff::write::{added, adder, positions, scalar, tabulate, zeros};
 use crate::expand::writer::{Writer, array};
 use crate::graph::{Collisions, Column, Node, Shape, View};
 use crate::ir::Type;
@@ -16,7 +16,7 @@ pub(in crate::autodiff) enum Term {
     Dense(Column),
     /// Values for the part of an array of this shape that has these coordinates along some axes.
     Part { values: View, shape: Shape, fixed: Vec<Option<Column>> },
-    /// A value for each of some winners.
+    /// A value for the least or greatest element of each row.
     Winning(Winners, Column),
     /// Positions, and a value for each.
     Scattered(View, Collisions),
@@ -63,7 +63,7 @@ fn dense_sum(
     for term in terms {
         match term {
             Term::Dense(column) => dense.push(column),
-            Term::Winning(winners, values) => dense.push(winners.spread(w, values)),
+            Term::Winning(winners, values) => dense.push(winners.dense(w, values)),
             _ => sparse.push(term),
         }
     }
@@ -86,15 +86,13 @@ fn dense_sum(
     let sum = match dense[..] {
         [] => zeros(w, shape, &[ty]).columns[0],
         [only] => only,
-        _ => {
-            w.map(&array(shape, &[&dense]), None, &[], |_, x| Vec::from_iter(x.iter().copied().reduce(plus)))
-                .columns[0]
-        }
+        _ => added(w, &array(shape, &[&dense])).columns[0],
     };
     (sum, scattered)
 }
 
-/// A part with zeros round it. One that is out of bounds goes to the end, with its zeros or its fault.
+/// A [`Term::Part`] as a whole array, padded with zeros. If it is out of bounds, it holds only zeros or a
+/// fault, and is put at the end of the axis.
 fn embedded(w: &mut Writer, values: &View, shape: &[Column], fixed: &[Option<Column>]) -> Column {
     let whole = tabulate(w, shape, |s, at| {
         let (mut is_inside, mut own) = (s.b.bool(true), Vec::new());
@@ -111,7 +109,8 @@ fn embedded(w: &mut Writer, values: &View, shape: &[Column], fixed: &[Option<Col
     whole.columns[0]
 }
 
-/// A part as positions and values. One that is out of bounds was not chosen, so its zeros may go anywhere.
+/// A [`Term::Part`] as positions and values. If it is out of bounds, it was not chosen, so its zeros may go
+/// anywhere.
 fn updates(w: &mut Writer, values: &View, shape: &[Column], fixed: &[Option<Column>]) -> View {
     let (places, own) = (positions(w, shape), unless_empty(w, &values.shape, shape));
     tabulate(w, &own, |s, at| {
@@ -124,7 +123,8 @@ fn updates(w: &mut Writer, values: &View, shape: &[Column], fixed: &[Option<Colu
     })
 }
 
-/// The shape of some updates, or an empty one if their `target` has no position for them. It has at least one axis.
+/// The shape of some updates, or an empty one if their `target` has no position for them. It has at least one
+/// axis.
 pub(super) fn unless_empty(w: &mut Writer, updates: &[Column], target: &[Column]) -> Shape {
     let (count, first) = (w.count(target), updates.first().copied());
     let kept = scalar(w, &Vec::from_iter([count].into_iter().chain(first)), |_, x| {

@@ -1,14 +1,14 @@
-//! The cotangent of the elements of a minimum or a maximum, which is 0 but for one in each row.
+//! The cotangent of the input of a minimum or a maximum. It is 0 except at the *winner* of each row, its
+//! argmin or argmax.
 //!
-//! If those elements are sums over a table of all pairs, as the distances of k-means are, only the winners' sums are
-//! pulled back. That takes a scatter, and spares all the other pairs.
+//! If the elements are sums over a table of all pairs, as the distances of k-means are, only the winners'
+//! sums are pulled back. That takes a scatter, and saves the work of all the other pairs.
 
 use cranelift_entity::EntitySet;
 
 use super::{Pull, Term, Terms, map};
 use crate::autodiff::nodes::is_sum;
-use crate::autodiff::partials::plus;
-use crate::autodiff::write::tabulate;
+use crate::autodiff::write::{added, tabulate};
 use crate::build::{Val, inline};
 use crate::expand::writer::{Scope, Writer, array};
 use crate::fuse::tables;
@@ -38,8 +38,8 @@ impl Winners {
         [&at[..self.axis], &[self.place(s, at)], &at[self.axis..]].concat()
     }
 
-    /// The winners' values, with zeros round them.
-    pub fn spread(&self, w: &mut Writer, values: Column) -> Column {
+    /// The whole array, with `values` at the winners and zeros elsewhere.
+    pub fn dense(&self, w: &mut Writer, values: Column) -> Column {
         let whole = tabulate(w, &self.shape, |s, at| {
             let value = s
                 .at(&array(&self.others(), &[&[values]]), &[&at[..self.axis], &at[self.axis + 1..]].concat())
@@ -50,7 +50,8 @@ impl Winners {
     }
 }
 
-/// The nodes that are worth pulling back for the winners alone: sums of tables, and the maps of those and of their terms.
+/// The nodes that are worth pulling back for the winners alone: maps over all pairs, and the maps and sums
+/// that follow from those.
 pub(super) fn worthwhile(graph: &Graph) -> EntitySet<NodeId> {
     let (tables, mut found) = (tables(graph), EntitySet::new());
     for (id, node) in &graph.nodes {
@@ -76,11 +77,11 @@ pub(super) fn pull(w: &mut Writer, terms: &[Option<Vec<Term>>], pull: Pull) -> O
     };
     let (input, others, values) =
         (pull.node.input()?, winners.others(), terms.iter().map(values).collect::<Option<Vec<_>>>()?);
-    (input.shape[..input.shape.len() - usize::from(matches!(pull.node, Node::Fold { .. }))]
-        == winners.shape[..])
-        .then_some(())?;
-    let sum =
-        w.map(&array(&others, &[&values]), None, &[], |_, x| Vec::from_iter(x.iter().copied().reduce(plus)));
+    let rank = input.shape.len() - usize::from(matches!(pull.node, Node::Fold { .. }));
+    if input.shape[..rank] != winners.shape[..] {
+        return None;
+    }
+    let sum = added(w, &array(&others, &[&values]));
     let Node::Map { closure, .. } = pull.node else {
         let terms = Winners { shape: input.shape.clone(), ..winners.clone() };
         let values = tabulate(w, &terms.others(), |s, at| s.at(&sum, &at[..others.len()]));

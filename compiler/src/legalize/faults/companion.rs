@@ -1,4 +1,5 @@
-//! What stands for the fault of a value once faults are data.
+//! The values that carry a fault beside the data: a flag and, in a diagnostic kernel, the details for the
+//! error message.
 
 use smallvec::{SmallVec, smallvec};
 
@@ -43,7 +44,7 @@ impl<'b> Companion<'b> {
         if self.0.len() > MOST_RECORDS { Self(self.merged().into_iter().collect()) } else { self }
     }
 
-    /// What is left of it where `absent` has not happened.
+    /// The faults that remain possible where `absent` has not happened.
     pub fn without(&self, absent: &Self) -> Self {
         Self(self.0.iter().filter(|record| !absent.0.contains(record)).cloned().collect())
     }

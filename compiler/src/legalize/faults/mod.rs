@@ -1,8 +1,8 @@
 //! Turns faults into ordinary data, so that they cost no branches and survive vectorisation.
 //!
-//! A failed check yields a harmless value, and a *companion* follows whatever is computed from
-//! it until it is observed. Everything runs on such values except a user's loop, which might not end.
-//! A statement that has effects must have a test that cannot fault.
+//! A failed check yields a harmless value. Its *companion*, a flag that says the check failed, follows
+//! whatever is computed from that value until it is observed. Everything runs on such values except a user's
+//! loop, which might not end. A statement that has effects must have a test that cannot fault.
 
 mod companion;
 mod taint;
@@ -44,13 +44,13 @@ impl<'b> Lowering<'b, '_> {
         values.iter().fold(Companion::default(), |first, &value| first.or(&self.companions[value]))
     }
 
-    /// The records of those `values` whose place is among `places`.
+    /// The fault records of the `values` whose numbers are in `places`.
     fn records(&self, values: &[Value], places: &[usize]) -> Vec<Val<'b>> {
         places.iter().flat_map(|&k| self.companions[values[k]].record(self.b, self.reporting)).collect()
     }
 
-    /// Defines `values` from a list of as many, followed by the records of those among `places`.
-    /// The fault of `shared` comes first in each.
+    /// Defines `values` from `vals`, which has one for each and then the fault records of those in `places`.
+    /// The `shared` fault takes precedence over their own.
     fn define(&mut self, values: &[Value], places: &[usize], vals: &[Val<'b>], shared: &Companion<'b>) {
         self.copy.define_each(values, vals);
         values.iter().for_each(|&value| self.companions[value] = shared.clone());
@@ -59,16 +59,17 @@ impl<'b> Lowering<'b, '_> {
         }
     }
 
-    /// Copies a block. `is_meant` is false where it runs only because of a harmless value.
-    fn block(&mut self, block: &Block, is_meant: Val<'b>) -> Vec<Val<'b>> {
+    /// Copies a block. `is_intended` is false where the block runs only because a fault's harmless value led
+    /// there.
+    fn block(&mut self, block: &Block, is_intended: Val<'b>) -> Vec<Val<'b>> {
         for stmt in &block.stmts {
             if !matches!(stmt, Stmt::Let(_)) {
                 self.report();
             }
             match stmt {
                 Stmt::Let(value) => self.inst(*value),
-                Stmt::If(branch) => self.branch(branch, is_meant),
-                Stmt::Loop(repeat) => self.repeat(repeat, is_meant),
+                Stmt::If(branch) => self.branch(branch, is_intended),
+                Stmt::Loop(repeat) => self.repeat(repeat, is_intended),
             }
         }
         self.report();
@@ -148,14 +149,14 @@ impl<'b> Lowering<'b, '_> {
         });
     }
 
-    fn branch(&mut self, branch: &If, is_meant: Val<'b>) {
+    fn branch(&mut self, branch: &If, is_intended: Val<'b>) {
         let (b, test, test_fault) = (self.b, self.copy.val(branch.test), self.first(&[branch.test]));
-        let is_meant = is_meant & !test_fault.happened(b);
+        let is_intended = is_intended & !test_fault.happened(b);
         let is_tainted = |&k: &usize| branch.arms.iter().any(|arm| self.tainted.contains(arm.results[k]));
         let places: Vec<usize> = (0..branch.outputs.len()).filter(is_tainted).collect();
         let mut arm = |k: usize| {
             let arm = &branch.arms[k];
-            [self.block(arm, is_meant), self.records(&arm.results, &places)].concat()
+            [self.block(arm, is_intended), self.records(&arm.results, &places)].concat()
         };
         let outputs = match test.constant() {
             Some(bits) => arm(usize::from(bits == 0)),
@@ -168,9 +169,9 @@ impl<'b> Lowering<'b, '_> {
         self.define(&branch.outputs, &places, &outputs, &test_fault);
     }
 
-    /// A fault that ends the loop is one more state, the last. A loop has no way to hand out
-    /// what its head computed, so a faulty test takes one more step, only to put its fault there.
-    fn repeat(&mut self, repeat: &Loop, is_meant: Val<'b>) {
+    /// Copies a loop. A fault that ends it is carried as one more state, the last. A loop cannot return what
+    /// its head computed, so a test that faults takes one more step, only to put its fault in that state.
+    fn repeat(&mut self, repeat: &Loop, is_intended: Val<'b>) {
         let (b, reporting, no_fault) = (self.b, self.reporting, Companion::default());
         let (is_users, test, next) =
             (repeat.kind == LoopKind::User, repeat.head.results[0], &repeat.body.results);
@@ -178,7 +179,7 @@ impl<'b> Lowering<'b, '_> {
             true => (self.first(&repeat.init), [&[test], &next[..]].concat()),
             false => (no_fault.clone(), vec![test]),
         };
-        let is_meant = is_meant & !init_fault.happened(b);
+        let is_intended = is_intended & !init_fault.happened(b);
         let can_stop = fatal.iter().any(|&value| self.tainted.contains(value));
         let places: Vec<usize> =
             (0..next.len()).filter(|&k| self.tainted.contains(repeat.state[k])).collect();
@@ -195,16 +196,16 @@ impl<'b> Lowering<'b, '_> {
         self.define(&repeat.state, &places, &state, &no_fault);
 
         let is_running = !stop(&state).happened(b);
-        let holds = self.block(&repeat.head, is_meant & is_running)[0];
+        let holds = self.block(&repeat.head, is_intended & is_running)[0];
         let test_fails = self.companions[test].happened(b);
-        let (may_step, is_step_meant) = if is_users {
-            (is_meant & is_running, !test_fails)
+        let (may_step, is_step_intended) = if is_users {
+            (is_intended & is_running, !test_fails)
         } else {
-            (is_running, is_meant & !test_fails)
+            (is_running, is_intended & !test_fails)
         };
         b.begin_body(may_step & (holds | test_fails));
 
-        let mut stepped = [self.block(&repeat.body, is_step_meant), self.records(next, &places)].concat();
+        let mut stepped = [self.block(&repeat.body, is_step_intended), self.records(next, &places)].concat();
         if can_stop {
             stepped.extend(self.first(&fatal).record(b, reporting));
         }

@@ -13,20 +13,20 @@ pub(super) fn tainted(func: &Func) -> EntitySet<Value> {
     if pending.is_empty() {
         return tainted;
     }
-    let heirs = heirs(func);
+    let successors = successors(func);
     while let Some(value) = pending.pop() {
         if tainted.insert(value) {
-            pending.extend(&heirs[value]);
+            pending.extend(&successors[value]);
         }
     }
     tainted
 }
 
 /// For each value, those that its fault flows to in one step.
-fn heirs(func: &Func) -> SecondaryMap<Value, SmallVec<[Value; 4]>> {
-    let mut heirs = SecondaryMap::<Value, SmallVec<[Value; 4]>>::new();
+fn successors(func: &Func) -> SecondaryMap<Value, SmallVec<[Value; 4]>> {
+    let mut successors = SecondaryMap::<Value, SmallVec<[Value; 4]>>::new();
     let mut inherit =
-        |heir: Value, sources: &[Value]| sources.iter().for_each(|&from| heirs[from].push(heir));
+        |to: Value, sources: &[Value]| sources.iter().for_each(|&from| successors[from].push(to));
     func.body.walk(&mut |stmt| match stmt {
         Stmt::Let(value) if matches!(func[*value].op, Op::Holds | Op::Observe) => {}
         Stmt::Let(value) => inherit(*value, &func[*value].args),
@@ -50,5 +50,5 @@ fn heirs(func: &Func) -> SecondaryMap<Value, SmallVec<[Value; 4]>> {
             }
         }
     });
-    heirs
+    successors
 }

@@ -4,6 +4,7 @@ use std::iter::{repeat, zip};
 
 use super::Limbs;
 use crate::build::Val;
+pub(crate) use crate::build::choose;
 
 /// `x`, cut to `len` limbs or extended with `fill`.
 pub(super) fn resized<'b>(x: &[Val<'b>], len: usize, fill: Val<'b>) -> Limbs<'b> {
@@ -20,11 +21,6 @@ pub(super) fn sign_fill<'b>(x: &[Val<'b>], is_signed: bool) -> Val<'b> {
     let top = x[x.len() - 1];
     let ty = top.ty();
     if is_signed { (top.cast(ty.signed()) >> (ty.bits() - 1)).cast(ty) } else { top.like(0) }
-}
-
-/// `yes` if `test` holds, else `no`.
-pub(crate) fn choose<'b>(test: Val<'b>, yes: &[Val<'b>], no: &[Val<'b>]) -> Limbs<'b> {
-    zip(yes, no).map(|(&yes, &no)| test.select(yes, no)).collect()
 }
 
 /// `x + y + carry`, and the carry out.

@@ -1,4 +1,5 @@
-//! Shifts, rotations and counts of bits.
+//! Shifts, rotations and counts of bits on limbs. A shift moves whole limbs first, and then the bits that
+//! remain.
 
 use std::iter::zip;
 
@@ -32,13 +33,13 @@ fn funnel_right<'b>(high: Val<'b>, low: Val<'b>, amount: Val<'b>) -> Val<'b> {
 }
 
 /// `x << amount` in as many limbs, for an amount less than a limb.
-pub(super) fn nudge_left<'b>(x: &[Val<'b>], amount: Val<'b>) -> Limbs<'b> {
+pub(super) fn short_shift_left<'b>(x: &[Val<'b>], amount: Val<'b>) -> Limbs<'b> {
     let upper = x.windows(2).map(|pair| funnel_left(pair[1], pair[0], amount));
     [x[0] << amount].into_iter().chain(upper).collect()
 }
 
 /// `x >> amount` in as many limbs, for an amount less than a limb.
-pub(super) fn nudge_right<'b>(x: &[Val<'b>], amount: Val<'b>) -> Limbs<'b> {
+pub(super) fn short_shift_right<'b>(x: &[Val<'b>], amount: Val<'b>) -> Limbs<'b> {
     let lower = x.windows(2).map(|pair| funnel_right(pair[1], pair[0], amount));
     lower.chain([x[x.len() - 1] >> amount]).collect()
 }
@@ -101,13 +102,13 @@ impl<'b> Lowering<'b> {
     pub(super) fn shift_left(&self, x: &[Val<'b>], amount: Val<'b>) -> Limbs<'b> {
         let (limbs, bits) = self.split_amount(amount);
         let moved = self.window(&reversed(x), self.zero(), limbs, x.len());
-        nudge_left(&reversed(&moved), bits)
+        short_shift_left(&reversed(&moved), bits)
     }
 
     /// The low `len` limbs of `x >> amount`, for any amount, where `fill` extends `x`.
     pub(super) fn shift_right(&self, x: &[Val<'b>], fill: Val<'b>, amount: Val<'b>, len: usize) -> Limbs<'b> {
         let (limbs, bits) = self.split_amount(amount);
-        resized(&nudge_right(&self.window(x, fill, limbs, len + 1), bits), len, fill)
+        resized(&short_shift_right(&self.window(x, fill, limbs, len + 1), bits), len, fill)
     }
 
     /// `x` rotated left, which is a stretch of two copies of it.
@@ -123,7 +124,7 @@ impl<'b> Lowering<'b> {
     /// The bytes or bits of `x` in the opposite order, given how to do that to a limb.
     pub(super) fn mirror(&self, x: &[Val<'b>], ty: Type, mirror: fn(Val<'b>) -> Val<'b>) -> Limbs<'b> {
         let mirrored: Limbs = x.iter().rev().copied().map(mirror).collect();
-        nudge_right(&mirrored, self.b.bits(Type::U32, self.padding(ty).into()))
+        short_shift_right(&mirrored, self.b.bits(Type::U32, self.padding(ty).into()))
     }
 
     /// An amount as whole limbs and remaining bits.

@@ -4,8 +4,8 @@ use super::{Limbs, Lowering};
 use crate::build::Val;
 use crate::ir::{Access, LoopKind, Memory, Type};
 
-/// How many bits each step of a loop over limbs takes on. Long steps hide the cost of the loop,
-/// and spare the iterations that a software driver rations.
+/// How many bits each step of a loop over limbs handles. Long steps hide the cost of the loop, and take fewer
+/// iterations, of which a software GPU driver allows only a limited number.
 const BLOCK_BITS: u32 = 256;
 
 /// An array of limbs.

@@ -15,14 +15,14 @@ const STEP: u32 = 44;
 
 /// An estimate has at most 18 roundings, which together are less than 2^-47 of it. With this
 /// factor it is never too large, and short by less than 2^-46: half a unit of a digit below 2^45.
-const CAUTION: f64 = 1.0 - 1.0 / (1u64 << 47) as f64;
+const SAFETY_FACTOR: f64 = 1.0 - 1.0 / (1u64 << 47) as f64;
 
 fn approximately<'b>(x: &[Val<'b>]) -> Val<'b> {
     let limbs = x.iter().rev().map(|limb| limb.cast(Type::F64));
     limbs.reduce(|high, low| high.mul_add(2f64.powi(64), low)).expect("a number has limbs")
 }
 
-/// The whole part of a float below 2^52, which lands in the low bits of its sum with that.
+/// The whole part of a float below 2^52, as an integer. Adding 2^52 leaves it in the low bits of the sum.
 fn whole_part(x: Val) -> Val {
     (x.floor() + 2f64.powi(52)).to_bits() & radix52::MASK
 }
@@ -32,7 +32,7 @@ pub(super) fn divide<'b>(n: &[Val<'b>], d: &[Val<'b>]) -> (Limbs<'b>, Limbs<'b>)
     let zero = n[0].like(0);
     let mut d = d.to_vec();
     d[0] = d[0] | is_zero(&d).cast(Type::U64);
-    let reciprocal = zero.builder.float(Type::F64, CAUTION) / approximately(&d);
+    let reciprocal = zero.builder.float(Type::F64, SAFETY_FACTOR) / approximately(&d);
     // After the step at `place`, the rest is less than 1.5 times `d << place`.
     let step = |rest: &mut [Val<'b>], place: u32| {
         let digit = whole_part(approximately(rest) * (reciprocal * 0.5f64.powi(place as i32)));

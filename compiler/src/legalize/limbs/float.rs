@@ -2,7 +2,7 @@
 //! float alone, so they are exact whatever a driver does to float arithmetic.
 
 use super::arith::{add, choose, is_zero, negate_if, resized, sign_fill};
-use super::bits::{leading, nudge_left, nudge_right};
+use super::bits::{leading, short_shift_left, short_shift_right};
 use super::{Limbs, Lowering};
 use crate::build::Val;
 use crate::ir::{Op, Type};
@@ -53,11 +53,11 @@ impl<'b> Lowering<'b> {
         let (size, sign) = self.magnitude(x, from);
         let top = leading(&size, len + 1);
         let spare = top.limbs[len].leading_zeros() & (limb_bits - 1);
-        let aligned = nudge_left(&top.limbs, spare);
+        let aligned = short_shift_left(&top.limbs, spare);
         let exponent = (top.index << limb_bits.ilog2()) + (spare ^ (limb_bits - 1));
 
         let dropped = padding + exponent_bits;
-        let mut bits = nudge_right(&aligned[1..], spare.like(dropped));
+        let mut bits = short_shift_right(&aligned[1..], spare.like(dropped));
         // Just under a half is added to what is dropped. An odd significand, or any bit further
         // down, supplies the rest, and so breaks a tie upward.
         let tie_breaker = (bits[0] & 1) | (aligned[0] | top.rest).differs(0).cast(self.limb);
@@ -82,7 +82,7 @@ impl<'b> Lowering<'b> {
         let top = bits.len() - 1;
         let sign = sign_fill(&[bits[top] << padding], true);
         let field = (bits[top] >> exponent_start).cast(Type::U32) & special;
-        let mut fraction = nudge_left(&bits, field.like(padding + exponent_bits));
+        let mut fraction = short_shift_left(&bits, field.like(padding + exponent_bits));
         fraction[top] = fraction[top] & (self.limb.mask() >> 1);
         let is_nan = field.equals(special) & !is_zero(&fraction);
 

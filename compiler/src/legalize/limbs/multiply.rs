@@ -51,8 +51,8 @@ impl<'b> Lowering<'b> {
         }
     }
 
-    /// The same method with blocks for digits. Each row writes one block more than it reads, so
-    /// only the first needs zeros.
+    /// Schoolbook multiplication with a block of limbs for each digit. Each row writes one block more than it
+    /// reads, so only the first row needs zeros.
     fn multiply_blocks(&self, x: &[Val<'b>], y: &[Val<'b>], len: usize) -> Limbs<'b> {
         let (block, zero) = (self.block_len(), self.zero());
         let [x_blocks, y_blocks, blocks] = [x.len(), y.len(), len].map(|len| len.div_ceil(block));

@@ -16,7 +16,8 @@ pub fn mul_add<'b>(half: u8, x: Val<'b>, y: Val<'b>, sum: Val<'b>) -> Val<'b> {
     x.builder.op(Op::MulAdd52(half), Type::U64, &[x, y, sum])
 }
 
-/// The bits of `x << shift` from bit `start` on: 64 of them, or a digit's. The parts of `x` have `width` bits each.
+/// The bits of `x << shift` from bit `start` on: 64 of them, or a digit's. The parts of `x` have `width` bits
+/// each.
 pub fn window<'b>(x: &[Val<'b>], width: u32, shift: u32, start: u32, wanted: u32) -> Val<'b> {
     let placed = (shift..).step_by(width as usize).zip(x).filter_map(|(place, &part): (u32, _)| {
         let overlaps = place < start + wanted && start < place + width;

@@ -49,7 +49,7 @@ impl<'b> Format<'b> {
     }
 
     pub fn atan2(self, y: Val<'b>, x: Val<'b>) -> Val<'b> {
-        let is_steep = self.rank(y.abs()).gt(self.rank(x.abs()));
+        let is_steep = self.signed_bits(y.abs()).gt(self.signed_bits(x.abs()));
         let (short, long) = (is_steep.select(x.abs(), y.abs()), is_steep.select(y.abs(), x.abs()));
         // A GPU multiplies by the reciprocal of the divisor, so both must be normal.
         let is_rare = self.is_outside(long, self.min_normal(), two_to(self.bias() - 1));
@@ -60,6 +60,6 @@ impl<'b> Format<'b> {
             (self.is_infinite(short) & self.is_infinite(long)).select(self.number(1.0), ratio)
         });
         let angle = self.first_quadrant(ratio, is_steep);
-        self.signed_like(self.rank(x).lt(0).select(self.complement(2.0, angle), angle), y)
+        self.signed_like(self.signed_bits(x).lt(0).select(self.complement(2.0, angle), angle), y)
     }
 }

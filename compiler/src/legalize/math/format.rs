@@ -1,6 +1,6 @@
 //! The layout of a float type, and the small steps that the functions are made of.
 
-use super::tables::Table;
+use super::tables::Coefficients;
 use crate::build::{Builder, Operand, Val};
 use crate::ir::Type;
 
@@ -61,25 +61,25 @@ impl<'b> Format<'b> {
 
     /// The bits of `x` as a signed integer, which vectors compare faster than an unsigned one.
     /// Positive floats are ordered as these are, with NaN above infinity.
-    pub fn rank(self, x: impl Operand<'b>) -> Val<'b> {
+    pub fn signed_bits(self, x: impl Operand<'b>) -> Val<'b> {
         x.as_val(self.builder, self.ty).bitcast(self.ty.signed())
     }
 
     /// Whether `|x|` is above `limit`, or NaN.
     pub fn exceeds(self, x: Val<'b>, limit: f64) -> Val<'b> {
-        self.rank(x.abs()).gt(self.rank(limit))
+        self.signed_bits(x.abs()).gt(self.signed_bits(limit))
     }
 
     /// Whether `x` is NaN or not in `low..high`, which are positive.
     pub fn is_outside(self, x: Val<'b>, low: f64, high: f64) -> Val<'b> {
         // Moving `low` to the least integer leaves one comparison.
-        let offset = self.rank(-0.0) - self.rank(low);
-        (self.rank(x) + offset).gt(self.rank(high) + offset - 1)
+        let offset = self.signed_bits(-0.0) - self.signed_bits(low);
+        (self.signed_bits(x) + offset).gt(self.signed_bits(high) + offset - 1)
     }
 
     /// Whether `x` is either infinity.
     pub fn is_infinite(self, x: Val<'b>) -> Val<'b> {
-        self.rank(x.abs()).equals(self.rank(f64::INFINITY))
+        self.signed_bits(x.abs()).equals(self.signed_bits(f64::INFINITY))
     }
 
     /// The lesser of `x` and `limit`. Unlike `min`, it keeps a NaN.
@@ -111,7 +111,7 @@ impl<'b> Format<'b> {
     }
 
     /// `x - k * c`, for a constant `c` that is given as a sum (Cody and Waite).
-    pub fn subtract_multiple(self, x: Val<'b>, k: Val<'b>, terms: &Table) -> Val<'b> {
+    pub fn subtract_multiple(self, x: Val<'b>, k: Val<'b>, terms: &Coefficients) -> Val<'b> {
         terms.of(self.ty).into_iter().fold(x, |rest, term| self.pin(k.mul_add(-term, rest)))
     }
 
@@ -134,7 +134,7 @@ impl<'b> Format<'b> {
     }
 
     /// The polynomial of `table` at `x`.
-    pub fn polynomial(self, x: Val<'b>, table: &Table) -> Val<'b> {
+    pub fn polynomial(self, x: Val<'b>, table: &Coefficients) -> Val<'b> {
         let terms: Vec<Val> = table.of(self.ty).into_iter().map(|term| self.number(term)).collect();
         if terms.len() < 8 {
             return horner(x, terms.into_iter());
@@ -145,7 +145,7 @@ impl<'b> Format<'b> {
     }
 
     /// `x + x^3 * table(square)`, where `square` is `x^2`.
-    pub fn odd_series(self, x: Val<'b>, square: Val<'b>, table: &Table) -> Val<'b> {
+    pub fn odd_series(self, x: Val<'b>, square: Val<'b>, table: &Coefficients) -> Val<'b> {
         (x * square).mul_add(self.polynomial(square, table), x)
     }
 }

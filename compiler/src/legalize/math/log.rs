@@ -29,7 +29,7 @@ impl<'b> Format<'b> {
             let raised = (x.to_bits() | self.ty.float_bits(1.0)).bitcast(self.ty) - 1.0;
             let (e, m) = self.split_normal(raised);
             let e = self.exceeds(x, 1.0).select(x, e - f64::from(self.bias() - 1));
-            let e = self.rank(x).lt(0).select(self.number(f64::NAN), e);
+            let e = self.signed_bits(x).lt(0).select(self.number(f64::NAN), e);
             vec![self.exceeds(x, 0.0).select(e, f64::NEG_INFINITY), m]
         };
         let is_rare = self.is_outside(x, self.min_normal(), f64::INFINITY);

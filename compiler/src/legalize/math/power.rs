@@ -14,18 +14,18 @@ impl<'b> Format<'b> {
         let (k, r) = self.reduce_product(y, high, y * low);
         let (exponent, factor) = (y * high, self.small_exp(r));
         // The exponent is infinite or NaN whenever `x` is zero or either operand is not finite.
-        let is_rare = self.is_extreme(exponent, LN_2) | self.rank(x).lt(0);
+        let is_rare = self.is_extreme(exponent, LN_2) | self.signed_bits(x).lt(0);
         self.unless(is_rare, self.scale(factor, k), || {
             // A machine that flushes a subnormal `y` would multiply a zero by an infinite logarithm.
             let is_tiny = self.builder.bool(self.is_loose) & !self.exceeds(y, self.min_normal());
             let exponent =
                 is_tiny.select(self.signed_like(self.number(self.min_normal()), y) * high, exponent);
             let size = self.extreme_power(exponent, LN_2, factor, k);
-            let is_whole = |y: Val<'b>| self.rank(y.trunc()).equals(self.rank(y));
+            let is_whole = |y: Val<'b>| self.signed_bits(y.trunc()).equals(self.signed_bits(y));
             let signed = (is_whole(y) & !is_whole(y * 0.5)).select(self.signed_like(size, x), size);
-            let is_negative = self.rank(x).lt(0) & self.exceeds(x, 0.0) & !self.is_infinite(x);
+            let is_negative = self.signed_bits(x).lt(0) & self.exceeds(x, 0.0) & !self.is_infinite(x);
             let real = (is_negative & !is_whole(y)).select(self.number(f64::NAN), signed);
-            let is_unit = |x: Val<'b>| self.rank(x).equals(self.rank(1.0));
+            let is_unit = |x: Val<'b>| self.signed_bits(x).equals(self.signed_bits(1.0));
             let is_one = !self.exceeds(y, 0.0) | is_unit(x) | (is_unit(x.abs()) & self.is_infinite(y));
             is_one.select(self.number(1.0), real)
         })

@@ -7,7 +7,7 @@ use crate::ir::Type;
 impl<'b> Format<'b> {
     pub fn remainder(self, x: Val<'b>, y: Val<'b>) -> Val<'b> {
         let (a, b) = (x.abs(), y.abs());
-        let is_reduced = self.rank(a).lt(self.rank(b)) & !b.is_nan();
+        let is_reduced = self.signed_bits(a).lt(self.signed_bits(b)) & !b.is_nan();
         let (is_rare, common) = if self.is_loose {
             (!is_reduced, a)
         } else {
@@ -18,7 +18,8 @@ impl<'b> Format<'b> {
             (is_rare, rest.lt(0.0).select(rest + b, rest))
         };
         let rest = self.unless(is_rare, common, || {
-            let is_defined = self.rank(a).lt(self.rank(f64::INFINITY)) & self.exceeds(b, 0.0) & !b.is_nan();
+            let is_defined =
+                self.signed_bits(a).lt(self.signed_bits(f64::INFINITY)) & self.exceeds(b, 0.0) & !b.is_nan();
             is_defined.select(is_reduced.select(a, self.long_division(a, b)), f64::NAN)
         });
         self.signed_like(rest, x)

@@ -9,12 +9,12 @@
 use crate::ir::Type;
 
 /// A list of numbers for each float type.
-pub struct Table {
+pub struct Coefficients {
     single: &'static [f32],
     double: &'static [f64],
 }
 
-impl Table {
+impl Coefficients {
     /// The numbers for `ty`.
     pub fn of(&self, ty: Type) -> Vec<f64> {
         if ty == Type::F32 {
@@ -27,7 +27,7 @@ impl Table {
 
 /// `(e^r - 1 - r) / r^2` for `|r| <= 0.347`.
 #[rustfmt::skip]
-pub const EXP: Table = Table {
+pub const EXP: Coefficients = Coefficients {
     single: &[0.49999997, 0.16666543, 0.041667506, 0.008366556, 0.0013864286],
     double: &[
         0.5000000000000006, 0.16666666666666602, 0.0416666666665735, 0.008333333333380872,
@@ -38,7 +38,7 @@ pub const EXP: Table = Table {
 
 /// `(2^r - 1) / r` for `|r| <= 1/2`.
 #[rustfmt::skip]
-pub const EXP2: Table = Table {
+pub const EXP2: Coefficients = Coefficients {
     single: &[0.6931472, 0.24022643, 0.055503584, 0.009618996, 0.001339147, 0.00015199561],
     double: &[
         0.6931471805599453, 0.2402265069591013, 0.0555041086648223, 0.009618129107594384,
@@ -49,7 +49,7 @@ pub const EXP2: Table = Table {
 
 /// `(2 atanh(s) - 2s) / s^3` in `s^2`, for `|s| <= 0.1716`.
 #[rustfmt::skip]
-pub const LN: Table = Table {
+pub const LN: Coefficients = Coefficients {
     single: &[0.66666776, 0.39977577, 0.29871064],
     double: &[
         0.6666666666666735, 0.39999999999410457, 0.28571428743269733, 0.22222198485566447,
@@ -60,7 +60,7 @@ pub const LN: Table = Table {
 /// `(2 atanh(u/2) - u - u^3/12) / u^5` in `u^2`, for `|u| <= 0.3432`. It has the extra bits that `pow`
 /// needs.
 #[rustfmt::skip]
-pub const LN_TAIL: Table = Table {
+pub const LN_TAIL: Coefficients = Coefficients {
     single: &[0.012500048, 0.0022302417, 0.00045741245],
     double: &[
         0.012500000000000708, 0.002232142857038634, 0.0004340277836094212, 8.877824361026306e-5,
@@ -70,7 +70,7 @@ pub const LN_TAIL: Table = Table {
 
 /// `(sin(r) - r) / r^3` in `r^2`, for `|r| <= 0.795` (`f32`) or `0.7855`.
 #[rustfmt::skip]
-pub const SIN: Table = Table {
+pub const SIN: Coefficients = Coefficients {
     single: &[-0.16666654, 0.008332105, -0.00019507635],
     double: &[
         -0.1666666666666663, 0.008333333333321917, -0.00019841269829456664, 2.75573135815725e-6,
@@ -80,7 +80,7 @@ pub const SIN: Table = Table {
 
 /// `(cos(r) - 1) / r^2` in `r^2`, on the interval of [`SIN`].
 #[rustfmt::skip]
-pub const COS: Table = Table {
+pub const COS: Coefficients = Coefficients {
     single: &[-0.5, 0.04166664, -0.0013887149, 2.4415585e-5],
     double: &[
         -0.5, 0.04166666666666659, -0.0013888888888872344, 2.480158728846509e-5, -2.7557314079807866e-7,
@@ -90,7 +90,7 @@ pub const COS: Table = Table {
 
 /// `(tan(r) - r) / r^3` in `r^2`, on the interval of [`SIN`].
 #[rustfmt::skip]
-pub const TAN: Table = Table {
+pub const TAN: Coefficients = Coefficients {
     single: &[0.33333352, 0.13332564, 0.054072298, 0.0212142, 0.0110202795, -0.00015290218, 0.00449946],
     double: &[
         0.33333333333332776, 0.13333333333414726, 0.05396825392664135, 0.021869489609328555,
@@ -102,7 +102,7 @@ pub const TAN: Table = Table {
 
 /// `(asin(s) - s) / s^3` in `s^2`, for `|s| <= 1/2`.
 #[rustfmt::skip]
-pub const ASIN: Table = Table {
+pub const ASIN: Coefficients = Coefficients {
     single: &[0.16666754, 0.074952535, 0.045475774, 0.024153613, 0.042209048],
     double: &[
         0.16666666666665383, 0.07500000000342828, 0.04464285682368988, 0.030381959322046116,
@@ -113,7 +113,7 @@ pub const ASIN: Table = Table {
 
 /// `(atan(t) - t) / t^3` in `t^2`, for `|t| <= 1`.
 #[rustfmt::skip]
-pub const ATAN: Table = Table {
+pub const ATAN: Coefficients = Coefficients {
     single: &[
         -0.33333153, 0.19993766, -0.14210984, 0.1066569, -0.07551492, 0.04320288, -0.016362194, 0.002919218,
     ],
@@ -129,7 +129,7 @@ pub const ATAN: Table = Table {
 /// `-ln(erfc(a)) / a - 1` for `0 <= a <= 4` (`f32`) or `6`. It is loose where `erfc(a)` is too small to
 /// matter.
 #[rustfmt::skip]
-pub const ERF: Table = Table {
+pub const ERF: Coefficients = Coefficients {
     single: &[
         0.12837917, 0.6366195, 0.10277694, -0.019150227, -0.00016509907, 0.0016713586, -0.0006350567,
         0.000118230884, -9.319254e-6,
@@ -146,7 +146,7 @@ pub const ERF: Table = Table {
 
 /// `(1 + 2a) e^(a^2) erfc(a) - 1` in `a / (a + 3) - 1/2`, for `0 <= a <= 10.5` (`f32`) or `27.5`.
 #[rustfmt::skip]
-pub const ERFC: Table = Table {
+pub const ERFC: Coefficients = Coefficients {
     single: &[
         0.25300807, -0.2712423, -0.1902509, 1.0371711, -1.9082797, 2.185538, -1.5239269, 0.32655185,
         0.5162933, -0.3825034, -0.26199543,
@@ -162,28 +162,30 @@ pub const ERFC: Table = Table {
 };
 
 /// `cbrt(m)` to 16 bits, for `sqrt(1/2) <= m <= sqrt(2)`.
-pub const CBRT: Table = Table {
+pub const CBRT: Coefficients = Coefficients {
     single: &[0.45167926, 0.9047658, -0.5355482, 0.21688183, -0.03777438],
     double: &[0.45167926, 0.9047658, -0.5355482, 0.21688183, -0.03777438],
 };
 
 /// `ln(2)` as a sum. The first term has 15 or 40 bits, so its product with an exponent is exact.
-pub const LN_2: Table =
-    Table { single: &[0.69314575, 1.4286068e-6], double: &[0.6931471805601177, -1.7239444525614835e-13] };
+pub const LN_2: Coefficients = Coefficients {
+    single: &[0.69314575, 1.4286068e-6],
+    double: &[0.6931471805601177, -1.7239444525614835e-13],
+};
 
 /// `log10(2)` as a sum of positive terms, so that an infinite multiple is no NaN.
-pub const LOG10_2: Table =
-    Table { single: &[0.3010254, 4.605039e-6], double: &[0.30102999566361177, 3.694239077158931e-13] };
+pub const LOG10_2: Coefficients =
+    Coefficients { single: &[0.3010254, 4.605039e-6], double: &[0.30102999566361177, 3.694239077158931e-13] };
 
 /// `pi/2` as a sum of terms of full precision.
-pub const HALF_PI: Table = Table {
+pub const HALF_PI: Coefficients = Coefficients {
     single: &[1.5707964, -4.371139e-8, -1.7151245e-15],
     double: &[1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33],
 };
 
 /// `pi/2` as a sum. All terms but the last have 12 or 33 bits, so their products with an integer of 12 or
 /// 20 bits are exact.
-pub const HALF_PI_SHORT: Table = Table {
+pub const HALF_PI_SHORT: Coefficients = Coefficients {
     single: &[1.5708008, -4.4535846e-6, -8.706138e-10, 6.223372e-14],
     double: &[1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32],
 };

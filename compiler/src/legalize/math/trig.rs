@@ -72,7 +72,7 @@ impl<'b> Format<'b> {
         let (_, radians) = funnel(upper, lower, zeros).wide_mul_add(tables::QUARTER_PI >> (64 - width), 0, 0);
         let size = radians.cast(self.ty).to_bits() - ((zeros + (width - 1)).cast(word) << shift);
         let r = (size | (round_up << (width - 1))).bitcast(self.ty);
-        let is_finite = self.rank(a).lt(self.rank(f64::INFINITY));
+        let is_finite = self.signed_bits(a).lt(self.signed_bits(f64::INFINITY));
         [(high >> (width - 2)) + round_up, is_finite.select(r, f64::NAN)]
     }
 

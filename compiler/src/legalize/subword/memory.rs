@@ -6,14 +6,14 @@ use crate::ir::{Access, Combining, Memory, Op, Type};
 
 /// [`Op::Load`].
 pub fn load(access: Access, ty: Type, index: Val) -> Val {
-    let Place { access, index, shift } = Place::of(access, index);
+    let Word { access, index, shift } = Word::of(access, index);
     from_word(index.builder.load(access, Type::U32, index) >> shift, ty)
 }
 
 /// [`Op::Store`].
 pub fn store<'b>(access: Access, ty: Type, index: Val<'b>, value: Val<'b>) -> Val<'b> {
     let (b, new) = (index.builder, value.cast(Type::U32));
-    let Place { access, index, shift } = Place::of(access, index);
+    let Word { access, index, shift } = Word::of(access, index);
     if matches!(access.memory, Memory::Shared(_) | Memory::Private(_)) {
         return b.op(Op::Store(access), Type::U32, &[index, new]);
     }
@@ -29,13 +29,13 @@ pub fn from_word(word: Val, ty: Type) -> Val {
 }
 
 /// A word in memory, and the bit of it at which an element starts.
-struct Place<'b> {
+struct Word<'b> {
     access: Access,
     index: Val<'b>,
     shift: Val<'b>,
 }
 
-impl<'b> Place<'b> {
+impl<'b> Word<'b> {
     fn of(access: Access, index: Val<'b>) -> Self {
         let Access { memory, stride, offset, .. } = access;
         if stride % 4 == 0 {

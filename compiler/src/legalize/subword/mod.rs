@@ -1,7 +1,7 @@
 //! Holds 8- and 16-bit integers in 32 bits, for a GPU, which has nothing narrower.
 //!
-//! The bits above a value's own are left to chance by the operations that ignore them, and put
-//! right only by those that do not. So a chain of sums and products is extended once, at its end.
+//! The upper bits may hold garbage. A value is zero- or sign-extended only by an operation whose result
+//! depends on them. So a chain of sums and products is extended once, at its end.
 
 mod memory;
 

@@ -1,4 +1,5 @@
-//! Decides which operations are done in 32 bits.
+//! Decides which operations are done in 32 bits. It starts from all that could be, and widens again those
+//! whose upper half is needed, so that no value is computed in both widths.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use smallvec::{SmallVec, smallvec};
@@ -9,7 +10,7 @@ use crate::ir::{Func, Inst, Op, Stmt, Type, Value};
 use crate::target::Target;
 
 /// What becomes of each value of a function.
-pub struct Plan<'f> {
+pub struct Widths<'f> {
     func: &'f Func,
     is_gpu: bool,
     spans: SecondaryMap<Value, Span>,
@@ -17,26 +18,26 @@ pub struct Plan<'f> {
     narrow_types: SecondaryMap<Value, Option<Type>>,
 }
 
-impl<'f> Plan<'f> {
-    /// Narrows all that may be, then widens again each value whose upper half is needed.
+impl<'f> Widths<'f> {
+    /// Chooses the width of each value of `func`.
     pub fn of(func: &'f Func, target: &Target) -> Self {
         let is_gpu = target.gpu().is_some();
-        let mut plan = Self { func, is_gpu, spans: spans(func), narrow_types: SecondaryMap::new() };
+        let mut widths = Self { func, is_gpu, spans: spans(func), narrow_types: SecondaryMap::new() };
         let mut cheap = EntitySet::new();
         for (value, inst) in &func.insts {
             // A CPU pays to cut a vector down, unless it is an index or has just been extended.
             let is_cheap = |&arg: &Value| is_gpu || !is_long(func.ty(arg)) || cheap.contains(arg);
             if inst.args.iter().all(is_cheap) || inst.ty.is_float() {
-                plan.narrow_types[value] = plan.candidate(inst);
+                widths.narrow_types[value] = widths.candidate(inst);
             }
-            if plan.narrow_types[value].is_some()
+            if widths.narrow_types[value].is_some()
                 || matches!(inst.op, Op::Const(_) | Op::Argument(_) | Op::AtMost(_))
             {
                 cheap.insert(value);
             }
         }
-        plan.widen();
-        plan
+        widths.widen();
+        widths
     }
 
     /// The 32-bit type in which `value` is computed, if it is narrowed.
