@@ -31,7 +31,7 @@ fn solve(((offsets, columns, values), b): (Matrix, Acc<f32>)) -> (Acc<f32>, Scal
 }
 
 fn run(backend: &Backend, side: usize) -> Result<(), Box<dyn Error>> {
-    // The right side is made from a known solution.
+    // The right-hand side is made from a known solution.
     let solution = Vec::from_iter((0..side * side).map(|k| (k as f32).sqrt().sin()));
     let (mut offsets, mut columns, mut values, mut b) = (vec![0], Vec::new(), Vec::new(), Vec::new());
     for k in 0..side * side {

@@ -1,4 +1,4 @@
-//! Lets a random cloud of bodies fall in on itself. `cargo run --release --example nbody`
+//! Simulates a random cloud of bodies collapsing under gravity. `cargo run --release --example nbody`
 
 use std::array::from_fn;
 use std::error::Error;

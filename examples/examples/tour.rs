@@ -40,7 +40,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let backend = Backend::auto()?;
     println!("Pricing {count} options on {}\n", backend.name());
 
-    // A map and two folds as written; the compiler makes one pass of them, and never stores the deltas.
+    // A map and two folds as written; the compiler fuses them into one pass, and never stores the deltas.
     let start = Instant::now();
     let portfolio =
         backend.run1(|(spots, strikes, years, rate): (Acc<f32>, Acc<f32>, Acc<f32>, Scalar<f32>)| {
@@ -89,7 +89,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// Values from `low` to `high` in no order: the fractions of the multiples of a prime's square root.
+/// Quasi-random values from `low` to `high`: the fractional parts of the multiples of a prime's square root.
 fn scattered(count: usize, low: f32, high: f32, prime: f64) -> Array<f32> {
     (0..count).map(|i| low + (high - low) * (i as f64 * prime.sqrt()).fract() as f32).collect()
 }

@@ -1,6 +1,7 @@
 //! Example programs. Start with `cargo run --release --example tour`.
 //!
-//! Each checks its own answer, and runs on the backend that `ACCFUSE_BACKEND` names, or else the fastest.
+//! Each checks its own answer, and runs on the backend that `Backend::auto` picks, which
+//! `ACCFUSE_BACKEND` can override.
 
 use std::error::Error;
 use std::io::Write;
@@ -28,8 +29,8 @@ pub fn on_each_backend(
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/guide.md")]
+#[doc = include_str!("../../docs/operations.md")]
 #[doc = include_str!("../../docs/ecosystem.md")]
-#[doc = include_str!("../../docs/inspecting.md")]
 #[doc = include_str!("../../docs/transforms.md")]
 #[doc = include_str!("../../docs/provers.md")]
 #[doc = include_str!("../../docs/gradients.md")]
