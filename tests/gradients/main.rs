@@ -1,5 +1,5 @@
 //! The conformance tests of differentiation. Expected values come from finite differences of the function itself
-//! on the interpreter, from formulas, and from the identity between the two modes.
+//! on the interpreter, and from formulas.
 
 mod closures;
 mod control;
@@ -7,6 +7,5 @@ mod conventions;
 mod differences;
 mod errors;
 mod plans;
-mod random;
 mod reads;
 mod rows;

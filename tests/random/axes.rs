@@ -20,12 +20,13 @@ pub trait Rank: Axis<Smaller: Growable<Larger = Self>> + Sized {
     fn offset(offsets: [isize; 4]) -> Self::Offset;
     fn index(coordinates: &[Exp<usize>]) -> Index<Self>;
     fn coordinates(index: Index<Self>) -> Vec<Exp<usize>>;
+    fn extent<C: Elem>(array: &Acc<C, Self>, axis: usize) -> Scalar<usize>;
     fn reshape<C: Elem>(vector: &Acc<C>, extents: &[usize]) -> Acc<C, Self>;
     fn broadcast<C: Elem>(array: &Acc<C, Self>, extents: &[usize]) -> Acc<C, Self>;
 }
 
 macro_rules! ranks {
-    ($($D:ident: $($k:literal $name:ident),*;)*) => {$(
+    ($($D:ident $extents:ident: $($k:literal $name:ident),*;)*) => {$(
         #[allow(unused_parens)] // at rank 1
         impl Rank for $D {
             fn host(coordinates: &[usize]) -> Self::Index {
@@ -44,6 +45,11 @@ macro_rules! ranks {
                 vec![$($name),*]
             }
 
+            fn extent<C: Elem>(array: &Acc<C, Self>, axis: usize) -> Scalar<usize> {
+                let ($($name),*) = array.$extents();
+                [$($name),*][axis].clone()
+            }
+
             fn reshape<C: Elem>(vector: &Acc<C>, extents: &[usize]) -> Acc<C, Self> {
                 vector.reshape(Self::host(extents))
             }
@@ -55,10 +61,10 @@ macro_rules! ranks {
     )*};
 }
 ranks! {
-    Dim1: 0 i;
-    Dim2: 0 i, 1 j;
-    Dim3: 0 i, 1 j, 2 k;
-    Dim4: 0 i, 1 j, 2 k, 3 l;
+    Dim1 len: 0 i;
+    Dim2 extents: 0 i, 1 j;
+    Dim3 extents: 0 i, 1 j, 2 k;
+    Dim4 extents: 0 i, 1 j, 2 k, 3 l;
 }
 
 /// An array and its extents, which the host follows.
@@ -85,6 +91,33 @@ pub fn build<C: Carrier>(
         2 => Shaped { site, acc: Dim2::reshape(&vector, &extents), extents }.build(moves, ending),
         3 => Shaped { site, acc: Dim3::reshape(&vector, &extents), extents }.build(moves, ending),
         _ => Shaped { site, acc: Dim4::reshape(&vector, &extents), extents }.build(moves, ending),
+    }
+}
+
+/// A move of an array whose shape the host does not know, and takes to be a small one. Only a slice and a broadcast
+/// need the true extents.
+pub fn moved_blindly<C: Carrier, D: Rank>(
+    site: &Site,
+    acc: Acc<C, D>,
+    axis: usize,
+    next: &Move,
+) -> Acc<C, D> {
+    Shaped { site, acc, extents: vec![3; D::RANK] }.moved(axis % D::RANK, next).0
+}
+
+pub fn scan<C: Carrier, D: Axis>(
+    x: &Acc<C, D>,
+    (is_right, seeding): (bool, Seeding),
+    seed: C,
+    f: impl FnOnce(C::Exp, C::Exp) -> C::Exp,
+) -> Acc<C, D> {
+    match (is_right, seeding) {
+        (false, Seeding::Unseeded) => x.scanl1(f),
+        (false, Seeding::Seeded) => x.scanl(constant(seed), f),
+        (false, Seeding::Exclusive) => x.scanl_exclusive(constant(seed), f),
+        (true, Seeding::Unseeded) => x.scanr1(f),
+        (true, Seeding::Seeded) => x.scanr(constant(seed), f),
+        (true, Seeding::Exclusive) => x.scanr_exclusive(constant(seed), f),
     }
 }
 
@@ -159,9 +192,10 @@ impl<C: Carrier, D: Rank> Shaped<'_, C, D> {
                 (self.acc.permute_axes(D::host(&axes)), self.extents[axis])
             }
             Move::Rotate(distance) => {
+                let period = (D::extent(&self.acc, axis) + slip).max(1);
                 let source = |index| {
                     let mut coordinates = D::coordinates(index);
-                    coordinates[axis] = (coordinates[axis] + distance) % (extent + slip).max(1);
+                    coordinates[axis] = (coordinates[axis] + distance) % &period;
                     D::index(&coordinates)
                 };
                 (self.acc.backpermute(self.acc.shape(), source), extent)
@@ -174,20 +208,14 @@ impl<C: Carrier, D: Rank> Shaped<'_, C, D> {
                 (self.fold(axis, combiner, None).replicate(axis, count), count)
             }
             Move::WithTotal(combiner) => {
-                let totals = self.fold(axis, combiner, None).replicate(axis, extent);
+                let totals = self.fold(axis, combiner, None).replicate(axis, D::extent(&self.acc, axis));
                 (self.summable().zip_with(&totals, |x, total| C::combine(Combiner::Affine, x, total)), extent)
             }
             Move::Scan { is_right, seeding, combiner, seed } => {
-                let (f, seed) = (|a, b| self.combine(combiner, seed, a, b), constant(C::host(seed)));
-                let scan = |x: Acc<C, D>| match (is_right, seeding) {
-                    (false, Seeding::Unseeded) => x.scanl1(f),
-                    (false, Seeding::Seeded) => x.scanl(seed, f),
-                    (false, Seeding::Exclusive) => x.scanl_exclusive(seed, f),
-                    (true, Seeding::Unseeded) => x.scanr1(f),
-                    (true, Seeding::Seeded) => x.scanr(seed, f),
-                    (true, Seeding::Exclusive) => x.scanr_exclusive(seed, f),
-                };
-                let scanned = self.summable().along(axis, |x| scan(combiner.asserted(x)));
+                let f = |a, b| self.combine(combiner, seed, a, b);
+                let scanned = self
+                    .summable()
+                    .along(axis, |x| scan(&combiner.asserted(x), (is_right, seeding), C::host(seed), f));
                 (scanned, extent + usize::from(seeding == Seeding::Seeded))
             }
             Move::Stencil { edge, ref offsets, ref code } => (self.stencil(edge, offsets, code), extent),
@@ -289,7 +317,9 @@ pub fn scatter<C: Carrier, D: Rank>(
     let (source, indices) = indices::<D>(site, source, extents, code);
     let values = C::load(&source);
     match combiner {
-        Some(combiner) => target.scatter_with(&indices, &values, |new, old| C::combine(combiner, new, old)),
+        Some(combiner) => combiner
+            .asserted(target)
+            .scatter_with(&indices, &values, |new, old| C::combine(combiner, new, old)),
         None => target.scatter(&indices, &values),
     }
     .flatten()

@@ -59,6 +59,7 @@ fn combine<T: Integer>(combiner: Combiner, a: Exp<T>, b: Exp<T>) -> Exp<T> {
             let rest = (b & lit::<T>(3)).cast::<usize>();
             fold_range(0, rest, a + (b & !lit::<T>(3)), |sum, _| sum + lit::<T>(1))
         }
+        Combiner::CarriedSum => (a ^ b) + ((a & b) << 1u32),
         Combiner::First => a,
         Combiner::Last => b,
         Combiner::FirstNonZero => a.ne(lit::<T>(0)).select::<T>(a, b),
@@ -181,8 +182,12 @@ impl Carrier for Record {
 }
 
 impl Combiner {
-    /// Vouches for the combiners that are associative for a reason that the compiler may not find.
+    /// Vouches for the laws that the compiler may not be able to prove.
     pub fn asserted<T: Elem, D: accfuse::Dim>(self, x: &Acc<T, D>) -> Acc<T, D> {
-        if matches!(self, Self::LoopedSum | Self::Affine) { x.assume_associative() } else { x.clone() }
+        match self {
+            Self::LoopedSum | Self::CarriedSum => x.assume_associative().assume_commutative(),
+            Self::Affine => x.assume_associative(),
+            _ => x.clone(),
+        }
     }
 }

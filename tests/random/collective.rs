@@ -104,7 +104,7 @@ impl Site<'_> {
     }
 }
 
-fn segments(count: usize, total: usize, seed: u64, has_offsets: bool) -> Segments {
+pub fn segments(count: usize, total: usize, seed: u64, has_offsets: bool) -> Segments {
     let cuts = noise::<u32>(count.saturating_sub(1), seed).into_iter().map(|cut| cut as usize % (total + 1));
     let mut offsets = Vec::from_iter(cuts.chain([0, total]));
     offsets.sort();

@@ -2,19 +2,20 @@
 //! starts from values, and ends in an integer that is exact.
 
 use accfuse::prelude::*;
-use accfuse::{BabyBear4, CastFrom, Float, Goldilocks2, Goldilocks3, Int512, Integer, Num, f16};
+use accfuse::{BabyBear4, Cm31, Goldilocks2, Goldilocks3, KoalaBear4, Mersenne31};
+use accfuse::{CastFrom, Float, Int512, Integer, Num, f16};
 
 use super::closure::Value;
 use super::recipe::choices;
 
 choices! {
     /// Those with inexact floats come last.
-    Domain: BabyBear Goldilocks Stark252 Bn254 BabyBear4 Goldilocks2 Goldilocks3 Word256 Int512 I128 Gaussian
-        F16 Complex32 Complex64;
+    Domain: BabyBear Goldilocks Mersenne31 Stark252 Bn254 BabyBear4 KoalaBear4 Goldilocks2 Goldilocks3 Cm31
+        Word256 Int512 I128 Gaussian F16 Complex32 Complex64;
     Arithmetic: Add Sub Mul Neg Square Cube Choose Div;
     Careful: SaturatingAdd SaturatingSub SaturatingMul CheckedAdd CheckedSub CheckedMul CheckedNeg CheckedAbs
         CheckedDiv CheckedRem CheckedPow CheckedShl CheckedShr OverflowingAdd OverflowingSub OverflowingMul
-        WideningMul MulMod PowMod Pow SwapBytes ReverseBits;
+        WideningMul CarrylessMul MulMod PowMod Pow SwapBytes ReverseBits;
     Function: Exp Exp2 ExpM1 Ln Log2 Log10 Ln1p Cbrt Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh
         Erf Erfc Powf Hypot Atan2;
 }
@@ -81,11 +82,14 @@ pub fn detour(domain: Domain, values: [Value; 2], steps: &[Arithmetic]) -> Value
     Value::U64(match domain {
         Domain::BabyBear => chain(words.map(Exp::cast::<BabyBear>), steps).cast(),
         Domain::Goldilocks => chain(words.map(Exp::cast::<Goldilocks>), steps).cast(),
+        Domain::Mersenne31 => chain(words.map(Exp::cast::<Mersenne31>), steps).cast(),
         Domain::Stark252 => in_prime::<Stark252>(words, steps),
         Domain::Bn254 => in_prime::<Bn254Fr>(words, steps),
         Domain::BabyBear4 => in_extension!(BabyBear4),
+        Domain::KoalaBear4 => in_extension!(KoalaBear4),
         Domain::Goldilocks2 => in_extension!(Goldilocks2),
         Domain::Goldilocks3 => in_extension!(Goldilocks3),
+        Domain::Cm31 => in_extension!(Cm31),
         Domain::Word256 => digest(chain(spread::<Word256>(words), steps)),
         Domain::Int512 => digest(chain(spread::<Int512>(words), steps)),
         Domain::I128 => digest(chain(spread::<i128>(words), steps)),
@@ -112,6 +116,7 @@ pub fn careful<T: Integer>(op: Careful, a: Exp<T>, b: Exp<T>) -> Exp<T> {
         SaturatingSub => return a.saturating_sub(b),
         SaturatingMul => return a.saturating_mul(b),
         WideningMul => return a.widening_mul(b).0.cast::<T>() + a.widening_mul(b).1,
+        CarrylessMul => return a.carryless_mul(b) + a.widening_carryless_mul(b).1.cast::<T>(),
         MulMod => return a.mul_mod(a + lit::<T>(1), b | lit::<T>(2)),
         PowMod => return a.pow_mod(exponent.cast::<T::Unsigned>(), b | lit::<T>(8)),
         Pow => return a.pow(exponent),

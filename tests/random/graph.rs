@@ -9,6 +9,7 @@ use accfuse_tests::{Sample, noise};
 use super::carrier::{Carrier, with_carrier};
 use super::closure::{Dynamic, Scope, Value, pick};
 use super::collective::Site;
+use super::judge::{INTERPRETER, Outcome};
 use super::operation::Form;
 use super::recipe::{Back, Program, Step, Type};
 
@@ -49,7 +50,7 @@ impl Column {
     /// A vector whose length depends on data. Where the interpreter cannot tell it, as in a loop,
     /// after a fault or from an argument, the vector is given the length `otherwise`.
     pub fn measured<C: Carrier>(acc: Acc<C>, otherwise: usize) -> Self {
-        match Backend::interpreter().run(acc.len()).and_then(|len| len.value()) {
+        match INTERPRETER.run(acc.len()).and_then(|len| len.value()) {
             Ok(len) => C::store(len, acc),
             Err(_) => C::store(otherwise, resized(&acc, otherwise)),
         }
@@ -135,7 +136,7 @@ fn empty<T: Dynamic>() -> Acc<T> {
     Array::from(Vec::new()).acc()
 }
 
-fn input<T: Sample>(len: usize, seed: u64) -> Acc<T> {
+pub fn input<T: Sample>(len: usize, seed: u64) -> Acc<T> {
     let (edges, mut data) = (T::edges(), noise::<T>(len, seed));
     data.iter_mut().step_by(3).zip(edges.iter().cycle().skip(seed as usize)).for_each(|(x, edge)| *x = *edge);
     Array::from(data).acc()
@@ -224,9 +225,6 @@ fn step(arrays: &[Column], step: &Step) -> Column {
 
 /// The results of a program.
 pub type Results = (Slots, Slots, Slots);
-
-/// The bits of each result, with one pattern for every NaN.
-pub type Outcome = Result<Vec<Vec<i64>>>;
 
 /// `adjust` replaces the last input.
 pub fn build(program: &Program, adjust: impl FnOnce(Column) -> Column) -> Results {

@@ -102,12 +102,34 @@ pub enum RowOperation {
     /// Updates a block from its own elements, after an update of this column.
     OwnPart([usize; 2], usize),
     Unique(u32),
+    Filter(u32),
+    /// The least few, from those of each part.
+    LeastOfParts(usize),
     Packing,
-    /// These four work on small whole floats, so that rounding makes their results exact.
+    /// A recurrence along the rows, and one down the columns.
+    InOrder(Code),
+    /// Folds and scans so many segments of rising lengths.
+    Segments(usize, Combiner),
+    /// Scatters into so many bins, and counts them.
+    Bins(usize, Combiner),
+    /// Each flag chooses between the two letters that an axis of an operand may have.
+    Einsum([bool; 4]),
+    /// A `vmap` of two arrays, with a loop and a branch whose tests differ from row to row.
+    UnevenLoops(Combiner),
+    FieldRoots,
+    /// These five work on small whole floats, so that rounding makes their results exact.
     Statistics,
+    Moments,
     Cosines,
     PlaneConvolution,
     ComplexFunctions,
+}
+
+impl RowOperation {
+    /// Whether it may be under `vmap`, which refuses a length that differs between the matrices.
+    pub fn can_be_mapped(&self) -> bool {
+        !matches!(self, Self::Unique(_) | Self::Filter(_))
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -182,7 +204,7 @@ fn place() -> impl Strategy<Value = usize> {
     prop_oneof![3 => 0..4usize, 2 => 0..70usize, 1 => 0..5000usize]
 }
 
-fn moves(has_floats: bool, reads_totals: bool) -> impl Strategy<Value = Move> {
+pub fn moves(has_floats: bool, reads_totals: bool) -> impl Strategy<Value = Move> {
     use Move::*;
     let closure = || code(has_floats, reads_totals, 3);
     let offset = prop_oneof![6 => -1..2isize, 2 => -3..4isize, 1 => -70..70isize].boxed();
@@ -210,7 +232,7 @@ fn moves(has_floats: bool, reads_totals: bool) -> impl Strategy<Value = Move> {
     ]
 }
 
-fn row_operation(has_floats: bool) -> impl Strategy<Value = RowOperation> {
+pub fn row_operation(has_floats: bool) -> impl Strategy<Value = RowOperation> {
     use RowOperation::*;
     let closure = || code(has_floats, true, 3);
     prop_oneof![
@@ -228,8 +250,14 @@ fn row_operation(has_floats: bool) -> impl Strategy<Value = RowOperation> {
         1 => Just(Products),
         2 => ([place(), place()], place()).prop_map(|(corner, column)| OwnPart(corner, column)),
         1 => (0..32u32).prop_map(Unique),
-        1 => Just(Packing),
-        3 => select(vec![Statistics, Cosines, PlaneConvolution, ComplexFunctions]),
+        1 => (0..32u32).prop_map(Filter),
+        1 => place().prop_map(LeastOfParts),
+        2 => closure().prop_map(InOrder),
+        2 => (0..70usize, combiner()).prop_map(|(more, f)| Segments(1 + more, f)),
+        2 => (place(), combiner()).prop_map(|(more, f)| Bins(1 + more, f)),
+        1 => any::<[bool; 4]>().prop_map(Einsum),
+        2 => combiner().prop_map(UnevenLoops),
+        6 => select(vec![Packing, FieldRoots, Statistics, Moments, Cosines, PlaneConvolution, ComplexFunctions]),
     ]
 }
 

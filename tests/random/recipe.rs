@@ -31,12 +31,12 @@ choices! {
     Operator: Add Sub Mul And Or Xor Min Max Eq Ne Lt Le Gt Ge Neg Not Abs Signum Clamp Shl Shr Shift Rotate
         SetBit ClearBit ComplementBit TestBit CountOnes LeadingZeros TrailingZeros;
     Division: Quot Rem DivFloor ModFloor DivEuclid RemEuclid;
-    Combiner: Sum Xor And Or Least Greatest Product OddProduct LoopedSum First Last FirstNonZero Affine Mix;
+    Combiner: Sum Xor And Or Least Greatest Product OddProduct LoopedSum CarriedSum First Last FirstNonZero Affine Mix;
 }
 
 impl Combiner {
     /// So many, from the first on, commute.
-    pub const COMMUTING: usize = 9;
+    pub const COMMUTING: usize = 10;
 }
 
 /// How the index of a read is made.
@@ -167,11 +167,17 @@ fn gathers(code: &Code) -> bool {
     })
 }
 
+impl Move {
+    /// Whether some index depends on data.
+    pub fn gathers(&self) -> bool {
+        matches!(self, Move::Stencil { code, .. } | Move::Imap(code) if gathers(code))
+    }
+}
+
 fn operation_binds_whole_arrays(operation: &Operation) -> bool {
     match operation {
         Operation::Axes { moves, ending, .. } => {
-            let reads = |(_, next): &(usize, Move)| matches!(next, Move::Stencil { code, .. } | Move::Imap(code) if gathers(code));
-            moves.iter().any(reads)
+            moves.iter().any(|(_, next)| next.gathers())
                 || matches!(ending, Ending::Filter(_) | Ending::Gather(..) | Ending::Scatter(..))
         }
         Operation::Matmul { .. } | Operation::Convolve { .. } => false,
@@ -267,7 +273,7 @@ fn program(has_floats: bool, steps: impl Strategy<Value = Vec<Step>>) -> impl St
 fn operate(has_floats: bool, is_single: bool) -> impl Strategy<Value = Step> {
     let slips = prop::bool::weighted(if is_single { 0.2 } else { 0.02 });
     let plain = operation(has_floats, is_single).boxed();
-    let operation = if is_single { plain } else { prop_oneof![3 => plain, 1 => on_rows(has_floats)].boxed() };
+    let operation = if is_single { plain } else { prop_oneof![2 => plain, 1 => on_rows(has_floats)].boxed() };
     (recent(), form(), operation, slips).prop_map(|(array, form, operation, slips)| Step::Operate {
         array,
         form,

@@ -10,6 +10,7 @@
 //! | `ACCFUSE_TEST_MPI=1` | With the feature `mpi`, every backend is a cluster of the processes that `mpirun` has started |
 //! | `ACCFUSE_TEST_RUNNER` | The emulator in which a test starts its own binary again |
 //! | `ACCFUSE_RANDOM_CASES`, `ACCFUSE_RANDOM_SEED` | The number and the seed of random programs |
+//! | `ACCFUSE_RANDOM_PARTS` | Cuts the long campaign of random programs into so many parts, of which each seed runs one |
 
 pub mod config;
 pub mod job;

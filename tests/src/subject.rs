@@ -83,7 +83,7 @@ impl Subject {
     pub fn test(&self, test: fn(&Subject)) {
         let thread = std::thread::current();
         let name = thread.name().unwrap_or_default();
-        if self.config.name.starts_with("cpu_avx") && self.backend.name() == shared::cpu().backend.name() {
+        if self.repeats_cpu() {
             return note(&format!(
                 "skipped {name}: on this processor the cap leaves {}",
                 self.backend.name()
@@ -94,6 +94,11 @@ impl Subject {
             note(&format!("skipped {name}: no GPU adapter, so its shaders are only validated"));
         }
         test(self);
+    }
+
+    /// Whether it has a cap on the instruction set that changes nothing on this processor.
+    pub fn repeats_cpu(&self) -> bool {
+        self.config.name.starts_with("cpu_avx") && self.backend.name() == shared::cpu().backend.name()
     }
 
     /// A subject of the same configuration that shares nothing with this one.
@@ -119,6 +124,11 @@ impl Subject {
     /// Whether it is a GPU, whose floats only roughly follow IEEE 754.
     pub fn is_gpu(&self) -> bool {
         self.config.kind == Kind::Gpu
+    }
+
+    /// Whether it is a GPU with so few and small bindings that a gather from some thousands of elements is refused.
+    pub fn has_few_bindings(&self) -> bool {
+        self.is_gpu() && self.config.is_tiny
     }
 
     /// Whether it is the interpreter, which fuses and compiles nothing.
