@@ -67,11 +67,13 @@ where
 }
 
 fn on_a_small_curve_where_points_often_meet(t: &Subject) {
-    check::<Toy>(t, &[0, 1, 2, 3, 1, 40, 64, 300, 1000, 5000]);
+    let [long, longest] = if t.has_few_bindings() { [700, 1500] } else { [1000, 5000] };
+    check::<Toy>(t, &[0, 1, 2, 3, 1, 40, 64, 300, long, longest]);
 }
 
+/// Each digit of a scalar takes a point, and seven bindings of 4 KiB hold those of only two scalars of full size.
 fn on_bn254(t: &Subject) {
-    check::<Bn254>(t, &[5, scaled(20, 300), 3, 0]);
+    check::<Bn254>(t, &if t.has_few_bindings() { [1, 8, 0, 40] } else { [5, scaled(20, 300), 3, 0] });
 }
 
 #[test]
