@@ -8,7 +8,9 @@ use crate::Result;
 pub struct Report {
     filters: Vec<String>,
     /// The start of the current table, held back until it has a row.
-    heading: Option<String>,
+    heading: Option<(String, String)>,
+    /// The title and the Markdown of each table that has a row.
+    tables: Vec<(String, String)>,
     rows: usize,
     failures: usize,
 }
@@ -16,14 +18,14 @@ pub struct Report {
 impl Report {
     /// It takes the rows whose names contain any of `filters`, or all if there are none.
     pub fn new(filters: Vec<String>) -> Self {
-        Self { filters, heading: None, rows: 0, failures: 0 }
+        Self { filters, heading: None, tables: Vec::new(), rows: 0, failures: 0 }
     }
 
     /// Begins a table. `columns` are those after the name of the row.
     pub fn table(&mut self, title: &str, note: &str, columns: &[&str]) {
         let rule = "---|".repeat(columns.len());
         self.heading =
-            Some(format!("\n## {title}\n\n{note}\n\n| Row | {} |\n|---|{rule}", columns.join(" | ")));
+            Some((title.into(), format!("{note}\n\n| Row | {} |\n|---|{rule}", columns.join(" | "))));
     }
 
     /// Measures a row if a filter takes it. A failure is printed in its place, and the rest go on.
@@ -31,15 +33,25 @@ impl Report {
         if !self.filters.is_empty() && !self.filters.iter().any(|filter| name.contains(filter)) {
             return;
         }
-        if let Some(heading) = self.heading.take() {
-            println!("{heading}");
+        if let Some((title, head)) = self.heading.take() {
+            println!("\n## {title}\n\n{head}");
+            self.tables.push((title, head));
         }
         let cells = measure().unwrap_or_else(|error| {
             self.failures += 1;
             vec![format!("**failed**: {}", error.to_string().replace('\n', " "))]
         });
         self.rows += 1;
-        println!("| `{name}` | {} |", cells.join(" | "));
+        let line = format!("| `{name}` | {} |", cells.join(" | "));
+        println!("{line}");
+        if let Some((_, table)) = self.tables.last_mut() {
+            *table += &format!("\n{line}");
+        }
+    }
+
+    /// The title and the Markdown of each table so far, which the report then forgets.
+    pub fn take_tables(&mut self) -> Vec<(String, String)> {
+        std::mem::take(&mut self.tables)
     }
 
     /// Prints what follows from the rows above, whatever the filters are.

@@ -17,18 +17,36 @@ pub struct Suite {
     pub name: &'static str,
     /// Lists its rows, which costs next to nothing.
     pub rows: fn() -> Vec<Row>,
-    /// The goals that sets of its rows have together.
+    /// Whether a row takes so long that the scoreboard runs it only on request.
+    pub is_large: fn(&Row) -> bool,
+    /// The sets of its rows that are summed up together. Each is a line of the chart.
     pub means: &'static [Mean],
 }
 
-/// A goal for the geometric mean of the ratios of some rows.
+impl Suite {
+    /// One with no large rows.
+    pub(crate) const fn new(name: &'static str, rows: fn() -> Vec<Row>, means: &'static [Mean]) -> Self {
+        Self { name, rows, is_large: |_| false, means }
+    }
+}
+
+/// The geometric mean of the ratios of some rows.
 pub struct Mean {
     /// Says which rows.
     pub name: &'static str,
+    /// Says what they are compared with.
+    pub peer: &'static str,
     /// Whether a row counts.
     pub includes: fn(&Row) -> bool,
     /// The most that it should be.
-    pub goal: f64,
+    pub goal: Option<f64>,
+}
+
+impl Mean {
+    /// That of a whole suite, with no goal.
+    pub(crate) const fn of_all(name: &'static str, peer: &'static str) -> Self {
+        Self { name, peer, includes: |_| true, goal: None }
+    }
 }
 
 /// Prepares a program for a number of elements.
@@ -103,7 +121,17 @@ impl Contest {
         peer: Peer<T>,
         judge: &dyn Fn(&[T]) -> Result<()>,
     ) -> Result<Vec<(&'static str, Timer)>> {
-        let versions = [("1 thread", Threads::One), ("rayon", Threads::All)];
+        Self::named_peers(["1 thread", "rayon"], len, peer, judge)
+    }
+
+    /// The same under other names, for a row that has several peers.
+    pub(crate) fn named_peers<T: Pod + Send>(
+        names: [&'static str; 2],
+        len: usize,
+        peer: Peer<T>,
+        judge: &dyn Fn(&[T]) -> Result<()>,
+    ) -> Result<Vec<(&'static str, Timer)>> {
+        let versions = [(names[0], Threads::One), (names[1], Threads::All)];
         let mut out = Buffer::new(len)?;
         for (_, threads) in versions {
             out.scramble();

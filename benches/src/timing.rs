@@ -6,10 +6,13 @@ use std::time::{Duration, Instant};
 use crate::Result;
 
 /// A sample repeats its work for about this long, which hides the cost of the clock.
-const SAMPLE: Duration = Duration::from_millis(8);
-const LEAST_ROUNDS: usize = 7;
-const MOST_ROUNDS: usize = 31;
-const PATIENCE: Duration = Duration::from_secs(2);
+const SAMPLE: Duration = Duration::from_millis(5);
+const LEAST_ROUNDS: usize = 5;
+const MOST_ROUNDS: usize = 21;
+const PATIENCE: Duration = Duration::from_millis(600);
+/// The rounds that all versions of a peer run, and how far behind the best one must then be to drop out.
+const HEAT_ROUNDS: usize = 2;
+const HOPELESS: f64 = 1.4;
 
 /// Does some work a given number of times, and says how long that took.
 pub type Timer = Box<dyn FnMut(u64) -> Result<Duration>>;
@@ -32,31 +35,70 @@ pub fn median_seconds(sides: &mut [Timer]) -> Result<Vec<f64>> {
 
 /// The same, where no round past the least begins after `patience`.
 pub fn median_seconds_within(sides: &mut [Timer], patience: Duration) -> Result<Vec<f64>> {
-    let repeats = sides.iter_mut().map(repeats_per_sample).collect::<Result<Vec<_>>>()?;
-    let mut samples = vec![Vec::new(); sides.len()];
-    let start = Instant::now();
-    for _ in (0..MOST_ROUNDS).take_while(|&round| round < LEAST_ROUNDS || start.elapsed() < patience) {
-        for ((side, &repeats), samples) in sides.iter_mut().zip(&repeats).zip(&mut samples) {
-            // The side before left its own data in the caches, and its threads spinning.
-            side(repeats.div_ceil(4))?;
-            samples.push(side(repeats)?.as_secs_f64() / repeats as f64);
-        }
-    }
-    Ok(samples.into_iter().map(median).collect())
+    let mut sides = sides.iter_mut().map(Side::new).collect::<Result<Vec<_>>>()?;
+    take_turns(&mut sides, patience)?;
+    Ok(sides.into_iter().map(|side| median(side.samples)).collect())
 }
 
-fn repeats_per_sample(side: &mut Timer) -> Result<u64> {
-    // The first run pays for page faults.
-    side(1)?;
-    let mut repeats = 1;
-    loop {
-        // Not the side's own figure, which may leave out nearly all that it does.
-        let start = Instant::now();
-        side(repeats)?;
-        if start.elapsed() >= SAMPLE / 2 {
-            return Ok(repeats);
+/// The median seconds of `ours`, then the place of the fastest of `peers` and its median seconds.
+pub fn against_fastest(ours: &mut Timer, peers: &mut [Timer]) -> Result<(f64, usize, f64)> {
+    let mut peers = peers.iter_mut().map(Side::new).collect::<Result<Vec<_>>>()?;
+    for _ in 0..HEAT_ROUNDS {
+        peers.iter_mut().try_for_each(Side::sample)?;
+    }
+    // Noise only adds time, so a version that was slow even at its best cannot win.
+    let best = |side: &Side| side.samples.iter().copied().fold(f64::INFINITY, f64::min);
+    let bound = HOPELESS * peers.iter().map(best).fold(f64::INFINITY, f64::min);
+    let (places, mut sides): (Vec<_>, Vec<_>) =
+        peers.into_iter().enumerate().filter(|(_, side)| best(side) <= bound).unzip();
+    sides.iter_mut().for_each(|side| side.samples.clear());
+    sides.push(Side::new(ours)?);
+    take_turns(&mut sides, PATIENCE)?;
+    let medians = Vec::from_iter(sides.into_iter().map(|side| median(side.samples)));
+    let (place, &peer) =
+        places.into_iter().zip(&medians).min_by(|a, b| a.1.total_cmp(b.1)).ok_or("no peer")?;
+    Ok((medians[medians.len() - 1], place, peer))
+}
+
+fn take_turns(sides: &mut [Side], patience: Duration) -> Result<()> {
+    let start = Instant::now();
+    (0..MOST_ROUNDS)
+        .take_while(|&round| round < LEAST_ROUNDS || start.elapsed() < patience)
+        .try_for_each(|_| sides.iter_mut().try_for_each(Side::sample))
+}
+
+/// A timer, and the seconds of one run in each of its samples so far.
+struct Side<'t> {
+    timer: &'t mut Timer,
+    repeats: u64,
+    is_long: bool,
+    samples: Vec<f64>,
+}
+
+impl<'t> Side<'t> {
+    fn new(timer: &'t mut Timer) -> Result<Self> {
+        let mut repeats = 1;
+        // The first run pays for page faults.
+        timer(1)?;
+        loop {
+            // Not the timer's own figure, which may leave out nearly all that it does.
+            let start = Instant::now();
+            timer(repeats)?;
+            let elapsed = start.elapsed();
+            if elapsed >= SAMPLE / 2 {
+                return Ok(Self { timer, repeats, is_long: elapsed > 8 * SAMPLE, samples: Vec::new() });
+            }
+            repeats *= 2;
         }
-        repeats *= 2;
+    }
+
+    fn sample(&mut self) -> Result<()> {
+        // The side before left its own data in the caches, and its threads spinning. A long run hides that.
+        if !self.is_long {
+            (self.timer)(self.repeats.div_ceil(4))?;
+        }
+        self.samples.push((self.timer)(self.repeats)?.as_secs_f64() / self.repeats as f64);
+        Ok(())
     }
 }
 
@@ -64,4 +106,23 @@ fn repeats_per_sample(side: &mut Timer) -> Result<u64> {
 pub fn median(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[samples.len() / 2]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// It takes a little real time, and reports `micros` for each run.
+    fn claiming(micros: u64) -> Timer {
+        Box::new(move |repeats| {
+            std::thread::sleep(SAMPLE / 2);
+            Ok(Duration::from_micros(micros * repeats))
+        })
+    }
+
+    #[test]
+    fn the_fastest_version_of_a_peer_counts() {
+        let found = against_fastest(&mut claiming(7), &mut [90, 11, 10, 30].map(claiming)).unwrap();
+        assert_eq!(found, (7e-6, 2, 10e-6));
+    }
 }

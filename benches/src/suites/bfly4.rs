@@ -8,10 +8,17 @@ use super::{host, random};
 use crate::isa::for_this_cpu;
 use crate::peer::Threads;
 use crate::timing::timer;
-use crate::{Contest, Result, Row, Suite, check_elements};
+use crate::{Contest, Mean, Result, Row, Suite, check_elements};
 
 /// Each pass of transforms of 256 and 1,024 points, on one block and on many.
-pub const SUITE: Suite = Suite { name: "bfly4", rows, means: &[] };
+pub const SUITE: Suite = Suite::new(
+    "bfly4",
+    rows,
+    &[Mean {
+        includes: |row| row.group == "bfly4_batched",
+        ..Mean::of_all("Fixed-point passes", "A scalar loop")
+    }],
+);
 
 const BATCH: usize = 4096;
 
@@ -73,8 +80,8 @@ fn contest(backend: &Backend, blocks: usize, size: usize, samples: usize) -> Res
                 [&input, &twiddles].map(|array| bytemuck::cast_slice(host(array)));
             threads.fill(out, |part, out| version(out, &input[part], black_box(samples), stride, twiddles));
         };
-        let timers = Contest::peers(len, Box::new(peer), &|out| check_elements(ours, out, |a, b| a == b))?;
-        peers.extend(names.into_iter().zip(timers).map(|(name, (_, timer))| (name, timer)));
+        let judge = |out: &[Parts]| check_elements(ours, out, |a, b| a == b);
+        peers.extend(Contest::named_peers(names, len, Box::new(peer), &judge)?);
     }
     Ok(Contest {
         ours: timer(move || Ok(program.call((&input, samples, stride, &twiddles))?.wait()?)),

@@ -1,21 +1,22 @@
-//! Programs that are bound by arithmetic, against the plain loop. Each formula is written once,
-//! over `Real`, so both sides do the same operations in the same order.
+//! Programs that are bound by arithmetic, against the same formulas on the SIMD types of `wide`. Each
+//! is written once, over `Real`, so both sides do the same operations in the same order.
 
 use std::any::type_name;
 use std::ops::{Add, Div, Mul, Sub};
 
 use accfuse::{Acc, Array, Backend, Exp, Float, constant, lit, while_loop};
 use bytemuck::Pod;
+use wide::{f32x16, f64x8};
 
 use super::{host, random};
 use crate::backends::kind;
-use crate::isa::{Isa, for_this_cpu};
+use crate::isa::Isa;
 use crate::peer::Threads;
 use crate::timing::timer;
-use crate::{Contest, Result, Row, Suite, check_elements, size_label};
+use crate::{Contest, Mean, Result, Row, Suite, check_elements, size_label};
 
 /// A polynomial of degree 16, Black–Scholes and Mandelbrot, on both floats.
-pub const SUITE: Suite = Suite { name: "compute", rows, means: &[] };
+pub const SUITE: Suite = Suite::new("compute", rows, &[Mean::of_all("Arithmetic", "Hand-written SIMD")]);
 
 const LEN: usize = 1 << 20;
 const DEGREE: u32 = 16;
@@ -23,56 +24,82 @@ const RATE: f64 = 0.02;
 const VOLATILITY: f64 = 0.3;
 const MOST_STEPS: u32 = 255;
 
-/// A float, or a traced one.
+/// A vector of floats, or a traced float.
 trait Real: Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> {
     fn of(value: f64) -> Self;
     fn abs(self) -> Self;
     fn sqrt(self) -> Self;
     fn exp(self) -> Self;
     fn ln(self) -> Self;
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
     fn if_negative(self, yes: Self, no: Self) -> Self;
 }
 
 /// A float on the host.
-trait Native: Real + Float + Pod + Into<f64> {
+trait Native: Float + Pod + Into<f64> {
+    /// 64 bytes of them: one vector of AVX-512, or two of AVX2.
+    type Vector: Real + Pod;
     /// How far apart the sides may be, since each has its own `exp` and `ln`, and a GPU may contract.
     const TOLERANCE: f64;
+
+    fn nearest(value: f64) -> Self;
+    /// What [`escape_time`] gives for each lane.
+    fn escape_times(re: Self::Vector, im: Self::Vector) -> Self::Vector;
 }
 
 macro_rules! forward {
-    ($T:ty: $($name:ident)*) => {$(
+    ($T:ty: $($name:ident($($argument:ident),*))*) => {$(
         #[inline(always)]
-        fn $name(self) -> Self {
-            <$T>::$name(self)
+        fn $name(self $(, $argument: Self)*) -> Self {
+            <$T>::$name(self $(, $argument)*)
         }
     )*};
 }
 
 macro_rules! natives {
-    ($($T:ty: $tolerance:literal),*) => {$(
+    ($($T:ty: $Vector:ty, $tolerance:literal);*) => {$(
         impl Native for $T {
+            type Vector = $Vector;
             const TOLERANCE: f64 = $tolerance;
-        }
 
-        impl Real for $T {
-            forward!($T: abs sqrt exp ln);
-
-            #[inline(always)]
-            fn of(value: f64) -> Self {
+            fn nearest(value: f64) -> Self {
                 value as $T
             }
 
             #[inline(always)]
+            fn escape_times(re: $Vector, im: $Vector) -> $Vector {
+                let (mut z, mut steps) = ((re, im), <$Vector>::ZERO);
+                let mut is_inside = steps.simd_eq(steps);
+                for _ in 0..MOST_STEPS {
+                    is_inside &= (z.0 * z.0 + z.1 * z.1).simd_le(<$Vector>::splat(4.0));
+                    if !is_inside.any() {
+                        break;
+                    }
+                    (steps, z) = (steps + (is_inside & <$Vector>::ONE), orbit(z, (re, im)));
+                }
+                steps
+            }
+        }
+
+        impl Real for $Vector {
+            forward!($Vector: abs() sqrt() exp() ln() mul_add(factor, addend));
+
+            #[inline(always)]
+            fn of(value: f64) -> Self {
+                Self::splat(value as $T)
+            }
+
+            #[inline(always)]
             fn if_negative(self, yes: Self, no: Self) -> Self {
-                std::hint::select_unpredictable(self < 0.0, yes, no)
+                self.simd_lt(Self::ZERO).select(yes, no)
             }
         }
     )*};
 }
-natives!(f32: 1e-4, f64: 1e-12);
+natives!(f32: f32x16, 1e-4; f64: f64x8, 1e-12);
 
 impl<T: Float> Real for Exp<T> {
-    forward!(Exp<T>: abs sqrt exp ln);
+    forward!(Exp<T>: abs() sqrt() exp() ln() mul_add(factor, addend));
 
     fn of(value: f64) -> Self {
         lit(value)
@@ -90,18 +117,13 @@ fn rows() -> Vec<Row> {
 }
 
 fn rows_of<T: Native>() -> [Row; 3] {
-    let goal = match Isa::of_peers() {
-        Isa::Avx512 | Isa::Ifma => Some(0.6),
-        Isa::Avx2 => Some(0.9),
-        Isa::Portable | Isa::Sse4 => None,
-    };
     let row = |group, element_bytes: usize, setup: fn(&Backend, usize) -> Result<Contest>| Row {
         group,
         case: format!("{}/{}", type_name::<T>(), size_label(LEN)),
-        peer: "rust",
+        peer: "wide",
         elements: LEN,
         bytes: element_bytes * LEN,
-        goal,
+        goal: Isa::suits_libraries().then_some(1.0),
         setup: Box::new(setup),
     };
     [
@@ -116,7 +138,7 @@ fn rows_of<T: Native>() -> [Row; 3] {
 fn horner<R: Real, const N: usize>(x: R, coefficients: [f64; N]) -> R {
     let mut sum = R::of(coefficients[0]);
     for &coefficient in &coefficients[1..] {
-        sum = sum * x + R::of(coefficient);
+        sum = sum.mul_add(x, R::of(coefficient));
     }
     sum
 }
@@ -159,7 +181,7 @@ fn orbit<R: Real>((x, y): (R, R), c: (R, R)) -> (R, R) {
 }
 
 fn uniform<T: Native>(len: usize, seed: u64, least: f64, most: f64) -> Array<T> {
-    host(&random::<f64>(len, seed)).iter().map(|x| T::of(least + (most - least) * x)).collect()
+    host(&random::<f64>(len, seed)).iter().map(|x| T::nearest(least + (most - least) * x)).collect()
 }
 
 fn close<T: Native>(ours: T, peers: T) -> bool {
@@ -172,7 +194,7 @@ fn polynomial_contest<T: Native>(backend: &Backend, n: usize) -> Result<Contest>
     let shared = x.clone();
     let peer = move |threads: Threads, out: &mut [T]| {
         let x = host(&shared);
-        threads.fill(out, |part, out| polynomial_loop(&x[part], out));
+        threads.fill(out, |part, out| in_vectors([&x[part]], out, |[x]| polynomial(x), |result| result));
     };
     Contest::checked(n, move || program.call(&x), peer, close)
 }
@@ -186,8 +208,8 @@ fn black_scholes_contest<T: Native>(backend: &Backend, n: usize) -> Result<Conte
     let peer = move |threads: Threads, out: &mut [T]| {
         let inputs = shared.each_ref().map(host);
         threads.fill(out, |part, out| {
-            let [spot, strike, years] = inputs.map(|input| &input[part.clone()]);
-            black_scholes_loop(spot, strike, years, out);
+            let price = |[spot, strike, years]: [T::Vector; 3]| black_scholes(spot, strike, years);
+            in_vectors(inputs.map(|input| &input[part.clone()]), out, price, |price| price);
         });
     };
     Contest::checked(n, move || program.call((&inputs[0], &inputs[1], &inputs[2])), peer, close)
@@ -205,14 +227,17 @@ fn escape_time<T: Float>(re: Exp<T>, im: Exp<T>) -> Exp<u32> {
 fn mandelbrot_contest<T: Native>(backend: &Backend, n: usize) -> Result<Contest> {
     let program = backend.run1(|(re, im): (Acc<T>, Acc<T>)| re.zip_with(&im, escape_time))?;
     let side = n.isqrt();
-    let place = |pixel: usize, least: f64| T::of(least + 3.0 * pixel as f64 / side as f64);
+    let place = |pixel: usize, least: f64| T::nearest(least + 3.0 * pixel as f64 / side as f64);
     let re: Array<T> = (0..n).map(|k| place(k % side, -2.25)).collect();
     let im: Array<T> = (0..n).map(|k| place(k / side, -1.5)).collect();
     let (result, shared) = (program.call((&re, &im))?, (re.clone(), im.clone()));
     let peer = move |threads: Threads, out: &mut [u32]| {
         let (re, im) = (host(&shared.0), host(&shared.1));
         // The cost of a point varies widely, so the threads need small parts to balance.
-        threads.fill_from(64, out, &|part, out| mandelbrot_loop(&re[part.clone()], &im[part], out));
+        threads.fill_from(64, out, &|part, out| {
+            let times = |[re, im]: [T::Vector; 2]| T::escape_times(re, im);
+            in_vectors([&re[part.clone()], &im[part]], out, times, |steps| steps.into() as i32 as u32)
+        });
     };
     let judge = |peers: &[u32]| {
         let ours = result.as_slice()?;
@@ -224,26 +249,31 @@ fn mandelbrot_contest<T: Native>(backend: &Backend, n: usize) -> Result<Contest>
     Contest::judged(n, timer(move || Ok(program.call((&re, &im))?.wait()?)), Box::new(peer), &judge)
 }
 
-for_this_cpu! {
-    fn polynomial_loop<T: Native>(x: &[T], out: &mut [T]) {
-        for (out, &x) in out.iter_mut().zip(x) {
-            *out = polynomial(x);
-        }
+/// Applies `kernel` to whole vectors of the inputs, and stores what `finish` makes of each lane. The last
+/// vector is padded.
+#[inline(always)]
+fn in_vectors<T: Native, R, const N: usize>(
+    inputs: [&[T]; N],
+    out: &mut [R],
+    kernel: impl Fn([T::Vector; N]) -> T::Vector,
+    finish: impl Fn(T) -> R,
+) {
+    let lanes = size_of::<T::Vector>() / size_of::<T>();
+    let whole = out.len() / lanes * lanes;
+    let (vectors, rest) = out.split_at_mut(whole);
+    let store = |out: &mut [R], results: T::Vector| {
+        out.iter_mut().zip(bytemuck::cast_slice(&[results])).for_each(|(out, &lane)| *out = finish(lane))
+    };
+    for (k, out) in vectors.chunks_exact_mut(lanes).enumerate() {
+        let load =
+            |j: usize| bytemuck::pod_read_unaligned(bytemuck::cast_slice(&inputs[j][k * lanes..][..lanes]));
+        store(out, kernel(std::array::from_fn(load)));
     }
-
-    fn black_scholes_loop<T: Native>(spot: &[T], strike: &[T], years: &[T], out: &mut [T]) {
-        for (((out, &spot), &strike), &years) in out.iter_mut().zip(spot).zip(strike).zip(years) {
-            *out = black_scholes(spot, strike, years);
-        }
-    }
-
-    fn mandelbrot_loop<T: Native>(re: &[T], im: &[T], out: &mut [u32]) {
-        for ((out, &re), &im) in out.iter_mut().zip(re).zip(im) {
-            let (mut steps, mut z) = (0, (re, im));
-            while steps < MOST_STEPS && z.0 * z.0 + z.1 * z.1 <= T::of(4.0) {
-                (steps, z) = (steps + 1, orbit(z, (re, im)));
-            }
-            *out = steps;
-        }
-    }
+    let padded = |input: &[T]| {
+        let mut vector = [T::Vector::of(1.0)];
+        bytemuck::cast_slice_mut(&mut vector)[..rest.len()].copy_from_slice(&input[whole..]);
+        vector[0]
+    };
+    let last = inputs.map(padded);
+    store(rest, kernel(last));
 }

@@ -7,10 +7,14 @@ use super::{host, random};
 use crate::isa::for_this_cpu;
 use crate::peer::Threads;
 use crate::programs::{chain, chain_element, saxpy};
-use crate::{Contest, Result, Row, Suite, size_label};
+use crate::{Contest, Mean, Result, Row, Suite, size_label};
 
 /// saxpy, a dot product and a chain of five maps. Only the size that streams from memory has goals.
-pub const SUITE: Suite = Suite { name: "fusion", rows, means: &[] };
+pub const SUITE: Suite = Suite::new(
+    "fusion",
+    rows,
+    &[Mean { includes: |row| row.peer == "rust", ..Mean::of_all("Fusion", "Hand-fused Rust") }],
+);
 
 const STREAMING: usize = 1 << 24;
 /// Four vectors of AVX-512 or eight of AVX2, which hides the latency of an addition.
@@ -32,7 +36,7 @@ fn rows() -> Vec<Row> {
         at_sizes("saxpy", "rust", 3, 1.05, saxpy_contest),
         at_sizes("dot", "rust", 2, 1.05, dot_contest),
         at_sizes("chain", "rust", 2, 1.05, |backend, n| chain_contest(backend, n, fused_chain)),
-        at_sizes("chain", "ndarray", 2, 0.25, |backend, n| chain_contest(backend, n, ndarray_chain)),
+        at_sizes("chain_unfused", "ndarray", 2, 0.25, |backend, n| chain_contest(backend, n, ndarray_chain)),
     ];
     rows.into_iter().flatten().collect()
 }

@@ -10,10 +10,15 @@ use rand::distr::{Distribution, StandardUniform};
 use super::{host, random};
 use crate::isa::for_this_cpu;
 use crate::peer::Threads;
-use crate::{Contest, Result, Row, Suite, size_label};
+use crate::{Contest, Mean, Result, Row, Suite, size_label};
 
 /// Both programs, on four widths of integer and at four sizes.
-pub const SUITE: Suite = Suite { name: "tabulate", rows, means: &[] };
+pub const SUITE: Suite = Suite {
+    name: "tabulate",
+    rows,
+    is_large: |row| row.elements > 1 << 24,
+    means: &[Mean::of_all("Tabulate", "Hand-written Rust")],
+};
 
 const SIZES_AND_GOALS: [(usize, f64); 4] =
     [(1 << 16, 1.25), (1 << 20, 1.05), (1 << 24, 1.05), (1 << 28, 1.05)];

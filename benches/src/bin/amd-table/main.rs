@@ -37,9 +37,7 @@ fn run() -> Result<()> {
     let columns = ["Shaders", "Registers", "Instructions", "Scalar spills", "Spills", "Met"];
     report.table("Benchmarks", "The most in any shader of a row. The goal is no spills to memory.", &columns);
     for suite in suites::ALL {
-        let mut rows = (suite.rows)();
-        rows.dedup_by(|a, b| (a.group, &a.case) == (b.group, &b.case));
-        for row in rows {
+        for row in (suite.rows)() {
             let elements =
                 if row.elements <= MOST_ELEMENTS || suite.name == "fft" { row.elements } else { SMALL };
             report.row(&format!("{}/{}/{}", suite.name, row.group, row.case), || {

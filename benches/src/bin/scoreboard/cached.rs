@@ -13,7 +13,7 @@ use crate::{Host, closures, probe};
 
 /// The word after [`probe::FLAG`] that makes the scoreboard one of those processes.
 pub const PROBE: &str = "cached";
-const PAIRS: usize = 7;
+const PAIRS: usize = 5;
 const LEAST_GAIN: f64 = 10.0;
 
 pub fn print(report: &mut Report, host: Host) {

@@ -21,7 +21,7 @@ const CHAIN_ELEMENTS: usize = 1 << 26;
 /// What ten times the operations may cost and still be called linear, as they outgrow the caches.
 const LINEAR_STEP: f64 = 15.0;
 
-pub fn print(report: &mut Report, host: Host, backend: &Backend) {
+pub fn print(report: &mut Report, host: Host, backend: &Backend, with_large: bool) {
     let note = "Compilation is on a fresh backend, from tracing to the end of a first small call. \
                 Memory is the peak resident set of a whole process.";
     report.table("Figures", note, &["Measured", "Goal", "Met"]);
@@ -37,16 +37,16 @@ pub fn print(report: &mut Report, host: Host, backend: &Backend) {
         let [ratio, goal, met] = against_goal(peak / arrays, Some(1.05));
         Ok(vec![format!("{}, {ratio} × inputs and outputs", mebibytes(peak)), goal, met])
     });
-    print_growth(report, host);
+    print_growth(report, host, with_large);
 }
 
-fn print_growth(report: &mut Report, host: Host) {
+fn print_growth(report: &mut Report, host: Host, with_large: bool) {
     let note = "Compiling float operations with distinct constants, as a chain of maps and as one closure. \
                 Memory is the rise in the resident set. A step is the cost ÷ that of the row above; 10 is linear.";
     report.table("Growth", note, &["Time", "Memory", "Time step", "Memory step", "Goal", "Met"]);
     for form in ["maps", "closure"] {
         let mut above: Option<Cost> = None;
-        for operations in [1_000, 10_000, 100_000] {
+        for operations in [1_000, 10_000].into_iter().chain(with_large.then_some(100_000)) {
             let smaller = above.take();
             report.row(&format!("figures/growth/{form}/{operations}"), || {
                 let cost = *above.insert(probe::ask(host, form, operations)?);

@@ -14,7 +14,7 @@ use crate::report::{Report, time};
 const TRANSFER_BYTES: usize = 256 << 20;
 const TRANSFER_WORDS: usize = TRANSFER_BYTES / size_of::<u32>();
 
-pub fn print(report: &mut Report, gpu: Option<&Backend>) {
+pub fn print(report: &mut Report, gpu: Option<&Backend>, with_large: bool) {
     let hardware = gpu.filter(|gpu| !is_software_gpu(gpu));
     let note = "Wall time of `call` and `wait`, with the inputs on the device. \
                 An upload includes a sum of what was sent.";
@@ -25,11 +25,7 @@ pub fn print(report: &mut Report, gpu: Option<&Backend>) {
         });
     };
     for suite in suites::ALL {
-        let mut programs = (suite.rows)();
-        // Rows that differ only in their peer are one program.
-        let mut seen = std::collections::HashSet::new();
-        programs.retain(|program| seen.insert((program.group, program.case.clone())));
-        for program in programs {
+        for program in (suite.rows)().into_iter().filter(|row| with_large || !(suite.is_large)(row)) {
             let name = format!("gpu/{}/{}/{}", suite.name, program.group, program.case);
             row(&name, &|gpu| rate(program.prepare(gpu)?.ours, program.bytes));
         }

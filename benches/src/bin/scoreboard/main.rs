@@ -1,13 +1,18 @@
 //! Prints how accfuse compares with its peers and its goals, as Markdown.
 
 mod cached;
+mod chart;
 mod closures;
 mod figures;
 mod gpu;
 mod probe;
+mod publish;
 mod ratios;
+mod run;
+mod tables;
 
 use std::process::ExitCode;
+use std::time::Instant;
 
 use accfuse::Backend;
 use accfuse_benches::Result;
@@ -16,12 +21,16 @@ use accfuse_benches::isa::Isa;
 use accfuse_benches::report::{self, Report};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
-const USAGE: &str = "usage: scoreboard [--interpreter] [FILTER]...
+const USAGE: &str = "usage: scoreboard [--large] [--interpreter] [--save FILE] [FILTER]...
+       scoreboard --publish FILE...
 
 Runs the rows whose names contain any FILTER, or all of them. For example:
   cpu/tabulate   sequence/i32   2^24   ndarray   figures   growth   gpu/
 
---interpreter  puts the interpreter in the CPU's place, at small sizes only";
+--large        also runs the largest sizes
+--interpreter  puts the interpreter in the CPU's place, at small sizes only
+--save FILE    stores the figures
+--publish      measures nothing, but writes stored figures into README.md and docs/, side by side";
 
 /// The backend that is compared with the peers.
 #[derive(Clone, Copy)]
@@ -46,9 +55,13 @@ fn main() -> ExitCode {
 
 fn run() -> Result<()> {
     let (mut host, mut is_probe, mut words) = (Host::Cpu, false, Vec::new());
-    for argument in std::env::args().skip(1) {
+    let (mut with_large, mut file, mut arguments) = (false, None, std::env::args().skip(1));
+    while let Some(argument) = arguments.next() {
         match argument.as_str() {
             "--interpreter" => host = Host::Interpreter,
+            "--large" => with_large = true,
+            "--save" => file = Some(arguments.next().ok_or(USAGE)?),
+            "--publish" => return publish::publish(&Vec::from_iter(arguments)),
             probe::FLAG => is_probe = true,
             option if option.starts_with('-') => return Err(USAGE.into()),
             _ => words.push(argument),
@@ -61,33 +74,45 @@ fn run() -> Result<()> {
         return probe::answer(host, &words);
     }
 
-    let (backend, gpu) = (host.open()?, if_present(Backend::gpu())?);
-    print_machine(&backend, gpu.as_ref());
+    let (start, backend, gpu) = (Instant::now(), host.open()?, if_present(Backend::gpu())?);
+    let machine = machine(&backend, gpu.as_ref());
+    println!("# Scoreboard\n\n{machine}");
     let mut report = Report::new(words);
-    ratios::print(&mut report, &backend);
-    figures::print(&mut report, host, &backend);
+    let (ratios, means) = ratios::print(&mut report, &backend, with_large);
+    // The manual has these in a compact form of its own.
+    report.take_tables();
+    figures::print(&mut report, host, &backend, with_large);
     drop(backend);
     closures::print(&mut report, host, gpu.as_ref());
     cached::print(&mut report, host);
-    gpu::print(&mut report, gpu.as_ref());
-    report.finish()
+    let tables = report.take_tables();
+    gpu::print(&mut report, gpu.as_ref(), with_large);
+    report.finish()?;
+
+    let (label, seconds) = (Isa::of_peers().name().into(), start.elapsed().as_secs_f64());
+    println!("\nThe run took {seconds:.0} s.");
+    let run = run::Run { label, machine, seconds, ratios, means, tables };
+    file.map_or(Ok(()), |file| Ok(std::fs::write(file, serde_json::to_string(&run)?)?))
 }
 
-fn print_machine(backend: &Backend, gpu: Option<&Backend>) {
+/// A list in Markdown.
+fn machine(backend: &Backend, gpu: Option<&Backend>) -> String {
     let system = System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
-    println!("# Scoreboard\n");
-    println!("- CPU: {}", system.cpus().first().map_or("unknown", |cpu| cpu.brand().trim()));
-    println!("- Backend: {}", backend.name());
     let (instructions, threads) = (Isa::of_peers().name(), rayon::current_num_threads());
-    println!("- Peers: {instructions}, the better of 1 thread and rayon on {threads}");
-    println!("- GPU: {}", gpu.map_or("none", Backend::name));
+    let mut lines = vec![
+        format!("- CPU: {}", system.cpus().first().map_or("unknown", |cpu| cpu.brand().trim())),
+        format!("- Backend: {}", backend.name()),
+        format!("- Peers: {instructions}, the better of 1 thread and rayon on {threads}"),
+        format!("- GPU: {}", gpu.map_or("none", Backend::name)),
+    ];
     if !Isa::suits_libraries() {
-        println!(
-            "- **Plonky3 and arkworks were not built for {instructions}: ratios against them mean nothing.** \
+        lines.push(format!(
+            "- **Plonky3, arkworks and `wide` were not built for {instructions}: ratios against them mean nothing.** \
             Build with `RUSTFLAGS=\"-C target-cpu=native\"`, or with the `target-cpu` of the cap in `ACCFUSE_ISA`."
-        );
+        ));
     }
     if cfg!(debug_assertions) {
-        println!("- **Built without `--release`: these timings mean nothing.**");
+        lines.push("- **Built without `--release`: these timings mean nothing.**".into());
     }
+    lines.join("\n")
 }

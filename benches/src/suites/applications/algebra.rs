@@ -6,8 +6,6 @@ use accfuse::Dim3;
 use accfuse::prelude::*;
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
-use ndarray::linalg::general_mat_mul;
-use ndarray::{ArrayView2, ArrayViewMut2, s};
 
 use super::simd::dot;
 use super::support::{Matrix, cube_side, matrix, race, uniform32};
@@ -129,50 +127,31 @@ for_this_cpu! {
     }
 }
 
-pub fn view(rows: usize, values: &[f32]) -> ArrayView2<'_, f32> {
-    ArrayView2::from_shape((rows, values.len() / rows), values).expect("it has whole rows")
+/// A row-major matrix.
+pub fn view(rows: usize, values: &[f32]) -> MatRef<'_, f32> {
+    MatRef::from_row_major_slice(values, rows, values.len() / rows)
 }
 
-/// `ndarray`'s product, with an equal share of the rows on each thread.
-pub fn gemm(threads: Threads, out: &mut [f32], a: ArrayView2<f32>, b: ArrayView2<f32>) {
-    let (height, width) = (a.nrows().div_ceil(threads.count()), b.ncols());
-    threads.chunks(out, height * width, |k, band| {
-        let mut band =
-            ArrayViewMut2::from_shape((band.len() / width, width), band).expect("it has whole rows");
-        general_mat_mul(1.0, &a.slice(s![k * height..k * height + band.nrows(), ..]), &b, 0.0, &mut band);
-    });
+/// `faer`'s product, into a row-major matrix.
+pub fn gemm(threads: Threads, out: &mut [f32], a: MatRef<f32>, b: MatRef<f32>) {
+    let parallelism = if threads == Threads::One { Par::Seq } else { Par::rayon(threads.count()) };
+    let out = MatMut::from_row_major_slice_mut(out, a.nrows(), b.ncols());
+    matmul(out, Accum::Replace, a, b, 1.0, parallelism);
 }
 
-/// `Aᵀ·B`.
-pub fn transposed_product(backend: &Backend, products: usize) -> Result<Contest> {
-    square_product(backend, products, [true, false], |threads, n, [a, b], out| {
-        gemm(threads, out, view(n, a).t(), view(n, b))
-    })
-}
-
-/// A product against `faer`'s, with either operand transposed or not.
+/// A product of square matrices, with either operand transposed or not.
 pub fn product(backend: &Backend, products: usize, is_transposed: [bool; 2]) -> Result<Contest> {
-    square_product(backend, products, is_transposed, move |threads, n, operands, out| {
-        let [a, b] = [0, 1].map(|k| {
-            let stored = MatRef::from_row_major_slice(operands[k], n, n);
-            if is_transposed[k] { stored.transpose() } else { stored }
-        });
-        let parallelism = if threads == Threads::One { Par::Seq } else { Par::rayon(threads.count()) };
-        matmul(MatMut::from_row_major_slice_mut(out, n, n), Accum::Replace, a, b, 1.0, parallelism);
-    })
-}
-
-fn square_product(
-    backend: &Backend,
-    products: usize,
-    is_transposed: [bool; 2],
-    multiply: impl Fn(Threads, usize, [&[f32]; 2], &mut [f32]) + Send + Sync + 'static,
-) -> Result<Contest> {
     let operand = |k: usize, x: Matrix| if is_transposed[k] { x.transpose() } else { x };
     let program = backend.run1(|(a, b): (Matrix, Matrix)| operand(0, a).matmul(&operand(1, b)))?;
     let n = cube_side(products);
     let (a, b) = (matrix(n, uniform32(n * n, 1))?, matrix(n, uniform32(n * n, 2))?);
     let inputs = [a.clone(), b.clone()];
-    let peer = move |threads, out: &mut [f32]| multiply(threads, n, inputs.each_ref().map(host), out);
+    let peer = move |threads, out: &mut [f32]| {
+        let [a, b] = [0, 1].map(|k| {
+            let stored = view(n, host(&inputs[k]));
+            if is_transposed[k] { stored.transpose() } else { stored }
+        });
+        gemm(threads, out, a, b);
+    };
     race([n * n, 0], 1e-5, move || program.call((&a, &b)), peer)
 }

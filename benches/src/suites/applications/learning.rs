@@ -225,10 +225,10 @@ pub fn step_of(backend: &Backend, products: usize, train: fn(Examples) -> Layers
         let [new_w1, new_b1, new_w2, new_b2, hidden, g1, g2] = parts(out, lens);
         inputs.forward(threads, hidden, g2);
         differentiate_loss(g2, b2, labels);
-        gemm(threads, g1, view(n, g2), view(h, w2).t());
+        gemm(threads, g1, view(n, g2), view(h, w2).transpose());
         mask(g1, hidden);
-        gemm(threads, new_w1, x.t(), view(n, g1));
-        gemm(threads, new_w2, view(n, hidden).t(), view(n, g2));
+        gemm(threads, new_w1, x.transpose(), view(n, g1));
+        gemm(threads, new_w2, view(n, hidden).transpose(), view(n, g2));
         column_sums(threads, g1, new_b1);
         column_sums(threads, g2, new_b2);
         for (gradient, old) in [(new_w1, w1), (new_b1, b1), (new_w2, w2), (new_b2, b2)] {

@@ -1,7 +1,7 @@
 //! Whole programs, spelt as a newcomer would spell them, against hand-written and vectorised Rust.
 //!
 //! Each program takes its sizes from a number of elements, so that tests can run it small. One that
-//! has several natural spellings has a row for each, and the means count the first.
+//! has several natural spellings has a row for each, and the mean counts them all.
 
 mod algebra;
 mod factors;
@@ -12,7 +12,7 @@ mod monte_carlo;
 mod recurrences;
 mod selection;
 mod signals;
-mod simd;
+pub(super) mod simd;
 mod simulations;
 pub(super) mod support;
 
@@ -21,14 +21,14 @@ use accfuse::Backend;
 use crate::{Contest, Mean, Result, Row, Suite};
 
 /// No spelling may take over one and a half times as long as its peer.
-pub const SUITE: Suite = Suite {
-    name: "applications",
+pub const SUITE: Suite = Suite::new(
+    "applications",
     rows,
-    means: &[
-        Mean { name: "core programs", includes: |row| leads(CORE, row), goal: 0.8 },
-        Mean { name: "programs", includes: |row| leads(CORE, row) || leads(OTHERS, row), goal: 0.8 },
-    ],
-};
+    &[Mean {
+        goal: Some(0.8),
+        ..Mean::of_all("Applications", "Hand-written, vectorised Rust with rayon; `faer`, RustFFT")
+    }],
+);
 
 type Setup = fn(&Backend, usize) -> Result<Contest>;
 
@@ -58,8 +58,7 @@ const fn against(peer: &'static str, program: Program) -> Program {
 
 const MIB: usize = 1 << 20;
 
-/// Common patterns for which the language has every operation, so that only the compiler is measured.
-const CORE: &[Program] = &[
+const PROGRAMS: &[Program] = &[
     program(
         "softmax",
         1 << 22,
@@ -105,9 +104,6 @@ const CORE: &[Program] = &[
         12 * MIB,
         &[("axis", algebra::batched_by_axis), ("loop", algebra::batched_by_loop)],
     ),
-];
-
-const OTHERS: &[Program] = &[
     program("iir", 256 * 16_000, 32_768_000, &[("scan_in_order", recurrences::biquad_on_channels)]),
     program("top_100", 1 << 22, 16 * MIB, &[("bottom_k", selection::least_100)]),
     program("row_median", 4096 * 255, 4 * MIB, &[("median", selection::medians_of_rows)]),
@@ -123,10 +119,9 @@ const OTHERS: &[Program] = &[
     program("lu", 1 << 18, 4 * MIB, &[("pivots", factors::lu)]),
     program("neighbours", 1 << 22, MIB, &[("map_rows", selection::nearest_neighbours)]),
     against(
-        "ndarray",
+        "faer",
         program("mlp_step", learning::PERCEPTRON_PRODUCTS, 3 * MIB, &[("matmul", learning::perceptron_step)]),
     ),
-    against("ndarray", program("at_b", 1 << 30, 12 * MIB, &[("transpose", algebra::transposed_product)])),
     program("layer_norm", 1 << 22, 32 * MIB, &[("insert_axis", learning::layer_norm)]),
     program("kmeans", 1 << 22, 17 * MIB, &[("argmin", learning::nearest_centres)]),
     program("atax", 1 << 22, 16 * MIB, &[("broadcast", algebra::atax)]),
@@ -147,13 +142,8 @@ const OTHERS: &[Program] = &[
     program("box_filter", 1 << 22, 24 * MIB, &[("stencil", images::box_filter)]),
 ];
 
-/// Whether a row is the first spelling of one of these programs.
-fn leads(programs: &[Program], row: &Row) -> bool {
-    programs.iter().any(|program| program.name == row.group && program.spellings[0].0 == row.case)
-}
-
 fn rows() -> Vec<Row> {
-    let spellings = CORE.iter().chain(OTHERS).flat_map(|program| {
+    let spellings = PROGRAMS.iter().flat_map(|program| {
         program.spellings.iter().map(|&(spelling, setup)| Row {
             group: program.name,
             case: spelling.into(),

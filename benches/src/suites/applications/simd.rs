@@ -9,15 +9,10 @@ pub const SLIDE_LANES: usize = 64;
 
 /// Folds by `step` in 32 independent lanes, and then joins those.
 #[inline(always)]
-pub fn fold_lanes(
-    xs: &[f32],
-    seed: f32,
-    step: impl Fn(f32, f32) -> f32,
-    join: impl Fn(f32, f32) -> f32,
-) -> f32 {
+pub fn fold_lanes<T: Copy>(xs: &[T], seed: T, step: impl Fn(T, T) -> T, join: impl Fn(T, T) -> T) -> T {
     let (blocks, rest) = xs.as_chunks::<32>();
     let lanes = blocks.iter().fold([seed; 32], |lanes, block| from_fn(|k| step(lanes[k], block[k])));
-    let lanes: [f32; 8] = from_fn(|k| join(join(lanes[k], lanes[k + 8]), join(lanes[k + 16], lanes[k + 24])));
+    let lanes: [T; 8] = from_fn(|k| join(join(lanes[k], lanes[k + 8]), join(lanes[k + 16], lanes[k + 24])));
     rest.iter().fold(lanes.into_iter().fold(seed, join), |total, &x| step(total, x))
 }
 

@@ -18,14 +18,24 @@ use operands::{amounts, full_length, mixed_lengths};
 
 /// 31 operations on both 128-bit types, five at 256 and 512 bits, and the divisions again with
 /// divisors of mixed lengths.
-pub const SUITE: Suite = Suite {
-    name: "bignum",
+pub const SUITE: Suite = Suite::new(
+    "bignum",
     rows,
-    means: &[
-        Mean { name: "128-bit rows", includes: |row| row.peer == "rust" && !is_mixed(row), goal: 0.9 },
-        Mean { name: "256- and 512-bit rows", includes: |row| row.peer == "ruint", goal: 0.8 },
+    &[
+        Mean {
+            name: "128-bit integers",
+            peer: "`u128` and `i128`",
+            includes: |row| row.peer == "rust" && !is_mixed(row),
+            goal: Some(0.9),
+        },
+        Mean {
+            name: "256- and 512-bit integers",
+            peer: "`ruint`",
+            includes: |row| row.peer == "ruint",
+            goal: Some(0.8),
+        },
     ],
-};
+);
 
 fn is_mixed(row: &Row) -> bool {
     row.case.ends_with("/mixed")

@@ -1,8 +1,6 @@
 //! The rows on grids. Each takes its sides from the number of its elements or pairs.
 
 use accfuse::{Acc, Array, Backend, Dim2, Edge, fold_range, lit};
-use ndarray::linalg::general_mat_mul;
-use ndarray::{ArrayView2, ArrayViewMut2, s};
 use rayon::prelude::*;
 
 use crate::isa::for_this_cpu;
@@ -22,15 +20,9 @@ fn square(side: usize, seed: u64) -> Result<(Array<f32, Dim2>, Vec<f32>)> {
     Ok((Array::from_shape_vec((side, side), values.clone())?, values))
 }
 
-/// Calls `kernel` on bands of `height` rows, each with the number of its first.
-fn in_bands(
-    threads: Threads,
-    out: &mut [f32],
-    side: usize,
-    height: usize,
-    kernel: impl Fn(usize, &mut [f32]) + Sync,
-) {
-    threads.chunks(out, height * side, |k, band| kernel(k * height, band));
+/// Calls `kernel` on each band of rows, with the number of its first.
+fn in_bands(threads: Threads, out: &mut [f32], side: usize, kernel: impl Fn(usize, &mut [f32]) + Sync) {
+    threads.chunks(out, BAND * side, |k, band| kernel(k * BAND, band));
 }
 
 pub fn blur(backend: &Backend, n: usize) -> Result<Contest> {
@@ -43,7 +35,7 @@ pub fn blur(backend: &Backend, n: usize) -> Result<Contest> {
     let side = n.isqrt();
     let (x, values) = square(side, 1)?;
     let peer = move |threads, out: &mut [f32]| {
-        in_bands(threads, out, side, BAND, |top, band| {
+        in_bands(threads, out, side, |top, band| {
             for (i, out) in (top..).zip(band.chunks_mut(side)) {
                 blur_row(
                     [i.saturating_sub(1), i, (i + 1).min(side - 1)].map(|i| &values[i * side..][..side]),
@@ -59,7 +51,7 @@ pub fn transpose(backend: &Backend, n: usize) -> Result<Contest> {
     let (program, side) = (backend.run1(|x: Acc<f32, Dim2>| x.transpose())?, n.isqrt());
     let (x, values) = square(side, 1)?;
     let peer = move |threads, out: &mut [f32]| {
-        in_bands(threads, out, side, BAND, |top, band| transpose_band(&values, side, top, band))
+        in_bands(threads, out, side, |top, band| transpose_band(&values, side, top, band))
     };
     Contest::checked(side * side, move || program.call(&x), peer, |a, b| a == b)
 }
@@ -90,24 +82,6 @@ pub fn n_body(backend: &Backend, pairs: usize) -> Result<Contest> {
     };
     let timer = crate::timing::timer(move || Ok(program.call(&ours)?.wait()?));
     Contest::judged(n, timer, Box::new(peer), &|out| crate::check_elements(&expected, out, |a, b| a == b))
-}
-
-/// On several threads, each has `ndarray` multiply an equal share of the rows.
-pub fn matmul(backend: &Backend, products: usize) -> Result<Contest> {
-    let side = (products as f64).cbrt().round() as usize;
-    let program = backend.run1(|(a, b): (Acc<f32, Dim2>, Acc<f32, Dim2>)| a.matmul(&b))?;
-    let ((a, left), (b, right)) = (square(side, 1)?, square(side, 2)?);
-    let peer = move |threads: Threads, out: &mut [f32]| {
-        let [left, right] =
-            [&left, &right].map(|values| ArrayView2::from_shape((side, side), values).expect("it is square"));
-        let height = side.div_ceil(threads.count());
-        in_bands(threads, out, side, height, |top, band| {
-            let mut band =
-                ArrayViewMut2::from_shape((band.len() / side, side), band).expect("it has whole rows");
-            general_mat_mul(1.0, &left.slice(s![top..top + band.nrows(), ..]), &right, 0.0, &mut band);
-        });
-    };
-    Contest::checked(side * side, move || program.call((&a, &b)), peer, |a, b| (a - b).abs() <= 1e-5 * b)
 }
 
 for_this_cpu! {

@@ -2,11 +2,14 @@
 
 use accfuse::{Acc, Array, Backend, Segments};
 use rayon::prelude::*;
+use rdst::RadixSort as _;
+use voracious_radix_sort::RadixSort as _;
 
 use crate::isa::for_this_cpu;
 use crate::peer::Threads;
 use crate::suites::{host, random};
-use crate::{Contest, Result};
+use crate::timing::timer;
+use crate::{Contest, Result, check_elements};
 
 const CHUNK: usize = 1 << 14;
 
@@ -127,15 +130,35 @@ pub fn sparse(backend: &Backend, n: usize) -> Result<Contest> {
     )
 }
 
+/// Sorts in place.
+type Sort = fn(Threads, &mut [u32]);
+
+/// The two parallel radix sorts on crates.io that are in wide use.
+const SORTS: [([&str; 2], Sort); 2] = [
+    (["rdst, 1 thread", "rdst, rayon"], |threads, keys| match threads {
+        Threads::One => keys.radix_sort_builder().with_parallel(false).with_single_threaded_tuner().sort(),
+        Threads::All => keys.radix_sort_unstable(),
+    }),
+    (["voracious, 1 thread", "voracious, rayon"], |threads, keys| match threads {
+        Threads::One => keys.voracious_sort(),
+        Threads::All => keys.voracious_mt_sort(threads.count()),
+    }),
+];
+
 /// Both sides leave their input as it is, so the peer copies it first.
 pub fn sort(backend: &Backend, n: usize) -> Result<Contest> {
     let (program, x) = (backend.run1(|x: Acc<u32>| x.sort())?, random::<u32>(n, 1));
-    let shared = x.clone();
-    let peer = move |threads: Threads, out: &mut [u32]| {
-        threads.fill(out, |part, out| out.copy_from_slice(&host(&shared)[part]));
-        if threads == Threads::One { out.sort_unstable() } else { out.par_sort_unstable() }
-    };
-    Contest::checked(n, move || program.call(&x), peer, |a, b| a == b)
+    let (sorted, mut peers) = (program.call(&x)?, Vec::new());
+    for (names, sort) in SORTS {
+        let x = x.clone();
+        let peer = move |threads: Threads, out: &mut [u32]| {
+            threads.fill(out, |part, out| out.copy_from_slice(&host(&x)[part]));
+            sort(threads, out);
+        };
+        let judge = |out: &[u32]| check_elements(sorted.as_slice()?, out, |a, b| a == b);
+        peers.extend(Contest::named_peers(names, n, Box::new(peer), &judge)?);
+    }
+    Ok(Contest { ours: timer(move || Ok(program.call(&x)?.wait()?)), peers })
 }
 
 for_this_cpu! {

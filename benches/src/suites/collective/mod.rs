@@ -5,10 +5,14 @@ mod irregular;
 
 use accfuse::Backend;
 
-use crate::{Contest, Result, Row, Suite};
+use crate::{Contest, Mean, Result, Row, Suite};
 
-/// Each against hand-written Rust, but for the sort and the matrix product.
-pub const SUITE: Suite = Suite { name: "collective", rows, means: &[] };
+/// Each against hand-written Rust, but for the sort.
+pub const SUITE: Suite = Suite::new(
+    "collective",
+    rows,
+    &[Mean::of_all("Collective operations", "Hand-written Rust, and radix sorts")],
+);
 
 const LARGE: usize = 1 << 24;
 
@@ -24,7 +28,6 @@ fn rows() -> Vec<Row> {
         goal: Some(1.1),
         setup: Box::new(setup),
     };
-    let against = |peer, goal, row| Row { peer, goal: Some(goal), ..row };
     vec![
         row("scan", "u32/2^24", LARGE, 8, irregular::scan),
         row("filter", "u32/2^24", LARGE, 6, irregular::filter),
@@ -35,7 +38,10 @@ fn rows() -> Vec<Row> {
         row("transpose", "f32/4096x4096", LARGE, 8, dense::transpose),
         row("sparse", "f32/2^24 in 2^20 rows", LARGE, 8, irregular::sparse),
         row("nbody", "f32/4096", LARGE, 0, dense::n_body),
-        against("par_sort_unstable", 0.5, row("sort", "u32/2^24", LARGE, 8, irregular::sort)),
-        against("ndarray", 1.5, row("matmul", "f32/1024x1024", 1 << 30, 0, dense::matmul)),
+        Row {
+            peer: "rdst, voracious",
+            goal: Some(1.0),
+            ..row("sort", "u32/2^24", LARGE, 8, irregular::sort)
+        },
     ]
 }

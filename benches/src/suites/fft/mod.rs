@@ -9,10 +9,21 @@ use accfuse::{Acc, Array, BabyBear, Backend, Complex, Dim2, Goldilocks, Stark252
 use crate::isa::Isa;
 use crate::programs::{Element, Job};
 use crate::timing::{Timer, timer};
-use crate::{Contest, Result, Row, Suite, size_label};
+use crate::{Contest, Mean, Result, Row, Suite, size_label};
 
 /// Single and batched transforms over fields and complex numbers.
-pub const SUITE: Suite = Suite { name: "fft", rows, means: &[] };
+pub const SUITE: Suite = Suite {
+    name: "fft",
+    rows,
+    is_large: |row| row.elements > POINTS,
+    means: &[
+        Mean {
+            includes: |row| row.peer != "rustfft",
+            ..Mean::of_all("Field transforms", "Plonky3 and arkworks")
+        },
+        Mean { includes: |row| row.peer == "rustfft", ..Mean::of_all("Complex transforms", "RustFFT") },
+    ],
+};
 
 const POINTS: usize = 1 << 22;
 

@@ -1,6 +1,6 @@
 //! RustFFT, with the rows of a batch shared among threads.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use accfuse::Complex;
 use num_traits::Float;
@@ -26,12 +26,14 @@ pub fn peers<T: FftNum + Float>(
         forward.get_inplace_scratch_len().max(inverse.get_inplace_scratch_len()),
         T::from(len).map(T::recip),
     );
+    // Each thread of a pool has its scratch space and a spectrum, which it keeps from call to call.
+    let zeros = |len| vec![Complex::new(T::zero(), T::zero()); len];
+    let buffers = (0..rayon::current_num_threads()).map(|_| Mutex::new((zeros(scratch_len), zeros(len))));
+    let buffers = Arc::new(Vec::from_iter(buffers));
     let step = move |values: &mut Vec<Complex<T>>| {
-        let buffers = || (vec![Complex::new(T::zero(), T::zero()); scratch_len], other[..len].to_vec());
-        let rows = values.par_chunks_mut(len).zip(other.par_chunks(len));
-        // Long runs of rows, since each run has buffers of its own.
-        let run = rows.len().div_ceil(2 * rayon::current_num_threads());
-        rows.with_min_len(run).for_each_init(buffers, |(scratch, spectrum), (x, y)| {
+        values.par_chunks_mut(len).zip(other.par_chunks(len)).for_each(|(x, y)| {
+            let own = &buffers[rayon::current_thread_index().expect("it runs in a pool")];
+            let (scratch, spectrum) = &mut *own.lock().expect("no peer panics");
             forward.process_with_scratch(x, scratch);
             if job == Job::Convolution {
                 spectrum.copy_from_slice(y);

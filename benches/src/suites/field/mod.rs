@@ -11,22 +11,27 @@ use super::host;
 use crate::isa::Isa;
 use crate::peer::Threads;
 use crate::timing::timer;
-use crate::{Contest, Result, Row, Suite, check_elements};
+use crate::{Contest, Mean, Result, Row, Suite, check_elements};
 use plonky3::*;
 
 /// Five operations on both fields, with the arrays resident and with transfers.
-pub const SUITE: Suite = Suite { name: "field", rows, means: &[] };
+pub const SUITE: Suite = Suite {
+    name: "field",
+    rows,
+    is_large: |row| row.group == "BabyBear4" && row.case.ends_with("transfers"),
+    means: &[Mean::of_all("Field arithmetic", "Plonky3")],
+};
 
 const LEN: usize = 20 << 20;
 
 #[derive(Clone, Copy)]
 enum Program<F> {
-    Unary(fn(Exp<F>) -> Exp<F>),
+    Unary(fn(Acc<F>) -> Acc<F>),
     Binary(fn(Exp<F>, Exp<F>) -> Exp<F>),
 }
 
 fn rows() -> Vec<Row> {
-    let mut rows = rows_of::<BabyBear, 1>("BabyBear", &[MULTIPLY], &[INVERT]);
+    let mut rows = rows_of::<BabyBear, 1>("BabyBear", &[MULTIPLY], &[INVERT, INVERT_PACKED]);
     rows.extend(rows_of::<BabyBear4, 4>(
         "BabyBear4",
         &[MULTIPLY_PACKED_QUARTICS, MULTIPLY_QUARTIC],
@@ -45,7 +50,7 @@ fn rows_of<F: Field, const N: usize>(
         ("subtract", Program::Binary(|x, y| x - y), &[SUBTRACT], 1.05),
         ("multiply", Program::Binary(|x, y| x * y), multiply, 1.05),
         ("negate", Program::Unary(|x| -x), &[NEGATE], 1.05),
-        ("invert", Program::Unary(Exp::inv), invert, 0.5),
+        ("invert", Program::Unary(|x| x.batch_inv()), invert, 0.8),
     ];
     let both = |(name, program, peers, goal): (&str, Program<F>, &'static [Loop], f64)| {
         [("resident", false), ("transfers", true)].map(|(place, transfers)| Row {
@@ -61,11 +66,11 @@ fn rows_of<F: Field, const N: usize>(
     operations.into_iter().flat_map(both).collect()
 }
 
-/// Any word below the modulus is the stored form of a coefficient.
+/// Any word below the modulus is the stored form of a coefficient. Plonky3's batch inversion takes no zero.
 fn random<F: Field>(len: usize, seed: u64) -> Array<F> {
     let mut rng = SmallRng::seed_from_u64(seed);
     let count = len * size_of::<F>() / size_of::<u32>();
-    let words = Vec::from_iter((0..count).map(|_| rng.random_range(0..BabyBear::MODULUS)));
+    let words = Vec::from_iter((0..count).map(|_| rng.random_range(1..BabyBear::MODULUS)));
     checked::cast_slice(&words).to_vec().into()
 }
 
@@ -83,7 +88,7 @@ fn contest<F: Field, const N: usize>(
     let (x, y) = (xs.clone(), ys.clone());
     let call: Box<dyn Fn() -> accfuse::Result<Array<F>>> = match program {
         Program::Unary(f) => {
-            let compiled = backend.run1(|x: Acc<F>| x.map(f))?;
+            let compiled = backend.run1(f)?;
             Box::new(move || if transfers { compiled.call(host(&x)) } else { compiled.call(&x) })
         }
         Program::Binary(f) => {

@@ -4,7 +4,10 @@ use std::ops::{Add, Mul, Neg, Sub};
 
 use p3_baby_bear::BabyBear;
 use p3_field::extension::BinomialExtensionField;
-use p3_field::{ExtensionField, Field, PackedFieldExtension, PackedValue, PrimeCharacteristicRing};
+use p3_field::{
+    ExtensionField, Field, FieldArray, PackedFieldExtension, PackedValue,
+    batch_multiplicative_inverse_general,
+};
 
 type Packed = <BabyBear as Field>::Packing;
 type Quartic = BinomialExtensionField<BabyBear, 4>;
@@ -46,8 +49,21 @@ pub const ADD: Loop = |xs, ys, out| packed(view(xs, ys, out), Add::add, Add::add
 pub const SUBTRACT: Loop = |xs, ys, out| packed(view(xs, ys, out), Sub::sub, Sub::sub);
 pub const MULTIPLY: Loop = |xs, ys, out| packed(view(xs, ys, out), Mul::mul, Mul::mul);
 pub const NEGATE: Loop = |xs, ys, out| packed(view(xs, ys, out), |x, _| x.neg(), |x, _| x.neg());
-pub const INVERT: Loop = |xs, ys, out| each(view(xs, ys, out), invert::<BabyBear>);
-pub const INVERT_QUARTIC: Loop = |xs, ys, out| each(view(xs, ys, out), invert::<Quartic>);
+pub const INVERT: Loop = |xs, ys, out| invert_in_four_chains::<BabyBear>(view(xs, ys, out));
+pub const INVERT_QUARTIC: Loop = |xs, ys, out| invert_in_four_chains::<Quartic>(view(xs, ys, out));
+
+/// Batch inversion with a chain of products in each lane of a vector.
+pub const INVERT_PACKED: Loop = |xs, ys, out| {
+    let (xs, _, out) = view::<BabyBear>(xs, ys, out);
+    let ((xs, last_xs), (out, last_out)) =
+        (Packed::pack_slice_with_suffix(xs), Packed::pack_slice_with_suffix_mut(out));
+    batch_multiplicative_inverse_general(xs, out, |x| {
+        let mut inverses = x;
+        batch_multiplicative_inverse_general(x.as_slice(), inverses.as_slice_mut(), |x| x.inverse());
+        inverses
+    });
+    batch_multiplicative_inverse_general(last_xs, last_out, |x| x.inverse());
+};
 
 /// With the coefficients of one element in the lanes of a vector.
 pub const MULTIPLY_QUARTIC: Loop = |xs, ys, out| each(view(xs, ys, out), Quartic::mul);
@@ -64,6 +80,14 @@ pub const MULTIPLY_PACKED_QUARTICS: Loop = |xs, ys, out| {
     each((xs.remainder(), ys.remainder(), results.into_remainder()), Quartic::mul);
 };
 
-fn invert<F: Field>(x: F, _: F) -> F {
-    x.try_inverse().unwrap_or(<F as PrimeCharacteristicRing>::ZERO)
+/// Plonky3's `batch_multiplicative_inverse`, by its form that writes into a buffer.
+fn invert_in_four_chains<F: Field>((xs, _, out): (&[F], &[F], &mut [F])) {
+    let (xs, last_xs) = FieldArray::<F, 4>::pack_slice_with_suffix(xs);
+    let (out, last_out) = FieldArray::<F, 4>::pack_slice_with_suffix_mut(out);
+    batch_multiplicative_inverse_general(xs, out, |x| {
+        let mut inverses = x;
+        batch_multiplicative_inverse_general(&x.0, &mut inverses.0, |x| x.inverse());
+        inverses
+    });
+    batch_multiplicative_inverse_general(last_xs, last_out, |x| x.inverse());
 }

@@ -18,11 +18,19 @@ use crate::timing::timer;
 use crate::{Contest, Mean, Result, Row, Suite};
 
 /// Reverse mode on a CPU or a GPU.
-pub const SUITE: Suite = Suite {
-    name: "gradients",
+pub const SUITE: Suite = Suite::new(
+    "gradients",
     rows,
-    means: &[Mean { name: "gradients", includes: |row| row.case == "gradient", goal: 2.0 }],
-};
+    &[
+        Mean { includes: |row| row.case == "value", ..Mean::of_all("Losses", "Hand-written Rust") },
+        Mean {
+            name: "Losses with gradients",
+            peer: "Our own loss alone",
+            includes: |row| row.case == "gradient",
+            goal: Some(2.0),
+        },
+    ],
+);
 
 /// What a row times.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,9 +70,9 @@ fn rows() -> Vec<Row> {
             });
         }
     }
-    let step = |peer, setup: fn(&Backend, usize) -> Result<Contest>| Row {
+    let step = |case: &str, peer, setup: fn(&Backend, usize) -> Result<Contest>| Row {
         group: "perceptron",
-        case: "step".into(),
+        case: case.into(),
         peer,
         elements: perceptron::PRODUCTS,
         bytes: 0,
@@ -72,8 +80,8 @@ fn rows() -> Vec<Row> {
         setup: Box::new(setup),
     };
     rows.extend([
-        step("rust", perceptron::step_against_rust),
-        step("our step by hand", perceptron::step_against_hand),
+        step("step", "rust", perceptron::step_against_rust),
+        step("step_by_hand", "our step, derived by hand", perceptron::step_against_hand),
     ]);
     rows
 }

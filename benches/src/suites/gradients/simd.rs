@@ -1,21 +1,9 @@
 //! Pieces of the peers on `f64`, in forms that LLVM vectorises. They are inlined, and so take the instruction set of
 //! their caller.
 
-use std::array::from_fn;
 use std::f64::consts::{LN_2, LOG2_E};
 
-/// Folds by `step` in 32 independent lanes, and then joins those.
-#[inline(always)]
-pub fn fold_lanes(
-    xs: &[f64],
-    seed: f64,
-    step: impl Fn(f64, f64) -> f64,
-    join: impl Fn(f64, f64) -> f64,
-) -> f64 {
-    let (blocks, rest) = xs.as_chunks::<32>();
-    let lanes = blocks.iter().fold([seed; 32], |lanes, block| from_fn(|k| step(lanes[k], block[k])));
-    rest.iter().fold(lanes.into_iter().fold(seed, join), |total, &x| step(total, x))
-}
+pub use crate::suites::applications::simd::fold_lanes;
 
 #[inline(always)]
 pub fn larger(a: f64, b: f64) -> f64 {

@@ -26,9 +26,15 @@ pub fn chain(backend: &Backend, len: usize) -> Result<Contest> {
 fn powers(x: &[u128], out: &mut [u128]) {
     #[cfg(target_arch = "x86_64")]
     {
-        if is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("vpclmulqdq") {
+        let (level, has_wide_products) =
+            (crate::isa::Isa::of_peers(), is_x86_feature_detected!("vpclmulqdq"));
+        if level >= crate::isa::Isa::Avx512 && has_wide_products {
             // SAFETY: it has the features.
             return unsafe { x86::in_fours(x, out) };
+        }
+        if level >= crate::isa::Isa::Avx2 && has_wide_products {
+            // SAFETY: likewise.
+            return unsafe { x86::in_twos(x, out) };
         }
         if is_x86_feature_detected!("pclmulqdq") {
             // SAFETY: likewise.
@@ -77,6 +83,15 @@ mod x86 {
         _mm512_clmulepi64_epi128,
         _mm512_xor_si512,
         _mm512_bslli_epi128
+    );
+    powers!(
+        in_twos,
+        "avx2,vpclmulqdq",
+        __m256i,
+        2,
+        _mm256_clmulepi64_epi128,
+        _mm256_xor_si256,
+        _mm256_bslli_epi128
     );
     powers!(singly, "pclmulqdq", __m128i, 1, _mm_clmulepi64_si128, _mm_xor_si128, _mm_bslli_si128);
 }

@@ -19,10 +19,15 @@ use p3_matrix::dense::RowMajorMatrix;
 use super::{host, random};
 use crate::isa::Isa;
 use crate::timing::{Timer, timer};
-use crate::{Contest, Result, Row, Suite, check_elements};
+use crate::{Contest, Mean, Result, Row, Suite, check_elements};
 
 /// Hashes, commitments, constraints, the rounds of FRI and of a sumcheck, curves, and a whole proof.
-pub const SUITE: Suite = Suite { name: "prover", rows, means: &[] };
+pub const SUITE: Suite = Suite {
+    name: "prover",
+    rows,
+    is_large: |row| row.group == "msm" && row.elements > 1 << 20,
+    means: &[Mean::of_all("Provers", "Plonky3, arkworks and `blake3`")],
+};
 
 /// The columns of a trace.
 const WIDTH: usize = 64;

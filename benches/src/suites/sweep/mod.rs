@@ -13,7 +13,7 @@ use crate::{Contest, Mean, Result, Row, Suite, check_elements};
 
 /// No row may take over four times as long as a copy.
 pub const SUITE: Suite =
-    Suite { name: "sweep", rows, means: &[Mean { name: "rows", includes: |_| true, goal: 1.5 }] };
+    Suite::new("sweep", rows, &[Mean { goal: Some(1.5), ..Mean::of_all("Sweep", "A copy of the input") }]);
 
 const ELEMENTS: usize = 1 << 22;
 
