@@ -58,7 +58,8 @@ pub fn cpu_loops(variant: &Variant, target: &Target) -> (Scheduled, Target) {
     let (block_len, target) = (schedule::block_len(&variant.kernel, target), cpu::target_of(variant, target));
     let kernel = cpu::prepared(variant);
     let scheduled = cpu::schedule(&kernel, variant, block_len, &target);
-    (Scheduled { func: simplify::with_neighbouring_loads(&scheduled.func), ..scheduled }, target)
+    let coalesced = simplify::with_coalesced_accesses(scheduled.func);
+    (Scheduled { func: simplify::with_neighbouring_loads(&coalesced), ..scheduled }, target)
 }
 
 /// The shader of a kernel for a layout of bindings, ready to be emitted, and its cost. Its inputs and

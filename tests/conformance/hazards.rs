@@ -12,6 +12,8 @@ conform! {
     a_length_from_the_device_arrives_before_its_readers, narrow_casts_extend_in_scalars_too, a_negated_comparison_holds_for_nan,
     high_halves_of_products_are_exact, a_failed_check_outlasts_the_later_steps_of_its_loop,
     long_arithmetic_on_the_test_of_its_branch_compiles, a_widened_integer_keeps_its_order,
+    an_empty_loop_that_awaits_another_loads_nothing, a_histogram_with_one_key_keeps_to_its_scratch_space,
+    a_field_product_runs_on_two_lanes,
 }
 
 /// Longer than a block of any fold, so that later passes run over another grid.
@@ -227,4 +229,44 @@ fn floats_are_compared_at_any_address(t: &Subject) {
     if t.has::<f64>() {
         check::<f64>(t);
     }
+}
+
+/// The counted loop cannot be put behind a test of whether it is needed, so its body runs once in any case.
+fn an_empty_loop_that_awaits_another_loads_nothing(t: &Subject) {
+    let xs = Array::from(vec![1u32, 2, 3]).acc();
+    let totals = Array::from(vec![0usize, 1 << 40]).acc().map(|start| {
+        let end = while_loop(constant(0usize), |n| n.lt(start % 2 + 2), |n| n + 1);
+        let total = fold_range(start, end.min(xs.len().get()), constant(0u32), |total, i| total + xs.at(i));
+        fold_range(0, 2, constant(0u32), |last, k| k.eq(1).select::<u32>(total, last))
+    });
+    t.check(totals, [3, 0]);
+}
+
+fn a_histogram_with_one_key_keeps_to_its_scratch_space(t: &Subject) {
+    let len = if t.is_gpu() { 1000 } else { 5000 };
+    let xs = fill(len, 10u32).compute();
+    let bins =
+        fill(100, 0u32).scatter_with(&xs.map(|_| constant(3usize)), &xs.map(|x| 1000 / x), |a, b| a + b);
+    t.check(bins, (0..100).map(|bin| if bin == 3 { 100 * len as u32 } else { 0 }));
+}
+
+/// Two rows of a recurrence take a vector of two lanes, which is too short to split into even and odd ones.
+fn a_field_product_runs_on_two_lanes(t: &Subject) {
+    let (len, square) =
+        (if t.is_gpu() { 300 } else { 5000 }, |x: u32| (u64::from(x).pow(2) % 2_013_265_921) as u32);
+    let x: Acc<u32, accfuse::Dim3> = Array::from_shape_vec((1, 2, len), vec![70_001; 2 * len]).unwrap().acc();
+    let rows = x.map_rows(|x| {
+        let first = x.part((.., 0)).map(|x| (x, x.cast::<u8>()));
+        let (last, results) = x.scan_with_state(first, |(word, byte), x| {
+            let square = (x.cast::<BabyBear>() * x.cast::<BabyBear>()).cast::<u32>();
+            ((square + (word ^ x), byte + word.cast::<u8>()), word + byte.cast::<u32>())
+        });
+        results ^ last.unzip().0.insert_axis(1)
+    });
+    let step = |&(word, byte): &(u32, u8)| {
+        Some((square(70_001).wrapping_add(word ^ 70_001), byte.wrapping_add(word as u8)))
+    };
+    let states = Vec::from_iter(std::iter::successors(Some((70_001, 70_001u32 as u8)), step).take(len + 1));
+    let row = states[..len].iter().map(|&(word, byte)| word.wrapping_add(byte.into()) ^ states[len].0);
+    t.check(rows, row.clone().chain(row));
 }

@@ -4,6 +4,7 @@ mod arrays;
 mod auto;
 mod backends;
 mod buffers;
+mod bytes;
 mod comparisons;
 mod control;
 mod elements;

@@ -7,7 +7,7 @@
 use super::limbs::reciprocal;
 use crate::build::{Val, rewrite};
 use crate::ir::{Func, Op, Type};
-use crate::target::Target;
+use crate::target::{Isa, Target};
 
 /// `func` with multiplications, shifts or narrower divisions for the divisions that allow them.
 pub fn lower(func: &Func, target: &Target) -> Func {
@@ -87,7 +87,9 @@ fn multiply_by_inverse<'b>(n: Val<'b>, d: Val<'b>, most: u64, target: &Target) -
     let is_small = n.builder.bool(most <= 1 << (bits - 1));
     let rounds_up = excess.differs(0) & (is_small | excess.le(n.like(1) << log));
     let (factor, addend) = (down + rounds_up.cast(ty), (!rounds_up).select(down, 0));
-    if bits < 32 || (bits == 32 && target.gpu().is_none()) {
+    // Vectors of x86 give the high halves of 16-bit products in one instruction.
+    let has_high_half = bits == 16 && target.isa() >= Isa::Avx2 && addend.constant() == Some(0);
+    if (bits < 32 && !has_high_half) || (bits == 32 && target.gpu().is_none()) {
         let double = Type::uint(2 * bits);
         ((n.cast(double) * factor.cast(double) + addend.cast(double)) >> (log + bits)).cast(ty)
     } else {

@@ -3,6 +3,7 @@
 //! Both arms of a `select` are computed, and so is whatever was traced ahead of a `cond`. That
 //! is harmless for everything but a `while_loop`, which might not end where it is not needed.
 
+mod coalesce;
 mod demand;
 mod implication;
 mod neighbours;
@@ -11,6 +12,7 @@ mod retry;
 mod speculate;
 mod unroll;
 
+pub(crate) use coalesce::with_coalesced_accesses;
 pub(crate) use neighbours::with_neighbouring_loads;
 pub(crate) use speculate::speculated;
 pub(crate) use unroll::unrolled;

@@ -87,9 +87,13 @@ impl Expander {
         })
     }
 
-    /// A scalar rotates by a variable amount only from one particular register.
+    /// Whether one instruction rotates. A scalar rotates by a variable amount only from one particular register.
+    /// AVX2 has no rotation, but can shuffle whole bytes.
     fn rotates(self, x: Val, amount: Val) -> bool {
-        if x.lanes().max(amount.lanes()) > 1 { self.0 >= Isa::Avx512 } else { amount.constant().is_some() }
+        match x.lanes().max(amount.lanes()) {
+            1 => amount.constant().is_some(),
+            _ => self.0 >= Isa::Avx512 || amount.constant().is_some_and(|bits| bits % 8 == 0),
+        }
     }
 
     /// A float that is in the range of `ty`, rounded toward zero. AVX2 has only signed conversions.
@@ -170,7 +174,8 @@ impl Expander {
             (Op::MulAddHigh, &[x, y, c, d]) if ty.bits() == 64 => long_mul_add([x, y, c, d], times).1,
             (Op::MulAddLow, &[x, y, c, d]) => self.times(x, y) + c + d,
             (Op::MulAddHigh, &[_, _, c, d])
-                if ty.bits() == 32 && [c, d].iter().all(|x| x.constant() == Some(0)) =>
+                if (ty.bits() == 32 || ty == Type::uint(16) && self.0 >= Isa::Avx2)
+                    && [c, d].iter().all(|x| x.constant() == Some(0)) =>
             {
                 return None;
             }
@@ -287,8 +292,18 @@ fn words<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
 /// there for a second product.
 fn mul_reduce<'b>(args: &[Val<'b>]) -> Val<'b> {
     let (b, lanes) = (args[0].builder, args.iter().map(|arg| arg.lanes()).max().unwrap_or(1));
-    if lanes < 4 {
-        return small::scalar_mul_reduce(args);
+    let times =
+        |is_signed, x: Val<'b>, y| x.binary(if is_signed { Op::MulSignedWords } else { Op::MulWords }, y);
+    match lanes {
+        1 => return small::scalar_mul_reduce(args),
+        // Two words fill a vector once they are widened, so they need no second product.
+        2 => {
+            let widened = |x: Val<'b>| {
+                vec![if x.lanes() == 1 { x.cast(Type::U64).splat(2) } else { x.cast(Type::U64) }]
+            };
+            return small::mul_reduce(args, widened, |x| (x[0] >> 32).cast(Type::U32), times);
+        }
+        _ => {}
     }
     let words = |x: Val<'b>, k| match x.lanes() {
         1 => x.cast(Type::U64).splat(lanes / 2),
@@ -299,7 +314,7 @@ fn mul_reduce<'b>(args: &[Val<'b>]) -> Val<'b> {
         args,
         |x| vec![words(x, 0), words(x, 1)],
         |halves| b.op_with_lanes(Op::HighWords, Type::U32, lanes, halves),
-        |is_signed, x, y| x.binary(if is_signed { Op::MulSignedWords } else { Op::MulWords }, y),
+        times,
     )
 }
 

@@ -200,6 +200,10 @@ impl Emitter<'_> {
                 factors.map(part).collect()
             }
             (Op::MulAddHigh, _) if bytes == 4 => self.high_products(inst),
+            (Op::MulAddHigh, &[x, y, ..]) if bytes == 2 => {
+                let factors = [x, y].map(|factor| self.vector(factor));
+                self.each(Vpmulhuw, &factors, &[])
+            }
             (Op::Div | Op::DivWide, _) => self.divide(inst),
             (Op::Shl | Op::Shr | Op::Rotate, _) => self.shift(value),
             (Op::CountOnes | Op::LeadingZeros, &[x]) => {
@@ -442,6 +446,12 @@ impl Emitter<'_> {
         }
         .map(|mnemonics| sized(bytes, mnemonics));
         if let Some(amount) = self.func.constant(amount) {
+            if op == Op::Rotate && !self.asm.has_avx512() {
+                let turn = (amount / 8) as u32 % bytes;
+                let source = |k: u32| u64::from(k % CHUNK_BYTES / bytes * bytes + (k + bytes - turn) % bytes);
+                let table = self.asm.constant(x[0].kind(), 1, source);
+                return self.each(Vpshufb, &[x], &[table]);
+            }
             return self.each(by_one, &[x], &[imm(amount as u32)]);
         }
         if self.func[amount].lanes > 1 {
