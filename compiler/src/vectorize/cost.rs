@@ -86,6 +86,7 @@ fn native_cost(func: &Func, inst: &Inst, isa: Isa) -> f32 {
         Op::Cast if (is_long(from) && ty.is_float()) || (from.is_float() && is_long(ty)) => return by_lane(),
         Op::Cast if from.is_int() && ty.is_int() => f32::from(from.bytes() != ty.bytes()),
         Op::Cast if isa >= Isa::Avx2 => 1.0,
+        Op::MulAddHigh if ty.bits() == 16 => 1.0,
         Op::MulAddHigh if isa == Isa::Neon => 3.0,
         Op::MulAddHigh => 5.0,
         Op::Select if isa == Isa::Neon => 1.0,
@@ -197,14 +198,16 @@ pub fn steps(shapes: &Shapes, counted: &Counted) -> Option<Steps> {
     let fitting = |registers: u32| registers * bytes / usage.most_live.max(1);
     let single = (bytes / usage.widest).max(usage.least_lanes).clamp(2, MAX_LANES.into());
     let least = (bytes / usage.narrowest).min(fitting(2 * isa.registers())).max(single);
-    let wanted = (UNROLLING * bytes / usage.widest).min(fitting(isa.registers() * 5 / 4));
+    let most = fitting(isa.registers() * 5 / 4);
+    let wanted = (UNROLLING * bytes / usage.widest).min(most);
     let mut lanes = 1 << wanted.max(least).min(MAX_LANES.into()).ilog2();
     while u32::from(lanes) >= 2 * least && estimate(lanes).size > LARGE {
         lanes /= 2;
     }
     lanes = lanes.max(lanes_for_calls(shapes, &usage, body));
     if let Some(length) = length.filter(|&length| length.is_power_of_two() && length <= MAX_LANES.into()) {
-        if estimate(length as u8).size <= LARGE {
+        // One step saves the loop, which is worth it unless its values spill.
+        if length <= most.max(lanes.into()).into() && estimate(length as u8).size <= LARGE {
             return Some(Steps { full: Some(length as u8), rest: Rest::Scalar });
         }
         lanes = lanes.min(length as u8);

@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::batch::Cells;
 use super::combiner::Combiner;
 use super::loops::Loops;
-use super::model::FAR_RUN;
+use super::model::NEAR_RUN;
 use super::units::{Dimension, Units};
 use crate::build::Val;
 use crate::ir::LoopKind;
@@ -164,9 +164,9 @@ impl<'b> Tile<'b> {
                 );
                 let step = |loops: Loops<'b>, column: Val<'b>, total: Option<&[Val<'b>]>| {
                     let copies = loops.copies(loops.schedule.unrolled);
-                    if len == FAR_RUN {
+                    if len < NEAR_RUN {
                         copies[0].prefetch_loads(column + len, loops.schedule.lanes, |_| true);
-                        copies[0].prefetch_stores(column + len);
+                        copies[0].prefetch_far_stores(column + len);
                     }
                     let operands = combiner
                         .enter(&Vec::from_iter(copies.iter().flat_map(|copy| copy.visit(column).0)), column);

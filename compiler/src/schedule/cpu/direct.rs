@@ -137,7 +137,9 @@ impl<'b> Loops<'b> {
         let all =
             [4, 2].into_iter().flat_map(|rows| [false, true].map(|is_reversed| Jam { rows, is_reversed }));
         all.filter(|jam| {
-            jam.rows as usize * size <= MOST_JAMMED_SIZE
+            // With 16 registers, the vectors that four rows share would spill.
+            8 * jam.rows <= model.isa.registers().into()
+                && jam.rows as usize * size <= MOST_JAMMED_SIZE
                 && model.extents[down].is_none_or(|extent| extent >= jam.rows)
         })
         .find(|&jam| {

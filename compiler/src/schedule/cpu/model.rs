@@ -17,10 +17,8 @@ const MOST_COPIES: u64 = 64;
 const MOST_INLINED_SIZE: usize = 300;
 /// The most operations in a combiner that a scan applies to whole vectors.
 const MOST_SCANNED_SIZE: usize = 100;
-/// The columns that a lane takes while its total stays in a register. The far run is for columns that lie far
-/// apart, since each is then a stream of its own for the hardware prefetcher.
-const NEAR_RUN: u64 = 256;
-pub(super) const FAR_RUN: u64 = 8;
+/// The columns that a lane takes while its total stays in a register, unless they lie far apart.
+pub(super) const NEAR_RUN: u64 = 256;
 
 /// What is known of a specialised kernel.
 pub(super) struct Model<'k> {
@@ -277,6 +275,17 @@ impl<'k> Model<'k> {
         let last = self.kernel.axes.rank() - 1;
         let is_far =
             |at: &Stream| at.index.axes.has(lanes) && !matches!(at.index.strides[last], Stride::Exact(_));
-        if self.loads.iter().chain(&self.stores).any(is_far) { FAR_RUN } else { NEAR_RUN }
+        match self.loads.iter().chain(&self.stores).any(is_far) {
+            false => NEAR_RUN,
+            // Each column is a stream of its own, and so is the prefetch of the next run.
+            true if self.has_many_streams() => 8,
+            true => 4,
+        }
+    }
+
+    /// Whether the caches keep more than eight streams that lie a power of two apart. The processors with AVX2
+    /// alone have eight ways in their L1 cache, and many in L2 too.
+    pub fn has_many_streams(&self) -> bool {
+        self.isa != Isa::Avx2
     }
 }

@@ -14,10 +14,9 @@ use crate::analysis::affine::{Stream, Stride};
 use crate::build::Val;
 use crate::ir::{CHUNK_BYTES, LoopKind, Type};
 
-/// The rows of a tile that is transposed: two vectors of `f32`s, so that their chains overlap.
-const TRANSPOSED_ROWS: u64 = 32;
-/// The bytes that a row of such a tile has in scratch space.
-const ROW_BYTES: u64 = 768;
+/// The bytes of a transposed tile in scratch space, which fit the L1 cache, and the most for one of its positions.
+const TRANSPOSED_BYTES: u64 = 24 << 10;
+const MOST_STAGED_BYTES: u64 = 192;
 /// The bytes of the states in a tile that is not transposed, and in a unit.
 const TILE_BYTES: u64 = 8192;
 const UNIT_BYTES: u64 = 1024;
@@ -45,12 +44,18 @@ impl Model<'_> {
         )
     }
 
+    /// The rows of a transposed tile: two vectors of `f32`s, so that their chains overlap, and at least a square of
+    /// bytes. More rows would spill, and leave each a shorter stretch of memory.
+    fn transposed_rows(&self) -> u64 {
+        (self.isa.vector_bytes() / 2).max(CHUNK_BYTES).into()
+    }
+
     fn method(&self, lanes: usize) -> Method {
         let kernel = self.kernel;
         let is_along = |at: &Stream| !matches!(at.index.strides[lanes], Stride::Exact(-1..=1));
         match () {
             // A loop in the step must see the faults of its operands.
-            _ if kernel.combiner_loops() || self.staged_bytes() > ROW_BYTES / 4 => Method::Rows,
+            _ if kernel.combiner_loops() || self.staged_bytes() > MOST_STAGED_BYTES => Method::Rows,
             _ if lanes >= kernel.axes.parallel && kernel.element.cost() > SMALL_SIZE => Method::Batches,
             _ if lanes >= kernel.axes.parallel || self.can_unroll(kernel.axes.inner().collect(), 1) => {
                 Method::Rows
@@ -79,7 +84,7 @@ impl<'b> Loops<'b> {
             Method::Tiles([false, false]) => {
                 [TILE_BYTES, UNIT_BYTES].map(|total| (total / u64::from(bytes)).max(64))
             }
-            _ => [TRANSPOSED_ROWS; 2],
+            _ => [self.model.transposed_rows(); 2],
         };
         let (mut dimensions, across) =
             (self.outer_dimensions(parallel, &[axis]), Dimension::tiled(axis, unit));
@@ -206,7 +211,7 @@ impl<'b> Tile<'b> {
         let (loops, kernel, b) = (self.loops, self.loops.kernel, self.loops.b);
         let (axis, is_transposed) = (loops.schedule.lanes, stages_operands || stages_results);
         let len = if is_transposed {
-            1 << (ROW_BYTES / loops.model.staged_bytes()).ilog2()
+            1 << (TRANSPOSED_BYTES / self.capacity / loops.model.staged_bytes()).ilog2()
         } else {
             loops.model.run(axis)
         };
@@ -228,7 +233,7 @@ impl<'b> Tile<'b> {
                         |cells| cells.get(cell),
                     );
                     let Some(cells) = &results else {
-                        row.prefetch_stores(column + len);
+                        row.prefetch_far_stores(column + len);
                         return row.stored_step(column, state, &operands);
                     };
                     let [results, next] = row.step(column, state, &operands);

@@ -14,7 +14,7 @@ use crate::kernel::{Scatter, Size};
 use crate::target::Isa;
 
 /// How far ahead of a split's stores their memory is fetched. No processor follows so many streams by itself.
-const AHEAD_BYTES: u16 = 128;
+const AHEAD_BYTES: u16 = 64;
 
 impl<'b> Loops<'b> {
     pub fn scatter(mut self, units: Range<Val<'b>>) -> Units {
