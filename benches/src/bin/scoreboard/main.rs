@@ -21,13 +21,14 @@ use accfuse_benches::isa::Isa;
 use accfuse_benches::report::{self, Report};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
-const USAGE: &str = "usage: scoreboard [--large] [--interpreter] [--save FILE] [FILTER]...
+const USAGE: &str = "usage: scoreboard [--large] [--times N] [--interpreter] [--save FILE] [FILTER]...
        scoreboard --publish FILE...
 
 Runs the rows whose names contain any FILTER, or all of them. For example:
   cpu/tabulate   sequence/i32   2^24   ndarray   figures   growth   gpu/
 
 --large        also runs the largest sizes
+--times N      gives the rows that have a peer about N times their elements
 --interpreter  puts the interpreter in the CPU's place, at small sizes only
 --save FILE    stores the figures
 --publish      measures nothing, but writes stored figures into README.md and docs/, side by side";
@@ -37,6 +38,13 @@ Runs the rows whose names contain any FILTER, or all of them. For example:
 enum Host {
     Cpu,
     Interpreter,
+}
+
+/// Which rows run, and at what multiple of their usual size.
+#[derive(Clone, Copy)]
+struct Sizes {
+    with_large: bool,
+    times: usize,
 }
 
 impl Host {
@@ -55,11 +63,15 @@ fn main() -> ExitCode {
 
 fn run() -> Result<()> {
     let (mut host, mut is_probe, mut words) = (Host::Cpu, false, Vec::new());
-    let (mut with_large, mut file, mut arguments) = (false, None, std::env::args().skip(1));
+    let (mut sizes, mut file, mut arguments) =
+        (Sizes { with_large: false, times: 1 }, None, std::env::args().skip(1));
     while let Some(argument) = arguments.next() {
         match argument.as_str() {
             "--interpreter" => host = Host::Interpreter,
-            "--large" => with_large = true,
+            "--large" => sizes.with_large = true,
+            "--times" => {
+                sizes.times = arguments.next().and_then(|n| n.parse().ok()).filter(|&n| n > 0).ok_or(USAGE)?
+            }
             "--save" => file = Some(arguments.next().ok_or(USAGE)?),
             "--publish" => return publish::publish(&Vec::from_iter(arguments)),
             probe::FLAG => is_probe = true,
@@ -78,15 +90,15 @@ fn run() -> Result<()> {
     let machine = machine(&backend, gpu.as_ref());
     println!("# Scoreboard\n\n{machine}");
     let mut report = Report::new(words);
-    let (ratios, means) = ratios::print(&mut report, &backend, with_large);
+    let (ratios, means) = ratios::print(&mut report, &backend, sizes);
     // The manual has these in a compact form of its own.
     report.take_tables();
-    figures::print(&mut report, host, &backend, with_large);
+    figures::print(&mut report, host, &backend, sizes.with_large);
     drop(backend);
     closures::print(&mut report, host, gpu.as_ref());
     cached::print(&mut report, host);
     let tables = report.take_tables();
-    gpu::print(&mut report, gpu.as_ref(), with_large);
+    gpu::print(&mut report, gpu.as_ref(), sizes.with_large);
     report.finish()?;
 
     let (label, seconds) = (Isa::of_peers().name().into(), start.elapsed().as_secs_f64());

@@ -5,24 +5,25 @@ use accfuse_benches::backends::{kind, most_elements};
 use accfuse_benches::timing::against_fastest;
 use accfuse_benches::{Contest, Result, Row, Suite, suites};
 
+use crate::Sizes;
 use crate::report::{Report, against_goal, time};
 use crate::run::{MeanOfRatios, Ratio};
 
 /// Prints the tables, and gives their rows and their means.
-pub fn print(report: &mut Report, backend: &Backend, with_large: bool) -> (Vec<Ratio>, Vec<MeanOfRatios>) {
+pub fn print(report: &mut Report, backend: &Backend, sizes: Sizes) -> (Vec<Ratio>, Vec<MeanOfRatios>) {
     let (mut all_ratios, mut means) = (Vec::new(), Vec::new());
     for suite in suites::ALL {
         let note = "Medians of alternating samples. The ratio is our time ÷ the peer's.";
         report.table(suite.name, note, &["Ours", "Peer", "Peer ran on", "Ratio", "Goal", "Met"]);
         let mut rows = (suite.rows)();
-        rows.retain(|row| with_large || !(suite.is_large)(row));
+        rows.retain(|row| sizes.with_large || !(suite.is_large)(row));
         let mut ratios = vec![None; rows.len()];
         for (row, ratio) in
             rows.iter().zip(&mut ratios).filter(|(row, _)| row.elements <= most_elements(backend))
         {
             let name = format!("{}/{}/{}/{} vs {}", kind(backend), suite.name, row.group, row.case, row.peer);
             report.row(&name, || {
-                let (found, version) = measure(suite, row, backend)?;
+                let (found, version) = measure(suite, row, backend, sizes.times)?;
                 let found = ratio.insert(found);
                 let times = [time(found.our_seconds), time(found.peer_seconds), version.into()];
                 Ok([times, against_goal(found.value(), row.goal)].concat())
@@ -46,8 +47,8 @@ pub fn print(report: &mut Report, backend: &Backend, with_large: bool) -> (Vec<R
 }
 
 /// The ratio to the peer's fastest version, and the name of that.
-fn measure(suite: &Suite, row: &Row, backend: &Backend) -> Result<(Ratio, &'static str)> {
-    let Contest { mut ours, peers } = row.prepare(backend)?;
+fn measure(suite: &Suite, row: &Row, backend: &Backend, times: usize) -> Result<(Ratio, &'static str)> {
+    let Contest { mut ours, peers } = row.prepare_for(backend, row.elements * times)?;
     let (versions, mut peers): (Vec<_>, Vec<_>) = peers.into_iter().unzip();
     let (our_seconds, fastest, peer_seconds) = against_fastest(&mut ours, &mut peers)?;
     let [suite, group, case, peer] = [suite.name, row.group, &row.case, row.peer].map(String::from);

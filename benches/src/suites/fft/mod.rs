@@ -60,7 +60,7 @@ fn row<T: Element>(
         bytes: rows * len * size_of::<T>() * if job == Job::Convolution { 3 } else { 2 },
         goal: is_fair.then_some(goal),
         setup: Box::new(move |backend, elements| {
-            let len = if elements == rows * len { len } else { 64 };
+            let len = if elements.is_multiple_of(rows * len) { len } else { 64 };
             contest(backend, job, (elements / len, len), peers)
         }),
     }
