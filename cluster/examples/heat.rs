@@ -30,7 +30,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         Some(folder) => cluster.open(folder)?,
         None => {
             // Each process makes only its own rows.
-            let rows = cluster.share(SIDE);
+            let rows = cluster.even_share(SIDE);
             let cells = (rows.start * SIDE..rows.end * SIDE).map(|cell| if cell == 0 { HEAT } else { 0 });
             cluster.join(Array::from_shape_vec((rows.len(), SIDE), cells.collect())?)?
         }

@@ -8,7 +8,7 @@
 //! use accfuse_cluster::Cluster;
 //!
 //! fn job(cluster: &Cluster) -> accfuse::Result<()> {
-//!     let own: Array<u64> = cluster.share(1000).map(|k| k as u64).collect();
+//!     let own: Array<u64> = cluster.even_share(1000).map(|k| k as u64).collect();
 //!     let xs = cluster.join(own)?;
 //!     let running = cluster.backend().run1(|xs: Acc<u64>| xs.scanl1(|a, b| a + b))?.call(&xs)?;
 //!     let (rows, totals) = cluster.shard(&running)?;
@@ -100,7 +100,7 @@ impl Cluster {
     }
 
     /// The range of rows that falls to this process when `rows` rows are split evenly among all.
-    pub fn share(&self, rows: usize) -> Range<usize> {
+    pub fn even_share(&self, rows: usize) -> Range<usize> {
         let share = even_share(rows as u64, self.process() as u64, self.processes() as u64);
         share.start as usize..share.end as usize
     }
@@ -129,7 +129,7 @@ impl Cluster {
     }
 
     /// Which rows of an array this process holds, and those rows as an ordinary array. It involves no other
-    /// process. For an array that is not sharded, it gives a copy of the [even share](Self::share).
+    /// process. For an array that is not sharded, it gives a copy of the [even share](Self::even_share).
     ///
     /// # Errors
     /// `OutOfMemory` if there is no room for that copy.

@@ -1,11 +1,13 @@
 //! Sorts short rows with Batcher's bitonic network, as a [routine](Routine).
 //!
-//! Each key is joined with its place, so that all differ and equal keys keep their order. A tile of rows, each
+//! If places are wanted, each key is joined with its place, so that equal keys keep their order. A tile of rows, each
 //! padded to a power of two, lies in scratch space. *Level* `l` of the network merges runs of `2^l`, by a step for
 //! each bit of the index below `l`. A pass takes up to three steps at once, on eight elements in registers. A run
 //! that is to descend is kept complemented, so that every step puts the lesser first.
 //!
 //! A CPU transposes a tile of many rows, so that each row keeps to a lane and no step moves anything between lanes.
+
+use serde::{Deserialize, Serialize};
 
 use crate::build::{Val, choose};
 use crate::ir::{Access, Memory, Type};
@@ -19,30 +21,57 @@ const LEAST_TILE: u64 = 512;
 /// The bytes of a tile on a CPU, beyond which a radix sort is faster.
 const MOST_CPU_BYTES: u64 = 64 << 10;
 
-/// The rows of a tile that is transposed, and the lanes of a pass that takes neighbouring sets.
+/// The bytes that the same element of all rows takes in a tile that is transposed: the widest vector.
+const LANE_BYTES: u64 = 64;
+/// The lanes of a pass that takes neighbouring sets, and the fewest rows of a tile that is transposed.
 const LANES: u64 = 8;
 
 /// The places of the routine's arguments. The first is the number of units.
 const LEN: usize = 1;
 const ROWS: usize = 2;
 
+/// What a network gives for each row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Sorted {
+    /// The places that sort it stably. They have the type of the keys.
+    Places,
+    /// Its keys in order, which takes about half the work.
+    Keys,
+}
+
 /// The network for rows of keys of one type, up to one length.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Network {
     key: Type,
+    gives: Sorted,
     levels: u32,
     is_transposed: bool,
 }
 
-/// The words of a key with its place. They compare from the first on.
-fn words(key: Type) -> &'static [Type] {
-    if key == Type::U32 { &[Type::U64] } else { &[Type::U64, Type::U32] }
+/// The words of an element. They compare from the first on. Those of 64 bits are signed, with their top bit
+/// flipped, since AVX2 compares only signed ones.
+fn words(key: Type, gives: Sorted) -> &'static [Type] {
+    match (key, gives) {
+        (Type::U32, Sorted::Keys) => &[Type::U32],
+        (Type::U32, Sorted::Places) | (_, Sorted::Keys) => &[Type::I64],
+        (_, Sorted::Places) => &[Type::I64, Type::U32],
+    }
+}
+
+/// Turns a `u64` into the `i64` of the same rank, or back.
+fn with_top_bit_flipped(word: Val, ty: Type) -> Val {
+    (word.cast(Type::U64) ^ (1u64 << 63)).cast(ty)
+}
+
+/// The most elements in a tile.
+fn capacity(key: Type, gives: Sorted, target: &Target) -> u64 {
+    let room = target.gpu().map_or(MOST_CPU_BYTES.min(target.cache_bytes), |gpu| gpu.shared_bytes.into());
+    1 << (room / words(key, gives).iter().map(|word| u64::from(word.bytes())).sum::<u64>()).ilog2()
 }
 
 /// The longest row of `u32`s or `u64`s that a network sorts.
 pub fn most_len(key: Type, target: &Target) -> u64 {
-    let room = target.gpu().map_or(MOST_CPU_BYTES.min(target.cache_bytes), |gpu| gpu.shared_bytes.into());
-    1 << (room / words(key).iter().map(|word| u64::from(word.bytes())).sum::<u64>()).ilog2()
+    capacity(key, Sorted::Places, target)
 }
 
 /// The most keys in all rows. A GPU binds them together with their places.
@@ -52,15 +81,18 @@ pub fn most_count(key: Type, target: &Target) -> u64 {
 
 impl Network {
     /// The network for this number and length of rows.
-    pub fn new(key: Type, [rows, len]: [u64; 2], target: &Target) -> Self {
+    pub fn new(key: Type, gives: Sorted, [rows, len]: [u64; 2], target: &Target) -> Self {
         let levels = len.next_power_of_two().ilog2().max(PASS_BITS);
-        let is_transposed =
-            target.gpu().is_none() && rows >= LANES / 2 && LANES << levels <= most_len(key, target);
-        Self { key, levels, is_transposed }
+        let network = Self { key, gives, levels, is_transposed: true };
+        let fits = network.rows_in_tile() << levels <= capacity(key, gives, target);
+        Self { is_transposed: target.gpu().is_none() && rows >= LANES / 2 && fits, ..network }
     }
 
     fn rows_in_tile(self) -> u64 {
-        if self.is_transposed { LANES } else { (LEAST_TILE >> self.levels).max(1) }
+        match self.is_transposed {
+            true => LANE_BYTES / u64::from(words(self.key, self.gives)[0].bytes()),
+            false => (LEAST_TILE >> self.levels).max(1),
+        }
     }
 
     /// The arguments of its routine.
@@ -68,11 +100,11 @@ impl Network {
         [rows.div_ceil(self.rows_in_tile()), len, rows]
     }
 
-    /// The routine that takes the keys, and gives the places.
+    /// The routine that takes the keys, and gives them or their places in order.
     pub fn routine(self, target: &Target) -> Routine {
         let size = self.rows_in_tile() << self.levels;
         let (func, team_size) = Team::build(target, (size >> PASS_BITS) as u32, |team, unit| {
-            let cells = words(self.key).iter().map(|&ty| (team.scratch(ty, size), ty)).collect();
+            let cells = words(self.key, self.gives).iter().map(|&ty| (team.scratch(ty, size), ty)).collect();
             Tile { team, network: self, cells }.sort(unit);
         });
         let (inputs, outputs) = (vec![self.key], vec![self.key]);
@@ -103,17 +135,24 @@ impl<'b> Tile<'b> {
     }
 
     fn sort(&self, unit: Val<'b>) {
-        let (team, b, Network { key, levels, .. }) = (self.team, self.team.b, self.network);
+        let (team, b, Network { key, gives, levels, .. }) = (self.team, self.team.b, self.network);
         let (count, width, len) = (self.network.rows_in_tile(), 1u64 << levels, team.argument(LEN));
         let present = |row: Val<'b>| (unit * count + row).lt(team.argument(ROWS)).select(len, 0);
         let position = |row: Val<'b>, place: Val<'b>| (unit * count + row) * len + place;
-        // A transposed tile is staged in row order: its keys on the way in, and its places on the way out.
+        // A transposed tile is staged in row order: its keys on the way in, and its results on the way out.
         let staged = self.network.is_transposed.then(|| team.scratch(key, count * width));
-        let joined = |own: Val<'b>, place: Val<'b>| match key {
-            Type::U32 => vec![own.cast(Type::U64) << 32 | place.cast(Type::U64)],
-            _ => vec![own, place.cast(Type::U32)],
+        let joined = |own: Val<'b>, place: Val<'b>| match (key, gives) {
+            (Type::U32, Sorted::Keys) => vec![own],
+            (Type::U32, Sorted::Places) => {
+                vec![with_top_bit_flipped(own.cast(Type::U64) << 32 | place.cast(Type::U64), Type::I64)]
+            }
+            (_, Sorted::Keys) => vec![with_top_bit_flipped(own, Type::I64)],
+            (_, Sorted::Places) => vec![with_top_bit_flipped(own, Type::I64), place.cast(Type::U32)],
         };
-        let place_at = |index| self.get(index)[self.cells.len() - 1].cast(Type::U32).cast(key);
+        let result_at = |index| match (key, gives, self.get(index)[self.cells.len() - 1]) {
+            (Type::U64, Sorted::Keys, word) => with_top_bit_flipped(word, key),
+            (.., word) => word.cast(Type::U32).cast(key),
+        };
         let put_key = |index, own, place| match staged {
             Some(staged) => b.store(staged, index, own),
             None => self.put(index, &joined(own, place)),
@@ -148,11 +187,11 @@ impl<'b> Tile<'b> {
             }
         }
         if let Some(staged) = staged {
-            each_cell(&|row, place| b.store(staged, row * width + place, place_at(place * count + row)));
+            each_cell(&|row, place| b.store(staged, row * width + place, result_at(place * count + row)));
         }
         team.each_within(count, width, present, |row, place| {
             let index = row * width + place;
-            let found = staged.map_or_else(|| place_at(index), |staged| b.load(staged, key, index));
+            let found = staged.map_or_else(|| result_at(index), |staged| b.load(staged, key, index));
             b.store(Access::of(Memory::Output(0), key), position(row, place), found);
         });
     }
@@ -161,7 +200,7 @@ impl<'b> Tile<'b> {
     /// bit `low` on, lets `steps` reorder them, and stores them. `steps` also gets the index of the first.
     fn pass(&self, low: u32, bits: u32, steps: impl Fn(&mut [Vec<Val<'b>>], Val<'b>)) {
         let sets = self.network.rows_in_tile() << self.network.levels >> bits;
-        let row_bits = if self.network.is_transposed { LANES.ilog2() } else { 0 };
+        let row_bits = if self.network.is_transposed { self.network.rows_in_tile().ilog2() } else { 0 };
         let low = low + row_bits;
         let lanes = if low == 0 { sets.min(LANES) } else { 1 << low };
         self.team.each(sets / lanes, lanes, |group, lane| {

@@ -44,7 +44,7 @@ where
     u32: CastFrom<Word<C>>,
 {
     // The sum is linear, so each process of a cluster takes its own terms and sends one point.
-    let sums = points.zip(scalars).map_parts(|terms| by_buckets(&terms).reshape(1));
+    let sums = points.zip(scalars).map_shards(|terms| by_buckets(&terms).reshape(1));
     tabulate((), |()| {
         fold_range(1, sums.len().get(), sums.at(0), |sum, k| {
             let pair = (sum, sums.at(k));

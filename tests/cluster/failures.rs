@@ -54,3 +54,14 @@ fn processes_that_disagree_are_told_so() {
         }
     });
 }
+
+#[test]
+fn a_search_for_an_index_that_runs_off_its_array_ends() {
+    on_all(|cluster| {
+        let (x, line) = (sharded(&cluster, 4, &[1u32, 2, 3, 4]), Line::default());
+        let search = cluster.backend().run1(|(x, y): (Acc<u32>, Acc<u32>)| {
+            tabulate(x.len(), |i| y.at(while_loop(i, |j| line.mark(x.at(j)).ne(5), |j| j + 1)))
+        });
+        line.expect(&search.unwrap().call((&x, &x)).unwrap_err(), ErrorKind::OutOfBounds, &["extent is 4"]);
+    });
+}

@@ -246,7 +246,7 @@ fn a_multi_scalar_multiplication_sends_a_point() {
 fn parts_are_the_shards() {
     on_all(|cluster| {
         let x = sharded(&cluster, 30, &numbers(30));
-        let lens = cluster.backend().run1(|x: Acc<u32>| x.map_parts(|part| part.len().reshape(1))).unwrap();
+        let lens = cluster.backend().run1(|x: Acc<u32>| x.map_shards(|part| part.len().reshape(1))).unwrap();
         let (place, own) = cluster.shard(&lens.call(&x).unwrap()).unwrap();
         assert_eq!(
             (place.start, own.to_vec().unwrap()),
@@ -260,7 +260,7 @@ fn parts_are_the_shards() {
 fn only_what_has_no_rule_is_gathered_and_within_the_budget() {
     let len = 1 << 20;
     on_all_with(&|| Backend::builder().threads(1).memory_budget(7 << 19).cpu().unwrap(), |cluster| {
-        let x = cluster.join(cluster.share(len).map(|k| k as u32).collect::<Array<u32>>()).unwrap();
+        let x = cluster.join(cluster.even_share(len).map(|k| k as u32).collect::<Array<u32>>()).unwrap();
         let in_order = cluster.backend().run1(|x: Acc<u32>| x.fold(0u32, |a, b| a * 3 + b)).unwrap();
         assert!(
             in_order.plan().to_string().contains("gather the whole array for fold at"),
@@ -291,5 +291,17 @@ fn a_message_may_pass_2_gib() {
         };
         check(&cluster, (&there, &x), misplaced, [0]);
         assert!(cluster.process() > 0 || cluster.processes() == 1 || cluster.bytes_sent() > 1 << 31);
+    });
+}
+
+#[test]
+fn a_loop_that_is_empty_on_one_process_has_no_window() {
+    on_all(|cluster| {
+        let (x, least) = (sharded(&cluster, 3, &[10u32, 20, 30]), sharded(&cluster, 3, &[0usize; 3]));
+        let sums = cluster.backend().run1(|(x, least): (Acc<u32>, Acc<usize>)| {
+            let add = |i: Exp<usize>, sum: Exp<u32>, k| cond(least.at(i).lt(k), || sum, || sum + x.at(k));
+            tabulate(x.len(), |i| fold_range(0, i, constant(0u32), |sum, k| add(i, sum, k)))
+        });
+        assert_eq!(sums.unwrap().call((&x, &least)).unwrap().to_vec().unwrap(), [0, 10, 10]);
     });
 }

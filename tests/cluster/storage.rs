@@ -29,7 +29,7 @@ fn they_open_on_any_number_of_processes() {
             on(processes, |cluster| {
                 let array = cluster.open::<(u32, bool), Dim2>(&folder).unwrap();
                 let (rows, own) = cluster.shard(&array).unwrap();
-                assert_eq!((array.shape(), rows.clone()), (shape, cluster.share(shape.0)));
+                assert_eq!((array.shape(), rows.clone()), (shape, cluster.even_share(shape.0)));
                 assert!(own.to_vec().unwrap() == pairs[rows.start * shape.1..rows.end * shape.1]);
             });
         }

@@ -9,6 +9,7 @@ use accfuse_tests::{Subject, assert_same, conform, noise, samples, scaled};
 use crate::support::{block_edges, has_kernels};
 
 conform!(every_length);
+conform!(long on [gpu gpu_tiny]: short_rows_of_integers);
 conform!(long on [gpu gpu_tiny]: every_kind_of_key);
 conform!(long on [gpu]: equal_keys_keep_their_order);
 conform!(long on [gpu_tiny]: only_bytes_that_differ_take_a_pass);
@@ -54,6 +55,20 @@ fn every_kind_of_key(t: &Subject) {
     }
     let wide = noise::<i64>(100, 9).into_iter().map(|x| Int160::from(i128::from(x)) << (x as u32 % 96));
     check_order(t, wide.collect(), Ord::cmp);
+}
+
+/// A network sorts these without their places, and on a CPU many rows side by side.
+fn short_rows_of_integers(t: &Subject) {
+    fn check<T: Ordered + Ord + accfuse_tests::Sample>(t: &Subject, (rows, len): (usize, usize)) {
+        let mut x = noise::<T>(rows * len, 11);
+        x[..len].iter_mut().zip(T::edges()).for_each(|(x, edge)| *x = edge);
+        let sorted = Array::from_shape_vec((rows, len), x.clone()).unwrap().acc().sort();
+        x.chunks_mut(len).for_each(<[T]>::sort);
+        t.check(sorted, x);
+    }
+    check::<i16>(t, (21, 37));
+    check::<u32>(t, (35, 8));
+    check::<i64>(t, (9, 20));
 }
 
 fn equal_keys_keep_their_order(t: &Subject) {

@@ -26,7 +26,7 @@ pub fn sample((xs, bins): Takes, has_loops: bool) -> Gives {
         sorted,
         counts,
         spectrum,
-        xs.map_parts(|part| part.map(|x| cond(x.lt(5), || x.cast::<f32>().exp2(), || lit(0.5)))).sum(),
+        xs.map_shards(|part| part.map(|x| cond(x.lt(5), || x.cast::<f32>().exp2(), || lit(0.5)))).sum(),
     )
 }
 

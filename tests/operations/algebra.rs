@@ -119,6 +119,10 @@ fn rearrangements(t: &Subject) {
     check_close(t, linspace(-1.0f32, 2.0, 31), (0..31).map(|i| f64::from(i) / 10.0 - 1.0), 1e-6);
     t.check(linspace(0.1f32, 0.7, 7).part(6), [0.7]);
     t.check(linspace(3.0f32, 4.0, 1), [3.0]);
+    let huge = 2f32.powi(127);
+    t.check(linspace(-huge, huge, 5), [-huge, -huge / 2.0, 0.0, huge / 2.0, huge]);
+    let (line, row) = (Line::default(), fill(37, 0).insert_axis(0));
+    t.fails(line.mark(stack(0, [&x, &row])), ErrorKind::ShapeMismatch, &line, &[]);
 }
 
 fn stencils(t: &Subject) {

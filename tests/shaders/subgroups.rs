@@ -121,7 +121,7 @@ fn scans(card: &Card) {
     card.check(vector(&x).scanl1(|a, b| a + b), &scanned(&x, x.len(), |a, b| a + b));
 }
 
-/// A squad may have one key, a few, or as many as it has lanes.
+/// A subwarp may have one key, a few, or as many as it has lanes.
 fn sorts(card: &Card) {
     for mask in [0x80, 0x11, 0xff] {
         let mut x = Vec::from_iter(
@@ -220,7 +220,7 @@ fn a_pass_of_a_sort_has_at_most_16_barriers() {
 }
 
 #[test]
-fn a_crowded_bin_gets_one_atomic_from_each_squad() {
+fn a_crowded_bin_gets_one_atomic_from_each_subwarp() {
     for bins in [4096, 1 << 16] {
         let (keys, counts) = keys(1 << 15, bins, 8);
         let counts = Card::new(Some(32), 1, u32::MAX).check(keys.histogram(bins), &counts);

@@ -8,9 +8,10 @@ use num_bigint::BigUint;
 
 use super::{Arithmetic, Number, Residues, Words, digits_of, join, split, word_inverse};
 use crate::build::Val;
+use crate::build::choose;
 use crate::field::Prime;
 use crate::ir::Type;
-use crate::legalize::limbs::arith::{add, choose, sub};
+use crate::legalize::limbs::arith::{add, sub};
 use crate::target::{Isa, Target};
 
 pub struct Limbs {

@@ -18,7 +18,7 @@ pub(super) fn scalar(
     args: &[Column],
     f: impl for<'b> FnOnce(&Scope<'b>, &[Val<'b>]) -> Val<'b>,
 ) -> Column {
-    w.map(&scalars(args), None, &[], |s, x| vec![f(s, x)]).columns[0]
+    w.map(&scalars(args), None, |s, x| vec![f(s, x)]).columns[0]
 }
 
 /// A constant extent.
@@ -38,7 +38,7 @@ pub(super) fn tabulate(
     element: impl for<'b> FnOnce(&Scope<'b>, &[Val<'b>]) -> Vec<Val<'b>>,
 ) -> View {
     check_size(w, shape);
-    w.map(&array(shape, &[]), None, &[], |s, _| element(s, &s.coords(0..shape.len())))
+    w.map(&array(shape, &[]), None, |s, _| element(s, &s.coords(0..shape.len())))
 }
 
 /// Has the host check that a new shape does not overflow.
@@ -61,19 +61,19 @@ pub(super) fn positions(w: &mut Writer, shape: &[Column]) -> View {
 
 /// The combiner that adds.
 pub(super) fn adder(w: &Writer, types: &[Type]) -> Closure {
-    w.closure(&types.repeat(2), None, &[], |_, x| {
+    w.closure(&types.repeat(2), None, |_, x| {
         (0..types.len()).map(|k| plus(x[k], x[types.len() + k])).collect()
     })
 }
 
 /// The element-wise sum of the columns of an array.
 pub(super) fn added(w: &mut Writer, terms: &View) -> View {
-    w.map(terms, None, &[], |_, x| Vec::from_iter(x.iter().copied().reduce(plus)))
+    w.map(terms, None, |_, x| Vec::from_iter(x.iter().copied().reduce(plus)))
 }
 
 /// A sort key for `elements`, which have more columns than `key` takes. It ignores the extra ones.
 pub(super) fn widened_key(w: &Writer, key: &Closure, elements: &View) -> Closure {
-    w.closure(&w.types(&elements.columns), Some(key), &[], |s, x| s.apply(&[&x[..key.func.params.len()]]))
+    w.closure(&w.types(&elements.columns), Some(key), |s, x| s.apply(&[&x[..key.func.params.len()]]))
 }
 
 /// The sums along all axes but the first `rank`.

@@ -216,7 +216,7 @@ impl Lifting<'_> {
     /// This lifting, masked further to the members whose test has this outcome.
     fn masked(&self, w: &mut Writer, test: Column, outcome: bool) -> Self {
         let both = array(&self.batch.shape, &[&[test], self.batch.mask.as_slice()]);
-        let mask = w.map(&both, None, &[], |_, x| {
+        let mask = w.map(&both, None, |_, x| {
             vec![x[1..].iter().fold(if outcome { x[0] } else { !x[0] }, |all, &one| all & one)]
         });
         Self { batch: Batch { mask: Some(mask.columns[0]), ..self.batch.clone() }, ..self.clone() }
@@ -227,7 +227,7 @@ impl Lifting<'_> {
     fn is_wanted(&self, w: &mut Writer) -> View {
         let any = w.any(&array(&self.batch.shape, &[self.batch.mask.as_slice()]));
         let count = w.count(&self.batch.shape);
-        w.map(&array(&[], &[&any.columns, &[count]]), None, &[], |_, x| vec![x[0] | x[1].equals(0)])
+        w.map(&array(&[], &[&any.columns, &[count]]), None, |_, x| vec![x[0] | x[1].equals(0)])
     }
 
     /// Lifts a branch whose test differs between the members: runs each arm under its mask, and selects.
@@ -280,7 +280,7 @@ impl Lifting<'_> {
     /// Arrays with the types and ranks of the arms' results, for an arm that is skipped.
     fn placeholders(&self, w: &mut Writer) -> Vec<View> {
         let (graph, results) = self.control.results();
-        let zero = w.map(&View::default(), None, &[], |s, _| vec![s.b.int(Type::U64, 0)]).columns[0];
+        let zero = w.map(&View::default(), None, |s, _| vec![s.b.int(Type::U64, 0)]).columns[0];
         let placeholder = |[extents, columns]: [Vec<Column>; 2]| {
             let shape = [self.batch.shape.to_vec(), vec![zero; extents.len()]].concat();
             let closure = w.zeros(&Vec::from_iter(columns.iter().map(|&column| graph.ty(column))));
@@ -323,8 +323,8 @@ impl Batch {
             if yes.shape != no.shape {
                 w.add(Node::Require(Rule::SameShape, [no.shape[rank..].into(), yes.shape[rank..].into()]));
             }
-            w.map(&array(&no.shape, &[&yes.columns, &no.columns]), None, &[mask], |s, x| {
-                choose(s.read(0, &s.coords(0..rank))[0], &x[..x.len() / 2], &x[x.len() / 2..])
+            w.map(&array(&no.shape, &[&yes.columns, &no.columns]), None, |s, x| {
+                choose(s.at(mask, &s.coords(0..rank))[0], &x[..x.len() / 2], &x[x.len() / 2..])
             })
         };
         yes.iter().zip(no).map(select).collect()

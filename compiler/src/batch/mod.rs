@@ -126,12 +126,11 @@ impl<'a> Lifter<'a> {
     fn shared_bound(&self, w: &mut Writer, node: &Node) -> Lifted {
         let sizes =
             array(&self.batch.shape, &[&[self.get(node.aligned()[0]).column], self.batch.mask.as_slice()]);
-        let needed = w.map(&sizes, None, &[], |_, x| {
-            vec![x.get(1).map_or(x[0], |is_needed| is_needed.select(x[0], 0))]
-        });
+        let needed =
+            w.map(&sizes, None, |_, x| vec![x.get(1).map_or(x[0], |is_needed| is_needed.select(x[0], 0))]);
         let most = array(&[], &[&[w.greatest(&needed)]]);
         Lifted {
-            column: w.map(&most, None, &[], |s, x| vec![s.b.op(Op::UpperBound, Type::U64, x)]).columns[0],
+            column: w.map(&most, None, |s, x| vec![s.b.op(Op::UpperBound, Type::U64, x)]).columns[0],
             is_mapped: false,
         }
     }
@@ -220,8 +219,8 @@ impl<'a> Lifter<'a> {
             }
             // A sort moves the elements, and so must find their keys first.
             Node::Sort(input, key) if are_mapped[0] => {
-                let keyed = w.map(input, Some(key), &[], |s, x| [&s.apply(&[x]), x].concat());
-                let first = w.closure(&w.types(&keyed.columns), None, &[], |_, x| vec![x[0]]);
+                let keyed = w.map(input, Some(key), |s, x| [&s.apply(&[x]), x].concat());
+                let first = w.closure(&w.types(&keyed.columns), None, |_, x| vec![x[0]]);
                 return Ok(w.add(Node::Sort(keyed, first)).split_off(1));
             }
             Node::Scan { axis, .. } | Node::Recurrence { axis, .. } => *axis = last,
@@ -234,15 +233,14 @@ impl<'a> Lifter<'a> {
                 {
                     self.mask_updates(w, mask, [input, &mut all], f);
                 }
-                let positions = w.map(
-                    &array(&input.shape, &[&input.columns[..1]]),
-                    None,
-                    &[&array(&[], &[&all.shape])],
-                    |s, x| {
-                        let index = s.coords(0..self.rank()).into_iter().chain([x[0]]).zip(s.read(0, &[]));
-                        vec![index.fold(x[0].like(0), |position, (coord, extent)| position * extent + coord)]
-                    },
-                );
+                let positions = w.map(&array(&input.shape, &[&input.columns[..1]]), None, |s, x| {
+                    let index = s
+                        .coords(0..self.rank())
+                        .into_iter()
+                        .chain([x[0]])
+                        .zip(s.at(&array(&[], &[&all.shape]), &[]));
+                    vec![index.fold(x[0].like(0), |position, (coord, extent)| position * extent + coord)]
+                });
                 (input.columns[0], *base) = (positions.columns[0], w.flattened(&all));
             }
             _ => {}
@@ -258,11 +256,10 @@ impl<'a> Lifter<'a> {
         let (mask, types) =
             (&array(&self.batch.shape, &[&[mask]]), [w.types(&arrays[1].columns), vec![Type::Bool]].concat());
         for view in arrays {
-            let flags =
-                w.map(&array(&view.shape, &[]), None, &[mask], |s, _| s.read(0, &s.coords(0..self.rank())));
+            let flags = w.map(&array(&view.shape, &[]), None, |s, _| s.at(mask, &s.coords(0..self.rank())));
             view.columns.extend(flags.columns);
         }
-        *f = w.closure(&types.repeat(2), Some(f), &[], |s, x| {
+        *f = w.closure(&types.repeat(2), Some(f), |s, x| {
             let [new, old] = [0, types.len()].map(|first| &x[first..][..types.len() - 1]);
             let is_needed = x[new.len()];
             [choose(is_needed, &s.apply(&[new, old]), old), vec![is_needed]].concat()
@@ -287,8 +284,8 @@ impl Batch {
             true => lifted.column,
             false => {
                 let shared = &array(&own, &[&[lifted.column]]);
-                w.map(&array(&shape, &[]), None, &[shared], |s, _| {
-                    s.read(0, &s.coords(self.shape.len()..shape.len()))
+                w.map(&array(&shape, &[]), None, |s, _| {
+                    s.at(shared, &s.coords(self.shape.len()..shape.len()))
                 })
                 .columns[0]
             }

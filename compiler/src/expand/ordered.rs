@@ -31,9 +31,9 @@ pub(super) fn regrouped_or_ordered(w: &mut Writer, node: &Node) -> Vec<Column> {
     match repair(&f.func) {
         None => in_order(w, node),
         Some(Repair::Restarting(func)) => {
-            let flagged = w.map(input, None, &[], |s, x| [&[s.b.bool(false)], x].concat());
+            let flagged = w.map(input, None, |s, x| [&[s.b.bool(false)], x].concat());
             let seed = seed.map(|seed| {
-                w.closure(&[], Some(seed), &[], |s, _| [vec![s.b.bool(false)], s.apply(&[])].concat())
+                w.closure(&[], Some(seed), |s, _| [vec![s.b.bool(false)], s.apply(&[])].concat())
             });
             regrouped(w, flagged, func, seed).split_off(1)
         }
@@ -41,8 +41,8 @@ pub(super) fn regrouped_or_ordered(w: &mut Writer, node: &Node) -> Vec<Column> {
             let shape = &input.shape[..last + usize::from(is_scan)];
             let totals = array(shape, &[&regrouped(w, input.clone(), func, seed.cloned())]);
             let seed =
-                seed.map(|seed| w.swapped(|w| w.map(&View::default(), Some(seed), &[], |s, _| s.apply(&[]))));
-            let results = w.map(&totals, Some(f), &[], |s, total| {
+                seed.map(|seed| w.swapped(|w| w.map(&View::default(), Some(seed), |s, _| s.apply(&[]))));
+            let results = w.map(&totals, Some(f), |s, total| {
                 let start = [s.coords(0..last), vec![s.b.int(Type::U64, 0)]].concat();
                 let first = seed.as_ref().map_or_else(|| s.at(input, &start), |seed| s.at(seed, &[]));
                 choose(is_nan(&f.func, &first), &first, total)
@@ -69,7 +69,7 @@ pub(super) fn as_recurrence(w: &mut Writer, node: &Node, is_implied: bool) -> Ve
 pub(crate) fn recurrence_of(w: &Writer, node: &Node, is_implied: bool) -> Node {
     let (input, f, seed) = parts(node);
     let (axis, types) = (input.shape.len() - 1, w.types(&input.columns));
-    let step = w.closure(&types.repeat(2), Some(f), &[], |s, x| {
+    let step = w.closure(&types.repeat(2), Some(f), |s, x| {
         let is_first = if seed.is_some() { s.b.bool(false) } else { s.coords(axis..axis + 1)[0].equals(0) };
         let total = s.b.branch(is_first, || x[types.len()..].to_vec(), || s.apply(&[x]));
         total.repeat(if matches!(node, Node::Scan { .. }) { 2 } else { 1 })
@@ -81,10 +81,10 @@ pub(crate) fn recurrence_of(w: &Writer, node: &Node, is_implied: bool) -> Node {
 /// Each row with a seed in front of it.
 pub(crate) fn after_seed(w: &mut Writer, rows: &View, seed: &Closure) -> View {
     let last = rows.shape.len() - 1;
-    let longer = w.map(&array(&[], &[&rows.shape[last..]]), None, &[], |_, len| vec![len[0] + 1]);
+    let longer = w.map(&array(&[], &[&rows.shape[last..]]), None, |_, len| vec![len[0] + 1]);
     let shape = [&rows.shape[..last], &longer.columns].concat();
     w.count(&shape);
-    w.map(&array(&shape, &[]), Some(seed), &[], |s, _| {
+    w.map(&array(&shape, &[]), Some(seed), |s, _| {
         let (mut index, len) = (s.coords(0..last + 1), s.scalar(rows.shape[last]));
         let source = index[last] - 1;
         index[last] = source.min(len - 1);

@@ -26,7 +26,7 @@ pub(super) fn checked(w: &mut Writer, node: &Node) -> Vec<Column> {
         (types.iter().filter(|ty| ty.part().is_float()).count() == 1, node.clone());
     if is_product && let Node::Fold { combine, laws, .. } | Node::Scan { combine, laws, .. } = &mut regrouped
     {
-        *combine = w.closure(&types.repeat(2), Some(combine), &[], |s, x| {
+        *combine = w.closure(&types.repeat(2), Some(combine), |s, x| {
             s.apply(&[x]).into_iter().map(flushed).collect()
         });
         laws.is_associative = true;

@@ -150,14 +150,14 @@ pub(super) fn updated(
         .iter()
         .any(|column| is_single(&nodes[column.node]) && !nodes[column.node].takes_whole_rows())
     {
-        base = w.map(&base, None, &[], |_, x| x.to_vec());
+        base = w.map(&base, None, |_, x| x.to_vec());
     }
     array(&base.shape.clone(), &[&w.add(Node::Scatter { input, base, combine, collisions })])
 }
 
 /// Combines each update with its old element. No two updates may have the same position.
 pub(crate) fn with_old_elements(w: &mut Writer, [updates, base]: Arrays, f: &Closure) -> View {
-    w.map(updates, Some(f), &[], |s, x| [vec![x[0]], s.apply(&[&x[1..], &s.at(base, &x[..1])])].concat())
+    w.map(updates, Some(f), |s, x| [vec![x[0]], s.apply(&[&x[1..], &s.at(base, &x[..1])])].concat())
 }
 
 /// A histogram with a bin for each position of `base`. Unless `combine` is made of known operations, the
@@ -175,14 +175,10 @@ fn by_histogram(w: &mut Writer, updates: &View, base: &View, f: &Closure, is_neu
         (w.types(&base.columns), |totals: View| array(&base.shape, &[&totals.columns, &base.columns]));
     if Fold::operations(&f.func).is_some() {
         let totals = totals(w, updates.clone(), base, f.clone());
-        return if is_neutral {
-            totals
-        } else {
-            w.map(&beside_base(totals), Some(f), &[], |s, x| s.apply(&[x]))
-        };
+        return if is_neutral { totals } else { w.map(&beside_base(totals), Some(f), |s, x| s.apply(&[x])) };
     }
-    let flagged = w.map(updates, None, &[], |s, x| [&x[..1], &[s.b.int(Type::U32, 1)], &x[1..]].concat());
-    let combine = w.closure(&[&[Type::U32], &types[..]].concat().repeat(2), Some(f), &[], |s, x| {
+    let flagged = w.map(updates, None, |s, x| [&x[..1], &[s.b.int(Type::U32, 1)], &x[1..]].concat());
+    let combine = w.closure(&[&[Type::U32], &types[..]].concat().repeat(2), Some(f), |s, x| {
         let ((has_new, new), (has_old, old)) =
             ((x[0], &x[1..x.len() / 2]), (x[x.len() / 2], &x[x.len() / 2 + 1..]));
         let either = || choose(has_new.differs(0), new, old);
@@ -190,7 +186,7 @@ fn by_histogram(w: &mut Writer, updates: &View, base: &View, f: &Closure, is_neu
             .concat()
     });
     let totals = totals(w, flagged, base, combine);
-    w.map(&beside_base(totals), Some(f), &[], |s, x| {
+    w.map(&beside_base(totals), Some(f), |s, x| {
         s.b.branch(x[0].differs(0), || s.apply(&[&x[1..]]), || x[1 + types.len()..].to_vec())
     })
 }
@@ -212,7 +208,7 @@ fn sorted_and_scanned(
         sorted.columns[1..].copy_from_slice(&totals[1..]);
     }
     let positions = &array(&sorted.shape, &[&sorted.columns[..1]]);
-    let ends = w.map(positions, None, &[], |s, x| {
+    let ends = w.map(positions, None, |s, x| {
         let (next, len) = (s.coords(0..1)[0] + 1, s.scalar(sorted.shape[0]));
         vec![next.equals(len) | s.at(positions, &[next.min(len - 1)])[0].differs(x[0])]
     });
@@ -224,13 +220,13 @@ fn sorted_and_scanned(
 /// run. The first column of the result is the flag of a start, and the others are the totals so far.
 pub(crate) fn scan_of_runs(w: &mut Writer, [sorted, base]: Arrays, f: &Closure, laws: Laws) -> Node {
     let positions = &array(&sorted.shape, &[&sorted.columns[..1]]);
-    let input = w.map(sorted, Some(f), &[], |s, x| {
+    let input = w.map(sorted, Some(f), |s, x| {
         let j = s.coords(0..1)[0];
         let starts = j.equals(0) | s.at(positions, &[j.max(1) - 1])[0].differs(x[0]);
         [vec![starts], s.b.branch(starts, || s.apply(&[&x[1..], &s.at(base, &x[..1])]), || x[1..].to_vec())]
             .concat()
     });
-    let combine = w.closure(&w.types(&input.columns).repeat(2), Some(f), &[], |s, x| {
+    let combine = w.closure(&w.types(&input.columns).repeat(2), Some(f), |s, x| {
         let (old, new) = x.split_at(input.columns.len());
         [vec![old[0] | new[0]], s.b.branch(new[0], || new[1..].to_vec(), || s.apply(&[&new[1..], &old[1..]]))]
             .concat()
@@ -242,7 +238,7 @@ pub(crate) fn scan_of_runs(w: &mut Writer, [sorted, base]: Arrays, f: &Closure, 
 /// then takes its value.
 fn last_write_wins(w: &mut Writer, updates: &View, base: &View) -> View {
     let len = &array(&[], &[&updates.shape]);
-    let fits = w.map(len, None, &[], |_, len| vec![len[0].le(u32::MAX).cast(Type::U64)]);
+    let fits = w.map(len, None, |_, len| vec![len[0].le(u32::MAX).cast(Type::U64)]);
     let message = "{} elements are too many to scatter at once: the limit is 2^32 - 1";
     w.add(Node::Require(
         Rule::Holds(ErrorKind::InvalidSize, message.into()),
@@ -250,10 +246,10 @@ fn last_write_wins(w: &mut Writer, updates: &View, base: &View) -> View {
     ));
     let (positions, values) =
         (array(&updates.shape, &[&updates.columns[..1]]), &array(&updates.shape, &[&updates.columns[1..]]));
-    let numbered = w.map(&positions, None, &[], |s, x| vec![x[0], (s.coords(0..1)[0] + 1).cast(Type::U32)]);
-    let latest = w.closure(&[Type::U32; 2], None, &[], |_, x| vec![x[0].max(x[1])]);
+    let numbered = w.map(&positions, None, |s, x| vec![x[0], (s.coords(0..1)[0] + 1).cast(Type::U32)]);
+    let latest = w.closure(&[Type::U32; 2], None, |_, x| vec![x[0].max(x[1])]);
     let winners = totals(w, numbered, base, latest);
-    w.map(&array(&base.shape, &[&winners.columns, &base.columns]), None, &[], |s, x| {
+    w.map(&array(&base.shape, &[&winners.columns, &base.columns]), None, |s, x| {
         let new = s.at(values, &[(x[0].cast(Type::U64) - 1).min(s.scalar(updates.shape[0]) - 1)]);
         choose(x[0].differs(0), &new, &x[1..])
     })

@@ -23,8 +23,6 @@ pub(crate) struct Scope<'b> {
     pub b: &'b Builder,
     /// The user's closure that [`apply`](Self::apply) inlines. Its slots come first.
     own: Option<&'b Closure>,
-    /// The arrays that it can read by their numbers.
-    arrays: &'b [&'b View],
     /// What its later slots read.
     reads: &'b RefCell<IndexSet<(Column, Shape)>>,
     graph: &'b Graph,
@@ -40,11 +38,6 @@ impl<'b> Scope<'b> {
     /// The coordinates along some axes.
     pub fn coords(&self, axes: Range<usize>) -> Vec<Val<'b>> {
         axes.map(|axis| self.b.op(Op::Coord(axis as u8), Type::U64, &[])).collect()
-    }
-
-    /// An element of one of the numbered arrays, whose index must be in bounds.
-    pub fn read(&self, array: usize, index: &[Val<'b>]) -> Vec<Val<'b>> {
-        self.at(self.arrays[array], index)
     }
 
     /// An element of an array, whose index must be in bounds.
@@ -136,24 +129,23 @@ impl<'g> Writer<'g> {
 
     /// A closure that gives zeros of these types.
     pub fn zeros(&self, types: &[Type]) -> Closure {
-        self.closure(&[], None, &[], |s, _| types.iter().map(|&ty| s.b.int(ty, 0)).collect())
+        self.closure(&[], None, |s, _| types.iter().map(|&ty| s.b.int(ty, 0)).collect())
     }
 
     pub fn types(&self, columns: &[Column]) -> Vec<Type> {
         columns.iter().map(|&column| self.builder.graph().ty(column)).collect()
     }
 
-    /// A closure with these parameters, which may apply `own` and read `arrays`.
+    /// A closure with these parameters, which may apply `own`.
     pub fn closure(
         &self,
         params: &[Type],
         own: Option<&Closure>,
-        arrays: &[&View],
         body: impl for<'b> FnOnce(&Scope<'b>, &[Val<'b>]) -> Vec<Val<'b>>,
     ) -> Closure {
         let (b, reads, site) =
             (&Builder::new(Stage::Traced), &RefCell::default(), self.origin.sites[0].len() as u32 - 1);
-        let scope = Scope { b, own, arrays, reads, graph: self.builder.graph(), site };
+        let scope = Scope { b, own, reads, graph: self.builder.graph(), site };
         let func = b.finish(&body(&scope, &Vec::from_iter(params.iter().map(|&ty| b.param(ty)))));
         Closure {
             func: func.into(),
@@ -166,29 +158,28 @@ impl<'g> Writer<'g> {
         &mut self,
         input: &View,
         own: Option<&Closure>,
-        arrays: &[&View],
         body: impl for<'b> FnOnce(&Scope<'b>, &[Val<'b>]) -> Vec<Val<'b>>,
     ) -> View {
-        let closure = self.closure(&self.types(&input.columns), own, arrays, body);
+        let closure = self.closure(&self.types(&input.columns), own, body);
         array(&input.shape, &[&self.add(Node::Map { input: input.clone(), closure })])
     }
 
     /// An array of `true`s that is never stored. Reading it checks an index against `shape`.
     pub fn trues(&mut self, shape: &[Column]) -> View {
-        self.map(&array(shape, &[]), None, &[], |s, _| vec![s.b.bool(true)])
+        self.map(&array(shape, &[]), None, |s, _| vec![s.b.bool(true)])
     }
 
     /// The sort key that is the first column of an array.
     pub fn first_column_key(&self, elements: &View) -> Closure {
-        self.closure(&self.types(&elements.columns), None, &[], |_, x| vec![x[0]])
+        self.closure(&self.types(&elements.columns), None, |_, x| vec![x[0]])
     }
 
     /// Folds each row of a one-column array with an associative and commutative `op`, from its `neutral`
     /// element.
     pub fn reduce(&mut self, input: View, op: Op, neutral: u64) -> Column {
         let ty = self.builder.graph().ty(input.columns[0]);
-        let combine = self.closure(&[ty; 2], None, &[], |_, x| vec![x[0].binary(op, x[1])]);
-        let seed = Some(self.closure(&[], None, &[], |s, _| vec![s.b.bits(ty, neutral)]));
+        let combine = self.closure(&[ty; 2], None, |_, x| vec![x[0].binary(op, x[1])]);
+        let seed = Some(self.closure(&[], None, |s, _| vec![s.b.bits(ty, neutral)]));
         self.add(Node::Fold { input, combine, seed, laws: Laws::BOTH })[0]
     }
 
@@ -211,7 +202,7 @@ impl<'g> Writer<'g> {
         (extents, test): (&[Column], Test),
         methods: [Method; 2],
     ) -> Vec<Column> {
-        let holds = self.map(&array(&[], &[extents]), None, &[], |_, extents| vec![test(extents)]);
+        let holds = self.map(&array(&[], &[extents]), None, |_, extents| vec![test(extents)]);
         let arms = methods
             .map(|method| move |w: &mut Writer, _: &[View], import: &mut Import| vec![method(w, import)]);
         self.control(flow, &[holds], [&arms[0], &arms[1]]).remove(0).columns.into_vec()
@@ -225,11 +216,10 @@ impl<'g> Writer<'g> {
         is_wrong: &dyn Fn(Val) -> Val,
         (node, method): (&Node, Rerun),
     ) -> Vec<Column> {
-        let flags = self.map(results, None, &[], |s, x| {
-            vec![x.iter().fold(s.b.bool(false), |any, &x| any | is_wrong(x))]
-        });
+        let flags =
+            self.map(results, None, |s, x| vec![x.iter().fold(s.b.bool(false), |any, &x| any | is_wrong(x))]);
         let any = self.any(&flags);
-        let test = self.map(&any, None, &[], |_, any| vec![!any[0]]);
+        let test = self.map(&any, None, |_, any| vec![!any[0]]);
         let usual: Body = &|w, _, import| vec![import.view(w, results)];
         let rare: Body = &|w, _, import| {
             let node = node.renamed(&mut |column, is_scalar| import.column(w, column, is_scalar));

@@ -99,9 +99,8 @@ impl Lengths {
     fn transform(&mut self, w: &mut Writer, transform: &Transform, mut lens: [Column; 2]) {
         if transform.is_real() {
             let real = &mut lens[usize::from(transform.is_inverse)];
-            *real = w
-                .map(&array(&[], &[&[*real]]), None, &[], |_, n| vec![((n[0] >> 1) + 1).min(n[0])])
-                .columns[0];
+            *real =
+                w.map(&array(&[], &[&[*real]]), None, |_, n| vec![((n[0] >> 1) + 1).min(n[0])]).columns[0];
         }
         self.require(w, Rule::SameShape, &lens[..1], &lens[1..]);
     }

@@ -1,6 +1,7 @@
 //! The operations of a graph, and the questions that passes ask of any node: its operands, closures and results.
 
 use super::{Closure, Column, Control, Graph, Rule, Shape, View};
+use crate::bitonic::Sorted;
 use crate::ir::{Op, Type};
 use crate::laws::Laws;
 use crate::transform::Transform;
@@ -86,9 +87,8 @@ pub enum Node {
     /// A stable sort of each row, in ascending order of keys. The closure gives the key of an element, which
     /// is an unsigned integer, and reads no array.
     Sort(View, Closure),
-    /// The indices that stably sort each [short](crate::bitonic::most_len) row of one column of `u32`s or
-    /// `u64`s. They have the type of the keys.
-    Order(View),
+    /// Sorts each [short](crate::bitonic::most_len) row of one column of `u32`s or `u64`s.
+    Order(View, Sorted),
     /// A vector, with some of its elements updated.
     Scatter {
         /// An array of positions, which are `u64`s below the length of `base`, and of values.
@@ -173,7 +173,7 @@ impl Node {
             | Node::Histogram { input, .. }
             | Node::Split(input)
             | Node::Sort(input, _)
-            | Node::Order(input)
+            | Node::Order(input, _)
             | Node::Scatter { base: input, .. }
             | Node::Radix4(input, _)
             | Node::Compute(input, _) => graph.ty(input.columns[index]),
@@ -203,7 +203,7 @@ impl Node {
             | Node::Histogram { input, .. }
             | Node::Split(input)
             | Node::Sort(input, _)
-            | Node::Order(input)
+            | Node::Order(input, _)
             | Node::Scatter { input, .. }
             | Node::Scan { input, .. }
             | Node::Recurrence { input, .. }
@@ -223,7 +223,7 @@ impl Node {
             | Node::Histogram { input, .. }
             | Node::Split(input)
             | Node::Sort(input, _)
-            | Node::Order(input)
+            | Node::Order(input, _)
             | Node::Scatter { input, .. }
             | Node::Scan { input, .. }
             | Node::Recurrence { input, .. }

@@ -45,7 +45,7 @@ impl Display for Graph {
                 Node::Fold { input, .. } => writeln!(f, "fold {input}")?,
                 Node::Scan { input, axis, .. } => writeln!(f, "scan {input} along axis {axis}")?,
                 Node::Recurrence { input, axis, .. } => writeln!(f, "recurrence {input} along axis {axis}")?,
-                Node::Order(input) => writeln!(f, "order {input}")?,
+                Node::Order(input, gives) => writeln!(f, "order {gives:?} {input}")?,
                 Node::Histogram { input, bins, .. } => writeln!(f, "histogram {input} in {bins} bins")?,
                 Node::Split(input) => writeln!(f, "split {input}")?,
                 Node::Sort(input, _) => writeln!(f, "sort {input}")?,

@@ -50,7 +50,7 @@ pub(crate) fn problem(graph: &Graph, id: NodeId, node: &Node) -> Option<&'static
                 && closure_fits(graph, step, &[&state[..], &element].concat(), input.shape.len())
                 && Vec::from_iter(step.func.result_types()).ends_with(&state)
         }
-        Node::Order(_) => !input.shape.is_empty() && matches!(element[..], [Type::U32 | Type::U64]),
+        Node::Order(..) => !input.shape.is_empty() && matches!(element[..], [Type::U32 | Type::U64]),
         Node::Fold { combine, seed, .. } => {
             !input.shape.is_empty()
                 && closure_fits(graph, combine, &element.repeat(2), 0)

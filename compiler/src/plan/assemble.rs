@@ -155,7 +155,7 @@ fn usage(facts: &Facts, id: NodeId, inputs: &IndexSet<Column, FxBuildHasher>, is
     match &facts.graph.nodes[id] {
         Node::Recurrence { .. } => Usage::Recurrence,
         Node::Scatter { .. } => Usage::InPlace,
-        Node::Order(_) => Usage::Order,
+        Node::Order(_, gives) => Usage::Order(*gives),
         Node::Scan { .. } => Usage::Scan,
         Node::Histogram { .. } => Usage::Histogram,
         Node::Split(input) => {

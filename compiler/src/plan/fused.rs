@@ -158,7 +158,7 @@ impl<'c, 'b> Members<'c, 'b> {
                 self.stores.extend(facts.graph.columns_of(id).zip(elements));
             }
             // The kernel only computes the operand. A routine does the rest.
-            Node::Transform(input, ..) | Node::Radix4(input, _) | Node::Order(input) => {
+            Node::Transform(input, ..) | Node::Radix4(input, _) | Node::Order(input, _) => {
                 self.stores.push((id.column(0), writer.element(input.columns[0], &self.index)));
                 if let Some(twiddles) = node.twiddles() {
                     writer.fuser.operands.inputs.insert(facts.original(twiddles.table));

@@ -30,6 +30,7 @@ pub use print::Emitters;
 pub(crate) use release::release_buffers;
 pub use verify::verify;
 
+use crate::bitonic::Sorted;
 use crate::expand::Expansion;
 pub use crate::fuse::Refusal;
 use crate::graph::{Flow, Rule};
@@ -222,8 +223,8 @@ pub enum Usage {
     Recurrence,
     /// The kernel updates arrays in place.
     InPlace,
-    /// The one result is a key, and the output has the places that sort each row.
-    Order,
+    /// The one result is a key, and the output has each row sorted.
+    Order(Sorted),
     /// They are a key and the operands of one fold. The last argument is the number of bins, which
     /// is the first output, and the others have the total of each.
     Histogram,

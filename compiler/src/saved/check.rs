@@ -98,10 +98,9 @@ pub(super) fn node(builder: &mut GraphBuilder, mut node: Node, origin: &Origin) 
         Node::Scatter { input, base, .. } if !has_checked_positions(graph, input, base) => {
             let origin = origin.extended();
             let w = &mut Writer::new(builder, &origin);
-            let places = w.map(&array(&base.shape, &[]), None, &[], |s, _| s.coords(0..1));
+            let places = w.map(&array(&base.shape, &[]), None, |s, _| s.coords(0..1));
             let positions = array(&input.shape, &[&input.columns[..1]]);
-            input.columns[0] =
-                w.map(&positions, None, &[&places], |s, position| s.read(0, position)).columns[0];
+            input.columns[0] = w.map(&positions, None, |s, position| s.at(&places, position)).columns[0];
         }
         _ => {}
     }

@@ -117,7 +117,7 @@ impl Sharder<'_> {
     fn totals_if_any(&mut self, rows: &View, f: &Combiner) -> View {
         let count = self.calculate(&rows.shape[rows.shape.len() - 1..], |len| len[0].min(1));
         let shape = array(&[&[count], &rows.shape[..]].concat(), &[]);
-        let input = self.w().map(&shape, None, &[], |s, _| s.at(rows, &s.coords(1..shape.shape.len())));
+        let input = self.w().map(&shape, None, |s, _| s.at(rows, &s.coords(1..shape.shape.len())));
         self.totals(input, f, f.neutral.clone())
     }
 
@@ -143,7 +143,7 @@ impl Sharder<'_> {
             &wanted,
             Purpose::Summary,
         );
-        let rows = self.w().map(&array(&[&all.shape[1..], &[count]].concat(), &[]), None, &[], |s, _| {
+        let rows = self.w().map(&array(&[&all.shape[1..], &[count]].concat(), &[]), None, |s, _| {
             s.at(&all, &[s.coords(last..last + 1), s.coords(0..last)].concat())
         });
         self.totals(rows, f, seed)
@@ -208,8 +208,8 @@ impl Sharder<'_> {
     fn merged(&mut self, totals: &View, later: &View, f: &Combiner) -> View {
         let w = &mut self.w();
         let (base, later) = (w.flattened(totals), w.flattened(later));
-        let input = w.map(&later, None, &[], |s, x| [&s.coords(0..1), x].concat());
-        let combine = w.closure(&w.types(&totals.columns).repeat(2), Some(&f.closure), &[], |s, x| {
+        let input = w.map(&later, None, |s, x| [&s.coords(0..1), x].concat());
+        let combine = w.closure(&w.types(&totals.columns).repeat(2), Some(&f.closure), |s, x| {
             let (new, old) = x.split_at(x.len() / 2);
             s.apply(&[old, new])
         });
@@ -233,17 +233,16 @@ impl Sharder<'_> {
         };
         let (len, scanned) = (own.shape[0], scan(self, own));
         let count = self.calculate(&[len], |len| len[0].min(1));
-        let total =
-            self.w().map(&array(&[count], &[]), None, &[], |s, _| s.at(&scanned, &[s.scalar(len) - 1]));
+        let total = self.w().map(&array(&[count], &[]), None, |s, _| s.at(&scanned, &[s.scalar(len) - 1]));
         let (held, all) = self.offsets(count);
         let totals = self.fetch(&total, held, &[all], &smallvec::smallvec![None], Purpose::Summary);
         let running = scan(self, totals);
         let types = self.w().types(&running.columns);
-        let before = self.w().map(&array(&[], &[&[held.start]]), None, &[], |s, place| {
+        let before = self.w().map(&array(&[], &[&[held.start]]), None, |s, place| {
             let zeros = || types.iter().map(|&ty: &Type| s.b.int(ty, 0)).collect();
             s.b.branch(place[0].equals(0), zeros, || s.at(&running, &[place[0] - 1]))
         });
-        let results = self.w().map(&scanned, Some(&f), &[], |s, x| {
+        let results = self.w().map(&scanned, Some(&f), |s, x| {
             s.b.branch(s.scalar(held.start).equals(0), || x.to_vec(), || s.apply(&[&s.at(&before, &[]), x]))
         });
         self.define_all(id, &results.columns);

@@ -18,7 +18,7 @@ impl Sharder<'_> {
     pub fn gather(&mut self, localised: &mut Localised, input: &mut View, reads: &[Value]) {
         let shape = localised.array(reads[0]).1.clone();
         let (extents, types) = (self.extents(&shape), self.w().types(&input.columns));
-        let closure = self.w().closure(&types, None, &[], |s, x| {
+        let closure = self.w().closure(&types, None, |s, x| {
             let (mut position, mut is_within) = (s.b.int(Type::U64, 0), s.b.bool(true));
             for (index, &extent) in localised.emit(s, x, Some(reads[0])).into_iter().zip(&extents) {
                 let extent = s.scalar(extent);

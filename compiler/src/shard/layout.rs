@@ -162,7 +162,7 @@ impl Sharder<'_> {
 
     /// A block of an array of the local graph.
     pub fn slice(&mut self, whole: &View, block: &Block) -> View {
-        self.w().map(&array(&shape_within(&whole.shape, block), &[]), None, &[], |s, _| {
+        self.w().map(&array(&shape_within(&whole.shape, block), &[]), None, |s, _| {
             let index = s.coords(0..block.len()).into_iter().zip(block);
             s.at(
                 whole,

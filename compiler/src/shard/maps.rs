@@ -61,7 +61,7 @@ impl Sharder<'_> {
         gathers.values().for_each(|reads| self.gather(&mut localised, &mut local, reads));
         match localised.interior {
             Some(interior) => self.around_interior(&localised, &local, interior).columns.into_vec(),
-            None => self.w().map(&local, None, &[], |s, x| localised.emit(s, x, None)).columns.into_vec(),
+            None => self.w().map(&local, None, |s, x| localised.emit(s, x, None)).columns.into_vec(),
         }
     }
 
@@ -107,7 +107,7 @@ impl Sharder<'_> {
     pub fn shifted(&mut self, closure: &Closure, shape: &[Column], block: &Block) -> Closure {
         let (localised, _) = self.localise(closure, shape, block, Some(0), 0);
         let params = Vec::from_iter(closure.func.params.iter().map(|&param| closure.func.ty(param)));
-        self.w().closure(&params, None, &[], |s, x| localised.emit(s, x, None))
+        self.w().closure(&params, None, |s, x| localised.emit(s, x, None))
     }
 
     /// Chooses a source for each read of a closure. Those that are to be gathered are left pending, and are

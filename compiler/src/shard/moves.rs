@@ -36,7 +36,7 @@ impl Sharder<'_> {
     pub fn sort(&mut self, id: NodeId, input: &View, key: &Closure) {
         let (own, rows, count) = (self.own_rows(input), self.partition(input.shape[0]), self.processes);
         let splitters = self.splitters(&own, key, rows, input.shape[0]);
-        let owners = self.w().map(&own, Some(key), &[], |s, x| {
+        let owners = self.w().map(&own, Some(key), |s, x| {
             let (key, position) = (s.apply(&[x])[0], s.coords(0..1)[0] + s.scalar(rows.start));
             let steps = (0..count.next_power_of_two().ilog2()).rev();
             let owner = steps.enumerate().fold(s.b.int(Type::U64, 0), |owner, (k, bit)| {
@@ -66,7 +66,7 @@ impl Sharder<'_> {
             [rows.start, end, len].map(|n| self.calculate(&[n, stride], |x| (x[0] + x[1] - 1) / x[1]));
         let held = Span { start, len: self.calculate(&[start, end], |x| x[1] - x[0]) };
         // A sample lies anywhere in its stride, so that data with a period are sampled fairly.
-        let samples = self.w().map(&array(&[held.len], &[]), Some(key), &[], |s, _| {
+        let samples = self.w().map(&array(&[held.len], &[]), Some(key), |s, _| {
             let (k, stride, first) =
                 (s.coords(0..1)[0] + s.scalar(start), s.scalar(stride), s.scalar(rows.start));
             let place = (k * stride + ((k * SCRAMBLER) >> 32) % stride - first).min(s.scalar(rows.len) - 1);
@@ -77,7 +77,7 @@ impl Sharder<'_> {
         let w = &mut self.w();
         let by_key = w.first_column_key(&samples);
         let sorted = array(&[all], &[&w.add(Node::Sort(samples, by_key))]);
-        let picked = w.map(&array(&[wanted], &[]), None, &[], |s, _| {
+        let picked = w.map(&array(&[wanted], &[]), None, |s, _| {
             s.at(&sorted, &[s.coords(0..1)[0] * s.scalar(all) / count])
         });
         array(&[wanted], &[&w.add(Node::Compute(picked, Lifetime::Call))])
@@ -96,7 +96,7 @@ impl Sharder<'_> {
         if updates.shape.is_empty() {
             // Every process has a copy of a single update, so only the first sends it.
             let count = self.calculate(&[self.local.process], |process| process[0].equals(0).cast(Type::U64));
-            updates = self.w().map(&array(&[count], &[]), None, &[], |s, _| s.at(&updates, &[]));
+            updates = self.w().map(&array(&[count], &[]), None, |s, _| s.at(&updates, &[]));
         }
         let (mut updates, combine) = (self.w().flattened(&updates), combine.map(|f| self.whole_closure(f)));
         if let (Some(f), Collisions::Any(laws)) = (&combine, collisions)
@@ -106,11 +106,10 @@ impl Sharder<'_> {
             updates = self.binned(&updates, bins, [f, &neutral], collisions);
         }
         let arrived = self.route(rows.start, &array(&updates.shape, &[&updates.columns[..1]]), &updates);
-        let input =
-            self.w().map(&arrived, None, &[], |s, x| [&[x[0] - s.scalar(rows.start)], &x[1..]].concat());
+        let input = self.w().map(&arrived, None, |s, x| [&[x[0] - s.scalar(rows.start)], &x[1..]].concat());
         // The kernel trusts its positions, so they are checked where they have arrived.
-        let places = self.w().map(&array(&own.shape, &[]), None, &[], |s, _| s.coords(0..1));
-        let input = self.w().map(&input, None, &[], |s, x| [&s.at(&places, &x[..1]), &x[1..]].concat());
+        let places = self.w().map(&array(&own.shape, &[]), None, |s, _| s.coords(0..1));
+        let input = self.w().map(&input, None, |s, x| [&s.at(&places, &x[..1]), &x[1..]].concat());
         let columns = self.w().add(Node::Scatter { input, base: own, combine, collisions });
         self.define_all(id, &columns);
     }
@@ -130,12 +129,12 @@ impl Sharder<'_> {
             [len, bins].map(|count| self.calculate(&[is_dense, count], |x| x[0].select(x[1], 0)));
         let sent = self.calculate(&[is_dense, bins, len], |x| x[0].select(x[1], x[2]));
         let w = &mut self.w();
-        let input = w.map(&array(&[taken], &[]), None, &[], |s, _| s.at(updates, &s.coords(0..1)));
+        let input = w.map(&array(&[taken], &[]), None, |s, _| s.at(updates, &s.coords(0..1)));
         let base =
             array(&[filled], &[&w.add(Node::Map { input: array(&[filled], &[]), closure: neutral.clone() })]);
         let totals =
             array(&[filled], &[&w.add(Node::Scatter { input, base, combine: Some(f.clone()), collisions })]);
-        w.map(&array(&[sent], &[]), None, &[], |s, _| {
+        w.map(&array(&[sent], &[]), None, |s, _| {
             let k = s.coords(0..1);
             s.b.branch(s.scalar(is_dense), || [k.clone(), s.at(&totals, &k)].concat(), || s.at(updates, &k))
         })

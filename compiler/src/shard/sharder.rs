@@ -121,11 +121,11 @@ impl Sharder<'_> {
 
     /// Adds a function of some single values to the local graph.
     pub fn calculate(&mut self, scalars: &[Column], f: impl for<'b> FnOnce(&[Val<'b>]) -> Val<'b>) -> Column {
-        self.w().map(&array(&[], &[scalars]), None, &[], |_, scalars| vec![f(scalars)]).columns[0]
+        self.w().map(&array(&[], &[scalars]), None, |_, scalars| vec![f(scalars)]).columns[0]
     }
 
     pub fn number(&mut self, value: u64) -> Column {
-        self.w().map(&View::default(), None, &[], |s, _| vec![s.b.bits(Type::U64, value)]).columns[0]
+        self.w().map(&View::default(), None, |s, _| vec![s.b.bits(Type::U64, value)]).columns[0]
     }
 
     /// Adds a collective whose scalar results are this many `u64`s, and gives those.
@@ -180,7 +180,7 @@ impl Sharder<'_> {
             return column;
         }
         let shape = if is_scalar || !shape.is_empty() { shape.into() } else { vec![self.number(1)] };
-        self.w().map(&array(&shape, &[&[column]]), None, &[], |_, x| x.to_vec()).columns[0]
+        self.w().map(&array(&shape, &[&[column]]), None, |_, x| x.to_vec()).columns[0]
     }
 
     /// The closure in the local graph, where it reads whole copies of its arrays.
@@ -305,7 +305,7 @@ impl Sharder<'_> {
         self.define_all(id, &columns);
     }
 
-    /// The exit of `map_parts`: each process's own result is its shard.
+    /// The exit of `map_shards`: each process's own result is its shard.
     fn join_parts(&mut self, id: NodeId, input: &View) {
         let part = input.renamed(&mut |column, is_scalar| self.whole_or_extent(column, is_scalar));
         self.concatenate_shards(id, &part);
@@ -315,7 +315,7 @@ impl Sharder<'_> {
     fn results(&mut self, arrays: &[View]) -> Result<View> {
         let mut columns = arrays.iter().flat_map(|view| view.shape.iter().chain(&view.columns));
         if let Some(column) = columns.find(|column| self.private.contains(column.node)) {
-            let message = "an array of one part was used outside `map_parts`; return it from the function";
+            let message = "an array of one shard was used outside `map_shards`; return it from the function";
             return Err(
                 Error::new(ErrorKind::InvalidProgram, message).at(self.graph.origins[column.node].location)
             );

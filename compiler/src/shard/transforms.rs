@@ -29,12 +29,12 @@ fn of_reals(w: &mut Writer, input: &View, (float, is_inverse): (Type, bool), len
     let transform =
         Transform { domain: Domain::Complex, is_inverse, is_reversed: [false; 2], is_down_columns: false };
     if !is_inverse {
-        let points = w.map(input, None, &[], |s, x| vec![s.b.compose(&[x[0], s.b.int(float, 0)])]);
+        let points = w.map(input, None, |s, x| vec![s.b.compose(&[x[0], s.b.int(float, 0)])]);
         let spectrum = four_steps(w, &points, &transform);
-        return w.map(&array(&[len], &[]), None, &[], |s, _| s.at(&spectrum, &s.coords(0..1)));
+        return w.map(&array(&[len], &[]), None, |s, _| s.at(&spectrum, &s.coords(0..1)));
     }
     // The spectrum of real numbers is its own conjugate when it is reversed.
-    let spectrum = w.map(&array(&[len], &[]), None, &[], |s, _| {
+    let spectrum = w.map(&array(&[len], &[]), None, |s, _| {
         let (k, len) = (s.coords(0..1)[0], s.scalar(len));
         let z = s.at(input, &[k.min(len - k)])[0];
         let is_real = k.equals(0) | k.equals(len - k);
@@ -42,13 +42,13 @@ fn of_reals(w: &mut Writer, input: &View, (float, is_inverse): (Type, bool), len
         vec![s.b.compose(&[z.part(0), imaginary])]
     });
     let points = four_steps(w, &spectrum, &transform);
-    w.map(&points, None, &[], |_, z| vec![z[0].part(0)])
+    w.map(&points, None, |_, z| vec![z[0].part(0)])
 }
 
 fn four_steps(w: &mut Writer, input: &View, transform: &Transform) -> View {
     let (len, [from_reversed, to_reversed]) = (input.shape[0], transform.is_reversed);
     for (most_bits, message) in transform.conditions() {
-        let holds = w.map(&array(&[], &[&[len]]), None, &[], |_, n| {
+        let holds = w.map(&array(&[], &[&[len]]), None, |_, n| {
             vec![
                 (n[0].equals(0) | n[0].count_ones().equals(1) & n[0].trailing_zeros().le(most_bits))
                     .cast(Type::U64),
@@ -75,7 +75,7 @@ fn four_steps(w: &mut Writer, input: &View, transform: &Transform) -> View {
 
 /// A divisor of a length that is near its square root and not above it, and the quotient.
 fn factors(w: &mut Writer, len: Column, transform: &Transform) -> [Column; 2] {
-    let found = w.map(&array(&[], &[&[len]]), None, &[], |s, n| {
+    let found = w.map(&array(&[], &[&[len]]), None, |s, n| {
         let half_bits = (s.b.int(Type::U32, 63) - (n[0] | 1).leading_zeros()) >> 1;
         let mut divisor = s.b.int(Type::U64, 1) << half_bits;
         if transform.domain == Domain::Complex {
@@ -90,8 +90,8 @@ fn factors(w: &mut Writer, len: Column, transform: &Transform) -> [Column; 2] {
 /// would be loaded from another row.
 fn transposed(w: &mut Writer, matrix: &View) -> View {
     let shape = [matrix.shape[1], matrix.shape[0]];
-    let view = w
-        .map(&array(&shape, &[]), None, &[], |s, _| s.at(matrix, &[s.coords(1..2), s.coords(0..1)].concat()));
+    let view =
+        w.map(&array(&shape, &[]), None, |s, _| s.at(matrix, &[s.coords(1..2), s.coords(0..1)].concat()));
     array(&shape, &[&w.add(Node::Compute(view, Lifetime::Call))])
 }
 
@@ -103,7 +103,7 @@ fn twiddled(w: &mut Writer, matrix: &View, len: Column, transform: &Transform) -
     // In row `a·low + b`, `j2` is that number, or else `reverse(b)·high + reverse(a)`.
     let tables =
         [(high, low, !from_reversed), (low, high, from_reversed)].map(|(count, other, is_scaled)| {
-            let table = w.map(&array(&[n1, count], &[]), None, &[], |s, _| {
+            let table = w.map(&array(&[n1, count], &[]), None, |s, _| {
                 let (index, n) = (s.coords(0..2), s.scalar(len).max(1));
                 let k1 = if to_reversed { reversed(index[0], s.scalar(n1)) } else { index[0] };
                 let j2 = if from_reversed { reversed(index[1], s.scalar(count)) } else { index[1] };
@@ -118,7 +118,7 @@ fn twiddled(w: &mut Writer, matrix: &View, len: Column, transform: &Transform) -
             });
             array(&table.shape.clone(), &[&w.add(Node::Compute(table, Lifetime::Program))])
         });
-    let product = w.map(&array(&[n1, high, low], &[]), None, &[], |s, _| {
+    let product = w.map(&array(&[n1, high, low], &[]), None, |s, _| {
         let index = s.coords(0..3);
         let [first, second] = [0, 1].map(|k| s.at(&tables[k], &[index[0], index[1 + k]])[0]);
         let element = s.at(matrix, &[index[1] * s.scalar(low) + index[2], index[0]])[0];

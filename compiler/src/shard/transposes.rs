@@ -60,7 +60,7 @@ pub(super) fn read_through(
     if found.is_empty() {
         return None;
     }
-    let mapped = w.map(&renamed(input), None, &[], |s, params| {
+    let mapped = w.map(&renamed(input), None, |s, params| {
         let mut rewriter = Rewriter::new(s.b, func);
         rewriter.define_each(&func.params, params);
         rewriter.block(&func.body, &mut |rewriter, value| {

@@ -75,7 +75,7 @@ impl Sharder<'_> {
                 }
                 false => (vec![spans.by_ref().take(rank).map(Some).collect()], Purpose::Window),
             };
-            let checked = self.w().map(&array(&extents, &[]), None, &[], |s, _| s.coords(0..rank));
+            let checked = self.w().map(&array(&extents, &[]), None, |s, _| s.coords(0..rank));
             let mut fetched = FxHashMap::default();
             for &read in reads {
                 let own = self.own_rows(&array(shape, &[&[localised.array(read).0]]));
@@ -119,7 +119,7 @@ impl Sharder<'_> {
         let outer = self.calculate(&[last, start], |x| x[0] + x[1]);
         shape[axis] = self.calculate(&[outer], |x| x[0] + 1);
         let w = &mut self.w();
-        let ends = w.map(&array(&shape, &[]), None, &[], |s, _| {
+        let ends = w.map(&array(&shape, &[]), None, |s, _| {
             let (k, last) = (s.coords(axis..axis + 1)[0], s.scalar(last));
             let at = |place, side| {
                 let mut coords = s.coords(0..shape.len());
@@ -131,7 +131,7 @@ impl Sharder<'_> {
             s.b.branch(k.lt(last), || at(k + s.scalar(end), Side::End), first)
         });
         let ends = array(&shape, &[&w.add(Node::Compute(ends, Lifetime::Call))]);
-        w.map(input, None, &[], |s, x| {
+        w.map(input, None, |s, x| {
             let coords = s.coords(0..shape.len());
             let (place, mut among_ends) = (coords[axis], coords.clone());
             among_ends[axis] =

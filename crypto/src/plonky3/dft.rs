@@ -17,9 +17,9 @@ type OntoCoset<F> = Compiled<(Matrix<F>, Scalar<F>, Scalar<usize>), Matrix<F>>;
 /// which FRI commits to. The default is on [`Backend::auto`].
 #[derive(Debug, Clone)]
 pub struct Dft<F: Plonky3Field> {
-    evaluate: OntoCoset<F::Ours>,
-    extend: OntoCoset<F::Ours>,
-    interpolate: Compiled<Matrix<F::Ours>, Matrix<F::Ours>>,
+    evaluate: OntoCoset<F::Elem>,
+    extend: OntoCoset<F::Elem>,
+    interpolate: Compiled<Matrix<F::Elem>, Matrix<F::Elem>>,
 }
 
 /// Applies a transform of rows to the columns. On a CPU the compiler cancels both transposes.
@@ -51,12 +51,12 @@ impl<F: Plonky3Field> Dft<F> {
     }
 
     fn values(
-        program: &OntoCoset<F::Ours>,
+        program: &OntoCoset<F::Elem>,
         matrix: RowMajorMatrix<F>,
         offset: F,
         blowup: usize,
     ) -> BitReversedMatrixView<RowMajorMatrix<F>> {
-        let values = from_matrix(matrix).and_then(|matrix| program.call((matrix, offset.ours(), blowup)));
+        let values = from_matrix(matrix).and_then(|matrix| program.call((matrix, offset.to_elem(), blowup)));
         or_panic(values.and_then(|values| to_matrix::<F>(&values))).bit_reverse_rows()
     }
 }

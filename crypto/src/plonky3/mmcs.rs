@@ -21,15 +21,15 @@ use crate::{Hasher, Merkle, Tree};
 /// in the cache.
 const BAND_LEN: usize = 1 << 19;
 
-type Digests<F> = Array<<F as Plonky3Field>::Ours, Dim2>;
-type Layer<F> = Acc<<F as Plonky3Field>::Ours, Dim2>;
+type Digests<F> = Array<<F as Plonky3Field>::Elem, Dim2>;
+type Layer<F> = Acc<<F as Plonky3Field>::Elem, Dim2>;
 
 /// Plonky3's `Mmcs` on a backend. It gives what a binary `MerkleTreeMmcs` with a cap of height 0 gives.
 ///
 /// `V` is such a `MerkleTreeMmcs` with the same hash. This type commits and opens, and `V` verifies.
 #[derive(Debug, Clone)]
 pub struct Mmcs<F: Plonky3Field, V, const DIGEST: usize> {
-    merkle: Merkle<F::Ours>,
+    merkle: Merkle<F::Elem>,
     /// Compresses each node of a layer with a digest of rows.
     inject: Compiled<[Layer<F>; 2], Layer<F>>,
     verifier: V,
@@ -39,7 +39,7 @@ pub struct Mmcs<F: Plonky3Field, V, const DIGEST: usize> {
 #[derive(Debug)]
 pub struct ProverData<F: Plonky3Field, M> {
     matrices: Vec<M>,
-    tree: Tree<F::Ours>,
+    tree: Tree<F::Elem>,
 }
 
 fn invalid<T>(message: impl Into<String>) -> Result<T> {
@@ -60,11 +60,11 @@ where
     ///
     /// # Errors
     /// `InvalidProgram` if the commitments differ, and the errors of [`Backend::run1`].
-    pub fn new(backend: &Backend, hasher: &impl Hasher<Word = F::Ours>, verifier: V) -> Result<Self> {
+    pub fn new(backend: &Backend, hasher: &impl Hasher<Word = F::Elem>, verifier: V) -> Result<Self> {
         let inject = backend.run1(|[nodes, rows]: [Layer<F>; 2]| {
             let rows = rows
                 .flatten()
-                .pad(0, nodes.len() - rows.len(), <F::Ours as Field>::ZERO)
+                .pad(0, nodes.len() - rows.len(), <F::Elem as Field>::ZERO)
                 .reshape(nodes.shape());
             hasher.compress(&nodes.concat(&rows).compute())
         })?;
@@ -79,7 +79,7 @@ where
         Ok(this)
     }
 
-    fn tree<M: Matrix<F>>(&self, matrices: &[M]) -> Result<Tree<F::Ours>> {
+    fn tree<M: Matrix<F>>(&self, matrices: &[M]) -> Result<Tree<F::Elem>> {
         let (Some(tallest), None) =
             (matrices.iter().map(M::height).max(), matrices.iter().find(|m| m.height() == 0))
         else {
@@ -114,7 +114,7 @@ where
             values.clear();
             for (row, matrix) in rows.clone().flat_map(|row| matrices.iter().map(move |matrix| (row, matrix)))
             {
-                values.extend(matrix.row_slice(row).expect("it has the row").iter().map(|&x| x.ours()));
+                values.extend(matrix.row_slice(row).expect("it has the row").iter().map(|&x| x.to_elem()));
             }
             digests.extend_from_slice(
                 self.merkle.leaves.call(View::new((rows.len(), width), &values)?)?.as_slice()?,
@@ -124,8 +124,8 @@ where
     }
 }
 
-fn digest<F: Plonky3Field, const DIGEST: usize>(words: Vec<F::Ours>) -> [F; DIGEST] {
-    from_fn(|k| F::of(words[k]))
+fn digest<F: Plonky3Field, const DIGEST: usize>(words: Vec<F::Elem>) -> [F; DIGEST] {
+    from_fn(|k| F::from_elem(words[k]))
 }
 
 impl<F: Plonky3Field, M: Matrix<F>> ProverData<F, M> {

@@ -65,6 +65,7 @@ pub use vmap::{Rows, Stackable, vmap};
 use crate::elem::{push_words, types_of};
 use crate::exp::trace::{Closure, Term, record, trace};
 use crate::exp::{assemble, terms};
+use crate::lit;
 use crate::sealed::Sealed;
 use crate::{Dim, Dim0, Dim1, Elem, Exp, Float, Integer, IntoIndex, IntoShape, Prim, Traced};
 use lazy::{Lazy, Operation};
@@ -202,7 +203,12 @@ pub fn linspace<T: Float>(
     let (start, end, count) = (start.into_scalar(), end.into_scalar(), count.into_scalar());
     let number = |j: Exp<usize>| {
         let (first, last, steps) = (start.get().working(), end.get().working(), (count.get() - 1).max(1));
-        let between = first + j.cast::<T::Working>() * ((last - first) / steps.cast::<T::Working>());
+        // Ends whose distance overflows are halved, which is exact, and the results doubled.
+        let by_range =
+            |usual: f64, huge: f64| (last - first).is_finite().choose(lit::<T::Working>(usual), lit(huge));
+        let [start, end] = [first, last].map(|x| x * by_range(1.0, 0.5));
+        let between = (start + j.cast::<T::Working>() * ((end - start) / steps.cast::<T::Working>()))
+            * by_range(1.0, 2.0);
         j.eq(steps).choose(last, between).narrowed::<T>()
     };
     tabulate(&count, number).named("linspace")

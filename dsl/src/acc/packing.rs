@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 
+use super::lazy::Operation;
 use super::rows::Condition;
 use crate::exp::choice::pick;
 use crate::{Acc, Axis, Elem, ErrorKind, Exp, Growable, cond, constant, fill, tabulate};
@@ -31,7 +32,10 @@ pub fn stack<'a, T: Elem, D: Growable>(
     let mut extents = first.extent_list();
     let model = Acc::<(), D>::from_coordinates("stack", extents.clone(), |_| ());
     for array in &mut arrays {
-        *array = model.zip(array).unzip().1;
+        // `zip` would stretch an inserted axis, but only to suit the first array.
+        *array = Acc::<((), T), D>::new("stack", Operation::Zip, [model.lazy.clone(), array.lazy.clone()])
+            .unzip()
+            .1;
     }
     extents.insert(axis, tabulate((), |()| constant(arrays.len())));
     Acc::from_coordinates("stack", extents, |mut coordinates| {

@@ -111,7 +111,7 @@ impl<T: Ordered, D: Axis> Acc<T, D> {
         &self,
         name: &'static str,
         k: &Scalar<usize>,
-        of_sorted: impl FnOnce(&dyn Fn(Exp<usize>) -> Exp<T>) -> Exp<T>,
+        of_sorted: impl Fn(&dyn Fn(Exp<usize>) -> Exp<T>) -> Exp<T>,
         of_key: impl FnOnce(&Matrix<T::Key>, Acc<T::Key>) -> Acc<T>,
     ) -> Acc<T, D::Smaller> {
         static FITS: Condition = Condition {
@@ -123,16 +123,20 @@ impl<T: Ordered, D: Axis> Acc<T, D> {
         let is_short =
             len.require(&FITS, &len.le(u32::MAX as usize), &[&len]).zip_with(k, |len, _| len.le(SHORT));
         let by_sorting = || {
-            let order = rows.argsort();
-            tabulate(rows.extents().0, |i| of_sorted(&|j| rows.at((i, order.at((i, j))))))
+            let keys = rows.map(T::sort_key).sort();
+            tabulate(rows.extents().0, |i| of_sorted(&|j| value_of(keys.at((i, j)))))
         };
         let by_counting = || {
             let keys = rows.map(T::sort_key);
             of_key(&keys, key_of_rank(&rows, k))
         };
-        // Counting rebuilds the element from its key, which has no derivative. Sorting reads it from the row.
+        // Both rebuild the element from its key, which has no derivative. This reads it from the row.
+        let by_places = || {
+            let order = rows.argsort();
+            tabulate(rows.extents().0, |i| of_sorted(&|j| rows.at((i, order.at((i, j))))))
+        };
         let found = match Scope::is_differentiating() {
-            true => by_sorting(),
+            true => by_places(),
             false => Scope::hidden(name).usually(&is_short, by_sorting, by_counting),
         };
         found.with_extents(self.extent_list()[..D::RANK - 1].to_vec())

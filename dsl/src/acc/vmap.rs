@@ -74,14 +74,14 @@ impl<T: Elem, D: Axis> Acc<T, D> {
     /// ```
     /// # use accfuse::prelude::*;
     /// let xs = Array::from(vec![5, 9, 2, 7, 8]).acc();
-    /// let candidates = xs.map_parts(|shard| shard.sort().take(2));
+    /// let candidates = xs.map_shards(|shard| shard.sort().take(2));
     /// assert_eq!(Backend::auto()?.run(candidates.sort().take(2))?.to_vec()?, [2, 5]);
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     #[doc(alias = "shard_map")]
     #[track_caller]
-    pub fn map_parts<U: Elem>(&self, f: impl FnOnce(Self) -> Acc<U>) -> Acc<U> {
-        let scope = Scope::new("map_parts");
+    pub fn map_shards<U: Elem>(&self, f: impl FnOnce(Self) -> Acc<U>) -> Acc<U> {
+        let scope = Scope::new("map_shards");
         let result = scope.within(|| f(scope.parameters(&[])));
         Acc::of(scope.function(Operation::Parts, vec![self.lazy.clone()], &[result.lazy]).remove(0))
     }

@@ -138,8 +138,8 @@ pub trait Field:
     }
 
     /// A square root, or `None` if it is no square.
-    fn try_sqrt(self) -> Option<Self> {
-        roots::try_sqrt(self)
+    fn checked_sqrt(self) -> Option<Self> {
+        roots::checked_sqrt(self)
     }
 
     /// The number of elements.

@@ -18,8 +18,8 @@ macro_rules! standard {
             }
 
             /// A square root, or `None` if it is no square.
-            pub fn try_sqrt(self) -> Option<Self> {
-                super::roots::try_sqrt(self)
+            pub fn checked_sqrt(self) -> Option<Self> {
+                super::roots::checked_sqrt(self)
             }
 
             #[track_caller]

@@ -35,7 +35,7 @@ impl<F: Field> Units<F> {
 /// How many elements are tried in the search for a non-square. Half of all elements are.
 const SEARCHED: u64 = 200;
 
-pub(super) fn try_sqrt<F: Field>(x: F) -> Option<F> {
+pub(super) fn checked_sqrt<F: Field>(x: F) -> Option<F> {
     let Units { twos, half, root: unity } = Units::<F>::new();
     let start = power(x, &half.to_u64_digits());
     // `root² = x·error` throughout, and each step halves the order that the error may have.
@@ -61,18 +61,18 @@ impl<F: Field> Exp<F> {
         square_and_multiply(constant(F::ONE), self, exponent, self.unrolled_bits(), |a, b| a * b)
     }
 
-    /// `(root, true)` for a square, and else `(0, false)`. The root is the one that [`Field::try_sqrt`]
+    /// `(root, true)` for a square, and else `(0, false)`. The root is the one that [`Field::checked_sqrt`]
     /// gives.
     ///
     /// ```
     /// # use accfuse::prelude::*;
     /// let x = Array::from([9, 31].map(BabyBear::new).to_vec()).acc();
-    /// let squares = x.map(|x| x.try_sqrt()).map(|(root, exists)| (root * root, exists));
+    /// let squares = x.map(|x| x.checked_sqrt()).map(|(root, exists)| (root * root, exists));
     /// assert_eq!(Backend::auto()?.run(squares)?.to_vec()?, [(BabyBear::new(9), true), (BabyBear::ZERO, false)]);
     /// # Ok::<(), accfuse::Error>(())
     /// ```
     #[track_caller]
-    pub fn try_sqrt(self) -> (Self, Exp<bool>) {
+    pub fn checked_sqrt(self) -> (Self, Exp<bool>) {
         let Units { twos, half, root: unity } = Units::<F>::new();
         let start = self.pow_constant(&half);
         let first = (start * self, start * start * self, constant(unity));

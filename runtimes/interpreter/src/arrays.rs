@@ -109,7 +109,7 @@ impl Run<'_, '_> {
             }
             Node::Scan { input, combine, laws, .. } => self.scan(id, input, combine, *laws),
             Node::Recurrence { input, step, init, .. } => self.recurrence(id, input, [step, init]),
-            Node::Histogram { .. } | Node::Order(_) | Node::Part(..) => {
+            Node::Histogram { .. } | Node::Order(..) | Node::Part(..) => {
                 Err(Error::internal("only the compiler sees this node"))
             }
             Node::Sort(input, key) => self.sort(id, input, key),

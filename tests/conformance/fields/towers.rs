@@ -97,13 +97,16 @@ fn square_roots(t: &Subject) {
         let o = F::oracle();
         let (elements, half) =
             ([vec![o.number(0)], o.random(18, 3)].concat(), o.p.pow(o.degree as u32) / 2u32);
-        let roots = Vec::from_iter(F::all_of(&elements).into_iter().map(F::try_sqrt));
+        let roots = Vec::from_iter(F::all_of(&elements).into_iter().map(F::checked_sqrt));
         for (x, root) in elements.iter().zip(&roots) {
             let is_square = o.is_zero(x) || o.pow(x, half.clone()) == o.number(1);
             assert_eq!(root.map(|root| root * root), is_square.then(|| F::of(x)));
         }
         let x = Array::from(F::all_of(&elements)).acc();
-        t.check(x.map(|x| x.try_sqrt()), roots.iter().map(|root| (root.unwrap_or(F::ZERO), root.is_some())));
+        t.check(
+            x.map(|x| x.checked_sqrt()),
+            roots.iter().map(|root| (root.unwrap_or(F::ZERO), root.is_some())),
+        );
         let (exponent, base) = (u128::MAX / 5, F::of(&elements[1]));
         t.check(
             fill(1, exponent).map(|exponent| constant(base).pow_wide(exponent)),

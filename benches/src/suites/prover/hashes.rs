@@ -66,7 +66,7 @@ impl Packs<8> for p3_goldilocks::Poseidon2Goldilocks<8> {
 
 fn permutations<F: Plonky3Field, P: Packs<N, Field = F>, const N: usize, const D: usize>(
     field: &str,
-    hasher: fn() -> Poseidon2<F::Ours, N, D>,
+    hasher: fn() -> Poseidon2<F::Elem, N, D>,
     peer: fn() -> P,
 ) -> [Row; 2] {
     [("unrolled", true), ("fold_range", false)].map(|(name, unrolls)| {
@@ -74,9 +74,9 @@ fn permutations<F: Plonky3Field, P: Packs<N, Field = F>, const N: usize, const D
         row(("poseidon2", &format!("{field}/{name}")), "plonky3", size, 0.9, move |backend, len| {
             let (hasher, lanes) = (hasher(), F::Packing::WIDTH);
             let states = elements::<F>(len / N / lanes * lanes * N, 1).as_chunks::<N>().0.to_vec();
-            let input = Array::from_iter(states.iter().map(|state| state.map(F::ours)));
+            let input = Array::from_iter(states.iter().map(|state| state.map(F::to_elem)));
             let permute = |state| if unrolls { unrolled(&hasher, state) } else { hasher.permute(state) };
-            let program = backend.run1(|states: Acc<[F::Ours; N]>| states.map(permute))?;
+            let program = backend.run1(|states: Acc<[F::Elem; N]>| states.map(permute))?;
             let (result, ours) = ours(move || program.call(&input))?;
 
             // The peer's states are packed beforehand, as ours are stored by columns.

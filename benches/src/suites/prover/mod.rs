@@ -99,11 +99,11 @@ fn challenges(len: usize) -> (Array<BabyBear4>, Vec<Challenge>) {
 
 fn quartic(x: &Challenge) -> BabyBear4 {
     let coefficients: &[Val] = x.as_basis_coefficients_slice();
-    BabyBear4::new(std::array::from_fn(|k| coefficients[k].ours()))
+    BabyBear4::new(std::array::from_fn(|k| coefficients[k].to_elem()))
 }
 
-fn same<F: Plonky3Field>(ours: &[F::Ours], theirs: impl IntoIterator<Item = F>) -> Result<()> {
-    check_elements(ours, &Vec::from_iter(theirs.into_iter().map(F::ours)), |a, b| a == b)
+fn same<F: Plonky3Field>(ours: &[F::Elem], theirs: impl IntoIterator<Item = F>) -> Result<()> {
+    check_elements(ours, &Vec::from_iter(theirs.into_iter().map(F::to_elem)), |a, b| a == b)
 }
 
 fn same_challenges(ours: &[BabyBear4], theirs: &[Challenge]) -> Result<()> {

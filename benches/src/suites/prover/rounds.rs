@@ -30,7 +30,7 @@ pub fn rows() -> Vec<Row> {
 fn chain(backend: &Backend, len: usize) -> Result<Contest> {
     type Packed = <p3_mersenne_31::Mersenne31 as Field>::Packing;
     let values = elements::<p3_mersenne_31::Mersenne31>(len / 64 * 64, 1);
-    let input = Array::from_iter(values.iter().map(|x| x.ours()));
+    let input = Array::from_iter(values.iter().map(|x| x.to_elem()));
     let program =
         backend.run1(|x: Acc<Mersenne31>| x.map(|x| (0..LINKS).fold(x + 1, |product, _| product * x)))?;
     let (result, ours) = ours(move || program.call(&input))?;
@@ -49,7 +49,7 @@ fn chain(backend: &Backend, len: usize) -> Result<Contest> {
 fn fri_fold(backend: &Backend, len: usize) -> Result<Contest> {
     let bits = len.ilog2();
     let ((input, values), (beta, their_beta)) = (challenges(1 << bits), challenges(1));
-    let root = Val::two_adic_generator(bits as usize).inverse().ours();
+    let root = Val::two_adic_generator(bits as usize).inverse().to_elem();
     let program = backend.run1(|(values, beta): (Acc<BabyBear4>, Scalar<BabyBear4>)| {
         let power = |k: Exp<usize>| constant(root).pow(k.cast::<u64>().reverse_bits() >> (65 - bits));
         let (low, high) =

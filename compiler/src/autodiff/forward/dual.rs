@@ -33,7 +33,7 @@ pub(super) fn dual(
         );
         types.extend(own.iter().copied().chain(picked(&own, flags).into_iter().map(tangent_type)));
     }
-    let dual = w.closure(&types, Some(closure), &[], |s, mut x| {
+    let dual = w.closure(&types, Some(closure), |s, mut x| {
         let copy = Rewriter::new(s.b, func);
         let (mut walk, mut rest) =
             (Walk { s, closure, reads, varied, copy, tangents: SecondaryMap::new() }, &func.params[..]);

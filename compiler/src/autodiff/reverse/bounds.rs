@@ -26,7 +26,7 @@ pub(super) fn checked(
         return cotangents;
     };
     let places = positions(w, of_array);
-    w.map(&cotangents, None, &[], |s, x| {
+    w.map(&cotangents, None, |s, x| {
         let extents = Vec::from_iter(of_map.iter().map(|&extent| s.scalar(extent)));
         let [least, greatest] = [true, false].map(|is_least| {
             let index = inst.args.iter().zip(&polynomials).map(|(&index, polynomial)| {

@@ -23,10 +23,10 @@ pub(super) fn hoisted(w: &mut Writer, node: &Node, varied: &[bool], seeded: &[bo
     let Node::Map { input, closure } = node else { unreachable!("it is a map") };
     let hoist = Hoist::new(StraightLine::new(closure, varied), seeded, input.shape.len());
     let (func, repeat, own) = (hoist.straight.func(), hoist.repeat(), Some(&hoist.straight.closure));
-    let given = w.map(input, own, &[], |s, x| hoist.given(s, x, seeded));
+    let given = w.map(input, own, |s, x| hoist.given(s, x, seeded));
     let count = match hoist.is_uniform {
         true => {
-            w.map(&View::default(), own, &[], |s, _| {
+            w.map(&View::default(), own, |s, _| {
                 vec![hoist.counted_steps(&hoist.before(s, None)).expect("it counts")]
             })
             .columns[0]
@@ -42,7 +42,7 @@ pub(super) fn hoisted(w: &mut Writer, node: &Node, varied: &[bool], seeded: &[bo
     } else {
         hoist.as_loop(w, &given, count, &flags)
     };
-    let rest = w.map(&array(&input.shape, &[&input.columns, &last]), own, &[], |s, x| {
+    let rest = w.map(&array(&input.shape, &[&input.columns, &last]), own, |s, x| {
         let mut copy = Rewriter::new(s.b, func);
         copy.define_each(&func.params, x);
         for (place, stmt) in func.body.stmts.iter().enumerate() {
@@ -172,7 +172,7 @@ impl Hoist {
     }
 
     fn first_state(&self, w: &mut Writer, given: &View) -> View {
-        w.map(given, Some(&self.straight.closure), &[], |s, x| {
+        w.map(given, Some(&self.straight.closure), |s, x| {
             self.before(s, Some(x)).flatten(&self.repeat().init)
         })
     }
@@ -181,7 +181,7 @@ impl Hoist {
     fn as_sums(&self, w: &mut Writer, given: &View, count: Column, flags: &[bool]) -> Vec<Column> {
         let (shape, func) = ([&given.shape[..], &[count]].concat(), self.straight.func());
         check_size(w, &shape);
-        let terms = w.map(&array(&shape, &[]), Some(&self.straight.closure), &[], |s, _| {
+        let terms = w.map(&array(&shape, &[]), Some(&self.straight.closure), |s, _| {
             // A sum with -0 is exact, and so simplifies.
             let neutral = |&state: &Value| {
                 by_parts(
@@ -194,7 +194,7 @@ impl Hoist {
         });
         let (totals, first) =
             (sums(w, &terms, self.rank), picked(&self.first_state(w, given).columns, flags));
-        let added = w.map(&array(&given.shape, &[&first, &totals.columns]), None, &[], |_, x| {
+        let added = w.map(&array(&given.shape, &[&first, &totals.columns]), None, |_, x| {
             (0..first.len()).map(|k| plus(x[k], x[first.len() + k])).collect()
         });
         added.columns.into_vec()
@@ -209,7 +209,7 @@ impl Hoist {
                 reading(&self.straight.closure, &outside[1..]),
                 array(&outside[0].shape, &[&state[0].columns]),
             );
-            vec![w.map(&state, Some(&closure), &[], |s, x| self.step(s, &outside[0], s.scalar(number), x))]
+            vec![w.map(&state, Some(&closure), |s, x| self.step(s, &outside[0], s.scalar(number), x))]
         });
         picked(&last[0].columns, flags)
     }
@@ -233,19 +233,18 @@ pub(super) fn stepwise(w: &mut Writer, node: &Node) -> Vec<Column> {
     let Node::Recurrence { input, step, init, axis, .. } = node else { unreachable!("it is a recurrence") };
     let (rows, count) = (&input.shape[..*axis], input.shape[*axis]);
     check_size(w, rows);
-    let first = w.swapped(|w| w.map(&array(rows, &[]), Some(init), &[], |s, _| s.apply(&[])));
+    let first = w.swapped(|w| w.map(&array(rows, &[]), Some(init), |s, _| s.apply(&[])));
     let types = Vec::from_iter(step.func.result_types().take(node.width() - first.columns.len()));
     let (state, outside) =
         ([first, stack(w, count, rows, &types)], [vec![input.clone()], reads(step)].concat());
     let last = repeat(w, count, &state, &outside, &|w, number, state, outside| {
         let (input, rows) = (&outside[0], &outside[0].shape[..*axis]);
-        let next =
-            w.map(&array(rows, &[&state[0].columns]), Some(&reading(step, &outside[1..])), &[], |s, x| {
-                let args = [x, &s.at(input, &[s.coords(0..*axis), vec![s.scalar(number)]].concat())].concat();
-                inline(s.b, &step.func, &args, |inst, _| {
-                    (inst.op == Op::Coord(*axis as u8)).then(|| s.scalar(number))
-                })
-            });
+        let next = w.map(&array(rows, &[&state[0].columns]), Some(&reading(step, &outside[1..])), |s, x| {
+            let args = [x, &s.at(input, &[s.coords(0..*axis), vec![s.scalar(number)]].concat())].concat();
+            inline(s.b, &step.func, &args, |inst, _| {
+                (inst.op == Op::Coord(*axis as u8)).then(|| s.scalar(number))
+            })
+        });
         let (results, next) = next.columns.split_at(types.len());
         vec![array(rows, &[next]), push(w, &state[1], number, &array(rows, &[results]))]
     });

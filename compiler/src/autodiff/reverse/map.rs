@@ -46,7 +46,7 @@ pub(super) fn pull(w: &mut Writer, input: &View, closure: &Closure, pull: Pull) 
         reads.iter().map(|group| group.inversion.is_none().then(|| positions(w, group.shape))),
     );
     let taken = array(&input.shape, &[&input.columns, &cotangents, pull.results]);
-    let adjoint = w.closure(&w.types(&taken.columns), Some(closure), &[], |s, x| {
+    let adjoint = w.closure(&w.types(&taken.columns), Some(closure), |s, x| {
         let (args, (cotangents, results)) =
             (&x[..func.params.len()], x[func.params.len()..].split_at(cotangents.len()));
         // A costly result is taken from the map, and fusion may then store it.

@@ -55,7 +55,7 @@ fn of_scatter(w: &mut Writer, pull: Pull) -> Terms {
     let ((cotangents, seeded), places) =
         (present(pull.cotangents), array(&input.shape, &[&input.columns[..1]]));
     let all = array(&base.shape, &[&cotangents]);
-    let mut taken = w.map(&places, None, &[], |s, x| s.at(&all, x));
+    let mut taken = w.map(&places, None, |s, x| s.at(&all, x));
     let kept = match combine {
         Some(f) if adds_columns(f, &seeded) => cotangents,
         Some(_) => return by_decomposition(w, pull, without_combiner),
@@ -74,7 +74,6 @@ fn of_scatter(w: &mut Writer, pull: Pull) -> Terms {
                 taken = w.map(
                     &array(&input.shape, &[&places.columns, &numbers.columns, &taken.columns]),
                     None,
-                    &[],
                     |s, x| {
                         let has_won = s.at(&winners, &x[..1])[0].equals(x[1]);
                         x[2..].iter().map(|&cotangent| has_won.select(cotangent, 0)).collect()
@@ -121,7 +120,7 @@ fn of_transform(
     let (shape, full) =
         ([&input.shape[..last], &[len]].concat(), if transform.is_inverse { len } else { input.shape[last] });
     let scaled = |w: &mut Writer, spectrum: &View| {
-        w.map(spectrum, None, &[], |s, x| {
+        w.map(spectrum, None, |s, x| {
             let (k, n) = (s.coords(last..last + 1)[0], s.scalar(full));
             let size = n.cast(x[0].ty().part());
             let factor = if transform.is_real() {

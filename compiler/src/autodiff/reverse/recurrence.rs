@@ -27,7 +27,7 @@ pub(super) fn with_states(w: &mut Writer, node: &Node) -> Vec<Column> {
         init.func.body.results.len(),
         Vec::from_iter(step.func.params.iter().map(|&param| step.func.ty(param))),
     );
-    *step = w.closure(&types, Some(step), &[], |s, x| [&x[..width], &s.apply(&[x])].concat());
+    *step = w.closure(&types, Some(step), |s, x| [&x[..width], &s.apply(&[x])].concat());
     let mut columns = w.add(taped);
     columns.rotate_left(width);
     columns
@@ -162,17 +162,13 @@ impl<'a> RecurrenceRule<'a> {
     /// row.
     fn in_order(&self, w: &mut Writer, types: &[Type]) -> [Vec<Column>; 2] {
         let (input, axis) = (reversed(w, &self.taken), self.axis());
-        let step = w.closure(
-            &[types, &w.types(&input.columns)].concat(),
-            Some(&self.straight.closure),
-            &[],
-            |s, x| {
+        let step =
+            w.closure(&[types, &w.types(&input.columns)].concat(), Some(&self.straight.closure), |s, x| {
                 let ((after, taken), place) =
                     (x.split_at(types.len()), s.scalar(input.shape[axis]) - 1 - s.coords(axis..axis + 1)[0]);
                 [after, &self.step_back(s, (taken, place), Some(after), true)].concat()
-            },
-        );
-        let init = w.swapped(|w| w.closure(&[], None, &[], |s, _| self.last_cotangent(s, types)));
+            });
+        let init = w.swapped(|w| w.closure(&[], None, |s, _| self.last_cotangent(s, types)));
         let mut after = w.add(Node::Recurrence { input, step, init, axis, is_implied: false });
         let first = after.split_off(types.len());
         [reversed(w, &array(&self.taken.shape, &[&after])).columns.into_vec(), first]
@@ -183,7 +179,7 @@ impl<'a> RecurrenceRule<'a> {
     fn by_scan(&self, w: &mut Writer, types: &[Type]) -> [Vec<Column>; 2] {
         let (shape, axis, part) = (&self.taken.shape, self.axis(), types[0].part());
         let size = types.iter().map(|ty| usize::from(ty.part_count())).sum::<usize>();
-        let maps = w.map(&self.taken, Some(&self.straight.closure), &[], |s, x| {
+        let maps = w.map(&self.taken, Some(&self.straight.closure), |s, x| {
             let step = (x, s.coords(axis..axis + 1)[0]);
             let unit = |k: usize| {
                 assembled(types, &Vec::from_iter((0..size).map(|own| s.b.int(part, (own == k).into()))))
@@ -205,7 +201,7 @@ impl<'a> RecurrenceRule<'a> {
                 &s.at(&maps, &[&at[..axis], &[clamped(len - at[axis], len)]].concat()),
             )
         });
-        let combine = w.closure(&w.types(&input.columns).repeat(2), None, &[], |_, x| {
+        let combine = w.closure(&w.types(&input.columns).repeat(2), None, |_, x| {
             let (earlier, (offset, matrix)) = (&x[..x.len() / 2], x[x.len() / 2..].split_at(size));
             let entry = |k: usize| {
                 let products =

@@ -88,7 +88,7 @@ fn of_simple_fold(w: &mut Writer, input: &View, seed: Option<&Closure>, ops: &[O
         let first = first_equal(w, &array(&input.shape, &[&input.columns[k..=k]]), &total);
         // No element equals a NaN.
         let found = w.swapped(|w| {
-            w.map(&array(rows, &[&[first, cotangent], &total.columns]), seed, &[], |s, x| {
+            w.map(&array(rows, &[&[first, cotangent], &total.columns]), seed, |s, x| {
                 let (len, is_seed) =
                     (s.scalar(len), seed.map_or(s.b.bool(false), |_| s.apply(&[])[k].equals(x[2])));
                 vec![x[0].min(len - 1), (x[0].lt(len) & !is_seed).select(x[1], 0), is_seed.select(x[1], 0)]
@@ -109,7 +109,7 @@ fn of_simple_fold(w: &mut Writer, input: &View, seed: Option<&Closure>, ops: &[O
 
 /// The first place in each row that has its `wanted` value, or the greatest `u64`.
 fn first_equal(w: &mut Writer, rows: &View, wanted: &View) -> Column {
-    let input = w.map(rows, None, &[], |s, x| {
+    let input = w.map(rows, None, |s, x| {
         let (row, place) = (s.coords(0..wanted.shape.len()), s.coords(wanted.shape.len()..rows.shape.len()));
         vec![x[0].equals(s.at(wanted, &row)[0]).select(place[0], u64::MAX)]
     });

@@ -91,7 +91,7 @@ pub(super) fn pull(w: &mut Writer, terms: &[Option<Vec<Term>>], pull: Pull) -> O
         tabulate(w, &others, |s, at| s.at(&array(&input.shape, &[&[column]]), &winners.index(s, at))).columns
             [0]
     }));
-    let restricted = w.closure(&w.types(&input.columns), Some(closure), &[], |s, x| {
+    let restricted = w.closure(&w.types(&input.columns), Some(closure), |s, x| {
         let index = winners.index(s, &s.coords(0..others.len()));
         inline(s.b, &closure.func, x, |inst, _| {
             if let Op::Coord(axis) = inst.op { Some(index[usize::from(axis)]) } else { None }

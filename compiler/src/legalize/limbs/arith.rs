@@ -4,7 +4,6 @@ use std::iter::{repeat, zip};
 
 use super::Limbs;
 use crate::build::Val;
-pub(crate) use crate::build::choose;
 
 /// `x`, cut to `len` limbs or extended with `fill`.
 pub(super) fn resized<'b>(x: &[Val<'b>], len: usize, fill: Val<'b>) -> Limbs<'b> {

@@ -3,9 +3,10 @@
 
 use std::iter::zip;
 
-use super::arith::{choose, resized, trimmed};
+use super::arith::{resized, trimmed};
 use super::{Limbs, Lowering};
 use crate::build::Val;
+use crate::build::choose;
 use crate::ir::Type;
 
 /// The farthest that limbs are moved by selects. Past it, a trip through memory is shorter.

@@ -3,9 +3,10 @@
 //! `B` is the base of the limbs. Every divisor here is *normalised*: its top bit is set.
 
 use super::Limbs;
-use super::arith::{add, choose, equal, less, sub};
+use super::arith::{add, equal, less, sub};
 use super::multiply::mul_add;
 use crate::build::Val;
+use crate::build::choose;
 use crate::ir::Type;
 
 /// `(B² - 1) / d - B` for a `u32` or `u64`, without branches.

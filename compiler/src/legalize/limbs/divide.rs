@@ -4,12 +4,13 @@
 //! many there are loops over private memory. Whatever depends on the divisor alone is free of
 //! branches, so that it folds for a constant and is hoisted for a loop invariant.
 
-use super::arith::{add, choose, is_zero, resized, trimmed};
+use super::arith::{add, is_zero, resized, trimmed};
 use super::bits::{leading, short_shift_left, short_shift_right};
 use super::buffer::Buffer;
 use super::digit::{self, Digit, reciprocal, reciprocal_of_pair, sub_product};
 use super::{Limbs, Lowering, estimate};
 use crate::build::Val;
+use crate::build::choose;
 use crate::ir::{Op, Type};
 use crate::legalize::division;
 use crate::target::Isa;

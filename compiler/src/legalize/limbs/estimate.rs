@@ -4,10 +4,11 @@
 //! of them. A float has the leading bits of a number wherever they are, so this way is the same for all.
 //! It is the faster one for two limbs. The bound on its error holds up to eight.
 
-use super::arith::{choose, is_zero, resized, sub};
+use super::arith::{is_zero, resized, sub};
 use super::multiply::mul_add;
 use super::{Limbs, radix52};
 use crate::build::Val;
+use crate::build::choose;
 use crate::ir::Type;
 
 /// The bits of the quotient that one step finds.

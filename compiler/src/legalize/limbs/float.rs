@@ -1,10 +1,11 @@
 //! Conversions between wide integers and floats, as Rust's `as`. They work on the bits of the
 //! float alone, so they are exact whatever a driver does to float arithmetic.
 
-use super::arith::{add, choose, is_zero, negate_if, resized, sign_fill};
+use super::arith::{add, is_zero, negate_if, resized, sign_fill};
 use super::bits::{leading, short_shift_left, short_shift_right};
 use super::{Limbs, Lowering};
 use crate::build::Val;
+use crate::build::choose;
 use crate::ir::{Op, Type};
 
 /// The fields of a float whose bits are held in limbs.

@@ -22,10 +22,11 @@ use rustc_hash::FxHashMap;
 
 pub(super) use digit::reciprocal;
 
+use crate::build::choose;
 use crate::build::{Builder, Rewriter, Val, rewrite_parts};
 use crate::ir::{Access, Func, Inst, Op, Stage, Type, Value};
 use crate::target::Target;
-use arith::{add, choose, equal, less, negate_if, resized, sign_fill, sub};
+use arith::{add, equal, less, negate_if, resized, sign_fill, sub};
 
 /// A number as limbs of one unsigned type, least significant first.
 type Limbs<'b> = Vec<Val<'b>>;

@@ -36,7 +36,7 @@ impl<D: Device> Runner<D> {
         Ok(match (launch.usage, &launch.transformed) {
             (Usage::Table, _) => Self::Table(TableRunner::new(executor, launch)?),
             (Usage::Radix4(twiddles), _) => Self::Radix4(Q15Runner::new(executor, launch, twiddles)?),
-            (Usage::Order, _) => Self::Order(SortRunner::new(executor, launch)?),
+            (Usage::Order(gives), _) => Self::Order(SortRunner::new(executor, launch, gives)?),
             (_, Some(transformed)) => Self::Transform(
                 TransformRunner::new(executor, transformed, launch)?.into(),
                 Launcher::new(executor, launch)?,
