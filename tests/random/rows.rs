@@ -110,7 +110,7 @@ pub fn apply(site: &Site, x: Matrix, operation: &RowOperation) -> Matrix {
         Op::Rank(k) => &x - x.kth(k % width.max(1)).insert_axis(1),
         Op::Unique(shift) => refilled((&x >> shift).unique()),
         Op::Filter(bit) => refilled(x.filter(|x| x.test_bit(bit))),
-        Op::LeastOfParts(k) => refilled(x.map_parts(|part| part.flatten().bottom_k(k).0).bottom_k(k).0) + &x,
+        Op::LeastOfParts(k) => refilled(x.map_shards(|part| part.flatten().bottom_k(k).0).bottom_k(k).0) + &x,
         Op::Segments(count, combiner) => {
             let all = x.flatten();
             let segments =
@@ -156,7 +156,7 @@ pub fn apply(site: &Site, x: Matrix, operation: &RowOperation) -> Matrix {
             x.set(corner(), product)
         }
         Op::FieldRoots => x.set_with((..height.min(3), ..width.min(MOST_STEPS)), 0, |_, x| {
-            let (root, exists) = x.cast::<BabyBear>().try_sqrt();
+            let (root, exists) = x.cast::<BabyBear>().checked_sqrt();
             exists.select::<BabyBear>(root, x.cast::<BabyBear>().pow_wide(x)).cast()
         }),
         Op::Statistics => {
