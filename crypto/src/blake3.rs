@@ -47,7 +47,7 @@ impl Hasher for Blake3 {
                 let flags =
                     k.eq(first).select::<u32>(CHUNK_START, 0) | (k + 1).eq(end).select::<u32>(last_flags, 0);
                 let bytes = (len.get() - k * 64).min(64).cast();
-                compress(value, from_fn(|j| padded.at((i, k * 16 + j))), chunk.cast(), bytes, flags)
+                compress(value, from_fn(|j| padded(i, k * 16 + j)), chunk.cast(), bytes, flags)
             })
         });
         let roots = array_while(leaves, |values| values.extents().1.gt(1), |values| parents(&values));

@@ -1,35 +1,32 @@
 //! Messages as little-endian words, and words as digests.
 
-use std::array::from_fn;
-
 use accfuse::array_cond;
 use accfuse::prelude::*;
 
 use crate::Matrix;
 
-/// Each message as `count` little-endian words. `padding` gives the byte at each position past its end.
-pub(crate) fn words(
+/// Pads each message to `count` words, and gives a function of a row and a place that reads one, as a little-endian
+/// number. `padding` gives the byte at each position past the end of a message.
+pub(crate) fn words<P: FnOnce(Exp<usize>) -> Exp<u8>>(
     messages: &Matrix<u8>,
     count: &Scalar<usize>,
-    padding: impl FnOnce(Exp<usize>) -> Exp<u8>,
-) -> Matrix<u32> {
+    padding: P,
+) -> impl Fn(Exp<usize>, Exp<usize>) -> Exp<u32> + use<P> {
     let (rows, len) = messages.extents();
-    let word = |bytes: [Exp<u8>; 4]| {
-        (0u32..).zip(bytes).map(|(k, byte)| byte.cast::<u32>() << (8 * k)).reduce(|a, b| a | b)
-    };
-    let joined = |bytes: &Matrix<u8>| {
-        bytes.reshape((&rows * count, 4)).pack::<4>().map(|bytes| word(bytes).expect("there are four"))
-    };
-    // The padded bytes are stored first, so that the words are read from a plain array with vector loads.
-    let padded = || {
-        let tail = tabulate(count * 4 - &len, |k| padding(k + &len));
-        joined(&messages.concat(&tail.replicate(0, &rows)).compute())
-    };
-    array_cond(&len.eq(count * 4), || joined(messages), padded).reshape((&rows, count))
+    let padded = || messages.concat(&tabulate(count * 4 - &len, |k| padding(k + &len)).replicate(0, &rows));
+    let bytes = array_cond(&len.eq(count * 4), || messages.clone(), padded).flatten();
+    let count = count.clone();
+    // A CPU makes one load of these four, since it can see that the first is at a multiple of 4.
+    move |row, place| {
+        let byte = |k: usize| bytes.at((row * &count + place) * 4 + k).cast::<u32>() << (8 * k as u32);
+        byte(0) | byte(1) | byte(2) | byte(3)
+    }
 }
 
 /// The 32 bytes of each digest.
 pub(crate) fn digests(words: &Acc<[u32; 8]>) -> Matrix<u8> {
-    let bytes = |word: Exp<u32>| from_fn::<_, 4, _>(|k| (word >> (8 * k as u32)).cast::<u8>());
-    words.unpack().flatten().compute().map(bytes).unpack().reshape((words.len(), 32))
+    let byte = |(row, place, k): (Exp<usize>, Exp<usize>, Exp<usize>)| {
+        (place.pick(words.at(row)) >> (8 * k.cast::<u32>())).cast::<u8>()
+    };
+    tabulate((words.len(), 8, 4), byte).reshape((words.len(), 32))
 }

@@ -35,7 +35,7 @@ impl Hasher for Keccak256 {
         });
         digests(&tabulate(rows, |i| {
             let state = fold_range(0, &blocks, [constant(0u64); 25], |mut state, block| {
-                let word = |k: usize| padded.at((i, block * (2 * RATE) + k)).cast::<u64>();
+                let word = |k: usize| padded(i, block * (2 * RATE) + k).cast::<u64>();
                 (0..RATE).for_each(|k| state[k] ^= word(2 * k) | word(2 * k + 1) << 32u32);
                 fold_range(0, ROUNDS, state, |state, k| round(state, constants.at(k)))
             });

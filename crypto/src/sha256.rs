@@ -49,7 +49,7 @@ impl Hasher for Sha256 {
         });
         digests(&tabulate(rows, |i| {
             let block =
-                |state, k: Exp<usize>| compress(state, from_fn(|j| padded.at((i, k * 16 + j)).swap_bytes()));
+                |state, k: Exp<usize>| compress(state, from_fn(|j| padded(i, k * 16 + j).swap_bytes()));
             fold_range(0, &blocks, fractions_of_roots(2).map(constant), block).map(Exp::swap_bytes)
         }))
     }

@@ -58,10 +58,10 @@ pub fn with_coalesced_accesses(func: Func) -> Func {
             }
             None => {
                 let word = Word::of(&func, &loaded_parts(&func, value)?)?;
-                smallvec![
-                    word.in_memory_order(b.load(word.access, word.ty, word.index(rewriter)))
-                        .cast(func.ty(value))
-                ]
+                let index = word.index(rewriter);
+                // The indices of all parts have the same terms, and so the same faults.
+                let loaded = b.load(word.access, word.ty, index).after(index);
+                smallvec![word.in_memory_order(loaded).cast(func.ty(value))]
             }
         })
     });
@@ -74,6 +74,15 @@ fn is_narrow(inst: &Inst) -> bool {
 
 fn without_bounds(func: &Func, value: Value) -> Value {
     if let Op::AtMost(_) = func[value].op { without_bounds(func, func[value].args[0]) } else { value }
+}
+
+/// A load without the operation that gives it the faults of its own index.
+fn bare_load(func: &Func, value: Value) -> Value {
+    let value = without_bounds(func, value);
+    match func[value].args[..] {
+        [load, index] if func[value].op == Op::After && func[load].args[..] == [index] => load,
+        _ => value,
+    }
 }
 
 /// `x` and `k` if `value` is `x` shifted by the constant `k` in this direction, and else `value` and 0.
@@ -106,7 +115,7 @@ fn loaded_parts(func: &Func, root: Value) -> Option<SmallVec<[Part; MOST_PARTS]>
             _ if parts.len() + pending.len() >= MOST_PARTS => return None,
             _ if joins(value) => pending.extend(inst.args.iter().map(|&arg| (arg, bit))),
             Op::Cast => {
-                let load = without_bounds(func, inst.args[0]);
+                let load = bare_load(func, inst.args[0]);
                 let is_input = matches!(func[load].op, Op::Load(Access { memory: Memory::Input(_), .. }));
                 let fits = || bit + u64::from(func.ty(load).bits()) <= func.ty(root).bits().into();
                 (is_input && is_narrow(&func[load]) && fits()).then(|| parts.push((load, bit)))?;
