@@ -208,6 +208,11 @@ impl Builder {
         self.op(Op::Store(access), value.ty(), &[index, value]);
     }
 
+    /// Asks for the cache line of an element, which need not exist.
+    pub fn prefetch<'b>(&'b self, access: Access, index: Val<'b>) {
+        self.op(Op::Prefetch(access), Type::uint(8), &[index]);
+    }
+
     /// The results of a callee, which have these types.
     pub fn call<'b>(&'b self, callee: u16, results: &[Type], args: &[Val<'b>]) -> Vec<Val<'b>> {
         let call = self.op(Op::Call(callee), results[0], args);

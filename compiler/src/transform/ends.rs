@@ -206,7 +206,7 @@ impl<'b> End<'b> for Neighbour<'_, 'b> {
             && self.variant.kernel.inputs.iter().all(|ty| ty.is_int() && ty.bytes() <= 8)
         {
             self.apply_with([row, index % self.len], None, &mut Packed::new(), &|access, ty, place| {
-                b.op(Op::Prefetch(access), Type::uint(8), &[place]);
+                b.prefetch(access, place);
                 b.int(ty, 0)
             });
         }

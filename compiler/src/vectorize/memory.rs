@@ -110,7 +110,7 @@ impl<'b> Widener<'_, 'b, '_> {
         let (lanes, bytes) = (i64::from(self.lanes), i64::from(ty.bytes()));
         let ahead = (lanes * group.step).max(i64::from(AHEAD_BYTES) / bytes) + place * (lanes - 1);
         for at in (0..lanes * i64::from(group.width)).step_by(LINE_BYTES / bytes as usize) {
-            self.b.op(Op::Prefetch(access), Type::uint(8), &[first + (ahead + at)]);
+            self.b.prefetch(access, first + (ahead + at));
         }
     }
 
@@ -125,7 +125,7 @@ impl<'b> Widener<'_, 'b, '_> {
             let access = func[value].op.access().expect("it touches memory");
             if self.can_prefetch(access) && matches!(self.shapes.pattern(value), Pattern::Consecutive) {
                 let ahead = Access { offset: AHEAD_BYTES, ..access };
-                self.b.op(Op::Prefetch(ahead), Type::uint(8), &[self.rewriter.val(func[value].args[0])]);
+                self.b.prefetch(ahead, self.rewriter.val(func[value].args[0]));
             }
         }
     }

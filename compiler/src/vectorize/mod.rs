@@ -18,10 +18,12 @@ pub(crate) mod callee;
 mod control;
 mod cost;
 mod expand;
+mod instructions;
 mod memory;
 mod narrow;
 mod shape;
 mod shuffle;
+mod steps;
 mod usage;
 mod widen;
 
@@ -31,8 +33,9 @@ use crate::build::{Builder, Rewriter, Val, bounds};
 use crate::ir::{Access, Block, Func, Inst, Loop, LoopKind, Memory, Op, Stage, Stmt, Type, Value};
 use crate::target::{Isa, Target};
 pub(crate) use access::MOST_INTERLEAVED;
-use cost::{Costs, Rest, Steps};
+use instructions::Costs;
 use shape::Shapes;
+use steps::{Rest, Steps};
 use widen::Widener;
 
 /// The most lanes in a vector.
@@ -162,7 +165,7 @@ fn vectorize<'b>(
         (Shapes::uniform(context), Steps { full: Some(1), rest: Rest::Scalar })
     } else {
         let shapes = Shapes::of(context, &counted)?;
-        let steps = cost::steps(&shapes, &counted)?;
+        let steps = steps::steps(&shapes, &counted)?;
         (shapes, steps)
     };
     let scalar = Shapes::uniform(context);

@@ -149,7 +149,7 @@ impl<'b> Loops<'b> {
                 _ => continue,
             };
             for offset in (0..len * u32::from(input.stride)).step_by(LINE_BYTES).take(MOST_PREFETCHES) {
-                self.b.op(Op::Prefetch(Access { offset: offset as u16, ..input }), Type::uint(8), &[index]);
+                self.b.prefetch(Access { offset: offset as u16, ..input }, index);
             }
         }
     }

@@ -149,7 +149,7 @@ impl<'b> Loops<'b> {
                 && func[inst.args[0]].op == Op::Position
             {
                 let ahead = self.position(column) + u64::from(PREFETCH_BYTES / access.stride);
-                self.b.op(Op::Prefetch(access), Type::uint(8), &[ahead]);
+                self.b.prefetch(access, ahead);
             }
         }
     }
@@ -167,7 +167,7 @@ impl<'b> Loops<'b> {
             let index = &strides[inst.args[0]];
             let is_plain = index.strides[axis] == Stride::Exact(1) && !index.piecewise.has(axis);
             if is_plain && inst.ty.bytes() <= 16 && is_wanted(index) {
-                self.b.op(Op::Prefetch(access), Type::uint(8), args);
+                self.b.prefetch(access, args[0]);
             }
             Some(self.b.int(inst.ty, 0))
         });
@@ -177,11 +177,7 @@ impl<'b> Loops<'b> {
     pub fn prefetch_stores(self, column: Val<'b>) {
         for (output, ty) in (0..).zip(self.kernel.outputs().take(self.kernel.stored)) {
             if self.model.isa >= Isa::Avx2 && ty.bytes() <= 16 {
-                self.b.op(
-                    Op::Prefetch(Access::of(Memory::Output(output), ty)),
-                    Type::uint(8),
-                    &[self.position(column)],
-                );
+                self.b.prefetch(Access::of(Memory::Output(output), ty), self.position(column));
             }
         }
     }

@@ -85,7 +85,7 @@ impl<'b> Loops<'b> {
             b.store(places, element[0], place + 1);
             self.store(0, place, &element[1..]);
             for (output, _) in self.outputs().filter(|_| self.model.isa >= Isa::Avx2) {
-                b.op(Op::Prefetch(Access { offset: AHEAD_BYTES, ..output }), Type::uint(8), &[place]);
+                b.prefetch(Access { offset: AHEAD_BYTES, ..output }, place);
             }
             Vec::new()
         });

@@ -3,7 +3,7 @@
 
 use crate::arithmetic::Number;
 use crate::build::Val;
-use crate::ir::{Access, Op, Type};
+use crate::ir::{Access, Type};
 use crate::transform::ends::End;
 
 /// Unpacked numbers in memory, whose words are a `plane` apart.
@@ -34,7 +34,7 @@ impl<'b> Area<'b> {
 
     pub fn prefetch(self, index: Val<'b>, further: u64) {
         for place in self.places(index, further) {
-            index.builder.op(Op::Prefetch(self.access), Type::uint(8), &[place.cast(Type::U64)]);
+            index.builder.prefetch(self.access, place.cast(Type::U64));
         }
     }
 

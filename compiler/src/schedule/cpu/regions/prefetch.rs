@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::steps::{INDEX, steps};
 use crate::build::{Builder, Rewriter};
-use crate::ir::{Func, Inst, Op, Type};
+use crate::ir::{Func, Inst, Op};
 
 const AHEAD_BYTES: u16 = 2048;
 /// Prefetching pays if one array has at least so many rows, and all arrays together have at most so many.
@@ -36,7 +36,7 @@ pub(super) fn with_prefetches(func: &Func) -> Option<Func> {
         b.finish(&Rewriter::with_params(b, func).block(&func.body, &mut |rewriter, value| {
             let access = func[value].op.access().filter(|_| firsts.contains(&value))?;
             let ahead = rewriter.val(func[value].args[0]) + u64::from(AHEAD_BYTES / access.stride);
-            b.op(Op::Prefetch(access), Type::uint(8), &[ahead]);
+            b.prefetch(access, ahead);
             None
         }))
     })

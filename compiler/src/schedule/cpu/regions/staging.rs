@@ -13,7 +13,7 @@ use smallvec::smallvec;
 use super::super::loops::{Loops, up_to};
 use super::steps::{INDEX, steps};
 use crate::build::{Rewriter, Val};
-use crate::ir::{Func, Op, Stmt, Type, Value};
+use crate::ir::{Func, Op, Stmt, Value};
 use crate::target::Isa;
 use crate::vectorize::MOST_INTERLEAVED;
 
@@ -97,7 +97,7 @@ impl<'b> Loops<'b> {
                 for &Window { step, ref loads } in windows.iter().filter(|_| self.model.isa >= Isa::Avx2) {
                     let (load, ahead) = (&func[loads[0].0], (index - tile.start + TILE) * step);
                     let access = load.op.access().expect("it is a load");
-                    b.op(Op::Prefetch(access), Type::uint(8), &[first.val(load.args[0]) + ahead]);
+                    b.prefetch(access, first.val(load.args[0]) + ahead);
                 }
                 let mut rewriter = Rewriter::new(b, func);
                 rewriter.define_each(&func.params, &arguments(index));
