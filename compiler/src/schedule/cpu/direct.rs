@@ -134,11 +134,13 @@ impl<'b> Loops<'b> {
             .iter()
             .filter_map(|dimension| dimension.axis)
             .fold(self, |loops, axis| loops.at(axis, self.origin));
+        // With 16 registers, the vectors that four rows of a fold share would spill. A map has no fused
+        // multiply-adds, so its chains are longer and gain more from the overlap than the spills cost.
+        let most_rows = if model.isa.registers() < 32 && !self.kernel.folds.is_empty() { 2 } else { 4 };
         let all =
             [4, 2].into_iter().flat_map(|rows| [false, true].map(|is_reversed| Jam { rows, is_reversed }));
         all.filter(|jam| {
-            // With 16 registers, the vectors that four rows share would spill.
-            8 * jam.rows <= model.isa.registers().into()
+            jam.rows <= most_rows
                 && jam.rows as usize * size <= MOST_JAMMED_SIZE
                 && model.extents[down].is_none_or(|extent| extent >= jam.rows)
         })
