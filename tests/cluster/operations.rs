@@ -305,3 +305,42 @@ fn a_loop_that_is_empty_on_one_process_has_no_window() {
         assert_eq!(sums.unwrap().call((&x, &least)).unwrap().to_vec().unwrap(), [0, 10, 10]);
     });
 }
+
+#[test]
+fn a_window_under_a_limit_that_varies_reaches_the_greatest() {
+    on_all(|cluster| {
+        let xs = numbers(90);
+        let limited = |x: Acc<u32>| {
+            tabulate(x.len(), |i| {
+                let place = x.len().get() - 1 - i;
+                x.at(place.lt(i % 7 * 15).select::<usize>(place, i))
+            })
+        };
+        let expected = (0..90).map(|i| if 89 - i < i % 7 * 15 { xs[89 - i] } else { xs[i] });
+        check(&cluster, &sharded(&cluster, 90, &xs), limited, expected);
+    });
+}
+
+#[test]
+fn the_rounds_of_a_product_keep_their_order() {
+    on_all(|cluster| {
+        // The right operand is large enough to be fetched in rounds.
+        let (rows, inner, columns) = (6, 600, 500);
+        let (left, right) = (numbers(rows * inner), numbers(inner * columns));
+        let operands =
+            (&sharded(&cluster, (rows, inner), &left), &sharded(&cluster, (inner, columns), &right));
+        let last_odd = |(a, b): (Acc<u32, Dim2>, Acc<u32, Dim2>)| {
+            let terms = tabulate((a.extents().0, b.extents().1, a.extents().1), |(i, j, k)| {
+                a.at((i, k)) + b.at((k, j))
+            });
+            terms.assume_associative().fold(0, |last, term| (term & 1).eq(1).select::<u32>(term, last))
+        };
+        let expected = (0..rows * columns).map(|place| {
+            let term = |k: usize| {
+                left[place / columns * inner + k].wrapping_add(right[k * columns + place % columns])
+            };
+            (0..inner).map(term).rfind(|term| term & 1 == 1).unwrap_or(0)
+        });
+        check(&cluster, operands, last_odd, expected);
+    });
+}

@@ -32,6 +32,10 @@ differentiable! {
         let signed = (j.cast::<i64>() - 2).clamp(0, n.cast::<i64>() - 1).cast::<usize>();
         a * x.at((i, (j + 1) % n)) + x.at((i, (j + n - 1) % n)) * x.at((i, j.max(1) - 1)) + x.at((i, (j + 1).min(n - 1))) * x.at((i, signed))
     });
+    both_edges_of_a_short_axis in [(1, 1), (2, 2), (1, 3)]: |x| x.imap(|(i, j), a| {
+        let inside = j.cast::<i64>().max(2).min(x.extents().1.get().cast::<i64>() - 2).max(0);
+        a * x.at((i, inside.cast::<usize>()))
+    });
     traced_offsets: |x| x.stencil(Edge::Constant(0.0), |w| fold_range(0, x.extents().0.get(), lit::<f64>(0), |sum, k| sum + w.at((0, k.cast::<i32>() - 1)).sin()))
         + x.stencil(Edge::Wrap, |w| w.at((0, x.extents().0.get().cast::<i32>())));
     windows: |x| {

@@ -6,6 +6,7 @@ mod arguments;
 mod in_order;
 mod nesting;
 mod recurrences;
+mod rewrites;
 mod selection;
 mod steps;
 mod support;

@@ -9,6 +9,7 @@ use crate::support::{small, vector};
 conform! {
     long on [gpu gpu_tiny]:
     states_that_trade_places, sizes_that_change_late, faults_at_a_late_step, branches_and_inner_loops, viterbi,
+    each_arm_checks_its_own_reads,
 }
 
 /// More than a launch takes to be worth code of its own.
@@ -57,6 +58,11 @@ fn faults_at_a_late_step(t: &Subject) {
     };
     fails(&|x, i| x.imap(|k, x| x + line.mark(table.at(k + &i))), ErrorKind::OutOfBounds, &["290"]);
     fails(&|x, i| x.imap(|k, x| x + line.mark(table.at(k + 280 - &i))), ErrorKind::OutOfBounds, &["290"]);
+    // Here the kernel's own argument falls, to below all that its proofs have covered.
+    let falling = array_for(0, STEPS, (fill(4, 0), fill((), STEPS - 1)), |(x, left), _| {
+        (x.imap(|k, x| x + line.mark(table.at(k + &left - 20))), left - 1)
+    });
+    t.fails(falling.0, ErrorKind::OutOfBounds, &line, &["290"]);
     fails(
         &|x, i| x.map(|x| x + line.mark(1000 / (277 - i.get().cast::<i32>()))),
         ErrorKind::DivideByZero,
@@ -65,6 +71,19 @@ fn faults_at_a_late_step(t: &Subject) {
     fails(&|x, i| line.mark(x + fill(4 + &i / 299, 1)), ErrorKind::ShapeMismatch, &["4", "5"]);
     let rows = array_for(0, STEPS, fill((299, 2), 0), |x, i| line.mark(x.set((&i, ..), 1)));
     t.fails(rows, ErrorKind::OutOfBounds, &line, &["299"]);
+}
+
+/// A CPU compiles this loop whole, and checks an index only once on each path.
+fn each_arm_checks_its_own_reads(t: &Subject) {
+    let (line, table) = (Line::default(), sequence::<i32>(5).compute());
+    for parity in [0usize, 1] {
+        let walked = array_for(0, 6, fill(6, 0), |x, i| {
+            let read = || line.mark(table.part(&i));
+            let turns = (&i % 2).eq(parity);
+            array_cond(&turns, || x.set(0, read()), || x.set(1, read() + 1))
+        });
+        t.fails(walked, ErrorKind::OutOfBounds, &line, &["5"]);
+    }
 }
 
 fn branches_and_inner_loops(t: &Subject) {
