@@ -317,7 +317,7 @@ fn a_window_under_a_limit_that_varies_reaches_the_greatest() {
             })
         };
         let expected = (0..90).map(|i| if 89 - i < i % 7 * 15 { xs[89 - i] } else { xs[i] });
-        check(&cluster, &sharded(&cluster, 90, &xs), limited, expected);
+        check(&cluster, sharded(&cluster, 90, &xs), limited, expected);
     });
 }
 
