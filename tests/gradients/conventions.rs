@@ -59,6 +59,8 @@ fn kinks_and_zeros(t: &Subject) {
         |x| x.map(|x| x.abs() + x.hypot(x) + x.powf(2.0) + x.powf(0.0) + lit::<f32>(0).powf(x + 1.0)).sum(),
         &[0.0],
     );
+    check(t, &[f32::from_bits(1), -f32::from_bits(1)], |x| x.map(|x| x.powf(0.0)).sum(), &[0.0; 2]);
+    check(t, &[0.5], |x| x.map(|x| x.powf(f32::INFINITY)).sum(), &[0.0]);
     check(t, &[2.0, 0.0, 5.0], |x| x.product(), &[0.0, 10.0, 0.0]);
     let on_the_real_axis = |x: Exp<f32>| {
         Exp::<Complex<f32>>::new(4.0, x).sqrt().im() + Exp::<Complex<f32>>::new(0.0, x).exp().im()

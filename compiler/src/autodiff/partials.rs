@@ -138,7 +138,10 @@ fn of_function(function: MathFn, k: usize) -> Partial {
         (Log10, _) => |x, _| x[0].like(1.0 / LN_10) / x[0],
         (Ln1p, _) => |x, _| recip(x[0] + 1.0),
         (Pow, 0) => |x, _| {
-            (x[0].equals(0.0) & x[1].equals(0.0)).select(x[0].like(0), x[1] * call(Pow, &[x[0], x[1] - 1.0]))
+            // Where the power is constant, one factor is 0 and the other may be infinite.
+            let lower = call(Pow, &[x[0], x[1] - 1.0]);
+            let slope = x[1] * lower;
+            (slope.is_nan() & (x[1].equals(0.0) | lower.equals(0.0))).select(slope.like(0), slope)
         },
         (Pow, _) => |x, y| y.equals(0.0).select(y.like(0), y * call(Ln, &x[..1])),
         (Cbrt, _) => |_, y| recip(y * y * 3.0),
