@@ -1,12 +1,10 @@
 //! Log-sum-exp, the likelihood of a Gaussian mixture, and the cost of k-means.
 
-use std::array::from_fn;
-
 use accfuse::prelude::*;
 use accfuse::{Axis, Dim3, Growable};
 
 use super::{Timed, contest, simd};
-use crate::isa::for_this_cpu;
+use crate::isa::{Isa, for_this_cpu};
 use crate::peer::Threads;
 use crate::suites::applications::support::{Matrix, matrix, uniform};
 use crate::suites::host;
@@ -84,7 +82,7 @@ pub fn gmm(backend: &Backend, products: usize, timed: Timed) -> Result<Contest> 
         }
         let blocks = host(&points).as_chunks::<FEATURES>().0.as_chunks::<16>().0;
         let likelihood = threads.shares(blocks.len(), |part| {
-            log_likelihood(&blocks[part], &offsets, means.as_chunks().0, lower.as_chunks().0)
+            log_likelihood(blocks[part].as_flattened(), &offsets, means.as_chunks().0, lower.as_chunks().0)
         });
         likelihood.iter().sum::<f64>() - simd::log_sum_exp(weights) * count as f64 + prior
     };
@@ -95,55 +93,87 @@ type Point = [f64; FEATURES];
 
 /// Gives each lane a function of its number and of what it holds.
 #[inline(always)]
-fn each(lanes: &mut [f64; 16], f: impl Fn(usize, f64) -> f64) {
+fn each<const LANES: usize>(lanes: &mut [f64; LANES], f: impl Fn(usize, f64) -> f64) {
     for (p, lane) in lanes.iter_mut().enumerate() {
         *lane = f(p, *lane);
     }
 }
 
-for_this_cpu! {
-    // Lanes run across the points, and four rows of a triangle share each load.
-    fn log_likelihood(blocks: &[[Point; 16]], offsets: &[f64], means: &[Point], lower: &[Point]) -> f64 {
-        let mut total = 0.0;
-        for block in blocks {
-            let (mut by_feature, mut gaps, mut terms) = ([[0.0; 16]; FEATURES], [[0.0; 16]; FEATURES], [[0.0; 16]; COMPONENTS]);
-            for (p, point) in block.iter().enumerate() {
-                by_feature.iter_mut().zip(point).for_each(|(lanes, &x)| lanes[p] = x);
-            }
-            for (c, terms) in terms.iter_mut().enumerate() {
-                for j in 0..FEATURES {
-                    each(&mut gaps[j], |p, _| by_feature[j][p] - means[c][j]);
-                }
-                let mut squares = [0.0; 16];
-                for (band, rows) in lower[c * FEATURES..][..FEATURES].as_chunks::<4>().0.iter().enumerate() {
-                    let mut sums = [[0.0; 16]; 4];
-                    for (j, gaps) in gaps.iter().enumerate().take(4 * band + 4) {
-                        for r in 0..4 {
-                            each(&mut sums[r], |p, sum| rows[r][j].mul_add(gaps[p], sum));
-                        }
-                    }
-                    for sums in &sums {
-                        each(&mut squares, |p, square| sums[p].mul_add(sums[p], square));
-                    }
-                }
-                each(terms, |p, _| offsets[c] - 0.5 * squares[p]);
-            }
-            let (mut top, mut sums) = ([f64::MIN; 16], [0.0; 16]);
-            for row in &terms {
-                each(&mut top, |p, top| simd::larger(top, row[p]));
-            }
-            for row in &terms {
-                each(&mut sums, |p, sum| sum + simd::exp(row[p] - top[p]));
-            }
-            total += sums.iter().product::<f64>().ln() + top.iter().sum::<f64>();
-        }
-        total
+/// The coordinates of some points, with a point in each lane.
+#[inline(always)]
+fn transposed<const LANES: usize>(points: &[Point; LANES]) -> [[f64; LANES]; FEATURES] {
+    let mut by_feature = [[0.0; LANES]; FEATURES];
+    for (p, point) in points.iter().enumerate() {
+        by_feature.iter_mut().zip(point).for_each(|(lanes, &x)| lanes[p] = x);
     }
+    by_feature
+}
+
+// Both take two vectors of points at a time. Their eight sums hide the latency of a multiply-add, and leave
+// registers for its operands.
+for_this_cpu! {
+    fn log_likelihood(points: &[Point], offsets: &[f64], means: &[Point], lower: &[Point]) -> f64 {
+        if Isa::of_peers() >= Isa::Avx512 {
+            log_likelihood_by::<16>(points, offsets, means, lower)
+        } else {
+            log_likelihood_by::<8>(points, offsets, means, lower)
+        }
+    }
+
+    fn least_distances(points: &[Point], centres: &[Point]) -> f64 {
+        if Isa::of_peers() >= Isa::Avx512 {
+            least_distances_by::<16>(points, centres)
+        } else {
+            least_distances_by::<8>(points, centres)
+        }
+    }
+}
+
+/// Four rows of a triangle share each load.
+#[inline(always)]
+fn log_likelihood_by<const LANES: usize>(
+    points: &[Point],
+    offsets: &[f64],
+    means: &[Point],
+    lower: &[Point],
+) -> f64 {
+    let mut total = 0.0;
+    for block in points.as_chunks::<LANES>().0 {
+        let (by_feature, mut gaps, mut terms) =
+            (transposed(block), [[0.0; LANES]; FEATURES], [[0.0; LANES]; COMPONENTS]);
+        for (c, terms) in terms.iter_mut().enumerate() {
+            for j in 0..FEATURES {
+                each(&mut gaps[j], |p, _| by_feature[j][p] - means[c][j]);
+            }
+            let mut squares = [0.0; LANES];
+            for (band, rows) in lower[c * FEATURES..][..FEATURES].as_chunks::<4>().0.iter().enumerate() {
+                let mut sums = [[0.0; LANES]; 4];
+                for (j, gaps) in gaps.iter().enumerate().take(4 * band + 4) {
+                    for r in 0..4 {
+                        each(&mut sums[r], |p, sum| rows[r][j].mul_add(gaps[p], sum));
+                    }
+                }
+                for sums in &sums {
+                    each(&mut squares, |p, square| sums[p].mul_add(sums[p], square));
+                }
+            }
+            each(terms, |p, _| offsets[c] - 0.5 * squares[p]);
+        }
+        let (mut top, mut sums) = ([f64::MIN; LANES], [0.0; LANES]);
+        for row in &terms {
+            each(&mut top, |p, top| simd::larger(top, row[p]));
+        }
+        for row in &terms {
+            each(&mut sums, |p, sum| sum + simd::exp(row[p] - top[p]));
+        }
+        total += sums.iter().product::<f64>().ln() + top.iter().sum::<f64>();
+    }
+    total
 }
 
 /// The sum of the squared distances from each point to its nearest centre.
 pub fn kmeans(backend: &Backend, terms: usize, timed: Timed) -> Result<Contest> {
-    let count = (terms / (CENTRES * FEATURES)).next_multiple_of(4).max(4);
+    let count = (terms / (CENTRES * FEATURES)).next_multiple_of(16).max(16);
     let points = matrix(count, uniform(count * FEATURES, 1))?;
     let x = points.acc();
     let loss = |centres: Matrix<f64>| {
@@ -151,32 +181,34 @@ pub fn kmeans(backend: &Backend, terms: usize, timed: Timed) -> Result<Contest> 
         (&gaps * &gaps).sum().minimum().sum()
     };
     let peer = move |threads: Threads, centres: &[f64], _: &mut [f64]| {
-        let by_feature: [[[f64; 16]; FEATURES]; CENTRES / 16] =
-            from_fn(|k| from_fn(|f| from_fn(|c| centres[(16 * k + c) * FEATURES + f])));
-        let blocks = host(&points).as_chunks::<FEATURES>().0.as_chunks::<4>().0;
-        threads.shares(blocks.len(), |part| least_distances(&blocks[part], &by_feature)).iter().sum()
+        let (blocks, centres) =
+            (host(&points).as_chunks::<FEATURES>().0.as_chunks::<16>().0, centres.as_chunks().0);
+        threads
+            .shares(blocks.len(), |part| least_distances(blocks[part].as_flattened(), centres))
+            .iter()
+            .sum()
     };
     contest((backend, timed), (matrix(CENTRES, uniform(CENTRES * FEATURES, 2))?, loss), 0, peer)
 }
 
-for_this_cpu! {
-    // Lanes run across the centres, and four points at a time hide the latency of the sums.
-    fn least_distances(blocks: &[[Point; 4]], centres: &[[[f64; 16]; FEATURES]]) -> f64 {
-        let mut total = 0.0;
-        for points in blocks {
-            let mut least = [[f64::MAX; 16]; 4];
-            for centres in centres {
-                let mut distances = [[0.0f64; 16]; 4];
-                for (f, centres) in centres.iter().enumerate() {
-                    for (sums, point) in distances.iter_mut().zip(points) {
-                        *sums = from_fn(|c| (point[f] - centres[c]).mul_add(point[f] - centres[c], sums[c]));
-                    }
+/// Four centres share each load.
+#[inline(always)]
+fn least_distances_by<const LANES: usize>(points: &[Point], centres: &[Point]) -> f64 {
+    let mut total = 0.0;
+    for block in points.as_chunks::<LANES>().0 {
+        let (by_feature, mut least) = (transposed(block), [f64::MAX; LANES]);
+        for centres in centres.as_chunks::<4>().0 {
+            let mut sums = [[0.0; LANES]; 4];
+            for (f, x) in by_feature.iter().enumerate() {
+                for r in 0..4 {
+                    each(&mut sums[r], |p, sum| (x[p] - centres[r][f]).mul_add(x[p] - centres[r][f], sum));
                 }
-                least = from_fn(|p| from_fn(|c| if distances[p][c] < least[p][c] { distances[p][c] } else { least[p][c] }));
             }
-            // Floats that are not negative are ordered as their bits are.
-            total += least.iter().map(|lanes| f64::from_bits(lanes.iter().fold(u64::MAX, |all, x| all.min(x.to_bits())))).sum::<f64>();
+            for sums in &sums {
+                each(&mut least, |p, least| if sums[p] < least { sums[p] } else { least });
+            }
         }
-        total
+        total += least.iter().sum::<f64>();
     }
+    total
 }

@@ -4,6 +4,7 @@ use std::array::from_fn;
 use std::ops::{Add, Div, Mul, Sub};
 
 use accfuse::prelude::*;
+use wide::f64x4;
 
 use super::{Timed, contest};
 use crate::isa::for_this_cpu;
@@ -28,6 +29,7 @@ trait Number:
 }
 
 impl Number for f64 {}
+impl Number for f64x4 {}
 impl Number for Exp<f64> {}
 
 /// A camera with the unit axis of its rotation, and then the cosine and the sine of its angle.
@@ -100,9 +102,23 @@ pub fn bundle_adjustment(backend: &Backend, count: usize, timed: Timed) -> Resul
     contest((backend, timed), ((cameras, (places, Array::from(uniform(count, 5)))), loss), 0, peer)
 }
 
+/// The columns of four records.
+#[inline(always)]
+fn columns<const N: usize>(records: [&[f64; N]; 4]) -> [f64x4; N] {
+    from_fn(|k| f64x4::new(records.map(|record| record[k])))
+}
+
 for_this_cpu! {
+    // Each lane has an observation.
     fn errors(observations: &[(u32, u32, [f64; 2])], weights: &[f64], cameras: &[[f64; 13]], points: &[[f64; 3]]) -> f64 {
-        let each = observations.iter().zip(weights).map(|(&(camera, point, feature), &weight)| error(cameras[camera as usize], points[point as usize], weight, feature));
-        each.sum()
+        let ((blocks, rest), (block_weights, rest_weights)) = (observations.as_chunks::<4>(), weights.as_chunks::<4>());
+        let mut totals = f64x4::ZERO;
+        for (seen, &weights) in blocks.iter().zip(block_weights) {
+            let camera = columns(from_fn(|k| &cameras[seen[k].0 as usize]));
+            let point = columns(from_fn(|k| &points[seen[k].1 as usize]));
+            totals += error(camera, point, f64x4::new(weights), columns(from_fn(|k| &seen[k].2)));
+        }
+        let rest = rest.iter().zip(rest_weights).map(|(&(camera, point, feature), &weight)| error(cameras[camera as usize], points[point as usize], weight, feature));
+        totals.reduce_add() + rest.sum::<f64>()
     }
 }
