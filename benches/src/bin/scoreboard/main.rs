@@ -79,6 +79,11 @@ fn run() -> Result<()> {
             _ => words.push(argument),
         }
     }
+    if file.is_some() && (sizes.times != 1 || matches!(host, Host::Interpreter)) {
+        return Err(
+            "--save stores figures for the manual, so it goes with neither --times nor --interpreter".into(),
+        );
+    }
     if is_probe && words.first().is_some_and(|word| word == cached::PROBE) {
         return cached::answer(host, &words[1..]);
     }
