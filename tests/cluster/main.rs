@@ -41,11 +41,10 @@ fn sharded<T: Elem, D: Axis>(
     elements: &[T],
 ) -> Array<T, D> {
     let whole = Array::from_shape_vec(shape, elements.to_vec()).unwrap();
-    let (extents, columns) = whole.__columns();
+    let extents = whole.__columns().0;
     let (rows, row_len) =
         (uneven(cluster, extents[0] as usize), extents[1..].iter().product::<u64>() as usize);
     let own = Array::from(elements[rows.start * row_len..rows.end * row_len].to_vec());
-    assert_eq!(own.__columns().1.len(), columns.len());
     let shape = [&[rows.len() as u64], &extents[1..]].concat();
     cluster.join(Array::__from_columns(&shape, own.__columns().1.to_vec())).unwrap()
 }

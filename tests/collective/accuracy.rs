@@ -39,11 +39,6 @@ fn long(t: &Subject) -> usize {
     if t.is_interpreter() || t.config.is_tiny { 40_000 } else { scaled(70_000, 1 << 25) }
 }
 
-/// Whether a gather can reach only a few thousand elements.
-fn is_cramped(t: &Subject) -> bool {
-    t.is_gpu() && t.config.is_tiny
-}
-
 fn folds(t: &Subject) {
     let n = long(t);
     expect(t, terms(n).sum(), [n]);
@@ -123,7 +118,7 @@ fn scans(t: &Subject) {
 }
 
 fn segments(t: &Subject) {
-    for lengths in [[256, 0, 1], [4096, 0, 257], [if is_cramped(t) { 4097 } else { 20_000 }, 0, 3]] {
+    for lengths in [[256, 0, 1], [4096, 0, 257], [if t.has_few_bindings() { 4097 } else { 20_000 }, 0, 3]] {
         let (x, segments) =
             (terms(lengths.iter().sum()), Segments::from_lengths(&Array::from(lengths.to_vec()).acc()));
         expect(t, x.sum_segments(&segments), lengths);
@@ -132,7 +127,7 @@ fn segments(t: &Subject) {
 }
 
 fn scatters(t: &Subject) {
-    let n = if is_cramped(t) { 3000 } else { long(t) };
+    let n = if t.has_few_bindings() { 3000 } else { long(t) };
     for bins in [2, 4096, 5000] {
         let (base, counts) = (fill(bins, 0.0f32), (0..bins).map(|bin| if bin == 1 { n } else { 0 }));
         expect(t, base.scatter_with(&fill(n, 1), &terms(n), |a, b| a + b), counts);
@@ -223,7 +218,7 @@ fn a_fault_stops_a_looping_scan(t: &Subject) {
 
 fn sampling_skips_weights_of_zero(t: &Subject) {
     let weights = Vec::from_iter(
-        (0..if is_cramped(t) { 2000 } else { 20_000 }).map(|k| if k % 128 == 0 { 0.0 } else { TERM }),
+        (0..if t.has_few_bindings() { 2000 } else { 20_000 }).map(|k| if k % 128 == 0 { 0.0 } else { TERM }),
     );
     let sums = Array::from(weights.clone()).acc().scanl1(|a, b| a + b);
     // A draw that equals a running sum lies just on the edge between two items.

@@ -46,7 +46,7 @@ fn guards(t: &Subject) {
     // A GPU binds all that a loop may reach at once, which tiny bindings cannot hold of the longest.
     each(
         t,
-        &LENS[..LENS.len() - usize::from(t.is_gpu() && t.config.is_tiny)],
+        &LENS[..LENS.len() - usize::from(t.has_few_bindings())],
         |x, i, _| fold_range(0usize, 5usize, constant(0u32), |all, k| all ^ tap(x, i, k)),
         |x, i| (0..5).fold(0, |all, k| all ^ or_zero(x, i as isize - k)),
     );

@@ -54,9 +54,7 @@ fn folds_down_the_columns(t: &Subject) {
         let maps = x.map(|x| (x | 1, x)).transpose();
         (x.transpose().sum(), maps.fold((1, 2), |(a, b), (c, d)| (a * c, b * c + d)))
     });
-    let long = [(20_000, 5), (3, 1100)]
-        .into_iter()
-        .filter(|_| !(t.is_interpreter() || t.is_gpu() && t.config.is_tiny));
+    let long = [(20_000, 5), (3, 1100)].into_iter().filter(|_| !(t.is_interpreter() || t.has_few_bindings()));
     for (rows, columns) in
         [(0, 9), (9, 0), (1, 4), (70, 3), (130, 9)].into_iter().chain(long).filter(|_| t.executes())
     {

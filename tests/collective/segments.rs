@@ -25,7 +25,7 @@ fn segments_of_every_length(t: &Subject) {
     let long = if t.config.is_tiny || t.is_interpreter() { 4097 } else { 70_000 };
     for lengths in [vec![], vec![0, 0], vec![1], vec![63, 0, 65], ragged, vec![0, 3, long, 0, 0, 1]] {
         // Tiny bindings cannot hold the sources of a gather from so many pieces.
-        if !t.executes() || t.is_gpu() && t.config.is_tiny && lengths.contains(&long) {
+        if !t.executes() || t.has_few_bindings() && lengths.contains(&long) {
             continue;
         }
         let len = lengths.iter().sum();

@@ -19,7 +19,7 @@ fn every_length(t: &Subject) {
     let program = t.compile(|x: Acc<u32>| x.sort());
     has_kernels(t, &program, 2);
     // The counts of each block are 256 more elements, which tiny bindings take one by one.
-    let most = if t.is_gpu() && t.config.is_tiny { scaled(300, 1100) } else { usize::MAX };
+    let most = if t.has_few_bindings() { scaled(300, 1100) } else { usize::MAX };
     for len in block_edges(t).into_iter().filter(|&len| t.executes() && len <= most) {
         let mut x = noise::<u32>(len, 3);
         let sorted = program.call(&x).unwrap().to_vec().unwrap();
@@ -110,7 +110,7 @@ fn computed_nans_are_last(t: &Subject) {
 
 fn only_bytes_that_differ_take_a_pass(t: &Subject) {
     // Too long for a sorting network.
-    let (t, len) = (t.fresh(), if t.is_gpu() && t.config.is_tiny { 1100 } else { 4200 });
+    let (t, len) = (t.fresh(), if t.has_few_bindings() { 1100 } else { 4200 });
     let program = t.compile(|x: Acc<u64>| x.sort());
     let [none, one, two] = [0, 0xff << 20, 0xff << 40 | 0xff].map(|mask| {
         let (mut x, before) =

@@ -2,8 +2,8 @@
 
 use accfuse::prelude::*;
 use accfuse::{BackendBuilder, ErrorKind};
-use accfuse_tests::config::{adapter, plain_device};
-use accfuse_tests::{assert_same, is_child, noise, run_in_child};
+use accfuse_tests::config::plain_device;
+use accfuse_tests::{assert_same, has_gpu, is_child, noise, run_in_child};
 
 /// Settings for a GPU with no `f64`, like a Mac's, and with small bindings.
 fn weak_gpu() -> BackendBuilder {
@@ -14,7 +14,7 @@ fn weak_gpu() -> BackendBuilder {
 /// `auto` on that GPU, unless it could run nothing or the environment overrides the choice.
 fn auto(settings: BackendBuilder) -> Option<Backend> {
     let is_overridden = std::env::var_os("ACCFUSE_BACKEND").is_some_and(|word| !word.is_empty());
-    (adapter().is_some() && !is_overridden).then(|| settings.auto().unwrap())
+    (has_gpu() && !is_overridden).then(|| settings.auto().unwrap())
 }
 
 #[track_caller]

@@ -111,7 +111,7 @@ fn a_driver_that_fails_during_a_wait_causes_no_panic() {
         let mut command = Command::new(std::env::current_exe().unwrap());
         command.args(["a_driver_that_fails_during_a_wait", "--nocapture"]);
         let output =
-            command.envs([("ACCFUSE_TEST_CHILD", "1"), ("MESA_VK_MAX_TIMEOUT", "1")]).output().unwrap();
+            command.envs([(accfuse_tests::CHILD, "1"), ("MESA_VK_MAX_TIMEOUT", "1")]).output().unwrap();
         // Unlike a real watchdog, this leaves the driver's threads running, so the exit may be unclean.
         let stdout = String::from_utf8_lossy(&output.stdout);
         return assert!(stdout.contains("Device: the GPU device is lost"), "{output:?}");

@@ -38,7 +38,7 @@ fn seeds_and_combiners_see_the_true_extents(t: &Subject) {
         assert_eq!(bins.to_vec().unwrap(), [sum(0), sum(1)]);
     }
     // A tiny GPU cannot bind all of the array for a gather.
-    if !(t.is_gpu() && t.config.is_tiny) {
+    if !t.has_few_bindings() {
         let keys = Array::from(xs.clone()).acc();
         let least = sequence::<usize>(keys.len()).fold1(|i, j| keys.at(i).le(keys.at(j)).select(i, j));
         t.check(least, (0..LONG).min_by_key(|&i| xs[i]));

@@ -82,7 +82,7 @@ fn a_rebuilt_graph_needs_no_new_kernel(t: &Subject) {
 
 /// Slow configurations take a smaller size in a quick run.
 fn size(t: &Subject, small: usize, full: usize) -> usize {
-    scaled(if t.is_interpreter() || t.is_gpu() && t.config.is_tiny { small } else { full }, full)
+    scaled(if t.is_interpreter() || t.has_few_bindings() { small } else { full }, full)
 }
 
 fn indices_past_the_precision_of_a_float(t: &Subject) {

@@ -128,7 +128,6 @@ fn floats_do_not_depend_on_subgroups(t: &Subject) {
     }
 }
 
-/// Every device has the 16 KiB of workgroup memory that these counts need.
 /// Metal's compiler assumes that none is, and may drop the comparison or the select that has one.
 fn no_literal_is_infinite_or_nan(t: &Subject) {
     let joined =
@@ -148,6 +147,7 @@ fn no_literal_is_infinite_or_nan(t: &Subject) {
     }
 }
 
+/// Every device has the 16 KiB of workgroup memory that these counts need.
 fn passes_of_a_transform(t: &Subject) {
     let t = t.fresh();
     let field = t.compile(|x: Acc<BabyBear, Dim2>| x.fft());

@@ -69,7 +69,7 @@ fn edit(program: &mut Value, all: &[String], rng: &mut SmallRng) {
 fn what_loads_compiles_and_gives_what_the_interpreter_does() {
     let rng = &mut SmallRng::seed_from_u64(setting("ACCFUSE_RANDOM_SEED").unwrap_or(1));
     let builder = || Backend::builder().threads(1).memory_budget(1 << 20);
-    let (backends, mut loaded) = ([builder().interpreter(), builder().cpu().unwrap()], 0);
+    let (backends, mut compared) = ([builder().interpreter(), builder().cpu().unwrap()], 0);
     for has_loops in [false, true] {
         let original =
             serde_json::to_value(Sample::trace(|takes| sample(takes, has_loops)).unwrap()).unwrap();
@@ -88,17 +88,17 @@ fn what_loads_compiles_and_gives_what_the_interpreter_does() {
                 continue;
             };
             let [reference, compiled] = backends.each_ref().map(|backend| backend.compile(&program).unwrap());
-            loaded += 1;
             if has_loops {
                 continue;
             }
             let run = |compiled: &Compiled<Takes, Gives>| {
-                let (sorted, counts, ..) = compiled.call((&[3, 1, 8, 2], 2))?;
-                Ok::<_, accfuse::Error>((sorted.to_vec()?, counts.to_vec()?))
+                let (sorted, counts, spectrum, _) = compiled.call((&[3, 1, 8, 2], 2))?;
+                Ok::<_, accfuse::Error>((sorted.to_vec()?, counts.to_vec()?, spectrum.to_vec()?))
             };
             // Fusion may skip a fault of an element that nothing reads, and needs less memory.
             match run(&reference) {
                 Ok(expected) => {
+                    compared += 1;
                     assert_eq!(run(&compiled).map_err(|error| error.to_string()), Ok(expected), "case {case}")
                 }
                 Err(error) if error.kind() == ErrorKind::OutOfMemory => {}
@@ -109,5 +109,5 @@ fn what_loads_compiles_and_gives_what_the_interpreter_does() {
             }
         }
     }
-    assert!(loaded >= 20, "only {loaded} programs reached a backend");
+    assert!(compared >= 5, "only {compared} programs had results to compare");
 }

@@ -102,7 +102,8 @@ fn long_arrays_keep_their_order() {
 
 fn every_backend_writes_and_reads_the_same(subject: &Subject) {
     let source: Array<BabyBear> =
-        serde_json::from_str(r#"{"version":1,"shape":[2],"data":["1","3"]}"#).unwrap();
+        serde_json::from_str(r#"{"version":2,"shape":[2],"element":"field(2013265921)","values":["1","3"]}"#)
+            .unwrap();
     let Some(negated) = subject.run(-source.acc()) else { return };
     let expected =
         r#"{"version":2,"shape":[2],"element":"field(2013265921)","values":["2013265920","2013265918"]}"#;

@@ -2,11 +2,7 @@
 
 use accfuse::prelude::*;
 use accfuse::{Arrays, Elem, custom_vjp, f16, grad, jvp, value_and_grad, vjp};
-use accfuse_tests::{Subject, conform};
-
-fn vector<T: Elem>(values: &[T]) -> Acc<T> {
-    Array::from(values.to_vec()).acc()
-}
+use accfuse_tests::{Subject, conform, vector};
 
 /// Expects this gradient of a sum from both modes.
 #[track_caller]

@@ -60,6 +60,9 @@ fn difference(f: &dyn Fn(&[f64]) -> Vec<f64>, x: &[f64], direction: &[f64]) -> V
 /// Checks both modes. The interpreter also checks the second derivatives in each order of the modes, and a batch, and
 /// a CPU does for some of them.
 pub fn agrees(t: &Subject, shapes: &[(usize, usize)], f: Function) {
+    if !t.has::<f64>() {
+        return;
+    }
     let loss = |x: Matrix| f(x).imap(|i, y| (y + i.cast::<f64>() * 0.1).sin()).sum();
     let oracle = shared::interpreter().compile(|x: Matrix| (f(x.clone()), grad(x, loss)));
     let first = t.compile(|(x, u, v): (Matrix, Acc<f64>, Matrix)| {

@@ -34,7 +34,7 @@ fn is_capped(test: &str, kibibytes: u64) -> bool {
         let _alone = alone();
         let script = format!(r#"ulimit -v {kibibytes} && exec "$0" {test}"#);
         let mut command = Command::new("sh");
-        command.args(["-c", &script]).arg(std::env::current_exe().unwrap()).env("ACCFUSE_TEST_CHILD", "1");
+        command.args(["-c", &script]).arg(std::env::current_exe().unwrap()).env(accfuse_tests::CHILD, "1");
         let output = command.output().unwrap();
         assert!(String::from_utf8_lossy(&output.stdout).contains(" 1 passed"), "{output:?}");
     }

@@ -4,9 +4,9 @@ use std::f64::consts::PI;
 
 use accfuse::prelude::*;
 use accfuse::{Dim3, Edge, ErrorKind, einsum, linspace, stack};
-use accfuse_tests::{Line, Subject, conform};
+use accfuse_tests::{Line, Subject, conform, vector};
 
-use crate::support::{check_close, small, transposed, vector};
+use crate::support::{check_close, small, transposed};
 
 conform! {
     long on [gpu_tiny]:

@@ -28,7 +28,7 @@ fn borrowed_matrices(t: &Subject) {
     assert!(View::new((2, 2), &elements).is_err());
     if t.executes() {
         assert_eq!(program.call(View::new((2, 3), &elements).unwrap()).unwrap().to_vec().unwrap(), [15, 15]);
-        assert_eq!(elements[0], 1);
+        assert_eq!(std::hint::black_box(&elements)[0], 1);
     }
 }
 

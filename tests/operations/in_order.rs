@@ -2,9 +2,9 @@
 
 use accfuse::prelude::*;
 use accfuse::{Elem, Segments};
-use accfuse_tests::{Subject, conform, noise};
+use accfuse_tests::{Subject, conform, noise, vector};
 
-use crate::support::{SHAPES, check_close, matrix, vector};
+use crate::support::{SHAPES, check_close, matrix};
 
 conform! {
     long on [gpu_tiny]:

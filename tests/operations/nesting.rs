@@ -2,9 +2,9 @@
 
 use accfuse::prelude::*;
 use accfuse::{Dim3, ErrorKind, array_cond, array_for, array_while, vmap};
-use accfuse_tests::{Line, Subject, conform};
+use accfuse_tests::{Line, Subject, conform, vector};
 
-use crate::support::{SHAPES, small, vector};
+use crate::support::{SHAPES, small};
 
 conform! {
     long on [gpu_tiny]:

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 
 use accfuse::ErrorKind;
 use accfuse::prelude::*;
-use accfuse_tests::{Line, Subject, conform};
+use accfuse_tests::{Line, Subject, conform, vector};
 
-use crate::support::{matrix, small, transposed, vector};
+use crate::support::{matrix, small, transposed};
 
 conform!(long on [gpu_tiny]: sorts_of_rows);
 conform!(long on [gpu gpu_tiny]: ranks, least_and_greatest, special_floats);
@@ -20,8 +20,7 @@ conform! {
 fn shapes(t: &Subject) -> Vec<(usize, usize)> {
     let long =
         [(2, 1025), (3, 5003), (1, 40_001)].into_iter().filter(|_| !t.is_interpreter() && !t.config.is_tiny);
-    let between =
-        [(19, 33), (2, 255), (9, 255), (1, 1100)].into_iter().filter(|_| !(t.is_gpu() && t.config.is_tiny));
+    let between = [(19, 33), (2, 255), (9, 255), (1, 1100)].into_iter().filter(|_| !t.has_few_bindings());
     [(0, 3), (4, 1), (3, 2), (37, 5)].into_iter().chain(between).chain(long).collect()
 }
 

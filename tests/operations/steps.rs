@@ -2,9 +2,9 @@
 
 use accfuse::prelude::*;
 use accfuse::{ErrorKind, array_cond, array_for, array_scan};
-use accfuse_tests::{Line, Subject, conform};
+use accfuse_tests::{Line, Subject, conform, vector};
 
-use crate::support::{small, vector};
+use crate::support::small;
 
 conform! {
     long on [gpu gpu_tiny]:

@@ -8,10 +8,6 @@ use accfuse_tests::{Subject, noise};
 pub const SHAPES: [(usize, usize); 9] =
     [(0, 4), (3, 0), (1, 1), (5, 1), (2, 7), (17, 33), (67, 3), (35, 70), (2, 1100)];
 
-pub fn vector<T: Elem>(values: &[T]) -> Acc<T> {
-    Array::from(values.to_vec()).acc()
-}
-
 /// Seeded values, as an array and as its rows.
 pub fn matrix<T: Elem + Copy>(
     (rows, columns): (usize, usize),

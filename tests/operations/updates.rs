@@ -2,9 +2,9 @@
 
 use accfuse::prelude::*;
 use accfuse::{ErrorKind, array_cond, array_for, array_while};
-use accfuse_tests::{Line, Subject, conform, noise};
+use accfuse_tests::{Line, Subject, conform, noise, vector};
 
-use crate::support::{small, vector};
+use crate::support::small;
 
 conform!(
     parts,

@@ -7,7 +7,7 @@ use accfuse::prelude::*;
 use accfuse_compiler::ir::{Func, Op};
 use accfuse_compiler::target::Machine;
 use accfuse_simulator::{Counts, Shuffled, backend, target};
-use accfuse_tests::{Whole, assert_same, noise, scaled};
+use accfuse_tests::{Whole, assert_same, noise, scaled, vector};
 
 /// A simulated card.
 struct Card {
@@ -58,10 +58,6 @@ macro_rules! at_each_width {
 }
 
 at_each_width!(folds, scans, sorts, filters, histograms, phases);
-
-fn vector<T: Elem>(elements: &[T]) -> Acc<T> {
-    Array::from(elements.to_vec()).acc()
-}
 
 fn matrix<T: Elem>(elements: &[T], columns: usize) -> Acc<T, Dim2> {
     Array::from_shape_vec((elements.len() / columns, columns), elements.to_vec()).unwrap().acc()

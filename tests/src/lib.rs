@@ -19,9 +19,9 @@ mod process;
 mod sample;
 mod subject;
 
-pub use process::{is_child, run_in_child, scaled, setting};
-pub use sample::{Real, Sample, Whole, noise, samples};
-pub use subject::{Line, Subject, assert_same};
+pub use process::{CHILD, is_child, run_in_child, scaled, setting};
+pub use sample::{Real, Sample, Whole, noise, samples, vector};
+pub use subject::{Line, Subject, assert_same, has_gpu};
 
 /// Makes a test `name::configuration` of each `fn name(&Subject)`.
 ///
@@ -47,9 +47,11 @@ macro_rules! conform {
     )*};
     (long on $long:tt: $($name:ident),* $(,)?) => {$(
         mod $name {
+            $crate::conform!(@only_gpus $long);
             $crate::for_configs!($crate::conform, @tests $long (super::$name));
         }
     )*};
+    (@only_gpus [$(gpu)? $(gpu_tiny)?]) => {};
     (@compiled $test:tt interpreter $($config:ident)*) => {
         $($crate::conform!(@function $config $test);)*
     };

@@ -3,7 +3,8 @@
 use std::env;
 use std::process::Command;
 
-const CHILD: &str = "ACCFUSE_TEST_CHILD";
+/// The variable that is set in a process that a test has started.
+pub const CHILD: &str = "ACCFUSE_TEST_CHILD";
 
 /// The number in an environment variable, if it is set.
 pub fn setting(name: &str) -> Option<u64> {

@@ -177,3 +177,8 @@ macro_rules! floats {
     )*};
 }
 for_types!(floats, floats,);
+
+/// The graph that gives these elements.
+pub fn vector<T: accfuse::Elem>(elements: &[T]) -> accfuse::Acc<T> {
+    accfuse::Array::from(elements.to_vec()).acc()
+}

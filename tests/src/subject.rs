@@ -51,9 +51,12 @@ impl Line {
             assert_eq!(error.location().map(place), Some(place(marked)), "{error}");
         }
         let message = error.to_string();
-        assert!(message.contains(&format!("{}:{}", marked.file(), marked.line())), "{message}");
+        let (before, after) =
+            message.split_once(&format!("{}:{}", marked.file(), marked.line())).expect(&message);
+        // The digits of a line or a column must not pass for a number that is expected.
+        let after = after.trim_start_matches(|letter: char| letter == ':' || letter.is_ascii_digit());
         for phrase in phrases {
-            assert!(message.contains(phrase), "{message:?} does not say {phrase:?}");
+            assert!(before.contains(phrase) || after.contains(phrase), "{message:?} does not say {phrase:?}");
         }
     }
 }
@@ -70,6 +73,16 @@ pub fn assert_same<T: PartialEq + Debug>(actual: &[T], expected: &[T]) {
 /// Prints a line that the test runner does not capture, as it would that of `eprintln!`.
 fn note(line: &str) {
     std::io::stderr().write_all(format!("{line}\n").as_bytes()).expect("stderr is open");
+}
+
+/// Whether there is an adapter. If not, it says that this test is skipped, or fails it where a GPU is required.
+pub fn has_gpu() -> bool {
+    if adapter().is_none() {
+        assert_ne!(setting("ACCFUSE_REQUIRE_GPU"), Some(1), "a GPU is required, but there is no adapter");
+        let thread = std::thread::current();
+        note(&format!("skipped {}: no GPU adapter, so no shader runs", thread.name().unwrap_or_default()));
+    }
+    adapter().is_some()
 }
 
 impl Subject {
@@ -89,9 +102,8 @@ impl Subject {
                 self.backend.name()
             ));
         }
-        if !self.executes() {
-            assert_ne!(setting("ACCFUSE_REQUIRE_GPU"), Some(1), "a GPU is required, but there is no adapter");
-            note(&format!("skipped {name}: no GPU adapter, so its shaders are only validated"));
+        if self.is_gpu() {
+            has_gpu();
         }
         test(self);
     }

@@ -25,7 +25,7 @@ fn check<P: FieldParameters>(t: &Subject, shapes: &[(usize, usize)]) {
                 .iter()
                 .all(|program| program.plan().to_string().contains("down the columns"))
     );
-    let most = if t.is_gpu() && t.config.is_tiny {
+    let most = if t.has_few_bindings() {
         64
     } else if is_cpu {
         usize::MAX

@@ -104,14 +104,14 @@ fn each_kind_of_length<T: Part>(t: &Subject) {
     if t.has::<T>() {
         check_lengths::<T>(t, 2, [17, 3, 8, 12, 13, 2, 64, 77, 100].into_iter().step_by(step));
     }
-    if t.has::<T>() && !(t.is_gpu() && t.config.is_tiny) {
+    if t.has::<T>() && !t.has_few_bindings() {
         check_lengths::<T>(t, 1, [1000, 1009, 1024, 3 * 4096].into_iter().step_by(step));
     }
 }
 
 fn rows_are_apart(t: &Subject) {
     check_lengths::<f32>(t, 37, [6, 16]);
-    if !(t.is_gpu() && t.config.is_tiny) {
+    if !t.has_few_bindings() {
         check_lengths::<f32>(t, 37, [256, 19, 360]);
     }
     let [one, zero] = [1.0f32, 0.0].map(|re| Complex::new(re, 0.0));

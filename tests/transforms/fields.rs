@@ -35,7 +35,7 @@ fn check<P: FieldParameters, F: Field<Base = Fp<P>>>(
     elements: fn(usize) -> Vec<F>,
 ) {
     let program = t.compile(|x: Acc<F, Dim2>| (x.fft(), x.fft().ifft()));
-    let most_bytes = if t.is_gpu() && t.config.is_tiny {
+    let most_bytes = if t.has_few_bindings() {
         2048
     } else if t.is_interpreter() {
         1 << 15
@@ -120,7 +120,7 @@ fn unit_vector_on_a_coset(t: &Subject) {
     let program = t.compile(|(x, offset): (Acc<BabyBear>, Scalar<BabyBear>)| {
         (x.coset_fft(&offset), x.fft_with(&FftOptions::new().coset(&offset).bit_reversed_values()))
     });
-    for len in (1..=if t.is_gpu() && t.config.is_tiny { 7 } else { scaled(11, 20) }).map(|bits| 1 << bits) {
+    for len in (1..=if t.has_few_bindings() { 7 } else { scaled(11, 20) }).map(|bits| 1 << bits) {
         let unit: Vec<BabyBear> = (0..len).map(|j| BabyBear::new((j == 1).into())).collect();
         let (natural, bit_reversed) = program.call((&unit, offset)).unwrap();
         if t.executes() {

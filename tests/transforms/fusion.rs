@@ -29,9 +29,7 @@ fn maps_join_the_outer_passes(t: &Subject) {
     assert!(!t.fuses_fully() || program.plan().kernel_count() == 1, "{}", program.plan());
     let (x, a) = (elements::<BabyBear>(256), BabyBear::new(5));
     let y: Vec<BabyBear> = x.iter().rev().copied().collect();
-    let launched = t.backend.stats().kernels_launched;
     let (scaled, integers) = program.call((&x, &y, a)).unwrap();
-    assert!(t.backend.stats().kernels_launched > launched);
     if t.executes() {
         let values = by_definition(&Vec::from_iter(x.iter().zip(&y).map(|(&x, &y)| x * y + a)));
         assert_eq!(

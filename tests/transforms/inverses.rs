@@ -7,8 +7,7 @@ use accfuse_tests::{Subject, conform};
 use crate::fields::elements;
 
 conform!(batch_inversion);
-conform!(long on [interpreter gpu gpu_tiny]: wide_fields_share_one_inversion);
-conform!(long on [interpreter cpu_baseline cpu_tiny gpu gpu_tiny]: a_long_array_has_tall_tiles);
+conform!(long on [gpu gpu_tiny]: wide_fields_share_one_inversion, a_long_array_has_tall_tiles);
 
 fn check_inverses<F: Field>(t: &Subject, len: usize) {
     let mut x = elements::<F>(len);

@@ -25,11 +25,11 @@ fn recorded_vectors(t: &Subject) {
         let rows = if t.config.is_tiny { 1 } else { 3 };
         let x = Array::from_shape_vec((rows, input.len()), input.repeat(rows)).unwrap().acc();
         let actual = match Vec::from_iter(case[0].split(' '))[..] {
-            ["bfly4", samples, stride] => x.bfly4(
-                samples.parse::<usize>().unwrap(),
-                stride.parse::<usize>().unwrap(),
-                &Array::from(twiddles).acc(),
-            ),
+            ["bfly4", samples, stride] => {
+                let [samples, stride] = [samples, stride].map(|word| word.parse::<usize>().unwrap());
+                assert_eq!(by_definition(&input, samples, stride, &twiddles), output);
+                x.bfly4(samples, stride, &Array::from(twiddles).acc())
+            }
             ["fft_q15"] => x.fft_q15(),
             _ => panic!("{} is no case", case[0]),
         };

@@ -52,7 +52,7 @@ fn each_kind_of_real_length<T: Part>(t: &Subject) {
     if t.has::<T>() {
         check_lengths::<T>(t, 2, [34, 17, 26, 1, 8, 77, 200].into_iter().step_by(step));
     }
-    if t.has::<T>() && !(t.is_gpu() && t.config.is_tiny) {
+    if t.has::<T>() && !t.has_few_bindings() {
         check_lengths::<T>(t, 1, [6 * 4096, 1001, 1024, 2000, 2018].into_iter().step_by(step));
     }
 }

@@ -80,7 +80,7 @@ fn operation<T: Real>(
     Operation { name, traced, judge: Rc::new(judge) }
 }
 
-fn number<T: Real>(truth: bool) -> T {
+pub fn number<T: Real>(truth: bool) -> T {
     if truth { T::one() } else { T::zero() }
 }
 

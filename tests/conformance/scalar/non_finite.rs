@@ -3,6 +3,8 @@
 use accfuse::prelude::*;
 use accfuse_tests::{Real, Subject, conform};
 
+use super::floats::number;
+
 conform!(for floats: nothing_cancels, no_factor_is_known_to_be_zero, negated_comparisons, infinite_seeds);
 conform!(one_element_read_twice, work_that_joins_a_transform);
 
@@ -37,10 +39,6 @@ fn check<T: Real>(t: &Subject, cases: &[Case<T>]) {
         }
     }
     assert!(mistakes.is_empty(), "{}", mistakes.join("\n"));
-}
-
-fn number<T: Real>(truth: bool) -> T {
-    if truth { T::one() } else { T::zero() }
 }
 
 #[allow(clippy::eq_op, reason = "equal operands are the point")]

@@ -61,7 +61,7 @@ fn shared_values_are_computed_once(t: &Subject) {
 
 /// At full size the limit is 128 MiB.
 fn an_array_one_element_past_a_binding(t: &Subject) {
-    let is_slow = t.is_interpreter() || t.is_gpu() && t.config.is_tiny;
+    let is_slow = t.is_interpreter() || t.has_few_bindings();
     let n = scaled(if is_slow { 1 << 13 } else { 1 << 22 }, 1 << 22) + 1;
     let t = t.with(|builder| builder.binding_limit(32 * (n as u64 - 1)));
     let xs = sequence::<Word256>(n).compute();

@@ -19,6 +19,7 @@ use accfuse_tests::{Subject, conform, for_configs};
 use kernel::Width;
 
 /// Makes tests `type::table::configuration`. After each type come the GPUs that only the long tests run it on.
+/// With `never` no GPU runs it, and `cpu_tiny` and `cpu_avx2` are long.
 macro_rules! on_types {
     ($tables:tt: $($name:ident = $T:ty => $long:tt),* $(,)?) => {$(
         mod $name {
