@@ -13,7 +13,7 @@ use accfuse_benches::{Result, suites};
 
 use shaders::{Compiler, Statistics};
 
-/// A kernel is the same at any size, so larger rows are shrunk to [`SMALL`]. A transform is not, and keeps its length.
+/// Most kernels are the same at any size, so larger rows are shrunk to [`SMALL`]. The suite of transforms keeps its lengths.
 const MOST_ELEMENTS: usize = 1 << 16;
 const SMALL: usize = 4099;
 

@@ -63,11 +63,12 @@ impl Compiler {
         let outcome =
             program(&accfuse_simulator::backend(accfuse_simulator::target(), u32::MAX, collector.clone()));
         let shaders = std::mem::take(&mut *collector.0.lock().unwrap());
-        // A benchmark finds its results wrong, but only after it has called its program.
-        if shaders.is_empty() {
-            return Err(outcome.err().unwrap_or("it has no shader".into()));
+        match outcome {
+            Err(error) if shaders.is_empty() || error.is::<accfuse::Error>() => Err(error),
+            Ok(()) if shaders.is_empty() => Err("it has no shader".into()),
+            // A benchmark finds its results wrong, but only after it has called its program.
+            _ => shaders.into_iter().map(|shader| self.of_shader(shader)).collect(),
         }
-        shaders.into_iter().map(|shader| self.of_shader(shader)).collect()
     }
 
     fn of_shader(&mut self, shader: (Func, u32)) -> Result<Statistics> {

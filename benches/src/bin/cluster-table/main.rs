@@ -80,6 +80,9 @@ fn ask(command: &mut Command) -> Result<Figures> {
         let [seconds, held, sent, digest] = Vec::from_iter(line.split(' '))[..] else {
             return Err(line.into());
         };
+        if !most.digest.is_empty() && most.digest != digest {
+            return Err("the processes of one job have different results".into());
+        }
         most = Figures {
             seconds: most.seconds.max(seconds.parse()?),
             held: most.held.max(held.parse()?),
