@@ -13,6 +13,8 @@ pub mod programs;
 pub mod report;
 #[cfg(feature = "suites")]
 mod row;
+#[cfg(all(feature = "suites", target_arch = "x86_64"))]
+mod streaming;
 #[cfg(feature = "suites")]
 pub mod suites;
 pub mod timing;

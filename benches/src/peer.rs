@@ -15,7 +15,7 @@ use crate::timing::Timer;
 const CHUNK_BYTES: usize = 64 << 10;
 
 /// Computes a part of an output. It is called once a chunk, so all kernels can share rayon's code.
-type Kernel<'a, T> = dyn Fn(Range<usize>, &mut [T]) + Sync + 'a;
+pub type Kernel<'a, T> = dyn Fn(Range<usize>, &mut [T]) + Sync + 'a;
 
 /// How a peer spreads its work.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! A benchmark: its description, and its two sides once they are ready to be timed.
 
 use std::hint::black_box;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -55,6 +56,9 @@ pub(crate) type Setup = Box<dyn Fn(&Backend, usize) -> Result<Contest>>;
 /// Writes a peer's whole output.
 type Peer<T> = Box<dyn Fn(Threads, &mut [T]) + Send + Sync>;
 
+/// Writes a part of a peer's output, and reads none of it that it has not written.
+type Part<T> = Arc<dyn Fn(Range<usize>, &mut [T]) + Send + Sync>;
+
 /// One program at one size, against one peer.
 pub struct Row {
     /// The program, such as `sequence`.
@@ -103,6 +107,39 @@ impl Contest {
     ) -> Result<Self> {
         let (result, ours) = (call()?, timer(move || Ok(call()?.wait()?)));
         Self::judged(len, ours, Box::new(peer), &|out| check_elements(result.as_slice()?, out, &agree))
+    }
+
+    /// As [`checked`](Self::checked), against [`peers_by_parts`](Self::peers_by_parts).
+    pub(crate) fn by_parts<T: Prim + Pod, D: Dim>(
+        len: usize,
+        call: impl Fn() -> accfuse::Result<Array<T, D>> + 'static,
+        part: Part<T>,
+        agree: impl Fn(T, T) -> bool,
+    ) -> Result<Self> {
+        let (result, ours) = (call()?, timer(move || Ok(call()?.wait()?)));
+        let judge = |out: &[T]| check_elements(result.as_slice()?, out, &agree);
+        Ok(Self { ours, peers: Self::peers_by_parts(len, size_of::<T>(), part, &judge)? })
+    }
+
+    /// The versions of a peer that maps inputs with elements of `input_bytes`. A large output is also streamed.
+    pub(crate) fn peers_by_parts<T: Pod + Send>(
+        len: usize,
+        input_bytes: usize,
+        part: Part<T>,
+        judge: &dyn Fn(&[T]) -> Result<()>,
+    ) -> Result<Vec<(&'static str, Timer)>> {
+        let versions = |names, part: Part<T>| {
+            let peer = move |threads: Threads, out: &mut [T]| threads.fill_from(input_bytes, out, &*part);
+            Self::named_peers(names, len, Box::new(peer), judge)
+        };
+        let plain = versions(["1 thread", "rayon"], part.clone())?;
+        #[cfg(target_arch = "x86_64")]
+        if len * size_of::<T>() >= 8 << 20 {
+            let streamed = Arc::new(move |range, out: &mut [T]| crate::streaming::stream(range, out, &*part));
+            let streaming = versions(["1 thread, streaming", "rayon, streaming"], streamed)?;
+            return Ok(plain.into_iter().chain(streaming).collect());
+        }
+        Ok(plain)
     }
 
     /// As [`checked`](Self::checked), where `judge` compares the peer's output with a result of ours.
@@ -175,5 +212,19 @@ mod tests {
             }
         };
         assert!(against(3, idle_with_rayon).is_err());
+    }
+
+    #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn a_large_output_is_also_streamed_to_its_end() {
+        let count =
+            |part: Range<usize>, out: &mut [u64]| out.iter_mut().zip(part).for_each(|(x, k)| *x = k as u64);
+        for (len, versions) in [(1000, 2), ((1 << 20) + 77, 4)] {
+            let ours = move || Ok(Array::from(Vec::from_iter(0..len as u64)));
+            assert_eq!(
+                Contest::by_parts(len, ours, Arc::new(count), |a, b| a == b).unwrap().peers.len(),
+                versions
+            );
+        }
     }
 }

@@ -1,11 +1,13 @@
-//! One radix-4 pass in 16-bit fixed point, against the scalar loop, plain and unrolled.
+//! One radix-4 pass in 16-bit fixed point, against hand-written SIMD.
 
-use std::hint::black_box;
+use std::array::from_fn;
 
 use accfuse::{Acc, Array, Backend, Complex, Scalar};
+use bytemuck::cast;
+use wide::{i16x16, i32x8};
 
 use super::{host, random};
-use crate::isa::for_this_cpu;
+use crate::isa::Isa;
 use crate::peer::Threads;
 use crate::timing::timer;
 use crate::{Contest, Mean, Result, Row, Suite, check_elements};
@@ -16,7 +18,7 @@ pub const SUITE: Suite = Suite::new(
     rows,
     &[Mean {
         includes: |row| row.group == "bfly4_batched",
-        ..Mean::of_all("Fixed-point passes", "A scalar loop")
+        ..Mean::of_all("Fixed-point passes", "Hand-written SIMD")
     }],
 );
 
@@ -27,24 +29,20 @@ type Number = Complex<i16>;
 /// The parts of a number, as the peer has them.
 type Parts = [i16; 2];
 
-/// A version of the peer: its output, input, number of samples, stride and twiddles.
-type Version = fn(&mut [Parts], &[Parts], usize, usize, &[Parts]);
+/// The numbers in a vector.
+const LANES: usize = 8;
 
-const VERSIONS: [([&str; 2], Version); 4] = [
-    (["plain", "plain, rayon"], plain),
-    (["unrolled by 2", "unrolled by 2, rayon"], by_two),
-    (["unrolled by 3", "unrolled by 3, rayon"], by_three),
-    (["unrolled by 4", "unrolled by 4, rayon"], by_four),
-];
+/// For each term but the first, the vectors of its twiddles as they are and with their parts swapped.
+type Twiddles = [[i16x16; 2]; 3];
 
 fn rows() -> Vec<Row> {
     let row = |blocks: usize, size: usize, samples: usize| Row {
         group: if blocks == 1 { "bfly4_single" } else { "bfly4_batched" },
         case: format!("{size}/{samples}"),
-        peer: "scalar",
+        peer: "wide",
         elements: blocks * 4 * samples,
         bytes: 2 * blocks * 4 * samples * size_of::<Number>(),
-        goal: (blocks > 1).then_some(0.25),
+        goal: (blocks > 1 && Isa::suits_libraries()).then_some(1.0),
         setup: Box::new(move |backend, len| contest(backend, len.div_ceil(4 * samples), size, samples)),
     };
     let passes =
@@ -70,90 +68,74 @@ fn contest(backend: &Backend, blocks: usize, size: usize, samples: usize) -> Res
             x.bfly4(samples, stride, &twiddles)
         },
     )?;
-    let (result, mut peers) = (program.call((&input, samples, stride, &twiddles))?, Vec::new());
-    let ours: &[Parts] = bytemuck::cast_slice(result.as_slice()?);
-    for (names, version) in VERSIONS {
-        let (input, twiddles) = (input.clone(), twiddles.clone());
-        // The parts that threads take are powers of two, and longer than a block.
-        let peer = move |threads: Threads, out: &mut [Parts]| {
-            let [input, twiddles]: [&[Parts]; 2] =
-                [&input, &twiddles].map(|array| bytemuck::cast_slice(host(array)));
-            threads.fill(out, |part, out| version(out, &input[part], black_box(samples), stride, twiddles));
-        };
-        let judge = |out: &[Parts]| check_elements(ours, out, |a, b| a == b);
-        peers.extend(Contest::named_peers(names, len, Box::new(peer), &judge)?);
-    }
+    let (result, shared) = (program.call((&input, samples, stride, &twiddles))?, input.clone());
+    let table = in_vectors(bytemuck::cast_slice(host(&twiddles)), samples, stride);
+    let pass = [pass::<1>, pass::<4>, pass::<16>, pass::<64>, pass::<256>][samples.ilog(4) as usize];
+    // The parts that threads take are powers of two, and longer than a block.
+    let peer = move |threads: Threads, out: &mut [Parts]| {
+        let input = bytemuck::cast_slice(host(&shared));
+        threads.fill(out, |part, out| pass(out, &input[part], &table));
+    };
+    let judge = |out: &[Parts]| check_elements(bytemuck::cast_slice(result.as_slice()?), out, |a, b| a == b);
+    let peers = Contest::peers(len, Box::new(peer), &judge)?;
     Ok(Contest {
         ours: timer(move || Ok(program.call((&input, samples, stride, &twiddles))?.wait()?)),
         peers,
     })
 }
 
-#[inline(always)]
-fn butterfly(terms: [Parts; 4], twiddles: [Parts; 3]) -> [Parts; 4] {
-    let round = |product: i32| (product + 16384) >> 15;
-    let scaled = |q: usize| [round(8191 * i32::from(terms[q][0])), round(8191 * i32::from(terms[q][1]))];
-    let turned = |q: usize| {
-        let ([re, im], cos, sin) = (scaled(q), i32::from(twiddles[q - 1][0]), i32::from(twiddles[q - 1][1]));
-        [round(re * cos - im * sin), round(re * sin + im * cos)]
+/// The twiddles for each vector of a block's samples. The peer is not charged for laying them out.
+fn in_vectors(twiddles: &[Parts], samples: usize, stride: usize) -> Vec<Twiddles> {
+    let of_term = |vector: usize, q: usize| {
+        let lanes: [Parts; LANES] =
+            from_fn(|lane| twiddles[q * ((LANES * vector + lane) % samples) * stride]);
+        [cast(lanes), cast(lanes.map(|[cos, sin]| [sin, cos]))]
     };
-    let (a, b, c, d) = (scaled(0), turned(1), turned(2), turned(3));
-    let (even_sum, even_difference) = ([a[0] + c[0], a[1] + c[1]], [a[0] - c[0], a[1] - c[1]]);
-    let (odd_sum, odd_turned) = ([b[0] + d[0], b[1] + d[1]], [b[1] - d[1], d[0] - b[0]]);
-    let sum =
-        |x: [i32; 2], y: [i32; 2], sign: i32| [(x[0] + sign * y[0]) as i16, (x[1] + sign * y[1]) as i16];
-    [
-        sum(even_sum, odd_sum, 1),
-        sum(even_difference, odd_turned, 1),
-        sum(even_sum, odd_sum, -1),
-        sum(even_difference, odd_turned, -1),
-    ]
+    (0..samples.div_ceil(LANES)).map(|vector| from_fn(|q| of_term(vector, q + 1))).collect()
+}
+
+/// Each lane has a butterfly. With few samples, a vector spans several blocks, and the last are padded.
+fn pass<const SAMPLES: usize>(out: &mut [Parts], input: &[Parts], table: &[Twiddles]) {
+    let len = 4 * SAMPLES.max(LANES);
+    let (mut outs, mut inputs) = (out.chunks_exact_mut(len), input.chunks_exact(len));
+    for (out, input) in outs.by_ref().zip(&mut inputs) {
+        blocks::<SAMPLES>(out, input, table);
+    }
+    if let rest @ [_, ..] = inputs.remainder() {
+        let [mut padded, mut results] = [[[0; 2]; 4 * LANES]; 2];
+        padded[..rest.len()].copy_from_slice(rest);
+        blocks::<SAMPLES>(&mut results, &padded, table);
+        outs.into_remainder().copy_from_slice(&results[..rest.len()]);
+    }
 }
 
 #[inline(always)]
-fn unrolled<const COPIES: usize>(
-    out: &mut [Parts],
-    input: &[Parts],
-    samples: usize,
-    stride: usize,
-    twiddles: &[Parts],
-) {
-    for (out, x) in out.chunks_exact_mut(4 * samples).zip(input.chunks_exact(4 * samples)) {
-        let mut j = 0;
-        while j + COPIES <= samples {
-            for copy in 0..COPIES {
-                one_place(out, x, j + copy, [samples, stride], twiddles);
+fn blocks<const SAMPLES: usize>(out: &mut [Parts], input: &[Parts], table: &[Twiddles]) {
+    for (vector, twiddles) in table[..SAMPLES.div_ceil(LANES)].iter().enumerate() {
+        let place = |q: usize, lane: usize| {
+            let k = LANES * vector + lane;
+            (k / SAMPLES * 4 + q) * SAMPLES + k % SAMPLES
+        };
+        let terms = from_fn(|q| cast(from_fn::<Parts, LANES, _>(|lane| input[place(q, lane)])));
+        for (q, results) in butterflies(terms, twiddles).into_iter().enumerate() {
+            for (lane, result) in cast::<_, [Parts; LANES]>(results).into_iter().enumerate() {
+                out[place(q, lane)] = result;
             }
-            j += COPIES;
-        }
-        for j in j..samples {
-            one_place(out, x, j, [samples, stride], twiddles);
         }
     }
 }
 
 #[inline(always)]
-fn one_place(out: &mut [Parts], x: &[Parts], j: usize, [samples, stride]: [usize; 2], twiddles: &[Parts]) {
-    let terms = [x[j], x[j + samples], x[j + 2 * samples], x[j + 3 * samples]];
-    let results =
-        butterfly(terms, [twiddles[j * stride], twiddles[2 * j * stride], twiddles[3 * j * stride]]);
-    [out[j], out[j + samples], out[j + 2 * samples], out[j + 3 * samples]] = results;
-}
-
-for_this_cpu! {
-    fn plain(out: &mut [Parts], input: &[Parts], samples: usize, stride: usize, twiddles: &[Parts]) {
-        unrolled::<1>(out, input, samples, stride, twiddles)
-    }
-
-    fn by_two(out: &mut [Parts], input: &[Parts], samples: usize, stride: usize, twiddles: &[Parts]) {
-        unrolled::<2>(out, input, samples, stride, twiddles)
-    }
-
-    fn by_three(out: &mut [Parts], input: &[Parts], samples: usize, stride: usize, twiddles: &[Parts]) {
-        unrolled::<3>(out, input, samples, stride, twiddles)
-    }
-
-    fn by_four(out: &mut [Parts], input: &[Parts], samples: usize, stride: usize, twiddles: &[Parts]) {
-        unrolled::<4>(out, input, samples, stride, twiddles)
-    }
+fn butterflies(terms: [i16x16; 4], twiddles: &Twiddles) -> [i16x16; 4] {
+    let scaled = terms.map(|term| term.mul_scale_round_n(8191));
+    let join = |re: i32x8, im: i32x8| -> i16x16 { cast((re & i32x8::splat(0xffff)) | (im << 16)) };
+    let round = |product: i32x8| (product + i32x8::splat(16384)) >> 15;
+    let turned = |q: usize| {
+        let (conjugate, [plain, swapped]) =
+            (scaled[q] * cast::<_, i16x16>([[1i16, -1]; LANES]), twiddles[q - 1]);
+        join(round(conjugate.dot(plain)), round(scaled[q].dot(swapped)))
+    };
+    let (a, b, c, d) = (scaled[0], turned(1), turned(2), turned(3));
+    let odd_turned = join(cast::<_, i32x8>(b - d) >> 16, cast(d - b));
+    [a + c + (b + d), a - c + odd_turned, a + c - (b + d), a - c - odd_turned]
 }

@@ -1,5 +1,8 @@
 //! Programs written as several array operations, against loops that were fused by hand.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use accfuse::{Acc, Backend};
 use ndarray::{ArrayView1, ArrayViewMut1, Zip};
 
@@ -35,8 +38,8 @@ fn rows() -> Vec<Row> {
     let rows = [
         at_sizes("saxpy", "rust", 3, 1.05, saxpy_contest),
         at_sizes("dot", "rust", 2, 1.05, dot_contest),
-        at_sizes("chain", "rust", 2, 1.05, |backend, n| chain_contest(backend, n, fused_chain)),
-        at_sizes("chain_unfused", "ndarray", 2, 0.25, |backend, n| chain_contest(backend, n, ndarray_chain)),
+        at_sizes("chain", "rust", 2, 1.05, chain_contest),
+        at_sizes("chain_unfused", "ndarray", 2, 0.25, unfused_chain_contest),
     ];
     rows.into_iter().flatten().collect()
 }
@@ -49,12 +52,11 @@ pub fn close(ours: f32, peers: f32) -> bool {
 fn saxpy_contest(backend: &Backend, n: usize) -> Result<Contest> {
     let program = backend.run1(saxpy)?;
     let (a, x, y) = (2.5, random(n, 1), random(n, 2));
-    let shared = (x.clone(), y.clone());
-    let peer = move |threads: Threads, out: &mut [f32]| {
-        let (x, y) = (host(&shared.0), host(&shared.1));
-        threads.fill(out, |part, out| saxpy_loop(a, &x[part.clone()], &y[part], out));
+    let (xs, ys) = (x.clone(), y.clone());
+    let peer = move |part: Range<usize>, out: &mut [f32]| {
+        saxpy_loop(a, &host(&xs)[part.clone()], &host(&ys)[part], out)
     };
-    Contest::checked(n, move || program.call((a, &x, &y)), peer, close)
+    Contest::by_parts(n, move || program.call((a, &x, &y)), Arc::new(peer), close)
 }
 
 fn dot_contest(backend: &Backend, n: usize) -> Result<Contest> {
@@ -68,20 +70,22 @@ fn dot_contest(backend: &Backend, n: usize) -> Result<Contest> {
     Contest::checked(1, move || program.call((&x, &y)), peer, close)
 }
 
-fn chain_contest(backend: &Backend, n: usize, peer: fn(Threads, &[f32], &mut [f32])) -> Result<Contest> {
-    let program = backend.run1(chain)?;
-    let x = random(n, 1);
-    let shared = x.clone();
+fn chain_contest(backend: &Backend, n: usize) -> Result<Contest> {
+    let (program, x) = (backend.run1(chain)?, random(n, 1));
+    let xs = x.clone();
+    let peer = move |part: Range<usize>, out: &mut [f32]| chain_loop(&host(&xs)[part], out);
+    Contest::by_parts(n, move || program.call(&x), Arc::new(peer), close)
+}
+
+fn unfused_chain_contest(backend: &Backend, n: usize) -> Result<Contest> {
+    let (program, x) = (backend.run1(chain)?, random(n, 1));
+    let xs = x.clone();
     Contest::checked(
         n,
         move || program.call(&x),
-        move |threads, out| peer(threads, host(&shared), out),
+        move |threads, out| ndarray_chain(threads, host(&xs), out),
         close,
     )
-}
-
-fn fused_chain(threads: Threads, x: &[f32], out: &mut [f32]) {
-    threads.fill(out, |part, out| chain_loop(&x[part], out));
 }
 
 /// Five passes, with no allocation: the first fills the output, and the rest work in place.

@@ -1,6 +1,8 @@
 //! Arrays made from their indices: `out[i] = i`, and `out[i] = in[i + 1] − in[i]`.
 
 use std::any::type_name;
+use std::ops::Range;
+use std::sync::Arc;
 
 use accfuse::{Acc, Backend, Integer, Scalar, sequence, tabulate};
 use bytemuck::Pod;
@@ -9,7 +11,6 @@ use rand::distr::{Distribution, StandardUniform};
 
 use super::{host, random};
 use crate::isa::for_this_cpu;
-use crate::peer::Threads;
 use crate::{Contest, Mean, Result, Row, Suite, size_label};
 
 /// Both programs, on four widths of integer and at four sizes.
@@ -57,9 +58,8 @@ where
     usize: AsPrimitive<T>,
 {
     let program = backend.run1(|n: Scalar<usize>| sequence::<T>(n))?;
-    let peer =
-        |threads: Threads, out: &mut [T]| threads.fill(out, |part, out| count_from(part.start.as_(), out));
-    Contest::checked(n, move || program.call(n), peer, |a, b| a == b)
+    let peer = |part: Range<usize>, out: &mut [T]| count_from(part.start.as_(), out);
+    Contest::by_parts(n, move || program.call(n), Arc::new(peer), |a, b| a == b)
 }
 
 fn seg_size_contest<T: Integer + Pod + WrappingSub>(backend: &Backend, n: usize) -> Result<Contest>
@@ -70,11 +70,9 @@ where
         backend.run1(|offsets: Acc<T>| tabulate(offsets.len() - 1, |i| offsets.at(i + 1) - offsets.at(i)))?;
     let offsets = random::<T>(n + 1, 1);
     let shared = offsets.clone();
-    let peer = move |threads: Threads, out: &mut [T]| {
-        let offsets = host(&shared);
-        threads.fill(out, |part, out| differences(&offsets[part.start..=part.end], out));
-    };
-    Contest::checked(n, move || program.call(&offsets), peer, |a, b| a == b)
+    let peer =
+        move |part: Range<usize>, out: &mut [T]| differences(&host(&shared)[part.start..=part.end], out);
+    Contest::by_parts(n, move || program.call(&offsets), Arc::new(peer), |a, b| a == b)
 }
 
 for_this_cpu! {

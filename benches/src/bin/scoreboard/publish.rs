@@ -12,7 +12,8 @@ use crate::{chart, tables};
 
 const START: &str = "<!-- scoreboard: ";
 const END: &str = "<!-- end -->";
-const HEADLINE: [&str; 3] = ["Applications", "Provers", "Field transforms"];
+const HEADLINE: [&str; 4] =
+    ["Applications", "Provers", "Single field transforms", "Batched field transforms"];
 
 /// Rewrites the pages and the chart of the checkout that is the current folder.
 pub fn publish(files: &[String]) -> Result<()> {

@@ -56,8 +56,10 @@ pub fn medians_of_rows(backend: &Backend, elements: usize) -> Result<Contest> {
     let peer = move |threads: Threads, out: &mut [f32]| {
         let rows = host(&input).as_chunks::<WIDTH>().0;
         threads.chunks(out, 1, |i, median| {
-            let mut row = rows[i];
-            median[0] = *row.select_nth_unstable_by(WIDTH / 2, f32::total_cmp).1;
+            // Its own inverse, between the bits of floats and integers in their order.
+            let flip = |bits: i32| bits ^ ((bits >> 31) & i32::MAX);
+            let mut keys = rows[i].map(|x| flip(x.to_bits() as i32));
+            median[0] = f32::from_bits(flip(*keys.select_nth_unstable(WIDTH / 2).1) as u32);
         });
     };
     race([rows, 0], 0.0, move || program.call(&x), peer)
@@ -83,32 +85,41 @@ pub fn nearest_neighbours(backend: &Backend, pairs: usize) -> Result<Contest> {
     let inputs = (queries.clone(), points.clone());
     let peer = move |threads: Threads, out: &mut [u32]| {
         let (queries, points) = (host(&inputs.0).as_chunks().0, host(&inputs.1).as_chunks::<FEATURES>().0);
-        let blocks = Vec::from_iter(points.chunks(BLOCK).map(|block| from_fn(|f| from_fn(|p| block[p][f]))));
-        threads.chunks(out, NEIGHBOURS, |q, out| nearest(&queries[q], &blocks, out));
+        let share = QUERIES.div_ceil(threads.count());
+        threads.chunks(out, share * NEIGHBOURS, |k, out| {
+            nearest(&queries[k * share..][..out.len() / NEIGHBOURS], points.as_chunks().0, out)
+        });
     };
     race([QUERIES * NEIGHBOURS, 0], 0.0, move || program.call((&queries, &points)), peer)
 }
 
 for_this_cpu! {
-    // Lanes run across the points of a block, which is looked into only if one of them is among the nearest so far.
-    fn nearest(query: &[f32; FEATURES], blocks: &[[[f32; BLOCK]; FEATURES]], places: &mut [u32]) {
-        let mut kept = [(f32::INFINITY, 0); NEIGHBOURS];
+    // Lanes run across the points of a block, which all queries meet while it is in the cache. It is looked into only
+    // if one of its points is among the nearest so far.
+    fn nearest(queries: &[[f32; FEATURES]], blocks: &[[[f32; FEATURES]; BLOCK]], places: &mut [u32]) {
+        let mut kept = vec![[(f32::INFINITY, 0); NEIGHBOURS]; queries.len()];
+        let mut by_feature = [[0.0; BLOCK]; FEATURES];
         for (block, first) in blocks.iter().zip((0..).step_by(BLOCK)) {
-            let mut distances = [0.0f32; BLOCK];
-            for (values, x) in block.iter().zip(query) {
-                distances = from_fn(|p| (values[p] - x).mul_add(values[p] - x, distances[p]));
+            for (p, point) in block.iter().enumerate() {
+                by_feature.iter_mut().zip(point).for_each(|(lanes, &x)| lanes[p] = x);
             }
-            if distances.iter().map(|&distance| u32::from(distance < kept[NEIGHBOURS - 1].0)).sum::<u32>() == 0 {
-                continue;
-            }
-            for (distance, place) in distances.into_iter().zip(first..) {
-                if distance < kept[NEIGHBOURS - 1].0 {
-                    let rank = kept.partition_point(|other| other.0 <= distance);
-                    kept[rank..].rotate_right(1);
-                    kept[rank] = (distance, place);
+            for (query, kept) in queries.iter().zip(&mut kept) {
+                let mut distances = [0.0f32; BLOCK];
+                for (values, x) in by_feature.iter().zip(query) {
+                    distances = from_fn(|p| (values[p] - x).mul_add(values[p] - x, distances[p]));
+                }
+                if distances.iter().map(|&distance| u32::from(distance < kept[NEIGHBOURS - 1].0)).sum::<u32>() == 0 {
+                    continue;
+                }
+                for (distance, place) in distances.into_iter().zip(first..) {
+                    if distance < kept[NEIGHBOURS - 1].0 {
+                        let rank = kept.partition_point(|other| other.0 <= distance);
+                        kept[rank..].rotate_right(1);
+                        kept[rank] = (distance, place);
+                    }
                 }
             }
         }
-        places.copy_from_slice(&kept.map(|(_, place)| place));
+        places.iter_mut().zip(kept.as_flattened()).for_each(|(place, kept)| *place = kept.1);
     }
 }

@@ -1,13 +1,14 @@
 //! Makes a row of an operation. Only a peer's loop is compiled for each one.
 
 use std::fmt::Debug;
+use std::ops::Range;
+use std::sync::Arc;
 
 use accfuse::{Acc, Array, Backend, Elem, Exp, Integer, Prim, Traced};
 use bytemuck::Pod;
 
 use super::operands::full_length;
 use crate::isa::for_this_cpu;
-use crate::peer::Threads;
 use crate::suites::host;
 use crate::timing::timer;
 use crate::{Contest, Result, Row, check_elements};
@@ -77,13 +78,7 @@ pub fn unary<T: Wide, R: Traced<Elem: Shared> + 'static>(
     row::<T>(case, size_of::<T>() + size_of::<R::Elem>(), move |backend, n| {
         let (program, xs) = (backend.run1(|xs: Acc<T>| xs.map(ours))?, full_length::<T>(n, 1));
         let shared = xs.clone();
-        checked(
-            move || program.call(&xs),
-            move |threads, out| {
-                let xs = lent(&shared);
-                threads.fill_from(size_of::<T>(), out, &|part, out| peer(&xs[part], out));
-            },
-        )
+        checked(size_of::<T>(), move || program.call(&xs), move |part, out| peer(&lent(&shared)[part], out))
     })
 }
 
@@ -96,13 +91,12 @@ pub fn binary<T: Wide, B: Shared + Integer, R: Traced<Elem: Shared> + 'static>(
 ) -> Row {
     row::<T>(case, size_of::<T>() + size_of::<B>() + size_of::<R::Elem>(), move |backend, n| {
         let (xs, ys) = (full_length::<T>(n, 1), second(n, 2));
-        let (program, shared) = (backend.run1(|ys: Acc<B>| xs.acc().zip_with(&ys, ours))?, ys.clone());
+        let program = backend.run1(|ys: Acc<B>| xs.acc().zip_with(&ys, ours))?;
+        let shared = (xs.clone(), ys.clone());
         checked(
+            size_of::<T>(),
             move || program.call(&ys),
-            move |threads, out| {
-                let (xs, ys) = (lent(&xs), lent(&shared));
-                threads.fill_from(size_of::<T>(), out, &|part, out| peer(&xs[part.clone()], &ys[part], out));
-            },
+            move |part, out| peer(&lent(&shared.0)[part.clone()], &lent(&shared.1)[part], out),
         )
     })
 }
@@ -117,12 +111,14 @@ fn row<T: Wide>(
 }
 
 fn checked<R: Shared>(
+    input_bytes: usize,
     call: impl Fn() -> accfuse::Result<Array<R>> + 'static,
-    peer: impl Fn(Threads, &mut [R::Peer]) + Send + Sync + 'static,
+    peer: impl Fn(Range<usize>, &mut [R::Peer]) + Send + Sync + 'static,
 ) -> Result<Contest> {
     let result = Vec::from_iter(call()?.to_vec()?.into_iter().map(R::to_peer));
     let ours = timer(move || Ok(call()?.wait()?));
-    Contest::judged(result.len(), ours, Box::new(peer), &|out| check_elements(&result, out, |a, b| a == b))
+    let judge = |out: &[R::Peer]| check_elements(&result, out, |a, b| a == b);
+    Ok(Contest { ours, peers: Contest::peers_by_parts(result.len(), input_bytes, Arc::new(peer), &judge)? })
 }
 
 for_this_cpu! {

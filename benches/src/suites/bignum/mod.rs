@@ -25,7 +25,7 @@ pub const SUITE: Suite = Suite::new(
         Mean {
             name: "128-bit integers",
             peer: "`u128` and `i128`",
-            includes: |row| row.peer == "rust" && !is_mixed(row),
+            includes: |row| row.peer == "rust",
             goal: Some(0.9),
         },
         Mean {
@@ -36,10 +36,6 @@ pub const SUITE: Suite = Suite::new(
         },
     ],
 );
-
-fn is_mixed(row: &Row) -> bool {
-    row.case.ends_with("/mixed")
-}
 
 /// The rows of a type. Each line has a name, where a second operand comes from, our closure and the peer's.
 macro_rules! table {
@@ -212,6 +208,6 @@ mod tests {
     fn each_mean_has_its_rows() {
         let rows = (SUITE.rows)();
         let counts = SUITE.means.iter().map(|mean| rows.iter().filter(|row| (mean.includes)(row)).count());
-        assert_eq!(Vec::from_iter(counts), [2 * 31, 2 * 6]);
+        assert_eq!(Vec::from_iter(counts), [2 * 37, 2 * 6]);
     }
 }

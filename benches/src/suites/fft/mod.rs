@@ -18,13 +18,18 @@ pub const SUITE: Suite = Suite {
     is_large: |row| row.elements > POINTS,
     means: &[
         Mean {
-            includes: |row| row.peer != "rustfft",
-            ..Mean::of_all("Field transforms", "Plonky3 and arkworks")
+            includes: |row| row.peer != "rustfft" && row.elements < POINTS,
+            ..Mean::of_all("Single field transforms", "Plonky3 and arkworks")
+        },
+        Mean {
+            includes: |row| row.peer != "rustfft" && row.elements >= POINTS,
+            ..Mean::of_all("Batched field transforms", "Plonky3")
         },
         Mean { includes: |row| row.peer == "rustfft", ..Mean::of_all("Complex transforms", "RustFFT") },
     ],
 };
 
+/// The least points of a batch.
 const POINTS: usize = 1 << 22;
 
 /// The versions of a peer, once each has given `expected` for rows of `len` elements.

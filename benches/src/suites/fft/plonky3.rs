@@ -1,11 +1,15 @@
 //! Plonky3's transforms. Its batches are columns, and it may leave them in bit-reversed order.
 
+use std::any::TypeId;
+use std::iter::repeat_n;
+
 use accfuse::{BabyBear, Goldilocks};
 use p3_dft::{Radix2Bowers, Radix2DFTSmallBatch, Radix2Dit, Radix2DitParallel, TwoAdicSubgroupDft};
 use p3_field::{PackedValue, PrimeField64, TwoAdicField};
 use p3_matrix::Matrix;
 use p3_matrix::bitrev::BitReversibleMatrix;
 use p3_matrix::dense::RowMajorMatrix;
+use p3_matrix::util::reverse_matrix_index_bits;
 use p3_monty_31::dft::RecursiveDft;
 use rayon::prelude::*;
 
@@ -90,29 +94,48 @@ fn versions<F: TwoAdicField, D: TwoAdicSubgroupDft<F> + Send + Sync + 'static>(
     expected: &RowMajorMatrix<F>,
 ) -> Result<Versions> {
     let (width, stays_reversed) = (input.width, ends_reversed && input.width > 1 && job == Job::Forward);
-    let other = std::sync::Arc::new(if job == Job::Convolution { input.values.clone() } else { Vec::new() });
+    // That algorithm keeps twiddles that hold the shift.
+    let has_own_shift = TypeId::of::<D>() == TypeId::of::<Radix2DitParallel<F>>();
+    // The factor of each element: the other operand, or a power of the coset's shift.
+    let other = std::sync::Arc::new(match job {
+        Job::Forward | Job::Inverse => Vec::new(),
+        Job::CosetForward => powers(F::GENERATOR, input),
+        Job::CosetInverse => powers(F::GENERATOR.inverse(), input),
+        Job::Convolution => input.values.clone(),
+    });
     let step = move |(values, spare): &mut (Vec<F>, Vec<F>)| {
-        let matrix = RowMajorMatrix::new(std::mem::take(values), width);
+        let mut matrix = RowMajorMatrix::new(std::mem::take(values), width);
+        let forward = |matrix, is_reversed: bool| match dft.dft_batch(matrix) {
+            spectrum if is_reversed => spectrum.bit_reverse_rows().to_row_major_matrix(),
+            spectrum => spectrum.to_row_major_matrix(),
+        };
         let result = match job {
-            Job::Forward if stays_reversed => dft.dft_batch(matrix).bit_reverse_rows().to_row_major_matrix(),
-            Job::Forward => dft.dft_batch(matrix).to_row_major_matrix(),
+            Job::Forward => forward(matrix, stays_reversed),
             Job::Inverse => dft.idft_batch(matrix),
-            Job::CosetForward => dft.coset_dft_batch(matrix, F::GENERATOR).to_row_major_matrix(),
-            Job::CosetInverse => dft.coset_idft_batch(matrix, F::GENERATOR),
+            Job::CosetForward if has_own_shift => {
+                dft.coset_dft_batch(matrix, F::GENERATOR).to_row_major_matrix()
+            }
+            Job::CosetForward => {
+                multiply(&mut matrix.values, &other);
+                forward(matrix, false)
+            }
+            Job::CosetInverse => {
+                matrix = dft.idft_batch(matrix);
+                multiply(&mut matrix.values, &other);
+                matrix
+            }
             Job::Convolution => {
                 spare
                     .par_chunks_mut(1 << 14)
                     .zip(other.par_chunks(1 << 14))
                     .for_each(|(to, from)| to.copy_from_slice(from));
-                let mut product = dft.dft_batch(matrix).to_row_major_matrix();
-                *spare = dft
-                    .dft_batch(RowMajorMatrix::new(std::mem::take(spare), width))
-                    .to_row_major_matrix()
-                    .values;
-                let factors = F::Packing::pack_slice_mut(&mut product.values)
-                    .par_iter_mut()
-                    .zip(F::Packing::pack_slice(spare));
-                factors.with_min_len(1 << 11).for_each(|(x, &y)| *x *= y);
+                // A product needs no order, so only it is put back in the natural one.
+                let mut product = forward(matrix, ends_reversed);
+                *spare = forward(RowMajorMatrix::new(std::mem::take(spare), width), ends_reversed).values;
+                multiply(&mut product.values, spare);
+                if ends_reversed {
+                    reverse_matrix_index_bits(&mut product);
+                }
                 dft.idft_batch(product)
             }
         };
@@ -123,4 +146,14 @@ fn versions<F: TwoAdicField, D: TwoAdicSubgroupDft<F> + Send + Sync + 'static>(
     let start =
         (input.values.clone(), if job == Job::Convolution { input.values.clone() } else { Vec::new() });
     on_pools(names, &start, step, &|(values, _)| check_elements(&expected.values, values, |a, b| a == b))
+}
+
+/// Row `k` has the power `k` of `shift`. Plonky3's own coset transforms compute these in each call, one by one.
+fn powers<F: TwoAdicField>(shift: F, like: &RowMajorMatrix<F>) -> Vec<F> {
+    shift.powers().take(like.height()).flat_map(|power| repeat_n(power, like.width)).collect()
+}
+
+fn multiply<F: TwoAdicField>(values: &mut [F], factors: &[F]) {
+    let pairs = F::Packing::pack_slice_mut(values).par_iter_mut().zip(F::Packing::pack_slice(factors));
+    pairs.with_min_len(1 << 11).for_each(|(x, &y)| *x *= y);
 }

@@ -2,6 +2,9 @@
 
 mod plonky3;
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use accfuse::{Acc, Array, BabyBear, BabyBear4, Backend, Exp, Field};
 use bytemuck::{cast_slice, cast_slice_mut, checked};
 use rand::rngs::SmallRng;
@@ -9,7 +12,6 @@ use rand::{RngExt, SeedableRng};
 
 use super::host;
 use crate::isa::Isa;
-use crate::peer::Threads;
 use crate::timing::timer;
 use crate::{Contest, Mean, Result, Row, Suite, check_elements};
 use plonky3::*;
@@ -101,14 +103,11 @@ fn contest<F: Field, const N: usize>(
     let (result, mut peers) = (call()?, Vec::new());
     for &run in loops {
         let (xs, ys) = (xs.clone(), ys.clone());
-        let peer = move |threads: Threads, out: &mut [[u32; N]]| {
-            let (xs, ys) = (host(&xs), host(&ys));
-            threads.fill(out, |part, out| {
-                run(cast_slice(&xs[part.clone()]), cast_slice(&ys[part]), cast_slice_mut(out))
-            });
+        let peer = move |part: Range<usize>, out: &mut [[u32; N]]| {
+            run(cast_slice(&host(&xs)[part.clone()]), cast_slice(&host(&ys)[part]), cast_slice_mut(out))
         };
         let judge = |out: &[[u32; N]]| check_elements(cast_slice(result.as_slice()?), out, |a, b| a == b);
-        peers.extend(Contest::peers(len, Box::new(peer), &judge)?);
+        peers.extend(Contest::peers_by_parts(len, size_of::<F>(), Arc::new(peer), &judge)?);
     }
     let ours = timer(move || Ok(if transfers { call()?.as_slice().map(drop) } else { call()?.wait() }?));
     Ok(Contest { ours, peers })

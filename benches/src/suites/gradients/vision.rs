@@ -105,7 +105,7 @@ pub fn bundle_adjustment(backend: &Backend, count: usize, timed: Timed) -> Resul
 /// The columns of four records.
 #[inline(always)]
 fn columns<const N: usize>(records: [&[f64; N]; 4]) -> [f64x4; N] {
-    from_fn(|k| f64x4::new(records.map(|record| record[k])))
+    from_fn(|k| f64x4::from_array(records.map(|record| record[k])))
 }
 
 for_this_cpu! {
@@ -116,7 +116,7 @@ for_this_cpu! {
         for (seen, &weights) in blocks.iter().zip(block_weights) {
             let camera = columns(from_fn(|k| &cameras[seen[k].0 as usize]));
             let point = columns(from_fn(|k| &points[seen[k].1 as usize]));
-            totals += error(camera, point, f64x4::new(weights), columns(from_fn(|k| &seen[k].2)));
+            totals += error(camera, point, f64x4::from_array(weights), columns(from_fn(|k| &seen[k].2)));
         }
         let rest = rest.iter().zip(rest_weights).map(|(&(camera, point, feature), &weight)| error(cameras[camera as usize], points[point as usize], weight, feature));
         totals.reduce_add() + rest.sum::<f64>()
