@@ -1,4 +1,4 @@
-//! Collects the shaders of a program from a simulated GPU that runs none, and has RADV compile each once.
+//! Collects the shaders of a program from a simulated GPU, and has RADV compile each once.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -8,7 +8,7 @@ use accfuse_benches::Result;
 use accfuse_compiler::ir::{Func, Inst, Op};
 use accfuse_compiler::schedule::gpu::{Dispatch, Layout};
 use accfuse_gpu::emit::{self, Interface};
-use accfuse_simulator::{Driver, Shader};
+use accfuse_simulator::{Driver, Shader, Shuffled};
 use naga::back::spv;
 use naga::valid::{ValidationFlags, Validator};
 
@@ -26,24 +26,45 @@ pub struct Statistics {
     pub instructions: u64,
 }
 
-/// Lowered shaders, each with the size of its workgroups.
-#[derive(Default)]
-struct Collector(Mutex<Vec<(Func, u32)>>);
+/// Enough workgroups for the checks that a program makes of its arguments, and few enough to simulate.
+const CHECKING_GROUPS: u32 = 4;
+
+/// A driver that runs dispatches of up to `most_groups` workgroups, and gives zeros for the others.
+struct Collector {
+    /// Lowered, each with the size of its workgroups.
+    shaders: Mutex<Vec<(Func, u32)>>,
+    most_groups: u32,
+}
+
+impl Collector {
+    /// The shaders that `program` has needed, and how it ended.
+    fn collect(program: impl Fn(&Backend) -> Result<()>, most_groups: u32) -> (Vec<(Func, u32)>, Result<()>) {
+        let collector = Arc::new(Self { shaders: Mutex::default(), most_groups });
+        let outcome =
+            program(&accfuse_simulator::backend(accfuse_simulator::target(), u32::MAX, collector.clone()));
+        (std::mem::take(&mut *collector.shaders.lock().unwrap()), outcome)
+    }
+}
 
 impl Driver for Collector {
     fn compile(&self, shader: Shader, layout: &Layout) {
-        let (new, mut all) = ((shader.lowered(layout), shader.workgroup_size()), self.0.lock().unwrap());
+        let (new, mut all) =
+            ((shader.lowered(layout), shader.workgroup_size()), self.shaders.lock().unwrap());
         if !all.contains(&new) {
             all.push(new);
         }
     }
 
-    fn run(&self, shader: Shader, dispatch: &Dispatch, _: &[&[u8]], outputs: &mut [&mut [u8]]) {
-        // A kernel has been seen already. Zeros end the loops that read results.
+    fn run(&self, shader: Shader, dispatch: &Dispatch, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) {
+        // A kernel has been seen already.
         if matches!(shader, Shader::Routine(_)) {
             self.compile(shader, &dispatch.layout);
         }
-        outputs.iter_mut().for_each(|output| output.fill(0));
+        if dispatch.groups[0] * dispatch.groups[1] <= self.most_groups {
+            Shuffled::new(32, 1).run(shader, dispatch, inputs, outputs);
+        } else {
+            outputs.iter_mut().for_each(|output| output.fill(0));
+        }
     }
 }
 
@@ -58,11 +79,12 @@ impl Compiler {
     }
 
     /// Those of each shader that `program` needs. There is at least one.
-    pub fn statistics(&mut self, program: impl FnOnce(&Backend) -> Result<()>) -> Result<Vec<Statistics>> {
-        let collector = Arc::new(Collector::default());
-        let outcome =
-            program(&accfuse_simulator::backend(accfuse_simulator::target(), u32::MAX, collector.clone()));
-        let shaders = std::mem::take(&mut *collector.0.lock().unwrap());
+    pub fn statistics(&mut self, program: impl Fn(&Backend) -> Result<()>) -> Result<Vec<Statistics>> {
+        // Zeros cost nothing, and end the loops that read results. But they fail a program's own checks.
+        let (shaders, outcome) = match Collector::collect(&program, 0) {
+            (_, Err(error)) if error.is::<accfuse::Error>() => Collector::collect(&program, CHECKING_GROUPS),
+            collected => collected,
+        };
         match outcome {
             Err(error) if shaders.is_empty() || error.is::<accfuse::Error>() => Err(error),
             Ok(()) if shaders.is_empty() => Err("it has no shader".into()),
