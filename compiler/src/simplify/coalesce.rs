@@ -37,7 +37,8 @@ enum Store {
     Whole(Word, Value),
 }
 
-/// `func` with one access for each word whose parts it loads from an input, or stores to an output.
+/// `func` with one access for each word whose parts it loads from an input, or stores to an output. It
+/// must not be vectorised yet, since a word has no mask.
 pub fn with_coalesced_accesses(func: Func) -> Func {
     if !func.any(|inst| inst.op.access().is_some() && is_narrow(inst)) {
         return func;

@@ -182,7 +182,6 @@ impl<'b> Loops<'b> {
         }
     }
 
-    /// Whether none of the values comes from a fault.
     /// The same where each column is a stream of its own, if the cache has room for those too.
     pub fn prefetch_far_stores(self, column: Val<'b>) {
         if self.model.has_many_streams() {
@@ -190,6 +189,7 @@ impl<'b> Loops<'b> {
         }
     }
 
+    /// Whether none of the values comes from a fault.
     pub fn are_sound(self, values: &[Val<'b>]) -> Val<'b> {
         values.iter().fold(self.b.bool(true), |sound, value| sound & value.is_sound())
     }
