@@ -33,8 +33,8 @@ pub(crate) struct BandedPhase {
     pub arguments: Vec<u64>,
     /// How many inputs or outputs its kernel has, whichever is more.
     pub columns: usize,
-    /// Whether no later phase reads what it writes.
-    pub is_last: bool,
+    /// Whether its stores may be non-temporal, which they are not if a later phase reads them.
+    pub can_stream: bool,
 }
 
 impl Banded {
@@ -53,10 +53,11 @@ impl Banded {
             code: code.code.clone(),
             arguments: launch.arguments.to_vec(),
             columns: launch.kernel.inputs.len().max(launch.kernel.outputs().len()),
-            is_last: links
-                .outputs
-                .iter()
-                .all(|&link| matches!(link, Link::Output(_)) && phases.readers(link) == 0),
+            can_stream: cpu.streaming.allow(code.rows, launch.arguments)
+                && links
+                    .outputs
+                    .iter()
+                    .all(|&link| matches!(link, Link::Output(_)) && phases.readers(link) == 0),
         });
         Some(Self {
             schedule: Arc::new(Schedule { phases: each.collect(), bands, scratch_bytes }),

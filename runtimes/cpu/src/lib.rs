@@ -12,6 +12,7 @@ mod map_jit;
 mod object;
 mod patterns;
 mod processor;
+mod streaming;
 mod task;
 mod threads;
 mod x86;
@@ -40,10 +41,6 @@ use threads::{Pace, Threads};
 use x86::X86;
 
 const MOST_THREADS: usize = 1024;
-
-/// A kernel that reads and writes more bytes than this uses non-temporal stores, since the cache would keep
-/// little.
-const STREAMED_BYTES: usize = 64 << 20;
 
 /// The settings of a CPU backend.
 #[derive(Debug, Clone, Default)]
@@ -79,10 +76,10 @@ fn open_here(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Run
     target.has_fast_divide = processor::has_fast_divide() && !options.tiny_limits;
     target.has_carryless = isa >= Isa::Avx2 && processor::has_carryless() && !options.tiny_limits;
     target.has_few_threads = threads <= 4 && !options.tiny_limits;
-    let mut streamed_bytes = STREAMED_BYTES;
+    let mut streaming = streaming::Limits::USUAL;
     if options.tiny_limits {
         (target.max_columns, target.max_kernel_size, target.most_block_len, cached_kernels) = (5, 24, 64, 4);
-        (streamed_bytes, target.cache_bytes, target.worth_a_variant) = (1024, 2048, 64);
+        (streaming, target.cache_bytes, target.worth_a_variant) = (streaming::Limits::TINY, 2048, 64);
         target.outlining = Some(Outlining { repeats: 1, size: 12 });
     }
     let has_adx = processor::has_adx() && !options.tiny_limits;
@@ -90,7 +87,7 @@ fn open_here(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Run
     let cpu = Cpu {
         disk: DiskCache::open::<Cpu>(&options.cache, &machine),
         name: format!("cpu ({isa}, {threads} thread{})", if threads == 1 { "" } else { "s" }),
-        streamed_bytes,
+        streaming,
         foreign: options.also_for.map(Cranelift::foreign).transpose()?,
         x86: (isa >= Isa::Avx2).then(|| X86::new(isa, has_adx)),
         target,
@@ -105,7 +102,7 @@ fn open_here(options: Options, memory_budget: Option<u64>) -> Result<Arc<dyn Run
 struct Cpu {
     name: String,
     target: Target,
-    streamed_bytes: usize,
+    streaming: streaming::Limits,
     cranelift: Cranelift,
     x86: Option<X86>,
     foreign: Option<Cranelift>,
@@ -139,6 +136,7 @@ struct Compiled {
     pace: Option<Pace>,
     /// Whether it writes its outputs from start to end, so that its stores may be non-temporal.
     can_stream: bool,
+    rows: Option<streaming::Rows>,
     emitter: Emitter,
     lanes: u8,
     /// The axes and the schedule of a kernel, in words.
@@ -191,7 +189,7 @@ impl Cpu {
     fn load(&self, emitted: Emitted, cost: u64, can_stream: bool) -> Result<Compiled> {
         let Emitted { object, units, has_user_loop, emitter, lanes, schedule } = emitted;
         let (code, pace) = (Arc::new(self.cranelift.load(&object)?), (!has_user_loop).then(Pace::default));
-        Ok(Compiled { code, units, cost, pace, can_stream, emitter, lanes, schedule })
+        Ok(Compiled { code, units, cost, pace, can_stream, rows: None, emitter, lanes, schedule })
     }
 
     fn listing(&self, func: &Func) -> Result<String> {
@@ -234,7 +232,8 @@ impl Device for Cpu {
             self.emit(&func, units, description)
         })?;
         let can_stream = variant.kernel.scatter.is_none() && variant.kernel.updated_arrays() == 0;
-        self.load(emitted, variant.kernel.cost() as u64, can_stream)
+        let rows = streaming::Rows::of(&variant.kernel, &emitted.units);
+        Ok(Compiled { rows, ..self.load(emitted, variant.kernel.cost() as u64, can_stream)? })
     }
 
     fn compile_routine(&self, routine: Routine) -> Result<Compiled> {
