@@ -53,7 +53,7 @@ impl Banded {
             code: code.code.clone(),
             arguments: launch.arguments.to_vec(),
             columns: launch.kernel.inputs.len().max(launch.kernel.outputs().len()),
-            can_stream: cpu.streaming.allow(code.rows, launch.arguments)
+            can_stream: cpu.streaming.allow(code.stores, launch.arguments)
                 && links
                     .outputs
                     .iter()

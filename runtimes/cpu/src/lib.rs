@@ -37,6 +37,7 @@ use crate::cranelift::Cranelift;
 use banded::Banded;
 use code::Code;
 use object::Object;
+use streaming::Stores;
 use threads::{Pace, Threads};
 use x86::X86;
 
@@ -134,9 +135,7 @@ struct Compiled {
     cost: u64,
     /// Its measured speed. None if a loop makes that depend on the data.
     pace: Option<Pace>,
-    /// Whether it writes its outputs from start to end, so that its stores may be non-temporal.
-    can_stream: bool,
-    rows: Option<streaming::Rows>,
+    stores: Stores,
     emitter: Emitter,
     lanes: u8,
     /// The axes and the schedule of a kernel, in words.
@@ -186,10 +185,10 @@ impl Cpu {
         })
     }
 
-    fn load(&self, emitted: Emitted, cost: u64, can_stream: bool) -> Result<Compiled> {
+    fn load(&self, emitted: Emitted, cost: u64, stores: Stores) -> Result<Compiled> {
         let Emitted { object, units, has_user_loop, emitter, lanes, schedule } = emitted;
         let (code, pace) = (Arc::new(self.cranelift.load(&object)?), (!has_user_loop).then(Pace::default));
-        Ok(Compiled { code, units, cost, pace, can_stream, rows: None, emitter, lanes, schedule })
+        Ok(Compiled { code, units, cost, pace, stores, emitter, lanes, schedule })
     }
 
     fn listing(&self, func: &Func) -> Result<String> {
@@ -231,9 +230,8 @@ impl Device for Cpu {
             let Scheduled { func, units, description } = self.schedule(variant)?;
             self.emit(&func, units, description)
         })?;
-        let can_stream = variant.kernel.scatter.is_none() && variant.kernel.updated_arrays() == 0;
-        let rows = streaming::Rows::of(&variant.kernel, &emitted.units);
-        Ok(Compiled { rows, ..self.load(emitted, variant.kernel.cost() as u64, can_stream)? })
+        let stores = Stores::of(&variant.kernel, &emitted.units);
+        self.load(emitted, variant.kernel.cost() as u64, stores)
     }
 
     fn compile_routine(&self, routine: Routine) -> Result<Compiled> {
@@ -244,7 +242,7 @@ impl Device for Cpu {
                 String::new(),
             )
         })?;
-        self.load(emitted, routine.unit_cost, false)
+        self.load(emitted, routine.unit_cost, Stores::Anywhere)
     }
 
     fn describe(&self, &Compiled { emitter, lanes, ref schedule, .. }: &Compiled) -> String {

@@ -140,8 +140,9 @@ pub(crate) fn run(cpu: &Cpu, pass: &KernelRun<Cpu>, addresses: &Addresses) -> Re
 #[inline(never)]
 fn run_long(cpu: &Cpu, pass: &KernelRun<Cpu>, addresses: &Addresses) -> Outcome<Status> {
     let (mut task, (units, unit_len)) = (Task::of(addresses), pass.code.units.count(pass.arguments));
-    let can_stream = pass.code.can_stream && cpu.streaming.allow(pass.code.rows, pass.arguments);
-    task.stream_if(can_stream && task.sizes[0] + task.sizes[1] > cpu.streaming.bytes);
+    task.stream_if(
+        cpu.streaming.outgrows_cache(task.sizes) && cpu.streaming.allow(pass.code.stores, pass.arguments),
+    );
     task.run(cpu, pass.code, pass.arguments, units, unit_len)
 }
 
@@ -166,7 +167,7 @@ pub(crate) fn run_routine(cpu: &Cpu, code: &Compiled, run: RoutineRun<Cpu>) -> R
         task.columns[2 * input] = if is_last { task.columns[1] } else { first_output };
     }
     // Memory that was just read is in the cache anyway, and what the next routine reads should stay there.
-    task.stream_if(is_last && overwritten.is_none() && 2 * task.sizes[1] >= cpu.streaming.bytes);
+    task.stream_if(is_last && overwritten.is_none() && cpu.streaming.routine_outgrows_cache(task.sizes[1]));
     task.run(cpu, code, arguments, arguments[Routine::UNITS], 1)
         .map_err(|_| Error::internal("a routine has faulted"))
 }
@@ -182,7 +183,7 @@ pub(crate) fn run_bands(
         (&*banded.schedule, with_addresses(inputs, outputs, Task::of)?);
     let tasks = phases.iter().map(|phase| {
         let mut task = Task { columns: smallvec![Addresses::EMPTY; 2 * phase.columns], ..whole };
-        task.stream_if(phase.can_stream && whole.sizes[0] + whole.sizes[1] > cpu.streaming.bytes);
+        task.stream_if(phase.can_stream && cpu.streaming.outgrows_cache(whole.sizes));
         task.link(&phase.links, |link| match link {
             Link::Input(k) => Some(whole.columns[2 * k]),
             Link::Output(k) => Some(whole.columns[2 * k + 1]),
