@@ -75,8 +75,14 @@ struct Grid<'b> {
 
 impl<'b> Grid<'b> {
     fn new(backend: &'b Backend, (rows, columns): (usize, usize)) -> Self {
+        // A very long row has more zeros, so that its sum stays under 2^24, which an `f32` holds exactly.
+        let sparsity = 1 + (rows.max(columns) >> 22) as u32;
         // A few values are larger, so that the greatest of a long row lies anywhere in it.
-        let value = |&bits: &u32| if bits % 4096 == 0 { (bits >> 24) as u8 } else { (bits >> 30) as u8 };
+        let value = |&bits: &u32| match (bits / 4096 % sparsity, bits % 4096) {
+            (0, 0) => (bits >> 24) as u8,
+            (0, _) => (bits >> 30) as u8,
+            _ => 0,
+        };
         Self { backend, rows, columns, values: host(&random(rows * columns, 1)).iter().map(value).collect() }
     }
 
