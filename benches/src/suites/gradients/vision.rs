@@ -4,7 +4,6 @@ use std::array::from_fn;
 use std::ops::{Add, Div, Mul, Sub};
 
 use accfuse::prelude::*;
-use wide::f64x4;
 
 use super::{Timed, contest};
 use crate::isa::for_this_cpu;
@@ -14,6 +13,12 @@ use crate::{Contest, Result};
 
 pub const OBSERVATIONS: usize = 127_372;
 const CAMERAS: usize = 49;
+
+#[cfg(target_feature = "avx512f")]
+type Lanes = wide::f64x8;
+#[cfg(not(target_feature = "avx512f"))]
+type Lanes = wide::f64x4;
+const LANES: usize = size_of::<Lanes>() / size_of::<f64>();
 
 /// A camera is a rotation vector, its centre, its focal length, its principal point and two radial distortions.
 type Scene = (Acc<[f64; 11]>, (Acc<[f64; 3]>, Acc<f64>));
@@ -29,7 +34,7 @@ trait Number:
 }
 
 impl Number for f64 {}
-impl Number for f64x4 {}
+impl Number for Lanes {}
 impl Number for Exp<f64> {}
 
 /// A camera with the unit axis of its rotation, and then the cosine and the sine of its angle.
@@ -102,21 +107,21 @@ pub fn bundle_adjustment(backend: &Backend, count: usize, timed: Timed) -> Resul
     contest((backend, timed), ((cameras, (places, Array::from(uniform(count, 5)))), loss), 0, peer)
 }
 
-/// The columns of four records.
+/// The columns of a record for each lane.
 #[inline(always)]
-fn columns<const N: usize>(records: [&[f64; N]; 4]) -> [f64x4; N] {
-    from_fn(|k| f64x4::from_array(records.map(|record| record[k])))
+fn columns<const N: usize>(records: [&[f64; N]; LANES]) -> [Lanes; N] {
+    from_fn(|k| Lanes::from_array(records.map(|record| record[k])))
 }
 
 for_this_cpu! {
     // Each lane has an observation.
     fn errors(observations: &[(u32, u32, [f64; 2])], weights: &[f64], cameras: &[[f64; 13]], points: &[[f64; 3]]) -> f64 {
-        let ((blocks, rest), (block_weights, rest_weights)) = (observations.as_chunks::<4>(), weights.as_chunks::<4>());
-        let mut totals = f64x4::ZERO;
+        let ((blocks, rest), (block_weights, rest_weights)) = (observations.as_chunks::<LANES>(), weights.as_chunks::<LANES>());
+        let mut totals = Lanes::ZERO;
         for (seen, &weights) in blocks.iter().zip(block_weights) {
             let camera = columns(from_fn(|k| &cameras[seen[k].0 as usize]));
             let point = columns(from_fn(|k| &points[seen[k].1 as usize]));
-            totals += error(camera, point, f64x4::from_array(weights), columns(from_fn(|k| &seen[k].2)));
+            totals += error(camera, point, Lanes::from_array(weights), columns(from_fn(|k| &seen[k].2)));
         }
         let rest = rest.iter().zip(rest_weights).map(|(&(camera, point, feature), &weight)| error(cameras[camera as usize], points[point as usize], weight, feature));
         totals.reduce_add() + rest.sum::<f64>()
