@@ -37,7 +37,7 @@ fn rows() -> Vec<Row> {
     rows.extend(rows_of::<BabyBear4, 4>(
         "BabyBear4",
         &[MULTIPLY_PACKED_QUARTICS, MULTIPLY_QUARTIC],
-        &[INVERT_QUARTIC],
+        &[INVERT_QUARTIC, INVERT_PACKED_QUARTICS],
     ));
     rows
 }

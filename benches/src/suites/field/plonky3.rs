@@ -1,12 +1,13 @@
 //! Plonky3's loops, on the very memory that we read: both sides store `BabyBear` in Montgomery's form.
 
+use std::array::from_fn;
 use std::ops::{Add, Mul, Neg, Sub};
 
 use p3_baby_bear::BabyBear;
 use p3_field::extension::BinomialExtensionField;
 use p3_field::{
-    ExtensionField, Field, FieldArray, PackedFieldExtension, PackedValue,
-    batch_multiplicative_inverse_general,
+    BasedVectorSpace, ExtensionField, Field, FieldArray, PackedFieldPow2, PackedValue,
+    batch_multiplicative_inverse_general, invert_packed_extension,
 };
 
 type Packed = <BabyBear as Field>::Packing;
@@ -39,7 +40,7 @@ fn packed(
     each((last_xs, last_ys, last_out), on_scalars);
 }
 
-fn each<T: Copy>((xs, ys, out): (&[T], &[T], &mut [T]), f: impl Fn(T, T) -> T) {
+fn each<T: Copy, R>((xs, ys, out): (&[T], &[T], &mut [R]), f: impl Fn(T, T) -> R) {
     for ((result, &x), &y) in out.iter_mut().zip(xs).zip(ys) {
         *result = f(x, y);
     }
@@ -70,15 +71,61 @@ pub const MULTIPLY_QUARTIC: Loop = |xs, ys, out| each(view(xs, ys, out), Quartic
 
 /// With an element in each lane.
 pub const MULTIPLY_PACKED_QUARTICS: Loop = |xs, ys, out| {
-    let (xs, ys, out) = view::<Quartic>(xs, ys, out);
-    let mut results = out.chunks_exact_mut(Packed::WIDTH);
-    let (mut xs, mut ys) = (xs.chunks_exact(Packed::WIDTH), ys.chunks_exact(Packed::WIDTH));
-    let pack = <PackedQuartic as PackedFieldExtension<BabyBear, Quartic>>::from_ext_slice;
-    for ((result, x), y) in results.by_ref().zip(&mut xs).zip(&mut ys) {
-        PackedFieldExtension::<BabyBear, Quartic>::to_ext_slice(&(pack(x) * pack(y)), result);
-    }
-    each((xs.remainder(), ys.remainder(), results.into_remainder()), Quartic::mul);
+    let whole = xs.len() - xs.len() % (4 * Packed::WIDTH);
+    each(groups(&xs[..whole], &ys[..whole], &mut out[..whole]), |x, y| unpack(pack(x) * pack(y)));
+    MULTIPLY_QUARTIC(&xs[whole..], &ys[whole..], &mut out[whole..]);
 };
+
+/// Batch inversion with a chain of products in each lane, over blocks that stay in the cache.
+pub const INVERT_PACKED_QUARTICS: Loop = |xs, ys, out| {
+    const BLOCK: usize = 512;
+    let whole = xs.len() - xs.len() % (4 * Packed::WIDTH);
+    INVERT_QUARTIC(&xs[whole..], &ys[whole..], &mut out[whole..]);
+    let (xs, _, out) = groups(&xs[..whole], &ys[..whole], &mut out[..whole]);
+    let [mut packed, mut inverses] = [(); 2].map(|()| vec![PackedQuartic::default(); BLOCK.min(xs.len())]);
+    for (xs, out) in xs.chunks(BLOCK).zip(out.chunks_mut(BLOCK)) {
+        let (packed, inverses) = (&mut packed[..xs.len()], &mut inverses[..xs.len()]);
+        each((xs, xs, packed), |x, _| pack(x));
+        batch_multiplicative_inverse_general(packed, inverses, invert_packed_extension::<BabyBear, Quartic>);
+        each((inverses, inverses, out), |x, _| unpack(x));
+    }
+};
+
+/// As many quartics as a vector has lanes, as they lie in memory.
+type Group = [Packed; 4];
+
+fn groups<'a>(
+    xs: &'a [u32],
+    ys: &'a [u32],
+    out: &'a mut [u32],
+) -> (&'a [Group], &'a [Group], &'a mut [Group]) {
+    let (xs, ys, out) = view::<BabyBear>(xs, ys, out);
+    let [xs, ys] = [xs, ys].map(|words| Packed::pack_slice(words).as_chunks().0);
+    (xs, ys, Packed::pack_slice_mut(out).as_chunks_mut().0)
+}
+
+/// Plonky3's `from_ext_slice` moves word by word, which with AVX-512 takes several times as long as a product.
+#[inline(always)]
+fn pack(group: Group) -> PackedQuartic {
+    let coefficients = transposed(group);
+    BasedVectorSpace::<Packed>::from_basis_coefficients_fn(|k| coefficients[k])
+}
+
+#[inline(always)]
+fn unpack(quartics: PackedQuartic) -> Group {
+    transposed(from_fn(|k| BasedVectorSpace::<Packed>::as_basis_coefficients_slice(&quartics)[k]))
+}
+
+/// Transposes each square of four vectors by four lanes. A build without vectors has one quartic in a group.
+#[inline(always)]
+fn transposed([a, b, c, d]: Group) -> Group {
+    if Packed::WIDTH == 1 {
+        return [a, b, c, d];
+    }
+    let ((a, b), (c, d)) = (a.interleave(b, 1), c.interleave(d, 1));
+    let ((a, c), (b, d)) = (a.interleave(c, 2), b.interleave(d, 2));
+    [a, b, c, d]
+}
 
 /// Plonky3's `batch_multiplicative_inverse`, by its form that writes into a buffer.
 fn invert_in_four_chains<F: Field>((xs, _, out): (&[F], &[F], &mut [F])) {

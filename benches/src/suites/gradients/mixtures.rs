@@ -1,5 +1,7 @@
 //! Log-sum-exp, the likelihood of a Gaussian mixture, and the cost of k-means.
 
+use std::hint::black_box;
+
 use accfuse::prelude::*;
 use accfuse::{Axis, Dim3, Growable};
 
@@ -143,7 +145,8 @@ fn log_likelihood_by<const LANES: usize>(
             (transposed(block), [[0.0; LANES]; FEATURES], [[0.0; LANES]; COMPONENTS]);
         for (c, terms) in terms.iter_mut().enumerate() {
             for j in 0..FEATURES {
-                each(&mut gaps[j], |p, _| by_feature[j][p] - means[c][j]);
+                // Otherwise LLVM gives each lane a feature, by AVX-512's gathers and scatters, in twice the time.
+                each(black_box(&mut gaps[j]), |p, _| by_feature[j][p] - means[c][j]);
             }
             let mut squares = [0.0; LANES];
             for (band, rows) in lower[c * FEATURES..][..FEATURES].as_chunks::<4>().0.iter().enumerate() {
