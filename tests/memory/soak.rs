@@ -38,6 +38,8 @@ fn round(t: &Subject, k: u32) {
 fn mixed_work_keeps_memory_flat() {
     let _alone = alone();
     let (cpu, gpu) = (shared::cpu().fresh(), shared::gpu().fresh());
+    // Transforms have a cache of their own, which the mixed rounds would take half an hour to fill.
+    (0..512).for_each(|n| round(&gpu, 7 * n + 3));
     let (sixth, mut k) = (Duration::from_secs(10 * setting("ACCFUSE_SOAK_MINUTES").unwrap_or(60)), 0);
     let peaks = [(); 6].map(|()| {
         let (start, mut peak) = (Instant::now(), 0);
@@ -49,6 +51,6 @@ fn mixed_work_keeps_memory_flat() {
         println!("{k} rounds, at most {} MiB", peak >> 20);
         peak
     });
-    // The first half fills the caches.
+    // The first half fills the other caches.
     assert!(peaks[5] <= peaks[2] + peaks[2] / 20, "{peaks:?}");
 }
